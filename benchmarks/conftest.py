@@ -1,0 +1,73 @@
+"""Fixtures that time work beside its peers, and collect the figures for the docs."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from fastimpute.kernels.threads import serial
+
+OURS = "fastimpute"
+_records = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--figures", type=Path, help="write the measured figures to this JSON file")
+
+
+def pytest_sessionfinish(session):
+    if path := session.config.getoption("--figures"):
+        path.write_text(json.dumps(_records, indent=1))
+
+
+@pytest.fixture
+def race(benchmark, request):
+    """Time one side of some work, warm and on one thread. Our side is named "fastimpute".
+
+    A peer's `target` and `aim` are the ratios to reach against it. Slow work takes `rounds`.
+    Work timed elsewhere (in R) or on a sample returns its own seconds and sets `self_timed`.
+    """
+
+    def run(work, side, call, *, target=None, aim=None, rounds=None, self_timed=False):
+        benchmark.group = work
+        own_times = []
+        timed = (lambda: own_times.append(call())) if self_timed else call
+        with threadpool_limits(1), serial():
+            start = time.perf_counter()
+            if side == OURS or rounds is None:
+                call()
+            first = time.perf_counter() - start
+            if rounds is None:
+                benchmark(timed)
+            else:
+                benchmark.pedantic(timed, rounds=rounds)
+        if benchmark.stats is not None:
+            seconds = min(own_times) if self_timed else benchmark.stats.stats.min
+            _records.append(
+                {
+                    "section": request.path.stem,
+                    "work": work,
+                    "side": side,
+                    "seconds": seconds,
+                    "first_call": first,
+                    "target": target,
+                    "aim": aim,
+                }
+            )
+
+    return run
+
+
+@pytest.fixture
+def figure(request):
+    """Record a figure that is no ratio to a peer, such as peak memory. All three are text."""
+
+    def record(measure, value, target=""):
+        print(f"\n{measure}: {value} (target: {target or 'none'})")
+        _records.append(
+            {"section": request.path.stem, "measure": measure, "value": value, "target": target}
+        )
+
+    return record

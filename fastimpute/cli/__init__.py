@@ -1,0 +1,37 @@
+"""The command line: arguments, progress and exit codes. One file a command."""
+
+import sys
+
+from fastimpute import __version__
+from fastimpute.lazy import lookup
+
+COMMANDS = {
+    "fill": "fastimpute.cli.fill:fill",
+    "inspect": "fastimpute.cli.inspect:inspect",
+    "compare": "fastimpute.cli.compare:compare",
+    "suite": "fastimpute.cli.suite:suite",
+    "study": "fastimpute.cli.study:study",
+    "demo": "fastimpute.cli.demo:demo",
+    "warmup": "fastimpute.cli.warmup:warmup",
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit. Bad input ends in one line on standard error and status 2."""
+    import typer
+
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["--version"]:
+        print(f"fastimpute {__version__}")
+        sys.exit(0)
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="Fill the gaps in monitoring data, with bounds.")(lambda: None)
+    chosen = [name for name in arguments[:1] if name in COMMANDS]
+    for name in chosen or COMMANDS:
+        app.command(name)(lookup(COMMANDS, name, "command"))
+    try:
+        app(arguments, prog_name="fastimpute")
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        message = " ".join(str(error).split()) or "There is not enough memory for this table."
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(2)

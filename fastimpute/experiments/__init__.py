@@ -1,0 +1,1 @@
+"""Gap masks, metrics, the runner for repeated experiments, statistics, and the studies."""

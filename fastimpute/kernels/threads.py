@@ -1,0 +1,109 @@
+"""Threads for serial GIL-free kernels. A pool lives for one call, so forks and hosts are safe."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_local = threading.local()
+
+
+@functools.cache
+def _cores() -> int:
+    return int(joblib.cpu_count())
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Threads to use: `n_jobs` as in joblib, or for None every core the thread caps allow."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a non-zero whole number or None, not {n_jobs!r}.")
+    if getattr(_local, "serial", False):
+        return 1
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+    # joblib and Dask set these in their workers.
+    caps = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
+    return max(1, min([_cores(), *(int(cap) for cap in caps if cap.isdigit())]))
+
+
+@contextlib.contextmanager
+def serial() -> Iterator[None]:
+    """Keep all kernels called from this thread on this thread."""
+    before = getattr(_local, "serial", False)
+    _local.serial = True
+    try:
+        yield
+    finally:
+        _local.serial = before
+
+
+def run_tasks(
+    task: Callable[[Item], Outcome], items: Iterable[Item], n_jobs: int | None = None
+) -> list[Outcome]:
+    """Apply `task` to each item and return the outcomes in order. Nested calls run serially.
+
+    Split work by size, never by thread count, so that sums do not depend on `n_jobs`.
+    Keep a task under a second: Ctrl-C waits for those that are running.
+    """
+    items = list(items)
+    threads = min(thread_count(n_jobs), len(items))
+    if threads <= 1:
+        return [task(item) for item in items]
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_local, "serial", True))
+    try:
+        return list(pool.map(task, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def chunks(size: int, step: int) -> list[slice]:
+    """Cut `range(size)` into slices of `step`."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any of our calls runs, and restores it after the last.
+
+    BLAS threads would compete with ours, and make sums depend on their number.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        import scipy.linalg  # noqa: F401  # SciPy's BLAS must be loaded to be found
+
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_parent_threads)
+        return ThreadpoolController()
+
+    def _forget_parent_threads(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()

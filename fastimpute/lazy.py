@@ -1,0 +1,24 @@
+"""Name tables whose entries are imported on first use, which keeps start-up short."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def lookup(table: Mapping[str, str], name: str, kind: str) -> Any:
+    """Import the `module:attribute` listed under `name`, or say which names exist."""
+    if name not in table:
+        raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(table)}.")
+    return pkgutil.resolve_name(table[name])
+
+
+def exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
+    """Build a package's `__getattr__` from a table of public name -> submodule."""
+
+    def get(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        submodule = modules[name]
+        return pkgutil.resolve_name(f"{package}.{submodule}:{name if submodule != name else ''}")
+
+    return get

@@ -1,0 +1,1 @@
+"""Regressors and classifiers, and the dam factors that they take as inputs."""

@@ -1,0 +1,1 @@
+"""A user's array or frame <-> float64 values, gaps and an axis; and the result type."""

@@ -1,0 +1,115 @@
+"""Gap lengths, interpolation across gaps, and how far such interpolation errs."""
+
+from datetime import timedelta
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.kernels.columns import gap_ends, semivariance
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
+
+MaxGap = int | str | timedelta | np.timedelta64 | None
+
+
+class Spans(NamedTuple):
+    """Missing cells, and the rows of the readings before and after each (-1 for none)."""
+
+    rows: Ints
+    columns: Ints
+    before: Ints
+    after: Ints
+
+    def take(self, which: Any) -> "Spans":
+        return Spans(*(part[which] for part in self))
+
+    def distances(self, at: Floats) -> tuple[Floats, Floats]:
+        """How far back and ahead the readings are; infinite where there is none."""
+        here = at[self.rows]
+        return (
+            np.where(self.before >= 0, here - at[self.before], np.inf),
+            np.where(self.after >= 0, at[self.after] - here, np.inf),
+        )
+
+
+def spans_of(values: Floats) -> Spans:
+    rows, columns = np.divmod(np.flatnonzero(np.isnan(values)), max(values.shape[1], 1))
+    return Spans(rows, columns, *gap_ends(values))
+
+
+def _weight_of_next(back: Floats, ahead: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isinf(back), 1.0, back / (back + ahead))
+
+
+def interpolate(values: Floats, at: Floats, spans: Spans) -> Floats:
+    """A straight line across each gap, level past the ends, and NaN in an empty column."""
+    previous = values[np.where(spans.before >= 0, spans.before, spans.after), spans.columns]
+    following = values[np.where(spans.after >= 0, spans.after, spans.before), spans.columns]
+    return previous + _weight_of_next(*spans.distances(at)) * (following - previous)
+
+
+def interpolated(values: Floats, at: Floats) -> Floats:
+    """A copy of `values` (rows, columns) with its gaps interpolated."""
+    spans, filled = spans_of(values), values.copy()
+    filled[spans.rows, spans.columns] = interpolate(values, at, spans)
+    return filled
+
+
+class Variogram(NamedTuple):
+    """Half the mean squared change of each column, (lags, columns), over distances `lags`."""
+
+    lags: Floats
+    gamma: Floats
+
+    def at(self, distance: Floats, columns: Ints) -> Floats:
+        place = np.interp(distance, self.lags, np.arange(len(self.lags)))
+        low = place.astype(np.int64)
+        below = self.gamma[low, columns]
+        above = self.gamma[np.minimum(low + 1, len(self.lags) - 1), columns]
+        return below + (place - low) * (above - below)
+
+    def interpolation_variance(self, back: Floats, ahead: Floats, columns: Ints) -> Floats:
+        """2(1-w)γ(a) + 2wγ(b) - 2w(1-w)γ(a+b), for readings a back and b ahead, w = a/(a+b)."""
+        w = _weight_of_next(back, ahead)
+        ends = (1 - w) * self.at(back, columns) + w * self.at(ahead, columns)
+        # On smooth series the difference is all sampling noise, so part of `ends` stays.
+        return 2 * np.maximum(ends - w * (1 - w) * self.at(back + ahead, columns), 0.15 * ends)
+
+
+def variogram_of(values: Floats, axis: Axis, variance: Floats) -> Variogram:
+    """Estimate a variogram that never falls, and ends at no less than the column's variance."""
+    lags = 2 ** np.arange(max(len(values) // 2, 1).bit_length())
+    gamma = np.vstack([semivariance(values, lags), variance])
+    for k in reversed(range(len(lags))):  # sparse readings have no pairs at short lags
+        gamma[k] = np.where(np.isnan(gamma[k]), gamma[k + 1], gamma[k])
+    return Variogram(np.append(lags, 2 * lags[-1]) * axis.step, np.maximum.accumulate(gamma))
+
+
+def gap_limit(max_gap: MaxGap, kind: str) -> tuple[float, bool]:
+    """Check `max_gap`; return its size, and whether that is in days rather than rows."""
+    if isinstance(max_gap, str) and max_gap.strip().isdigit():
+        max_gap = int(max_gap)
+    if isinstance(max_gap, str | timedelta | np.timedelta64):
+        try:
+            days = pd.Timedelta(max_gap).total_seconds() / SECONDS_PER_DAY
+        except ValueError:
+            days = np.nan
+        if days > 0 and kind != "time":
+            raise ValueError(f"max_gap={max_gap!r} needs dates on the axis. Give a number of rows.")
+        if days > 0:
+            return days, True
+    elif isinstance(max_gap, Integral) and max_gap >= 0:
+        return float(max_gap), False
+    raise ValueError(f"max_gap must be a number of rows or a duration like '3D', not {max_gap!r}.")
+
+
+def too_long(spans: Spans, axis: Axis, max_gap: MaxGap) -> Bools:
+    """Which cells lie in a gap longer than `max_gap`. Two lost daily readings last two days."""
+    limit, in_days = gap_limit(max_gap, axis.kind)
+    at, step = (axis.at, axis.step) if in_days else (np.arange(len(axis.at), dtype=float), 1.0)
+    start = np.where(spans.before >= 0, at[spans.before], at[0] - step)
+    end = np.where(spans.after >= 0, at[spans.after], at[-1] + step)
+    return end - start - step > limit + 0.01 * step  # stamps are often a little off the grid

@@ -1,0 +1,59 @@
+"""What a method sees, and what it gives back."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.tables.axis import Axis
+
+
+@dataclass(frozen=True)
+class Table:
+    """Readings sorted along a strictly increasing axis, with NaN for gaps.
+
+    Numeric columns are standardised as at `fit`: a reading is `center + scale * value`. A label
+    column holds codes below its `n_labels`, which is 0 for numbers. At `fit` every column varies;
+    later rows may hold anything, down to one row with no reading. Never write to `values`.
+    """
+
+    values: Floats
+    axis: Axis
+    columns: Sequence[Hashable]
+    center: Floats
+    scale: Floats
+    n_labels: Ints
+    is_driver: Bools
+
+    @cached_property
+    def missing(self) -> Bools:
+        return np.isnan(self.values)
+
+    @cached_property
+    def gaps(self) -> tuple[Ints, Ints]:
+        """Rows and columns of the missing cells, in the order of `values[missing]`."""
+        return np.divmod(np.flatnonzero(self.missing), max(self.values.shape[1], 1))
+
+
+@dataclass
+class Estimate:
+    """A method's fills: one entry per cell of `Table.gaps`, in the table's standardised units.
+
+    A NaN value hands the cell to the fallback. `source` indexes `names`; without it the method's
+    name is used. `draws` is (imputations, gaps). `per_column` (one entry per table column) and
+    `per_gap` explain the fills in the user's units; `per_gap` is called only on demand, and
+    must pickle.
+    """
+
+    values: Floats
+    lower: Floats | None = None
+    upper: Floats | None = None
+    source: np.ndarray | None = None
+    names: Sequence[str] = ()
+    draws: Floats | None = None
+    per_column: Mapping[str, Any] = field(default_factory=dict)
+    per_gap: Callable[[], Mapping[str, Any]] | None = None
+    notes: Sequence[str] = ()
