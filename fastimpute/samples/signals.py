@@ -1,0 +1,28 @@
+"""What the generators share."""
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def check_size(name: str, size: object, least: int = 1) -> None:
+    if not isinstance(size, Integral) or size < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {size!r}.")
+
+
+def delayed(series: Floats, rows: float) -> Floats:
+    """A first-order response to `series`, with a time constant of `rows`."""
+    import pandas as pd
+
+    return pd.Series(series).ewm(alpha=-np.expm1(-1 / rows), adjust=False).mean().to_numpy()
+
+
+def wander(rng: np.random.Generator, size: int, rows: float) -> Floats:
+    """Stationary noise of unit variance that forgets its past over `rows`."""
+    kept = np.exp(-1 / rows)
+    shocks = rng.standard_normal(size)
+    shocks[1:] *= np.sqrt((1 + kept) / (1 - kept))
+    return delayed(shocks, rows)
