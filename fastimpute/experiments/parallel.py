@@ -1,0 +1,78 @@
+"""The one way to spread work: joblib's processes on this machine, or its Dask backend."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from fastimpute.kernels.threads import one_blas_thread, serial
+
+Outcome = TypeVar("Outcome")
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold our kernels, BLAS and OpenMP to the calling thread."""
+    with serial(), one_blas_thread, threadpool_limits(1, "openmp"):
+        yield
+
+
+def on_one_thread(task: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    with one_thread():
+        return task(*arguments)
+
+
+class Workers:
+    """This process, or `jobs` worker processes. A worker process uses one thread."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
+            raise ValueError(f"jobs must be a number of workers, or -1 for all cores, not {jobs}.")
+        self._jobs = jobs
+        self.count = int(joblib.effective_n_jobs(jobs))
+        self.in_process = self.count == 1
+
+    def share(self, value: Any) -> Any:
+        """Stand in for a large argument that many calls take. A cluster is sent it once."""
+        return value
+
+    def map(self, task: Callable[..., Outcome], calls: Iterable[tuple]) -> Iterator[Outcome]:
+        """Yield `task(*arguments)` for each of `calls`, as they finish.
+
+        `calls` is read as workers fall free. If a task raises, the others are stopped.
+        """
+        if self.in_process:
+            yield from (task(*arguments) for arguments in calls)
+            return
+        parallel = joblib.Parallel(self._jobs, return_as="generator_unordered", batch_size=1)
+        try:
+            yield from parallel(joblib.delayed(on_one_thread)(task, *call) for call in calls)
+        except BrokenExecutor as error:
+            raise OSError(
+                "A worker process died or could not load its work. If memory ran out, use fewer "
+                "jobs; one job shows any other cause."
+            ) from error
+
+
+@contextlib.contextmanager
+def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+    """Give `jobs` local workers, as joblib counts them, or those of a Dask `scheduler`.
+
+    >>> with open_workers() as workers:
+    ...     sorted(workers.map(pow, [(2, 3), (3, 2)]))
+    [8, 9]
+    """
+    local = Workers(jobs)
+    if scheduler is None:
+        yield local
+        return
+    try:
+        from fastimpute.experiments.cluster import connect
+    except ImportError as error:
+        raise ImportError("A scheduler needs Dask: pip install 'fastimpute[dask]'.") from error
+    with connect(scheduler) as cluster:
+        yield cluster
