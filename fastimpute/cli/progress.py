@@ -25,6 +25,10 @@ class Progress:
         """Say what is being done now."""
         self._activity = activity
 
+    def tell(self, activity: str, done: int, total: int | None) -> None:
+        """Say what is being done now, and how far it is. Without a total, the bar pulses."""
+        self._activity, self._done, self._total = activity, done, total
+
     def _set_compiling(self, compiling: bool) -> None:
         self._compiling = compiling
 

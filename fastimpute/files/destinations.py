@@ -1,0 +1,39 @@
+"""Refuse a bad destination before the work starts."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def _obstacle(path: Path, inputs: list[Path]) -> str | None:
+    if path.is_dir():
+        return "it is a folder. Give a file name"
+    if not path.resolve().parent.is_dir():
+        return f"there is no folder {path.parent}. Create it first"
+    if path.exists():
+        if any(path.samefile(given) for given in inputs):
+            return "it is an input, which is never overwritten. Choose another name"
+        if not path.is_file():
+            return "it is not an ordinary file"
+        if not os.access(path, os.W_OK):
+            return "it is read-only"
+        path.open("r+b").close()  # fails on Windows while Excel holds the file
+    tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    return None
+
+
+def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Raise OSError unless each output can be written, and is no input and no other output."""
+    existing = [path for path in inputs if path is not None and path.exists()]
+    seen = set()
+    for path in filter(None, outputs):
+        try:
+            obstacle = _obstacle(path, existing)
+        except OSError as error:
+            obstacle = error.strerror
+        if obstacle is None and path.resolve() in seen:
+            obstacle = "two outputs have this name"
+        if obstacle is not None:
+            raise OSError(f"Cannot write {path}: {obstacle}.")
+        seen.add(path.resolve())

@@ -1,0 +1,44 @@
+"""The four kinds of cell in a filled table, and the colours that show them everywhere."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Mark(IntEnum):
+    OBSERVED = 0
+    UNFILLED = 1
+    FALLBACK = 2
+    FILLED = 3
+
+
+class Look(NamedTuple):
+    """`ink` is for lines, and `tint` for the background of a cell."""
+
+    name: str
+    meaning: str
+    ink: str
+    tint: str
+
+
+LOOKS = {
+    Mark.OBSERVED: Look("Reading", "A reading, exactly as it was read.", "#24466b", "#dfe6ee"),
+    Mark.FILLED: Look("Filled", "Estimated by the method.", "#e07b00", "#ffdfa8"),
+    Mark.FALLBACK: Look(
+        "Fallback", "The method could not apply, so this is interpolated.", "#9a4fc4", "#e3cdf3"
+    ),
+    Mark.UNFILLED: Look("Left empty", "A gap that was not filled.", "#4a4a4a", "#cfcfcf"),
+}
+_PLAIN = {"observed": Mark.OBSERVED, "unfilled": Mark.UNFILLED, "fallback": Mark.FALLBACK}
+
+
+def marks_of(source: pd.DataFrame) -> pd.DataFrame:
+    """The `Mark` of each cell, from the names in a result's `source`."""
+    marks = np.empty(source.shape, np.int8, order="F")
+    for j, (_, column) in enumerate(source.items()):
+        names = pd.Categorical(column)
+        by_code = np.array([_PLAIN.get(name, Mark.FILLED) for name in names.categories], np.int8)
+        marks[:, j] = by_code[names.codes]
+    return pd.DataFrame(marks, source.index, source.columns, copy=False)

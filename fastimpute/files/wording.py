@@ -1,0 +1,64 @@
+"""Numbers and names as a reader sees them in a terminal, a workbook or a report."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def text_width(text: Any) -> int:
+    """The columns that a text takes up: two for a Chinese character."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in str(text))
+
+
+def one_line(text: Any, width: int | None = None) -> str:
+    """A name without line breaks or control codes, cut in the middle to `width` columns.
+
+    >>> one_line("Upstream piezometer 12", 15)
+    'Upstrea…eter 12'
+    """
+    text = "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(text))
+    if width is None or text_width(text) <= width:
+        return text
+    kept = (width - 1) // 2
+    while text_width(text[:kept] + text[-kept:]) >= width and kept > 1:
+        kept -= 1
+    return f"{text[:kept]}…{text[-kept:]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "gap"), counted(1200, "gap")
+    ('1 gap', '1,200 gaps')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    """
+    >>> listed(["a", "b", "c", "d"], most=2)
+    'a, b and 2 more'
+    """
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
+
+
+def shown(value: Any, digits: int = 3) -> str:
+    """A cell of a summary table.
+
+    >>> [shown(value) for value in (12345, 12345.6, 0.012345, True, None)]
+    ['12,345', '12,346', '0.0123', 'yes', '']
+    """
+    if isinstance(value, list | tuple):
+        return ", ".join(shown(item, digits) for item in value)
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    return str(value)

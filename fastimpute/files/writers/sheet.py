@@ -1,0 +1,51 @@
+"""A table ready to be written, in any format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.record import Layout
+
+_CELLS_PER_BLOCK = 200_000
+
+
+@dataclass
+class Sheet:
+    """`marks` holds the `Mark` of each cell of the body. `advance` is told the rows written."""
+
+    title: str
+    layout: Layout
+    marks: np.ndarray | None = None
+    advance: Callable[[int], None] = lambda rows: None
+
+    def blocks(self, body: pd.DataFrame) -> Iterator[tuple[slice, np.ndarray]]:
+        """Cut `body` into runs of rows, as Python objects with None for an empty cell."""
+        step = max(1, _CELLS_PER_BLOCK // body.shape[1])
+        for start in range(0, len(body), step):
+            rows = slice(start, min(start + step, len(body)))
+            cells = body.iloc[rows].to_numpy(object, copy=True)
+            cells[body.iloc[rows].isna().to_numpy()] = None
+            yield rows, cells
+            self.advance(rows.stop)
+
+    def split(self, rows: int) -> Iterator["Sheet"]:
+        """Continue a list that is too long for one sheet on further sheets."""
+        body = self.layout.body
+        if len(body) <= rows:
+            yield self
+            return
+        for number, start in enumerate(range(0, len(body), rows), 1):
+            layout = self.layout._replace(body=body.iloc[start : start + rows])
+            yield Sheet(f"{self.title} {number}", layout)
+
+
+def plain_layout(frame: pd.DataFrame, label_columns: int = 1) -> Layout:
+    """A frame under its own column names, without its index."""
+    body = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
+    return Layout(list(frame.columns), [], body, [j < label_columns for j in body])
+
+
+def columns_of_kind(body: pd.DataFrame, kinds: str) -> list[int]:
+    return [j for j, dtype in enumerate(body.dtypes) if dtype.kind in kinds]

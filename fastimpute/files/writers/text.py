@@ -1,0 +1,59 @@
+"""CSV and TSV: UTF-8, decimal points, ISO dates, and every digit of each number."""
+
+import csv
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.marks import Mark
+from fastimpute.files.writers import Format
+from fastimpute.files.writers.sheet import Sheet, columns_of_kind
+
+
+def _is_ascii(sheet: Sheet) -> bool:
+    header, unit_rows, body, _ = sheet.layout
+    labels = [body[j].unique() for j in columns_of_kind(body, "O")]
+    return all(str(cell).isascii() for cells in (header, *unit_rows, *labels) for cell in cells)
+
+
+def _is_whole(values: np.ndarray) -> np.ndarray:
+    return (values == np.rint(values)) & (np.abs(values) < 1e15)
+
+
+def _counting_columns(sheet: Sheet) -> list[int]:
+    """The columns whose readings are all whole numbers, which were not saved as `2.0`."""
+    if sheet.marks is None:
+        return []
+    body, is_reading = sheet.layout.body, sheet.marks == Mark.OBSERVED
+    numbers = columns_of_kind(body, "f")
+    return [j for j in numbers if _is_whole(body[j].to_numpy()[is_reading[:, j]]).all()]
+
+
+def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
+    """Spell a whole column at once, so that all its rows show the same parts of the time."""
+    body = body.copy(deep=False)
+    for j in columns_of_kind(body, "Mm"):
+        body[j] = body[j].astype(str).where(body[j].notna())
+    return body
+
+
+def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
+    (sheet,) = sheets
+    body, counting = _dates_as_text(sheet.layout.body), _counting_columns(sheet)
+    # Without the byte order mark, Excel garbles whatever is not ASCII.
+    encoding = "utf-8" if _is_ascii(sheet) else "utf-8-sig"
+    with path.open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        writer.writerows([sheet.layout.header, *sheet.layout.unit_rows])
+        for rows, cells in sheet.blocks(body):
+            values = body.iloc[rows, counting].to_numpy(np.float64)
+            row, column = np.nonzero(_is_whole(values))
+            cells[row, np.array(counting, int)[column]] = values[row, column].astype(np.int64)
+            writer.writerows(cells.tolist())
+
+
+CSV = Format(partial(_write, separator=","))
+TSV = Format(partial(_write, separator="\t"))

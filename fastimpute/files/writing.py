@@ -1,0 +1,97 @@
+"""Write a filled table, with its details, so that either every file appears or none does."""
+
+import contextlib
+import glob
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from fastimpute.atomic import atomic_path
+from fastimpute.files.destinations import check_destinations
+from fastimpute.files.filled import Filled
+from fastimpute.files.parts import parts_of
+from fastimpute.files.read_options import FilePath
+from fastimpute.files.record import Reading
+from fastimpute.files.writers import format_of
+from fastimpute.files.writers.sheet import Sheet
+from fastimpute.tables.result import Imputation
+
+Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
+_PART_NAME = r"_(lower|upper|sources|gaps|summary|notes|imputation_\d+)"
+
+
+def silent(activity: str, done: int, total: int | None) -> None:
+    """Report no progress."""
+
+
+class TableOutput:
+    """The files that hold one filled table: a workbook, or a file for each part."""
+
+    def __init__(self, path: Path, *, details: bool, bounds: bool, imputations: int) -> None:
+        self._path, self._format = path, format_of(path)
+        details = details or self._format.has_sheets
+        self._parts = parts_of(details=details, bounds=bounds, imputations=imputations)
+        self.files: dict[Path, list[str]] = {}
+        for name in self._parts:
+            apart = name and not self._format.has_sheets
+            file = path.with_stem(f"{path.stem}_{name}") if apart else path
+            self.files.setdefault(file, []).append(name)
+
+    def check_size(self, reading: Reading) -> None:
+        if self._format.limit is None:
+            return
+        most_rows, most_columns = self._format.limit
+        _, unit_rows, body, _ = reading.lay_out(reading.table)
+        rows, columns = len(body) + 1 + len(unit_rows), body.shape[1]
+        if rows > most_rows or columns > most_columns:
+            raise ValueError(
+                f"Cannot write {self._path}: the table has {rows:,} rows and {columns:,} columns, "
+                f"and a sheet holds {most_rows:,} by {most_columns:,}. Write .csv or .parquet."
+            )
+
+    def leftovers(self) -> list[Path]:
+        """Files named like parts of this output, which this run does not write."""
+        stem, suffix = self._path.stem, self._path.suffix
+        alike = self._path.parent.glob(f"{glob.escape(stem)}_*{suffix}")
+        parts = [path for path in alike if re.fullmatch(_PART_NAME, path.stem.removeprefix(stem))]
+        return sorted(set(parts) - set(self.files))
+
+    def _sheets(self, filled: Filled, file: Path, tell: Tell) -> Iterator[Sheet]:
+        for name in self.files[file]:
+            sheet = self._parts[name](filled)
+            activity = f"Writing {file.name}" + f": {sheet.title}" * self._format.has_sheets
+            total = len(sheet.layout.body)
+            sheet.advance = lambda rows, a=activity, n=total: tell(a, rows, n)  # type: ignore[misc]
+            sheet.advance(0)
+            yield from sheet.split(self._format.limit[0] - 1) if self._format.limit else [sheet]
+
+    def write(self, filled: Filled, drafts: contextlib.ExitStack, tell: Tell = silent) -> None:
+        """Write drafts, which replace their files when `drafts` closes without an error."""
+        for file in self.files:
+            with draft_of(file, drafts) as draft:
+                self._format.write(self._sheets(filled, file, tell), draft)
+
+
+@contextlib.contextmanager
+def draft_of(path: Path, drafts: contextlib.ExitStack) -> Iterator[Path]:
+    """A draft that replaces `path` when `drafts` closes. A failure names `path`, not the draft."""
+    draft = drafts.enter_context(atomic_path(path))
+    try:
+        yield draft
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_result(result: Imputation, path: FilePath, *, details: bool = False) -> list[Path]:
+    """Write an imputer's result as .xlsx, .csv, .tsv or .parquet, and return the files written.
+
+    A workbook has sheets for bounds, sources and a summary. For the other formats, `details`
+    writes these as files beside `path`.
+    """
+    filled, draws = Filled.of(result), len(result.imputations or ())
+    output = TableOutput(Path(path), details=details, bounds=bool(result.level), imputations=draws)
+    check_destinations(output.files, [])
+    output.check_size(filled.reading)
+    with contextlib.ExitStack() as drafts:
+        output.write(filled, drafts)
+    return list(output.files)

@@ -1,0 +1,87 @@
+"""Fill one file: check the destinations, read, fill, and write everything or nothing."""
+
+import contextlib
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+from fastimpute.files.destinations import check_destinations
+from fastimpute.files.filled import Filled
+from fastimpute.files.reading import Reading, read_file
+from fastimpute.files.wording import listed
+from fastimpute.files.writing import TableOutput, Tell, draft_of, silent
+from fastimpute.filling.provenance import settings_of
+from fastimpute.filling.request import Request, columns_for
+from fastimpute.imputers.base import FillWarning, Imputer
+
+
+class Job(NamedTuple):
+    """One input and its outputs. `command` is kept in them, to say how they were made."""
+
+    source: Path
+    output: Path
+    report: Path | None = None
+    save_model: Path | None = None
+    command: str | None = None
+
+
+class Outcome(NamedTuple):
+    """`warnings` concern the files written, not the fills."""
+
+    filled: Filled
+    written: list[Path]
+    warnings: list[str]
+
+
+def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
+    if request.model is None:
+        imputer.set_params(drivers=request.driver_names(reading, imputer) or None)
+    table = columns_for(imputer, reading)
+    with warnings.catch_warnings(action="ignore", category=FillWarning):  # they are in the notes
+        result = imputer.impute(table) if request.model else imputer.fit_impute(table)
+    filled = Filled(result, reading)
+    limit = imputer.get_params()["max_gap"]
+    if limit is not None and filled.totals["unfilled"]:
+        unit = " rows" * str(limit).isdigit()
+        filled.own_notes.append(f"Gaps longer than {limit}{unit} are left unfilled, as asked.")
+    if request.imputations and len(result.imputations or ()) < request.imputations:
+        raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
+    return filled
+
+
+def fill_file(job: Job, request: Request, tell: Tell = silent) -> Outcome:
+    """Do one job. If it fails, no output appears and earlier outputs stay as they were."""
+    imputer = request.imputer()
+    output = TableOutput(
+        job.output,
+        details=request.details,
+        bounds=imputer.has_bounds,
+        imputations=request.imputations or 0,
+    )
+    if job.report and job.report.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"Cannot write the report {job.report}: end its name in .html.")
+    written = [*output.files, *filter(None, (job.report, job.save_model))]
+    second_file = request.reading.get("join")
+    inputs = [Path(path) for path in (job.source, second_file, request.model) if path]
+    check_destinations(written, inputs)
+
+    tell(f"Reading {job.source.name}", 0, None)
+    reading = read_file(job.source, **request.reading)
+    output.check_size(reading)
+    tell(f"Filling with {imputer.method}", 0, None)
+    filled = _fill(reading, imputer, request)
+    if job.report or request.details or job.output.suffix.lower() == ".xlsx":
+        filled.settings = settings_of(imputer, inputs, job.command)
+
+    with contextlib.ExitStack() as drafts:
+        if job.save_model:
+            with draft_of(job.save_model, drafts) as draft:
+                imputer.save(draft)
+        output.write(filled, drafts, tell)
+        if job.report:
+            from fastimpute.report.pages import write_fill_report
+
+            with draft_of(job.report, drafts) as draft:
+                write_fill_report(filled, draft, tell=tell)
+    stale = [path.name for path in output.leftovers()]
+    return Outcome(filled, written, [f"Not from this run: {listed(stale)}."] * bool(stale))

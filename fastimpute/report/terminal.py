@@ -1,0 +1,50 @@
+"""The account of a fill as plain text, the same on a terminal and in a log."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from fastimpute.files.filled import Filled
+from fastimpute.files.wording import counted, listed, one_line, shown, text_width
+
+_MOST_SENSORS, _MOST_NOTES = 24, 12
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows of cells as lines: the first column to the left, and the others to the right."""
+    widths = [max(map(text_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *cells in rows:
+        padded = [" " * (w - text_width(c)) + c for c, w in zip(cells, widths[1:], strict=True)]
+        lines.append("  ".join(["", name + " " * (widths[0] - text_width(name)), *padded]).rstrip())
+    return lines
+
+
+def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
+    gappy = sensors[sensors["missing"] > 0]
+    if gappy.empty:
+        return []
+    gravest = gappy.nlargest(_MOST_SENSORS, ["unfilled", "fallback", "missing"])
+    gravest = gappy[gappy.index.isin(gravest.index)]
+    names = ["missing", "filled", "fallback", "unfilled"]
+    names += [name for name in ["expected_error"] if name in sensors]
+    rows = [["sensor", *(name.replace("_", " ") for name in names)]]
+    rows += [[one_line(n, 30), *map(shown, cells)] for n, *cells in gravest[names].itertuples()]
+    rest = len(gappy) - len(gravest)
+    return ["", *aligned(rows), *[f"  and {counted(rest, 'more sensor')} with gaps"] * bool(rest)]
+
+
+def fill_summary(filled: Filled) -> list[str]:
+    """What was read, what was filled and by what, and what was left, line by line."""
+    reading, notes = filled.reading, filled.notes
+    size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.numeric), 'sensor')}"
+    lines = [f"Read {reading.paths[0]}: {size}.", filled.headline]
+    if filled.sources:
+        by_source = [f"{name} {cells:,}" for name, cells in filled.sources.items()]
+        lines.append(f"Filled by: {listed(by_source)}.")
+    lines += [*_sensor_lines(filled.sensors), ""]
+    lines += [f"Note: {note}" for note in notes[:_MOST_NOTES]]
+    if len(notes) > _MOST_NOTES:
+        rest = counted(len(notes) - _MOST_NOTES, "more note")
+        lines.append(f"{rest}: a workbook, --details or --report has them all.")
+    return lines
