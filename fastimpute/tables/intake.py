@@ -96,6 +96,13 @@ def stated_codes(missing: Missing) -> Floats:
         raise ValueError(f"missing must be 'auto' or a list of numbers, not {missing!r}.") from None
 
 
+def _are_positions(at: Floats) -> bool:
+    """Repeated numbers, or whole numbers in no order, only label the rows."""
+    steps = np.diff(at)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    return bool(in_order or ((at % 1).any() and len(np.unique(at)) == len(at)))
+
+
 def take_in(
     container: Container, missing: Missing, uses_axis: bool, history: dict[Hashable, Floats]
 ) -> Intake:
@@ -125,7 +132,7 @@ def take_in(
     if detect:
         notes = _blank_codes(container, summary, history)
     axis = container.axis()
-    if not uses_axis and axis.kind != "time":
+    if not uses_axis and axis.kind == "position" and not _are_positions(axis.at):
         axis = row_axis(len(values))
     ordered, axis, rows = sort_rows(values, axis, container.index, container.columns)
     if notes or rows is not None:
