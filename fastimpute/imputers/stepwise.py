@@ -1,0 +1,103 @@
+"""The stepwise-regression baseline."""
+
+from collections.abc import Hashable
+from numbers import Real
+
+import numpy as np
+
+from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.regressors import closest_sensors, completed_inputs
+from fastimpute.imputers.schema import Drivers
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.models.factors import learn_factors
+from fastimpute.models.options import check_count
+from fastimpute.models.stepwise import StepwiseFit, stepwise
+from fastimpute.tables.gaps import MaxGap
+from fastimpute.tables.intake import Missing
+from fastimpute.tables.table import Estimate, Table
+
+
+class StepwiseImputer(Imputer):
+    """Stepwise regression of each column on the dam factors of `pls` and on other sensors.
+
+    A column for which no input is significant is interpolated by the fallback.
+
+    Parameters
+    ----------
+    p_enter, p_remove : float
+        An input enters below the first p-value, and leaves again above the second.
+    n_sensors : int
+        How many of the most correlated other sensors are candidates; 0 for the factors alone.
+    water_level : column label, optional
+        The driver that is raised to the fourth power, if its name does not show it.
+    """
+
+    method = "stepwise"
+
+    def __init__(
+        self,
+        *,
+        p_enter: float = 0.05,
+        p_remove: float = 0.10,
+        n_sensors: int = 8,
+        water_level: Hashable | None = None,
+        drivers: Drivers = None,
+        max_gap: MaxGap = None,
+        missing: Missing = "auto",
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            drivers=drivers,
+            max_gap=max_gap,
+            missing=missing,
+            level=level,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.p_enter, self.p_remove = p_enter, p_remove
+        self.n_sensors, self.water_level = n_sensors, water_level
+
+    def _check_options(self) -> None:
+        check_count("n_sensors", self.n_sensors, least=0)
+        are_numbers = isinstance(self.p_enter, Real) and isinstance(self.p_remove, Real)
+        if not (are_numbers and 0 < self.p_enter <= self.p_remove <= 1):
+            raise ValueError(
+                f"Need 0 < p_enter <= p_remove <= 1, not {self.p_enter!r} and {self.p_remove!r}."
+            )
+
+    def _learn(self, table: Table) -> None:
+        self.factors_, factors = learn_factors(table, self.water_level)
+        candidates = np.hstack([factors, completed_inputs(table)])
+        self.inputs_: list[Ints] = []
+        self.fits_: list[StepwiseFit] = []
+        for j, sensors in enumerate(closest_sensors(table, self.n_sensors)):
+            # Row numbers start again in every new table, so they serve only where no sensor does.
+            start = self.factors_.calendar if table.axis.kind == "rows" and len(sensors) else 0
+            stop = self.factors_.calendar if table.is_driver[j] else factors.shape[1]
+            inputs = np.concatenate([np.arange(start, stop), factors.shape[1] + sensors])
+            self.inputs_.append(inputs)
+            self.fits_.append(self._regress(table, candidates[:, inputs], j, sensors))
+
+    def _regress(self, table: Table, X: Floats, j: int, sensors: Ints) -> StepwiseFit:
+        read, y = ~table.missing[:, j], table.values[:, j]
+        fit = stepwise(X[read], y[read], self.p_enter, self.p_remove)
+        # Stand-ins for the gaps of an input weaken its coefficient, so real readings are preferred.
+        chosen = sensors[fit.coef[X.shape[1] - len(sensors) :] != 0]
+        real = read & ~table.missing[:, chosen].any(axis=1)
+        if max(0.8 * read.sum(), 10 * X.shape[1]) <= real.sum() < read.sum():
+            return stepwise(X[real], y[real], self.p_enter, self.p_remove)
+        return fit
+
+    def _estimate(self, table: Table) -> Estimate:
+        candidates = np.hstack([self.factors_.of(table), completed_inputs(table)])
+        names = [*self.factors_.names, *map(str, table.columns)]
+        fills, chosen = np.full_like(table.values, np.nan), []
+        for j, (inputs, fit) in enumerate(zip(self.inputs_, self.fits_, strict=True)):
+            chosen.append(", ".join(names[k] for k in inputs[fit.coef != 0]))
+            if fit.coef.any():
+                rows = np.flatnonzero(table.missing[:, j])
+                fills[rows, j] = candidates[np.ix_(rows, inputs)] @ fit.coef + fit.intercept
+        per_column = {"inputs": chosen, "r2": [fit.r2 for fit in self.fits_]}
+        return Estimate(fills[table.missing], per_column=per_column)
