@@ -1,93 +1,19 @@
-"""Progress on standard error. It shows only on a terminal, and only once work proves long."""
+"""What commands show: progress on standard error, and results on standard output."""
 
-import contextlib
 import sys
-import threading
-import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable
+from typing import TextIO
 
-_DELAY_SECONDS = 0.7
-_COMPILING = " (compiling kernels, first run only)"
+from fastimpute.progress import progress
 
-
-class Progress:
-    """Call it as `update(done, total)`, from any thread and as often as you like."""
-
-    def __init__(self, activity: str, total: int | None) -> None:
-        self._activity, self._done, self._total = activity, 0, total
-        self._compiling = False
-
-    def __call__(self, done: int, total: int | None = None) -> None:
-        self._done, self._total = done, total or self._total
-
-    def step(self, activity: str) -> None:
-        """Say what is being done now."""
-        self._activity = activity
-
-    def tell(self, activity: str, done: int, total: int | None) -> None:
-        """Say what is being done now, and how far it is. Without a total, the bar pulses."""
-        self._activity, self._done, self._total = activity, done, total
-
-    def _set_compiling(self, compiling: bool) -> None:
-        self._compiling = compiling
-
-    def _draw_until(self, finished: threading.Event) -> None:
-        start = time.monotonic()
-        if finished.wait(_DELAY_SECONDS):
-            return
-        with _display() as display:
-            task = display.add_task("", total=None, count="", clock="")
-            while not finished.is_set():
-                minutes, seconds = divmod(int(time.monotonic() - start), 60)
-                display.update(
-                    task,
-                    description=self._activity + _COMPILING * self._compiling,
-                    completed=self._done,
-                    total=self._total,
-                    count=f"{self._done:,}/{self._total:,}" if self._total else "",
-                    clock=f"{minutes}:{seconds:02}",
-                    refresh=True,
-                )
-                finished.wait(0.1)
+__all__ = ["progress", "say"]
 
 
-def _display() -> Any:
-    from rich import progress as bars
-    from rich.console import Console
+def say(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """Print lines that hold users' names, whatever the terminal can show."""
+    from fastimpute.files.wording import one_line
 
-    return bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(bar_width=20),
-        bars.TextColumn("{task.fields[count]} {task.fields[clock]}"),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    )
-
-
-@contextlib.contextmanager
-def progress(activity: str, total: int | None = None, *, quiet: bool = False) -> Iterator[Progress]:
-    """Show `activity` while the block runs: a bar if the total is known, and a pulse if not.
-
-    The line is erased at the end, so print results after the block.
-
-    >>> with progress("Filling", total=2) as update:
-    ...     update(1)
-    """
-    state = Progress(activity, total)
-    if quiet or not sys.stderr.isatty():
-        yield state
-        return
-    from fastimpute.kernels.compiling import watch_compiling
-
-    finished = threading.Event()
-    drawing = threading.Thread(target=state._draw_until, args=(finished,), daemon=True)
-    drawing.start()
-    try:
-        with watch_compiling(state._set_compiling):
-            yield state
-    finally:
-        finished.set()
-        drawing.join()
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        print(one_line(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
