@@ -37,3 +37,18 @@ def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | N
         if obstacle is not None:
             raise OSError(f"Cannot write {path}: {obstacle}.")
         seen.add(path.resolve())
+
+
+def check_folder(folder: Path, source: Path | None = None) -> None:
+    """Raise OSError unless `folder` can be made and written in, and is not the folder `source`."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        if not nearest.is_dir():
+            raise NotADirectoryError(0, f"{nearest} is a file")
+        if source is not None and folder.resolve() == source.resolve():
+            raise OSError(0, "it holds the inputs, which are never overwritten")
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OSError(
+            f"Cannot write in {folder}: {error.strerror}. Name another folder."
+        ) from error

@@ -29,7 +29,7 @@ class TableOutput:
 
     def __init__(self, path: Path, *, details: bool, bounds: bool, imputations: int) -> None:
         self._path, self._format = path, format_of(path)
-        details = details or self._format.has_sheets
+        self.has_details = details = details or self._format.has_sheets
         self._parts = parts_of(details=details, bounds=bounds, imputations=imputations)
         self.files: dict[Path, list[str]] = {}
         for name in self._parts:

@@ -1,7 +1,10 @@
 """Fill one file: check the destinations, read, fill, and write everything or nothing."""
 
 import contextlib
+import dataclasses
+import shlex
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +16,23 @@ from fastimpute.files.writing import TableOutput, Tell, draft_of, silent
 from fastimpute.filling.provenance import settings_of
 from fastimpute.filling.request import Request, columns_for
 from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.report.terminal import fill_summary
 
 
 class Job(NamedTuple):
-    """One input and its outputs. `command` is kept in them, to say how they were made."""
+    """One input and its outputs."""
 
     source: Path
     output: Path
     report: Path | None = None
     save_model: Path | None = None
-    command: str | None = None
+
+    def absolute(self) -> "Job":
+        return self._make(path and path.absolute() for path in self)
+
+    def tables(self, request: Request, imputer: Imputer) -> TableOutput:
+        draws, bounds = request.imputations or 0, imputer.has_bounds
+        return TableOutput(self.output, details=request.details, bounds=bounds, imputations=draws)
 
 
 class Outcome(NamedTuple):
@@ -31,6 +41,9 @@ class Outcome(NamedTuple):
     filled: Filled
     written: list[Path]
     warnings: list[str]
+
+    def lines(self) -> list[str]:
+        return [*fill_summary(self.filled), f"Wrote {listed(self.written, 12)}"]
 
 
 def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
@@ -49,15 +62,12 @@ def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
     return filled
 
 
-def fill_file(job: Job, request: Request, tell: Tell = silent) -> Outcome:
+def fill_file(
+    job: Job, request: Request, tell: Tell = silent, notes: Sequence[str] = ()
+) -> Outcome:
     """Do one job. If it fails, no output appears and earlier outputs stay as they were."""
     imputer = request.imputer()
-    output = TableOutput(
-        job.output,
-        details=request.details,
-        bounds=imputer.has_bounds,
-        imputations=request.imputations or 0,
-    )
+    output = job.tables(request, imputer)
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write the report {job.report}: end its name in .html.")
     written = [*output.files, *filter(None, (job.report, job.save_model))]
@@ -70,8 +80,17 @@ def fill_file(job: Job, request: Request, tell: Tell = silent) -> Outcome:
     output.check_size(reading)
     tell(f"Filling with {imputer.method}", 0, None)
     filled = _fill(reading, imputer, request)
-    if job.report or request.details or job.output.suffix.lower() == ".xlsx":
-        filled.settings = settings_of(imputer, inputs, job.command)
+    filled.own_notes += notes
+    if job.report and request.model is None and "expected_error" not in filled.result.sensors:
+        from fastimpute.filling.trial import expected_errors
+
+        tell("Measuring the expected errors", 0, None)
+        with warnings.catch_warnings(action="ignore", category=FillWarning):
+            errors = expected_errors(filled, imputer, columns_for(imputer, reading))
+        filled = dataclasses.replace(filled, trial=errors)
+    if job.report or output.has_details:
+        command = ["fastimpute", "fill", str(job.source), "-o", str(job.output), *request.arguments]
+        filled.settings = settings_of(imputer, inputs, shlex.join(command))
 
     with contextlib.ExitStack() as drafts:
         if job.save_model:
@@ -84,4 +103,6 @@ def fill_file(job: Job, request: Request, tell: Tell = silent) -> Outcome:
             with draft_of(job.report, drafts) as draft:
                 write_fill_report(filled, draft, tell=tell)
     stale = [path.name for path in output.leftovers()]
-    return Outcome(filled, written, [f"Not from this run: {listed(stale)}."] * bool(stale))
+    return Outcome(
+        filled, written, [f"Warning: an earlier run left {listed(stale)}."] * bool(stale)
+    )

@@ -18,13 +18,13 @@ def _fingerprint(path: Path) -> str:
         return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()})"
 
 
-def settings_of(imputer: Imputer, inputs: list[Path], command: str | None) -> dict[str, str]:
+def settings_of(imputer: Imputer, inputs: list[Path], command: str) -> dict[str, str]:
     """The command, the files read, every option of the imputer, and the versions, by topic."""
     options = imputer.get_params(deep=False)
     del options["missing"], options["n_jobs"]  # neither changes these fills
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
     return {
-        **({"Command": command} if command else {}),
+        "Command": command,
         "Input": "; ".join(map(_fingerprint, inputs)),
         "Method": imputer.method,
         "Options": ", ".join(f"{name}={value!r}" for name, value in options.items()),

@@ -27,7 +27,11 @@ _OWN_FLAGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Each field is an option of `fastimpute fill`. `reading` holds keywords of `read_file`."""
+    """Each field is an option of `fastimpute fill`.
+
+    `reading` holds keywords of `read_file`. `arguments` are the command-line words that say the
+    same as the other fields; outputs record them.
+    """
 
     method: str | None = None
     drivers: Sequence[str] = ()
@@ -40,6 +44,7 @@ class Request:
     model: Path | None = None
     details: bool = False
     reading: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Sequence[str] = ()
 
     def imputer(self) -> "Imputer":
         """The stored imputer, or a new one still to be fitted. Bad options are refused here."""

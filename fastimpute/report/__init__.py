@@ -1,1 +1,1 @@
-"""Plots, and the HTML page that shows them."""
+"""What a reader sees: plots, the offline HTML pages, and the summary in a terminal."""

@@ -1,0 +1,26 @@
+"""`fastimpute demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fastimpute.cli.fill_options import Method
+from fastimpute.cli.progress import progress, say
+
+_FOLDER = Option("--output", "-o", metavar="FOLDER", help="Where the files go.")
+
+
+def demo(output: Annotated[Path, _FOLDER] = Path("demo-output"), method: Method = None) -> None:
+    """Fill a generated dam, and write a workbook, a report and a picture.
+
+    \b
+    Examples:
+      fastimpute demo
+      fastimpute demo -o trial --method correlation
+    """
+    with progress("Generating a dam") as update:
+        from fastimpute.filling.demo import run_demo
+
+        lines = run_demo(output, method or "auto", update.tell)
+    say(lines)

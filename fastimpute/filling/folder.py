@@ -1,0 +1,129 @@
+"""Fill every table in a folder, on joblib's workers or a Dask cluster."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from fastimpute.experiments.parallel import open_workers
+from fastimpute.files.destinations import check_folder
+from fastimpute.files.wording import counted
+from fastimpute.files.writers import FORMATS, format_of
+from fastimpute.filling.one_file import Job, fill_file
+from fastimpute.filling.request import Request
+
+_MOST_NOTES = 4
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".parquet", *_WORKBOOKS)
+
+
+class Verdict(NamedTuple):
+    """How one file ended. `text` is the headline of its fill, or the cause of its failure."""
+
+    name: str
+    failed: bool
+    text: str
+    notes: tuple[str, ...] = ()
+
+    def lines(self) -> list[str]:
+        rest = len(self.notes) - _MOST_NOTES
+        notes = [*self.notes[:_MOST_NOTES], *[f"and {counted(rest, 'more note')}"] * (rest > 0)]
+        return [f"{'Error: ' * self.failed}{self.name}: {self.text}", *(f"  {n}" for n in notes)]
+
+
+def _tables_in(folder: Path, request: Request) -> list[Path]:
+    second_file = Path(request.reading.get("join", folder)).resolve()
+    tables = [
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in _TABLES
+        and not path.name.startswith((".", "~$"))  # hidden files, and Excel's locks
+        and not path.is_dir()
+        and path.resolve() != second_file
+    ]
+    if not tables:
+        raise ValueError(f"The folder {folder} has no file ending in {', '.join(_TABLES)}.")
+    return tables
+
+
+def _ending(path: Path, wanted: str | None) -> str:
+    if wanted is not None:
+        return wanted
+    if path.suffix.lower()[1:] in FORMATS:
+        return path.suffix[1:]
+    return "xlsx" if path.suffix.lower() in _WORKBOOKS else "csv"
+
+
+def plan_folder(folders: Job, request: Request, ending: str | None = None) -> list[Job]:
+    """A job for each table in `folders.source`, whose outputs go in the other folders."""
+    imputer = request.imputer()
+    if ending is not None:
+        ending = ending.lower().removeprefix(".")
+        if ending not in FORMATS:
+            raise ValueError(f"Unknown format {ending!r}. Choose from: {', '.join(FORMATS)}.")
+        format_of(Path(f"table.{ending}"))  # its library may be absent
+    for folder in filter(None, (folders.output, folders.report, folders.save_model)):
+        check_folder(folder, folders.source)
+    tables = _tables_in(folders.source, request)
+    stems = Counter(path.stem.lower() for path in tables)
+    jobs = []
+    for path in tables:
+        stem = path.stem if stems[path.stem.lower()] == 1 else path.name
+        name = f"{stem}.{_ending(path, ending)}"
+        name = path.name if name == f"{path.name}{path.suffix}" else name
+        report = folders.report and folders.report / f"{stem}.html"
+        model = folders.save_model and folders.save_model / f"{stem}.npz"
+        jobs.append(Job(path, folders.output / name, report, model))
+    # The details of a.csv could take the name of the filled a_lower.csv.
+    written = Counter(path for job in jobs for path in job.tables(request, imputer).files)
+    inputs = {path.resolve() for path in tables}
+    for path, count in written.items():
+        if count > 1 or path.resolve() in inputs:
+            cause = "two files need this name" if count > 1 else "it is an input"
+            raise OSError(f"Cannot write {path}: {cause}. Rename or move one of them.")
+    return jobs
+
+
+def _attempt(job: Job, request: Request, remote: bool = False) -> Verdict:
+    name = job.source.name
+    if remote and not os.path.lexists(job.source):
+        return Verdict(name, True, f"A worker cannot see {job.source}. Use a shared folder.")
+    try:
+        outcome = fill_file(job, request)
+    except (ValueError, OSError, ImportError) as error:
+        return Verdict(name, True, str(error))
+    except Exception as error:  # whatever is wrong with this file, the others go on
+        return Verdict(name, True, f"{type(error).__name__}: {error}")
+    notes = (*outcome.filled.notes, *outcome.warnings)
+    return Verdict(name, False, outcome.filled.headline, notes)
+
+
+def _for_workers(request: Request) -> Request:
+    """Workers have a working folder of their own, and one thread each."""
+    reading = dict(request.reading)
+    if "join" in reading:
+        reading["join"] = Path(reading["join"]).absolute()
+    model = request.model and request.model.absolute()
+    return dataclasses.replace(request, reading=reading, model=model, jobs=1)
+
+
+def fill_folder(
+    jobs: list[Job], request: Request, scheduler: str | None = None
+) -> Iterator[Verdict]:
+    """Do the jobs, `request.jobs` at a time, and yield each verdict as it comes."""
+    waiting = sorted(jobs, key=lambda job: job.source.exists() and job.source.stat().st_size)
+    alone = 1 if len(jobs) < 3 else None
+    with open_workers(alone or request.jobs or -1, scheduler) as workers:
+        for path in filter(None, (jobs[0].output, jobs[0].report, jobs[0].save_model)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        # Files are filled here until one succeeds, so that workers find the kernels compiled.
+        while waiting and scheduler is None:
+            yield (verdict := _attempt(waiting.pop(0), request))
+            if not verdict.failed and not workers.in_process:
+                break
+        sent, remote = _for_workers(request), scheduler is not None
+        if waiting:
+            calls = ((job.absolute(), sent, remote) for job in reversed(waiting))
+            yield from workers.map(_attempt, calls)

@@ -1,0 +1,58 @@
+"""The reports of a comparison and of a study."""
+
+import pandas as pd
+
+from fastimpute.experiments.results import Comparison, StudyResult
+from fastimpute.files.read_options import FilePath
+from fastimpute.report.html import HtmlTable, Page, html_table
+from fastimpute.report.score_plots import chart_figure, error_figure, metric_name, ranking_figure
+
+_MOST_CHARTS = 60
+
+
+def _readable(frame: pd.DataFrame) -> HtmlTable:
+    shown = frame.dropna(axis=1, how="all") if len(frame) else frame
+    return html_table(shown.rename(columns=lambda name: name.replace("_", " ")), digits=4)
+
+
+def _failures(runs: pd.DataFrame) -> HtmlTable:
+    failed = runs[runs["error"].notna() & (runs["error"] != "")]
+    counts = failed.groupby(["method", "error"], observed=True).size()
+    return html_table(counts.reset_index(name="runs"))
+
+
+def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
+    """Write one offline page: the ranking, error against missing rate, and the settings."""
+    page = Page("comparison.html")
+    cases = list(comparison.summary[["table", "pattern"]].drop_duplicates().itertuples(index=False))
+    charts = [
+        page.figure(error_figure(comparison, table, pattern), f"Errors on {table}, {pattern}")
+        for table, pattern in cases[:_MOST_CHARTS]
+    ]
+    page.write(
+        path,
+        comparison.settings,
+        title="Methods compared",
+        comparison=comparison,
+        metric=metric_name(comparison),
+        ranking=_readable(comparison.ranking),
+        ranking_figure=page.figure(ranking_figure(comparison), "The ranking"),
+        charts=charts,
+        charts_left_out=len(cases) - len(charts),
+        pairs=_readable(comparison.pairs),
+        summary=_readable(comparison.summary),
+        failures=_failures(comparison.runs),
+    )
+
+
+def write_study_report(study: StudyResult, path: FilePath) -> None:
+    """Write one offline page: each claim beside its measurement, the figures and the tables."""
+    page = Page("study.html")
+    page.write(
+        path,
+        study.settings,
+        title=study.title,
+        study=study,
+        charts=[page.figure(chart_figure(chart), chart.title) for chart in study.charts],
+        tables={title: html_table(table, digits=4) for title, table in study.tables.items()},
+    )

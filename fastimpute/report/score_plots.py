@@ -1,0 +1,156 @@
+"""The figures of comparisons and studies."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fastimpute.experiments.results import Chart, Comparison
+from fastimpute.files.wording import listed, shown
+from fastimpute.report import style
+
+_MOST_MARKED = 30  # points in a line that still get markers
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _margins(rows: pd.DataFrame, middle: str) -> np.ndarray | None:
+    if "low" not in rows or "high" not in rows:
+        return None
+    low, centre, high = (_numbers(rows[name]) for name in ("low", middle, "high"))
+    return np.nan_to_num([centre - low, high - centre]).clip(min=0)
+
+
+def _draw_lines(axes: Axes, chart: Chart) -> dict[Any, Any]:
+    key, is_dates = {}, chart.data["x"].dtype.kind == "M"
+    for number, (name, rows) in enumerate(chart.data.groupby("series", sort=False, observed=True)):
+        rows = rows.sort_values("x", kind="stable")
+        x = style.as_numbers(rows["x"]) if is_dates else _numbers(rows["x"])
+        look = style.series_look(number)
+        if name in chart.points:
+            look |= {"linestyle": "", "zorder": 3}
+        elif len(rows) > _MOST_MARKED:
+            look["marker"] = ""
+        size = 4.5 if len(rows) <= _MOST_MARKED else 2.5
+        (key[name],) = axes.plot(x, _numbers(rows["y"]), markersize=size, linewidth=1.4, **look)
+        if "low" in rows and "high" in rows:
+            bounds = _numbers(rows["low"]), _numbers(rows["high"])
+            axes.fill_between(x, *bounds, color=look["color"], alpha=0.15, linewidth=0)
+    if is_dates:
+        style.show_dates(axes.xaxis)
+    return key
+
+
+def _draw_bars(axes: Axes, chart: Chart) -> dict[Any, Any]:
+    key, groups = {}, pd.Index(chart.data["x"].unique())
+    series = chart.data.groupby("series", sort=False, observed=True)
+    width = 0.8 / series.ngroups
+    for number, (name, rows) in enumerate(series):
+        at = groups.get_indexer(rows["x"]) - 0.4 + width * (number + 0.5)
+        whiskers = {"yerr": _margins(rows, "y"), "error_kw": {"lw": 0.8, "ecolor": "#39424d"}}
+        key[name] = axes.bar(at, _numbers(rows["y"]), width, **whiskers, **style.bar_look(number))
+    letters = max(95 // len(groups), 10)
+    names = [
+        textwrap.fill(style.label(name, 60), letters, break_long_words=False) for name in groups
+    ]
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(groups) > 8 else {}
+    axes.set_xticks(
+        range(len(groups)), [style.label(n) for n in groups] if slant else names, **slant
+    )
+    return key
+
+
+def _draw_heatmap(figure: Figure, axes: Axes, chart: Chart) -> None:
+    grid = chart.data.pivot_table("y", "series", "x", dropna=False, observed=True)
+    values = grid.to_numpy(np.float64, na_value=np.nan)
+    norm = "log" if chart.log_y else None
+    image = axes.imshow(values, origin="lower", aspect="auto", interpolation="none", norm=norm)
+    style.name_ticks(axes.xaxis, [shown(value) for value in grid.columns], 12)
+    style.name_ticks(axes.yaxis, [shown(value) for value in grid.index], 12)
+    axes.set_ylabel(style.label(chart.series_label, 50), fontsize=style.FONT_SIZE)
+    bar = figure.colorbar(image, ax=axes, format="{x:g}")
+    bar.ax.tick_params(labelsize=style.FONT_SIZE)
+    bar.set_label(style.label(chart.y_label, 50), size=style.FONT_SIZE)
+
+
+def chart_figure(chart: Chart) -> Figure:
+    """Draw one of a study's `charts`."""
+    figure, axes = style.new_figure(3.8, 9.0)
+    style.set_title(axes, chart.title)
+    axes.set_xlabel(style.label(chart.x_label, 90), fontsize=style.FONT_SIZE)
+    if not np.isfinite(_numbers(chart.data["y"])).any():
+        axes.text(0.5, 0.5, "No scores", ha="center", transform=axes.transAxes)
+    elif chart.kind == "heatmap":
+        _draw_heatmap(figure, axes, chart)
+    else:
+        key = (_draw_lines if chart.kind == "line" else _draw_bars)(axes, chart)
+        axes.set_ylabel(style.label(chart.y_label, 50), fontsize=style.FONT_SIZE)
+        if chart.log_y and (chart.data["y"] > 0).any():
+            style.show_logarithms(axes, "y")
+        style.add_grid(axes)
+        look = {"frameon": False, "fontsize": style.FONT_SIZE, "ncols": 1 + len(key) // 18}
+        names = [style.label(name) for name in key]
+        axes.legend(key.values(), names, loc="upper left", bbox_to_anchor=(1.01, 1), **look)
+    return style.finished(figure)
+
+
+def _spans_decades(scores: pd.Series) -> bool:
+    """One very poor method must not squeeze the good ones into a single line."""
+    return bool(scores.min() > 0 and scores.max() > 8 * scores.min())
+
+
+def error_figure(comparison: Comparison, table: Any = None, pattern: Any = None) -> Figure:
+    """Each method's error against the missing rate, for one table and pattern (the first)."""
+    rows = comparison.summary
+    for column, name in (("table", table), ("pattern", pattern)):
+        known = list(rows[column].unique())
+        if name is not None and name not in known:
+            raise ValueError(f"No {column} is named {name!r}. Choose from: {listed(known, 30)}.")
+        rows = rows[rows[column] == (known[0] if name is None else name)]
+    # In the order of the ranking, so that a method has the same colour in every figure.
+    rank = {method: k for k, method in enumerate(comparison.ranking["method"])}
+    rows = rows.iloc[np.argsort([rank[method] for method in rows["method"]], kind="stable")]
+    data = rows.rename(columns={"method": "series", "rate": "x", "mean": "y"})
+    rates = data["x"].dropna().unique()
+    if len(rates) < 2:
+        data["x"] = f"{rates[0] * 100:.3g}%" if len(rates) else "as in the table"
+    chart = Chart(
+        f"{rows['table'].iloc[0]}: {rows['pattern'].iloc[0]}",
+        "line" if len(rates) > 1 else "bar",
+        data,
+        "missing rate",
+        metric_name(comparison),
+        log_y=len(rates) > 1 and _spans_decades(data["y"]),
+    )
+    figure = chart_figure(chart)
+    if len(rates) > 1:
+        figure.axes[0].xaxis.set_major_formatter(ticker.PercentFormatter(1))
+    return figure
+
+
+def metric_name(comparison: Comparison) -> str:
+    return comparison.metric.replace("_", " ")
+
+
+def ranking_figure(comparison: Comparison) -> Figure:
+    """Each method's mean score over all cases with its confidence interval, best at the top."""
+    ranking = comparison.ranking
+    figure, axes = style.new_figure(0.9 + 0.32 * len(ranking), 9.0)
+    means, margins = _numbers(ranking["mean"]), _margins(ranking, "mean")
+    for k, mean in enumerate(means):
+        spread = None if margins is None else margins[:, [k]]
+        axes.errorbar(mean, k, xerr=spread, capsize=3, **style.series_look(k) | {"linestyle": ""})
+    style.name_ticks(axes.yaxis, list(ranking["method"]), len(ranking))
+    axes.set_ylim(len(ranking) - 0.5, -0.5)
+    if _spans_decades(ranking["mean"]):
+        style.show_logarithms(axes, "x")
+    axes.set_xlabel(style.label(metric_name(comparison)), fontsize=style.FONT_SIZE)
+    style.add_grid(axes, "both")
+    return style.finished(figure)

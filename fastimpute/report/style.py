@@ -1,0 +1,115 @@
+"""The look that all plots share. Nothing here touches pyplot or matplotlib's settings."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates, font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from fastimpute.files.wording import one_line
+
+WIDTH = 10.0  # inches
+FONT_SIZE = 9
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+_MARKERS, _DASHES, _HATCHES = "os^Dv", ("-", "--", ":", "-."), ("", "//", "..", "xx")
+_CHINESE_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei",
+    "SimHei",
+    "Arial Unicode MS",
+)
+
+
+def series_look(number: int) -> dict[str, Any]:
+    turn, colour = divmod(number, len(_COLOURS))
+    marker, dashes = _MARKERS[number % len(_MARKERS)], _DASHES[turn % len(_DASHES)]
+    return {"color": _COLOURS[colour], "marker": marker, "linestyle": dashes}
+
+
+def bar_look(number: int) -> dict[str, Any]:
+    hatch = _HATCHES[number // len(_COLOURS) % len(_HATCHES)]
+    return {"color": series_look(number)["color"], "hatch": hatch, "edgecolor": "white"}
+
+
+def label(name: Any, width: int | None = 32) -> str:
+    """A user's text for a plot, where dollar signs would otherwise start a formula."""
+    return one_line(name, width).replace("$", r"\$")
+
+
+def new_figure(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, tidy(figure.add_subplot())
+
+
+def tidy(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#9aa3ad")
+    axes.tick_params(labelsize=FONT_SIZE, color="#9aa3ad", labelcolor="#39424d")
+    axes.set_axisbelow(True)
+    axes.ticklabel_format(useOffset=False)
+    return axes
+
+
+def add_grid(axes: Axes, axis: Any = "y") -> None:
+    axes.grid(axis=axis, color="#e6e9ed", linewidth=0.7)
+
+
+def set_title(axes: Axes, title: Any) -> None:
+    axes.set_title(label(title, 110), loc="left", fontsize=FONT_SIZE + 2, fontweight="bold")
+
+
+def as_numbers(stamps: Any) -> np.ndarray:
+    """Dates as matplotlib counts them, by the local clock."""
+    return np.asarray(dates.date2num(pd.DatetimeIndex(stamps).tz_localize(None).to_numpy()))
+
+
+def show_dates(axis: Axis, most: int = 9) -> None:
+    locator = dates.AutoDateLocator(minticks=2, maxticks=most, tz="UTC")
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
+
+
+def show_logarithms(axes: Axes, which: str) -> None:
+    """A logarithmic axis with plain numbers. Call it once the data are drawn."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    low, high = sorted(axis.get_view_interval())
+    if high > 4 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    else:
+        axis.set_major_locator(ticker.MaxNLocator(6))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def name_ticks(axis: Axis, names: Any, most: int, **text: Any) -> None:
+    """Name the rows or columns 0, 1, 2..., skipping evenly where there are over `most`."""
+    places = range(0, len(names), max(1, -(-len(names) // most)))
+    axis.set_ticks(places, [label(names[k]) for k in places], **text)
+
+
+@functools.cache
+def _families() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return ["DejaVu Sans", *[name for name in _CHINESE_FONTS if name in installed][:1]]
+
+
+def finished(figure: Figure) -> Figure:
+    """Give the text that needs it a Chinese font, if one is installed."""
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii():
+            text.set_fontfamily(_families())
+    return figure

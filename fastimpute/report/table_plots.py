@@ -1,0 +1,141 @@
+"""The whole table at a glance: where its gaps are, and which sensors move together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from fastimpute.files.filled import Filled
+from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.wording import text_width
+from fastimpute.kernels.policy import Floats
+from fastimpute.report import style
+from fastimpute.report.traces import Abscissa, abscissa_of
+from fastimpute.tables.result import Imputation
+
+_PIXELS, _MOST_BANDS = 800, 1000
+_COLOURS = {mark: look.ink if mark else look.tint for mark, look in LOOKS.items()}
+_FEWEST_PAIRS = 5  # rows that two sensors must share for their r to be shown
+_MOST_CORRELATED, _MOST_CELLS = 1000, 10_000_000
+
+
+def _pixel_rows(at: Floats) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
+    """For each pixel column, the first row in it and the row after its last; and the extent."""
+    steps = np.diff(at)
+    step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
+    extent = (at[0] - step / 2, at[-1] + step / 2)
+    cells = max(1, round((extent[1] - extent[0]) / step))
+    edges = np.linspace(*extent, min(cells, _PIXELS) + 1)
+    places = np.searchsorted(at, edges)
+    starts, stops = places[:-1].copy(), places[1:]
+    # Stamps that are a little irregular leave pixels empty, though no row is absent there.
+    after = stops.clip(1, len(at) - 1)
+    starts[
+        (starts == stops)
+        & (stops > 0)
+        & (at[after - 1 + (len(at) > 1)] - at[after - 1] < 1.9 * step)
+    ] -= 1
+    return starts, stops, extent
+
+
+def _shares(marks: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Floats:
+    """The share of each `Mark` in each pixel column of one sensor: (pixels, marks)."""
+    counts = np.zeros((len(starts), len(Mark)))
+    for mark in list(Mark)[1:]:
+        rows = np.flatnonzero(marks == mark)
+        counts[:, mark] = np.searchsorted(rows, stops) - np.searchsorted(rows, starts)
+    counts[:, Mark.OBSERVED] = stops - starts - counts.sum(axis=1)
+    return counts / np.maximum(stops - starts, 1)[:, None]
+
+
+def _gap_image(filled: Filled, abscissa: Abscissa) -> tuple[Floats, tuple[float, float], set[int]]:
+    starts, stops, extent = _pixel_rows(abscissa.at)
+    names = filled.sensors.index
+    shares = np.zeros((min(len(names), _MOST_BANDS), len(starts), len(Mark)))
+    for j, name in enumerate(names):
+        marks = filled.marks[name].to_numpy()[abscissa.order]
+        shares[j * len(shares) // len(names)] += _shares(marks, starts, stops)
+    # One gap among a thousand readings must still show.
+    shares[..., 1:] += 0.15 * (shares[..., 1:] > 0) * shares.sum(axis=2, keepdims=True)
+    total = shares.sum(axis=2, keepdims=True)
+    palette = np.array([to_rgb(_COLOURS[mark]) for mark in Mark])
+    image = np.where(total > 0, shares @ palette / np.maximum(total, 1e-12), 1.0).clip(0, 1)
+    return image, extent, set(np.flatnonzero(shares.any(axis=(0, 1))).tolist())
+
+
+def gap_map(result: Imputation | Filled) -> Figure:
+    """A band for each sensor, showing its readings, fills, fallbacks and gaps left."""
+    filled = Filled.of(result)
+    abscissa, names = abscissa_of(filled.reading.table.index), filled.sensors.index
+    image, extent, present = _gap_image(filled, abscissa)
+    figure, axes = style.new_figure(1.1 + min(0.17 * max(len(names), 4), 8.5))
+    box = (*extent, len(names) - 0.5, -0.5)
+    axes.imshow(image, extent=box, aspect="auto", interpolation="none")
+    if len(names) <= 60:
+        axes.hlines(np.arange(len(names) - 1) + 0.5, *extent, color="white", linewidth=1)
+    style.name_ticks(axes.yaxis, names, 50)
+    axes.tick_params(axis="y", length=0 if len(names) <= 50 else 3)
+    axes.spines["left"].set_visible(False)
+    if abscissa.kind == "time":
+        style.show_dates(axes.xaxis)
+    else:
+        axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE)
+    key = {LOOKS[mark].name: Patch(color=_COLOURS[mark]) for mark in LOOKS if mark in present}
+    if (image == 1).all(axis=2).any():
+        key["No row in the table"] = Patch(facecolor="white", edgecolor="#9aa3ad")
+    look = {"ncols": len(key), "frameon": False, "fontsize": style.FONT_SIZE}
+    figure.legend(key.values(), key, loc="outside upper right", **look)
+    return style.finished(figure)
+
+
+def _correlations(filled: Filled, names: list[Any]) -> Floats:
+    from fastimpute.kernels import nan_corr
+
+    frame = filled.frame(filled.result.filled)
+    rows: Any = slice(None)
+    if len(frame) * len(names) > _MOST_CELLS:  # at random, because a stride could follow a cycle
+        rows = np.sort(
+            np.random.default_rng(0).permutation(len(frame))[: _MOST_CELLS // len(names)]
+        )
+    values = frame.iloc[rows][names].to_numpy(np.float64, na_value=np.nan)
+    is_reading = filled.marks.iloc[rows][names].to_numpy() == Mark.OBSERVED
+    return np.asarray(nan_corr(np.where(is_reading, values, np.nan), min_periods=_FEWEST_PAIRS))
+
+
+def _write_values(axes: Axes, r: Floats) -> None:
+    for (row, column), value in np.ndenumerate(r):
+        if np.isfinite(value):
+            colour = "white" if abs(value) > 0.6 else "#1d242c"
+            axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=8)
+
+
+def correlation_map(result: Imputation | Filled, sensors: Sequence[Any] | None = None) -> Figure:
+    """Pearson's r between sensors, from their readings alone: fills would flatter it.
+
+    It shows `sensors`, or else every numeric one, evenly thinned to 1,000.
+    """
+    filled = Filled.of(result)
+    every = -(-len(filled.numeric) // _MOST_CORRELATED)
+    names = list(filled.numeric[::every] if sensors is None else sensors)
+    r = _correlations(filled, names)
+    longest = max(text_width(style.label(name)) for name in names)
+    side = float(np.clip(1.5 + 0.42 * len(names), 2.6, 6.8)) + 0.06 * longest
+    figure, axes = style.new_figure(side, side + 1.0)
+    colours = colormaps["RdBu_r"].with_extremes(bad="#c9ced4")
+    image = axes.imshow(r, cmap=colours, vmin=-1, vmax=1, interpolation="none")
+    style.name_ticks(axes.yaxis, names, 36)
+    style.name_ticks(
+        axes.xaxis, names, 36, rotation=90, rotation_mode="anchor", ha="right", va="center"
+    )
+    axes.spines[:].set_visible(False)
+    if len(names) <= 12:
+        _write_values(axes, r)
+    bar = figure.colorbar(image, ax=axes, shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
+    bar.ax.tick_params(labelsize=style.FONT_SIZE)
+    bar.set_label("Pearson's r", size=style.FONT_SIZE)
+    return style.finished(figure)
