@@ -1,0 +1,150 @@
+"""MissForest, for tables of numbers and labels in no order."""
+
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
+from fastimpute.imputers.schema import Drivers
+from fastimpute.kernels.columns import gap_ends
+from fastimpute.kernels.policy import Floats
+from fastimpute.models.forest_errors import margins
+from fastimpute.models.forest_fills import forest_fills
+from fastimpute.models.missforest import Settings, learn_missforest
+from fastimpute.models.options import check_count
+from fastimpute.tables.gaps import MaxGap
+from fastimpute.tables.intake import Missing
+from fastimpute.tables.table import Estimate, Table
+
+
+class MissForestImputer(Imputer):
+    """A random forest per column, refitted in sweeps until the fills stop settling.
+
+    Labels come back as labels. `result.sensors` has each column's `oob_error`: the out-of-bag
+    RMSE in its unit, or the share of wrong labels. `result.cells` has each label's `confidence`.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Trees per forest.
+    max_iter : int
+        The most sweeps.
+    max_features : "sqrt", int or float
+        Columns tried at a node: the root of their number, a count, or a share.
+    min_samples_leaf : int
+        The fewest draws in a leaf that predicts a number. Leaves for labels are pure.
+    n_imputations : int, optional
+        Also draw this many completed tables, as `result.imputations`.
+
+    Attributes
+    ----------
+    n_iter_ : the sweeps run, counting a last one that was discarded
+    oob_error_ : as `oob_error` above, by column label
+
+    Examples
+    --------
+    >>> from fastimpute import samples
+    >>> result = MissForestImputer(random_state=0).fit_impute(samples.outburst(gaps=True))
+    >>> int(result.filled.isna().sum().sum())
+    0
+    """
+
+    method = "missforest"
+    has_bounds = True
+    uses_axis = False
+    uses_labels = True
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_iter: int = 10,
+        max_features: str | int | float = "sqrt",
+        min_samples_leaf: int = 3,
+        n_imputations: int | None = None,
+        drivers: Drivers = None,
+        max_gap: MaxGap = None,
+        missing: Missing = "auto",
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            drivers=drivers,
+            max_gap=max_gap,
+            missing=missing,
+            level=level,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.n_estimators, self.max_iter = n_estimators, max_iter
+        self.max_features, self.min_samples_leaf = max_features, min_samples_leaf
+        self.n_imputations = n_imputations
+
+    def _check_options(self) -> None:
+        for name in ("n_estimators", "max_iter", "min_samples_leaf"):
+            check_count(name, getattr(self, name))
+        check_count("n_imputations", self.n_imputations, optional=True)
+        self._tries(1)
+
+    def _tries(self, columns: int) -> int:
+        wanted: Any = self.max_features
+        if isinstance(wanted, Integral) and wanted >= 1:
+            return int(wanted)
+        if isinstance(wanted, Real) and 0 < float(wanted) <= 1:
+            return max(int(float(wanted) * (columns - 1)), 1)
+        if wanted != "sqrt":
+            raise ValueError(f"max_features must be 'sqrt', a count or a share, not {wanted!r}.")
+        return int(columns**0.5)
+
+    def _learn(self, table: Table) -> None:
+        tries = self._tries(len(table.columns))
+        settings = Settings(self.n_estimators, self.max_iter, tries, self.min_samples_leaf)
+        self.seed_ = self._draw_seed()
+        self.model_ = learn_missforest(
+            table.values,
+            table.n_labels,
+            settings,
+            self.seed_,
+            self.n_jobs,
+            follows_row_order(table),
+        )
+        self.n_iter_ = self.model_.sweeps
+        errors = [errors.error for errors in self.model_.errors] * table.scale
+        self.oob_error_ = dict(zip(table.columns, errors.tolist(), strict=True))
+        self.rows_, self.ends_ = len(table.values), table.axis.at[[0, -1]]
+        never_negative = self.schema_.history[-2, self.schema_.used] >= 0
+        self.lowest_ = np.where(never_negative, -table.center / table.scale, -np.inf)
+
+    def _remoteness(self, table: Table) -> Floats:
+        """Per gap: 0 next to a reading learnt from, rising to 1 as deep as a held-out block."""
+        rows, at = table.gaps[0], table.axis.at
+        if table.axis.kind == "rows" and len(at) != self.rows_:
+            return np.ones(len(rows))
+        before, after = gap_ends(table.values)
+        depth = np.minimum(
+            np.where(before < 0, np.inf, rows - before), np.where(after < 0, np.inf, after - rows)
+        )
+        depth[(at[rows] < self.ends_[0]) | (at[rows] > self.ends_[1])] = np.inf
+        return np.asarray(np.minimum(np.log(depth) / np.log(max(self.rows_ / 20, 2)), 1))
+
+    def _estimate(self, table: Table) -> Estimate:
+        model, columns = self.model_, table.gaps[1]
+        fills = forest_fills(model, table.values, self.n_imputations or 0, self.seed_, self.n_jobs)
+        margin, remoteness = np.zeros(len(columns)), self._remoteness(table)
+        for j in np.flatnonzero(table.missing.any(axis=0) & (table.n_labels == 0)):
+            own = columns == j
+            margin[own] = margins(model.errors[j], fills.variance[own], remoteness[own], self.level)
+        confidence = np.where(table.n_labels[columns] > 0, 1 - fills.variance, np.nan)
+        estimate = Estimate(
+            fills.values,
+            np.maximum(fills.values - margin, np.minimum(self.lowest_[columns], fills.values)),
+            fills.values + margin,
+            draws=fills.draws if self.n_imputations else None,
+            per_column={"oob_error": list(self.oob_error_.values())},
+            per_gap=partial(dict, confidence=confidence) if table.n_labels.any() else None,
+        )
+        return fall_back_in_blank_rows(estimate, table, self.schema_, self.level)

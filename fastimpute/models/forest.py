@@ -1,0 +1,141 @@
+"""Random forests on the tree kernels: batches on threads, label features, and out-of-bag rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastimpute.kernels.forest import MAX_DRAWS, MAX_FEATURES, Task, grow_trees
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.splits import Indices, Singles
+from fastimpute.kernels.threads import chunks, run_tasks, thread_count
+from fastimpute.kernels.trees import Trees, join_trees, leaf_values
+
+# Work is counted in rows drawn times features tried; a unit takes about 10 ns.
+_WORTH_THREADS, _LONGEST_BATCH = 100_000, 10_000_000
+_NO_ROWS = np.empty(0, np.int32)
+
+
+class Forest(NamedTuple):
+    """Trees, and for each label feature the place of each label in the order they cut it by."""
+
+    trees: Trees
+    label_places: dict[int, Singles]
+
+    def answers(self, X: Singles, rows: Indices, stride: int = 0) -> Singles:
+        """Each tree's answer (trees, rows); see `leaf_values`."""
+        return leaf_values(self.trees, _with_places(X, self.label_places), rows, stride)
+
+
+class Growth(NamedTuple):
+    """A forest, its answers (trees, rows) for the rows asked, and which trees drew the probes."""
+
+    forest: Forest
+    answers: Singles
+    in_bag: Bools
+
+
+def _with_places(X: Singles, label_places: dict[int, Singles]) -> Singles:
+    X = X.copy() if label_places else X
+    for feature, places in label_places.items():
+        X[feature] = places[X[feature].astype(np.intp)]
+    return X
+
+
+def _order_labels(codes: Ints, n_labels: int, y: Singles, classify: bool) -> Singles:
+    """Rank labels by their mean of y, or along the main axis of their class shares."""
+    counts = np.bincount(codes, minlength=n_labels)
+    if classify:
+        n_classes = int(y.max()) + 1
+        pairs = np.bincount(codes * n_classes + y.astype(np.intp), minlength=n_labels * n_classes)
+        excess = pairs.reshape(n_labels, n_classes).astype(np.float64)
+        excess -= np.outer(counts, excess.sum(axis=0) / len(y))
+        axis = np.linalg.svd(excess / np.sqrt(counts + 1)[:, None], full_matrices=False)[2][0]
+        sums = excess @ axis
+    else:
+        sums = np.bincount(codes, y - y.mean(), n_labels)
+    # The extra row draws rare labels toward the middle, and puts absent ones there.
+    return np.argsort(np.argsort(sums / (counts + 1), kind="stable")).astype(np.float32)
+
+
+def grow_forest(
+    task: Task,
+    n_labels: Ints,
+    seeds: Ints,
+    asked: Indices = _NO_ROWS,
+    probes: Indices = _NO_ROWS,
+    n_jobs: int | None = None,
+) -> Growth:
+    """Grow a tree per seed. Features with `n_labels` hold codes; `probes` are training rows."""
+    if len(task.X) > MAX_FEATURES:
+        raise ValueError(f"A forest takes at most {MAX_FEATURES:,} columns, not {len(task.X):,}.")
+    places = {}
+    for k in task.features[n_labels[task.features] > 2].tolist():
+        codes = task.X[k, task.training].astype(np.int64)
+        places[k] = _order_labels(codes, n_labels[k], task.y[task.training], task.classify)
+    if task.classify:
+        task = task._replace(training=task.training[task.y[task.training].argsort(kind="stable")])
+    task = task._replace(X=_with_places(task.X, places))
+
+    def grow(batch: slice) -> tuple[Trees, Singles, Bools]:
+        trees, in_bag = grow_trees(task, seeds[batch], probes)
+        return trees, leaf_values(trees, task.X, asked), in_bag
+
+    draws = min(len(task.training), MAX_DRAWS)
+    work = len(seeds) * (draws * (task.tries + 1) + len(task.y) // 4 + 4 * len(asked))
+    threads = thread_count(n_jobs) if work > _WORTH_THREADS else 1
+    batches = threads * -(-work // (threads * _LONGEST_BATCH))
+    trees, answers, in_bag = zip(
+        *run_tasks(grow, chunks(len(seeds), -(-len(seeds) // batches)), threads), strict=True
+    )
+    return Growth(
+        Forest(join_trees(trees), places), np.concatenate(answers), np.concatenate(in_bag)
+    )
+
+
+def vote_shares(answers: Singles, n_classes: int, counted: Bools | None = None) -> Floats:
+    """The share (rows, classes) of the trees, or of those `counted`, that chose each class."""
+    rows = answers.shape[1]
+    cells = (np.arange(rows) * n_classes + answers.astype(np.intp)).ravel()
+    votes = np.bincount(cells, None if counted is None else counted.ravel(), rows * n_classes)
+    votes = votes.reshape(rows, n_classes)
+    return np.asarray(votes / votes.sum(axis=1, keepdims=True))
+
+
+def tree_predictions(
+    X_train: ArrayLike,
+    y: ArrayLike,
+    X_test: ArrayLike,
+    *,
+    n_trees: int = 100,
+    n_classes: int = 0,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Each tree's prediction (trees, test rows) from a random forest on complete numeric features.
+
+    With `n_classes`, y holds codes below it and leaves are pure; else leaves hold 5 draws or more.
+    A node tries √features. Tree k is the same for any `n_trees`.
+
+    >>> votes = tree_predictions([[0], [1], [8], [9]], [0, 0, 1, 1], [[0], [9]], n_classes=2)
+    >>> votes.mean(axis=0).round().tolist()
+    [0.0, 1.0]
+    """
+    train, target = np.asarray(X_train, np.float64), np.asarray(y, np.float64)
+    both = np.vstack([train, X_test])
+    if target.shape != (len(train),) or not len(train):
+        raise ValueError(f"Need one y for each of at least one row, not {target.shape}.")
+    if not (np.isfinite(both).all() and np.isfinite(target).all()):
+        raise ValueError("A forest needs finite values. Fill the gaps first.")
+    if n_classes and not np.isin(target, np.arange(n_classes)).all():
+        raise ValueError(f"y must hold class codes from 0 to {n_classes - 1}.")
+    spread, (n, p) = train.std(axis=0), train.shape
+    X = as_array(((both - train.mean(axis=0)) / np.where(spread > 0, spread, 1)).T, np.float32)
+    center, scale = (0.0, 1.0) if n_classes else (target.mean(), target.std() or 1.0)
+    padded = np.zeros(len(both), np.float32)
+    padded[:n] = (target - center) / scale
+    rows, features = np.arange(len(both), dtype=np.int32), np.arange(p, dtype=np.int32)
+    task = Task(X, padded, rows[:n], features, n_classes > 0, int(p**0.5), 1 if n_classes else 5)
+    seeds = np.random.default_rng(seed).integers(2**63, size=n_trees)
+    answers = grow_forest(task, np.zeros(p, np.int64), seeds, rows[n:], n_jobs=n_jobs).answers
+    return np.asarray(answers.astype(np.float64) * scale + center)

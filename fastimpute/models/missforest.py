@@ -1,0 +1,156 @@
+"""MissForest: learn a forest for each column from the others, in sweeps over a gappy table.
+
+Tables here are (rows, columns) with NaN for gaps: standardised numbers, or codes below `n_labels`.
+`forest_fills` uses the model on any rows.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.forest import Task
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.splits import Indices, Singles
+from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
+from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag
+
+_MOST_PROBES = 2000
+
+
+class Settings(NamedTuple):
+    """`tries` is features per node, or 0 for √columns. `min_leaf` is for numbers; labels use 1."""
+
+    n_trees: int = 100
+    max_sweeps: int = 10
+    tries: int = 0
+    min_leaf: int = 3
+
+
+@dataclass
+class MissForest:
+    """A forest and its errors per column. `start` holds the means and modes.
+
+    `order` is the sweep's order of columns, and `sweeps` the number run, the discarded one too.
+    """
+
+    forests: list[Forest]
+    errors: list[Errors]
+    n_labels: Ints
+    start: Singles
+    order: Ints
+    sweeps: int
+
+
+def consensus(answers: Singles, n_labels: int) -> np.ndarray:
+    """The mean of the trees' answers (trees, rows), or the label with the most votes."""
+    if n_labels:
+        return np.asarray(vote_shares(answers, n_labels).argmax(axis=1))
+    return np.asarray(answers.sum(axis=0, dtype=np.float64) / len(answers))
+
+
+def started(values: Floats, start: Singles) -> Singles:
+    """The table as the kernels take it, (columns, rows), with `start` in the gaps."""
+    # Clipping keeps a wild reading finite in single precision; a tree only compares it.
+    X = as_array(values.T.clip(-1e30, 1e30), np.float32)
+    np.copyto(X, start[:, None], where=np.isnan(X))
+    return X
+
+
+class _Sweeper:
+    """The table as it is being filled, with the rows to learn from and to fill in each column."""
+
+    def __init__(
+        self, values: Floats, n_labels: Ints, settings: Settings, seed: int, n_jobs: int | None
+    ) -> None:
+        self.n_labels, self.settings, self.n_jobs = n_labels, settings, n_jobs
+        self.rng = np.random.default_rng(seed)
+        missing = np.isnan(values.T)
+        self.read = [np.flatnonzero(~gaps).astype(np.int32) for gaps in missing]
+        # A row with no reading teaches nothing, and its wandering fills would upset the stop.
+        missing &= ~missing.all(axis=0)
+        self.gaps = [np.flatnonzero(gaps).astype(np.int32) for gaps in missing]
+        self.start = np.zeros(len(missing), np.float32)
+        for j, rows in enumerate(self.read):
+            if len(rows):
+                self.start[j] = consensus(values[rows, j, None], n_labels[j])[0]
+        self.X = started(values, self.start)
+
+    def probes(self, j: int) -> Indices:
+        return self.read[j][:: -(-len(self.read[j]) // _MOST_PROBES)].copy()
+
+    def task(self, j: int) -> Task:
+        p, classify = len(self.X), bool(self.n_labels[j])
+        others = np.arange(p - 1, dtype=np.int32)
+        others[j:] += 1
+        tries = min(self.settings.tries or int(p**0.5), p - 1)
+        # A short column still gets a few cuts.
+        leaf = 1 if classify else min(self.settings.min_leaf, max(len(self.read[j]) // 8, 1))
+        return Task(self.X, self.X[j], self.read[j], others, classify, int(tries), int(leaf))
+
+    def seeds(self) -> Ints:
+        return self.rng.integers(2**63, size=self.settings.n_trees)
+
+    def grow(self, j: int) -> Growth:
+        return grow_forest(
+            self.task(j), self.n_labels, self.seeds(), self.gaps[j], self.probes(j), self.n_jobs
+        )
+
+    def sweep(self, columns: list[int]) -> tuple[dict[int, tuple[Forest, Bools]], Floats]:
+        """Refill the columns in turn. Returns the forests, and the change in numbers and labels."""
+        grown, change = {}, np.zeros(2)
+        for j in columns:
+            forest, answers, in_bag = self.grow(j)
+            grown[j] = forest, in_bag
+            fills = consensus(answers, self.n_labels[j])
+            step = fills - self.X[j, self.gaps[j]]
+            if self.n_labels[j]:
+                change[1] += np.count_nonzero(step)
+            else:
+                change[0] += step @ step
+            self.X[j, self.gaps[j]] = fills
+        return grown, change
+
+
+def learn_missforest(
+    values: Floats,
+    n_labels: Ints,
+    settings: Settings = Settings(),  # noqa: B008
+    seed: int = 0,
+    n_jobs: int | None = None,
+    in_order: Bools | None = None,
+) -> MissForest:
+    """Sweep from the least to the most incomplete column, and keep the last sweep that helped.
+
+    The sweeps stop when the change they make has stopped falling for both numbers and labels.
+    Columns `in_order` drift along the rows, so their errors are also measured on whole blocks.
+    Every column needs a reading.
+    """
+    table = _Sweeper(values, n_labels, settings, seed, n_jobs)
+    if not all(map(len, table.read)):
+        raise ValueError("Every column needs a reading to learn a forest from.")
+    order = np.argsort([len(gaps) for gaps in table.gaps], kind="stable")
+    gappy = [j for j in order.tolist() if len(table.gaps[j])]
+    kept: dict[int, tuple[Forest, Bools]] = {}
+    last_change, sweeps = np.full(2, np.inf), 0
+    # With one gappy column the inputs never change, so a second sweep would only draw new trees.
+    while sweeps < (settings.max_sweeps if len(gappy) > 1 else 1):
+        before = table.X.copy()
+        grown, change = table.sweep(gappy)
+        sweeps += 1
+        if (change >= last_change).all():
+            table.X = before
+            break
+        kept, last_change = grown, change
+    kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
+    forests, errors = [], []
+    for j in range(len(order)):
+        (forest, in_bag), probes = kept.pop(j), table.probes(j)
+        own = errors_out_of_bag(
+            forest.answers(table.X, probes), ~in_bag, table.X[j, probes], n_labels[j]
+        )
+        if in_order is not None and in_order[j] and not n_labels[j]:
+            own = errors_in_blocks(own, table.task(j), n_labels, table.seeds(), probes, n_jobs)
+        forests.append(forest)
+        errors.append(own)
+    return MissForest(forests, errors, n_labels, table.start, order, sweeps)
