@@ -1,0 +1,172 @@
+"""Multiple imputation by data augmentation under a multivariate normal model."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from fastimpute.imputers.assembly import normal_quantile
+from fastimpute.imputers.base import Imputer, Seed, warn_of
+from fastimpute.imputers.blank_rows import fall_back_in_blank_rows
+from fastimpute.imputers.limits import Limits, keep_within, standard_limits, truncated_normal
+from fastimpute.imputers.schema import Drivers
+from fastimpute.kernels.policy import as_array
+from fastimpute.models.chains import CONVERGED_BELOW, Schedule, posterior_fills, sample_posterior
+from fastimpute.models.indicators import learn_indicators
+from fastimpute.models.normal import learn_normal
+from fastimpute.models.options import check_count
+from fastimpute.tables.gaps import MaxGap
+from fastimpute.tables.intake import Missing
+from fastimpute.tables.table import Estimate, Table
+
+MOST_COLUMNS = 1000
+
+
+class MCMCImputer(Imputer):
+    """Chains that start from EM, then draw the gaps and the normal's parameters in turn.
+
+    `result.filled` is the posterior mean, and `result.imputations` the completed tables, to be
+    analysed one by one and combined by `fastimpute.pool`. `result.sensors` has each column's
+    `r_hat`. A label column enters as 0/1 indicators, and a missing label becomes the one whose
+    indicator is highest.
+
+    Parameters
+    ----------
+    n_imputations : int
+        Completed tables to draw.
+    n_chains, burn_in, n_steps : int
+        Each chain drops `burn_in` steps, and keeps evenly spaced draws from the next `n_steps`.
+        By default that is 150, doubled up to four times while the chains disagree.
+    limits : (low, high), or a mapping of columns to such pairs, optional
+        Physical limits for fills, bounds and draws. None leaves an end open.
+    ridge : float, optional
+        The prior, as a number of rows of uncorrelated columns. By default it is learnt, and
+        matters only where a column has few readings for the table's width.
+
+    Attributes
+    ----------
+    n_iter_ : the steps that each chain ran
+    r_hat_ : the split R-hat of each column's mean or residual variance, whichever is worse
+    converged_ : whether all are below 1.1; if not, `fit` and every fill warn
+    em_mean_, em_covariance_ : the EM estimates for the numeric columns that vary, in their units
+
+    Examples
+    --------
+    >>> from fastimpute import samples
+    >>> imputer = MCMCImputer(n_imputations=20, limits=(0, None), random_state=0)
+    >>> len(imputer.fit_impute(samples.outburst(gaps=True)).imputations)
+    20
+    """
+
+    method = "mcmc"
+    has_bounds = True
+    uses_axis = False
+    uses_labels = True
+
+    def __init__(
+        self,
+        *,
+        n_imputations: int = 5,
+        n_chains: int = 4,
+        burn_in: int = 100,
+        n_steps: int | None = None,
+        limits: Limits = None,
+        ridge: float | None = None,
+        drivers: Drivers = None,
+        max_gap: MaxGap = None,
+        missing: Missing = "auto",
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            drivers=drivers,
+            max_gap=max_gap,
+            missing=missing,
+            level=level,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.n_imputations, self.n_chains = n_imputations, n_chains
+        self.burn_in, self.n_steps = burn_in, n_steps
+        self.limits, self.ridge = limits, ridge
+
+    def _check_options(self) -> None:
+        check_count("n_imputations", self.n_imputations)
+        check_count("n_chains", self.n_chains)
+        check_count("burn_in", self.burn_in, least=0)
+        fewest = max(4, -(-self.n_imputations // self.n_chains))
+        check_count("n_steps", self.n_steps, least=fewest, optional=True)
+        ridge = 0 if self.ridge is None else self.ridge
+        if not isinstance(ridge, Real) or not 0 <= float(ridge) < np.inf:
+            raise ValueError(f"ridge must be a number of rows, 0 or more, not {ridge!r}.")
+
+    def _learn(self, table: Table) -> None:
+        self.limits_ = standard_limits(self.limits, self.schema_)
+        self.indicators_ = indicators = learn_indicators(table.values, table.n_labels)
+        if len(indicators.origin) > MOST_COLUMNS:
+            raise ValueError(
+                f"mcmc takes up to {MOST_COLUMNS:,} columns, counting one for each label, and this "
+                f"table has {len(indicators.origin):,}. Leave some out, or use 'auto'."
+            )
+        wide, self.seed_ = indicators.widen(table.values), self._draw_seed()
+        start = learn_normal(wide, self.ridge, n_jobs=self.n_jobs)
+        schedule = Schedule(self.n_chains, self.burn_in, self.n_steps, self.n_imputations)
+        limits = as_array(self.limits_[:, indicators.origin])
+        self.sample_ = sample_posterior(wide, start, limits, schedule, self.seed_, self.n_jobs)
+        r_hat = np.ones(len(table.columns))
+        np.maximum.at(r_hat, indicators.origin, self.sample_.r_hat)
+        self.r_hat_ = dict(zip(table.columns, r_hat.tolist(), strict=True))
+        self.n_iter_, self.converged_ = self.sample_.steps, bool(r_hat.max() < CONVERGED_BELOW)
+        numbers, scale = indicators.code < 0, table.scale[table.n_labels == 0]
+        self.em_mean_ = table.center[table.n_labels == 0] + scale * start.mean[numbers]
+        self.em_covariance_ = start.covariance[np.ix_(numbers, numbers)] * np.outer(scale, scale)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from X (rows, columns), whose gaps are NaN. `y` is ignored."""
+        warn_of(super().fit(X)._convergence_notes())
+        return self
+
+    def _convergence_notes(self) -> list[str]:
+        if getattr(self, "converged_", True):
+            return []
+        worst = max(self.r_hat_, key=self.r_hat_.__getitem__)
+        return [
+            f"The chains have not converged after {self.n_iter_} steps: R-hat is "
+            f"{self.r_hat_[worst]:.2f} for column {worst!r}, not below {CONVERGED_BELOW}. "
+            "Raise n_steps or ridge, or leave out columns with few readings."
+        ]
+
+    def _estimate(self, table: Table) -> Estimate:
+        indicators, values, columns = self.indicators_, table.values, table.gaps[1]
+        limits = as_array(self.limits_[:, indicators.origin])
+        mean, variance, draws = posterior_fills(
+            self.sample_,
+            indicators.widen(values),
+            limits,
+            self.n_imputations,
+            self.seed_,
+            self.n_jobs,
+        )
+        mean = indicators.narrow(values, mean)
+        sd = np.sqrt(indicators.narrow(values, variance, choose=False))
+        margin, (low, high) = normal_quantile(self.level) * sd, self.limits_[:, columns]
+        lower, upper, cut = mean - margin, mean + margin, np.isfinite(low) | np.isfinite(high)
+        mean[cut], lower[cut], upper[cut] = truncated_normal(
+            mean[cut], sd[cut], low[cut], high[cut], self.level
+        )
+        notes = self._convergence_notes() + [
+            f"Column {table.columns[j]!r} is categorical. mcmc treats its labels as 0/1 indicators "
+            "and picks the highest, which is rough; 'missforest' models labels directly."
+            for j in np.flatnonzero(table.missing.any(axis=0) & (table.n_labels > 1))
+        ]
+        estimate = Estimate(
+            mean,
+            lower,
+            upper,
+            draws=np.array([indicators.narrow(values, draw) for draw in draws]),
+            per_column={"r_hat": list(self.r_hat_.values())},
+            notes=notes,
+        )
+        estimate = fall_back_in_blank_rows(estimate, table, self.schema_, self.level)
+        return keep_within(estimate, low, high)

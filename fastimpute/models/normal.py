@@ -1,0 +1,107 @@
+"""A multivariate normal fitted to a gappy table by EM, and the gaps given the rest of their rows.
+
+Tables here are (rows, columns) of standardised numbers, with NaN for gaps.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from fastimpute.kernels.conditional import expect, gappy_rows, row_blocks, row_model, stored
+from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.threads import run_tasks
+
+# Twin columns leave this share of their variance unexplained, which keeps every solve finite.
+_LEAST_VARIANCE = 1e-9
+
+
+class Normal(NamedTuple):
+    """The fit, and its prior: `prior_rows` rows whose scatter is the diagonal `prior_scale`."""
+
+    mean: Floats
+    covariance: Floats
+    precision: Floats
+    prior_rows: float
+    prior_scale: Floats
+    iterations: int
+    converged: bool
+
+
+class Gaps:
+    """The gaps of a table, arranged once for any number of models."""
+
+    def __init__(self, values: Floats, n_jobs: int | None = None) -> None:
+        self.rows, self.places = gappy_rows(values)
+        self.blocks, self.n_jobs = row_blocks(self.rows), n_jobs
+
+    def expect(self, H: Floats) -> tuple[Floats, Floats]:
+        """Means and variances (2, gaps) as arranged, and the gaps' expected sums of products."""
+        out = np.empty((2, len(self.places)))
+        sums = run_tasks(lambda block: expect(self.rows, block, H, out), self.blocks, self.n_jobs)
+        return out, sum(sums[1:], sums[0])
+
+    def in_row_order(self, arranged: Floats) -> Floats:
+        ordered = np.empty_like(arranged)
+        ordered[..., self.places] = arranged
+        return ordered
+
+
+def with_readings(values: Floats) -> Floats:
+    """Rows with no reading say nothing about the parameters, and would only slow the fit."""
+    read = ~np.isnan(values).all(axis=1)
+    return values if read.all() else values[read]
+
+
+def observed_products(values: Floats) -> Floats:
+    """The sums of products of [x, 1], with zeros in the gaps: (columns + 1, columns + 1)."""
+    Z = stored(values)[:, : values.shape[1] + 1]
+    return np.asarray(Z.T @ Z)
+
+
+def _inverse(matrix: Floats) -> Floats:
+    factor = cho_factor(matrix, check_finite=False)
+    return np.asarray(cho_solve(factor, np.eye(len(matrix)), check_finite=False))
+
+
+def learn_normal(
+    values: Floats,
+    ridge: float | None = None,
+    max_iter: int = 200,
+    tol: float = 1e-4,
+    n_jobs: int | None = None,
+) -> Normal:
+    """Iterate until no mean or covariance moves by `tol`. Every column needs a reading.
+
+    `ridge` adds that many rows of uncorrelated columns; with 0 the fit is maximum likelihood.
+    By default the prior is worth (p + 1)·min(1, p / fewest readings) rows, each column with the
+    variance that the others leave unexplained. It vanishes in a long table, holds a wide one
+    together, and lets twin columns stay twins.
+    """
+    values = with_readings(values)
+    (n, p), gaps, observed = values.shape, Gaps(values, n_jobs), observed_products(values)
+    readings = np.count_nonzero(~np.isnan(values), axis=0)
+    if not readings.all():
+        raise ValueError("Every column needs a reading to fit a normal model to.")
+    rows = (p + 1) * min(1, p / readings.min(initial=n + 1)) if ridge is None else float(ridge)
+    mean, covariance, precision = observed[p, :p] / readings, np.eye(p), np.eye(p)
+    for iteration in range(1, max_iter + 1):  # noqa: B007
+        sums = observed + gaps.expect(row_model(mean, precision))[1]
+        unexplained = n / (n + rows) / precision.diagonal() if ridge is None else np.ones(p)
+        scale = rows * unexplained + n * _LEAST_VARIANCE
+        before, mean = (mean, covariance), sums[p, :p] / n
+        covariance = (sums[:p, :p] + np.diag(scale)) / n - np.outer(mean, mean)
+        precision = _inverse(covariance)
+        moved = np.abs(np.append(mean - before[0], covariance - before[1])).max(initial=0)
+        if moved < tol:
+            break
+    return Normal(mean, covariance, precision, rows, scale, iteration, bool(moved < tol))
+
+
+def normal_fills(model: Normal, values: Floats, n_jobs: int | None = None) -> tuple[Floats, Floats]:
+    """The mean and variance of each NaN of `values` given the rest of its row, row by row."""
+    if values.shape[1] != len(model.mean):
+        raise ValueError(f"The model has {len(model.mean)} columns, not {values.shape[1]}.")
+    gaps = Gaps(values, n_jobs)
+    mean, variance = gaps.in_row_order(gaps.expect(row_model(model.mean, model.precision))[0])
+    return mean, variance
