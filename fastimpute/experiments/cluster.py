@@ -49,6 +49,8 @@ def _pack(task: Callable[..., Any], call: tuple) -> Any:
 
 
 class Cluster(Workers):
+    share_disk = False
+
     def __init__(self, client: _WatchedClient) -> None:
         self._client = client
         self.count = sum(client.nthreads().values())

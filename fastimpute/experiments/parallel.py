@@ -1,23 +1,31 @@
 """The one way to spread work: joblib's processes on this machine, or its Dask backend."""
 
 import contextlib
+import functools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from fastimpute.kernels.threads import one_blas_thread, serial
 
 Outcome = TypeVar("Outcome")
 
 
+@functools.lru_cache(maxsize=1)
+def _openmp(modules_loaded: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, so look again only after an import."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
     """Hold our kernels, BLAS and OpenMP to the calling thread."""
-    with serial(), one_blas_thread, threadpool_limits(1, "openmp"):
+    with serial(), one_blas_thread, _openmp(len(sys.modules)).limit(limits=1):
         yield
 
 
@@ -28,6 +36,8 @@ def on_one_thread(task: Callable[..., Outcome], *arguments: Any) -> Outcome:
 
 class Workers:
     """This process, or `jobs` worker processes. A worker process uses one thread."""
+
+    share_disk = True
 
     def __init__(self, jobs: int | None = None) -> None:
         if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):

@@ -107,7 +107,7 @@ def dam(
 def dam_series(kind: str, seed: int = 0, *, readings: int | None = None) -> pd.DataFrame:
     """One instrument, named `kind`, beside `DAM_DRIVERS`: (readings, 4), every third day.
 
-    "periodic" is a plumb line with 798 readings, and "trending" a settlement gauge with 474.
+    "periodic" is a joint meter with 798 readings, and "trending" a settlement gauge with 474.
 
     >>> dam_series("trending").shape
     (474, 4)
@@ -117,5 +117,5 @@ def dam_series(kind: str, seed: int = 0, *, readings: int | None = None) -> pd.D
     readings = _SERIES_READINGS[kind] if readings is None else readings
     check_size("readings", readings)
     site = _Site(np.random.default_rng(seed), 3 * readings)
-    values = site.displacement() if kind == "periodic" else site.settlement()
+    values = site.joint() if kind == "periodic" else site.settlement()
     return site.frame({kind: values}, True, "2016-01-01").iloc[::3].copy()

@@ -1,0 +1,78 @@
+"""`fastimpute suite`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from fastimpute.atomic import atomic_path
+from fastimpute.cli.experiment_io import Fresh, Jobs, Quiet, Scheduler, option
+from fastimpute.cli.progress import say
+
+
+def suite(
+    source: Annotated[Path, Argument(metavar="SUITE.toml", help="The suite's description.")],
+    save: Annotated[
+        bool, option("--save", panel="Gate", help="Save the results as the new baseline.")
+    ] = False,
+    baseline: Annotated[
+        Path | None,
+        option(panel="Gate", metavar="FILE", help="Another baseline than the suite names."),
+    ] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    fresh: Fresh = False,
+    json: Annotated[
+        Path | None, option(panel="Output", metavar="FILE", help="Write the verdict as JSON.")
+    ] = None,
+    markdown: Annotated[
+        Path | None,
+        option(panel="Output", metavar="FILE", help="Write it as Markdown, for a job summary."),
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Run a suite of comparisons, and exit with 1 if error or time has regressed.
+
+    fastimpute suite suite.toml --save
+
+    fastimpute suite suite.toml --json verdict.json --markdown summary.md
+    """
+    from dataclasses import replace
+
+    from fastimpute.experiments import gate
+    from fastimpute.experiments.baselines import load_baseline, save_baseline
+    from fastimpute.experiments.suite import load_suite
+    from fastimpute.files.destinations import check_destinations
+    from fastimpute.files.reading import read_table
+
+    loaded = load_suite(source, read_table)
+    loaded = replace(loaded, baseline=baseline or loaded.baseline)
+    journal = source.with_name(f"{source.name}.journal")
+    check_destinations(
+        [json, markdown, journal, loaded.baseline if save else None],
+        [source, *loaded.files, None if save else loaded.baseline],
+    )
+    execution = {
+        "n_jobs": jobs,
+        "scheduler": scheduler,
+        "journal": journal,
+        "resume": not fresh,
+        "progress": not quiet,
+    }
+    if save:
+        measures = gate.measure_plans(loaded.plans, **execution)
+        findings = gate.assess(loaded, measures, measures)
+    else:
+        findings = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
+    journal.unlink()  # the next run must take its own times
+    if save:
+        save_baseline(measures, loaded.baseline)
+    for path, write in ((json, gate.as_json), (markdown, gate.as_markdown)):
+        if path:
+            with atomic_path(path) as draft:
+                draft.write_text(write(findings), encoding="utf-8")
+    faults = [f"Regressed: {one.key}: {'; '.join(one.faults)}." for one in findings if one.faults]
+    ending = f"Saved {loaded.baseline}" if save else f"{source}: {gate.headline(findings)}."
+    say(faults + [ending] * (not quiet))
+    if faults:
+        raise Exit(1)

@@ -1,0 +1,107 @@
+"""What a suite measures, and the file in which that is saved as a baseline."""
+
+import json
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.atomic import atomic_path
+from fastimpute.experiments.fingerprints import code_version, table_digest
+from fastimpute.experiments.results import CASE_COLUMNS, Comparison
+from fastimpute.experiments.runner import Plan
+from fastimpute.experiments.suite import REFERENCE
+
+_FORMAT, _VERSION = "fastimpute baseline", 1
+
+
+class Key(NamedTuple):
+    case: str
+    pattern: str
+    rate: float
+    method: str
+
+    def __str__(self) -> str:
+        return f"{self.case} / {self.pattern} / {100 * self.rate:g}% / {self.method}"
+
+
+class Measure(NamedTuple):
+    """One method on one kind of mask. `time` is in units of the reference's.
+
+    `protocol` holds the settings that must agree for two measures to be compared, `data` is a
+    digest of the table, and `failure` is the first error raised.
+    """
+
+    error: float
+    time: float
+    seconds: float
+    protocol: str
+    data: str
+    failure: str = ""
+
+
+Measures = dict[Key, Measure]
+
+
+def protocol_of(plan: Plan) -> str:
+    reference = getattr(plan.contenders[-1].imputer, "__name__", None)
+    reference = reference or type(plan.contenders[-1].imputer).__name__
+    return f"{plan.metric}, {plan.runs} runs, seed {plan.settings['seed']}, time by {reference}"
+
+
+def measure(plan: Plan, comparison: Comparison) -> Measures:
+    measures, data = {}, table_digest(plan.subjects[0])
+    for case, runs in comparison.runs.groupby(CASE_COLUMNS, observed=True, sort=False):
+        methods = runs.groupby("method", observed=True)
+        if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
+            raise ValueError(f"The reference for time failed on {case[0]}: {failures[0]}")
+        # Other work on the machine only ever adds time, so the quicker runs are the truer.
+        seconds = methods["seconds"].quantile(0.25)
+        for method, own in methods:
+            if method != REFERENCE:
+                measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
+                    float(own[plan.metric].mean()),
+                    float(seconds[method] / seconds[REFERENCE]),
+                    float(seconds[method]),
+                    protocol_of(plan),
+                    data,
+                    next(filter(None, own["error"]), ""),
+                )
+    return measures
+
+
+def save_baseline(measures: Measures, path: Path) -> None:
+    for key, measured in measures.items():
+        if measured.failure or not math.isfinite(measured.error):
+            cause = measured.failure or "its error is undefined"
+            raise ValueError(f"No baseline was saved, because {key} failed: {cause}")
+    cases = [
+        key._asdict() | {k: v for k, v in measured._asdict().items() if k != "failure"}
+        for key, measured in measures.items()
+    ]
+    content = {"format": _FORMAT, "version": _VERSION, "code": code_version(), "cases": cases}
+    with atomic_path(path) as draft:
+        draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+
+
+def load_baseline(path: Path) -> Measures:
+    if not path.exists():
+        raise OSError(f"There is no baseline at {path}. Save one with --save.")
+    try:
+        content = json.loads(path.read_bytes())
+        is_ours, is_newer = content["format"] == _FORMAT, content["version"] > _VERSION
+        measures = {
+            Key(*(case[name] for name in Key._fields)): Measure(
+                *(float(case[name]) for name in Measure._fields[:3]), case["protocol"], case["data"]
+            )
+            for case in ([] if is_newer else content["cases"])
+        }
+        is_ours &= all(np.isfinite(m[:3]).all() and m.time > 0 for m in measures.values())
+    except (ValueError, KeyError, TypeError):
+        is_ours = is_newer = False
+    if not is_ours:
+        raise ValueError(f"{path} is damaged, or is no baseline. Save a new one with --save.")
+    if is_newer:
+        raise ValueError(f"{path} is from a newer fastimpute. Upgrade, or save a new baseline.")
+    return measures

@@ -1,0 +1,145 @@
+"""Seeded masks of one kind and rate, for one table."""
+
+import math
+import zlib
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.experiments.gaps import PATTERNS, Gaps, as_gaps
+from fastimpute.experiments.patterns import Generator, Ground, Pattern
+from fastimpute.experiments.specs import as_list, check_count
+from fastimpute.experiments.subject import KEPT_READINGS, Subject, prepare
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.lazy import lookup
+
+# The log-odds of loss between a column's lowest and highest value.
+_PULL = {"mar": 4.0, "mnar": 20.0}
+# "A few" sensors are a tenth of them, or as many as keep each one's loss to about this share.
+_FEW_SHARE, _FEW_LOSS = 0.1, 0.4
+
+
+def check_rate(rate: Any) -> None:
+    if not isinstance(rate, Real) or not 0 < rate < 1:
+        raise ValueError(f"A rate must lie between 0 and 1, like 0.1 for 10%, not {rate!r}.")
+
+
+def _given_column(subject: Subject, given: Hashable) -> int:
+    if given is None:
+        numeric = [name for name in subject.drivers if name in subject.columns]
+        return subject.columns.get_loc(numeric[0]) if numeric else int(subject.sensors[0])
+    names = list(map(str, subject.columns))
+    if str(given) not in names:
+        raise ValueError(f"it has no numeric column {given!r}")
+    return names.index(str(given))
+
+
+def _pull(values: Floats, gaps: Gaps) -> Floats:
+    ranks = pd.DataFrame(values).rank(pct=True, ascending=gaps.side == "high")
+    return _PULL[gaps.mechanism] * ranks.fillna(0.5).to_numpy()
+
+
+class Masks:
+    """Draws masks that hide `rate` of the sensors' readings. What is impossible fails here."""
+
+    def __init__(self, subject: Subject, gaps: Gaps, rate: float, seed: int) -> None:
+        check_rate(rate)
+        self._shape, self._gaps, self._rate = subject.values.shape, gaps, rate
+        try:
+            self._sensors, self._pattern = self._set_up(subject)
+            self.cells = round(rate * int(self._pattern.ground.counts.sum()))
+            self._check_room()
+        except ValueError as error:
+            raise ValueError(
+                f"Cannot hide {100 * rate:g}% of {subject.name!r} as {gaps.label}: {error}."
+            ) from None
+        # No position in a list enters the seed, so adding a case changes no other's masks.
+        case = f"{list(map(str, subject.columns))} {gaps.label} {float(rate)!r}"
+        self._seed = [seed, zlib.crc32(case.encode())]
+
+    def _set_up(self, subject: Subject) -> tuple[Ints, Pattern]:
+        gaps, sensors, pull = self._gaps, subject.sensors, None
+        if gaps.mechanism == "mar":
+            given = _given_column(subject, gaps.given)
+            sensors = sensors[sensors != given]
+            if not len(sensors):
+                raise ValueError("that needs another column beside the one that is hidden")
+            pull = _pull(subject.values[:, [given]], gaps)
+            pull = np.broadcast_to(pull, (len(pull), len(sensors)))
+        elif gaps.mechanism == "mnar":
+            pull = _pull(subject.values[:, sensors], gaps)
+        observed = ~np.isnan(subject.values[:, sensors])
+        counts = observed.sum(axis=0)
+        most = int(counts.max())
+        longest = min(10, max(most // 8, 1))
+        length = gaps.length or (min(3, longest), longest)
+        if length[1] > most - KEPT_READINGS:
+            raise ValueError(
+                f"a run of {length[1]:,} is too long for sensors with at most {most:,} readings"
+            )
+        ground = Ground(observed, list(map(np.flatnonzero, observed.T)), counts, pull, length)
+        return sensors, lookup(PATTERNS, gaps.pattern, "pattern")(ground)
+
+    def _check_room(self) -> None:
+        pattern, count = self._pattern, self._gaps.concentrate
+        if self.cells < pattern.least():
+            raise ValueError(
+                f"that is {self.cells} cells, and the pattern needs {pattern.least()}; "
+                "raise the rate"
+            )
+        if not isinstance(count, bool) and count > len(self._sensors):
+            raise ValueError(f"it has only {len(self._sensors)} sensors to concentrate in")
+        room = np.sort(pattern.capacity)[::-1][: None if isinstance(count, bool) else count].sum()
+        if self.cells > room:
+            most = math.floor(1000 * room / pattern.ground.counts.sum()) / 10
+            raise ValueError(f"at most {most:g}% fits, since some readings must stay")
+
+    def _choose(self, rng: Generator) -> Ints:
+        capacity, count = self._pattern.capacity, self._gaps.concentrate
+        order = rng.permutation(len(capacity))
+        if count is False:
+            return order
+        if count is True:
+            few = math.ceil(len(order) * max(_FEW_SHARE, self._rate / _FEW_LOSS) - 1e-9)
+            return order[: max(few, capacity[order].cumsum().searchsorted(self.cells) + 1)]
+        if capacity[order[:count]].sum() < self.cells:
+            order = order[np.argsort(-capacity[order], kind="stable")]
+        return order[:count]
+
+    def draw(self, run: int) -> tuple[Bools, int]:
+        """The hidden cells of a run, and a seed for the methods that fill them."""
+        rng = np.random.default_rng([*self._seed, run])
+        marked = np.zeros(self._pattern.ground.observed.shape, bool)
+        self._pattern.draw(marked, self._choose(rng), self.cells, rng)
+        hidden = np.zeros(self._shape, bool)
+        hidden[:, self._sensors] = marked
+        return hidden, int(rng.integers(2**31))
+
+
+def make_mask(
+    table: Any,
+    pattern: Gaps | str = "points",
+    rate: float = 0.1,
+    *,
+    seed: int = 0,
+    run: int = 0,
+    drivers: Sequence[Hashable] = (),
+    hide: Sequence[Hashable] = (),
+    missing: Any = "auto",
+) -> Bools:
+    """The cells that `compare` hides in one run, as an array of the table's shape.
+
+    >>> from fastimpute.samples import fibre
+    >>> int(make_mask(fibre(), "runs:length=3-5", 0.2).sum())
+    152
+    """
+    check_count("seed", seed, 0)
+    subject = prepare(table, drivers=as_list(drivers), hide=as_list(hide), missing=missing)
+    hidden, _ = Masks(subject, as_gaps(pattern), rate, seed).draw(run)
+    shape = np.shape(table)
+    mask = np.zeros((shape[0], shape[1] if len(shape) > 1 else 1), bool)
+    mask[:, subject.places] = hidden if subject.rows is None else hidden[subject.rows]
+    return mask.reshape(shape)

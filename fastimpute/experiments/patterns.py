@@ -1,0 +1,174 @@
+"""Gap patterns that treat each sensor apart. They count along its readings, not along rows."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fastimpute.experiments.subject import KEPT_READINGS
+from fastimpute.kernels.policy import Bools, Floats, Ints
+
+Generator = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What a pattern may hide, a column per sensor.
+
+    `readings` holds each sensor's observed rows and `counts` their number. `pull` (rows, sensors)
+    is the log-odds that a cell is lost, or None if all are alike.
+    """
+
+    observed: Bools
+    readings: list[Ints]
+    counts: Ints
+    pull: Floats | None
+    length: tuple[int, int]
+
+    def pull_of(self, sensor: int, rows: Ints) -> Floats | None:
+        return None if self.pull is None else self.pull[rows, sensor]
+
+
+class Pattern:
+    """`capacity` is the most cells that `draw` can be sure to hide in each sensor."""
+
+    has_length: ClassVar[bool] = False
+
+    def __init__(self, ground: Ground) -> None:
+        self.ground = ground
+        self.capacity: Ints = ground.counts - KEPT_READINGS
+
+    def least(self) -> int:
+        """The fewest cells that can show the pattern."""
+        return 1
+
+    def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
+        """Mark `cells` readings of `sensors` in `hidden`."""
+        raise NotImplementedError
+
+
+def apportion(total: int, capacity: Ints, rng: Generator) -> list[int]:
+    """Whole shares of `total` in proportion to `capacity`, rounded at random."""
+    whole = int(capacity.sum())
+    edges = ((capacity.cumsum() * total + int(rng.integers(whole))) // whole).tolist()
+    return [end - start for start, end in zip([0, *edges], edges, strict=False)]
+
+
+def window_means(values: Floats, starts: Ints, lengths: Ints | int) -> Floats:
+    sums = np.concatenate([[0], values.cumsum()])
+    return (sums[starts + lengths] - sums[starts]) / lengths
+
+
+def run_capacity(size: Ints, length: tuple[int, int]) -> Ints:
+    """How many of `size` places the runs of `lay_runs` cover at least, whatever it draws."""
+    (shortest, longest), room = length, size - KEPT_READINGS
+    sure = (room - longest + 1) * shortest // (shortest + 1)
+    return np.where(room >= shortest, np.maximum(sure, shortest), 0)
+
+
+def lay_runs(
+    size: int, wanted: int, length: tuple[int, int], pull: Floats | None, rng: Generator
+) -> tuple[Ints, Ints]:
+    """Starts and lengths of runs that never touch, in the order in which to use them.
+
+    They cover `wanted` of `size` places, or as many as fit. With a `pull`, the whole axis is laid
+    with runs and the likeliest come first.
+    """
+    shortest, longest = length[0], min(length[1], size - KEPT_READINGS)
+    lengths = rng.integers(
+        shortest, longest + 1, (wanted if pull is None else size) // shortest + 1
+    )
+    covered = lengths.cumsum()
+    fitting = np.count_nonzero(covered + np.arange(len(lengths)).clip(KEPT_READINGS) <= size)
+    count = min(fitting, int(covered.searchsorted(wanted)) + 1) if pull is None else fitting
+    lengths, covered = lengths[:count], covered[:count]
+    # Each run takes its own slot between the places that stay, so every layout is equally likely.
+    slots = np.sort(rng.permutation(size - covered[-1] + 1)[:count])
+    starts = slots + covered - lengths
+    if pull is None:
+        order = rng.permutation(count)
+    else:
+        order = np.argsort(-window_means(pull, starts, lengths) - rng.gumbel(size=count))
+    return starts[order], lengths[order]
+
+
+def places_of(starts: Ints, lengths: Ints) -> Ints:
+    """Every place of every run, in order."""
+    ends = lengths.cumsum()
+    return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])
+
+
+class Points(Pattern):
+    """Readings lost one by one. Some fall side by side."""
+
+    def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
+        room = self.capacity[sensors] - hidden.sum(axis=0)[sensors]
+        for sensor, share in zip(sensors, apportion(cells, room, rng), strict=True):
+            rows = self.ground.readings[sensor]
+            rows = rows[~hidden[rows, sensor]]
+            pull = self.ground.pull_of(sensor, rows)
+            keys = rng.random(len(rows)) if pull is None else -pull - rng.gumbel(size=len(rows))
+            hidden[rows[keys.argpartition(share)[:share]], sensor] = True
+
+
+class Runs(Pattern):
+    """Runs with at least one reading between them. The last is cut short to meet the rate."""
+
+    has_length = True
+
+    def __init__(self, ground: Ground) -> None:
+        self.ground, self.capacity = ground, run_capacity(ground.counts, ground.length)
+
+    def least(self) -> int:
+        return self.ground.length[0]
+
+    def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
+        ground, capacity = self.ground, self.capacity[sensors]
+        later = (capacity.sum() - capacity.cumsum()).tolist()
+        owed = 0  # whole runs miss a sensor's share, and the next sensor makes up for it
+        for sensor, share, rest in zip(
+            sensors, apportion(cells, capacity, rng), later, strict=True
+        ):
+            owed += share
+            needed = cells - rest
+            if owed <= 0 or self.capacity[sensor] == 0:
+                continue
+            rows = ground.readings[sensor]
+            pull = ground.pull_of(sensor, rows)
+            starts, lengths = lay_runs(len(rows), owed, ground.length, pull, rng)
+            totals = np.concatenate([[0], lengths.cumsum()])
+            totals = totals[totals >= needed]
+            taken = min(int(totals[np.abs(totals - owed).argmin()]), cells)
+            hidden[rows[places_of(starts, lengths)[:taken]], sensor] = True
+            owed, cells = owed - taken, cells - taken
+
+
+class Mixed(Pattern):
+    """Half the cells in runs, and half as points."""
+
+    has_length = True
+
+    def __init__(self, ground: Ground) -> None:
+        self.ground, self._runs, self._points = ground, Runs(ground), Points(ground)
+        self.capacity = np.minimum(self._points.capacity, 2 * self._runs.capacity)
+
+    def least(self) -> int:
+        return 2 * self._runs.least()
+
+    def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
+        self._runs.draw(hidden, sensors, cells // 2, rng)
+        self._points.draw(hidden, sensors, cells - cells // 2, rng)
+
+
+class Block(Pattern):
+    """One long gap in each sensor, each at its own time."""
+
+    def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
+        shares = apportion(cells, self.capacity[sensors], rng)
+        for sensor, share in zip(sensors, shares, strict=True):
+            rows = self.ground.readings[sensor]
+            starts = np.arange(len(rows) - share + 1)
+            keys = rng.gumbel(size=len(starts))
+            if share and (pull := self.ground.pull_of(sensor, rows)) is not None:
+                keys += window_means(pull, starts, share)
+            hidden[rows[keys.argmax() :][:share], sensor] = True

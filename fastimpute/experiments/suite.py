@@ -1,0 +1,143 @@
+"""A suite: comparisons described in a TOML file, for a CI job to run on every commit."""
+
+import difflib
+import functools
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastimpute.experiments.comparison import make_plan
+from fastimpute.experiments.runner import Plan
+from fastimpute.experiments.specs import as_list, check_distinct
+from fastimpute.lazy import lookup
+
+REFERENCE = "(reference)"
+SAMPLES = {name: f"fastimpute.samples:{name}" for name in ("dam", "fibre", "outburst")}
+
+_NUMBER, _NAMES = (int, float), (list, str)
+# What a case may set for itself or take from the top of the file, with the types allowed.
+_SHARED = {
+    "methods": (*_NAMES, dict),
+    "patterns": _NAMES,
+    "rates": (list, *_NUMBER),
+    "runs": (int,),
+    "seed": (int,),
+    "metric": (str,),
+    "drivers": _NAMES,
+    "hide": _NAMES,
+}
+_TOP = _SHARED | {"baseline": (str,), "gate": (dict,), "case": (list,)}
+_CASE = _SHARED | {"name": (str,), "file": (str,), "sample": (str,), "options": (dict,)}
+_GATE = {"error": _NUMBER, "time": _NUMBER, "reference": (str,)}
+_TYPE_NAMES = {
+    list: "a list",
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    dict: "a table",
+}
+
+Read = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A plan for each case, whose last method is the reference for time.
+
+    `error` and `time` are the shares by which those may grow. `files` are the tables read.
+    """
+
+    plans: list[Plan]
+    baseline: Path
+    error: float
+    time: float
+    files: list[Path]
+
+
+@functools.cache
+def _yardstick_input() -> np.ndarray:
+    return np.random.default_rng(0).random((200, 200))
+
+
+def yardstick(table: Any) -> Any:
+    """A few milliseconds of fixed work, which tell how fast the machine is just now."""
+    numbers = _yardstick_input()
+    np.sort(np.exp(numbers @ numbers / 200), axis=None)
+    sum(k * k for k in range(20_000))
+    return table
+
+
+def _check_keys(given: Any, allowed: Mapping[str, tuple[type, ...]], place: str) -> None:
+    if not isinstance(given, dict):
+        raise ValueError(f"{place} must be a table of keys and values.")
+    for key, value in given.items():
+        if key not in allowed:
+            close = difflib.get_close_matches(key, allowed, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Keys: {', '.join(allowed)}."
+            raise ValueError(f"Unknown key {key!r} in {place}. {hint}")
+        if type(value) not in allowed[key]:
+            kinds = " or ".join(_TYPE_NAMES[kind] for kind in allowed[key])
+            raise ValueError(f"{key} in {place} must be {kinds}, not {value!r}.")
+
+
+def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
+    if ("file" in case) == ("sample" in case):
+        raise ValueError("Give it either a file or a sample.")
+    options = dict(case.get("options", {}))
+    if "join" in options:
+        options["join"] = folder / str(options["join"])
+    try:
+        if "file" in case:
+            return read(folder / case["file"], **options)
+        return lookup(SAMPLES, case["sample"], "sample")(**options)
+    except TypeError as error:
+        raise ValueError(f"Check its options: {error}.") from error
+
+
+def _plan(name: str, case: dict[str, Any], table: Any, reference: Any) -> Plan:
+    settings = {"runs": 10} | {key: value for key, value in case.items() if key in _SHARED}
+    methods = settings.pop("methods", None)
+    methods = list(methods.items()) if isinstance(methods, dict) else as_list(methods)
+    check_distinct("method", methods)
+    return make_plan({name: table}, [*methods, (REFERENCE, reference)], missing=[], **settings)
+
+
+def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
+    _check_keys(content, _TOP, "the top of the file")
+    gate, cases = content.get("gate", {}), content.get("case", [])
+    _check_keys(gate, _GATE, "[gate]")
+    error, time = gate.get("error", 0.02), gate.get("time", 0.5)
+    if not (error >= 0 and time >= 0):
+        raise ValueError("A tolerance in [gate] is a share of at least 0, like 0.02 for 2%.")
+    if not cases:
+        raise ValueError("It has no [[case]].")
+    for number, case in enumerate(cases, 1):
+        _check_keys(case, _CASE, f"case {number}")
+    names = [
+        case.get("name") or case.get("sample") or Path(case.get("file", "")).stem for case in cases
+    ]
+    check_distinct("case name", names)
+    plans = []
+    for number, (name, case) in enumerate(zip(names, cases, strict=True), 1):
+        try:
+            table = _table(case, path.parent, read)
+            plans.append(_plan(name, content | case, table, gate.get("reference", yardstick)))
+        except (ValueError, OSError) as cause:
+            raise ValueError(f"Case {name or number}: {cause}") from cause
+    baseline = path.parent / content.get("baseline", f"{path.stem}.baseline.json")
+    files = [path.parent / case["file"] for case in cases if "file" in case]
+    return Suite(plans, baseline, error, time, files)
+
+
+def load_suite(path: Path, read: Read) -> Suite:
+    """Read and check a suite with all its tables. `read` is `fastimpute.read_table`."""
+    try:
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path, read)
+    except OSError as error:
+        raise OSError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error

@@ -1,0 +1,82 @@
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fastimpute import compare, samples
+from fastimpute.cli import main
+
+DAM = samples.dam(days=150, sensors=4)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    DAM.to_csv("dam.csv")
+
+    def run(words):
+        with pytest.raises(SystemExit) as end:
+            main(["compare", *shlex.split(words)])
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_it_writes_the_librarys_rows_and_resumes(run):
+    words = "dam.csv --methods mean,linear --pattern runs --rate 0.1 --runs 3 --seed 4 -o runs.csv"
+    status, out, err = run(words)
+    assert (status, err) == (0, "")
+    assert "linear beats every other" in out
+    first = pd.read_csv("runs.csv")
+    expected = compare(DAM, "mean,linear", patterns="runs", runs=3, seed=4).runs
+    assert first["nrmse"].tolist() == pytest.approx(expected["nrmse"].tolist())
+    assert "Resumed: 6 of 6" in run(words)[1]
+    pd.testing.assert_frame_equal(pd.read_csv("runs.csv"), first)
+    assert "Resumed" not in run(f"{words} --fresh")[1]
+
+
+def test_many_tables_patterns_and_rates_with_a_report(run):
+    DAM.iloc[:100].to_csv("short.csv")
+    status, out, _ = run(
+        "dam.csv short.csv -m linear,sklearn.impute.KNNImputer:n_neighbors=2 --runs 2 "
+        "--pattern points,runs --length 4 --concentrate few --given level --rate 5%,0.1 "
+        "--drivers level,rain -o runs.csv --report page.html"
+    )
+    runs = pd.read_csv("runs.csv")
+    assert (status, len(runs)) == (0, 2 * 2 * 2 * 2 * 2)
+    assert runs["pattern"].iloc[-1] == "runs:length=4:concentrate=true:mechanism=mar:given=level"
+    assert "short" in out
+    assert "fastimpute compare dam.csv short.csv" in Path("page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--rate 1.5", "between 0 and 1"),
+        ("--rate lots", "not 'lots'"),
+        ("--pattern runs --length 999", "too long"),
+        ("--length 5", "--length needs a pattern with runs"),
+        ("--pattern holes", "Unknown pattern"),
+        ("--concentrate some", "concentrate must be"),
+        ("-m lineer", "Unknown method"),
+        ("--hide PL9", "no column 'PL9' to hide"),
+        ("--scheduler nowhere", "looks like tcp://"),
+        ("-o dam.csv", "never overwritten"),
+        ("-o runs.doc", "end its name"),
+        ("--report no/page.html", "no folder"),
+        ("absent.csv", "absent.csv"),
+        ("dam.csv", "given twice"),
+    ],
+)
+def test_bad_input_is_one_line_and_leaves_no_file(run, words, cause):
+    status, out, err = run(f"dam.csv -m linear -o runs.csv {words}")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+    assert [path.name for path in Path().iterdir()] == ["dam.csv"]
+
+
+def test_it_fails_if_every_run_does(run):
+    status, _, err = run("dam.csv -m sklearn.impute.KNNImputer:n_neighbors=-1 --runs 1")
+    assert status == 2
+    assert "Every run failed" in err

@@ -1,0 +1,162 @@
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from fastimpute import samples
+from fastimpute.cli import main
+from fastimpute.imputers.interpolation import LinearImputer
+
+SUITE = """
+methods = ["linear", "mean"]
+runs = 2
+
+[gate]
+error = 0.02
+time = 1000
+
+[[case]]
+file = "data/fibre.csv"
+patterns = ["points", "runs:length=3-5"]
+
+[[case]]
+name = "my|dam"
+sample = "dam"
+options = { days = 100, sensors = 2 }
+drivers = ["level"]
+methods = { straight = "linear" }
+metric = "r2"
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("ci/data").mkdir(parents=True)
+    samples.fibre(steps=2).to_csv("ci/data/fibre.csv")
+
+    def run(*words, suite=SUITE):
+        Path("ci/suite.toml").write_text(suite)
+        with pytest.raises(SystemExit) as end:
+            main(["suite", "ci/suite.toml", *words])
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def change_linear(monkeypatch, change):
+    estimate = LinearImputer._estimate
+    monkeypatch.setattr(LinearImputer, "_estimate", lambda *given: change(estimate(*given)))
+
+
+def test_a_saved_baseline_passes(run):
+    assert run("--save")[0] == 0
+    status, out, _ = run("--json", "v.json", "--markdown", "v.md")
+    verdict = json.loads(Path("v.json").read_text())
+    assert (status, verdict["passed"], len(verdict["cases"])) == (0, True, 5)
+    assert "all 5 checks passed" in out
+    assert r"| my\|dam / points / 10% / straight | r2 |" in Path("v.md").read_text()
+    assert not Path("ci/suite.toml.journal").exists()
+
+
+def test_a_larger_error_fails_and_names_the_case(run, monkeypatch):
+    def biased(estimate):
+        estimate.values += 0.3
+        return estimate
+
+    run("--save")
+    change_linear(monkeypatch, biased)
+    status, out, _ = run("--json", "v.json", "--markdown", "v.md")
+    assert status == 1
+    assert "Regressed: fibre / runs:length=3-5 / 10% / linear: nrmse went from" in out
+    assert "my|dam / points / 10% / straight: r2 went from" in out
+    cases = json.loads(Path("v.json").read_text())["cases"]
+    assert [case["passed"] for case in cases] == [False, True, False, True, False]
+    assert Path("v.md").read_text().count("**regressed**") == 3
+    assert run(suite=SUITE.replace("0.02", "1e4"))[0] == 0
+
+
+def test_a_longer_relative_time_fails(run, monkeypatch):
+    suite = 'methods = "linear"\nruns = 2\n[[case]]\nsample = "fibre"'
+    run("--save", suite=suite)
+    path = Path("ci/suite.baseline.json")
+    baseline = json.loads(path.read_text())
+    baseline["cases"][0]["time"] /= 100  # as if it had been that much quicker, on any machine
+    path.write_text(json.dumps(baseline))
+    change_linear(monkeypatch, lambda estimate: time.sleep(0.01) or estimate)
+    status, out, _ = run(suite=suite)
+    assert status == 1
+    assert "fibre / points / 10% / linear: relative time went from" in out
+
+
+def test_a_method_that_raises_fails_and_is_never_saved(run, monkeypatch):
+    run("--save")
+    saved = Path("ci/suite.baseline.json").read_bytes()
+    change_linear(monkeypatch, lambda estimate: 1 / 0)
+    status, out, _ = run("--json", "v.json")
+    assert status == 1
+    assert "failed: ZeroDivisionError" in out
+    assert "NaN" not in Path("v.json").read_text()
+    assert "No baseline was saved" in run("--save")[2]
+    assert Path("ci/suite.baseline.json").read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("runs = 2", "runs = 3", "was saved with (nrmse, 2 runs"),
+        ('"mean"]', '"mean", "spline"]', "spline is not in the baseline"),
+        (', "mean"]', "]", "no longer in the suite"),
+        ("time = 1000", 'reference = "mean"', "time by MeanImputer"),
+    ],
+)
+def test_a_baseline_of_another_suite_is_refused(run, old, new, cause):
+    run("--save")
+    status, _, err = run(suite=SUITE.replace(old, new))
+    assert status == 2
+    assert cause in err
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "Save one with --save"),
+        ('{"format": "fastimpute base', "damaged"),
+        ("[1]", "damaged"),
+        ('{"format": "fastimpute baseline", "version": 2}', "newer fastimpute"),
+    ],
+)
+def test_a_bad_baseline_is_refused(run, content, cause):
+    if content:
+        Path("ci/suite.baseline.json").write_text(content)
+    status, _, err = run()
+    assert status == 2
+    assert cause in err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("runs = 2", "runs 2", "line 3"),
+        ("runs = 2", 'runs = "two"', "runs in the top of the file must be a whole number"),
+        ("patterns", "pattern", "Unknown key 'pattern' in case 1. Did you mean 'patterns'?"),
+        ("0.02", "-1", "at least 0"),
+        ('"points"', '"holes"', "Case fibre: Unknown pattern"),
+        ('metric = "r2"', "rates = [2]", "Case my|dam: A rate must lie"),
+        ('"linear" }', "3 }", "must be a name"),
+        ("data/fibre", "data/absent", "absent.csv"),
+        ('sample = "dam"', "", "either a file or a sample"),
+        ("days", "weeks", "Check its options"),
+        ("my|dam", "fibre", "given twice"),
+        ('methods = ["linear", "mean"]', "", "at least one method"),
+        (SUITE, "runs = 2", "no [[case]]"),
+        (SUITE, "case = [1]", "case 1 must be a table"),
+    ],
+)
+def test_a_malformed_suite_is_one_line_and_runs_nothing(run, old, new, cause):
+    status, out, err = run("--save", suite=SUITE.replace(old, new))
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert "suite.toml" in err
+    assert cause in err
+    assert sorted(path.name for path in Path("ci").iterdir()) == ["data", "suite.toml"]
