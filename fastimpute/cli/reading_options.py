@@ -20,8 +20,8 @@ _OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "missing": (
         list[str],
         "CODE",
-        "A number or text that stands for a lost reading, such as 0; may be repeated. "
-        "'none' keeps logger codes such as -9999 as readings.",
+        "A number or text that stands for a lost reading, such as 0, or COLUMN=0 for one column; "
+        "may be repeated. 'none' keeps logger codes such as -9999 as readings.",
     ),
     "keep_zeros": (bool, None, "Zeros far outside a column's other readings are real."),
     "every": (str, "STEP", "Add the absent dates or positions at this step, such as 1D or 0.5."),

@@ -23,7 +23,7 @@ class Field(NamedTuple):
     `header` is its header cell exactly as read: text, or a number or date from a workbook.
     `units` are its cells in the rows between the header and the data. `part` is "column" for
     the table column `name`; otherwise it is the axis ("axis") or a part of it ("date", "time",
-    "year", "month", "day", "hour", "minute" or "second").
+    "year", "month", "day", "dayofyear", "hour", "minute" or "second").
     """
 
     name: Any
@@ -69,6 +69,8 @@ class Reading:
         Logger codes, stated codes and far zeros, by column.
     added : array of bool, or None
         The rows that `every` added.
+    cautions : list of str
+        Those of the `notes` that tell of readings blanked or left out.
     """
 
     table: pd.DataFrame
@@ -81,6 +83,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
     added: np.ndarray | None = None
+    cautions: list[str] = field(default_factory=list)
 
     @property
     def sensors(self) -> list[str]:

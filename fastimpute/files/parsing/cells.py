@@ -1,0 +1,94 @@
+"""What one cell holds, judged by its spelling alone."""
+
+import datetime
+import enum
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.parsing.date_spellings import match_stamp
+from fastimpute.files.parsing.words import UNIT
+
+Row = Sequence[Any]
+
+# These mean "no value" in any column. The others do so only among numbers: "none" and "无" are
+# also classes.
+BLANKS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "#NV", "NaN", "NAN", "nan", "NULL", "null"])
+_MARKER = re.compile(
+    r"[-+]?nan|n[./ ]?[adrv]\.?|nat|<na>|null|none|nil|err(?:or)?\.?|err:\d+|missing|no ?data|"
+    r"invalid|bad|fault|fail(?:ed)?|offline|over(?:flow|range)?|under(?:flow|range)|x+|\\n|"
+    r"k\. ?a\.?|n\. ?[bmc]\.?|fehler|fehlt|ausfall|lücke|erreur|manquant|lacune|abs|hs|"
+    r"缺测?|缺失|缺数|未测|漏测|停测|无|无数据|无效|空|故障|损坏|异常|"
+    r"#[^\W\d][\w/ ]*[!?]|#n/?[adv]|-?1\.#(?:qnan|ind)0*|[-–—−_/\\*?.#~× ]*",
+    re.IGNORECASE,
+)
+NUMBER = re.compile(
+    r"(?P<sign>[-+−–]?) ?(?P<digits>(?:\d{1,3}(?:[ '’.,]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
+    rf"(?:[eED](?P<exponent>[-+−]?\d+))?(?: ?(?P<unit>{UNIT})| (?P<letter>[CFKVAsh]))?",
+)
+TO_ZEROS = str.maketrans("123456789", "0" * 9)
+
+
+class Kind(enum.Enum):
+    EMPTY = enum.auto()
+    NUMBER = enum.auto()
+    DATE = enum.auto()
+    TEXT = enum.auto()
+
+
+def tidy(text: str) -> str:
+    """Strip a cell, and turn full-width digits and no-break spaces into plain ones."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\u200b", "").replace("\ufeff", "")
+    return text.strip()
+
+
+def is_marker(text: str) -> bool:
+    """Whether tidy text is one of the usual ways to write "no reading"."""
+    return _MARKER.fullmatch(text) is not None
+
+
+def is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else bool(pd.isna(cell))
+
+
+def kind_of(cell: Any) -> Kind:
+    if isinstance(cell, str):
+        return _kind_of_shape(cell[:80].translate(TO_ZEROS))
+    if is_blank(cell):
+        return Kind.EMPTY
+    if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
+        return Kind.DATE
+    return Kind.NUMBER if isinstance(cell, Number) and not isinstance(cell, bool) else Kind.TEXT
+
+
+@functools.lru_cache(4096)
+def _kind_of_shape(shape: str) -> Kind:
+    shape = tidy(shape)
+    if is_marker(shape):
+        return Kind.EMPTY
+    if NUMBER.fullmatch(shape):
+        return Kind.NUMBER
+    return Kind.DATE if match_stamp(shape) else Kind.TEXT
+
+
+def text_of(cell: Any) -> str:
+    """A cell as a name: on one line, and without the ".0" or midnight that a workbook adds."""
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return " ".join(str(cell).split())
+
+
+def spread(cells: Any, count: int) -> Any:
+    """At most `count` of the cells or rows, evenly spaced."""
+    return cells[:: len(cells) // count + 1]

@@ -1,0 +1,212 @@
+"""A column of dates or times, as text, workbook cells or numbers, turned into an index."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.parsing import words
+from fastimpute.files.parsing.cells import Kind, kind_of, spread, text_of
+from fastimpute.files.parsing.date_order import ORDER_NAMES, ORDERS, choose_order, stamps_in
+from fastimpute.files.parsing.date_spellings import Fields, split_stamps
+from fastimpute.files.parsing.grid import Grid, place
+
+_SERIAL_START = np.datetime64("1899-12-30", "us")
+_SERIALS = (10_000, 73_050)  # 1927 to 2099
+_UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
+_REMEDY = "Correct it, give a pattern such as --dates %d/%m/%Y, or pass --axis none."
+
+
+def stamp_kind(cells: pd.Series) -> str | None:
+    """ "date" or "clock", if most of the column is dates or times of day."""
+    if cells.dtype.kind != "O":
+        return {"M": "date", "m": "clock"}.get(cells.dtype.kind)
+    sample = [cell for cell in spread(cells.dropna(), 40) if kind_of(cell) is not Kind.EMPTY]
+    stamps = [_as_text(cell) for cell in sample if kind_of(cell) is Kind.DATE]
+    if len(stamps) * 2 < max(len(sample), 1):
+        return None
+    fields = split_stamps(np.array(stamps, object))
+    if any(np.isnat(stamps_in(order, fields)).mean() <= 0.5 for order in ORDERS):
+        return "date"
+    return "clock" if (fields.has_clock & ~fields.has_date).mean() > 0.5 else None
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    if isinstance(cell, datetime.datetime):  # a workbook's days, as floats, miss the second
+        nearest = (cell + datetime.timedelta(seconds=0.5)).replace(microsecond=0)
+        return str(nearest if abs(nearest - cell).total_seconds() < 0.0025 else cell)
+    if isinstance(cell, float) and _SERIALS[0] <= cell <= _SERIALS[1]:
+        return str(_from_serials(np.array([cell]))[0])
+    return cell if isinstance(cell, str) else text_of(cell)
+
+
+def _texts(cells: pd.Series) -> np.ndarray:
+    texts = cells.to_numpy(object)
+    if not cells.hasnans and pd.api.types.infer_dtype(texts) == "string":
+        return texts
+    return np.array([_as_text(cell) for cell in texts], object)
+
+
+def _from_serials(days: np.ndarray) -> np.ndarray:
+    seconds = np.round(days * 86_400)
+    if len(pd.unique(seconds)) < len(pd.unique(days)):
+        seconds = np.round(days * 86_400, 3)
+    return _SERIAL_START + np.round(seconds * 1e3).astype("m8[ms]")
+
+
+def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.DatetimeIndex | None:
+    """Read 20200105, spreadsheet serials and Unix times. The last two need a name that says so."""
+    present = numbers[np.isfinite(numbers)]
+    if len(present) == 0:
+        return None
+    low, high = present.min(), present.max()
+    is_named = name in words.DATE or (name in words.TIME and not words.has_time_unit(name))
+    if low >= 1e7 and high < 1e14 and (present % 1 == 0).all():
+        stamps = stamps_in("ymd", split_stamps(np.array([f"{n:.0f}" for n in numbers], object)))
+        # One slip among such dates is an error, but few Unix times happen to spell a date.
+        if np.isnat(stamps[np.isfinite(numbers)]).mean() <= (0.2 if is_named and high < 1e8 else 0):
+            return pd.DatetimeIndex(stamps)
+    if is_named and _SERIALS[0] <= low and high <= _SERIALS[1]:
+        grid.log.how["Dates"] = "spreadsheet serial numbers, counted from 1900"
+        return pd.DatetimeIndex(_from_serials(numbers))
+    for per_second in (1, 1000) if name in words.DATE or name in words.TIME else ():
+        if _UNIX_SECONDS[0] <= low / per_second and high / per_second <= _UNIX_SECONDS[1]:
+            grid.log.how["Dates"] = "Unix times"
+            micro = np.round(numbers * (1e6 / per_second))
+            return pd.DatetimeIndex(micro.astype("M8[us]")).tz_localize("UTC")
+    return None
+
+
+def read_dates(cells: pd.Series, grid: Grid, clock: np.ndarray | None = None) -> pd.DatetimeIndex:
+    """Read a column of dates, with NaT for its blanks. `clock` helps to settle their order."""
+    stated = grid.options.dates
+    if cells.dtype.kind == "M":
+        return pd.DatetimeIndex(cells).as_unit("us")
+    if stated and "%" in stated:
+        return _by_pattern(cells, stated, grid)
+    fields = split_stamps(_texts(cells))
+    order = stated or "ymd"
+    if fields.is_open.any():
+        reason = "as stated"
+        if not stated:
+            order, reason = _settle_order(cells, fields, clock)
+        grid.log.how["Dates"] = f"{ORDER_NAMES[order]}, {reason}"
+    stamps = stamps_in(order, fields)
+    refuse_unread(cells, np.isnat(stamps), f"a date ({ORDER_NAMES[order]})" if stated else "a date")
+    _refuse_half_converted(cells, fields, stamps)
+    return _with_zone(stamps, fields, cells)
+
+
+def _settle_order(cells: pd.Series, fields: Fields, clock: np.ndarray | None) -> tuple[str, str]:
+    rows = np.flatnonzero(fields.has_date)
+    if clock is not None:
+        fields = fields._replace(microseconds=np.maximum(clock.view(np.int64), 0))
+    return choose_order(
+        fields if len(rows) == len(cells) else Fields(*(field[rows] for field in fields)),
+        lambda k: f"{cells.iloc[rows[k]]!r} at {place(cells, rows[k])}",
+    )
+
+
+def _by_pattern(cells: pd.Series, pattern: str, grid: Grid) -> pd.DatetimeIndex:
+    texts = cells.map(text_of)
+    if cells.dtype.kind in "iuf":  # 05012020 lost its zero when it became a number
+        texts = texts.str.zfill(len(datetime.datetime(2000, 1, 1).strftime(pattern)))
+    stamps = pd.to_datetime(texts, format=pattern, errors="coerce", utc="%z" in pattern)
+    refuse_unread(cells, stamps.isna().to_numpy(), f"a date like {pattern}")
+    grid.log.how["Dates"] = pattern
+    return pd.DatetimeIndex(stamps).as_unit("us")
+
+
+def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
+    for row in np.flatnonzero(unread):
+        if kind_of(cells.iloc[row]) is not Kind.EMPTY:
+            raise ValueError(
+                f"Column {cells.name!r} has {text_of(cells.iloc[row])[:60]!r} at "
+                f"{place(cells, row)}, which is not {what}. {_REMEDY}"
+            )
+
+
+def _refuse_half_converted(cells: pd.Series, fields: Fields, stamps: np.ndarray) -> None:
+    """A spreadsheet set to the other order swaps the dates it can, and leaves the rest as text."""
+    fixed = fields.has_date & ~fields.is_open
+    if not (fields.is_open.any() and fixed.any() and (fields.day[fixed] <= 12).all()):
+        return
+    swapped = stamps_in("ymd", fields._replace(month=fields.day, day=fields.month))
+    mended = np.where(fixed, swapped, stamps)
+
+    def travel(times: np.ndarray) -> float:
+        return float(np.abs(np.diff(times[fields.has_date].view(np.int64))).sum(dtype=float))
+
+    if travel(mended) < 0.8 * travel(stamps):
+        row = int(np.argmax(fixed & (mended != stamps)))
+        raise ValueError(
+            f"In column {cells.name!r}, a spreadsheet seems to have swapped day and month where "
+            f"it could, as in {text_of(cells.iloc[row])} at {place(cells, row)}, and left the "
+            "other dates as text. Read the original export, or correct those dates."
+        )
+
+
+def _with_zone(stamps: np.ndarray, fields: Fields, cells: pd.Series) -> pd.DatetimeIndex:
+    if not fields.has_zone.any():
+        return pd.DatetimeIndex(stamps)
+    if (bare := fields.has_date & ~fields.has_zone).any():
+        raise ValueError(
+            f"Column {cells.name!r} has times with a zone, but none at "
+            f"{place(cells, int(np.argmax(bare)))}. Give every time a zone, or none."
+        )
+    offsets = pd.unique(fields.offset_minutes[fields.has_zone])
+    zone = datetime.timezone(datetime.timedelta(minutes=int(offsets[0]) * (len(offsets) == 1)))
+    universal = stamps - fields.offset_minutes.astype("m8[m]")
+    return pd.DatetimeIndex(universal).tz_localize("UTC").tz_convert(zone)
+
+
+def read_clock(cells: pd.Series) -> np.ndarray:
+    """Read times of day or durations as timedelta64[us], with NaT for blanks."""
+    if cells.dtype.kind == "m":
+        return np.asarray(cells, "m8[us]")
+    fields = split_stamps(_texts(cells))
+    # A workbook may store a time of day on its day zero, and midnight as the next day.
+    is_time = np.where(fields.has_date, fields.year <= 1904, fields.has_clock)
+    refuse_unread(cells, ~is_time, "a time of day")
+    clock = fields.microseconds + 86_400_000_000 * (fields.has_date & ~fields.has_clock)
+    return np.where(is_time, clock.view("m8[us]"), np.timedelta64("NaT", "us"))
+
+
+def clock_from_numbers(numbers: np.ndarray) -> np.ndarray | None:
+    """Read times of day written as shares of a day, as hours, or as 930 and 93000."""
+    high = np.fmax.reduce(numbers)
+    if not (np.fmin.reduce(numbers) >= 0 and high <= 240_000):
+        return None
+    if high <= 24:
+        seconds = numbers * (86_400 if high <= 1 and np.nansum(numbers % 1) else 3600)
+    else:
+        packed = numbers * (100 if high <= 2400 else 1)
+        minutes, rest = packed // 100 % 100, packed % 100
+        if (minutes >= 60).any() or (rest >= 60).any():
+            return None
+        seconds = packed // 10_000 * 3600 + minutes * 60 + rest
+    return (np.round(seconds) * 1e6).astype("m8[us]")
+
+
+def in_zone(index: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    """Place local times in `zone`. The hour that a clock change repeats is told by row order."""
+    if index.tz is not None:
+        return index.tz_convert(zone)
+    is_first = ~index.duplicated(keep="first" if index[0] <= index[-1] else "last")
+    skipped = index.tz_localize(zone, ambiguous=is_first, nonexistent="NaT").isna()
+    if skipped.any():
+        raise ValueError(
+            f"The time {index[skipped][0]} does not exist in {zone}, where clocks went forward. "
+            "If the logger ignores summer time, leave out --timezone."
+        )
+    # Rows that repeat a stamp back to back may be sensors of a long table, so count runs.
+    runs = np.flatnonzero(np.append(True, index[1:] != index[:-1]))
+    try:
+        placed = index[runs].tz_localize(zone, ambiguous="infer")
+    except Exception:  # ValueError, or pytz's own error in older pandas
+        return index.tz_localize(zone, ambiguous=is_first)
+    return placed.repeat(np.diff(runs, append=len(index)))

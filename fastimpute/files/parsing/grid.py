@@ -1,0 +1,100 @@
+"""A file's cells under their header, on the way to becoming a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from fastimpute.files.parsing.cells import Kind, Row, tidy
+from fastimpute.files.read_options import Names, ReadOptions
+from fastimpute.files.record import Field
+from fastimpute.files.wording import listed
+
+
+@dataclass
+class Log:
+    """How a file was read. `cautions` are the notes on readings that were changed or left out."""
+
+    how: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def caution(self, sentence: str) -> None:
+        self.notes.append(sentence)
+        self.cautions.append(sentence)
+
+
+@dataclass
+class Grid:
+    """What a file format gives.
+
+    `body` has a column per field, named alike. A column is numbers or dates where the format
+    could tell, and cells as written otherwise. Its index numbers the rows as the user's editor
+    does, and is named after them ("line" or "row").
+
+    `key` is the column that tells rows of readings from other rows, with the kind of its cells.
+    `above` are the rows over the data. `spacers` are the empty rows that are just layout; any
+    other empty row is a row of gaps. `marks` are the decimal marks that the file is seen to use.
+    A format that `is_bare` can hold nothing but the table, so every row is kept.
+    """
+
+    fields: list[Field]
+    body: pd.DataFrame
+    options: ReadOptions
+    log: Log
+    key: tuple[str, Kind] | None = None
+    above: Sequence[Row] = ()
+    spacers: Any = ()
+    marks: frozenset[str] = frozenset()
+    separator: str = ""
+    is_bare: bool = False
+
+    def named(self, names: Names | None, option: str) -> list[str]:
+        """The columns that an option lists, by name in any case or by number from 1."""
+        if names is None:
+            return []
+        columns = list(self.body.columns)
+        if isinstance(names, str):
+            names = [names] if names in columns else names.split(",")
+        return [find_column(str(name), columns, option) for name in names]
+
+
+def find_column(name: str, columns: list[str], option: str) -> str:
+    if name in columns:
+        return name
+    alike = [column for column in columns if tidy(column).casefold() == tidy(name).casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    if name.strip().isdecimal() and 1 <= int(name) <= len(columns):
+        return columns[int(name) - 1]
+    raise ValueError(f"{option} names {name!r}, but the columns are {quoted(columns, 20)}.")
+
+
+def place(cells: pd.Series | pd.DataFrame, row: Any) -> str:
+    """Where the user finds the row at this position, such as "line 12"."""
+    return f"{cells.index.name} {cells.index[row]}"
+
+
+def quoted(texts: Iterable[Any], most: int = 5) -> str:
+    """
+    >>> quoted(["a", "b", "c"], 2)
+    "'a', 'b' and 1 more"
+    """
+    return listed([repr(str(text)[:60]) for text in texts], most)
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Number the repeats, without taking a name that another column has.
+
+    >>> unique_names(["T", "T", "T (2)"])
+    ['T', 'T (3)', 'T (2)']
+    """
+    names = list(names)
+    taken, copies, result = set(names), dict.fromkeys(names, 0), []
+    for name in names:
+        copies[name] += 1
+        while copies[name] > 1 and f"{name} ({copies[name]})" in taken:
+            copies[name] += 1
+        result.append(f"{name} ({copies[name]})" if copies[name] > 1 else name)
+    return result

@@ -1,0 +1,220 @@
+"""Find the header among titles, export details, group names and unit rows."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.files.parsing import words
+from fastimpute.files.parsing.cells import Kind, Row, is_blank, kind_of, spread, text_of
+from fastimpute.files.parsing.positions import positions_of
+
+_COLUMNS_SEEN = 200
+_VALUES = (Kind.NUMBER, Kind.DATE)
+NO_ROWS = "There is a header, but no rows of readings."
+NO_NUMBERS = (
+    "No numeric column was found, so there is nothing to fill. If the file has readings, say how "
+    "it is written with --separator, --decimal, --header or --sheet."
+)
+
+
+class Header(NamedTuple):
+    """`rows` are the row of names and those under it; the data begin at `start`. `names` may
+    have blanks and repeats. `key` is the column of dates, or else a leading one of numbers."""
+
+    rows: list[int]
+    start: int
+    names: list[str]
+    key: tuple[int, Kind] | None
+
+
+def _kinds(row: Row) -> list[Kind]:
+    return [kind_of(cell) for cell in row[:_COLUMNS_SEEN]]
+
+
+def _is_empty(row: Row) -> bool:
+    return all(map(is_blank, row))
+
+
+class _Pattern:
+    """What a row of readings looks like: the usual kind of each column that has cells."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        sample = [_kinds(row) for row in spread(rows, 60)]
+        if not any(kind in _VALUES for row in sample for kind in row):
+            sample = [_kinds(row) for row in rows]
+        votes: dict[int, Counter[Kind]] = {}
+        # Full rows outvote a long preamble of "name, value" pairs.
+        weights = [sum(kind in _VALUES for kind in row) ** 2 for row in sample]
+        for row, weight in zip(sample, weights, strict=True):
+            for j, kind in enumerate(row):
+                if weight and kind is not Kind.EMPTY:
+                    votes.setdefault(j, Counter())[kind] += weight
+        if not votes:
+            lone = sum(not _is_empty(row) for row in rows) == 1
+            raise ValueError(NO_ROWS if lone else NO_NUMBERS)
+        self.kinds = {j: votes[j].most_common(1)[0][0] for j in sorted(votes)}
+        common = [j for j in self.kinds if votes[j].total() * 2 >= sum(weights)] or list(self.kinds)
+        dates = [j for j in common if self.kinds[j] is Kind.DATE]
+        first = (dates or common)[0]
+        self.key = (first, self.kinds[first]) if self.kinds[first] in _VALUES else None
+        usual = np.median([count for row in sample if (count := self._agreeing(row))] or [1])
+        self._enough = max(min(usual, 2), usual / 2)
+
+    def _agreeing(self, kinds: list[Kind]) -> int:
+        return sum(kind in _VALUES and kind is self.kinds.get(j) for j, kind in enumerate(kinds))
+
+    def clashing(self, row: Row) -> int:
+        """How many of the row's cells are out of place in a column of numbers or dates."""
+        return sum(
+            self.kinds.get(j) in _VALUES and kind not in (Kind.EMPTY, self.kinds[j])
+            for j, kind in enumerate(_kinds(row))
+        )
+
+    def may_be_data(self, row: Row) -> bool:
+        kinds = _kinds(row)
+        if self.key and self.key[0] < len(row):
+            (j, kind), cell = self.key, text_of(row[self.key[0]])
+            if kinds[j] is kind:
+                return True
+            if cell in ("x", "X") or (kinds[j] is Kind.TEXT and not _has_digits(cell)):
+                return False
+        if self._agreeing(kinds):
+            return self._agreeing(kinds) > self.clashing(row)
+        return self.clashing(row) == 0 and not all(map(_is_unit_or_blank, row))
+
+    def is_surely_data(self, row: Row) -> bool:
+        return self._agreeing(_kinds(row)) >= self._enough and self.may_be_data(row)
+
+    def is_spanned_by(self, row: Row) -> bool:
+        filled = sum(j < len(row) and not is_blank(row[j]) for j in self.kinds)
+        lacks_corner = len(row) > 1 and is_blank(row[min(self.kinds)] if filled else "")
+        return filled + lacks_corner >= max(len(self.kinds) / 2, min(len(self.kinds), 2))
+
+
+def _has_digits(text: str) -> bool:
+    return any(letter.isdigit() for letter in words.plain(text))
+
+
+def _is_unit_or_blank(cell: object) -> bool:
+    return is_blank(cell) or words.is_unit(cell)
+
+
+def find_header(rows: Sequence[Row], stated: int | None) -> Header:
+    """Find the header in a file's first rows. `stated` is its line from 1, or 0 for none."""
+    if all(map(_is_empty, rows)):
+        raise ValueError("The file is empty.")
+    if stated and (stated > len(rows) or _is_empty(rows[stated - 1])):
+        raise ValueError(f"--header {stated} names a line that is empty or too far down.")
+    floor = stated or 0
+    if all(map(_is_empty, rows[floor:])):
+        raise ValueError(NO_ROWS)
+    pattern = _Pattern(rows[floor:])
+    filled = [k for k in range(floor, len(rows)) if not _is_empty(rows[k])]
+    at = next((n for n, k in enumerate(filled) if pattern.is_surely_data(rows[k])), None)
+    if at is None:
+        raise ValueError(NO_NUMBERS)
+    while at > 0 and pattern.may_be_data(rows[filled[at - 1]]) and (stated or at > 1):
+        at -= 1
+    if at == 1 and not stated and not pattern.is_spanned_by(rows[filled[0]]):
+        at -= pattern.may_be_data(rows[filled[0]]) and not pattern.is_spanned_by(rows[filled[1]])
+    start, over = filled[at], filled[:at]
+    if stated is not None:
+        own, names = ([stated - 1, *over], _texts(rows[stated - 1])) if stated else ([], [])
+    elif (best := _row_of_names(rows, over, pattern)) is not None:
+        own, names = _with_groups(rows, best, over, pattern)
+    elif _is_numeric_header(rows, start, pattern):
+        own, names = [start], _texts(rows[start])
+    else:
+        own, names = [], []
+    return Header(own, own[-1] + 1 if own else start, names, pattern.key)
+
+
+def _texts(row: Row) -> list[str]:
+    return [text_of(cell) for cell in row]
+
+
+def _is_unit_row(row: Row) -> bool:
+    cells = [cell for cell in row[:_COLUMNS_SEEN] if not is_blank(cell)]
+    return sum(map(words.is_unit, cells)) >= 0.6 * len(cells)
+
+
+def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> int | None:
+    """The best of the rows that lie together just over the data and span the table."""
+    spanning = [k for k in over[-12:] if pattern.is_spanned_by(rows[k])]
+    if not spanning:
+        return None
+    block = [spanning.pop()]
+    while spanning and not any(map(_is_empty, rows[spanning[-1] : block[0]])):
+        block.insert(0, spanning.pop())
+
+    def merit(k: int) -> tuple[bool, bool, int, int]:
+        row, names_axis = rows[k][:_COLUMNS_SEEN], False
+        if pattern.key and pattern.key[0] < len(row):
+            timed = pattern.key[1] is Kind.DATE
+            lists = (words.DATE, words.TIME) if timed else (words.POSITION, words.DEPTH)
+            names_axis = any(row[pattern.key[0]] in names for names in lists)
+        names = {text_of(c) for j, c in enumerate(row) if j in pattern.kinds and _is_name(c)}
+        return not _is_unit_row(row), names_axis and len(names) > 1, len(names), k
+
+    best = max(block, key=merit)
+    # Positions across the top win over the gauge names and tare values of an interrogator.
+    last = block[-1]
+    return last if len(rows[last]) > 50 and _lists_positions(rows[last]) else best
+
+
+def _is_name(cell: object) -> bool:
+    return kind_of(cell) not in _VALUES and not is_blank(cell)
+
+
+def _lists_positions(row: Row) -> bool:
+    numbers = list(itertools.dropwhile(lambda cell: kind_of(cell) is not Kind.NUMBER, row))
+    return positions_of([cell for cell in numbers if not is_blank(cell)]) is not None
+
+
+def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bool:
+    """Whether the first row, though mostly numbers, names the columns."""
+    row, corner = rows[start], min(pattern.kinds)
+    if pattern.clashing(row) or is_blank(row[corner]) or _texts(row) == _counting(len(row)):
+        return True
+    if pattern.key and pattern.key[1] is Kind.DATE:
+        return False
+    following = next((other for other in rows[start + 1 :] if not _is_empty(other)), [])
+    is_titled = row[corner] in words.POSITION or row[corner] in words.DEPTH
+    return _lists_positions(row) and (is_titled or not _lists_positions(following))
+
+
+def _counting(count: int) -> list[str]:
+    return [str(number) for number in range(count)] if count > 1 else []
+
+
+def _with_groups(
+    rows: Sequence[Row], best: int, over: list[int], pattern: _Pattern
+) -> tuple[list[int], list[str]]:
+    """The header's rows and names. Merged cells leave blanks and repeats in a row of names,
+    which the row of groups above it, or the row of details below it, tells apart."""
+    names, width = _texts(rows[best]), max(pattern.kinds) + 1
+
+    def faults(cells: list[str]) -> int:
+        return len(pattern.kinds) - len({cells[j] for j in pattern.kinds if j < len(cells)} - {""})
+
+    choices = [(faults(names), best, names)]
+    for top in (best - 1, best) if faults(names) else ():
+        if top in over and top + 1 in over and not _is_unit_row(rows[top + 1]):
+            upper, lower = _texts(rows[top]), _texts(rows[top + 1])
+            is_title = sum(map(bool, upper)) == 1 and bool(upper[min(pattern.kinds)])
+            if not is_title and len(upper) >= min(width, len(lower)):
+                stacked = _stacked(upper, lower)
+                choices.append((faults(stacked), top, stacked))
+    _, top, names = min(choices, key=lambda choice: choice[0])
+    return [k for k in over if k >= top], names
+
+
+def _stacked(upper: list[str], lower: list[str]) -> list[str]:
+    repeats, names, group = Counter(lower), [], ""
+    for above, below in itertools.zip_longest(upper, lower, fillvalue=""):
+        group = above or group
+        names.append(f"{group} {below}".strip() if below and repeats[below] > 1 else below or above)
+    return names

@@ -1,0 +1,167 @@
+"""Numbers written as text: decimal commas, thousands marks and units beside them."""
+
+import re
+from collections.abc import Iterable
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.parsing.cells import NUMBER, is_marker, tidy
+from fastimpute.files.parsing.grid import Grid, place
+
+MARK_NAMES = {".": "point", ",": "comma"}
+_OTHER = {".": ",", ",": "."}
+_BARE = re.compile(r"-?\d+(\.\d+)?(?:[eE][-+]?\d+)?")
+# One mark before exactly three digits, as in 10,851, may be a decimal or a thousands mark.
+_EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_GROUPS = re.compile(r"[1-9]\d{0,2}(?:([ '’.,])\d{3})(?:\1\d{3})*")
+_INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|1\.#inf)", re.IGNORECASE)
+
+
+class Spelling(NamedTuple):
+    """`mark` is the decimal mark that the cell uses or implies. If `is_open`, it may instead
+    separate thousands, which gives `grouped`."""
+
+    value: float
+    mark: str = ""
+    is_open: bool = False
+    grouped: float = np.nan
+    unit: str = ""
+
+
+def spell(text: str) -> Spelling | None:
+    """Read tidy text as a number, if it is one.
+
+    >>> spell("1.234,5 m").value, spell("10,851")[:4]
+    (1234.5, (10.851, ',', True, 10851.0))
+    """
+    if (bare := _BARE.fullmatch(text)) and len(bare[1] or "") != 4:
+        return Spelling(float(text), "." if bare[1] else "")
+    if not (found := NUMBER.fullmatch(text)):
+        infinite = _INFINITY.fullmatch(text)
+        return infinite and Spelling(float(infinite[1] + "inf"))
+    digits, unit = found["digits"], found["unit"] or found["letter"] or ""
+
+    def value(plain: str) -> float:
+        exponent = (found["exponent"] or "0").replace("−", "-")
+        return float(f"{'-' * (found['sign'] not in '+')}{plain}e{exponent}")
+
+    if (either := _EITHER.fullmatch(digits)) and not found["exponent"]:
+        decimal, grouped = (value(digits.replace(either[1], mark)) for mark in (".", ""))
+        return Spelling(decimal, either[1], True, grouped, unit)
+    if not either and (groups := _GROUPS.fullmatch(digits)):
+        return Spelling(value(digits.replace(groups[1], "")), _OTHER.get(groups[1], ""), unit=unit)
+    cut = max(digits.rfind("."), digits.rfind(","))
+    whole, mark, fraction = digits.rpartition(digits[cut]) if cut >= 0 else (digits, "", "")
+    if whole and not whole.isdecimal():
+        if not (groups := _GROUPS.fullmatch(whole)) or groups[1] == mark:
+            return None
+        whole = whole.replace(groups[1], "")
+    return Spelling(value(f"{whole or 0}.{fraction}"), mark, unit=unit)
+
+
+def marks_in(cells: Iterable[Any]) -> frozenset[str]:
+    """The decimal marks that some cell shows beyond doubt."""
+    texts = {cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)}
+    spellings = (spell(tidy(text)) for text in texts)
+    return frozenset(s.mark for s in spellings if s and s.mark and not s.is_open)
+
+
+def reads_as_decimal(mark: str, seen: frozenset[str], separator: str, has_hundreds: bool) -> bool:
+    """Whether `mark` is decimal in cells like 10,851. `seen` are the marks shown beyond doubt,
+    and `has_hundreds` says that the column also has cells like 987."""
+    if seen == {mark} or (not seen and mark == "." and separator == ","):
+        return True
+    if has_hundreds or seen == {_OTHER[mark]}:
+        return False
+    # Lists are separated by semicolons exactly where the comma is taken by decimals.
+    return mark == "." or (separator == ";" and not seen)
+
+
+class Numbers(NamedTuple):
+    """A column read as numbers. `strays` marks the cells that are neither numbers nor missing."""
+
+    values: np.ndarray
+    strays: np.ndarray
+    markers: list[str]
+    unit: str = ""
+
+
+def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
+    """Read a column, or return None if it is text rather than numbers."""
+    if cells.dtype.kind in "iuf":
+        return Numbers(cells.to_numpy(np.float64, na_value=np.nan), np.zeros(0, bool), [])
+    if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return None
+    codes, distinct = pd.factorize(cells)
+    values, is_stray = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, bool)
+    marks = np.zeros(len(values), "U1")
+    open_cells: dict[int, Spelling] = {}
+    units: dict[str, int] = {}
+    markers, stated = [], grid.options.lost.texts
+    for k, cell in enumerate(distinct.tolist()):
+        if not isinstance(cell, str):
+            is_stray[k] = isinstance(cell, bool) or not isinstance(cell, Number)
+            values[k] = np.nan if is_stray[k] else cell
+        elif (text := tidy(cell)).casefold() not in stated and (spelling := spell(text)):
+            values[k], marks[k] = spelling.value, "" if spelling.is_open else spelling.mark
+            units.setdefault(spelling.unit, k)
+            if spelling.is_open:
+                open_cells[k] = spelling
+        elif text.casefold() in stated or is_marker(text):
+            markers += [text] if text else []
+        else:
+            is_stray[k] = True
+            if k == 2000 and is_stray[:k].all():
+                return None
+    numbers = ~np.isnan(values)
+    # Few distinct words among many numbers are notes on lost readings, however often they recur.
+    if is_stray.sum() > numbers.sum() and is_stray[codes].sum() > numbers[codes].sum():
+        return None
+    if is_stray.any() and not numbers.any():
+        return None
+
+    def quote(k: int) -> str:
+        return f"{distinct[k]!r} at {place(cells, np.argmax(codes == k))}"
+
+    units.pop("", None)
+    if len(units) > 1:
+        first, second = list(units.values())[:2]
+        raise ValueError(
+            f"Column {cells.name!r} mixes units: {quote(first)} and {quote(second)}. Convert them "
+            "to one unit, or pass the column to --labels."
+        )
+    decimal = grid.options.decimal_mark
+    if decimal and (marks == _OTHER[decimal]).any():
+        raise ValueError(
+            f"Column {cells.name!r} has {quote(int(np.argmax(marks == _OTHER[decimal])))}, which "
+            f"does not fit --decimal {MARK_NAMES[decimal]}. Correct the cell or the option."
+        )
+    own = frozenset(mark for mark in _OTHER if (marks == mark).any())
+    if (k := _settle_open(values, open_cells, own, grid)) is not None:
+        spelling = open_cells[k]
+        raise ValueError(
+            f"Column {cells.name!r} is ambiguous: {quote(k)} is {spelling.value:g} with --decimal "
+            f"{MARK_NAMES[spelling.mark]}, or {spelling.grouped:g} with --decimal "
+            f"{MARK_NAMES[_OTHER[spelling.mark]]}. Pass one of them."
+        )
+    return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""))
+
+
+def _settle_open(
+    values: np.ndarray, open_cells: dict[int, Spelling], own: frozenset[str], grid: Grid
+) -> int | None:
+    """Decide the cells like 10,851 in place, or return one that cannot be decided."""
+    sure = np.delete(values, list(open_cells))
+    has_hundreds, seen = bool((np.abs(sure) >= 100).any()), own or grid.marks
+    stated = grid.options.decimal_mark
+    for k, spelling in open_cells.items():
+        mark = spelling.mark
+        if mark == stated if stated else reads_as_decimal(mark, seen, grid.separator, has_hundreds):
+            continue
+        if not stated and not (seen == {_OTHER[mark]} and has_hundreds):
+            return k
+        values[k] = spelling.grouped
+    return None
