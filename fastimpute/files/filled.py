@@ -47,7 +47,8 @@ class Filled:
             return result
         table = _as_frame(result.filled, result.sensors.index)
         fields = [Field(name, name) for name in table.columns]
-        if not table.index.equals(pd.RangeIndex(len(table))):
+        is_pandas = isinstance(result.filled, pd.DataFrame | pd.Series)
+        if is_pandas and not table.index.equals(pd.RangeIndex(len(table))):
             fields.insert(0, Field(table.index.name, table.index.name, part="axis"))
         settings = {"Method": result.method}
         return cls(result, Reading(table, [], fields), settings)

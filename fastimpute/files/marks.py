@@ -27,7 +27,10 @@ LOOKS = {
     Mark.OBSERVED: Look("Reading", "A reading, exactly as it was read.", "#24466b", "#dfe6ee"),
     Mark.FILLED: Look("Filled", "Estimated by the method.", "#e07b00", "#ffdfa8"),
     Mark.FALLBACK: Look(
-        "Fallback", "The method could not apply, so this is interpolated.", "#9a4fc4", "#e3cdf3"
+        "Fallback",
+        "Filled by interpolation, because the method could not apply.",
+        "#9a4fc4",
+        "#e3cdf3",
     ),
     Mark.UNFILLED: Look("Left empty", "A gap that was not filled.", "#4a4a4a", "#cfcfcf"),
 }

@@ -39,10 +39,10 @@ def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
 def _gaps(filled: Filled) -> Sheet:
     cells, index = filled.result.cells, filled.reading.table.index
     cells = _plain_cells(cells[cells["column"].isin(filled.sensors.index)])
-    if isinstance(index, pd.RangeIndex):
+    if numbered := index.equals(pd.RangeIndex(len(index))) and index.dtype.kind == "i":
         cells["row"] += 1
     layout = plain_layout(cells, label_columns=2)
-    layout.header[:2] = [index.name or "row", "sensor"]
+    layout.header[:2] = [index.name or ("data row" if numbered else "row"), "sensor"]
     return Sheet("Gaps", layout)
 
 

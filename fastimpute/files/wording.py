@@ -62,3 +62,20 @@ def shown(value: Any, digits: int = 3) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
     return str(value)
+
+
+def shown_column(column: pd.Series, digits: int = 3) -> list[str]:
+    """The cells of a column. Numbers of like size get the same decimals, so that they line up.
+
+    >>> shown_column(pd.Series([0.5, 12.0, 0.25]), 3), shown_column(pd.Series([1e-9, 0.5]))
+    (['0.50', '12.00', '0.25'], ['1e-09', '0.5'])
+    """
+    if column.dtype.kind == "f":
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+        if len(sizes) and max(1e-4, sizes.max() / 1000) <= sizes.min() and sizes.max() < 1e9:
+            most = max(0, digits - 1 - int(np.floor(np.log10(np.sqrt(sizes.min() * sizes.max())))))
+            decimals = next((d for d in range(most) if (sizes.round(d) == sizes).all()), most)
+            decimals = max(decimals, -int(np.floor(np.log10(sizes.min()))))
+            return ["" if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
+    return [shown(cell, digits) for cell in column]

@@ -12,6 +12,7 @@ from fastimpute.files.filled import Filled
 from fastimpute.files.parts import parts_of
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.record import Reading
+from fastimpute.files.wording import listed
 from fastimpute.files.writers import format_of
 from fastimpute.files.writers.sheet import Sheet
 from fastimpute.tables.result import Imputation
@@ -22,6 +23,13 @@ _PART_NAME = r"_(lower|upper|sources|gaps|summary|notes|imputation_\d+)"
 
 def silent(activity: str, done: int, total: int | None) -> None:
     """Report no progress."""
+
+
+def _formulas_in(reading: Reading) -> list[str]:
+    labels = reading.table.select_dtypes("category")
+    texts = [cell for item in reading.fields for cell in (item.header, *item.units)]
+    texts += [label for _, column in labels.items() for label in column.cat.categories.tolist()]
+    return [repr(text) for text in texts if isinstance(text, str) and text.startswith("=")]
 
 
 class TableOutput:
@@ -49,12 +57,24 @@ class TableOutput:
                 f"and a sheet holds {most_rows:,} by {most_columns:,}. Write .csv or .parquet."
             )
 
-    def leftovers(self) -> list[Path]:
+    def _leftovers(self) -> list[Path]:
         """Files named like parts of this output, which this run does not write."""
         stem, suffix = self._path.stem, self._path.suffix
         alike = self._path.parent.glob(f"{glob.escape(stem)}_*{suffix}")
         parts = [path for path in alike if re.fullmatch(_PART_NAME, path.stem.removeprefix(stem))]
         return sorted(set(parts) - set(self.files))
+
+    def warnings(self, filled: Filled) -> list[str]:
+        """What could mislead someone who opens the files."""
+        found = []
+        if stale := [path.name for path in self._leftovers()]:
+            found.append(f"Warning: an earlier run left {listed(stale)}.")
+        if self._format.is_text and (formulas := _formulas_in(filled.reading)):
+            found.append(
+                f"Warning: a spreadsheet that opens {self._path.name} would take "
+                f"{listed(formulas, 3)} for a formula. In .xlsx it stays text."
+            )
+        return found
 
     def _sheets(self, filled: Filled, file: Path, tell: Tell) -> Iterator[Sheet]:
         for name in self.files[file]:

@@ -95,14 +95,11 @@ def fill_file(
     with contextlib.ExitStack() as drafts:
         if job.save_model:
             with draft_of(job.save_model, drafts) as draft:
-                imputer.save(draft)
+                request.for_storing(imputer).save(draft)
         output.write(filled, drafts, tell)
         if job.report:
             from fastimpute.report.pages import write_fill_report
 
             with draft_of(job.report, drafts) as draft:
                 write_fill_report(filled, draft, tell=tell)
-    stale = [path.name for path in output.leftovers()]
-    return Outcome(
-        filled, written, [f"Warning: an earlier run left {listed(stale)}."] * bool(stale)
-    )
+    return Outcome(filled, written, output.warnings(filled))

@@ -55,7 +55,20 @@ class Request:
         imputer = self._new_imputer() if self.model is None else self._stored_imputer(self.model)
         if self.max_gap is not None:
             imputer.set_params(max_gap=self.max_gap)
-        return imputer.set_params(missing=[], n_jobs=self.jobs)  # the reader settles the codes
+        # The reader settles the codes, but only a stored model can judge them in a few new rows.
+        if self.model is None or self._keeps_codes():
+            imputer.set_params(missing=[])
+        return imputer.set_params(n_jobs=self.jobs)
+
+    def _keeps_codes(self) -> bool:
+        missing = str(self.reading.get("missing", "")).lower()
+        return bool(self.reading.get("keep_zeros")) or "none" in missing
+
+    def for_storing(self, imputer: "Imputer") -> "Imputer":
+        """A stored model may be given tables that no reader has checked, on another machine."""
+        if self.model is None and not self._keeps_codes():
+            imputer.set_params(missing="auto")
+        return imputer.set_params(n_jobs=None)
 
     def _new_imputer(self) -> "Imputer":
         for name in self.options.keys() & _OWN_FLAGS.keys():

@@ -12,7 +12,7 @@ from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import listed, shown
 from fastimpute.files.writing import Tell, silent
 from fastimpute.report.html import Page, html_table
-from fastimpute.report.sensor_plots import BUCKETS, trace_figure
+from fastimpute.report.sensor_plots import BUCKETS, PageCharts
 from fastimpute.report.table_plots import correlation_map, gap_map
 from fastimpute.report.traces import Trace, Traces
 from fastimpute.tables.result import Imputation
@@ -64,7 +64,8 @@ def _sensor_table(filled: Filled, margins: dict[Any, float]) -> pd.DataFrame:
         sensors.insert(len(COUNTS) + 1, "usual bound ±", [margins.get(n) for n in sensors.index])
     if "expected_error" in sensors:
         sensors.insert(len(COUNTS) + 1, "expected_error", sensors.pop("expected_error"))
-    sensors = sensors.dropna(axis=1, how="all").rename(columns=lambda name: name.replace("_", " "))
+    sensors = sensors.dropna(axis=1, how="all").rename(columns={"fallback": "by fallback"})
+    sensors = sensors.rename(columns=lambda name: name.replace("_", " "))
     sensors.index = pd.Index([str(name) for name in sensors.index], name="sensor")
     return sensors.reset_index()
 
@@ -76,7 +77,7 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
     charted = set(filled.sensors.nlargest(MOST_CHARTS, "missing").index)
     buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(len(charted), 1))
     close_ups = len(charted) <= _MOST_CLOSE_UPS and traces.abscissa.kind != "rows"
-    panels, margins = {}, {}
+    charts, panels, margins = PageCharts(traces.abscissa, buckets, close_ups), {}, {}
     sensors = zip(filled.sensors.index, filled.sensors.to_dict("records"), strict=True)
     for row, (name, sensor) in enumerate(sensors):
         tell("Drawing the report", len(panels), len(charted))
@@ -89,8 +90,7 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
             if not np.isfinite(trace.values).any():
                 facts = ["no reading, so nothing to draw"]
             elif name in charted:
-                figure = trace_figure(trace, traces.abscissa, buckets, close_ups)
-                chart = page.figure(figure, f"Readings and fills of {name}")
+                chart = page.figure(charts.draw(trace), f"Readings and fills of {name}")
         if name in charted:
             panels[row] = Panel(str(name), f"sensor-{row + 1}", facts, name in weak, chart)
     paths = filled.reading.paths

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fastimpute import __version__
 from fastimpute.atomic import atomic_path
 from fastimpute.files.read_options import FilePath
-from fastimpute.files.wording import shown
+from fastimpute.files.wording import shown, shown_column
 from fastimpute.report.svg import inline_svg
 
 _MOST_ROWS = 5_000
@@ -32,11 +32,11 @@ def _is_number(column: pd.Series) -> bool:
 
 
 def html_table(frame: pd.DataFrame, digits: int = 3) -> HtmlTable:
-    rows = frame.iloc[:_MOST_ROWS].itertuples(index=False)
+    columns = [shown_column(column, digits) for _, column in frame.iloc[:_MOST_ROWS].items()]
     return HtmlTable(
         [str(name) for name in frame.columns],
         [_is_number(column) for _, column in frame.items()],
-        [[shown(cell, digits) for cell in row] for row in rows],
+        [list(row) for row in zip(*columns, strict=True)],
         max(len(frame) - _MOST_ROWS, 0),
     )
 

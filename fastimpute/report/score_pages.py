@@ -10,9 +10,15 @@ from fastimpute.report.score_plots import chart_figure, error_figure, metric_nam
 _MOST_CHARTS = 60
 
 
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def _readable(frame: pd.DataFrame) -> HtmlTable:
     shown = frame.dropna(axis=1, how="all") if len(frame) else frame
-    return html_table(shown.rename(columns=lambda name: name.replace("_", " ")), digits=4)
+    if "p_value" in shown:
+        shown = shown.assign(p_value=shown["p_value"].map(_p_value, na_action="ignore"))
+    return html_table(shown.rename(columns=lambda name: name.replace("_", " ")))
 
 
 def _failures(runs: pd.DataFrame) -> HtmlTable:
@@ -29,11 +35,13 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
         page.figure(error_figure(comparison, table, pattern), f"Errors on {table}, {pattern}")
         for table, pattern in cases[:_MOST_CHARTS]
     ]
+    against_best = comparison.pairs[comparison.pairs["better"] == comparison.ranking["method"][0]]
     page.write(
         path,
         comparison.settings,
         title="Methods compared",
         comparison=comparison,
+        clear_winner=against_best["significant"].all(),
         metric=metric_name(comparison),
         ranking=_readable(comparison.ranking),
         ranking_figure=page.figure(ranking_figure(comparison), "The ranking"),

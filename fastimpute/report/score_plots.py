@@ -14,6 +14,13 @@ from fastimpute.files.wording import listed, shown
 from fastimpute.report import style
 
 _MOST_MARKED = 30  # points in a line that still get markers
+_METRICS = {
+    "nrmse": "RMSE in standard deviations",
+    "mde": "largest error",
+    "mre": "mean relative error",
+    "nmape": "nMAPE",
+    "r2": "R²",
+}
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
@@ -122,7 +129,7 @@ def error_figure(comparison: Comparison, table: Any = None, pattern: Any = None)
     if len(rates) < 2:
         data["x"] = f"{rates[0] * 100:.3g}%" if len(rates) else "as in the table"
     chart = Chart(
-        f"{rows['table'].iloc[0]}: {rows['pattern'].iloc[0]}",
+        f"{rows['table'].iloc[0]} (gap pattern: {rows['pattern'].iloc[0]})",
         "line" if len(rates) > 1 else "bar",
         data,
         "missing rate",
@@ -131,12 +138,13 @@ def error_figure(comparison: Comparison, table: Any = None, pattern: Any = None)
     )
     figure = chart_figure(chart)
     if len(rates) > 1:
-        figure.axes[0].xaxis.set_major_formatter(ticker.PercentFormatter(1))
+        figure.axes[0].xaxis.set_major_locator(ticker.FixedLocator(sorted(rates), nbins=10))
+        figure.axes[0].xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:.3g}%")
     return figure
 
 
 def metric_name(comparison: Comparison) -> str:
-    return comparison.metric.replace("_", " ")
+    return _METRICS.get(comparison.metric, comparison.metric.upper())
 
 
 def ranking_figure(comparison: Comparison) -> Figure:

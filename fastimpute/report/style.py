@@ -18,6 +18,12 @@ FONT_SIZE = 9
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _MARKERS, _DASHES, _HATCHES = "os^Dv", ("-", "--", ":", "-."), ("", "//", "..", "xx")
+# For ticks that step by years, months, days, hours, minutes and seconds.
+_DATE_FORMATS: dict[str, Any] = {
+    "formats": ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+    "zero_formats": ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"],
+    "offset_formats": ["", "", "%Y", "%Y", "%d %b %Y", "%d %b %Y"],
+}
 _CHINESE_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
@@ -79,7 +85,7 @@ def as_numbers(stamps: Any) -> np.ndarray:
 def show_dates(axis: Axis, most: int = 9) -> None:
     locator = dates.AutoDateLocator(minticks=2, maxticks=most, tz="UTC")
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, "UTC", **_DATE_FORMATS))
 
 
 def show_logarithms(axes: Axes, which: str) -> None:

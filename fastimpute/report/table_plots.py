@@ -129,9 +129,8 @@ def correlation_map(result: Imputation | Filled, sensors: Sequence[Any] | None =
     colours = colormaps["RdBu_r"].with_extremes(bad="#c9ced4")
     image = axes.imshow(r, cmap=colours, vmin=-1, vmax=1, interpolation="none")
     style.name_ticks(axes.yaxis, names, 36)
-    style.name_ticks(
-        axes.xaxis, names, 36, rotation=90, rotation_mode="anchor", ha="right", va="center"
-    )
+    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+    style.name_ticks(axes.xaxis, names, 36, **(upright if longest > 4 or len(names) > 12 else {}))
     axes.spines[:].set_visible(False)
     if len(names) <= 12:
         _write_values(axes, r)

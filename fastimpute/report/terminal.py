@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from fastimpute.files.filled import Filled
-from fastimpute.files.wording import counted, listed, one_line, shown, text_width
+from fastimpute.files.wording import counted, listed, one_line, shown_column, text_width
 
 _MOST_SENSORS, _MOST_NOTES = 24, 12
+_HEADINGS = {"fallback": "by fallback", "expected_error": "expected error"}
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -28,8 +29,9 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
     gravest = gappy[gappy.index.isin(gravest.index)]
     names = ["missing", "filled", "fallback", "unfilled"]
     names += [name for name in ["expected_error"] if name in sensors]
-    rows = [["sensor", *(name.replace("_", " ") for name in names)]]
-    rows += [[one_line(n, 30), *map(shown, cells)] for n, *cells in gravest[names].itertuples()]
+    rows = [["sensor", *(_HEADINGS.get(name, name) for name in names)]]
+    columns = [shown_column(gravest[name]) for name in names]
+    rows += [[one_line(n, 30), *cells] for n, *cells in zip(gravest.index, *columns, strict=True)]
     rest = len(gappy) - len(gravest)
     return ["", *aligned(rows), *[f"  and {counted(rest, 'more sensor')} with gaps"] * bool(rest)]
 

@@ -27,9 +27,13 @@ def _counting_columns(sheet: Sheet) -> list[int]:
     """The columns whose readings are all whole numbers, which were not saved as `2.0`."""
     if sheet.marks is None:
         return []
-    body, is_reading = sheet.layout.body, sheet.marks == Mark.OBSERVED
-    numbers = columns_of_kind(body, "f")
-    return [j for j in numbers if _is_whole(body[j].to_numpy()[is_reading[:, j]]).all()]
+    body = sheet.layout.body
+    columns = np.array(columns_of_kind(body, "f"), int)
+    for rows in (slice(100), slice(None)):  # the first rows rule out most columns
+        values = body.iloc[rows, columns].to_numpy(np.float64)
+        is_gap = sheet.marks[rows, columns] != Mark.OBSERVED
+        columns = columns[(_is_whole(values) | is_gap).all(axis=0)]
+    return columns.tolist()
 
 
 def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
@@ -52,8 +56,9 @@ def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
             values = body.iloc[rows, counting].to_numpy(np.float64)
             row, column = np.nonzero(_is_whole(values))
             cells[row, np.array(counting, int)[column]] = values[row, column].astype(np.int64)
-            writer.writerows(cells.tolist())
+            # A list for each row would keep the garbage collector busy for half the time.
+            writer.writerows(zip(*cells.T.tolist(), strict=True))
 
 
-CSV = Format(partial(_write, separator=","))
-TSV = Format(partial(_write, separator="\t"))
+CSV = Format(partial(_write, separator=","), is_text=True)
+TSV = Format(partial(_write, separator="\t"), is_text=True)

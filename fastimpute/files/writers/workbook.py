@@ -20,7 +20,7 @@ _LIMIT = (1_048_576, 16_384)
 _LONGEST_TEXT = 32_767
 _WIDEST_HEADER, _WIDEST_TEXT = 24, 100
 _SAMPLE_ROWS = 300
-_HEADER = {"bold": True, "bg_color": "#e8edf3", "text_wrap": True, "valign": "top"}
+_HEADER = {"bold": True, "bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
 _FIRST_DATE = datetime.datetime(1900, 3, 1)  # spreadsheets disagree about earlier days
 
 
@@ -73,13 +73,14 @@ class _Page:
         header, unit_rows, self.body, self.is_axis = sheet.layout
         self.heading = [header, *unit_rows]
         self.sample = self.body.iloc[:: max(1, len(self.body) // _SAMPLE_ROWS)]
+        self.kinds = [dtype.kind for dtype in self.body.dtypes]
         self.patterns = {j: _date_pattern(self.body[j]) for j in columns_of_kind(self.body, "M")}
         self.widths = [self._width(j) for j in self.body]
         self.looks = [self._looks(j) for j in self.body]
 
     def _width(self, j: int) -> int:
         title = min(max(text_width(row[j]) for row in self.heading), _WIDEST_HEADER)
-        if self.sample[j].dtype.kind in "fiub":
+        if self.kinds[j] in "fiub":
             return max(title, 9) + 3
         if j in self.patterns:
             return max(title, len(self.patterns[j] or "yyyy-mm-dd hh:mm:ss+hh:mm")) + 3
@@ -91,10 +92,10 @@ class _Page:
         plain: dict[str, Any] = {}
         if self.patterns.get(j):
             plain = {"num_format": self.patterns[j], "align": "left"}
-        elif self.widths[j] == _WIDEST_TEXT:
-            plain = {"text_wrap": True}
+        elif j > 0 and self.kinds[j] == "O":  # apart from the number before it
+            plain = {"align": "left", "indent": 1}
         fill = dict(plain)
-        if self.sheet.marks is not None and self.sample[j].dtype.kind == "f":
+        if self.sheet.marks is not None and self.kinds[j] == "f":
             marks = self.sheet.marks[self.sample.index, j]
             fill["num_format"] = _fill_pattern(self.sample[j].to_numpy()[marks == Mark.OBSERVED])
         return [fill | {"bg_color": LOOKS[mark].tint} if mark else plain for mark in Mark]
@@ -132,9 +133,18 @@ class _Page:
 
     def _write_heading(self) -> None:
         for row, cells in enumerate(self.heading):
+            lines = max(
+                -(-text_width(c) // (w - 3)) for c, w in zip(cells, self.widths, strict=True)
+            )
+            self.worksheet.set_row(row, 3 + 15 * min(max(lines, 1), 6))
             for j, cell in enumerate(cells):
-                side = "right" if self.sample[j].dtype.kind in "fiu" else "left"
-                self._put(row, j, cell, _HEADER | {"bold": row == 0, "align": side})
+                side = "right" if self.kinds[j] in "fiu" else "left"
+                look = {
+                    "bold": row == 0,
+                    "align": side,
+                    "indent": self.looks[j][0].get("indent", 0),
+                }
+                self._put(row, j, cell, _HEADER | look)
 
     def write(self) -> None:
         worksheet, top, marks = self.worksheet, len(self.heading), self.sheet.marks
@@ -148,9 +158,9 @@ class _Page:
         styles = [[self.styles(**look) for look in looks] for looks in self.looks]
         for rows, cells in self.sheet.blocks(self.body):
             shades = np.zeros(cells.shape, int) if marks is None else marks[rows]
-            lines = zip(cells.tolist(), shades.tolist(), strict=True)
+            lines = zip(cells, shades, strict=True)
             for row, (line, line_marks) in enumerate(lines, top + rows.start):
-                for j, (cell, mark) in enumerate(zip(line, line_marks, strict=True)):
+                for j, (cell, mark) in enumerate(zip(line, line_marks.tolist(), strict=True)):
                     if type(cell) is float and cell - cell == 0:
                         worksheet.write_number(row, j, _Exact(cell), styles[j][mark])
                     elif cell is not None or mark:
@@ -158,7 +168,7 @@ class _Page:
 
 
 def _write(sheets: Iterable[Sheet], path: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         workbook = xlsxwriter.Workbook(path, options)
         styles = _Styles(workbook)

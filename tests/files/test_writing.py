@@ -1,0 +1,175 @@
+import csv
+import datetime
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+import fastimpute
+from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.record import Layout
+from fastimpute.files.writers import FORMATS, format_of
+from fastimpute.files.writers.sheet import Sheet, plain_layout
+from fastimpute.files.writing import write_result
+
+AWKWARD = ["=A1", "+1", "@x", "{=SUM(A1)}", "水位", "a,b", 'say "x"', "007", " pad ", "<r>a</r>"]
+AWKWARD += ["https://example.com", "two\nlines", "_x0041_", "T", "T"]
+
+
+def write(path, layout):
+    format_of(path).write([Sheet("Table", layout)], path)
+
+
+def cells_of(path):
+    """The rows of a file, through readers that share no code with the writers."""
+    if path.suffix == ".xlsx":
+        from python_calamine import CalamineWorkbook
+
+        return CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+    if path.suffix == ".parquet":
+        table = parquet.read_table(path)
+        header = json.loads(table.schema.metadata[b"fastimpute"])["header"]
+        return [header, *map(list, zip(*(c.to_pylist() for c in table.columns), strict=True))]
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else ","))
+
+
+@pytest.fixture
+def result():
+    table = pd.DataFrame(
+        {"a": [1.25, np.nan, 3.0, 0.1 + 0.2], "b": [np.nan, 2.0, 3.0, 5.0], "dead": np.nan},
+        pd.date_range("2024-03-01", periods=4, name="date"),
+    )
+    with pytest.warns(UserWarning, match="no reading"):
+        return fastimpute.impute(table, "spline")
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30))
+def test_every_digit_survives(tmp_path_factory, ending, numbers):
+    numbers = [*numbers, 0.1 + 0.2, 15.019999999999982]
+    path = tmp_path_factory.mktemp("digits") / f"table.{ending}"
+    write(path, plain_layout(pd.DataFrame({"x": numbers})))
+    assert [float(row[0]) for row in cells_of(path)[1:]] == numbers
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_text_survives_exactly_in_headers_and_cells(tmp_path, ending):
+    path = tmp_path / f"table.{ending}"
+    body = pd.DataFrame([AWKWARD]).astype("category")
+    write(path, Layout(AWKWARD, [], body, [False] * len(AWKWARD)))
+    assert cells_of(path) == [AWKWARD, AWKWARD]
+
+
+def test_a_workbook_holds_no_formula_or_link(tmp_path):
+    path = tmp_path / "table.xlsx"
+    write(path, Layout(AWKWARD, [AWKWARD], pd.DataFrame([AWKWARD]), [False] * len(AWKWARD)))
+    page = openpyxl.load_workbook(path).active
+    assert {(c.data_type, c.hyperlink) for row in page.iter_rows() for c in row} == {("s", None)}
+
+
+def test_a_workbook_keeps_types_and_spells_what_it_cannot_hold(tmp_path):
+    noon = datetime.datetime(2024, 3, 1, 12, 0, 1, 500_000)
+    frame = pd.DataFrame(
+        {
+            "stamp": [noon],
+            "clock": [datetime.time(7, 30)],
+            "flag": [True],
+            "zoned": [pd.Timestamp("2024-03-01 12:00", tz="Europe/Zurich")],
+            "old": [datetime.datetime(1880, 5, 1)],
+            "serial": [2**60 + 1],
+        }
+    )
+    write(path := tmp_path / "table.xlsx", plain_layout(frame))
+    assert [cell.value for cell in openpyxl.load_workbook(path).active[2]] == [
+        noon,
+        datetime.time(7, 30),
+        True,
+        "2024-03-01 12:00:00+01:00",
+        "1880-05-01 00:00:00",
+        str(2**60 + 1),
+    ]
+
+
+def test_text_too_long_for_a_cell_is_refused_not_cut(tmp_path):
+    with pytest.raises(ValueError, match="too long for a workbook"):
+        write(tmp_path / "table.xlsx", plain_layout(pd.DataFrame({"x": ["a" * 40_000]})))
+
+
+def test_a_workbook_shades_each_kind_of_cell_on_every_sheet(tmp_path, result):
+    write_result(result, path := tmp_path / "filled.xlsx")
+    book = openpyxl.load_workbook(path)
+    assert book.sheetnames == ["Filled", "Sources", "Gaps", "Summary", "Notes"]
+    expected = {"B3": Mark.FILLED, "C2": Mark.FALLBACK} | {f"D{r}": Mark.UNFILLED for r in "2345"}
+    for name in ("Filled", "Sources"):
+        cells = [cell for row in book[name].iter_rows(min_row=2) for cell in row]
+        shaded = {c.coordinate: c.fill.fgColor.rgb[2:] for c in cells if c.fill.patternType}
+        assert shaded == {place: LOOKS[mark].tint[1:].upper() for place, mark in expected.items()}
+    assert book["Filled"]["B3"].value == result.filled.iloc[1, 0]
+    assert [cell.value for cell in book["Sources"][2]][1:] == ["observed", "fallback", "unfilled"]
+    assert [cell.value for cell in book["Summary"][4]] == ["dead", 0, 4, 0, 0, 4]
+    assert book["Filled"].freeze_panes == "B2"
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_details_go_in_files_beside_the_table(tmp_path, result, ending):
+    written = write_result(result, tmp_path / f"out.{ending}", details=True)
+    assert sorted(written) == sorted(tmp_path.iterdir())
+    stems = ["out", "out_sources", "out_gaps", "out_summary", "out_notes"]
+    assert [path.stem for path in written] == stems
+    gaps = cells_of(written[2])
+    assert gaps[0] == ["date", "sensor", "value", "source"]
+    assert [(row[1], row[3]) for row in gaps[1:4]] == [
+        ("b", "fallback"),
+        ("dead", "unfilled"),
+        ("a", "spline"),
+    ]
+
+
+def test_csv_keeps_counts_whole_and_marks_utf8_only_where_excel_needs_it(tmp_path):
+    table = pd.DataFrame({"count": [1, np.nan, 2], "level": [90.0, 90.5, 91.0]})
+    write_result(fastimpute.impute(table, "linear"), path := tmp_path / "out.csv")
+    assert path.read_bytes() == b"count,level\n1,90.0\n1.5,90.5\n2,91.0\n"
+    write_result(fastimpute.impute(table.rename(columns={"level": "水位"}), "linear"), path)
+    assert path.read_bytes().startswith("\ufeffcount,水位\n".encode())
+
+
+def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastimpute.files.writers.sheet._CELLS_PER_BLOCK", 1)
+    stamps = pd.to_datetime(["2024-03-01 00:00", "2024-03-01 06:00"])
+    write(path := tmp_path / "out.csv", plain_layout(pd.DataFrame({"t": stamps})))
+    assert cells_of(path)[1:] == [["2024-03-01 00:00:00"], ["2024-03-01 06:00:00"]]
+
+
+def test_parquet_names_twin_headers_apart(tmp_path):
+    path = tmp_path / "table.parquet"
+    write(path, Layout(["T", "T", "T.1"], [], pd.DataFrame([[1.0, 2.0, 3.0]]), [False] * 3))
+    assert pd.read_parquet(path).iloc[0].to_dict() == {"T": 1, "T.2": 2, "T.1": 3}
+
+
+def test_a_list_too_long_for_a_sheet_continues_on_the_next():
+    sheet = Sheet("Gaps", plain_layout(pd.DataFrame({"x": range(5)})))
+    parts = {part.title: part.layout.body[0].tolist() for part in sheet.split(3)}
+    assert parts == {"Gaps 1": [0, 1, 2], "Gaps 2": [3, 4]}
+
+
+@pytest.mark.parametrize("kind", ["array", "vector", "series", "polars"])
+def test_the_result_of_any_container_can_be_written(tmp_path, kind):
+    values = np.array([1.0, np.nan, 3.0])
+    if kind == "polars":
+        import polars
+
+        days = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
+        table = polars.DataFrame({"day": days, "x": values})
+    else:
+        table = {"array": values[:, None], "vector": values, "series": pd.Series(values)}[kind]
+    write_result(fastimpute.impute(table, "linear"), path := tmp_path / "out.xlsx")
+    rows = cells_of(path)
+    assert [row[-1] for row in rows[1:]] == pytest.approx([1, 2, 3])
+    assert len(rows[0]) == 1 + (kind == "polars")

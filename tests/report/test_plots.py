@@ -1,0 +1,103 @@
+import io
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgb
+
+import fastimpute
+from fastimpute import samples
+from fastimpute.files.filled import Filled
+from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.report import plots, style
+from fastimpute.report.sensor_plots import PageCharts
+from fastimpute.report.svg import inline_svg
+from fastimpute.report.traces import Traces
+
+
+def drawn(axes, mark):
+    """The points of every opaque line or dot in the colour of `mark`."""
+    lines = [l for l in axes.lines if l.get_color() == LOOKS[mark].ink and l.get_alpha() is None]
+    points = np.vstack([line.get_xydata() for line in lines])
+    return points[np.isfinite(points).all(axis=1)]
+
+
+def test_a_sensor_figure_shows_each_reading_fill_and_bound():
+    table = samples.fibre(steps=1)
+    table.iloc[[10, 50, 51, 52, 53]] = np.nan
+    result = fastimpute.impute(table[::-1], "lssvm")
+    axes = plots.sensor_figure(result, "step_1").axes[0]
+    np.testing.assert_array_equal(drawn(axes, Mark.OBSERVED), table.dropna().reset_index())
+    cells = result.cells
+    assert set(zip(cells["row"], cells["value"], strict=True)) <= set(
+        map(tuple, drawn(axes, Mark.FILLED))
+    )
+    band = np.vstack([path.vertices for path in axes.collections[0].get_paths()])
+    bounds = {*band[:, 1], *np.concatenate([line.get_ydata() for line in axes.lines])}
+    assert {*cells["lower"], *cells["upper"]} <= bounds
+    with pytest.raises(ValueError, match="Choose from: step_1"):
+        plots.sensor_figure(result, "step_9")
+
+
+def test_a_chart_of_the_page_keeps_nothing_of_the_one_before():
+    table = samples.fibre(positions=400, steps=2) * [1e6, 1]
+    table.iloc[100:110] = np.nan
+    traces = Traces(Filled.of(fastimpute.impute(table, "lssvm")))
+    used, fresh = (PageCharts(traces.abscissa, 900, True) for _ in range(2))
+    inline_svg(used.draw(traces["step_1"]), "", 0)
+    pictures = [inline_svg(charts.draw(traces["step_2"]), "", 0) for charts in (used, fresh)]
+    assert pictures[0] == pictures[1]
+
+
+def test_thinning_loses_no_spike_and_no_lone_gap():
+    series = pd.Series(np.sin(np.arange(300_000) / 9e3), np.arange(300_000) / 10, name="s")
+    series.iloc[[123_457, 200_001]] = [40, np.nan]
+    result = fastimpute.impute(series, "linear")
+    axes = plots.sensor_figure(result, "s").axes[0]
+    readings = drawn(axes, Mark.OBSERVED)
+    assert len(readings) < 4000
+    assert readings[:, 1].max() == 40
+    assert drawn(axes, Mark.FILLED)[:, 1].tolist() == [result.filled.iloc[200_001]]
+    pixels = plots.gap_map(result).axes[0].images[0].get_array()[0]
+    distance = np.abs(pixels - to_rgb(LOOKS[Mark.OBSERVED].tint)).max(axis=1)
+    assert np.flatnonzero(distance > 0.1).tolist() == [len(pixels) * 2 // 3]
+
+
+def test_the_gap_map_colours_each_cell_and_leaves_absent_dates_white():
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta([0, 1, 2, 3, 4, 7, 8], "D")
+    table = pd.DataFrame({"a": [None, 1, None, 2, 3, 4, 6], "b": [1, None, None, 2, 3, 4, 6]}, days)
+    result = fastimpute.impute(table, "spline", max_gap=1)
+    image = plots.gap_map(result).axes[0].images[0].get_array()
+    colours = {"-": LOOKS[Mark.OBSERVED].tint, " ": "white"}
+    colours |= {letter: LOOKS[mark].ink for letter, mark in zip("ubf", list(Mark)[1:], strict=True)}
+    expected = [[to_rgb(colours[letter]) for letter in row] for row in ("b-f--  --", "-uu--  --")]
+    np.testing.assert_allclose(image, expected, atol=1e-9)
+
+
+def test_correlations_come_from_readings_not_fills():
+    table = samples.dam(days=200, sensors=4, drivers=False)
+    table.iloc[20:150, 0] = np.nan
+    image = plots.correlation_map(fastimpute.impute(table, "mean")).axes[0].images[0].get_array()
+    np.testing.assert_allclose(image, table.corr(), atol=1e-9)
+
+
+def test_the_error_figure_follows_the_summary():
+    comparison = fastimpute.compare(samples.fibre(), ["mean", "linear"], rates=[0.3, 0.1], runs=3)
+    best = comparison.summary.query("method == 'linear'").sort_values("rate")
+    line = plots.error_figure(comparison).axes[0].lines[0]
+    np.testing.assert_array_equal(line.get_xydata(), best[["rate", "mean"]])
+    names = plots.ranking_figure(comparison).axes[0].get_yticklabels()
+    assert [name.get_text() for name in names] == ["linear", "mean"]
+    with pytest.raises(ValueError, match="Choose from: points"):
+        plots.error_figure(comparison, pattern="runs")
+
+
+@pytest.mark.skipif(len(style._families()) < 2, reason="no Chinese font is installed")
+def test_a_picture_uses_an_installed_chinese_font():
+    result = fastimpute.impute(pd.DataFrame({"水位": [1.0, None, 2.0]}), "linear")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for figure in (plots.gap_map(result), plots.sensor_figure(result, "水位")):
+            figure.savefig(io.BytesIO(), format="png")
+    assert [warning for warning in caught if "Glyph" in str(warning.message)] == []
