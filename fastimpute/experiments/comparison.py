@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,12 @@ def _named(tables: Any) -> dict[str, Any]:
     return {"table": tables}
 
 
-def _check_names(kind: str, names: list[Any], subjects: list[Subject], found: set[Any]) -> None:
-    for name in names:
-        if name not in found:
+def check_names(subjects: list[Subject], drivers: list[Any], hide: list[Any]) -> None:
+    """A name may be absent from some of the tables, but not from all."""
+    found = {("driver", name) for subject in subjects for name in subject.drivers}
+    found |= {("sensor", name) for one in subjects for name in one.columns[one.sensors]}
+    for kind, name in [*(("driver", n) for n in drivers), *(("sensor", n) for n in hide)]:
+        if (kind, name) not in found:
             columns = dict.fromkeys(str(n) for subject in subjects for n in subject.columns[:30])
             raise ValueError(f"No table has the {kind} {name!r}. Columns: {', '.join(columns)}.")
 
@@ -85,8 +88,7 @@ def make_plan(
         prepare(table, name, drivers=drivers, hide=hide, missing=missing, uses_axis=uses_axis)
         for name, table in tables.items()
     ]
-    _check_names("driver", drivers, subjects, {name for s in subjects for name in s.drivers})
-    _check_names("sensor", hide, subjects, {n for s in subjects for n in s.columns[s.sensors]})
+    check_names(subjects, drivers, hide)
     cases = [
         Case(number, table, gaps, float(rate), int(seed))
         for number, (table, gaps, rate) in enumerate(
@@ -110,6 +112,20 @@ def make_plan(
     return Plan(subjects, contenders, cases, int(runs), metric, settings)
 
 
+@contextlib.contextmanager
+def counting(activity: str, total: int, progress: Progress) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with the number of runs just finished."""
+    done = 0
+    with show_progress(activity, total, quiet=progress is not True) as bar:
+
+        def advance(runs: int) -> None:
+            nonlocal done
+            done += runs
+            (progress if callable(progress) else bar)(done, total)
+
+        yield advance
+
+
 def run_plans(
     plans: Sequence[Plan],
     *,
@@ -120,18 +136,11 @@ def run_plans(
     progress: Progress = True,
 ) -> list[Comparison]:
     """Run several plans on one set of workers, under one progress bar."""
-    total, done = sum(math.prod(plan.shape) for plan in plans), 0
+    total = sum(math.prod(plan.shape) for plan in plans)
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(open_workers(n_jobs, scheduler))
         book = stack.enter_context(open_journal(journal, fresh=not resume)) if journal else None
-        bar = stack.enter_context(show_progress("Comparing", total, quiet=progress is not True))
-        tell = progress if callable(progress) else bar
-
-        def advance(runs: int) -> None:
-            nonlocal done
-            done += runs
-            tell(done, total)
-
+        advance = stack.enter_context(counting("Comparing", total, progress))
         return [tabulate(plan, carry_out(plan, workers, book, advance)) for plan in plans]
 
 

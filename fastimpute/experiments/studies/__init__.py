@@ -1,0 +1,55 @@
+"""The published studies, one module each, listed in `STUDIES`."""
+
+import inspect
+from typing import Any
+
+import pandas as pd
+
+from fastimpute.experiments.comparison import Progress
+from fastimpute.experiments.fingerprints import code_version
+from fastimpute.experiments.results import StudyResult
+from fastimpute.experiments.specs import check_count
+from fastimpute.experiments.studies.protocol import Setup
+from fastimpute.lazy import lookup
+from fastimpute.tables.intake import Missing
+
+STUDIES = {
+    "fibre": "fastimpute.experiments.studies.fibre:study",
+    "multipoint": "fastimpute.experiments.studies.multipoint:study",
+    "regression": "fastimpute.experiments.studies.regression:study",
+    "outburst": "fastimpute.experiments.studies.outburst:study",
+}
+
+
+def run_study(
+    name: str,
+    table: pd.DataFrame | None = None,
+    *,
+    runs: int | None = None,
+    seed: int = 0,
+    data: str = "your table",
+    missing: Missing = "auto",
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = True,
+    **options: Any,
+) -> StudyResult:
+    """Run a published protocol on `table`, which `data` names, or on a generated stand-in.
+
+    `runs` replaces the study's own number of masks or splits. `options` are those of the `study`
+    function in the study's module, and the rest are as for `compare`.
+    """
+    study = lookup(STUDIES, name, "study")
+    known = list(inspect.signature(study).parameters)[2:]
+    for option in options.keys() - set(known):
+        raise ValueError(f"The {name} study has no option {option!r}. It has: {', '.join(known)}.")
+    if runs is not None:
+        check_count("runs", runs)
+    check_count("seed", seed, 0)
+    if table is not None and not isinstance(table, pd.DataFrame):
+        raise ValueError("A study takes a pandas DataFrame, as fastimpute.read_table gives.")
+    data = "generated stand-in, not real data" if table is None else data
+    setup = Setup(name, data, runs, seed, missing, n_jobs, scheduler, progress)
+    result = study(table, setup, **options)
+    result.settings |= {"seed": seed, "code": code_version()}
+    return result

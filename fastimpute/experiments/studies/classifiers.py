@@ -1,0 +1,101 @@
+"""The outburst study's three classifiers, each with its sweep. Classes are codes from 0."""
+
+import itertools
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.svm import svm_path
+from fastimpute.models.elm import ACTIVATIONS, ELMClassifier
+from fastimpute.models.forest import tree_predictions
+
+TREES, CHOSEN_TREES = np.arange(50, 1001, 50), 250
+UNITS, CHOSEN_UNITS = (5, 10, 15, 20, 30, 50, 75, 100, 150, 200), 15
+EXPONENTS = np.arange(-10, 11)
+_FOLDS, _TUNING_ROWS = 5, 250
+
+
+class Problem(NamedTuple):
+    X: Floats
+    y: Ints
+    X_test: Floats
+    classes: int
+    seed: int
+
+
+class Outcome(NamedTuple):
+    """The chosen setting's predictions and time, and a sweep.
+
+    The sweep holds predictions (..., test rows), or for the SVM cross-validated accuracies.
+    """
+
+    predicted: Ints
+    seconds: float
+    sweep: np.ndarray
+
+
+def _timed(predict: Callable[[], Ints]) -> tuple[Ints, float]:
+    start = time.perf_counter()
+    return predict(), time.perf_counter() - start
+
+
+def forest(problem: Problem) -> Outcome:
+    """Every size of the sweep is read off the first trees of one forest."""
+
+    def majorities(sizes: Ints) -> Ints:
+        X, y, X_test, classes, seed = problem
+        trees = tree_predictions(X, y, X_test, n_trees=int(sizes[-1]), n_classes=classes, seed=seed)
+        votes = (trees[..., None] == np.arange(classes)).cumsum(axis=0, dtype=np.int16)
+        return votes[sizes - 1].argmax(axis=2)
+
+    sweep = majorities(TREES)
+    return Outcome(*_timed(lambda: majorities(np.array([CHOSEN_TREES]))[0]), sweep)
+
+
+def elm(problem: Problem) -> Outcome:
+    def predict(activation: str, units: int) -> Ints:
+        model = ELMClassifier(units, activation=activation, random_state=problem.seed)
+        return model.fit(problem.X, problem.y).predict(problem.X_test)
+
+    sweep = np.array(
+        [[predict(activation, units) for units in UNITS] for activation in ACTIVATIONS]
+    )
+    return Outcome(*_timed(lambda: predict("sigmoid", CHOSEN_UNITS)), sweep)
+
+
+def cross_validate_svm(X: Floats, y: Ints, folds: Ints) -> Floats:
+    """The share of rows that one-against-one SVMs get right when held out: (C, gamma)."""
+    distances = ((X[:, None] - X) ** 2).sum(axis=2)
+    Cs, right = 2.0**EXPONENTS, np.zeros((len(EXPONENTS), len(EXPONENTS)))
+    kernels = [np.exp(-(2.0**exponent) * distances) for exponent in EXPONENTS]
+    for fold in np.unique(folds):
+        test = np.flatnonzero(folds == fold)
+        votes = np.zeros((y.max() + 1, *right.shape, len(test)), np.int16)
+        for a, b in itertools.combinations(np.unique(y[folds != fold]), 2):
+            train = np.flatnonzero((folds != fold) & ((y == a) | (y == b)))
+            signs = np.where(y[train] == a, 1.0, -1.0)
+            for_a = np.stack([svm_path(K, train, signs, test, Cs) for K in kernels], axis=1) > 0
+            votes[a] += for_a
+            votes[b] += ~for_a
+        right += (votes.argmax(axis=0) == y[test]).sum(axis=2)
+    return right / len(y)
+
+
+def svm(problem: Problem) -> Outcome:
+    """Tuned on the training rows alone. Of equal settings, the smallest C and gamma win."""
+    from sklearn.svm import SVC
+
+    X, y, X_test, _, seed = problem
+    start = time.perf_counter()
+    rows = np.random.default_rng(seed).permutation(len(y))[:_TUNING_ROWS]
+    rows = rows[np.argsort(y[rows], kind="stable")]  # dealt in turn, the folds are stratified
+    accuracy = cross_validate_svm(X[rows], y[rows], np.arange(len(rows)) % _FOLDS)
+    C, gamma = 2.0 ** EXPONENTS[list(np.unravel_index(accuracy.argmax(), accuracy.shape))]
+    predicted = SVC(C=C, gamma=gamma).fit(X, y).predict(X_test)
+    return Outcome(predicted, time.perf_counter() - start, accuracy)
+
+
+CLASSIFIERS = {"forest": forest, "elm": elm, "svm": svm}

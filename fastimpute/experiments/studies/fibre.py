@@ -1,0 +1,160 @@
+"""LS-SVM along fibre profiles, against a back-propagation network and a cubic spline."""
+
+import itertools
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute import samples
+from fastimpute.experiments.comparison import make_plan
+from fastimpute.experiments.contenders import Contender
+from fastimpute.experiments.masks import Masks
+from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.runner import Plan
+from fastimpute.experiments.specs import check_count
+from fastimpute.experiments.studies.protocol import (
+    Setup,
+    all_runs,
+    by_method,
+    evenly,
+    fill_chart,
+    rate_chart,
+    unfilled_notes,
+    versus,
+)
+
+LSSVM = "lssvm:denoise=true:long_gaps=lssvm"
+METHODS = {
+    "lssvm": LSSVM,
+    "mlp": "mlp:n_sensors=0",
+    "spline": "spline",
+    "linear": "linear",
+    "lssvm (default)": "lssvm",
+}
+MIXED, MIXED_RATES = "mixed:length=3-5", (0.1, 0.2, 0.3, 0.36, 0.44, 0.5)
+_SCENARIOS = {
+    "single points": ("runs:length=1", [0.2]),
+    "runs of 3 to 5": ("runs:length=3-5", [0.36]),
+    "mixed": (MIXED, MIXED_RATES),
+}
+_PROFILES, _RUNS, _SWEEP_RUNS = 6, 50, 5
+_GAMMAS, _SIGMA2S = 10.0 ** np.arange(-1, 6), 10.0 ** np.arange(-4, 2)
+
+
+def stretches(
+    table: pd.DataFrame, columns: list[Hashable], layers: list[Hashable], positions: int
+) -> dict[str, pd.DataFrame]:
+    """A profile per column. From a long fibre, each is a stretch further along than the last."""
+    profiles = {}
+    for k, column in enumerate(columns):
+        readings = table.loc[table[column].notna(), [column, *layers]]
+        start = int(max(len(readings) - positions, 0) * (k + 0.5) / len(columns))
+        profiles[str(column)] = readings.iloc[start : start + positions]
+    return profiles
+
+
+def _claim(runs: pd.DataFrame, metric: str, name: str) -> Claim:
+    def wins(scores: pd.DataFrame) -> pd.Series:
+        return scores["lssvm"] < scores[["mlp", "spline"]].min(axis=1)
+
+    scenarios = by_method(runs, ["scenario", "rate"], metric)
+    overall, each = wins(scenarios), wins(by_method(runs, ["table", "scenario", "rate"], metric))
+    mean = scenarios.mean()
+    others = [f"{versus(mean['lssvm'], mean[m])} {m}" for m in ("mlp", "spline", "linear")]
+    plain = wins(scenarios.assign(lssvm=scenarios["lssvm (default)"]))
+    return Claim(
+        f"LS-SVM has a lower {name} than the network and the spline.",
+        f"Lowest of the three in {overall.sum()} of {len(overall)} scenarios ({each.sum()} of "
+        f"{len(each)} by profile). Its mean is {', '.join(others)}. Without denoising, as by "
+        f"default, it is lowest in {plain.sum()}.",
+        bool(overall.all()),
+    )
+
+
+def _example(plan: Plan) -> Chart:
+    """The last profile under its first mask."""
+    case, subject = plan.cases[-1], plan.subjects[-1]
+    hidden, seed = Masks(subject, case.gaps, case.rate, case.seed).draw(0)
+    column = subject.sensors[0]
+
+    def series(values: np.ndarray) -> pd.Series:
+        return pd.Series(values[:, column], subject.index, name=subject.name)
+
+    fills = {
+        name: series(Contender(name, METHODS[name]).fill(subject, hidden, seed)[0][0])
+        for name in ("lssvm", "mlp", "spline")
+    }
+    title = "One profile with 36% lost in runs"
+    return fill_chart(title, series(subject.values), hidden[:, column], fills)
+
+
+def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[float, float]]) -> Chart:
+    errors = runs.groupby("method", observed=True)["nrmse"].mean()
+    cells = [(*np.log10(pair), errors[spec]) for spec, pair in grid.items()]
+    data = pd.DataFrame(cells, columns=["series", "x", "y"])
+    title = "Held-out error at fixed γ and σ², 20% mixed"
+    return Chart(title, "heatmap", data, "log10 σ²", "nRMSE", series_label="log10 γ")
+
+
+def study(
+    table: pd.DataFrame | None,
+    setup: Setup,
+    drivers: Any = None,
+    hide: Any = None,
+    positions: int = 127,
+) -> StudyResult:
+    """`drivers` are rock-layer columns, and `hide` the profiles: by default six, evenly spread."""
+    check_count("positions", positions, 30)
+    if table is None:
+        table = samples.fibre(setup.seed, positions=positions, layers=bool(drivers))
+    subject, table = setup.prepare(table, drivers, hide)
+    columns = list(subject.columns[subject.sensors])
+    profiles = stretches(
+        table, columns if hide else evenly(columns, _PROFILES), subject.drivers, positions
+    )
+    count = setup.runs or _RUNS
+    shared: dict[str, Any] = {"seed": setup.seed, "drivers": subject.drivers, "missing": []}
+    plans = [
+        make_plan(profiles, METHODS, patterns=pattern, rates=rates, runs=count, **shared)
+        for pattern, rates in _SCENARIOS.values()
+    ]
+    grid = {
+        f"{LSSVM}:gamma={g}:sigma2={s}": (g, s) for g, s in itertools.product(_GAMMAS, _SIGMA2S)
+    }
+    sweep_runs = max(count * _SWEEP_RUNS // _RUNS, 1)
+    sweep = make_plan(profiles, list(grid), patterns=MIXED, rates=0.2, runs=sweep_runs, **shared)
+    *results, swept = setup.run([*plans, sweep])
+
+    runs = all_runs(results)
+    names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
+    runs.insert(1, "scenario", runs["pattern"].map(names))
+    mixed, notes = runs[runs["scenario"] == "mixed"], [*subject.notes, *unfilled_notes(runs)]
+    if len(table) > positions:
+        notes.append(
+            f"Each profile is a stretch of {positions} readings; they are evenly spread along "
+            f"the {len(table):,} positions."
+        )
+    notes.append("lssvm denoises its training readings, after masking; lssvm (default) does not.")
+    return StudyResult(
+        setup.name,
+        "LS-SVM along fibre profiles",
+        setup.data,
+        [_claim(runs, "rmse", "RMSE"), _claim(runs, "mde", "largest error (MDE)")],
+        {
+            "RMSE by scenario": by_method(runs, ["scenario", "rate"], "rmse").reset_index(),
+            "MDE by scenario": by_method(runs, ["scenario", "rate"], "mde").reset_index(),
+            "RMSE by profile": by_method(runs, "table", "rmse").reset_index(names="profile"),
+            "Seconds a fill": by_method(runs, "scenario", "seconds").reset_index(),
+        },
+        [
+            rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
+            rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
+            _example(plans[1]),
+            _sweep_chart(swept.runs, grid),
+        ],
+        runs,
+        {"runs": count, "profiles": list(profiles), "positions": positions, "methods": METHODS},
+        tuple(notes),
+    )

@@ -1,0 +1,174 @@
+"""Correlation tiers on a dam's instruments, against KNN and linear interpolation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute import samples
+from fastimpute.experiments.comparison import make_plan
+from fastimpute.experiments.contenders import Contender
+from fastimpute.experiments.gaps import Gaps
+from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.studies.protocol import (
+    Setup,
+    all_runs,
+    by_method,
+    fill_chart,
+    long_form,
+    lower_by,
+    unfilled_notes,
+    versus,
+)
+from fastimpute.experiments.subject import Subject
+from fastimpute.tables.axis import axis_of
+from fastimpute.tables.gaps import spans_of
+
+# Three inputs are the published least, and they keep the number of models to train small.
+_PUBLISHED = "correlation:anchor=false:max_inputs=3"
+CORES = {f"tiers, {core}": f"{_PUBLISHED}:core={core}" for core in ("linear", "svr", "mlp")}
+BASELINES = ("knn", "linear")
+METHODS = CORES | {name: name for name in BASELINES} | {"correlation (default)": "correlation"}
+_SCENARIO = ["rate", "sensors", "gaps"]
+_RATES, _RUNS, _GAP_DAYS = (0.01, 0.1), 5, 61
+_THRESHOLDS = (0.99, 0.95, 0.9, 0.8, 0.7, 0.6)
+
+
+def _claim(published: str, means: pd.Series, least: dict[str, float]) -> Claim:
+    """It holds if every core is that far below each baseline."""
+    measured = [
+        f"{core}: {' and '.join(f'{versus(means[core], means[b])} {b}' for b in BASELINES)}"
+        for core in CORES
+    ]
+    holds = all(lower_by(means[core], means[b]) >= least[b] for core in CORES for b in BASELINES)
+    return Claim(published, "; ".join(measured) + ".", holds)
+
+
+def claims(runs: pd.DataFrame) -> list[Claim]:
+    means = runs.groupby("method")[["rmse", "nmape"]].mean()
+    return [
+        _claim(
+            "Mean RMSE is at least 15% below KNN and linear interpolation.",
+            means["rmse"],
+            dict.fromkeys(BASELINES, 0.15),
+        ),
+        _claim(
+            "Mean nMAPE is at least 10% below both.", means["nmape"], dict.fromkeys(BASELINES, 0.1)
+        ),
+        _claim(
+            "At 1% missing, RMSE is 18.5% below KNN and 26.9% below linear interpolation.",
+            runs[runs["rate"] == _RATES[0]].groupby("method")["rmse"].mean(),
+            {"knn": 0.185, "linear": 0.269},
+        ),
+    ]
+
+
+def long_gap(subject: Subject) -> tuple[int, slice, bool]:
+    """The column and rows of the table's own gap nearest to two months, and True.
+
+    It must be one through which other sensors were read. Without one, rows to hide, and False.
+    """
+    axis, values = axis_of(subject.index), subject.values[:, subject.sensors]
+    at = axis.at if axis.kind == "time" else np.arange(len(values))
+    spans = spans_of(values)
+    spans = spans.take((spans.rows == spans.before + 1) & (spans.before >= 0) & (spans.after >= 0))
+    rows_read = (np.isfinite(values).sum(axis=1) >= min(3, values.shape[1] - 1)).cumsum()
+    cover = (rows_read[spans.after - 1] - rows_read[spans.before]) / (spans.after - spans.rows)
+    misfit = np.abs(np.log((at[spans.after] - at[spans.before]) / _GAP_DAYS))
+    misfit[cover < 0.9] = np.inf
+    if len(misfit) and misfit.min() < np.log(1.5):
+        k = misfit.argmin()
+        return subject.sensors[spans.columns[k]], slice(spans.rows[k], spans.after[k]), True
+    start = len(at) // 2
+    stop = min(int(at.searchsorted(at[start] + _GAP_DAYS)), start + len(at) // 4)
+    return (
+        subject.sensors[np.isfinite(values[start:stop]).sum(0).argmax()],
+        slice(start, stop),
+        False,
+    )
+
+
+def _example(subject: Subject, seed: int) -> Chart:
+    column, rows, is_own = long_gap(subject)
+    hidden, size = np.zeros(subject.values.shape, bool), rows.stop - rows.start
+    hidden[rows, column] = True
+    window = slice(max(rows.start - 2 * size, 0), rows.stop + 2 * size)
+
+    def series(values: np.ndarray) -> pd.Series:
+        return pd.Series(values[:, column], subject.index, name=subject.columns[column]).iloc[
+            window
+        ]
+
+    fills = {
+        name: series(Contender(name, METHODS[name]).fill(subject, hidden, seed)[0][0])
+        for name in ("tiers, linear", *BASELINES, "correlation (default)")
+    }
+    title = f"A gap of {size} rows, " + ("the table's own" if is_own else "made by hiding readings")
+    return fill_chart(title, series(subject.values), hidden[window, column], fills)
+
+
+def _bars(runs: pd.DataFrame, rate: float) -> Chart:
+    scores = by_method(runs[runs["rate"] == rate], _SCENARIO[1:], "rmse")
+    scores.index = scores.index.map(", ".join)
+    return Chart(f"RMSE at {rate:.0%} missing", "bar", long_form(scores), "scenario", "RMSE")
+
+
+def study(
+    table: pd.DataFrame | None, setup: Setup, drivers: Any = None, hide: Any = None
+) -> StudyResult:
+    """`drivers` are inputs that are never hidden, and `hide` limits the sensors that are."""
+    if table is None:
+        table = samples.dam(setup.seed, drivers=bool(drivers))
+    subject, table = setup.prepare(table, drivers, hide)
+    if len(subject.columns) < 2:
+        raise ValueError("The multipoint study needs at least two sensors.")
+    readings = np.isfinite(subject.values[:, subject.sensors]).sum(axis=0)
+    # A run must fit in half of the cells that the lower rate hides.
+    longest = int(np.clip(min(readings.sum() * _RATES[0] / 2, readings.max() / 10), 1, 30))
+    length = (min(5, longest), longest)
+    kinds = [
+        Gaps(pattern, None if pattern == "points" else length, concentrate)
+        for concentrate in (True, False)
+        for pattern in ("points", "runs", "mixed")
+    ]
+    count = setup.runs or _RUNS
+    shared = {"runs": count, "seed": setup.seed, "drivers": drivers, "hide": hide, "missing": []}
+    thresholds = {str(start): f"{_PUBLISHED}:threshold={start}" for start in _THRESHOLDS}
+    result, swept = setup.run(
+        [
+            make_plan({setup.data: table}, METHODS, patterns=kinds, rates=_RATES, **shared),
+            make_plan({setup.data: table}, thresholds, patterns=kinds[-1:], rates=0.1, **shared),
+        ]
+    )
+
+    runs = all_runs([result]).sort_values("rate", kind="stable", ignore_index=True)
+    spread = {gaps.label: "few" if gaps.concentrate else "all" for gaps in kinds}
+    runs.insert(3, "sensors", runs["pattern"].map(spread))
+    runs.insert(4, "gaps", runs["pattern"].map({gaps.label: gaps.pattern for gaps in kinds}))
+    means = runs.groupby("method", sort=False)[["rmse", "nmape", "nrmse", "seconds"]].mean()
+    sweep = swept.summary.assign(series="tiers, linear", x=_THRESHOLDS, y=swept.summary["mean"])
+    sweep = sweep[["series", "x", "y", "low", "high"]]
+    return StudyResult(
+        setup.name,
+        "Correlation tiers on many instruments",
+        setup.data,
+        claims(runs),
+        {
+            "Means over the twelve scenarios": means.reset_index(),
+            "RMSE by scenario": by_method(runs, _SCENARIO, "rmse").reset_index(),
+            "nMAPE by scenario": by_method(runs, _SCENARIO, "nmape").reset_index(),
+        },
+        [
+            *(_bars(runs, rate) for rate in _RATES),
+            _example(subject, setup.seed),
+            Chart("The first threshold, 10% mixed", "line", sweep, "threshold of |r|", "nRMSE"),
+        ],
+        runs,
+        {"runs": count, "run_length": list(length), "methods": METHODS},
+        (
+            *subject.notes,
+            *unfilled_notes(runs),
+            f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors "
+            "in their own units, as published; nrmse weighs them equally.",
+        ),
+    )
