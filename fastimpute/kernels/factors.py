@@ -41,7 +41,7 @@ def fill_factors(
             k += 1
             if plan.levels[d, 1] > 0:
                 depth = (drivers[i, d] - plan.levels[d, 0]) / plan.levels[d, 1]
-                # Outside the fitted range a power follows its tangent, so a flood cannot blow it up.
+                # Outside the fitted range a power follows its tangent, so a flood stays sane.
                 inside = lower_power = min(max(depth, 0.0), 1.0)
                 for power in range(2, POWERS + 1):
                     out[i, k] = lower_power * (inside + power * (depth - inside))

@@ -1,0 +1,173 @@
+"""Correlation tiers: each gap is regressed on the best-correlated sensors read at that time."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastimpute.imputers.base import Seed
+from fastimpute.imputers.bounds import normal_estimate
+from fastimpute.imputers.schema import Drivers
+from fastimpute.imputers.stream import StreamingImputer, Tracker
+from fastimpute.imputers.trackers import CoreTracker, TierTracker, start_live, variogram_of_used
+from fastimpute.kernels.anchors import FOLDS, Draft
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.regressions import KEY_SHIFT
+from fastimpute.models.choices import check_choice
+from fastimpute.models.cores import CORES, Core
+from fastimpute.models.drafts import Piece, draft_of, ending_of
+from fastimpute.models.options import check_count
+from fastimpute.models.tiers import MOST_INPUTS, TierFills, fill_by_tiers, learn_tiers
+from fastimpute.tables.gaps import MaxGap
+from fastimpute.tables.intake import Missing
+from fastimpute.tables.table import Estimate, Table
+
+
+class CorrelationImputer(StreamingImputer):
+    """Fill groups of correlated sensors from each other, the closest relations first.
+
+    `result.cells` gives each fill's `tier` and `inputs`. A gap with no input goes to the fallback.
+
+    Parameters
+    ----------
+    core : "linear", "svr", "mlp", "lssvm" or a scikit-learn regressor
+        One is trained for each sensor and set of inputs.
+    threshold, step, min_threshold : float
+        The |r| of the first tier, its fall from tier to tier, and the |r| of the last.
+    min_inputs : int
+        The inputs a gap needs. Sensors already filled in its row can make up the number, and
+        after the last tier one is enough.
+    max_inputs : int, optional
+        By default 6 for the linear core, and `min_inputs` for the others, which train slowly.
+    min_shared : int
+        The rows two sensors must share before their r is trusted.
+    core_rows : int
+        The most rows that a core other than the linear one trains on.
+    anchor : bool
+        Correct each fill by the readings at both ends of its gap. False is the published method.
+
+    The other parameters are those of every imputer.
+    """
+
+    method = "correlation"
+    has_bounds = True
+
+    def __init__(
+        self,
+        *,
+        core: Any = "linear",
+        threshold: float = 0.95,
+        step: float = 0.05,
+        min_threshold: float = 0.3,
+        min_inputs: int = 3,
+        max_inputs: int | None = None,
+        min_shared: int = 12,
+        core_rows: int = 250,
+        anchor: bool = True,
+        drivers: Drivers = None,
+        max_gap: MaxGap = None,
+        missing: Missing = "auto",
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            drivers=drivers,
+            max_gap=max_gap,
+            missing=missing,
+            level=level,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.core = core
+        self.threshold = threshold
+        self.step = step
+        self.min_threshold = min_threshold
+        self.min_inputs = min_inputs
+        self.max_inputs = max_inputs
+        self.min_shared = min_shared
+        self.core_rows = core_rows
+        self.anchor = anchor
+
+    def _check_options(self) -> None:
+        if not (hasattr(self.core, "fit") and hasattr(self.core, "predict")):
+            check_choice("core", self.core, ("linear", *CORES))
+        for name, least in (("threshold", 0), ("step", 0.001), ("min_threshold", 0)):
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and least <= float(value) <= 1):
+                raise ValueError(f"{name} must lie between {least} and 1, not {value!r}.")
+        check_count("min_inputs", self.min_inputs)
+        check_count("max_inputs", self.max_inputs, self.min_inputs, optional=True)
+        check_count("min_shared", self.min_shared, FOLDS)
+        check_count("core_rows", self.core_rows, FOLDS)
+        if self._most_inputs() > MOST_INPUTS:
+            raise ValueError(
+                f"A gap can take up to {MOST_INPUTS} inputs, not {self._most_inputs()}."
+            )
+
+    def _most_inputs(self) -> int:
+        return int(self.max_inputs or max(self.min_inputs, 6 if self.core == "linear" else 1))
+
+    def _steps(self) -> Floats:
+        last = min(self.min_threshold, self.threshold)
+        thresholds = [*np.arange(self.threshold, last + 1e-9, -self.step).round(9), last]
+        return np.array([*((r, self.min_inputs) for r in thresholds), (last, 1)], float)
+
+    def _core(self) -> Core | None:
+        if self.core == "linear":
+            return None
+        return Core(self.core, self.tiers_.training.history, self.core_rows, self.seed_)
+
+    def _draft(self, table: Table) -> tuple[Draft, list[Piece]]:
+        return draft_of(table, variogram_of_used(self.schema_), self.n_jobs)
+
+    def _learn_from(self, table: Table, draft: Draft, pieces: list[Piece]) -> None:
+        rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor
+        self.tiers_ = learn_tiers(table, draft, *rules, self.n_jobs)
+        self.ending_, self.seed_ = ending_of(draft, pieces, len(table.columns)), self._draw_seed()
+
+    def _estimate_from(self, table: Table, draft: Draft, pieces: list[Piece]) -> Estimate:
+        tiers = self.tiers_
+        fills = fill_by_tiers(tiers, draft, pieces, self._core(), self.n_jobs)
+        estimate = normal_estimate(table, self.schema_, fills.values, fills.variances, self.level)
+        estimate.per_gap = functools.partial(
+            _account, fills, table.gaps[1], tiers.steps, tiers.training.partners, table.columns
+        )
+        return estimate
+
+    def _learn(self, table: Table) -> None:
+        self._learn_from(table, *self._draft(table))
+
+    def _estimate(self, table: Table) -> Estimate:
+        return self._estimate_from(table, *self._draft(table))
+
+    def _learn_and_estimate(self, table: Table) -> Estimate:
+        draft, pieces = self._draft(table)
+        self._learn_from(table, draft, pieces)
+        return self._estimate_from(table, draft, pieces)
+
+    def _tracker(self) -> Tracker:
+        live, core = start_live(self.ending_, self.schema_, self.level), self._core()
+        return (
+            TierTracker(self.tiers_, live) if core is None else CoreTracker(self.tiers_, live, core)
+        )
+
+
+def _account(
+    fills: TierFills, columns: Ints, steps: Floats, partners: Ints, names: Sequence[Hashable]
+) -> dict[str, Any]:
+    """Each gap's tier, its inputs, and how many of those were fills themselves."""
+    keys, which = np.unique(columns << KEY_SHIFT | fills.inputs, return_inverse=True)
+    labels = [
+        ", ".join(
+            str(names[c]) for slot, c in enumerate(partners[key >> KEY_SHIFT]) if key >> slot & 1
+        )
+        for key in keys.tolist()
+    ]
+    return {
+        "tier": np.append(steps[:, 0], np.nan)[fills.tier],
+        "inputs": np.array(labels, object)[which],
+        "filled_inputs": np.bitwise_count(fills.inputs) - fills.read_inputs,
+    }

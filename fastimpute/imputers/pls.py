@@ -1,0 +1,140 @@
+"""Iterated partial least squares: each sensor is regressed on its environment."""
+
+from collections.abc import Hashable
+from numbers import Real
+
+from fastimpute.imputers.base import Seed
+from fastimpute.imputers.bounds import normal_estimate
+from fastimpute.imputers.schema import Drivers
+from fastimpute.imputers.stream import StreamingImputer, Tracker
+from fastimpute.imputers.trackers import PLSTracker, start_live, variogram_of_used
+from fastimpute.kernels.anchors import Draft
+from fastimpute.kernels.pls_rounds import BY_PRESS, BY_Q2, Rules
+from fastimpute.models.choices import check_choice
+from fastimpute.models.drafts import Piece, draft_of, ending_of
+from fastimpute.models.factors import Factors, learn_factors
+from fastimpute.models.iterated_pls import ACCOUNT, fill_by_pls, learn_pls, with_factors
+from fastimpute.models.options import check_count
+from fastimpute.tables.gaps import MaxGap
+from fastimpute.tables.intake import Missing
+from fastimpute.tables.table import Estimate, Table
+
+_COMPONENT_RULES = {"auto": BY_PRESS, "q2": BY_Q2}
+_NEIGHBOURS = 12
+
+
+class PLSImputer(StreamingImputer):
+    """Fill sensors from water level, weather, season and time, or else from other sensors.
+
+    `result.sensors` gives each model's `components`, `rounds`, `r2` on real readings and
+    `r2_held_out`.
+
+    Parameters
+    ----------
+    n_components : "auto", "q2" or int
+        "auto" takes the lowest error on held-out stretches. "q2", the published rule, adds
+        components while their cross-validity is at least 0.0975.
+    max_rounds : int
+        Refits on the filled series, the first fit included; 1 is plain PLS.
+    rounds : "checked" or "published"
+        "checked" keeps a round only if it does not raise the held-out error. "published" keeps
+        every round, and lets the fills count toward `target_r2`.
+    target_r2 : float
+        Rounds stop at this R², or when the fills settle.
+    anchor : bool
+        Correct each fill by the readings at both ends of its gap. False is the published method.
+    neighbours : int, optional
+        Other sensors to take as inputs: by default none if there are `drivers`, else 12.
+    water_level : column label, optional
+        The driver to raise to the fourth power. By default the one named like a level, or else
+        each that is not named like weather.
+
+    The other parameters are those of every imputer.
+    """
+
+    method = "pls"
+    has_bounds = True
+
+    def __init__(
+        self,
+        *,
+        n_components: int | str = "auto",
+        max_rounds: int = 10,
+        rounds: str = "checked",
+        target_r2: float = 0.95,
+        anchor: bool = True,
+        neighbours: int | None = None,
+        water_level: Hashable | None = None,
+        drivers: Drivers = None,
+        max_gap: MaxGap = None,
+        missing: Missing = "auto",
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            drivers=drivers,
+            max_gap=max_gap,
+            missing=missing,
+            level=level,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.n_components = n_components
+        self.max_rounds = max_rounds
+        self.rounds = rounds
+        self.target_r2 = target_r2
+        self.anchor = anchor
+        self.neighbours = neighbours
+        self.water_level = water_level
+
+    def _check_options(self) -> None:
+        if isinstance(self.n_components, str):
+            check_choice("n_components", self.n_components, tuple(_COMPONENT_RULES))
+        else:
+            check_count("n_components", self.n_components)
+        check_count("max_rounds", self.max_rounds)
+        check_choice("rounds", self.rounds, ("checked", "published"))
+        check_count("neighbours", self.neighbours, 0, optional=True)
+        if not (isinstance(self.target_r2, Real) and 0 <= float(self.target_r2) <= 1):
+            raise ValueError(f"target_r2 must lie between 0 and 1, not {self.target_r2!r}.")
+
+    def _draft(self, table: Table, factors: Factors) -> tuple[Draft, list[Piece]]:
+        draft, pieces = draft_of(table, variogram_of_used(self.schema_), self.n_jobs)
+        return with_factors(draft, factors, table.axis), pieces
+
+    def _fit_draft(self, table: Table) -> tuple[Draft, list[Piece]]:
+        factors = learn_factors(table, self.water_level)[0]
+        draft, pieces = self._draft(table, factors)
+        if isinstance(self.n_components, str):
+            components = _COMPONENT_RULES[self.n_components]
+        else:
+            components = int(min(self.n_components, draft.values.shape[1]))
+        checked, neighbours = self.rounds == "checked", self.neighbours
+        rules = Rules(components, int(self.max_rounds), float(self.target_r2), checked)
+        if neighbours is None:
+            neighbours = 0 if table.is_driver.any() else _NEIGHBOURS
+        self.pls_ = learn_pls(
+            table, draft, factors, neighbours, rules, bool(self.anchor), self.n_jobs
+        )
+        self.ending_ = ending_of(draft, pieces, len(table.columns))
+        return draft, pieces
+
+    def _fill(self, table: Table, draft: Draft, pieces: list[Piece]) -> Estimate:
+        values, variances = fill_by_pls(self.pls_, draft, pieces, table.axis, self.n_jobs)
+        estimate = normal_estimate(table, self.schema_, values, variances, self.level)
+        shown = ACCOUNT if self.rounds == "published" else ACCOUNT[:-1]
+        estimate.per_column = dict(zip(shown, self.pls_.account.T, strict=False))
+        return estimate
+
+    def _learn(self, table: Table) -> None:
+        self._fit_draft(table)
+
+    def _estimate(self, table: Table) -> Estimate:
+        return self._fill(table, *self._draft(table, self.pls_.factors))
+
+    def _learn_and_estimate(self, table: Table) -> Estimate:
+        return self._fill(table, *self._fit_draft(table))
+
+    def _tracker(self) -> Tracker:
+        return PLSTracker(self.pls_, start_live(self.ending_, self.schema_, self.level))

@@ -1,0 +1,101 @@
+"""Small matrix products on padded arrays, and sums over rows that do not depend on threads."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats, helper
+from fastimpute.kernels.simd import LANES, entry, load, padded, splat, store, total
+from fastimpute.kernels.threads import chunks, run_tasks
+
+_PART_WORK = 2**27
+_TASK_WORK = 2**33
+_PARTS_BYTES = 2**28
+
+
+@helper()
+def add_gram(Z: Floats, rows: int, G: Floats) -> None:
+    """G += ZᵀZ over the first `rows`, in the 8 × 8 tiles on and above the diagonal."""
+    for j in range(0, Z.shape[1], LANES):
+        for k in range(j, Z.shape[1], LANES):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+            for i in range(rows):
+                z = load(Z, (i, k))
+                s0, s1 = s0 + z * entry(Z, (i, j)), s1 + z * entry(Z, (i, j + 1))
+                s2, s3 = s2 + z * entry(Z, (i, j + 2)), s3 + z * entry(Z, (i, j + 3))
+                s4, s5 = s4 + z * entry(Z, (i, j + 4)), s5 + z * entry(Z, (i, j + 5))
+                s6, s7 = s6 + z * entry(Z, (i, j + 6)), s7 + z * entry(Z, (i, j + 7))
+            tile = (s0, s1, s2, s3, s4, s5, s6, s7)
+            for a in range(LANES):
+                store(G, (j + a, k), load(G, (j + a, k)) + tile[a])
+
+
+@helper()
+def subtract_rows(A: Floats, rows: int, weights: Floats, v: Floats, start: int, stop: int) -> None:
+    """v[start:stop] -= weights[:rows] @ A[:rows, start:stop], widened to whole lanes."""
+    j, stop = start // LANES * LANES, padded(stop)
+    while j + 4 * LANES <= stop:
+        s0, s1 = load(v, (j,)), load(v, (j + LANES,))
+        s2, s3 = load(v, (j + 2 * LANES,)), load(v, (j + 3 * LANES,))
+        for i in range(rows):
+            w = entry(weights, (i,))
+            s0, s1 = s0 - w * load(A, (i, j)), s1 - w * load(A, (i, j + LANES))
+            s2, s3 = s2 - w * load(A, (i, j + 2 * LANES)), s3 - w * load(A, (i, j + 3 * LANES))
+        store(v, (j,), s0)
+        store(v, (j + LANES,), s1)
+        store(v, (j + 2 * LANES,), s2)
+        store(v, (j + 3 * LANES,), s3)
+        j += 4 * LANES
+    while j < stop:
+        s0, s1 = load(v, (j,)), splat(0.0)
+        for i in range(1, rows, 2):
+            s0 -= entry(weights, (i - 1,)) * load(A, (i - 1, j))
+            s1 -= entry(weights, (i,)) * load(A, (i, j))
+        if rows % 2:
+            s0 -= entry(weights, (rows - 1,)) * load(A, (rows - 1, j))
+        store(v, (j,), s0 + s1)
+        j += LANES
+
+
+@helper()
+def multiply_rows(A: Floats, rows: int, v: Floats, out: Floats) -> None:
+    """out[:rows] = A[:rows] @ v."""
+    for i0 in range(0, rows, 4):
+        i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
+        s0 = s1 = s2 = s3 = splat(0.0)
+        for j in range(0, A.shape[1], LANES):
+            x = load(v, (j,))
+            s0, s1 = s0 + x * load(A, (i0, j)), s1 + x * load(A, (i1, j))
+            s2, s3 = s2 + x * load(A, (i2, j)), s3 + x * load(A, (i3, j))
+        out[i0], out[i1], out[i2], out[i3] = total(s0), total(s1), total(s2), total(s3)
+
+
+@helper(inline=True)
+def dot(a: Floats, b: Floats) -> float:
+    """The inner product of two padded vectors."""
+    sums = splat(0.0)
+    for j in range(0, len(a), LANES):
+        sums += load(a, (j,)) * load(b, (j,))
+    return total(sums)
+
+
+def sum_over_rows(
+    add: Callable[[slice, Floats], None],
+    rows: int,
+    row_work: int,
+    shape: tuple[int, ...],
+    n_jobs: int | None,
+) -> Floats:
+    """Sum what `add(some rows, sums)` adds, in parts that are set by the size of the work alone."""
+    if rows * row_work < 2 * _PART_WORK:
+        sums = np.zeros(shape)
+        add(slice(0, rows), sums)
+        return sums
+    affordable = min(rows * row_work // _PART_WORK, _PARTS_BYTES // (8 * np.prod(shape)), 8)
+    parts = [np.zeros(shape) for _ in range(2 ** max(int(affordable).bit_length() - 1, 0))]
+    tasks = chunks(rows, min(-(-rows // len(parts)), max(_TASK_WORK // row_work, 64)))
+    for start in range(0, len(tasks), len(parts)):
+        run_tasks(lambda task: add(*task), zip(tasks[start:], parts, strict=False), n_jobs)
+    for part in parts[1:]:
+        parts[0] += part
+    return parts[0]

@@ -1,0 +1,52 @@
+"""What the public kernels share: argument checks, and a second life inside numba code."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import ArrayLike
+
+from fastimpute.kernels.policy import Floats, Function, as_array, helper
+
+
+def compiled_as(public: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Make the decorated function what a call of `public` means in a user's `@njit` code."""
+
+    def register(function: Function) -> Function:
+        overload(public, strict=False)(lambda *args, **keywords: function)
+        return function
+
+    return register
+
+
+@helper()
+def contiguous(values: Any) -> Floats:
+    """`as_array` for numba code."""
+    return np.ascontiguousarray(np.asarray(values, np.float64))
+
+
+def as_numbers(values: ArrayLike, name: str, ndim: int) -> Floats:
+    """Check an argument's dimensions. Masked and null entries become NaN."""
+    if type(values) is not np.ndarray:
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(np.float64).filled(np.nan)
+        elif hasattr(values, "isna"):
+            values = values.to_numpy(np.float64, na_value=np.nan)  # type: ignore[union-attr]
+    array = as_array(values)
+    if array.ndim != ndim:
+        expected = "(rows, columns)" if ndim == 2 else "one dimension"
+        raise ValueError(f"{name} has the shape {array.shape}. Give it {expected}.")
+    return array
+
+
+def as_samples(X: ArrayLike, y: ArrayLike, least: int) -> tuple[Floats, Floats]:
+    """Check that inputs (rows, columns) and a response (rows,) belong together."""
+    X, y = as_numbers(X, "X", 2), as_numbers(y, "y", 1)
+    if len(X) != len(y):
+        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. They must be equal.")
+    if len(X) < least or X.shape[1] == 0:
+        raise ValueError(
+            f"X has the shape {X.shape}. At least {least} rows and a column are needed."
+        )
+    return X, y

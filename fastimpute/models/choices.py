@@ -1,0 +1,17 @@
+"""Checks of options that name a variant, or fix a value that is otherwise tuned."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"Unknown {name} {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def check_positive(name: str, value: Any) -> None:
+    """Refuse anything but a positive number or None."""
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name} must be a positive number, or None to tune it, not {value!r}.")

@@ -1,0 +1,159 @@
+"""One iterated PLS model for each column, on dam factors and on other sensors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastimpute.kernels.anchors import (
+    ESTIMATE_SIZE,
+    FOLDS,
+    VALUE,
+    VARIANCE,
+    Draft,
+    Models,
+    blank_models,
+    estimate_gaps,
+)
+from fastimpute.kernels.ladder import calibrate
+from fastimpute.kernels.live import PLS_PASSES, settle_pls
+from fastimpute.kernels.pls import add_fold_grams
+from fastimpute.kernels.pls_rounds import Rules, iterate_pls
+from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.kernels.simd import LANES
+from fastimpute.kernels.threads import run_tasks
+from fastimpute.models.drafts import Piece, closest_columns, learning_rows
+from fastimpute.models.factors import Factors
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.table import Table
+
+ACCOUNT = ("components", "rounds", "r2", "r2_held_out", "r2_with_fills")
+_LEAST_READINGS = 2 * FOLDS
+_Q2_FOLDS = 10
+_THREADED_CELLS = 100_000
+
+
+@dataclass
+class IteratedPLS:
+    """The inputs of `models` are columns, and then factors. `account` is (columns, 5)."""
+
+    factors: Factors
+    models: Models
+    account: Floats
+
+
+def with_factors(draft: Draft, factors: Factors, axis: Axis) -> Draft:
+    """The draft with the factors as further columns."""
+    shape = len(draft.at), draft.values.shape[1] + len(factors.names)
+    wide = Draft(draft.at, np.empty(shape), np.zeros(shape, np.float32))
+    wide.values[:, : -len(factors.names)] = draft.values
+    wide.doubt[:, : -len(factors.names)] = draft.doubt
+    _update_factors(wide, factors, axis)
+    return wide
+
+
+def _update_factors(draft: Draft, factors: Factors, axis: Axis) -> None:
+    own = slice(-len(factors.names), None)
+    drivers, doubt = draft.values[:, factors.drivers], np.abs(draft.doubt[:, factors.drivers])
+    draft.values[:, own] = factors.of_drivers(drivers, axis)
+    if doubt.any():
+        draft.doubt[:, own] = np.abs(
+            factors.of_drivers(drivers + doubt, axis) - draft.values[:, own]
+        )
+
+
+def _trusted_rows(X: Floats, doubt: np.ndarray, y: Floats) -> np.ndarray:
+    """Leave out rows whose stand-ins would blur the relation, but never more than half."""
+    centred, response = X - X.mean(axis=0), y - y.mean()
+    r2 = (response @ centred) ** 2 / ((centred**2).sum(axis=0) * (response @ response) + 1e-300)
+    blur = doubt**2 @ r2 / (r2.sum() + 1e-300)
+    return np.asarray(blur <= max(0.1 * (1 - r2.max()), np.median(blur)))
+
+
+def _fit_column(
+    sample: Draft, j: int, inputs: Ints, rules: Rules, anchor: bool, fitted: IteratedPLS
+) -> None:
+    is_read, p = sample.doubt[:, j] == 0, len(inputs)
+    everywhere, m = sample.values[:, inputs], int(is_read.sum())
+    X, y = everywhere[is_read], sample.values[is_read, j]
+    trusted = np.ones(m, bool)
+    if m >= 2 * _LEAST_READINGS:
+        trusted = _trusted_rows(X, sample.doubt[:, inputs][is_read], y)
+    rows = np.flatnonzero(trusted)
+    stacked = as_array(np.vstack([X[rows], everywhere[~is_read]]))
+    response = np.concatenate([y[rows], np.zeros(len(is_read) - m)])
+    width, cuts = (p + 1 + LANES) // LANES * LANES, np.arange(FOLDS + 1) * len(rows) // FOLDS
+    grams = np.zeros((FOLDS + 1, width, width))
+    for f, stop in enumerate([*cuts[1:], len(stacked)]):
+        add_fold_grams(stacked, response, int(cuts[f]), int(stop), grams[f : f + 1])
+    ruling = grams[:FOLDS]
+    if not rules.blocked:
+        ruling = np.zeros((_Q2_FOLDS, width, width))
+        add_fold_grams(stacked, response, 0, len(rows), ruling)
+    found = np.zeros((FOLDS + 1, width))
+    iterate_pls(grams[:FOLDS], ruling, grams[FOLDS], p, rules, found, fitted.account[j])
+    coef = fitted.models.coef[j, : p + 1, : FOLDS + 1]
+    coef[0], coef[1:] = found[:, p + 1] + response[0] - found[:, :p] @ stacked[0], found[:, :p].T
+    fitted.models.inputs[j, :p] = inputs
+    series = np.zeros((3 + FOLDS, m + LANES))
+    series[:3, :m] = sample.at[is_read], y, trusted
+    series[3:, :m] = (coef[0, 1:] + X @ coef[1:, 1:]).T
+    edges = np.concatenate([[0], rows[cuts[1:-1]], [m]])
+    calibrate(series[0], series[1], series[3:], series[2], edges, anchor, fitted.models.ladders[j])
+
+
+def learn_pls(
+    table: Table,
+    draft: Draft,
+    factors: Factors,
+    neighbours: int,
+    rules: Rules,
+    anchor: bool,
+    n_jobs: int | None,
+) -> IteratedPLS:
+    """A sensor takes all factors and its `neighbours`; a driver the calendar and other drivers."""
+    width, rows = len(table.columns), learning_rows(table.missing)
+    sample, read = Draft(*(part[rows] for part in draft)), ~table.missing[rows]
+    screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0
+    closest = closest_columns(table.values, rows, screened, n_jobs)
+    most = len(factors.names) + min(neighbours, width - 1)
+    fitted = IteratedPLS(factors, blank_models(width, most), np.full((width, len(ACCOUNT)), np.nan))
+
+    def fit(j: int) -> None:
+        if table.is_driver[j]:
+            own, others, count = factors.calendar, factors.drivers[factors.drivers != j], width
+        else:
+            own, others, count = len(factors.names), closest[j], neighbours
+            others = others[~table.is_driver[others]]
+        shared = read[:, others][read[:, j]].mean(axis=0)
+        inputs = np.concatenate([width + np.arange(own), others[shared >= 0.3][:count]])
+        if read[:, j].sum() >= _LEAST_READINGS:
+            _fit_column(sample, j, inputs, rules, anchor, fitted)
+
+    run_tasks(fit, range(width), n_jobs if read.size >= _THREADED_CELLS else 1)
+    return fitted
+
+
+def fill_by_pls(
+    fitted: IteratedPLS, draft: Draft, pieces: list[Piece], axis: Axis, n_jobs: int | None
+) -> Floats:
+    """Values and variances (2, gaps). A second pass sees fills where the first saw stand-ins."""
+    factors, models = fitted.factors, fitted.models
+    stand_ins = [as_array(draft.doubt[gaps[:, 0], gaps[:, 1]]) for _, gaps in pieces]
+    fills = np.empty((2, pieces[-1].places.stop if pieces else 0))
+
+    def estimate(piece: Piece) -> Floats:
+        estimates = np.empty((len(piece.gaps), ESTIMATE_SIZE))
+        estimate_gaps(draft, models, as_array(piece.gaps[:, 1], np.int64), piece.gaps, estimates)
+        return estimates
+
+    def settle(outcome: tuple[Piece, Floats, Floats]) -> None:
+        (places, gaps), doubts, estimates = outcome
+        settle_pls(draft, models, factors.calendar, gaps, doubts, estimates)
+        fills[:, places] = estimates[:, VALUE], estimates[:, VARIANCE]
+
+    for turn in range(PLS_PASSES):
+        if turn and draft.doubt[:, factors.drivers].any():
+            _update_factors(draft, factors, axis)
+        outcomes = zip(pieces, stand_ins, run_tasks(estimate, pieces, n_jobs), strict=True)
+        run_tasks(settle, outcomes, n_jobs)
+    return fills
