@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.marks import Mark, marks_of
+from fastimpute.files.parsing.grid import quoted
 from fastimpute.files.record import Field, Reading
-from fastimpute.files.wording import counted, listed
+from fastimpute.files.wording import counted
 from fastimpute.tables.result import Imputation
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
@@ -115,5 +116,7 @@ class Filled:
     @property
     def notes(self) -> list[str]:
         """What a reader must know, the gravest first."""
-        weak = [f"Little better than a guess: the fills of {listed(self.weak)}."] * bool(self.weak)
+        weak = [f"Little better than a guess: the fills of {quoted(self.weak, 8)}."] * bool(
+            self.weak
+        )
         return [*weak, *self.own_notes, *self.result.notes, *self.reading.notes]

@@ -67,6 +67,8 @@ def _notes(filled: Filled) -> Sheet:
         *filled.settings.items(),
         *filled.reading.how.items(),
     ]
+    # A file's name may hold bytes that are no text.
+    rows = [(topic, text.encode(errors="backslashreplace").decode()) for topic, text in rows]
     marks = np.zeros((len(rows), 2), np.int8)
     marks[1 : 1 + len(key), 0] = key
     return Sheet("Notes", plain_layout(pd.DataFrame(rows, columns=["topic", "text"])), marks)

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from fastimpute.experiments.parallel import open_workers
 from fastimpute.files.destinations import check_folder
+from fastimpute.files.sources import READERS
 from fastimpute.files.wording import counted
 from fastimpute.files.writers import FORMATS, format_of
 from fastimpute.filling.one_file import Job, fill_file
 from fastimpute.filling.request import Request
 
 _MOST_NOTES = 4
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_TABLES = (".csv", ".tsv", ".txt", ".dat", ".parquet", *_WORKBOOKS)
 
 
 class Verdict(NamedTuple):
@@ -38,13 +37,13 @@ def _tables_in(folder: Path, request: Request) -> list[Path]:
     tables = [
         path
         for path in sorted(folder.iterdir())
-        if path.suffix.lower() in _TABLES
+        if path.suffix.lower() in READERS
         and not path.name.startswith((".", "~$"))  # hidden files, and Excel's locks
         and not path.is_dir()
         and path.resolve() != second_file
     ]
     if not tables:
-        raise ValueError(f"The folder {folder} has no file ending in {', '.join(_TABLES)}.")
+        raise ValueError(f"The folder {folder} has no file ending in {', '.join(READERS)}.")
     return tables
 
 
@@ -53,7 +52,7 @@ def _ending(path: Path, wanted: str | None) -> str:
         return wanted
     if path.suffix.lower()[1:] in FORMATS:
         return path.suffix[1:]
-    return "xlsx" if path.suffix.lower() in _WORKBOOKS else "csv"
+    return next(name for name in FORMATS if READERS[f".{name}"] == READERS[path.suffix.lower()])
 
 
 def plan_folder(folders: Job, request: Request, ending: str | None = None) -> list[Job]:
@@ -93,7 +92,7 @@ def _attempt(job: Job, request: Request, remote: bool = False) -> Verdict:
     try:
         outcome = fill_file(job, request)
     except (ValueError, OSError, ImportError) as error:
-        return Verdict(name, True, str(error))
+        return Verdict(name, True, str(error).removeprefix(f"{name}: "))
     except Exception as error:  # whatever is wrong with this file, the others go on
         return Verdict(name, True, f"{type(error).__name__}: {error}")
     notes = (*outcome.filled.notes, *outcome.warnings)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import shlex
 import warnings
 from collections.abc import Sequence
@@ -13,8 +14,9 @@ from fastimpute.files.filled import Filled
 from fastimpute.files.reading import Reading, read_file
 from fastimpute.files.wording import listed
 from fastimpute.files.writing import TableOutput, Tell, draft_of, silent
+from fastimpute.filling.cautions import cautions
 from fastimpute.filling.provenance import settings_of
-from fastimpute.filling.request import Request, columns_for
+from fastimpute.filling.request import Request, columns_for, has_axis, with_flags
 from fastimpute.imputers.base import FillWarning, Imputer
 from fastimpute.report.terminal import fill_summary
 
@@ -46,17 +48,29 @@ class Outcome(NamedTuple):
         return [*fill_summary(self.filled), f"Wrote {listed(self.written, 12)}"]
 
 
+def _read(source: Path, imputer: Imputer, request: Request) -> Reading:
+    reading = read_file(source, **request.reading)
+    if request.model is not None:  # in a few new rows, a sensor can look like a record number
+        schema, kinds = imputer.schema_, reading.table.dtypes
+        numbers = itertools.compress(schema.columns, schema.is_number)
+        own = [name for name in numbers if name in kinds and name not in reading.joined]
+        if any(kinds[name].kind != "f" for name in own):
+            return read_file(source, **{**request.reading, "sensors": own})
+    return reading
+
+
 def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
     if request.model is None:
         imputer.set_params(drivers=request.driver_names(reading, imputer) or None)
     table = columns_for(imputer, reading)
-    with warnings.catch_warnings(action="ignore", category=FillWarning):  # they are in the notes
-        result = imputer.impute(table) if request.model else imputer.fit_impute(table)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
+            result = imputer.impute(table) if request.model else imputer.fit_impute(table)
+    except ValueError as error:
+        raise ValueError(with_flags(str(error))) from error
+    result.notes = tuple(map(with_flags, result.notes))
     filled = Filled(result, reading)
-    limit = imputer.get_params()["max_gap"]
-    if limit is not None and filled.totals["unfilled"]:
-        unit = " rows" * str(limit).isdigit()
-        filled.own_notes.append(f"Gaps longer than {limit}{unit} are left unfilled, as asked.")
+    filled.own_notes += cautions(filled, imputer.get_params()["max_gap"], has_axis(reading))
     if request.imputations and len(result.imputations or ()) < request.imputations:
         raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
     return filled
@@ -76,11 +90,11 @@ def fill_file(
     check_destinations(written, inputs)
 
     tell(f"Reading {job.source.name}", 0, None)
-    reading = read_file(job.source, **request.reading)
+    reading = _read(job.source, imputer, request)
     output.check_size(reading)
     tell(f"Filling with {imputer.method}", 0, None)
     filled = _fill(reading, imputer, request)
-    filled.own_notes += notes
+    filled.own_notes[:0] = notes
     if job.report and request.model is None and "expected_error" not in filled.result.sensors:
         from fastimpute.filling.trial import expected_errors
 

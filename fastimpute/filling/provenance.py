@@ -12,8 +12,6 @@ _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 def _fingerprint(path: Path) -> str:
-    if not path.is_file():  # a pipe cannot be read twice
-        return path.name
     with path.open("rb") as file:
         return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()})"
 

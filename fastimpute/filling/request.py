@@ -23,6 +23,21 @@ _OWN_FLAGS = {
     "random_state": "--seed",
     "n_imputations": "--imputations",
 }
+_REMEDIES = {
+    "missing=[0]": "--missing 0",
+    "missing=[] if": "--keep-zeros if",
+    "missing=[]": "--missing none",
+    "max_gap=": "--max-gap ",
+    "max_gap ": "--max-gap ",
+    "drop the index": "pass --axis none",
+}
+
+
+def with_flags(message: str) -> str:
+    """An imputer's message, with its remedy spelled as on the command line."""
+    for keyword, flag in _REMEDIES.items():
+        message = message.replace(keyword, flag)
+    return message
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,8 +135,12 @@ class Request:
 
 
 def _is_class(column: "pd.Series") -> bool:
-    """Remarks and event flags are mostly blank or always alike, and their blanks are no gaps."""
-    return bool(column.nunique() > 1 and column.count() > len(column) / 2)
+    """Not IDs, which seldom repeat, nor remarks and event flags, whose blanks are no gaps."""
+    return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
+
+
+def has_axis(reading: "Reading") -> bool:
+    return any(item.part != "column" for item in reading.fields)
 
 
 def columns_for(imputer: "Imputer", reading: "Reading") -> "pd.DataFrame":
@@ -140,9 +159,6 @@ def columns_for(imputer: "Imputer", reading: "Reading") -> "pd.DataFrame":
                     f"Unknown driver {name!r}. The columns are: {listed(list(table), 30)}."
                 )
         wanted = numbers | set(drivers)
-        has_order = imputer.uses_axis and any(item.part != "column" for item in reading.fields)
-        if imputer.uses_labels and not has_order:
+        if not has_axis(reading) or (imputer.uses_labels and not imputer.uses_axis):
             wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
-    if not wanted:
-        raise ValueError(f"{reading.paths[0]} has no numeric column to fill.")
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]

@@ -20,6 +20,13 @@ from fastimpute.tables.result import Imputation
 MOST_CHARTS = 600
 _MOST_CLOSE_UPS = 100
 _BUCKETS_PER_PAGE = 120_000
+_HEADINGS = {
+    "fallback": "by fallback",
+    "oob_error": "out-of-bag error",
+    "r_hat": "R-hat",
+    "r2": "R²",
+    "r2_held_out": "held-out R²",
+}
 
 
 class Panel(NamedTuple):
@@ -64,7 +71,7 @@ def _sensor_table(filled: Filled, margins: dict[Any, float]) -> pd.DataFrame:
         sensors.insert(len(COUNTS) + 1, "usual bound ±", [margins.get(n) for n in sensors.index])
     if "expected_error" in sensors:
         sensors.insert(len(COUNTS) + 1, "expected_error", sensors.pop("expected_error"))
-    sensors = sensors.dropna(axis=1, how="all").rename(columns={"fallback": "by fallback"})
+    sensors = sensors.dropna(axis=1, how="all").rename(columns=_HEADINGS)
     sensors = sensors.rename(columns=lambda name: name.replace("_", " "))
     sensors.index = pd.Index([str(name) for name in sensors.index], name="sensor")
     return sensors.reset_index()
@@ -93,6 +100,7 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
                 chart = page.figure(charts.draw(trace), f"Readings and fills of {name}")
         if name in charted:
             panels[row] = Panel(str(name), f"sensor-{row + 1}", facts, name in weak, chart)
+    complete = (filled.sensors["missing"] == 0).tolist()  # these go last
     paths = filled.reading.paths
     correlations = len(numeric) > 1 and page.figure(correlation_map(filled), "Correlations")
     page.write(
@@ -104,6 +112,6 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
         gap_map=page.figure(gap_map(filled), "Where each sensor has gaps"),
         correlation_map=correlations,
         sensors=html_table(_sensor_table(filled, margins)),
-        panels=panels,
+        panels=dict(sorted(panels.items(), key=lambda item: complete[item[0]])),
         close_ups=close_ups,
     )

@@ -44,10 +44,11 @@ class PageCharts:
     def __init__(self, abscissa: Abscissa, buckets: int, close_ups: bool) -> None:
         self._abscissa, self._buckets, self._close_ups = abscissa, buckets, close_ups
         self._figures = {}
-        for count, boxes in {1: [(0.065, 0.925)], 2: [(0.065, 0.62), (0.755, 0.235)]}.items():
+        for count, boxes in {1: [(0.065, 0.925)], 2: [(0.065, 0.59), (0.72, 0.27)]}.items():
             self._figures[count] = figure = Figure((style.WIDTH, 2.0))
             for left, width in boxes:
-                style.tidy(figure.add_axes((left, 0.19, width, 0.72)))
+                axes = style.tidy(figure.add_axes((left, 0.19, width, 0.72)))
+                axes.tick_params(labelsize=style.FONT_SIZE - 1)
 
     def draw(self, trace: Trace) -> Figure:
         detail = _close_up(trace, self._abscissa) if self._close_ups else None

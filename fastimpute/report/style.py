@@ -83,9 +83,14 @@ def as_numbers(stamps: Any) -> np.ndarray:
 
 
 def show_dates(axis: Axis, most: int = 9) -> None:
-    locator = dates.AutoDateLocator(minticks=2, maxticks=most, tz="UTC")
+    """Under 6 ticks, months go without their year."""
+    locator = dates.AutoDateLocator(minticks=2, maxticks=max(most, 6), tz="UTC")
+    spelling = dict(_DATE_FORMATS)
+    if most < 6:
+        spelling["formats"] = ["%Y", "%b", *spelling["formats"][2:]]
+        spelling["zero_formats"] = ["%Y", "%Y", *spelling["zero_formats"][2:]]
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, "UTC", **_DATE_FORMATS))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, "UTC", **spelling))
 
 
 def show_logarithms(axes: Axes, which: str) -> None:

@@ -60,8 +60,8 @@ def _gap_image(filled: Filled, abscissa: Abscissa) -> tuple[Floats, tuple[float,
     for j, name in enumerate(names):
         marks = filled.marks[name].to_numpy()[abscissa.order]
         shares[j * len(shares) // len(names)] += _shares(marks, starts, stops)
-    # One gap among a thousand readings must still show.
-    shares[..., 1:] += 0.15 * (shares[..., 1:] > 0) * shares.sum(axis=2, keepdims=True)
+    # One gap among a thousand readings must still show, and so must one reading among gaps.
+    shares += 0.2 * (shares > 0) * shares.sum(axis=2, keepdims=True)
     total = shares.sum(axis=2, keepdims=True)
     palette = np.array([to_rgb(_COLOURS[mark]) for mark in Mark])
     image = np.where(total > 0, shares @ palette / np.maximum(total, 1e-12), 1.0).clip(0, 1)
@@ -111,7 +111,7 @@ def _write_values(axes: Axes, r: Floats) -> None:
     for (row, column), value in np.ndenumerate(r):
         if np.isfinite(value):
             colour = "white" if abs(value) > 0.6 else "#1d242c"
-            axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=8)
+            axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size=8)
 
 
 def correlation_map(result: Imputation | Filled, sensors: Sequence[Any] | None = None) -> Figure:

@@ -39,7 +39,7 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
 def fill_summary(filled: Filled) -> list[str]:
     """What was read, what was filled and by what, and what was left, line by line."""
     reading, notes = filled.reading, filled.notes
-    size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.numeric), 'sensor')}"
+    size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.sensors), 'sensor')}"
     lines = [f"Read {reading.paths[0]}: {size}.", filled.headline]
     if filled.sources:
         by_source = [f"{name} {cells:,}" for name, cells in filled.sources.items()]

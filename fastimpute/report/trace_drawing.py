@@ -7,9 +7,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.survey import runs_of
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.report import style
-from fastimpute.report.traces import Abscissa, Buckets, Trace, runs_of
+from fastimpute.report.traces import Abscissa, Buckets, Trace
 
 _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
 
@@ -76,9 +77,12 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark, joined: 
 
 
 def _draw_unfilled(axes: Axes, trace: Trace, buckets: Buckets) -> None:
-    starts, stops = runs_of(buckets.any(trace.marks == Mark.UNFILLED))
+    starts, lengths = runs_of(buckets.any(trace.marks == Mark.UNFILLED))
     half = max(buckets.step, (trace.at[-1] - trace.at[0]) / 400) / 2
-    ends, floor = (buckets.at[starts] - half, buckets.at[stops - 1] + half), 0.02 + 0.0 * starts
+    ends, floor = (
+        (buckets.at[starts] - half, buckets.at[starts + lengths - 1] + half),
+        0.02 + 0.0 * starts,
+    )
     look = {"color": LOOKS[Mark.UNFILLED].ink, "lw": 3.5, "transform": axes.get_xaxis_transform()}
     _segments(axes, ends, (floor, floor), **look)
 
@@ -103,7 +107,7 @@ def draw_trace(axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: 
     axes.yaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
     if abscissa.kind == "time":
         style.show_dates(axes.xaxis, ticks)
-        axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE)
+        axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE - 1)
     else:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
         axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE, labelpad=2)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fastimpute.files.filled import Filled
 from fastimpute.files.marks import Mark
+from fastimpute.files.survey import runs_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.report.style import as_numbers
 
@@ -67,19 +68,14 @@ class Traces:
         return Trace(self.abscissa.at, values, marks, lower, upper)
 
 
-def runs_of(flags: Bools) -> tuple[Ints, Ints]:
-    """Where each run of true flags starts and stops."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return edges[::2], edges[1::2]
-
-
 def longest_fill(trace: Trace) -> tuple[int, int] | None:
     """The rows of the longest filled gap; one between readings if there is any."""
-    starts, stops = runs_of(trace.marks >= Mark.FALLBACK)
+    starts, lengths = runs_of(trace.marks >= Mark.FALLBACK)
+    stops = starts + lengths
     if len(starts) == 0:
         return None
     inside = (starts > 0) & (stops < len(trace.marks))
-    best = np.lexsort((stops - starts, inside))[-1]
+    best = np.lexsort((lengths, inside))[-1]
     return int(starts[best]), int(stops[best])
 
 

@@ -78,6 +78,17 @@ def test_it_says_what_was_filled_by_what_and_what_was_left(fill):
     assert fill("dam.csv -o out.csv -m linear --quiet") == (0, "", "")
 
 
+def test_it_points_out_absent_dates_and_fills_far_past_a_record(fill, dam):
+    assert "Note" not in fill("dam.csv -o out.csv -m linear").out
+    dam.iloc[-30:, 0] = np.nan
+    dam.drop(dam.index[70:73])[::-1].to_csv("dam.csv")
+    printed = fill("dam.csv -o out.csv -m linear").out
+    assert "up to 30 rows before the first reading or after the last, in 'PL1'." in printed
+    assert "skips 3 rows at its usual step. --every 1D adds them" in printed
+    assert "skips" not in fill("dam.csv -o out.csv -m linear --every 1D").out
+    assert len(read("out.csv")) == len(dam)
+
+
 def test_the_default_is_auto_and_repeats(fill):
     assert "with auto" in fill("dam.csv -o a.csv").out
     fill("dam.csv -o b.csv --jobs 1")
@@ -140,6 +151,7 @@ def test_classes_are_filled_but_remarks_and_events_pass_through(fill):
     assert filled["remark"].count() == 3
     assert "; 0 left unfilled" in outcome.out
     assert "'=doubtful' for a formula" in outcome.err
+    assert "; 4 left unfilled" in fill("cases.csv -o out.csv -m linear").out
 
 
 def test_a_saved_model_fills_new_rows_and_knows_their_logger_codes(run, fill, dam):
@@ -164,13 +176,21 @@ def test_a_saved_model_fills_new_rows_and_knows_their_logger_codes(run, fill, da
     assert not Path("x.csv").exists()
 
 
+def test_a_model_knows_its_sensors_where_new_rows_look_like_record_numbers(fill, dam):
+    dam.rename(columns={"rain": "count"}).to_csv("history.csv")
+    dam[:40].drop(columns="rain").assign(count=range(1, 41)).to_csv("new.csv")
+    assert fastimpute.read_table("new.csv")["count"].dtype == "category"
+    fill("history.csv -o out.csv -m linear --save-model dam.npz")
+    assert "; 0 left unfilled" in fill("new.csv -o out.csv --model dam.npz").out
+
+
 BAD = {
     "absent.csv -o old.csv -m linear": "absent.csv",
     "empty.csv -o old.csv -m linear": "empty",
     "words.csv -o old.csv -m linear": "numeric",
     "dam.csv -o old.csv -m magic": "Unknown method 'magic'",
     "dam.csv -o old.csv -m linear --drivers depth": "Unknown driver 'depth'",
-    "dam.csv -o old.csv -m linear --max-gap soon": "'soon'",
+    "dam.csv -o old.csv -m linear --max-gap soon": "--max-gap must be",
     "dam.csv -o old.csv -m linear --level 95": "--level",
     "dam.csv -o old.csv -m linear --seed -1": "--seed",
     "dam.csv -o old.csv -m linear --jobs 0": "--jobs",

@@ -50,6 +50,15 @@ def test_a_chart_of_the_page_keeps_nothing_of_the_one_before():
     assert pictures[0] == pictures[1]
 
 
+@pytest.mark.filterwarnings("error")
+def test_any_span_of_dates_gets_ticks():
+    axes = style.new_figure(2)[1]
+    style.show_dates(axes.xaxis, 4)
+    for days in np.geomspace(1e-4, 4e4, 150):
+        axes.set_xlim(19_000.3, 19_000.3 + days)
+        assert 1 <= len(axes.xaxis.get_majorticklocs()) <= 8
+
+
 def test_thinning_loses_no_spike_and_no_lone_gap():
     series = pd.Series(np.sin(np.arange(300_000) / 9e3), np.arange(300_000) / 10, name="s")
     series.iloc[[123_457, 200_001]] = [40, np.nan]
