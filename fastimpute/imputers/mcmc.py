@@ -7,13 +7,14 @@ import numpy as np
 
 from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.base import Imputer, Seed, warn_of
-from fastimpute.imputers.blank_rows import fall_back_in_blank_rows
+from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
 from fastimpute.imputers.limits import Limits, keep_within, standard_limits, truncated_normal
+from fastimpute.imputers.remoteness import extent_of
 from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import as_array
 from fastimpute.models.chains import CONVERGED_BELOW, Schedule, posterior_fills, sample_posterior
 from fastimpute.models.indicators import learn_indicators
-from fastimpute.models.normal import learn_normal
+from fastimpute.models.normal import drift_variance, learn_normal
 from fastimpute.models.options import check_count
 from fastimpute.tables.gaps import MaxGap
 from fastimpute.tables.intake import Missing
@@ -119,6 +120,10 @@ class MCMCImputer(Imputer):
         self.r_hat_ = dict(zip(table.columns, r_hat.tolist(), strict=True))
         self.n_iter_, self.converged_ = self.sample_.steps, bool(r_hat.max() < CONVERGED_BELOW)
         numbers, scale = indicators.code < 0, table.scale[table.n_labels == 0]
+        self.extent_, self.drift_ = extent_of(table), np.zeros(len(table.columns))
+        if (in_order := follows_row_order(table)).any():
+            self.drift_[table.n_labels == 0] = drift_variance(start, wide)[numbers]
+            self.drift_ *= in_order
         self.em_mean_ = table.center[table.n_labels == 0] + scale * start.mean[numbers]
         self.em_covariance_ = start.covariance[np.ix_(numbers, numbers)] * np.outer(scale, scale)
 
@@ -149,7 +154,8 @@ class MCMCImputer(Imputer):
             self.n_jobs,
         )
         mean = indicators.narrow(values, mean)
-        sd = np.sqrt(indicators.narrow(values, variance, choose=False))
+        drift = self.drift_[columns] * self.extent_.remoteness(table)
+        sd = np.sqrt(indicators.narrow(values, variance, choose=False) + drift)
         margin, (low, high) = normal_quantile(self.level) * sd, self.limits_[:, columns]
         lower, upper, cut = mean - margin, mean + margin, np.isfinite(low) | np.isfinite(high)
         mean[cut], lower[cut], upper[cut] = truncated_normal(

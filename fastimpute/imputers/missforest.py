@@ -8,11 +8,9 @@ import numpy as np
 
 from fastimpute.imputers.base import Imputer, Seed
 from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
+from fastimpute.imputers.remoteness import extent_of
 from fastimpute.imputers.schema import Drivers
-from fastimpute.kernels.columns import gap_ends
-from fastimpute.kernels.policy import Floats
-from fastimpute.models.forest_errors import margins
-from fastimpute.models.forest_fills import forest_fills
+from fastimpute.models.forest_fills import forest_fills, forest_margins
 from fastimpute.models.missforest import Settings, learn_missforest
 from fastimpute.models.options import check_count
 from fastimpute.tables.gaps import MaxGap
@@ -115,29 +113,15 @@ class MissForestImputer(Imputer):
         self.n_iter_ = self.model_.sweeps
         errors = [errors.error for errors in self.model_.errors] * table.scale
         self.oob_error_ = dict(zip(table.columns, errors.tolist(), strict=True))
-        self.rows_, self.ends_ = len(table.values), table.axis.at[[0, -1]]
+        self.extent_ = extent_of(table)
         never_negative = self.schema_.history[-2, self.schema_.used] >= 0
         self.lowest_ = np.where(never_negative, -table.center / table.scale, -np.inf)
-
-    def _remoteness(self, table: Table) -> Floats:
-        """Per gap: 0 next to a reading learnt from, rising to 1 as deep as a held-out block."""
-        rows, at = table.gaps[0], table.axis.at
-        if table.axis.kind == "rows" and len(at) != self.rows_:
-            return np.ones(len(rows))
-        before, after = gap_ends(table.values)
-        depth = np.minimum(
-            np.where(before < 0, np.inf, rows - before), np.where(after < 0, np.inf, after - rows)
-        )
-        depth[(at[rows] < self.ends_[0]) | (at[rows] > self.ends_[1])] = np.inf
-        return np.asarray(np.minimum(np.log(depth) / np.log(max(self.rows_ / 20, 2)), 1))
 
     def _estimate(self, table: Table) -> Estimate:
         model, columns = self.model_, table.gaps[1]
         fills = forest_fills(model, table.values, self.n_imputations or 0, self.seed_, self.n_jobs)
-        margin, remoteness = np.zeros(len(columns)), self._remoteness(table)
-        for j in np.flatnonzero(table.missing.any(axis=0) & (table.n_labels == 0)):
-            own = columns == j
-            margin[own] = margins(model.errors[j], fills.variance[own], remoteness[own], self.level)
+        remoteness = self.extent_.remoteness(table)
+        margin = forest_margins(model, table.values, fills, self.level, remoteness)
         confidence = np.where(table.n_labels[columns] > 0, 1 - fills.variance, np.nan)
         estimate = Estimate(
             fills.values,

@@ -12,6 +12,7 @@ STORED_CLASSES = {
     "Draft": "fastimpute.kernels.anchors:Draft",
     "Ending": "fastimpute.models.drafts:Ending",
     "Errors": "fastimpute.models.forest_errors:Errors",
+    "Extent": "fastimpute.imputers.remoteness:Extent",
     "FactorPlan": "fastimpute.kernels.factors:FactorPlan",
     "Factors": "fastimpute.models.factors:Factors",
     "Forest": "fastimpute.models.forest:Forest",

@@ -1,9 +1,9 @@
 """Data augmentation under a multivariate normal: draw the gaps, then the parameters, in turn.
 
 The letters are those of `conditional`. With the completed table's mean x̄ and scatter S, and a
-prior worth ν rows with the diagonal scale Ψ, the parameters are drawn from
+prior with the diagonal scale Ψ, the parameters are drawn from
 
-    W ~ Wishart(n - 1 + ν, (S + Ψ)⁻¹),  μ ~ N(x̄, W⁻¹ / n).
+    W ~ Wishart(df, (S + Ψ)⁻¹),  μ ~ N(x̄, W⁻¹ / n).
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 
 
 class Posterior(NamedTuple):
-    """`observed` is Zᵀ Z over all rows, with Ψ added to its diagonal, and `df` is n - 1 + ν."""
+    """`observed` is Zᵀ Z over all rows, with Ψ added to its diagonal."""
 
     observed: Floats
     df: float

@@ -9,7 +9,7 @@ from fastimpute.kernels.augmentation import Posterior, augment
 from fastimpute.kernels.conditional import padded, row_model, workspace
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks
-from fastimpute.models.normal import Gaps, Normal, observed_products, with_readings
+from fastimpute.models.normal import Gaps, Normal, crowding_of, observed_products, with_readings
 
 CONVERGED_BELOW = 1.1
 _GOOD_ENOUGH, _FIRST_STEPS, _DOUBLINGS = 1.05, 150, 4
@@ -71,8 +71,10 @@ class _Chains:
     ) -> None:
         (n, p), gaps, observed = values.shape, Gaps(values, n_jobs), observed_products(values)
         observed[range(p), range(p)] += start.prior_scale
-        # A Wishart draw needs more degrees of freedom than columns, whatever the ridge.
-        self.posterior = Posterior(observed, float(max(n - 1 + start.prior_rows, p + 1)))
+        # A column's regression on the others uses up p - 1 degrees of freedom. Unless they are
+        # taken off, bounds are too narrow; but a Wishart draw needs more of them than columns.
+        df = n - 1 + start.prior_rows - (p - 1) * (1 - crowding_of(values))
+        self.posterior = Posterior(observed, float(max(df, p + 1)))
         k = np.diff(gaps.rows.starts).astype(np.float64)
         work = k @ (k * k / 4 + 4 * padded(p) + 100) + p**3 + 1000
         self.gaps, self.at_once, self.n_jobs = gaps, max(int(_WORK_AT_ONCE / work), 1), n_jobs

@@ -3,19 +3,20 @@
 Nothing is refitted, and a row's best value depends on that row alone.
 """
 
-from collections.abc import Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.splits import Indices
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.splits import Indices, Singles
 from fastimpute.kernels.threads import chunks, run_tasks
-from fastimpute.models.forest_errors import Errors
+from fastimpute.models.forest_errors import Errors, margins
 from fastimpute.models.missforest import MissForest, consensus, started
+from fastimpute.models.normal import normal_fills
 
-_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 5, 2, 4
-_DONORS = 5
+_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 5, 2, 8
+_DONORS = 6
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 8_000_000, 400_000
 
 
@@ -23,11 +24,12 @@ class ForestFills(NamedTuple):
     """One entry per NaN of the table, in row-major order; `draws` is (imputations, gaps).
 
     `variance` is the disagreement of the trees: their mean squared distance from the value, or
-    for a label the share that chose another.
+    for a label the share that chose another. `local_variance` takes the row's other fills as sure.
     """
 
     values: Floats
     variance: Floats
+    local_variance: Floats
     draws: Floats
 
 
@@ -41,48 +43,48 @@ class _Rows:
         shared = np.count_nonzero(self.missing, axis=1) > 1
         self.shared = [(j, rows[shared[rows]]) for j, rows in self.gaps if shared[rows].any()]
 
-    def sweeps(self, count: int) -> Iterator[tuple[int, Indices]]:
-        """Columns with their rows to fill. A row's only gap waits for the last sweep."""
-        for _ in range(count - 1):
-            yield from self.shared
-        yield from self.gaps
+    def _apart(self, answers: Singles, j: int, rows: Indices) -> Floats:
+        apart = answers - self.X[j, rows]
+        apart = apart != 0 if self.model.n_labels[j] else apart * apart
+        return np.asarray(apart.sum(axis=0, dtype=np.float64) / len(answers))
 
     def settle(self) -> Floats:
-        for j, rows in self.sweeps(_SWEEPS):
-            answers = self.model.forests[j].answers(self.X, rows)
+        """The value, variance and local variance of each gap, (3, gaps)."""
+        (p, n), forests = self.X.shape, self.model.forests
+        out = np.empty((3, p, n))
+        for j, rows in self.shared * (_SWEEPS - 1):
+            self.X[j, rows] = consensus(forests[j].answers(self.X, rows), self.model.n_labels[j])
+        for j, rows in self.gaps:
+            answers = forests[j].answers(self.X, rows)
             self.X[j, rows] = consensus(answers, self.model.n_labels[j])
-        return self.X.T[self.missing].astype(np.float64)
-
-    def disagreement(self) -> Floats:
-        """Each tree fills its own copy of the rows, so doubt about one gap reaches the others."""
-        (p, n), n_trees = self.X.shape, len(self.model.forests[0].trees.starts) - 1
-        copies, variance = np.tile(self.X, n_trees), np.empty((p, n))
-        for j, rows in self.sweeps(_TREE_SWEEPS):
-            answers = self.model.forests[j].answers(copies, rows, stride=n)
-            copies[j].reshape(n_trees, n)[:, rows] = answers
-            apart = answers - self.X[j, rows]
-            apart = apart != 0 if self.model.n_labels[j] else apart * apart
-            variance[j, rows] = apart.sum(axis=0, dtype=np.float64) / n_trees
-        return np.asarray(variance.T[self.missing])
+            out[1:, j, rows] = self._apart(answers, j, rows)
+        # Each tree now fills a copy of its own, so doubt about one gap reaches the others.
+        copies = np.tile(self.X, len(answers))
+        for j, rows in self.shared * _TREE_SWEEPS:
+            answers = forests[j].answers(copies, rows, stride=n)
+            copies[j].reshape(-1, n)[:, rows] = answers
+            out[1, j, rows] = self._apart(answers, j, rows)
+        out[0] = self.X
+        return np.asarray(out.transpose(0, 2, 1)[:, self.missing])
 
     def draw(self, donors: list[tuple[Floats, Floats]], rng: np.random.Generator) -> Floats:
         """Take labels from random trees, and numbers from readings that were predicted alike."""
         X = self.X.copy()
-        for j, rows in self.sweeps(_DRAW_SWEEPS):
+        for j, rows in self.shared * (_DRAW_SWEEPS - 1) + self.gaps:
             answers, (predicted, actual) = self.model.forests[j].answers(X, rows), donors[j]
             if len(actual):
-                count = min(_DONORS, len(actual))
-                first = np.searchsorted(predicted, consensus(answers, 0), "left")
-                last = np.searchsorted(predicted, consensus(answers, 0), "right")
-                place = rng.integers(first, last + 1) - rng.integers(
-                    count // 2, count // 2 + 2, len(rows)
-                )
-                X[j, rows] = actual[
-                    place.clip(0, len(actual) - count) + rng.integers(count, size=len(rows))
-                ]
+                X[j, rows] = actual[_match(predicted, consensus(answers, 0), rng)]
             else:
                 X[j, rows] = answers[rng.integers(len(answers), size=len(rows)), range(len(rows))]
         return X.T[self.missing].astype(np.float64)
+
+
+def _match(predicted: Floats, wanted: Floats, rng: np.random.Generator) -> Ints:
+    """For each wanted value, one of the few nearest places in the sorted `predicted`."""
+    count = min(_DONORS, len(predicted))
+    ties = predicted.searchsorted(wanted, "left"), predicted.searchsorted(wanted, "right") + 1
+    first = (rng.integers(*ties) - count // 2).clip(0, len(predicted) - count)
+    return np.asarray(first + rng.integers(count, size=len(wanted)))
 
 
 def _resampled(errors: Errors, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -101,16 +103,16 @@ def forest_fills(
     gaps = np.count_nonzero(np.isnan(values), axis=1)
     gappy = np.flatnonzero(gaps)
     if not len(gappy):
-        return ForestFills(np.empty(0), np.empty(0), np.empty((n_draws, 0)))
+        return ForestFills(np.empty(0), np.empty(0), np.empty(0), np.empty((n_draws, 0)))
     n_trees = len(model.forests[0].trees.starts) - 1
     step = min(_CELLS_AT_ONCE / values.shape[1], _WALKS_AT_ONCE / gaps[gappy].mean()) / n_trees
     blocks = chunks(len(gappy), max(int(step), 1))
 
-    def fill(block: slice) -> tuple[_Rows, Floats, Floats]:
+    def fill(block: slice) -> tuple[_Rows, Floats]:
         rows = _Rows(model, values[gappy[block]])
-        return rows, rows.settle(), rows.disagreement()
+        return rows, rows.settle()
 
-    settled, fills, variance = zip(*run_tasks(fill, blocks, n_jobs), strict=True)
+    settled, parts = zip(*run_tasks(fill, blocks, n_jobs), strict=True)
 
     def draw(m: int) -> Floats:
         rng = np.random.default_rng([seed, m])
@@ -119,4 +121,33 @@ def forest_fills(
         return np.concatenate(run_tasks(lambda job: job[0].draw(donors, job[1]), jobs, n_jobs))
 
     draws = np.reshape([draw(m) for m in range(n_draws)], (n_draws, gaps.sum()))
-    return ForestFills(np.concatenate(fills), np.concatenate(variance), draws)
+    best, variance, local_variance = np.concatenate(parts, axis=1)
+    return ForestFills(best, variance, local_variance, draws)
+
+
+def forest_margins(
+    model: MissForest,
+    values: Floats,
+    fills: ForestFills,
+    level: float,
+    remoteness: Floats | float = 0.0,
+) -> Floats:
+    """Half the width of each gap's bounds; 0 for labels. See `margins` for `remoteness`.
+
+    Where closely related columns are lost together, each forest is sure of itself and all can be
+    wrong. The trees' own copies show only part of that, so a normal model says what it costs.
+    """
+    columns, is_number = np.nonzero(np.isnan(values))[1], model.n_labels == 0
+    lost, margin = np.zeros((2, len(columns)))
+    if model.normal is not None:
+        alone = np.zeros(len(is_number))
+        alone[is_number] = 1 / model.normal.precision.diagonal()
+        lost[is_number[columns]] = normal_fills(model.normal, values[:, is_number])[1]
+        lost = (lost - alone[columns]).clip(0) * NormalDist().inv_cdf(0.5 + level / 2) ** 2
+    variances = np.stack([fills.variance, fills.local_variance])
+    remoteness = np.broadcast_to(remoteness, len(columns))
+    for j in np.unique(columns[is_number[columns]]):
+        own = np.flatnonzero(columns == j)
+        joint, local = margins(model.errors[j], variances[:, own], remoteness[own], level)
+        margin[own] = np.maximum(joint, np.sqrt(local**2 + lost[own]))
+    return margin

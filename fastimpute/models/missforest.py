@@ -14,8 +14,11 @@ from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.splits import Indices, Singles
 from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
 from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag
+from fastimpute.models.normal import Normal, learn_normal
 
 _MOST_PROBES = 2000
+# The normal model only widens bounds, so a rough one will do, and none on a very wide table.
+_NORMAL_ROUNDS, _NORMAL_TOLERANCE, _NORMAL_COLUMNS = 20, 3e-3, 300
 
 
 class Settings(NamedTuple):
@@ -32,6 +35,7 @@ class MissForest:
     """A forest and its errors per column. `start` holds the means and modes.
 
     `order` is the sweep's order of columns, and `sweeps` the number run, the discarded one too.
+    `normal` covers the numeric columns.
     """
 
     forests: list[Forest]
@@ -40,6 +44,7 @@ class MissForest:
     start: Singles
     order: Ints
     sweeps: int
+    normal: Normal | None
 
 
 def consensus(answers: Singles, n_labels: int) -> np.ndarray:
@@ -153,4 +158,7 @@ def learn_missforest(
             own = errors_in_blocks(own, table.task(j), n_labels, table.seeds(), probes, n_jobs)
         forests.append(forest)
         errors.append(own)
-    return MissForest(forests, errors, n_labels, table.start, order, sweeps)
+    numbers, normal = values[:, n_labels == 0], None
+    if 1 < numbers.shape[1] <= _NORMAL_COLUMNS:
+        normal = learn_normal(numbers, None, _NORMAL_ROUNDS, _NORMAL_TOLERANCE, n_jobs)
+    return MissForest(forests, errors, n_labels, table.start, order, sweeps, normal)

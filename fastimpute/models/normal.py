@@ -14,6 +14,9 @@ from fastimpute.kernels.threads import run_tasks
 
 # Twin columns leave this share of their variance unexplained, which keeps every solve finite.
 _LEAST_VARIANCE = 1e-9
+# With as many columns as readings, any column seems explained. The prior leaves this share open.
+_CROWDED_VARIANCE = 0.2
+_BLOCKS = 5
 
 
 class Normal(NamedTuple):
@@ -59,6 +62,12 @@ def observed_products(values: Floats) -> Floats:
     return np.asarray(Z.T @ Z)
 
 
+def crowding_of(values: Floats) -> float:
+    """Columns per reading of the emptiest column, at most 1."""
+    readings = np.count_nonzero(~np.isnan(values), axis=0)
+    return float(min(1, values.shape[1] / readings.min(initial=len(values) + 1)))
+
+
 def _inverse(matrix: Floats) -> Floats:
     factor = cho_factor(matrix, check_finite=False)
     return np.asarray(cho_solve(factor, np.eye(len(matrix)), check_finite=False))
@@ -74,7 +83,7 @@ def learn_normal(
     """Iterate until no mean or covariance moves by `tol`. Every column needs a reading.
 
     `ridge` adds that many rows of uncorrelated columns; with 0 the fit is maximum likelihood.
-    By default the prior is worth (p + 1)·min(1, p / fewest readings) rows, each column with the
+    By default the prior is worth (p + 1)·`crowding_of` rows, each column with the
     variance that the others leave unexplained. It vanishes in a long table, holds a wide one
     together, and lets twin columns stay twins.
     """
@@ -83,12 +92,16 @@ def learn_normal(
     readings = np.count_nonzero(~np.isnan(values), axis=0)
     if not readings.all():
         raise ValueError("Every column needs a reading to fit a normal model to.")
-    rows = (p + 1) * min(1, p / readings.min(initial=n + 1)) if ridge is None else float(ridge)
+    crowding = crowding_of(values)
+    rows = (p + 1) * crowding if ridge is None else float(ridge)
     mean, covariance, precision = observed[p, :p] / readings, np.eye(p), np.eye(p)
     for iteration in range(1, max_iter + 1):  # noqa: B007
-        sums = observed + gaps.expect(row_model(mean, precision))[1]
-        unexplained = n / (n + rows) / precision.diagonal() if ridge is None else np.ones(p)
-        scale = rows * unexplained + n * _LEAST_VARIANCE
+        expected = precision * (1 + rows / n)  # the prior's rows count too, or a wide fit diverges
+        sums = observed + gaps.expect(row_model(mean, expected))[1]
+        unexplained = np.minimum(1 / expected.diagonal(), 1) if ridge is None else np.ones(p)
+        scale = (
+            rows * np.maximum(unexplained, _CROWDED_VARIANCE * crowding**2) + n * _LEAST_VARIANCE
+        )
         before, mean = (mean, covariance), sums[p, :p] / n
         covariance = (sums[:p, :p] + np.diag(scale)) / n - np.outer(mean, mean)
         precision = _inverse(covariance)
@@ -105,3 +118,25 @@ def normal_fills(model: Normal, values: Floats, n_jobs: int | None = None) -> tu
     gaps = Gaps(values, n_jobs)
     mean, variance = gaps.in_row_order(gaps.expect(row_model(model.mean, model.precision))[0])
     return mean, variance
+
+
+def drift_variance(model: Normal, values: Floats) -> Floats:
+    """Per column, the squared error that is added when a whole block of rows is unseen at the fit.
+
+    It is near zero for independent rows, and large where the relations drift along a series.
+    """
+    values = with_readings(values)
+    read, X = ~np.isnan(values), values.copy()
+    if len(X) < 8 * _BLOCKS:
+        return np.zeros(X.shape[1])
+    X[~read] = normal_fills(model, values)[0]
+    X -= model.mean
+    scatter, added = len(X) * model.covariance, np.zeros(X.shape[1])
+    for block, own in zip(np.array_split(X, _BLOCKS), np.array_split(read, _BLOCKS), strict=True):
+        rest = len(X) - len(block)
+        mean = -block.sum(axis=0) / rest
+        without = _inverse(scatter - block.T @ block - rest * np.outer(mean, mean))
+        unseen = (block - mean) @ without / without.diagonal()
+        seen = block @ model.precision / model.precision.diagonal()
+        added += np.sum(unseen**2 - seen**2, axis=0, where=own)
+    return np.asarray(added.clip(0) / read.sum(axis=0))
