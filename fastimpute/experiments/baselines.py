@@ -93,7 +93,11 @@ def load_baseline(path: Path) -> Measures:
         is_ours, is_newer = content["format"] == _FORMAT, content["version"] > _VERSION
         measures = {
             Key(*(case[name] for name in Key._fields)): Measure(
-                *(float(case[name]) for name in Measure._fields[:3]), case["protocol"], case["data"]
+                float(case["error"]),
+                float(case["time"]),
+                float(case["seconds"]),
+                case["protocol"],
+                case["data"],
             )
             for case in ([] if is_newer else content["cases"])
         }

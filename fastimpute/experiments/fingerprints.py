@@ -41,7 +41,7 @@ def digest(*parts: Any) -> str:
 
 
 def table_digest(subject: Subject) -> str:
-    frame = subject.without(False)  # type: ignore[arg-type]
+    frame = subject.without(False)
     cells = pd.util.hash_pandas_object(pd.DataFrame(frame)).to_numpy()
     return digest(
         hashlib.sha256(cells.tobytes()).hexdigest(),

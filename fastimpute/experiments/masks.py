@@ -23,7 +23,7 @@ _FEW_SHARE, _FEW_LOSS = 0.1, 0.4
 
 
 def check_rate(rate: Any) -> None:
-    if not isinstance(rate, Real) or not 0 < rate < 1:
+    if not isinstance(rate, Real) or not 0 < float(rate) < 1:
         raise ValueError(f"A rate must lie between 0 and 1, like 0.1 for 10%, not {rate!r}.")
 
 

@@ -37,12 +37,12 @@ class Scorer:
         self._per_spread = 1 / subject.spread[columns]
         size = np.abs(truth)
         self._total_size = size.sum()
-        self._nonzero = np.count_nonzero(size)
+        self._nonzero = int(np.count_nonzero(size))
         self._per_size = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
         above = (truth - subject.low[columns]) * self._per_spread
         means = np.bincount(columns, above) / np.maximum(np.bincount(columns), 1)
         deviations = above - means[columns]
-        variation = deviations @ deviations
+        variation = float(deviations @ deviations)
         self._variation = variation if variation > 1e-20 * len(truth) else 0.0
 
     def __call__(
@@ -52,11 +52,11 @@ class Scorer:
         truth, count = self._truth, len(self._truth)
         errors = np.abs(fills - truth)
         filled = np.isfinite(errors)
-        if unfilled := count - np.count_nonzero(filled):
+        if unfilled := count - int(np.count_nonzero(filled)):
             low, high = self._subject.low[self.cells[1]], self._subject.high[self.cells[1]]
             errors = np.where(filled, errors, np.maximum(truth - low, high - truth))
         scaled = errors * self._per_spread
-        squares, total = scaled @ scaled, errors.sum()
+        squares, total = float(scaled @ scaled), errors.sum()
         coverage = width = math.nan
         if lower is not None and upper is not None:
             coverage = np.count_nonzero(filled & (lower <= truth) & (truth <= upper)) / count
@@ -71,7 +71,7 @@ class Scorer:
             total / count,
             errors.max(),
             _ratio(total, self._total_size),
-            _ratio(errors @ self._per_size, self._nonzero),
+            _ratio(float(errors @ self._per_size), self._nonzero),
             1 - _ratio(squares, self._variation),
             coverage,
             width,

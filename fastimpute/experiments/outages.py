@@ -35,7 +35,7 @@ class Blackout(Pattern):
         rows = np.flatnonzero(observed.any(axis=1))
         pull = None if ground.pull is None else ground.pull[np.ix_(rows, sensors)].mean(axis=1)
         # Rows differ in their number of readings, so lay more than enough.
-        wanted = 3 * cells * len(rows) // np.count_nonzero(observed) + 1
+        wanted = 3 * cells * len(rows) // int(observed.sum()) + 1
         length = (min(ground.length[0], len(rows) - KEPT_READINGS), ground.length[1])
         rows = rows[places_of(*lay_runs(len(rows), wanted, length, pull, rng))]
         lost = observed[rows]

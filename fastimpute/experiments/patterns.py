@@ -79,7 +79,7 @@ def lay_runs(
         shortest, longest + 1, (wanted if pull is None else size) // shortest + 1
     )
     covered = lengths.cumsum()
-    fitting = np.count_nonzero(covered + np.arange(len(lengths)).clip(KEPT_READINGS) <= size)
+    fitting = int((covered + np.arange(len(lengths)).clip(KEPT_READINGS) <= size).sum())
     count = min(fitting, int(covered.searchsorted(wanted)) + 1) if pull is None else fitting
     lengths, covered = lengths[:count], covered[:count]
     # Each run takes its own slot between the places that stay, so every layout is equally likely.
@@ -88,7 +88,7 @@ def lay_runs(
     if pull is None:
         order = rng.permutation(count)
     else:
-        order = np.argsort(-window_means(pull, starts, lengths) - rng.gumbel(size=count))
+        order = np.argsort(window_means(pull, starts, lengths) + rng.gumbel(size=count))[::-1]
     return starts[order], lengths[order]
 
 

@@ -38,7 +38,7 @@ class Subject:
     is_array: bool
     notes: list[str]
 
-    def without(self, hidden: Bools, *, labels: bool = True) -> Any:
+    def without(self, hidden: Bools | bool, *, labels: bool = True) -> Any:
         """A fresh copy of the table in which the `hidden` cells are gaps."""
         values = np.where(hidden, np.nan, self.values)
         if self.is_array and not self.drivers:

@@ -99,7 +99,8 @@ def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
 
 
 def _plan(name: str, case: dict[str, Any], table: Any, reference: Any) -> Plan:
-    settings = {"runs": 10} | {key: value for key, value in case.items() if key in _SHARED}
+    settings = {key: value for key, value in case.items() if key in _SHARED}
+    settings.setdefault("runs", 10)
     methods = settings.pop("methods", None)
     methods = list(methods.items()) if isinstance(methods, dict) else as_list(methods)
     check_distinct("method", methods)

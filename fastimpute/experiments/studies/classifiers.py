@@ -69,7 +69,10 @@ def elm(problem: Problem) -> Outcome:
 def cross_validate_svm(X: Floats, y: Ints, folds: Ints) -> Floats:
     """The share of rows that one-against-one SVMs get right when held out: (C, gamma)."""
     distances = ((X[:, None] - X) ** 2).sum(axis=2)
-    Cs, right = 2.0**EXPONENTS, np.zeros((len(EXPONENTS), len(EXPONENTS)))
+    Cs, right = (
+        np.ldexp(np.ones(len(EXPONENTS)), EXPONENTS),
+        np.zeros((len(EXPONENTS), len(EXPONENTS))),
+    )
     kernels = [np.exp(-(2.0**exponent) * distances) for exponent in EXPONENTS]
     for fold in np.unique(folds):
         test = np.flatnonzero(folds == fold)

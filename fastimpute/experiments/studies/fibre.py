@@ -28,7 +28,7 @@ from fastimpute.experiments.studies.protocol import (
 LSSVM = "lssvm:denoise=true:long_gaps=lssvm"
 METHODS = {
     "lssvm": LSSVM,
-    "mlp": "mlp:n_sensors=0",
+    "mlp": "mlp:n_sensors=0:n_hidden=30:max_iter=500",  # the defaults underfit a profile's peaks
     "spline": "spline",
     "linear": "linear",
     "lssvm (default)": "lssvm",

@@ -21,12 +21,21 @@ from fastimpute.experiments.studies.protocol import (
     versus,
 )
 from fastimpute.experiments.subject import Subject
+from fastimpute.models.tiers import MOST_INPUTS
 from fastimpute.tables.axis import axis_of
 from fastimpute.tables.gaps import spans_of
 
-# Three inputs are the published least, and they keep the number of models to train small.
-_PUBLISHED = "correlation:anchor=false:max_inputs=3"
-CORES = {f"tiers, {core}": f"{_PUBLISHED}:core={core}" for core in ("linear", "svr", "mlp")}
+_PUBLISHED = "correlation:anchor=false"
+# The publication takes every series above the threshold. Slow cores would train too many models.
+_SLOW_CORE_INPUTS = 6
+CORES = {
+    f"tiers, {core}": f"{_PUBLISHED}:core={core}:max_inputs={inputs}"
+    for core, inputs in {
+        "linear": MOST_INPUTS,
+        "svr": _SLOW_CORE_INPUTS,
+        "mlp": _SLOW_CORE_INPUTS,
+    }.items()
+}
 BASELINES = ("knn", "linear")
 METHODS = CORES | {name: name for name in BASELINES} | {"correlation (default)": "correlation"}
 _SCENARIO = ["rate", "sensors", "gaps"]
@@ -133,7 +142,9 @@ def study(
     ]
     count = setup.runs or _RUNS
     shared = {"runs": count, "seed": setup.seed, "drivers": drivers, "hide": hide, "missing": []}
-    thresholds = {str(start): f"{_PUBLISHED}:threshold={start}" for start in _THRESHOLDS}
+    thresholds = {
+        str(start): f"{CORES['tiers, linear']}:threshold={start}" for start in _THRESHOLDS
+    }
     result, swept = setup.run(
         [
             make_plan({setup.data: table}, METHODS, patterns=kinds, rates=_RATES, **shared),
@@ -170,5 +181,6 @@ def study(
             *unfilled_notes(runs),
             f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors "
             "in their own units, as published; nrmse weighs them equally.",
+            f"The svr and mlp cores take at most the {_SLOW_CORE_INPUTS} closest inputs, for time.",
         ),
     )

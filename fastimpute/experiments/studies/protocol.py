@@ -34,7 +34,7 @@ class Setup:
         drivers, hide = as_list(drivers), as_list(hide)
         subject = prepare(table, self.data, drivers=drivers, hide=hide, missing=self.missing)
         check_names([subject], drivers, hide)
-        return subject, subject.without(np.zeros(subject.values.shape, bool))
+        return subject, subject.without(False)
 
     def run(self, plans: Sequence[Plan]) -> list[Comparison]:
         """A claim about a method that never ran would be empty, so a failure ends the study."""

@@ -84,7 +84,9 @@ def read_records(
     if len(features) < 2:
         raise ValueError("The outburst study needs at least two numeric features that vary.")
     if unused := [str(name) for name in table.columns if name not in (*features, *drop, label)]:
-        notes.append(f"Only numbers that vary are features, so not: {', '.join(unused)}.")
+        notes.append(
+            f"Left out {', '.join(map(repr, unused))}: features must be numbers that vary."
+        )
     if not np.isnan(X).any():
         notes.append(_make_gaps(X, y, np.random.default_rng(seed)))
     classes = list(map(_class_name, names))

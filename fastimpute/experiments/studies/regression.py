@@ -4,7 +4,6 @@ import itertools
 import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fastimpute import samples
@@ -17,15 +16,13 @@ from fastimpute.experiments.studies.protocol import (
     Setup,
     all_runs,
     by_method,
-    evenly,
     fill_chart,
     long_form,
     rate_chart,
     unfilled_notes,
 )
 from fastimpute.experiments.studies.regression_claims import ITERATED, PLAIN, STEPWISE, claims
-from fastimpute.experiments.subject import Subject
-from fastimpute.tables.axis import axis_of
+from fastimpute.experiments.studies.series import instrument_series, kind_of
 
 _PUBLISHED = "pls:rounds=published:anchor=false"
 METHODS = {
@@ -35,38 +32,8 @@ METHODS = {
     "linear": "linear",
     "pls (default)": "pls",
 }
-_RATES, _RUNS, _SWEEP_RUNS, _MOST_SERIES = (0.1, 0.2, 0.3, 0.4), 50, 10, 6
+_RATES, _RUNS, _SWEEP_RUNS = (0.1, 0.2, 0.3, 0.4), 50, 10
 _COMPONENTS, _ROUNDS = (1, 2, 3, 4, 6, 8), {"plain": 1, "iterated": 10}
-_YEAR = 365.25
-
-
-def kind_of(series: pd.Series) -> str:
-    """ "periodic" if a yearly cycle accounts for more of its variance than a slow trend does."""
-    series = series.dropna()
-    days = axis_of(series.index).at
-    time, angle = (days - days.mean()) / days.std(), 2 * np.pi * days / _YEAR
-    trend = [np.ones(len(days)), time, time**2]
-    season = [wave(k * angle) for k in (1, 2) for wave in (np.sin, np.cos)]
-    factors = np.column_stack([*trend, *season])
-    parts = factors * np.linalg.lstsq(factors, series.to_numpy() - series.mean())[0]
-    return (
-        "periodic"
-        if parts[:, 3:].sum(axis=1).var() > parts[:, :3].sum(axis=1).var()
-        else "trending"
-    )
-
-
-def _series(table: pd.DataFrame, setup: Setup, drivers: Any, hide: Any) -> tuple[dict, Subject]:
-    """Each instrument beside its drivers, or without drivers beside the other sensors."""
-    subject, table = setup.prepare(table, drivers, hide)
-    if axis_of(subject.index).kind != "time":
-        raise ValueError("The regression study needs dates, for the season and the elapsed time.")
-    names = list(subject.columns[subject.sensors])
-    series = {}
-    for name in names if hide else evenly(names, _MOST_SERIES):
-        inputs = subject.drivers or [other for other in subject.columns if other != name]
-        series[name] = table[[name, *inputs]]
-    return series, subject
 
 
 def _fits(plan: Plan) -> tuple[list[dict[str, Any]], Chart]:
@@ -75,16 +42,15 @@ def _fits(plan: Plan) -> tuple[list[dict[str, Any]], Chart]:
     hidden, _ = Masks(subject, case.gaps, case.rate, case.seed).draw(0)
     column, rows, fills = subject.columns[subject.sensors[0]], [], {}
     readings = pd.Series(subject.values[:, subject.sensors[0]], subject.index, name=column)
-    read = readings.notna().to_numpy()
     for method in (ITERATED, PLAIN, STEPWISE):
         imputer = Contender(method, METHODS[method]).imputer.set_params(drivers=subject.drivers)
         with warnings.catch_warnings(action="ignore"):
             result = imputer.fit_impute(subject.without(hidden))
         told = result.sensors.reindex(columns=["components", "rounds", "r2", "r2_with_fills"])
         rows.append({"series": subject.name, "method": method, **told.loc[column]})
-        fills[method] = result.filled[column][read]
+        fills[method] = result.filled[column]
     title = f"{subject.name} with a block of 10% hidden"
-    return rows, fill_chart(title, readings[read], hidden[read, subject.sensors[0]], fills)
+    return rows, fill_chart(title, readings, hidden[:, subject.sensors[0]], fills)
 
 
 def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[str, int]]) -> Chart:
@@ -108,13 +74,15 @@ def study(
 ) -> StudyResult:
     """`drivers` are the loads, and `hide` the instruments: by default up to six, evenly spread."""
     notes: list[str] = []
+    series: dict[Any, pd.DataFrame]
     if table is None:
         if drivers or hide:
             raise ValueError("The generated series have their own drivers. Give a table, too.")
         series = {kind: samples.dam_series(kind, setup.seed) for kind in ("periodic", "trending")}
         drivers = list(samples.DAM_DRIVERS)
     else:
-        series, subject = _series(table, setup, drivers, hide)
+        subject, table = setup.prepare(table, drivers, hide)
+        series = instrument_series(subject, table, every=bool(hide))
         drivers, notes = subject.drivers, list(subject.notes)
     count = setup.runs or _RUNS
     grid = {
@@ -163,6 +131,7 @@ def study(
             "Mean relative error": by_method(runs, cases, "mre").reset_index(),
             "Held-out R²": by_method(runs, cases, "r2", "median").reset_index(),
             "nRMSE": by_method(runs, cases, "nrmse").reset_index(),
+            "nRMSE by kind of series": by_method(runs, cases[1:], "nrmse").reset_index(),
             "Fits under one block": told,
         },
         [

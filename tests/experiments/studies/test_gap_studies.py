@@ -8,7 +8,7 @@ import pytest
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
-from fastimpute.experiments.studies import fibre, multipoint, regression, regression_claims
+from fastimpute.experiments.studies import fibre, multipoint, regression_claims, series
 from fastimpute.experiments.subject import prepare
 from fastimpute.imputers.interpolation import SplineImputer
 
@@ -83,7 +83,17 @@ def test_regression_says_which_claims_its_data_cannot_test():
 
 def test_series_are_told_apart_by_their_shape():
     for kind in ("periodic", "trending"):
-        assert regression.kind_of(samples.dam_series(kind)[kind]) == kind
+        assert series.kind_of(samples.dam_series(kind)[kind]) == kind
+    assert series.kind_of(samples.dam()["rain"]) == "irregular"
+
+
+def test_a_weekly_instrument_gets_the_days_level_and_the_weeks_rain():
+    table = samples.dam(days=350, sensors=1)
+    table["PL1"] = table["PL1"].iloc[6::7]
+    subject = prepare(table, drivers=["level", "rain"], hide=["PL1"])
+    weekly = series.instrument_series(subject, table, every=True)["PL1"]
+    assert weekly["level"].equals(table["level"].iloc[6::7])
+    assert np.allclose(weekly["rain"], table["rain"].to_numpy().reshape(50, 7).mean(axis=1))
 
 
 def test_regression_claims_hold_on_the_published_figures():

@@ -1,0 +1,126 @@
+"""The experiment runner: the fibre study's LS-SVM arm, workers, overhead, memory, and the SVM."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
+from sklearn.svm import SVC
+
+from fastimpute import compare, samples
+from fastimpute.experiments import make_mask
+from fastimpute.experiments.studies import classifiers, fibre
+
+FIBRE_ARM = "LS-SVM arm of the fibre study: 6 profiles × 6 rates × 50 runs, tuned in each"
+SVM_SWEEP = "SVM sweep of the outburst study: 21 × 21 settings, 5 folds, 103 records"
+PROFILES = {name: column.to_frame() for name, column in samples.fibre().items()}
+
+
+def test_fibre_arm(race):
+    def arm():
+        result = compare(PROFILES, fibre.LSSVM, patterns=fibre.MIXED, rates=fibre.MIXED_RATES)
+        assert (len(result.runs), result.ranking["failed"][0]) == (1800, 0)
+
+    race(FIBRE_ARM, "fastimpute", arm, rounds=1)
+
+
+def test_fibre_arm_by_grid_search(race):
+    """One run of each rate, each on another profile, stands for the 1,800."""
+    grid = {"alpha": np.logspace(-6, 0, 10), "gamma": np.logspace(-1, 3, 10)}
+    folds = KFold(5, shuffle=True, random_state=0)
+    search = GridSearchCV(
+        KernelRidge(kernel="rbf"), grid, cv=folds, scoring="neg_mean_squared_error"
+    )
+
+    def sample():
+        start = time.perf_counter()
+        for table, rate in zip(PROFILES.values(), fibre.MIXED_RATES, strict=True):
+            hidden = make_mask(table, fibre.MIXED, rate)[:, 0]
+            x, y = table.index.to_numpy()[:, None], table.to_numpy()[~hidden, 0]
+            x = (x - x.mean()) / x.std()
+            search.fit(x[~hidden], (y - y.mean()) / y.std()).predict(x[hidden])
+        return (time.perf_counter() - start) * 1800 / len(PROFILES)
+
+    race(
+        FIBRE_ARM,
+        "GridSearchCV(KernelRidge)",
+        sample,
+        target=200,
+        aim=1000,
+        rounds=1,
+        self_timed=True,
+    )
+
+
+@pytest.fixture(scope="module")
+def records():
+    table = samples.outburst(records=103)
+    X, y = table.iloc[:, :5].to_numpy(), table["outcome"].cat.codes.to_numpy(np.int64)
+    return (X - X.min(axis=0)) / np.ptp(X, axis=0), y, np.arange(103) % 5
+
+
+def test_svm_sweep(race, records):
+    race(SVM_SWEEP, "fastimpute", lambda: classifiers.cross_validate_svm(*records))
+
+
+def test_svm_sweep_by_grid_search(race, records):
+    X, y, folds = records
+    grid = dict.fromkeys(["C", "gamma"], 2.0**classifiers.EXPONENTS)
+    search = GridSearchCV(SVC(), grid, cv=PredefinedSplit(folds), refit=False)
+    race(SVM_SWEEP, "GridSearchCV(SVC)", lambda: search.fit(X, y), rounds=1)
+
+
+@pytest.mark.parametrize("pattern", ["points", "runs", "mixed"])
+def test_runner_overhead(figure, tmp_path, pattern):
+    """All but the fill itself: the mask, the copy, the scores, the journal and the statistics."""
+    table = samples.fibre()
+    compare(table, "linear", patterns=pattern, runs=2)
+    start = time.perf_counter()
+    runs = compare(table, "linear", patterns=pattern, runs=500, journal=tmp_path / "runs").runs
+    added = (time.perf_counter() - start - runs["seconds"].sum()) / len(runs)
+    figure(
+        f"Time the runner adds to a run, 127 × 6, {pattern}", f"{1e3 * added:.2f} ms", "under 1 ms"
+    )
+
+
+MEMORY = """
+import re, numpy as np, fastimpute as f
+
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+def run(runs):
+    return f.compare(table, dict.fromkeys("abcdefghij", np.nan_to_num), runs=runs).runs
+
+table = np.random.default_rng(0).normal(size=(30, 1))
+run(10)
+before = peak()
+rows = run(10_000)
+print(peak() - before, rows.memory_usage(deep=True).sum())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_of_100_000_runs(figure):
+    grown, rows = map(int, subprocess.check_output([sys.executable, "-c", MEMORY]).split())
+    value = f"{grown / 1e6:.1f} MB, for result rows of {rows / 1e6:.1f} MB"
+    figure("Growth of peak memory over 100,000 runs", value, "no more than the rows")
+
+
+def test_two_workers(figure):
+    """The two workers' time includes their start. One worker is timed on a quarter of the runs."""
+    table = samples.dam(drivers=False)
+
+    def seconds(runs, n_jobs):
+        start = time.perf_counter()
+        compare(table, "correlation,knn,linear", patterns="points,runs", runs=runs, n_jobs=n_jobs)
+        return time.perf_counter() - start
+
+    seconds(1, 1)
+    quarter = round(15 / (seconds(4, 1) / 4))
+    one, two = 4 * seconds(quarter, 1), seconds(4 * quarter, 2)
+    value = f"{one / two:.2f}× ({one:.0f} s to {two:.0f} s)"
+    figure("Two workers against one, on a suite of a minute", value, "1.7×")
