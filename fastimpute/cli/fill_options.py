@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fastimpute.cli.reading_options import as_arguments
+from fastimpute.experiments.specs import plain_value
 from fastimpute.filling.request import DEFAULT_SEED, Request
 from fastimpute.imputers.methods import METHODS
 
@@ -50,9 +51,9 @@ Scheduler = Annotated[str | None, _option("A folder", "ADDRESS", _SCHEDULER)]
 def _value(text: str) -> Any:
     """A number, truth value, list or mapping as Python spells it, and anything else as text."""
     try:
-        return ast.literal_eval(text.title() if text in ("true", "false", "none") else text)
+        return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
-        return text
+        return plain_value(text)
 
 
 def method_options(pairs: list[str]) -> dict[str, Any]:

@@ -73,9 +73,10 @@ def shown_column(column: pd.Series, digits: int = 3) -> list[str]:
     if column.dtype.kind == "f":
         values = column.to_numpy(np.float64, na_value=np.nan)
         sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-        if len(sizes) and max(1e-4, sizes.max() / 1000) <= sizes.min() and sizes.max() < 1e9:
-            most = max(0, digits - 1 - int(np.floor(np.log10(np.sqrt(sizes.min() * sizes.max())))))
+        low, high = float(sizes.min(initial=np.inf)), float(sizes.max(initial=0))
+        if max(1e-4, high / 1000) <= low <= high < 1e9:
+            most = max(0, digits - 1 - int(np.floor(np.log10(low * high) / 2)))
             decimals = next((d for d in range(most) if (sizes.round(d) == sizes).all()), most)
-            decimals = max(decimals, -int(np.floor(np.log10(sizes.min()))))
+            decimals = max(decimals, -int(np.floor(np.log10(low))))
             return ["" if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
     return [shown(cell, digits) for cell in column]

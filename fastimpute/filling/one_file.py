@@ -30,7 +30,8 @@ class Job(NamedTuple):
     save_model: Path | None = None
 
     def absolute(self) -> "Job":
-        return self._make(path and path.absolute() for path in self)
+        report, model = (path and path.absolute() for path in (self.report, self.save_model))
+        return Job(self.source.absolute(), self.output.absolute(), report, model)
 
     def tables(self, request: Request, imputer: Imputer) -> TableOutput:
         draws, bounds = request.imputations or 0, imputer.has_bounds

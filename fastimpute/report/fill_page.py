@@ -84,7 +84,8 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
     charted = set(filled.sensors.nlargest(MOST_CHARTS, "missing").index)
     buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(len(charted), 1))
     close_ups = len(charted) <= _MOST_CLOSE_UPS and traces.abscissa.kind != "rows"
-    charts, panels, margins = PageCharts(traces.abscissa, buckets, close_ups), {}, {}
+    charts, margins = PageCharts(traces.abscissa, buckets, close_ups), {}
+    panels: dict[int, Panel] = {}
     sensors = zip(filled.sensors.index, filled.sensors.to_dict("records"), strict=True)
     for row, (name, sensor) in enumerate(sensors):
         tell("Drawing the report", len(panels), len(charted))

@@ -56,11 +56,12 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
 def write_study_report(study: StudyResult, path: FilePath) -> None:
     """Write one offline page: each claim beside its measurement, the figures and the tables."""
     page = Page("study.html")
+    looks: dict[object, int] = {}
     page.write(
         path,
         study.settings,
         title=study.title,
         study=study,
-        charts=[page.figure(chart_figure(chart), chart.title) for chart in study.charts],
+        charts=[page.figure(chart_figure(chart, looks), chart.title) for chart in study.charts],
         tables={title: html_table(table, digits=4) for title, table in study.tables.items()},
     )

@@ -14,6 +14,11 @@ from fastimpute.files.wording import listed, shown
 from fastimpute.report import style
 
 _MOST_MARKED = 30  # points in a line that still get markers
+_POINT_LOOKS: list[dict[str, Any]] = [
+    {"color": "#8a939d", "marker": "o"},
+    {"color": "black", "marker": "x", "zorder": 3},
+    {"color": "#55606c", "marker": "s", "fillstyle": "none"},
+]
 _METRICS = {
     "nrmse": "RMSE in standard deviations",
     "mde": "largest error",
@@ -35,16 +40,27 @@ def _margins(rows: pd.DataFrame, middle: str) -> np.ndarray | None:
     return np.nan_to_num([centre - low, high - centre]).clip(min=0)
 
 
-def _draw_lines(axes: Axes, chart: Chart) -> dict[Any, Any]:
+def _assign_looks(chart: Chart, looks: dict[Any, int]) -> None:
+    """A series keeps the look it had in an earlier chart, unless another here has it too."""
+    names = [name for name in chart.data["series"].unique() if name not in chart.points]
+    taken: set[int] = set()
+    for name in sorted(names, key=lambda name: name not in looks):
+        if name not in looks or looks[name] in taken:
+            looks[name] = min(set(range(len(names))) - taken)
+        taken.add(looks[name])
+
+
+def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any]:
     key, is_dates = {}, chart.data["x"].dtype.kind == "M"
-    for number, (name, rows) in enumerate(chart.data.groupby("series", sort=False, observed=True)):
+    for name, rows in chart.data.groupby("series", sort=False, observed=True):
         rows = rows.sort_values("x", kind="stable")
         x = style.as_numbers(rows["x"]) if is_dates else _numbers(rows["x"])
-        look = style.series_look(number)
         if name in chart.points:
-            look |= {"linestyle": "", "zorder": 3}
-        elif len(rows) > _MOST_MARKED:
-            look["marker"] = ""
+            look = _POINT_LOOKS[chart.points.index(name) % len(_POINT_LOOKS)] | {"linestyle": ""}
+        else:
+            look = style.series_look(looks[name]) | (
+                {"marker": ""} if len(rows) > _MOST_MARKED else {}
+            )
         size = 4.5 if len(rows) <= _MOST_MARKED else 2.5
         (key[name],) = axes.plot(x, _numbers(rows["y"]), markersize=size, linewidth=1.4, **look)
         if "low" in rows and "high" in rows:
@@ -55,19 +71,26 @@ def _draw_lines(axes: Axes, chart: Chart) -> dict[Any, Any]:
     return key
 
 
-def _draw_bars(axes: Axes, chart: Chart) -> dict[Any, Any]:
+def _draw_bars(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any]:
     key, groups = {}, pd.Index(chart.data["x"].unique())
     series = chart.data.groupby("series", sort=False, observed=True)
     width = 0.8 / series.ngroups
     for number, (name, rows) in enumerate(series):
         at = groups.get_indexer(rows["x"]) - 0.4 + width * (number + 0.5)
-        whiskers = {"yerr": _margins(rows, "y"), "error_kw": {"lw": 0.8, "ecolor": "#39424d"}}
-        key[name] = axes.bar(at, _numbers(rows["y"]), width, **whiskers, **style.bar_look(number))
+        whiskers: dict[str, Any] = {
+            "yerr": _margins(rows, "y"),
+            "error_kw": {"lw": 0.8, "ecolor": "#39424d"},
+        }
+        key[name] = axes.bar(
+            at, _numbers(rows["y"]), width, **whiskers, **style.bar_look(looks[name])
+        )
     letters = max(95 // len(groups), 10)
     names = [
         textwrap.fill(style.label(name, 60), letters, break_long_words=False) for name in groups
     ]
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(groups) > 8 else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(groups) > 8 else {}
+    )
     axes.set_xticks(
         range(len(groups)), [style.label(n) for n in groups] if slant else names, **slant
     )
@@ -87,8 +110,9 @@ def _draw_heatmap(figure: Figure, axes: Axes, chart: Chart) -> None:
     bar.set_label(style.label(chart.y_label, 50), size=style.FONT_SIZE)
 
 
-def chart_figure(chart: Chart) -> Figure:
-    """Draw one of a study's `charts`."""
+def chart_figure(chart: Chart, looks: dict[Any, int] | None = None) -> Figure:
+    """Draw one of a study's `charts`. Calls that share a dict `looks` colour a series alike."""
+    looks = {} if looks is None else looks
     figure, axes = style.new_figure(3.8, 9.0)
     style.set_title(axes, chart.title)
     axes.set_xlabel(style.label(chart.x_label, 90), fontsize=style.FONT_SIZE)
@@ -97,7 +121,8 @@ def chart_figure(chart: Chart) -> Figure:
     elif chart.kind == "heatmap":
         _draw_heatmap(figure, axes, chart)
     else:
-        key = (_draw_lines if chart.kind == "line" else _draw_bars)(axes, chart)
+        _assign_looks(chart, looks)
+        key = (_draw_lines if chart.kind == "line" else _draw_bars)(axes, chart, looks)
         axes.set_ylabel(style.label(chart.y_label, 50), fontsize=style.FONT_SIZE)
         if chart.log_y and (chart.data["y"] > 0).any():
             style.show_logarithms(axes, "y")
@@ -154,7 +179,7 @@ def ranking_figure(comparison: Comparison) -> Figure:
     means, margins = _numbers(ranking["mean"]), _margins(ranking, "mean")
     for k, mean in enumerate(means):
         spread = None if margins is None else margins[:, [k]]
-        axes.errorbar(mean, k, xerr=spread, capsize=3, **style.series_look(k) | {"linestyle": ""})
+        axes.errorbar(mean, k, xerr=spread, capsize=3, **style.series_look(k))
     style.name_ticks(axes.yaxis, list(ranking["method"]), len(ranking))
     axes.set_ylim(len(ranking) - 0.5, -0.5)
     if _spans_decades(ranking["mean"]):

@@ -4,11 +4,13 @@ import io
 import re
 import threading
 import warnings
+from typing import Any
 
 import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+_SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": "standard"}
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 # matplotlib takes these settings only from its global table.
 _settings_lock = threading.Lock()
@@ -23,8 +25,7 @@ _SPACE = re.compile(r"\s*\n\s*")
 def inline_svg(figure: Figure, description: str, serial: int) -> Markup:
     """`description` is for screen readers. `serial` keeps the ids of a page's figures apart."""
     buffer = io.StringIO()
-    settings = {"svg.fonttype": "none", "svg.hashsalt": str(serial), "svg.image_inline": True}
-    settings |= {"savefig.bbox": "standard", "path.simplify": True}
+    settings: Any = _SETTINGS | {"svg.hashsalt": str(serial)}
     with _settings_lock, matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure.savefig(buffer, format="svg", metadata=_NO_METADATA, facecolor="none")

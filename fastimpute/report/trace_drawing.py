@@ -17,8 +17,7 @@ _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
 
 def _dots(axes: Axes, at: Floats, values: Floats, mark: Mark, size: float, layer: float) -> None:
     if len(at):
-        look = {"color": LOOKS[mark].ink, "markersize": size, "markeredgewidth": 0}
-        axes.plot(at, values, "o", zorder=layer, **look)
+        axes.plot(at, values, "o", color=LOOKS[mark].ink, markersize=size, mew=0, zorder=layer)
 
 
 def _extremes(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floats, Floats]:
@@ -65,7 +64,8 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark, joined: 
         )
         _line(axes, buckets, low, high, mark)
         if np.isfinite(lower[wide]).any():
-            axes.fill_between(*buckets.with_cuts(lower, upper), color=ink, alpha=0.25, linewidth=0)
+            at, lower, upper = buckets.with_cuts(lower, upper)
+            axes.fill_between(at, lower, upper, color=ink, alpha=0.25, linewidth=0)
     narrow = has_fill & ~wide
     low, high = buckets.lowest(trace.values, is_fill), buckets.highest(trace.values, is_fill)
     size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5)

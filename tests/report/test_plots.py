@@ -8,6 +8,7 @@ from matplotlib.colors import to_rgb
 
 import fastimpute
 from fastimpute import samples
+from fastimpute.experiments.results import Chart
 from fastimpute.files.filled import Filled
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.report import plots, style
@@ -100,6 +101,18 @@ def test_the_error_figure_follows_the_summary():
     assert [name.get_text() for name in names] == ["linear", "mean"]
     with pytest.raises(ValueError, match="Choose from: points"):
         plots.error_figure(comparison, pattern="runs")
+
+
+def test_a_series_keeps_its_colour_from_chart_to_chart():
+    def colours(names):
+        chart = Chart("", "line", pd.DataFrame({"series": names, "x": 1, "y": 1}), "x", "y")
+        lines = plots.chart_figure(chart, looks).axes[0].lines
+        return {name: line.get_color() for name, line in zip(names, lines, strict=True)}
+
+    looks = {}
+    first, second = colours(["a", "b", "c"]), colours(["d", "c"])
+    assert first["c"] == second["c"]
+    assert len(set(colours(["a", "b", "c", "d"]).values())) == 4
 
 
 @pytest.mark.skipif(len(style._families()) < 2, reason="no Chinese font is installed")

@@ -1,6 +1,7 @@
 """An Excel workbook: a worksheet for each table, with the filled cells shaded."""
 
 import datetime
+import math
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -124,9 +125,9 @@ class _Page:
             self.worksheet.write_blank(row, j, None, self.styles(**look))
         elif isinstance(cell, bool | np.bool_):
             self.worksheet.write_boolean(row, j, bool(cell), self.styles(**look))
-        elif isinstance(cell, float | np.floating) and np.isfinite(cell):
+        elif isinstance(cell, float | np.floating) and math.isfinite(cell):
             self.worksheet.write_number(row, j, _Exact(cell), self.styles(**look))
-        elif isinstance(cell, int | np.integer) and abs(cell) < 1e15:
+        elif isinstance(cell, int | np.integer) and abs(int(cell)) < 1e15:
             self.worksheet.write_number(row, j, cell, self.styles(**look))
         else:
             self._put_text(row, j, str(cell), self.styles(**look))
@@ -161,7 +162,7 @@ class _Page:
             lines = zip(cells, shades, strict=True)
             for row, (line, line_marks) in enumerate(lines, top + rows.start):
                 for j, (cell, mark) in enumerate(zip(line, line_marks.tolist(), strict=True)):
-                    if type(cell) is float and cell - cell == 0:
+                    if type(cell) is float and math.isfinite(cell):
                         worksheet.write_number(row, j, _Exact(cell), styles[j][mark])
                     elif cell is not None or mark:
                         self._put(row, j, cell, self.looks[j][mark])
