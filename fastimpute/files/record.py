@@ -23,7 +23,7 @@ class Field(NamedTuple):
     `header` is its header cell exactly as read: text, or a number or date from a workbook.
     `units` are its cells in the rows between the header and the data. `part` is "column" for
     the table column `name`; otherwise it is the axis ("axis") or a part of it ("date", "time",
-    "year", "month", "day", "dayofyear", "hour", "minute" or "second").
+    "year", "month", "day", "day_of_year", "hour", "minute" or "second").
     """
 
     name: Any

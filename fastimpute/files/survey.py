@@ -37,7 +37,7 @@ def gap_kind(missing: np.ndarray) -> str:
         return "no readings"
     lengths = runs_of(missing[seen[0] : seen[-1]]).lengths
     kinds = []
-    if len(seen) >= 5 and len(lengths) >= 0.8 * (len(seen) - 1):
+    if len(seen) >= 5 and np.bincount(lengths, minlength=1).max() >= 0.45 * len(seen):
         kinds.append("read less often")
     elif len(lengths):
         alone = (lengths == 1).sum() / lengths.sum()
@@ -50,7 +50,7 @@ def gap_kind(missing: np.ndarray) -> str:
 
 def usual_step(index: pd.Index) -> str | float | None:
     """The step that most rows keep, as `every` takes it, or None if they keep none."""
-    if isinstance(index, pd.RangeIndex) or len(index) < 3:
+    if len(index) < 3:
         return None
     is_time = index.dtype.kind != "f"
     steps = np.asarray((index[1:] - index[:-1]) / (timedelta(seconds=1) if is_time else 1))
@@ -61,7 +61,10 @@ def usual_step(index: pd.Index) -> str | float | None:
     if not is_time:
         return float(f"{steps[is_near].mean():.4g}")
     for months in (1, 2, 3, 6, 12):
-        if abs(step / (months * 30.44 * 86_400) - 1) < 0.03 and index.dtype.kind == "M":
+        is_month = (
+            abs(step / (months * 30.44 * 86_400) - 1) < 0.09 and np.ptp(steps[is_near]) > 3600
+        )
+        if is_month and index.dtype.kind == "M":
             return f"{months}month"
     for unit, size in _UNITS.items():
         if step >= 0.97 * size and abs(step / size - round(step / size)) < 0.03:
@@ -140,6 +143,8 @@ def _blackouts(missing: np.ndarray, index: pd.Index) -> str:
 
 
 def _absent(index: pd.Index) -> str:
+    if isinstance(index, pd.RangeIndex):
+        return "cannot tell without dates or positions"
     step: Any = usual_step(index)
     if step is None:
         return "cannot tell, as the rows keep no regular step"
@@ -149,9 +154,9 @@ def _absent(index: pd.Index) -> str:
         return f"too many to count at the usual step of {step}; look for a wrong first or last row"
     if absent.empty:
         return f"none at the usual step of {step}"
-    what = "positions" if index.dtype.kind == "f" else "dates"
+    what = "position" if index.dtype.kind == "f" else "date"
     first = listed([text_of(stamp) for stamp in absent[:_SHOWN]])
-    return f"{len(absent):,} {what}, first {first}. --every {step} adds them"
+    return f"{counted(len(absent), what)}, first {first}. --every {step} adds them"
 
 
 def _code_line(code: Code) -> str:

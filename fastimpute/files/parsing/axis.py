@@ -161,13 +161,17 @@ def _calendar(grid: Grid, names: list[str]) -> FoundAxis | None:
         matches = [name for name in names if name in spellings]
         if matches and (part not in ("minute", "second") or list(found)[-1:] in _BEFORE[part]):
             found[part] = matches[0]
-    if "year" not in found or not {"month", "dayofyear"} & found.keys():
+    if "year" not in found or not {"month", "day_of_year"} & found.keys():
         return None
     if "month" in found:
-        found.pop("dayofyear", None)
+        found.pop("day_of_year", None)
     numbers = {part: _numbers_in(grid, name) for part, name in found.items()}
     parts = {name: part for part, name in found.items()}
     clock = _time_of_day(grid, parts)
+    for name in names if "hour" not in found else ():
+        if name in words.TIME and stamp_kind(grid.body[name]) == "clock":
+            clock, parts[name] = read_clock(grid.body[name]), "time"
+            break
     if clock is None or any(column is None for column in numbers.values()):
         return None
 
@@ -177,8 +181,8 @@ def _calendar(grid: Grid, names: list[str]) -> FoundAxis | None:
         return column.fillna(-1).clip(-1, 9999).to_numpy(np.int64)
 
     stamps = calendar_days(whole("year"), whole("month"), whole("day")) + clock
-    stamps += (whole("dayofyear") - 1).astype("m8[D]")
-    stamps[whole("dayofyear") < 1] = np.datetime64("NaT", "us")
+    stamps += (whole("day_of_year") - 1).astype("m8[D]")
+    stamps[whole("day_of_year") < 1] = np.datetime64("NaT", "us")
     return FoundAxis(pd.DatetimeIndex(stamps, name="date"), parts)
 
 
@@ -213,7 +217,8 @@ def _numbers(grid: Grid, names: list[str]) -> FoundAxis | None:
 
 def _is_axis(grid: Grid, name: str, numbers: np.ndarray, named: bool, leading: list[str]) -> bool:
     present = numbers[np.isfinite(numbers)]
-    is_first, is_complete = name in leading, len(present) == len(numbers)
+    is_first = name in leading
+    is_complete = grid.body[~np.isfinite(numbers)].isna().all(axis=None)
     if len(present) < 2 or grid.body.shape[1] == 1 or not (named or _is_even(present[:50], 0.9)):
         return False
     steps = np.diff(present)
@@ -223,15 +228,18 @@ def _is_axis(grid: Grid, name: str, numbers: np.ndarray, named: bool, leading: l
         is_sensor = any(map(str.isdigit, name)) and not name.startswith("column ")
         is_plain = is_first and not counts_rows and not is_sensor and len(steps) >= 19
         return bool(is_plain and is_complete and in_order == 1 and _is_even(present, 0.9))
-    is_letter = len(words.plain(name)) == 1 and name.isascii()  # T is a temperature more often
-    if is_first and is_complete and in_order >= 0.9 and not is_letter:
+    if words.plain(name) == "t" and name[0] == "T" and not words.has_time_unit(name):
+        return False  # a temperature
+    is_letter = len(words.plain(name)) == 1 and name.isascii()
+    is_likely = is_first or (name in words.POSITION and len(steps) >= 19)
+    if is_likely and is_complete and in_order >= 0.9 and not is_letter:
         return True
     distinct = np.unique(present)
-    if len(distinct) < (10 if in_order < 1 or not is_first else 2):
+    if len(distinct) < (10 if in_order < 1 else 5 if is_letter else 3):
         return False
     repeats = np.unique(present, return_counts=True)[1]
     is_listed_alike = (repeats == np.median(repeats)).mean() >= 0.8
-    may_lack = in_order >= 0.9 and len(present) >= 0.9 * len(numbers) and not is_letter
+    may_lack = in_order >= 0.9 and len(present) >= 0.8 * len(numbers) and not is_letter
     return bool(is_listed_alike and _is_even(distinct, 0.8) and (is_complete or may_lack))
 
 

@@ -22,17 +22,18 @@ Row = Sequence[Any]
 BLANKS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "#NV", "NaN", "NAN", "nan", "NULL", "null"])
 _MARKER = re.compile(
     r"[-+]?nan|n[./ ]?[adrv]\.?|nat|<na>|null|none|nil|err(?:or)?\.?|err:\d+|missing|no ?data|"
-    r"invalid|bad|fault|fail(?:ed)?|offline|over(?:flow|range)?|under(?:flow|range)|x+|\\n|"
+    r"invalid|bad|fault|fail(?:ed)?|offline|over(?:flow|range)?|under(?:flow|range)|xx+|\\n|"
     r"k\. ?a\.?|n\. ?[bmc]\.?|fehler|fehlt|ausfall|lücke|erreur|manquant|lacune|abs|hs|"
     r"缺测?|缺失|缺数|未测|漏测|停测|无|无数据|无效|空|故障|损坏|异常|"
-    r"#[^\W\d][\w/ ]*[!?]|#n/?[adv]|-?1\.#(?:qnan|ind)0*|[-–—−_/\\*?.#~× ]*",
+    r"#[^\W\d][\w/ ]*[!?]|#n/?[adv]|-?\d\.#(?:qnan|ind)0*|[-–—−_/\\*?.#~× ]*",
     re.IGNORECASE,
 )
 NUMBER = re.compile(
     r"(?P<sign>[-+−–]?) ?(?P<digits>(?:\d{1,3}(?:[ '’.,]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
     rf"(?:[eED](?P<exponent>[-+−]?\d+))?(?: ?(?P<unit>{UNIT})| (?P<letter>[CFKVAsh]))?",
 )
-TO_ZEROS = str.maketrans("123456789", "0" * 9)
+INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|\d\.#inf)", re.IGNORECASE)
+_TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 class Kind(enum.Enum):
@@ -60,7 +61,7 @@ def is_blank(cell: Any) -> bool:
 
 def kind_of(cell: Any) -> Kind:
     if isinstance(cell, str):
-        return _kind_of_shape(cell[:80].translate(TO_ZEROS))
+        return _kind_of_shape(cell[:80].translate(_TO_ZEROS))
     if is_blank(cell):
         return Kind.EMPTY
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
@@ -73,7 +74,7 @@ def _kind_of_shape(shape: str) -> Kind:
     shape = tidy(shape)
     if is_marker(shape):
         return Kind.EMPTY
-    if NUMBER.fullmatch(shape):
+    if NUMBER.fullmatch(shape) or INFINITY.fullmatch(shape):
         return Kind.NUMBER
     return Kind.DATE if match_stamp(shape) else Kind.TEXT
 

@@ -15,12 +15,13 @@ _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 _CODE = re.compile(r"\s*(?:0\d+|\d{16,})\s*")
 
 
-def type_columns(grid: Grid, names: list[str]) -> dict[str, Any]:
+def type_columns(grid: Grid, names: list[str], known_labels: list[str]) -> dict[str, Any]:
     """Each column as a float64 array (a sensor) or a Categorical (anything else)."""
     sensors = set(grid.named(grid.options.sensors, "--sensors"))
     labels = set(grid.named(grid.options.labels, "--labels"))
     if both := sensors & labels:
         raise ValueError(f"{quoted(sorted(both))} is in both --sensors and --labels. Choose one.")
+    labels |= set(known_labels) - sensors
     columns, markers, units = {}, {}, {}
     for name in names:
         cells = grid.body[name]

@@ -44,7 +44,7 @@ _WHOLE_MONTHS = [
 ]
 _CLOCK = (
     r"(?P<early>[上下]午)?\s?(?P<hour>\d{HOURS})(?:MARK(?P<minute>\d\d?)分?|[h时点])"
-    r"(?:[:.]?(?P<second>\d\d?)(?:[.,:](?P<fraction>\d{1,9}))?秒?)?"
+    r"(?:(?(dash)-|[:.]?)(?P<second>\d\d?)(?:[.,:](?P<fraction>\d{1,9}))?秒?)?"
     r"\s?(?P<half>[ap]\.?m\.?|[上下]午)?(?:\s?Uhr)?"
 )
 _ZONE = (
@@ -60,10 +60,10 @@ _LONGEST, _CHUNK = 64, 32_768
 @functools.cache
 def _pattern(index: int) -> re.Pattern[str] | None:
     # Compiled one at a time, as most files need only the first.
-    clock = _CLOCK.replace("HOURS", "1,2").replace("MARK", r"(?:[:.时点-]|\s?h\s?)")
+    clock = _CLOCK.replace("HOURS", "1,2").replace("MARK", r"(?:[:.时点]|(?P<dash>-)|\s?h\s?)")
     forms = [rf"{_WEEKDAY}{date}(?:{_BETWEEN}{clock}{_ZONE})?" for date in _DATES]
     forms += [*_WHOLE_MONTHS, *(date + _PACKED_CLOCK + _ZONE for date in (_DATES[-1], _DATES[0]))]
-    forms.append(_CLOCK.replace("HOURS", "1,4").replace("MARK", "[:h时点]"))
+    forms.append(_CLOCK.replace("HOURS", "1,4").replace("MARK", "(?:[:h时点]|(?P<dash>(?!)))"))
     return re.compile(rf"\s*{forms[index]}\s*", re.IGNORECASE) if index < len(forms) else None
 
 

@@ -15,7 +15,6 @@ from fastimpute.files.parsing.grid import Grid, place
 _SERIAL_START = np.datetime64("1899-12-30", "us")
 _SERIALS = (10_000, 73_050)  # 1927 to 2099
 _UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
-_REMEDY = "Correct it, give a pattern such as --dates %d/%m/%Y, or pass --axis none."
 
 
 def stamp_kind(cells: pd.Series) -> str | None:
@@ -124,9 +123,11 @@ def _by_pattern(cells: pd.Series, pattern: str, grid: Grid) -> pd.DatetimeIndex:
 def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
     for row in np.flatnonzero(unread):
         if kind_of(cells.iloc[row]) is not Kind.EMPTY:
+            pattern = " give a pattern such as --dates %d/%m/%Y," * ("date" in what)
             raise ValueError(
                 f"Column {cells.name!r} has {text_of(cells.iloc[row])[:60]!r} at "
-                f"{place(cells, row)}, which is not {what}. {_REMEDY}"
+                f"{place(cells, row)}, which is not {what}. "
+                f"Correct it,{pattern} or pass --axis none."
             )
 
 

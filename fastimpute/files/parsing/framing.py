@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastimpute.files.parsing.cells import Row, is_blank, text_of
+from fastimpute.files.parsing.cells import Kind, Row, is_blank, kind_of, text_of
 from fastimpute.files.parsing.grid import Grid, Log, quoted, unique_names
 from fastimpute.files.parsing.header import Header
 from fastimpute.files.read_options import ReadOptions
@@ -51,6 +51,9 @@ def _describe(rows: Sequence[Row], header: Header, noun: str, log: Log) -> None:
     log.how["Header"] = f"{noun} {top + 1}" if header.rows else "none"
     if len(header.rows) > 1:
         log.how["Header"] += f", with {counted(len(header.rows) - 1, noun)} of units or details"
+    for k in header.rows[1:]:
+        if any(kind_of(cell) is Kind.NUMBER for cell in rows[k]):
+            log.caution(f"{noun.title()} {k + 1} counts as part of the header, not as readings.")
     titles = [text for row in rows[:top] if (text := " ".join(map(text_of, row)).strip())]
     if titles:
         log.notes.append(

@@ -38,6 +38,15 @@ def _is_empty(row: Row) -> bool:
     return all(map(is_blank, row))
 
 
+def _votes(sample: list[list[Kind]], weights: list[int]) -> dict[int, Counter[Kind]]:
+    votes: dict[int, Counter[Kind]] = {}
+    for row, weight in zip(sample, weights, strict=True):
+        for j, kind in enumerate(row):
+            if weight and kind is not Kind.EMPTY:
+                votes.setdefault(j, Counter())[kind] += weight
+    return votes
+
+
 class _Pattern:
     """What a row of readings looks like: the usual kind of each column that has cells."""
 
@@ -45,14 +54,9 @@ class _Pattern:
         sample = [_kinds(row) for row in spread(rows, 60)]
         if not any(kind in _VALUES for row in sample for kind in row):
             sample = [_kinds(row) for row in rows]
-        votes: dict[int, Counter[Kind]] = {}
         # Full rows outvote a long preamble of "name, value" pairs.
-        weights = [sum(kind in _VALUES for kind in row) ** 2 for row in sample]
-        for row, weight in zip(sample, weights, strict=True):
-            for j, kind in enumerate(row):
-                if weight and kind is not Kind.EMPTY:
-                    votes.setdefault(j, Counter())[kind] += weight
-        if not votes:
+        weights = [min(sum(kind in _VALUES for kind in row), 3) ** 4 for row in sample]
+        if not (votes := _votes(sample, weights)):
             lone = sum(not _is_empty(row) for row in rows) == 1
             raise ValueError(NO_ROWS if lone else NO_NUMBERS)
         self.kinds = {j: votes[j].most_common(1)[0][0] for j in sorted(votes)}
@@ -60,8 +64,15 @@ class _Pattern:
         dates = [j for j in common if self.kinds[j] is Kind.DATE]
         first = (dates or common)[0]
         self.key = (first, self.kinds[first]) if self.kinds[first] in _VALUES else None
-        usual = np.median([count for row in sample if (count := self._agreeing(row))] or [1])
+        if self.key:  # a wide title does not add columns
+            keyed = [w * self._has_key(row) for row, w in zip(sample, weights, strict=True)]
+            self.kinds = {j: self.kinds[j] for j in sorted(_votes(sample, keyed))}
+        counts = np.repeat([self._agreeing(row) for row in sample], weights)
+        usual = np.median(counts[counts > 0]) if counts.any() else 1
         self._enough = max(min(usual, 2), usual / 2)
+
+    def _has_key(self, kinds: list[Kind]) -> bool:
+        return not self.key or kinds[self.key[0] : self.key[0] + 1] == [self.key[1]]
 
     def _agreeing(self, kinds: list[Kind]) -> int:
         return sum(kind in _VALUES and kind is self.kinds.get(j) for j, kind in enumerate(kinds))
@@ -79,14 +90,18 @@ class _Pattern:
             (j, kind), cell = self.key, text_of(row[self.key[0]])
             if kinds[j] is kind:
                 return True
-            if cell in ("x", "X") or (kinds[j] is Kind.TEXT and not _has_digits(cell)):
+            is_slip = cell[:1].isdigit() if kind is Kind.DATE else _has_digits(cell)
+            if kinds[j] is Kind.TEXT and not is_slip:
                 return False
         if self._agreeing(kinds):
             return self._agreeing(kinds) > self.clashing(row)
         return self.clashing(row) == 0 and not all(map(_is_unit_or_blank, row))
 
     def is_surely_data(self, row: Row) -> bool:
-        return self._agreeing(_kinds(row)) >= self._enough and self.may_be_data(row)
+        kinds = _kinds(row)
+        return (
+            self._has_key(kinds) and self._agreeing(kinds) >= self._enough and self.may_be_data(row)
+        )
 
     def is_spanned_by(self, row: Row) -> bool:
         filled = sum(j < len(row) and not is_blank(row[j]) for j in self.kinds)
@@ -116,10 +131,7 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     at = next((n for n, k in enumerate(filled) if pattern.is_surely_data(rows[k])), None)
     if at is None:
         raise ValueError(NO_NUMBERS)
-    while at > 0 and pattern.may_be_data(rows[filled[at - 1]]) and (stated or at > 1):
-        at -= 1
-    if at == 1 and not stated and not pattern.is_spanned_by(rows[filled[0]]):
-        at -= pattern.may_be_data(rows[filled[0]]) and not pattern.is_spanned_by(rows[filled[1]])
+    at = _first_of_data([rows[k] for k in filled[: at + 1]], at, pattern, stated is not None)
     start, over = filled[at], filled[:at]
     if stated is not None:
         own, names = ([stated - 1, *over], _texts(rows[stated - 1])) if stated else ([], [])
@@ -130,6 +142,17 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     else:
         own, names = [], []
     return Header(own, own[-1] + 1 if own else start, names, pattern.key)
+
+
+def _first_of_data(rows: list[Row], sure: int, pattern: _Pattern, is_stated: bool) -> int:
+    """Go up from the first sure row of readings, over sparse or flawed ones, to the header."""
+    first = sure
+    while first > 0 and pattern.may_be_data(rows[first - 1]):
+        first -= 1
+    if is_stated or any(map(pattern.is_spanned_by, rows[:first])):
+        return first
+    # With no names above, the header is itself numbers, or absent. Short rows are then titles.
+    return next((k for k in range(first, sure) if len(rows[k]) >= len(rows[sure])), sure)
 
 
 def _texts(row: Row) -> list[str]:
@@ -182,6 +205,8 @@ def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bo
     if pattern.key and pattern.key[1] is Kind.DATE:
         return False
     following = next((other for other in rows[start + 1 :] if not _is_empty(other)), [])
+    if not following:
+        return Kind.TEXT in _kinds(row)
     is_titled = row[corner] in words.POSITION or row[corner] in words.DEPTH
     return _lists_positions(row) and (is_titled or not _lists_positions(following))
 
@@ -201,7 +226,7 @@ def _with_groups(
         return len(pattern.kinds) - len({cells[j] for j in pattern.kinds if j < len(cells)} - {""})
 
     choices = [(faults(names), best, names)]
-    for top in (best - 1, best) if faults(names) else ():
+    for top in (best - 1, best) if faults(names) and not _lists_positions(rows[best]) else ():
         if top in over and top + 1 in over and not _is_unit_row(rows[top + 1]):
             upper, lower = _texts(rows[top]), _texts(rows[top + 1])
             is_title = sum(map(bool, upper)) == 1 and bool(upper[min(pattern.kinds)])

@@ -49,14 +49,20 @@ def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
         choices = [[key] for key in keys] + [list(p) for p in itertools.combinations(keys[:6], 2)]
         for choice in choices:
             pairs = pd.MultiIndex.from_arrays([index, *(table[key] for key in choice)])
-            if pairs.duplicated().mean() <= 0.05 * repeats:
+            # Any column tells repeated stamps apart if it has enough values, but sensors recur.
+            cells = index.nunique() * len(table[choice].drop_duplicates())
+            is_named = all(key in words.SENSOR or key in words.PLACE for key in choice)
+            recurs = is_stated or rows >= 0.5 * cells or (is_named and set(choice) <= set(labels))
+            if recurs and pairs.duplicated().mean() <= 0.05 * repeats:
                 return [name for name in kinds if name in choice]
     # Readings taken on rounds share no stamps, so only the names tell.
     measures = sum(kinds[name] == "f" and table[name].notna().any() for name in kinds if keys)
     for key in keys:
-        is_named = key in words.SENSOR or (key in words.PLACE and measures <= 2)
-        is_whole = kinds[key] != "f" or (table[key].dropna() % 1 == 0).all()
-        if is_stated or (is_named and is_whole and counts[key] <= rows / 2 and _mixed(table[key])):
+        most = 0 if key in words.REMARK else 6 if key in words.SENSOR else 2 * (key in words.PLACE)
+        # "Well 1" and "Dew point" may hold whole numbers too, but then no column is "Value".
+        is_name = kinds[key] != "f" or any(name in words.VALUE for name in kinds)
+        is_likely = is_name and measures <= most and counts[key] <= rows / 2
+        if is_stated or (is_likely and _mixed(table[key])):
             return [key]
     return []
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.cells import NUMBER, is_marker, tidy
+from fastimpute.files.parsing.cells import INFINITY, NUMBER, is_marker, tidy
 from fastimpute.files.parsing.grid import Grid, place
+from fastimpute.tables.codes import LOGGER_CODES
 
 MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}
@@ -17,7 +18,6 @@ _BARE = re.compile(r"-?\d+(\.\d+)?(?:[eE][-+]?\d+)?")
 # One mark before exactly three digits, as in 10,851, may be a decimal or a thousands mark.
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPS = re.compile(r"[1-9]\d{0,2}(?:([ '’.,])\d{3})(?:\1\d{3})*")
-_INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|1\.#inf)", re.IGNORECASE)
 
 
 class Spelling(NamedTuple):
@@ -40,7 +40,7 @@ def spell(text: str) -> Spelling | None:
     if (bare := _BARE.fullmatch(text)) and len(bare[1] or "") != 4:
         return Spelling(float(text), "." if bare[1] else "")
     if not (found := NUMBER.fullmatch(text)):
-        infinite = _INFINITY.fullmatch(text)
+        infinite = INFINITY.fullmatch(text)
         return infinite and Spelling(float(infinite[1] + "inf"))
     digits, unit = found["digits"], found["unit"] or found["letter"] or ""
 
@@ -154,14 +154,20 @@ def _settle_open(
     values: np.ndarray, open_cells: dict[int, Spelling], own: frozenset[str], grid: Grid
 ) -> int | None:
     """Decide the cells like 10,851 in place, or return one that cannot be decided."""
-    sure = np.delete(values, list(open_cells))
-    has_hundreds, seen = bool((np.abs(sure) >= 100).any()), own or grid.marks
-    stated = grid.options.decimal_mark
-    for k, spelling in open_cells.items():
-        mark = spelling.mark
-        if mark == stated if stated else reads_as_decimal(mark, seen, grid.separator, has_hundreds):
+    sizes = np.abs(np.delete(values, list(open_cells)))
+    sizes = sizes[np.isfinite(sizes) & ~np.isin(sizes, LOGGER_CODES)]
+    low, high = (sizes.min(), sizes.max()) if len(sizes) else (0, 0)
+    stated, seen = grid.options.decimal_mark, own or grid.marks
+    smallest = min((abs(spelling.grouped) for spelling in open_cells.values()), default=0)
+    for k, (value, mark, _, grouped, _) in open_cells.items():
+        if stated:
+            values[k] = value if mark == stated else grouped
+        elif reads_as_decimal(mark, seen, grid.separator, high >= 100):
             continue
-        if not stated and not (seen == {_OTHER[mark]} and has_hundreds):
+        elif high < 10 * low and low / 2 <= abs(value) <= 2 * high:
+            continue  # as a decimal it lies among the other readings
+        elif seen == {_OTHER[mark]} and high >= 100 and smallest <= 10 * high:
+            values[k] = grouped
+        else:
             return k
-        values[k] = spelling.grouped
     return None

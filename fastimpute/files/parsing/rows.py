@@ -5,6 +5,7 @@ import pandas as pd
 
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import Kind, Row, is_blank, kind_of, text_of
+from fastimpute.files.parsing.framing import has_cells
 from fastimpute.files.parsing.grid import Grid, place, quoted
 from fastimpute.files.parsing.header import NO_ROWS
 from fastimpute.files.wording import counted
@@ -15,6 +16,7 @@ _LONGEST_FOOTER = 200
 def keep_readings(grid: Grid) -> None:
     if not grid.is_bare and not grid.body.empty:
         grid.body = _readings(grid)
+        _drop_unused_columns(grid)
     if grid.body.empty:
         raise ValueError(NO_ROWS)
 
@@ -37,6 +39,18 @@ def _readings(grid: Grid) -> pd.DataFrame:
     if strays or len(grid.spacers):
         body = body[~body.index.isin([*body.index[strays], *grid.spacers])]
     return body
+
+
+def _drop_unused_columns(grid: Grid) -> None:
+    """Drop the nameless columns that only a footer or a remark reached into."""
+    nameless = [
+        field
+        for field in grid.fields
+        if not text_of(field.header) and not any(map(text_of, field.units))
+    ]
+    if unused := {field.name for field in nameless if not has_cells(grid.body[field.name])}:
+        grid.fields = [field for field in grid.fields if field.name not in unused]
+        grid.body = grid.body.drop(columns=list(unused))
 
 
 def _label(row: Row) -> str:

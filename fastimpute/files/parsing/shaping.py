@@ -7,6 +7,7 @@ import pandas as pd
 
 from fastimpute.files.parsing.across import turn
 from fastimpute.files.parsing.axis import FoundAxis, find_axis, refuse_unplaced
+from fastimpute.files.parsing.blocks import repeats_of_axis
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.columns import type_columns
 from fastimpute.files.parsing.dates import in_zone
@@ -26,7 +27,8 @@ def shape_table(grid: Grid, path: Path) -> Reading:
     else:
         axis = find_axis(grid)
     parts = axis.parts if axis else {}
-    columns = type_columns(grid, [name for name in grid.body if name not in parts])
+    twins = repeats_of_axis(grid, parts)
+    columns = type_columns(grid, [name for name in grid.body if name not in parts], twins)
     for column in columns.values():
         if isinstance(column, np.ndarray):
             column.flags.writeable = True  # pandas lends its arrays read-only, but these are ours

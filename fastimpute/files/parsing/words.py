@@ -52,7 +52,7 @@ CALENDAR = {
     "year": Words(alone="year|yr|yyyy|yy|jahr|annee|an|年|年份"),
     "month": Words(alone="month|mon|mo|monat|mois|月|月份"),
     "day": Words(alone="day|dd|dy|tag|jour|日"),
-    "dayofyear": Words(alone="doy|day of year|dayofyear|julian day|jday"),
+    "day_of_year": Words(alone="doy|day of year|dayofyear|julian day|jday"),
     "hour": Words(alone="hour|hr|hh|stunde|heure|时|小时"),
     "minute": Words(alone="minute|min|mn|分|分钟"),
     "second": Words(alone="second|sec|ss|sekunde|seconde|秒"),
@@ -60,9 +60,11 @@ CALENDAR = {
 IDENTIFIER = Words(
     "id|uid|serial|identifier|identifiant|kennung",
     "nummer|序号|编号|编码|代码|点号|孔号",
-    r"#|record|record (?:no|number|#)|recno|rec|rn|nr|\w+ nr|numero|\w+ no|s n|sn",
+    r"#|record|record (?:no|number|#)|recno|nr|\w+ nr|numero|\w+ no",
 )
-COUNTER = Words("no|n|num|number|index|idx|row|line|scan|sample|case|seq|count|unnamed", "次|样本")
+COUNTER = Words(
+    "no|n|rn|sn|rec|num|number|index|idx|row|line|scan|sample|case|seq|count|unnamed", "次|样本"
+)
 REMARK = Words(
     "remarks?|comments?|notes?|flags?|status|bemerkung(?:en)?|kommentar|remarques?|commentaires?",
     "备注|说明|状态",

@@ -26,7 +26,7 @@ def read_grid(path: Path, options: ReadOptions) -> Grid:
         raise ValueError("The file is empty.")
     if size > limits.FILE_BYTES:
         raise ValueError(
-            f"The file has {size / 1e9:.1f} GB, past the limit of {limits.FILE_BYTES / 1e9:g} GB. "
+            f"The file has {size:,} bytes, past the limit of {limits.FILE_BYTES / 1e9:g} GB. "
             "Split it by period or by sensor."
         )
     suffix = path.suffix.lower()

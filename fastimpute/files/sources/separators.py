@@ -27,7 +27,7 @@ def find_separator(lines: list[str]) -> str:
     sample = spread(filled[len(filled) // 3 :], 20)
     best, best_share = NONE, -1.0
     for separator in NAMES:
-        rows = [next(split([line], separator)) for line in sample if separator in line]
+        rows = [next(split([line], separator, True)) for line in sample if separator in line]
         if sum(len(row) > 1 for row in rows) * 2 < max(len(sample), 1):
             continue
         sizes: Counter[bool] = Counter()

@@ -32,6 +32,9 @@ COUNTED_BYTES = 4_000_000
 _MARKERS = BLANKS | {"-", "--", "---", "ERR", "#DIV/0!", "#VALUE!"}
 _PLAIN = r"(?: *(?:[-+]?(?:0|[1-9]\d{{0,14}}|\d+(?={0}))(?:{0}\d+)?(?:[eE][-+]?\d+)? *)\n)*+"
 _HUNDREDS = re.compile(r"^ *-?\d{3,} *$", re.MULTILINE)
+_INFERRED = re.compile(
+    r"^ *(?:[-+]?[\d.,]+(?:e[-+]?\d+)?|true|false) *$", re.MULTILINE | re.IGNORECASE
+)
 # Before 3.1, pandas' default parser can be wrong in the last digit.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _EXACT: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
@@ -43,6 +46,7 @@ class _File:
     encoding: str
     separator: str = separators.NONE
     padded: bool = False
+    line_end: str | None = None
 
     def open(self) -> TextIO:
         return self.path.open(encoding=self.encoding, newline="")
@@ -105,11 +109,16 @@ def _read(file: _File, options: ReadOptions) -> Grid:
     text = "".join(lines)
     file.separator = separator = options.separator_character or separators.find_separator(lines)
     file.padded = f'{separator} "' in text
+    file.line_end = "\r" if "\n" not in text else None  # pandas miscounts such lines otherwise
     rows = list(separators.split(lines, separator, file.padded))
     if len(rows) < len(lines):
         check_quotes(rows, separator)
-    share = len(text) / file.path.stat().st_size if not is_all else 1
-    _check_size(len(rows) / share, max(map(len, rows), default=0))
+    width = max(map(len, rows), default=0)
+    _check_size(len(rows) * (1 if is_all else file.path.stat().st_size / len(text)), width)
+    if width > 500 and not is_all:  # a few long lines say little about how many follow
+        with file.open() as stream:
+            blocks = iter(lambda: stream.read(2**22), "")
+            _check_size(sum(block.count("\n" if "\n" in text else "\r") for block in blocks), width)
     header = find_header(rows, options.header)
     if separator == separators.SPACE:
         header = mend_header(rows, lines, header)
@@ -168,13 +177,15 @@ def _read_body(
     if width == 0:
         raise ValueError(NO_ROWS)
     plain = re.compile(_PLAIN.format(re.escape(decimal)), re.ASCII)
-    texts = []
+    texts, forced = [], []
     for j in range(width):
         cells = "\n".join([*{row[j] for row in sample if j < len(row)} - _MARKERS, ""])
         is_sure = options.decimal_mark or reads_as_decimal(decimal, marks, file.separator, True)
         is_open = not is_sure and decimal in cells and _HUNDREDS.search(cells)
         if is_open or not plain.fullmatch(cells):
             texts.append(j)
+            # Naming a type slows pandas down, so it is named only where inference could do harm.
+            forced += [j] if _INFERRED.search(cells) else []
 
     def read(columns: int) -> pd.DataFrame:
         is_wide = file.separator != separators.SPACE and not file.separator.isascii()
@@ -187,10 +198,11 @@ def _read_body(
             header=None,
             names=range(columns),
             skiprows=header.start,
+            lineterminator=None if is_wide else file.line_end,
             skip_blank_lines=False,
             skipinitialspace=file.padded,
             decimal=decimal if decimal != file.separator else ".",
-            dtype=dict.fromkeys(texts, str),
+            dtype=dict.fromkeys(forced, str) or None,
             keep_default_na=False,
             na_values=dict.fromkeys(range(columns), _MARKERS) | dict.fromkeys(texts, BLANKS),
             **({} if is_wide else _EXACT),
@@ -214,6 +226,9 @@ def _cast_iso_dates(body: pd.DataFrame, name: str) -> None:
     """Arrow reads ISO dates many times faster than anything else, where pandas has it."""
     if getattr(body[name].dtype, "storage", "") == "pyarrow":
         with contextlib.suppress(ValueError):
-            stamps = body[name].astype("timestamp[us][pyarrow]").to_numpy("M8[us]")
+            texts = body[name]
+            if re.match(r"\d{4}/", str(texts.iloc[0])):
+                texts = texts.str.replace("/", "-", regex=False)
+            stamps = texts.astype("timestamp[us][pyarrow]").to_numpy("M8[us]")
             if stamps.min() > np.datetime64("1700") and stamps.max() < np.datetime64("2250"):
                 body[name] = stamps

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from fastimpute.tables.codes import far_codes, may_hold_codes
+
+NOISE = np.random.default_rng(0).normal(size=300)
+
+
+@pytest.mark.parametrize(
+    ("readings", "extra", "expected"),
+    [
+        (20 + NOISE, [-9999, 7999], [-9999, 7999]),
+        (20 + NOISE, [np.float32(-999.9)], [float(np.float32(-999.9))]),
+        (20 + NOISE, [3e5, -9999], [-9999]),
+        (np.abs(NOISE) * 2000, [-999], [-999]),
+        ([], [-9999] * 5, [-9999]),
+        ([], [1e6] * 5, []),
+        (1005 + 3 * NOISE, [999], []),
+        (NOISE * 600, [-999], []),
+        (np.exp(NOISE) * 3, [99.9], []),
+        (10.85 + NOISE / 1000, [0, -9999], [-9999, 0]),
+        ([10.851, 10.852, 10.853], [0], [0]),
+        (NOISE.clip(0), [], []),
+        ([4.5, 5, 6.5], [0] * 20, []),
+        ([1.0] * 40, [0] * 40, []),
+        ([], [np.nan], []),
+    ],
+)
+def test_only_far_values_are_codes(readings, extra, expected):
+    column = np.array([*readings, *extra], float)
+    assert far_codes(column) == expected
+    assert may_hold_codes(column.min(), column.max()) or not expected
