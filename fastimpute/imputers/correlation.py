@@ -149,7 +149,7 @@ class CorrelationImputer(StreamingImputer):
         return self._estimate_from(table, draft, pieces)
 
     def _tracker(self) -> Tracker:
-        live, core = start_live(self.ending_, self.schema_, self.level), self._core()
+        live, core = start_live(self.ending_, self.schema_, self.level, self.anchor), self._core()
         return (
             TierTracker(self.tiers_, live) if core is None else CoreTracker(self.tiers_, live, core)
         )

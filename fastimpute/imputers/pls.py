@@ -137,4 +137,6 @@ class PLSImputer(StreamingImputer):
         return self._fill(table, *self._fit_draft(table))
 
     def _tracker(self) -> Tracker:
-        return PLSTracker(self.pls_, start_live(self.ending_, self.schema_, self.level))
+        return PLSTracker(
+            self.pls_, start_live(self.ending_, self.schema_, self.level, self.anchor)
+        )

@@ -7,6 +7,7 @@ from fastimpute.imputers.bounds import floors_of
 from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.anchors import blank_models
 from fastimpute.kernels.live import (
+    MOTION_SIZE,
     Live,
     PLSStream,
     TierStream,
@@ -32,10 +33,9 @@ def variogram_of_used(schema: Schema) -> Variogram:
     )
 
 
-def start_live(ending: Ending, schema: Schema, level: float) -> Live:
-    return Live(
-        ending.start(), *variogram_of_used(schema), floors_of(schema), normal_quantile(level)
-    )
+def start_live(ending: Ending, schema: Schema, level: float, anchor: bool) -> Live:
+    state = *variogram_of_used(schema), floors_of(schema), np.zeros((len(schema.used), MOTION_SIZE))
+    return Live(ending.start(), *state, normal_quantile(level), bool(anchor))
 
 
 class TierTracker:

@@ -3,7 +3,7 @@
 With prediction p and residual r = y - p, a hidden residual is estimated as μ r̄ + ν (p - p̄), where
 the bar is the value at one end of the gap, or the line between both. So μ = 1, ν = -1 is plain
 interpolation and μ = ν = 0 the plain regression. Each rung of a ladder holds a distance, then
-μ, ν and the error variance for one end, then the same for two.
+μ, ν, the error variance and that of plain interpolation for one end, then the same for two.
 """
 
 from typing import Any
@@ -13,8 +13,9 @@ import numpy as np
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd import LANES, first, if_below, load, splat, total
 
-RUNGS = 9
-ONE_END, TWO_ENDS = 1, 4
+RUNGS = 10  # the last stays empty, to end a search and to pad a load
+ONE_END, TWO_ENDS, RUNG_SIZE = 1, 5, 9
+_UNANCHORED = 1e9  # as the variance of interpolation, it keeps fills from leaning on it
 _GROWTH = 3
 _LEAST_TRIALS = 6
 _SPAN_TOLERANCE = 2.51
@@ -51,6 +52,7 @@ def _fit_rung(sums: Any, rr: float, scale: float, rung: Floats, side: int) -> No
     nu = min(max((rq - mu * cq) / qq, -1.0), 0.0)
     left = rr - 2 * (mu * rc + nu * rq) + mu * mu * cc + 2 * mu * nu * cq + nu * nu * qq
     rung[side], rung[side + 1], rung[side + 2] = mu, nu, max(left, 1e-14 * rr) * scale
+    rung[side + 3] = max((rr - 2 * (rc - rq) + cc - 2 * cq + qq) * scale, rung[side + 2])
 
 
 @kernel()
@@ -71,7 +73,7 @@ def calibrate(
     variance = total(squares) / total(count) * (1 + 3 / total(count))
     ladder.fill(0.0)
     rung, lag, reach = 0, 1, 0.0
-    while anchor and 3 * lag < m and rung < RUNGS - 1:
+    while anchor and 3 * lag < m and rung < RUNGS - 2:
         typical = _typical_span(at, m, lag)
         longest, shortest = typical * _SPAN_TOLERANCE, typical / _SPAN_TOLERANCE
         one = two = (zero, zero, zero, zero, zero)
@@ -102,21 +104,20 @@ def calibrate(
         lag *= _GROWTH
     ladder[rung, 0] = _GROWTH * reach if rung else max(at[m - 1] - at[0], 1e-300)
     for side in (ONE_END, TWO_ENDS):
-        ladder[rung, side + 2] = max(variance, ladder[max(rung - 1, 0), side + 2])
+        last = ladder[max(rung - 1, 0)]
+        ladder[rung, side + 2] = max(variance, last[side + 2])
+        ladder[rung, side + 3] = max(last[side + 3], 2.0) if anchor else _UNANCHORED
 
 
 @helper(inline=True)
-def rung_at(ladders: Floats, m: int, side: int, distance: float) -> tuple[float, float, float]:
-    """μ, ν and the variance of model m at a distance. Past the ladder the variance still grows."""
+def rung_at(ladders: Floats, m: int, side: int, distance: float) -> Any:
+    """Model m's four entries at a distance, as lanes. Past the ladder the variances still grow."""
     high = 0
-    while ladders[m, high, 0] < distance and high + 1 < RUNGS and ladders[m, high + 1, 0] > 0:
+    while ladders[m, high, 0] < distance and ladders[m, high + 1, 0] > 0:
         high += 1
     reach, low = ladders[m, high, 0], max(high - 1, 0)
+    entries = load(ladders, (m, high, side))
     if distance >= reach:
-        return 0.0, 0.0, ladders[m, high, side + 2] * np.sqrt(np.sqrt(distance / reach))
-    s = (reach - distance) / (reach - ladders[m, low, 0]) if high else 0.0
-    return (
-        s * ladders[m, low, side] + (1 - s) * ladders[m, high, side],
-        s * ladders[m, low, side + 1] + (1 - s) * ladders[m, high, side + 1],
-        s * ladders[m, low, side + 2] + (1 - s) * ladders[m, high, side + 2],
-    )
+        return entries * np.sqrt(np.sqrt(distance / reach))
+    share = (reach - distance) / (reach - ladders[m, low, 0]) if high else 0.0
+    return entries + share * (load(ladders, (m, low, side)) - entries)

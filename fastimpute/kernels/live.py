@@ -25,18 +25,28 @@ from fastimpute.kernels.regressions import Training, train
 from fastimpute.kernels.tiers import Ranking, choose_inputs
 
 PLS_PASSES = 2
+# The last change and how long it took, then fading sums of a change times the one before, of the
+# square of that one, and of a squared change over what the variogram expects, and their weight.
+_CHANGE, _INTERVAL, _PRODUCTS, _SQUARES, _UNREST, _COUNT, MOTION_SIZE = range(7)
+_FADE = 1 - 1 / 100
+_PRIOR_READINGS = 8
 _HASH = 0x5851F42D4C957F2D
 _WAYS = 4
 
 
 class Live(NamedTuple):
-    """`lags` and `gamma` are the variogram, and bounds are `z` standard errors, above `floors`."""
+    """`lags` and `gamma` are the variogram, and bounds are `z` standard errors, above `floors`.
+
+    `motion` (columns, MOTION_SIZE) follows each sensor's changes from reading to reading.
+    """
 
     draft: Draft
     lags: Floats
     gamma: Floats
     floors: Floats
+    motion: Floats
     z: float
+    anchor: bool
 
 
 class TierStream(NamedTuple):
@@ -66,7 +76,7 @@ class PLSStream(NamedTuple):
 @kernel()
 def open_row(live: Live, row: Floats, at: float) -> Ints:
     """Make `row` the current one, with the last values standing in. Returns its gaps."""
-    (times, values, doubt), now = live.draft, len(row)
+    (times, values, doubt), motion, now = live.draft, live.motion, len(row)
     gaps, count = np.empty((now, 4), np.int64), 0
     for j in range(now):
         if row[j] != row[j]:
@@ -76,26 +86,45 @@ def open_row(live: Live, row: Floats, at: float) -> Ints:
                 times[j] = times[now]
                 for c in range(values.shape[1]):
                     values[j, c], doubt[j, c] = values[now, c], doubt[now, c]
-    times[now] = at
     for j in range(now):
         if row[j] == row[j]:
+            last = now if doubt[now, j] == 0 else j
+            change, interval = row[j] - values[last, j], at - times[last]
+            usual = 2 * stand_in_doubt(live.lags, live.gamma, j, interval) ** 2
+            before = motion[j, _CHANGE]
+            motion[j, _PRODUCTS] = _FADE * motion[j, _PRODUCTS] + change * before
+            motion[j, _SQUARES] = _FADE * motion[j, _SQUARES] + before * before
+            motion[j, _UNREST] = _FADE * motion[j, _UNREST] + change * change / usual
+            motion[j, _COUNT] = _FADE * motion[j, _COUNT] + 1
+            motion[j, _CHANGE], motion[j, _INTERVAL] = change, interval
             values[now, j], doubt[now, j] = row[j], 0.0
         else:
             doubt[now, j] = stand_in_doubt(live.lags, live.gamma, j, 2 * (at - times[j]))
+    times[now] = at
     return gaps[:count]
 
 
 @kernel()
 def close_row(live: Live, out: Floats) -> None:
-    now = out.shape[1]
+    """Write out the fills. Each goes on as its sensor was moving, in so far as its inputs do not
+    explain that, and its bounds widen if the sensor has been more restless than at `fit`."""
+    (times, values, doubt), motion, now = live.draft, live.motion, out.shape[1]
     for j in range(now):
-        value, doubt = live.draft.values[now, j], live.draft.doubt[now, j]
-        if value < live.floors[j] - 1e-9 and doubt == 0:
+        value, floor = values[now, j], live.floors[j]
+        if doubt[now, j] == 0 and value < floor - 1e-9:
             live.floors[j] = -np.inf
-        if doubt > 0:
-            out[0, j] = max(value, live.floors[j])
-            out[1, j] = max(value - live.z * doubt, live.floors[j])
-            out[2, j] = max(value + live.z * doubt, live.floors[j])
+        if doubt[now, j] > 0:
+            age, count = times[now] - times[j], motion[j, _COUNT]
+            if live.anchor and motion[j, _PRODUCTS] > 0:
+                carry = min(motion[j, _PRODUCTS] / motion[j, _SQUARES], 0.9)
+                carry *= count / (count + _PRIOR_READINGS)
+                steps = carry * (1 - carry ** (age / motion[j, _INTERVAL])) / (1 - carry)
+                held = stand_in_doubt(live.lags, live.gamma, j, 2 * age)
+                value += min((doubt[now, j] / held) ** 2, 1.0) * steps * motion[j, _CHANGE]
+            unrest = (motion[j, _UNREST] + _PRIOR_READINGS) / (count + _PRIOR_READINGS)
+            margin = live.z * doubt[now, j] * np.sqrt(max(unrest, 1.0))
+            out[0, j], out[1, j] = max(value, floor), max(value - margin, floor)
+            out[2, j] = max(value + margin, floor)
 
 
 @helper()
@@ -141,12 +170,15 @@ def step_tiers(stream: TierStream, row: Floats, at: float, out: Floats) -> None:
 def settle_pls(
     draft: Draft, models: Models, calendar: int, gaps: Ints, stand_ins: Floats, estimates: Floats
 ) -> None:
-    """Put estimates into the draft. Where no input was read, only if they beat the stand-in."""
+    """Put estimates into the draft. Where no input was read, only if far surer than a stand-in."""
     for g in range(len(gaps)):
         row, j = gaps[g, 0], gaps[g, 1]
-        has_inputs = models.inputs.shape[1] > calendar and models.inputs[j, calendar] >= 0
-        is_blind = has_inputs and estimates[g, READ_INPUTS] <= calendar
-        if is_blind and estimates[g, VARIANCE] > stand_ins[g] ** 2:
+        dated = others = 0
+        for c in models.inputs[j]:
+            is_dated = 0 <= c - len(models.inputs) < calendar
+            dated, others = dated + is_dated, others + (c >= 0 and not is_dated)
+        is_blind = others > 0 and estimates[g, READ_INPUTS] <= dated
+        if is_blind and estimates[g, VARIANCE] > 0.5 * stand_ins[g] ** 2:
             estimates[g, VALUE] = np.nan
         if estimates[g, VALUE] == estimates[g, VALUE]:
             settle(draft, row, j, estimates[g, VALUE], estimates[g, VARIANCE])

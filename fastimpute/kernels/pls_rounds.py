@@ -10,7 +10,7 @@ from fastimpute.kernels.products import dot, multiply_rows
 from fastimpute.kernels.simd import scratch
 
 BY_PRESS, BY_Q2 = -1, -2
-_MOST_COMPONENTS = 20
+_MOST_COMPONENTS = 12
 _SETTLED = 1e-3  # of the response's SD
 _PRESS_SLACK = 1.02
 

@@ -12,6 +12,7 @@ from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import interpolated
 from fastimpute.tables.table import Table
 
+TREND = 2  # the first factors: time and its logarithm
 _YEAR = 365.25
 _PERIODS = {"year": _YEAR, "half year": _YEAR / 2, "day": 1.0, "half day": 0.5}
 _LONGEST_MEMORY = 90.0

@@ -22,12 +22,13 @@ from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.simd import LANES
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.drafts import Piece, closest_columns, learning_rows
-from fastimpute.models.factors import Factors
+from fastimpute.models.factors import TREND, Factors
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.table import Table
 
 ACCOUNT = ("components", "rounds", "r2", "r2_held_out", "r2_with_fills")
 _LEAST_READINGS = 2 * FOLDS
+_LEAST_SHARED, _CLOSE = 0.3, 0.9
 _Q2_FOLDS = 10
 _THREADED_CELLS = 100_000
 
@@ -61,12 +62,27 @@ def _update_factors(draft: Draft, factors: Factors, axis: Axis) -> None:
         )
 
 
+def _r_squared(X: Floats, y: Floats) -> Floats:
+    centred, response = X - X.mean(axis=0), y - y.mean()
+    spreads = (centred**2).sum(axis=0) * (response @ response)
+    return np.asarray((response @ centred) ** 2 / (spreads + 1e-300))
+
+
 def _trusted_rows(X: Floats, doubt: np.ndarray, y: Floats) -> np.ndarray:
     """Leave out rows whose stand-ins would blur the relation, but never more than half."""
-    centred, response = X - X.mean(axis=0), y - y.mean()
-    r2 = (response @ centred) ** 2 / ((centred**2).sum(axis=0) * (response @ response) + 1e-300)
+    r2 = _r_squared(X, y)
     blur = doubt**2 @ r2 / (r2.sum() + 1e-300)
     return np.asarray(blur <= max(0.1 * (1 - r2.max()), np.median(blur)))
+
+
+def _precision(G: Floats, shift: Floats) -> Floats:
+    """[-Λ × means, Λ] of the inputs, shrunk the more the fewer the rows."""
+    p = len(shift)
+    n = G[p + 1, p + 1]
+    means = G[:p, p + 1] / n
+    ridge = 1e-6 + (0.1 * p / n) ** 2
+    inverse = np.linalg.inv(G[:p, :p] / n - np.outer(means, means) + ridge * np.eye(p))
+    return np.column_stack([-inverse @ (means + shift), inverse])
 
 
 def _fit_column(
@@ -94,6 +110,10 @@ def _fit_column(
     coef = fitted.models.coef[j, : p + 1, : FOLDS + 1]
     coef[0], coef[1:] = found[:, p + 1] + response[0] - found[:, :p] @ stacked[0], found[:, :p].T
     fitted.models.inputs[j, :p] = inputs
+    is_sensor = inputs < len(fitted.account)
+    if is_sensor.sum() > 1:
+        precision = _precision(grams[:FOLDS].sum(axis=0), stacked[0])
+        fitted.models.precision[j, :p, : p + 1] = precision * is_sensor[:, None]
     series = np.zeros((3 + FOLDS, m + LANES))
     series[:3, :m] = sample.at[is_read], y, trusted
     series[3:, :m] = (coef[0, 1:] + X @ coef[1:, 1:]).T
@@ -116,7 +136,9 @@ def learn_pls(
     screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0
     closest = closest_columns(table.values, rows, screened, n_jobs)
     most = len(factors.names) + min(neighbours, width - 1)
-    fitted = IteratedPLS(factors, blank_models(width, most), np.full((width, len(ACCOUNT)), np.nan))
+    fitted = IteratedPLS(
+        factors, blank_models(width, most, True), np.full((width, len(ACCOUNT)), np.nan)
+    )
 
     def fit(j: int) -> None:
         if table.is_driver[j]:
@@ -124,10 +146,14 @@ def learn_pls(
         else:
             own, others, count = len(factors.names), closest[j], neighbours
             others = others[~table.is_driver[others]]
-        shared = read[:, others][read[:, j]].mean(axis=0)
-        inputs = np.concatenate([width + np.arange(own), others[shared >= 0.3][:count]])
-        if read[:, j].sum() >= _LEAST_READINGS:
-            _fit_column(sample, j, inputs, rules, anchor, fitted)
+        if read[:, j].sum() < _LEAST_READINGS:
+            return
+        readings = sample.values[read[:, j]]
+        others = others[read[:, others][read[:, j]].mean(axis=0) >= _LEAST_SHARED][:count]
+        # A close neighbour carries the trend, and keeps doing so past the end of the record.
+        has_twin = _r_squared(readings[:, others], readings[:, j]).max(initial=0) >= _CLOSE**2
+        inputs = np.concatenate([width + np.arange(TREND * has_twin, own), others])
+        _fit_column(sample, j, inputs, rules, anchor, fitted)
 
     run_tasks(fit, range(width), n_jobs if read.size >= _THREADED_CELLS else 1)
     return fitted
