@@ -5,7 +5,7 @@ from fastimpute.lazy import exports
 __version__ = "0.1.0"
 
 _MODULES = {
-    "AutoImputer": "imputers.auto",
+    "AutoImputer": "imputers.auto.imputer",
     "CorrelationImputer": "imputers.correlation",
     "ELMClassifier": "models.elm",
     "Imputation": "tables.result",

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fastimpute.tables.result import Imputation
 
 METHODS = {
-    "auto": "fastimpute.imputers.auto:AutoImputer",
+    "auto": "fastimpute.imputers.auto.imputer:AutoImputer",
     "lssvm": "fastimpute.imputers.lssvm:LSSVMImputer",
     "correlation": "fastimpute.imputers.correlation:CorrelationImputer",
     "pls": "fastimpute.imputers.pls:PLSImputer",

@@ -1,0 +1,177 @@
+"""The time scales and cycles of a table, and what they come to on given rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.process import STATES
+from fastimpute.kernels.roughness import components
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.gaps import interpolated
+
+# name: (days, harmonics, whole cycles needed)
+_CALENDAR = {"day": (1.0, 4, 1.5), "week": (7.0, 2, 4.0), "year": (365.25, 3, 1.2)}
+_PEAK = 30.0  # a found cycle stands this far above the spectrum on both sides of it
+TREND_LIMIT = 1.5  # the trend levels off a quarter of the record past either end
+
+
+class Cycle(NamedTuple):
+    """A period in steps. Rows with no axis take its phase from the sensor `leader`."""
+
+    name: str
+    period: float
+    harmonics: int
+    leader: int = 0
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Time is counted in steps from the first fitted row. `anchored`: new rows share that axis."""
+
+    origin: float
+    step: float
+    span: float
+    anchored: bool
+    cycles: list[Cycle]
+
+    @property
+    def tau(self) -> Floats:
+        """The time scales of each sensor's Gaussian process."""
+        return 0.8 * (min(max(self.span / 3, 8.0), 3e4) / 0.8) ** np.linspace(0, 1, STATES)
+
+    @property
+    def memory(self) -> Floats:
+        """The time scales of the trailing means."""
+        return 1.5 * (min(max(self.span / 60, 20.0), 2e3) / 1.5) ** np.linspace(0, 1, 3)
+
+    @property
+    def waves(self) -> Floats:
+        """The angular frequency and the height of each harmonic."""
+        pairs = [(h / c.period, 1 / h) for c in self.cycles for h in range(1, c.harmonics + 1)]
+        return np.reshape(pairs, (-1, 2)) * (2 * np.pi, 1)
+
+    @property
+    def season_kinds(self) -> Ints:
+        """Which term each column of `Timeline.season` belongs to: level, trend, then the cycles."""
+        sizes = [1, 1, *(2 * cycle.harmonics for cycle in self.cycles)]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def place(self, axis: Axis) -> Floats:
+        return axis.at if axis.kind == "rows" else (axis.at - self.origin) / self.step
+
+    def timeline(self, t: Floats, values: Floats) -> "Timeline":
+        season = np.empty((len(t), len(self.season_kinds)))
+        season[:, 0] = 1
+        season[:, 1] = self.anchored * np.clip(2 * t / self.span - 1, -TREND_LIMIT, TREND_LIMIT)
+        column = 2
+        for cycle in self.cycles:
+            turn = np.exp(2j * np.pi * t / cycle.period)
+            if not self.anchored:
+                turn *= np.exp(-1j * np.angle(np.nan_to_num(values[:, cycle.leader]) @ turn))
+            for h in range(1, cycle.harmonics + 1):
+                wave = turn**h / h
+                season[:, column], season[:, column + 1] = wave.imag, wave.real
+                column += 2
+        return Timeline(self, t, season)
+
+
+@dataclass
+class Timeline:
+    """Rows at times `t`, with their level, trend and harmonics in `season` (rows, terms)."""
+
+    clock: Clock
+    t: Floats
+    season: Floats
+
+    @cached_property
+    def dt(self) -> Floats:
+        return np.diff(self.t, prepend=self.t[0])
+
+    @cached_property
+    def tau(self) -> Floats:
+        return self.clock.tau
+
+    @cached_property
+    def components(self) -> Floats:
+        return components(self.tau)
+
+    @cached_property
+    def decay(self) -> Floats:
+        return np.exp(np.outer(self.dt, -1 / self.tau))
+
+    @cached_property
+    def fade(self) -> Floats:
+        return np.exp(np.outer(-1 / self.clock.memory, self.dt))
+
+    @cached_property
+    def echoes(self) -> list[tuple[Ints, Floats]]:
+        """The arguments of `echo` for each cycle that repeats often and has a shape to repeat."""
+        t, found = self.t, []
+        for cycle in self.clock.cycles:
+            if 12 <= cycle.period <= self.clock.span / 6 and cycle.name != "year":
+                wanted = t + [[-cycle.period], [cycle.period]]
+                rows = np.rint(np.interp(wanted, t, np.arange(len(t)))).astype(np.int64)
+                rows[np.abs(t[rows] - wanted) > max(0.51, cycle.period / 50)] = -1
+                found.append((rows, np.exp(-2 * self.dt / cycle.period)))
+        return found
+
+    def at_rows(self, rows: Ints) -> "Timeline":
+        if len(rows) == len(self.t):
+            return self
+        return replace(self, t=self.t[rows], season=self.season[rows])
+
+
+def _found_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
+    """Up to two sharp peaks of the sensors' spectra that are no harmonic of a known period."""
+    size = min(int(t[-1]) + 1, 2 * len(t))
+    if size < 64:
+        return []
+    grid = np.linspace(0, t[-1], size)
+    sensors = np.unique(np.linspace(0, values.shape[1] - 1, 2 + 2**15 // size).astype(int))
+    filled = np.nan_to_num(interpolated(values[:, sensors], t))
+    even = np.array([np.interp(grid, t, column) for column in filled.T])
+    changes = np.diff(even) * np.hanning(size - 1)
+    power = np.abs(np.fft.rfft(changes, 2 << size.bit_length())) ** 2
+    frequency = np.linspace(0, 0.5 * (size - 1) / t[-1], power.shape[1])
+    line = int(np.ceil(1 / t[-1] / frequency[1]))  # one cycle more or less over the record
+    reach, sums = 10 * line, np.pad(np.cumsum(power, axis=1), ((0, 0), (10 * line,) * 2), "edge")
+    count = power.shape[1]
+    below = sums[:, reach - 2 * line :][:, :count] - sums[:, :count]
+    above = sums[:, 2 * reach :] - sums[:, reach + 2 * line :][:, :count]
+    floor = 1e-4 * power.max(axis=1, keepdims=True) + 1e-300
+    height = power / (np.maximum(below, above) / (8 * line) + floor)
+    height[:, (frequency < 2.5 / t[-1]) | (frequency > 0.25)] = 0
+    cycles: list[Cycle] = []
+    for period in known:
+        height[
+            :,
+            np.abs(frequency * period - np.rint(frequency * period).clip(1, 6))
+            < 2 * period / t[-1],
+        ] = 0
+    while len(cycles) < 2 and height.max() > _PEAK:
+        sensor, k = np.unravel_index(np.argmax(height), height.shape)
+        k += np.argmax(power[sensor, k - line : k + line + 1]) - line
+        left, top, right = np.log(power[sensor, k - 1 : k + 2] + floor[sensor])
+        shift = np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-12), -1, 1)
+        period = 1 / (frequency[k] + shift * frequency[1])
+        harmonics = int(np.clip(period / 3, 1, 3))
+        cycles.append(Cycle(f"cycle of {period:.3g} rows", period, harmonics, int(sensors[sensor])))
+        turns = frequency * period
+        height[:, np.abs(turns - np.rint(turns).clip(1, 3)) < 3 * period / t[-1]] = 0
+    return cycles
+
+
+def learn_clock(axis: Axis, values: Floats) -> Clock:
+    """Take the calendar's cycles that the record can show, and look for others."""
+    step = axis.step
+    t = (axis.at - axis.at[0]) / step
+    cycles = [
+        Cycle(name, days / step, min(harmonics, int(days / step / 2.5)))
+        for name, (days, harmonics, needed) in _CALENDAR.items()
+        if axis.kind == "time" and 4 <= days / step <= t[-1] / needed
+    ]
+    cycles += _found_cycles(t, values, [cycle.period for cycle in cycles])
+    return Clock(float(axis.at[0]), step, float(t[-1]), axis.kind != "rows", cycles)
