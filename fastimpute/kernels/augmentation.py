@@ -12,7 +12,7 @@ import numpy as np
 
 from fastimpute.kernels.conditional import GappyRows, add_products, factorise, solve_row
 from fastimpute.kernels.lanes import after, item, put
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Floats, helper, kernel
 
 
 class Posterior(NamedTuple):
@@ -45,65 +45,54 @@ def _normal_between(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 @helper()
-def _move_within(
-    H: Floats,
-    Z: Floats,
-    r: int,
-    columns: Ints,
-    first: int,
-    k: int,
-    limits: Floats,
-    rng: np.random.Generator,
-    fills: Floats,
-) -> None:
-    """Redraw each gap of a row within its limits, given the others."""
-    for a in range(first, first + k):
-        j, b = columns[a], 0.0
-        for c in range(H.shape[1]):
-            b += H[j, c] * Z[r, c]
-        for c in range(first, first + k):
-            b += H[j, columns[c]] * fills[c] if c != a else 0.0
-        mean, sd = b / -H[j, j], 1 / np.sqrt(-H[j, j])
-        z = _normal_between(rng, (limits[0, j] - mean) / sd, (limits[1, j] - mean) / sd)
-        fills[a] = mean + sd * z
-
-
-@helper()
 def _draw_gaps(
     rows: GappyRows,
     start: int,
     stop: int,
     H: Floats,
-    limits: Floats,
     rng: np.random.Generator,
-    fills: Floats,
-    sums: Floats,
+    x: Floats,
     L: Floats,
 ) -> None:
     Z, starts, columns, repeats = rows
-    (p, q), C, G = H.shape, sums[0], sums[1]
-    x = (p + 1) * q
+    for gap in range(starts[start], starts[stop]):
+        put(x, gap, rng.standard_normal())
     for r in range(start, stop):
-        first, k, a = item(starts, r), item(starts, r + 1) - item(starts, r), 0
+        first, k = item(starts, r), item(starts, r + 1) - item(starts, r)
         if r == start or not repeats[r]:
             factorise(H, columns, first, k, L)
-        while a < k:
-            put(L, x + a, rng.standard_normal())
-            a = after(a)
-        solve_row(H, Z, r, columns, first, k, L)
-        within, a = True, 0
-        while a < k:
-            j, value, a = item(columns, first + a), item(L, x + a), after(a)
-            within &= (item(limits, j) <= value) & (value <= item(limits, p + j))
-        # Whether a joint draw fits does not depend on the old fills, so mixing both moves is exact.
-        if within:
-            a = 0
-            while a < k:
-                put(fills, first + a, item(L, x + a))
-                a = after(a)
-        else:
-            _move_within(H, Z, r, columns, first, k, limits, rng, fills)
-        add_products(Z, r, columns, first, k, fills, C, G)
+        solve_row(H, Z, r, columns, first, k, L, x)
+
+
+@helper()
+def _keep_within(
+    rows: GappyRows,
+    r: int,
+    H: Floats,
+    limits: Floats,
+    rng: np.random.Generator,
+    x: Floats,
+    old: Floats,
+) -> None:
+    """If a row's draw x breaks a limit, redraw its `old` fills one at a time, each within limits.
+
+    Whether x fits does not depend on the old fills, so the mix of both moves is exact.
+    """
+    columns, first, last, fits = rows.columns, rows.starts[r], rows.starts[r + 1], True
+    for a in range(first, last):
+        fits &= limits[0, columns[a]] <= x[a] <= limits[1, columns[a]]
+    for a in range(first, last):
+        if not fits:
+            j, b, c = columns[a], 0.0, 0
+            while c < H.shape[1]:
+                b, c = b + H[j, c] * rows.Z[r, c], after(c)
+            c, old[a] = first, 0.0
+            while c < last:
+                b, c = b + H[j, columns[c]] * old[c], after(c)
+            mean, sd = b / -H[j, j], 1 / np.sqrt(-H[j, j])
+            z = _normal_between(rng, (limits[0, j] - mean) / sd, (limits[1, j] - mean) / sd)
+            x[a] = mean + sd * z
+        old[a] = x[a]
 
 
 @helper()
@@ -164,13 +153,20 @@ def augment(
 ) -> None:
     """Advance a chain, whose state is H and `fills`, by a step for each row of `trace`.
 
-    A step draws the gaps of the rows `start:stop` within `limits` (2, p), and adds them to `sums`
-    (2, padded, padded). It then draws the parameters, records μ and log diag W in `trace` (steps,
-    2, p), and clears the sums. With no row in `trace`, only the gaps are drawn, once. L comes
-    from `workspace`.
+    A step draws the gaps of the rows `start:stop` into both rows of `fills` (2, gaps), or only
+    the first if `limits` (2, p) is empty, and adds them to `sums` (2, padded, padded). It then
+    draws the parameters, records μ and log diag W in `trace` (steps, 2, p), and clears the sums.
+    With no row in `trace`, only the gaps are drawn, once. L comes from `workspace`.
     """
+    Z, starts, columns, _ = rows
+    x, old, C, G = fills[0], fills[1], sums[0], sums[1]
     for step in range(max(len(trace), 1)):
-        _draw_gaps(rows, start, stop, H, limits, rng, fills, sums, L)
+        _draw_gaps(rows, start, stop, H, rng, x, L)
+        for r in range(start, stop if len(limits) else start):
+            _keep_within(rows, r, H, limits, rng, x, old)
+        for r in range(start, stop):
+            first = item(starts, r)
+            add_products(Z, r, columns, first, item(starts, r + 1) - first, x, C, G)
         if len(trace):
             _draw_parameters(posterior, sums, rng, H, trace[step, 0], L)
             for j in range(len(H)):

@@ -8,6 +8,7 @@ so a row costs a solve only as large as its number of gaps. A row is stored as z
 gaps, then a 1, then zeros up to whole SIMD lanes. With H = [-W, Wμ, 0], b is H_m z.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,10 +34,17 @@ def padded(p: int) -> int:
     return (p // DOUBLES + 1) * DOUBLES
 
 
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no load or store of lanes straddles two."""
+    room = np.zeros(math.prod(shape) + DOUBLES)
+    start = -(room.ctypes.data // room.itemsize) % DOUBLES
+    return room[start : start + len(room) - DOUBLES].reshape(shape)
+
+
 def stored(values: Floats) -> Floats:
     """The rows z of a table (rows, p) with NaN in its gaps."""
     n, p = values.shape
-    Z = np.zeros((n, padded(p)))
+    Z = aligned_zeros(n, padded(p))
     np.copyto(Z[:, :p], values, where=~np.isnan(values))
     Z[:, p] = 1
     return Z
@@ -59,14 +67,14 @@ def gappy_rows(values: Floats) -> tuple[GappyRows, Ints]:
 def row_model(mean: Floats, precision: Floats) -> Floats:
     """H (p, padded)."""
     p = len(mean)
-    H = np.zeros((p, padded(p)))
+    H = aligned_zeros(p, padded(p))
     H[:, :p], H[:, p] = -precision, precision @ mean
     return H
 
 
 def workspace(p: int) -> Floats:
-    """Room for a factor L in the first p rows, and for b and x in the last two."""
-    return np.zeros((p + 2, padded(p)))
+    """Room for a factor L in the first p rows, and for L⁻¹b in the last."""
+    return np.zeros((p + 1, padded(p)))
 
 
 @helper(inline=True)
@@ -88,10 +96,12 @@ def factorise(H: Floats, columns: Ints, first: int, k: int, L: Floats) -> None:
 
 
 @helper(inline=True)
-def solve_row(H: Floats, Z: Floats, r: int, columns: Ints, first: int, k: int, L: Floats) -> None:
-    """Replace x, the last row of L, by L⁻ᵀ(L⁻¹b + x): the mean for zeros, a draw for noise."""
+def solve_row(
+    H: Floats, Z: Floats, r: int, columns: Ints, first: int, k: int, L: Floats, x: Floats
+) -> None:
+    """Replace the row's k entries of x by L⁻ᵀ(L⁻¹b + x): the mean for zeros, a draw for noise."""
     (p, q), a = H.shape, 0
-    y, x = p * q, (p + 1) * q
+    y = p * q
     while a < k:
         row, products, c = item(columns, first + a) * q, splat(0.0), 0
         while c * DOUBLES < q:
@@ -104,10 +114,10 @@ def solve_row(H: Floats, Z: Floats, r: int, columns: Ints, first: int, k: int, L
         a = after(a)
     while a > 0:
         a -= 1
-        rest, c = item(L, y + a) + item(L, x + a), a + 1
+        rest, c = item(L, y + a) + item(x, first + a), a + 1
         while c < k:
-            rest, c = rest - item(L, c * q + a) * item(L, x + c), after(c)
-        put(L, x + a, rest * item(L, a * q + a))
+            rest, c = rest - item(L, c * q + a) * item(x, first + c), after(c)
+        put(x, first + a, rest * item(L, a * q + a))
 
 
 @helper(inline=True)
@@ -142,7 +152,7 @@ def _expect(
     V: Floats,
 ) -> None:
     Z, starts, columns, repeats = rows
-    means, variances, C, G, x = out[0], out[1], sums[0], sums[1], L[-1]
+    means, variances, C, G = out[0], out[1], sums[0], sums[1]
     for r in range(start, stop):
         first, k = starts[r], starts[r + 1] - starts[r]
         if r == start or not repeats[r]:
@@ -153,16 +163,17 @@ def _expect(
                     while c < k:
                         rest, c = rest - L[c, a] * V[c, b], after(c)
                     V[a, b] = V[b, a] = rest * L[a, a]
-        for a in range(k):
-            x[a] = 0.0
-        solve_row(H, Z, r, columns, first, k, L)
         a = 0
         while a < k:
-            means[first + a], variances[first + a], b = x[a], V[a, a], 0
+            put(means, first + a, 0.0)
+            put(variances, first + a, V[a, a])
+            row, b = item(columns, first + a) * Z.shape[1], 0
             while b <= a:
-                G[columns[first + a], columns[first + b]] += V[a, b]
+                place = row + item(columns, first + b)
+                put(G, place, item(G, place) + V[a, b])
                 b = after(b)
             a = after(a)
+        solve_row(H, Z, r, columns, first, k, L, means)
         add_products(Z, r, columns, first, k, means, C, G)
 
 
@@ -180,7 +191,7 @@ def expect(rows: GappyRows, block: tuple[int, int], H: Floats, out: Floats) -> F
     Returns what the gaps are expected to add to the sums of products of [x, 1], (p + 1, p + 1).
     """
     p, q = H.shape
-    sums = np.zeros((2, q, q))
+    sums = aligned_zeros(2, q, q)
     _expect(rows, *block, H, out, sums, workspace(p), np.empty((p, p)))
     half = (sums[0] + sums[1])[: p + 1, : p + 1]
     return np.asarray(half + half.T - np.diag(sums[1].diagonal()[: p + 1]))

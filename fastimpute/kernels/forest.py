@@ -19,6 +19,7 @@ MAX_DRAWS, MAX_FEATURES = 32_768, 65_535
 # large node the two alternate, or a rare value at one end would never be cut off.
 _NUDGES = 1e-6 * np.array([1] * SINGLES + [-1] * SINGLES + [1, -1] * SINGLES, np.float32)
 _ONE = np.float32(1)
+_ATTEMPTS = 4
 
 
 class Task(NamedTuple):
@@ -108,7 +109,7 @@ def _grow(
     starts, links, values = out
     draws, p = min(len(training), MAX_DRAWS), len(features)
     picks, order, rows = room[:SINGLES], room[SINGLES : SINGLES + p], room[SINGLES + p :]
-    tried, queue = order[:tries], rows[2 * draws :]
+    queue = rows[2 * draws :]
     for t in range(len(seeds)):
         for k in range(p):
             put(order, k, item(features, k))
@@ -139,16 +140,22 @@ def _grow(
                 continue
             for lane in range(SINGLES):
                 put(picks, lane, item(rows, start + ((lane * size + (chance >> 1)) >> 4)))
-            for k in range(tries):
-                state, swap = _random_below(state, p - k)
-                chosen = item(order, k + swap)
-                put(order, k + swap, item(order, k))
-                put(order, k, chosen)
-            nudge = load(_NUDGES, SINGLES * (2 if size > SINGLES else chance & 1))
-            if classify:
-                cut, whole = class_cut(X, w, y, rows, node, tried, picks, nudge), np.float32(0)
-            else:
-                cut, whole = regression_cut(X, w, wy, rows, node, tried, picks, nudge)
+            nudge, tried = load(_NUDGES, SINGLES * (2 if size > SINGLES else chance & 1)), 0
+            while True:
+                span = tried, min(tried + tries, p)
+                for k in range(span[0], span[1]):
+                    state, swap = _random_below(state, p - k)
+                    chosen = item(order, k + swap)
+                    put(order, k + swap, item(order, k))
+                    put(order, k, chosen)
+                if classify:
+                    cut, whole = class_cut(X, w, y, rows, node, order, span, picks, nudge), _ONE
+                else:
+                    cut, whole = regression_cut(X, w, wy, rows, node, order, span, picks, nudge)
+                tried = span[1]
+                # Features that are constant here, such as used-up labels, must not end a branch.
+                if cut.gain > 0 or weight < 4 * min_leaf or tried >= min(p, _ATTEMPTS * tries):
+                    break
             if cut.gain <= 0:
                 continue
             feature, left_weight, child = np.int64(cut.feature), np.int64(cut.weight), root + nodes

@@ -84,15 +84,16 @@ def regression_cut(
     wy: Singles,
     rows: Indices,
     node: Node,
-    tried: Indices,
+    features: Indices,
+    span: tuple[int, int],
     picks: Indices,
     nudge: Any,
 ) -> tuple[Cuts, float]:
-    """The best cut on the features `tried`, at the rows `picks` plus `nudge`; and S."""
+    """The best cut on the `span` of `features`, at the rows `picks` plus `nudge`; and S."""
     zero, n, whole = splat(_ZERO), X.shape[1], _ZERO
     best = Cuts(zero, zero, zero, zero, zero)
-    for pair in range(0, len(tried), 2):  # two features at a time keep the adders busy
-        a, b = item(tried, pair), item(tried, min(pair + 1, len(tried) - 1))
+    for pair in range(span[0], span[1], 2):  # two features at a time keep the adders busy
+        a, b = item(features, pair), item(features, min(pair + 1, span[1] - 1))
         at_a, at_b = gather(X, a * n, picks) + nudge, gather(X, b * n, picks) + nudge
         left_a = left_b = sum_a = sum_b = zero
         k, whole = node.start, _ZERO
@@ -119,14 +120,16 @@ def class_cut(
     y: Singles,
     rows: Indices,
     node: Node,
-    tried: Indices,
+    features: Indices,
+    span: tuple[int, int],
     picks: Indices,
     nudge: Any,
 ) -> Cuts:
     """As `regression_cut`. The rows are grouped by class, so more classes cost no more."""
     zero, n = splat(_ZERO), X.shape[1]
     best = Cuts(zero, zero, zero, zero, zero)
-    for feature in tried:
+    for place in range(span[0], span[1]):
+        feature = item(features, place)
         at = gather(X, feature * n, picks) + nudge
         left = squares = cross = zero
         k, share_squares = node.start, _ZERO

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.augmentation import Posterior, augment
-from fastimpute.kernels.conditional import padded, row_model, workspace
+from fastimpute.kernels.conditional import aligned_zeros, padded, row_model, workspace
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.models.normal import Gaps, Normal, crowding_of, observed_products, with_readings
@@ -47,12 +47,15 @@ def split_r_hat(traces: Floats) -> Floats:
 
 
 class _Chain:
-    """A chain's state. It starts with every gap at its mean under H."""
+    """A chain's state. Under limits, its gaps start at their means under H."""
 
     def __init__(self, gaps: Gaps, H: Floats, limits: Floats, rng: np.random.Generator) -> None:
-        self.gaps, self.H, self.limits, self.rng = gaps, H, limits, rng
-        self.fills = gaps.expect(H)[0][0].clip(*limits[:, gaps.rows.columns])
-        self.sums, self.room = np.zeros((2, H.shape[1], H.shape[1])), workspace(len(H))
+        self.gaps, self.H, self.rng = gaps, H, rng
+        self.fills, self.limits = np.empty((2, len(gaps.places))), limits[:0]
+        if np.isfinite(limits).any():
+            self.fills[1] = gaps.expect(H)[0][0].clip(*limits[:, gaps.rows.columns])
+            self.limits = limits
+        self.sums, self.room = aligned_zeros(2, H.shape[1], H.shape[1]), workspace(len(H))
 
     def advance(self, block: tuple[int, int], posterior: Posterior, trace: Floats) -> None:
         state = self.H, self.fills, self.sums, self.room
@@ -81,7 +84,7 @@ class _Chains:
         self.work, self.chains = work, []
         # Starts lie further apart than the posterior is wide, so agreement means something.
         errors = np.sqrt(start.covariance.diagonal() / (~np.isnan(values)).sum(axis=0))
-        for rng in np.random.default_rng(seed).spawn(count):
+        for rng in np.random.Generator(np.random.SFC64(seed)).spawn(count):
             mean = start.mean + 2 * errors * rng.standard_normal(p)
             H = row_model(mean, start.precision * 2 ** rng.uniform(-1, 1))
             self.chains.append(_Chain(gaps, H, limits, rng))
@@ -135,7 +138,7 @@ def sample_posterior(
         r_hat, done, steps = split_r_hat(traces).max(axis=0), done + steps, 2 * steps
         if r_hat.max(initial=1) < _GOOD_ENOUGH:
             break
-    return Sample(models.reshape(-1, *models.shape[2:]), r_hat, done)
+    return Sample(np.concatenate(models), r_hat, done)
 
 
 def posterior_fills(
@@ -163,7 +166,7 @@ def posterior_fills(
     stride = max(count // n_draws - 1, 0) | 1
     for m, rng in enumerate(np.random.default_rng([seed, 1]).spawn(n_draws)):
         chain = _Chain(gaps, sample.models[m * stride % count].copy(), limits, rng)
-        for block in gaps.blocks * (_SETTLING if np.isfinite(limits).any() else 1):
+        for block in gaps.blocks * (_SETTLING if len(chain.limits) else 1):
             chain.advance(block, unused, no_steps)
-        draws[m] = chain.fills
+        draws[m] = chain.fills[0]
     return gaps.in_row_order(mean), gaps.in_row_order(scatter / count), gaps.in_row_order(draws)

@@ -22,9 +22,17 @@ class Forest(NamedTuple):
     trees: Trees
     label_places: dict[int, Singles]
 
-    def answers(self, X: Singles, rows: Indices, stride: int = 0) -> Singles:
+    def answers(
+        self, X: Singles, rows: Indices, stride: int = 0, n_jobs: int | None = 1
+    ) -> Singles:
         """Each tree's answer (trees, rows); see `leaf_values`."""
-        return leaf_values(self.trees, _with_places(X, self.label_places), rows, stride)
+        X, starts = _with_places(X, self.label_places), self.trees.starts
+        if n_jobs == 1 or 2 * len(starts) * len(rows) < _WORTH_THREADS:
+            return leaf_values(self.trees, X, rows, stride)
+        parts = chunks(len(rows), -(-len(rows) // thread_count(n_jobs)))
+        return np.hstack(
+            run_tasks(lambda part: leaf_values(self.trees, X, rows[part], stride), parts, n_jobs)
+        )
 
 
 class Growth(NamedTuple):

@@ -1,4 +1,4 @@
-"""How far a column's forest errs on readings it did not see: for bounds, and for draws.
+"""How far a column's forest errs on readings it did not see.
 
 A score is an error divided by the disagreement of the trees at that row, so that bounds are wide
 where the trees are unsure.
@@ -24,38 +24,38 @@ _NONE = np.empty(0)
 class Errors(NamedTuple):
     """`error` is the out-of-bag RMSE, or for labels the share that is wrong.
 
-    `predicted` (sorted) and `actual` are the out-of-bag rows. `near` holds their sorted scores,
-    and `far` those of readings held out in whole blocks, if that was measured.
+    `near` holds the sorted scores of the out-of-bag rows, and `far` those of readings held out in
+    whole blocks, if that was measured.
     """
 
     error: float
     floor: float = 0.0
-    predicted: Floats = _NONE
-    actual: Floats = _NONE
     near: Floats = _NONE
     far: Floats = _NONE
 
 
-def errors_out_of_bag(answers: Singles, unseen: Bools, y: Singles, n_labels: int) -> Errors:
-    """Score the `answers` (trees, rows) for y, from the trees to which each row was `unseen`."""
+def errors_out_of_bag(
+    answers: Singles, unseen: Bools, y: Singles, n_labels: int
+) -> tuple[Errors, Floats]:
+    """Score the `answers` (trees, rows) for y, from the trees to which each row was `unseen`.
+
+    Also returns those trees' predictions, which are NaN for a row that every tree drew.
+    """
     counts = np.count_nonzero(unseen, axis=0)
-    if not counts.all():
-        answers, unseen, y, counts = (
-            part[..., counts > 0] for part in (answers, unseen, y, counts)
-        )
-    if not len(y):
-        return Errors(np.nan)
+    predicted, out = np.full(len(y), np.nan), counts > 0
+    if not out.any():
+        return Errors(np.nan), predicted
+    if not out.all():
+        answers, unseen, y, counts = answers[:, out], unseen[:, out], y[out], counts[out]
     if n_labels:
-        return Errors(float(np.mean(vote_shares(answers, n_labels, unseen).argmax(axis=1) != y)))
+        predicted[out] = vote_shares(answers, n_labels, unseen).argmax(axis=1)
+        return Errors(float(np.mean(predicted[out] != y))), predicted
     misses = (answers - y) * unseen
-    miss = misses.sum(axis=0, dtype=np.float64) / counts
+    miss = misses.sum(axis=0).astype(np.float64) / counts
     variance = np.maximum(np.einsum("tr,tr->r", misses, misses) / counts - miss**2, 0)
-    mse = float(miss @ miss) / len(y)
+    mse, predicted[out] = float(miss @ miss) / len(y), y + miss
     floor = _FLOOR * max(float(variance.mean()), 0.5 * mse, 1e-12)
-    predicted = y + miss
-    ranked = predicted.argsort(kind="stable")
-    scores = np.sort(np.abs(miss) / np.sqrt(variance + floor))
-    return Errors(mse**0.5, floor, predicted[ranked], y[ranked].astype(np.float64), scores)
+    return Errors(mse**0.5, floor, np.sort(np.abs(miss) / np.sqrt(variance + floor))), predicted
 
 
 def errors_in_blocks(

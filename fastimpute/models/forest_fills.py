@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.splits import Indices, Singles
 from fastimpute.kernels.threads import chunks, run_tasks
-from fastimpute.models.forest_errors import Errors, margins
+from fastimpute.models.donors import Donors
+from fastimpute.models.forest_errors import margins
 from fastimpute.models.missforest import MissForest, consensus, started
-from fastimpute.models.normal import normal_fills
+from fastimpute.models.normal import normal_deviations, normal_fills
 
-_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 5, 2, 8
-_DONORS = 6
+_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 5, 2, 4
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 8_000_000, 400_000
 
 
@@ -67,31 +67,20 @@ class _Rows:
         out[0] = self.X
         return np.asarray(out.transpose(0, 2, 1)[:, self.missing])
 
-    def draw(self, donors: list[tuple[Floats, Floats]], rng: np.random.Generator) -> Floats:
+    def draw(self, donors: list[Donors | None], rng: np.random.Generator) -> Floats:
         """Take labels from random trees, and numbers from readings that were predicted alike."""
-        X = self.X.copy()
+        X, normal, is_number = self.X.copy(), self.model.normal, self.model.n_labels == 0
+        if normal is not None:  # a few sweeps cannot move closely related gaps far, so start apart
+            X.T[self.missing & is_number] += normal_deviations(
+                normal, self.missing[:, is_number], rng
+            )
         for j, rows in self.shared * (_DRAW_SWEEPS - 1) + self.gaps:
-            answers, (predicted, actual) = self.model.forests[j].answers(X, rows), donors[j]
-            if len(actual):
-                X[j, rows] = actual[_match(predicted, consensus(answers, 0), rng)]
+            answers, own = self.model.forests[j].answers(X, rows), donors[j]
+            if own is not None:
+                X[j, rows] = own.draw(consensus(answers, 0), X[:, rows], rng)
             else:
                 X[j, rows] = answers[rng.integers(len(answers), size=len(rows)), range(len(rows))]
         return X.T[self.missing].astype(np.float64)
-
-
-def _match(predicted: Floats, wanted: Floats, rng: np.random.Generator) -> Ints:
-    """For each wanted value, one of the few nearest places in the sorted `predicted`."""
-    count = min(_DONORS, len(predicted))
-    ties = predicted.searchsorted(wanted, "left"), predicted.searchsorted(wanted, "right") + 1
-    first = (rng.integers(*ties) - count // 2).clip(0, len(predicted) - count)
-    return np.asarray(first + rng.integers(count, size=len(wanted)))
-
-
-def _resampled(errors: Errors, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Donors drawn anew for each imputation, which carries the doubt about the model itself."""
-    count = len(errors.actual)
-    chosen = np.sort(rng.integers(max(count, 1), size=count))
-    return errors.predicted[chosen], errors.actual[chosen]
 
 
 def forest_fills(
@@ -116,7 +105,7 @@ def forest_fills(
 
     def draw(m: int) -> Floats:
         rng = np.random.default_rng([seed, m])
-        donors = [_resampled(errors, rng) for errors in model.errors]
+        donors = [None if own is None else own.resampled(rng) for own in model.donors]
         jobs = zip(settled, rng.spawn(len(settled)), strict=True)
         return np.concatenate(run_tasks(lambda job: job[0].draw(donors, job[1]), jobs, n_jobs))
 

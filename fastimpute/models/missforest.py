@@ -12,12 +12,13 @@ import numpy as np
 from fastimpute.kernels.forest import Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.splits import Indices, Singles
+from fastimpute.models.donors import Donors, learn_donors
 from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
 from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag
-from fastimpute.models.normal import Normal, learn_normal
+from fastimpute.models.normal import Normal, crowding_of, learn_normal
 
 _MOST_PROBES = 2000
-# The normal model only widens bounds, so a rough one will do, and none on a very wide table.
+# The normal model serves only bounds and draws, so a rough one will do, and none if very wide.
 _NORMAL_ROUNDS, _NORMAL_TOLERANCE, _NORMAL_COLUMNS = 20, 3e-3, 300
 
 
@@ -32,7 +33,7 @@ class Settings(NamedTuple):
 
 @dataclass
 class MissForest:
-    """A forest and its errors per column. `start` holds the means and modes.
+    """A forest, its errors and its donors per column. `start` holds the means and modes.
 
     `order` is the sweep's order of columns, and `sweeps` the number run, the discarded one too.
     `normal` covers the numeric columns.
@@ -40,6 +41,7 @@ class MissForest:
 
     forests: list[Forest]
     errors: list[Errors]
+    donors: list[Donors | None]
     n_labels: Ints
     start: Singles
     order: Ints
@@ -117,6 +119,21 @@ class _Sweeper:
         return grown, change
 
 
+def _linear_model(
+    values: Floats, n_labels: Ints, n_jobs: int | None
+) -> tuple[Normal | None, dict[int, Floats]]:
+    """A normal model of the numbers, and each one's slopes on all columns if rows are plenty."""
+    numbers = np.flatnonzero(n_labels == 0)
+    if not 1 < len(numbers) <= _NORMAL_COLUMNS:
+        return None, {}
+    normal = learn_normal(values[:, numbers], None, _NORMAL_ROUNDS, _NORMAL_TOLERANCE, n_jobs)
+    if crowding_of(values[:, numbers]) > 0.25:
+        return normal, {}
+    slopes = np.zeros((len(numbers), len(n_labels)))
+    slopes[:, numbers] = np.eye(len(numbers)) - (normal.precision / normal.precision.diagonal()).T
+    return normal, dict(zip(numbers.tolist(), slopes, strict=True))
+
+
 def learn_missforest(
     values: Floats,
     n_labels: Ints,
@@ -148,17 +165,20 @@ def learn_missforest(
             break
         kept, last_change = grown, change
     kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
-    forests, errors = [], []
+    normal, slopes = _linear_model(values, n_labels, n_jobs)
+    model = MissForest([], [], [], n_labels, table.start, order, sweeps, normal)
     for j in range(len(order)):
         (forest, in_bag), probes = kept.pop(j), table.probes(j)
-        own = errors_out_of_bag(
-            forest.answers(table.X, probes), ~in_bag, table.X[j, probes], n_labels[j]
-        )
-        if in_order is not None and in_order[j] and not n_labels[j]:
-            own = errors_in_blocks(own, table.task(j), n_labels, table.seeds(), probes, n_jobs)
-        forests.append(forest)
-        errors.append(own)
-    numbers, normal = values[:, n_labels == 0], None
-    if 1 < numbers.shape[1] <= _NORMAL_COLUMNS:
-        normal = learn_normal(numbers, None, _NORMAL_ROUNDS, _NORMAL_TOLERANCE, n_jobs)
-    return MissForest(forests, errors, n_labels, table.start, order, sweeps, normal)
+        answers = forest.answers(table.X, probes, n_jobs=n_jobs)
+        errors, predicted = errors_out_of_bag(answers, ~in_bag, table.X[j, probes], n_labels[j])
+        donors, out = None, ~np.isnan(predicted)
+        if not n_labels[j] and out.any():
+            X = table.X[:, probes[out]]
+            donors = learn_donors(predicted[out], X, X[j], slopes.get(j, np.zeros(len(X))))
+            if in_order is not None and in_order[j]:
+                task, seeds = table.task(j), table.seeds()
+                errors = errors_in_blocks(errors, task, n_labels, seeds, probes, n_jobs)
+        model.forests.append(forest)
+        model.errors.append(errors)
+        model.donors.append(donors)
+    return model

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from fastimpute.kernels.conditional import expect, gappy_rows, row_blocks, row_model, stored
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kernels.threads import run_tasks
 
 # Twin columns leave this share of their variance unexplained, which keeps every solve finite.
@@ -53,7 +53,7 @@ class Gaps:
 def with_readings(values: Floats) -> Floats:
     """Rows with no reading say nothing about the parameters, and would only slow the fit."""
     read = ~np.isnan(values).all(axis=1)
-    return values if read.all() else values[read]
+    return values if read.all() or not read.any() else values[read]
 
 
 def observed_products(values: Floats) -> Floats:
@@ -118,6 +118,12 @@ def normal_fills(model: Normal, values: Floats, n_jobs: int | None = None) -> tu
     gaps = Gaps(values, n_jobs)
     mean, variance = gaps.in_row_order(gaps.expect(row_model(model.mean, model.precision))[0])
     return mean, variance
+
+
+def normal_deviations(model: Normal, missing: Bools, rng: np.random.Generator) -> Floats:
+    """For the gaps `missing`, a joint draw of how far the truth lies from its conditional mean."""
+    made_up = rng.multivariate_normal(model.mean, model.covariance, len(missing), method="cholesky")
+    return np.asarray(made_up[missing] - normal_fills(model, np.where(missing, np.nan, made_up))[0])
 
 
 def drift_variance(model: Normal, values: Floats) -> Floats:

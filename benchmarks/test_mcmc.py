@@ -1,0 +1,81 @@
+"""MCMC beside R's norm, pooling beside mice, and the coverage of pooled intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.unordered_cases import TABLES, hide, run_r
+from fastimpute import MCMCImputer, impute, pool
+from fastimpute.models.normal import learn_normal
+from tests.reference.pooled_coverage import coverage
+
+STEPS, SAMPLED_STEPS = 1000, 250
+
+
+@pytest.mark.parametrize("side", ["fastimpute", "R norm::da.norm"])
+def test_speed(race, side):
+    """Ours is the whole fill, with EM, R-hat, bounds and five tables. R's is the steps alone."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(5000, 4)) @ rng.normal(size=(4, 20)) + rng.normal(size=(5000, 20))
+    table = hide(pd.DataFrame(values), 0)
+    work = "MCMC, 1,000 steps, 5,000 × 20, 10% missing"
+    if side == "fastimpute":
+        imputer = MCMCImputer(n_chains=4, burn_in=100, n_steps=150, random_state=0)
+        assert imputer.n_chains * imputer.fit(table).n_iter_ == STEPS
+        race(work, side, lambda: imputer.fit_transform(table))
+        return
+    script = (
+        "s <- prelim.norm(as.matrix(x)); start <- em.norm(s, showits = FALSE); rngseed(1); "
+        f"out <- data.frame(seconds = system.time(da.norm(s, start, steps = {SAMPLED_STEPS}))[3])"
+    )
+
+    def seconds():
+        return run_r("norm", script, table).seconds.item() * STEPS / SAMPLED_STEPS
+
+    race(work, side, seconds, target=5, aim=15, rounds=1, self_timed=True)
+
+
+def test_em_agrees_with_norm(figure):
+    table = hide(TABLES["wine"](), 0, rate=0.2)
+    table = (table - table.mean()) / table.std()
+    script = (
+        "s <- prelim.norm(as.matrix(x)); "
+        "fit <- getparam.norm(s, em.norm(s, showits = FALSE, criterion = 1e-10, maxits = 9999)); "
+        "out <- rbind(fit$mu, fit$sigma)"
+    )
+    theirs = run_r("norm", script, table).to_numpy()
+    ours = learn_normal(table.to_numpy(), ridge=0, max_iter=9999, tol=1e-11)
+    apart = np.abs(np.vstack([ours.mean, ours.covariance]) - theirs).max()
+    assert apart < 1e-6
+    figure("EM against norm::em.norm on standardised wine, largest difference", f"{apart:.0e}")
+
+
+def test_pooling_agrees_with_mice(figure):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"q": rng.normal(3, 0.2, 7), "u": rng.uniform(0.05, 0.1, 7)})
+    script = (
+        "out <- t(sapply(c(12, 200, Inf), function(n) unlist("
+        "pool.scalar(x$q, x$u, n = n, k = 2)[c('qbar', 't', 'df', 'r', 'fmi')])))"
+    )
+    theirs = run_r("mice", script, table).to_numpy()
+    pooled = [pool(table.q, table.u, n - 2) for n in (12, 200, np.inf)]
+    ours = [(p.estimate, p.variance, p.df, p.relative_increase, p.fmi) for p in pooled]
+    apart = np.abs(ours / theirs - 1).max()
+    assert apart < 1e-12
+    figure("pool against mice::pool.scalar, largest relative difference", f"{apart:.0e}")
+
+
+@pytest.mark.parametrize(("method", "runs"), [("mcmc", 1000), ("missforest", 300)])
+def test_pooled_intervals_cover(figure, method, runs):
+    shares = coverage(
+        lambda table, seed: (
+            impute(table, method, n_imputations=10, random_state=seed, n_jobs=1).imputations
+        ),
+        pool,
+        runs,
+    )
+    figure(
+        f"Pooled 95% intervals from {method} that cover, {runs:,} simulations missing at random",
+        "mean {:.1%}, slope {:.1%}".format(*shares),
+        "93 to 97%" if method == "mcmc" else "",
+    )
