@@ -17,17 +17,17 @@ from fastimpute.report.sensor_plots import truth_figure
 
 _DAYS, _SENSORS = 1096, 12
 _PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)", "SW1": "seepage weir (l/s)"}
-_PICTURED_DAYS = slice(365, 731)
+_PICTURED_DAYS = slice(385, 655)
 _GENERATED = "These data are generated, not measured."
 
 
 def _lost_readings(rng: np.random.Generator) -> np.ndarray:
-    """Stray readings, an outage of one or two months for each sensor, and one power cut."""
+    """Stray readings, an outage of about two months for each sensor, and one power cut."""
     lost = rng.random((_DAYS, _SENSORS)) < 0.03
     for sensor in range(_SENSORS):
-        start = (400 + 75 * sensor) % (_DAYS - 70)
-        lost[start : start + rng.integers(30, 61), sensor] = True
-    lost[660:670] = True
+        start = (400 + 367 * sensor) % (_DAYS - 70)
+        lost[start : start + rng.integers(45, 66), sensor] = True
+    lost[625:635] = True
     return lost
 
 

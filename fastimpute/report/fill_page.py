@@ -69,6 +69,8 @@ def _sensor_table(filled: Filled, margins: dict[Any, float]) -> pd.DataFrame:
     sensors.insert(2, "% missing", (100 * share).round(1))
     if filled.result.level:
         sensors.insert(len(COUNTS) + 1, "usual bound ±", [margins.get(n) for n in sensors.index])
+    if len(sensors) <= MOST_CHARTS:  # these long texts then stand above each chart
+        sensors = sensors.drop(columns=["models", "inputs"], errors="ignore")
     if "expected_error" in sensors:
         sensors.insert(len(COUNTS) + 1, "expected_error", sensors.pop("expected_error"))
     sensors = sensors.dropna(axis=1, how="all").rename(columns=_HEADINGS)

@@ -96,7 +96,7 @@ def sensor_figure(result: Imputation | Filled, sensor: Any) -> Figure:
 
 def truth_figure(filled: Filled, truth: Any, titles: dict[Any, str], rows: slice) -> Figure:
     """Some `rows` of the sensors in `titles`, with the true values of their gaps."""
-    figure = Figure((style.WIDTH, 0.5 + 1.75 * len(titles)), layout="constrained")
+    figure = Figure((style.WIDTH, 0.5 + 1.9 * len(titles)), layout="constrained")
     traces, marks = Traces(filled), set()
     for axes, (name, title) in zip(
         figure.subplots(len(titles), squeeze=False)[:, 0], titles.items(), strict=True
@@ -105,8 +105,10 @@ def truth_figure(filled: Filled, truth: Any, titles: dict[Any, str], rows: slice
         draw_trace(style.tidy(axes), trace, traces.abscissa, 2 * BUCKETS, 12)
         lost = trace.marks != Mark.OBSERVED
         values = truth[name].to_numpy()[traces.abscissa.order][rows]
-        (dots,) = axes.plot(trace.at[lost], values[lost], ".", color="black", ms=2.2, zorder=5)
+        (dots,) = axes.plot(
+            trace.at[lost], values[lost], ".", color="black", ms=3.5, mew=0, zorder=5
+        )
         style.set_title(axes, title)
         marks |= set(np.unique(trace.marks).tolist())
-    add_key(figure, marks, filled.result.level, {"The lost reading": dots})
+    add_key(figure, marks, filled.result.level, {"True value of a lost reading": dots})
     return style.finished(figure)

@@ -68,6 +68,13 @@ def _fill_pattern(readings: np.ndarray) -> str:
     return "0." + "0" * next(fits, most)
 
 
+def _list_pattern(values: np.ndarray) -> str:
+    """Fixed decimals for a column of a list, unless they would hide its small numbers."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    is_even = sizes.max(initial=0) < 1e5 * sizes.min(initial=np.inf)
+    return _fill_pattern(sizes) if is_even else "General"
+
+
 class _Page:
     def __init__(self, worksheet: Any, styles: _Styles, sheet: Sheet) -> None:
         self.worksheet, self.styles, self.sheet = worksheet, styles, sheet
@@ -95,6 +102,8 @@ class _Page:
             plain = {"num_format": self.patterns[j], "align": "left"}
         elif j > 0 and self.kinds[j] == "O":  # apart from the number before it
             plain = {"align": "left", "indent": 1}
+        elif self.sheet.marks is None and self.kinds[j] == "f":
+            plain = {"num_format": _list_pattern(self.body[j].to_numpy(float, na_value=np.nan))}
         fill = dict(plain)
         if self.sheet.marks is not None and self.kinds[j] == "f":
             marks = self.sheet.marks[self.sample.index, j]
@@ -139,7 +148,7 @@ class _Page:
             )
             self.worksheet.set_row(row, 3 + 15 * min(max(lines, 1), 6))
             for j, cell in enumerate(cells):
-                side = "right" if self.kinds[j] in "fiu" else "left"
+                side = "right" if self.kinds[j] in "fiub" else "left"
                 look = {
                     "bold": row == 0,
                     "align": side,
