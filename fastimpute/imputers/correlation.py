@@ -12,12 +12,13 @@ from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.imputers.schema import Drivers
 from fastimpute.imputers.stream import StreamingImputer, Tracker
 from fastimpute.imputers.trackers import CoreTracker, TierTracker, start_live, variogram_of_used
-from fastimpute.kernels.anchors import FOLDS, Draft
+from fastimpute.kernels.anchors import FOLDS
+from fastimpute.kernels.drafts import Draft
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.regressions import KEY_SHIFT
-from fastimpute.models.choices import check_choice
+from fastimpute.models.choices import check_choice, check_flag
 from fastimpute.models.cores import CORES, Core
-from fastimpute.models.drafts import Piece, draft_of, ending_of
+from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.options import check_count
 from fastimpute.models.tiers import MOST_INPUTS, TierFills, fill_by_tiers, learn_tiers
 from fastimpute.tables.gaps import MaxGap
@@ -92,6 +93,7 @@ class CorrelationImputer(StreamingImputer):
         self.anchor = anchor
 
     def _check_options(self) -> None:
+        check_flag("anchor", self.anchor)
         if not (hasattr(self.core, "fit") and hasattr(self.core, "predict")):
             check_choice("core", self.core, ("linear", *CORES))
         for name, least in (("threshold", 0), ("step", 0.001), ("min_threshold", 0)):
@@ -120,15 +122,15 @@ class CorrelationImputer(StreamingImputer):
             return None
         return Core(self.core, self.tiers_.training.history, self.core_rows, self.seed_)
 
-    def _draft(self, table: Table) -> tuple[Draft, list[Piece]]:
+    def _draft(self, table: Table) -> tuple[Draft, list[Ints]]:
         return draft_of(table, variogram_of_used(self.schema_), self.n_jobs)
 
-    def _learn_from(self, table: Table, draft: Draft, pieces: list[Piece]) -> None:
+    def _learn_from(self, table: Table, draft: Draft, pieces: list[Ints]) -> None:
         rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor
         self.tiers_ = learn_tiers(table, draft, *rules, self.n_jobs)
         self.ending_, self.seed_ = ending_of(draft, pieces, len(table.columns)), self._draw_seed()
 
-    def _estimate_from(self, table: Table, draft: Draft, pieces: list[Piece]) -> Estimate:
+    def _estimate_from(self, table: Table, draft: Draft, pieces: list[Ints]) -> Estimate:
         tiers = self.tiers_
         fills = fill_by_tiers(tiers, draft, pieces, self._core(), self.n_jobs)
         estimate = normal_estimate(table, self.schema_, fills.values, fills.variances, self.level)

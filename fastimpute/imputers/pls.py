@@ -8,10 +8,11 @@ from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.imputers.schema import Drivers
 from fastimpute.imputers.stream import StreamingImputer, Tracker
 from fastimpute.imputers.trackers import PLSTracker, start_live, variogram_of_used
-from fastimpute.kernels.anchors import Draft
+from fastimpute.kernels.drafts import Draft
 from fastimpute.kernels.pls_rounds import BY_PRESS, BY_Q2, Rules
-from fastimpute.models.choices import check_choice
-from fastimpute.models.drafts import Piece, draft_of, ending_of
+from fastimpute.kernels.policy import Ints
+from fastimpute.models.choices import check_choice, check_flag
+from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.factors import Factors, learn_factors
 from fastimpute.models.iterated_pls import ACCOUNT, fill_by_pls, learn_pls, with_factors
 from fastimpute.models.options import check_count
@@ -89,6 +90,7 @@ class PLSImputer(StreamingImputer):
         self.water_level = water_level
 
     def _check_options(self) -> None:
+        check_flag("anchor", self.anchor)
         if isinstance(self.n_components, str):
             check_choice("n_components", self.n_components, tuple(_COMPONENT_RULES))
         else:
@@ -99,11 +101,11 @@ class PLSImputer(StreamingImputer):
         if not (isinstance(self.target_r2, Real) and 0 <= float(self.target_r2) <= 1):
             raise ValueError(f"target_r2 must lie between 0 and 1, not {self.target_r2!r}.")
 
-    def _draft(self, table: Table, factors: Factors) -> tuple[Draft, list[Piece]]:
+    def _draft(self, table: Table, factors: Factors) -> tuple[Draft, list[Ints]]:
         draft, pieces = draft_of(table, variogram_of_used(self.schema_), self.n_jobs)
         return with_factors(draft, factors, table.axis), pieces
 
-    def _fit_draft(self, table: Table) -> tuple[Draft, list[Piece]]:
+    def _fit_draft(self, table: Table) -> tuple[Draft, list[Ints]]:
         factors = learn_factors(table, self.water_level)[0]
         draft, pieces = self._draft(table, factors)
         if isinstance(self.n_components, str):
@@ -120,7 +122,7 @@ class PLSImputer(StreamingImputer):
         self.ending_ = ending_of(draft, pieces, len(table.columns))
         return draft, pieces
 
-    def _fill(self, table: Table, draft: Draft, pieces: list[Piece]) -> Estimate:
+    def _fill(self, table: Table, draft: Draft, pieces: list[Ints]) -> Estimate:
         values, variances = fill_by_pls(self.pls_, draft, pieces, table.axis, self.n_jobs)
         estimate = normal_estimate(table, self.schema_, values, variances, self.level)
         shown = ACCOUNT if self.rounds == "published" else ACCOUNT[:-1]

@@ -13,7 +13,7 @@ STORED_CLASSES = {
     "Clock": "fastimpute.imputers.auto.clock:Clock",
     "Cycle": "fastimpute.imputers.auto.clock:Cycle",
     "Donors": "fastimpute.models.donors:Donors",
-    "Draft": "fastimpute.kernels.anchors:Draft",
+    "Draft": "fastimpute.kernels.drafts:Draft",
     "Ending": "fastimpute.models.drafts:Ending",
     "Errors": "fastimpute.models.forest_errors:Errors",
     "Extent": "fastimpute.imputers.remoteness:Extent",

@@ -19,7 +19,7 @@ from fastimpute.kernels.live import (
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.kernels.regressions import bench_for
 from fastimpute.models.cores import Core
-from fastimpute.models.drafts import Ending, Piece
+from fastimpute.models.drafts import Ending
 from fastimpute.models.iterated_pls import IteratedPLS
 from fastimpute.models.tiers import Tiers, fill_by_tiers
 from fastimpute.tables.gaps import Variogram
@@ -65,8 +65,7 @@ class CoreTracker:
 
     def step(self, row: Floats, at: float, out: Floats) -> None:
         if len(gaps := open_row(self._live, row, at)):
-            pieces = [Piece(slice(0, len(gaps)), gaps)]
-            fill_by_tiers(self._tiers, self._live.draft, pieces, self._core, n_jobs=1)
+            fill_by_tiers(self._tiers, self._live.draft, [gaps], self._core, n_jobs=1)
         close_row(self._live, out)
 
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastimpute.kernels.drafts import LEAST_DOUBT, Draft
 from fastimpute.kernels.ladder import ONE_END, RUNG_SIZE, RUNGS, TWO_ENDS, rung_at
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd import LANES, first, lane, load, total
@@ -12,17 +12,7 @@ from fastimpute.kernels.simd import LANES, first, lane, load, total
 FOLDS = 5
 # Per estimate: the weights are those of the predictions at the gap, before it and after it.
 VALUE, VARIANCE, READ_INPUTS, WEIGHTS, ESTIMATE_SIZE = 0, 1, 2, 3, 6
-_LEAST_DOUBT = 1e-30
 _NO_BETTER_THAN_A_GUESS = 4.0
-
-
-class Draft(NamedTuple):
-    """A table with something in every cell. `doubt` is 0 for a reading, a fill's standard error,
-    and minus that of a stand-in, which is interpolated."""
-
-    at: Floats
-    values: Floats
-    doubt: NDArray[np.float32]
 
 
 class Models(NamedTuple):
@@ -46,55 +36,6 @@ def blank_models(count: int, most: int, with_precision: bool = False) -> Models:
         np.zeros((count, RUNGS, RUNG_SIZE)),
         np.zeros((count if with_precision else 0, most, 1 + most)),
     )
-
-
-@helper(inline=True)
-def stand_in_doubt(lags: Floats, gamma: Floats, column: int, distance: float) -> float:
-    """Interpolating across 2d errs by about the variogram at d, and holding a value for d/2 too."""
-    high = 0
-    while high + 1 < len(lags) and lags[high] < distance:
-        high += 1
-    low = max(high - 1, 0)
-    share = max((lags[high] - distance) / (lags[high] - lags[low]), 0.0) if high else 0.0
-    return -np.sqrt(share * gamma[low, column] + (1 - share) * gamma[high, column] + _LEAST_DOUBT)
-
-
-@kernel()
-def draft_rows(
-    X: Floats,
-    start: int,
-    stop: int,
-    before: Ints,
-    after: Ints,
-    lags: Floats,
-    gamma: Floats,
-    draft: Draft,
-) -> None:
-    """Copy rows of X into the draft, and interpolate their gaps, whose ends are given in order."""
-    at, values, doubt = draft
-    g = 0
-    for i in range(start, stop):
-        for j in range(X.shape[1]):
-            values[i, j] = X[i, j]
-        for j in range(X.shape[1]):
-            if X[i, j] != X[i, j]:
-                a, b = before[g], after[g]
-                if a >= 0 and b >= 0:
-                    share = (at[i] - at[a]) / (at[b] - at[a])
-                    values[i, j] = X[a, j] + share * (X[b, j] - X[a, j])
-                    distance = 2 * share * (at[b] - at[i])
-                elif a >= 0 or b >= 0:
-                    values[i, j], distance = X[max(a, b), j], 2 * abs(at[i] - at[max(a, b)])
-                else:
-                    values[i, j], distance = 0.0, np.inf
-                doubt[i, j] = stand_in_doubt(lags, gamma, j, distance)
-                g += 1
-
-
-@helper(inline=True)
-def settle(draft: Draft, row: int, column: int, value: float, variance: float) -> None:
-    draft.values[row, column] = value
-    draft.doubt[row, column] = np.sqrt(variance + _LEAST_DOUBT)
 
 
 @helper()
@@ -132,7 +73,7 @@ def _condition(precision: Floats, coef: Floats, x: Floats, doubts: Floats, least
 
 @kernel()
 def estimate_gaps(draft: Draft, models: Models, which: Ints, gaps: Ints, out: Floats) -> None:
-    """Estimate each of `gaps` (row, column, rows before and after or -1) by the model `which`.
+    """Estimate each of `gaps` by the model `which`.
 
     The variance adds three parts: the error on held-out gaps as long, the spread of the models
     of the folds, which grows as inputs leave their range, and the doubt in the inputs. As the
@@ -182,7 +123,7 @@ def estimate_gaps(draft: Draft, models: Models, which: Ints, gaps: Ints, out: Fl
         unsteady, noise = 0.25 * total(spread * spread), noise + 0.5 * together**2
         share = far if back <= ahead else 1 - far
         line = values[a, j] + share * (values[b, j] - values[a, j])
-        gain = max(lane(variances, 3) - lane(variances, 2), 0.0) + _LEAST_DOUBT
+        gain = max(lane(variances, 3) - lane(variances, 2), 0.0) + LEAST_DOUBT
         # A move that stands far above its own uncertainty is an event, and is followed.
         gain = max(gain, (value - line) ** 2 - 25 * noise - 9 * unsteady)
         trust = gain / (gain + noise + unsteady) if a != b else 1.0

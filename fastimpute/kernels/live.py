@@ -13,16 +13,14 @@ from fastimpute.kernels.anchors import (
     READ_INPUTS,
     VALUE,
     VARIANCE,
-    Draft,
     Models,
     estimate_gaps,
-    settle,
-    stand_in_doubt,
 )
+from fastimpute.kernels.drafts import GAP_SIZE, PLACE, Draft, settle, stand_in_doubt
 from fastimpute.kernels.factors import FactorPlan, fill_factors
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.regressions import Training, train
-from fastimpute.kernels.tiers import Ranking, choose_inputs
+from fastimpute.kernels.tiers import Ranking, choose_inputs, scrambled
 
 PLS_PASSES = 2
 # The last change and how long it took, then fading sums of a change times the one before, of the
@@ -30,7 +28,6 @@ PLS_PASSES = 2
 _CHANGE, _INTERVAL, _PRODUCTS, _SQUARES, _UNREST, _COUNT, MOTION_SIZE = range(7)
 _FADE = 1 - 1 / 100
 _PRIOR_READINGS = 8
-_HASH = 0x5851F42D4C957F2D
 _WAYS = 4
 
 
@@ -77,11 +74,11 @@ class PLSStream(NamedTuple):
 def open_row(live: Live, row: Floats, at: float) -> Ints:
     """Make `row` the current one, with the last values standing in. Returns its gaps."""
     (times, values, doubt), motion, now = live.draft, live.motion, len(row)
-    gaps, count = np.empty((now, 4), np.int64), 0
+    gaps, count = np.empty((now, GAP_SIZE), np.int64), 0
     for j in range(now):
         if row[j] != row[j]:
             gaps[count, 0], gaps[count, 1], gaps[count, 2], gaps[count, 3] = now, j, j, -1
-            count += 1
+            gaps[count, PLACE], count = count, count + 1
             if doubt[now, j] == 0:
                 times[j] = times[now]
                 for c in range(values.shape[1]):
@@ -130,7 +127,7 @@ def close_row(live: Live, out: Floats) -> None:
 @helper()
 def _cached_model(stream: TierStream, key: Ints) -> int:
     """Find or train a model. It depends on the key alone, so the cache never changes a fill."""
-    hashed = (key[0] * _HASH ^ key[0] * _HASH >> 29) * _HASH >> 24
+    hashed = scrambled(key[0])
     home = hashed & (len(stream.keys) - _WAYS)
     for place in range(home, home + _WAYS):
         if stream.keys[place] == key[0]:
@@ -139,8 +136,8 @@ def _cached_model(stream: TierStream, key: Ints) -> int:
             break
     else:
         place = home + hashed % _WAYS
-    train(stream.training, key, stream.cache, place, stream.bench)
     stream.keys[place] = key[0]
+    train(stream.training, key, stream.cache, place, stream.bench)
     return place
 
 

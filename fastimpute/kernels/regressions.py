@@ -135,7 +135,8 @@ def _cut_folds(weight: Floats, m: int, count: int, edges: Ints) -> None:
 def train(training: Training, keys: Ints, models: Models, start: int, bench: Floats) -> None:
     """Fit the models from `start` on. A key is a column above `KEY_SHIFT` and a bit per slot below.
 
-    An input that would leave too few complete rows is dropped. Sorted keys are the fastest.
+    An input that would leave too few complete rows is dropped, from the key too. Sorted keys
+    are the fastest.
     """
     (at, values, read), partners, min_shared, anchor = training
     most = models.inputs.shape[1]
@@ -167,6 +168,8 @@ def train(training: Training, keys: Ints, models: Models, start: int, bench: Flo
             left = _narrow(bench, place + 1, m, least)
             if left:
                 inputs[k], terms[k + 1], k, count = column, place, k + 1, left
+            else:
+                keys[n] ^= 1 << slot
         if k:
             terms[k + 1] = _Y
             _cut_folds(bench[_WEIGHT], m, count, edges)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.anchors import VALUE, VARIANCE, Draft, settle
+from fastimpute.kernels.anchors import READ_INPUTS, VALUE, VARIANCE
 from fastimpute.kernels.correlation import pearson
+from fastimpute.kernels.drafts import GAP_SIZE, PLACE, Draft, settle
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.regressions import KEY_SHIFT
 from fastimpute.kernels.simd import LANES, load, scratch, splat, store, total
 
 _BLOCK = 248
+_HASH = 0x5851F42D4C957F2D
 _SIGNIFICANT = 2.5  # standard errors of an r between unrelated series
 
 
@@ -23,6 +25,21 @@ class Ranking(NamedTuple):
     strength: Floats
     slots: Ints
     columns: Ints
+
+
+class TierFills(NamedTuple):
+    """Per gap. `inputs` has a bit for each slot of the partners, and `tier` indexes the steps."""
+
+    values: Floats
+    variances: Floats
+    tier: np.ndarray
+    inputs: np.ndarray
+    read_inputs: np.ndarray
+
+
+@helper(inline=True)
+def scrambled(key: int) -> int:
+    return (key * _HASH ^ key * _HASH >> 29) * _HASH >> 24
 
 
 @kernel()
@@ -103,29 +120,57 @@ def choose_inputs(
             keys[g] = j << KEY_SHIFT | bits
 
 
-@helper(inline=True)
-def _terms(buffer: Floats, x: float) -> None:
-    """A pair's contribution to the sums is buffer[0] + y buffer[1] + y² buffer[2]."""
-    buffer[0, 0], buffer[0, 1], buffer[0, 3] = 1.0, x, x * x
-    buffer[1, 2], buffer[1, 5], buffer[2, 4] = 1.0, x, 1.0
+@kernel()
+def take_keyed(gaps: Ints, keys: Ints, taken: Ints, which: Ints, distinct: Ints) -> int:
+    """Move the gaps that have a key to `taken`, and close up the rest.
+
+    `which` takes the place of each one's key in `distinct`, whose length is returned.
+    """
+    size = 16
+    while size < 2 * len(taken):
+        size *= 2
+    table, count, n = np.zeros(size, np.int32), 0, 0
+    for g in range(len(gaps)):
+        key = keys[g]
+        if key < 0:
+            for k in range(GAP_SIZE):
+                gaps[g - n, k] = gaps[g, k]
+            continue
+        place = scrambled(key) & (size - 1)
+        while table[place] and distinct[table[place] - 1] != key:
+            place = (place + 1) & (size - 1)
+        if not table[place]:
+            distinct[count], table[place], count = key, count + 1, count + 1
+        for k in range(GAP_SIZE):
+            taken[n, k] = gaps[g, k]
+        which[n], n = table[place] - 1, n + 1
+    return count
 
 
 @kernel()
 def put_back(draft: Draft, gaps: Ints, estimates: Floats, partners: Ints, added: Floats) -> None:
     """Write the fills into the draft, and add the pairs that they complete to the sums."""
-    buffer = np.zeros((3, LANES))
+    # What a pair adds to the sums, as a polynomial in the partner's value.
+    terms = np.zeros((3, LANES))
+    terms[0, 0] = terms[1, 2] = terms[2, 4] = 1.0
     for g in range(len(gaps)):
         row, j, x = gaps[g, 0], gaps[g, 1], estimates[g, VALUE]
         if x == x:
             settle(draft, row, j, x, estimates[g, VARIANCE])
-            _terms(buffer, x)
-            constant, linear, square = (
-                load(buffer, (0, 0)),
-                load(buffer, (1, 0)),
-                load(buffer, (2, 0)),
-            )
+            terms[0, 1], terms[0, 3], terms[1, 5] = x, x * x, x
+            constant, linear = load(terms, (0, 0)), load(terms, (1, 0))
+            square = load(terms, (2, 0))
             for slot in range(partners.shape[1]):
                 c = np.uint64(partners[j, slot])
                 y, exists = draft.values[row, c], np.float64(draft.doubt[row, c] >= 0)
                 pair = constant + y * (linear + y * square)
                 store(added, (j, slot, 0), load(added, (j, slot, 0)) + exists * pair)
+
+
+@kernel()
+def record(gaps: Ints, estimates: Floats, keys: Ints, tier: int, fills: TierFills) -> None:
+    for g in range(len(gaps)):
+        place = gaps[g, PLACE]
+        fills.values[place], fills.variances[place] = estimates[g, VALUE], estimates[g, VARIANCE]
+        fills.tier[place], fills.inputs[place] = tier, keys[g] & (2**KEY_SHIFT - 1)
+        fills.read_inputs[place] = estimates[g, READ_INPUTS]

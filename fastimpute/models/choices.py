@@ -11,6 +11,11 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
         raise ValueError(f"Unknown {name} {value!r}. Choose from: {', '.join(choices)}.")
 
 
+def check_flag(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
 def check_positive(name: str, value: Any) -> None:
     """Refuse anything but a positive number or None."""
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):

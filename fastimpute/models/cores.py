@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from fastimpute.kernels.anchors import VALUE, VARIANCE, WEIGHTS, Draft, Models
+from fastimpute.kernels.anchors import VALUE, VARIANCE, WEIGHTS, Models
+from fastimpute.kernels.drafts import Draft
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.regressions import History
 

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.anchors import Draft, draft_rows
-from fastimpute.kernels.columns import gap_ends
+from fastimpute.kernels.drafts import GAP_SIZE, Draft, draft_rows, outer_readings
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.tables.gaps import Variogram
@@ -17,29 +16,25 @@ _PIECE_CELLS = 2**19
 _SCREENING_CELLS = 2**19
 
 
-class Piece(NamedTuple):
-    """The gaps of some whole rows: their `places` in `Table.gaps`, and for each its row, its column
-    and the rows of the readings before and after it."""
+def draft_of(table: Table, variogram: Variogram, n_jobs: int | None) -> tuple[Draft, list[Ints]]:
+    """Interpolate the table, and list its gaps in pieces of whole rows that threads can share."""
+    values, (n, width) = as_array(table.values), table.values.shape
+    draft = Draft(as_array(table.axis.at), np.empty((n, width)), np.zeros((n, width), np.float32))
+    parts = chunks(n, max(_PIECE_CELLS // width, 1))
+    first, last = np.full((len(parts) + 1, width), n), np.full((len(parts) + 1, width), -1)
+    for k, part in enumerate(parts):
+        outer_readings(values, part.start, part.stop, first[k], last[k + 1])
+    first, last = np.minimum.accumulate(first[::-1])[::-1], np.maximum.accumulate(last)
+    first[first == n] = -1
+    places = np.searchsorted(table.gaps[0], [*(part.start for part in parts), n])
 
-    places: slice
-    gaps: Ints
+    def piece(k: int) -> Ints:
+        gaps = np.empty((places[k + 1] - places[k], GAP_SIZE), np.int64)
+        rows = np.array([parts[k].start, parts[k].stop, places[k]])
+        draft_rows(values, rows, np.stack([last[k], first[k + 1]]), *variogram, draft, gaps)
+        return gaps
 
-
-def draft_of(table: Table, variogram: Variogram, n_jobs: int | None) -> tuple[Draft, list[Piece]]:
-    """Interpolate the table, and cut its gaps into pieces that threads can share."""
-    values, (rows, columns) = as_array(table.values), table.gaps
-    draft = Draft(as_array(table.axis.at), np.empty(values.shape), np.zeros(values.shape, "f4"))
-    before, after = gap_ends(values)
-
-    def piece(part: slice) -> Piece:
-        places = slice(*np.searchsorted(rows, [part.start, part.stop]))
-        draft_rows(values, part.start, part.stop, before[places], after[places], *variogram, draft)
-        return Piece(
-            places, np.stack([of[places] for of in (rows, columns, before, after)], axis=1)
-        )
-
-    parts = chunks(len(values), max(_PIECE_CELLS // values.shape[1], 1))
-    return draft, [piece for piece in run_tasks(piece, parts, n_jobs) if len(piece.gaps)]
+    return draft, [gaps for gaps in run_tasks(piece, range(len(parts)), n_jobs) if len(gaps)]
 
 
 def learning_rows(missing: Bools) -> Ints:
@@ -93,10 +88,10 @@ class Ending(NamedTuple):
         return Draft(*(part[self.rows] for part in self.draft))
 
 
-def ending_of(draft: Draft, pieces: list[Piece], columns: int) -> Ending:
+def ending_of(draft: Draft, pieces: list[Ints], columns: int) -> Ending:
     last = np.full(columns + 1, len(draft.at) - 1)
     if pieces:
-        open_gaps = pieces[-1].gaps[pieces[-1].gaps[:, 0] == last[-1]]
+        open_gaps = pieces[-1][pieces[-1][:, 0] == last[-1]]
         last[open_gaps[:, 1]] = open_gaps[:, 2]
     kept, rows = np.unique(last, return_inverse=True)
     return Ending(Draft(*(part[kept] for part in draft)), rows)

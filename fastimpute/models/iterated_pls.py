@@ -9,11 +9,11 @@ from fastimpute.kernels.anchors import (
     FOLDS,
     VALUE,
     VARIANCE,
-    Draft,
     Models,
     blank_models,
     estimate_gaps,
 )
+from fastimpute.kernels.drafts import PLACE, Draft
 from fastimpute.kernels.ladder import calibrate
 from fastimpute.kernels.live import PLS_PASSES, settle_pls
 from fastimpute.kernels.pls import add_fold_grams
@@ -21,7 +21,7 @@ from fastimpute.kernels.pls_rounds import Rules, iterate_pls
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.simd import LANES
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.models.drafts import Piece, closest_columns, learning_rows
+from fastimpute.models.drafts import closest_columns, learning_rows
 from fastimpute.models.factors import TREND, Factors
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.table import Table
@@ -160,22 +160,22 @@ def learn_pls(
 
 
 def fill_by_pls(
-    fitted: IteratedPLS, draft: Draft, pieces: list[Piece], axis: Axis, n_jobs: int | None
+    fitted: IteratedPLS, draft: Draft, pieces: list[Ints], axis: Axis, n_jobs: int | None
 ) -> Floats:
     """Values and variances (2, gaps). A second pass sees fills where the first saw stand-ins."""
     factors, models = fitted.factors, fitted.models
-    stand_ins = [as_array(draft.doubt[gaps[:, 0], gaps[:, 1]]) for _, gaps in pieces]
-    fills = np.empty((2, pieces[-1].places.stop if pieces else 0))
+    stand_ins = [as_array(draft.doubt[gaps[:, 0], gaps[:, 1]]) for gaps in pieces]
+    fills = np.empty((2, sum(map(len, pieces))))
 
-    def estimate(piece: Piece) -> Floats:
-        estimates = np.empty((len(piece.gaps), ESTIMATE_SIZE))
-        estimate_gaps(draft, models, as_array(piece.gaps[:, 1], np.int64), piece.gaps, estimates)
+    def estimate(gaps: Ints) -> Floats:
+        estimates = np.empty((len(gaps), ESTIMATE_SIZE))
+        estimate_gaps(draft, models, as_array(gaps[:, 1], np.int64), gaps, estimates)
         return estimates
 
-    def settle(outcome: tuple[Piece, Floats, Floats]) -> None:
-        (places, gaps), doubts, estimates = outcome
+    def settle(outcome: tuple[Ints, Floats, Floats]) -> None:
+        gaps, doubts, estimates = outcome
         settle_pls(draft, models, factors.calendar, gaps, doubts, estimates)
-        fills[:, places] = estimates[:, VALUE], estimates[:, VARIANCE]
+        fills[:, gaps[0, PLACE] : gaps[-1, PLACE] + 1] = estimates[:, VALUE], estimates[:, VARIANCE]
 
     for turn in range(PLS_PASSES):
         if turn and draft.doubt[:, factors.drivers].any():

@@ -7,14 +7,11 @@ import numpy as np
 
 from fastimpute.kernels.anchors import (
     ESTIMATE_SIZE,
-    READ_INPUTS,
-    VALUE,
-    VARIANCE,
-    Draft,
     Models,
     blank_models,
     estimate_gaps,
 )
+from fastimpute.kernels.drafts import GAP_SIZE, Draft
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.products import sum_over_rows
 from fastimpute.kernels.regressions import KEY_SHIFT, History, Training, bench_for, train
@@ -22,18 +19,21 @@ from fastimpute.kernels.simd import LANES
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.kernels.tiers import (
     Ranking,
+    TierFills,
     add_partner_sums,
     choose_inputs,
     put_back,
     rank_partners,
+    record,
+    take_keyed,
 )
 from fastimpute.models.cores import Core
-from fastimpute.models.drafts import Piece, closest_columns, learning_rows
+from fastimpute.models.drafts import closest_columns, learning_rows
 from fastimpute.tables.table import Table
 
 MOST_INPUTS = KEY_SHIFT
 _PARTNERS = 24
-_TRAINING_TASK = 2**21  # models × rows
+_TRAINING_TASK = 2**20  # models × rows
 
 
 @dataclass
@@ -53,16 +53,6 @@ class Tiers:
         )
         rank_partners(self.sums, added, partners, self.mirror, min_shared, ranking)
         return ranking
-
-
-class TierFills(NamedTuple):
-    """Per gap. `inputs` has a bit for each slot of the partners, and `tier` indexes the steps."""
-
-    values: Floats
-    variances: Floats
-    tier: np.ndarray
-    inputs: np.ndarray
-    read_inputs: np.ndarray
 
 
 def learn_tiers(
@@ -92,15 +82,22 @@ def learn_tiers(
     return Tiers(training, sums, mirror, steps, max(min(most, slots), 1))
 
 
+class _Batch(NamedTuple):
+    """The gaps that a sweep takes from one piece. `which` indexes their distinct `keys`."""
+
+    gaps: Ints
+    which: Ints
+    keys: Ints
+
+
 class _Run:
     """One table's way down the tiers. In a sweep, every gap sees the draft as it was before."""
 
     def __init__(
-        self, tiers: Tiers, draft: Draft, pieces: list[Piece], core: Core | None, n_jobs: int | None
+        self, tiers: Tiers, draft: Draft, pieces: list[Ints], core: Core | None, n_jobs: int | None
     ) -> None:
         self.tiers, self.draft, self.core, self.n_jobs = tiers, draft, core, n_jobs
-        self.pending = [(np.arange(at.start, at.stop), gaps) for at, gaps in pieces]
-        size = pieces[-1].places.stop if pieces else 0
+        self.pending, size = pieces, sum(map(len, pieces))
         kinds = (np.int16, np.uint32, np.uint8)
         self.fills = TierFills(*np.full((2, size), np.nan), *(np.zeros(size, k) for k in kinds))
         self.added = np.zeros_like(tiers.sums)
@@ -117,65 +114,53 @@ class _Run:
         run_tasks(fit, parts, self.n_jobs)
         return models
 
+    def _choose(self, pending: Ints, tier: int) -> _Batch:
+        (threshold, need), keys = self.tiers.steps[tier], np.empty(len(pending), np.int64)
+        choose_inputs(
+            self.draft, self.ranking, pending, threshold, int(need), self.tiers.most, keys
+        )
+        n = np.count_nonzero(keys >= 0)
+        gaps, (which, distinct) = np.empty((n, GAP_SIZE), np.int64), np.empty((2, n), np.int64)
+        count = take_keyed(pending, keys, gaps, which, distinct) if n else 0
+        return _Batch(gaps, which, distinct[:count])
+
     def sweep(self, tier: int) -> bool:
         """Fill what the tier can. Returns whether that was anything."""
-        threshold, need = self.tiers.steps[tier]
-        partners, draft, fills = self.tiers.training.partners, self.draft, self.fills
-
-        def choose(pending: tuple[Ints, Ints]) -> tuple[Ints, Ints, Ints]:
-            keys = np.empty(len(pending[0]), np.int64)
-            choose_inputs(
-                draft, self.ranking, pending[1], threshold, int(need), self.tiers.most, keys
-            )
-            cells = np.flatnonzero(keys >= 0)
-            return cells, keys[cells], _distinct(keys[cells])
-
-        choices = run_tasks(choose, self.pending, self.n_jobs)
-        busy = [k for k, choice in enumerate(choices) if len(choice[0])]
-        if not busy:
+        batches = run_tasks(lambda pending: self._choose(pending, tier), self.pending, self.n_jobs)
+        pairs = zip(self.pending, batches, strict=True)
+        self.pending = [a[: len(a) - len(b.gaps)] for a, b in pairs if len(a) > len(b.gaps)]
+        batches = [batch for batch in batches if len(batch.gaps)]
+        if not batches:
             return False
-        keys = _distinct(np.concatenate([choices[k][2] for k in busy]))
-        models = self._train(keys)
-        is_used = partners[keys >> KEY_SHIFT][:, :, None] == models.inputs[:, None, :]
-        used = is_used.any(axis=2) @ (1 << np.arange(partners.shape[1]))
+        keys = np.sort(np.concatenate([batch.keys for batch in batches]))
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        models = self._train(used := keys.copy())
 
-        def estimate(k: int) -> tuple[int, Ints, Ints, Floats]:
-            which, gaps = np.searchsorted(keys, choices[k][1]), self.pending[k][1][choices[k][0]]
-            estimates = np.empty((len(gaps), ESTIMATE_SIZE))
-            estimate_gaps(draft, models, which, gaps, estimates)
+        def estimate(batch: _Batch) -> tuple[Ints, Floats]:
+            which = np.searchsorted(keys, batch.keys).take(batch.which)
+            estimates = np.empty((len(which), ESTIMATE_SIZE))
+            estimate_gaps(self.draft, models, which, batch.gaps, estimates)
             if self.core is not None:
-                self.core.revise(draft, models, which, gaps, estimates)
-            return k, which, gaps, estimates
+                self.core.revise(self.draft, models, which, batch.gaps, estimates)
+            record(batch.gaps, estimates, used.take(which), tier, self.fills)
+            return batch.gaps, estimates
 
-        def commit(outcome: tuple[int, Ints, Ints, Floats]) -> Floats:
-            k, which, gaps, estimates = outcome
-            added, (places, pending) = np.zeros_like(self.added), self.pending[k]
-            put_back(draft, gaps, estimates, partners, added)
-            done = places[choices[k][0]]
-            fills.values[done], fills.variances[done] = estimates[:, VALUE], estimates[:, VARIANCE]
-            fills.tier[done], fills.inputs[done] = tier, used[which]
-            fills.read_inputs[done] = estimates[:, READ_INPUTS]
-            left = np.flatnonzero(np.isnan(fills.values[places]))
-            self.pending[k] = places[left], pending[left]
+        def commit(outcome: tuple[Ints, Floats]) -> Floats:
+            added = np.zeros(self.added.shape)
+            put_back(self.draft, *outcome, self.tiers.training.partners, added)
             return added
 
-        waiting = sum(len(places) for places, _ in self.pending)
-        outcomes = run_tasks(estimate, busy, self.n_jobs if self.core is None else 1)
-        self.added += sum(run_tasks(commit, outcomes, self.n_jobs))
+        outcomes = run_tasks(estimate, batches, self.n_jobs if self.core is None else 1)
+        for added in run_tasks(commit, outcomes, self.n_jobs):
+            self.added += added
         self.ranking = self.tiers.rank(self.added)
-        self.pending = [pending for pending in self.pending if len(pending[0])]
-        return sum(len(places) for places, _ in self.pending) < waiting
-
-
-def _distinct(keys: Ints) -> Ints:
-    ordered = np.sort(keys)
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+        return True
 
 
 def fill_by_tiers(
-    tiers: Tiers, draft: Draft, pieces: list[Piece], core: Core | None, n_jobs: int | None
+    tiers: Tiers, draft: Draft, pieces: list[Ints], core: Core | None, n_jobs: int | None
 ) -> TierFills:
-    """Fill the draft's gaps in place. Those that no tier reaches are NaN."""
+    """Fill the draft in place, and use up the pieces. Gaps that no tier reaches are NaN."""
     run = _Run(tiers, draft, pieces, core, n_jobs)
     for tier in range(len(tiers.steps)):
         while run.pending and run.sweep(tier):
