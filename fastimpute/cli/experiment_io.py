@@ -41,11 +41,11 @@ def column_names(given: list[str] | None, *tables: "pd.DataFrame") -> list[str]:
 
 
 def frame_lines(frame: "pd.DataFrame") -> list[str]:
-    from fastimpute.files.wording import one_line, shown
+    from fastimpute.files.wording import one_line, shown_column
     from fastimpute.report.terminal import aligned
 
-    rows = [[one_line(shown(cell, 4)) for cell in row] for row in frame.itertuples(index=False)]
-    return aligned([[one_line(name) for name in frame.columns], *rows])
+    columns = [[name, *shown_column(column, 4)] for name, column in frame.items()]
+    return aligned([list(map(one_line, row)) for row in zip(*columns, strict=True)])
 
 
 def write_frame(frame: "pd.DataFrame", path: Path) -> None:

@@ -36,26 +36,20 @@ def _summary(result: Any) -> list[str]:
     return [*lines, "", *(f"Note: {note}" for note in result.notes)]
 
 
-def _check_folder(folder: Path, inputs: list[Any]) -> None:
-    from fastimpute.files.destinations import check_destinations
-
-    if folder.exists() and not folder.is_dir():
-        raise OSError(f"Cannot write into {folder}: it is a file. Give a folder.")
-    check_destinations([folder / "runs.csv" if folder.exists() else folder], inputs)
-
-
 def _write_folder(result: Any, folder: Path, inputs: list[Any]) -> None:
     from fastimpute.atomic import atomic_path
     from fastimpute.files.destinations import check_destinations
     from fastimpute.report.plots import chart_figure
 
     def file(title: str, suffix: str) -> Path:
-        return folder / ("_".join(re.findall(r"\w+", title.lower()))[:80] + suffix)
+        return folder / (
+            "_".join(re.findall("[a-z0-9]+", title.lower().replace("²", "2")))[:80] + suffix
+        )
 
     tables = {"claims": result.verdicts, "runs": result.runs} | result.tables
     frames = {file(title, ".csv"): table for title, table in tables.items()}
     charts = {file(f"{k} {chart.title}", ".png"): chart for k, chart in enumerate(result.charts, 1)}
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     check_destinations([*frames, *charts], inputs)
     for path, frame in frames.items():
         write_frame(frame, path)
@@ -115,7 +109,7 @@ def study(
     fastimpute study regression dam.xlsx --drivers level,rain --report study.html
     """
     from fastimpute.experiments.studies import STUDIES, run_study
-    from fastimpute.files.destinations import check_destinations
+    from fastimpute.files.destinations import check_destinations, check_folder
     from fastimpute.files.reading import read_file
     from fastimpute.lazy import lookup
 
@@ -125,7 +119,7 @@ def study(
     inputs = [source, reading.get("join")]
     check_destinations([report], inputs)
     if output:
-        _check_folder(output, inputs)
+        check_folder(output)
     files = [read_file(source, **reading)] if source else []
     tables = [file.table for file in files]
     joined = [column for file in files for column in file.joined if name != "outburst"]

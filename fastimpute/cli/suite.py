@@ -1,5 +1,6 @@
 """`fastimpute suite`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +48,8 @@ def suite(
 
     loaded = load_suite(source, read_table)
     loaded = replace(loaded, baseline=baseline or loaded.baseline)
-    journal = source.with_name(f"{source.name}.journal")
+    can_resume = os.access(source.parent, os.W_OK)  # a checkout may be mounted read-only
+    journal = source.with_name(f"{source.name}.journal") if can_resume else None
     check_destinations(
         [json, markdown, journal, loaded.baseline if save else None],
         [source, *loaded.files, None if save else loaded.baseline],
@@ -64,7 +66,8 @@ def suite(
         findings = gate.assess(loaded, measures, measures)
     else:
         findings = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
-    journal.unlink()  # the next run must take its own times
+    if journal:
+        journal.unlink()  # the next run must take its own times
     if save:
         save_baseline(measures, loaded.baseline)
     for path, write in ((json, gate.as_json), (markdown, gate.as_markdown)):

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
@@ -25,6 +26,13 @@ def _can_fill(imputer: Any) -> bool:
     return hasattr(imputer, "fit_transform") or (
         hasattr(imputer, "fit") and hasattr(imputer, "transform")
     )
+
+
+def _call(imputer: Any, table: Any) -> Any:
+    with joblib.parallel_config("sequential"):  # whatever n_jobs it was given
+        if hasattr(imputer, "fit_transform"):
+            return imputer.fit_transform(table)
+        return imputer.fit(table).transform(table) if _can_fill(imputer) else imputer(table)
 
 
 def _from_spec(spec: str) -> Any:
@@ -107,10 +115,7 @@ class Contender:
             seconds = time.perf_counter() - start
             parts = (result.filled, result.lower, result.upper)
             return [_numbers(part, subject) for part in parts if part is not None], seconds
-        if hasattr(imputer, "fit_transform"):
-            filled = imputer.fit_transform(table)
-        else:
-            filled = imputer.fit(table).transform(table) if _can_fill(imputer) else imputer(table)
+        filled = _call(imputer, table)
         seconds = time.perf_counter() - start
         values = _numbers(filled, subject)
         _check_readings(values, subject, hidden)

@@ -2,7 +2,10 @@
 
 import contextlib
 import functools
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from numbers import Integral
@@ -34,6 +37,24 @@ def on_one_thread(task: Callable[..., Outcome], *arguments: Any) -> Outcome:
         return task(*arguments)
 
 
+@functools.cache
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would linger for minutes, holding its pipes open."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getppid() == parent:  # not so under a backend of threads or other machines
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _in_worker(parent: int, task: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    _end_with(parent)
+    return on_one_thread(task, *arguments)
+
+
 class Workers:
     """This process, or `jobs` worker processes. A worker process uses one thread."""
 
@@ -59,8 +80,9 @@ class Workers:
             yield from (task(*arguments) for arguments in calls)
             return
         parallel = joblib.Parallel(self._jobs, return_as="generator_unordered", batch_size=1)
+        parent = os.getpid()
         try:
-            yield from parallel(joblib.delayed(on_one_thread)(task, *call) for call in calls)
+            yield from parallel(joblib.delayed(_in_worker)(parent, task, *call) for call in calls)
         except BrokenExecutor as error:
             raise OSError(
                 "A worker process died or could not load its work. If memory ran out, use fewer "

@@ -44,14 +44,20 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Claim:
-    """A published claim beside what was measured. `holds` is None if these data cannot tell."""
+    """A published claim beside what was measured.
+
+    `holds` is None if these data cannot tell: they lack the case, or the result is `within_noise`.
+    """
 
     published: str
     measured: str
     holds: bool | None
+    within_noise: bool = False
 
     @property
     def verdict(self) -> str:
+        if self.within_noise:
+            return "inconclusive"
         return {True: "holds", False: "does not hold", None: "not tested"}[self.holds]
 
 

@@ -49,7 +49,7 @@ def test_a_users_file_in_the_published_order_is_labelled(run):
         ("fibre --label x", "no option 'label'"),
         ("fibre --runs 0", "runs must be"),
         ("fibre --missing 0", "none is given"),
-        ("fibre -o no/such/folder", "no folder"),
+        ("fibre --report no/page.html", "no folder"),
         ("outburst --scheduler nowhere", "looks like tcp://"),
     ],
 )

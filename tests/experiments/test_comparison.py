@@ -1,6 +1,7 @@
 import tracemalloc
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -117,7 +118,7 @@ def test_a_fitted_imputer_brings_no_hidden_reading_along():
 def test_any_number_of_workers_gives_the_same_scores_on_one_thread_each():
     def threads(table):
         counts = {thread_count(), *(pool["num_threads"] for pool in threadpool_info())}
-        assert counts == {1}
+        assert counts == {1} == {joblib.effective_n_jobs(-1)}
         return table.fillna(0)
 
     methods = [

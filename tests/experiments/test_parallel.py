@@ -16,10 +16,12 @@ from fastimpute.experiments.parallel import open_workers
 FIBRE = samples.fibre(steps=2)
 
 
-def start_cluster(workers):
+def start_cluster(workers, processes=True):
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
+        processes=processes,
+        protocol="tcp://",
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False, "allowed_failures": 1},
@@ -91,6 +93,15 @@ def test_a_worker_killed_mid_run_changes_no_score(address, tmp_path):
 def test_a_task_that_kills_every_worker_is_an_error_and_no_hang(address):
     with open_workers(scheduler=address) as workers, pytest.raises(OSError, match="lost work"):
         list(workers.map(lambda: os._exit(1), [()]))
+
+
+def test_one_worker_is_enough_to_take_the_work_from_this_process():
+    with (
+        start_cluster(1, processes=False) as cluster,
+        open_workers(scheduler=cluster.scheduler_address) as workers,
+    ):
+        outcomes = workers.map(lambda: distributed.get_worker().address, [()] * 2)
+        assert list(outcomes) == [cluster.workers[0].address] * 2
 
 
 def test_a_scheduler_without_workers_is_refused(monkeypatch):

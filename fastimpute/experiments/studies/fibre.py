@@ -94,7 +94,7 @@ def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[float, float]]) -> Ch
     errors = runs.groupby("method", observed=True)["nrmse"].mean()
     cells = [(*np.log10(pair), errors[spec]) for spec, pair in grid.items()]
     data = pd.DataFrame(cells, columns=["series", "x", "y"])
-    title = "Held-out error at fixed γ and σ², 20% mixed"
+    title = "Held-out error at fixed gamma and sigma², 20% mixed"
     return Chart(title, "heatmap", data, "log10 σ²", "nRMSE", series_label="log10 γ")
 
 

@@ -5,19 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from fastimpute import samples
 from fastimpute.experiments.comparison import counting
 from fastimpute.experiments.parallel import one_thread, open_workers
-from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.results import Chart, StudyResult
 from fastimpute.experiments.studies import classifiers
+from fastimpute.experiments.studies.outburst_claims import claims, gains
 from fastimpute.experiments.studies.protocol import Setup, long_form
 from fastimpute.experiments.studies.records import Records, read_records
 from fastimpute.experiments.studies.splits import (
     ARMS,
-    COMPLETE,
-    TEST_SHARE,
     Split,
     fill_whole,
     run_split,
@@ -25,7 +23,7 @@ from fastimpute.experiments.studies.splits import (
 from fastimpute.kernels.policy import Floats
 
 _RUNS = 100
-_NAMES = list(classifiers.CLASSIFIERS)  # in the published order of merit
+_NAMES = list(classifiers.CLASSIFIERS)
 _ORDERS = {
     "split-first": "Each imputer was fitted on the training rows, without the class. All arms "
     "are scored on the same complete test rows.",
@@ -33,47 +31,6 @@ _ORDERS = {
     "before it was split, and each arm has its own test rows. The class leaks into the fills, "
     "so the gains are too high.",
 }
-
-
-def gains(runs: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy over complete cases, in points, with a 95% interval.
-
-    Splits share rows, so the variance has Nadeau and Bengio's factor 1/n + test/train.
-    """
-    accuracy = 100 * runs.pivot(index="run", columns=["arm", "classifier"], values="accuracy")
-    count, rows = len(accuracy), []
-    reach = stdtrit(count - 1, 0.975) * np.sqrt(1 / count + TEST_SHARE / (1 - TEST_SHARE))
-    for arm in ARMS[1:]:
-        for name in _NAMES:
-            gain = accuracy[arm, name] - accuracy[COMPLETE, name]
-            mean, margin = gain.mean(), reach * gain.std()
-            rows.append((arm, name, mean, mean - margin, mean + margin))
-    return pd.DataFrame(rows, columns=["arm", "classifier", "gain", "low", "high"])
-
-
-def claims(runs: pd.DataFrame) -> list[Claim]:
-    gained = gains(runs).set_index(["arm", "classifier"])
-
-    def adds(published: str, arm: str, least: float) -> Claim:
-        parts = [
-            f"{name} {gain:+.1f}" + (f" ± {high - gain:.1f}" if np.isfinite(high) else "")
-            for name, gain, _, high in gained.loc[arm].itertuples()
-        ]
-        holds = (gained.loc[arm, "gain"].round(1) >= least).all()
-        clear = (gained.loc[arm, "low"] > 0).sum()
-        measured = f"Points gained: {', '.join(parts)}. Clear of zero: {clear} of {len(parts)}."
-        return Claim(published, measured, bool(holds))
-
-    means = runs.groupby("classifier")["accuracy"].mean()[_NAMES]
-    return [
-        adds("MissForest adds 5.1 to 7.5 points of accuracy.", "missforest", 5.1),
-        adds("MCMC adds 1.0 to 1.1 points.", "mcmc", 1.0),
-        Claim(
-            "The forest is more accurate than the ELM, and the ELM than the SVM.",
-            f"Mean over the arms: {', '.join(f'{n} {mean:.1%}' for n, mean in means.items())}.",
-            bool((means.diff().dropna() < 0).all()),
-        ),
-    ]
 
 
 def _features(records: Records, published: bool, seed: int) -> pd.DataFrame:

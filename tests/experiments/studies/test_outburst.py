@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
-from fastimpute.experiments.studies import classifiers, outburst, splits
+from fastimpute.experiments.studies import classifiers, outburst_claims, splits
 from fastimpute.experiments.studies.records import read_records
 
 TABLE = samples.outburst(gaps=True)
@@ -70,18 +70,19 @@ def test_the_sweeps_hold_the_chosen_settings():
 
 
 def test_claims_follow_the_gains():
-    def verdicts(missforest, svm):
+    def verdicts(missforest, svm, noise=0.0):
         rows = [
-            (run, arm, name, base + gain + run / 100)
-            for run in range(2)
+            (run, arm, name, base + gain + noise * run * (gain > 0))
+            for run in (-1, 0, 1)
             for arm, gain in zip(splits.ARMS, (0, 0.01, missforest), strict=True)
             for name, base in (("forest", 0.85), ("elm", 0.8), ("svm", svm))
         ]
         runs = pd.DataFrame(rows, columns=["run", "arm", "classifier", "accuracy"])
-        return [claim.holds for claim in outburst.claims(runs)]
+        return [claim.verdict for claim in outburst_claims.claims(runs)]
 
-    assert verdicts(0.06, 0.7) == [True, True, True]
-    assert verdicts(0.04, 0.82) == [False, True, False]
+    assert verdicts(0.06, 0.7) == ["holds"] * 3
+    assert verdicts(0.04, 0.82) == ["does not hold", "holds", "does not hold"]
+    assert verdicts(0.06, 0.7, noise=0.03) == ["inconclusive", "inconclusive", "holds"]
 
 
 def test_a_complete_table_is_given_gaps_and_says_so():
