@@ -108,7 +108,8 @@ def _add_rows(reading: Reading, every: Any) -> None:
 def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     # What describes the first file's own arrangement says nothing about the second.
     own = ("separator", "header", "axis", "layout", "long", "sensors", "labels")
-    shared = dataclasses.replace(options, sheet=options.join_sheet, **dict.fromkeys(own))
+    changes: dict[str, Any] = dict.fromkeys(own) | {"sheet": options.join_sheet}
+    shared = dataclasses.replace(options, **changes)
     second = shape_table(read_grid(path, shared), path)
     columns, how = align(second.table, reading.table)
     matched = int(columns.notna().any(axis=1).sum())

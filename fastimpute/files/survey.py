@@ -133,7 +133,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _blackouts(missing: np.ndarray, index: pd.Index) -> str:
-    starts, lengths = runs_of(missing.all(axis=1))
+    starts, lengths = runs_of(np.asarray(missing.all(axis=1)))
     if len(starts) == 0:
         return "none"
     longest = np.argsort(-lengths, kind="stable")[:_SHOWN]

@@ -130,6 +130,7 @@ def _store(fields: Fields, rows: np.ndarray, found: re.Match[str], digits: np.nd
         for place in range(*found.span(name)):
             number[name] = number[name] * 10 + digits[:, place]
     has_date = "year" in said or "first" in said
+    date: tuple[np.ndarray, np.ndarray | int, np.ndarray]
     if "first" in said:
         date = number["first"], number["middle"], number["last"]
     else:

@@ -59,6 +59,7 @@ def _from_serials(days: np.ndarray) -> np.ndarray:
 
 def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.DatetimeIndex | None:
     """Read 20200105, spreadsheet serials and Unix times. The last two need a name that says so."""
+    numbers = np.where(np.isinf(numbers), np.nan, numbers)
     present = numbers[np.isfinite(numbers)]
     if len(present) == 0:
         return None

@@ -101,8 +101,16 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
     open_cells: dict[int, Spelling] = {}
     units: dict[str, int] = {}
     markers, stated = [], grid.options.lost.texts
+    # One marker turns a whole column into text, so its ordinary cells get a short way through.
+    mark = grid.options.decimal_mark or ("," if grid.marks == {","} else ".")
+    is_sure = grid.options.decimal or reads_as_decimal(mark, grid.marks, grid.separator, True)
+    ordinary = re.compile(rf"-?\d+(?:[{mark}]\d+)?" if is_sure else r"-?\d+").fullmatch
     for k, cell in enumerate(distinct.tolist()):
-        if not isinstance(cell, str):
+        if isinstance(cell, float):
+            values[k] = cell
+        elif isinstance(cell, str) and ordinary(cell):
+            values[k] = float(cell.replace(",", "."))
+        elif not isinstance(cell, str):
             is_stray[k] = isinstance(cell, bool) or not isinstance(cell, Number)
             values[k] = np.nan if is_stray[k] else cell
         elif (text := tidy(cell)).casefold() not in stated and (spelling := spell(text)):
@@ -140,11 +148,11 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
             f"does not fit --decimal {MARK_NAMES[decimal]}. Correct the cell or the option."
         )
     own = frozenset(mark for mark in _OTHER if (marks == mark).any())
-    if (k := _settle_open(values, open_cells, own, grid)) is not None:
-        spelling = open_cells[k]
+    if (unsure := _settle_open(values, open_cells, own, grid)) is not None:
+        spelling = open_cells[unsure]
         raise ValueError(
-            f"Column {cells.name!r} is ambiguous: {quote(k)} is {spelling.value:g} with --decimal "
-            f"{MARK_NAMES[spelling.mark]}, or {spelling.grouped:g} with --decimal "
+            f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with "
+            f"--decimal {MARK_NAMES[spelling.mark]}, or {spelling.grouped:g} with --decimal "
             f"{MARK_NAMES[_OTHER[spelling.mark]]}. Pass one of them."
         )
     return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""))

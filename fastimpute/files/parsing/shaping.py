@@ -12,6 +12,7 @@ from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.columns import type_columns
 from fastimpute.files.parsing.dates import in_zone
 from fastimpute.files.parsing.grid import Grid, place, quoted
+from fastimpute.files.parsing.header import NO_ROWS
 from fastimpute.files.parsing.long import long_columns, spread_out
 from fastimpute.files.parsing.lost import settle_codes
 from fastimpute.files.parsing.rows import keep_readings
@@ -65,6 +66,8 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, grid: Grid) -> pd.Data
     if keep is not None and not keep.all():
         table, grid.body = table[keep].copy(), grid.body[keep]
         table = table if axis else table.reset_index(drop=True)
+    if len(table) == 0:
+        raise ValueError(NO_ROWS)
     if grid.options.timezone:
         if not isinstance(table.index, pd.DatetimeIndex):
             raise ValueError("--timezone needs dates on the axis, and none were found.")

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,8 @@ from fastimpute.files.parsing.cells import Kind, kind_of, text_of
 from fastimpute.files.parsing.grid import Log
 from fastimpute.files.parsing.header import Header
 from fastimpute.files.sources.separators import SPACE, join_words
+from fastimpute.files.sources.text_file import Lines
 from fastimpute.files.wording import counted
-
-
-class Lines(NamedTuple):
-    """How many cells each line has, whether any is written in, and whether the last line ends."""
-
-    counts: np.ndarray
-    is_written: np.ndarray
-    is_ended: bool
 
 
 def check_quotes(rows: list[list[str]], separator: str) -> None:
@@ -80,7 +72,7 @@ def check_lines(
             )
     named = len(header.names) - next((k for k, n in enumerate(header.names[::-1]) if n), 0)
     short = np.flatnonzero(is_written & (counts < (named or usual)))
-    first = next((row for row in short if holds_readings(row)), None)
+    first = next((row for row in short.tolist() if holds_readings(row)), None)
     if first is not None:
         fact = f"Line {body.index[first]} has only {counts[first]} of {named or usual} cells"
         if separator == SPACE:

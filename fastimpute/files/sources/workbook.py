@@ -39,7 +39,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
     header = find_header(rows, options.header)
     first = header.start - top
     # A merged date, name or class stands for each of its rows. A merged number is one reading.
-    for (row, column), (last, _) in getattr(sheet, "merged_cell_ranges", None) or ():
+    for (row, column), (last, _) in _merged(sheet):
         row, column = row - top, column - left
         is_inside = first <= row < len(cells) and 0 <= column < cells.shape[1]
         if is_inside and kind_of(cells[row, column]) is not Kind.NUMBER:
@@ -66,8 +66,15 @@ def _refusing_damage() -> Iterator[None]:
         raise
 
 
+def _merged(sheet: Any) -> Any:
+    try:
+        return sheet.merged_cell_ranges or ()
+    except (CalamineError, AttributeError):  # OpenDocument, or an older reader
+        return ()
+
+
 def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
-    cells = np.where(cells == "", None, cells)
+    cells = np.where(cells == "", np.array(None), cells)
     if pd.api.types.infer_dtype(cells, skipna=True) in _NUMERIC:
         return pd.Series(cells.astype(np.float64), index)
     texts = [str(cell).upper() if isinstance(cell, bool) else cell for cell in cells]

@@ -125,6 +125,14 @@ def test_an_interrogator_export_with_gauge_names_and_tare(read):
     np.testing.assert_array_equal(table, [[0.5, 1.5, 2.5]] * 60)
 
 
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
+def test_a_long_fibre_across_the_top(options, read):
+    values = np.random.default_rng(2).normal(size=(2, 2500))
+    values[1, -3:] = nan
+    table = read(pd.DataFrame(values, DAYS[:2], np.arange(2500) / 8).to_csv(**options))
+    np.testing.assert_array_equal(table.reset_index(), np.c_[np.arange(2500) / 8, values.T])
+
+
 def test_a_thermistor_string_stays_wide_unless_stated(read):
     text = pd.DataFrame(np.ones((6, 5)), DAYS, [0.25, 0.5, 1, 2, 4]).to_csv()
     assert list(read(text).index) == list(DAYS)
