@@ -88,7 +88,7 @@ def compare(
             panel="Methods",
             metavar="A,B",
             help="Such as linear, correlation:core=svr or sklearn.impute.KNNImputer. "
-            "The default is auto, linear, correlation and knn.",
+            "The default is auto, correlation and linear.",
         ),
     ] = None,
     drivers: Annotated[

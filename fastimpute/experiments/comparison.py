@@ -26,7 +26,7 @@ from fastimpute.experiments.trials import Case
 from fastimpute.progress import progress as show_progress
 from fastimpute.tables.intake import Missing
 
-DEFAULT_METHODS = ("auto", "linear", "correlation", "knn")
+DEFAULT_METHODS = ("auto", "correlation", "linear")
 MOST_RUNS = 20_000_000  # their rows take 3 GB
 
 Progress = bool | Callable[[int, int], None]
