@@ -5,7 +5,7 @@ import numpy as np
 from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.columns import semivariance
-from fastimpute.kernels.policy import Bools
+from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.tables.gaps import interpolate, spans_of
 from fastimpute.tables.result import FALLBACK, PLAIN_SOURCES
 from fastimpute.tables.table import Estimate, Table
@@ -19,12 +19,18 @@ def follows_row_order(table: Table) -> Bools:
 
 
 def fall_back_in_blank_rows(
-    estimate: Estimate, table: Table, schema: Schema, level: float, blank: Bools | None = None
+    estimate: Estimate,
+    table: Table,
+    schema: Schema,
+    level: float,
+    blank: Bools | None = None,
+    usual_error: Floats | None = None,
 ) -> Estimate:
     """Mark the gaps of which their row says nothing (`blank`), and interpolate them if possible.
 
     Without an axis, and where row order says nothing either, they keep the model's answer, which
-    is the column's own distribution.
+    is the column's own distribution. Each column's `usual_error` in other rows is added to the
+    interpolation's, so that a blank row never looks surer than one with readings.
     """
     rows, columns = table.gaps
     if blank is None:
@@ -42,6 +48,8 @@ def fall_back_in_blank_rows(
     nearest = np.where(np.isnan(nearest), estimate.values[cells], nearest)
     values = np.where(is_label, nearest, interpolate(table.values, at, spans))
     variance = schema.variogram.interpolation_variance(back, ahead, schema.used[spans.columns])
+    if usual_error is not None:
+        variance += np.nan_to_num(usual_error[spans.columns]) ** 2
     sd = np.where(is_label, 0.0, np.sqrt(variance))
     if estimate.draws is not None:
         # The model's draws have unit variance here, and keep the correlation between columns.

@@ -11,7 +11,7 @@ from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_
 from fastimpute.imputers.limits import Limits, keep_within, standard_limits, truncated_normal
 from fastimpute.imputers.remoteness import extent_of
 from fastimpute.imputers.schema import Drivers
-from fastimpute.kernels.policy import as_array
+from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.models.chains import CONVERGED_BELOW, Schedule, posterior_fills, sample_posterior
 from fastimpute.models.indicators import learn_indicators
 from fastimpute.models.normal import drift_variance, learn_normal
@@ -120,7 +120,10 @@ class MCMCImputer(Imputer):
         self.r_hat_ = dict(zip(table.columns, r_hat.tolist(), strict=True))
         self.n_iter_, self.converged_ = self.sample_.steps, bool(r_hat.max() < CONVERGED_BELOW)
         numbers, scale = indicators.code < 0, table.scale[table.n_labels == 0]
-        self.extent_, self.drift_ = extent_of(table), np.zeros(len(table.columns))
+        self.extent_ = extent_of(table)
+        self.drift_, self.usual_error_ = np.zeros((2, len(table.columns)))
+        if len(table.columns) > 1:
+            self.usual_error_[table.n_labels == 0] = start.precision.diagonal()[numbers] ** -0.5
         if (in_order := follows_row_order(table)).any():
             self.drift_[table.n_labels == 0] = drift_variance(start, wide)[numbers]
             self.drift_ *= in_order
@@ -142,6 +145,21 @@ class MCMCImputer(Imputer):
             "Raise n_steps or ridge, or leave out columns with few readings."
         ]
 
+    def _model_notes(self, table: Table, fills: Floats) -> list[str]:
+        """Where a normal model suits the table badly."""
+        columns, names = table.gaps[1], table.columns
+        never_negative = (self.schema_.history[-2, self.schema_.used] >= 0) & (table.n_labels == 0)
+        negative = fills < (-table.center / table.scale)[columns] - 0.01
+        return [
+            f"Column {names[j]!r} is categorical. mcmc treats its labels as 0/1 indicators and "
+            "picks the highest, which is rough; 'missforest' models labels directly."
+            for j in np.unique(columns[table.n_labels[columns] > 1])
+        ] + [
+            f"Column {names[j]!r} has negative fills but no negative reading. If it cannot be "
+            f"negative, pass limits={{{names[j]!r}: (0, None)}}."
+            for j in np.unique(columns[negative & never_negative[columns]])
+        ]
+
     def _estimate(self, table: Table) -> Estimate:
         indicators, values, columns = self.indicators_, table.values, table.gaps[1]
         limits = as_array(self.limits_[:, indicators.origin])
@@ -161,18 +179,15 @@ class MCMCImputer(Imputer):
         mean[cut], lower[cut], upper[cut] = truncated_normal(
             mean[cut], sd[cut], low[cut], high[cut], self.level
         )
-        notes = self._convergence_notes() + [
-            f"Column {table.columns[j]!r} is categorical. mcmc treats its labels as 0/1 indicators "
-            "and picks the highest, which is rough; 'missforest' models labels directly."
-            for j in np.flatnonzero(table.missing.any(axis=0) & (table.n_labels > 1))
-        ]
         estimate = Estimate(
             mean,
             lower,
             upper,
             draws=np.array([indicators.narrow(values, draw) for draw in draws]),
             per_column={"r_hat": list(self.r_hat_.values())},
-            notes=notes,
+            notes=self._convergence_notes() + self._model_notes(table, mean),
         )
-        estimate = fall_back_in_blank_rows(estimate, table, self.schema_, self.level)
+        estimate = fall_back_in_blank_rows(
+            estimate, table, self.schema_, self.level, usual_error=self.usual_error_
+        )
         return keep_within(estimate, low, high)

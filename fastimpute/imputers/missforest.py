@@ -131,4 +131,5 @@ class MissForestImputer(Imputer):
             per_column={"oob_error": list(self.oob_error_.values())},
             per_gap=partial(dict, confidence=confidence) if table.n_labels.any() else None,
         )
-        return fall_back_in_blank_rows(estimate, table, self.schema_, self.level)
+        usual = np.array([errors.error for errors in model.errors]) * (len(table.columns) > 1)
+        return fall_back_in_blank_rows(estimate, table, self.schema_, self.level, usual_error=usual)

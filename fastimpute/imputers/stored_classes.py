@@ -48,5 +48,4 @@ STORED_CLASSES = {
     "Training": "fastimpute.kernels.regressions:Training",
     "Trees": "fastimpute.kernels.trees:Trees",
     "Variogram": "fastimpute.tables.gaps:Variogram",
-    "candidates_Models": "fastimpute.imputers.auto.candidates:Models",
 }

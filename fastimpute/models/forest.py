@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastimpute.kernels.crew import Crew
 from fastimpute.kernels.forest import MAX_DRAWS, MAX_FEATURES, Task, grow_trees
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.splits import Indices, Singles
-from fastimpute.kernels.threads import chunks, run_tasks, thread_count
+from fastimpute.kernels.threads import chunks
 from fastimpute.kernels.trees import Trees, join_trees, leaf_values
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.
@@ -22,25 +23,20 @@ class Forest(NamedTuple):
     trees: Trees
     label_places: dict[int, Singles]
 
-    def answers(
-        self, X: Singles, rows: Indices, stride: int = 0, n_jobs: int | None = 1
-    ) -> Singles:
+    def answers(self, X: Singles, rows: Indices, stride: int = 0) -> Singles:
         """Each tree's answer (trees, rows); see `leaf_values`."""
-        X, starts = _with_places(X, self.label_places), self.trees.starts
-        if n_jobs == 1 or 2 * len(starts) * len(rows) < _WORTH_THREADS:
-            return leaf_values(self.trees, X, rows, stride)
-        parts = chunks(len(rows), -(-len(rows) // thread_count(n_jobs)))
-        return np.hstack(
-            run_tasks(lambda part: leaf_values(self.trees, X, rows[part], stride), parts, n_jobs)
-        )
+        return leaf_values(self.trees, _with_places(X, self.label_places), rows, stride)
 
 
 class Growth(NamedTuple):
-    """A forest, its answers (trees, rows) for the rows asked, and which trees drew the probes."""
+    """Batches of new trees, and which drew the probes. Most are discarded, so joining waits."""
 
-    forest: Forest
-    answers: Singles
-    in_bag: Bools
+    batches: tuple[Trees, ...]
+    in_bag: tuple[Bools, ...]
+    label_places: dict[int, Singles]
+
+    def joined(self) -> tuple[Forest, Bools]:
+        return Forest(join_trees(self.batches), self.label_places), np.concatenate(self.in_bag)
 
 
 def _with_places(X: Singles, label_places: dict[int, Singles]) -> Singles:
@@ -70,11 +66,14 @@ def grow_forest(
     task: Task,
     n_labels: Ints,
     seeds: Ints,
-    asked: Indices = _NO_ROWS,
+    crew: Crew,
+    asked: Indices,
     probes: Indices = _NO_ROWS,
-    n_jobs: int | None = None,
-) -> Growth:
-    """Grow a tree per seed. Features with `n_labels` hold codes; `probes` are training rows."""
+) -> tuple[Growth, Singles]:
+    """Grow a tree per seed. Also returns their answers (trees, rows) for the rows `asked`.
+
+    Features with `n_labels` hold codes. `probes` are training rows.
+    """
     if len(task.X) > MAX_FEATURES:
         raise ValueError(f"A forest takes at most {MAX_FEATURES:,} columns, not {len(task.X):,}.")
     places = {}
@@ -91,14 +90,12 @@ def grow_forest(
 
     draws = min(len(task.training), MAX_DRAWS)
     work = len(seeds) * (draws * (task.tries + 1) + len(task.y) // 4 + 4 * len(asked))
-    threads = thread_count(n_jobs) if work > _WORTH_THREADS else 1
+    threads = crew.size if work > _WORTH_THREADS else 1
     batches = threads * -(-work // (threads * _LONGEST_BATCH))
     trees, answers, in_bag = zip(
-        *run_tasks(grow, chunks(len(seeds), -(-len(seeds) // batches)), threads), strict=True
+        *crew.run(grow, chunks(len(seeds), -(-len(seeds) // batches))), strict=True
     )
-    return Growth(
-        Forest(join_trees(trees), places), np.concatenate(answers), np.concatenate(in_bag)
-    )
+    return Growth(trees, in_bag, places), np.concatenate(answers)
 
 
 def vote_shares(answers: Singles, n_classes: int, counted: Bools | None = None) -> Floats:
@@ -145,5 +142,6 @@ def tree_predictions(
     rows, features = np.arange(len(both), dtype=np.int32), np.arange(p, dtype=np.int32)
     task = Task(X, padded, rows[:n], features, n_classes > 0, int(p**0.5), 1 if n_classes else 5)
     seeds = np.random.default_rng(seed).integers(2**63, size=n_trees)
-    answers = grow_forest(task, np.zeros(p, np.int64), seeds, rows[n:], n_jobs=n_jobs).answers
+    with Crew(n_jobs) as crew:
+        _, answers = grow_forest(task, np.zeros(p, np.int64), seeds, crew, rows[n:])
     return np.asarray(answers.astype(np.float64) * scale + center)

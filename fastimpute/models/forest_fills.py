@@ -94,8 +94,11 @@ def forest_fills(
     if not len(gappy):
         return ForestFills(np.empty(0), np.empty(0), np.empty(0), np.empty((n_draws, 0)))
     n_trees = len(model.forests[0].trees.starts) - 1
-    step = min(_CELLS_AT_ONCE / values.shape[1], _WALKS_AT_ONCE / gaps[gappy].mean()) / n_trees
-    blocks = chunks(len(gappy), max(int(step), 1))
+    cells, walks = len(gappy) * values.shape[1] * n_trees, int(gaps.sum()) * n_trees
+    count = max(-(-cells // _CELLS_AT_ONCE), -(-walks // _WALKS_AT_ONCE))
+    # Equal blocks, in fours, keep threads equally busy. Draws depend on them, so `n_jobs` must not.
+    count = -(-count // 4) * 4 if 4 * walks > _WALKS_AT_ONCE else count
+    blocks = chunks(len(gappy), -(-len(gappy) // count))
 
     def fill(block: slice) -> tuple[_Rows, Floats]:
         rows = _Rows(model, values[gappy[block]])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.crew import Crew
 from fastimpute.kernels.forest import Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.splits import Indices, Singles
@@ -18,6 +19,7 @@ from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out
 from fastimpute.models.normal import Normal, crowding_of, learn_normal
 
 _MOST_PROBES = 2000
+_WORTH_THREADS = 3000  # cells
 # The normal model serves only bounds and draws, so a rough one will do, and none if very wide.
 _NORMAL_ROUNDS, _NORMAL_TOLERANCE, _NORMAL_COLUMNS = 20, 3e-3, 300
 
@@ -68,19 +70,17 @@ class _Sweeper:
     """The table as it is being filled, with the rows to learn from and to fill in each column."""
 
     def __init__(
-        self, values: Floats, n_labels: Ints, settings: Settings, seed: int, n_jobs: int | None
+        self, values: Floats, n_labels: Ints, settings: Settings, seed: int, crew: Crew
     ) -> None:
-        self.n_labels, self.settings, self.n_jobs = n_labels, settings, n_jobs
+        self.n_labels, self.settings, self.crew = n_labels, settings, crew
         self.rng = np.random.default_rng(seed)
         missing = np.isnan(values.T)
         self.read = [np.flatnonzero(~gaps).astype(np.int32) for gaps in missing]
         # A row with no reading teaches nothing, and its wandering fills would upset the stop.
         missing &= ~missing.all(axis=0)
         self.gaps = [np.flatnonzero(gaps).astype(np.int32) for gaps in missing]
-        self.start = np.zeros(len(missing), np.float32)
-        for j, rows in enumerate(self.read):
-            if len(rows):
-                self.start[j] = consensus(values[rows, j, None], n_labels[j])[0]
+        starts = (consensus(values[rows, j, None], n_labels[j]) for j, rows in enumerate(self.read))
+        self.start = np.concatenate(list(starts)).astype(np.float32)
         self.X = started(values, self.start)
 
     def probes(self, j: int) -> Indices:
@@ -98,17 +98,16 @@ class _Sweeper:
     def seeds(self) -> Ints:
         return self.rng.integers(2**63, size=self.settings.n_trees)
 
-    def grow(self, j: int) -> Growth:
+    def grow(self, j: int) -> tuple[Growth, Singles]:
         return grow_forest(
-            self.task(j), self.n_labels, self.seeds(), self.gaps[j], self.probes(j), self.n_jobs
+            self.task(j), self.n_labels, self.seeds(), self.crew, self.gaps[j], self.probes(j)
         )
 
-    def sweep(self, columns: list[int]) -> tuple[dict[int, tuple[Forest, Bools]], Floats]:
+    def sweep(self, columns: list[int]) -> tuple[dict[int, Growth], Floats]:
         """Refill the columns in turn. Returns the forests, and the change in numbers and labels."""
         grown, change = {}, np.zeros(2)
         for j in columns:
-            forest, answers, in_bag = self.grow(j)
-            grown[j] = forest, in_bag
+            grown[j], answers = self.grow(j)
             fills = consensus(answers, self.n_labels[j])
             step = fills - self.X[j, self.gaps[j]]
             if self.n_labels[j]:
@@ -117,6 +116,34 @@ class _Sweeper:
                 change[0] += step @ step
             self.X[j, self.gaps[j]] = fills
         return grown, change
+
+    def sweep_until_settled(self, order: list[int]) -> tuple[dict[int, Growth], int]:
+        """The forests of the last sweep that helped, and the number of sweeps run."""
+        gappy = [j for j in order if len(self.gaps[j])]
+        kept: dict[int, Growth] = {}
+        last_change, sweeps = np.full(2, np.inf), 0
+        # With one gappy column the inputs never change, so another sweep would only redraw trees.
+        while sweeps < (self.settings.max_sweeps if len(gappy) > 1 else 1):
+            before = self.X.copy()
+            grown, change = self.sweep(gappy)
+            sweeps += 1
+            if (change >= last_change).all():
+                self.X = before
+                break
+            kept, last_change = grown, change
+        return kept, sweeps
+
+    def assess(
+        self, j: int, growth: Growth, slopes: Floats
+    ) -> tuple[Forest, Errors, Donors | None]:
+        (forest, in_bag), probes, n_labels = growth.joined(), self.probes(j), self.n_labels[j]
+        answers = forest.answers(self.X, probes)
+        errors, predicted = errors_out_of_bag(answers, ~in_bag, self.X[j, probes], n_labels)
+        out = ~np.isnan(predicted)
+        if n_labels or not out.any():
+            return forest, errors, None
+        X = self.X[:, probes[out]]
+        return forest, errors, learn_donors(predicted[out], X, X[j], slopes)
 
 
 def _linear_model(
@@ -148,37 +175,21 @@ def learn_missforest(
     Columns `in_order` drift along the rows, so their errors are also measured on whole blocks.
     Every column needs a reading.
     """
-    table = _Sweeper(values, n_labels, settings, seed, n_jobs)
-    if not all(map(len, table.read)):
+    if np.isnan(values).all(axis=0).any():
         raise ValueError("Every column needs a reading to learn a forest from.")
-    order = np.argsort([len(gaps) for gaps in table.gaps], kind="stable")
-    gappy = [j for j in order.tolist() if len(table.gaps[j])]
-    kept: dict[int, tuple[Forest, Bools]] = {}
-    last_change, sweeps = np.full(2, np.inf), 0
-    # With one gappy column the inputs never change, so a second sweep would only draw new trees.
-    while sweeps < (settings.max_sweeps if len(gappy) > 1 else 1):
-        before = table.X.copy()
-        grown, change = table.sweep(gappy)
-        sweeps += 1
-        if (change >= last_change).all():
-            table.X = before
-            break
-        kept, last_change = grown, change
-    kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
-    normal, slopes = _linear_model(values, n_labels, n_jobs)
-    model = MissForest([], [], [], n_labels, table.start, order, sweeps, normal)
-    for j in range(len(order)):
-        (forest, in_bag), probes = kept.pop(j), table.probes(j)
-        answers = forest.answers(table.X, probes, n_jobs=n_jobs)
-        errors, predicted = errors_out_of_bag(answers, ~in_bag, table.X[j, probes], n_labels[j])
-        donors, out = None, ~np.isnan(predicted)
-        if not n_labels[j] and out.any():
-            X = table.X[:, probes[out]]
-            donors = learn_donors(predicted[out], X, X[j], slopes.get(j, np.zeros(len(X))))
-            if in_order is not None and in_order[j]:
-                task, seeds = table.task(j), table.seeds()
-                errors = errors_in_blocks(errors, task, n_labels, seeds, probes, n_jobs)
-        model.forests.append(forest)
-        model.errors.append(errors)
-        model.donors.append(donors)
-    return model
+    (normal, slopes), no_slopes = _linear_model(values, n_labels, n_jobs), np.zeros(len(n_labels))
+    with Crew(n_jobs) as crew:
+        table = _Sweeper(values, n_labels, settings, seed, crew)
+        order = np.argsort([len(gaps) for gaps in table.gaps], kind="stable")
+        kept, sweeps = table.sweep_until_settled(order.tolist())
+        kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
+
+        def assess(j: int) -> tuple[Forest, Errors, Donors | None]:
+            return table.assess(j, kept.pop(j), slopes.get(j, no_slopes))
+
+        run = crew.run if values.size > _WORTH_THREADS else map
+        forests, errors, donors = map(list, zip(*run(assess, range(len(order))), strict=True))
+        for j in () if in_order is None else np.flatnonzero(in_order & (n_labels == 0)).tolist():
+            task, probes = table.task(j), table.probes(j)
+            errors[j] = errors_in_blocks(errors[j], task, n_labels, table.seeds(), probes, crew)
+    return MissForest(forests, errors, donors, n_labels, table.start, order, sweeps, normal)

@@ -13,6 +13,7 @@ def fill(table, **options):
     return MCMCImputer(random_state=0, **options).fit_impute(table)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* has negative fills")
 def test_em_estimates_are_in_the_users_units_and_fills_are_near_their_conditionals():
     table = samples.outburst(gaps=True).iloc[:, :5]
     imputer = MCMCImputer(ridge=0, random_state=0).fit(table)
@@ -74,6 +75,13 @@ def test_it_says_what_it_does_with_a_categorical_column():
     table = samples.outburst()
     table.iloc[0, -1] = np.nan
     with pytest.warns(FillWarning, match="'outcome' is categorical.*indicators.*missforest"):
+        fill(table)
+
+
+def test_a_negative_fill_among_positive_readings_is_pointed_out():
+    table = pd.DataFrame({"pressure": np.arange(20.0), "gas": np.arange(20.0) - 2.5})
+    table.iloc[:3, 1] = np.nan
+    with pytest.warns(FillWarning, match=r"limits=\{'gas': \(0, None\)\}"):
         fill(table)
 
 

@@ -1,0 +1,29 @@
+import threading
+import time
+
+import pytest
+
+from fastimpute.kernels.crew import Crew
+
+
+def test_rounds_run_side_by_side_in_order_and_leave_no_thread():
+    before, both = threading.active_count(), threading.Barrier(2, timeout=120)
+    with Crew(2) as crew:
+        for _ in range(3):
+            assert crew.run(lambda k: (both.wait(), k)[1], range(6)) == list(range(6))
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("in_caller", [True, False])
+def test_an_error_on_any_thread_ends_the_round(in_caller):
+    done, caller = [], threading.current_thread()
+
+    def task(k):
+        if (threading.current_thread() is caller) == in_caller:
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+        done.append(k)
+
+    with pytest.raises(KeyboardInterrupt), Crew(2) as crew:
+        crew.run(task, range(1000))
+    assert len(done) < 500
