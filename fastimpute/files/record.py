@@ -1,6 +1,7 @@
 """A table as read, with all that is needed to describe the file and to write it back."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,6 +72,9 @@ class Reading:
         The rows that `every` added.
     cautions : list of str
         Those of the `notes` that tell of readings blanked or left out.
+    offsets : Series, or None
+        Minutes ahead of UTC by stamp, if the file has several offsets. `table` is then in UTC.
+
     """
 
     table: pd.DataFrame
@@ -84,6 +88,7 @@ class Reading:
     codes: list[Code] = field(default_factory=list)
     added: np.ndarray | None = None
     cautions: list[str] = field(default_factory=list)
+    offsets: pd.Series | None = None
 
     @property
     def sensors(self) -> list[str]:
@@ -100,7 +105,9 @@ class Reading:
         if self.layout == "across":
             return self._lay_across(frame)
         cells = [
-            frame[item.name].array if item.part == "column" else _part_of(frame.index, item.part)
+            frame[item.name].array
+            if item.part == "column"
+            else self._part_of(frame.index, item.part)
             for item in self.fields
         ]
         return Layout(
@@ -118,10 +125,21 @@ class Reading:
         is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
         return Layout([*labels.iloc[0], *self.positions], [], body, is_axis)
 
+    def _part_of(self, index: Any, part: str) -> Any:
+        if part == "axis":
+            is_mixed = self.offsets is not None and isinstance(index, pd.DatetimeIndex)
+            return _with_offsets(index, self.offsets) if is_mixed else index.array
+        if part == "date":
+            return index.tz_localize(None).normalize().array
+        return np.asarray(getattr(index, part))
 
-def _part_of(index: Any, part: str) -> Any:
-    if part == "axis":
-        return index.array
-    if part == "date":
-        return index.tz_localize(None).normalize().array
-    return np.asarray(getattr(index, part))
+
+def _with_offsets(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
+    """The stamps as text, each with the offset that the file gave it or the row before it."""
+    minutes = offsets.groupby(level=0).first().reindex(index, method="ffill")
+    minutes = minutes.fillna(offsets.iloc[0]).to_numpy()
+    texts = np.empty(len(index), object)
+    for offset in np.unique(minutes):
+        zone = timezone(timedelta(minutes=int(offset)))
+        texts[minutes == offset] = index[minutes == offset].tz_convert(zone).astype(str)
+    return texts

@@ -69,6 +69,8 @@ def _is_profile(grid: Grid, lead: int, positions: np.ndarray) -> bool:
 
 def _lists_sensors(grid: Grid, lead: int) -> bool:
     """Under a header of dates, rows are sensors unless a column gives their positions."""
+    if lead > 1 and kind_of(grid.body.iloc[0, 0]) is Kind.TEXT and grid.body.iloc[:, 0].is_unique:
+        return True
     for name in grid.body.columns[:lead]:
         is_number = kind_of(grid.body[name].iloc[0]) is Kind.NUMBER
         if is_number and not any(

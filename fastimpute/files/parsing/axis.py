@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing import words
-from fastimpute.files.parsing.cells import Kind, kind_of, spread, text_of
+from fastimpute.files.parsing.cells import spread, text_of
 from fastimpute.files.parsing.date_order import calendar_days
 from fastimpute.files.parsing.dates import (
     clock_from_numbers,
@@ -17,7 +17,7 @@ from fastimpute.files.parsing.dates import (
     stamp_kind,
 )
 from fastimpute.files.parsing.grid import Grid, place, quoted
-from fastimpute.files.parsing.numbers import read_numbers
+from fastimpute.files.parsing.position_axis import chainages, numbers_in, position_index
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.
@@ -42,22 +42,16 @@ def find_axis(grid: Grid) -> FoundAxis | None:
         columns = list(grid.body.columns)
         names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
     found = _dates(grid, names) or _calendar(grid, names) or _clock(grid, names)
-    found = found or _numbers(grid, names)
+    if found is None and (positions := position_index(grid, names)) is not None:
+        found = FoundAxis(positions, {positions.name: "axis"})
+    if found is None and len(stations := chainages(grid, names[0] if names else "")):
+        return FoundAxis(stations, {})
     if stated is not None and (found is None or len(found.parts) < len(names)):
         raise ValueError(
             f"--axis names {quoted(names)}, which is not a column of dates or positions, a date "
             "and a time, or a year, a month and a day."
         )
     return found
-
-
-def _numbers_in(grid: Grid, name: str) -> np.ndarray | None:
-    """The column as numbers, unless it is text."""
-    cells = grid.body[name]
-    if cells.dtype.kind == "O" and Kind.NUMBER not in map(kind_of, spread(cells.dropna(), 20)):
-        return None
-    numbers = read_numbers(cells, grid)
-    return None if numbers is None else numbers.values
 
 
 def _is_timed(name: str) -> bool:
@@ -84,7 +78,7 @@ def _dates(grid: Grid, names: list[str]) -> FoundAxis | None:
             continue
         if pattern:
             return _with_clock(grid, names, name, read_dates(body[name], grid), clocks)
-        numbers = _numbers_in(grid, name)
+        numbers = numbers_in(grid, name)
         index = None if numbers is None else dates_from_numbers(numbers, name, grid)
         if index is not None:
             refuse_unread(body[name], index.isna(), "a date")
@@ -131,7 +125,7 @@ def _with_clock(
         clock = _time_of_day(grid, parts)
     elif (timed or "hour" in parts.values()) and (dates.has_duplicates or dates.hasnans):
         other = [*timed, *parts][0]
-        numbers = _numbers_in(grid, other)
+        numbers = numbers_in(grid, other)
         clock = None if numbers is None else clock_from_numbers(numbers)
         parts = {other: "time"}
     if clock is None:
@@ -146,7 +140,7 @@ def _time_of_day(grid: Grid, parts: dict[str, str]) -> np.ndarray | None:
     seconds: Any = np.zeros(len(grid.body))
     for name, part in parts.items():
         if part in _SECONDS:
-            if (numbers := _numbers_in(grid, name)) is None:
+            if (numbers := numbers_in(grid, name)) is None:
                 return None
             if part == "hour" and np.fmax.reduce(numbers) > 24:  # 930 for half past nine
                 return clock_from_numbers(numbers)
@@ -165,7 +159,7 @@ def _calendar(grid: Grid, names: list[str]) -> FoundAxis | None:
         return None
     if "month" in found:
         found.pop("day_of_year", None)
-    numbers = {part: _numbers_in(grid, name) for part, name in found.items()}
+    numbers = {part: numbers_in(grid, name) for part, name in found.items()}
     parts = {name: part for part, name in found.items()}
     clock = _time_of_day(grid, parts)
     for name in names if "hour" not in found else ():
@@ -198,55 +192,6 @@ def _clock(grid: Grid, names: list[str]) -> FoundAxis | None:
             times += days.to_numpy().astype("m8[D]")
             return FoundAxis(pd.TimedeltaIndex(times, name=name), {name: "axis"})
     return None
-
-
-def _numbers(grid: Grid, names: list[str]) -> FoundAxis | None:
-    """Positions or elapsed time. The less the name says, the more the values have to."""
-    leading = [n for n in names if n not in words.IDENTIFIER and n not in words.COUNTER][:1]
-    lists = (words.POSITION, words.DEPTH, words.TIME, words.DATE, words.ELAPSED)
-    named = [name for name in names if any(name in spellings for spellings in lists)]
-    for name in dict.fromkeys([n for n in named if n in leading] + named + leading + names[:1]):
-        numbers = _numbers_in(grid, name)
-        if numbers is None:
-            continue
-        if grid.options.axis is not None or _is_axis(grid, name, numbers, name in named, leading):
-            refuse_unread(grid.body[name], ~np.isfinite(numbers), "a position")
-            return FoundAxis(pd.Index(numbers, name=name), {name: "axis"})
-    return None
-
-
-def _is_axis(grid: Grid, name: str, numbers: np.ndarray, named: bool, leading: list[str]) -> bool:
-    present = numbers[np.isfinite(numbers)]
-    is_first = name in leading
-    is_complete = grid.body[~np.isfinite(numbers)].isna().all(axis=None)
-    if len(present) < 2 or grid.body.shape[1] == 1 or not (named or _is_even(present[:50], 0.9)):
-        return False
-    steps = np.diff(present)
-    in_order = max((steps > 0).mean(), (steps < 0).mean())
-    if not named:
-        counts_rows = (steps == 1).all() and present[0] % 1 == 0
-        is_sensor = any(map(str.isdigit, name)) and not name.startswith("column ")
-        is_plain = is_first and not counts_rows and not is_sensor and len(steps) >= 19
-        return bool(is_plain and is_complete and in_order == 1 and _is_even(present, 0.9))
-    if words.plain(name) == "t" and name[0] == "T" and not words.has_time_unit(name):
-        return False  # a temperature
-    is_letter = len(words.plain(name)) == 1 and name.isascii()
-    is_likely = is_first or (name in words.POSITION and len(steps) >= 19)
-    if is_likely and is_complete and in_order >= 0.9 and not is_letter:
-        return True
-    distinct = np.unique(present)
-    if len(distinct) < (10 if in_order < 1 else 5 if is_letter else 3):
-        return False
-    repeats = np.unique(present, return_counts=True)[1]
-    is_listed_alike = (repeats == np.median(repeats)).mean() >= 0.8
-    may_lack = in_order >= 0.9 and len(present) >= 0.8 * len(numbers) and not is_letter
-    return bool(is_listed_alike and _is_even(distinct, 0.8) and (is_complete or may_lack))
-
-
-def _is_even(numbers: np.ndarray, share: float) -> bool:
-    steps = np.diff(numbers)
-    usual = np.median(steps)
-    return bool(usual != 0 and (np.abs(steps - usual) <= 0.15 * abs(usual)).mean() >= share)
 
 
 def refuse_unplaced(found: FoundAxis, grid: Grid, has_readings: np.ndarray) -> None:

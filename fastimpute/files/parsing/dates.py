@@ -98,7 +98,10 @@ def read_dates(cells: pd.Series, grid: Grid, clock: np.ndarray | None = None) ->
     stamps = stamps_in(order, fields)
     refuse_unread(cells, np.isnat(stamps), f"a date ({ORDER_NAMES[order]})" if stated else "a date")
     _refuse_half_converted(cells, fields, stamps)
-    return _with_zone(stamps, fields, cells)
+    index = _with_zone(stamps, fields, cells)
+    if len(pd.unique(fields.offset_minutes[fields.has_zone])) > 1 and not grid.options.timezone:
+        grid.offsets = pd.Series(fields.offset_minutes, index)[fields.has_zone]
+    return index
 
 
 def _settle_order(cells: pd.Series, fields: Fields, clock: np.ndarray | None) -> tuple[str, str]:

@@ -36,7 +36,8 @@ class Grid:
     `key` is the column that tells rows of readings from other rows, with the kind of its cells.
     `above` are the rows over the data. `spacers` are the empty rows that are just layout; any
     other empty row is a row of gaps. `marks` are the decimal marks that the file is seen to use.
-    A format that `is_bare` can hold nothing but the table, so every row is kept.
+    A format that `is_bare` can hold nothing but the table, so every row is kept. `offsets` is
+    as in `Reading`, once the dates are read.
     """
 
     fields: list[Field]
@@ -49,6 +50,7 @@ class Grid:
     marks: frozenset[str] = frozenset()
     separator: str = ""
     is_bare: bool = False
+    offsets: pd.Series | None = None
 
     def named(self, names: Names | None, option: str) -> list[str]:
         """The columns that an option lists, by name in any case or by number from 1."""

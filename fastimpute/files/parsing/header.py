@@ -40,7 +40,7 @@ def _is_empty(row: Row) -> bool:
 
 def _votes(sample: list[list[Kind]], weights: list[int]) -> dict[int, Counter[Kind]]:
     votes: dict[int, Counter[Kind]] = {}
-    for row, weight in zip(sample, weights, strict=True):
+    for row, weight in zip(sample[::-1], weights[::-1], strict=True):  # ties go against a header
         for j, kind in enumerate(row):
             if weight and kind is not Kind.EMPTY:
                 votes.setdefault(j, Counter())[kind] += weight
@@ -199,7 +199,7 @@ def _lists_positions(row: Row) -> bool:
 
 def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bool:
     """Whether the first row, though mostly numbers, names the columns."""
-    row, corner = rows[start], min(pattern.kinds)
+    row, corner = rows[start], min(*pattern.kinds, len(rows[start]) - 1)
     if pattern.clashing(row) or is_blank(row[corner]) or _texts(row) == _counting(len(row)):
         return True
     if pattern.key and pattern.key[1] is Kind.DATE:
@@ -229,7 +229,7 @@ def _with_groups(
     for top in (best - 1, best) if faults(names) and not _lists_positions(rows[best]) else ():
         if top in over and top + 1 in over and not _is_unit_row(rows[top + 1]):
             upper, lower = _texts(rows[top]), _texts(rows[top + 1])
-            is_title = sum(map(bool, upper)) == 1 and bool(upper[min(pattern.kinds)])
+            is_title = sum(map(bool, upper)) == 1 and any(upper[: min(pattern.kinds) + 1])
             if not is_title and len(upper) >= min(width, len(lower)):
                 stacked = _stacked(upper, lower)
                 choices.append((faults(stacked), top, stacked))

@@ -17,6 +17,7 @@ _OTHER = {".": ",", ",": "."}
 _BARE = re.compile(r"-?\d+(\.\d+)?(?:[eE][-+]?\d+)?")
 # One mark before exactly three digits, as in 10,851, may be a decimal or a thousands mark.
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_ANNOTATED = re.compile(r"[<>≤≥≈~(]? ?-?\d+[.,]\d+\D{0,12}")
 _GROUPS = re.compile(r"[1-9]\d{0,2}(?:([ '’.,])\d{3})(?:\1\d{3})*")
 
 
@@ -122,13 +123,12 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
             markers += [text] if text else []
         else:
             is_stray[k] = True
-            if k == 2000 and is_stray[:k].all():
+            if k == 2000 and is_stray[:k].all() and not _are_annotated(distinct):
                 return None
     numbers = ~np.isnan(values)
     # Few distinct words among many numbers are notes on lost readings, however often they recur.
-    if is_stray.sum() > numbers.sum() and is_stray[codes].sum() > numbers[codes].sum():
-        return None
-    if is_stray.any() and not numbers.any():
+    is_text = is_stray.sum() > numbers.sum() and is_stray[codes].sum() > numbers[codes].sum()
+    if is_text and not _are_annotated(distinct):
         return None
 
     def quote(k: int) -> str:
@@ -156,6 +156,12 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
             f"{MARK_NAMES[_OTHER[spelling.mark]]}. Pass one of them."
         )
     return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""))
+
+
+def _are_annotated(cells: pd.Index) -> bool:
+    """Whether the text is mostly readings with a mark or an unknown unit, such as "<0.01"."""
+    found = [_ANNOTATED.fullmatch(tidy(str(cell))) is not None for cell in cells[:50]]
+    return sum(found) * 2 > len(found)
 
 
 def _settle_open(

@@ -47,10 +47,11 @@ def shape_table(grid: Grid, path: Path) -> Reading:
     codes = settle_codes(table, grid, grid.body.index if layout != "long" else None)
     if axis and layout != "long":
         _refuse_clashes(table, grid)
-    log.how["Axis"] = quoted(parts) or ("the header" if turned else "none, so row order is used")
-    return Reading(
-        table, [path], fields, layout, headers, [], log.how, log.notes, codes, None, log.cautions
-    )
+    source = "the header" if turned else "chainages" if axis else "none, so row order is used"
+    log.how["Axis"] = quoted(parts) or source
+    reading = Reading(table, [path], fields, layout, headers, how=log.how, notes=log.notes)
+    reading.codes, reading.cautions, reading.offsets = codes, log.cautions, grid.offsets
+    return reading
 
 
 def _indexed(table: pd.DataFrame, axis: FoundAxis | None, grid: Grid) -> pd.DataFrame:

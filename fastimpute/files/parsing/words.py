@@ -78,10 +78,11 @@ SENSOR = Words(
 PLACE = Words("location|site|station|name|id|standort|ort|nom|lieu", "名称|编号|站点")
 VALUE = Words(alone="values?|readings?|result|wert|messwert|valeur|mesure|值|测值|数值|监测值|读数")
 STATISTIC = Words(
-    "max|min|maxi|mini|maximum|minimum|mean|average|avg|median|total|totals|subtotal|sum|count|std|"
-    "stdev|stddev|sd|deviation|variance|range|statistics|summary|mittel|mittelwert|durchschnitt|"
+    "max|min|maxi|mini|maximum|minimum|mean|average|avg|median|total|totals|subtotal|sum|std|"
+    "stdev|stddev|deviation|variance|statistics|mittel|mittelwert|durchschnitt|"
     "summe|gesamt|anzahl|standardabweichung|moyenne|somme|ecart|mediane",
     r"(?:最大|最小|最高|最低|平均|均值|合计|总计|小计|变幅|标准差|方差|极差|统计|特征值)\w*",
+    "count|sd|range|summary",
 )
 TOP = Words("from|top|start|begin|von|anfang|oberkante|de|debut|toit", r"(?:起|顶)\w*")
 BOTTOM = Words("to|bottom|base|end|bis|ende|unterkante|a|fin|mur", r"(?:终|止|底)\w*")

@@ -24,7 +24,14 @@ def split(lines: Iterable[str], separator: str, padded: bool = False) -> Iterato
 def find_separator(lines: list[str]) -> str:
     """The separator that leaves the most of the text in whole numbers and dates."""
     filled = [line[:4000] for line in lines if line.strip()]
-    sample = spread(filled[len(filled) // 3 :], 20)
+    best = _best_for(spread(filled[len(filled) // 3 :], 20))
+    if best == NONE:  # a few rows under many lines of export details
+        best = _best_for(filled[-2:]) if len(filled) > 4 else best
+        best = best if best != SPACE and all(best in line for line in filled[-2:]) else NONE
+    return NONE if _is_one_column(filled, best) else best
+
+
+def _best_for(sample: list[str]) -> str:
     best, best_share = NONE, -1.0
     for separator in NAMES:
         rows = [next(split([line], separator, True)) for line in sample if separator in line]
@@ -32,14 +39,17 @@ def find_separator(lines: list[str]) -> str:
             continue
         sizes: Counter[bool] = Counter()
         for cell in (cell for row in rows for cell in row):
-            is_value = kind_of(cell) in (Kind.NUMBER, Kind.DATE) and not cell.endswith(",")
+            kind = kind_of(cell)
+            # Split at spaces, "2020-01-05,12.50 m" would pass for a date with a time.
+            is_cut = separator == SPACE and "," in (cell if kind is Kind.DATE else cell[-1:])
+            is_value = kind in (Kind.NUMBER, Kind.DATE) and not is_cut
             sizes[is_value] += len(cell.strip())
         share = sizes[True] / max(sizes.total(), 1)
         if separator == SPACE and best != NONE:
             share -= 0.1 if best == "," else 1  # spaces also stand within names, dates and text
         if share > best_share + 0.02:
             best, best_share = separator, share
-    return NONE if _is_one_column(filled, best) else best
+    return best
 
 
 def _is_one_column(lines: list[str], separator: str) -> bool:
@@ -56,7 +66,7 @@ def _is_one_column(lines: list[str], separator: str) -> bool:
 
 def join_words(line: str, width: int) -> list[str] | None:
     """Split a header over `width` space-separated columns whose names may hold spaces too."""
-    line = line.strip().removeprefix("#").strip()
+    line = re.sub(r"^(?:#|~A\w*)", "", line.strip()).strip()
     by_gaps = re.split(r"\s{2,}", line)
     by_brackets = re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)
     options = (next(split([line], SPACE)), by_gaps, by_brackets)

@@ -55,7 +55,7 @@ def _by_pandas(
 ) -> pd.DataFrame:
     # Naming a type slows pandas down, so it is named only where inference could do harm.
     forced = {j: str for j, cells in texts.items() if _INFERRED.search(cells)}
-    engine = {"engine": "python"}
+    engine: dict[str, Any] = {"engine": "python"}
     if file.separator.isascii():
         engine = {"engine": "c", "lineterminator": file.line_end, **_EXACT}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):

@@ -115,7 +115,8 @@ def _choose_sheet(
         sheet = _load(book, package, name)
         rows = sheet.to_python(nrows=200) if sheet.start else []
         values = [sum(kind_of(c) in (Kind.NUMBER, Kind.DATE) for c in row[:50]) for row in rows]
-        if sum(count > 1 for count in values) >= 3 or sum(map(bool, values)) >= 20:
+        full = sum(count >= min(2, sheet.width) for count in values)
+        if full >= max(min(3, len(rows) - 1), 1) or sum(map(bool, values)) >= 20:
             return name, sheet
         if rows and (best is None or sum(values) > best[0]):
             best = sum(values), name, sheet

@@ -65,6 +65,17 @@ def test_positions_are_the_axis(name, read):
     np.testing.assert_array_equal(table.index, np.arange(40) * 0.25)
 
 
+def test_chainages_give_the_positions_and_stay_as_written(read):
+    table = read("桩号,a\n0-020,1.5\nK0+120,\nK1+250.5,2\n")
+    assert list(table.index) == [-20, 120, 1250.5]
+    assert list(table["桩号"]) == ["0-020", "K0+120", "K1+250.5"]
+
+
+def test_readings_with_an_unknown_unit_are_not_taken_for_text(read):
+    with pytest.raises(ValueError, match="'a' holds numbers, but line 2"):
+        read(csv(Date=DAYS, a=[f"{value} Tonnen" for value in NOISE], b=NOISE))
+
+
 def test_a_survey_date_beside_a_profile_is_not_the_axis(reading):
     found = reading(csv(Date=["2024-05-01"] * 40, Depth=np.arange(40) / 2, a=NOISE))
     assert (found.table.index.name, found.sensors) == ("Depth", ["a"])

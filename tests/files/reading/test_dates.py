@@ -166,6 +166,13 @@ def test_a_clock_change_loses_no_reading(read):
         read(table_of(["2023-03-26 02:30"]), timezone="Europe/Zurich")
 
 
+def test_several_offsets_are_written_back(reading):
+    stamps = ["2023-10-29 02:00:00+02:00", "2023-10-29 02:00:00+01:00", "2023-10-29 04:00:00+01:00"]
+    found = reading(table_of(stamps), every="1h")
+    stamps.insert(2, "2023-10-29 03:00:00+01:00")
+    assert list(found.lay_out(found.table).body[0]) == stamps
+
+
 def test_rows_keep_their_order_and_agreeing_repeats(read):
     table = read("Date,P1\n2020-01-03,3\n2020-01-01,1\n2020-01-03,3\n2020-01-01,\n")
     np.testing.assert_array_equal(table["P1"], [3, 1, 3, np.nan])

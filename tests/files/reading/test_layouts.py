@@ -142,6 +142,8 @@ def test_a_thermistor_string_stays_wide_unless_stated(read):
 
 def test_dates_across_the_top(read):
     same(read(WIDE.T.rename_axis("测点").to_csv()), WIDE.rename_axis("date"))
+    placed = WIDE.T.set_index(pd.Index([175.5, 176, 177], name="高程"), append=True)
+    same(read(placed.to_csv()), WIDE.rename_axis("date"))
     profile = pd.DataFrame(
         PROFILES, pd.Index(POSITIONS, name="depth"), ["2024-03-13", "2024-03-14"]
     )

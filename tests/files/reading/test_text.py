@@ -63,6 +63,7 @@ FORMS = {
     "export details without a blank": "Serial,40213\nDate,2024-05-01\n" + CLEAN,
     "export date alone": "2024-05-01 10:00\n" + CLEAN,
     "many details": "".join(f"key{k},{k}\n" for k in range(80)) + CLEAN,
+    "details without separators": "Serial:\n1034567\nLEVEL\nUNIT: m\n" * 5 + CLEAN,
     "unit row": HEAD + ",kPa,m\n" + BODY,
     "bracketed unit row": HEAD + "[-],[kPa],[m ü. NN]\n" + BODY,
     "format and unit row": HEAD + "yyyy-mm-dd,kPa,m\n" + BODY,
@@ -176,6 +177,10 @@ def test_bad_input_names_the_place(text, message, read, size):
 
 def test_a_repeated_axis_column_is_no_sensor(reading):
     assert reading("depth,a,depth,b\n0,1,0,2\n1,1,1,2\n2,1,2,2\n").sensors == ["a", "b"]
+
+
+def test_a_unit_in_the_cell_does_not_make_spaces_the_separator(read):
+    assert list(read("Date,a\n2024-03-13,12.50 m\n2024-03-14,12.55 m\n")["a"]) == [12.5, 12.55]
 
 
 def test_stated_markers_count_as_missing(read):

@@ -55,6 +55,10 @@ def test_sheets(workbook):
         read_table(workbook(Empty=[]))
 
 
+def test_a_small_first_sheet_is_still_the_table(workbook):
+    assert list(read_table(workbook(One=[["x"], [1.5], [2.5]], Data=[HEAD, *ROWS]))) == ["x"]
+
+
 def test_merged_names_stand_for_their_rows(workbook):
     rows = [["Sensor", "Date", "Value"]]
     rows += [[name, row[0], row[j]] for j, name in enumerate(HEAD) if j for row in ROWS]
