@@ -1,5 +1,6 @@
 """Fill every table in a folder, on joblib's workers or a Dask cluster."""
 
+import contextlib
 import dataclasses
 import os
 from collections import Counter
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fastimpute.experiments.parallel import open_workers
+from fastimpute.experiments.parallel import Workers, open_workers
 from fastimpute.files.destinations import check_folder
 from fastimpute.files.sources import READERS
 from fastimpute.files.wording import counted
@@ -108,12 +109,26 @@ def _for_workers(request: Request) -> Request:
     return dataclasses.replace(request, reading=reading, model=model, jobs=1)
 
 
+def _on_workers(jobs: list[Job], request: Request, workers: Workers) -> Iterator[Verdict]:
+    calls = {job.source.name: (job.absolute(), request, not workers.share_disk) for job in jobs}
+    with contextlib.suppress(OSError):
+        for verdict in workers.map(_attempt, list(calls.values())):
+            del calls[verdict.name]
+            yield verdict
+    # Files are left only if a worker died. One at a time, they show which of them killed it.
+    for name, call in calls.items():
+        try:
+            yield from workers.map(_attempt, [call])
+        except OSError as error:
+            yield Verdict(name, True, str(error))
+
+
 def fill_folder(
     jobs: list[Job], request: Request, scheduler: str | None = None
 ) -> Iterator[Verdict]:
     """Do the jobs, `request.jobs` at a time, and yield each verdict as it comes."""
     waiting = sorted(jobs, key=lambda job: job.source.exists() and job.source.stat().st_size)
-    alone = 1 if len(jobs) < 3 else None
+    alone = 1 if len(jobs) < 3 else None  # the first is filled here, so a pool would get one
     with open_workers(alone or request.jobs or -1, scheduler) as workers:
         for path in filter(None, (jobs[0].output, jobs[0].report, jobs[0].save_model)):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -122,7 +137,5 @@ def fill_folder(
             yield (verdict := _attempt(waiting.pop(0), request))
             if not verdict.failed and not workers.in_process:
                 break
-        sent, remote = _for_workers(request), scheduler is not None
         if waiting:
-            calls = ((job.absolute(), sent, remote) for job in reversed(waiting))
-            yield from workers.map(_attempt, calls)
+            yield from _on_workers(waiting[::-1], _for_workers(request), workers)

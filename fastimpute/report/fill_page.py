@@ -85,7 +85,7 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
     traces, numeric, weak = Traces(filled), set(filled.numeric), set(filled.weak)
     charted = set(filled.sensors.nlargest(MOST_CHARTS, "missing").index)
     buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(len(charted), 1))
-    close_ups = len(charted) <= _MOST_CLOSE_UPS and traces.abscissa.kind != "rows"
+    close_ups = len(charted) <= _MOST_CLOSE_UPS
     charts, margins = PageCharts(traces.abscissa, buckets, close_ups), {}
     panels: dict[int, Panel] = {}
     sensors = zip(filled.sensors.index, filled.sensors.to_dict("records"), strict=True)
@@ -116,5 +116,5 @@ def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell
         correlation_map=correlations,
         sensors=html_table(_sensor_table(filled, margins)),
         panels=dict(sorted(panels.items(), key=lambda item: complete[item[0]])),
-        close_ups=close_ups,
+        close_ups=charts.has_close_up,
     )

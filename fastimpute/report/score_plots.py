@@ -128,8 +128,12 @@ def chart_figure(chart: Chart, looks: dict[Any, int] | None = None) -> Figure:
             style.show_logarithms(axes, "y")
         style.add_grid(axes)
         look = {"frameon": False, "fontsize": style.FONT_SIZE, "ncols": 1 + len(key) // 18}
-        names = [style.label(name) for name in key]
-        axes.legend(key.values(), names, loc="upper left", bbox_to_anchor=(1.01, 1), **look)
+        blank = ["name"] * len(key)  # matplotlib 3.9 drops names that start with an underscore
+        legend = axes.legend(
+            key.values(), blank, loc="upper left", bbox_to_anchor=(1.01, 1), **look
+        )
+        for text, name in zip(legend.get_texts(), key, strict=True):
+            text.set_text(style.label(name))
     return style.finished(figure)
 
 

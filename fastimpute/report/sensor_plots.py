@@ -43,6 +43,7 @@ class PageCharts:
 
     def __init__(self, abscissa: Abscissa, buckets: int, close_ups: bool) -> None:
         self._abscissa, self._buckets, self._close_ups = abscissa, buckets, close_ups
+        self.has_close_up = False
         self._figures = {}
         for count, boxes in {1: [(0.065, 0.925)], 2: [(0.065, 0.59), (0.72, 0.27)]}.items():
             self._figures[count] = figure = Figure((style.WIDTH, 2.0))
@@ -60,6 +61,7 @@ class PageCharts:
         whole, part = figure.axes[0], figure.axes[-1]
         draw_trace(whole, trace, self._abscissa, self._buckets, 8)
         if detail:
+            self.has_close_up = True
             draw_trace(part, detail[0], self._abscissa, self._buckets // 3, 4)
             part.set_title(detail[1], loc="left", fontsize=style.FONT_SIZE, pad=3, y=1)
             whole.axvspan(*detail[0].at[[0, -1]], color="#eef1f5", linewidth=0, zorder=0)

@@ -322,10 +322,22 @@ def test_one_bad_file_does_not_stop_a_folder(run, folder, jobs):
     check_folder(run(f"fill in -o out/new -m linear --jobs {jobs}"), folder)
 
 
+def test_a_file_that_kills_its_worker_does_not_stop_a_folder(run, folder, dam, monkeypatch):
+    def dying_map(self, task, calls):
+        for call in calls:
+            if call[0].source.name == "bad.csv":
+                raise OSError("A worker process died.")
+            yield task(*call)
+
+    pd.concat([dam] * 3).to_csv("in/bad.csv")  # the largest goes first
+    monkeypatch.setattr("fastimpute.experiments.parallel.Workers.map", dying_map)
+    check_folder(run("fill in -o out/new -m linear --jobs 2"), folder)
+
+
 def test_a_folder_on_a_dask_cluster(run, folder):
     from distributed import LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         outcome = run(f"fill in -o out/new -m linear --scheduler {cluster.scheduler_address}")
     check_folder(outcome._replace(err=outcome.err[outcome.err.index("Error: ") :]), folder)

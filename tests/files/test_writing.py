@@ -149,8 +149,8 @@ def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path, monkeypatch):
 
 def test_parquet_names_twin_headers_apart(tmp_path):
     path = tmp_path / "table.parquet"
-    write(path, Layout(["T", "T", "T.1"], [], pd.DataFrame([[1.0, 2.0, 3.0]]), [False] * 3))
-    assert pd.read_parquet(path).iloc[0].to_dict() == {"T": 1, "T.2": 2, "T.1": 3}
+    write(path, Layout(["T", "T", 101.0], [], pd.DataFrame([[1.0, 2.0, 3.0]]), [False] * 3))
+    assert pd.read_parquet(path).iloc[0].to_dict() == {"T": 1, "T (2)": 2, "101": 3}
 
 
 def test_a_list_too_long_for_a_sheet_continues_on_the_next():

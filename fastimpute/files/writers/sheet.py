@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.record import Layout
 
 _CELLS_PER_BLOCK = 200_000
@@ -45,6 +47,11 @@ def plain_layout(frame: pd.DataFrame, label_columns: int = 1) -> Layout:
     """A frame under its own column names, without its index."""
     body = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
     return Layout(list(frame.columns), [], body, [j < label_columns for j in body])
+
+
+def header_text(cell: Any) -> str:
+    """Text exactly as it is, and a workbook's number or date as a spreadsheet shows it."""
+    return cell if isinstance(cell, str) else text_of(cell)
 
 
 def columns_of_kind(body: pd.DataFrame, kinds: str) -> list[int]:

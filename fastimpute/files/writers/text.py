@@ -10,13 +10,15 @@ import pandas as pd
 
 from fastimpute.files.marks import Mark
 from fastimpute.files.writers import Format
-from fastimpute.files.writers.sheet import Sheet, columns_of_kind
+from fastimpute.files.writers.sheet import Sheet, columns_of_kind, header_text
 
 
 def _is_ascii(sheet: Sheet) -> bool:
     header, unit_rows, body, _ = sheet.layout
-    labels = [body[j].unique() for j in columns_of_kind(body, "O")]
-    return all(str(cell).isascii() for cells in (header, *unit_rows, *labels) for cell in cells)
+    texts = body.select_dtypes(exclude=["number", "datetime", "datetimetz", "category"])
+    labels = [column.unique() for _, column in body.select_dtypes("category").items()]
+    groups = (header, *unit_rows, *labels, pd.unique(texts.to_numpy(object).ravel()))
+    return all(str(cell).isascii() for cells in groups for cell in cells)
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:
@@ -41,6 +43,9 @@ def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
     body = body.copy(deep=False)
     for j in columns_of_kind(body, "Mm"):
         body[j] = body[j].astype(str).where(body[j].notna())
+    for j, column in body.select_dtypes("category").items():
+        if column.cat.categories.dtype.kind == "M":
+            body[j] = column.cat.rename_categories(column.cat.categories.astype(str))
     return body
 
 
@@ -51,7 +56,8 @@ def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
     encoding = "utf-8" if _is_ascii(sheet) else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-        writer.writerows([sheet.layout.header, *sheet.layout.unit_rows])
+        for heading in (sheet.layout.header, *sheet.layout.unit_rows):
+            writer.writerow(map(header_text, heading))
         for rows, cells in sheet.blocks(body):
             values = body.iloc[rows, counting].to_numpy(np.float64)
             row, column = np.nonzero(_is_whole(values))

@@ -46,12 +46,11 @@ class _Styles:
         return self._made[key]
 
 
-def _date_pattern(stamps: pd.Series) -> str | None:
+def _date_pattern(stamps: pd.DatetimeIndex | pd.Timestamp) -> str | None:
     """How to show these dates; None if a cell cannot hold them exactly."""
-    stamps = stamps.dropna()
-    if stamps.dt.tz is None and not (stamps < _FIRST_DATE).any():
+    if stamps.tz is None and not np.any(stamps < _FIRST_DATE):
         for unit, clock in (("D", ""), ("s", " hh:mm:ss"), ("ms", " hh:mm:ss.000")):
-            if (stamps == stamps.dt.floor(unit)).all():
+            if np.all(stamps == stamps.floor(unit)):
                 return "yyyy-mm-dd" + clock
     return None
 
@@ -82,7 +81,10 @@ class _Page:
         self.heading = [header, *unit_rows]
         self.sample = self.body.iloc[:: max(1, len(self.body) // _SAMPLE_ROWS)]
         self.kinds = [dtype.kind for dtype in self.body.dtypes]
-        self.patterns = {j: _date_pattern(self.body[j]) for j in columns_of_kind(self.body, "M")}
+        self.patterns = {
+            j: _date_pattern(pd.DatetimeIndex(self.body[j]).dropna())
+            for j in columns_of_kind(self.body, "M")
+        }
         self.widths = [self._width(j) for j in self.body]
         self.looks = [self._looks(j) for j in self.body]
 
@@ -123,7 +125,7 @@ class _Page:
         pattern = None
         if isinstance(cell, datetime.date):
             known = j in self.patterns and row >= len(self.heading)
-            pattern = self.patterns[j] if known else _date_pattern(pd.Series([pd.Timestamp(cell)]))
+            pattern = self.patterns[j] if known else _date_pattern(pd.Timestamp(cell))
         elif isinstance(cell, datetime.time) and not cell.microsecond:
             pattern = "hh:mm:ss"
         if pattern:
