@@ -136,7 +136,7 @@ def fill_profile(
 ) -> None:
     """Predict the sorted rows `gaps`, each of which lies before the reading `read[after]`.
 
-    `out` (4, gaps) takes the prediction, its variance for a signal of size one, and the size
+    `out` (gaps, 4) takes the prediction, its variance for a signal of size one, and the size
     of the signal in the window with its degrees of freedom.
     """
     ridge, k = 1.0 / setting.gamma, 0
@@ -176,7 +176,7 @@ def fill_profile(
                     value += B[i, b] * U[i, n + 1]
                     explained += B[i, b] ** 2
                     unexplained -= B[i, b] * U[i, n]
-                out[0, start + b] = value
-                out[1, start + b] = max(1.0 - explained, 0.0) + ridge + unexplained**2 / weight
-                out[2, start + b], out[3, start + b] = signal / max(n - 1, 1), n - 1
+                out[start + b, 0] = value
+                out[start + b, 1] = max(1.0 - explained, 0.0) + ridge + unexplained**2 / weight
+                out[start + b, 2], out[start + b, 3] = signal / max(n - 1, 1), n - 1
         k = stop

@@ -1,10 +1,10 @@
 """What the public kernels share: argument checks, and a second life inside numba code."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import numba
 import numpy as np
-from numba.extending import overload
 from numpy.typing import ArrayLike
 
 from fastimpute.kernels.policy import Floats, Function, as_array, helper
@@ -14,8 +14,10 @@ def compiled_as(public: Callable[..., Any]) -> Callable[[Function], Function]:
     """Make the decorated function what a call of `public` means in a user's `@njit` code."""
 
     def register(function: Function) -> Function:
-        overload(public, strict=False)(lambda *args, **keywords: function)
-        return function
+        compiled = numba.njit(nogil=True)(function)
+        # `overload` would come too late for a name that numba itself imports while it compiles.
+        vars(public)["_numba_type_"] = numba.typeof(compiled)
+        return cast(Function, compiled)
 
     return register
 

@@ -171,12 +171,23 @@ def fill_column(
         classes[outside & (span > 6.01)] = len(model.classes)
     else:
         classes = classes.clip(max=len(model.classes) - 1)
+
+    def predict(tuned: GapModel, cells: Ints) -> Floats:
+        out = np.empty((len(cells), 4))
+        for part in chunks(len(cells), 4096):
+            some = cells[part]
+            fill_profile(profile, y, read, gaps[some], after[some], tuned.setting, out[part])
+        out[:, 1] *= tuned.calibration * _local_signal(out[:, 2], out[:, 3], tuned.signal)
+        return out[:, :2].T
+
     for k, tuned in enumerate(model.classes):
-        cells = np.flatnonzero(classes == k) if tuned.beats_line or not checked else ()
-        for batch in (cells[part] for part in chunks(len(cells), 4096)):
-            out = np.empty((4, len(batch)))
-            fill_profile(profile, y, read, gaps[batch], after[batch], tuned.setting, out)
-            values[batch] = out[0]
-            signal = _local_signal(out[2], out[3], tuned.signal)
-            variances[batch] = tuned.calibration * out[1] * signal
+        cells = np.flatnonzero(classes == k)
+        if len(cells) and (tuned.beats_line or not checked):
+            fills = predict(tuned, cells)
+            if k > 1:  # thinning loses the slope at the gap's ends, where the finer model is surer
+                finer = predict(model.classes[1], cells)
+                fills = fills + (finer - fills) / (
+                    1 + ((finer[1] + 1e-30) / (fills[1] + 1e-30)) ** 2
+                )
+            values[cells], variances[cells] = fills
     return values, variances
