@@ -120,7 +120,8 @@ class Reading:
     def _lay_across(self, frame: pd.DataFrame) -> Layout:
         # Here a field is a row of the file, and its header and units are the cells that label it.
         labels = pd.DataFrame([[item.header, *item.units] for item in self.fields], dtype=object)
-        values = pd.DataFrame(frame[[item.name for item in self.fields[1:]]].to_numpy().T)
+        cells = frame[[item.name for item in self.fields[1:]]].to_numpy()
+        values = pd.DataFrame(cells.T, dtype=cells.dtype)  # or text gets a block per position
         body = pd.concat([labels[1:].reset_index(drop=True), values], axis=1, ignore_index=True)
         is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
         return Layout([*labels.iloc[0], *self.positions], [], body, is_axis)
