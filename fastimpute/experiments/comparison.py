@@ -19,10 +19,11 @@ from fastimpute.experiments.metrics import sign_of
 from fastimpute.experiments.parallel import open_workers
 from fastimpute.experiments.results import Comparison
 from fastimpute.experiments.runner import Plan, carry_out
-from fastimpute.experiments.specs import as_list, check_count, check_distinct
+from fastimpute.experiments.specs import as_list, check_distinct
 from fastimpute.experiments.subject import Subject, prepare
 from fastimpute.experiments.tabulation import tabulate
 from fastimpute.experiments.trials import Case
+from fastimpute.models.options import check_count
 from fastimpute.progress import progress as show_progress
 from fastimpute.tables.intake import Missing
 

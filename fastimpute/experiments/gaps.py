@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
-from fastimpute.experiments.specs import check_count, parse_spec
+from fastimpute.experiments.specs import parse_spec
 from fastimpute.lazy import lookup
+from fastimpute.models.options import check_count
 
 PATTERNS = {
     "points": "fastimpute.experiments.patterns:Points",

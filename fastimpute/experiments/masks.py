@@ -11,10 +11,11 @@ import pandas as pd
 
 from fastimpute.experiments.gaps import PATTERNS, Gaps, as_gaps
 from fastimpute.experiments.patterns import Generator, Ground, Pattern
-from fastimpute.experiments.specs import as_list, check_count
+from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.subject import KEPT_READINGS, Subject, prepare
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.lazy import lookup
+from fastimpute.models.options import check_count
 
 # The log-odds of loss between a column's lowest and highest value.
 _PULL = {"mar": 4.0, "mnar": 20.0}

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -39,11 +38,6 @@ def as_list(given: Any) -> list[Any]:
         return [part.strip() for part in given.split(",") if part.strip()]
     several = isinstance(given, Iterable) and not isinstance(given, Mapping)
     return list(given) if several and not hasattr(given, "fit") else [given]
-
-
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_distinct(kind: str, names: list[Any]) -> None:

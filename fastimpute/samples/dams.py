@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.samples.signals import Floats, check_size, delayed, wander
+from fastimpute.models.options import check_count
+from fastimpute.samples.signals import Floats, delayed, wander
 
 DAM_DRIVERS = ("level", "temperature", "rain")
 _YEAR = 365.25
@@ -92,8 +93,8 @@ def dam(
     >>> list(dam(days=10, sensors=4))
     ['PL1', 'PZ1', 'SW1', 'JM1', 'level', 'temperature', 'rain']
     """
-    check_size("days", days)
-    check_size("sensors", sensors)
+    check_count("days", days)
+    check_count("sensors", sensors)
     site = _Site(np.random.default_rng(seed), days)
     kinds = {"PL": site.displacement, "PZ": site.piezometer, "SW": site.seepage, "JM": site.joint}
     readings = {
@@ -115,7 +116,7 @@ def dam_series(kind: str, seed: int = 0, *, readings: int | None = None) -> pd.D
     if kind not in _SERIES_READINGS:
         raise ValueError(f"Unknown series {kind!r}. Choose from: {', '.join(_SERIES_READINGS)}.")
     readings = _SERIES_READINGS[kind] if readings is None else readings
-    check_size("readings", readings)
+    check_count("readings", readings)
     site = _Site(np.random.default_rng(seed), 3 * readings)
     values = site.joint() if kind == "periodic" else site.settlement()
     return site.frame({kind: values}, True, "2016-01-01").iloc[::3].copy()

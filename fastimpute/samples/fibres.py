@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.samples.signals import check_size, delayed, wander
+from fastimpute.models.options import check_count
+from fastimpute.samples.signals import delayed, wander
 
 FIBRE_LAYERS = ("rock", "modulus")
 _MODULUS_GPA = {"sandstone": 24.0, "siltstone": 15.0, "mudstone": 8.0, "limestone": 33.0}
@@ -26,8 +27,8 @@ def fibre(
     >>> list(fibre(positions=500, steps=2, layers=True))
     ['step_1', 'step_2', 'rock', 'modulus']
     """
-    check_size("positions", positions)
-    check_size("steps", steps)
+    check_count("positions", positions)
+    check_count("steps", steps)
     rng = np.random.default_rng(seed)
     thickness = rng.integers(9, 26, positions // 9 + 1)
     rock_of_layer = rng.integers(1, len(_MODULUS_GPA), len(thickness)).cumsum() % len(_MODULUS_GPA)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.samples.signals import check_size
+from fastimpute.models.options import check_count
 
 OUTBURST_LABEL = "outcome"
 _ACCIDENT_SHARE = 62 / 133
@@ -28,7 +28,7 @@ def outburst(seed: int = 0, *, records: int = 133, gaps: bool = False) -> pd.Dat
     >>> table.shape, int(table.isna().any(axis=1).sum())
     ((133, 6), 27)
     """
-    check_size("records", records, 2)
+    check_count("records", records, 2)
     rng = np.random.default_rng(seed)
     median, spread, *rest = np.array(list(_FEATURES.values())).T
     loadings = np.array(rest)

@@ -1,16 +1,9 @@
 """What the generators share."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-
-
-def check_size(name: str, size: object, least: int = 1) -> None:
-    if not isinstance(size, Integral) or size < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {size!r}.")
 
 
 def delayed(series: Floats, rows: float) -> Floats:

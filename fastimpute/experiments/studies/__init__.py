@@ -8,9 +8,9 @@ import pandas as pd
 from fastimpute.experiments.comparison import Progress
 from fastimpute.experiments.fingerprints import code_version
 from fastimpute.experiments.results import StudyResult
-from fastimpute.experiments.specs import check_count
 from fastimpute.experiments.studies.protocol import Setup
 from fastimpute.lazy import lookup
+from fastimpute.models.options import check_count
 from fastimpute.tables.intake import Missing
 
 STUDIES = {

@@ -13,7 +13,6 @@ from fastimpute.experiments.contenders import Contender
 from fastimpute.experiments.masks import Masks
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.runner import Plan
-from fastimpute.experiments.specs import check_count
 from fastimpute.experiments.studies.protocol import (
     Setup,
     all_runs,
@@ -24,6 +23,7 @@ from fastimpute.experiments.studies.protocol import (
     unfilled_notes,
     versus,
 )
+from fastimpute.models.options import check_count
 
 LSSVM = "lssvm:denoise=true:long_gaps=lssvm"
 METHODS = {
