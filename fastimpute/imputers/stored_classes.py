@@ -8,7 +8,7 @@ from fastimpute.imputers.methods import METHODS
 
 STORED_CLASSES = {
     **METHODS,
-    "Axis": "fastimpute.tables.axis:Axis",
+    "AutoModel": "fastimpute.imputers.auto.model:AutoModel",
     "Calibration": "fastimpute.imputers.auto.calibration:Calibration",
     "Clock": "fastimpute.imputers.auto.clock:Clock",
     "Cycle": "fastimpute.imputers.auto.clock:Cycle",
@@ -19,6 +19,7 @@ STORED_CLASSES = {
     "Extent": "fastimpute.imputers.remoteness:Extent",
     "FactorPlan": "fastimpute.kernels.factors:FactorPlan",
     "Factors": "fastimpute.models.factors:Factors",
+    "Fitted": "fastimpute.imputers.auto.candidates:Fitted",
     "Forest": "fastimpute.models.forest:Forest",
     "GapModel": "fastimpute.models.profiles:GapModel",
     "History": "fastimpute.kernels.regressions:History",
@@ -48,4 +49,5 @@ STORED_CLASSES = {
     "Training": "fastimpute.kernels.regressions:Training",
     "Trees": "fastimpute.kernels.trees:Trees",
     "Variogram": "fastimpute.tables.gaps:Variogram",
+    "Verdict": "fastimpute.imputers.auto.model:Verdict",
 }

@@ -35,7 +35,7 @@ class Tracker(Protocol):
 class StreamingImputer(Imputer):
     """An imputer that can also fill rows as they arrive."""
 
-    def _tracker(self) -> Tracker:
+    def _tracker(self) -> Tracker | None:
         raise NotImplementedError
 
     def stream(self) -> "Stream":

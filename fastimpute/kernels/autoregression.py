@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, Ints, as_array, kernel
+from fastimpute.kernels.lanes import DOUBLES, after, item, load, put, splat, total
+from fastimpute.kernels.policy import Floats, Ints, as_array, helper, kernel
+
+
+@helper(inline=True)
+def _dot(a: Floats, i: int, b: Floats, j: int, size: int) -> float:
+    """a[i : i + size] · b[j : j + size], where zeros follow in a and numbers in b."""
+    sums, k = splat(0.0), 0
+    while k * DOUBLES < size:
+        sums, k = sums + load(a, i + k * DOUBLES) * load(b, j + k * DOUBLES), after(k)
+    return total(sums)
 
 
 @kernel()
@@ -13,50 +23,61 @@ def _solve(
     start: Ints,
     M: Floats,
     w: Floats,
-    p: int,
+    N: Floats,
+    v: Floats,
     ridge: float,
+    Q: Floats,
     S: Floats,
     x: Floats,
 ) -> None:
+    p = len(N)
     lags = len(M) // p - 1
     for i in range(len(rows)):
-        begin, Li = first[i], S[start[i] : start[i + 1]]
+        begin, own, row, column = first[i], start[i], rows[i], columns[i]
         for k in range(begin, i + 1):
-            h, q = rows[i] - rows[k], 0.0
-            for l in range(lags - h + 1):
-                q += w[rows[i] + l] * M[l * p + columns[i], (l + h) * p + columns[k]]
-            Li[k - begin] = q
-        Li[i - begin] += ridge
+            h, other = item(rows, i) - item(rows, k), item(columns, k)
+            q = item(v, row) * item(N, column * p + other) if h == 0 else 0.0
+            l = 0
+            while l + h <= lags:
+                q += item(w, row + l) * item(M, (l * p + column) * len(M) + (l + h) * p + other)
+                l = after(l)
+            put(Q, k - begin, q)
         k = begin
-        while k + 4 <= i:  # four rows of the factor share each load of this one
+        # The entries of row i that are not yet known are zero, so dot products need no tail.
+        while k + 4 <= i:
             size = k - begin
-            L0, L1 = S[start[k] + begin - first[k] :], S[start[k + 1] + begin - first[k + 1] :]
-            L2 = S[start[k + 2] + begin - first[k + 2] :]
-            L3 = S[start[k + 3] + begin - first[k + 3] :]
-            q0 = q1 = q2 = q3 = 0.0
-            for a in range(size):
-                q0 += Li[a] * L0[a]
-                q1 += Li[a] * L1[a]
-                q2 += Li[a] * L2[a]
-                q3 += Li[a] * L3[a]
-            q0 = (Li[size] - q0) * L0[size]
-            q1 = (Li[size + 1] - q1 - q0 * L1[size]) * L1[size + 1]
-            q2 = (Li[size + 2] - q2 - q0 * L2[size] - q1 * L2[size + 1]) * L2[size + 2]
-            q3 = Li[size + 3] - q3 - q0 * L3[size] - q1 * L3[size + 1] - q2 * L3[size + 2]
-            Li[size], Li[size + 1], Li[size + 2], Li[size + 3] = q0, q1, q2, q3 * L3[size + 3]
+            r0, r1 = start[k] + begin - first[k], start[k + 1] + begin - first[k + 1]
+            r2, r3 = start[k + 2] + begin - first[k + 2], start[k + 3] + begin - first[k + 3]
+            d0 = d1 = d2 = d3 = splat(0.0)
+            a = 0
+            while a * DOUBLES < size:
+                at = a * DOUBLES
+                known = load(S, own + at)
+                d0, d1 = d0 + known * load(S, r0 + at), d1 + known * load(S, r1 + at)
+                d2, d3 = d2 + known * load(S, r2 + at), d3 + known * load(S, r3 + at)
+                a = after(a)
+            r0, r1, r2, r3 = r0 + size, r1 + size, r2 + size, r3 + size
+            q0 = (Q[size] - total(d0)) * item(S, r0)
+            q1 = (Q[size + 1] - total(d1) - q0 * item(S, r1)) * item(S, r1 + 1)
+            q2 = Q[size + 2] - total(d2) - q0 * item(S, r2) - q1 * item(S, r2 + 1)
+            q2 *= item(S, r2 + 2)
+            q3 = Q[size + 3] - total(d3) - q0 * item(S, r3) - q1 * item(S, r3 + 1)
+            put(S, own + size, q0)
+            put(S, own + size + 1, q1)
+            put(S, own + size + 2, q2)
+            put(S, own + size + 3, (q3 - q2 * item(S, r3 + 2)) * item(S, r3 + 3))
             k += 4
         while k <= i:
-            size, Lk = k - begin, S[start[k] + begin - first[k] :]
-            q = Li[size]
-            for a in range(size):
-                q -= Li[a] * Lk[a]
+            size, other = k - begin, start[k] + begin - first[k]
+            q = Q[size] - _dot(S, own, S, other, size)
             # The diagonal is kept as its reciprocal.
-            Li[size] = q * Lk[size] if k < i else 1 / np.sqrt(q if q > ridge else ridge)
+            if k < i:
+                put(S, own + size, q * item(S, other + size))
+            else:
+                x[i] -= _dot(S, own, x, begin, size)
+                put(S, own + size, 1 / np.sqrt(ridge + (q if q > 0 else 0.0)))
+                x[i] *= item(S, own + size)
             k += 1
-        q, solved = x[i], x[begin:i]
-        for a in range(i - begin):
-            q -= Li[a] * solved[a]
-        x[i] = q * Li[i - begin]
     for i in range(len(rows) - 1, -1, -1):
         Li, unsolved = S[start[i] : start[i + 1]], x[first[i] : i]
         q = x[i] = x[i] * Li[len(unsolved)]
@@ -65,18 +86,19 @@ def _solve(
 
 
 def solve_gaps(
-    rows: Ints, columns: Ints, M: Floats, w: Floats, p: int, ridge: float, b: Floats
+    rows: Ints, columns: Ints, M: Floats, w: Floats, N: Floats, v: Floats, ridge: float, b: Floats
 ) -> Floats:
     """Solve (Q + ridge I) x = b, where Q is the precision among the cells (rows, columns).
 
-    The whole series has the energy Σ w[u] zᵀ M z, where z stacks the p values of rows u, u - 1,
-    … u - lags; w has `lags` entries past the last row. Cells come in row-major order, so Q is
-    banded: a skyline Cholesky factor costs each cell the square of the gaps within `lags` rows.
+    The whole series has the energy Σ w[u] zᵀ M z + v[u] yᵀ N y, where y is row u and z stacks rows
+    u, u - 1, … u - lags; w has `lags` entries past the last row. Cells come in row-major order, so
+    Q is banded: a skyline Cholesky factor costs each cell the square of the gaps in `lags` rows.
     """
-    first = np.searchsorted(rows, rows - (len(M) // p - 1))
+    first = np.searchsorted(rows, rows - (len(M) // len(N) - 1))
     start = np.zeros(len(rows) + 1, np.int64)
     np.cumsum(np.arange(1, len(rows) + 1) - first, out=start[1:])
-    x = np.array(b, np.float64)
-    cells = (as_array(part, np.int64) for part in (rows, columns, first))
-    _solve(*cells, start, as_array(M), as_array(w), int(p), float(ridge), np.empty(start[-1]), x)
-    return x
+    x, S = np.append(b, np.zeros(DOUBLES)), np.zeros(start[-1] + DOUBLES)
+    cells = [as_array(part, np.int64) for part in (rows, columns, first)]
+    M, w, N, v = map(as_array, (M, w, N, v))
+    _solve(cells[0], cells[1], cells[2], start, M, w, N, v, float(ridge), np.empty(len(M)), S, x)
+    return x[: len(rows)]

@@ -2,16 +2,26 @@
 
 Its covariance is k(h) = Σ c[a] exp(-h / τ[a]) over `STATES` fixed time scales τ, plus white noise
 of variance c[STATES]. A series has NaN for gaps, and `decay[i, a]` = exp(-(t[i] - t[i-1]) / τ[a]).
+Both c and the rows of `decay` are padded with zeros to `WIDTH`, so the state is one SIMD value.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, kernel
+from fastimpute.kernels.lanes import DOUBLES, lane_of, load, put, splat, total
+from fastimpute.kernels.policy import Floats, helper, kernel
 
-STATES = 6
+STATES, WIDTH = 6, DOUBLES
 _RECENT = 0.08  # the weight of each new innovation in the local volatility
+_STEP = 16.0  # a squared innovation past this is taken for a step somewhere in the gap before
+
+
+def decay_of(dt: Floats, tau: Floats) -> Floats:
+    """The `decay` of rows that each come `dt` after the one before."""
+    decay = np.zeros((len(dt), WIDTH))
+    np.exp(np.outer(dt, -1 / tau), out=decay[:, :STATES])
+    return decay
 
 
 class Filtered(NamedTuple):
@@ -22,141 +32,116 @@ class Filtered(NamedTuple):
     innovation: Floats
 
 
+@helper(inline=True)
+def _scale_row(row: Any, phi: Any, a: int) -> Any:
+    return row * phi * splat(lane_of(phi, a))
+
+
 @kernel()
-def _filter(
-    decay: Floats, c: Floats, y: Floats, gain: Floats, V: Floats, z: Floats, work: Floats
-) -> None:
-    S, f, phi, u = work[:STATES], work[STATES], work[STATES + 1], work[STATES + 2]
-    k0 = 0.0
-    for a in range(STATES + 1):
-        k0 += c[a]
+def _filter(decay: Floats, c: Floats, y: Floats, gain: Floats, V: Floats, z: Floats) -> None:
+    s0 = s1 = s2 = s3 = s4 = s5 = f = phi = splat(0.0)
+    whole, noise = load(c, 0), c[STATES]
+    k0 = total(whole)
     for i in range(len(y)):
-        for a in range(STATES):
-            phi[a] *= decay[i, a]
+        phi = phi * load(decay, WIDTH * i)
         if y[i] != y[i]:
             V[i] = z[i] = np.nan
             continue
-        variance, error = k0, y[i]
-        for a in range(STATES):
-            explained = 0.0
-            for b in range(STATES):
-                S[a, b] *= phi[a] * phi[b]
-                explained += S[a, b]
-            u[a] = c[a] - explained
-            variance -= explained
-            f[a] *= phi[a]
-            error -= f[a]
-        variance = variance if variance > c[STATES] else c[STATES]
-        V[i], z[i] = variance, error
-        for a in range(STATES):
-            g = u[a] / variance
-            gain[i, a], phi[a] = g, 1.0
-            f[a] += g * error
-            for b in range(STATES):
-                S[a, b] += g * u[b]
+        s0, s1, s2 = _scale_row(s0, phi, 0), _scale_row(s1, phi, 1), _scale_row(s2, phi, 2)
+        s3, s4, s5 = _scale_row(s3, phi, 3), _scale_row(s4, phi, 4), _scale_row(s5, phi, 5)
+        explained = (s0 + s1) + (s2 + s3) + (s4 + s5)
+        variance, u, f = k0 - total(explained), whole - explained, f * phi
+        variance, error = variance if variance > noise else noise, y[i] - total(f)
+        g = u * splat(1 / variance)
+        V[i], z[i], f, phi = variance, error, f + g * splat(error), splat(1.0)
+        put(gain, WIDTH * i, g)
+        s0, s1 = s0 + g * splat(lane_of(u, 0)), s1 + g * splat(lane_of(u, 1))
+        s2, s3 = s2 + g * splat(lane_of(u, 2)), s3 + g * splat(lane_of(u, 3))
+        s4, s5 = s4 + g * splat(lane_of(u, 4)), s5 + g * splat(lane_of(u, 5))
 
 
 def kalman_filter(decay: Floats, c: Floats, y: Floats) -> Filtered:
     """Factor the covariance of the readings as L V Lᵀ, and solve L z = y.
 
-    S is the part of the state's covariance that earlier readings explain, and f its mean.
+    Rows s0 to s5 are the part of the state's covariance that earlier readings explain.
     """
-    filtered = Filtered(np.empty((len(y), STATES)), np.empty(len(y)), np.empty(len(y)))
-    _filter(decay, c, y, *filtered, np.zeros((STATES + 3, STATES)))
+    filtered = Filtered(np.empty((len(y), WIDTH)), np.empty(len(y)), np.empty(len(y)))
+    _filter(decay, c, y, *filtered)
     return filtered
 
 
 @kernel()
 def _smooth(
-    decay: Floats, c: Floats, gain: Floats, V: Floats, z: Floats, work: Floats, out: Floats
+    decay: Floats, c: Floats, gain: Floats, V: Floats, z: Floats, alpha: Floats, out: Floats
 ) -> None:
-    n, k = len(z), len(out)
-    later, earlier, alpha = work[:STATES], work[STATES : 2 * STATES], work[2 * STATES :]
-    for i in range(n - 1, -1, -1):
-        x = 0.0
+    k, whole, later, earlier = len(out), load(c, 0), splat(0.0), splat(0.0)
+    for i in range(len(z) - 1, -1, -1):
         if z[i] == z[i]:
-            x = z[i] / V[i]
-            for a in range(STATES):
-                x -= gain[i, a] * later[a]
+            alpha[i] = x = z[i] / V[i] - total(load(gain, WIDTH * i) * later)
+            later = later + splat(x)
         else:
             k -= 1
-            for a in range(STATES):
-                out[k] += c[a] * later[a]
-        alpha[i] = x
-        for a in range(STATES):
-            later[a] = (later[a] + x) * decay[i, a]
-    for i in range(n):
-        for a in range(STATES):
-            earlier[a] = earlier[a] * decay[i, a] + alpha[i]
-        if z[i] != z[i]:
-            for a in range(STATES):
-                out[k] += c[a] * earlier[a]
+            out[k] = total(whole * later)
+        later = later * load(decay, WIDTH * i)
+    for i in range(len(z)):
+        earlier = earlier * load(decay, WIDTH * i)
+        if z[i] == z[i]:
+            earlier = earlier + splat(alpha[i])
+        else:
+            out[k] += total(whole * earlier)
             k += 1
 
 
 def smooth(decay: Floats, c: Floats, filtered: Filtered, gaps: int) -> Floats:
     """The mean of each gap given all readings: Σ k(t - t[i]) α[i], with α = K⁻¹ y."""
-    out = np.zeros(gaps)
-    _smooth(decay, c, *filtered, np.zeros(2 * STATES + len(decay)), out)
+    out = np.empty(gaps)
+    _smooth(decay, c, *filtered, np.empty(len(decay)), out)
     return out
 
 
 @kernel()
-def _doubts(decay: Floats, c: Floats, V: Floats, z: Floats, phi: Floats, out: Floats) -> None:
-    n, k = len(z), 0
-    variance, volatility, surprise = out[0], out[1], out[2]
-    k0 = 0.0
-    for a in range(STATES + 1):
-        k0 += c[a]
-    recent = 1.0
+def _doubts(decay: Floats, c: Floats, V: Floats, z: Floats, out: Floats) -> None:
+    n, k, whole = len(z), 0, load(c, 0)
+    k0, recent, phi = total(whole), 1.0, splat(0.0)
     for i in range(n):
         if z[i] == z[i]:
-            recent += _RECENT * (z[i] * z[i] / V[i] - recent)
-            for a in range(STATES):
-                phi[a] = 1.0
-            continue
-        ka = 0.0
-        for a in range(STATES):
-            phi[a] *= decay[i, a]
-            ka += c[a] * phi[a]
-        variance[k], volatility[k] = ka, recent
-        k += 1
-    recent, kab, gain, jump = 1.0, 0.0, 1.0, 1.0
-    for a in range(STATES):
-        phi[a] = 0.0
+            recent, phi = (1 - _RECENT) * recent + _RECENT * z[i] * z[i] / V[i], whole
+        else:
+            phi = phi * load(decay, WIDTH * i)
+            out[0, k], out[1, k] = total(phi), recent
+            k += 1
+    recent, kab, gain, jump, phi = 1.0, 0.0, 1.0, 1.0, splat(0.0)
+    start, end, step = 0, n, 0.0
     for i in range(n - 1, -1, -1):
         if z[i] == z[i]:
             jump = z[i] * z[i] / V[i]
-            recent += _RECENT * (jump - recent)
+            recent = (1 - _RECENT) * recent + _RECENT * jump
             continue
         if i + 1 < n and z[i + 1] == z[i + 1]:
-            start, kab = i, 0.0
+            start, phi, across = i, whole, whole * load(decay, WIDTH * (i + 1))
             while start >= 0 and z[start] != z[start]:
+                across = across * load(decay, WIDTH * start)
                 start -= 1
-            for a in range(STATES):
-                across = 1.0 if start >= 0 else 0.0
-                for row in range(start + 1, i + 2):
-                    across *= decay[row, a]
-                kab += c[a] * across
-                phi[a] = 1.0
-            gain = V[i + 1] / (k0 - kab * kab / k0)
+            kab = total(across) if start >= 0 else 0.0
+            gain, end = V[i + 1] / (k0 - kab * kab / k0), i + 1
+            step = V[end] * max(jump - _STEP * max(out[1, k - 1], 1.0), 0.0)
+        if i + 1 < n:
+            phi = phi * load(decay, WIDTH * (i + 1))
         k -= 1
-        ka, kb = variance[k], 0.0
-        for a in range(STATES):
-            phi[a] *= decay[i + 1, a] if i + 1 < n else 0.0
-            kb += c[a] * phi[a]
-        v = gain * (k0 - (ka + kb) ** 2 / (2 * (k0 + kab)) - (ka - kb) ** 2 / (2 * (k0 - kab)))
-        variance[k] = v if v > c[STATES] else c[STATES]
-        volatility[k], surprise[k] = 0.5 * (volatility[k] + recent), jump
+        both, odd = out[0, k] + total(phi), out[0, k] - total(phi)
+        v = gain * (k0 - both * both / (2 * (k0 + kab)) - odd * odd / (2 * (k0 - kab)))
+        v += step * (i - start) * (end - i) / (end - start) ** 2
+        out[0, k] = v if v > c[STATES] else c[STATES]
+        out[1, k], out[2, k] = 0.5 * (out[1, k] + recent), jump
 
 
 def doubts(decay: Floats, c: Floats, filtered: Filtered, gaps: int) -> Floats:
     """Three rows with an entry per gap.
 
     The variance given the two nearest readings, times the share of it that the readings before
-    them leave unexplained at the gap's end; the mean squared standardised innovation around the
-    gap; and that of the reading which ends it.
+    them leave unexplained at the gap's end, plus that of any step in the gap; the mean squared
+    standardised innovation around the gap; and that of the reading which ends it.
     """
     out = np.empty((3, gaps))
-    _doubts(decay, c, filtered.variance, filtered.innovation, np.zeros(STATES), out)
+    _doubts(decay, c, filtered.variance, filtered.innovation, out)
     return out

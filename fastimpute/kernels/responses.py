@@ -5,10 +5,13 @@ and a leading mean less x. `fade[b, i]` is the weight that mean b keeps from row
 the leading mean uses fade[0]. Panels are (sensors, rows).
 """
 
+from typing import Any
+
 import numpy as np
 
+from fastimpute.kernels.lanes import gather, lane_of, load, put, splat
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.process import STATES, Filtered
+from fastimpute.kernels.process import STATES, WIDTH, Filtered
 
 LEVEL, BEND, TRAILING, LEADING = 0, 1, 2, 5
 FEATURES = 6
@@ -51,7 +54,7 @@ def write_features(panel: Floats, fade: Floats, rows: Ints, out: Floats, j: int)
 @kernel()
 def _whiten(
     basis: Floats,
-    columns: Ints,
+    columns: Any,
     extra: Floats,
     decay: Floats,
     gain: Floats,
@@ -59,30 +62,33 @@ def _whiten(
     f: Floats,
     out: Floats,
 ) -> None:
-    k, width = 0, out.shape[1]
-    f0, f1, f2, f3, f4, f5 = f[0], f[1], f[2], f[3], f[4], f[5]
-    p0 = p1 = p2 = p3 = p4 = p5 = 1.0
+    at, phi = 0, splat(1.0)
     for i in range(len(scale)):
-        p0, p1, p2 = p0 * decay[i, 0], p1 * decay[i, 1], p2 * decay[i, 2]
-        p3, p4, p5 = p3 * decay[i, 3], p4 * decay[i, 4], p5 * decay[i, 5]
+        phi = phi * load(decay, WIDTH * i)
         if scale[i] != scale[i]:
             continue
-        row, s = out[k], scale[i]
-        for m in range(len(columns)):
-            row[m] = basis[i, np.uint64(columns[m])]
-        for m in range(len(extra)):
-            row[len(columns) + m] = extra[m, i]
-        g0, g1, g2 = gain[i, 0], gain[i, 1], gain[i, 2]
-        g3, g4, g5 = gain[i, 3], gain[i, 4], gain[i, 5]
-        for m in range(width):
-            a0, a1, a2 = p0 * f0[m], p1 * f1[m], p2 * f2[m]
-            a3, a4, a5 = p3 * f3[m], p4 * f4[m], p5 * f5[m]
-            z = row[m] - a0 - a1 - a2 - a3 - a4 - a5
-            row[m] = z * s
-            f0[m], f1[m], f2[m] = a0 + g0 * z, a1 + g1 * z, a2 + g2 * z
-            f3[m], f4[m], f5[m] = a3 + g3 * z, a4 + g4 * z, a5 + g5 * z
-        p0 = p1 = p2 = p3 = p4 = p5 = 1.0
-        k += 1
+        p0, p1, p2 = splat(lane_of(phi, 0)), splat(lane_of(phi, 1)), splat(lane_of(phi, 2))
+        p3, p4, p5 = splat(lane_of(phi, 3)), splat(lane_of(phi, 4)), splat(lane_of(phi, 5))
+        g0, g1, g2 = splat(gain[i, 0]), splat(gain[i, 1]), splat(gain[i, 2])
+        g3, g4, g5 = splat(gain[i, 3]), splat(gain[i, 4]), splat(gain[i, 5])
+        phi, s = splat(1.0), splat(scale[i])
+        for block in range(len(columns) + 1):
+            if block < len(columns):
+                x = gather(basis, i * basis.shape[1], columns[block])
+            else:
+                x = load(extra, WIDTH * i)
+            k = STATES * WIDTH * block
+            a0, a1, a2 = p0 * load(f, k), p1 * load(f, k + 8), p2 * load(f, k + 16)
+            a3, a4, a5 = p3 * load(f, k + 24), p4 * load(f, k + 32), p5 * load(f, k + 40)
+            z = x - (a0 + a1) - ((a2 + a3) + (a4 + a5))
+            put(out, at, z * s)
+            put(f, k, a0 + g0 * z)
+            put(f, k + 8, a1 + g1 * z)
+            put(f, k + 16, a2 + g2 * z)
+            put(f, k + 24, a3 + g3 * z)
+            put(f, k + 32, a4 + g4 * z)
+            put(f, k + 40, a5 + g5 * z)
+            at += WIDTH
 
 
 @kernel()
@@ -112,11 +118,19 @@ def whitened_gram(
     L V Lᵀ is the filter's covariance, and w² a Student weight (4 degrees of freedom) from its
     innovations, which keeps spikes and steps from steering a regression.
     """
-    scale, width = np.empty(len(basis)), len(columns) + len(extra)
+    scale = np.empty(len(basis))
     count = _robust_scale(filtered.variance, filtered.innovation, np.zeros(len(basis) + 2), scale)
-    Z = np.empty((count, width))
-    _whiten(basis, columns, extra, decay, filtered.gain, scale, np.zeros((STATES, width)), Z)
-    return Z.T @ Z
+    # The last block of lanes takes the extra rows, and the columns that fit beside them.
+    blocks = -(-(len(columns) + len(extra)) // WIDTH) - 1
+    gathered, last = np.zeros((blocks, WIDTH), np.int32), np.zeros((len(basis), WIDTH))
+    gathered.flat[: len(columns)], beside = columns[: gathered.size], columns[gathered.size :]
+    last[:, : len(beside)] = basis[:, beside]
+    last[:, len(beside) : len(beside) + len(extra)] = extra.T
+    Z, state = np.empty((count, WIDTH * (blocks + 1))), np.zeros((blocks + 1, STATES, WIDTH))
+    _whiten(basis, gathered, last, decay, filtered.gain, scale, state, Z)
+    start = gathered.size + len(beside)
+    used = np.r_[: len(columns), start : start + len(extra)]
+    return (Z.T @ Z)[used][:, used]
 
 
 @kernel()

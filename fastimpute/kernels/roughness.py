@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, kernel
-from fastimpute.kernels.process import STATES
+from fastimpute.kernels.process import STATES, WIDTH
 
 _TRIPLES = 4096  # per scale
 _OUTLIER = 25.0  # squared errors count up to this many times their mean
@@ -98,6 +98,6 @@ def fit_process(t: Floats, y: Floats, tau: Floats, C: Floats) -> Floats:
     Multiplicative updates maximise a Gamma likelihood, so each scale counts by its relative
     error. A little noise is added, which keeps the filter well conditioned.
     """
-    errors, c = bridge_errors(t, y), np.zeros(STATES + 1)
+    errors, c = bridge_errors(t, y), np.zeros(WIDTH)
     _fit_mixture(errors, tau, C, np.zeros((len(errors) + 3, len(C))), c)
     return c

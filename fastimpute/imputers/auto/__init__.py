@@ -1,7 +1,8 @@
 """The default method: several candidates, blended and given bounds by validation.
 
-`imputer` runs the steps. `faults` takes out spikes and steps. `candidates` picks the families that
-suit the table: `series` (with `clock`, `panel`, `neighbours`, `regression` and `joint`) and
-`rowwise`. `validation` tries them on the gaps of `holdout`, from which `blend` learns the weights
-and `calibration` the bounds. `account` explains the result, and `tracker` fills live rows.
+`model` runs the steps. `faults` takes out spikes and steps. `candidates` picks the families that
+suit the table: `rowwise`, and `series` with `series_learning`, which build on `clock`, `panel`,
+`neighbours`, `regression` and `joint`. `validation` tries them on the gaps of `holdout`, from
+which `blend` learns the weights and `calibration` the bounds. `fills` applies both within
+`limits`, `account` explains the result, and `tracker` fills live rows.
 """

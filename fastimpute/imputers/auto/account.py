@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.imputers.auto.candidates import Models, Plan
+from fastimpute.imputers.auto.candidates import Fitted, Plan
 from fastimpute.imputers.auto.series import CANDIDATES, OWN, WIDE
-from fastimpute.kernels.responses import LEVEL
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.responses import LEVEL
 
 WEAK = 0.8  # of a sensor's SD, which is the error of guessing its mean
 _MOST_INPUTS = 5
@@ -58,7 +58,7 @@ def _leading(effects: dict[str, float]) -> str:
     return ", ".join(name for name in ranked if effects[name] >= least)
 
 
-def inputs_used(plan: Plan, models: Models, columns: Sequence[Hashable]) -> list[str]:
+def inputs_used(plan: Plan, fitted: Fitted, columns: Sequence[Hashable]) -> list[str]:
     """For each column, the sensors and cycles with the largest standardised coefficients."""
     names = [str(name) for name in columns]
     effects: list[dict[str, float]] = [{} for _ in names]
@@ -67,7 +67,7 @@ def inputs_used(plan: Plan, models: Models, columns: Sequence[Hashable]) -> list
         for name, size in zip(inputs, sizes.tolist(), strict=True):
             effects[j][name] = max(effects[j].get(name, 0), size)
 
-    if (series := models.series) is not None:
+    if (series := fitted.series) is not None:
         terms, origin = ["trend", *(cycle.name for cycle in series.clock.cycles)], plan.origin
         kinds = series.clock.season_kinds
         for k, j in enumerate(origin):
@@ -78,8 +78,8 @@ def inputs_used(plan: Plan, models: Models, columns: Sequence[Hashable]) -> list
                 )
                 note(j, [names[i] for i in origin[regression.inputs]], sizes / 2)
                 note(j, terms, np.sqrt(np.bincount(kinds, regression.season**2)[1:] / 2))
-    if models.rows is not None and models.rows.normal is not None:
-        precision, origin = models.rows.normal.precision, models.rows.indicators.origin
+    if fitted.rows is not None and fitted.rows.normal is not None:
+        precision, origin = fitted.rows.normal.precision, fitted.rows.indicators.origin
         for k, j in enumerate(origin):
             others = np.flatnonzero(origin != j)
             note(
@@ -90,12 +90,12 @@ def inputs_used(plan: Plan, models: Models, columns: Sequence[Hashable]) -> list
     return [_leading(own) for own in effects]
 
 
-def failure_notes(plan: Plan, models: Models, columns: Sequence[Hashable]) -> list[str]:
+def failure_notes(plan: Plan, fitted: Fitted, columns: Sequence[Hashable]) -> list[str]:
     """One sentence for each candidate that could not be fitted."""
     failed: dict[str, list[str]] = {}
-    for stage, k in sorted(models.series.failures if models.series else []):
+    for stage, k in sorted(fitted.series.failures if fitted.series else []):
         failed.setdefault(CANDIDATES[stage], []).append(repr(columns[plan.origin[k]]))
-    if models.rows is not None and models.rows.normal is None:
+    if fitted.rows is not None and fitted.rows.normal is None:
         failed["normal"] = ["this table"]
     return [
         f"The {name} model failed on {', '.join(sensors)}; the other models stand in for it."

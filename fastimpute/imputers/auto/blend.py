@@ -9,8 +9,7 @@ from fastimpute.kernels.simplex import simplex_weights
 KINDS = 8  # four distances from a reading, each with the inputs present or missing too
 _DISTANCES = np.log([1, 4, 16, 64])
 # The pull of the prior on all sensors' weights, and of those on one sensor's, in squared errors.
-_COMMON, _OWN = 10.0, 25.0
-O = {}
+_COMMON, _OWN = 10.0, 100.0
 
 
 def memberships(evidence: Evidence) -> Floats:
@@ -39,7 +38,7 @@ def cell_weights(weights: Floats, sensors: Ints, evidence: Evidence) -> Floats:
 def learn_weights(trial: Trial, prior: Floats, sensors: int) -> Floats:
     """(sensors, KINDS, candidates). The trial must be sorted by sensor.
 
-    Errors count in units of the expected error, and a wild one no more than three such units.
+    Errors count in units of the expected error, and a wild one no more than two such units.
     """
     errors = (trial.evidence.fills - trial.truth) / np.sqrt(trial.evidence.variance)
     shares = memberships(trial.evidence) * trial.worth
@@ -49,11 +48,7 @@ def learn_weights(trial: Trial, prior: Floats, sensors: int) -> Floats:
     for j in np.flatnonzero(np.diff(starts)):
         own = slice(starts[j], starts[j + 1])
         unit = np.average(np.minimum(usual[own], 25 * usual[own].mean()), weights=trial.worth[own])
-        tamed = errors[:, own] / np.sqrt(unit + usual[own] / O.get("tame", 9) + 1e-12)
+        tamed = errors[:, own] / np.sqrt(unit + usual[own] / 4 + 1e-12)
         products[j] = (shares[:, None, own] * tamed) @ tamed.T
-    # Sensors with gross failures of one candidate must not set the weights of all.
-    size = np.trace(products, axis1=2, axis2=3)
-    cap = O.get("cap", 3) * np.median(size, axis=0) + 1
-    pooled = np.einsum("sk,skab->kab", np.minimum(cap / (size + 1e-12), 1), products)
-    common = simplex_weights(pooled, prior, O.get("common", _COMMON))
-    return simplex_weights(products, common, O.get("own", _OWN))
+    common = simplex_weights(products.sum(axis=0), prior, _COMMON)
+    return simplex_weights(products, common, _OWN)

@@ -12,7 +12,6 @@ from fastimpute.kernels.policy import Floats, Ints
 _MISSED = np.geomspace(0.95, 0.002, 25)  # the shares outside the stored quantiles
 _NORMAL = np.array([NormalDist().inv_cdf(1 - missed / 2) for missed in _MISSED])
 _WORST = 16.0  # a squared error counts up to this many variances
-O = {}
 
 
 @dataclass
@@ -72,11 +71,11 @@ def learn_calibration(trial: Trial, values: Floats, sensors: int) -> Calibration
     X, depth, worth = _signs(trial.evidence, values), _depth(trial.evidence), trial.worth
     squares = np.square(values - trial.truth) / trial.evidence.variance
     slopes, offsets = np.zeros(len(X)), np.zeros((2, sensors))
-    ridge = np.full(len(X), O.get("ridge", 40.0))
+    ridge = np.full(len(X), 100.0)
     ridge[0] = 1.0
     information = np.linalg.inv((X * worth) @ X.T + np.diag(ridge))
     ends, owner = np.array([1 - depth, depth]), trial.sensors
-    stiffness = np.array([[1.5, -1], [-1, 1.5]]) * O.get("stiff", 12.0)
+    stiffness = np.array([[1.5, -1], [-1, 1.5]]) * 25.0
     own_information = np.array(
         [[np.bincount(owner, worth * a * b, sensors) for a in ends] for b in ends]
     ).T
@@ -98,4 +97,6 @@ def learn_calibration(trial: Trial, values: Floats, sensors: int) -> Calibration
     z, shares = z[order], (memberships(trial.evidence) * worth)[:, order]
     common = _weighted_quantiles(z, shares.sum(axis=0), 1.15 * _NORMAL, 3.0)
     quantiles = np.array([_weighted_quantiles(z, share, common, 5.0) for share in shares])
-    return Calibration(slopes, offsets, quantiles)
+    # The fit has seen these errors, and the fewer they are the more it flatters itself.
+    caution = 1 + 1.2 / np.sqrt(shares.sum(axis=1, keepdims=True) + 30)
+    return Calibration(slopes, offsets, quantiles * caution)

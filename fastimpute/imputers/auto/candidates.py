@@ -11,6 +11,7 @@ from fastimpute.imputers.auto.evidence import Evidence
 from fastimpute.imputers.auto.panel import Panel, each_sensor
 from fastimpute.imputers.auto.rowwise import RowModel, Rows, learn_rows
 from fastimpute.imputers.auto.series import Series, SeriesModel
+from fastimpute.imputers.auto.series_learning import LearningSeries
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.models.indicators import Indicators, learn_indicators
 from fastimpute.models.missforest import Settings
@@ -79,7 +80,7 @@ def make_plan(sample: Floats, n_labels: Ints, is_driver: Bools) -> Plan:
 
 
 @dataclass
-class Models:
+class Fitted:
     series: SeriesModel | None
     rows: RowModel | None
 
@@ -103,25 +104,25 @@ class Candidates:
             ready.rows = Rows(model, values, n_jobs)
         if plan.series:
             is_driver = plan.is_driver[plan.origin]
-            ready.series = Series.learn(plan.for_series(values), axis, is_driver, n_jobs)
+            ready.series = LearningSeries(plan.for_series(values), axis, is_driver, n_jobs)
         return ready
 
     @classmethod
     def apply(
-        cls, plan: Plan, models: Models, values: Floats, t: Floats, n_jobs: int | None
+        cls, plan: Plan, fitted: Fitted, values: Floats, axis: Axis, n_jobs: int | None
     ) -> "Candidates":
         ready = cls(plan, None, None, values.shape, n_jobs)
-        if models.rows is not None:
-            ready.rows = Rows(models.rows, values, n_jobs)
-        if models.series is not None:
+        if fitted.rows is not None:
+            ready.rows = Rows(fitted.rows, values, n_jobs)
+        if fitted.series is not None:
             values = plan.for_series(values)
-            timeline = models.series.clock.timeline(t, values)
-            ready.series = Series(models.series, Panel(values, timeline, n_jobs))
+            timeline = fitted.series.clock.timeline(axis, values)
+            ready.series = Series(fitted.series, Panel(values, timeline, n_jobs))
         return ready
 
     @property
-    def models(self) -> Models:
-        return Models(self.series and self.series.model, self.rows and self.rows.model)
+    def fitted(self) -> Fitted:
+        return Fitted(self.series and self.series.model, self.rows and self.rows.model)
 
     def each(self, task: Callable[[int, Evidence], Outcome]) -> list[Outcome]:
         """Run a task on each numeric column and its evidence."""

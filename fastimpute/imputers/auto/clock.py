@@ -7,24 +7,31 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.process import STATES
+from fastimpute.kernels.process import STATES, decay_of
 from fastimpute.kernels.roughness import components
+from fastimpute.kernels.tracking import TREND_LIMIT
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import interpolated
 
 # name: (days, harmonics, whole cycles needed)
 _CALENDAR = {"day": (1.0, 4, 1.5), "week": (7.0, 2, 4.0), "year": (365.25, 3, 1.2)}
 _PEAK = 30.0  # a found cycle stands this far above the spectrum on both sides of it
-TREND_LIMIT = 1.5  # the trend levels off a quarter of the record past either end
 
 
 class Cycle(NamedTuple):
-    """A period in steps. Rows with no axis take its phase from the sensor `leader`."""
+    """A period in steps. Rows with no axis take its phase from the sensor `leader`; `phase` is
+    the one found at the fit.
+    """
 
     name: str
     period: float
     harmonics: int
     leader: int = 0
+    phase: float = 0.0
+
+    def phase_in(self, t: Floats, values: Floats) -> float:
+        turn = np.exp(2j * np.pi * t / self.period)
+        return -float(np.angle(np.nan_to_num(values[:, self.leader]) @ turn))
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,13 @@ class Clock:
 
     @property
     def waves(self) -> Floats:
-        """The angular frequency and the height of each harmonic."""
-        pairs = [(h / c.period, 1 / h) for c in self.cycles for h in range(1, c.harmonics + 1)]
-        return np.reshape(pairs, (-1, 2)) * (2 * np.pi, 1)
+        """The angular frequency, height and phase of each harmonic at the fit."""
+        waves = [
+            (2 * np.pi * h / cycle.period, 1 / h, h * cycle.phase)
+            for cycle in self.cycles
+            for h in range(1, cycle.harmonics + 1)
+        ]
+        return np.reshape(waves, (-1, 3))
 
     @property
     def season_kinds(self) -> Ints:
@@ -59,22 +70,18 @@ class Clock:
         sizes = [1, 1, *(2 * cycle.harmonics for cycle in self.cycles)]
         return np.repeat(np.arange(len(sizes)), sizes)
 
-    def place(self, axis: Axis) -> Floats:
-        return axis.at if axis.kind == "rows" else (axis.at - self.origin) / self.step
-
-    def timeline(self, t: Floats, values: Floats) -> "Timeline":
+    def timeline(self, axis: Axis, values: Floats) -> "Timeline":
+        t = axis.at if axis.kind == "rows" else (axis.at - self.origin) / self.step
         season = np.empty((len(t), len(self.season_kinds)))
         season[:, 0] = 1
         season[:, 1] = self.anchored * np.clip(2 * t / self.span - 1, -TREND_LIMIT, TREND_LIMIT)
         column = 2
         for cycle in self.cycles:
-            turn = np.exp(2j * np.pi * t / cycle.period)
-            if not self.anchored:
-                turn *= np.exp(-1j * np.angle(np.nan_to_num(values[:, cycle.leader]) @ turn))
+            phase = cycle.phase if self.anchored else cycle.phase_in(t, values)
+            wave = turn = np.exp(1j * (2 * np.pi / cycle.period * t + phase))
             for h in range(1, cycle.harmonics + 1):
-                wave = turn**h / h
-                season[:, column], season[:, column + 1] = wave.imag, wave.real
-                column += 2
+                season[:, column], season[:, column + 1] = wave.imag / h, wave.real / h
+                wave, column = wave * turn, column + 2
         return Timeline(self, t, season)
 
 
@@ -100,7 +107,7 @@ class Timeline:
 
     @cached_property
     def decay(self) -> Floats:
-        return np.exp(np.outer(self.dt, -1 / self.tau))
+        return decay_of(self.dt, self.tau)
 
     @cached_property
     def fade(self) -> Floats:
@@ -112,7 +119,7 @@ class Timeline:
         t, found = self.t, []
         for cycle in self.clock.cycles:
             if 12 <= cycle.period <= self.clock.span / 6 and cycle.name != "year":
-                wanted = t + [[-cycle.period], [cycle.period]]
+                wanted = np.array([t - cycle.period, t + cycle.period])
                 rows = np.rint(np.interp(wanted, t, np.arange(len(t)))).astype(np.int64)
                 rows[np.abs(t[rows] - wanted) > max(0.51, cycle.period / 50)] = -1
                 found.append((rows, np.exp(-2 * self.dt / cycle.period)))
@@ -174,4 +181,8 @@ def learn_clock(axis: Axis, values: Floats) -> Clock:
         if axis.kind == "time" and 4 <= days / step <= t[-1] / needed
     ]
     cycles += _found_cycles(t, values, [cycle.period for cycle in cycles])
+    cycles = [
+        cycle._replace(phase=cycle.phase_in(t, values)) if axis.kind == "rows" else cycle
+        for cycle in cycles
+    ]
     return Clock(float(axis.at[0]), step, float(t[-1]), axis.kind != "rows", cycles)

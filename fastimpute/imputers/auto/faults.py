@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.imputers.auto.neighbours import correlations
-from fastimpute.kernels.columns import largest_jumps
+from fastimpute.kernels.columns import ColumnSummary, largest_jumps, summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.tracking import WITNESS_SHARE
 from fastimpute.tables.gaps import interpolated
 
-WITNESSES = 3
-ECHO = 0.3  # a witness confirms a jump with this share of its own limit
+_WITNESSES = 3
 _REACH = 4  # readings on each side of a spike that give its level
 _MOST_STEPS = 5
 _FEWEST_READINGS = 30
@@ -42,15 +42,28 @@ class Faults(NamedTuple):
         return shift, variance / 3
 
 
+class Cleaned(NamedTuple):
+    """Rows without their faults, in the screen's units. `summary` is of all but the spikes."""
+
+    values: Floats
+    faults: dict[int, Faults]
+    summary: ColumnSummary
+
+
 @dataclass
 class Screen:
-    """A jump past a sensor's `limit` is a fault unless its `witnesses` jump too."""
+    """A jump past a sensor's `limit` is a fault unless its `witnesses` jump too.
+
+    Faults distort a sensor's mean and SD, so it is standardised again by `center` and `scale`.
+    """
 
     limit: Floats
     witnesses: Ints
+    center: Floats
+    scale: Floats
 
-    def clean(self, values: Floats, t: Floats, anchor: int) -> dict[int, Faults]:
-        """Blank the spikes and level the steps of `values` in place, and list them by sensor."""
+    def clean(self, values: Floats, t: Floats, anchor: int, learn: bool = False) -> Cleaned:
+        """Blank the spikes, and level the steps to match row `anchor`."""
         found = {}
         for j in np.flatnonzero(largest_jumps(values) > self.limit).tolist():
             rows = np.flatnonzero(~np.isnan(values[:, j]))
@@ -58,11 +71,17 @@ class Screen:
             steps = self._steps(values, t, j, np.delete(rows, np.searchsorted(rows, spikes)))
             if len(spikes) or steps:
                 found[j] = Faults(spikes, steps, anchor)
+        changed = found.keys() | set(np.flatnonzero(self.scale != 1).tolist())
+        values = values.copy() if changed else values
         for j, faults in found.items():
             values[faults.spikes, j] = np.nan
-            if faults.steps:
-                values[:, j] -= faults.shifts(np.arange(len(values)))[0]
-        return found
+        summary = summarise(values)
+        for j in changed:
+            y = values[:, j] - (found[j].shifts(np.arange(len(values)))[0] if j in found else 0)
+            if learn:
+                self.center[j], self.scale[j] = np.nanmean(y), max(np.nanstd(y), 1e-12)
+            values[:, j] = (y - self.center[j]) / self.scale[j]
+        return Cleaned(values, found, summary)
 
     def _confirmed(self, values: Floats, j: int, rows: Ints, others: Ints) -> Bools:
         """Whether most witnesses that were read changed between each row and its `others`."""
@@ -70,7 +89,7 @@ class Screen:
         change = np.abs(
             values[rows[:, None, None], witnesses] - values[others[..., None], witnesses]
         )
-        jumped = (change > ECHO * self.limit[witnesses]).mean(axis=1) >= 0.5
+        jumped = (change > WITNESS_SHARE * self.limit[witnesses]).mean(axis=1) >= 0.5
         read = ~np.isnan(change).all(axis=1)
         return np.asarray(2 * jumped.sum(axis=1) > read.sum(axis=1))
 
@@ -91,7 +110,9 @@ class Screen:
         if len(rows) <= 2 * _REACH:
             return []
         y, waits = values[rows, j], np.diff(t[rows])
-        jumps = 1 + np.flatnonzero(np.abs(np.diff(y)) > self.limit[j] * waits / np.median(waits))
+        jumps = 1 + np.flatnonzero(
+            np.abs(np.diff(y)) > self.limit[j] * (waits / np.median(waits)) ** 0.75
+        )
         jumps = jumps[~self._confirmed(values, j, rows[jumps], rows[jumps - 1, None])]
         if len(jumps) > _MOST_STEPS:  # jumping is how this sensor behaves
             return []
@@ -112,7 +133,7 @@ def _quantiles(values: Floats, *shares: float) -> Floats:
     return np.where(counts >= _FEWEST_READINGS, np.take_along_axis(ordered, places, 0), np.nan)
 
 
-def learn_screen(values: Floats, t: Floats) -> Screen:
+def learn_screen(values: Floats, t: Floats, watched: Bools) -> Screen:
     """Set the limits from some rows: far beyond the usual change, and half the usual spread."""
     rows, sensors = np.arange(len(values))[:, None], np.arange(values.shape[1])
     latest = np.maximum.accumulate(np.where(np.isnan(values), 0, rows), axis=0)
@@ -123,6 +144,7 @@ def learn_screen(values: Floats, t: Floats) -> Screen:
     tamed = np.nan_to_num(interpolated(np.fmin(np.fmax(values, low), high) + 0 * values, t))
     likeness = np.abs(correlations(tamed)) + np.abs(correlations(np.diff(tamed, axis=0)))
     np.fill_diagonal(likeness, -1)
-    count = min(WITNESSES, len(sensors) - 1)
+    count = min(_WITNESSES, len(sensors) - 1)
     witnesses = np.argpartition(-likeness, count, axis=1)[:, :count]
-    return Screen(np.where(np.isnan(limit), np.inf, limit), np.sort(witnesses, axis=1))
+    limit = np.where(watched & (limit > 0), limit, np.inf)
+    return Screen(limit, np.sort(witnesses, axis=1), np.zeros(len(limit)), np.ones(len(limit)))

@@ -2,25 +2,22 @@
 
 import numpy as np
 
+from fastimpute.imputers.auto.panel import bursts
 from fastimpute.kernels.policy import Bools, Ints
 
 _MOST_HIDDEN = 0.4  # of a column's readings
-_WINDOWS = 4
 
 
-def validation_rows(rows: int, columns: int) -> Ints:
+def validation_rows(missing: Bools) -> Ints:
     """All rows, or a few long windows of a large table."""
-    wanted = int(np.clip(2**19 // columns, 2048, 12_000))
-    if rows <= wanted:
-        return np.arange(rows)
-    starts = np.linspace(0, rows - wanted // _WINDOWS, _WINDOWS).astype(np.int64)
-    return np.unique(starts[:, None] + np.arange(wanted // _WINDOWS))
+    wanted = int(np.clip(2**19 // missing.shape[1], 2048, 12_000))
+    return bursts(missing.T, wanted, count=4, fewest=64)
 
 
 def fold_count(missing: Bools) -> int:
     """Few readings need more folds for the same evidence, and their folds are cheap."""
     readings = np.count_nonzero(~missing)
-    return 1 if readings > 200_000 else 2 if readings > 12_000 else 3 if readings > 1500 else 4
+    return 1 if readings > 60_000 else 2 if readings > 8000 else 3 if readings > 1500 else 4
 
 
 def _runs(

@@ -7,21 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastimpute.imputers.auto.clock import Timeline
 from fastimpute.imputers.auto.panel import Panel
 from fastimpute.kernels.autoregression import solve_gaps
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import chunks
-from fastimpute.imputers.auto.regression import O
 
 LAGS = 2
 LARGEST_GROUP = 40
 _BLOCK, _MARGIN = 2048, 128  # rows solved at a time, and rows of context on each side
 _ANCHOR = 0.01  # the precision that ties a gap to its first fill
+_LEVEL_WEIGHT = 0.05  # of a row's levels, beside its changes
 
 
 @dataclass
 class Joint:
-    """The errors [x(t), x(t-1), x(t-2), season(t)] @ `filter` are independent and standard."""
+    """The gaps minimise the squares of [x(t), x(t-1), x(t-2), season(t)] @ `filter`.
+
+    Half its columns are errors of the autoregression. The others are departures from the usual
+    relation of the levels, which count by the share of their row that was read.
+    """
 
     sensors: Ints
     filter: Floats
@@ -53,19 +58,14 @@ def _estimate(Z: Floats, weight: Floats, p: int) -> Floats:
     A = np.vstack([np.eye(p), -B])
     C = A.T @ G @ A / max(rows - LAGS - len(B) / 2, rows / 2)
     C[own, own] = np.maximum(C[own, own], 0) * (1 + 0.3 * p / rows) + 1e-9
-    F = A @ np.linalg.inv(np.linalg.cholesky(C)).T
-    if O.get("kappa", 0.05):
-        s = (LAGS + 1) * p
-        ix = np.r_[own, s : len(G)]
-        Bs = np.linalg.solve(G[s:, s:] + 1e-3 * rows * np.eye(len(G) - s), G[s:, :p])
-        As = np.zeros((len(G), p))
-        As[:p] = np.eye(p)
-        As[s:] = -Bs
-        Cs = As.T @ G @ As / rows + O.get("sl", 1e-3) * np.eye(p)
-        F = np.hstack(
-            [F, np.sqrt(O.get("kappa", 0.05)) * As @ np.linalg.inv(np.linalg.cholesky(Cs)).T]
-        )
-    return F
+    # An autoregression forgets in a long gap how the sensors' levels relate, so that counts too.
+    seasons = slice((LAGS + 1) * p, None)
+    among = G[seasons, seasons] + 1e-3 * rows * np.eye(len(G) - seasons.start)
+    levels = np.eye(len(G), p)
+    levels[seasons] = -np.linalg.solve(among, G[seasons, :p])
+    spread = (levels.T @ G @ levels / rows + 1e-3 * np.eye(p)) / _LEVEL_WEIGHT
+    pairs = ((A, C), (levels, spread))
+    return np.hstack([taps @ np.linalg.inv(np.linalg.cholesky(V)).T for taps, V in pairs])
 
 
 def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats) -> Floats:
@@ -73,16 +73,18 @@ def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats)
     n, p = first.shape
     weight = np.zeros(n + LAGS)
     weight[LAGS:n] = _closeness(dt)
-    A = F[: (LAGS + 1) * p]
-    push = (_lagged(first, season) @ F * weight[LAGS:n, None]) @ A.T
+    A, levels, read = F[: (LAGS + 1) * p, :p], F[:p, p:], 1 - missing.mean(axis=1)
+    errors = _lagged(first, season) @ F
+    push = (errors[:, :p] * weight[LAGS:n, None]) @ A.T
     gradient = np.zeros((n, p))
+    gradient[LAGS:] = (errors[:, p:] * read[LAGS:, None]) @ levels.T
     for lag in range(LAGS + 1):
         gradient[LAGS - lag : n - lag] += push[:, lag * p : (lag + 1) * p]
     rows, columns = np.nonzero(missing[LAGS:])
     rows += LAGS
-    moves = np.zeros((n, p))
-    b = -gradient[rows, columns]
-    moves[rows, columns] = solve_gaps(rows, columns, A @ A.T, weight, p, _ANCHOR, b)
+    moves, b = np.zeros((n, p)), -gradient[rows, columns]
+    energy = A @ A.T, weight, levels @ levels.T, read
+    moves[rows, columns] = solve_gaps(rows, columns, *energy, _ANCHOR, b)
     return moves
 
 
@@ -90,13 +92,12 @@ def blocks(rows: int) -> list[slice]:
     return chunks(rows, _BLOCK) if rows > LAGS else []
 
 
-def _block_moves(
-    F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats, block: slice
-) -> Floats:
+def _moved(F: Floats, first: Floats, missing: Bools, timeline: Timeline, block: slice) -> Floats:
+    """A block of `first` (rows, sensors) with its gaps solved, in view of the rows around it."""
     start = max(block.start - _MARGIN, 0)
     wider = slice(start, block.stop + _MARGIN)
-    moves = _solve(F, first[wider], missing[wider], season[wider], dt[wider])
-    return moves[block.start - start : block.stop - start]
+    moves = _solve(F, first[wider], missing[wider], timeline.season[wider], timeline.dt[wider])
+    return first[block] + moves[block.start - start : block.stop - start]
 
 
 def learn_joint(panel: Panel, filled: Floats, sensors: Ints) -> Joint:
@@ -109,14 +110,10 @@ def learn_joint(panel: Panel, filled: Floats, sensors: Ints) -> Joint:
     weight = (least**2 + 1e-3) * _closeness(timeline.dt) ** 2
     Z = _lagged(first, timeline.season)
     F = _estimate(Z, weight, len(sensors))
-    for _ in range(O.get("em", 1)):
-        distance = np.square(Z @ F).sum(axis=1)
-        robust = weight * 3 / (2 + distance / (np.average(distance, weights=weight) + 1e-300))
-        arguments = (F, first, missing, timeline.season, timeline.dt)
-        moves = np.vstack([_block_moves(*arguments, block) for block in blocks(len(rows))])
-        Z = _lagged(first + moves, timeline.season)
-        F = _estimate(Z, robust, len(sensors))
-    return Joint(sensors, F)
+    distance = np.square(Z @ F).sum(axis=1)
+    weight *= 3 / (2 + distance / (np.average(distance, weights=weight) + 1e-300))
+    second = np.vstack([_moved(F, first, missing, timeline, block) for block in blocks(len(rows))])
+    return Joint(sensors, _estimate(_lagged(second, timeline.season), weight, len(sensors)))
 
 
 def joint_fills(joint: Joint, panel: Panel, filled: Floats, block: slice) -> Floats:

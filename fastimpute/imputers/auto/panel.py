@@ -12,7 +12,6 @@ from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import chunks, run_tasks, thread_count
 
 Outcome = TypeVar("Outcome")
-_BURSTS = 16
 
 
 def each_sensor(
@@ -25,17 +24,22 @@ def each_sensor(
     return run_tasks(task, range(sensors), min(threads, max(2, sensors // 8, 2**22 // rows)))
 
 
-def training_rows(missing: Bools) -> Ints:
-    """All rows, or for a long table evenly spread bursts and enough of each sparse sensor."""
-    sensors, rows = missing.shape
-    wanted = int(np.clip(2**20 // sensors, 2048, 16384))
+def cells_by_column(columns: Ints, count: int) -> list[Ints]:
+    """For each of `count` columns, where it stands in `columns`."""
+    order = np.argsort(columns.astype(np.min_scalar_type(count)), kind="stable")  # a radix sort
+    return np.split(order, np.cumsum(np.bincount(columns, minlength=count))[:-1])
+
+
+def bursts(missing: Bools, wanted: int, count: int, fewest: int) -> Ints:
+    """About `wanted` rows in `count` even bursts, with `fewest` readings of each sensor."""
+    rows = missing.shape[1]
     if rows <= wanted:
         return np.arange(rows)
-    starts = np.linspace(0, rows - wanted // _BURSTS, _BURSTS).astype(np.int64)
-    chosen = [(starts[:, None] + np.arange(wanted // _BURSTS)).ravel()]
-    for j in np.flatnonzero(np.count_nonzero(~missing[:, chosen[0]], axis=1) < 512):
+    starts = np.linspace(0, rows - wanted // count, count).astype(np.int64)
+    chosen = [(starts[:, None] + np.arange(wanted // count)).ravel()]
+    for j in np.flatnonzero(np.count_nonzero(~missing[:, chosen[0]], axis=1) < fewest):
         read = np.flatnonzero(~missing[j])
-        chosen.append(read[:: max(len(read) // 512, 1)])
+        chosen.append(read[:: max(len(read) // fewest, 1)])
     return np.unique(np.concatenate(chosen))
 
 
@@ -83,9 +87,10 @@ class Panel:
         run_tasks(copy, chunks(len(self.values), 2048), self.n_jobs)
         return copied
 
-    def readings(self, filled: Floats, j: int) -> Floats:
-        """Sensor j's row of `filled` (sensors, rows), with NaN in its gaps again."""
-        return np.where(self.missing[j], np.nan, filled[j])
+    def spacing(self, j: int) -> float:
+        """The usual number of steps between the sensor's readings, and at least one."""
+        t = self.timeline.t[self.training_rows][~self.missing[j, self.training_rows]]
+        return max(float(np.median(np.diff(t[:2000]))), 1.0) if len(t) > 1 else 1.0
 
     def gaps(self, j: int) -> Gaps:
         rows = np.flatnonzero(self.missing[j])
@@ -104,4 +109,5 @@ class Panel:
 
     @cached_property
     def training_rows(self) -> Ints:
-        return training_rows(self.missing)
+        wanted = int(np.clip(2**20 // len(self.missing), 2048, 16384))
+        return bursts(self.missing, wanted, count=16, fewest=512)

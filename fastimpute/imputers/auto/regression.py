@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+from scipy.linalg.lapack import dposv, dpotrf, dpotrs, dtrtri
 
 from fastimpute.imputers.auto.clock import Timeline
 from fastimpute.imputers.auto.panel import Panel
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.process import STATES, Filtered, kalman_filter, smooth
+from fastimpute.kernels.process import STATES, doubts, kalman_filter, smooth
 from fastimpute.kernels.responses import (
     FEATURES,
     LEVEL,
@@ -23,7 +23,7 @@ from fastimpute.kernels.responses import (
 )
 from fastimpute.kernels.roughness import fit_process
 
-O = {}
+_WARINESS = 3.0  # whitened rows are still not independent, so this many count as one
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Regression:
 
     def predict(self, timeline: Timeline, filled: Floats, echoes: Floats) -> Floats:
         prediction = timeline.season @ self.season
-        if len(echoes):
+        if len(self.echo):
             prediction += self.echo @ echoes
         if len(self.inputs):
             add_response(filled, self.inputs, self.response, timeline.fade, prediction)
@@ -52,8 +52,9 @@ class Design(NamedTuple):
 
     inputs: Ints
     features: Bools
+    echoes: bool
     noise: float
-    prior: float = 0.03
+    prior: float
 
 
 class Training:
@@ -69,22 +70,24 @@ class Training:
         self.basis[:, width:] = self.timeline.season
         for j in sensors:
             write_features(filled, panel.timeline.fade, rows, self.basis, j)
-        self._plain = np.hstack([self.timeline.season, self.basis[:, LEVEL:width:FEATURES]])
-        self._plain_gram = self._plain.T @ self._plain
+        self._plain = np.hstack(
+            [self.timeline.season, self.basis[:, LEVEL:width:FEATURES]]
+        ).T.copy()
+        self._plain_gram = self._plain @ self._plain.T
 
     def rough_residual(self, y: Floats, filled: Floats, inputs: Ints) -> Floats:
         """What a quick ridge fit to the seasons and the inputs' levels leaves of y."""
         used = np.concatenate([np.arange(len(self._season)), len(self._season) + inputs])
-        plain = self._plain[:, used]
-        gram = self._plain_gram[used][:, used] + O.get("l0", 0.1) * len(y) * np.eye(len(used))
-        return y - plain @ np.linalg.solve(gram, filled @ plain)
+        plain = self._plain[used]
+        gram = self._plain_gram[used][:, used] + 0.1 * len(y) * np.eye(len(used))
+        return y - dposv(gram, plain @ filled)[1] @ plain
 
     def fit(
         self, design: Design, y: Floats, echoes: Floats, residual: Floats, process: Floats
     ) -> Regression:
         """Fit y at the training rows, whitened by the `process` of its rough `residual`.
 
-        The regression's own process is left to `learn_residual`.
+        The regression's own process is left to `fill_gaps`.
         """
         read = residual[~np.isnan(residual)]
         process = process.copy()
@@ -116,16 +119,14 @@ def _factor(A: Floats, penalty: Floats) -> Floats:
 def _shrunk_solution(gram: Floats, rows: int, prior: float, *groupings: Ints) -> Floats:
     """Bayesian ridge on the Gram matrix of [features, y].
 
-    One evidence update (MacKay's) rescales the prior of each group of features, which all but
+    Two evidence updates (MacKay's) rescale the prior of each group of features, which all but
     removes a season or a sensor that does not help.
     """
     A, b, total = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1] + 1e-300
     variance = np.full(len(b), prior)
-    noise = total / rows
-    noise = min(noise, O.get("s2", 1.0))
-    pen = O.get("pen", 3)
-    for _ in range(O.get("ard", 2)):
-        penalty = pen * noise / variance
+    noise = min(total / rows, 1.0)  # the whitening aimed at unit errors
+    for _ in range(2):
+        penalty = _WARINESS * noise / variance
         factor = _factor(A, penalty)
         beta = dpotrs(factor, b, lower=True)[0]
         inverse = dtrtri(factor, lower=True)[0]
@@ -135,14 +136,7 @@ def _shrunk_solution(gram: Floats, rows: int, prior: float, *groupings: Ints) ->
         for group in groupings:
             evidence = np.bincount(group, beta * beta / variance) + 0.5
             variance *= (evidence / (np.bincount(group, determined) + 0.5))[group]
-    return np.asarray(dpotrs(_factor(A, pen * noise / variance), b, lower=True)[0])
-
-
-class Fill(NamedTuple):
-    """A regression's value for each gap, and the filter that `doubts` reads."""
-
-    values: Floats
-    filtered: Filtered
+    return np.asarray(dpotrs(_factor(A, _WARINESS * noise / variance), b, lower=True)[0])
 
 
 def fill_gaps(
@@ -152,8 +146,12 @@ def fill_gaps(
     gaps: Ints,
     prediction: Floats,
     learn: bool,
-) -> Fill:
-    """Add the smoothed residual to the prediction; with `learn`, fit its process first."""
+    doubt: bool,
+) -> Floats:
+    """The prediction plus the smoothed residual, as a row; with `doubt`, three of `doubts` too.
+
+    With `learn`, the regression's process is fitted first.
+    """
     residual, count = y - prediction, len(y) - len(gaps)
     residual[gaps] = 0
     # New rows may have drifted from the fit as a whole.
@@ -164,4 +162,7 @@ def fill_gaps(
         regression.process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
     filtered = kalman_filter(timeline.decay, regression.process, residual)
     smoothed = smooth(timeline.decay, regression.process, filtered, len(gaps))
-    return Fill(prediction[gaps] + offset + smoothed, filtered)
+    fills = (prediction[gaps] + offset + smoothed)[None]
+    if not doubt:
+        return fills
+    return np.vstack([fills, doubts(timeline.decay, regression.process, filtered, len(gaps))])

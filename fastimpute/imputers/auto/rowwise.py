@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastimpute.imputers.auto.evidence import CUES, Evidence
+from fastimpute.imputers.auto.panel import cells_by_column
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import chunks
 from fastimpute.models.forest_fills import forest_fills
@@ -50,8 +51,7 @@ class Rows:
     def __init__(self, model: RowModel, values: Floats, n_jobs: int | None) -> None:
         self.model, missing = model, np.isnan(values)
         self._rows, columns = np.divmod(np.flatnonzero(missing), values.shape[1])
-        self._order = np.argsort(columns.astype(np.min_scalar_type(values.shape[1])), kind="stable")
-        self._starts = np.append(0, np.cumsum(np.bincount(columns, minlength=values.shape[1])))
+        self._cells = cells_by_column(columns, values.shape[1])
         self._lost = (np.count_nonzero(missing, axis=1) - 1 + 1e-9) / (values.shape[1] - 1 + 1e-9)
         blocks = chunks(len(values), -(-_CELLS_AT_ONCE // values.shape[1]))
         self._parts = np.hstack([self._fill(values[block], n_jobs) for block in blocks])
@@ -67,16 +67,13 @@ class Rows:
             parts[1], parts[3] = forest_fills(model.forest, values, n_jobs=n_jobs)[:2]
         return parts
 
-    def _cells(self, j: int) -> Ints:
-        return self._order[self._starts[j] : self._starts[j + 1]]
-
     def labels(self, j: int) -> tuple[Floats, Floats]:
         """The codes for a label column's gaps, and the share of trees that chose each."""
-        parts = self._parts[:, self._cells(j)]
+        parts = self._parts[:, self._cells[j]]
         return parts[1], 1 - parts[3]
 
     def evidence(self, j: int) -> Evidence:
-        cells = self._cells(j)
+        cells = self._cells[j]
         rows, parts = self._rows[cells], self._parts[:, cells]
         variance = np.maximum(np.nan_to_num(parts[2], nan=1.0), 1e-12)
         cues = np.zeros((CUES, len(cells)))

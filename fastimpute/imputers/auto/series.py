@@ -9,18 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastimpute.imputers.auto.clock import Clock, learn_clock
-from fastimpute.imputers.auto.evidence import CUES, Evidence
-from fastimpute.imputers.auto.joint import LARGEST_GROUP, Joint, blocks, joint_fills, learn_joint
-from fastimpute.imputers.auto.neighbours import Ranking, correlations, group_sensors, rank_inputs
+from fastimpute.imputers.auto.clock import Clock
+from fastimpute.imputers.auto.evidence import Evidence
+from fastimpute.imputers.auto.joint import Joint, blocks, joint_fills
+from fastimpute.imputers.auto.neighbours import Ranking
 from fastimpute.imputers.auto.panel import Panel
-from fastimpute.imputers.auto.regression import Design, Fill, Regression, Training, fill_gaps, O
-from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.process import doubts
-from fastimpute.kernels.responses import FEATURES, LEADING, LEVEL, TRAILING, echo
-from fastimpute.kernels.roughness import fit_process
+from fastimpute.imputers.auto.regression import Regression, fill_gaps
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.responses import echo
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.tables.axis import Axis
 
 CANDIDATES = (
     "interpolation",
@@ -32,13 +29,15 @@ CANDIDATES = (
 PRIOR_WEIGHTS = (0.02, 0.02, 0.08, 0.38, 0.5)
 LINE, OWN, JOINT, NEAR, WIDE = range(5)
 FEWEST_READINGS = 4
-_NEAR, _DELAYED, _WIDE = 3, 6, 20  # inputs of `near`; of `wide` with all features; of `wide`
-_DENSE = 0.25  # the share of rows that a sensor needs to join the autoregression
+_WATCHED_INPUTS = 12
 
 
 @dataclass
 class SeriesModel:
-    """`regressions[stage][j]` is None where the fit had too few readings, or failed."""
+    """`spacing` is the usual number of steps between a sensor's readings.
+
+    `regressions[stage][j]` is None where the fit had too few readings, or is among the `failures`.
+    """
 
     clock: Clock
     spacing: Floats
@@ -48,181 +47,99 @@ class SeriesModel:
     failures: list[tuple[int, int]]
 
 
-def _design(inputs: Ints, delayed: int, noise: float, prior: float = 0.03) -> Design:
-    features = np.zeros((len(inputs), FEATURES), bool)
-    features[:, LEVEL] = features[:delayed] = True
-    if not O.get("lead"):
-        features[:, LEADING] &= noise == 0  # so that a stream can run `wide`
-    return Design(inputs, features, noise, prior)
-
-
 class Series:
     """A model at work on some rows. `evidence` may be called from several threads."""
 
-    def __init__(self, model: SeriesModel, panel: Panel, is_driver: Bools | None = None) -> None:
-        """With `is_driver`, the model is learnt on the way, and `evidence` completes it."""
-        self.model, self.panel, self._is_driver = model, panel, is_driver
-        self._learning = is_driver is not None
-        self.filled = panel.by_sensor()
-        self._reach = np.zeros(self.filled.shape, np.float16)
+    learning = False
+
+    def __init__(self, model: SeriesModel, panel: Panel) -> None:
+        self.model, self.panel, self.filled = model, panel, panel.by_sensor()
+        # Steps to the nearest readings, as 2ab / (a + b); 0 at a reading.
+        self._reach = np.zeros(self.filled.shape, np.uint16)
         self._lines = panel.each(self._draw_lines)
-        if self._learning:
-            self._choose_anchors()
+        self._prepare(OWN)
         self._own = panel.each(self._fill_own)
-        for j, (fills, _) in enumerate(self._own):
-            self.filled[j, panel.missing[j]] = np.where(np.isnan(fills), self._lines[j], fills)
-        if self._learning:
-            self._learn_joints()
+        panel.each(self._adopt_own)
+        self._prepare(JOINT)
         self._fill_jointly()
-        if self._learning:
-            self._training = Training(panel, self.filled, np.arange(len(self.filled)))
-            model.ranking = rank_inputs(*self._correlations(self._training), is_driver)
+        self._prepare(WIDE)
 
-    @classmethod
-    def learn(cls, values: Floats, axis: Axis, is_driver: Bools, n_jobs: int | None) -> "Series":
-        clock, p = learn_clock(axis, values), values.shape[1]
-        panel = Panel(values, clock.timeline(clock.place(axis), values), n_jobs)
-        regressions: dict[int, list[Regression | None]] = {s: [None] * p for s in (OWN, NEAR, WIDE)}
-        unranked = Ranking(np.empty((p, 0), np.int64), np.empty((p, 0)))
-        return cls(SeriesModel(clock, np.ones(p), regressions, [], unranked, []), panel, is_driver)
+    def _prepare(self, stage: int) -> None:
+        """Where a model that is learning gets ready for a stage."""
 
-    def _draw_lines(self, j: int) -> Floats:
-        """Interpolate the sensor's gaps, and note how far each is from a reading."""
-        panel, y = self.panel, self.filled[j]
-        gaps = panel.gaps(j)
-        back, ahead = panel.distances(gaps)
-        self._reach[j, gaps.rows] = np.minimum(2 * back * ahead / (back + ahead), 6e4)
+    def _learn(self, stage: int, j: int, y: Floats, echoes: Floats) -> None:
+        """Where it fits a sensor's regressions."""
+
+    def _draw_lines(self, j: int) -> tuple[Floats, Floats]:
+        y, gaps = self.filled[j], self.panel.gaps(j)
+        back, ahead = self.panel.distances(gaps)
+        reach = 2 * back * ahead / (back + ahead)
+        self._reach[j, gaps.rows] = np.minimum(reach + 0.99, 65535)
         y[gaps.rows] = 0
         ends = y[gaps.before], y[np.minimum(gaps.after, len(y) - 1)]
         y[gaps.rows] = line = (ahead * ends[0] + back * ends[1]) / (back + ahead)
-        if self._learning and panel.counts[j] > 1:
-            t = panel.timeline.t[:65536][~panel.missing[j, :65536]]
-            self.model.spacing[j] = max(np.median(np.diff(t)), 1) if len(t) > 1 else 1
-        return line
+        return line if self.panel.counts[j] else line + np.nan, reach.astype(np.float32)
 
-    def _correlations(self, training: Training) -> tuple[Floats, Floats]:
-        features = training.basis[:, : FEATURES * len(self.filled)]
-        levels, swings = features[:, LEVEL::FEATURES], features[:, TRAILING + 1 :: FEATURES]
-        return correlations(levels), correlations(swings)
+    def _readings(self, j: int) -> tuple[Floats, Ints, Floats]:
+        """The sensor's series, its gaps and its echoes."""
+        y, gaps = self.filled[j].copy(), np.flatnonzero(self.panel.missing[j])
+        y[gaps] = np.nan
+        echoes = [echo(y, *arguments) for arguments in self.panel.timeline.echoes]
+        return y, gaps, np.reshape(echoes, (-1, len(y)))
 
-    def _choose_anchors(self) -> None:
-        """Give each sensor, as inputs of `own`, the drivers and the sensors read twice as often."""
-        panel, is_driver = self.panel, self._is_driver
-        counts = panel.counts
-        allowed = (is_driver | (counts >= 2 * counts[:, None])) & ~is_driver[:, None]
-        self._likeness = np.abs(correlations(self.filled[:, panel.training_rows].T))
-        self._anchors = [np.flatnonzero(row) for row in allowed]
-        for j in np.flatnonzero(allowed.sum(axis=1) > _DELAYED):
-            score = allowed[j] * (1 + self._likeness[j] + is_driver)
-            self._anchors[j] = np.argsort(-score, kind="stable")[:_DELAYED]
-        self._training = Training(panel, self.filled, np.unique(np.concatenate(self._anchors)))
+    def _regress(self, stage: int, j: int, y: Floats, gaps: Ints, echoes: Floats) -> Floats:
+        """A row of fills and, but for `near`, three of `doubts`. NaN where there is no model."""
+        regression, timeline = self.model.regressions[stage][j], self.panel.timeline
+        if regression is None or not (len(gaps) or self.learning):
+            return np.full((4, len(gaps)), np.nan)
+        prediction = regression.predict(timeline, self.filled, echoes)
+        return fill_gaps(regression, timeline, y, gaps, prediction, self.learning, stage != NEAR)
 
-    def _learn_joints(self) -> None:
-        panel = self.panel
-        dense = np.flatnonzero(
-            panel.counts >= max(O.get("dense", _DENSE) * panel.counts.max(), 4 * FEWEST_READINGS)
-        )
+    def _fill_own(self, j: int) -> tuple[Floats, Floats]:
+        y, gaps, echoes = self._readings(j)
+        self._learn(OWN, j, y, echoes)
+        found = self._regress(OWN, j, y, gaps, echoes)
+        return found[0].copy(), np.log(found[1:] + 1e-30).astype(np.float32)
 
-        def learn(sensors: Ints) -> Joint | None:
-            try:
-                return learn_joint(panel, self.filled, sensors)
-            except np.linalg.LinAlgError:
-                self.model.failures += [(JOINT, int(j)) for j in sensors]
-                return None
-
-        groups = group_sensors(self._likeness, dense, LARGEST_GROUP)
-        self.model.joints = [joint for joint in run_tasks(learn, groups, panel.n_jobs) if joint]
+    def _adopt_own(self, j: int) -> None:
+        if self.model.regressions[OWN][j] is not None:
+            self.filled[j, self.panel.missing[j]] = self._own[j][0]
 
     def _fill_jointly(self) -> None:
         panel, filled = self.panel, self.filled
         tasks = [(joint, rows) for joint in self.model.joints for rows in blocks(filled.shape[1])]
         jobs = panel.n_jobs if filled.size > 50_000 else 1
         results = run_tasks(lambda task: joint_fills(task[0], panel, filled, task[1]), tasks, jobs)
-        for (joint, rows), fills in zip(tasks, results, strict=True):
-            place, row = np.nonzero(panel.missing[joint.sensors, rows])
-            filled[joint.sensors[place], rows.start + row] = fills
 
-    def _echoes(self, y: Floats) -> Floats:
-        found = [echo(y, *arguments) for arguments in self.panel.timeline.echoes]
-        return np.reshape(found, (-1, len(y)))
+        def adopt(k: int) -> None:
+            joint, rows = tasks[k]
+            block = filled[joint.sensors, rows]
+            block[panel.missing[joint.sensors, rows]] = results[k]
+            filled[joint.sensors, rows] = block
 
-    def _learn(self, j: int, y: Floats, echoes: Floats, designs: dict[int, Design]) -> None:
-        """Fit regressions that share the rough residual of the last design."""
-        if self.panel.counts[j] < FEWEST_READINGS:
-            return
-        training, rows = self._training, self._training.rows
-        y, echoes, timeline = y[rows], echoes[:, rows], training.timeline
-        inputs = list(designs.values())[-1].inputs
-        residual = training.rough_residual(y, self.filled[j, rows], inputs)
-        process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
-        for stage, design in designs.items():
-            try:
-                fitted = training.fit(design, y, echoes, residual, process)
-                self.model.regressions[stage][j] = fitted
-            except np.linalg.LinAlgError:
-                self.model.failures.append((stage, j))
+        run_tasks(adopt, range(len(tasks)), jobs)
 
-    def _regress(
-        self, stage: int, j: int, y: Floats, echoes: Floats, doubt: bool
-    ) -> tuple[Floats, Floats]:
-        """A regression's fills and its `doubts`, or NaN where it has no model."""
-        regression, timeline = self.model.regressions[stage][j], self.panel.timeline
-        gaps = np.flatnonzero(self.panel.missing[j])
-        if regression is None or not (len(gaps) or self._learning):
-            return np.full(len(gaps), np.nan), np.full((3, len(gaps)), np.nan)
-        prediction = regression.predict(timeline, self.filled, echoes)
-        fill: Fill = fill_gaps(regression, timeline, y, gaps, prediction, self._learning)
-        return fill.values, doubts(
-            timeline.decay, regression.process, fill.filtered, len(gaps)
-        ) if doubt else None
-
-    def _fill_own(self, j: int) -> tuple[Floats, Floats]:
-        y = self.panel.readings(self.filled, j)
-        echoes = self._echoes(y)
-        if self._learning:
-            self._learn(
-                j,
-                y,
-                echoes,
-                {OWN: _design(self._anchors[j], _DELAYED, O.get("ownnoise", 0.0), prior=0.3)},
-            )
-        fills, doubt = self._regress(OWN, j, y, echoes, True)
-        return fills, doubt.astype(np.float32)
+    def _isolation(self, j: int, gaps: Ints, reach: Floats) -> Floats:
+        """The share of the sensor's inputs that are as far from a reading as it is."""
+        inputs, shares = (part[j, :_WATCHED_INPUTS] for part in self.model.ranking)
+        lost = np.array([self._reach[k].take(gaps) for k in inputs], np.float32)
+        lost = np.minimum(lost.reshape(len(inputs), len(gaps)) / np.maximum(reach, 1), 1)
+        return np.asarray((shares @ lost + 1e-9) / (shares.sum() + 1e-9))
 
     def evidence(self, j: int) -> Evidence:
-        panel, ranking = self.panel, self.model.ranking
-        y, rows = panel.readings(self.filled, j), np.flatnonzero(panel.missing[j])
-        echoes, inputs = self._echoes(y), ranking.inputs[j]
-        if self._learning:
-            delayed = len(inputs) if len(inputs) < 10 else _DELAYED
-            near = _NEAR + min(int(self._is_driver[inputs].sum()), _NEAR)
-            designs = {
-                NEAR: _design(inputs[:near], near, 0.0),
-                WIDE: _design(inputs[:_WIDE], delayed, O.get("noise", 1.0)),
-            }
-            self._learn(j, y, echoes, designs)
-        own, own_doubt = self._own[j]
-        near_fills, _ = self._regress(NEAR, j, y, echoes, False)
-        wide, doubt = self._regress(WIDE, j, y, echoes, True)
-        line = self._lines[j] if panel.counts[j] else np.full(len(rows), np.nan)
-        fills = np.array([line, own, self.filled[j, rows], near_fills, wide])
-
-        reach = self._reach[j, rows].astype(np.float64)
-        best, shares = inputs[: 2 * _DELAYED], ranking.shares[j, : 2 * _DELAYED]
-        lost = np.minimum(self._reach[np.ix_(best, rows)] / np.maximum(reach, 1e-3), 1)
-        isolation = (shares @ lost + 1e-9) / (shares.sum() + 1e-9)
-        logs = np.log(np.maximum(np.where(np.isnan(doubt), own_doubt, doubt), 1e-30))
-        loss = np.nan_to_num(np.log(np.maximum(own_doubt, 1e-30)) - logs)
+        y, gaps, echoes = self._readings(j)
+        self._learn(WIDE, j, y, echoes)
+        near, wide = (self._regress(stage, j, y, gaps, echoes) for stage in (NEAR, WIDE))
+        (line, reach), (own, own_logs) = self._lines[j], self._own[j]
+        fills = np.array([line, own, self.filled[j, gaps], near[0], wide[0]])
+        isolation = self._isolation(j, gaps, reach)
+        # The doubts of `wide` hold while its inputs are read, and those of `own` when none is.
+        known = [logs for logs in (np.log(wide[1:] + 1e-30), own_logs) if not np.isnan(logs).any()]
+        with_inputs, alone = (known[0], known[-1]) if known else np.zeros((2, 3, len(gaps)))
+        loss = np.subtract(alone, with_inputs, dtype=np.float64)
         loss[0] = np.maximum(loss[0], 0)
-        logs = np.nan_to_num(logs + isolation**2 * loss)
-        cues = np.empty((CUES, len(rows)))
-        cues[0], cues[1] = np.logaddexp(logs[1], -4), np.logaddexp(logs[2], 0)
-        cues[2] = isolation * (1 - isolation) * loss[0]
-        return Evidence(
-            rows,
-            fills,
-            np.exp(logs[0] + 0.4 * cues[0]),
-            cues,
-            reach / self.model.spacing[j],
-            isolation,
-        )
+        variance, volatility, surprise = np.exp(with_inputs + isolation**2 * loss)
+        doubled = isolation * (1 - isolation) * loss[0]
+        cues = np.array([np.log(volatility + 0.02), np.log1p(surprise), doubled])
+        distance = reach / self.model.spacing[j]
+        return Evidence(gaps, fills, variance * np.exp(0.4 * cues[0]), cues, distance, isolation)

@@ -1,0 +1,111 @@
+"""The series candidates, learnt stage by stage as they fill the table."""
+
+import numpy as np
+
+from fastimpute.imputers.auto.clock import learn_clock
+from fastimpute.imputers.auto.joint import LARGEST_GROUP, Joint, learn_joint
+from fastimpute.imputers.auto.neighbours import Ranking, correlations, group_sensors, rank_inputs
+from fastimpute.imputers.auto.panel import Panel
+from fastimpute.imputers.auto.regression import Design, Regression, Training
+from fastimpute.imputers.auto.series import (
+    FEWEST_READINGS,
+    JOINT,
+    NEAR,
+    OWN,
+    WIDE,
+    Series,
+    SeriesModel,
+)
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.responses import FEATURES, LEADING, LEVEL, TRAILING
+from fastimpute.kernels.roughness import fit_process
+from fastimpute.kernels.threads import run_tasks
+from fastimpute.tables.axis import Axis
+
+_NEAR, _DELAYED, _WIDE = 3, 6, 20  # inputs of `near`; of `wide` with all features; of `wide`
+_DENSE = 0.25  # of the densest sensor's readings, to join the autoregression
+
+
+def _features(inputs: Ints, delayed: int, leading: bool) -> Bools:
+    features = np.zeros((len(inputs), FEATURES), bool)
+    features[:, LEVEL] = features[:delayed] = True
+    features[:, LEADING] &= leading
+    return features
+
+
+class LearningSeries(Series):
+    """Its model is complete once `evidence` has been asked of every sensor."""
+
+    learning = True
+
+    def __init__(self, values: Floats, axis: Axis, is_driver: Bools, n_jobs: int | None) -> None:
+        self._is_driver = is_driver
+        clock, p = learn_clock(axis, values), values.shape[1]
+        panel = Panel(values, clock.timeline(axis, values), n_jobs)
+        regressions: dict[int, list[Regression | None]] = {s: [None] * p for s in (OWN, NEAR, WIDE)}
+        unranked = Ranking(np.empty((p, 0), np.int64), np.empty((p, 0)))
+        spacing = np.array([panel.spacing(j) for j in range(p)])
+        super().__init__(SeriesModel(clock, spacing, regressions, [], unranked, []), panel)
+
+    def _prepare(self, stage: int) -> None:
+        {OWN: self._choose_anchors, JOINT: self._learn_joints, WIDE: self._rank_inputs}[stage]()
+
+    def _choose_anchors(self) -> None:
+        """Give each sensor, as inputs of `own`, the drivers and the sensors read twice as often."""
+        panel, is_driver, counts = self.panel, self._is_driver, self.panel.counts
+        allowed = (is_driver | (counts >= 2 * counts[:, None])) & ~is_driver[:, None]
+        self._likeness = np.abs(correlations(self.filled[:, panel.training_rows].T))
+        self._anchors = [np.flatnonzero(row) for row in allowed]
+        for j in np.flatnonzero(allowed.sum(axis=1) > _DELAYED):
+            score = np.round(allowed[j] * (1 + self._likeness[j] + is_driver), 6)
+            self._anchors[j] = np.argsort(-score, kind="stable")[:_DELAYED]
+        self._training = Training(panel, self.filled, np.unique(np.concatenate(self._anchors)))
+
+    def _learn_joints(self) -> None:
+        def learn(sensors: Ints) -> Joint | None:
+            try:
+                return learn_joint(self.panel, self.filled, sensors)
+            except np.linalg.LinAlgError:
+                self.model.failures += [(JOINT, int(j)) for j in sensors]
+                return None
+
+        counts = self.panel.counts
+        dense = np.flatnonzero(counts >= max(_DENSE * counts.max(), 4 * FEWEST_READINGS))
+        groups = group_sensors(self._likeness, dense, LARGEST_GROUP)
+        self.model.joints = [j for j in run_tasks(learn, groups, self.panel.n_jobs) if j]
+
+    def _rank_inputs(self) -> None:
+        sensors = len(self.filled)
+        self._training = Training(self.panel, self.filled, np.arange(sensors))
+        features = self._training.basis[:, : FEATURES * sensors]
+        levels, swings = (correlations(features[:, k::FEATURES]) for k in (LEVEL, TRAILING + 1))
+        self.model.ranking = rank_inputs(levels, swings, self._is_driver)
+
+    def _designs(self, stage: int, j: int) -> dict[int, Design]:
+        if stage == OWN:
+            inputs = self._anchors[j]
+            return {OWN: Design(inputs, _features(inputs, _DELAYED, False), True, 0.0, 0.3)}
+        wide = self.model.ranking.inputs[j, :_WIDE]
+        near = wide[: _NEAR + min(np.count_nonzero(self._is_driver[wide]), _NEAR)]
+        delayed = len(wide) if len(wide) < 10 else _DELAYED
+        return {
+            # `wide` looks only back, so that a stream can run it.
+            WIDE: Design(wide, _features(wide, delayed, False), False, 1.0, 0.03),
+            NEAR: Design(near, _features(near, len(near), True), True, 0.0, 0.03),
+        }
+
+    def _learn(self, stage: int, j: int, y: Floats, echoes: Floats) -> None:
+        if self.panel.counts[j] < FEWEST_READINGS:
+            return
+        training, rows, designs = self._training, self._training.rows, self._designs(stage, j)
+        y, echoes, timeline = y[rows], echoes[:, rows], training.timeline
+        residual = training.rough_residual(y, self.filled[j, rows], designs[stage].inputs)
+        process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
+        for name, design in designs.items():
+            try:
+                fitted = training.fit(
+                    design, y, echoes[: len(echoes) * design.echoes], residual, process
+                )
+                self.model.regressions[name][j] = fitted
+            except np.linalg.LinAlgError:
+                self.model.failures.append((name, j))
