@@ -1,5 +1,7 @@
 """The command line: arguments, progress and exit codes. One file a command."""
 
+import atexit
+import gc
 import sys
 
 from fastimpute import __version__
@@ -18,12 +20,16 @@ COMMANDS = {
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit. Bad input ends in one line on standard error and status 2."""
-    import typer
-
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # In a process of our own, walking numba's and pandas' objects took a third of a small fill.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if arguments == ["--version"]:
         print(f"fastimpute {__version__}")
         sys.exit(0)
+    import typer
+
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="Fill the gaps in monitoring data, with bounds.")(lambda: None)
     chosen = [name for name in arguments[:1] if name in COMMANDS]

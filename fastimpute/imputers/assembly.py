@@ -5,7 +5,9 @@ from statistics import NormalDist
 import numpy as np
 
 from fastimpute.imputers.schema import Schema
+from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.threads import over_rows
 from fastimpute.tables.gaps import Spans, interpolate
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.result import FALLBACK, PLAIN_SOURCES, UNFILLED, Explanation, Fills
@@ -28,33 +30,34 @@ def gather(
     intake: Intake, table: Table, estimate: Estimate, columns: Ints, method: str, has_bounds: bool
 ) -> tuple[Fills, Explanation]:
     """Place the estimate, whose table holds `columns` of the intake, among all the gaps."""
-    width = intake.values.shape[1]
-    cells = np.flatnonzero(np.isnan(intake.values))
-    rows, own_columns = table.gaps
-    if len(rows) == len(cells) and (rows * width + columns[own_columns] == cells).all():
-        places = np.arange(len(cells))
+    width, (rows, own_columns) = intake.values.shape[1], table.gaps
+    aligned = np.array_equal(columns, np.arange(width)) and not table.n_labels.any()
+    if aligned:
+        gaps, places = table.gaps, np.arange(len(rows))
     else:
-        own_cells = rows * width + columns[own_columns]
+        gaps, own_cells = gap_cells(intake.values), rows * width + columns[own_columns]
         is_gap = np.isnan(intake.values.ravel()[own_cells])
-        places = np.where(is_gap, np.searchsorted(cells, own_cells), -1)
-    keep = np.flatnonzero((places >= 0) & np.isfinite(estimate.values))
-    target = places[keep]
-    center, scale = table.center[own_columns[keep]], table.scale[own_columns[keep]]
-
-    def spread(part: Floats | None, *leading: int) -> Floats:
-        whole = np.full((*leading, len(cells)), np.nan)
-        if part is not None:
-            whole[..., target] = in_user_units(part[..., keep], center, scale)
-        return whole
-
-    source = np.full(len(cells), UNFILLED, np.int8)
-    source[target] = len(PLAIN_SOURCES) + (0 if estimate.source is None else estimate.source[keep])
-    names = (*PLAIN_SOURCES, *(estimate.names or [method]))
-    fills = Fills(*np.divmod(cells, width), spread(estimate.values), source, names)
+        places = np.where(is_gap, np.searchsorted(gaps[0] * width + gaps[1], own_cells), -1)
+    count, names = len(gaps[0]), (*PLAIN_SOURCES, *(estimate.names or [method]))
+    fills = Fills(*gaps, np.full(count, np.nan), np.full(count, UNFILLED, np.int8), names)
     if has_bounds:
-        fills.lower, fills.upper = spread(estimate.lower), spread(estimate.upper)
+        fills.lower, fills.upper = np.full(count, np.nan), np.full(count, np.nan)
     if estimate.draws is not None:
-        fills.draws = spread(estimate.draws, len(estimate.draws))
+        fills.draws = np.full((len(estimate.draws), count), np.nan)
+
+    def place(cells: slice) -> None:
+        usable = (places[cells] >= 0) & np.isfinite(estimate.values[cells])
+        keep = cells if usable.all() else cells.start + np.flatnonzero(usable)
+        target = keep if aligned else places[keep]
+        center, scale = table.center[own_columns[keep]], table.scale[own_columns[keep]]
+        source = 0 if estimate.source is None else estimate.source[keep]
+        fills.source[target] = len(PLAIN_SOURCES) + source
+        for name in ("values", "lower", "upper", "draws"):
+            part, whole = getattr(estimate, name), getattr(fills, name)
+            if part is not None and whole is not None:
+                whole[..., target] = in_user_units(part[..., keep], center, scale)
+
+    over_rows(place, rows.shape)
     account = Estimate(np.empty(0), per_column=estimate.per_column, per_gap=estimate.per_gap)
     return fills, Explanation(account, columns, places)
 

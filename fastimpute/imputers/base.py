@@ -1,6 +1,8 @@
 """The only fit and transform. A method adds its mathematics in `_learn` and `_estimate`."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from numbers import Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -12,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from fastimpute.imputers.assembly import fall_back, gather, leave_unfilled
 from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.kernels.policy import Ints
-from fastimpute.kernels.threads import one_blas_thread, thread_count
+from fastimpute.kernels.threads import default_threads, one_blas_thread, thread_count
 from fastimpute.tables.gaps import MaxGap, gap_limit, spans_of, too_long
 from fastimpute.tables.intake import Intake, Missing, open_container, take_in
 from fastimpute.tables.result import UNFILLED, Imputation
@@ -91,9 +93,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from X (rows, columns), whose gaps are NaN. `y` is ignored."""
-        intake, table = self._start_fit(X)
-        if table.columns:
-            with one_blas_thread:
+        with self._thread_limits():
+            intake, table = self._start_fit(X)
+            if table.columns:
                 self._learn(table)
         self._fitted = True
         warn_of(intake.notes)
@@ -101,11 +103,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit_impute(self, X: Any) -> Imputation:
         """Learn from X and fill it, with bounds and sources."""
-        intake, table = self._start_fit(X)
-        with one_blas_thread:
+        with self._thread_limits():
+            intake, table = self._start_fit(X)
             estimate = self._learn_and_estimate(table) if table.columns else Estimate(np.empty(0))
-        self._fitted = True
-        return self._finish(intake, table, estimate, np.arange(self.n_features_in_))
+            self._fitted = True
+            return self._finish(intake, table, estimate, np.arange(self.n_features_in_))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from X and return it filled."""
@@ -113,11 +115,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def impute(self, X: Any) -> Imputation:
         """Fill X, with bounds and sources. Columns are matched by label."""
-        return self._impute(X, any_order=True)
+        with self._thread_limits():
+            return self._impute(X, any_order=True)
 
     def transform(self, X: Any) -> Any:
         """Return X filled, in its own type. Columns must be in the order of `fit`."""
-        return self._impute(X, any_order=False).filled
+        with self._thread_limits():
+            return self._impute(X, any_order=False).filled
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that `fastimpute.load` reads without running code."""
@@ -126,10 +130,15 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._check_fitted()
         save(self, path)
 
+    @contextlib.contextmanager
+    def _thread_limits(self) -> Iterator[None]:
+        thread_count(self.n_jobs)  # refuses a bad value
+        with default_threads(self.n_jobs), one_blas_thread:
+            yield
+
     def _start_fit(self, X: Any) -> tuple[Intake, Table]:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise ValueError(f"level must lie between 0 and 1, like 0.95, not {self.level!r}.")
-        thread_count(self.n_jobs)
         self._check_options()
         intake = take_in(open_container(X, {}), self.missing, self.uses_axis, {})
         if self.max_gap is not None:
@@ -160,8 +169,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.uses_axis:
             schema.check_axis(intake.axis.kind)
         table = schema.table(intake, places)
-        with one_blas_thread:
-            estimate = self._estimate(table) if table.columns else Estimate(np.empty(0))
+        estimate = self._estimate(table) if table.columns else Estimate(np.empty(0))
         return self._finish(intake, table, estimate, places)
 
     def _finish(self, intake: Intake, table: Table, estimate: Estimate, places: Ints) -> Imputation:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.threads import over_rows
 from fastimpute.tables.axis import AxisKind
 from fastimpute.tables.containers import Container
 from fastimpute.tables.gaps import Variogram, variogram_of
@@ -81,13 +82,18 @@ class Schema:
 
     def table(self, intake: Intake, places: Ints) -> Table:
         used = self.used
-        values = np.take(intake.values, places[used], axis=1)
         n_labels = np.array([len(self.labels.get(self.columns[j], ())) for j in used], np.int64)
+        center, scale, taken = np.nan_to_num(self.center[used]), self.scale[used], places[used]
+        whole = np.array_equal(taken, np.arange(intake.values.shape[1]))
+        values = np.empty((len(intake.values), len(used)))
+
+        def standardise(rows: slice) -> None:
+            given = intake.values[rows] if whole else intake.values[rows].take(taken, axis=1)
+            np.divide(np.subtract(given, center, out=values[rows]), scale, out=values[rows])
+
+        over_rows(standardise, values.shape)
         for j in np.flatnonzero(n_labels):
             values[values[:, j] >= n_labels[j], j] = np.nan  # a label unseen at fit says nothing
-        center, scale = np.nan_to_num(self.center[used]), self.scale[used]
-        values -= center
-        values /= scale
         names = [self.columns[j] for j in used]
         return Table(values, intake.axis, names, center, scale, n_labels, self.is_driver[used])
 
@@ -102,10 +108,6 @@ def _driver_mask(drivers: Drivers, columns: list[Any]) -> Bools:
             shown = ", ".join(map(str, columns[:30])) + (", …" if len(columns) > 30 else "")
             raise ValueError(f"Unknown driver {name!r}. The columns are: {shown}.")
     return np.array([name in names for name in columns])
-
-
-def _last_rows(values: Floats) -> Ints:
-    return len(values) - 1 - np.argmin(np.isnan(values[::-1]), axis=0)
 
 
 def learn_schema(intake: Intake, drivers: Drivers, uses_labels: bool) -> tuple[Schema, list[str]]:
@@ -136,7 +138,6 @@ def learn_schema(intake: Intake, drivers: Drivers, uses_labels: bool) -> tuple[S
     variance = np.where(summary.readings > 1, summary.sd**2, np.nan)
     variogram = variogram_of(values, intake.axis, variance)
     sample = values[:: -(-len(values) // _HISTORY_ROWS)]
-    last_rows = _last_rows(values)
     schema = Schema(
         columns=columns,
         named=container.named,
@@ -147,8 +148,8 @@ def learn_schema(intake: Intake, drivers: Drivers, uses_labels: bool) -> tuple[S
         center=np.where(is_number, summary.mean, 0.0),
         scale=scale,
         history=np.vstack([sample, summary.low, summary.high]),
-        last=values[last_rows, np.arange(len(columns))],
-        last_at=intake.axis.at[last_rows],
+        last=values[summary.last, np.arange(len(columns))],
+        last_at=intake.axis.at[summary.last],
         variogram=Variogram(variogram.lags, variogram.gamma / scale**2),
         axis_kind=intake.axis.kind,
         step=intake.axis.step,

@@ -5,47 +5,85 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, as_array, kernel
+from fastimpute.kernels.threads import over_rows
+
+_NO_READINGS = np.array([[0], [0], [np.inf], [-np.inf], [-1]])
 
 
 class ColumnSummary(NamedTuple):
-    """Per column, over its readings; NaN where there are none."""
+    """Per column, over its readings; NaN where there are none. `last` is a row, or -1."""
 
     readings: Floats
     low: Floats
     high: Floats
     mean: Floats
     sd: Floats
+    last: Ints
 
 
 @kernel()
-def _summarise(X: Floats, out: Floats) -> None:
-    n, p = X.shape
-    count, low, high, mean, sd = out[0], out[1], out[2], out[3], out[4]
-    for i in range(n):
-        for j in range(p):
+def _tally(X: Floats, start: float, out: Floats) -> None:
+    count, total, low, high, last = out[0], out[1], out[2], out[3], out[4]
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
             x = X[i, j]
             count[j] += 1.0 if x == x else 0.0
-            mean[j] += x if x == x else 0.0
+            total[j] += x if x == x else 0.0
             low[j] = x if x < low[j] else low[j]
             high[j] = x if x > high[j] else high[j]
-    for j in range(p):
-        mean[j] = low[j] if low[j] == high[j] else mean[j] / count[j]
-    for i in range(n):
-        for j in range(p):
+            last[j] = start + i if x == x else last[j]
+
+
+@kernel()
+def _squares(X: Floats, mean: Floats, width: Floats, out: Floats) -> None:
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
             # In units of the range, so that squares of tiny or huge readings stay finite.
-            d = (X[i, j] - mean[j]) / (high[j] - low[j])
-            sd[j] += d * d if d == d else 0.0
-    for j in range(p):
-        sd[j] = np.sqrt(sd[j] / count[j]) * (high[j] - low[j])
+            d = (X[i, j] - mean[j]) / width[j]
+            out[j] += d * d if d == d else 0.0
 
 
 def summarise(X: Floats) -> ColumnSummary:
-    """Count, range, mean and population SD of each column of X (rows, columns)."""
-    out = np.zeros((5, X.shape[1]))
-    out[1], out[2] = np.inf, -np.inf
-    _summarise(as_array(X), out)
-    out[1:, out[0] == 0] = np.nan
-    return ColumnSummary(*out)
+    """Count, range, mean, population SD and last read row of each column of X (rows, columns)."""
+    X, p = as_array(X), X.shape[1]
+
+    def tally(rows: slice) -> Floats:
+        out = np.repeat(_NO_READINGS, p, axis=1)
+        _tally(X[rows], float(rows.start), out)
+        return out
+
+    def squares(rows: slice) -> Floats:
+        _squares(X[rows], mean, width, out := np.zeros(p))
+        return out
+
+    whole, *rest = over_rows(tally, X.shape)
+    for part in rest:
+        whole[:2] += part[:2]
+        whole[2], whole[3:] = np.minimum(whole[2], part[2]), np.maximum(whole[3:], part[3:])
+    whole[1:4, whole[0] == 0] = np.nan
+    count, total, low, high, last = whole
+    with np.errstate(all="ignore"):
+        mean, width = np.where(low == high, low, total / count), high - low
+        sd = np.sqrt(sum(over_rows(squares, X.shape)) / count) * width
+    return ColumnSummary(count, low, high, mean, sd, last.astype(np.int64))
+
+
+def gap_cells(X: Floats) -> tuple[Ints, Ints]:
+    """The rows and columns of the NaNs of X, in row-major order."""
+
+    def find(rows: slice) -> tuple[Ints, Ints]:
+        within, columns = np.divmod(np.flatnonzero(np.isnan(X[rows])), max(X.shape[1], 1))
+        return within + rows.start, columns
+
+    rows, columns = zip(*over_rows(find, X.shape), strict=True)
+    return np.concatenate(rows), np.concatenate(columns)
+
+
+def copy_of(X: np.ndarray) -> Floats:
+    """A C-ordered float64 copy, made on threads if it is large."""
+    copy = np.empty(X.shape)
+    over_rows(lambda rows: np.copyto(copy[rows], X[rows], casting="unsafe"), X.shape)
+    return copy
 
 
 @kernel()

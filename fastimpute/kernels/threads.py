@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_BLOCK_CELLS = 2**18
 _local = threading.local()
 
 
@@ -29,7 +31,7 @@ def thread_count(n_jobs: int | None = None) -> int:
         raise ValueError(f"n_jobs must be a non-zero whole number or None, not {n_jobs!r}.")
     if getattr(_local, "serial", False):
         return 1
-    if n_jobs is not None:
+    if (n_jobs := n_jobs or getattr(_local, "n_jobs", None)) is not None:
         return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
     # joblib and Dask set these in their workers.
     caps = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
@@ -47,6 +49,17 @@ def serial() -> Iterator[None]:
         _local.serial = before
 
 
+@contextlib.contextmanager
+def default_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `n_jobs` stand for None in all calls from this thread."""
+    before = getattr(_local, "n_jobs", None)
+    _local.n_jobs = n_jobs or before
+    try:
+        yield
+    finally:
+        _local.n_jobs = before
+
+
 def run_tasks(
     task: Callable[[Item], Outcome], items: Iterable[Item], n_jobs: int | None = None
 ) -> list[Outcome]:
@@ -56,7 +69,7 @@ def run_tasks(
     Keep a task under a second: Ctrl-C waits for those that are running.
     """
     items = list(items)
-    threads = min(thread_count(n_jobs), len(items))
+    threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1
     if threads <= 1:
         return [task(item) for item in items]
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_local, "serial", True))
@@ -69,6 +82,14 @@ def run_tasks(
 def chunks(size: int, step: int) -> list[slice]:
     """Cut `range(size)` into slices of `step`."""
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def over_rows(task: Callable[[slice], Outcome], shape: tuple[int, ...]) -> list[Outcome]:
+    """Apply `task` to blocks of an array's rows that fit the cache. A small array is one block."""
+    rows, cells = shape[0], max(math.prod(shape), 1)
+    if cells <= 4 * _BLOCK_CELLS:
+        return [task(slice(0, rows))]
+    return run_tasks(task, chunks(rows, max(_BLOCK_CELLS * rows // cells, 1)))
 
 
 class _OneBlasThread:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Floats
 from fastimpute.tables.axis import Axis, axis_of, row_axis
 
@@ -44,7 +45,7 @@ class ArrayContainer(Container):
     def __init__(self, data: Any) -> None:
         self._masked = np.ma.isMaskedArray(data)
         self._dtype = data.dtype if data.dtype.kind == "f" else np.dtype(np.float64)
-        self.values = np.array(np.ma.getdata(data), np.float64, order="C")
+        self.values = copy_of(np.asarray(np.ma.getdata(data)))
         if self._masked:
             self.values[np.ma.getmaskarray(data)] = np.nan
         self.columns, self.index = list(range(data.shape[1])), pd.RangeIndex(len(data))
@@ -98,7 +99,7 @@ class FrameContainer(Container):
         self.labels, self.inert = {}, {}
         self._frame: pd.DataFrame | None = None
         if not known and all(dtype == np.float64 for dtype in frame.dtypes):
-            self.values = np.array(frame.to_numpy(), order="C")
+            self.values = copy_of(frame.to_numpy())
             return
         self._frame = frame.copy()
         self.values = np.zeros(frame.shape)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.kernels.columns import gap_ends, semivariance
+from fastimpute.kernels.columns import gap_cells, gap_ends, semivariance
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
 
@@ -35,8 +35,7 @@ class Spans(NamedTuple):
 
 
 def spans_of(values: Floats) -> Spans:
-    rows, columns = np.divmod(np.flatnonzero(np.isnan(values)), max(values.shape[1], 1))
-    return Spans(rows, columns, *gap_ends(values))
+    return Spans(*gap_cells(values), *gap_ends(values))
 
 
 def _weight_of_next(back: Floats, ahead: Floats) -> Floats:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.threads import over_rows
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.table import Estimate
 
@@ -70,8 +72,12 @@ class Imputation:
         return ordered if self._intake.rows is None else ordered[self._intake.rows]
 
     def _dense(self, values: Floats) -> Floats:
-        ordered = self._intake.values.copy()
-        ordered[self._fills.rows, self._fills.columns] = values
+        ordered, fills = copy_of(self._intake.values), self._fills
+
+        def place(cells: slice) -> None:
+            ordered[fills.rows[cells], fills.columns[cells]] = values[cells]
+
+        over_rows(place, values.shape)
         return self._as_given(ordered)
 
     def _table(self, values: Floats | None, numbers_only: bool = False) -> Any:

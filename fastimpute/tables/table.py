@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
 
@@ -35,7 +36,7 @@ class Table:
     @cached_property
     def gaps(self) -> tuple[Ints, Ints]:
         """Rows and columns of the missing cells, in the order of `values[missing]`."""
-        return np.divmod(np.flatnonzero(self.missing), max(self.values.shape[1], 1))
+        return gap_cells(self.values)
 
 
 @dataclass

@@ -15,6 +15,7 @@ from fastimpute.tables.gaps import interpolated
 
 # name: (days, harmonics, whole cycles needed)
 _CALENDAR = {"day": (1.0, 4, 1.5), "week": (7.0, 2, 4.0), "year": (365.25, 3, 1.2)}
+_LONG = 20_000
 _PEAK = 30.0  # a found cycle stands this far above the spectrum on both sides of it
 
 
@@ -108,6 +109,18 @@ class Timeline:
     @cached_property
     def decay(self) -> Floats:
         return decay_of(self.dt, self.tau)
+
+    @cached_property
+    def _even_decay(self) -> Floats | None:
+        even = len(self.t) > _LONG and np.ptp(self.dt[1:]) < 1e-6
+        return decay_of(np.full(_LONG, self.dt[1]), self.tau) if even else None
+
+    def decay_in(self, rows: slice) -> Floats:
+        """Part of `decay`. Windows of a long, evenly spaced table share one that stays in cache."""
+        size = len(self.t[rows])
+        if self._even_decay is not None and size <= _LONG:
+            return self._even_decay[:size]
+        return self.decay[rows]
 
     @cached_property
     def fade(self) -> Floats:

@@ -3,15 +3,15 @@
 import numpy as np
 
 from fastimpute.imputers.auto.panel import bursts
-from fastimpute.kernels.policy import Bools, Ints
+from fastimpute.kernels.policy import Bools, Floats, Ints
 
 _MOST_HIDDEN = 0.4  # of a column's readings
 
 
-def validation_rows(missing: Bools) -> Ints:
+def validation_rows(values: Floats) -> Ints:
     """All rows, or a few long windows of a large table."""
-    wanted = int(np.clip(2**19 // missing.shape[1], 2048, 12_000))
-    return bursts(missing.T, wanted, count=4, fewest=64)
+    wanted = int(np.clip(2**19 // values.shape[1], 2048, 12_000))
+    return bursts(np.isnan(values).T, wanted, count=4, fewest=64)
 
 
 def fold_count(missing: Bools) -> int:

@@ -69,7 +69,7 @@ def learn_auto(table: Table, seed: int, n_jobs: int | None) -> tuple[AutoModel, 
     axis, n = table.axis, len(table.values)
     if n < _FEWEST_ROWS:
         return None
-    rows = validation_rows(table.missing)
+    rows = validation_rows(table.values)
     sample, sample_axis = table.values[rows], Axis(axis.at[rows], axis.kind)
     plan = make_plan(sample, table.n_labels, table.is_driver)
     screen = learn_screen(sample, sample_axis.at, watched=(table.n_labels == 0) & plan.series)

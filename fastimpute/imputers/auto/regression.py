@@ -4,6 +4,7 @@ The process carries a gap's fill to the readings at both its ends. It also white
 before the regression, so that slow drift does not pass for evidence.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from fastimpute.kernels.responses import (
 from fastimpute.kernels.roughness import fit_process
 
 _WARINESS = 3.0  # whitened rows are still not independent, so this many count as one
+_WINDOW, _MARGIN = 8192, 256  # readings smoothed at a time in a long series, and their context
 
 
 @dataclass
@@ -160,9 +162,27 @@ def fill_gaps(
     residual[gaps] = np.nan
     if learn:
         regression.process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
-    filtered = kalman_filter(timeline.decay, regression.process, residual)
-    smoothed = smooth(timeline.decay, regression.process, filtered, len(gaps))
-    fills = (prediction[gaps] + offset + smoothed)[None]
-    if not doubt:
-        return fills
-    return np.vstack([fills, doubts(timeline.decay, regression.process, filtered, len(gaps))])
+    found, c = np.empty((4 if doubt else 1, len(gaps))), regression.process
+    for rows, own in _windows(gaps, len(y)):
+        first, last = np.searchsorted(gaps, (rows.start, rows.stop))
+        decay, kept = timeline.decay_in(rows), slice(own.start - first, own.stop - first)
+        filtered = kalman_filter(decay, c, residual[rows])
+        found[0, own] = smooth(decay, c, filtered, last - first)[kept]
+        if doubt:
+            found[1:, own] = doubts(decay, c, filtered, last - first)[:, kept]
+    found[0] += prediction[gaps] + offset
+    return found
+
+
+def _windows(gaps: Ints, rows: int) -> Iterator[tuple[slice, slice]]:
+    """Rows that fit the cache, with a margin of readings on each side, and the gaps they serve."""
+    count = rows - len(gaps)
+    if count <= 2 * _WINDOW:
+        yield slice(0, rows), slice(0, len(gaps))
+        return
+    readings_before = gaps - np.arange(len(gaps))
+    for start in range(0, count + 1, _WINDOW):
+        marks = start - _MARGIN, start, start + _WINDOW, start + _WINDOW + _MARGIN
+        outer, first, last, beyond = np.searchsorted(readings_before, marks)
+        if first < last:
+            yield slice(max(marks[0] + outer, 0), marks[3] + beyond), slice(first, last)
