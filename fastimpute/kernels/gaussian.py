@@ -21,26 +21,35 @@ from fastimpute.kernels.simd import (
 )
 from fastimpute.kernels.threads import chunks, run_tasks
 
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(13))
-_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
+# (2^r - 1) / r on |r| ≤ ½: its Chebyshev series to degree 9, as powers of r.
+_SERIES = (
+    0.6931471805599461,
+    0.24022650695910094,
+    0.05550410866465165,
+    0.009618129107606887,
+    0.0013333558200798775,
+    0.00015403530441738842,
+    1.5252672922171316e-05,
+    1.3215442586429442e-06,
+    1.0205905949661048e-07,
+    7.072586214560616e-09,
+)
 _LOG2_E = math.log2(math.e)
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a biased exponent in the lowest bits
-_UNDERFLOW = -709.0
+_UNDERFLOW = -1023.0
 _TASK_WORK = 2**25
 _PANEL_BYTES = 2**18
 
 
 @helper(exact=True, inline=True)
-def _exp(x: Any) -> Any:
-    """e^x = 2^k e^r for x ≤ 0, with k = round(x / ln 2) and a Taylor series in |r| ≤ ½ ln 2."""
+def _exp2(x: Any) -> Any:
+    """2^x = 2^k 2^r for x ≤ 0, with k = round(x). The exponent 2^-1023 has the bits of zero."""
     x = if_below(x, _UNDERFLOW, _UNDERFLOW, x)
-    rounded = x * _LOG2_E + _ROUNDER
-    k = rounded - _ROUNDER
-    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
-    c, s = _TAYLOR, r * r
-    even = ((((c[12] * s + c[10]) * s + c[8]) * s + c[6]) * s + c[4]) * s + c[2]
-    odd = (((c[11] * s + c[9]) * s + c[7]) * s + c[5]) * s + c[3]
-    return ((odd * r + even) * s + r + 1.0) * low_bits_as_exponent(rounded)
+    rounded = x + _ROUNDER
+    r, c = x - (rounded - _ROUNDER), _SERIES
+    high = (((c[9] * r + c[8]) * r + c[7]) * r + c[6]) * r + c[5]
+    series = ((((high * r + c[4]) * r + c[3]) * r + c[2]) * r + c[1]) * r + c[0]
+    return (series * r + 1.0) * low_bits_as_exponent(rounded)
 
 
 @helper(inline=True)
@@ -55,7 +64,7 @@ def _put(out: Floats, i: int, j: int, columns: int, value: Any) -> None:
 @kernel(exact=True)
 def fill_gaussian(X: Floats, Y: Floats, gamma: float, out: Floats) -> None:
     """out[i, j] = exp(-gamma |X[i] - Y[j]|²). `out` may be larger than the result."""
-    (n, d), m = X.shape, len(Y)
+    (n, d), m, rate = X.shape, len(Y), -gamma * _LOG2_E
     step = max(_PANEL_BYTES // (8 * LANES * max(d, 1)), 1) * LANES
     panel = scratch(d, min(step, m))
     for start in range(0, m, step):
@@ -72,8 +81,8 @@ def fill_gaussian(X: Floats, Y: Floats, gamma: float, out: Floats) -> None:
                     d0, d1 = y - entry(X, (i0, k)), y - entry(X, (i1, k))
                     d2, d3 = y - entry(X, (i2, k)), y - entry(X, (i3, k))
                     s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
-                s0, s1 = _exp(s0 * -gamma), _exp(s1 * -gamma)
-                s2, s3 = _exp(s2 * -gamma), _exp(s3 * -gamma)
+                s0, s1 = _exp2(s0 * rate), _exp2(s1 * rate)
+                s2, s3 = _exp2(s2 * rate), _exp2(s3 * rate)
                 _put(out, i0, j, stop, s0)
                 _put(out, i1, j, stop, s1)
                 _put(out, i2, j, stop, s2)

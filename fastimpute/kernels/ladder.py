@@ -76,11 +76,13 @@ def calibrate(
     while anchor and 3 * lag < m and rung < RUNGS - 2:
         typical = _typical_span(at, m, lag)
         longest, shortest = typical * _SPAN_TOLERANCE, typical / _SPAN_TOLERANCE
+        # Neighbouring trials of a long gap are much alike, so some are skipped.
+        stride = LANES * max(min(1 + lag // 8, 4, m // 256), 1)
         one = two = (zero, zero, zero, zero, zero)
         squares = count = distance = zero
         for f in range(len(edges) - 1):
             stop = min(edges[f + 1], m - lag)
-            for i in range(max(edges[f], lag), stop, LANES):
+            for i in range(max(edges[f], lag), stop, stride):
                 start = load(at, (i - lag,))
                 back, span = load(at, (i,)) - start, load(at, (i + lag,)) - start
                 w = first(stop - i, load(weight, (i,)))

@@ -36,21 +36,23 @@ class PLSFit(NamedTuple):
 def add_fold_grams(X: Floats, y: Floats, start: int, stop: int, grams: Floats) -> None:
     """Add rows `start` to `stop`, shifted by row 0, to `grams`. Row i is in fold i mod folds."""
     (n, p), folds = X.shape, len(grams)
-    Z, cells = scratch(_BLOCK, p + 2), X.reshape(n * p)
+    Z, shift = scratch(_BLOCK, p + 2), y[0]
+    whole = (n * p - padded(p)) // p + 1  # rows that can be loaded by lanes without leaving X
     for fold in range(folds):
-        rows = 0
-        for i in range(start + (fold - start) % folds, stop, folds):
-            if i * p + padded(p) <= n * p:
-                for j in range(0, p, LANES):
-                    store(Z, (rows, j), first(p - j, load(cells, (i * p + j,)) - load(cells, (j,))))
-            else:
+        for top in range(start + (fold - start) % folds, stop, folds * _BLOCK):
+            rows = min((stop - top + folds - 1) // folds, _BLOCK)
+            fast = max(min((whole - top + folds - 1) // folds, rows), 0)
+            for j in range(0, p if fast else 0, LANES):
+                origin = load(X, (0, j))
+                for r in range(fast):
+                    store(Z, (r, j), first(p - j, load(X, (top + r * folds, j)) - origin))
+            for r in range(fast, rows):
                 for j in range(p):
-                    Z[rows, j] = X[i, j] - X[0, j]
-            Z[rows, p], Z[rows, p + 1] = y[i] - y[0], 1.0
-            rows += 1
-            if rows == _BLOCK or i + folds >= stop:
-                add_gram(Z, rows, grams[fold])
-                rows = 0
+                    Z[r, j] = X[top + r * folds, j] - X[0, j]
+            for r in range(rows):
+                Z[r, np.uint64(p)] = y[np.uint64(top + r * folds)] - shift
+                Z[r, np.uint64(p + 1)] = 1.0
+            add_gram(Z, rows, grams[fold])
         for j in range(p + 2):
             for k in range(j):
                 grams[fold, j, k] = grams[fold, k, j]

@@ -1,6 +1,7 @@
 """Small matrix products on padded arrays, and sums over rows that do not depend on threads."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,21 +14,42 @@ _TASK_WORK = 2**33
 _PARTS_BYTES = 2**28
 
 
+@helper(inline=True)
+def _add_outer(s: Any, Z: Floats, i: int, j: int, z: Any) -> Any:
+    return (
+        s[0] + z * entry(Z, (i, j)),
+        s[1] + z * entry(Z, (i, j + 1)),
+        s[2] + z * entry(Z, (i, j + 2)),
+        s[3] + z * entry(Z, (i, j + 3)),
+        s[4] + z * entry(Z, (i, j + 4)),
+        s[5] + z * entry(Z, (i, j + 5)),
+        s[6] + z * entry(Z, (i, j + 6)),
+        s[7] + z * entry(Z, (i, j + 7)),
+    )
+
+
+@helper(inline=True)
+def _add_tile(G: Floats, j: int, k: int, tile: Any) -> None:
+    for a in range(LANES):
+        store(G, (j + a, k), load(G, (j + a, k)) + tile[a])
+
+
 @helper()
 def add_gram(Z: Floats, rows: int, G: Floats) -> None:
     """G += ZᵀZ over the first `rows`, in the 8 × 8 tiles on and above the diagonal."""
-    for j in range(0, Z.shape[1], LANES):
-        for k in range(j, Z.shape[1], LANES):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
-            for i in range(rows):
-                z = load(Z, (i, k))
-                s0, s1 = s0 + z * entry(Z, (i, j)), s1 + z * entry(Z, (i, j + 1))
-                s2, s3 = s2 + z * entry(Z, (i, j + 2)), s3 + z * entry(Z, (i, j + 3))
-                s4, s5 = s4 + z * entry(Z, (i, j + 4)), s5 + z * entry(Z, (i, j + 5))
-                s6, s7 = s6 + z * entry(Z, (i, j + 6)), s7 + z * entry(Z, (i, j + 7))
-            tile = (s0, s1, s2, s3, s4, s5, s6, s7)
-            for a in range(LANES):
-                store(G, (j + a, k), load(G, (j + a, k)) + tile[a])
+    o, width = splat(0.0), Z.shape[1]
+    for j in range(0, width, LANES):
+        for k in range(j, width, 2 * LANES):
+            left = right = (o, o, o, o, o, o, o, o)
+            if k + LANES < width:  # two tiles at once halve the loads per product
+                for i in range(rows):
+                    left = _add_outer(left, Z, i, j, load(Z, (i, k)))
+                    right = _add_outer(right, Z, i, j, load(Z, (i, k + LANES)))
+                _add_tile(G, j, k + LANES, right)
+            else:
+                for i in range(rows):
+                    left = _add_outer(left, Z, i, j, load(Z, (i, k)))
+            _add_tile(G, j, k, left)
 
 
 @helper()

@@ -155,7 +155,8 @@ def fill_column(
     """The prediction and its variance for each gap of y; NaN where the model should not be used.
 
     With `checked`, that is so in long gaps where a line did better or nothing could be tried,
-    and beyond the next place past either end of the readings.
+    beyond the next place past either end of the readings, and where the curve overshoots the
+    readings by half their range.
     """
     missing = np.isnan(y)
     read, gaps = np.flatnonzero(~missing), np.flatnonzero(missing)
@@ -190,4 +191,9 @@ def fill_column(
                     1 + ((finer[1] + 1e-30) / (fills[1] + 1e-30)) ** 2
                 )
             values[cells], variances[cells] = fills
+    if checked:
+        low, high = y[read].min(), y[read].max()
+        overshoots = np.abs(values - (low + high) / 2) > high - low + 1e-9
+        if overshoots.any():
+            values[np.isin(after, after[overshoots])] = np.nan
     return values, variances

@@ -52,6 +52,13 @@ def test_a_long_gap_goes_to_a_line_unless_the_curve_is_better():
     assert impute(gappy, "lssvm", long_gaps="lssvm").source.rough[2070] == "lssvm"
 
 
+def test_an_overshooting_curve_is_not_used():
+    series = pd.Series([0, 1, 0, 1, 0, 1, 0, 1, None, 0, 1], [0, 1, 2, 3, 4, 5, 6, 6.01, 7, 8, 9])
+    close_fit = {"gamma": 1e7, "sigma2": 0.1}
+    assert impute(series, "lssvm", long_gaps="lssvm", **close_fit).filled[7] > 5
+    assert impute(series, "lssvm", **close_fit).source[7] == "fallback"
+
+
 @pytest.mark.parametrize("as_labels", [True, False])
 def test_rock_layers_place_a_step_and_idle_ones_do_no_harm(as_labels):
     rng, layer = np.random.default_rng(0), np.arange(400) // 11 % 3

@@ -19,7 +19,8 @@ def test_any_shape_matches_the_twin(n, m, d, gamma):
 
 def test_the_exponential_is_accurate_over_its_whole_range():
     x = np.sqrt(np.linspace(0, 700, 20_001))[:, None]
-    np.testing.assert_allclose(gaussian_kernel([[0]], x, 1.0), np.exp(-(x.T**2)), rtol=1e-15)
+    relative = np.abs(gaussian_kernel([[0]], x, 1.0) / np.exp(-(x.T**2)) - 1)
+    assert (relative < 1e-15 + 3e-16 * x.T**2).all()  # the second term is the argument's rounding
     assert gaussian_kernel([[0]], [[40], [1e200]], 1.0).tolist() == [[0, 0]]
 
 
