@@ -119,4 +119,6 @@ class Filled:
         weak = [f"Little better than a guess: the fills of {quoted(self.weak, 8)}."] * bool(
             self.weak
         )
-        return [*weak, *self.own_notes, *self.result.notes, *self.reading.notes]
+        reading = self.reading
+        notes = [*weak, *reading.cautions, *self.own_notes, *self.result.notes, *reading.notes]
+        return list(dict.fromkeys(notes))

@@ -60,7 +60,8 @@ def shown(value: Any, digits: int = 3) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+        is_large = 10 ** (digits - 1) <= abs(float(value)) < 1e9
+        return f"{value:,.0f}" if is_large else f"{value:.{digits}g}"
     return str(value)
 
 

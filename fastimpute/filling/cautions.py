@@ -41,8 +41,8 @@ def _absent_rows(filled: Filled) -> Iterator[str]:
     except ValueError:  # too many to add, so no advice to give
         return
     if absent:
-        rows = counted(absent, "row")
-        yield f"The file skips {rows} at its usual step. --every {step} adds them."
+        rows, them = counted(absent, "row"), "them" if absent > 1 else "it"
+        yield f"The file skips {rows} at its usual step. --every {step} adds {them}."
 
 
 def cautions(filled: Filled, max_gap: Any, ordered: bool) -> list[str]:

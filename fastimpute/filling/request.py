@@ -140,7 +140,7 @@ def _is_class(column: "pd.Series") -> bool:
 
 
 def has_axis(reading: "Reading") -> bool:
-    return any(item.part != "column" for item in reading.fields)
+    return reading.table.index.dtype.kind != "i"  # times and positions are never integers
 
 
 def columns_for(imputer: "Imputer", reading: "Reading") -> "pd.DataFrame":

@@ -55,6 +55,7 @@ def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, An
     for name, rows in chart.data.groupby("series", sort=False, observed=True):
         rows = rows.sort_values("x", kind="stable")
         x = style.as_numbers(rows["x"]) if is_dates else _numbers(rows["x"])
+        look: dict[str, Any]
         if name in chart.points:
             look = _POINT_LOOKS[chart.points.index(name) % len(_POINT_LOOKS)] | {"linestyle": ""}
         else:

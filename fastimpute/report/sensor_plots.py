@@ -37,8 +37,8 @@ def _close_up(trace: Trace, abscissa: Abscissa) -> tuple[Trace, str] | None:
 class PageCharts:
     """The charts on a report page, without title or key.
 
-    They have fixed margins and share their axes, each of which halves the time. So a figure is
-    good only until the next one is drawn.
+    Layout and new axes take most of a chart's time, so these have fixed places and share their
+    axes. A figure is good only until the next one is drawn.
     """
 
     def __init__(self, abscissa: Abscissa, buckets: int, close_ups: bool) -> None:
@@ -49,7 +49,9 @@ class PageCharts:
             self._figures[count] = figure = Figure((style.WIDTH, 2.0))
             for left, width in boxes:
                 axes = style.tidy(figure.add_axes((left, 0.19, width, 0.72)))
-                axes.tick_params(labelsize=style.FONT_SIZE - 1)
+                axes.tick_params(labelsize=style.FONT_SIZE - 1, left=False)
+                axes.xaxis.set_label_coords(0.5, -0.16)
+                axes.yaxis.set_label_coords(0, 0)
 
     def draw(self, trace: Trace) -> Figure:
         detail = _close_up(trace, self._abscissa) if self._close_ups else None

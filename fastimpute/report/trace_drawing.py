@@ -95,8 +95,9 @@ def draw_trace(axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: 
     alone = has_reading = buckets.any(is_reading)
     if joined:
         _line(axes, buckets, low, high, Mark.OBSERVED)
-        alone = has_reading & ~buckets.beside(has_reading)
-    _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, 2.6, 3)
+        if 4 * is_reading.sum() > len(is_reading):  # else fills would hide the few readings
+            alone = has_reading & ~buckets.beside(has_reading)
+    _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, 2.6, 4.5)
     for mark in (Mark.FILLED, Mark.FALLBACK):
         if (trace.marks == mark).any():
             _draw_fills(axes, trace, buckets, mark, joined)
