@@ -119,7 +119,7 @@ def _lagged_squares(X: Floats, lags: Ints, pairs: int, total: Floats, count: Flo
     for k in range(len(lags)):
         lag = lags[k]
         # An odd stride does not lock onto readings taken every second or fourth row.
-        for i in range(0, n - lag, ((n - lag) // pairs) | 1):
+        for i in range(0, n - lag, (max(n - lag, 0) // pairs) | 1):
             for j in range(p):
                 d = X[i + lag, j] - X[i, j]
                 total[k, j] += d * d if d == d else 0.0

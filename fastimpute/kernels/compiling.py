@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+import numba
 from numba.core import event
 
 
@@ -28,3 +29,12 @@ def watch_compiling(tell: Callable[[bool], None]) -> Iterator[None]:
     """
     with event.install_listener("numba:compile", _Listener(tell)):
         yield
+
+
+def is_cached() -> bool:
+    """Whether compiled kernels can be kept on disk."""
+    try:
+        numba.njit(cache=True)(is_cached)
+    except RuntimeError:
+        return False
+    return True

@@ -82,8 +82,9 @@ def dam(
     sensors: int = 30,
     drivers: bool = True,
     start: str = "2019-01-01",
+    gaps: bool = False,
 ) -> pd.DataFrame:
-    """Daily readings (days, sensors + 3), with no gaps.
+    """Daily readings (days, sensors + 3). With `gaps`, the sensors lose about a tenth of them.
 
     The sensors are plumb lines (`PL`, mm), piezometers (`PZ`, m), seepage weirs (`SW`, l/s) and
     joint meters (`JM`, mm). The columns of `DAM_DRIVERS` follow, unless `drivers` is false.
@@ -102,7 +103,18 @@ def dam(
         for kind, (prefix, instrument) in enumerate(kinds.items())
         for number in range(len(range(kind, sensors, len(kinds))))
     }
-    return site.frame(readings, drivers, start)
+    table = site.frame(readings, drivers, start)
+    if gaps:
+        lost = _lost_readings(np.random.default_rng([seed, 1]), days, sensors)
+        table.iloc[:, :sensors] = table.iloc[:, :sensors].mask(lost)
+    return table
+
+
+def _lost_readings(rng: np.random.Generator, days: int, sensors: int) -> np.ndarray:
+    """Single readings, an outage of each sensor, and one blackout of all."""
+    day, outages = np.arange(days)[:, None], rng.integers(days, size=sensors)
+    blackout = np.abs(day - rng.integers(days)) < days / 200
+    return (rng.random((days, sensors)) < 0.04) | (np.abs(day - outages) < days / 40) | blackout
 
 
 def dam_series(kind: str, seed: int = 0, *, readings: int | None = None) -> pd.DataFrame:

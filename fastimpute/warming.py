@@ -1,0 +1,52 @@
+"""Run every kernel once on small generated tables, which leaves it compiled in the disk cache."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastimpute import kernels, samples
+from fastimpute.imputers.methods import METHODS, make_imputer
+from fastimpute.imputers.stream import StreamingImputer
+from fastimpute.kernels.svm import svm_path
+from fastimpute.models.lssvm import LSSVMRegressor
+from fastimpute.models.pls import PLSRegressor
+
+# The other baselines have no kernels of their own.
+_COMPILED = [name for name in METHODS if name not in ("spline", "knn", "mlp", "stepwise", "mean")]
+
+
+def _fill(method: str, **options: object) -> None:
+    table = samples.dam(days=200).iloc[:, :8]
+    table.index = table.index[0] + (table.index - table.index[0]) / 24  # hours bring a daily cycle
+    hidden = np.random.default_rng(0).random(table.shape) < 0.1
+    hidden[60:90, 5] = hidden[120:124] = True
+    imputer = make_imputer(method, random_state=0, **options).fit(table.mask(hidden))
+    imputer.transform(table.mask(hidden))
+    if isinstance(imputer, StreamingImputer):
+        imputer.stream().push(np.where(hidden[60], np.nan, table.iloc[-1]))
+
+
+def _public_kernels() -> None:
+    X = np.random.default_rng(0).standard_normal((40, 3))
+    y = X.sum(axis=1)
+    kernels.lssvm_solve(kernels.gaussian_kernel(X), y, 1.0)
+    kernels.nan_corr(X)
+    kernels.add_reading(sums := kernels.pair_sums(X), X[0], 0)
+    kernels.corr_from_sums(sums)
+    for regressor in (LSSVMRegressor(), PLSRegressor()):
+        regressor.fit(X, y).predict(X)
+    svm_path(np.eye(3), [0, 1], [1.0, -1.0], [2], [1.0])
+
+
+def warm_up(tell: Callable[[str, int, int], None] = lambda *step: None) -> None:
+    """Compile everything. `tell(activity, done, total)` is called before each step."""
+    steps: dict[str, Callable[[], None]] = {name: partial(_fill, name) for name in _COMPILED}
+    steps["other cores"] = partial(_fill, "correlation", core="lssvm")
+    steps["public kernels"] = _public_kernels
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for done, (name, step) in enumerate(steps.items()):
+            tell(f"Warming up {name}", done, len(steps))
+            step()

@@ -1,0 +1,172 @@
+"""fastimpute as a guest in another program."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastimpute
+from fastimpute.imputers.methods import make_imputer
+
+PACKAGE = Path(fastimpute.__file__).parent
+COMPILED = ["auto", "lssvm", "correlation", "pls", "missforest", "mcmc"]
+SMALL_FILL = """
+    import fastimpute, numpy
+    print(fastimpute.impute(numpy.array([0, numpy.nan, 4]), "linear").filled[1])
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def start(code, *, folder=None, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=folder, env=os.environ | environment, **pipes)
+
+
+def output(process):
+    out, errors = process.communicate(timeout=600)
+    assert process.returncode == 0, errors
+    return out.strip()
+
+
+@pytest.mark.parametrize("method", COMPILED)
+def test_eight_threads_share_one_fitted_imputer(method):
+    table = fastimpute.samples.dam(days=300).iloc[:, :8]
+    rng = np.random.default_rng(0)
+    batches = [table.mask(rng.random(table.shape) < 0.1) for _ in range(16)]
+    imputer = make_imputer(method, random_state=0, n_jobs=2).fit(batches[0])
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(imputer.transform, batches))
+    assert_array_equal(together, [imputer.transform(batch) for batch in batches])
+
+
+@posix
+def test_a_fork_after_use_can_fill():
+    code = f"""
+        import multiprocessing, numpy, fastimpute
+        table = fastimpute.samples.dam(days=2100, gaps=True).iloc[:, :6]
+        def fill(method):
+            rows = table if method == "auto" else table[:300]
+            return fastimpute.impute(rows, method, random_state=0, n_jobs=2).filled
+        before = [fill(method) for method in {COMPILED}]
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(numpy.all([a.equals(b) for a, b in zip(before, pool.map(fill, {COMPILED}))]))
+    """
+    assert output(start(code)) == "True"
+
+
+def copy_of_package(folder):
+    shutil.copytree(PACKAGE, folder / "fastimpute", ignore=shutil.ignore_patterns("__pycache__"))
+    return folder / "fastimpute"
+
+
+def test_an_install_with_no_writable_cache_folder_still_fills(tmp_path):
+    """Files stand where the folders would go, which stops even an administrator."""
+    (blocked := copy_of_package(tmp_path) / "kernels" / "__pycache__").touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(blocked))
+    settings = {"folder": tmp_path, "NUMBA_CACHE_DIR": "", **homes}
+    assert output(start(SMALL_FILL, **settings)) == "2.0"
+    assert not list(tmp_path.rglob("*.nbi"))
+    refused = start("from fastimpute.cli import main; main(['warmup'])", **settings)
+    assert "NUMBA_CACHE_DIR" in refused.communicate()[1]
+
+
+def test_two_processes_compile_into_one_empty_cache(tmp_path):
+    both = [start(SMALL_FILL, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert [output(process) for process in both] == ["2.0", "2.0"]
+    cached = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+    assert cached
+    assert output(start(SMALL_FILL, NUMBA_CACHE_DIR=str(tmp_path))) == "2.0"
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")} == cached
+
+
+def test_editing_a_callee_renames_the_cache_of_its_callers(tmp_path):
+    lanes = copy_of_package(tmp_path) / "kernels" / "lanes.py"
+    code = "from fastimpute.kernels.process import _filter; print(_filter.__qualname__)"
+    before = output(start(code, folder=tmp_path))
+    lanes.write_text(lanes.read_text(encoding="utf-8") + "\n", encoding="utf-8")
+    assert output(start(code, folder=tmp_path)) != before
+
+
+@posix
+@pytest.mark.parametrize("method", COMPILED)
+def test_ctrl_c_stops_a_long_fill_within_two_seconds(method):
+    process = start(f"""
+        import numpy, fastimpute
+        rng = numpy.random.default_rng(0)
+        table = rng.standard_normal((100_000, 3)).cumsum(0) @ rng.standard_normal((3, 20))
+        table += rng.standard_normal(table.shape)
+        table[rng.random(table.shape) < 0.1] = numpy.nan
+        fastimpute.impute(table[:200, :5], "{method}")
+        try:
+            print("ready", flush=True)
+            while True:
+                fastimpute.impute(table, "{method}", n_jobs=2)
+        except KeyboardInterrupt:
+            print("stopped", flush=True)
+    """)
+    try:
+        assert process.stdout.readline() == "ready\n"
+        time.sleep(0.7)
+        process.send_signal(signal.SIGINT)
+        sent = time.monotonic()
+        assert process.stdout.readline() == "stopped\n"
+        assert time.monotonic() - sent < 2
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def test_importing_and_filling_change_no_global_state():
+    code = """
+        import gc, logging, os, random, signal, sys, threading, warnings
+        import matplotlib, numba, numpy, pandas, scipy.linalg, sklearn.impute, threadpoolctl
+        import scipy.interpolate, scipy.stats, sklearn.neural_network, sklearn.svm
+        def state():
+            return (
+                dict(os.environ), list(warnings.filters), numpy.geterr(), numpy.get_printoptions(),
+                numpy.random.get_state()[1].tolist(), random.getstate(), sklearn.get_config(),
+                gc.get_threshold(), list(logging.root.handlers), signal.getsignal(signal.SIGINT),
+                sys.getrecursionlimit(), threading.active_count(), dict(vars(numba.config)),
+                [pool["num_threads"] for pool in threadpoolctl.threadpool_info()],
+                {k: v for k, v in dict.items(matplotlib.rcParams) if k != "backend"},
+            )
+        numba.njit(lambda x: x + 1)(1)
+        before = state()
+        import fastimpute
+        for name in fastimpute.__all__:
+            getattr(fastimpute, name)
+        fastimpute.impute(fastimpute.samples.dam(days=200, gaps=True))
+        print([k for k, (a, b) in enumerate(zip(before, state())) if a != b])
+    """
+    assert output(start(code)) == "[]"
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, fastimpute; print({'numpy', 'numba', 'pandas'} & sys.modules.keys())"
+    assert output(start(code)) == "set()"
+
+
+def test_warmup_reaches_every_cached_kernel():
+    code = """
+        import importlib, pkgutil, fastimpute.kernels as package
+        from fastimpute.cli import main
+        try:
+            main(["warmup"])
+        except SystemExit as end:
+            assert not end.code
+        for module in pkgutil.iter_modules(package.__path__):
+            for name, item in vars(importlib.import_module(f"{package.__name__}.{module.name}")).items():
+                if hasattr(item, "py_func") and item.stats.cache_path and len(item.signatures) != 1:
+                    print(module.name, name, len(item.signatures))
+    """
+    assert output(start(code)).splitlines()[1:] == []
