@@ -111,16 +111,18 @@ def test_memory_of_100_000_runs(figure):
 
 
 def test_two_workers(figure):
-    """The two workers' time includes their start. One worker is timed on a quarter of the runs."""
-    table = samples.dam(drivers=False)
+    """The two workers' time includes their start. One is timed on a sample, before and after."""
+    table, sample = samples.dam(drivers=False), 200
 
     def seconds(runs, n_jobs):
         start = time.perf_counter()
-        compare(table, "correlation,knn,linear", patterns="points,runs", runs=runs, n_jobs=n_jobs)
+        compare(table, "linear,correlation", patterns="points,runs", runs=runs, n_jobs=n_jobs)
         return time.perf_counter() - start
 
     seconds(1, 1)
-    quarter = round(15 / (seconds(4, 1) / 4))
-    one, two = 4 * seconds(quarter, 1), seconds(4 * quarter, 2)
+    before = seconds(sample, 1)
+    runs = round(60 * sample / before)
+    two = seconds(runs, 2)
+    one = (before + seconds(sample, 1)) / 2 * runs / sample
     value = f"{one / two:.2f}× ({one:.0f} s to {two:.0f} s)"
     figure("Two workers against one, on a suite of a minute", value, "1.7×")
