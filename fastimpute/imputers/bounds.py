@@ -9,9 +9,15 @@ from fastimpute.tables.table import Estimate, Table
 
 
 def floors_of(schema: Schema) -> Floats:
-    """Zero, standardised, for each column whose lowest reading is zero, such as rain."""
+    """Zero, standardised, for each column that seems unable to go below it.
+
+    That is one whose lowest reading is zero, such as rain, or whose readings crowd just above
+    zero, such as seepage.
+    """
     used = schema.used
-    at_zero = schema.is_number[used] & (schema.history[-2, used] == 0)
+    low, high = schema.history[-2:, used]
+    crowded = (low > 0) & (low < 0.02 * high) & (schema.center[used] < 0.4 * high)
+    at_zero = schema.is_number[used] & ((low == 0) | crowded)
     return np.where(at_zero, -schema.center[used] / schema.scale[used], -np.inf)
 
 

@@ -91,8 +91,8 @@ class LSSVMImputer(Imputer):
         sigma = None if self.sigma2 is None else self.sigma2**0.5 * self.spread_
         search = Search(self.criterion, self.gamma, sigma)
         by_mask: dict[bytes, list[int]] = {}
-        for j in np.flatnonzero(~table.is_driver & (table.n_labels == 0)):
-            by_mask.setdefault(np.packbits(table.missing[:, j]).tobytes(), []).append(int(j))
+        for j in np.flatnonzero(~table.is_driver & (table.n_labels == 0)).tolist():
+            by_mask.setdefault(np.packbits(table.missing[:, j]).tobytes(), []).append(j)
         groups = [
             same[start : start + _SHARED_COLUMNS]
             for same in by_mask.values()

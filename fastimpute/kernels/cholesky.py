@@ -8,7 +8,7 @@ from fastimpute.kernels.simd import LANES, load, store
 
 
 @helper()
-def forward(U: Floats, n: int, B: Floats, width: int, factoring: bool) -> bool:
+def forward(U: Floats, n: int, B: Floats, width: int, factoring: bool | np.bool_) -> bool:
     """B ← U⁻ᵀB on the first n rows and `width` columns.
 
     With `factoring`, B is U itself and holds A: it becomes the upper factor of A = UᵀU. False

@@ -122,7 +122,9 @@ def _pearson_of_rows(X: Floats, j: int, k: int) -> float:
 
 
 @kernel()
-def _fill_r(sums: Floats, X: Floats, least: int, start: int, stop: int, r: Floats) -> None:
+def _fill_r(
+    sums: Floats, X: Floats, least: int | np.int64, start: int | np.int64, stop: int, r: Floats
+) -> None:
     """Rows `start` to `stop` of r and their mirror. X may have no rows, if they are gone."""
     for j in range(start, stop):
         for k in range(j, len(r)):
@@ -140,7 +142,7 @@ def _fill_r(sums: Floats, X: Floats, least: int, start: int, stop: int, r: Float
 
 
 @kernel()
-def _add_reading(state: PairSums, row: Floats, column: int) -> None:
+def _add_reading(state: PairSums, row: Floats, column: int | np.int64) -> None:
     if len(row) != len(state.shift) or not 0 <= column < len(row):
         raise ValueError("The row must have one entry per column, and `column` must be one.")
     if not np.isfinite(row[column]):

@@ -23,6 +23,9 @@ class Draft(NamedTuple):
     values: Floats
     doubt: NDArray[np.float32]
 
+    def take(self, rows: Ints) -> "Draft":
+        return Draft(self.at[rows], self.values[rows], self.doubt[rows])
+
 
 @helper(inline=True)
 def stand_in_doubt(lags: Floats, gamma: Floats, column: int, distance: float) -> float:

@@ -43,7 +43,7 @@ def _add(sums: Any, r: Any, carried: Any, change: Any) -> Any:
 
 
 @helper()
-def _fit_rung(sums: Any, rr: float, scale: float, rung: Floats, side: int) -> None:
+def _fit_rung(sums: Any, rr: float, scale: float, rung: Floats, side: int | np.int64) -> None:
     """Least squares for μ in [0, 1] and ν in [-1, 0]."""
     rc, rq, cq = total(sums[0]), total(sums[1]), total(sums[3])
     cc, qq = total(sums[2]) + 1e-200, total(sums[4]) + 1e-200

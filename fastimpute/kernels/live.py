@@ -148,7 +148,7 @@ def step_tiers(stream: TierStream, row: Floats, at: float, out: Floats) -> None:
     keys, which = np.empty(len(gaps), np.int64), np.empty(1, np.int64)
     estimate, left, tier = np.empty((1, ESTIMATE_SIZE)), len(gaps), 0
     while left and tier < len(stream.tiers):
-        threshold, need = stream.tiers[tier, 0], np.int64(stream.tiers[tier, 1])
+        threshold, need = stream.tiers[tier, 0], int(stream.tiers[tier, 1])
         choose_inputs(draft, stream.ranking, gaps, threshold, need, most, keys)
         before = left
         for g in range(len(gaps)):

@@ -33,7 +33,7 @@ class PLSFit(NamedTuple):
 
 
 @kernel()
-def add_fold_grams(X: Floats, y: Floats, start: int, stop: int, grams: Floats) -> None:
+def add_fold_grams(X: Floats, y: Floats, start: int | np.int64, stop: int, grams: Floats) -> None:
     """Add rows `start` to `stop`, shifted by row 0, to `grams`. Row i is in fold i mod folds."""
     (n, p), folds = X.shape, len(grams)
     Z, shift = scratch(_BLOCK, p + 2), y[0]
@@ -59,7 +59,7 @@ def add_fold_grams(X: Floats, y: Floats, start: int, stop: int, grams: Floats) -
 
 
 @helper()
-def scales_of(G: Floats, p: int, offset: Floats, scale: bool) -> Floats:
+def scales_of(G: Floats, p: int, offset: Floats, scale: bool | np.bool_) -> Floats:
     """1 / SD of each input, or 1 without scaling; 0 if it varies only by rounding."""
     scales, n = np.zeros(p), G[p + 1, p + 1]
     for j in range(p):
@@ -122,7 +122,7 @@ def squared_error(G: Floats, model: Floats) -> float:
 
 
 @helper()
-def summed(grams: Floats, but: int) -> Floats:
+def summed(grams: Floats, but: int | np.int64) -> Floats:
     """The sum of the Gram matrices of all folds but one; of all, for -1."""
     G = scratch(grams.shape[1], grams.shape[1])
     for fold in range(len(grams)):
@@ -234,4 +234,4 @@ def _in_numba(
     add_fold_grams(inputs, response, np.int64(0), n, grams)
     out = np.zeros(p + 1 + (most if parts > 1 else 0))
     found = _solve(grams, inputs, response, most, bool(scale), out)
-    return PLSFit(out[:p], out[p], found, out[p + 1 : p + 2 + found])
+    return PLSFit(out[:p], float(out[p]), found, out[p + 1 : p + 2 + found])

@@ -1,5 +1,6 @@
 """Small matrix products on padded arrays, and sums over rows that do not depend on threads."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -53,7 +54,9 @@ def add_gram(Z: Floats, rows: int, G: Floats) -> None:
 
 
 @helper()
-def subtract_rows(A: Floats, rows: int, weights: Floats, v: Floats, start: int, stop: int) -> None:
+def subtract_rows(
+    A: Floats, rows: int, weights: Floats, v: Floats, start: int | np.int64, stop: int
+) -> None:
     """v[start:stop] -= weights[:rows] @ A[:rows, start:stop], widened to whole lanes."""
     j, stop = start // LANES * LANES, padded(stop)
     while j + 4 * LANES <= stop:
@@ -113,8 +116,8 @@ def sum_over_rows(
         sums = np.zeros(shape)
         add(slice(0, rows), sums)
         return sums
-    affordable = min(rows * row_work // _PART_WORK, _PARTS_BYTES // (8 * np.prod(shape)), 8)
-    parts = [np.zeros(shape) for _ in range(2 ** max(int(affordable).bit_length() - 1, 0))]
+    affordable = min(rows * row_work // _PART_WORK, _PARTS_BYTES // (8 * math.prod(shape)), 8)
+    parts = [np.zeros(shape) for _ in range(2 ** max(affordable.bit_length() - 1, 0))]
     tasks = chunks(rows, min(-(-rows // len(parts)), max(_TASK_WORK // row_work, 64)))
     for start in range(0, len(tasks), len(parts)):
         run_tasks(lambda task: add(*task), zip(tasks[start:], parts, strict=False), n_jobs)

@@ -32,7 +32,7 @@ def as_numbers(values: ArrayLike, name: str, ndim: int) -> Floats:
     """Check an argument's dimensions. Masked and null entries become NaN."""
     if type(values) is not np.ndarray:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         elif hasattr(values, "isna"):
             values = values.to_numpy(np.float64, na_value=np.nan)  # type: ignore[union-attr]
     array = as_array(values)

@@ -109,7 +109,7 @@ def choose_inputs(
             continue
         bits = count = k = 0
         while k < strength.shape[1] and count < most and strength[j, k] >= tier:
-            is_read = np.int64(doubt[row, columns[j, k]] == 0)
+            is_read = 1 if doubt[row, columns[j, k]] == 0 else 0
             bits, count, k = bits | is_read << slots[j, k], count + is_read, k + 1
         for spare in range(k if count else 0):
             if count >= need:

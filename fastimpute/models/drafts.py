@@ -85,7 +85,7 @@ class Ending(NamedTuple):
     rows: Ints
 
     def start(self) -> Draft:
-        return Draft(*(part[self.rows] for part in self.draft))
+        return self.draft.take(self.rows)
 
 
 def ending_of(draft: Draft, pieces: list[Ints], columns: int) -> Ending:
@@ -94,4 +94,4 @@ def ending_of(draft: Draft, pieces: list[Ints], columns: int) -> Ending:
         open_gaps = pieces[-1][pieces[-1][:, 0] == last[-1]]
         last[open_gaps[:, 1]] = open_gaps[:, 2]
     kept, rows = np.unique(last, return_inverse=True)
-    return Ending(Draft(*(part[kept] for part in draft)), rows)
+    return Ending(draft.take(kept), rows)

@@ -86,7 +86,7 @@ def learn_factors(table: Table, water_level: Hashable | None = None) -> tuple[Fa
     or else each driver not named like weather.
     """
     axis, drivers = table.axis, np.flatnonzero(table.is_driver)
-    labels = [table.columns[j] for j in drivers]
+    labels = [table.columns[j] for j in drivers.tolist()]
     span = float(axis.at[-1] - axis.at[0]) or 1.0
     periods = {
         name: period

@@ -132,7 +132,7 @@ def learn_pls(
 ) -> IteratedPLS:
     """A sensor takes all factors and its `neighbours`; a driver the calendar and other drivers."""
     width, rows = len(table.columns), learning_rows(table.missing)
-    sample, read = Draft(*(part[rows] for part in draft)), ~table.missing[rows]
+    sample, read = draft.take(rows), ~table.missing[rows]
     screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0
     closest = closest_columns(table.values, rows, screened, n_jobs)
     most = len(factors.names) + min(neighbours, width - 1)

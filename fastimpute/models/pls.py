@@ -34,6 +34,9 @@ class PLSRegressor(Regressor):
     [1.0, 2.0]
     """
 
+    coef_: Floats
+    intercept_: float
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -17,7 +17,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _samples(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         """Check training data. The kernels refuse NaN, so plain arrays need no slow check."""
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) > 1 and X.shape[1]:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
             return X, y
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
