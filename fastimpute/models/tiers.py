@@ -1,5 +1,6 @@
 """Fill the best-correlated gaps first, put them back, and lower the threshold when none is left."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.products import sum_over_rows
 from fastimpute.kernels.regressions import KEY_SHIFT, History, Training, bench_for, train
 from fastimpute.kernels.simd import LANES
-from fastimpute.kernels.threads import chunks, run_tasks
+from fastimpute.kernels.threads import Item, Outcome, chunks, run_tasks
 from fastimpute.kernels.tiers import (
     Ranking,
     TierFills,
@@ -90,6 +91,15 @@ class _Batch(NamedTuple):
     keys: Ints
 
 
+def _in_groups(
+    task: Callable[[Item], Outcome], items: list[Item], n_jobs: int | None
+) -> list[Outcome]:
+    """As `run_tasks`, for tasks so short that handing each to a thread would cost much."""
+    groups = [items[part] for part in chunks(len(items), min(len(items) // 12 + 1, 16))]
+    done = run_tasks(lambda group: [task(item) for item in group], groups, n_jobs)
+    return [outcome for outcomes in done for outcome in outcomes]
+
+
 class _Run:
     """One table's way down the tiers. In a sweep, every gap sees the draft as it was before."""
 
@@ -126,7 +136,7 @@ class _Run:
 
     def sweep(self, tier: int) -> bool:
         """Fill what the tier can. Returns whether that was anything."""
-        batches = run_tasks(lambda pending: self._choose(pending, tier), self.pending, self.n_jobs)
+        batches = _in_groups(lambda pending: self._choose(pending, tier), self.pending, self.n_jobs)
         pairs = zip(self.pending, batches, strict=True)
         self.pending = [a[: len(a) - len(b.gaps)] for a, b in pairs if len(a) > len(b.gaps)]
         batches = [batch for batch in batches if len(batch.gaps)]
@@ -150,8 +160,8 @@ class _Run:
             put_back(self.draft, *outcome, self.tiers.training.partners, added)
             return added
 
-        outcomes = run_tasks(estimate, batches, self.n_jobs if self.core is None else 1)
-        for added in run_tasks(commit, outcomes, self.n_jobs):
+        outcomes = _in_groups(estimate, batches, self.n_jobs if self.core is None else 1)
+        for added in _in_groups(commit, outcomes, self.n_jobs):
             self.added += added
         self.ranking = self.tiers.rank(self.added)
         return True
