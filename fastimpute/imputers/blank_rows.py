@@ -34,7 +34,7 @@ def fall_back_in_blank_rows(
     """
     rows, columns = table.gaps
     if blank is None:
-        blank = table.missing.all(axis=1)[rows]
+        blank = np.take(table.missing.all(axis=1), rows)
     if not blank.any():
         return estimate
     estimate.source = np.where(blank, _MARK_AS_FALLBACK, 0)

@@ -43,6 +43,10 @@ def standard_limits(limits: Limits, schema: Schema) -> Floats:
             f"Column {schema.columns[j]!r} has readings from {low[j]:g} to {high[j]:g}, outside "
             f"its limits {ends[0, j]:g} to {ends[1, j]:g}. Widen them, or blank those readings."
         )
+    # A hair inside, so that rounding on the way back to the user's units cannot cross a limit.
+    ends += [[1e-15], [-1e-15]] * (
+        np.where(np.isinf(ends), 0, np.abs(ends)) + np.abs(schema.center)
+    )
     return np.asarray(((ends - schema.center) / schema.scale)[:, schema.used])
 
 

@@ -12,7 +12,13 @@ from fastimpute.imputers.limits import Limits, keep_within, standard_limits, tru
 from fastimpute.imputers.remoteness import extent_of
 from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import Floats, as_array
-from fastimpute.models.chains import CONVERGED_BELOW, Schedule, posterior_fills, sample_posterior
+from fastimpute.models.chains import (
+    CONVERGED_BELOW,
+    Schedule,
+    misfit_variance,
+    posterior_fills,
+    sample_posterior,
+)
 from fastimpute.models.indicators import learn_indicators
 from fastimpute.models.normal import drift_variance, learn_normal
 from fastimpute.models.options import check_count
@@ -163,16 +169,15 @@ class MCMCImputer(Imputer):
     def _estimate(self, table: Table) -> Estimate:
         indicators, values, columns = self.indicators_, table.values, table.gaps[1]
         limits = as_array(self.limits_[:, indicators.origin])
+        wide, drift = indicators.widen(values), self.drift_.copy()
         mean, variance, draws = posterior_fills(
-            self.sample_,
-            indicators.widen(values),
-            limits,
-            self.n_imputations,
-            self.seed_,
-            self.n_jobs,
+            self.sample_, wide, limits, self.n_imputations, self.seed_, self.n_jobs
         )
+        if drift.any():  # later rows of a series can stray further than any block at fit did
+            misfit = misfit_variance(self.sample_, wide, mean)[indicators.code < 0]
+            drift[table.n_labels == 0] = np.maximum(drift[table.n_labels == 0], misfit)
         mean = indicators.narrow(values, mean)
-        drift = self.drift_[columns] * self.extent_.remoteness(table)
+        drift = drift[columns] * self.extent_.remoteness(table)
         sd = np.sqrt(indicators.narrow(values, variance, choose=False) + drift)
         margin, (low, high) = normal_quantile(self.level) * sd, self.limits_[:, columns]
         lower, upper, cut = mean - margin, mean + margin, np.isfinite(low) | np.isfinite(high)

@@ -90,7 +90,7 @@ class MissForestImputer(Imputer):
 
     def _tries(self, columns: int) -> int:
         wanted: Any = self.max_features
-        if isinstance(wanted, Integral) and wanted >= 1:
+        if isinstance(wanted, Integral) and int(wanted) >= 1:
             return int(wanted)
         if isinstance(wanted, Real) and 0 < float(wanted) <= 1:
             return max(int(float(wanted) * (columns - 1)), 1)

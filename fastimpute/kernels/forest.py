@@ -65,7 +65,7 @@ def _bootstrap(
 
 
 @helper(exact=True, inline=True)
-def _majority(w: Singles, y: Singles, rows: Indices, node: Node, last_wins: int) -> float:
+def _majority(w: Singles, y: Singles, rows: Indices, node: Node, last_wins: int) -> np.float32:
     best = most = run = np.float32(0)
     k = node.start
     while k < node.stop:
@@ -177,7 +177,7 @@ def _grow(
                     put(queue, tail + 1, middle if side else to)
                     put(queue, tail + 2, to + size if side else middle)
                     put(queue, tail + 3, side_weight)
-                    tail += 4 * (side_weight >= least)
+                    tail += 4 * int(side_weight >= least)
             nodes += 2
         starts[t + 1] = root + nodes
 

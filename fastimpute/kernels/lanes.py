@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 SINGLES, DOUBLES = 16, 8
 _INT = ir.IntType(32)
+# Callers leave out the first parameter, which numba's own annotations do not show.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 class Lanes(types.Type):

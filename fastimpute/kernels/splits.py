@@ -33,10 +33,10 @@ _CLEARLY = np.float32(1.0001)
 
 
 class Node(NamedTuple):
-    start: int
-    stop: int
-    weight: float
-    min_leaf: float
+    start: Any
+    stop: Any
+    weight: np.float32
+    min_leaf: np.float32
 
 
 class Cuts(NamedTuple):
@@ -88,7 +88,7 @@ def regression_cut(
     span: tuple[int, int],
     picks: Indices,
     nudge: Any,
-) -> tuple[Cuts, float]:
+) -> tuple[Cuts, np.float32]:
     """The best cut on the `span` of `features`, at the rows `picks` plus `nudge`; and S."""
     zero, n, whole = splat(_ZERO), X.shape[1], _ZERO
     best = Cuts(zero, zero, zero, zero, zero)

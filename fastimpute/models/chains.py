@@ -170,3 +170,13 @@ def posterior_fills(
             chain.advance(block, unused, no_steps)
         draws[m] = chain.fills[0]
     return gaps.in_row_order(mean), gaps.in_row_order(scatter / count), gaps.in_row_order(draws)
+
+
+def misfit_variance(sample: Sample, values: Floats, fills: Floats) -> Floats:
+    """Per column, by how much the model's squared error on these readings exceeds its own claim."""
+    H, read, X = sample.models.mean(axis=0), ~np.isnan(values), values.copy()
+    X[~read], p = fills, len(H)
+    claimed = -1 / H.diagonal()
+    errors = (X @ H[:, :p] + H[:, p]) * claimed
+    excess = np.sum(errors**2 - claimed, axis=0, where=read)
+    return np.asarray(excess.clip(0) / (read.sum(axis=0) + 1))

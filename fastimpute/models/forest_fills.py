@@ -16,7 +16,7 @@ from fastimpute.models.forest_errors import margins
 from fastimpute.models.missforest import MissForest, consensus, started
 from fastimpute.models.normal import normal_deviations, normal_fills
 
-_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 5, 2, 4
+_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 3, 2, 4
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 8_000_000, 400_000
 
 
@@ -38,6 +38,10 @@ class _Rows:
 
     def __init__(self, model: MissForest, values: Floats) -> None:
         self.model, self.X, self.missing = model, started(values, model.start), np.isnan(values)
+        if model.normal is not None:  # fixed forests settle near their start, so it must be good
+            is_number = model.n_labels == 0
+            start = normal_fills(model.normal, values[:, is_number])[0]
+            self.X.T[self.missing & is_number] = start.clip(-1e30, 1e30)
         gaps = ((j, np.flatnonzero(self.missing[:, j])) for j in model.order.tolist())
         self.gaps = [(j, rows.astype(np.int32)) for j, rows in gaps if len(rows)]
         shared = np.count_nonzero(self.missing, axis=1) > 1
@@ -52,17 +56,21 @@ class _Rows:
         """The value, variance and local variance of each gap, (3, gaps)."""
         (p, n), forests = self.X.shape, self.model.forests
         out = np.empty((3, p, n))
-        for j, rows in self.shared * (_SWEEPS - 1):
+        # Labels go first: numbers fitted to the commonest label would then vote to keep it.
+        labels = [(j, rows) for j, rows in self.shared if self.model.n_labels[j]]
+        for j, rows in labels + self.shared * (_SWEEPS - 1):
             self.X[j, rows] = consensus(forests[j].answers(self.X, rows), self.model.n_labels[j])
         for j, rows in self.gaps:
             answers = forests[j].answers(self.X, rows)
             self.X[j, rows] = consensus(answers, self.model.n_labels[j])
             out[1:, j, rows] = self._apart(answers, j, rows)
-        # Each tree now fills a copy of its own, so doubt about one gap reaches the others.
+        # Each tree now fills a copy of its own, so that a value and its variance take in the
+        # doubt about the row's other gaps.
         copies = np.tile(self.X, len(answers))
         for j, rows in self.shared * _TREE_SWEEPS:
             answers = forests[j].answers(copies, rows, stride=n)
             copies[j].reshape(-1, n)[:, rows] = answers
+            self.X[j, rows] = consensus(answers, self.model.n_labels[j])
             out[1, j, rows] = self._apart(answers, j, rows)
         out[0] = self.X
         return np.asarray(out.transpose(0, 2, 1)[:, self.missing])

@@ -51,7 +51,7 @@ class MissForest:
     normal: Normal | None
 
 
-def consensus(answers: Singles, n_labels: int) -> np.ndarray:
+def consensus(answers: np.ndarray, n_labels: int) -> np.ndarray:
     """The mean of the trees' answers (trees, rows), or the label with the most votes."""
     if n_labels:
         return np.asarray(vote_shares(answers, n_labels).argmax(axis=1))

@@ -105,3 +105,10 @@ def test_a_table_past_the_limit_is_refused():
 def test_a_bad_option_is_named(gappy, option, message):
     with pytest.raises(ValueError, match=message):
         fill(gappy, **option)
+
+
+def test_bounds_hold_in_later_rows_whose_relations_have_shifted(panel):
+    imputer = MCMCImputer(random_state=0).fit(panel.iloc[:100])
+    later = panel.iloc[100:] + np.array([0.5, 0, 0, 0, 0])
+    result = imputer.impute(later.assign(a=later.a.mask(np.arange(60) % 4 == 0)))
+    assert ((result.lower.a <= later.a) & (later.a <= result.upper.a)).all()
