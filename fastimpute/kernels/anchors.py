@@ -6,8 +6,8 @@ import numpy as np
 
 from fastimpute.kernels.drafts import LEAST_DOUBT, Draft
 from fastimpute.kernels.ladder import ONE_END, RUNG_SIZE, RUNGS, TWO_ENDS, rung_at
+from fastimpute.kernels.lanes import DOUBLES, first, lane_of, load, total
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.simd import LANES, first, lane, load, total
 
 FOLDS = 5
 # Per estimate: the weights are those of the predictions at the gap, before it and after it.
@@ -16,7 +16,7 @@ _NO_BETTER_THAN_A_GUESS = 4.0
 
 
 class Models(NamedTuple):
-    """`inputs` (models, most) lists columns, then -1. `coef` (models, 1 + most, LANES) starts with
+    """`inputs` (models, most) lists columns, then -1. `coef` (models, 1 + most, lanes) starts with
     the intercept; lane 0 is the model, and the next `FOLDS` are fitted without one fold each.
 
     `precision` is empty, or (models, most, 1 + most): for each input that the others can stand in
@@ -32,7 +32,7 @@ class Models(NamedTuple):
 def blank_models(count: int, most: int, with_precision: bool = False) -> Models:
     return Models(
         np.full((count, most), -1, np.int64),
-        np.zeros((count, 1 + most, LANES)),
+        np.zeros((count, 1 + most, DOUBLES)),
         np.zeros((count, RUNGS, RUNG_SIZE)),
         np.zeros((count if with_precision else 0, most, 1 + most)),
     )
@@ -94,7 +94,7 @@ def estimate_gaps(draft: Draft, models: Models, which: Ints, gaps: Ints, out: Fl
         own = 1 - 2 * far
         one = rung_at(ladders, m, ONE_END, near)
         two = rung_at(ladders, m, TWO_ENDS, 2 * near * (1 - far))
-        mu1, nu1, mu2, nu2 = lane(one, 0), lane(one, 1), lane(two, 0), lane(two, 1)
+        mu1, nu1, mu2, nu2 = lane_of(one, 0), lane_of(one, 1), lane_of(two, 0), lane_of(two, 1)
         y_a = far * mu2 + (own * mu1 if back <= ahead else 0.0)
         y_b = far * mu2 + (0.0 if back <= ahead else own * mu1)
         p_a = -y_a - far * nu2 - (own * nu1 if back <= ahead else 0.0)
@@ -111,24 +111,24 @@ def estimate_gaps(draft: Draft, models: Models, which: Ints, gaps: Ints, out: Fl
             count, read = count + 1, read + (doubt[row, c] == 0)
         noise = together = 0.0
         if len(precision):
-            least = 0.1 * lane(variances, 2)
+            least = 0.1 * lane_of(variances, 2)
             noise = _condition(precision[m], coef[m], x[: count + 1], doubts[:count], least)
         fills = x[0] * load(coef, (m, 0, 0)) + (y_a * values[a, j] + y_b * values[b, j])
         for k in range(count):
             fills += x[k + 1] * load(coef, (m, k + 1, 0))
             noise += 0.5 * coef[m, k + 1, 0] ** 2 * doubts[k]
             together += coef[m, k + 1, 0] * np.sqrt(doubts[k])
-        value = lane(fills, 0)
+        value = lane_of(fills, 0)
         spread = first(FOLDS + 1, fills - value)
         unsteady, noise = 0.25 * total(spread * spread), noise + 0.5 * together**2
         share = far if back <= ahead else 1 - far
         line = values[a, j] + share * (values[b, j] - values[a, j])
-        gain = max(lane(variances, 3) - lane(variances, 2), 0.0) + LEAST_DOUBT
+        gain = max(lane_of(variances, 3) - lane_of(variances, 2), 0.0) + LEAST_DOUBT
         # A move that stands far above its own uncertainty is an event, and is followed.
         gain = max(gain, (value - line) ** 2 - 25 * noise - 9 * unsteady)
         trust = gain / (gain + noise + unsteady) if a != b else 1.0
         value = line + trust * (value - line)
-        variance = lane(variances, 2) + trust * (noise + unsteady)
+        variance = lane_of(variances, 2) + trust * (noise + unsteady)
         is_usable = inputs[m, 0] >= 0 and variance < _NO_BETTER_THAN_A_GUESS
         out[g, VALUE], out[g, VARIANCE] = value if is_usable else np.nan, variance
         out[g, READ_INPUTS] = read

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastimpute.kernels.lanes import DOUBLES, load, put
 from fastimpute.kernels.policy import Floats, helper
 from fastimpute.kernels.products import subtract_rows
-from fastimpute.kernels.simd import LANES, load, store
 
 
 @helper()
@@ -18,11 +18,11 @@ def forward(U: Floats, n: int, B: Floats, width: int, factoring: bool | np.bool_
     for j in range(n):
         for i in range(j):
             column[i] = U[i, j]
-        start = j // LANES * LANES if factoring else 0
+        start = j // DOUBLES * DOUBLES if factoring else 0
         subtract_rows(B, j, column, B[j], start, width)
         if not U[j, j] > 0:
             return False
         inverse = 1.0 / (np.sqrt(U[j, j]) if factoring else U[j, j])
-        for k in range(start, width, LANES):
-            store(B, (j, k), load(B, (j, k)) * inverse)
+        for k in range(start, width, DOUBLES):
+            put(B, (j, k), load(B, (j, k)) * inverse)
     return True

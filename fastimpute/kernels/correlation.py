@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastimpute.kernels.bits import lowest_bit, set_bits
+from fastimpute.kernels.lanes import DOUBLES, load, put, splat
+from fastimpute.kernels.padding import padded, scratch
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.products import add_gram, sum_over_rows
 from fastimpute.kernels.public import as_numbers, compiled_as, contiguous
-from fastimpute.kernels.simd import LANES, load, lowest_bit, padded, scratch, set_bits, splat, store
 from fastimpute.kernels.threads import chunks
 
 _COUNT, _SUM, _SQUARES, _PRODUCTS = range(4)
@@ -49,13 +51,13 @@ def typical_values(X: Floats) -> Floats:
 def _add_marginals(Z: Floats, rows: int, read: Ints, sums: Floats) -> None:
     """Add Σz and Σz² over each column's read rows: as all rows less its gaps, if those are few."""
     listed, whole = np.empty(_BLOCK, np.int64), scratch(2, Z.shape[1])
-    for k in range(0, Z.shape[1], LANES):
+    for k in range(0, Z.shape[1], DOUBLES):
         s = q = splat(0.0)
         for i in range(rows):
             z = load(Z, (i, k))
             s, q = s + z, q + z * z
-        store(whole, (0, k), s)
-        store(whole, (1, k), q)
+        put(whole, (0, k), s)
+        put(whole, (1, k), q)
     for j in range(read.shape[1]):
         readings = 0
         for word in range(_WORDS):
@@ -67,14 +69,14 @@ def _add_marginals(Z: Floats, rows: int, read: Ints, sums: Floats) -> None:
                 listed[count] = 64 * word + lowest_bit(bits)
                 count, bits = count + 1, bits & (bits - 1)
         base, sign = (1.0, -1.0) if by_gaps else (0.0, 1.0)
-        for k in range(0, Z.shape[1], LANES):
+        for k in range(0, Z.shape[1], DOUBLES):
             s = q = splat(0.0)
             for i in range(count):
                 z = load(Z, (listed[i], k))
                 s, q = s + z, q + z * z
             s, q = base * load(whole, (0, k)) + sign * s, base * load(whole, (1, k)) + sign * q
-            store(sums, (_SUM, j, k), load(sums, (_SUM, j, k)) + s)
-            store(sums, (_SQUARES, j, k), load(sums, (_SQUARES, j, k)) + q)
+            put(sums, (_SUM, j, k), load(sums, (_SUM, j, k)) + s)
+            put(sums, (_SQUARES, j, k), load(sums, (_SQUARES, j, k)) + q)
 
 
 @kernel()
@@ -164,7 +166,7 @@ def _add_reading(state: PairSums, row: Floats, column: int | np.int64) -> None:
 def pair_sums(X: ArrayLike, n_jobs: int | None = None) -> PairSums:
     """The running sums of X (rows, columns), for `add_reading` and `corr_from_sums`."""
     X = as_numbers(X, "X", 2)
-    shift, width = typical_values(X), -(-X.shape[1] // LANES) * LANES
+    shift, width = typical_values(X), -(-X.shape[1] // DOUBLES) * DOUBLES
 
     def add(rows: slice, sums: Floats) -> None:
         _add_rows(X[rows], shift, sums)

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.public import as_numbers, compiled_as, contiguous
-from fastimpute.kernels.simd import (
-    LANES,
-    entry,
-    if_below,
-    lane,
+from fastimpute.kernels.lanes import (
+    DOUBLES,
+    item,
+    lane_of,
     load,
     low_bits_as_exponent,
-    scratch,
+    put,
     splat,
-    store,
+    where_at_most,
 )
+from fastimpute.kernels.padding import scratch
+from fastimpute.kernels.policy import Floats, helper, kernel
+from fastimpute.kernels.public import as_numbers, compiled_as, contiguous
 from fastimpute.kernels.threads import chunks, run_tasks
 
 # (2^r - 1) / r on |r| ≤ ½: its Chebyshev series to degree 9, as powers of r.
@@ -44,7 +44,7 @@ _PANEL_BYTES = 2**18
 @helper(exact=True, inline=True)
 def _exp2(x: Any) -> Any:
     """2^x = 2^k 2^r for x ≤ 0, with k = round(x). The exponent 2^-1023 has the bits of zero."""
-    x = if_below(x, _UNDERFLOW, _UNDERFLOW, x)
+    x = where_at_most(x, _UNDERFLOW, _UNDERFLOW, x)
     rounded = x + _ROUNDER
     r, c = x - (rounded - _ROUNDER), _SERIES
     high = (((c[9] * r + c[8]) * r + c[7]) * r + c[6]) * r + c[5]
@@ -54,18 +54,18 @@ def _exp2(x: Any) -> Any:
 
 @helper(inline=True)
 def _put(out: Floats, i: int, j: int, columns: int, value: Any) -> None:
-    if j + LANES <= columns:
-        store(out, (i, j), value)
+    if j + DOUBLES <= columns:
+        put(out, (i, j), value)
     else:
         for k in range(columns - j):
-            out[i, j + k] = lane(value, k)
+            out[i, j + k] = lane_of(value, k)
 
 
 @kernel(exact=True)
 def fill_gaussian(X: Floats, Y: Floats, gamma: float, out: Floats) -> None:
     """out[i, j] = exp(-gamma |X[i] - Y[j]|²). `out` may be larger than the result."""
     (n, d), m, rate = X.shape, len(Y), -gamma * _LOG2_E
-    step = max(_PANEL_BYTES // (8 * LANES * max(d, 1)), 1) * LANES
+    step = max(_PANEL_BYTES // (8 * DOUBLES * max(d, 1)), 1) * DOUBLES
     panel = scratch(d, min(step, m))
     for start in range(0, m, step):
         stop = min(start + step, m)
@@ -74,12 +74,12 @@ def fill_gaussian(X: Floats, Y: Floats, gamma: float, out: Floats) -> None:
                 panel[k, j - start] = Y[j, k]
         for i0 in range(0, n, 4):
             i1, i2, i3 = min(i0 + 1, n - 1), min(i0 + 2, n - 1), min(i0 + 3, n - 1)
-            for j in range(start, stop, LANES):
+            for j in range(start, stop, DOUBLES):
                 s0 = s1 = s2 = s3 = splat(0.0)
                 for k in range(d):
                     y = load(panel, (k, j - start))
-                    d0, d1 = y - entry(X, (i0, k)), y - entry(X, (i1, k))
-                    d2, d3 = y - entry(X, (i2, k)), y - entry(X, (i3, k))
+                    d0, d1 = y - item(X, (i0, k)), y - item(X, (i1, k))
+                    d2, d3 = y - item(X, (i2, k)), y - item(X, (i3, k))
                     s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
                 s0, s1 = _exp2(s0 * rate), _exp2(s1 * rate)
                 s2, s3 = _exp2(s2 * rate), _exp2(s3 * rate)

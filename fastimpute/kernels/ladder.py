@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.kernels.lanes import DOUBLES, first, load, splat, total, where_at_most
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.simd import LANES, first, if_below, load, splat, total
 
 RUNGS = 10  # the last stays empty, to end a search and to pad a load
 ONE_END, TWO_ENDS, RUNG_SIZE = 1, 5, 9
@@ -62,13 +62,13 @@ def calibrate(
     """Fill `ladder` from readings y at `at`, each tried as a gap if its `weight` is 1.
 
     Readings `edges[f]` to `edges[f + 1]` are predicted by `P[f]`, a model fitted without them.
-    The arrays run on for `LANES` finite entries. The last rung used has the plain regression.
+    The arrays run on for `DOUBLES` finite entries. The last rung used has the plain regression.
     """
     m, zero = edges[-1], splat(0.0)
     squares = count = zero
     for f in range(len(edges) - 1):
-        for i in range(edges[f], edges[f + 1], LANES):
-            w, r = first(edges[f + 1] - i, load(weight, (i,))), load(y, (i,)) - load(P, (f, i))
+        for i in range(edges[f], edges[f + 1], DOUBLES):
+            w, r = first(edges[f + 1] - i, load(weight, i)), load(y, i) - load(P, (f, i))
             squares, count = squares + w * r * r, count + w
     variance = total(squares) / total(count) * (1 + 3 / total(count))
     ladder.fill(0.0)
@@ -77,20 +77,20 @@ def calibrate(
         typical = _typical_span(at, m, lag)
         longest, shortest = typical * _SPAN_TOLERANCE, typical / _SPAN_TOLERANCE
         # Neighbouring trials of a long gap are much alike, so some are skipped.
-        stride = LANES * max(min(1 + lag // 8, 4, m // 256), 1)
+        stride = DOUBLES * max(min(1 + lag // 8, 4, m // 256), 1)
         one = two = (zero, zero, zero, zero, zero)
         squares = count = distance = zero
         for f in range(len(edges) - 1):
             stop = min(edges[f + 1], m - lag)
             for i in range(max(edges[f], lag), stop, stride):
-                start = load(at, (i - lag,))
-                back, span = load(at, (i,)) - start, load(at, (i + lag,)) - start
-                w = first(stop - i, load(weight, (i,)))
-                w = if_below(span, longest, if_below(span, shortest, 0.0, w), 0.0)
-                share = if_below(0.0, w, back / span, 0.0)
+                start = load(at, i - lag)
+                back, span = load(at, i) - start, load(at, i + lag) - start
+                w = first(stop - i, load(weight, i))
+                w = where_at_most(span, longest, where_at_most(span, shortest, 0.0, w), 0.0)
+                share = where_at_most(w, 0.0, 0.0, back / span)
                 p, p_back, p_ahead = load(P, (f, i)), load(P, (f, i - lag)), load(P, (f, i + lag))
-                r, r_back = w * (load(y, (i,)) - p), w * (load(y, (i - lag,)) - p_back)
-                r_ahead, change = load(y, (i + lag,)) - p_ahead, w * (p - p_back)
+                r, r_back = w * (load(y, i) - p), w * (load(y, i - lag) - p_back)
+                r_ahead, change = load(y, i + lag) - p_ahead, w * (p - p_back)
                 one = _add(one, r, r_back, change)
                 line = r_back + share * (r_ahead - r_back)
                 two = _add(two, r, line, change - share * (p_ahead - p_back))

@@ -2,7 +2,8 @@
 
 LLVM maps it onto the registers that the processor has. The loop vectoriser cannot do this work,
 because its short loops would be unrolled into scalars first. Names here work only inside kernels,
-and nothing is bounds-checked.
+and nothing is bounds-checked. An index is flat, or a tuple with an entry for each axis. Arithmetic
+takes a float on either side, and is never reassociated.
 """
 
 import operator
@@ -11,7 +12,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.extending import models, overload, register_model
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 SINGLES, DOUBLES = 16, 8
 _INT = ir.IntType(32)
@@ -32,8 +34,18 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
+def _index(kind: Any) -> Any:
+    return (
+        types.UniTuple(types.intp, len(kind)) if isinstance(kind, types.BaseTuple) else types.intp
+    )
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    fields = context.make_array(array_type)(context, builder, array)
+    if isinstance(index.type, ir.IntType):
+        return builder.gep(fields.data, [index])
+    places = cgutils.unpack_tuple(builder, index)
+    return cgutils.get_item_pointer(context, builder, array_type, fields, places)
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -43,6 +55,17 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
 def _spread(builder: Any, value: Any, count: int) -> Any:
     blank = ir.VectorType(value.type, count)(ir.Undefined)
     return _shuffle(builder, builder.insert_element(blank, value, _INT(0)), [0] * count)
+
+
+def _as_lanes(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """The arguments in the result's type, with each number spread over the lanes."""
+    lanes = signature.return_type
+    return [
+        value
+        if kind == lanes
+        else _spread(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
+        for value, kind in zip(args, signature.args, strict=True)
+    ]
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -69,7 +92,7 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, *args))
 
-    return array.dtype(array, types.intp), emit
+    return array.dtype(array, _index(index)), emit
 
 
 @intrinsic
@@ -81,7 +104,8 @@ def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
         pointer = builder.bitcast(address, args[2].type.as_pointer())
         builder.store(args[2], pointer, align=array.dtype.bitwidth // 8)
 
-    return types.void(array, types.intp, value if isinstance(value, Lanes) else array.dtype), emit
+    stored = value if isinstance(value, Lanes) else array.dtype
+    return types.void(array, _index(index), stored), emit
 
 
 @intrinsic
@@ -108,7 +132,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(_address(context, builder, array, *args), pointer)
         return builder.load(address, align=array.dtype.bitwidth // 8)
 
-    return Lanes(array.dtype)(array, types.intp), emit
+    return Lanes(array.dtype)(array, _index(index)), emit
 
 
 @intrinsic
@@ -116,11 +140,13 @@ def gather(typing: Any, array: Any, start: Any, places: Any) -> Any:
     """`array.flat[start + places[lane]]` for each lane; `places` is int32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _address(context, builder, array, *args[:2])
+        origin = _address(context, builder, array, *args[:2])
         vector = context.get_value_type(signature.return_type)(ir.Undefined)
         for lane in map(_INT, range(signature.return_type.count)):
             place = builder.load(_address(context, builder, places, args[2], lane))
-            vector = builder.insert_element(vector, builder.load(builder.gep(first, [place])), lane)
+            vector = builder.insert_element(
+                vector, builder.load(builder.gep(origin, [place])), lane
+            )
         return vector
 
     return Lanes(array.dtype)(array, types.intp, places), emit
@@ -131,9 +157,34 @@ def where_at_most(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """`yes` in the lanes where a ≤ b, and `no` in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        args = _as_lanes(context, builder, signature, args)
         return builder.select(builder.fcmp_ordered("<=", *args[:2]), *args[2:])
 
-    return a(a, a, a, a), emit
+    return a(a, b, yes, no), emit
+
+
+@intrinsic
+def first(typing: Any, count: Any, lanes: Any) -> Any:
+    """`lanes` with zeros from lane `count` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count, values = _as_lanes(context, builder, signature, args)
+        places = values.type([float(k) for k in range(lanes.count)])
+        return builder.select(builder.fcmp_ordered("<", places, count), values, values.type(None))
+
+    return lanes(types.intp, lanes), emit
+
+
+@intrinsic
+def low_bits_as_exponent(typing: Any, doubles: Any) -> Any:
+    """2^(k - 1023), where k is held in the lowest bits of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(64), DOUBLES)
+        shifted = builder.shl(builder.bitcast(args[0], bits), bits([52] * DOUBLES))
+        return builder.bitcast(shifted, args[0].type)
+
+    return doubles(doubles), emit
 
 
 @intrinsic
@@ -175,20 +226,22 @@ def first_at_least(typing: Any, lanes: Any, least: Any) -> Any:
     return types.intp(lanes, lanes.dtype), emit
 
 
+def _result_type(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    lanes, other = (a, b) if isinstance(a, Lanes) else (b, a)
+    fits = isinstance(lanes, Lanes) and (other == lanes or isinstance(other, types.Float))
+    return lanes if fits else None
+
+
 def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=["contract"])
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = _as_lanes(context, builder, signature, args)
+        return getattr(builder, instruction)(*operands, flags=["contract"])
 
-        return a(a, a), emit
-
-    @overload(operation)
-    def on_lanes(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) and a == b else None
+    type_callable(operation)(lambda context: _result_type)
+    for pair in ((Lanes, Lanes), (Lanes, types.Float), (types.Float, Lanes)):
+        lower_builtin(operation, *pair)(emit)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction)
+    _define(getattr(operator, "i" + _name), _instruction)

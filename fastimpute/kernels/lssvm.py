@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from fastimpute.kernels.cholesky import forward
 from fastimpute.kernels.gaussian import fill_gaussian, gaussian_kernel
+from fastimpute.kernels.lanes import DOUBLES
+from fastimpute.kernels.padding import scratch
 from fastimpute.kernels.policy import Floats, helper, kernel
 from fastimpute.kernels.public import as_numbers, as_samples, compiled_as, contiguous
-from fastimpute.kernels.simd import LANES, scratch
 from fastimpute.kernels.spectrum import ALPHA, ONES, Spectrum, invert, lanczos, project
 from fastimpute.kernels.threads import one_blas_thread, run_tasks
 
@@ -116,7 +117,7 @@ def _score_grid(X: Floats, y: Floats, sigma2s: Floats, gammas: Floats, errors: F
 
 def _eigenvectors(X: Floats, sigma2: float) -> Spectrum:
     values, vectors = np.linalg.eigh(gaussian_kernel(X, gamma=0.5 / sigma2))
-    Q = np.zeros((len(X) + 1, -(-len(X) // LANES) * LANES))
+    Q = np.zeros((len(X) + 1, -(-len(X) // DOUBLES) * DOUBLES))
     Q[:-1, : len(X)] = vectors.T
     return Spectrum(Q, values.clip(0), np.zeros(len(X)))
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastimpute.kernels.lanes import DOUBLES, first, load, put
+from fastimpute.kernels.padding import padded, scratch
 from fastimpute.kernels.policy import Floats, helper, kernel
 from fastimpute.kernels.products import add_gram, dot, multiply_rows, subtract_rows, sum_over_rows
 from fastimpute.kernels.public import as_samples, compiled_as, contiguous
-from fastimpute.kernels.simd import LANES, first, load, padded, scratch, store
 from fastimpute.kernels.threads import one_blas_thread
 
 Q2_LIMIT = 0.0975
@@ -42,10 +43,10 @@ def add_fold_grams(X: Floats, y: Floats, start: int | np.int64, stop: int, grams
         for top in range(start + (fold - start) % folds, stop, folds * _BLOCK):
             rows = min((stop - top + folds - 1) // folds, _BLOCK)
             fast = max(min((whole - top + folds - 1) // folds, rows), 0)
-            for j in range(0, p if fast else 0, LANES):
+            for j in range(0, p if fast else 0, DOUBLES):
                 origin = load(X, (0, j))
                 for r in range(fast):
-                    store(Z, (r, j), first(p - j, load(X, (top + r * folds, j)) - origin))
+                    put(Z, (r, j), first(p - j, load(X, (top + r * folds, j)) - origin))
             for r in range(fast, rows):
                 for j in range(p):
                     Z[r, j] = X[top + r * folds, j] - X[0, j]
@@ -128,8 +129,8 @@ def summed(grams: Floats, but: int | np.int64) -> Floats:
     for fold in range(len(grams)):
         if fold != but:
             for j in range(len(G)):
-                for k in range(0, len(G), LANES):
-                    store(G, (j, k), load(G, (j, k)) + load(grams, (fold, j, k)))
+                for k in range(0, len(G), DOUBLES):
+                    put(G, (j, k), load(G, (j, k)) + load(grams, (fold, j, k)))
     return G
 
 
@@ -209,7 +210,7 @@ def pls_fit(
     if p > n:
         return _fit_wide(X, y, n_components, scale, folds)
     most, folds = (min(p, 30), min(folds, n)) if n_components is None else (min(n_components, p), 1)
-    width = (p + 1 + LANES) // LANES * LANES
+    width = (p + 1 + DOUBLES) // DOUBLES * DOUBLES
 
     def add(rows: slice, grams: Floats) -> None:
         add_fold_grams(X, y, rows.start, rows.stop, grams)

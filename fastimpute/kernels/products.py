@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.kernels.lanes import DOUBLES, item, load, put, splat, total
+from fastimpute.kernels.padding import padded
 from fastimpute.kernels.policy import Floats, helper
-from fastimpute.kernels.simd import LANES, entry, load, padded, splat, store, total
 from fastimpute.kernels.threads import chunks, run_tasks
 
 _PART_WORK = 2**27
@@ -18,35 +19,35 @@ _PARTS_BYTES = 2**28
 @helper(inline=True)
 def _add_outer(s: Any, Z: Floats, i: int, j: int, z: Any) -> Any:
     return (
-        s[0] + z * entry(Z, (i, j)),
-        s[1] + z * entry(Z, (i, j + 1)),
-        s[2] + z * entry(Z, (i, j + 2)),
-        s[3] + z * entry(Z, (i, j + 3)),
-        s[4] + z * entry(Z, (i, j + 4)),
-        s[5] + z * entry(Z, (i, j + 5)),
-        s[6] + z * entry(Z, (i, j + 6)),
-        s[7] + z * entry(Z, (i, j + 7)),
+        s[0] + z * item(Z, (i, j)),
+        s[1] + z * item(Z, (i, j + 1)),
+        s[2] + z * item(Z, (i, j + 2)),
+        s[3] + z * item(Z, (i, j + 3)),
+        s[4] + z * item(Z, (i, j + 4)),
+        s[5] + z * item(Z, (i, j + 5)),
+        s[6] + z * item(Z, (i, j + 6)),
+        s[7] + z * item(Z, (i, j + 7)),
     )
 
 
 @helper(inline=True)
 def _add_tile(G: Floats, j: int, k: int, tile: Any) -> None:
-    for a in range(LANES):
-        store(G, (j + a, k), load(G, (j + a, k)) + tile[a])
+    for a in range(DOUBLES):
+        put(G, (j + a, k), load(G, (j + a, k)) + tile[a])
 
 
 @helper()
 def add_gram(Z: Floats, rows: int, G: Floats) -> None:
     """G += ZᵀZ over the first `rows`, in the 8 × 8 tiles on and above the diagonal."""
     o, width = splat(0.0), Z.shape[1]
-    for j in range(0, width, LANES):
-        for k in range(j, width, 2 * LANES):
+    for j in range(0, width, DOUBLES):
+        for k in range(j, width, 2 * DOUBLES):
             left = right = (o, o, o, o, o, o, o, o)
-            if k + LANES < width:  # two tiles at once halve the loads per product
+            if k + DOUBLES < width:  # two tiles at once halve the loads per product
                 for i in range(rows):
                     left = _add_outer(left, Z, i, j, load(Z, (i, k)))
-                    right = _add_outer(right, Z, i, j, load(Z, (i, k + LANES)))
-                _add_tile(G, j, k + LANES, right)
+                    right = _add_outer(right, Z, i, j, load(Z, (i, k + DOUBLES)))
+                _add_tile(G, j, k + DOUBLES, right)
             else:
                 for i in range(rows):
                     left = _add_outer(left, Z, i, j, load(Z, (i, k)))
@@ -58,28 +59,28 @@ def subtract_rows(
     A: Floats, rows: int, weights: Floats, v: Floats, start: int | np.int64, stop: int
 ) -> None:
     """v[start:stop] -= weights[:rows] @ A[:rows, start:stop], widened to whole lanes."""
-    j, stop = start // LANES * LANES, padded(stop)
-    while j + 4 * LANES <= stop:
-        s0, s1 = load(v, (j,)), load(v, (j + LANES,))
-        s2, s3 = load(v, (j + 2 * LANES,)), load(v, (j + 3 * LANES,))
+    j, stop = start // DOUBLES * DOUBLES, padded(stop)
+    while j + 4 * DOUBLES <= stop:
+        s0, s1 = load(v, j), load(v, j + DOUBLES)
+        s2, s3 = load(v, j + 2 * DOUBLES), load(v, j + 3 * DOUBLES)
         for i in range(rows):
-            w = entry(weights, (i,))
-            s0, s1 = s0 - w * load(A, (i, j)), s1 - w * load(A, (i, j + LANES))
-            s2, s3 = s2 - w * load(A, (i, j + 2 * LANES)), s3 - w * load(A, (i, j + 3 * LANES))
-        store(v, (j,), s0)
-        store(v, (j + LANES,), s1)
-        store(v, (j + 2 * LANES,), s2)
-        store(v, (j + 3 * LANES,), s3)
-        j += 4 * LANES
+            w = item(weights, i)
+            s0, s1 = s0 - w * load(A, (i, j)), s1 - w * load(A, (i, j + DOUBLES))
+            s2, s3 = s2 - w * load(A, (i, j + 2 * DOUBLES)), s3 - w * load(A, (i, j + 3 * DOUBLES))
+        put(v, j, s0)
+        put(v, j + DOUBLES, s1)
+        put(v, j + 2 * DOUBLES, s2)
+        put(v, j + 3 * DOUBLES, s3)
+        j += 4 * DOUBLES
     while j < stop:
-        s0, s1 = load(v, (j,)), splat(0.0)
+        s0, s1 = load(v, j), splat(0.0)
         for i in range(1, rows, 2):
-            s0 -= entry(weights, (i - 1,)) * load(A, (i - 1, j))
-            s1 -= entry(weights, (i,)) * load(A, (i, j))
+            s0 -= item(weights, i - 1) * load(A, (i - 1, j))
+            s1 -= item(weights, i) * load(A, (i, j))
         if rows % 2:
-            s0 -= entry(weights, (rows - 1,)) * load(A, (rows - 1, j))
-        store(v, (j,), s0 + s1)
-        j += LANES
+            s0 -= item(weights, rows - 1) * load(A, (rows - 1, j))
+        put(v, j, s0 + s1)
+        j += DOUBLES
 
 
 @helper()
@@ -88,8 +89,8 @@ def multiply_rows(A: Floats, rows: int, v: Floats, out: Floats) -> None:
     for i0 in range(0, rows, 4):
         i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
         s0 = s1 = s2 = s3 = splat(0.0)
-        for j in range(0, A.shape[1], LANES):
-            x = load(v, (j,))
+        for j in range(0, A.shape[1], DOUBLES):
+            x = load(v, j)
             s0, s1 = s0 + x * load(A, (i0, j)), s1 + x * load(A, (i1, j))
             s2, s3 = s2 + x * load(A, (i2, j)), s3 + x * load(A, (i3, j))
         out[i0], out[i1], out[i2], out[i3] = total(s0), total(s1), total(s2), total(s3)
@@ -99,8 +100,8 @@ def multiply_rows(A: Floats, rows: int, v: Floats, out: Floats) -> None:
 def dot(a: Floats, b: Floats) -> float:
     """The inner product of two padded vectors."""
     sums = splat(0.0)
-    for j in range(0, len(a), LANES):
-        sums += load(a, (j,)) * load(b, (j,))
+    for j in range(0, len(a), DOUBLES):
+        sums += load(a, j) * load(b, j)
     return total(sums)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from fastimpute.kernels.cholesky import forward
 from fastimpute.kernels.gaussian import fill_gaussian
 from fastimpute.kernels.lssvm import factorise
+from fastimpute.kernels.padding import scratch
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.simd import scratch
 from fastimpute.kernels.spectrum import ALPHA, BLOCK, ONES, invert, project
 
 WINDOW = 128

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.anchors import FOLDS, Models
+from fastimpute.kernels.bits import lowest_bit
 from fastimpute.kernels.ladder import calibrate
+from fastimpute.kernels.lanes import DOUBLES, first, item, load, put, splat, total
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
-from fastimpute.kernels.simd import LANES, entry, first, load, lowest_bit, splat, store, total
 
 KEY_SHIFT = 32
 # Rows of the bench. Each partner then has two: its values, and whether they were read.
@@ -38,10 +39,10 @@ def bench_for(training: Training) -> Floats:
     """Working space for `train`, aligned with the cache lines."""
     rows = _PARTNERS + 2 * training.partners.shape[1]
     width = (
-        len(training.history.at) // (2 * LANES) * 2 + 3
-    ) * LANES  # odd lines share no cache set
-    raw = np.zeros(rows * width + LANES)
-    skip = -(raw.ctypes.data // 8) % LANES
+        len(training.history.at) // (2 * DOUBLES) * 2 + 3
+    ) * DOUBLES  # odd lines share no cache set
+    raw = np.zeros(rows * width + DOUBLES)
+    skip = -(raw.ctypes.data // 8) % DOUBLES
     return raw[skip : skip + rows * width].reshape(rows, width)
 
 
@@ -55,7 +56,7 @@ def _fold_grams(bench: Floats, terms: Ints, q: int, edges: Ints, grams: Floats) 
                 t0, t1, t2, t3 = terms[b], terms[b + 1], terms[b + 2], terms[b + 3]
                 u_row, v_row = terms[a], terms[a + 1]
                 s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
-                for i in range(edges[f], stop, LANES):
+                for i in range(edges[f], stop, DOUBLES):
                     w = first(stop - i, load(bench, (_WEIGHT, i)))
                     u, v = w * load(bench, (u_row, i)), w * load(bench, (v_row, i))
                     x0, x1 = load(bench, (t0, i)), load(bench, (t1, i))
@@ -74,46 +75,46 @@ def _solve_folds(grams: Floats, q: int, coef: Floats) -> None:
         for b in range(a, q):
             grams[a, b, 0] = 0.0
             folds = first(FOLDS + 1, load(grams, (a, b, 0)))
-            store(grams, (a, b, 0), total(folds) - folds)
+            put(grams, (a, b, 0), total(folds) - folds)
     ridge = _RIDGE * load(grams, (0, 0, 0))
     for a in range(q - 1):
         inverse = 1.0 / (load(grams, (a, a, 0)) + ridge * (1.0 if a else 0.0))
-        store(grams, (a, a, 0), inverse)
+        put(grams, (a, a, 0), inverse)
         for b in range(a + 1, q - 1):
             factor = load(grams, (a, b, 0)) * inverse
             for c in range(b, q):
-                store(grams, (b, c, 0), load(grams, (b, c, 0)) - factor * load(grams, (a, c, 0)))
+                put(grams, (b, c, 0), load(grams, (b, c, 0)) - factor * load(grams, (a, c, 0)))
     for a in range(q - 2, -1, -1):
         left = load(grams, (a, q - 1, 0))
         for b in range(a + 1, q - 1):
             left -= load(grams, (a, b, 0)) * load(coef, (b, 0))
-        store(coef, (a, 0), left * load(grams, (a, a, 0)))
+        put(coef, (a, 0), left * load(grams, (a, a, 0)))
 
 
 @helper()
 def _predict_folds(bench: Floats, terms: Ints, q: int, m: int, coef: Floats) -> None:
-    for i in range(0, m, LANES):
+    for i in range(0, m, DOUBLES):
         p0 = p1 = p2 = p3 = p4 = splat(0.0)
         for a in range(q - 1):
             x = load(bench, (terms[a], i))
-            p0, p1 = p0 + x * entry(coef, (a, 1)), p1 + x * entry(coef, (a, 2))
-            p2, p3 = p2 + x * entry(coef, (a, 3)), p3 + x * entry(coef, (a, 4))
-            p4 += x * entry(coef, (a, 5))
+            p0, p1 = p0 + x * item(coef, (a, 1)), p1 + x * item(coef, (a, 2))
+            p2, p3 = p2 + x * item(coef, (a, 3)), p3 + x * item(coef, (a, 4))
+            p4 += x * item(coef, (a, 5))
         predictions = (p0, p1, p2, p3, p4)
         for f in range(FOLDS):
-            store(bench, (_PREDICTIONS + f, i), predictions[f])
+            put(bench, (_PREDICTIONS + f, i), predictions[f])
 
 
 @helper()
 def _narrow(bench: Floats, read: int, m: int, least: int) -> int:
     """Keep only the rows where an input was read, if `least` are left. Returns how many are."""
     count = splat(0.0)
-    for i in range(0, m, LANES):
+    for i in range(0, m, DOUBLES):
         count += load(bench, (_WEIGHT, i)) * load(bench, (read, i))
     if total(count) < least:
         return 0
-    for i in range(0, m, LANES):
-        store(bench, (_WEIGHT, i), load(bench, (_WEIGHT, i)) * load(bench, (read, i)))
+    for i in range(0, m, DOUBLES):
+        put(bench, (_WEIGHT, i), load(bench, (_WEIGHT, i)) * load(bench, (read, i)))
     return int(total(count))
 
 
@@ -123,8 +124,8 @@ def _cut_folds(weight: Floats, m: int, count: int, edges: Ints) -> None:
     i, seen = 0, 0.0
     for f in range(1, FOLDS):
         wanted = f * count // FOLDS
-        while seen + LANES <= wanted:
-            i, seen = i + LANES, seen + total(load(weight, (i,)))
+        while seen + DOUBLES <= wanted:
+            i, seen = i + DOUBLES, seen + total(load(weight, i))
         while seen < wanted:
             i, seen = i + 1, seen + weight[i]
         edges[f] = i
@@ -141,7 +142,7 @@ def train(training: Training, keys: Ints, models: Models, start: int, bench: Flo
     (at, values, read), partners, min_shared, anchor = training
     most = models.inputs.shape[1]
     rows, terms = np.empty(len(at) + 1, np.int64), np.empty(most + 6, np.int64)
-    grams, edges = np.zeros((most + 6, most + 6, LANES)), np.empty(FOLDS + 1, np.int64)
+    grams, edges = np.zeros((most + 6, most + 6, DOUBLES)), np.empty(FOLDS + 1, np.int64)
     target, m, loaded = -1, 0, 0
     for n in range(len(keys)):
         if keys[n] >> KEY_SHIFT != target:
@@ -150,8 +151,8 @@ def train(training: Training, keys: Ints, models: Models, start: int, bench: Flo
                 rows[m], bench[_AT, m], bench[_Y, m] = i, at[i], values[target, i]
                 bench[_ONES, i] = 1.0
                 m += read[target, i]
-        for i in range(0, m + 1, LANES):
-            store(bench, (_WEIGHT, i), first(m - i, splat(1.0)))
+        for i in range(0, m + 1, DOUBLES):
+            put(bench, (_WEIGHT, i), first(m - i, splat(1.0)))
         inputs, coef = models.inputs[start + n], models.coef[start + n]
         inputs.fill(-1)
         terms.fill(_ONES)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.lanes import DOUBLES, item, load, put, splat
+from fastimpute.kernels.padding import padded, scratch
 from fastimpute.kernels.policy import Floats, helper
 from fastimpute.kernels.products import dot, multiply_rows, subtract_rows
-from fastimpute.kernels.simd import LANES, entry, load, padded, scratch, splat, store
 
 BLOCK = 4  # the inverse is formed on this many diagonals
 ALPHA, ONES = BLOCK, BLOCK + 1
@@ -50,13 +51,13 @@ def lanczos(K: Floats) -> Spectrum:
                 v[i] = state / 2147483647 - 0.5
             link, length = 0.0, _orthogonalise(Q, rank, v, overlaps)
         q, previous = Q[rank], Q[max(rank - 1, 0)]
-        for j in range(0, len(v), LANES):
-            store(q, (j,), load(v, (j,)) * (1.0 / length))
+        for j in range(0, len(v), DOUBLES):
+            put(q, j, load(v, j) * (1.0 / length))
         multiply_rows(K, n, q, v)
         diagonal[rank], coupling[rank] = dot(v, q), link
-        for j in range(0, len(v), LANES):
-            known = diagonal[rank] * load(q, (j,)) + link * load(previous, (j,))
-            store(v, (j,), load(v, (j,)) - known)
+        for j in range(0, len(v), DOUBLES):
+            known = diagonal[rank] * load(q, j) + link * load(previous, j)
+            put(v, j, load(v, j) - known)
         trace, rank = trace - diagonal[rank], rank + 1
         link = _orthogonalise(Q, rank, v, overlaps)
     return Spectrum(Q[: rank + 1], diagonal[:rank], coupling[:rank])
@@ -66,18 +67,18 @@ def lanczos(K: Floats) -> Spectrum:
 def _sweep(Q: Floats, steps: Floats, rest: Floats, share: float, out: Floats) -> None:
     """With z_k = q_k - l_k z_(k-1), for `steps` of (l, w, a, u): the band of Σ w z zᵀ, Σ a z and
     Σ u z, plus `share` of `rest`."""
-    for j in range(0, Q.shape[1], LANES):
+    for j in range(0, Q.shape[1], DOUBLES):
         z0 = z1 = z2 = z3 = c0 = c1 = c2 = c3 = alpha = ones = splat(0.0)
         for k in range(len(steps)):
-            l = entry(steps, (k, 0))
+            l = item(steps, (k, 0))
             z0, z1 = load(Q, (k, j)) - l * z0, load(Q, (k, j + 1)) - l * z1
             z2, z3 = load(Q, (k, j + 2)) - l * z2, load(Q, (k, j + 3)) - l * z3
-            w = z0 * entry(steps, (k, 1))
+            w = z0 * item(steps, (k, 1))
             c0, c1, c2, c3 = c0 + w * z0, c1 + w * z1, c2 + w * z2, c3 + w * z3
-            alpha, ones = alpha + z0 * entry(steps, (k, 2)), ones + z0 * entry(steps, (k, 3))
+            alpha, ones = alpha + z0 * item(steps, (k, 2)), ones + z0 * item(steps, (k, 3))
         sums = (c0, c1, c2, c3, alpha, ones)
         for row in range(len(sums)):
-            store(out, (row, j), sums[row] + share * load(rest, (row, j)))
+            put(out, (row, j), sums[row] + share * load(rest, (row, j)))
 
 
 @helper()
@@ -122,11 +123,11 @@ def invert(
     weight = bias = fit = 0.0
     for i in range(n):
         weight, bias = weight + out[ONES, i], bias + out[ALPHA, i]
-    for j in range(0, padded(n), LANES):
+    for j in range(0, padded(n), DOUBLES):
         u = load(out, (ONES, j)) * (1.0 / weight)
-        store(out, (ALPHA, j), load(out, (ALPHA, j)) - bias * u)
+        put(out, (ALPHA, j), load(out, (ALPHA, j)) - bias * u)
         for d in range(BLOCK):
-            store(out, (d, j), load(out, (d, j)) - u * load(out, (ONES, j + d)))
+            put(out, (d, j), load(out, (d, j)) - u * load(out, (ONES, j + d)))
     for i in range(n):
         fit += out[ALPHA, i] * y[i]
     return fit, log_det + np.log(product * weight)

@@ -1,6 +1,6 @@
 """Correlation tiers: each sensor's running sums with its partners, and the choice of inputs.
 
-Sums are (columns, slots, LANES), and hold n, Σx, Σy, Σx², Σy² and Σxy for a column x and partner y.
+Sums are (columns, slots, lanes), and hold n, Σx, Σy, Σx², Σy² and Σxy for a column x and partner y.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 from fastimpute.kernels.anchors import READ_INPUTS, VALUE, VARIANCE
 from fastimpute.kernels.correlation import pearson
 from fastimpute.kernels.drafts import GAP_SIZE, PLACE, Draft, settle
+from fastimpute.kernels.lanes import DOUBLES, load, put, splat, total
+from fastimpute.kernels.padding import scratch
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.regressions import KEY_SHIFT
-from fastimpute.kernels.simd import LANES, load, scratch, splat, store, total
 
 _BLOCK = 248
 _HASH = 0x5851F42D4C957F2D
@@ -56,7 +57,7 @@ def add_partner_sums(X: Floats, partners: Ints, sums: Floats) -> None:
             for slot in range(partners.shape[1]):
                 c = partners[j, slot]
                 count = sx = sy = xx = yy = xy = splat(0.0)
-                for i in range(0, rows, LANES):
+                for i in range(0, rows, DOUBLES):
                     has_x, has_y = load(M, (j, i)), load(M, (c, i))
                     x, y = load(Z, (j, i)) * has_y, load(Z, (c, i)) * has_x
                     count, sx, sy = count + has_x * has_y, sx + x, sy + y
@@ -75,11 +76,11 @@ def rank_partners(
     `mirror` is a column's slot among its partner's partners, or -1.
     """
     strength, slots, columns = ranking
-    s = np.empty(LANES)
+    s = np.empty(DOUBLES)
     for j in range(len(partners)):
         for slot in range(partners.shape[1]):
             c, back, shared = partners[j, slot], mirror[j, slot], read[j, slot, 0]
-            store(s, (0,), load(read, (j, slot, 0)) + load(added, (j, slot, 0)))
+            put(s, 0, load(read, (j, slot, 0)) + load(added, (j, slot, 0)))
             if back >= 0:
                 for k, swapped in enumerate((0, 2, 1, 4, 3, 5)):
                     s[k] += added[c, back, swapped]
@@ -151,7 +152,7 @@ def take_keyed(gaps: Ints, keys: Ints, taken: Ints, which: Ints, distinct: Ints)
 def put_back(draft: Draft, gaps: Ints, estimates: Floats, partners: Ints, added: Floats) -> None:
     """Write the fills into the draft, and add the pairs that they complete to the sums."""
     # What a pair adds to the sums, as a polynomial in the partner's value.
-    terms = np.zeros((3, LANES))
+    terms = np.zeros((3, DOUBLES))
     terms[0, 0] = terms[1, 2] = terms[2, 4] = 1.0
     for g in range(len(gaps)):
         row, j, x = gaps[g, 0], gaps[g, 1], estimates[g, VALUE]
@@ -164,7 +165,7 @@ def put_back(draft: Draft, gaps: Ints, estimates: Floats, partners: Ints, added:
                 c = np.uint64(partners[j, slot])
                 y, exists = draft.values[row, c], np.float64(draft.doubt[row, c] >= 0)
                 pair = constant + y * (linear + y * square)
-                store(added, (j, slot, 0), load(added, (j, slot, 0)) + exists * pair)
+                put(added, (j, slot, 0), load(added, (j, slot, 0)) + exists * pair)
 
 
 @kernel()

@@ -15,11 +15,11 @@ from fastimpute.kernels.anchors import (
 )
 from fastimpute.kernels.drafts import PLACE, Draft
 from fastimpute.kernels.ladder import calibrate
+from fastimpute.kernels.lanes import DOUBLES
 from fastimpute.kernels.live import PLS_PASSES, settle_pls
 from fastimpute.kernels.pls import add_fold_grams
 from fastimpute.kernels.pls_rounds import Rules, iterate_pls
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.simd import LANES
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.drafts import closest_columns, learning_rows
 from fastimpute.models.factors import TREND, Factors
@@ -97,7 +97,7 @@ def _fit_column(
     rows = np.flatnonzero(trusted)
     stacked = as_array(np.vstack([X[rows], everywhere[~is_read]]))
     response = np.concatenate([y[rows], np.zeros(len(is_read) - m)])
-    width, cuts = (p + 1 + LANES) // LANES * LANES, np.arange(FOLDS + 1) * len(rows) // FOLDS
+    width, cuts = (p + 1 + DOUBLES) // DOUBLES * DOUBLES, np.arange(FOLDS + 1) * len(rows) // FOLDS
     grams = np.zeros((FOLDS + 1, width, width))
     for f, stop in enumerate([*cuts[1:], len(stacked)]):
         add_fold_grams(stacked, response, int(cuts[f]), int(stop), grams[f : f + 1])
@@ -114,7 +114,7 @@ def _fit_column(
     if is_sensor.sum() > 1:
         precision = _precision(grams[:FOLDS].sum(axis=0), stacked[0])
         fitted.models.precision[j, :p, : p + 1] = precision * is_sensor[:, None]
-    series = np.zeros((3 + FOLDS, m + LANES))
+    series = np.zeros((3 + FOLDS, m + DOUBLES))
     series[:3, :m] = sample.at[is_read], y, trusted
     series[3:, :m] = (coef[0, 1:] + X @ coef[1:, 1:]).T
     edges = np.concatenate([[0], rows[cuts[1:-1]], [m]])

@@ -13,10 +13,10 @@ from fastimpute.kernels.anchors import (
     estimate_gaps,
 )
 from fastimpute.kernels.drafts import GAP_SIZE, Draft
+from fastimpute.kernels.lanes import DOUBLES
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.products import sum_over_rows
 from fastimpute.kernels.regressions import KEY_SHIFT, History, Training, bench_for, train
-from fastimpute.kernels.simd import LANES
 from fastimpute.kernels.threads import Item, Outcome, chunks, run_tasks
 from fastimpute.kernels.tiers import (
     Ranking,
@@ -73,7 +73,9 @@ def learn_tiers(
     def add(part: slice, sums: Floats) -> None:
         add_partner_sums(values[part], partners, sums)
 
-    sums = sum_over_rows(add, len(values), 10 * width * (slots + 4), (width, slots, LANES), n_jobs)
+    sums = sum_over_rows(
+        add, len(values), 10 * width * (slots + 4), (width, slots, DOUBLES), n_jobs
+    )
     is_mirror = partners[partners] == np.arange(width)[:, None, None]
     mirror = is_mirror @ np.arange(1, slots + 1) - 1
     kept = as_array(draft.values[rows].T), as_array(~table.missing[rows].T, np.bool_)
