@@ -13,6 +13,7 @@ from sklearn.impute import IterativeImputer
 
 from benchmarks.unordered_cases import TABLES, errors, hide, r_missforest, run_r
 from fastimpute import MissForestImputer, impute
+from fastimpute.kernels.threads import run_tasks
 
 SWEEPS, LEAF = 3, 5  # R's leaf size
 MASKS = 20
@@ -77,18 +78,27 @@ def test_error_against_r(figure, name):
 
 
 def test_two_threads(figure):
+    """Virtual cores may share one core's units, so two separate fits show what they can give."""
     rng = np.random.default_rng(0)
     values = rng.normal(size=(5000, 3)) @ rng.normal(size=(3, 10)) + rng.normal(size=(5000, 10))
     values[rng.random(values.shape) < 0.1] = np.nan
-    seconds, filled = {1: [], 2: []}, {}
-    for n_jobs in (1, 2) * 4:
-        start = time.perf_counter()
+    seconds, filled = {(1,): [], (2,): [], (1, 1): []}, {}
+
+    def fill(n_jobs):
         imputer = MissForestImputer(max_iter=SWEEPS, n_jobs=n_jobs, random_state=0)
         filled[n_jobs] = imputer.fit_transform(values)
-        seconds[n_jobs].append(time.perf_counter() - start)
+
+    for fits in list(seconds) * 4:
+        start = time.perf_counter()
+        run_tasks(fill, fits, len(fits))
+        seconds[fits].append(time.perf_counter() - start)
     np.testing.assert_array_equal(filled[1], filled[2])
-    gain = min(seconds[1]) / min(seconds[2])
-    figure("MissForest on two threads, 5,000 × 10, identical output", f"{gain:.2f}×", "1.7×")
+    one, two, apart = map(min, seconds.values())
+    figure(
+        "MissForest on two threads, 5,000 × 10, identical output",
+        f"{one / two:.2f}× (two separate fits at once: {2 * one / apart:.2f}×)",
+        "1.7×",
+    )
 
 
 LARGE = """
