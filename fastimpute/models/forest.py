@@ -13,7 +13,7 @@ from fastimpute.kernels.threads import chunks
 from fastimpute.kernels.trees import Trees, join_trees, leaf_values
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.
-_WORTH_THREADS, _LONGEST_BATCH = 100_000, 10_000_000
+_WORTH_A_BATCH, _LONGEST_BATCH = 50_000, 10_000_000
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -90,8 +90,9 @@ def grow_forest(
 
     draws = min(len(task.training), MAX_DRAWS)
     work = len(seeds) * (draws * (task.tries + 1) + len(task.y) // 4 + 4 * len(asked))
-    threads = crew.size if work > _WORTH_THREADS else 1
-    batches = threads * -(-work // (threads * _LONGEST_BATCH))
+    # Several batches a thread, so that a core slowed by other work does not hold up the rest.
+    shared = min(work // _WORTH_A_BATCH, 6 * crew.size) if crew.size > 1 else 1
+    batches = max(shared, -(-work // _LONGEST_BATCH), 1)
     trees, answers, in_bag = zip(
         *crew.run(grow, chunks(len(seeds), -(-len(seeds) // batches))), strict=True
     )
