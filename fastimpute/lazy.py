@@ -1,6 +1,7 @@
 """Name tables whose entries are imported on first use, which keeps start-up short."""
 
 import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +13,10 @@ def lookup(table: Mapping[str, str], name: str, kind: str) -> Any:
     return pkgutil.resolve_name(table[name])
 
 
-def exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """Build a package's `__getattr__` from a table of public name -> submodule."""
+def exports(
+    package: str, modules: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Build a package's `__getattr__` and `__dir__` from a table of public name -> submodule."""
 
     def get(name: str) -> Any:
         if name not in modules:
@@ -21,4 +24,4 @@ def exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
         submodule = modules[name]
         return pkgutil.resolve_name(f"{package}.{submodule}:{name if submodule != name else ''}")
 
-    return get
+    return get, lambda: sorted({*vars(sys.modules[package]), *modules})

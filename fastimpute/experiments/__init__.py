@@ -5,6 +5,8 @@ A comparison flows through: gaps, subject, contenders (what was asked) -> compar
 -> tabulation, statistics (the result). suite and gate wrap it for CI.
 """
 
+from typing import TYPE_CHECKING
+
 from fastimpute.lazy import exports
 
 _MODULES = {
@@ -15,5 +17,14 @@ _MODULES = {
     "make_mask": "masks",
     "run_study": "studies",
 }
-__all__ = list(_MODULES)
-__getattr__ = exports(__name__, _MODULES)
+
+if TYPE_CHECKING:
+    from fastimpute.experiments.comparison import compare as compare
+    from fastimpute.experiments.gaps import Gaps as Gaps
+    from fastimpute.experiments.masks import make_mask as make_mask
+    from fastimpute.experiments.results import Comparison as Comparison
+    from fastimpute.experiments.results import StudyResult as StudyResult
+    from fastimpute.experiments.studies import run_study as run_study
+else:
+    __all__ = list(_MODULES)
+    __getattr__, __dir__ = exports(__name__, _MODULES)

@@ -1,5 +1,7 @@
 """Numba kernels: arrays in, arrays out. The only code that imports numba."""
 
+from typing import TYPE_CHECKING
+
 from fastimpute.lazy import exports
 
 _MODULES = {
@@ -12,5 +14,16 @@ _MODULES = {
     "pair_sums": "correlation",
     "pls_fit": "pls",
 }
-__all__ = list(_MODULES)
-__getattr__ = exports(__name__, _MODULES)
+
+if TYPE_CHECKING:
+    from fastimpute.kernels.correlation import add_reading as add_reading
+    from fastimpute.kernels.correlation import corr_from_sums as corr_from_sums
+    from fastimpute.kernels.correlation import nan_corr as nan_corr
+    from fastimpute.kernels.correlation import pair_sums as pair_sums
+    from fastimpute.kernels.gaussian import gaussian_kernel as gaussian_kernel
+    from fastimpute.kernels.lssvm import lssvm_solve as lssvm_solve
+    from fastimpute.kernels.lssvm import lssvm_tune as lssvm_tune
+    from fastimpute.kernels.pls import pls_fit as pls_fit
+else:
+    __all__ = list(_MODULES)
+    __getattr__, __dir__ = exports(__name__, _MODULES)
