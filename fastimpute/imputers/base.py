@@ -52,6 +52,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     uses_labels: ClassVar[bool] = False
 
     schema_: Schema
+    n_features_in_: int
 
     def __init__(
         self,

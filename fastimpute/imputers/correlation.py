@@ -16,10 +16,9 @@ from fastimpute.kernels.anchors import FOLDS
 from fastimpute.kernels.drafts import Draft
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.regressions import KEY_SHIFT
-from fastimpute.models.choices import check_choice, check_flag
 from fastimpute.models.cores import CORES, Core
 from fastimpute.models.drafts import draft_of, ending_of
-from fastimpute.models.options import check_count
+from fastimpute.models.options import check_choice, check_count, check_flag
 from fastimpute.models.tiers import MOST_INPUTS, TierFills, fill_by_tiers, learn_tiers
 from fastimpute.tables.gaps import MaxGap
 from fastimpute.tables.intake import Missing

@@ -10,8 +10,8 @@ from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.kernels.profiles import Profile
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.models.choices import check_choice, check_positive
 from fastimpute.models.denoising import check_wavelet, denoised
+from fastimpute.models.options import check_choice, check_positive
 from fastimpute.models.profiles import ProfileModel, Search, fill_column, tune_profiles
 from fastimpute.tables.gaps import MaxGap
 from fastimpute.tables.intake import Missing

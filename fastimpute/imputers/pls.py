@@ -11,11 +11,10 @@ from fastimpute.imputers.trackers import PLSTracker, start_live, variogram_of_us
 from fastimpute.kernels.drafts import Draft
 from fastimpute.kernels.pls_rounds import BY_PRESS, BY_Q2, Rules
 from fastimpute.kernels.policy import Ints
-from fastimpute.models.choices import check_choice, check_flag
 from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.factors import Factors, learn_factors
 from fastimpute.models.iterated_pls import ACCOUNT, fill_by_pls, learn_pls, with_factors
-from fastimpute.models.options import check_count
+from fastimpute.models.options import check_choice, check_count, check_flag
 from fastimpute.tables.gaps import MaxGap
 from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table

@@ -1,8 +1,8 @@
 """What every imputer learns about the columns, and the table that its method then sees."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def _driver_mask(drivers: Drivers, columns: list[Any]) -> Bools:
     if drivers is None:
         return np.zeros(len(columns), bool)
     single = isinstance(drivers, str) or not np.iterable(drivers)
-    names = [drivers] if single else list(drivers)  # type: ignore[arg-type]
+    names = [drivers] if single else list(cast(Iterable[Any], drivers))
     for name in names:
         if name not in columns:
             shown = ", ".join(map(str, columns[:30])) + (", …" if len(columns) > 30 else "")

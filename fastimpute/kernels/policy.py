@@ -58,9 +58,8 @@ def kernel(*, exact: bool = False) -> Callable[[Function], Function]:
 
 def helper(*, exact: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Compile a function that only kernels call. It is cached as part of its callers."""
-    decorate = numba.njit(
-        forceinline=inline, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_options(exact)
-    )
+    options = _options(exact) | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    decorate = numba.njit(forceinline=inline, **options)
     return cast(Callable[[Function], Function], decorate)
 
 

@@ -1,6 +1,7 @@
 """Two-class support vector machines along a path of C, by sequential minimal optimisation."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastimpute.kernels.policy import Floats, Ints, as_array, helper, kernel
 
@@ -71,13 +72,13 @@ def _path(full: Floats, train: Ints, y: Floats, test: Ints, Cs: Floats, out: Flo
             out[s, m] = total
 
 
-def svm_path(K: Floats, train: Ints, y: Floats, test: Ints, Cs: Floats) -> Floats:
+def svm_path(K: Floats, train: ArrayLike, y: ArrayLike, test: ArrayLike, Cs: ArrayLike) -> Floats:
     """Decision values (Cs, test) of the SVMs trained on the rows `train`, whose classes y are ±1.
 
     K is a Gaussian kernel matrix over all rows, and `Cs` increase. Each machine maximises
     yᵀc - cᵀKc / 2 with Σc = 0 and 0 ≤ y c ≤ C, starting from the one before, and gives Kc + b.
     """
+    train, test, Cs = as_array(train, np.int64), as_array(test, np.int64), as_array(Cs)
     out = np.empty((len(Cs), len(test)))
-    train, test = as_array(train, np.int64), as_array(test, np.int64)
-    _path(as_array(K), train, as_array(y), test, as_array(Cs), out)
+    _path(as_array(K), train, as_array(y), test, Cs, out)
     return out

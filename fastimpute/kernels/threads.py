@@ -5,10 +5,11 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -60,6 +61,47 @@ def default_threads(n_jobs: int | None) -> Iterator[None]:
         _local.n_jobs = before
 
 
+class Crew:
+    """The calling thread and others, which start when first needed and end with the `with`.
+
+    Keep one for many short rounds of tasks, where starting new threads would cost a tenth.
+    """
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.size = thread_count(n_jobs)
+        self._others = ThreadPoolExecutor(max(self.size - 1, 1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._others.shutdown()
+
+    def run(self, task: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+        """One round of `run_tasks`. Of several errors, it raises that of the earliest item."""
+        waiting = enumerate(items)
+        outcomes: dict[int, Outcome] = {}
+        errors: dict[int, Exception] = {}
+
+        def work() -> None:
+            try:
+                with serial():
+                    for place, item in waiting:
+                        outcomes[place] = task(item)
+            except Exception as error:
+                errors[place] = error
+            finally:
+                deque(waiting, maxlen=0)  # after an error or Ctrl-C, nobody starts another task
+
+        others = [self._others.submit(work) for _ in range(min(self.size, len(items)) - 1)]
+        work()
+        for other in others:
+            other.result()
+        if errors:
+            raise errors[min(errors)]
+        return [outcomes[place] for place in range(len(items))]
+
+
 def run_tasks(
     task: Callable[[Item], Outcome], items: Iterable[Item], n_jobs: int | None = None
 ) -> list[Outcome]:
@@ -72,11 +114,8 @@ def run_tasks(
     threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1
     if threads <= 1:
         return [task(item) for item in items]
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_local, "serial", True))
-    try:
-        return list(pool.map(task, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with Crew(threads) as crew:
+        return crew.run(task, items)
 
 
 def chunks(size: int, step: int) -> list[slice]:

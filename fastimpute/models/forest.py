@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastimpute.kernels.crew import Crew
 from fastimpute.kernels.forest import MAX_DRAWS, MAX_FEATURES, Task, grow_trees
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.splits import Indices, Singles
-from fastimpute.kernels.threads import chunks
+from fastimpute.kernels.threads import Crew, chunks
 from fastimpute.kernels.trees import Trees, join_trees, leaf_values
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fastimpute.kernels.crew import Crew
 from fastimpute.kernels.forest import Task
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.splits import Indices, Singles
+from fastimpute.kernels.threads import Crew
 from fastimpute.models.forest import grow_forest, vote_shares
 
 _BLOCKS = 5

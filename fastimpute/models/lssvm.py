@@ -9,7 +9,7 @@ from fastimpute.kernels.gaussian import gaussian_kernel
 from fastimpute.kernels.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks
-from fastimpute.models.choices import check_positive
+from fastimpute.models.options import check_positive
 from fastimpute.models.regression import Regressor
 from fastimpute.models.search import GAMMAS, START_SIGMA2, walk
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.crew import Crew
 from fastimpute.kernels.forest import Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.splits import Indices, Singles
+from fastimpute.kernels.threads import Crew
 from fastimpute.models.donors import Donors, learn_donors
 from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
 from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from fastimpute.kernels.crew import Crew
+from fastimpute.kernels.threads import Crew, run_tasks
 
 
 def test_rounds_run_side_by_side_in_order_and_leave_no_thread():
@@ -27,3 +27,19 @@ def test_an_error_on_any_thread_ends_the_round(in_caller):
     with pytest.raises(KeyboardInterrupt), Crew(2) as crew:
         crew.run(task, range(1000))
     assert len(done) < 500
+
+
+def test_the_error_of_the_earliest_item_is_raised_whichever_fails_first():
+    second_started = threading.Event()
+
+    def task(k):
+        if k == 0:
+            second_started.wait(120)
+            time.sleep(0.01)
+        second_started.set()
+        raise ValueError(f"item {k}")
+
+    for _ in range(5):
+        second_started.clear()
+        with pytest.raises(ValueError, match="item 0"):
+            run_tasks(task, range(2), n_jobs=2)
