@@ -27,7 +27,6 @@ class Normal(NamedTuple):
     precision: Floats
     prior_rows: float
     prior_scale: Floats
-    iterations: int
     converged: bool
 
 
@@ -95,7 +94,7 @@ def learn_normal(
     crowding = crowding_of(values)
     rows = (p + 1) * crowding if ridge is None else float(ridge)
     mean, covariance, precision = observed[p, :p] / readings, np.eye(p), np.eye(p)
-    for iteration in range(1, max_iter + 1):  # noqa: B007
+    for _ in range(max_iter):
         expected = precision * (1 + rows / n)  # the prior's rows count too, or a wide fit diverges
         sums = observed + gaps.expect(row_model(mean, expected))[1]
         unexplained = np.minimum(1 / expected.diagonal(), 1) if ridge is None else np.ones(p)
@@ -108,7 +107,7 @@ def learn_normal(
         moved = np.abs(np.append(mean - before[0], covariance - before[1])).max(initial=0)
         if moved < tol:
             break
-    return Normal(mean, covariance, precision, rows, scale, iteration, bool(moved < tol))
+    return Normal(mean, covariance, precision, rows, scale, bool(moved < tol))
 
 
 def normal_fills(model: Normal, values: Floats, n_jobs: int | None = None) -> tuple[Floats, Floats]:

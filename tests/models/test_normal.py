@@ -30,7 +30,7 @@ def test_conditional_means_and_variances_match_the_twin(seed, columns, rate):
     rng, values = np.random.default_rng(seed), related(seed, 25, columns, rate)
     root = rng.standard_normal((columns, columns + 2))
     mean, covariance = rng.standard_normal(columns), root @ root.T
-    model = Normal(mean, covariance, np.linalg.inv(covariance), 0, np.zeros(columns), 0, True)
+    model = Normal(mean, covariance, np.linalg.inv(covariance), 0, np.zeros(columns), True)
     expected = [twin.conditional(mean, covariance, row) for row in values]
     means, variances = normal_fills(model, values)
     np.testing.assert_allclose(means, np.concatenate([m for m, _ in expected]), atol=1e-8)
