@@ -57,8 +57,8 @@ def gaps(folder):
     cases.insert(4, "ratio", cases.auto / cases[list(PEERS)].min(axis=1))
     covered = cases.coverage.groupby("gaps", sort=False).mean()
     summary = (
-        f"The ratio's geometric mean is **{np.exp(np.log(cases.ratio).mean()):.2f}**, and its worst "
-        f"case {cases.ratio.max():.2f}. The 95% bounds cover "
+        f"The ratio's geometric mean is **{np.exp(np.log(cases.ratio).mean()):.2f}**, and its "
+        f"worst case {cases.ratio.max():.2f}. The 95% bounds cover "
         + ", ".join(f"{share:.1%} of {pattern}" for pattern, share in covered.items())
     )
     return f"{summary} cells.\n\n{markdown(cases.reset_index())}"

@@ -165,7 +165,8 @@ def test_warmup_reaches_every_cached_kernel():
         except SystemExit as end:
             assert not end.code
         for module in pkgutil.iter_modules(package.__path__):
-            for name, item in vars(importlib.import_module(f"{package.__name__}.{module.name}")).items():
+            loaded = importlib.import_module(f"{package.__name__}.{module.name}")
+            for name, item in vars(loaded).items():
                 if hasattr(item, "py_func") and item.stats.cache_path and len(item.signatures) != 1:
                     print(module.name, name, len(item.signatures))
     """

@@ -43,6 +43,7 @@ STORED_CLASSES = {
     "Screen": "fastimpute.imputers.auto.faults:Screen",
     "SeriesModel": "fastimpute.imputers.auto.series:SeriesModel",
     "Setting": "fastimpute.kernels.profiles:Setting",
+    "Step": "fastimpute.imputers.auto.faults:Step",
     "StepwiseFit": "fastimpute.models.stepwise:StepwiseFit",
     "Tally": "fastimpute.imputers.auto.account:Tally",
     "Tiers": "fastimpute.models.tiers:Tiers",

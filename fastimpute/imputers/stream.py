@@ -157,7 +157,7 @@ class Stream:
             cells = np.array(cells, object)
         if cells.shape != (len(columns),):
             raise ValueError(f"The model has {len(columns)} columns; the row is {cells.shape}.")
-        has_text = [j for j in np.flatnonzero(~schema.is_number) if not pd.isna(cells[j])]
+        has_text = [j for j in np.flatnonzero(~schema.is_number).tolist() if not pd.isna(cells[j])]
         if cells.dtype == object:
             cells[pd.isna(cells) | ~schema.is_number] = np.nan
             for name, cell in zip(columns, cells, strict=True):
@@ -167,7 +167,7 @@ class Stream:
         for code in self._codes:
             values[values == code] = np.nan
         for j in np.flatnonzero((values < self._low) | (values > self._high) | np.isinf(values)):
-            self._check_extreme(values, j)
+            self._check_extreme(values, int(j))
         return values, has_text
 
     def _check_extreme(self, values: Floats, j: int) -> None:

@@ -99,13 +99,19 @@ def smooth(decay: Floats, c: Floats, filtered: Filtered, gaps: int) -> Floats:
     return out
 
 
+@helper(inline=True)
+def _updated(volatility: float, square: float) -> float:
+    """A step is counted apart, so it may only double the volatility or so."""
+    return (1 - _RECENT) * volatility + _RECENT * min(square, _STEP * max(volatility, 1.0))
+
+
 @kernel()
 def _doubts(decay: Floats, c: Floats, V: Floats, z: Floats, out: Floats) -> None:
     n, k, whole = len(z), 0, load(c, 0)
     k0, recent, phi = total(whole), 1.0, splat(0.0)
     for i in range(n):
         if z[i] == z[i]:
-            recent, phi = (1 - _RECENT) * recent + _RECENT * z[i] * z[i] / V[i], whole
+            recent, phi = _updated(recent, z[i] * z[i] / V[i]), whole
         else:
             phi = phi * load(decay, WIDTH * i)
             out[0, k], out[1, k] = total(phi), recent
@@ -115,7 +121,7 @@ def _doubts(decay: Floats, c: Floats, V: Floats, z: Floats, out: Floats) -> None
     for i in range(n - 1, -1, -1):
         if z[i] == z[i]:
             jump = z[i] * z[i] / V[i]
-            recent = (1 - _RECENT) * recent + _RECENT * jump
+            recent = _updated(recent, jump)
             continue
         if i + 1 < n and z[i + 1] == z[i + 1]:
             start, phi, across = i, whole, whole * load(decay, WIDTH * (i + 1))
@@ -132,7 +138,7 @@ def _doubts(decay: Floats, c: Floats, V: Floats, z: Floats, out: Floats) -> None
         v = gain * (k0 - both * both / (2 * (k0 + kab)) - odd * odd / (2 * (k0 - kab)))
         v += step * (i - start) * (end - i) / (end - start) ** 2
         out[0, k] = v if v > c[STATES] else c[STATES]
-        out[1, k], out[2, k] = 0.5 * (out[1, k] + recent), jump
+        out[1, k], out[2, k] = 0.5 * (out[1, k] + recent), min(jump, 4 * _STEP)
 
 
 def doubts(decay: Floats, c: Floats, filtered: Filtered, gaps: int) -> Floats:
@@ -140,7 +146,7 @@ def doubts(decay: Floats, c: Floats, filtered: Filtered, gaps: int) -> Floats:
 
     The variance given the two nearest readings, times the share of it that the readings before
     them leave unexplained at the gap's end, plus that of any step in the gap; the mean squared
-    standardised innovation around the gap; and that of the reading which ends it.
+    standardised innovation around the gap; and, up to 64, that of the reading which ends it.
     """
     out = np.empty((3, gaps))
     _doubts(decay, c, filtered.variance, filtered.innovation, out)

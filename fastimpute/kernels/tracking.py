@@ -18,7 +18,8 @@ CENTER, SCALE, LIMIT, FLOOR, CEILING, LOW, HIGH = range(7)
 LAST, LAST_AT, SHIFT, STRIKES, READING, JUMP, OWN_VALUE, OWN_VARIANCE = range(7, 15)
 # Entries of `Track.clock`.
 NOW, SPAN, TREND, MARGIN = range(4)
-TREND_LIMIT = 1.5  # the trend levels off a quarter of the record past either end
+TREND_LIMIT = 3.0  # the trend levels off one length of the record past either end
+BEYOND = 0.25  # the share of its distance outside all readings that a fill may be off by
 WITNESS_SHARE = 0.3  # a witness confirms a jump with this share of its own limit
 _STRIKES = 3  # a jump that lasts this many readings is a step
 _RECENT = 0.03  # the weight of each new error in a stage's volatility
@@ -63,7 +64,7 @@ def _screen(s: Floats, witnesses: Ints, row: Floats, t: float) -> None:
             votes += (jump > WITNESS_SHARE) - (jump <= WITNESS_SHARE)
         # With no later rows to look at, a jump must be twice as large to be set aside.
         age = (t - s[LAST_AT, j]) / (1 + s[STRIKES, j])
-        lone = votes <= 0 and s[JUMP, j] > 2 * max(age, 1.0)
+        lone = votes <= 0 and s[JUMP, j] > 2 * np.sqrt(max(age, 1.0))
         if lone and s[STRIKES, j] + 1 < _STRIKES:
             s[STRIKES, j] += 1
             s[READING, j] = np.nan
@@ -167,9 +168,8 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
             s[CEILING, j] = np.inf if row[j] > s[CEILING, j] + 1e-9 else s[CEILING, j]
         elif row[j] != row[j]:
             value = (guess[j, 0] + s[SHIFT, j]) * s[SCALE, j] + s[CENTER, j]
-            width = s[HIGH, j] - s[LOW, j]
-            value = min(value, min(s[HIGH, j] + width, s[CEILING, j]))
-            value = max(value, max(s[LOW, j] - width, s[FLOOR, j]))
-            margin = clock[MARGIN] * np.sqrt(guess[j, 1]) * s[SCALE, j]
+            value = max(min(value, s[CEILING, j]), s[FLOOR, j])
+            beyond = BEYOND * max(max(value - s[HIGH, j], s[LOW, j] - value), 0.0)
+            margin = clock[MARGIN] * np.sqrt(guess[j, 1] * s[SCALE, j] ** 2 + beyond**2)
             out[0, j], out[1, j] = value, max(value - margin, s[FLOOR, j])
             out[2, j] = min(value + margin, s[CEILING, j])

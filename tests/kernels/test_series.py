@@ -53,7 +53,7 @@ def test_doubts_notice_restless_readings_and_a_step():
     decay, c = process.decay_of(np.ones(300), TAU), np.eye(8)[6]
     variance, volatility, surprise = process.doubts(decay, c, process.kalman_filter(decay, c, y), 3)
     assert volatility[1] > 4 * volatility[0]
-    assert_allclose(surprise, y[[51, 151, 251]] ** 2)
+    assert_allclose(surprise, np.minimum(y[[51, 151, 251]] ** 2, 64))
     assert variance[2] > 100 * variance[0]
 
 

@@ -30,7 +30,7 @@ class Tally(NamedTuple):
             cls.empty(sensors, len(weights)),
             np.searchsorted(owners, np.arange(sensors + 1)),
         )
-        for j in np.flatnonzero(np.diff(starts)):
+        for j in np.flatnonzero(np.diff(starts)).tolist():
             tally.set(j, errors[starts[j] : starts[j + 1]], weights[:, starts[j] : starts[j + 1]])
         return tally
 

@@ -9,7 +9,8 @@ from fastimpute.kernels.simplex import simplex_weights
 KINDS = 8  # four distances from a reading, each with the inputs present or missing too
 _DISTANCES = np.log([1, 4, 16, 64])
 # The pull of the prior on all sensors' weights, and of those on one sensor's, in squared errors.
-_COMMON, _OWN = 10.0, 100.0
+# The errors of a series come in clusters, so they say less about a sensor.
+_COMMON, _OWN, _OWN_IN_SERIES = 10.0, 15.0, 100.0
 
 
 def memberships(evidence: Evidence) -> Floats:
@@ -35,7 +36,7 @@ def cell_weights(weights: Floats, sensors: Ints, evidence: Evidence) -> Floats:
     return np.asarray(np.einsum("gkc,kg->cg", weights[sensors], memberships(evidence)))
 
 
-def learn_weights(trial: Trial, prior: Floats, sensors: int) -> Floats:
+def learn_weights(trial: Trial, prior: Floats, sensors: int, in_order: bool) -> Floats:
     """(sensors, KINDS, candidates). The trial must be sorted by sensor.
 
     Errors count in units of the expected error, and a wild one no more than two such units.
@@ -51,4 +52,4 @@ def learn_weights(trial: Trial, prior: Floats, sensors: int) -> Floats:
         tamed = errors[:, own] / np.sqrt(unit + usual[own] / 4 + 1e-12)
         products[j] = (shares[:, None, own] * tamed) @ tamed.T
     common = simplex_weights(products.sum(axis=0), prior, _COMMON)
-    return simplex_weights(products, common, _OWN)
+    return simplex_weights(products, common, _OWN_IN_SERIES if in_order else _OWN)

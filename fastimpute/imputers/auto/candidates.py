@@ -122,7 +122,8 @@ class Candidates:
 
     @property
     def fitted(self) -> Fitted:
-        return Fitted(self.series and self.series.model, self.rows and self.rows.model)
+        series, rows = self.series, self.rows
+        return Fitted(series.model if series else None, rows.model if rows else None)
 
     def each(self, task: Callable[[int, Evidence], Outcome]) -> list[Outcome]:
         """Run a task on each numeric column and its evidence."""

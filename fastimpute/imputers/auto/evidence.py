@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
     isolation: Floats
 
     def take(self, which: np.ndarray) -> "Evidence":
-        return Evidence(*(part[..., which] for part in self))
+        return Evidence._make(part[..., which] for part in self)
 
 
 class Trial(NamedTuple):

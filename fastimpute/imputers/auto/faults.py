@@ -1,43 +1,46 @@
 """Spikes and steps that one sensor shows and its likes do not. The models never see them."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fastimpute.imputers.auto.neighbours import correlations
-from fastimpute.kernels.columns import ColumnSummary, largest_jumps, summarise
+from fastimpute.kernels.columns import ColumnSummary, copy_of, largest_jumps, summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.tracking import WITNESS_SHARE
+from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import interpolated
 
 _WITNESSES = 3
 _REACH = 4  # readings on each side of a spike that give its level
 _MOST_STEPS = 5
+_LASTING = 30  # readings; a shorter change of level is a burst, not a step
 _FEWEST_READINGS = 30
 
 
 class Step(NamedTuple):
-    """The sensor's level rose by `size` between two rows."""
+    """The level rose by `size` between two times. With `past`, the models know the later level."""
 
-    before: int
-    after: int
+    before: float
+    after: float
     size: float
+    past: bool
 
 
 class Faults(NamedTuple):
-    """A sensor's spikes and steps. Its levels are moved to match the one at `anchor`."""
+    """A sensor's spikes, by row, and its steps."""
 
     spikes: Ints
     steps: list[Step]
-    anchor: int
 
-    def shifts(self, rows: Ints) -> tuple[Floats, Floats]:
-        """The level of these rows above the anchor's, and its variance inside a step's gap."""
-        shift, variance = np.zeros((2, len(rows)))
-        for before, after, size in self.steps:
-            passed = np.clip((rows - before) / (after - before), 0, 1)
-            shift += size * (passed - (self.anchor >= after))
+    def shifts(self, t: Floats) -> tuple[Floats, Floats]:
+        """How far the level is above the one the models know, and its variance inside a step."""
+        shift, variance = np.zeros((2, len(t)))
+        for before, after, size, past in self.steps:
+            passed = np.clip((t - before) / (after - before), 0, 1)
+            shift += size * (passed - past)
             variance += size**2 * (passed > 0) * (passed < 1) * np.maximum(passed, 1 - passed) ** 2
         return shift, variance / 3
 
@@ -55,75 +58,111 @@ class Screen:
     """A jump past a sensor's `limit` is a fault unless its `witnesses` jump too.
 
     Faults distort a sensor's mean and SD, so it is standardised again by `center` and `scale`.
+    `steps` are those of the fit, for rows on the same axis.
     """
 
     limit: Floats
     witnesses: Ints
     center: Floats
     scale: Floats
+    steps: dict[int, list[Step]]
 
-    def clean(self, values: Floats, t: Floats, anchor: int, learn: bool = False) -> Cleaned:
+    def clean(self, values: Floats, axis: Axis, anchor: int, learn: bool = False) -> Cleaned:
         """Blank the spikes, and level the steps to match row `anchor`."""
-        found = {}
+        t, known = axis.at, {} if axis.kind == "rows" else self.steps
+        found = {j: Faults(np.empty(0, np.int64), steps) for j, steps in known.items()}
         for j in np.flatnonzero(largest_jumps(values) > self.limit).tolist():
-            rows = np.flatnonzero(~np.isnan(values[:, j]))
-            spikes = self._spikes(values, t, j, rows) if len(rows) > 2 * _REACH else rows[:0]
-            steps = self._steps(values, t, j, np.delete(rows, np.searchsorted(rows, spikes)))
-            if len(spikes) or steps:
-                found[j] = Faults(spikes, steps, anchor)
+            y = values[:, j] - (found[j].shifts(t)[0] if j in found else 0)
+            rows = np.flatnonzero(~np.isnan(y))
+            if len(rows) <= 2 * _REACH:
+                continue
+            wild = self._spikes(values, j, y[rows], t[rows], rows)
+            wild[~wild] = self._bursts(values, j, y[rows[~wild]], rows[~wild])
+            steps = self._steps(values, j, y[rows[~wild]], t, rows[~wild], anchor)
+            if wild.any() or steps:
+                found[j] = Faults(rows[wild], known.get(j, []) + steps)
         changed = found.keys() | set(np.flatnonzero(self.scale != 1).tolist())
-        values = values.copy() if changed else values
+        values = copy_of(values) if changed else values
         for j, faults in found.items():
             values[faults.spikes, j] = np.nan
         summary = summarise(values)
         for j in changed:
-            y = values[:, j] - (found[j].shifts(np.arange(len(values)))[0] if j in found else 0)
+            y = values[:, j] - (found[j].shifts(t)[0] if j in found else 0)
             if learn:
-                self.center[j], self.scale[j] = np.nanmean(y), max(np.nanstd(y), 1e-12)
+                self.center[j], self.scale[j] = np.nanmean(y), np.nanstd(y) + 1e-12
             values[:, j] = (y - self.center[j]) / self.scale[j]
+        if learn and axis.kind != "rows":
+            self.steps = {j: faults.steps for j, faults in found.items() if faults.steps}
         return Cleaned(values, found, summary)
 
-    def _confirmed(self, values: Floats, j: int, rows: Ints, others: Ints) -> Bools:
-        """Whether most witnesses that were read changed between each row and its `others`."""
+    def _votes(self, values: Floats, j: int, rows: Ints, others: Ints) -> tuple[Ints, Ints]:
+        """How many witnesses changed between each row and its `others`, and how many did not."""
         witnesses = self.witnesses[j]
-        change = np.abs(
-            values[rows[:, None, None], witnesses] - values[others[..., None], witnesses]
-        )
-        jumped = (change > WITNESS_SHARE * self.limit[witnesses]).mean(axis=1) >= 0.5
-        read = ~np.isnan(change).all(axis=1)
-        return np.asarray(2 * jumped.sum(axis=1) > read.sum(axis=1))
+        here, there = values[rows[:, None, None], witnesses], values[others[..., None], witnesses]
+        change, least = np.abs(here - there), WITNESS_SHARE * self.limit[witnesses]
+        lead = np.sum(change > least, axis=1) - np.sum(change <= least, axis=1)
+        return np.sum(lead > 0, axis=1), np.sum(lead < 0, axis=1)
 
-    def _spikes(self, values: Floats, t: Floats, j: int, rows: Ints) -> Ints:
-        y, size = values[rows, j], 2 * _REACH + 1
-        jumps = np.flatnonzero(np.abs(np.diff(y)) > self.limit[j])
+    def _spikes(self, values: Floats, j: int, y: Floats, t: Floats, rows: Ints) -> Bools:
+        """Which of the readings y lie far from the median of those around them."""
+        size, jumps = 2 * _REACH + 1, np.flatnonzero(np.abs(np.diff(y)) > self.limit[j])
         near = np.unique(np.clip(jumps[:, None] + np.arange(-1, 3), 0, len(y) - 1))
         window = np.clip(near - _REACH, 0, len(y) - size)[:, None] + np.arange(size)
         level = np.median(y[window], axis=1)
         scatter = np.median(np.abs(y[window] - level[:, None]), axis=1)
-        stretch = np.ptp(t[rows[window]], axis=1) / (2 * _REACH * np.median(np.diff(t[rows])))
+        stretch = np.ptp(t[window], axis=1) / (2 * _REACH * np.median(np.diff(t)))
         limit = np.maximum(self.limit[j] * np.sqrt(np.maximum(stretch, 1)), 8 * scatter)
-        far = np.abs(y[near] - level) > limit
-        suspects = rows[near[far]]
-        return np.asarray(suspects[~self._confirmed(values, j, suspects, rows[window[far]])])
+        real, lone = self._votes(values, j, rows[near], rows[window])
+        wild = np.zeros(len(y), bool)
+        wild[near] = (np.abs(y[near] - level) > limit) & (real <= lone)
+        return wild
 
-    def _steps(self, values: Floats, t: Floats, j: int, rows: Ints) -> list[Step]:
-        if len(rows) <= 2 * _REACH:
-            return []
-        y, waits = values[rows, j], np.diff(t[rows])
-        jumps = 1 + np.flatnonzero(
-            np.abs(np.diff(y)) > self.limit[j] * (waits / np.median(waits)) ** 0.75
-        )
-        jumps = jumps[~self._confirmed(values, j, rows[jumps], rows[jumps - 1, None])]
-        if len(jumps) > _MOST_STEPS:  # jumping is how this sensor behaves
+    def _bursts(self, values: Floats, j: int, y: Floats, rows: Ints) -> Bools:
+        """Which readings lie between a huge jump and the one that soon undoes it."""
+        change, wild = np.diff(y), np.zeros(len(y), bool)
+        jumps = np.flatnonzero(np.abs(change) > 3 * self.limit[j])
+        real, lone = self._votes(values, j, rows[jumps + 1], rows[jumps, None])
+        jumps = jumps[real <= lone]
+        for up, down in itertools.pairwise(jumps if len(jumps) <= 4 * _MOST_STEPS else ()):
+            if down - up <= _LASTING and abs(y[down + 1] - y[up]) < 0.2 * abs(change[up]):
+                wild[up + 1 : down + 1] |= not wild[up]
+        return wild
+
+    def _steps(
+        self, values: Floats, j: int, y: Floats, t: Floats, rows: Ints, anchor: int
+    ) -> list[Step]:
+        waits = np.diff(t[rows])
+        limit = self.limit[j] * (waits / np.median(waits)) ** 0.75
+        jumps = 1 + np.flatnonzero(np.abs(np.diff(y)) > limit)
+        real, lone = self._votes(values, j, rows[jumps], rows[jumps - 1, None])
+        if np.count_nonzero(real <= lone) > _MOST_STEPS:  # jumping is how this sensor behaves
             return []
         steps, levelled = [], y.copy()
-        for k in jumps[(jumps >= _REACH) & (jumps <= len(y) - _REACH)]:
+        for k, votes in zip(jumps[real <= lone], lone[real <= lone], strict=True):
+            if not _REACH <= k <= len(y) - _REACH:
+                continue
             size = y[k : k + 2].mean() - y[k - 2 : k].mean()
-            lasting = np.median(y[k : k + 30]) - np.median(y[max(k - 30, 0) : k])
-            if abs(size) > self.limit[j] and lasting / size > 0.7:
-                steps.append(Step(int(rows[k - 1]), int(rows[k]), float(size)))
+            lasting = np.median(y[k : k + _LASTING]) - np.median(y[max(k - _LASTING, 0) : k])
+            if abs(size) <= self.limit[j] or lasting / size < 0.7:
+                continue
+            if votes or self._nobody_followed(values, j, rows[k], size):
+                steps.append(
+                    Step(*t[rows[k - 1 : k + 1]].tolist(), float(size), bool(anchor >= rows[k]))
+                )
                 levelled[k:] -= size
         return steps if levelled.std() < 1.1 * y.std() else []
+
+    def _nobody_followed(self, values: Floats, j: int, row: int, size: float) -> bool:
+        """For a step while all witnesses were down: whether they came back as they had left.
+
+        If none came back, the step may be real, so it stays.
+        """
+        followed = []
+        for k in self.witnesses[j]:
+            before, after = (part[~np.isnan(part)] for part in np.split(values[:, k], [row]))
+            if len(before) and len(after):
+                followed.append(abs(after[0] - before[-1]) > abs(size) / 2)
+        return 2 * sum(followed) < len(followed) or not len(self.witnesses[j])
 
 
 def _quantiles(values: Floats, *shares: float) -> Floats:
@@ -147,4 +186,4 @@ def learn_screen(values: Floats, t: Floats, watched: Bools) -> Screen:
     count = min(_WITNESSES, len(sensors) - 1)
     witnesses = np.argpartition(-likeness, count, axis=1)[:, :count]
     limit = np.where(watched & (limit > 0), limit, np.inf)
-    return Screen(limit, np.sort(witnesses, axis=1), np.zeros(len(limit)), np.ones(len(limit)))
+    return Screen(limit, np.sort(witnesses, axis=1), np.zeros(len(limit)), np.ones(len(limit)), {})

@@ -11,12 +11,12 @@ from fastimpute.imputers.auto.evidence import Evidence
 from fastimpute.imputers.auto.model import AutoModel, Scene
 from fastimpute.imputers.auto.panel import cells_by_column
 from fastimpute.imputers.auto.series import FEWEST_READINGS
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.policy import Floats
 from fastimpute.tables.table import Estimate, Table
 
 
 def _explain_gaps(
-    errors: Floats, columns: Ints, spread: Floats, confidence: Floats | None
+    errors: np.ndarray, columns: np.ndarray, spread: Floats, confidence: Floats | None
 ) -> dict[str, Any]:
     found = {"expected_error": errors * spread[columns], "weak": errors > WEAK}
     return found if confidence is None else found | {"confidence": confidence}
@@ -32,7 +32,7 @@ class Blender:
         self._values, self._lower, self._upper = (np.full(gaps, np.nan) for _ in range(3))
         self._errors, self._source = np.full(gaps, np.nan, np.float32), np.zeros(gaps, np.int8)
         self._limits = model.limits.given(scene.cleaned.summary)
-        self._plausible, self._prior = self._limits.plausible, model.plan.prior
+        self._prior = model.plan.prior
         self._tally = Tally.empty(p, len(self._prior))
         if model.verdict:
             self._factors = model.verdict.calibration.factors(level)
@@ -50,10 +50,12 @@ class Blender:
         value = (weights * evidence.fills).sum(axis=0)
         error = verdict.calibration.errors(evidence, value, j)
         value = value * scale + model.screen.center[j]
+        added: Floats | float = 0.0
         if faults := self._scene.cleaned.faults.get(j):
-            shift, variance = faults.shifts(evidence.rows)
-            value, error = value + shift, np.sqrt(error**2 + variance / scale**2)
-        value = value.clip(self._plausible[0][j], self._plausible[1][j])
+            shift, added = faults.shifts(self._table.axis.at[self._table.gaps[0][cells]])
+            value += shift
+        value, beyond = self._limits.hold(j, value)
+        error = np.sqrt(error**2 + (added + beyond) / scale**2)
         margin = error * scale * (self._factors @ kinds)
         self._values[cells], self._errors[cells] = value, error
         self._lower[cells] = np.maximum(value - margin, self._limits.floor[j])
@@ -68,7 +70,7 @@ class Blender:
         if rows is None or not len(columns):
             return None
         confidence, forest = np.full(len(self._values), np.nan), len(self._prior) - 1
-        for j in columns:
+        for j in columns.tolist():
             cells = self._cells[j]
             codes, confidence[cells] = (part[len(part) - len(cells) :] for part in rows.labels(j))
             self._values[cells] = self._lower[cells] = self._upper[cells] = codes

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastimpute.kernels.columns import ColumnSummary
 from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.tracking import BEYOND
 
 
 class Limits(NamedTuple):
@@ -22,11 +23,10 @@ class Limits(NamedTuple):
         floor = np.where(low < self.floor - 1e-9, -np.inf, self.floor)
         return Limits(floor, np.where(high > self.ceiling + 1e-9, np.inf, self.ceiling), low, high)
 
-    @property
-    def plausible(self) -> tuple[Floats, Floats]:
-        """Fills, but not their bounds, stay within the readings' range widened by itself."""
-        width = self.high - self.low
-        return np.maximum(self.low - width, self.floor), np.minimum(self.high + width, self.ceiling)
+    def hold(self, j: int, values: Floats) -> tuple[Floats, Floats]:
+        """The values within the limits, and the variance of straying outside all readings."""
+        values = values.clip(self.floor[j], self.ceiling[j])
+        return values, np.square(BEYOND * (values - values.clip(self.low[j], self.high[j])))
 
 
 def learn_limits(sample: Floats, summary: ColumnSummary, zero: Floats) -> Limits:

@@ -56,7 +56,7 @@ class Scene(NamedTuple):
 
 def _judge(trial: Trial, plan: Plan) -> Verdict:
     sensors = len(plan.n_labels)
-    weights = learn_weights(trial, plan.prior, sensors)
+    weights = learn_weights(trial, plan.prior, sensors, in_order=not plan.rows)
     used = cell_weights(weights, trial.sensors, trial.evidence)
     blended = (used * trial.evidence.fills).sum(axis=0)
     calibration = learn_calibration(trial, blended, sensors)
@@ -73,7 +73,7 @@ def learn_auto(table: Table, seed: int, n_jobs: int | None) -> tuple[AutoModel, 
     sample, sample_axis = table.values[rows], Axis(axis.at[rows], axis.kind)
     plan = make_plan(sample, table.n_labels, table.is_driver)
     screen = learn_screen(sample, sample_axis.at, watched=(table.n_labels == 0) & plan.series)
-    cleaned = screen.clean(table.values, axis.at, anchor=n - 1, learn=True)
+    cleaned = screen.clean(table.values, axis, anchor=n - 1, learn=True)
     trial = try_candidates(plan, cleaned.values[rows], sample_axis, seed, n_jobs)
     if trial is None and not table.n_labels.all():
         return None
@@ -94,8 +94,8 @@ def set_scene(model: AutoModel, table: Table, n_jobs: int | None) -> Scene:
     if series and series.clock.anchored and table.axis.kind != "rows" and at[0] > model.tail_at[-1]:
         values, at = np.vstack([model.tail, values]), np.append(model.tail_at, at)
         skipped = len(model.tail)
-    cleaned = model.screen.clean(values, at, anchor=(skipped or len(at)) - 1)
     axis = Axis(at, table.axis.kind)
+    cleaned = model.screen.clean(values, axis, anchor=(skipped or len(at)) - 1)
     return Scene(
         Candidates.apply(model.plan, model.fitted, cleaned.values, axis, n_jobs), cleaned, skipped
     )

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dpotrs, dtrtri
 
 from fastimpute.imputers.auto.clock import Timeline
-from fastimpute.imputers.auto.panel import Panel
+from fastimpute.imputers.auto.panel import Gaps, Panel
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.process import STATES, doubts, kalman_filter, smooth
 from fastimpute.kernels.responses import (
+    BEND,
     FEATURES,
     LEVEL,
     add_response,
@@ -25,18 +26,39 @@ from fastimpute.kernels.responses import (
 from fastimpute.kernels.roughness import fit_process
 
 _WARINESS = 3.0  # whitened rows are still not independent, so this many count as one
+_BEND_PRIOR, _LEAST_SPREAD = 0.03, 1e-3
 _WINDOW, _MARGIN = 8192, 256  # readings smoothed at a time in a long series, and their context
 
 
 @dataclass
 class Regression:
-    """Coefficients of the season terms, the echoes and each input's features, and the process."""
+    """Coefficients of the season terms, the echoes and each input's features, and the process.
+
+    `covariance` is that of the season terms' coefficients and of the inputs' levels and bends.
+    """
 
     season: Floats
     echo: Floats
     inputs: Ints
     response: Floats
     process: Floats
+    covariance: Floats
+
+    def leverage(self, timeline: Timeline, filled: Floats, gaps: Gaps, share: Floats) -> Floats:
+        """The variance that doubt about the coefficients adds to fills that meet their gap's ends.
+
+        `share` is the weight of the reading after, and NaN where there is no reading at all.
+        """
+
+        def features(rows: Ints) -> Floats:
+            levels = np.array([filled[k].take(rows, mode="clip") for k in self.inputs])
+            levels = levels.reshape(len(self.inputs), len(rows))
+            bends = 0.5 * (np.hypot(1, levels) - 1.35)
+            return np.vstack([timeline.season.take(rows, axis=0, mode="clip").T, levels, bends])
+
+        ends = (1 - share) * features(gaps.before) + share * features(gaps.after)
+        apart = features(gaps.rows) - np.nan_to_num(ends, copy=False)
+        return np.asarray(np.einsum("ij,ij->j", apart, self.covariance @ apart))
 
     def predict(self, timeline: Timeline, filled: Floats, echoes: Floats) -> Floats:
         prediction = timeline.season @ self.season
@@ -59,6 +81,14 @@ class Design(NamedTuple):
     prior: float
 
 
+class Rough(NamedTuple):
+    """A residual and its process. `spread` is each input's variance where the sensor was read."""
+
+    residual: Floats
+    process: Floats
+    spread: Floats
+
+
 class Training:
     """The features of `sensors` at the panel's training rows, with the season terms last."""
 
@@ -72,25 +102,28 @@ class Training:
         self.basis[:, width:] = self.timeline.season
         for j in sensors:
             write_features(filled, panel.timeline.fade, rows, self.basis, j)
-        self._plain = np.hstack(
-            [self.timeline.season, self.basis[:, LEVEL:width:FEATURES]]
-        ).T.copy()
-        self._plain_gram = self._plain @ self._plain.T
+        self._plain = np.vstack([self.timeline.season.T, self.basis[:, LEVEL:width:FEATURES].T])
 
-    def rough_residual(self, y: Floats, filled: Floats, inputs: Ints) -> Floats:
-        """What a quick ridge fit to the seasons and the inputs' levels leaves of y."""
-        used = np.concatenate([np.arange(len(self._season)), len(self._season) + inputs])
-        plain = self._plain[used]
-        gram = self._plain_gram[used][:, used] + 0.1 * len(y) * np.eye(len(used))
-        return y - dposv(gram, plain @ filled)[1] @ plain
+    def rough_fit(self, y: Floats, inputs: Ints) -> Rough:
+        """A quick ridge fit of y, at the training rows, to the seasons and the inputs' levels."""
+        read, terms, timeline = np.flatnonzero(~np.isnan(y)), len(self._season), self.timeline
+        plain = self._plain[np.append(np.arange(terms), terms + inputs)].take(read, axis=1)
+        plain -= plain.mean(axis=1, keepdims=True)
+        gram, centred = plain @ plain.T, y[read] - y[read].mean()
+        spread = np.ones(len(gram))
+        spread[terms:] = np.clip(gram.diagonal()[terms:] / len(read), _LEAST_SPREAD, 1)
+        gram.flat[:: len(gram) + 1] += 0.1 * len(read) * spread
+        residual = y.copy()
+        residual[read] = centred - dposv(gram, plain @ centred)[1] @ plain
+        process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
+        return Rough(residual, process, spread[terms:])
 
-    def fit(
-        self, design: Design, y: Floats, echoes: Floats, residual: Floats, process: Floats
-    ) -> Regression:
-        """Fit y at the training rows, whitened by the `process` of its rough `residual`.
+    def fit(self, design: Design, y: Floats, echoes: Floats, rough: Rough) -> Regression:
+        """Fit y at the training rows, whitened by the process of the rough fit.
 
-        The regression's own process is left to `fill_gaps`.
+        The design's inputs are the first of that fit's. Its own process is left to `fill_gaps`.
         """
+        residual, process, spread = rough
         read = residual[~np.isnan(residual)]
         process = process.copy()
         process[STATES] += design.noise * (read @ read) / len(read)
@@ -102,11 +135,20 @@ class Training:
         kinds = np.concatenate([feature, self._kinds, np.full(len(echoes), FEATURES)])
         owners = np.zeros(len(kinds), np.int64)
         owners[: len(place)] = place + 1
-        beta = _shrunk_solution(gram, len(read), design.prior, kinds, owners)
+        # Over part of its range a bend is a line. The line must win, or fills beyond go wrong.
+        prior = design.prior * np.where(kinds == BEND, _BEND_PRIOR, 1)
+        prior[: len(place)] /= spread[place]
+        prior[len(place)] = 100  # the level
+        beta, covariance = _shrunk_solution(gram, len(read), prior, kinds, owners)
         response = np.zeros(design.features.shape)
         response[place, feature] = beta[: len(place)]
         season, echo = beta[len(place) : len(columns)], beta[len(columns) :]
-        return Regression(season, echo, design.inputs, response, process)
+        terms, inputs = len(self._season), len(design.inputs)
+        slots = np.concatenate([terms + place + inputs * feature, np.arange(terms)])
+        kept = np.flatnonzero(np.append(feature <= BEND, np.ones(terms, bool)))
+        doubt = np.zeros((terms + 2 * inputs,) * 2)
+        doubt[slots[kept, None], slots[kept]] = covariance[kept][:, kept]
+        return Regression(season, echo, design.inputs, response, process, doubt)
 
 
 def _factor(A: Floats, penalty: Floats) -> Floats:
@@ -118,14 +160,16 @@ def _factor(A: Floats, penalty: Floats) -> Floats:
     return np.asarray(factor)
 
 
-def _shrunk_solution(gram: Floats, rows: int, prior: float, *groupings: Ints) -> Floats:
-    """Bayesian ridge on the Gram matrix of [features, y].
+def _shrunk_solution(
+    gram: Floats, rows: int, prior: Floats, *groupings: Ints
+) -> tuple[Floats, Floats]:
+    """Bayesian ridge on the Gram matrix of [features, y]: the mean and the covariance.
 
     Two evidence updates (MacKay's) rescale the prior of each group of features, which all but
     removes a season or a sensor that does not help.
     """
     A, b, total = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1] + 1e-300
-    variance = np.full(len(b), prior)
+    variance = prior.copy()
     noise = min(total / rows, 1.0)  # the whitening aimed at unit errors
     for _ in range(2):
         penalty = _WARINESS * noise / variance
@@ -138,7 +182,9 @@ def _shrunk_solution(gram: Floats, rows: int, prior: float, *groupings: Ints) ->
         for group in groupings:
             evidence = np.bincount(group, beta * beta / variance) + 0.5
             variance *= (evidence / (np.bincount(group, determined) + 0.5))[group]
-    return np.asarray(dpotrs(_factor(A, _WARINESS * noise / variance), b, lower=True)[0])
+    factor = _factor(A, _WARINESS * noise / variance)
+    inverse = dtrtri(factor, lower=True)[0]
+    return dpotrs(factor, b, lower=True)[0], _WARINESS * noise * (inverse.T @ inverse)
 
 
 def fill_gaps(

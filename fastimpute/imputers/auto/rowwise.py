@@ -15,7 +15,7 @@ from fastimpute.models.normal import Normal, learn_normal, normal_fills
 
 CANDIDATES = ("normal model", "forest")
 PRIOR_WEIGHTS = (0.5, 0.5)
-TRIAL_FOREST = Settings(n_trees=32, max_sweeps=2)
+TRIAL_FOREST = Settings(n_trees=64, max_sweeps=3)
 _MOST_ROWS = 50_000
 _CELLS_AT_ONCE = 2_000_000
 

@@ -13,11 +13,11 @@ from fastimpute.imputers.auto.clock import Clock
 from fastimpute.imputers.auto.evidence import Evidence
 from fastimpute.imputers.auto.joint import Joint, blocks, joint_fills
 from fastimpute.imputers.auto.neighbours import Ranking
-from fastimpute.imputers.auto.panel import Panel
+from fastimpute.imputers.auto.panel import Gaps, Panel
 from fastimpute.imputers.auto.regression import Regression, fill_gaps
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.responses import echo
-from fastimpute.kernels.threads import run_tasks
+from fastimpute.kernels.threads import chunks, run_tasks
 
 CANDIDATES = (
     "interpolation",
@@ -26,7 +26,7 @@ CANDIDATES = (
     "near regression",
     "wide regression",
 )
-PRIOR_WEIGHTS = (0.02, 0.02, 0.08, 0.38, 0.5)
+PRIOR_WEIGHTS = (0.01, 0.02, 0.07, 0.3, 0.6)
 LINE, OWN, JOINT, NEAR, WIDE = range(5)
 FEWEST_READINGS = 4
 _WATCHED_INPUTS = 12
@@ -34,13 +34,14 @@ _WATCHED_INPUTS = 12
 
 @dataclass
 class SeriesModel:
-    """`spacing` is the usual number of steps between a sensor's readings.
+    """`spacing` is the usual number of steps between a sensor's `readings` at the fit.
 
     `regressions[stage][j]` is None where the fit had too few readings, or is among the `failures`.
     """
 
     clock: Clock
     spacing: Floats
+    readings: Ints
     regressions: dict[int, list[Regression | None]]
     joints: list[Joint]
     ranking: Ranking
@@ -126,6 +127,22 @@ class Series:
         lost = np.minimum(lost.reshape(len(inputs), len(gaps)) / np.maximum(reach, 1), 1)
         return np.asarray((shares @ lost + 1e-9) / (shares.sum() + 1e-9))
 
+    def _extrapolation(self, j: int, reach: Floats, variance: Floats) -> Floats:
+        """Add what a long gap cannot know: the coefficients, and drifts slower than the record."""
+        regression, far = self.model.regressions[WIDE][j], np.flatnonzero(reach > 4)
+        if regression is None or not len(far):
+            return variance
+        every, timeline = self.panel.gaps(j), self.panel.timeline
+        readings = self.model.readings[j]
+        lifetimes = np.minimum(reach[far], timeline.clock.span) / (readings * self.model.spacing[j])
+        variance[far] *= 1 + lifetimes * (1 + 40 / readings)
+        for part in chunks(len(far), 16384):
+            gaps = Gaps(*(rows[far[part]] for rows in every))
+            back, ahead = self.panel.distances(gaps)
+            share = back / (back + ahead) if self.panel.counts[j] else np.full(len(back), np.nan)
+            variance[far[part]] += regression.leverage(timeline, self.filled, gaps, share)
+        return variance
+
     def evidence(self, j: int) -> Evidence:
         y, gaps, echoes = self._readings(j)
         self._learn(WIDE, j, y, echoes)
@@ -142,4 +159,5 @@ class Series:
         doubled = isolation * (1 - isolation) * loss[0]
         cues = np.array([np.log(volatility + 0.02), np.log1p(surprise), doubled])
         distance = reach / self.model.spacing[j]
-        return Evidence(gaps, fills, variance * np.exp(0.4 * cues[0]), cues, distance, isolation)
+        variance = self._extrapolation(j, reach, variance * np.exp(0.4 * cues[0]))
+        return Evidence(gaps, fills, variance, cues, distance, isolation)

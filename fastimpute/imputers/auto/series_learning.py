@@ -18,7 +18,6 @@ from fastimpute.imputers.auto.series import (
 )
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.responses import FEATURES, LEADING, LEVEL, TRAILING
-from fastimpute.kernels.roughness import fit_process
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.tables.axis import Axis
 
@@ -45,7 +44,8 @@ class LearningSeries(Series):
         regressions: dict[int, list[Regression | None]] = {s: [None] * p for s in (OWN, NEAR, WIDE)}
         unranked = Ranking(np.empty((p, 0), np.int64), np.empty((p, 0)))
         spacing = np.array([panel.spacing(j) for j in range(p)])
-        super().__init__(SeriesModel(clock, spacing, regressions, [], unranked, []), panel)
+        model = SeriesModel(clock, spacing, panel.counts, regressions, [], unranked, [])
+        super().__init__(model, panel)
 
     def _prepare(self, stage: int) -> None:
         {OWN: self._choose_anchors, JOINT: self._learn_joints, WIDE: self._rank_inputs}[stage]()
@@ -86,7 +86,7 @@ class LearningSeries(Series):
             inputs = self._anchors[j]
             return {OWN: Design(inputs, _features(inputs, _DELAYED, False), True, 0.0, 0.3)}
         wide = self.model.ranking.inputs[j, :_WIDE]
-        near = wide[: _NEAR + min(np.count_nonzero(self._is_driver[wide]), _NEAR)]
+        near = wide[: _NEAR + min(int(self._is_driver[wide].sum()), _NEAR)]
         delayed = len(wide) if len(wide) < 10 else _DELAYED
         return {
             # `wide` looks only back, so that a stream can run it.
@@ -98,14 +98,11 @@ class LearningSeries(Series):
         if self.panel.counts[j] < FEWEST_READINGS:
             return
         training, rows, designs = self._training, self._training.rows, self._designs(stage, j)
-        y, echoes, timeline = y[rows], echoes[:, rows], training.timeline
-        residual = training.rough_residual(y, self.filled[j, rows], designs[stage].inputs)
-        process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
+        y, echoes = y[rows], echoes[:, rows]
+        rough = training.rough_fit(y, designs[stage].inputs)
         for name, design in designs.items():
             try:
-                fitted = training.fit(
-                    design, y, echoes[: len(echoes) * design.echoes], residual, process
-                )
+                fitted = training.fit(design, y, echoes if design.echoes else echoes[:0], rough)
                 self.model.regressions[name][j] = fitted
             except np.linalg.LinAlgError:
                 self.model.failures.append((name, j))

@@ -12,6 +12,7 @@ from fastimpute.kernels.responses import FEATURES
 from fastimpute.kernels.tracking import STAGES, Track, track_row
 from fastimpute.models.indicators import Indicators
 from fastimpute.models.normal import Normal
+from fastimpute.tables.axis import Axis
 
 _CAUTION = 1.1  # later rows stray further from a model than those it was fitted on
 
@@ -52,7 +53,8 @@ class SeriesTracker:
         self._columns = columns = model.plan.origin
         self._numbers = np.flatnonzero(model.plan.n_labels[columns] == 0)
         self._whole = len(self._numbers) == len(columns) == len(model.plan.n_labels)
-        cleaned = screen.clean(model.tail, model.tail_at, len(model.tail) - 1).values
+        axis = Axis(model.tail_at, "position" if series.clock.anchored else "rows")
+        cleaned = screen.clean(model.tail, axis, len(model.tail) - 1).values
         levelled = cleaned * screen.scale + screen.center
         tail, p = model.plan.for_series(levelled), len(columns)
         sensors = np.zeros((tracking.OWN_VARIANCE + 1, p))

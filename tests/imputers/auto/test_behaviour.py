@@ -213,3 +213,27 @@ def test_a_failed_candidate_is_recorded_and_the_table_is_filled(wells, monkeypat
         result = fill(gappy)
     assert rmse(result, wells, gappy) < 0.2
     assert "wide" not in result.sensors.models["a"]
+
+
+@pytest.mark.parametrize("life", [10, 60, 200])
+def test_a_sensor_that_died_follows_its_neighbours_out_of_the_range_it_knew(wells, life):
+    truth = wells.add(np.linspace(0, 5, len(wells)) ** 2, axis=0)
+    gappy = truth.copy()
+    gappy.iloc[life:, 0] = np.nan
+    result = fill(gappy)
+    assert truth.a.between(result.lower.a, result.upper.a).mean() > 0.85
+    assert life < 200 or (result.filled.a - truth.a).abs().max() < 0.3 * truth.a.max()
+    assert result.sensors.weak["a"]
+
+
+def test_a_burst_of_nonsense_in_later_rows_reaches_no_fill(wells):
+    imputer, later = AutoImputer(random_state=0).fit(wells.iloc[:1000]), wells.iloc[1000:].copy()
+    later.iloc[50:62, 1:3], later.iloc[40:80, 0] = (1234.5, np.nan), np.nan
+    assert (imputer.transform(later) - wells.iloc[1000:]).a.abs().max() < 0.7
+
+
+def test_rows_from_before_a_replacement_keep_the_old_level(wells):
+    wells.iloc[600:, 0] += 20
+    earlier = wells.iloc[100:200]
+    filled = AutoImputer(random_state=0).fit(wells).transform(earlier.assign(a=np.nan))
+    assert (filled - earlier).a.abs().max() < 1
