@@ -171,12 +171,13 @@ def _calendar(grid: Grid, names: list[str]) -> FoundAxis | None:
 
     def whole(part: str) -> np.ndarray:
         column = pd.Series(numbers.get(part, np.ones(len(clock))))
-        column = column.ffill() if part in ("year", "month") and "day" in found else column
+        if part == "year" or (part == "month" and "day" in found):  # written only when it changes
+            column = column.ffill()
         return column.fillna(-1).clip(-1, 9999).to_numpy(np.int64)
 
     stamps = calendar_days(whole("year"), whole("month"), whole("day")) + clock
     stamps += (whole("day_of_year") - 1).astype("m8[D]")
-    stamps[whole("day_of_year") < 1] = np.datetime64("NaT", "us")
+    stamps[(whole("day_of_year") < 1) | (whole("year") < 0)] = np.datetime64("NaT", "us")
     return FoundAxis(pd.DatetimeIndex(stamps, name="date"), parts)
 
 

@@ -21,7 +21,9 @@ def type_columns(grid: Grid, names: list[str], known_labels: list[str]) -> dict[
     labels = set(grid.named(grid.options.labels, "--labels"))
     if both := sensors & labels:
         raise ValueError(f"{quoted(sorted(both))} is in both --sensors and --labels. Choose one.")
-    labels |= set(known_labels) - sensors
+    # A figure jotted beside the table would otherwise be copied into every row, as a fill.
+    jotted = {n for n in grid.headless() if n in names and _is_sparse(grid.body[n])}
+    labels |= {*known_labels, *jotted} - sensors
     columns, markers, units = {}, {}, {}
     for name in names:
         cells = grid.body[name]
@@ -54,6 +56,10 @@ def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:
             f"Correct it, pass --missing {text!r} if it marks a lost reading, or pass "
             f"--labels {cells.name!r} if the column is not a sensor."
         )
+
+
+def _is_sparse(cells: pd.Series) -> bool:
+    return bool(cells.count() <= min(len(cells) / 4, 20))
 
 
 def _is_remarks(name: str, numbers: Numbers) -> bool:

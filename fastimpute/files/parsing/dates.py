@@ -8,7 +8,13 @@ import pandas as pd
 
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import Kind, kind_of, spread, text_of
-from fastimpute.files.parsing.date_order import ORDER_NAMES, ORDERS, choose_order, stamps_in
+from fastimpute.files.parsing.date_order import (
+    ORDER_NAMES,
+    ORDERS,
+    calendar_days,
+    choose_order,
+    stamps_in,
+)
 from fastimpute.files.parsing.date_spellings import Fields, split_stamps
 from fastimpute.files.parsing.grid import Grid, place
 
@@ -57,8 +63,23 @@ def _from_serials(days: np.ndarray) -> np.ndarray:
     return _SERIAL_START + np.round(seconds * 1e3).astype("m8[ms]")
 
 
+def _from_months(numbers: np.ndarray, name: str) -> np.ndarray | None:
+    """202001 or 2020.01. Without a name that says so, December has to lead into January."""
+    packed = numbers * (100 if np.nanmax(numbers) < 2100 else 1)
+    is_given = ~np.isnan(packed)
+    if not 190_000 < np.nanmin(packed) <= np.nanmax(packed) < 210_000:
+        return None
+    year, month = np.divmod(np.round(np.nan_to_num(packed)).astype(np.int64), 100)
+    stamps = calendar_days(year, month, np.ones_like(year))
+    if np.isnat(stamps[is_given]).any() or np.nanmax(np.abs(packed - np.round(packed))) > 1e-6:
+        return None
+    distinct = np.unique((12 * year + month)[is_given])
+    follows_on = ((distinct[:-1] % 12 == 0) & (np.diff(distinct) == 1)).any()
+    return stamps if name in words.MONTH or follows_on else None
+
+
 def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.DatetimeIndex | None:
-    """Read 20200105, spreadsheet serials and Unix times. The last two need a name that says so."""
+    """Read 20200105 and months; also serials and Unix times, under a name that says so."""
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     present = numbers[np.isfinite(numbers)]
     if len(present) == 0:
@@ -70,6 +91,9 @@ def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.Datetim
         # One slip among such dates is an error, but few Unix times happen to spell a date.
         if np.isnat(stamps[np.isfinite(numbers)]).mean() <= (0.2 if is_named and high < 1e8 else 0):
             return pd.DatetimeIndex(stamps)
+    if (months := _from_months(numbers, name)) is not None:
+        grid.log.how["Dates"] = "years and months"
+        return pd.DatetimeIndex(months)
     if is_named and _SERIALS[0] <= low and high <= _SERIALS[1]:
         grid.log.how["Dates"] = "spreadsheet serial numbers, counted from 1900"
         return pd.DatetimeIndex(_from_serials(numbers))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastimpute.files.parsing.cells import Kind, Row, tidy
+from fastimpute.files.parsing.cells import Kind, Row, text_of, tidy
 from fastimpute.files.read_options import Names, ReadOptions
 from fastimpute.files.record import Field
 from fastimpute.files.wording import listed
@@ -51,6 +51,12 @@ class Grid:
     separator: str = ""
     is_bare: bool = False
     offsets: pd.Series | None = None
+
+    def headless(self) -> set[str]:
+        """The columns that the header, if the file has one, leaves without a name."""
+        found = {f.name for f in self.fields if not text_of(f.header)}
+        found = {name for name in found if str(name).startswith("column ")}
+        return found if len(found) < len(self.fields) else set()
 
     def named(self, names: Names | None, option: str) -> list[str]:
         """The columns that an option lists, by name in any case or by number from 1."""

@@ -61,6 +61,7 @@ def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
         most = 0 if key in words.REMARK else 6 if key in words.SENSOR else 2 * (key in words.PLACE)
         # "Well 1" and "Dew point" may hold whole numbers too, but then no column is "Value".
         is_name = kinds[key] != "f" or any(name in words.VALUE for name in kinds)
+        is_name = is_name or (words.plain(key).isalpha() and _takes_turns(table[key]))
         is_likely = is_name and measures <= most and counts[key] <= rows / 2
         if is_stated or (is_likely and _mixed(table[key])):
             return [key]
@@ -79,6 +80,14 @@ def _mixed(names: pd.Series) -> bool:
     """Whether the sensors run side by side, rather than one replacing another."""
     codes = pd.factorize(names.dropna().sort_index(kind="stable"))[0]
     return bool(np.count_nonzero(np.diff(codes)) > codes.max())
+
+
+def _takes_turns(numbers: pd.Series) -> bool:
+    """Whether whole numbers change from row to row along one route, as readings do not."""
+    route = numbers.dropna().sort_index(kind="stable").to_numpy()
+    moves = pd.DataFrame({"here": route[:-1], "next": route[1:]})[route[:-1] != route[1:]]
+    usual = moves.value_counts().groupby(level="here").max().sum()
+    return bool((route % 1 == 0).all() and usual >= 0.7 * len(route))
 
 
 def spread_out(table: pd.DataFrame, keys: list[str], values: list[str], grid: Grid) -> pd.DataFrame:

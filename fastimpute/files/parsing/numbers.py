@@ -98,7 +98,7 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
         return None
     codes, distinct = pd.factorize(cells)
     values, is_stray = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, bool)
-    marks = np.zeros(len(values), "U1")
+    marks, has_unit = np.zeros(len(values), "U1"), np.zeros(len(values), bool)
     open_cells: dict[int, Spelling] = {}
     units: dict[str, int] = {}
     markers, stated = [], grid.options.lost.texts
@@ -117,6 +117,7 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
         elif (text := tidy(cell)).casefold() not in stated and (spelling := spell(text)):
             values[k], marks[k] = spelling.value, "" if spelling.is_open else spelling.mark
             units.setdefault(spelling.unit, k)
+            has_unit[k] = bool(spelling.unit)
             if spelling.is_open:
                 open_cells[k] = spelling
         elif text.casefold() in stated or is_marker(text):
@@ -155,7 +156,20 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
             f"--decimal {MARK_NAMES[spelling.mark]}, or {spelling.grouped:g} with --decimal "
             f"{MARK_NAMES[_OTHER[spelling.mark]]}. Pass one of them."
         )
+    if units and _differ_in_size(values[has_unit], values[~has_unit]):
+        raise ValueError(
+            f"Column {cells.name!r} seems to mix units: {quote(*units.values())} is far from the "
+            "readings that have no unit. Convert it to theirs, and leave out its unit."
+        )
     return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""))
+
+
+def _differ_in_size(*groups: np.ndarray) -> bool:
+    """Whether all the readings of one group are several times those of the other."""
+    sizes = [np.abs(g[np.isfinite(g) & (g != 0) & ~np.isin(g, LOGGER_CODES)]) for g in groups]
+    if not all(map(len, sizes)) or max(map(len, sizes)) < 5:
+        return False
+    return bool(max(map(np.min, sizes)) > 3 * min(map(np.max, sizes)))
 
 
 def _are_annotated(cells: pd.Index) -> bool:

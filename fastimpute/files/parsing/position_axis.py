@@ -53,20 +53,25 @@ def _is_axis(grid: Grid, name: str, numbers: np.ndarray, named: bool, leading: l
     present = numbers[np.isfinite(numbers)]
     is_first = name in leading
     is_complete = grid.body[~np.isfinite(numbers)].isna().all(axis=None)
-    if len(present) < 2 or grid.body.shape[1] == 1 or not (named or _is_even(present[:50], 0.9)):
+    is_headless = is_first and name in grid.headless()
+    if len(present) < 2 or grid.body.shape[1] == 1:
+        return False
+    if not (named or is_headless or _is_even(present[:50], 0.9)):
         return False
     steps = np.diff(present)
     in_order = max((steps > 0).mean(), (steps < 0).mean())
+    is_sorted = is_first and is_complete and in_order == 1 and len(steps) >= 19
     if not named:
+        if is_sorted and is_headless and (present % 1).any():
+            return True  # as pandas writes an index without a name
         counts_rows = (steps == 1).all() and present[0] % 1 == 0
         is_sensor = any(map(str.isdigit, name)) and not name.startswith("column ")
-        is_plain = is_first and not counts_rows and not is_sensor and len(steps) >= 19
-        return bool(is_plain and is_complete and in_order == 1 and _is_even(present, 0.9))
+        return bool(is_sorted and not counts_rows and not is_sensor and _is_even(present, 0.9))
     if words.plain(name) == "t" and name[0] == "T" and not words.has_time_unit(name):
         return False  # a temperature
     is_letter = len(words.plain(name)) == 1 and name.isascii()
     is_likely = is_first or (name in words.POSITION and len(steps) >= 19)
-    if is_likely and is_complete and in_order >= 0.9 and not is_letter:
+    if is_sorted or (is_likely and is_complete and in_order >= 0.9 and not is_letter):
         return True
     distinct = np.unique(present)
     if len(distinct) < (10 if in_order < 1 else 5 if is_letter else 3):

@@ -75,8 +75,10 @@ def _footer_start(grid: Grid) -> int:
             return len(body)
     tail = body.iloc[offset:].to_numpy(object)
     empty = [all(map(is_blank, row)) for row in tail]
-    opens = _opens_keyed_footer if grid.key else _opens_unkeyed_footer
-    start = next(iter(opens(grid, tail, empty)), len(tail))
+    opens = (
+        _opens_keyed_footer(grid, tail, empty) if grid.key else _opens_unkeyed_footer(tail, empty)
+    )
+    start = next(iter(opens), len(tail))
     return offset + start
 
 
@@ -102,7 +104,7 @@ def _opens_keyed_footer(grid: Grid, tail: np.ndarray, empty: list[bool]) -> list
     return starts[::-1]
 
 
-def _opens_unkeyed_footer(grid: Grid, tail: np.ndarray, empty: list[bool]) -> list[int]:
+def _opens_unkeyed_footer(tail: np.ndarray, empty: list[bool]) -> list[int]:
     """Where rows begin with a name, only the wording tells statistics from cases."""
     labels = [_label(row) for row in tail]
     starts, sure, unsure = [], 0, 0

@@ -17,6 +17,7 @@ from fastimpute.files.parsing.long import long_columns, spread_out
 from fastimpute.files.parsing.lost import settle_codes
 from fastimpute.files.parsing.rows import keep_readings
 from fastimpute.files.record import Field, Reading
+from fastimpute.files.wording import counted
 
 
 def shape_table(grid: Grid, path: Path) -> Reading:
@@ -35,6 +36,8 @@ def shape_table(grid: Grid, path: Path) -> Reading:
             column.flags.writeable = True  # pandas lends its arrays read-only, but these are ours
     table = pd.DataFrame(columns, pd.RangeIndex(len(grid.body)), copy=False)
     table = _indexed(table, axis, grid)
+    if isinstance(table.index, pd.DatetimeIndex) and not turned:
+        _mention_stray_dates(table.index, grid)
     fields = [field._replace(part=parts.get(field.name, field.part)) for field in grid.fields]
     if any(part == "axis" and not text_of(header) for _, header, _, part in fields) and not turned:
         table.index.name = None
@@ -74,6 +77,21 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, grid: Grid) -> pd.Data
             raise ValueError("--timezone needs dates on the axis, and none were found.")
         table.index = in_zone(table.index, grid.options.timezone)
     return table
+
+
+def _mention_stray_dates(index: pd.DatetimeIndex, grid: Grid) -> None:
+    """A mistyped year or month moves one row far away, in a file that is otherwise in order."""
+    if index.is_monotonic_increasing or index.is_monotonic_decreasing:
+        return
+    steps = ((index[1:] - index[:-1]) / pd.Timedelta(days=1)).to_numpy()
+    away, across = np.minimum(abs(steps[:-1]), abs(steps[1:])), abs(steps[:-1] + steps[1:])
+    strays = 1 + np.flatnonzero(away > np.maximum(4 * across, 20))
+    if len(strays) and min((steps < 0).sum(), (steps > 0).sum()) <= max(len(steps) / 10, 1):
+        grid.log.caution(
+            f"Check {counted(len(strays), 'date')} far from the rows on both sides, first "
+            f"{text_of(index[strays[0]])} at {place(grid.body, strays[0])}. Dates are used as "
+            "written, so a mistyped one moves its readings."
+        )
 
 
 def _refuse_clashes(table: pd.DataFrame, grid: Grid) -> None:

@@ -37,6 +37,7 @@ TIME = Words(
     "时间|時間|时刻",
     "t|ts|epoch|hhmm",
 )
+MONTH = Words("months?|monat|mois|yyyymm", "年月|月份")
 ELAPSED = Words("elapsed|seconds|minutes|hours|days|years?|jahr|annee|day|tag|jour", "天数|年份")
 POSITION = Words(
     "position|pos|distance|dist|chainage|abscisse|abstand|entfernung|distanz|stationierung|laf",

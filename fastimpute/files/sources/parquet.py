@@ -16,7 +16,9 @@ def read_parquet(path: Path, options: ReadOptions) -> Grid:
         import pyarrow as pa
         from pyarrow import parquet
     except ImportError:
-        raise ImportError("Reading Parquet needs pyarrow: install fastimpute[parquet].") from None
+        raise ImportError(
+            "Reading Parquet needs pyarrow: pip install 'fastimpute[parquet]'."
+        ) from None
     try:
         with path.open("rb") as stream:
             file = parquet.ParquetFile(stream)

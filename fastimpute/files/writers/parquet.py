@@ -15,7 +15,9 @@ try:
     import pyarrow as pa
     from pyarrow import parquet
 except ImportError as error:
-    raise ImportError("Writing Parquet needs pyarrow: pip install pyarrow") from error
+    raise ImportError(
+        "Writing Parquet needs pyarrow: pip install 'fastimpute[parquet]'."
+    ) from error
 
 
 def _array(column: pd.Series) -> Any:
