@@ -1,25 +1,18 @@
-#!/usr/bin/env python3
 """Run the studies on public data, and rewrite their verdicts in docs/studies.md.
 
-    scripts/studies FOLDER [SECTION ...]
+    python -m benchmarks.studies FOLDER [SECTION ...]
 
-FOLDER holds the files that the page lists. Run it with the project's environment active.
+FOLDER holds the files that the page lists.
 """
 
 import argparse
-import re
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 import fastimpute
-from fastimpute.atomic import atomic_path
+from benchmarks.pages import markdown, rewrite
 from fastimpute.experiments import StudyResult, run_study
-from fastimpute.experiments.gate import markdown_text
-
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "studies.md"
 
 
 class Section(NamedTuple):
@@ -60,15 +53,6 @@ SECTIONS = {
 }
 
 
-def markdown_table(table: pd.DataFrame) -> str:
-    def cell(value: Any) -> str:
-        return f"{value:.3g}" if isinstance(value, float) else markdown_text(value)
-
-    rows = [map(cell, table), ["---"] * table.shape[1]]
-    rows += [map(cell, row) for row in table.itertuples(index=False)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
 def reading(section: Section, folder: Path) -> dict[str, Any]:
     options = {"encoding": section.encoding, "join": section.join and folder / section.join}
     return {name: value for name, value in options.items() if value}
@@ -87,9 +71,9 @@ def text(section: Section, result: StudyResult, seconds: float) -> str:
     return "\n\n".join(
         [
             f"`{command(section)}`: {result.settings['runs']} runs, {seconds:.0f} s of CPU time.",
-            markdown_table(result.verdicts.rename(columns=str.capitalize)),
+            markdown(result.verdicts.rename(columns=str.capitalize)),
             f"{section.table.removesuffix(' and time')}:",
-            markdown_table(table.drop(columns="seconds", errors="ignore")),
+            markdown(table.drop(columns="seconds", errors="ignore")),
         ]
     )
 
@@ -106,11 +90,7 @@ def main() -> None:
         folder = arguments.folder
         table = fastimpute.read_table(folder / section.file, **reading(section, folder))
         result = run_study(section.study, table, data=section.file, missing=[], **section.options)
-        body = text(section, result, time.process_time() - start)
-        marked = rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)"
-        before, opening, closing, after = re.split(marked, PAGE.read_text(encoding="utf-8"))
-        with atomic_path(PAGE) as draft:
-            draft.write_text(f"{before}{opening}{body}\n{closing}{after}", encoding="utf-8")
+        rewrite("studies.md", name, text(section, result, time.process_time() - start))
         print(result, flush=True)
 
 
