@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.kernels.lanes import gather, lane_of, load, put, splat
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.lanes import gather, item, lane_of, load, put, splat
+from fastimpute.kernels.padding import scratch
+from fastimpute.kernels.policy import Floats, Ints, as_array, helper, kernel
 from fastimpute.kernels.process import STATES, WIDTH, Filtered
 
 LEVEL, BEND, TRAILING, LEADING = 0, 1, 2, 5
 FEATURES = 6
-_BLOCK = 1024
+_BLOCK, _TILE = 1024, 48  # rows that stay in the first cache
 
 
 @helper(inline=True)
@@ -51,48 +52,73 @@ def write_features(panel: Floats, fade: Floats, rows: Ints, out: Floats, j: int)
     _features(panel[j], fade, rows, out, int(j))
 
 
+@helper(inline=True)
+def _whiten_row(x: Floats, phi: Any, gain: Any, scale: float, f: Floats, out: Floats) -> None:
+    p0, p1, p2 = splat(lane_of(phi, 0)), splat(lane_of(phi, 1)), splat(lane_of(phi, 2))
+    p3, p4, p5 = splat(lane_of(phi, 3)), splat(lane_of(phi, 4)), splat(lane_of(phi, 5))
+    g0, g1, g2 = splat(lane_of(gain, 0)), splat(lane_of(gain, 1)), splat(lane_of(gain, 2))
+    g3, g4, g5 = splat(lane_of(gain, 3)), splat(lane_of(gain, 4)), splat(lane_of(gain, 5))
+    for at in range(0, len(out), WIDTH):
+        k = STATES * at
+        a0, a1, a2 = p0 * load(f, k), p1 * load(f, k + 8), p2 * load(f, k + 16)
+        a3, a4, a5 = p3 * load(f, k + 24), p4 * load(f, k + 32), p5 * load(f, k + 40)
+        z = load(x, at) - (a0 + a1) - ((a2 + a3) + (a4 + a5))
+        put(out, at, z * splat(scale))
+        put(f, k, a0 + g0 * z)
+        put(f, k + 8, a1 + g1 * z)
+        put(f, k + 16, a2 + g2 * z)
+        put(f, k + 24, a3 + g3 * z)
+        put(f, k + 32, a4 + g4 * z)
+        put(f, k + 40, a5 + g5 * z)
+
+
+@helper()
+def _add_products(Z: Floats, rows: int, G: Floats) -> None:
+    """G += ZᵀZ over the first rows, in the tiles of 8 × 8 on and above the diagonal."""
+    width = len(G)
+    for top in range(0, width, WIDTH):
+        for left in range(top, width, WIDTH):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+            for i in range(rows):
+                z, k = load(Z, i * width + left), i * width + top
+                s0, s1 = s0 + z * splat(item(Z, k)), s1 + z * splat(item(Z, k + 1))
+                s2, s3 = s2 + z * splat(item(Z, k + 2)), s3 + z * splat(item(Z, k + 3))
+                s4, s5 = s4 + z * splat(item(Z, k + 4)), s5 + z * splat(item(Z, k + 5))
+                s6, s7 = s6 + z * splat(item(Z, k + 6)), s7 + z * splat(item(Z, k + 7))
+            for k, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                at = (top + k) * width + left
+                put(G, at, load(G, at) + sums)
+
+
 @kernel()
-def _whiten(
+def _whitened_gram(
     basis: Floats,
     columns: Any,
     extra: Floats,
     decay: Floats,
     gain: Floats,
     scale: Floats,
-    f: Floats,
-    out: Floats,
+    G: Floats,
 ) -> None:
-    at, phi = 0, splat(1.0)
+    width, blocks = len(G), len(columns)
+    f, Z, x = scratch(STATES * blocks, WIDTH), scratch(_TILE, width), scratch(1, width)
+    count, phi, first_extra = 0, splat(1.0), width - len(extra)
     for i in range(len(scale)):
         phi = phi * load(decay, WIDTH * i)
-        if scale[i] != scale[i]:
-            continue
-        p0, p1, p2 = splat(lane_of(phi, 0)), splat(lane_of(phi, 1)), splat(lane_of(phi, 2))
-        p3, p4, p5 = splat(lane_of(phi, 3)), splat(lane_of(phi, 4)), splat(lane_of(phi, 5))
-        g0, g1, g2 = splat(gain[i, 0]), splat(gain[i, 1]), splat(gain[i, 2])
-        g3, g4, g5 = splat(gain[i, 3]), splat(gain[i, 4]), splat(gain[i, 5])
-        phi, s = splat(1.0), splat(scale[i])
-        for block in range(len(columns) + 1):
-            if block < len(columns):
-                x = gather(basis, i * basis.shape[1], columns[block])
-            else:
-                x = load(extra, WIDTH * i)
-            k = STATES * WIDTH * block
-            a0, a1, a2 = p0 * load(f, k), p1 * load(f, k + 8), p2 * load(f, k + 16)
-            a3, a4, a5 = p3 * load(f, k + 24), p4 * load(f, k + 32), p5 * load(f, k + 40)
-            z = x - (a0 + a1) - ((a2 + a3) + (a4 + a5))
-            put(out, at, z * s)
-            put(f, k, a0 + g0 * z)
-            put(f, k + 8, a1 + g1 * z)
-            put(f, k + 16, a2 + g2 * z)
-            put(f, k + 24, a3 + g3 * z)
-            put(f, k + 32, a4 + g4 * z)
-            put(f, k + 40, a5 + g5 * z)
-            at += WIDTH
+        if scale[i] == scale[i]:
+            for block in range(blocks):
+                put(x, WIDTH * block, gather(basis, i * basis.shape[1], columns[block]))
+            for k in range(len(extra)):
+                put(x, first_extra + k, item(extra, k * len(scale) + i))
+            _whiten_row(x, phi, load(gain, WIDTH * i), scale[i], f, Z[count])
+            phi, count = splat(1.0), count + 1
+        if count == _TILE or i == len(scale) - 1:
+            _add_products(Z, count, G)
+            count = 0
 
 
 @kernel()
-def _robust_scale(V: Floats, z: Floats, square: Floats, out: Floats) -> int:
+def _robust_scale(V: Floats, z: Floats, square: Floats, out: Floats) -> None:
     m, mean = 0, 0.0
     for i in range(len(z)):
         if z[i] == z[i]:
@@ -107,7 +133,6 @@ def _robust_scale(V: Floats, z: Floats, square: Floats, out: Floats) -> int:
         k += z[i] == z[i]
         nearby = (0.25 * square[k - 1] + 0.5 * square[k] + 0.25 * square[k + 1]) * m / mean
         out[i] = np.sqrt(5 / ((4 + nearby) * V[i]))
-    return m
 
 
 def whitened_gram(
@@ -119,18 +144,16 @@ def whitened_gram(
     innovations, which keeps spikes and steps from steering a regression.
     """
     scale = np.empty(len(basis))
-    count = _robust_scale(filtered.variance, filtered.innovation, np.zeros(len(basis) + 2), scale)
-    # The last block of lanes takes the extra rows, and the columns that fit beside them.
-    blocks = -(-(len(columns) + len(extra)) // WIDTH) - 1
-    gathered, last = np.zeros((blocks, WIDTH), np.int32), np.zeros((len(basis), WIDTH))
-    gathered.flat[: len(columns)], beside = columns[: gathered.size], columns[gathered.size :]
-    last[:, : len(beside)] = basis[:, beside]
-    last[:, len(beside) : len(beside) + len(extra)] = extra.T
-    Z, state = np.empty((count, WIDTH * (blocks + 1))), np.zeros((blocks + 1, STATES, WIDTH))
-    _whiten(basis, gathered, last, decay, filtered.gain, scale, state, Z)
-    start = gathered.size + len(beside)
-    used = np.r_[: len(columns), start : start + len(extra)]
-    return (Z.T @ Z)[used][:, used]
+    _robust_scale(filtered.variance, filtered.innovation, np.zeros(len(basis) + 2), scale)
+    width = -(-(len(columns) + len(extra)) // WIDTH) * WIDTH
+    gathered, G = np.zeros(width, np.int32), np.zeros((width, width))
+    gathered[: len(columns)] = columns
+    _whitened_gram(
+        basis, gathered.reshape(-1, WIDTH), as_array(extra), decay, filtered.gain, scale, G
+    )
+    used = np.append(np.arange(len(columns)), np.arange(width - len(extra), width))
+    G = G[used][:, used]
+    return np.where(used[:, None] <= used, G, G.T)
 
 
 @kernel()

@@ -21,12 +21,16 @@ _FEWEST_READINGS = 30
 
 
 class Step(NamedTuple):
-    """The level rose by `size` between two times. With `past`, the models know the later level."""
+    """The level rose by `size` between two times. With `past`, the models know the later level.
+
+    If no witness could tell whether it was real, they are all `blind`.
+    """
 
     before: float
     after: float
     size: float
     past: bool
+    blind: list[int]
 
 
 class Faults(NamedTuple):
@@ -38,7 +42,7 @@ class Faults(NamedTuple):
     def shifts(self, t: Floats) -> tuple[Floats, Floats]:
         """How far the level is above the one the models know, and its variance inside a step."""
         shift, variance = np.zeros((2, len(t)))
-        for before, after, size, past in self.steps:
+        for before, after, size, past, _ in self.steps:
             passed = np.clip((t - before) / (after - before), 0, 1)
             shift += size * (passed - past)
             variance += size**2 * (passed > 0) * (passed < 1) * np.maximum(passed, 1 - passed) ** 2
@@ -145,24 +149,22 @@ class Screen:
             lasting = np.median(y[k : k + _LASTING]) - np.median(y[max(k - _LASTING, 0) : k])
             if abs(size) <= self.limit[j] or lasting / size < 0.7:
                 continue
-            if votes or self._nobody_followed(values, j, rows[k], size):
-                steps.append(
-                    Step(*t[rows[k - 1 : k + 1]].tolist(), float(size), bool(anchor >= rows[k]))
-                )
+            followed = {} if votes else self._followers(values, j, rows[k], size)
+            if 2 * sum(followed.values()) < max(len(followed), 1):
+                blind = [] if votes or followed else self.witnesses[j].tolist()
+                before, after, past = float(t[rows[k - 1]]), float(t[rows[k]]), anchor >= rows[k]
+                steps.append(Step(before, after, float(size), bool(past), blind))
                 levelled[k:] -= size
         return steps if levelled.std() < 1.1 * y.std() else []
 
-    def _nobody_followed(self, values: Floats, j: int, row: int, size: float) -> bool:
-        """For a step while all witnesses were down: whether they came back as they had left.
-
-        If none came back, the step may be real, so it stays.
-        """
-        followed = []
-        for k in self.witnesses[j]:
+    def _followers(self, values: Floats, j: int, row: int, size: float) -> dict[int, bool]:
+        """For a step while all witnesses were down: whether each that came back had moved too."""
+        followed = {}
+        for k in self.witnesses[j].tolist():
             before, after = (part[~np.isnan(part)] for part in np.split(values[:, k], [row]))
             if len(before) and len(after):
-                followed.append(abs(after[0] - before[-1]) > abs(size) / 2)
-        return 2 * sum(followed) < len(followed) or not len(self.witnesses[j])
+                followed[k] = bool(abs(after[0] - before[-1]) > abs(size) / 2)
+        return followed
 
 
 def _quantiles(values: Floats, *shares: float) -> Floats:

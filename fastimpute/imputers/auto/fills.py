@@ -50,12 +50,12 @@ class Blender:
         value = (weights * evidence.fills).sum(axis=0)
         error = verdict.calibration.errors(evidence, value, j)
         value = value * scale + model.screen.center[j]
-        added: Floats | float = 0.0
+        variance = (error**2 + self._blindness(j, evidence)) * scale**2
         if faults := self._scene.cleaned.faults.get(j):
             shift, added = faults.shifts(self._table.axis.at[self._table.gaps[0][cells]])
-            value += shift
-        value, beyond = self._limits.hold(j, value)
-        error = np.sqrt(error**2 + (added + beyond) / scale**2)
+            value, variance = value + shift, variance + added
+        value, variance = self._limits.hold(j, value, variance)
+        error = np.sqrt(variance) / scale
         margin = error * scale * (self._factors @ kinds)
         self._values[cells], self._errors[cells] = value, error
         self._lower[cells] = np.maximum(value - margin, self._limits.floor[j])
@@ -63,6 +63,22 @@ class Blender:
         weights = (weights + 1e-9) * offered
         self._source[cells] = weights.argmax(axis=0)
         self._tally.set(j, error, weights)
+
+    def _blindness(self, j: int, evidence: Evidence) -> Floats:
+        """A step that was levelled while this sensor was down may have been real, and shared."""
+        series, variance = self._scene.candidates.series, np.zeros(1)
+        for k, faults in self._scene.cleaned.faults.items():
+            for step in faults.steps:
+                if series and j in step.blind:
+                    at, model = (
+                        self._table.axis.at[self._table.gaps[0][self._cells[j]]],
+                        series.model,
+                    )
+                    spacing = model.spacing[np.searchsorted(self._model.plan.origin, j)]
+                    unread = evidence.distance * spacing * model.clock.step / 2 + model.clock.step
+                    size = step.size / self._model.screen.scale[k]
+                    variance = variance + (np.abs(at - step.after) <= unread) * size**2 / 3
+        return variance
 
     def _choose_labels(self) -> Floats | None:
         """Fill the label columns by the forest, and return the share of its trees that agree."""

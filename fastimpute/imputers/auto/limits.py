@@ -23,10 +23,15 @@ class Limits(NamedTuple):
         floor = np.where(low < self.floor - 1e-9, -np.inf, self.floor)
         return Limits(floor, np.where(high > self.ceiling + 1e-9, np.inf, self.ceiling), low, high)
 
-    def hold(self, j: int, values: Floats) -> tuple[Floats, Floats]:
-        """The values within the limits, and the variance of straying outside all readings."""
+    def hold(self, j: int, values: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Keep values within the limits, and outside all readings only as far as they are sure.
+
+        Also returns their variance, which grows with the distance outside.
+        """
         values = values.clip(self.floor[j], self.ceiling[j])
-        return values, np.square(BEYOND * (values - values.clip(self.low[j], self.high[j])))
+        beyond = values - values.clip(self.low[j], self.high[j])
+        withdrawn = beyond * variance / (variance + beyond**2 + 1e-300)
+        return values - withdrawn, variance + withdrawn**2 + (BEYOND * beyond) ** 2
 
 
 def learn_limits(sample: Floats, summary: ColumnSummary, zero: Floats) -> Limits:

@@ -107,14 +107,19 @@ class Training:
     def rough_fit(self, y: Floats, inputs: Ints) -> Rough:
         """A quick ridge fit of y, at the training rows, to the seasons and the inputs' levels."""
         read, terms, timeline = np.flatnonzero(~np.isnan(y)), len(self._season), self.timeline
-        plain = self._plain[np.append(np.arange(terms), terms + inputs)].take(read, axis=1)
-        plain -= plain.mean(axis=1, keepdims=True)
-        gram, centred = plain @ plain.T, y[read] - y[read].mean()
+        whole = self._plain[np.append(np.arange(terms), terms + inputs)]
+        read = read[:: (len(read) // 800) | 1]
+        plain = whole.take(read, axis=1)
+        means, level = plain.mean(axis=1), y[read].mean()
+        plain -= means[:, None]
+        gram = plain @ plain.T
         spread = np.ones(len(gram))
         spread[terms:] = np.clip(gram.diagonal()[terms:] / len(read), _LEAST_SPREAD, 1)
+        # An input that was stiller than the others earns no wider prior: its drift would mislead.
+        spread = np.maximum(spread, np.sort(spread[terms:])[len(inputs) // 2] if len(inputs) else 1)
         gram.flat[:: len(gram) + 1] += 0.1 * len(read) * spread
-        residual = y.copy()
-        residual[read] = centred - dposv(gram, plain @ centred)[1] @ plain
+        beta = dposv(gram, plain @ y[read])[1]
+        residual = y - beta @ whole - (level - beta @ means)
         process = fit_process(timeline.t, residual, timeline.tau, timeline.components)
         return Rough(residual, process, spread[terms:])
 

@@ -30,6 +30,7 @@ PRIOR_WEIGHTS = (0.01, 0.02, 0.07, 0.3, 0.6)
 LINE, OWN, JOINT, NEAR, WIDE = range(5)
 FEWEST_READINGS = 4
 _WATCHED_INPUTS = 12
+_OVERCONFIDENCE = 3.0  # of coefficients that are carried beyond the rows they were fitted on
 
 
 @dataclass
@@ -140,7 +141,9 @@ class Series:
             gaps = Gaps(*(rows[far[part]] for rows in every))
             back, ahead = self.panel.distances(gaps)
             share = back / (back + ahead) if self.panel.counts[j] else np.full(len(back), np.nan)
-            variance[far[part]] += regression.leverage(timeline, self.filled, gaps, share)
+            variance[far[part]] += _OVERCONFIDENCE * regression.leverage(
+                timeline, self.filled, gaps, share
+            )
         return variance
 
     def evidence(self, j: int) -> Evidence:

@@ -237,3 +237,15 @@ def test_rows_from_before_a_replacement_keep_the_old_level(wells):
     earlier = wells.iloc[100:200]
     filled = AutoImputer(random_state=0).fit(wells).transform(earlier.assign(a=np.nan))
     assert (filled - earlier).a.abs().max() < 1
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_step_that_nobody_can_confirm_is_levelled_but_stays_within_the_bounds(wells, real):
+    pair = wells[["a", "b"]] / wells[["a", "b"]].std()
+    truth = pair.copy()
+    truth.iloc[1100:, 1 - real :] += 12
+    gappy = truth.copy()
+    gappy.iloc[1050:, 0] = np.nan
+    result = fill(gappy)
+    assert (result.filled - pair).a.abs().max() < 1.5
+    assert truth.a.between(result.lower.a, result.upper.a).iloc[1100:].all()
