@@ -9,7 +9,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from benchmarks.test_kernels import best_time
-from fastimpute import CorrelationImputer, LSSVMImputer, PLSImputer, samples
+from fastimpute import AutoImputer, CorrelationImputer, LSSVMImputer, PLSImputer, samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -46,7 +46,7 @@ def test_correlation_imputer(race, side):
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "IterativeImputer.transform"])
-@pytest.mark.parametrize("imputer", [CorrelationImputer, PLSImputer])
+@pytest.mark.parametrize("imputer", [AutoImputer, CorrelationImputer, PLSImputer])
 def test_one_live_row(race, side, imputer):
     """The mean over a new stream's first 1,000 rows, each with other gaps."""
     values = samples.dam(days=2461, drivers=False).to_numpy()

@@ -9,9 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from fastimpute.imputers.assembly import in_user_units, normal_quantile
+from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.base import Imputer, warn_of
 from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.pushing import HIGH, LAST, LAST_AT, LOW, close_push, open_push
 from fastimpute.tables.axis import SECONDS_PER_DAY
 from fastimpute.tables.codes import LOGGER_CODES, far_codes
 from fastimpute.tables.gaps import gap_limit
@@ -62,16 +63,19 @@ class Stream:
         self._tracker = tracker
         self._names = np.array([*PLAIN_SOURCES, imputer.method], object)
         self._z = normal_quantile(imputer.level)
-        self._center, self._scale = schema.center[schema.used], schema.scale[schema.used]
+        self._standard, self._own = np.empty(len(schema.used)), np.empty((3, len(schema.used)))
+        self._texts = np.flatnonzero(~schema.is_number).tolist()
         self._detect = isinstance(imputer.missing, str)
-        self._codes = np.empty(0) if self._detect else stated_codes(imputer.missing)
-        self._low, self._high = schema.history[-2], schema.history[-1]
+        self._codes = [] if self._detect else stated_codes(imputer.missing).tolist()
         self._limit = np.inf
         if imputer.max_gap is not None:
             limit, in_days = gap_limit(imputer.max_gap, schema.axis_kind)
             self._limit = (limit if in_days else limit * schema.step) + 0.01 * schema.step
         self._at, self._stamp = schema.end, "the end of the fitted history"
-        self._last, self._last_at = schema.last.copy(), schema.last_at.copy()
+        low, high = schema.history[-2:]
+        self._columns = np.array(
+            [schema.center, schema.scale, low, high, schema.last, schema.last_at]
+        )
 
     def push(self, row: Any, at: Any = None) -> Any:
         """Return the row filled: an array, a Series or a dict, as given.
@@ -79,44 +83,46 @@ class Stream:
         `at` is the row's time or position. A Series' name serves too, and with neither the row
         comes one usual step after the last. `impute` also gives the bounds.
         """
-        out, _ = self._advance(row, at)
-        return self._like(row, out[0], keep_text=True)
+        return self._like(row, self._advance(row, at)[0][0], keep_text=True)
 
     def impute(self, row: Any, at: Any = None) -> FilledRow:
         """As `push`, with bounds and sources."""
-        out, source = self._advance(row, at)
+        out, values, held = self._advance(row, at)
+        source = np.where(np.isnan(values), len(PLAIN_SOURCES), OBSERVED)
+        source[held] = FALLBACK
+        source[np.isnan(out[0])] = UNFILLED
+        source[[j for j in self._texts if not pd.isna(self._entries(row)[j])]] = OBSERVED
         bounds = self._like(row, out[1]), self._like(row, out[2])
         filled = self._like(row, out[0], keep_text=True)
         return FilledRow(filled, *bounds, self._like(row, self._names[source]))
 
-    def _advance(self, row: Any, stamp: Any) -> tuple[Floats, np.ndarray]:
-        schema = self._schema
+    def _advance(self, row: Any, stamp: Any) -> tuple[Floats, Floats, list[int]]:
+        """The row filled and its bounds, its readings, and the columns that hold their last."""
+        schema, columns, held = self._schema, self._columns, []
         if stamp is None and isinstance(row, pd.Series) and schema.axis_kind != "rows":
             stamp = row.name
-        at = self._place(stamp)
-        values, has_text = self._read(row)
-        gaps = np.isnan(values)
-        out = np.full((3, len(values)), np.nan)
+        at, values = self._place(stamp), self._read(row)
+        if open_push(values, columns, schema.used, self._standard, self._own):
+            outside = (values < columns[LOW]) | (values > columns[HIGH]) | np.isinf(values)
+            for j in np.flatnonzero(outside).tolist():
+                self._check_extreme(values, j)
+            open_push(values, columns, schema.used, self._standard, self._own)
         if self._tracker is not None:
-            own = np.full((3, len(schema.used)), np.nan)
-            self._tracker.step((values[schema.used] - self._center) / self._scale, at, own)
-            out[:, schema.used] = in_user_units(own, self._center, self._scale)
-        np.copyto(out, values, where=~gaps)
-        source = np.where(gaps, len(PLAIN_SOURCES), OBSERVED)
-        if len(left := np.flatnonzero(np.isnan(out[0]))):
-            back = at - self._last_at[left]
-            margin = self._z * np.sqrt(2 * schema.variogram.at(back, left)) * schema.scale[left]
-            held = np.where(schema.is_number[left], self._last[left], np.nan)
-            out[:, left] = held, held - margin, held + margin
-            source[left] = np.where(np.isnan(held), UNFILLED, FALLBACK)
-            source[has_text] = OBSERVED
+            self._tracker.step(self._standard, at, self._own)
+        out = np.empty((3, len(values)))
+        if close_push(values, at, columns, schema.used, self._own, out):
+            left = np.flatnonzero(np.isnan(out[0]) & schema.is_number)
+            variance = 2 * schema.variogram.at(at - columns[LAST_AT, left], left)
+            # A column that never moved at the fit gives no measure of how far it may.
+            margin = (
+                self._z * np.sqrt(np.where(variance > 0, variance, np.nan)) * schema.scale[left]
+            )
+            out[:, left], held = columns[LAST, left], left.tolist()
+            out[1:, left] += -margin, margin
         if self._limit < np.inf:
-            overdue = gaps & schema.is_number & (at - self._last_at > self._limit)
-            out[:, overdue], source[overdue] = np.nan, UNFILLED
-        np.copyto(self._last, values, where=~gaps)
-        self._last_at[~gaps] = at
+            out[:, at - columns[LAST_AT] > self._limit] = np.nan
         self._at, self._stamp = at, "the previous row" if stamp is None else stamp
-        return out, source
+        return out, values, held
 
     def _place(self, stamp: Any) -> float:
         if stamp is None:
@@ -145,30 +151,33 @@ class Stream:
     def _by_label(self, row: Any) -> bool:
         return isinstance(row, Mapping) or (isinstance(row, pd.Series) and self._schema.named)
 
-    def _read(self, row: Any) -> tuple[Floats, list[int]]:
-        """The row's numbers, and which of its other columns have an entry."""
-        schema, columns = self._schema, self._schema.columns
-        if self._by_label(row):
-            entries = dict(row.items())
-            schema.check_labels(list(entries))
-            row = [entries[name] for name in columns]
-        cells = np.ma.filled(row.astype(float), np.nan) if np.ma.isMaskedArray(row) else row
-        if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"):
+    def _entries(self, row: Any) -> Any:
+        if not self._by_label(row):
+            return row.to_numpy() if isinstance(row, pd.Series) else row
+        entries = dict(row.items())
+        self._schema.check_labels(list(entries))
+        return [entries[name] for name in self._schema.columns]
+
+    def _read(self, row: Any) -> Floats:
+        """The row's numbers, with NaN for its gaps and for the columns that hold none."""
+        schema, columns, cells = self._schema, self._schema.columns, row
+        if type(row) is not np.ndarray or row.dtype.kind not in "iuf":
+            masked = np.ma.isMaskedArray(row)
+            cells = np.ma.filled(row.astype(float), np.nan) if masked else self._entries(row)
             cells = np.array(cells, object)
         if cells.shape != (len(columns),):
             raise ValueError(f"The model has {len(columns)} columns; the row is {cells.shape}.")
-        has_text = [j for j in np.flatnonzero(~schema.is_number).tolist() if not pd.isna(cells[j])]
-        if cells.dtype == object:
+        if cells.dtype.kind == "O":
             cells[pd.isna(cells) | ~schema.is_number] = np.nan
             for name, cell in zip(columns, cells, strict=True):
                 if not isinstance(cell, Real):
                     raise ValueError(f"Column {name!r} has {cell!r}. Give a number, or NaN.")
-        values = np.where(schema.is_number, cells.astype(np.float64), np.nan)
+        values = cells.astype(np.float64)
+        for j in self._texts:
+            values[j] = np.nan
         for code in self._codes:
             values[values == code] = np.nan
-        for j in np.flatnonzero((values < self._low) | (values > self._high) | np.isinf(values)):
-            self._check_extreme(values, int(j))
-        return values, has_text
+        return values
 
     def _check_extreme(self, values: Floats, j: int) -> None:
         value, name = values[j], self._schema.columns[j]
@@ -188,9 +197,10 @@ class Stream:
 
     def _like(self, row: Any, values: np.ndarray, keep_text: bool = False) -> Any:
         schema = self._schema
-        if keep_text and not schema.is_number.all():
-            given = [row[name] for name in schema.columns] if self._by_label(row) else list(row)
-            values = np.where(schema.is_number, values, np.array(given, object))
+        if keep_text and self._texts:
+            values = np.where(schema.is_number, values, np.array(self._entries(row), object))
+        if type(row) is np.ndarray:
+            return values
         if self._by_label(row):
             entries = dict(zip(schema.columns, values.tolist(), strict=True))
             entries = {name: entries[name] for name, _ in row.items()}

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastimpute import AutoImputer
 from fastimpute.imputers.base import FillWarning
 from fastimpute.imputers.methods import make_imputer
+from fastimpute.kernels import pushing
 
 HISTORY = 120
 
@@ -135,3 +136,32 @@ def test_auto_streams_rows_in_no_order():
     assert np.std([row.filled[0] for row in rows] - values[300:, 0]) < 0.14
     covered = [r.lower[0] <= x <= r.upper[0] for r, x in zip(rows, values[300:, 0], strict=True)]
     assert np.mean(covered) > 0.88
+
+
+def test_the_way_in_and_out_matches_numpy():
+    rng, used = np.random.default_rng(0), np.array([0, 2, 3, 5])
+    columns, own = rng.uniform(1, 2, (6, 6)), np.zeros((3, 4))
+    values, before = np.array([np.nan, np.nan, 1.5, np.nan, 9.0, np.nan]), columns.copy()
+    outside = pushing.open_push(values, columns, used, standard := np.empty(4), own)
+    assert outside == ((values < columns[2]) | (values > columns[3])).sum()
+    assert_allclose(standard, ((values - columns[0]) / columns[1])[used])
+    own[:, :3] = rng.standard_normal((3, 3))
+    out = np.empty((3, 6))
+    assert pushing.close_push(values, 7.0, columns, used, own, out) == 2
+    expected = np.full((3, 6), np.nan)
+    expected[:, used] = own * columns[1, used] + columns[0, used]
+    assert_allclose(out, np.where(np.isnan(values), expected, values))
+    assert_allclose(columns[4:], np.where(np.isnan(values), before[4:], [values, [7.0] * 6]))
+
+
+def test_text_passes_through_and_a_constant_is_held_without_false_bounds(imputer, panel):
+    table = panel.assign(fixed=2.5, remark="fine")
+    stream = type(imputer)().fit(table.iloc[:HISTORY]).stream()
+    row = stream.impute({**table.iloc[HISTORY], "a": None, "fixed": None, "remark": "ice"})
+    assert (row.filled["fixed"], row.filled["remark"]) == (2.5, "ice")
+    assert [row.source[name] for name in ("a", "fixed", "remark")] == [
+        imputer.method,
+        "fallback",
+        "observed",
+    ]
+    assert np.isnan(row.lower["fixed"])
