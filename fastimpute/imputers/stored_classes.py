@@ -11,7 +11,7 @@ STORED_CLASSES = {
     "AutoModel": "fastimpute.imputers.auto.model:AutoModel",
     "Calibration": "fastimpute.imputers.auto.calibration:Calibration",
     "Clock": "fastimpute.imputers.auto.clock:Clock",
-    "Cycle": "fastimpute.imputers.auto.clock:Cycle",
+    "Cycle": "fastimpute.imputers.auto.cycles:Cycle",
     "Donors": "fastimpute.models.donors:Donors",
     "Draft": "fastimpute.kernels.drafts:Draft",
     "Ending": "fastimpute.models.drafts:Ending",

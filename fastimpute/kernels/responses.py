@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.kernels.lanes import gather, item, lane_of, load, put, splat
+from fastimpute.kernels.lanes import gather, item, load, put, splat
 from fastimpute.kernels.padding import scratch
 from fastimpute.kernels.policy import Floats, Ints, as_array, helper, kernel
 from fastimpute.kernels.process import STATES, WIDTH, Filtered
@@ -53,17 +53,18 @@ def write_features(panel: Floats, fade: Floats, rows: Ints, out: Floats, j: int)
 
 
 @helper(inline=True)
-def _whiten_row(x: Floats, phi: Any, gain: Any, scale: float, f: Floats, out: Floats) -> None:
-    p0, p1, p2 = splat(lane_of(phi, 0)), splat(lane_of(phi, 1)), splat(lane_of(phi, 2))
-    p3, p4, p5 = splat(lane_of(phi, 3)), splat(lane_of(phi, 4)), splat(lane_of(phi, 5))
-    g0, g1, g2 = splat(lane_of(gain, 0)), splat(lane_of(gain, 1)), splat(lane_of(gain, 2))
-    g3, g4, g5 = splat(lane_of(gain, 3)), splat(lane_of(gain, 4)), splat(lane_of(gain, 5))
-    for at in range(0, len(out), WIDTH):
+def _whiten_row(x: Floats, step: Floats, f: Floats) -> None:
+    """`step` holds the decays, the row's scale, and from `WIDTH` on the gains."""
+    p0, p1, p2 = splat(step[0]), splat(step[1]), splat(step[2])
+    p3, p4, p5 = splat(step[3]), splat(step[4]), splat(step[5])
+    g0, g1, g2 = splat(step[8]), splat(step[9]), splat(step[10])
+    g3, g4, g5 = splat(step[11]), splat(step[12]), splat(step[13])
+    for at in range(0, len(x), WIDTH):
         k = STATES * at
         a0, a1, a2 = p0 * load(f, k), p1 * load(f, k + 8), p2 * load(f, k + 16)
         a3, a4, a5 = p3 * load(f, k + 24), p4 * load(f, k + 32), p5 * load(f, k + 40)
         z = load(x, at) - (a0 + a1) - ((a2 + a3) + (a4 + a5))
-        put(out, at, z * splat(scale))
+        put(x, at, z * splat(step[STATES]))
         put(f, k, a0 + g0 * z)
         put(f, k + 8, a1 + g1 * z)
         put(f, k + 16, a2 + g2 * z)
@@ -101,18 +102,26 @@ def _whitened_gram(
     G: Floats,
 ) -> None:
     width, blocks = len(G), len(columns)
-    f, Z, x = scratch(STATES * blocks, WIDTH), scratch(_TILE, width), scratch(1, width)
+    f, Z, steps = scratch(STATES * blocks, WIDTH), scratch(_TILE, width), scratch(_TILE, 2 * WIDTH)
     count, phi, first_extra = 0, splat(1.0), width - len(extra)
     for i in range(len(scale)):
         phi = phi * load(decay, WIDTH * i)
+        # A whole tile is gathered first, so that its cache misses overlap.
         if scale[i] == scale[i]:
             for block in range(blocks):
-                put(x, WIDTH * block, gather(basis, i * basis.shape[1], columns[block]))
+                put(
+                    Z,
+                    count * width + WIDTH * block,
+                    gather(basis, i * basis.shape[1], columns[block]),
+                )
             for k in range(len(extra)):
-                put(x, first_extra + k, item(extra, k * len(scale) + i))
-            _whiten_row(x, phi, load(gain, WIDTH * i), scale[i], f, Z[count])
-            phi, count = splat(1.0), count + 1
+                Z[count, first_extra + k] = extra[k, i]
+            put(steps, 2 * WIDTH * count, phi)
+            put(steps, 2 * WIDTH * count + WIDTH, load(gain, WIDTH * i))
+            steps[count, STATES], phi, count = scale[i], splat(1.0), count + 1
         if count == _TILE or i == len(scale) - 1:
+            for k in range(count):
+                _whiten_row(Z[k], steps[k], f)
             _add_products(Z, count, G)
             count = 0
 

@@ -15,13 +15,12 @@ from fastimpute.kernels.responses import BEND, LEADING, LEVEL, TRAILING, bend
 STAGES = 3
 # Rows of `Track.sensors`: first what the fit found, then the running state.
 CENTER, SCALE, LIMIT, FLOOR, CEILING, LOW, HIGH = range(7)
-LAST, LAST_AT, SHIFT, STRIKES, READING, JUMP, OWN_VALUE, OWN_VARIANCE = range(7, 15)
+LAST, LAST_AT, SHIFT, SUSPECT, READING, JUMP, OWN_VALUE, OWN_VARIANCE = range(7, 15)
 # Entries of `Track.clock`.
 NOW, SPAN, TREND, MARGIN = range(4)
 TREND_LIMIT = 3.0  # the trend levels off one length of the record past either end
 BEYOND = 0.25  # the share of its distance outside all readings that a fill may be off by
 WITNESS_SHARE = 0.3  # a witness confirms a jump with this share of its own limit
-_STRIKES = 3  # a jump that lasts this many readings is a step
 _RECENT = 0.03  # the weight of each new error in a stage's volatility
 
 
@@ -63,16 +62,15 @@ def _screen(s: Floats, witnesses: Ints, row: Floats, t: float) -> None:
             jump = s[JUMP, witnesses[j, k]]
             votes += (jump > WITNESS_SHARE) - (jump <= WITNESS_SHARE)
         # With no later rows to look at, a jump must be twice as large to be set aside.
-        age = (t - s[LAST_AT, j]) / (1 + s[STRIKES, j])
-        lone = votes <= 0 and s[JUMP, j] > 2 * np.sqrt(max(age, 1.0))
-        if lone and s[STRIKES, j] + 1 < _STRIKES:
-            s[STRIKES, j] += 1
-            s[READING, j] = np.nan
+        age = 1.0 if s[SUSPECT, j] else max(t - s[LAST_AT, j], 1.0)
+        lone = votes <= 0 and s[JUMP, j] > 2 * np.sqrt(age)
+        if lone and not s[SUSPECT, j]:
+            s[SUSPECT, j], s[READING, j] = s[READING, j] - s[LAST, j], np.nan
         elif row[j] == row[j]:
-            if lone:
+            if lone:  # for the second time, so it is a step
                 s[SHIFT, j] += s[READING, j] - s[LAST, j]
                 s[READING, j] = s[LAST, j]
-            s[STRIKES, j] = 0
+            s[SUSPECT, j] = 0
 
 
 @helper()
@@ -170,6 +168,7 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
             value = (guess[j, 0] + s[SHIFT, j]) * s[SCALE, j] + s[CENTER, j]
             value = max(min(value, s[CEILING, j]), s[FLOOR, j])
             beyond = BEYOND * max(max(value - s[HIGH, j], s[LOW, j] - value), 0.0)
-            margin = clock[MARGIN] * np.sqrt(guess[j, 1] * s[SCALE, j] ** 2 + beyond**2)
+            variance = (guess[j, 1] + s[SUSPECT, j] ** 2 / 3) * s[SCALE, j] ** 2
+            margin = clock[MARGIN] * np.sqrt(variance + beyond**2)
             out[0, j], out[1, j] = value, max(value - margin, s[FLOOR, j])
             out[2, j] = min(value + margin, s[CEILING, j])

@@ -1,38 +1,20 @@
-"""The time scales and cycles of a table, and what they come to on given rows."""
+"""The time scales and seasons of a table, and what they come to on given rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.imputers.auto.cycles import Cycle, find_cycles
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.process import STATES, decay_of
 from fastimpute.kernels.roughness import components
 from fastimpute.kernels.tracking import TREND_LIMIT
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.gaps import interpolated
 
 # name: (days, harmonics, whole cycles needed)
 _CALENDAR = {"day": (1.0, 4, 1.5), "week": (7.0, 2, 4.0), "year": (365.25, 3, 1.2)}
 _LONG = 20_000
-_PEAK = 30.0  # a found cycle stands this far above the spectrum on both sides of it
-
-
-class Cycle(NamedTuple):
-    """A period in steps. Rows with no axis take its phase from the sensor `leader`; `phase` is
-    the one found at the fit.
-    """
-
-    name: str
-    period: float
-    harmonics: int
-    leader: int = 0
-    phase: float = 0.0
-
-    def phase_in(self, t: Floats, values: Floats) -> float:
-        turn = np.exp(2j * np.pi * t / self.period)
-        return -float(np.angle(np.nan_to_num(values[:, self.leader]) @ turn))
 
 
 @dataclass(frozen=True)
@@ -144,46 +126,6 @@ class Timeline:
         return replace(self, t=self.t[rows], season=self.season[rows])
 
 
-def _found_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
-    """Up to two sharp peaks of the sensors' spectra that are no harmonic of a known period."""
-    size = min(int(t[-1]) + 1, 2 * len(t))
-    if size < 64:
-        return []
-    grid = np.linspace(0, t[-1], size)
-    sensors = np.unique(np.linspace(0, values.shape[1] - 1, 2 + 2**15 // size).astype(int))
-    filled = np.nan_to_num(interpolated(values[:, sensors], t))
-    even = np.array([np.interp(grid, t, column) for column in filled.T])
-    changes = np.diff(even) * np.hanning(size - 1)
-    power = np.abs(np.fft.rfft(changes, 2 << size.bit_length())) ** 2
-    frequency = np.linspace(0, 0.5 * (size - 1) / t[-1], power.shape[1])
-    line = int(np.ceil(1 / t[-1] / frequency[1]))  # one cycle more or less over the record
-    reach, sums = 10 * line, np.pad(np.cumsum(power, axis=1), ((0, 0), (10 * line,) * 2), "edge")
-    count = power.shape[1]
-    below = sums[:, reach - 2 * line :][:, :count] - sums[:, :count]
-    above = sums[:, 2 * reach :] - sums[:, reach + 2 * line :][:, :count]
-    floor = 1e-4 * power.max(axis=1, keepdims=True) + 1e-300
-    height = power / (np.maximum(below, above) / (8 * line) + floor)
-    height[:, (frequency < 2.5 / t[-1]) | (frequency > 0.25)] = 0
-    cycles: list[Cycle] = []
-    for period in known:
-        height[
-            :,
-            np.abs(frequency * period - np.rint(frequency * period).clip(1, 6))
-            < 2 * period / t[-1],
-        ] = 0
-    while len(cycles) < 2 and height.max() > _PEAK:
-        sensor, k = np.unravel_index(np.argmax(height), height.shape)
-        k += np.argmax(power[sensor, k - line : k + line + 1]) - line
-        left, top, right = np.log(power[sensor, k - 1 : k + 2] + floor[sensor])
-        shift = np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-12), -1, 1)
-        period = 1 / (frequency[k] + shift * frequency[1])
-        harmonics = int(np.clip(period / 3, 1, 3))
-        cycles.append(Cycle(f"cycle of {period:.3g} rows", period, harmonics, int(sensors[sensor])))
-        turns = frequency * period
-        height[:, np.abs(turns - np.rint(turns).clip(1, 3)) < 3 * period / t[-1]] = 0
-    return cycles
-
-
 def learn_clock(axis: Axis, values: Floats) -> Clock:
     """Take the calendar's cycles that the record can show, and look for others."""
     step = axis.step
@@ -193,7 +135,7 @@ def learn_clock(axis: Axis, values: Floats) -> Clock:
         for name, (days, harmonics, needed) in _CALENDAR.items()
         if axis.kind == "time" and 4 <= days / step <= t[-1] / needed
     ]
-    cycles += _found_cycles(t, values, [cycle.period for cycle in cycles])
+    cycles += find_cycles(t, values, [cycle.period for cycle in cycles])
     cycles = [
         cycle._replace(phase=cycle.phase_in(t, values)) if axis.kind == "rows" else cycle
         for cycle in cycles

@@ -1,0 +1,75 @@
+"""Cycles that no calendar explains, such as tides or the daily rhythm of a bare array."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats
+from fastimpute.tables.gaps import interpolated
+
+_PEAK = 30.0  # a cycle stands this far above the spectrum on both sides of it
+
+
+class Cycle(NamedTuple):
+    """A period in steps. Rows with no axis take its phase from the sensor `leader`; `phase` is
+    the one found at the fit.
+    """
+
+    name: str
+    period: float
+    harmonics: int
+    leader: int = 0
+    phase: float = 0.0
+
+    def phase_in(self, t: Floats, values: Floats) -> float:
+        turn = np.exp(2j * np.pi * t / self.period)
+        return -float(np.angle(np.nan_to_num(values[:, self.leader]) @ turn))
+
+
+def _spectra(t: Floats, values: Floats, size: int) -> tuple[Floats, Floats]:
+    """Frequencies, and the power (sensors, frequencies) of the changes on an even grid."""
+    grid, filled = np.linspace(0, t[-1], size), np.nan_to_num(interpolated(values, t))
+    changes = np.diff([np.interp(grid, t, column) for column in filled.T]) * np.hanning(size - 1)
+    power = np.abs(np.fft.rfft(changes, 2 << size.bit_length())) ** 2
+    return np.linspace(0, 0.5 * (size - 1) / t[-1], power.shape[1]), power
+
+
+def _background(power: Floats, line: int) -> Floats:
+    """The mean power from 2 to 10 lines away, on the side where it is higher."""
+    reach, count = 10 * line, power.shape[1]
+    sums = np.pad(np.cumsum(power, axis=1), ((0, 0), (reach, reach)), "edge")
+    below = sums[:, reach - 2 * line :][:, :count] - sums[:, :count]
+    above = sums[:, 2 * reach :] - sums[:, reach + 2 * line :][:, :count]
+    return np.maximum(below, above) / (8 * line)
+
+
+def _harmonics(frequency: Floats, period: float, count: int, span: float) -> Bools:
+    turns = frequency * period
+    return np.abs(turns - np.rint(turns).clip(1, count)) < 2.5 * period / span
+
+
+def find_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
+    """Up to two sharp peaks of the sensors' spectra that are no harmonic of a known period."""
+    span, size = t[-1], min(int(t[-1]) + 1, 2 * len(t))
+    if size < 64:
+        return []
+    sensors = np.unique(np.linspace(0, values.shape[1] - 1, 2 + 2**15 // size).astype(int))
+    frequency, power = _spectra(t, values[:, sensors], size)
+    line = int(np.ceil(1 / span / frequency[1]))  # one cycle more or less over the record
+    floor = 1e-4 * power.max(axis=1, keepdims=True) + 1e-300
+    height = power / (_background(power, line) + floor)
+    height[:, (frequency < 2.5 / span) | (frequency > 0.25)] = 0
+    for period in known:
+        height[:, _harmonics(frequency, period, 6, span)] = 0
+    cycles: list[Cycle] = []
+    while len(cycles) < 2 and height.max() > _PEAK:
+        sensor, rough = divmod(int(np.argmax(height)), len(frequency))
+        start = max(rough - line, 2)
+        k = start + np.argmax(power[sensor, start : min(rough + line + 1, len(frequency) - 1)])
+        left, top, right = np.log(power[sensor, k - 1 : k + 2] + floor[sensor])
+        shift = np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-12), -1, 1)
+        period = float(1 / (frequency[k] + shift * frequency[1]))
+        harmonics = int(np.clip(period / 3, 1, 3))
+        cycles.append(Cycle(f"cycle of {period:.1f} rows", period, harmonics, int(sensors[sensor])))
+        height[:, _harmonics(frequency, period, 3, span)] = 0
+    return cycles
