@@ -101,7 +101,8 @@ def test_editing_a_callee_renames_the_cache_of_its_callers(tmp_path):
 @pytest.mark.parametrize("method", COMPILED)
 def test_ctrl_c_stops_a_long_fill_within_two_seconds(method):
     process = start(f"""
-        import numpy, fastimpute
+        import signal, numpy, fastimpute
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         rng = numpy.random.default_rng(0)
         table = rng.standard_normal((100_000, 3)).cumsum(0) @ rng.standard_normal((3, 20))
         table += rng.standard_normal(table.shape)

@@ -75,20 +75,24 @@ class Screen:
         """Blank the spikes, and level the steps to match row `anchor`."""
         t, known = axis.at, {} if axis.kind == "rows" else self.steps
         found = {j: Faults(np.empty(0, np.int64), steps) for j, steps in known.items()}
+        shields: dict[int, tuple[Ints, Floats]] = {}
         for j in np.flatnonzero(largest_jumps(values) > self.limit).tolist():
             y = values[:, j] - (found[j].shifts(t)[0] if j in found else 0)
             rows = np.flatnonzero(~np.isnan(y))
             if len(rows) <= 2 * _REACH:
                 continue
-            wild = self._spikes(values, j, y[rows], t[rows], rows)
+            wild, shared, level = self._spikes(values, j, y[rows], t[rows], rows)
+            shields[j] = _shields(rows, shared, level + (values[:, j] - y)[rows[shared]])
             wild[~wild] = self._bursts(values, j, y[rows[~wild]], rows[~wild])
             steps = self._steps(values, j, y[rows[~wild]], t, rows[~wild], anchor)
-            if wild.any() or steps:
+            if wild.any() or steps or len(shields[j][0]):
                 found[j] = Faults(rows[wild], known.get(j, []) + steps)
         changed = found.keys() | set(np.flatnonzero(self.scale != 1).tolist())
         values = copy_of(values) if changed else values
         for j, faults in found.items():
             values[faults.spikes, j] = np.nan
+            if j in shields:
+                values[shields[j][0], j] = shields[j][1]
         summary = summarise(values)
         for j in changed:
             y = values[:, j] - (found[j].shifts(t)[0] if j in found else 0)
@@ -107,8 +111,13 @@ class Screen:
         lead = np.sum(change > least, axis=1) - np.sum(change <= least, axis=1)
         return np.sum(lead > 0, axis=1), np.sum(lead < 0, axis=1)
 
-    def _spikes(self, values: Floats, j: int, y: Floats, t: Floats, rows: Ints) -> Bools:
-        """Which of the readings y lie far from the median of those around them."""
+    def _spikes(
+        self, values: Floats, j: int, y: Floats, t: Floats, rows: Ints
+    ) -> tuple[Bools, Ints, Floats]:
+        """Which of the readings y lie far from the median of those around them, on their own.
+
+        Also returns where those lie that the witnesses share, and the median around each.
+        """
         size, jumps = 2 * _REACH + 1, np.flatnonzero(np.abs(np.diff(y)) > self.limit[j])
         near = np.unique(np.clip(jumps[:, None] + np.arange(-1, 3), 0, len(y) - 1))
         window = np.clip(near - _REACH, 0, len(y) - size)[:, None] + np.arange(size)
@@ -118,8 +127,9 @@ class Screen:
         limit = np.maximum(self.limit[j] * np.sqrt(np.maximum(stretch, 1)), 8 * scatter)
         real, lone = self._votes(values, j, rows[near], rows[window])
         wild = np.zeros(len(y), bool)
-        wild[near] = (np.abs(y[near] - level) > limit) & (real <= lone)
-        return wild
+        far = np.abs(y[near] - level) > limit
+        wild[near], shared = far & (real <= lone), far & (real > lone)
+        return wild, near[shared], level[shared]
 
     def _bursts(self, values: Floats, j: int, y: Floats, rows: Ints) -> Bools:
         """Which readings lie between a huge jump and the one that soon undoes it."""
@@ -149,13 +159,32 @@ class Screen:
             lasting = np.median(y[k : k + _LASTING]) - np.median(y[max(k - _LASTING, 0) : k])
             if abs(size) <= self.limit[j] or lasting / size < 0.7:
                 continue
+            if self._kept_share(values, j, levelled, rows, k, size) < 0.5:
+                continue
             followed = {} if votes else self._followers(values, j, rows[k], size)
             if 2 * sum(followed.values()) < max(len(followed), 1):
                 blind = [] if votes or followed else self.witnesses[j].tolist()
                 before, after, past = float(t[rows[k - 1]]), float(t[rows[k]]), anchor >= rows[k]
                 steps.append(Step(before, after, float(size), bool(past), blind))
                 levelled[k:] -= size
-        return steps if levelled.std() < 1.1 * y.std() else []
+        return steps
+
+    def _kept_share(
+        self, values: Floats, j: int, y: Floats, rows: Ints, k: int, size: float
+    ) -> float:
+        """How much of the jump before reading k stays for good, beside a trend and the witnesses.
+
+        A thaw or a flood lifts a sensor at once too, but it falls back into line.
+        """
+        sides = np.split(np.arange(len(y)), [k])
+        some = np.concatenate([side[:: len(side) // 1000 + 1] for side in sides])
+        others = values[rows[some, None], self.witnesses[j]]
+        others = others[:, np.isnan(others).mean(axis=0) < 0.3]
+        terms = np.column_stack([some >= k, np.ones(len(some)), some / len(y), others])
+        read = ~np.isnan(terms).any(axis=1)
+        if np.ptp(terms[read, 0] if read.any() else [0]) == 0:
+            terms, read = terms[:, :3], np.ones(len(some), bool)
+        return float(np.linalg.lstsq(terms[read], y[some[read]])[0][0] / size)
 
     def _followers(self, values: Floats, j: int, row: int, size: float) -> dict[int, bool]:
         """For a step while all witnesses were down: whether each that came back had moved too."""
@@ -165,6 +194,14 @@ class Screen:
             if len(before) and len(after):
                 followed[k] = bool(abs(after[0] - before[-1]) > abs(size) / 2)
         return followed
+
+
+def _shields(rows: Ints, spikes: Ints, levels: Floats) -> tuple[Ints, Floats]:
+    """Stand-in readings between shared spikes and long gaps, which a spike would otherwise tilt."""
+    room = np.diff(rows, prepend=rows[0], append=rows[-1]) > 2 * _REACH * np.median(np.diff(rows))
+    before, after = room[spikes], room[spikes + 1]
+    places = np.append(rows[spikes[before]] - 1, rows[spikes[after]] + 1)
+    return places, np.append(levels[before], levels[after])
 
 
 def _quantiles(values: Floats, *shares: float) -> Floats:

@@ -41,9 +41,11 @@ class Blender:
         model, cells, verdict = self._model, self._cells[j], self._model.verdict
         if not verdict or not len(cells) or model.readings[j] < FEWEST_READINGS:
             return
-        if len(evidence.rows) > len(cells):  # it has the history's gaps too, or spikes
+        if self._scene.skipped or j in self._scene.cleaned.faults:
+            # The models also saw the history's gaps and the spikes, but no gap at a shield.
             rows = self._table.gaps[0][cells] + self._scene.skipped
-            evidence = evidence.take(np.searchsorted(evidence.rows, rows))
+            nearest = np.interp(rows, evidence.rows, np.arange(len(evidence.rows)))
+            evidence = evidence.take(np.rint(nearest).astype(np.int64))
         offered, kinds = np.isfinite(evidence.fills), memberships(evidence)
         evidence = evidence._replace(fills=completed(evidence.fills, self._prior))
         weights, scale = verdict.weights[j].T @ kinds, model.screen.scale[j]

@@ -24,24 +24,28 @@ def correlations(rows: Floats) -> Floats:
     return centred.T @ centred / len(rows)
 
 
-def rank_inputs(levels: Floats, swings: Floats, is_driver: Bools) -> Ranking:
+def rank_inputs(levels: Floats, swings: Floats, usable: Bools, is_driver: Bools) -> Ranking:
     """Rank by the size of ridge coefficients among the best correlated, with drivers first.
 
     `levels` and `swings` correlate the sensors and their departures from a trailing mean.
-    Coefficients, unlike correlations, pass over an input that only repeats another.
+    Coefficients, unlike correlations, pass over an input that only repeats another. An input
+    that is not `usable` (sensors, inputs) comes last, with no share.
     """
     p = len(levels)
     size, own = min(p - 1, _SHORTLIST), np.arange(p)[:, None]
-    likeness = np.abs(levels) + np.abs(swings) + 4 * is_driver
+    likeness = np.abs(levels) + np.abs(swings) + 4 * is_driver + 8 * usable
     np.fill_diagonal(likeness, -1)
     short = np.sort(np.argpartition(-likeness, size, axis=1)[:, :size], axis=1)
-    score = np.zeros(short.shape)
+    score, usable = np.zeros(short.shape), usable[own, short]
     for r, ridge in ((levels, 0.01), (swings, 0.1)):
-        among = r[short[:, :, None], short[:, None, :]] + ridge * np.eye(size)
+        among = r[short[:, :, None], short[:, None, :]] + np.where(usable, ridge, 1e9)[
+            ..., None
+        ] * np.eye(size)
         weight = np.abs(np.linalg.solve(among, r[own, short][..., None])[..., 0]) + 1e-9
         score += weight / (2 * weight.sum(axis=1, keepdims=True))
+    score *= usable
     # Rounding lets twin inputs tie in any unit.
-    order = np.argsort(-np.round(score + is_driver[short], 6), axis=1, kind="stable")
+    order = np.argsort(-np.round(score + is_driver[short] + usable, 6), axis=1, kind="stable")
     return Ranking(short[own, order], score[own, order])
 
 

@@ -22,14 +22,23 @@ from fastimpute.kernels.threads import run_tasks
 from fastimpute.tables.axis import Axis
 
 _NEAR, _DELAYED, _WIDE = 3, 6, 20  # inputs of `near`; of `wide` with all features; of `wide`
+_LAPSE = 16  # readings that an input may be away from one and still count as in service
 _DENSE = 0.25  # of the densest sensor's readings, to join the autoregression
 
 
-def _features(inputs: Ints, delayed: int, leading: bool) -> Bools:
-    features = np.zeros((len(inputs), FEATURES), bool)
-    features[:, LEVEL] = features[:delayed] = True
+def _features(used: Bools, delayed: int, leading: bool) -> Bools:
+    """The level of each used input, and all features of the first `delayed` of them."""
+    features = np.zeros((len(used), FEATURES), bool)
+    features[used, LEVEL] = features[np.flatnonzero(used)[:delayed]] = True
     features[:, LEADING] &= leading
     return features
+
+
+def _often_with(rows: Bools, in_service: Bools, share: float) -> Bools:
+    """Which inputs serve in a sensor's `rows` at least `share` as often as the best one does."""
+    counts = rows.astype(np.float32) @ in_service.T.astype(np.float32)
+    np.fill_diagonal(counts, 0)
+    return np.asarray(counts >= share * counts.max(axis=1, keepdims=True))
 
 
 class LearningSeries(Series):
@@ -79,19 +88,27 @@ class LearningSeries(Series):
         self._training = Training(self.panel, self.filled, np.arange(sensors))
         features = self._training.basis[:, : FEATURES * sensors]
         levels, swings = (correlations(features[:, k::FEATURES]) for k in (LEVEL, TRAILING + 1))
-        self.model.ranking = rank_inputs(levels, swings, self._is_driver)
+        in_service = self._reach[:, self._training.rows] <= _LAPSE * self.model.spacing[:, None]
+        # The fills of a dead input come from the sensor itself, and would pass for its best guide.
+        usable = _often_with(~self.panel.missing[:, self._training.rows], in_service, 0.7)
+        self.model.ranking = rank_inputs(levels, swings, usable | self._is_driver, self._is_driver)
+        self._outlasts = _often_with(~in_service, in_service, 0.5) | self._is_driver
 
     def _designs(self, stage: int, j: int) -> dict[int, Design]:
         if stage == OWN:
             inputs = self._anchors[j]
-            return {OWN: Design(inputs, _features(inputs, _DELAYED, False), True, 0.0, 0.3)}
-        wide = self.model.ranking.inputs[j, :_WIDE]
+            return {OWN: Design(inputs, _features(inputs >= 0, _DELAYED, False), True, 0.0, 0.3)}
+        ranked, shares = (part[j, :_WIDE] for part in self.model.ranking)
+        wide = ranked[shares > 0]
         near = wide[: _NEAR + min(int(self._is_driver[wide].sum()), _NEAR)]
         delayed = len(wide) if len(wide) < 10 else _DELAYED
         return {
-            # `wide` looks only back, so that a stream can run it.
-            WIDE: Design(wide, _features(wide, delayed, False), False, 1.0, 0.03),
-            NEAR: Design(near, _features(near, len(near), True), True, 0.0, 0.03),
+            # `wide` looks only back, so that a stream can run it. It leaves to `near` the inputs
+            # that share the sensor's long outages, so that it has others to go by in those.
+            WIDE: Design(
+                wide, _features(self._outlasts[j, wide], delayed, False), False, 1.0, 0.03
+            ),
+            NEAR: Design(near, _features(near >= 0, len(near), True), True, 0.0, 0.03),
         }
 
     def _learn(self, stage: int, j: int, y: Floats, echoes: Floats) -> None:

@@ -249,3 +249,28 @@ def test_a_step_that_nobody_can_confirm_is_levelled_but_stays_within_the_bounds(
     result = fill(gappy)
     assert (result.filled - pair).a.abs().max() < 1.5
     assert truth.a.between(result.lower.a, result.upper.a).iloc[1100:].all()
+
+
+def test_a_spike_in_every_sensor_after_a_blackout_does_not_tilt_it(wells):
+    wells.iloc[540] += 40
+    gappy = wells.copy()
+    gappy.iloc[500:540] = gappy.iloc[540, 0] = np.nan
+    error = (fill(gappy).filled - wells).abs()
+    assert error.iloc[500:540].max().max() < 4  # a line to the spike is off by up to 39
+    assert error.iloc[540, 0] < 20
+
+
+def test_a_sudden_rise_that_fades_is_no_step(wells):
+    wells.iloc[600:, 0] += 6 * np.exp(-np.arange(600) / 60)
+    assert "steps" not in fill(wells.mask(np.eye(1200, 8, dtype=bool))).sensors
+
+
+def test_an_input_that_died_or_is_down_too_is_not_relied_on(wells):
+    rng = np.random.default_rng(3)
+    truth = wells.assign(dead=wells.a + 0.01 * rng.standard_normal(1200), twin=wells.b * 1.01)
+    gappy = truth.copy()
+    gappy.iloc[200:, -2] = gappy.iloc[700:850, 0] = gappy.iloc[400:550, [1, -1]] = np.nan
+    result, without = fill(gappy), fill(gappy[wells.columns])
+    assert "dead" not in result.sensors.inputs["a"]
+    errors = [(r.filled - truth)[["a", "b"]].abs().mean() for r in (result, without)]
+    assert (errors[0] < 1.3 * errors[1]).all()
