@@ -29,14 +29,16 @@ def _fill(method: str, **options: object) -> None:
 
 
 def _public_kernels() -> None:
-    X = np.random.default_rng(0).standard_normal((40, 3))
+    X = np.random.default_rng(0).standard_normal((364, 3))
     y = X.sum(axis=1)
     kernels.lssvm_solve(kernels.gaussian_kernel(X), y, 1.0)
+    for rows in (40, len(X)):  # small and large problems take different kernels
+        kernels.lssvm_tune(X[:rows], y[:rows], [1.0], [1.0])
     kernels.nan_corr(X)
     kernels.add_reading(sums := kernels.pair_sums(X), X[0], 0)
     kernels.corr_from_sums(sums)
     for regressor in (LSSVMRegressor(), PLSRegressor()):
-        regressor.fit(X, y).predict(X)
+        regressor.fit(X[:40], y[:40]).predict(X)
     svm_path(np.eye(3), [0, 1], [1.0, -1.0], [2], [1.0])
 
 

@@ -38,7 +38,9 @@ def _often_with(rows: Bools, in_service: Bools, share: float) -> Bools:
     """Which inputs serve in a sensor's `rows` at least `share` as often as the best one does."""
     counts = rows.astype(np.float32) @ in_service.T.astype(np.float32)
     np.fill_diagonal(counts, 0)
-    return np.asarray(counts >= share * counts.max(axis=1, keepdims=True))
+    best = counts.max(axis=1)
+    best[best < 0.3 * rows.sum(axis=1)] = 0  # in a blackout, no input is worth preferring
+    return np.asarray(counts >= share * best[:, None])
 
 
 class LearningSeries(Series):
@@ -98,8 +100,8 @@ class LearningSeries(Series):
         if stage == OWN:
             inputs = self._anchors[j]
             return {OWN: Design(inputs, _features(inputs >= 0, _DELAYED, False), True, 0.0, 0.3)}
-        ranked, shares = (part[j, :_WIDE] for part in self.model.ranking)
-        wide = ranked[shares > 0]
+        ranking = self.model.ranking
+        wide = ranking.inputs[j, :_WIDE][ranking.shares[j, :_WIDE] > 0]
         near = wide[: _NEAR + min(int(self._is_driver[wide].sum()), _NEAR)]
         delayed = len(wide) if len(wide) < 10 else _DELAYED
         return {
