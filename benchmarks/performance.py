@@ -13,7 +13,7 @@ OURS = "fastimpute"
 
 def duration(seconds):
     unit, size = next(pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 0)) if seconds >= pair[1])
-    return f"{seconds / (size or 1e-6):.3g} {unit}"
+    return f"{seconds:,.0f} s" if seconds >= 999 else f"{seconds / (size or 1e-6):.3g} {unit}"
 
 
 def times(ratio):

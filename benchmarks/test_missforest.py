@@ -102,7 +102,7 @@ def test_two_threads(figure):
 
 
 LARGE = """
-import resource, sys, time
+import pathlib, re, time
 import numpy as np
 from fastimpute import impute
 
@@ -111,11 +111,13 @@ values = rng.normal(size=(100_000, 4)) @ rng.normal(size=(4, 20)) + rng.normal(s
 values[rng.random(values.shape) < 0.1] = np.nan
 start = time.perf_counter()
 assert np.isfinite(impute(values, "missforest", max_iter=2, random_state=0).filled).all()
-unit = 1 if sys.platform == "darwin" else 1024
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, time.perf_counter() - start)
+# getrusage would report the peak of the parent process, which a child inherits.
+status = pathlib.Path("/proc/self/status").read_text()
+print(int(re.search("VmHWM:.*?([0-9]+)", status)[1]) * 1024, time.perf_counter() - start)
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory(figure):
     """Two sweeps reach the peak, because no more than two sweeps' forests are ever held."""
     done = subprocess.run([sys.executable, "-c", LARGE], capture_output=True, check=True)

@@ -172,3 +172,23 @@ def test_warmup_reaches_every_cached_kernel():
                     print(module.name, name, len(item.signatures))
     """
     assert output(start(code)).splitlines()[1:] == []
+
+
+@pytest.mark.parametrize("method", ["auto", "knn"])
+def test_the_command_postpones_scipy_stats_until_something_uses_it(tmp_path, method):
+    fastimpute.samples.dam(days=60, sensors=3, gaps=True).to_csv(tmp_path / "in.csv")
+    code = f"""
+        import sys
+        from fastimpute.cli import main
+        sys.argv[1:] = "fill in.csv -o out.csv --quiet --method {method}".split()
+        try:
+            main()
+        except SystemExit as end:
+            assert not end.code
+        print("scipy.stats.distributions" in sys.modules)
+        from scipy.stats import norm
+        print(norm.cdf(0))
+    """
+    loaded, half = output(start(code, folder=tmp_path)).split()
+    assert half == "0.5"
+    assert method == "knn" or loaded == "False"

@@ -5,7 +5,7 @@ import gc
 import sys
 
 from fastimpute import __version__
-from fastimpute.lazy import lookup
+from fastimpute.lazy import lookup, postpone
 
 COMMANDS = {
     "fill": "fastimpute.cli.fill:fill",
@@ -25,6 +25,8 @@ def main(arguments: list[str] | None = None) -> None:
         # In a process of our own, walking numba's and pandas' objects took a third of a small fill.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        if arguments[:1] == ["fill"]:
+            postpone("scipy.stats")  # another third: scikit-learn imports it, and few fills use it
     if arguments == ["--version"]:
         print(f"fastimpute {__version__}")
         sys.exit(0)
