@@ -3,6 +3,7 @@
 import os
 import time
 
+import numpy as np
 import pytest
 
 from benchmarks import real_tables
@@ -43,7 +44,7 @@ def test_auto_on_a_long_table(figure):
     X = panel(1_000_000, 50)
     short = min(seconds(X[:100_000]) for _ in range(2))
     peak = peak_bytes(lambda: seconds(X, 2))
-    one, two = seconds(X), seconds(X, 2)
+    one, two = np.min([(seconds(X), seconds(X, 2)) for _ in range(2)], axis=0)
     figure("auto, 1,000,000 × 50: time", f"{one:.1f} s")
     figure("The same: peak memory over the input's", f"{peak / X.nbytes:.1f}×", "8×, aim 4×")
     figure("The same: time against 100,000 rows", f"{one / short:.1f}×", "at most 12×")

@@ -86,7 +86,7 @@ def test_correlation_on_a_long_table(figure):
     X = panel(1_000_000, 50)
     short = seconds(X[:100_000], repeats=3)
     peak = peak_bytes(lambda: seconds(X, 2, 1))
-    one, two = seconds(X), seconds(X, 2)
+    one, two = np.min([(seconds(X), seconds(X, 2)) for _ in range(2)], axis=0)
     figure("correlation, 1,000,000 × 50: time", f"{one:.1f} s")
     figure("The same: peak memory over the input's", f"{peak / X.nbytes:.1f}×", "8×, aim 4×")
     figure("The same: time against 100,000 rows", f"{one / short:.1f}×", "at most 12×")

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from fastimpute.imputers.schema import Schema
-from fastimpute.kernels.columns import gap_cells
+from fastimpute.kernels.columns import blank, gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
 from fastimpute.tables.gaps import Spans, interpolate
@@ -39,9 +39,9 @@ def gather(
         is_gap = np.isnan(intake.values.ravel()[own_cells])
         places = np.where(is_gap, np.searchsorted(gaps[0] * width + gaps[1], own_cells), -1)
     count, names = len(gaps[0]), (*PLAIN_SOURCES, *(estimate.names or [method]))
-    fills = Fills(*gaps, np.full(count, np.nan), np.full(count, UNFILLED, np.int8), names)
+    fills = Fills(*gaps, blank(count), np.full(count, UNFILLED, np.int8), names)
     if has_bounds:
-        fills.lower, fills.upper = np.full(count, np.nan), np.full(count, np.nan)
+        fills.lower, fills.upper = blank(count), blank(count)
     if estimate.draws is not None:
         fills.draws = np.full((len(estimate.draws), count), np.nan)
 

@@ -79,6 +79,13 @@ def gap_cells(X: Floats) -> tuple[Ints, Ints]:
     return np.concatenate(rows), np.concatenate(columns)
 
 
+def blank(size: int) -> Floats:
+    """NaNs, written on threads if many: first touching fresh memory is slow."""
+    array = np.empty(size)
+    over_rows(lambda part: array[part].fill(np.nan), array.shape)
+    return array
+
+
 def copy_of(X: np.ndarray) -> Floats:
     """A C-ordered float64 copy, made on threads if it is large."""
     copy = np.empty(X.shape)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats
-from fastimpute.tables.gaps import interpolated
+from fastimpute.kernels.threads import run_tasks
 
 _PEAK = 30.0  # a cycle stands this far above the spectrum on both sides of it
 
@@ -28,9 +28,14 @@ class Cycle(NamedTuple):
 
 def _spectra(t: Floats, values: Floats, size: int) -> tuple[Floats, Floats]:
     """Frequencies, and the power (sensors, frequencies) of the changes on an even grid."""
-    grid, filled = np.linspace(0, t[-1], size), np.nan_to_num(interpolated(values, t))
-    changes = np.diff([np.interp(grid, t, column) for column in filled.T]) * np.hanning(size - 1)
-    power = np.abs(np.fft.rfft(changes, 2 << size.bit_length())) ** 2
+    grid, window = np.linspace(0, t[-1], size), np.hanning(size - 1)
+
+    def spectrum(y: Floats) -> Floats:
+        read = ~np.isnan(y)
+        even = np.interp(grid, t[read], y[read]) if read.any() else np.zeros(size)
+        return np.abs(np.fft.rfft(np.diff(even) * window, 2 << size.bit_length())) ** 2
+
+    power = np.array(run_tasks(spectrum, values.T, None if size > 10**5 else 1))
     return np.linspace(0, 0.5 * (size - 1) / t[-1], power.shape[1]), power
 
 

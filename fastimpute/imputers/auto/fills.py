@@ -11,6 +11,7 @@ from fastimpute.imputers.auto.evidence import Evidence
 from fastimpute.imputers.auto.model import AutoModel, Scene
 from fastimpute.imputers.auto.panel import cells_by_column
 from fastimpute.imputers.auto.series import FEWEST_READINGS
+from fastimpute.kernels.columns import blank
 from fastimpute.kernels.policy import Floats
 from fastimpute.tables.table import Estimate, Table
 
@@ -29,7 +30,7 @@ class Blender:
         self._model, self._scene, self._table = model, scene, table
         gaps, p = len(table.gaps[1]), len(table.columns)
         self._cells = cells_by_column(table.gaps[1], p)
-        self._values, self._lower, self._upper = (np.full(gaps, np.nan) for _ in range(3))
+        self._values, self._lower, self._upper = (blank(gaps) for _ in range(3))
         self._errors, self._source = np.full(gaps, np.nan, np.float32), np.zeros(gaps, np.int8)
         self._limits = model.limits.given(scene.cleaned.summary)
         self._prior = model.plan.prior

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastimpute.imputers.auto.panel import bursts
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.threads import over_rows
 
 _MOST_HIDDEN = 0.4  # of a column's readings
 
@@ -11,7 +12,9 @@ _MOST_HIDDEN = 0.4  # of a column's readings
 def validation_rows(values: Floats) -> Ints:
     """All rows, or a few long windows of a large table."""
     wanted = int(np.clip(2**19 // values.shape[1], 2048, 12_000))
-    return bursts(np.isnan(values).T, wanted, count=4, fewest=64)
+    missing = np.empty(values.shape, bool)
+    over_rows(lambda rows: np.isnan(values[rows], out=missing[rows]), values.shape)
+    return bursts(missing.T, wanted, count=4, fewest=64)
 
 
 def fold_count(missing: Bools) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastimpute.imputers.auto.clock import Timeline
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.threads import chunks, run_tasks, thread_count
+from fastimpute.kernels.threads import chunks, over_rows, run_tasks, thread_count
 
 Outcome = TypeVar("Outcome")
 
@@ -26,8 +26,13 @@ def each_sensor(
 
 def cells_by_column(columns: Ints, count: int) -> list[Ints]:
     """For each of `count` columns, where it stands in `columns`."""
-    order = np.argsort(columns.astype(np.min_scalar_type(count)), kind="stable")  # a radix sort
-    return np.split(order, np.cumsum(np.bincount(columns, minlength=count))[:-1])
+
+    def split(part: slice) -> list[Ints]:
+        own = columns[part].astype(np.min_scalar_type(count))  # small integers get a radix sort
+        ends = np.cumsum(np.bincount(own, minlength=count))[:-1]
+        return np.split(part.start + np.argsort(own, kind="stable"), ends)
+
+    return [np.concatenate(parts) for parts in zip(*over_rows(split, columns.shape), strict=True)]
 
 
 def bursts(missing: Bools, wanted: int, count: int, fewest: int) -> Ints:

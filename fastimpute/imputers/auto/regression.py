@@ -24,6 +24,7 @@ from fastimpute.kernels.responses import (
     write_features,
 )
 from fastimpute.kernels.roughness import fit_process
+from fastimpute.kernels.threads import run_tasks
 
 _WARINESS = 3.0  # whitened rows are still not independent, so this many count as one
 _BEND_PRIOR, _LEAST_SPREAD = 0.03, 1e-3
@@ -100,8 +101,8 @@ class Training:
         self._season = width + np.arange(len(self._kinds))
         self.basis = np.zeros((len(rows), width + len(self._kinds)))
         self.basis[:, width:] = self.timeline.season
-        for j in sensors:
-            write_features(filled, panel.timeline.fade, rows, self.basis, j)
+        fade, jobs = panel.timeline.fade, panel.n_jobs if filled.size > 10**6 else 1
+        run_tasks(lambda j: write_features(filled, fade, rows, self.basis, j), sensors, jobs)
         self._plain = np.vstack([self.timeline.season.T, self.basis[:, LEVEL:width:FEATURES].T])
 
     def rough_fit(self, y: Floats, inputs: Ints) -> Rough:
