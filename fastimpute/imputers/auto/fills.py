@@ -10,7 +10,7 @@ from fastimpute.imputers.auto.blend import completed, memberships
 from fastimpute.imputers.auto.evidence import Evidence
 from fastimpute.imputers.auto.model import AutoModel, Scene
 from fastimpute.imputers.auto.panel import cells_by_column
-from fastimpute.imputers.auto.series import FEWEST_READINGS
+from fastimpute.imputers.auto.series import FEWEST_READINGS, JOINT, OWN
 from fastimpute.kernels.columns import blank
 from fastimpute.kernels.policy import Floats
 from fastimpute.tables.table import Estimate, Table
@@ -64,6 +64,9 @@ class Blender:
         self._lower[cells] = np.maximum(value - margin, self._limits.floor[j])
         self._upper[cells] = np.minimum(value + margin, self._limits.ceiling[j])
         weights = (weights + 1e-9) * offered
+        if model.plan.series and np.array_equal(evidence.fills[JOINT], evidence.fills[OWN]):
+            # A sparse sensor is in no autoregression, and that candidate only repeats `own`.
+            weights[OWN], weights[JOINT] = weights[OWN] + weights[JOINT], 0
         self._source[cells] = weights.argmax(axis=0)
         self._tally.set(j, error, weights)
 

@@ -103,13 +103,14 @@ class LearningSeries(Series):
         ranking = self.model.ranking
         wide = ranking.inputs[j, :_WIDE][ranking.shares[j, :_WIDE] > 0]
         near = wide[: _NEAR + min(int(self._is_driver[wide].sum()), _NEAR)]
+        kept = self._outlasts[j, wide]
+        if np.count_nonzero(~kept) > max(len(wide) / 3, 1):  # too few would be left for other gaps
+            kept[:] = True
         delayed = len(wide) if len(wide) < 10 else _DELAYED
         return {
             # `wide` looks only back, so that a stream can run it. It leaves to `near` the inputs
             # that share the sensor's long outages, so that it has others to go by in those.
-            WIDE: Design(
-                wide, _features(self._outlasts[j, wide], delayed, False), False, 1.0, 0.03
-            ),
+            WIDE: Design(wide, _features(kept, delayed, False), False, 1.0, 0.03),
             NEAR: Design(near, _features(near >= 0, len(near), True), True, 0.0, 0.03),
         }
 

@@ -136,6 +136,7 @@ def test_weekly_readings_follow_their_daily_drivers():
     gappy.iloc[np.arange(len(truth)) % 7 > 0, len(samples.DAM_DRIVERS) :] = np.nan
     result = fill(gappy)
     assert rmse(result, truth, gappy) < 0.9 * rmse(fill(gappy, "linear"), truth, gappy)
+    assert "autoregression" not in set(result.cells.source)
     assert result.sensors.inputs.str.contains("|".join(samples.DAM_DRIVERS)).sum() >= 3
 
 
