@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.splits import Indices, Singles
 from fastimpute.kernels.threads import chunks, run_tasks
@@ -137,7 +138,7 @@ def forest_margins(
     Where closely related columns are lost together, each forest is sure of itself and all can be
     wrong. The trees' own copies show only part of that, so a normal model says what it costs.
     """
-    columns, is_number = np.nonzero(np.isnan(values))[1], model.n_labels == 0
+    columns, is_number = gap_cells(values)[1], model.n_labels == 0
     lost, margin = np.zeros((2, len(columns)))
     if model.normal is not None:
         alone = np.zeros(len(is_number))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 
 MOST_LABELS = 20
@@ -38,7 +39,7 @@ class Indicators(NamedTuple):
         """
         if np.isnan(self.commonest).all():
             return fills
-        columns = np.nonzero(np.isnan(values))[1]
+        columns = gap_cells(values)[1]
         widths = np.bincount(self.origin, minlength=values.shape[1])[columns]
         first, narrow = np.cumsum(widths) - widths, np.full(len(columns), np.nan)
         is_number = np.isnan(self.commonest)[columns]

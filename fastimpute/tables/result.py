@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.kernels.columns import copy_of
+from fastimpute.kernels.columns import copy_of, gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
 from fastimpute.tables.intake import Intake
@@ -138,7 +138,7 @@ class Imputation:
     def cells(self) -> pd.DataFrame:
         """One row per gap: its row, column, value, bounds and source, and the method's notes."""
         container, fills = self._intake.container, self._fills
-        rows, columns = np.nonzero(np.isnan(container.values))
+        rows, columns = gap_cells(container.values)
         values = self._dense(fills.values)[rows, columns]
         if container.labels:
             values = values.astype(object)

@@ -1,16 +1,16 @@
 """How large the blend's error is in each gap, learnt from hidden readings."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
+from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.auto.blend import memberships
 from fastimpute.imputers.auto.evidence import Evidence, Trial
 from fastimpute.kernels.policy import Floats, Ints
 
 _MISSED = np.geomspace(0.95, 0.002, 25)  # the shares outside the stored quantiles
-_NORMAL = np.array([NormalDist().inv_cdf(1 - missed / 2) for missed in _MISSED])
+_NORMAL = np.array([normal_quantile(1 - missed) for missed in _MISSED])
 _WORST = 16.0  # a squared error counts up to this many variances
 
 
@@ -32,7 +32,7 @@ class Calibration:
 
     def factors(self, level: float) -> Floats:
         """Half the width of the bounds, in SDs, for each kind of gap."""
-        z = NormalDist().inv_cdf(0.5 + level / 2)
+        z = normal_quantile(level)
         ratios = self.quantiles / _NORMAL
         return z * np.array([np.interp(z, _NORMAL, row) for row in ratios])
 

@@ -72,18 +72,17 @@ class Blender:
 
     def _blindness(self, j: int, evidence: Evidence) -> Floats:
         """A step that was levelled while this sensor was down may have been real, and shared."""
-        series, variance = self._scene.candidates.series, np.zeros(1)
-        for k, faults in self._scene.cleaned.faults.items():
-            for step in faults.steps:
-                if series and j in step.blind:
-                    at, model = (
-                        self._table.axis.at[self._table.gaps[0][self._cells[j]]],
-                        series.model,
-                    )
-                    spacing = model.spacing[np.searchsorted(self._model.plan.origin, j)]
-                    unread = evidence.distance * spacing * model.clock.step / 2 + model.clock.step
-                    size = step.size / self._model.screen.scale[k]
-                    variance = variance + (np.abs(at - step.after) <= unread) * size**2 / 3
+        series, faults = self._model.fitted.series, self._scene.cleaned.faults
+        unseen = [(k, step) for k in faults for step in faults[k].steps if j in step.blind]
+        if series is None or not unseen:
+            return np.zeros(1)
+        at = self._table.axis.at[self._table.gaps[0][self._cells[j]]]
+        spacing = series.spacing[np.searchsorted(self._model.plan.origin, j)]
+        unread = evidence.distance * spacing * series.clock.step / 2 + series.clock.step
+        variance = np.zeros(len(at))
+        for k, step in unseen:
+            size = step.size / self._model.screen.scale[k]
+            variance += (np.abs(at - step.after) <= unread) * size**2 / 3
         return variance
 
     def _choose_labels(self) -> Floats | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastimpute.imputers.auto.evidence import CUES, Evidence
 from fastimpute.imputers.auto.panel import cells_by_column
+from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import chunks
 from fastimpute.models.forest_fills import forest_fills
@@ -49,10 +50,11 @@ class Rows:
     """A model at work on some rows."""
 
     def __init__(self, model: RowModel, values: Floats, n_jobs: int | None) -> None:
-        self.model, missing = model, np.isnan(values)
-        self._rows, columns = np.divmod(np.flatnonzero(missing), values.shape[1])
+        self.model = model
+        self._rows, columns = gap_cells(values)
         self._cells = cells_by_column(columns, values.shape[1])
-        self._lost = (np.count_nonzero(missing, axis=1) - 1 + 1e-9) / (values.shape[1] - 1 + 1e-9)
+        gaps_per_row = np.bincount(self._rows, minlength=len(values))
+        self._lost = (gaps_per_row - 1 + 1e-9) / (values.shape[1] - 1 + 1e-9)
         blocks = chunks(len(values), -(-_CELLS_AT_ONCE // values.shape[1]))
         self._parts = np.hstack([self._fill(values[block], n_jobs) for block in blocks])
 
