@@ -9,7 +9,7 @@ import numpy as np
 from fastimpute import kernels, samples
 from fastimpute.imputers.methods import METHODS, make_imputer
 from fastimpute.imputers.stream import StreamingImputer
-from fastimpute.kernels.svm import svm_path
+from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.models.lssvm import LSSVMRegressor
 from fastimpute.models.pls import PLSRegressor
 

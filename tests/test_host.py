@@ -91,7 +91,7 @@ def test_two_processes_compile_into_one_empty_cache(tmp_path):
 
 def test_editing_a_callee_renames_the_cache_of_its_callers(tmp_path):
     lanes = copy_of_package(tmp_path) / "kernels" / "lanes.py"
-    code = "from fastimpute.kernels.process import _filter; print(_filter.__qualname__)"
+    code = "from fastimpute.kernels.series.process import _filter; print(_filter.__qualname__)"
     before = output(start(code, folder=tmp_path))
     lanes.write_text(lanes.read_text(encoding="utf-8") + "\n", encoding="utf-8")
     assert output(start(code, folder=tmp_path)) != before

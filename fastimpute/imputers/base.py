@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from numbers import Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -12,6 +13,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from fastimpute.imputers.assembly import fall_back, gather, leave_unfilled
+from fastimpute.imputers.limits import Limits
 from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.kernels.policy import Ints
 from fastimpute.kernels.threads import default_threads, one_blas_thread, thread_count
@@ -27,6 +29,7 @@ class FillWarning(UserWarning):
     """Something a reader of the fills must know. It is also in the result's `notes`."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """What all imputers share.
 
@@ -51,25 +54,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     uses_axis: ClassVar[bool] = True
     uses_labels: ClassVar[bool] = False
 
-    schema_: Schema
-    n_features_in_: int
+    schema_: Schema = field(init=False)
+    n_features_in_: int = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.drivers = drivers
-        self.max_gap = max_gap
-        self.missing = missing
-        self.level = level
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    drivers: Drivers = None
+    max_gap: MaxGap = None
+    missing: Missing = "auto"
+    limits: Limits = None
+    level: float = 0.95
+    n_jobs: int | None = None
+    random_state: Seed = None
 
     def _check_options(self) -> None:
         """Raise ValueError for a bad value of one of the method's own options."""

@@ -2,29 +2,27 @@
 
 import functools
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fastimpute.imputers.base import Seed
 from fastimpute.imputers.bounds import normal_estimate
-from fastimpute.imputers.schema import Drivers
 from fastimpute.imputers.stream import StreamingImputer, Tracker
 from fastimpute.imputers.trackers import CoreTracker, TierTracker, start_live, variogram_of_used
-from fastimpute.kernels.anchors import FOLDS
-from fastimpute.kernels.drafts import Draft
+from fastimpute.kernels.anchored.anchors import FOLDS
+from fastimpute.kernels.anchored.drafts import Draft
+from fastimpute.kernels.anchored.regressions import KEY_SHIFT
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.regressions import KEY_SHIFT
 from fastimpute.models.cores import CORES, Core
 from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.options import check_choice, check_count, check_flag
 from fastimpute.models.tiers import MOST_INPUTS, TierFills, fill_by_tiers, learn_tiers
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class CorrelationImputer(StreamingImputer):
     """Fill groups of correlated sensors from each other, the closest relations first.
 
@@ -54,42 +52,15 @@ class CorrelationImputer(StreamingImputer):
     method = "correlation"
     has_bounds = True
 
-    def __init__(
-        self,
-        *,
-        core: Any = "linear",
-        threshold: float = 0.95,
-        step: float = 0.05,
-        min_threshold: float = 0.3,
-        min_inputs: int = 3,
-        max_inputs: int | None = None,
-        min_shared: int = 12,
-        core_rows: int = 250,
-        anchor: bool = True,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.core = core
-        self.threshold = threshold
-        self.step = step
-        self.min_threshold = min_threshold
-        self.min_inputs = min_inputs
-        self.max_inputs = max_inputs
-        self.min_shared = min_shared
-        self.core_rows = core_rows
-        self.anchor = anchor
+    core: Any = "linear"
+    threshold: float = 0.95
+    step: float = 0.05
+    min_threshold: float = 0.3
+    min_inputs: int = 3
+    max_inputs: int | None = None
+    min_shared: int = 12
+    core_rows: int = 250
+    anchor: bool = True
 
     def _check_options(self) -> None:
         check_flag("anchor", self.anchor)

@@ -1,19 +1,19 @@
 """The nearest-neighbours baseline."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import sklearn
 
-from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.blank_rows import fall_back_in_blank_rows
-from fastimpute.imputers.schema import Drivers
 from fastimpute.models.options import check_count
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 _DISTANCES_MB = 16
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KNNImputer(Imputer):
     """The mean of the most similar rows at `fit`: scikit-learn's, on standardised columns.
 
@@ -28,27 +28,8 @@ class KNNImputer(Imputer):
     method = "knn"
     uses_axis = False
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        weights: str = "uniform",
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.n_neighbors, self.weights = n_neighbors, weights
+    n_neighbors: int = 5
+    weights: str = "uniform"
 
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)

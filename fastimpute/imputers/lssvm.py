@@ -1,26 +1,25 @@
 """LS-SVM along a profile: each column is filled from its own readings."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.bounds import normal_estimate
-from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import Floats, as_array
-from fastimpute.kernels.profiles import Profile
+from fastimpute.kernels.svm.profiles import Profile
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.denoising import check_wavelet, denoised
 from fastimpute.models.options import check_choice, check_positive
 from fastimpute.models.profiles import ProfileModel, Search, fill_column, tune_profiles
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 _SHARED_COLUMNS = 16
 _THREADED_ROWS = 256
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LSSVMImputer(Imputer):
     """Fill profiles, such as a fibre's, by a least-squares support vector machine on position.
 
@@ -46,34 +45,11 @@ class LSSVMImputer(Imputer):
     has_bounds = True
     uses_labels = True
 
-    def __init__(
-        self,
-        *,
-        gamma: float | None = None,
-        sigma2: float | None = None,
-        criterion: str = "blocks",
-        denoise: bool | str = False,
-        long_gaps: str = "checked",
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.gamma = gamma
-        self.sigma2 = sigma2
-        self.criterion = criterion
-        self.denoise = denoise
-        self.long_gaps = long_gaps
+    gamma: float | None = None
+    sigma2: float | None = None
+    criterion: str = "blocks"
+    denoise: bool | str = False
+    long_gaps: str = "checked"
 
     def _check_options(self) -> None:
         check_positive("gamma", self.gamma)

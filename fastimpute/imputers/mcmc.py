@@ -1,16 +1,16 @@
 """Multiple imputation by data augmentation under a multivariate normal model."""
 
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from fastimpute.imputers.assembly import normal_quantile
-from fastimpute.imputers.base import Imputer, Seed, warn_of
+from fastimpute.imputers.base import Imputer, warn_of
 from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
-from fastimpute.imputers.limits import Limits, keep_within, standard_limits, truncated_normal
+from fastimpute.imputers.limits import keep_within, standard_limits, truncated_normal
 from fastimpute.imputers.remoteness import extent_of
-from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.models.chains import (
     CONVERGED_BELOW,
@@ -22,13 +22,12 @@ from fastimpute.models.chains import (
 from fastimpute.models.indicators import learn_indicators
 from fastimpute.models.normal import drift_variance, learn_normal
 from fastimpute.models.options import check_count
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 MOST_COLUMNS = 1000
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class MCMCImputer(Imputer):
     """Chains that start from EM, then draw the gaps and the normal's parameters in turn.
 
@@ -70,33 +69,11 @@ class MCMCImputer(Imputer):
     uses_axis = False
     uses_labels = True
 
-    def __init__(
-        self,
-        *,
-        n_imputations: int = 5,
-        n_chains: int = 4,
-        burn_in: int = 100,
-        n_steps: int | None = None,
-        limits: Limits = None,
-        ridge: float | None = None,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.n_imputations, self.n_chains = n_imputations, n_chains
-        self.burn_in, self.n_steps = burn_in, n_steps
-        self.limits, self.ridge = limits, ridge
+    n_imputations: int = 5
+    n_chains: int = 4
+    burn_in: int = 100
+    n_steps: int | None = None
+    ridge: float | None = None
 
     def _check_options(self) -> None:
         check_count("n_imputations", self.n_imputations)

@@ -1,23 +1,22 @@
 """MissForest, for tables of numbers and labels in no order."""
 
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
 from fastimpute.imputers.remoteness import extent_of
-from fastimpute.imputers.schema import Drivers
 from fastimpute.models.forest_fills import forest_fills, forest_margins
 from fastimpute.models.missforest import Settings, learn_missforest
 from fastimpute.models.options import check_count
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class MissForestImputer(Imputer):
     """A random forest per column, refitted in sweeps until the fills stop settling.
 
@@ -55,32 +54,11 @@ class MissForestImputer(Imputer):
     uses_axis = False
     uses_labels = True
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 100,
-        max_iter: int = 10,
-        max_features: str | int | float = "sqrt",
-        min_samples_leaf: int = 3,
-        n_imputations: int | None = None,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.n_estimators, self.max_iter = n_estimators, max_iter
-        self.max_features, self.min_samples_leaf = max_features, min_samples_leaf
-        self.n_imputations = n_imputations
+    n_estimators: int = 100
+    max_iter: int = 10
+    max_features: str | int | float = "sqrt"
+    min_samples_leaf: int = 3
+    n_imputations: int | None = None
 
     def _check_options(self) -> None:
         for name in ("n_estimators", "max_iter", "min_samples_leaf"):

@@ -1,18 +1,16 @@
 """The back-propagation network baseline."""
 
 import warnings
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.regressors import closest_sensors, completed_inputs
-from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.options import check_count
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 _MAX_TRAINING_ROWS = 5000
@@ -34,6 +32,7 @@ class Network(NamedTuple):
         return np.asarray(hidden @ self.weights[1][:, 0] + self.biases[1])
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class MLPImputer(Imputer):
     """A network per column (scikit-learn's `MLPRegressor`) on the axis, drivers and other sensors.
 
@@ -51,28 +50,9 @@ class MLPImputer(Imputer):
     method = "mlp"
     uses_labels = True
 
-    def __init__(
-        self,
-        *,
-        n_hidden: int = 10,
-        n_sensors: int = 8,
-        max_iter: int = 200,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.n_hidden, self.n_sensors, self.max_iter = n_hidden, n_sensors, max_iter
+    n_hidden: int = 10
+    n_sensors: int = 8
+    max_iter: int = 200
 
     def _check_options(self) -> None:
         check_count("n_hidden", self.n_hidden)

@@ -1,28 +1,26 @@
 """Iterated partial least squares: each sensor is regressed on its environment."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from numbers import Real
 
-from fastimpute.imputers.base import Seed
 from fastimpute.imputers.bounds import normal_estimate
-from fastimpute.imputers.schema import Drivers
 from fastimpute.imputers.stream import StreamingImputer, Tracker
 from fastimpute.imputers.trackers import PLSTracker, start_live, variogram_of_used
-from fastimpute.kernels.drafts import Draft
-from fastimpute.kernels.pls_rounds import BY_PRESS, BY_Q2, Rules
+from fastimpute.kernels.anchored.drafts import Draft
+from fastimpute.kernels.anchored.pls_rounds import BY_PRESS, BY_Q2, Rules
 from fastimpute.kernels.policy import Ints
 from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.factors import Factors, learn_factors
 from fastimpute.models.iterated_pls import ACCOUNT, fill_by_pls, learn_pls, with_factors
 from fastimpute.models.options import check_choice, check_count, check_flag
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 _COMPONENT_RULES = {"auto": BY_PRESS, "q2": BY_Q2}
 _NEIGHBOURS = 12
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class PLSImputer(StreamingImputer):
     """Fill sensors from water level, weather, season and time, or else from other sensors.
 
@@ -55,38 +53,13 @@ class PLSImputer(StreamingImputer):
     method = "pls"
     has_bounds = True
 
-    def __init__(
-        self,
-        *,
-        n_components: int | str = "auto",
-        max_rounds: int = 10,
-        rounds: str = "checked",
-        target_r2: float = 0.95,
-        anchor: bool = True,
-        neighbours: int | None = None,
-        water_level: Hashable | None = None,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.n_components = n_components
-        self.max_rounds = max_rounds
-        self.rounds = rounds
-        self.target_r2 = target_r2
-        self.anchor = anchor
-        self.neighbours = neighbours
-        self.water_level = water_level
+    n_components: int | str = "auto"
+    max_rounds: int = 10
+    rounds: str = "checked"
+    target_r2: float = 0.95
+    anchor: bool = True
+    neighbours: int | None = None
+    water_level: Hashable | None = None
 
     def _check_options(self) -> None:
         check_flag("anchor", self.anchor)

@@ -1,22 +1,21 @@
 """The stepwise-regression baseline."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer, Seed
+from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.regressors import closest_sensors, completed_inputs
-from fastimpute.imputers.schema import Drivers
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.factors import learn_factors
 from fastimpute.models.options import check_count
 from fastimpute.models.stepwise import StepwiseFit, stepwise
-from fastimpute.tables.gaps import MaxGap
-from fastimpute.tables.intake import Missing
 from fastimpute.tables.table import Estimate, Table
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class StepwiseImputer(Imputer):
     """Stepwise regression of each column on the dam factors of `pls` and on other sensors.
 
@@ -34,30 +33,10 @@ class StepwiseImputer(Imputer):
 
     method = "stepwise"
 
-    def __init__(
-        self,
-        *,
-        p_enter: float = 0.05,
-        p_remove: float = 0.10,
-        n_sensors: int = 8,
-        water_level: Hashable | None = None,
-        drivers: Drivers = None,
-        max_gap: MaxGap = None,
-        missing: Missing = "auto",
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(
-            drivers=drivers,
-            max_gap=max_gap,
-            missing=missing,
-            level=level,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.p_enter, self.p_remove = p_enter, p_remove
-        self.n_sensors, self.water_level = n_sensors, water_level
+    p_enter: float = 0.05
+    p_remove: float = 0.1
+    n_sensors: int = 8
+    water_level: Hashable | None = None
 
     def _check_options(self) -> None:
         check_count("n_sensors", self.n_sensors, least=0)

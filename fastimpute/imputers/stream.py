@@ -12,7 +12,7 @@ import pandas as pd
 from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.base import Imputer, warn_of
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.pushing import HIGH, LAST, LAST_AT, LOW, close_push, open_push
+from fastimpute.kernels.stream_units import HIGH, LAST, LAST_AT, LOW, close_push, open_push
 from fastimpute.tables.axis import SECONDS_PER_DAY
 from fastimpute.tables.codes import LOGGER_CODES, far_codes
 from fastimpute.tables.gaps import gap_limit

@@ -5,8 +5,9 @@ import numpy as np
 from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.bounds import floors_of
 from fastimpute.imputers.schema import Schema
-from fastimpute.kernels.anchors import blank_models
-from fastimpute.kernels.live import (
+from fastimpute.kernels.anchored.anchors import blank_models
+from fastimpute.kernels.anchored.regressions import bench_for
+from fastimpute.kernels.anchored.streaming import (
     MOTION_SIZE,
     Live,
     PLSStream,
@@ -17,7 +18,6 @@ from fastimpute.kernels.live import (
     step_tiers,
 )
 from fastimpute.kernels.policy import Floats, as_array
-from fastimpute.kernels.regressions import bench_for
 from fastimpute.models.cores import Core
 from fastimpute.models.drafts import Ending
 from fastimpute.models.iterated_pls import IteratedPLS

@@ -19,13 +19,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Full fastmath would make every NaN test false. These flags keep NaN and still vectorise sums.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 _AS_WRITTEN = {"contract"}
-_SIBLING_IMPORT = re.compile(r"^from fastimpute\.kernels\.(\w+) import", re.MULTILINE)
+_SIBLING_IMPORT = re.compile(r"^from fastimpute\.kernels\.([\w.]+) import", re.MULTILINE)
 
 
 @functools.cache
 def _source_digest(module: str) -> str:
     """Hash a kernel module with every kernel module it imports, this one included."""
-    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    source = (
+        Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py").read_text("utf-8")
+    )
     siblings = "".join(map(_source_digest, _SIBLING_IMPORT.findall(source)))
     return hashlib.sha256((source + siblings).encode()).hexdigest()[:12]
 
@@ -47,7 +49,7 @@ def kernel(*, exact: bool = False) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         # numba names cache files after the function, and watches only the function's own file.
-        function.__qualname__ += "_" + _source_digest(function.__module__.rpartition(".")[2])
+        function.__qualname__ += "_" + _source_digest(function.__module__.split(".", 2)[2])
         try:
             return cast(Function, numba.njit(cache=True, **_options(exact))(function))
         except RuntimeError:  # no writable cache folder

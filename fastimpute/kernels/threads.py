@@ -61,7 +61,7 @@ def default_threads(n_jobs: int | None) -> Iterator[None]:
         _local.n_jobs = before
 
 
-class Crew:
+class ThreadPool:
     """The calling thread and others, which start when first needed and end with the `with`.
 
     Keep one for many short rounds of tasks, where starting new threads would cost a tenth.
@@ -114,8 +114,8 @@ def run_tasks(
     threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1
     if threads <= 1:
         return [task(item) for item in items]
-    with Crew(threads) as crew:
-        return crew.run(task, items)
+    with ThreadPool(threads) as pool:
+        return pool.run(task, items)
 
 
 def chunks(size: int, step: int) -> list[slice]:

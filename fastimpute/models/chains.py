@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.augmentation import Posterior, augment
-from fastimpute.kernels.conditional import aligned_zeros, padded, row_model, workspace
+from fastimpute.kernels.normal.augmentation import Posterior, augment
+from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model, workspace
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.models.normal import Gaps, Normal, crowding_of, observed_products, with_readings

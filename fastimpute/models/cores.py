@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from fastimpute.kernels.anchors import VALUE, VARIANCE, WEIGHTS, Models
-from fastimpute.kernels.drafts import Draft
+from fastimpute.kernels.anchored.anchors import VALUE, VARIANCE, WEIGHTS, Models
+from fastimpute.kernels.anchored.drafts import Draft
+from fastimpute.kernels.anchored.regressions import History
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.regressions import History
 
 _REMEMBERED = 512
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.splits import Singles
+from fastimpute.kernels.trees.splits import Singles
 
 _CANDIDATES = 6
 

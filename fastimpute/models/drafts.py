@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.drafts import GAP_SIZE, Draft, draft_rows, outer_readings
+from fastimpute.kernels.anchored.drafts import GAP_SIZE, Draft, draft_rows, outer_readings
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.tables.gaps import Variogram

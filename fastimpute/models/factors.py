@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastimpute.kernels.factors import POWERS, FactorPlan, fill_factors
+from fastimpute.kernels.anchored.factors import POWERS, FactorPlan, fill_factors
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import interpolated

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastimpute.kernels.forest import MAX_DRAWS, MAX_FEATURES, Task, grow_trees
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
-from fastimpute.kernels.splits import Indices, Singles
-from fastimpute.kernels.threads import Crew, chunks
-from fastimpute.kernels.trees import Trees, join_trees, leaf_values
+from fastimpute.kernels.threads import ThreadPool, chunks
+from fastimpute.kernels.trees.forest import MAX_DRAWS, MAX_FEATURES, Task, grow_trees
+from fastimpute.kernels.trees.splits import Indices, Singles
+from fastimpute.kernels.trees.walks import Trees, join_trees, leaf_values
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.
 _WORTH_A_BATCH, _LONGEST_BATCH = 50_000, 10_000_000
@@ -65,7 +65,7 @@ def grow_forest(
     task: Task,
     n_labels: Ints,
     seeds: Ints,
-    crew: Crew,
+    pool: ThreadPool,
     asked: Indices,
     probes: Indices = _NO_ROWS,
 ) -> tuple[Growth, Singles]:
@@ -90,10 +90,10 @@ def grow_forest(
     draws = min(len(task.training), MAX_DRAWS)
     work = len(seeds) * (draws * (task.tries + 1) + len(task.y) // 4 + 4 * len(asked))
     # Several batches a thread, so that a core slowed by other work does not hold up the rest.
-    shared = min(work // _WORTH_A_BATCH, 6 * crew.size) if crew.size > 1 else 1
+    shared = min(work // _WORTH_A_BATCH, 6 * pool.size) if pool.size > 1 else 1
     batches = max(shared, -(-work // _LONGEST_BATCH), 1)
     trees, answers, in_bag = zip(
-        *crew.run(grow, chunks(len(seeds), -(-len(seeds) // batches))), strict=True
+        *pool.run(grow, chunks(len(seeds), -(-len(seeds) // batches))), strict=True
     )
     return Growth(trees, in_bag, places), np.concatenate(answers)
 
@@ -142,6 +142,6 @@ def tree_predictions(
     rows, features = np.arange(len(both), dtype=np.int32), np.arange(p, dtype=np.int32)
     task = Task(X, padded, rows[:n], features, n_classes > 0, int(p**0.5), 1 if n_classes else 5)
     seeds = np.random.default_rng(seed).integers(2**63, size=n_trees)
-    with Crew(n_jobs) as crew:
-        _, answers = grow_forest(task, np.zeros(p, np.int64), seeds, crew, rows[n:])
+    with ThreadPool(n_jobs) as pool:
+        _, answers = grow_forest(task, np.zeros(p, np.int64), seeds, pool, rows[n:])
     return np.asarray(answers.astype(np.float64) * scale + center)

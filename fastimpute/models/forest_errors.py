@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fastimpute.kernels.forest import Task
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.splits import Indices, Singles
-from fastimpute.kernels.threads import Crew
+from fastimpute.kernels.threads import ThreadPool
+from fastimpute.kernels.trees.forest import Task
+from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.models.forest import grow_forest, vote_shares
 
 _BLOCKS = 5
@@ -60,7 +60,7 @@ def errors_out_of_bag(
 
 
 def errors_in_blocks(
-    errors: Errors, task: Task, n_labels: Ints, seeds: Ints, probes: Indices, crew: Crew
+    errors: Errors, task: Task, n_labels: Ints, seeds: Ints, probes: Indices, pool: ThreadPool
 ) -> Errors:
     """Add `far`. In a series, a row out of the bag has near twins in it; a long gap has none."""
     if len(probes) < _BLOCKS * _FEWEST_IN_A_BLOCK:
@@ -68,7 +68,7 @@ def errors_in_blocks(
     scores, seeds = [], seeds[: max(len(seeds) // _BLOCKS, 10)]
     for block in np.array_split(probes, _BLOCKS):
         rest = task.training[(task.training < block[0]) | (task.training > block[-1])]
-        _, answers = grow_forest(task._replace(training=rest), n_labels, seeds, crew, block)
+        _, answers = grow_forest(task._replace(training=rest), n_labels, seeds, pool, block)
         miss = answers.mean(axis=0) - task.y[block]
         scores.append(np.abs(miss) / np.sqrt(answers.var(axis=0) + errors.floor))
     return errors._replace(far=np.sort(np.concatenate(scores)).astype(np.float64))

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.splits import Indices, Singles
 from fastimpute.kernels.threads import chunks, run_tasks
+from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.models.donors import Donors
 from fastimpute.models.forest_errors import margins
 from fastimpute.models.missforest import MissForest, consensus, started

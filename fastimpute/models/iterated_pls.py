@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastimpute.kernels.anchors import (
+from fastimpute.kernels.anchored.anchors import (
     ESTIMATE_SIZE,
     FOLDS,
     VALUE,
@@ -13,13 +13,13 @@ from fastimpute.kernels.anchors import (
     blank_models,
     estimate_gaps,
 )
-from fastimpute.kernels.drafts import PLACE, Draft
-from fastimpute.kernels.ladder import calibrate
-from fastimpute.kernels.lanes import DOUBLES
-from fastimpute.kernels.live import PLS_PASSES, settle_pls
-from fastimpute.kernels.pls import add_fold_grams
-from fastimpute.kernels.pls_rounds import Rules, iterate_pls
+from fastimpute.kernels.anchored.drafts import PLACE, Draft
+from fastimpute.kernels.anchored.ladder import calibrate
+from fastimpute.kernels.anchored.pls_rounds import Rules, iterate_pls
+from fastimpute.kernels.anchored.streaming import PLS_PASSES, settle_pls
+from fastimpute.kernels.linear.pls import add_fold_grams
 from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.kernels.simd.lanes import DOUBLES
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.drafts import closest_columns, learning_rows
 from fastimpute.models.factors import TREND, Factors

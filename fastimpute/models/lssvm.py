@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastimpute.kernels.gaussian import gaussian_kernel
-from fastimpute.kernels.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
 from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.svm.gaussian import gaussian_kernel
+from fastimpute.kernels.svm.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
 from fastimpute.kernels.threads import chunks
 from fastimpute.models.options import check_positive
 from fastimpute.models.regression import Regressor

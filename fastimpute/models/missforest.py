@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.forest import Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
-from fastimpute.kernels.splits import Indices, Singles
-from fastimpute.kernels.threads import Crew
+from fastimpute.kernels.threads import ThreadPool
+from fastimpute.kernels.trees.forest import Task
+from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.models.donors import Donors, learn_donors
 from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
 from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag
@@ -70,9 +70,9 @@ class _Sweeper:
     """The table as it is being filled, with the rows to learn from and to fill in each column."""
 
     def __init__(
-        self, values: Floats, n_labels: Ints, settings: Settings, seed: int, crew: Crew
+        self, values: Floats, n_labels: Ints, settings: Settings, seed: int, pool: ThreadPool
     ) -> None:
-        self.n_labels, self.settings, self.crew = n_labels, settings, crew
+        self.n_labels, self.settings, self.pool = n_labels, settings, pool
         self.rng = np.random.default_rng(seed)
         missing = np.isnan(values.T)
         self.read = [np.flatnonzero(~gaps).astype(np.int32) for gaps in missing]
@@ -100,7 +100,7 @@ class _Sweeper:
 
     def grow(self, j: int) -> tuple[Growth, Singles]:
         return grow_forest(
-            self.task(j), self.n_labels, self.seeds(), self.crew, self.gaps[j], self.probes(j)
+            self.task(j), self.n_labels, self.seeds(), self.pool, self.gaps[j], self.probes(j)
         )
 
     def sweep(self, columns: list[int]) -> tuple[dict[int, Growth], Floats]:
@@ -178,8 +178,8 @@ def learn_missforest(
     if np.isnan(values).all(axis=0).any():
         raise ValueError("Every column needs a reading to learn a forest from.")
     (normal, slopes), no_slopes = _linear_model(values, n_labels, n_jobs), np.zeros(len(n_labels))
-    with Crew(n_jobs) as crew:
-        table = _Sweeper(values, n_labels, settings, seed, crew)
+    with ThreadPool(n_jobs) as pool:
+        table = _Sweeper(values, n_labels, settings, seed, pool)
         order = np.argsort([len(gaps) for gaps in table.gaps], kind="stable")
         kept, sweeps = table.sweep_until_settled(order.tolist())
         kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
@@ -187,9 +187,9 @@ def learn_missforest(
         def assess(j: int) -> tuple[Forest, Errors, Donors | None]:
             return table.assess(j, kept.pop(j), slopes.get(j, no_slopes))
 
-        run = crew.run if values.size > _WORTH_THREADS else map
+        run = pool.run if values.size > _WORTH_THREADS else map
         forests, errors, donors = map(list, zip(*run(assess, range(len(order))), strict=True))
         for j in () if in_order is None else np.flatnonzero(in_order & (n_labels == 0)).tolist():
             task, probes = table.task(j), table.probes(j)
-            errors[j] = errors_in_blocks(errors[j], task, n_labels, table.seeds(), probes, crew)
+            errors[j] = errors_in_blocks(errors[j], task, n_labels, table.seeds(), probes, pool)
     return MissForest(forests, errors, donors, n_labels, table.start, order, sweeps, normal)

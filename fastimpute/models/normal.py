@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from fastimpute.kernels.conditional import expect, gappy_rows, row_blocks, row_model, stored
+from fastimpute.kernels.normal.conditional import expect, gappy_rows, row_blocks, row_model, stored
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kernels.threads import run_tasks
 

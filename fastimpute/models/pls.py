@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any, Self
 
-from fastimpute.kernels.pls import pls_fit
+from fastimpute.kernels.linear.pls import pls_fit
 from fastimpute.kernels.policy import Floats
 from fastimpute.models.regression import Regressor
 

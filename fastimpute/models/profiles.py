@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels import profiles as kernels
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.profiles import WINDOW, Profile, Setting, fill_profile, score_windows
-from fastimpute.kernels.spectrum import BLOCK
+from fastimpute.kernels.svm import profiles as kernels
+from fastimpute.kernels.svm.profiles import WINDOW, Profile, Setting, fill_profile, score_windows
+from fastimpute.kernels.svm.spectrum import BLOCK
 from fastimpute.kernels.threads import chunks
 from fastimpute.models.search import GAMMAS, START_SIGMA2, walk
 

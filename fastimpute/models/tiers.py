@@ -6,19 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.anchors import (
+from fastimpute.kernels.anchored.anchors import (
     ESTIMATE_SIZE,
     Models,
     blank_models,
     estimate_gaps,
 )
-from fastimpute.kernels.drafts import GAP_SIZE, Draft
-from fastimpute.kernels.lanes import DOUBLES
-from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.products import sum_over_rows
-from fastimpute.kernels.regressions import KEY_SHIFT, History, Training, bench_for, train
-from fastimpute.kernels.threads import Item, Outcome, chunks, run_tasks
-from fastimpute.kernels.tiers import (
+from fastimpute.kernels.anchored.drafts import GAP_SIZE, Draft
+from fastimpute.kernels.anchored.regressions import KEY_SHIFT, History, Training, bench_for, train
+from fastimpute.kernels.anchored.tiers import (
     Ranking,
     TierFills,
     add_partner_sums,
@@ -28,6 +24,10 @@ from fastimpute.kernels.tiers import (
     record,
     take_keyed,
 )
+from fastimpute.kernels.linear.products import sum_over_rows
+from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.kernels.simd.lanes import DOUBLES
+from fastimpute.kernels.threads import Item, Outcome, chunks, run_tasks
 from fastimpute.models.cores import Core
 from fastimpute.models.drafts import closest_columns, learning_rows
 from fastimpute.tables.table import Table

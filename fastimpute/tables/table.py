@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Table:
     Numeric columns are standardised as at `fit`: a reading is `center + scale * value`. A label
     column holds codes below its `n_labels`, which is 0 for numbers. At `fit` every column varies;
     later rows may hold anything, down to one row with no reading. Never write to `values`.
+    Unless the rows are `ordered`, their order says nothing and must not be used.
     """
 
     values: Floats
@@ -28,6 +29,7 @@ class Table:
     scale: Floats
     n_labels: Ints
     is_driver: Bools
+    ordered: bool = True
 
     @cached_property
     def missing(self) -> Bools:
@@ -39,6 +41,15 @@ class Table:
         return gap_cells(self.values)
 
 
+class HeldOut(NamedTuple):
+    """Readings that validation hid, with the fill and the expected error that each got."""
+
+    rows: Ints
+    columns: Ints
+    values: Floats
+    sd: Floats
+
+
 @dataclass
 class Estimate:
     """A method's fills: one entry per cell of `Table.gaps`, in the table's standardised units.
@@ -47,6 +58,10 @@ class Estimate:
     name is used. `draws` is (imputations, gaps). `per_column` (one entry per table column) and
     `per_gap` explain the fills in the user's units; `per_gap` is called only on demand, and
     must pickle.
+
+    A method that validates itself also gives each fill's expected error `sd`, which fills are
+    `weak` whatever that says, each column's `usual_sd` on hidden readings and, while it learns,
+    those readings as `held_out`. `confidence` is the probability of each label that it chose.
     """
 
     values: Floats
@@ -58,3 +73,8 @@ class Estimate:
     per_column: Mapping[str, Any] = field(default_factory=dict)
     per_gap: Callable[[], Mapping[str, Any]] | None = None
     notes: Sequence[str] = ()
+    sd: Floats | None = None
+    weak: Bools | None = None
+    usual_sd: Floats | None = None
+    held_out: HeldOut | None = None
+    confidence: Floats | None = None

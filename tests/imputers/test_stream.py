@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastimpute import AutoImputer
 from fastimpute.imputers.base import FillWarning
 from fastimpute.imputers.methods import make_imputer
-from fastimpute.kernels import pushing
+from fastimpute.kernels import stream_units as pushing
 
 HISTORY = 120
 

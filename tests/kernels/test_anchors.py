@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
-from fastimpute.kernels import anchors, ladder
-from fastimpute.kernels.drafts import Draft
+from fastimpute.kernels.anchored import anchors, ladder
+from fastimpute.kernels.anchored.drafts import Draft
 from fastimpute.models import drafts
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, interpolated, spans_of

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from fastimpute.kernels import gaussian_kernel, lssvm_solve, lssvm_tune, profiles
+from fastimpute.kernels import gaussian_kernel, lssvm_solve, lssvm_tune
+from fastimpute.kernels.svm import profiles
 from tests.reference import regressions as twin
 
 

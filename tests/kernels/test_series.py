@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.signal import lfilter
 
-from fastimpute.kernels import process, responses, roughness
-from fastimpute.kernels.autoregression import solve_gaps
-from fastimpute.kernels.simplex import simplex_weights
+from fastimpute.kernels.series import process, responses, roughness
+from fastimpute.kernels.series.autoregression import solve_gaps
+from fastimpute.kernels.series.simplex import simplex_weights
 from tests.reference import series as twin
 
 TAU = np.geomspace(0.8, 100, 6)

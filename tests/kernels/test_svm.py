@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastimpute.kernels.svm import svm_path
+from fastimpute.kernels.svm.classification import svm_path
 from tests.reference import svm as reference
 
 

@@ -3,14 +3,14 @@ import time
 
 import pytest
 
-from fastimpute.kernels.threads import Crew, run_tasks
+from fastimpute.kernels.threads import ThreadPool, run_tasks
 
 
 def test_rounds_run_side_by_side_in_order_and_leave_no_thread():
     before, both = threading.active_count(), threading.Barrier(2, timeout=120)
-    with Crew(2) as crew:
+    with ThreadPool(2) as pool:
         for _ in range(3):
-            assert crew.run(lambda k: (both.wait(), k)[1], range(6)) == list(range(6))
+            assert pool.run(lambda k: (both.wait(), k)[1], range(6)) == list(range(6))
     assert threading.active_count() == before
 
 
@@ -24,8 +24,8 @@ def test_an_error_on_any_thread_ends_the_round(in_caller):
         time.sleep(0.01)
         done.append(k)
 
-    with pytest.raises(KeyboardInterrupt), Crew(2) as crew:
-        crew.run(task, range(1000))
+    with pytest.raises(KeyboardInterrupt), ThreadPool(2) as pool:
+        pool.run(task, range(1000))
     assert len(done) < 500
 
 

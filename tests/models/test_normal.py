@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from fastimpute.kernels import conditional
+from fastimpute.kernels.normal import conditional
 from fastimpute.models import chains, normal
 from fastimpute.models.chains import Sample, Schedule, posterior_fills, sample_posterior
 from fastimpute.models.indicators import learn_indicators

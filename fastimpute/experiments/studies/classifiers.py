@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.svm import svm_path
+from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.models.elm import ACTIVATIONS, ELMClassifier
 from fastimpute.models.forest import tree_predictions
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.imputers.auto.candidates import Fitted, Plan
 from fastimpute.imputers.auto.series import CANDIDATES, OWN, WIDE
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.responses import LEVEL
+from fastimpute.kernels.series.responses import LEVEL
 
 WEAK = 0.8  # of a sensor's SD, which is the error of guessing its mean
 _MOST_INPUTS = 5

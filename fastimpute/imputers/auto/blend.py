@@ -4,7 +4,7 @@ import numpy as np
 
 from fastimpute.imputers.auto.evidence import Evidence, Trial
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.simplex import simplex_weights
+from fastimpute.kernels.series.simplex import simplex_weights
 
 KINDS = 8  # four distances from a reading, each with the inputs present or missing too
 _DISTANCES = np.log([1, 4, 16, 64])

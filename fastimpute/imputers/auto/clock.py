@@ -7,9 +7,9 @@ import numpy as np
 
 from fastimpute.imputers.auto.cycles import Cycle, find_cycles
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.process import STATES, decay_of
-from fastimpute.kernels.roughness import components
-from fastimpute.kernels.tracking import TREND_LIMIT
+from fastimpute.kernels.series.process import STATES, decay_of
+from fastimpute.kernels.series.roughness import components
+from fastimpute.kernels.series.streaming import TREND_LIMIT
 from fastimpute.tables.axis import Axis
 
 # name: (days, harmonics, whole cycles needed)

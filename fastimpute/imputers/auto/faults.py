@@ -9,7 +9,7 @@ import numpy as np
 from fastimpute.imputers.auto.neighbours import correlations
 from fastimpute.kernels.columns import ColumnSummary, copy_of, largest_jumps, summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.tracking import WITNESS_SHARE
+from fastimpute.kernels.series.streaming import WITNESS_SHARE
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import interpolated
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastimpute.imputers.auto.clock import Timeline
 from fastimpute.imputers.auto.panel import Panel
-from fastimpute.kernels.autoregression import solve_gaps
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.threads import chunks
 
 LAGS = 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastimpute.kernels.columns import ColumnSummary
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.tracking import BEYOND
+from fastimpute.kernels.series.streaming import BEYOND
 
 
 class Limits(NamedTuple):

@@ -14,8 +14,8 @@ from scipy.linalg.lapack import dposv, dpotrf, dpotrs, dtrtri
 from fastimpute.imputers.auto.clock import Timeline
 from fastimpute.imputers.auto.panel import Gaps, Panel
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.process import STATES, doubts, kalman_filter, smooth
-from fastimpute.kernels.responses import (
+from fastimpute.kernels.series.process import STATES, doubts, kalman_filter, smooth
+from fastimpute.kernels.series.responses import (
     BEND,
     FEATURES,
     LEVEL,
@@ -23,7 +23,7 @@ from fastimpute.kernels.responses import (
     whitened_gram,
     write_features,
 )
-from fastimpute.kernels.roughness import fit_process
+from fastimpute.kernels.series.roughness import fit_process
 from fastimpute.kernels.threads import run_tasks
 
 _WARINESS = 3.0  # whitened rows are still not independent, so this many count as one

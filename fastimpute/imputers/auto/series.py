@@ -16,7 +16,7 @@ from fastimpute.imputers.auto.neighbours import Ranking
 from fastimpute.imputers.auto.panel import Gaps, Panel
 from fastimpute.imputers.auto.regression import Regression, fill_gaps
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.responses import echo
+from fastimpute.kernels.series.responses import echo
 from fastimpute.kernels.threads import chunks, run_tasks
 
 CANDIDATES = (

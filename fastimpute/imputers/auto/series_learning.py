@@ -17,7 +17,7 @@ from fastimpute.imputers.auto.series import (
     SeriesModel,
 )
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.responses import FEATURES, LEADING, LEVEL, TRAILING
+from fastimpute.kernels.series.responses import FEATURES, LEADING, LEVEL, TRAILING
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.tables.axis import Axis
 

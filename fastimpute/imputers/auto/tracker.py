@@ -5,11 +5,11 @@ import numpy as np
 from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.auto.model import AutoModel
 from fastimpute.imputers.auto.series import FEWEST_READINGS, OWN, WIDE, SeriesModel
-from fastimpute.kernels import tracking
 from fastimpute.kernels.policy import Floats, as_array
-from fastimpute.kernels.process import STATES, WIDTH
-from fastimpute.kernels.responses import FEATURES
-from fastimpute.kernels.tracking import STAGES, Track, track_row
+from fastimpute.kernels.series import streaming as tracking
+from fastimpute.kernels.series.process import STATES, WIDTH
+from fastimpute.kernels.series.responses import FEATURES
+from fastimpute.kernels.series.streaming import STAGES, Track, track_row
 from fastimpute.models.indicators import Indicators
 from fastimpute.models.normal import Normal
 from fastimpute.tables.axis import Axis

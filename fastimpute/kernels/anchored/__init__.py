@@ -1,0 +1,1 @@
+"""Regressions that meet the readings at both ends of a gap, for `correlation` and `pls`."""

@@ -1,0 +1,1 @@
+"""Multivariate normal models on incomplete rows."""

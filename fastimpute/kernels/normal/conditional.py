@@ -1,0 +1,197 @@
+"""The gaps of a row given its readings, under a multivariate normal; and EM's expectation step.
+
+With precision W and mean μ, the gaps m of a row whose readings are x_o are normal with
+
+    covariance W_mm⁻¹ and mean W_mm⁻¹ b,  where b = (Wμ)_m - W_mo x_o,
+
+so a row costs a solve only as large as its number of gaps. A row is stored as z: zeros in its
+gaps, then a 1, then zeros up to whole SIMD lanes. With H = [-W, Wμ, 0], b is H_m z.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
+from fastimpute.kernels.simd.lanes import DOUBLES, after, item, load, put, splat, total
+
+
+class GappyRows(NamedTuple):
+    """Rows Z with a gap, alike ones together. Row r lacks `columns[starts[r]:starts[r + 1]]`.
+
+    `repeats` marks a row with the gaps of the one before, which can share its factorisation.
+    """
+
+    Z: Floats
+    starts: Ints
+    columns: Ints
+    repeats: Bools
+
+
+def padded(p: int) -> int:
+    return (p // DOUBLES + 1) * DOUBLES
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no load or store of lanes straddles two."""
+    room = np.zeros(math.prod(shape) + DOUBLES)
+    start = -(room.ctypes.data // room.itemsize) % DOUBLES
+    return room[start : start + len(room) - DOUBLES].reshape(shape)
+
+
+def stored(values: Floats) -> Floats:
+    """The rows z of a table (rows, p) with NaN in its gaps."""
+    n, p = values.shape
+    Z = aligned_zeros(n, padded(p))
+    np.copyto(Z[:, :p], values, where=~np.isnan(values))
+    Z[:, p] = 1
+    return Z
+
+
+def gappy_rows(values: Floats) -> tuple[GappyRows, Ints]:
+    """Arrange the gappy rows. Also returns the place of each gap among the NaNs, row by row."""
+    missing = np.isnan(values)
+    counts, patterns = np.count_nonzero(missing, axis=1), np.packbits(missing, axis=1)
+    order = np.lexsort((*patterns.T, counts))[len(counts) - np.count_nonzero(counts) :]
+    starts = np.append(0, np.cumsum(counts[order]))
+    repeats = np.zeros(len(order), bool)
+    repeats[1:] = (patterns[order[1:]] == patterns[order[:-1]]).all(axis=1)
+    columns = np.flatnonzero(missing[order]) % max(values.shape[1], 1)
+    first = np.cumsum(counts) - counts
+    places = np.repeat(first[order] - starts[:-1], counts[order]) + np.arange(len(columns))
+    return GappyRows(stored(values[order]), starts, columns, repeats), places
+
+
+def row_model(mean: Floats, precision: Floats) -> Floats:
+    """H (p, padded)."""
+    p = len(mean)
+    H = aligned_zeros(p, padded(p))
+    H[:, :p], H[:, p] = -precision, precision @ mean
+    return H
+
+
+def workspace(p: int) -> Floats:
+    """Room for a factor L in the first p rows, and for L⁻¹b in the last."""
+    return np.zeros((p + 1, padded(p)))
+
+
+@helper(inline=True)
+def factorise(H: Floats, columns: Ints, first: int, k: int, L: Floats) -> None:
+    """W_mm = L Lᵀ for m = `columns[first:first + k]`. L's diagonal is stored as its reciprocal."""
+    q, a = H.shape[1], 0
+    while a < k:
+        row, b = item(columns, first + a) * q, 0
+        while b <= a:
+            rest, c = -item(H, row + item(columns, first + b)), 0
+            while c < b:
+                rest, c = rest - item(L, a * q + c) * item(L, b * q + c), after(c)
+            if b < a:
+                put(L, a * q + b, rest * item(L, b * q + b))
+            else:
+                put(L, a * q + a, 1 / np.sqrt(rest))
+            b = after(b)
+        a = after(a)
+
+
+@helper(inline=True)
+def solve_row(
+    H: Floats, Z: Floats, r: int, columns: Ints, first: int, k: int, L: Floats, x: Floats
+) -> None:
+    """Replace the row's k entries of x by L⁻ᵀ(L⁻¹b + x): the mean for zeros, a draw for noise."""
+    (p, q), a = H.shape, 0
+    y = p * q
+    while a < k:
+        row, products, c = item(columns, first + a) * q, splat(0.0), 0
+        while c * DOUBLES < q:
+            products = products + load(H, row + c * DOUBLES) * load(Z, r * q + c * DOUBLES)
+            c = after(c)
+        rest, c = total(products), 0
+        while c < a:
+            rest, c = rest - item(L, a * q + c) * item(L, y + c), after(c)
+        put(L, y + a, rest * item(L, a * q + a))
+        a = after(a)
+    while a > 0:
+        a -= 1
+        rest, c = item(L, y + a) + item(x, first + a), a + 1
+        while c < k:
+            rest, c = rest - item(L, c * q + a) * item(x, first + c), after(c)
+        put(x, first + a, rest * item(L, a * q + a))
+
+
+@helper(inline=True)
+def add_products(
+    Z: Floats, r: int, columns: Ints, first: int, k: int, fills: Floats, C: Floats, G: Floats
+) -> None:
+    """Add a row's fills x to C += x zᵀ and to the lower triangle of G += x xᵀ."""
+    q, a = Z.shape[1], 0
+    while a < k:
+        row, x, c = item(columns, first + a) * q, item(fills, first + a), 0
+        while c * DOUBLES < q:
+            place = row + c * DOUBLES
+            put(C, place, load(C, place) + splat(x) * load(Z, r * q + c * DOUBLES))
+            c = after(c)
+        c = 0
+        while c <= a:
+            place = row + item(columns, first + c)
+            put(G, place, item(G, place) + x * item(fills, first + c))
+            c = after(c)
+        a = after(a)
+
+
+@kernel()
+def _expect(
+    rows: GappyRows,
+    start: int,
+    stop: int,
+    H: Floats,
+    out: Floats,
+    sums: Floats,
+    L: Floats,
+    V: Floats,
+) -> None:
+    Z, starts, columns, repeats = rows
+    means, variances, C, G = out[0], out[1], sums[0], sums[1]
+    for r in range(start, stop):
+        first, k = starts[r], starts[r + 1] - starts[r]
+        if r == start or not repeats[r]:
+            factorise(H, columns, first, k, L)
+            for a in range(k - 1, -1, -1):  # V = W_mm⁻¹, from Lᵀ V = L⁻¹
+                for b in range(k - 1, a - 1, -1):
+                    rest, c = L[a, a] if a == b else 0.0, a + 1
+                    while c < k:
+                        rest, c = rest - L[c, a] * V[c, b], after(c)
+                    V[a, b] = V[b, a] = rest * L[a, a]
+        a = 0
+        while a < k:
+            put(means, first + a, 0.0)
+            put(variances, first + a, V[a, a])
+            row, b = item(columns, first + a) * Z.shape[1], 0
+            while b <= a:
+                place = row + item(columns, first + b)
+                put(G, place, item(G, place) + V[a, b])
+                b = after(b)
+            a = after(a)
+        solve_row(H, Z, r, columns, first, k, L, means)
+        add_products(Z, r, columns, first, k, means, C, G)
+
+
+def row_blocks(rows: GappyRows, work: float = 2e8) -> list[tuple[int, int]]:
+    """Ranges of rows that each take about `work` operations."""
+    k = np.diff(rows.starts).astype(np.float64)
+    block = np.cumsum(k * (k * k + 4 * rows.Z.shape[1] + 100)) // work
+    edges = [0, *(np.flatnonzero(np.diff(block)) + 1).tolist(), len(k)]
+    return list(pairwise(edges))
+
+
+def expect(rows: GappyRows, block: tuple[int, int], H: Floats, out: Floats) -> Floats:
+    """Write the mean and variance of a block's gaps to `out` (2, gaps).
+
+    Returns what the gaps are expected to add to the sums of products of [x, 1], (p + 1, p + 1).
+    """
+    p, q = H.shape
+    sums = aligned_zeros(2, q, q)
+    _expect(rows, *block, H, out, sums, workspace(p), np.empty((p, p)))
+    half = (sums[0] + sums[1])[: p + 1, : p + 1]
+    return np.asarray(half + half.T - np.diag(sums[1].diagonal()[: p + 1]))

@@ -1,0 +1,1 @@
+"""The series models of `auto`: Gaussian processes, regressions and autoregression."""

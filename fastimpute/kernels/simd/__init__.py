@@ -1,0 +1,1 @@
+"""Explicit SIMD, bit counts and padded arrays."""

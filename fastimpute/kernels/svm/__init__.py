@@ -1,0 +1,1 @@
+"""Gaussian kernel matrices and support vector machines."""

@@ -1,0 +1,59 @@
+"""Notes and errors that name an option, so that Python shows keywords and the command flags."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+
+class Option(NamedTuple):
+    """An option by its keyword, and a value to suggest (`...` for none)."""
+
+    name: str
+    value: Any = ...
+
+    @property
+    def keyword(self) -> str:
+        return self.name if self.value is ... else f"{self.name}={self.value!r}"
+
+    @property
+    def flag(self) -> str:
+        flag, value = "--" + self.name.replace("_", "-"), self.value
+        if value is ... or value is True:
+            return flag
+        if isinstance(value, Mapping):
+            return " ".join(f"{flag} {key}={_typed(item)}" for key, item in value.items())
+        return f"--no-{flag[2:]}" if value is False else f"{flag} {_typed(value)}"
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ":".join("" if end is None else str(end) for end in value)
+    return (",".join(map(str, value)) or "none") if isinstance(value, list) else str(value)
+
+
+class Message(str):
+    """Text with options in it. As a string it has their keywords.
+
+    >>> advice = Message("Pass ", Option("missing", [0]), ".")
+    >>> advice, with_flags(ValueError(advice))
+    ('Pass missing=[0].', 'Pass --missing 0.')
+    """
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> Self:
+        text = "".join(part.keyword if isinstance(part, Option) else part for part in parts)
+        message = super().__new__(cls, text)
+        message.parts = parts
+        return message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Message, self.parts
+
+
+def with_flags(said: object) -> str:
+    """A note or an error as the command line words it."""
+    if isinstance(said, Exception) and len(said.args) == 1 and isinstance(said.args[0], Message):
+        said = said.args[0]
+    if not isinstance(said, Message):
+        return str(said)
+    return "".join(p.flag if isinstance(p, Option) else with_flags(p) for p in said.parts)
