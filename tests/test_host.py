@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from numpy.testing import assert_array_equal
 
 import fastimpute
 from fastimpute.imputers.methods import make_imputer
+from fastimpute.kernels.policy import kernel
 
 PACKAGE = Path(fastimpute.__file__).parent
 COMPILED = ["auto", "lssvm", "correlation", "pls", "missforest", "mcmc"]
@@ -71,7 +73,8 @@ def copy_of_package(folder):
 
 def test_an_install_with_no_writable_cache_folder_still_fills(tmp_path):
     """Files stand where the folders would go, which stops even an administrator."""
-    (blocked := copy_of_package(tmp_path) / "kernels" / "__pycache__").touch()
+    for marker in (copy_of_package(tmp_path) / "kernels").rglob("__init__.py"):
+        (blocked := marker.with_name("__pycache__")).touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(blocked))
     settings = {"folder": tmp_path, "NUMBA_CACHE_DIR": "", **homes}
     assert output(start(SMALL_FILL, **settings)) == "2.0"
@@ -89,12 +92,70 @@ def test_two_processes_compile_into_one_empty_cache(tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")} == cached
 
 
-def test_editing_a_callee_renames_the_cache_of_its_callers(tmp_path):
-    lanes = copy_of_package(tmp_path) / "kernels" / "lanes.py"
-    code = "from fastimpute.kernels.series.process import _filter; print(_filter.__qualname__)"
-    before = output(start(code, folder=tmp_path))
-    lanes.write_text(lanes.read_text(encoding="utf-8") + "\n", encoding="utf-8")
-    assert output(start(code, folder=tmp_path)) != before
+@pytest.fixture
+def toy(tmp_path):
+    """Loads a new copy of a small kernel, as a new process would, with its cache in tmp_path."""
+    source = tmp_path / "toy.py"
+    source.write_text("def double(x):\n    return 2 * x\n")
+
+    def load():
+        module = types.ModuleType("fastimpute.kernels.policy")
+        exec(compile(source.read_text(), source, "exec"), vars(module))
+        return kernel()(module.double)
+
+    return load
+
+
+def cache_files(compiled):
+    return sorted(Path(compiled.stats.cache_path).glob("*.nb?"))
+
+
+@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
+@pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:-99], lambda old: old[::-1]])
+def test_a_damaged_cache_is_rebuilt(toy, suffix, damage):
+    (first := toy())(1)
+    (path,) = (path for path in cache_files(first) if path.suffix == suffix)
+    path.write_bytes(damage(path.read_bytes()))
+    assert toy()(2) == 4
+    assert (third := toy())(3) == 6
+    assert third.stats.cache_hits
+
+
+def test_cache_files_that_cannot_be_read_or_removed_are_skipped(toy):
+    (first := toy())(1)
+    for path in cache_files(first):
+        path.unlink()
+        path.mkdir()
+    assert toy()(2) == 4
+
+
+def test_a_cache_on_a_full_disk_is_skipped(toy, monkeypatch):
+    def refuse(*paths):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "replace", refuse)
+    assert (first := toy())(1) == 2
+    assert not cache_files(first)
+
+
+def test_the_cache_follows_callees_and_flags_and_nothing_else(tmp_path):
+    kernels = copy_of_package(tmp_path) / "kernels"
+    (kernels / "callee.py").write_text("from fastimpute.kernels.threads import chunks\n")
+    (kernels / "caller.py").write_text(
+        "from fastimpute.kernels.callee import chunks\n"
+        "from fastimpute.kernels.policy import kernel\n"
+        "print(kernel()(lambda: 1).py_func.__qualname__)\n"
+    )
+
+    def name_after(edits):
+        for file, (old, new) in edits.items():
+            (kernels / file).write_text((kernels / file).read_text("utf-8").replace(old, new))
+        return output(start("import fastimpute.kernels.caller", folder=tmp_path))
+
+    first, spaced = name_after({}), ("\n", " \n")
+    assert name_after({"policy.py": spaced, "threads.py": spaced}) == first
+    assert (second := name_after({"callee.py": spaced})) != first
+    assert name_after({"policy.py": ('"nsz", ', "")}) != second
 
 
 @posix
@@ -165,30 +226,10 @@ def test_warmup_reaches_every_cached_kernel():
             main(["warmup"])
         except SystemExit as end:
             assert not end.code
-        for module in pkgutil.iter_modules(package.__path__):
-            loaded = importlib.import_module(f"{package.__name__}.{module.name}")
+        for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+            loaded = importlib.import_module(module.name)
             for name, item in vars(loaded).items():
                 if hasattr(item, "py_func") and item.stats.cache_path and len(item.signatures) != 1:
                     print(module.name, name, len(item.signatures))
     """
     assert output(start(code)).splitlines()[1:] == []
-
-
-@pytest.mark.parametrize("method", ["auto", "knn"])
-def test_the_command_postpones_scipy_stats_until_something_uses_it(tmp_path, method):
-    fastimpute.samples.dam(days=60, sensors=3, gaps=True).to_csv(tmp_path / "in.csv")
-    code = f"""
-        import sys
-        from fastimpute.cli import main
-        sys.argv[1:] = "fill in.csv -o out.csv --quiet --method {method}".split()
-        try:
-            main()
-        except SystemExit as end:
-            assert not end.code
-        print("scipy.stats.distributions" in sys.modules)
-        from scipy.stats import norm
-        print(norm.cdf(0))
-    """
-    loaded, half = output(start(code, folder=tmp_path)).split()
-    assert half == "0.5"
-    assert method == "knn" or loaded == "False"

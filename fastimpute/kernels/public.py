@@ -1,23 +1,53 @@
 """What the public kernels share: argument checks, and a second life inside numba code."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.extending import typeof_impl
 from numpy.typing import ArrayLike
 
 from fastimpute.kernels.policy import Floats, Function, as_array, helper
 
 
-def compiled_as(public: Callable[..., Any]) -> Callable[[Function], Function]:
+class _PublicKernel:
+    """A Python function that stands for another, compiled one inside numba code."""
+
+    compiled: Any
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return self._function.__name__
+
+    def __repr__(self) -> str:
+        return repr(self._function)
+
+
+# `overload` would come too late for a name that numba itself imports while it compiles.
+typeof_impl.register(_PublicKernel, lambda public, context: numba.typeof(public.compiled))
+
+
+def public_kernel(function: Function) -> Function:
+    """Mark a function that users may also call in `@njit` code. It needs a `compiled_as`."""
+    return cast(Function, _PublicKernel(function))
+
+
+def compiled_as(public: Any) -> Callable[[Function], Function]:
     """Make the decorated function what a call of `public` means in a user's `@njit` code."""
 
     def register(function: Function) -> Function:
-        compiled = numba.njit(nogil=True)(function)
-        # `overload` would come too late for a name that numba itself imports while it compiles.
-        vars(public)["_numba_type_"] = numba.typeof(compiled)
-        return cast(Function, compiled)
+        public.compiled = numba.njit(nogil=True)(function)
+        if not isinstance(public, _PublicKernel):
+            vars(public)["_numba_type_"] = numba.typeof(public.compiled)
+        return cast(Function, public.compiled)
 
     return register
 

@@ -9,16 +9,28 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_Counts = list[tuple[LibController, int]]
+
 _BLOCK_CELLS = 2**18
-_local = threading.local()
+_OPENMP_OPENBLAS = ("openblas", "openmp")
+
+
+class _Settings(threading.local):
+    def __init__(self) -> None:
+        self.serial = False
+        self.n_jobs: int | None = None
+        self.blas_before: list[_Counts] = []
+
+
+_local = _Settings()
 
 
 @functools.cache
@@ -30,9 +42,9 @@ def thread_count(n_jobs: int | None = None) -> int:
     """Threads to use: `n_jobs` as in joblib, or for None every core the thread caps allow."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a non-zero whole number or None, not {n_jobs!r}.")
-    if getattr(_local, "serial", False):
+    if _local.serial:
         return 1
-    if (n_jobs := n_jobs or getattr(_local, "n_jobs", None)) is not None:
+    if (n_jobs := n_jobs or _local.n_jobs) is not None:
         return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
     # joblib and Dask set these in their workers.
     caps = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
@@ -42,7 +54,7 @@ def thread_count(n_jobs: int | None = None) -> int:
 @contextlib.contextmanager
 def serial() -> Iterator[None]:
     """Keep all kernels called from this thread on this thread."""
-    before = getattr(_local, "serial", False)
+    before = _local.serial
     _local.serial = True
     try:
         yield
@@ -53,7 +65,7 @@ def serial() -> Iterator[None]:
 @contextlib.contextmanager
 def default_threads(n_jobs: int | None) -> Iterator[None]:
     """Let `n_jobs` stand for None in all calls from this thread."""
-    before = getattr(_local, "n_jobs", None)
+    before = _local.n_jobs
     _local.n_jobs = n_jobs or before
     try:
         yield
@@ -82,10 +94,11 @@ class ThreadPool:
         waiting = enumerate(items)
         outcomes: dict[int, Outcome] = {}
         errors: dict[int, Exception] = {}
+        blas = one_blas_thread if _local.blas_before else contextlib.nullcontext()
 
         def work() -> None:
             try:
-                with serial():
+                with serial(), blas:
                     for place, item in waiting:
                         outcomes[place] = task(item)
             except Exception as error:
@@ -131,6 +144,21 @@ def over_rows(task: Callable[[slice], Outcome], shape: tuple[int, ...]) -> list[
     return run_tasks(task, chunks(rows, max(_BLOCK_CELLS * rows // cells, 1)))
 
 
+def _hold_to_one(libraries: list[LibController]) -> _Counts:
+    """Give each library one thread. Returns the counts that changed."""
+    counts = [(library, n) for library in libraries if (n := library.get_num_threads()) != 1]
+    _set_counts([(library, 1) for library, _ in counts])
+    return counts
+
+
+def _set_counts(counts: _Counts) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+    if counts:
+        # threadpoolctl would ignore other threads from now on, and the last to leave may be one.
+        OpenBLASController.clear_controlling_thread()
+
+
 class _OneBlasThread:
     """Holds BLAS to one thread while any of our calls runs, and restores it after the last.
 
@@ -138,32 +166,61 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._lock = threading.Lock()
+        self._before: _Counts = []
 
     @functools.cached_property
-    def _controller(self) -> ThreadpoolController:
+    def _libraries(self) -> tuple[list[LibController], list[LibController]]:
+        """Those with one limit for the process, and those with a limit for each thread."""
         import scipy.linalg  # noqa: F401  # SciPy's BLAS must be loaded to be found
 
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_parent_threads)
-        return ThreadpoolController()
+        found = ThreadpoolController().select(user_api="blas").lib_controllers
+        by_thread = [
+            library
+            for library in found
+            if library.internal_api == "mkl"
+            or (library.internal_api, library.info().get("threading_layer")) == _OPENMP_OPENBLAS
+        ]
+        return [library for library in found if library not in by_thread], by_thread
 
     def _forget_parent_threads(self) -> None:
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:
+            by_process, by_thread = self._libraries
             if self._users == 0:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                self._before = _hold_to_one(by_process)
             self._users += 1
+        _local.blas_before.append(_hold_to_one(by_thread) if by_thread else [])
 
     def __exit__(self, *error: object) -> None:
+        _set_counts(_local.blas_before.pop())
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limit.restore_original_limits()
+                _set_counts(self._before)
 
 
 one_blas_thread = _OneBlasThread()
+
+
+class ThreadLimits:
+    """Within `with`, BLAS has one thread, and `n_jobs` stands for None in this thread."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        if n_jobs is not None:
+            thread_count(n_jobs)  # refuses a bad value
+        self._n_jobs = n_jobs
+
+    def __enter__(self) -> None:
+        one_blas_thread.__enter__()
+        self._before = _local.n_jobs
+        _local.n_jobs = self._n_jobs or self._before
+
+    def __exit__(self, *error: object) -> None:
+        _local.n_jobs = self._before
+        one_blas_thread.__exit__()

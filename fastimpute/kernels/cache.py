@@ -1,0 +1,62 @@
+"""The disk cache of compiled kernels: never stale, and rebuilt or skipped where it fails."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_SIBLING_IMPORT = re.compile(r"^from fastimpute\.kernels\.([\w.]+) import", re.MULTILINE)
+_NEVER_COMPILED = {"policy", "threads"}
+
+
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Hash a kernel module with every kernel module that it imports."""
+    path = Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_text("utf-8")
+    siblings = [name for name in _SIBLING_IMPORT.findall(source) if name not in _NEVER_COMPILED]
+    return _digest(source + "".join(map(_source_digest, siblings)))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def keep_on_disk(kernel: Any, flags: str) -> Any:
+    """Cache what numba compiles for `kernel`, if any cache folder is writable."""
+    if numba.config.DISABLE_JIT:
+        return kernel
+    # numba names cache files after the function, and watches only the function's own file.
+    module = kernel.py_func.__module__.removeprefix("fastimpute.kernels.")
+    kernel.py_func.__qualname__ += "_" + _digest(flags + _source_digest(module))
+    with contextlib.suppress(RuntimeError):  # no folder is writable
+        kernel.enable_caching()
+        kernel.compile = functools.partial(_load_or_compile, kernel)
+    return kernel
+
+
+def _load_or_compile(kernel: Any, signature: Any) -> Any:
+    try:
+        return type(kernel).compile(kernel, signature)
+    except numba.NumbaError:
+        raise
+    except Exception:  # pickle and the file system each have many ways to fail
+        _discard_files(kernel)
+    # A kernel that compiled but could not be saved is in memory, so this returns it at once.
+    with contextlib.suppress(OSError):
+        type(kernel).compile(kernel, signature)
+    return type(kernel).compile(kernel, signature)
+
+
+def _discard_files(kernel: Any) -> None:
+    try:
+        for path in Path(kernel.stats.cache_path).glob(f"*.{kernel.py_func.__qualname__}-*.nb?"):
+            path.unlink(missing_ok=True)
+    except OSError:  # they are not ours to delete, so look under another name
+        kernel.py_func.__qualname__ += "_" + uuid.uuid4().hex[:6]
+        kernel.enable_caching()
