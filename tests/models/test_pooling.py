@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -21,6 +24,34 @@ def test_pooling_agrees_with_pool_scalar_of_mice(df_complete, from_mice):
     )
     interval = stats.t(from_mice[1], np.mean(ESTIMATES), from_mice[0] ** 0.5).interval(0.9)
     assert (pooled.lower, pooled.upper) == pytest.approx(interval)
+    null = stats.t(from_mice[1], 0, from_mice[0] ** 0.5)
+    assert pooled.p_value == pytest.approx(2 * null.sf(np.mean(ESTIMATES)))
+
+
+def named(slopes, intercepts):
+    """The order of the names differs from one imputation to the next."""
+    rows = [pd.Series({"slope": a, "const": b}) for a, b in zip(slopes, intercepts, strict=True)]
+    return [row[:: (-1) ** k] for k, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, lambda rows: list(map(dict, rows))])
+def test_quantities_are_matched_by_name(form):
+    variances = [row[::-1] for row in named(VARIANCES, [4] * 4)]
+    table = pool(form(named(ESTIMATES, [1] * 4)), form(variances)).to_frame()
+    assert table.index.tolist() == ["slope", "const"]
+    assert table.loc["slope"].tolist() == pytest.approx(list(pool(ESTIMATES, VARIANCES)))
+
+
+def test_fitted_results_bring_their_errors_and_degrees_of_freedom():
+    results = [
+        SimpleNamespace(params=params, bse=variances**0.5, df_resid=10)
+        for params, variances in zip(
+            named(ESTIMATES, [1] * 4), named(VARIANCES, [4] * 4), strict=True
+        )
+    ]
+    slope = pool(results).to_frame().loc["slope"]
+    assert slope.tolist() == pytest.approx(list(pool(ESTIMATES, VARIANCES, 10)))
+    assert pool(results, df_complete=np.inf).df["slope"] == pytest.approx(7.519353655341)
 
 
 def test_several_quantities_are_pooled_each_alone():
@@ -30,7 +61,7 @@ def test_several_quantities_are_pooled_each_alone():
 
 
 @pytest.mark.parametrize("df_complete", [5, np.inf])
-@pytest.mark.parametrize("estimates", [[1, 1], [1, 2]])
+@pytest.mark.parametrize("estimates", [[1, 1], [1, 2], [0, 0]])
 def test_no_variance_gives_no_nan(estimates, df_complete):
     assert not np.isnan(pool(estimates, [0, 0], df_complete)).any()
 
@@ -39,6 +70,8 @@ def test_no_variance_gives_no_nan(estimates, df_complete):
     ("arguments", "message"),
     [
         (([1], [1]), "at least two"),
+        (([1, 2],), "variances too"),
+        (([{"a": 1}, {"b": 1}], [[1], [1]]), "only some of the analyses"),
         (([1, 2], [1, 1, 1]), "one variance per estimate"),
         (([1, 2], [1, -1]), "not negative"),
         (([1, np.nan], [1, 1]), "finite"),
