@@ -1,40 +1,24 @@
-"""The one way to spread work: joblib's processes on this machine, or its Dask backend."""
+"""The one way to spread work: joblib's processes on this machine, or a Dask cluster."""
 
 import contextlib
 import functools
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import joblib
-from threadpoolctl import ThreadpoolController
 
-from fastimpute.kernels.threads import one_blas_thread, serial
+from fastimpute.experiments.workers import Outcome, Workers, one_thread
+from fastimpute.messages import Message, Option
 
-Outcome = TypeVar("Outcome")
+if TYPE_CHECKING:
+    import distributed
 
-
-@functools.lru_cache(maxsize=1)
-def _openmp(modules_loaded: int) -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, so look again only after an import."""
-    return ThreadpoolController().select(user_api="openmp")
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold our kernels, BLAS and OpenMP to the calling thread."""
-    with serial(), one_blas_thread, _openmp(len(sys.modules)).limit(limits=1):
-        yield
-
-
-def on_one_thread(task: Callable[..., Outcome], *arguments: Any) -> Outcome:
-    with one_thread():
-        return task(*arguments)
+Scheduler: TypeAlias = "str | distributed.Client | None"
 
 
 @functools.cache
@@ -52,30 +36,27 @@ def _end_with(parent: int) -> None:
 
 def _in_worker(parent: int, task: Callable[..., Outcome], *arguments: Any) -> Outcome:
     _end_with(parent)
-    return on_one_thread(task, *arguments)
+    with one_thread():
+        return task(*arguments)
 
 
-class Workers:
-    """This process, or `jobs` worker processes. A worker process uses one thread."""
+class LocalWorkers:
+    """This process, or `jobs` worker processes."""
 
     share_disk = True
 
     def __init__(self, jobs: int | None = None) -> None:
         if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
-            raise ValueError(f"jobs must be a number of workers, or -1 for all cores, not {jobs}.")
+            cause = f" must be a number of workers, or -1 for all cores, not {jobs}."
+            raise ValueError(Message(Option("n_jobs"), cause))
         self._jobs = jobs
         self.count = int(joblib.effective_n_jobs(jobs))
         self.in_process = self.count == 1
 
     def share(self, value: Any) -> Any:
-        """Stand in for a large argument that many calls take. A cluster is sent it once."""
         return value
 
     def map(self, task: Callable[..., Outcome], calls: Iterable[tuple]) -> Iterator[Outcome]:
-        """Yield `task(*arguments)` for each of `calls`, as they finish.
-
-        `calls` is read as workers fall free. If a task raises, the others are stopped.
-        """
         if self.in_process:
             yield from (task(*arguments) for arguments in calls)
             return
@@ -91,14 +72,14 @@ class Workers:
 
 
 @contextlib.contextmanager
-def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
-    """Give `jobs` local workers, as joblib counts them, or those of a Dask `scheduler`.
+def open_workers(jobs: int | None = None, scheduler: Scheduler = None) -> Iterator[Workers]:
+    """Give `jobs` local workers, as joblib counts them, or those of a Dask address or client.
 
     >>> with open_workers() as workers:
     ...     sorted(workers.map(pow, [(2, 3), (3, 2)]))
     [8, 9]
     """
-    local = Workers(jobs)
+    local = LocalWorkers(jobs)
     if scheduler is None:
         yield local
         return

@@ -10,9 +10,9 @@ import numpy as np
 from fastimpute.experiments.contenders import Contender
 from fastimpute.experiments.fingerprints import code_version, digest, method_digest, table_digest
 from fastimpute.experiments.journal import Journal
-from fastimpute.experiments.parallel import Workers, one_thread
 from fastimpute.experiments.subject import Subject
 from fastimpute.experiments.trials import COLUMNS, Case, Row, run_trials, warm_up
+from fastimpute.experiments.workers import Workers, one_thread
 
 # A task this long hides the cost of sending it, and is all that a kill can cost a worker.
 _TASK_SECONDS = 0.15

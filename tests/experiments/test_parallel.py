@@ -1,5 +1,6 @@
 """Real worker processes, and a real scheduler that these tests start on 127.0.0.1."""
 
+import itertools
 import os
 import socket
 import sys
@@ -102,6 +103,17 @@ def test_one_worker_is_enough_to_take_the_work_from_this_process():
     ):
         outcomes = workers.map(lambda: distributed.get_worker().address, [()] * 2)
         assert list(outcomes) == [cluster.workers[0].address] * 2
+
+
+def test_a_client_is_used_and_left_open(address):
+    with distributed.Client(address, set_as_default=False) as client:
+        spread = compare(FIBRE, "linear", runs=4, scheduler=client).runs
+        assert spread["rmse"].equals(compare(FIBRE, "linear", runs=4).runs["rmse"])
+        with open_workers(scheduler=client) as workers, pytest.raises(ZeroDivisionError):
+            list(workers.map(divmod, ((1, k) for k in itertools.count())))
+        assert client.submit(abs, -1).result() == 1
+    with pytest.raises(ValueError, match="an open Dask client"):
+        compare(FIBRE, "linear", scheduler=client)
 
 
 def test_a_scheduler_without_workers_is_refused(monkeypatch):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fastimpute import samples
 from fastimpute.experiments.comparison import counting
-from fastimpute.experiments.parallel import one_thread, open_workers
+from fastimpute.experiments.parallel import open_workers
 from fastimpute.experiments.results import Chart, StudyResult
 from fastimpute.experiments.studies import classifiers
 from fastimpute.experiments.studies.outburst_claims import claims, gains
@@ -20,6 +20,7 @@ from fastimpute.experiments.studies.splits import (
     fill_whole,
     run_split,
 )
+from fastimpute.experiments.workers import one_thread
 from fastimpute.kernels.policy import Floats
 
 _RUNS = 100
