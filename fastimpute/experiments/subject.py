@@ -9,7 +9,8 @@ import pandas as pd
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.containers import ArrayContainer
-from fastimpute.tables.intake import Intake, Missing, open_container, take_in
+from fastimpute.tables.intake import Intake, Missing, take_in
+from fastimpute.tables.opening import open_container
 
 KEPT_READINGS = 2  # a mask leaves every sensor this many
 

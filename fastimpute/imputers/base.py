@@ -18,7 +18,8 @@ from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.kernels.policy import Ints
 from fastimpute.kernels.threads import default_threads, one_blas_thread, thread_count
 from fastimpute.tables.gaps import MaxGap, gap_limit, spans_of, too_long
-from fastimpute.tables.intake import Intake, Missing, open_container, take_in
+from fastimpute.tables.intake import Intake, Missing, take_in
+from fastimpute.tables.opening import open_container
 from fastimpute.tables.result import UNFILLED, Imputation
 from fastimpute.tables.table import Estimate, Table
 

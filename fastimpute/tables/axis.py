@@ -1,6 +1,6 @@
 """The axis of a table: where each row lies in time or space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,60 +8,92 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.tables.stamps import as_stamps, zone_name
 
 AxisKind = Literal["time", "position", "rows"]
 SECONDS_PER_DAY = 86_400.0
+_TICKS_PER_DAY = {"s": 864e2, "ms": 864e5, "us": 864e8, "ns": 864e11}
 
 
 @dataclass(frozen=True)
 class Axis:
-    """`at` is in days since 1970 (UTC) for "time", the index's unit for "position", else rows."""
+    """`at` is in days since 1970 (UTC) for "time", the index's unit for "position", else rows.
+
+    `zone` names the time zone of the stamps, if they had one. Positions are `row_numbers` if they
+    are whole numbers in order, as a split or a filter of any table leaves them.
+    """
 
     at: Floats
     kind: AxisKind
+    zone: str | None = None
+    row_numbers: bool = False
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the axis itself shows that the rows lie in time or space."""
+        return self.kind != "rows" and not self.row_numbers
 
     @cached_property
     def step(self) -> float:
         """The usual distance between rows of a sorted axis."""
         return float(np.median(np.diff(self.at))) if len(self.at) > 1 else 1.0
 
+    @cached_property
+    def local(self) -> Floats:
+        """`at` by the clock on the wall, which daily cycles follow. It falls at a clock change."""
+        if self.zone is None:
+            return self.at
+        utc = pd.to_datetime(np.round(self.at * SECONDS_PER_DAY).astype(np.int64), unit="s")
+        ahead = utc.tz_localize("UTC").tz_convert(self.zone).tz_localize(None) - utc
+        return self.at + coordinates(ahead)
+
+    def take(self, rows: Any) -> "Axis":
+        return replace(self, at=self.at[rows])
+
+
+class RepeatedStampError(ValueError):
+    """Two rows have one stamp and different readings."""
+
 
 def row_axis(rows: int) -> Axis:
     return Axis(np.arange(rows, dtype=np.float64), "rows")
 
 
-def _as_stamps(index: pd.Index) -> pd.Index:
-    """Dates kept as periods, objects, Arrow values or ISO text are still dates."""
-    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex | pd.MultiIndex):
-        return index
-    if isinstance(index, pd.PeriodIndex):
-        return index.to_timestamp()
-    if index.dtype.kind == "M" or index.inferred_type in ("date", "datetime"):
-        return pd.DatetimeIndex(pd.to_datetime(index.astype(object), utc=True))
-    if index.inferred_type == "string" and index.str.match(r"\d{4}[-/]\d\d?[-/]\d").all():
-        stamps = pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
-        return index if stamps.hasnans else stamps
-    return index
+def coordinates(stamps: pd.Index) -> Floats:
+    """What `as_stamps` gave, in the units of `Axis.at`; NaN for a blank."""
+    if not isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return np.array(stamps.to_numpy(np.float64, na_value=np.nan))
+    ticks = stamps.to_numpy(f"{stamps.dtype.kind}8[{stamps.unit}]")  # in UTC
+    return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / _TICKS_PER_DAY[stamps.unit])
 
 
-def axis_of(index: pd.Index) -> Axis:
-    """Read an index of dates or numbers. Any other index means row order."""
-    index = _as_stamps(index)
-    if isinstance(index, pd.DatetimeIndex):
-        stamps = (index if index.tz is None else index.tz_convert(None)).to_numpy()
-        axis = Axis((stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D"), "time")
-    elif isinstance(index, pd.TimedeltaIndex):
-        axis = Axis(index.to_numpy() / np.timedelta64(1, "D"), "time")
-    elif index.dtype.kind in "iuf":
-        counts_rows = isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
-        at = np.array(index.to_numpy(np.float64, na_value=np.nan))
-        axis = Axis(at, "rows" if counts_rows else "position")
-    else:
-        return row_axis(len(index))
-    if not np.isfinite(axis.at).all():
-        row = int(np.argmin(np.isfinite(axis.at)))
+def axis_along(stamps: pd.Index, at: Floats) -> Axis:
+    """The axis of the kind and zone of `stamps`, with the rows at `at`."""
+    if not np.isfinite(at).all():
+        row = int(np.argmin(np.isfinite(at)))
         raise ValueError(f"Row {row} has no time or position. Give it one, or drop the row.")
-    return axis
+    if stamps.dtype.kind not in "mM":
+        return Axis(at, "position")
+    zone = getattr(stamps, "tz", None)
+    return Axis(at, "time", None if zone is None else zone_name(zone, stamps))
+
+
+def axis_of(index: pd.Index, declared: bool = False) -> Axis:
+    """Read an index of dates or numbers. Labels mean row order.
+
+    So do whole numbers that are shuffled or repeat, unless the user `declared` them to be the axis.
+    """
+    counts_rows = isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+    stamps = None if counts_rows else as_stamps(index)
+    if stamps is None:
+        return row_axis(len(index))
+    axis = axis_along(stamps, coordinates(stamps))
+    if stamps.dtype.kind not in "iu":
+        return axis
+    steps = axis.at[1:] - axis.at[:-1]
+    if (steps > 0).all() or (steps < 0).all():
+        return Axis(axis.at, "position", row_numbers=True)
+    return axis if declared else row_axis(len(index))
 
 
 def sort_rows(
@@ -82,8 +114,8 @@ def sort_rows(
     clashes = np.flatnonzero(merged[cells] != readings)
     if len(clashes):
         where, name = index[repeats[repeat[clashes[0]]]], columns[column[clashes[0]]]
-        raise ValueError(
+        raise RepeatedStampError(
             f"The stamp {where} is repeated with different readings in column {name!r}. "
             "Keep one of the rows or average them; if the rows have no order, drop the index."
         )
-    return merged, Axis(at, axis.kind), rows
+    return merged, replace(axis, at=at), rows

@@ -1,6 +1,6 @@
-"""Polars and Arrow frames, through narwhals. Their one date column, if any, is the axis."""
+"""Polars and Arrow frames, through narwhals."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -8,50 +8,87 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.tables.containers import FrameContainer, Labels
+from fastimpute.tables.containers import KnownLabels
+from fastimpute.tables.frames import FrameContainer
 
 
-def _as_pandas(column: nw.Series) -> pd.Series:
-    if column.dtype.is_numeric():
-        return pd.Series(column.cast(nw.Float64).to_numpy())
-    if column.dtype in (nw.Date, nw.Datetime):
-        return pd.Series(column.to_numpy())
-    is_category = column.dtype in (nw.Categorical, nw.Enum)
+def _as_pandas(column: nw.Series) -> Any:
+    dtype = column.dtype
+    if dtype.is_integer() and dtype.base_type().__name__[-3:] != "128":
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    if dtype.is_numeric():
+        return column.cast(nw.Float64).to_numpy()
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(utc, tz="UTC").tz_convert(dtype.time_zone).array
+    if dtype in (nw.Date, nw.Datetime, nw.Duration):
+        return column.to_numpy()
+    is_category = dtype in (nw.Categorical, nw.Enum)
     return pd.Series(column.to_list(), dtype="category" if is_category else object)
 
 
-class ForeignContainer(FrameContainer):
-    def __init__(self, native: Any, known: Labels) -> None:
-        self._native = frame = nw.from_native(native, eager_only=True)
-        converted = pd.DataFrame({name: _as_pandas(frame[name]) for name in frame.columns})
-        dates = [name for name, dtype in frame.schema.items() if dtype in (nw.Date, nw.Datetime)]
-        if len(dates) == 1 and not converted[dates[0]].hasnans:
-            converted.index = pd.DatetimeIndex(converted[dates[0]])
-        super().__init__(converted, known)
+def _pandas_metadata(native: Any) -> dict[str, Any]:
+    return getattr(native.schema, "pandas_metadata", None) or {}
 
-    def _series(self, name: str, values: Any, dtype: Any) -> nw.Series:
+
+class ForeignContainer(FrameContainer):
+    """A LazyFrame is collected, and what comes back is lazy again."""
+
+    def __init__(
+        self, native: Any, known: KnownLabels, axis: Hashable = None, kept: Sequence[Hashable] = ()
+    ) -> None:
+        given = nw.from_native(native)
+        self._lazy = isinstance(given, nw.LazyFrame)
+        self._native = frame = given.collect() if self._lazy else given
+        converted = pd.DataFrame({name: _as_pandas(frame[name]) for name in frame.columns})
+        stored = _pandas_metadata(frame.to_native()).get("index_columns", ())
+        levels = [name for name in stored if isinstance(name, str) and name in converted]
+        if levels:  # an Arrow table made from pandas has its index among the columns
+            converted = converted.set_index(levels, drop=False)
+        super().__init__(converted, known, axis, [*kept, *levels])
+
+    def _series(self, name: str, values: Any, dtype: Any = None) -> nw.Series:
         return nw.new_series(name, values, dtype, backend=self._native.implementation)
 
-    def _numbers(self, name: str, values: Floats, dtype: Any) -> nw.Series:
-        series = self._series(name, np.ascontiguousarray(values), nw.Float64).fill_nan(None)
-        return series.cast(nw.Float32) if dtype == nw.Float32 else series
+    def _column(self, name: str, array: Any) -> nw.Series:
+        dtype = self._native.schema[name]
+        if array.dtype.kind in "iu":
+            whole = self._series(name, array.to_numpy(array.dtype.numpy_dtype, na_value=0))
+            empty = np.flatnonzero(array.isna()).tolist()
+            return whole.scatter(empty, [None] * len(empty)) if empty else whole
+        if array.dtype.kind == "f":
+            floats = self._series(name, np.ascontiguousarray(array), nw.Float64).fill_nan(None)
+            return floats.cast(nw.Float32) if dtype == nw.Float32 else floats
+        cells = self._series(name, [None if pd.isna(cell) else cell for cell in array])
+        return cells if dtype == nw.Unknown else cells.cast(dtype)
+
+    def _with(self, changed: list[nw.Series]) -> Any:
+        frame = self._native.with_columns(changed) if changed else self._native
+        native, given = (
+            (frame.lazy() if self._lazy else frame).to_native(),
+            self._native.to_native(),
+        )
+        if _pandas_metadata(given) and not native.schema.equals(given.schema):
+            # pandas would cast the columns back to the types that they no longer have.
+            metadata = native.schema.metadata or {}
+            return native.replace_schema_metadata(
+                {k: metadata[k] for k in metadata.keys() - {b"pandas"}}
+            )
+        return native
 
     def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
         changed = []
         for j, name in enumerate(self.columns):
-            given, column = self._native[name], values[:, j]
-            if name not in self.labels and j not in self.inert:
-                if not np.array_equal(_as_pandas(given), column):
-                    changed.append(self._numbers(name, column, given.dtype))
-            elif numbers_only:
-                changed.append(self._numbers(name, np.full(len(column), np.nan), nw.Float64))
-            elif name in self.labels and given.null_count():
-                labels = [None if np.isnan(k) else self.labels[name][int(k)] for k in column]
-                changed.append(self._series(name, labels, None).cast(given.dtype))
-        return (self._native.with_columns(changed) if changed else self._native).to_native()
+            array = values[:, j]
+            if j in self._apart:
+                array = self._restored(j, array, numbers_only)
+            elif not numbers_only and np.array_equal(array, _as_pandas(self._native[name])):
+                continue
+            if array is not None:
+                changed.append(self._column(name, array))
+        return self._with(changed)
 
     def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
         text = np.array(names, object)
         columns = zip(self.columns, codes.T, strict=True)
-        sources = [self._series(name, text[part].tolist(), nw.String) for name, part in columns]
-        return self._native.with_columns(sources).to_native()
+        return self._with([self._series(name, text[k].tolist(), nw.String) for name, k in columns])

@@ -2,23 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from fastimpute.kernels.columns import ColumnSummary, summarise
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.tables.axis import Axis, row_axis, sort_rows
 from fastimpute.tables.codes import far_codes, may_hold_codes
-from fastimpute.tables.containers import (
-    ArrayContainer,
-    Container,
-    FrameContainer,
-    Labels,
-    MixedArrayContainer,
-    SeriesContainer,
-)
+from fastimpute.tables.containers import Container
 
 Missing = Literal["auto"] | float | Sequence[float]
 
@@ -33,33 +25,6 @@ class Intake:
     rows: Ints | None
     summary: ColumnSummary
     notes: list[str]
-
-
-def open_container(data: Any, known: Labels) -> Container:
-    """Wrap any supported table. `known` fixes the codes of labels seen at `fit`."""
-    if isinstance(data, Container):
-        return data
-    if isinstance(data, pd.DataFrame):
-        return FrameContainer(data, known)
-    if isinstance(data, pd.Series):
-        return SeriesContainer(data, known)
-    if hasattr(data, "tocsr"):
-        raise TypeError("Sparse data are not supported. Pass a dense array with NaN for gaps.")
-    if type(data).__module__.partition(".")[0] in ("polars", "pyarrow") and hasattr(data, "schema"):
-        from fastimpute.tables.foreign import ForeignContainer
-
-        return ForeignContainer(data, known)
-    array = data if np.ma.isMaskedArray(data) else np.asarray(data)
-    if array.dtype.kind in "US":
-        array = np.asarray(data, object)  # NumPy would turn the numbers of a mixed list into text
-    if array.ndim != 2:
-        raise ValueError(
-            f"Expected a 2D table of rows and columns, got {array.ndim}D. "
-            "Reshape your data: one sensor is array.reshape(-1, 1), one row array.reshape(1, -1)."
-        )
-    if array.dtype.kind in "iufb" and not known:
-        return ArrayContainer(array)
-    return MixedArrayContainer(pd.DataFrame(array), known)
 
 
 def _numeric(container: Container) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""A frame's axis where it is a column or one level of the index."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.messages import Message, Option
+from fastimpute.tables.axis import (
+    Axis,
+    RepeatedStampError,
+    axis_along,
+    axis_of,
+    coordinates,
+    sort_rows,
+)
+from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps
+
+if TYPE_CHECKING:
+    from fastimpute.tables.frames import FrameContainer
+
+
+class FrameAxis(NamedTuple):
+    axis: Axis
+    stamps: pd.Index
+
+
+def key_of(frame: "FrameContainer", name: Hashable, option: str) -> pd.Index:
+    """The column or index level that an option names."""
+    if name in frame.columns:
+        return pd.Index(frame.column(frame.columns.index(name)))
+    if name in frame.index.names:
+        return frame.index.get_level_values(name)
+    names = [name for name in (*frame.index.names, *frame.columns) if name is not None]
+    shown = ", ".join(map(str, names[:30])) + (", …" if len(names) > 30 else "")
+    raise ValueError(Message(Option(option, name), f" names no column. There are: {shown}."))
+
+
+def named_axis(frame: "FrameContainer", name: Hashable) -> FrameAxis:
+    stamps = as_stamps(key_of(frame, name, "axis"))
+    if stamps is None:
+        raise ValueError(Message(Option("axis", name), " must hold dates, durations or numbers."))
+    return FrameAxis(axis_along(stamps, coordinates(stamps)), stamps)
+
+
+def axis_among(
+    frame: "FrameContainer", columns: list[pd.Series]
+) -> tuple[FrameAxis | None, list[str]]:
+    """The first date column or level that can be the axis, unless the index is one.
+
+    Where there are dates and none can, a note says why.
+    """
+    index, notes = frame.index, []
+    if axis_of(index).is_real:
+        return None, []
+    levels = [index.get_level_values(k) for k in range(index.nlevels)] if index.nlevels > 1 else []
+    for key in [*levels, *map(pd.Index, columns)]:
+        try:
+            stamps = as_stamps(key)
+        except AmbiguousDatesError as error:
+            notes.append(f"{error} Until then it is not the axis.")
+            continue
+        if isinstance(stamps, pd.DatetimeIndex):
+            found, said = _dated_axis(frame, stamps.rename(key.name))
+            if found:
+                return found, said
+            notes += said
+    return None, notes[:1]
+
+
+def _dated_axis(
+    frame: "FrameContainer", stamps: pd.DatetimeIndex
+) -> tuple[FrameAxis | None, list[str]]:
+    at, name, notes = coordinates(stamps), stamps.name, []
+    undated = np.isnan(at)
+    if undated.any():
+        dated, said = np.flatnonzero(~undated), f"{name!r} has no date at row {undated.argmax()}"
+        steps = np.diff(at[dated])
+        if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
+            return None, [f"{said}, so it is not the axis and the rows are taken as they come."]
+        rows = np.arange(len(at))
+        beyond = rows - rows.clip(dated[0], dated[-1])
+        at = np.interp(rows, dated, at[dated]) + beyond * np.median(steps / np.diff(dated))
+        notes.append(f"{said}. Rows without one are placed evenly among the rows around them.")
+    axis = axis_along(stamps, at)
+    try:
+        sort_rows(frame.values, axis, stamps, frame.columns)
+    except RepeatedStampError:
+        return None, [
+            Message(
+                f"{name!r} repeats dates with different readings, so it is not the axis and the "
+                "rows are taken as they come. If they are of several sites, name these in ",
+                Option("groups"),
+                ".",
+            )
+        ]
+    return FrameAxis(axis, stamps), notes
