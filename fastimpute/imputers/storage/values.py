@@ -1,11 +1,11 @@
-"""A fitted imputer <-> a JSON tree and a list of plain arrays.
+"""Plain data <-> a JSON tree, and one block of bytes that holds its arrays.
 
-None, booleans, numbers and text stand for themselves. Anything else is `[tag, *contents]`.
+None, booleans, numbers and text stand for themselves, and `Fields` is a JSON object. Anything else
+is `[tag, *contents]`, so that a user's labels and options keep their types.
 """
 
-import dataclasses
 import datetime as dt
-import pkgutil
+import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -14,9 +14,14 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
-from fastimpute.imputers.stored_classes import STORED_CLASSES
+from fastimpute.imputers.storage.errors import UnknownNameError
+
+_ALIGNMENT = 16
+
+
+class Fields(dict[str, Any]):
+    """Values by name: all that a file keeps of one of our objects."""
 
 
 class _Form(NamedTuple):
@@ -77,64 +82,70 @@ _FORMS = {
     "Decimal": _Form(Decimal, lambda number: (str(number),), Decimal),
     "UUID": _Form(UUID, lambda key: (str(key),), UUID),
 }
-_NAMES = {path: name for name, path in STORED_CLASSES.items()}
 
 
-def _fields(value: Any) -> dict[str, Any]:
-    if isinstance(value, BaseEstimator):
-        return vars(value)
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value._asdict())
-
-
-def _refusal(value: Any, place: str) -> ValueError:
-    kind = type(value)
+def refusal(value: Any, place: str) -> ValueError:
     if hasattr(value, "predict"):
         remedy = "Choose a core by name, or pickle the imputer if you trust where it is kept."
-    elif kind.__module__.startswith("fastimpute."):
-        remedy = "Its class is missing from fastimpute.imputers.stored_classes."
     else:
         remedy = "Use text, numbers or dates instead, or pickle the imputer."
     return ValueError(
-        f"Cannot store {place}, of class {kind.__name__}: a model file holds only data, so that "
-        f"loading it runs no code. {remedy}"
+        f"Cannot store {place}, of class {type(value).__name__}: a model file holds only data, so "
+        f"that loading it runs no code. {remedy}"
     )
 
 
-def take_apart(value: Any, arrays: list[np.ndarray], place: str) -> Any:
-    """Return the JSON tree of `value`, and append its arrays to `arrays`."""
-    kind = type(value)
-    if value is None or kind in (bool, int, float, str):
-        return value
-    if isinstance(value, np.random.RandomState | np.random.Generator):
-        return None  # the fit has drawn its own seed from it, and fills use that
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        arrays.append(np.asarray(value))
-        return ["array" if isinstance(value, np.ndarray) else "scalar", len(arrays) - 1]
-    if name := _NAMES.get(f"{kind.__module__}:{kind.__qualname__}"):
-        fields = _fields(value).items()
-        return ["class", name, {key: take_apart(v, arrays, f"{place}.{key}") for key, v in fields}]
-    if not kind.__module__.startswith("fastimpute."):  # our named tuples must keep their names
+def encode(value: Any) -> tuple[Any, np.ndarray]:
+    """The JSON tree of `value`, and the bytes of its arrays in the order of the tree."""
+    blocks = [np.empty(0, np.uint8)]
+
+    def tree(value: Any, place: str) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, float, str):
+            return value
+        if kind is Fields:
+            return {name: tree(part, f"{place}.{name}") for name, part in value.items()}
+        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            array = np.asarray(value)
+            blocks.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+            blocks.append(np.zeros(-array.nbytes % _ALIGNMENT, np.uint8))
+            tag = "array" if isinstance(value, np.ndarray) else "scalar"
+            return [tag, array.dtype.str, *array.shape]
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return None  # the fit has drawn its own seed from it, and fills use that
         for tag, form in _FORMS.items():
             if isinstance(value, form.kind):
-                return [tag, *(take_apart(part, arrays, place) for part in form.parts(value))]
-    raise _refusal(value, place)
+                return [tag, *(tree(part, place) for part in form.parts(value))]
+        raise refusal(value, place.lstrip("."))
+
+    return tree(value, ""), np.concatenate(blocks)
 
 
-def put_together(tree: Any, arrays: list[np.ndarray]) -> Any:
-    """The inverse of `take_apart`."""
+def decode(tree: Any, array_at: Callable[..., np.ndarray]) -> Any:
+    """The inverse of `encode`. `array_at` gives the array that an entry describes."""
+    if isinstance(tree, dict):
+        return Fields({name: decode(part, array_at) for name, part in tree.items()})
     if not isinstance(tree, list):
         return tree
     tag, *contents = tree
     if tag in ("array", "scalar"):
-        return arrays[contents[0]] if tag == "array" else arrays[contents[0]][()]
-    if tag != "class":
-        return _FORMS[tag].build(*(put_together(part, arrays) for part in contents))
-    kind = pkgutil.resolve_name(STORED_CLASSES[contents[0]])
-    fields = {key: put_together(part, arrays) for key, part in contents[1].items()}
-    if not issubclass(kind, BaseEstimator):
-        return kind(**fields)
-    estimator = kind()  # options added since the file was written keep their defaults
-    vars(estimator).update(fields)
-    return estimator
+        return array_at(*contents) if tag == "array" else array_at(*contents)[()]
+    if tag not in _FORMS:
+        raise UnknownNameError(f"a value of the type {tag!r}")
+    return _FORMS[tag].build(*(decode(part, array_at) for part in contents))
+
+
+def arrays_in(data: np.ndarray) -> Callable[..., np.ndarray]:
+    """Hands out the arrays of `encode`'s bytes in turn, with no copy."""
+    start = 0
+
+    def next_array(dtype: str, *shape: int) -> np.ndarray:
+        nonlocal start
+        size = np.dtype(dtype).itemsize * math.prod(shape)
+        array = data[start : start + size].view(dtype).reshape(shape)
+        if array.shape != shape:
+            raise ValueError(f"an array has the shape {shape}")
+        start += size + -size % _ALIGNMENT
+        return array
+
+    return next_array
