@@ -2,7 +2,7 @@ import datetime as dt
 import enum
 import json
 import pickle
-import pkgutil
+import re
 import zipfile
 from decimal import Decimal
 from uuid import UUID
@@ -14,11 +14,11 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
-from fastimpute import MCMCImputer, MeanImputer, load, samples
+from fastimpute import MCMCImputer, MeanImputer, PLSRegressor, load, samples
 from fastimpute.imputers import storage
 from fastimpute.imputers.methods import make_imputer
 from fastimpute.imputers.storage import DamagedFileError, ForeignFileError, NewerFormatError
-from fastimpute.imputers.stored_classes import STORED_CLASSES
+from fastimpute.imputers.storage.archive import checksum
 
 
 @pytest.fixture
@@ -109,10 +109,14 @@ def test_options_and_the_output_setting_survive(gappy, path):
     assert isinstance(loaded.transform(gappy.to_numpy()), pd.DataFrame)
 
 
-def test_every_listed_class_exists_where_the_list_says():
-    for place in STORED_CLASSES.values():
-        kind = pkgutil.resolve_name(place)
-        assert f"{kind.__module__}:{kind.__qualname__}" == place
+def test_one_of_our_regressors_survives_as_a_core(gappy, path):
+    imputer = make_imputer("correlation", core=PLSRegressor(2), random_state=0).fit(gappy)
+    assert assert_reloads(imputer, gappy, path).core.n_components == 2
+
+
+def test_a_model_with_nothing_to_learn_survives(method, path):
+    table = pd.DataFrame({"a": [1.0, None, 1.0, 1.0]})
+    assert_reloads(make_imputer(method).fit(table), table, path)
 
 
 def test_the_file_has_its_given_name_and_no_pickle(gappy, tmp_path):
@@ -120,11 +124,12 @@ def test_the_file_has_its_given_name_and_no_pickle(gappy, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["dam.model"]
     with np.load(tmp_path / "dam.model", allow_pickle=False) as file:
         assert not any(array.dtype.hasobject for array in file.values())
+        assert list(file) == ["fastimpute_format_version", "manifest", "checksum", "data"]
 
 
 def test_what_cannot_be_stored_is_refused_and_the_old_file_survives(gappy, saved):
     before = saved.read_bytes()
-    with pytest.raises(ValueError, match=r"CorrelationImputer\.core, of class Ridge.*runs no code"):
+    with pytest.raises(ValueError, match=r"options\.core, of class Ridge.*runs no code"):
         make_imputer("correlation", core=Ridge()).fit(gappy).save(saved)
     header = list(enum.Enum("Sensor", "a b c d e"))
     with pytest.raises(ValueError, match="columns, of class Sensor"):
@@ -182,21 +187,54 @@ def test_a_changed_byte_is_refused_or_harmless(saved, gappy):
     assert refused > 40
 
 
-def test_an_edited_array_never_reaches_a_kernel(saved):
+def test_edited_data_fail_the_checksum(saved):
     with np.load(saved) as file:
-        name, links = next(entry for entry in file.items() if entry[1].dtype == np.uint16)
-    for edited in (links + 9999, links[:-1], links.view(np.int16), np.array([{}])):
-        rewrite(saved, **{name: edited})
+        data = file["data"]
+    for edited in (data + 1, data[:-1], data.view(np.int8), np.array([{}])):
+        rewrite(saved, data=edited)
         with pytest.raises(DamagedFileError, match="damaged"):
             load(saved)
 
 
-def test_a_class_outside_the_list_is_not_looked_up(saved):
-    text = json.dumps({"arrays": 0, "model": ["class", "collections:Counter", {}]})
-    manifest = np.frombuffer(text.encode(), np.uint8)
-    rewrite(saved, manifest=manifest, checksum=storage._checksum([manifest]))
-    with pytest.raises(DamagedFileError, match="KeyError: 'collections:Counter'"):
+def edit_manifest(path, edit):
+    with np.load(path) as file:
+        contents, data = json.loads(file["manifest"].tobytes()), file["data"]
+    edit(contents)
+    manifest = np.frombuffer(json.dumps(contents).encode(), np.uint8)
+    rewrite(path, manifest=manifest, checksum=checksum([manifest, data]))
+
+
+LATER = {
+    "the method 'collections:Counter'": lambda model: model.update(name="collections:Counter"),
+    "version 2 of 'missforest'": lambda model: model.update(version=2),
+    "the option 'depth'": lambda model: model["options"].update(depth=3),
+    "the field 'more_'": lambda model: model["state"].update(more_=3),
+    "the type 'Fraction'": lambda model: model["options"].update(drivers=["Fraction", 1, 2]),
+}
+
+
+@pytest.mark.parametrize("novelty", LATER)
+def test_what_a_later_release_added_is_named_and_not_called_damage(saved, novelty):
+    edit_manifest(saved, lambda contents: LATER[novelty](contents["model"]))
+    with pytest.raises(NewerFormatError, match=f"{novelty}.*Upgrade"):
         load(saved)
+
+
+def test_an_unknown_value_of_an_option_is_damage_only_if_no_later_release_wrote_it(saved):
+    edit_manifest(saved, lambda contents: contents["model"]["options"].update(max_features="few"))
+    with pytest.raises(DamagedFileError, match="max_features"):
+        load(saved)
+    edit_manifest(saved, lambda contents: contents.update(written_by="12.0.1"))
+    with pytest.raises(NewerFormatError, match=r"later release 12\.0\.1.*max_features"):
+        load(saved)
+
+
+def test_a_file_names_none_of_our_classes(method, gappy, path):
+    make_imputer(method).fit(gappy).save(path)
+    with np.load(path) as file:
+        assert not re.search(
+            r"fastimpute|Imputer|Schema|Model", file["manifest"].tobytes().decode()
+        )
 
 
 def test_a_file_that_unpacks_to_far_more_is_refused_unread(saved):

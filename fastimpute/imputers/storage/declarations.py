@@ -55,6 +55,7 @@ class Declared:
     kind: Any
     items: tuple["Declared", ...] = ()
     optional: bool = False
+    by_name: bool = False  # a dict whose keys name its parts
     shape: tuple[str, ...] | None = None
     ranges: tuple[str, ...] = ()
     bindings: tuple[tuple[str, str], ...] = ()
@@ -101,7 +102,8 @@ def _declared(hint: Any, table: Table | None = None) -> Declared:
     if origin is tuple:
         return Declared("tuple", tuple, tuple(_declared(item, table) for item in arguments))
     if origin in (dict, Mapping):
-        return Declared("dict", dict, (_declared(arguments[0]), _declared(arguments[1], table)))
+        items = _declared(arguments[0]), _declared(arguments[1], table)
+        return Declared("dict", dict, items, by_name=table is not None and arguments[0] is str)
     if table is not None:
         return Declared("part", table)
     if origin is np.ndarray:

@@ -88,20 +88,14 @@ def from_plain(plain: Any, declared: Declared) -> Any:
             return tuple(from_plain(*pair) for pair in zip(plain, declared.items, strict=True))
         case "dict":
             keys, items = declared.items
-            if items.form == "part" and items.kind is not METHODS:
-                _check_keys(plain, items.kind)
+            if declared.by_name and any(part and part["name"] != n for n, part in plain.items()):
+                raise ValueError("a part is stored under the name of another")
             return {from_plain(key, keys): from_plain(item, items) for key, item in plain.items()}
         case "record":
             return _record(declared.kind, plain)
         case "part":
             return _part(declared.kind, plain)
     return plain
-
-
-def _check_keys(parts: dict[Any, Any], table: Table) -> None:
-    for key, part in parts.items():
-        if key in table and part is not None and part["name"] != key:
-            raise ValueError(f"a {part['name']!r} is stored as {key!r}")
 
 
 def _built_fields(kind: type, plain: Fields) -> dict[str, Any]:
