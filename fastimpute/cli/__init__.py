@@ -5,7 +5,8 @@ import gc
 import sys
 
 from fastimpute import __version__
-from fastimpute.lazy import lookup, postpone
+from fastimpute.lazy import lookup
+from fastimpute.messages import with_flags
 
 COMMANDS = {
     "fill": "fastimpute.cli.fill:fill",
@@ -25,8 +26,6 @@ def main(arguments: list[str] | None = None) -> None:
         # In a process of our own, walking numba's and pandas' objects took a third of a small fill.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        if arguments[:1] == ["fill"]:
-            postpone("scipy.stats")  # another third: scikit-learn imports it, and few fills use it
     if arguments == ["--version"]:
         print(f"fastimpute {__version__}")
         sys.exit(0)
@@ -40,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="fastimpute")
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        message = " ".join(str(error).split()) or "There is not enough memory for this table."
+        message = (
+            " ".join(with_flags(error).split()) or "There is not enough memory for this table."
+        )
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(2)

@@ -1,9 +1,10 @@
 """Refuse a bad destination before the work starts."""
 
 import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+
+from fastimpute.atomic import draft_beside
 
 
 def _obstacle(path: Path, inputs: list[Path]) -> str | None:
@@ -19,8 +20,8 @@ def _obstacle(path: Path, inputs: list[Path]) -> str | None:
         if not os.access(path, os.W_OK):
             return "it is read-only"
         path.open("r+b").close()  # fails on Windows while Excel holds the file
-    tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    return None
+    with draft_beside(path.resolve()):
+        return None
 
 
 def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
@@ -47,7 +48,8 @@ def check_folder(folder: Path, source: Path | None = None) -> None:
             raise NotADirectoryError(0, f"{nearest} is a file")
         if source is not None and folder.resolve() == source.resolve():
             raise OSError(0, "it holds the inputs, which are never overwritten")
-        tempfile.TemporaryFile(dir=nearest).close()
+        with draft_beside(nearest / "probe"):
+            pass
     except OSError as error:
         raise OSError(
             f"Cannot write in {folder}: {error.strerror}. Name another folder."

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+_CLOCK = {"hour": "h", "minute": "min", "second": "s"}
+
 
 class Code(NamedTuple):
     """A number that stands, or may stand, for a lost reading. `blanked`: it counts as missing."""
@@ -132,7 +134,13 @@ class Reading:
             return _with_offsets(index, self.offsets) if is_mixed else index.array
         if part == "date":
             return index.tz_localize(None).normalize().array
-        return np.asarray(getattr(index, part))
+        whole, parts = np.asarray(getattr(index, part)), {item.part for item in self.fields}
+        if part in _CLOCK and not parts & set(list(_CLOCK)[list(_CLOCK).index(part) + 1 :]):
+            wall = index.tz_localize(None)  # the finest part takes the rest, as in hour 9.5
+            return whole + np.asarray(
+                (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])
+            )
+        return whole
 
 
 def _with_offsets(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:

@@ -25,13 +25,6 @@ def silent(activity: str, done: int, total: int | None) -> None:
     """Report no progress."""
 
 
-def _formulas_in(reading: Reading) -> list[str]:
-    labels = reading.table.select_dtypes("category")
-    texts = [cell for item in reading.fields for cell in (item.header, *item.units)]
-    texts += [label for _, column in labels.items() for label in column.cat.categories.tolist()]
-    return [repr(text) for text in texts if isinstance(text, str) and text.startswith("=")]
-
-
 class TableOutput:
     """The files that hold one filled table: a workbook, or a file for each part."""
 
@@ -64,17 +57,10 @@ class TableOutput:
         parts = [path for path in alike if re.fullmatch(_PART_NAME, path.stem.removeprefix(stem))]
         return sorted(set(parts) - set(self.files))
 
-    def warnings(self, filled: Filled) -> list[str]:
+    def warnings(self) -> list[str]:
         """What could mislead someone who opens the files."""
-        found = []
-        if stale := [path.name for path in self._leftovers()]:
-            found.append(f"Warning: an earlier run left {listed(stale)}.")
-        if self._format.is_text and (formulas := _formulas_in(filled.reading)):
-            found.append(
-                f"Warning: a spreadsheet that opens {self._path.name} would take "
-                f"{listed(formulas, 3)} for a formula. In .xlsx it stays text."
-            )
-        return found
+        stale = [path.name for path in self._leftovers()]
+        return [f"Warning: an earlier run left {listed(stale)}."] if stale else []
 
     def _sheets(self, filled: Filled, file: Path, tell: Tell) -> Iterator[Sheet]:
         for name in self.files[file]:

@@ -117,4 +117,4 @@ def fill_file(
 
             with draft_of(job.report, drafts) as draft:
                 write_fill_report(filled, draft, tell=tell)
-    return Outcome(filled, written, output.warnings(filled))
+    return Outcome(filled, written, output.warnings())

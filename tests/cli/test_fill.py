@@ -150,7 +150,7 @@ def test_classes_are_filled_but_remarks_and_events_pass_through(fill):
     assert set(filled["outcome"]) == {"safe", "outburst"}
     assert filled["remark"].count() == 3
     assert "; 0 left unfilled" in outcome.out
-    assert "'=doubtful' for a formula" in outcome.err
+    assert filled["remark"][9] == "'=doubtful"
     assert "; 4 left unfilled" in fill("cases.csv -o out.csv -m linear").out
 
 

@@ -30,7 +30,8 @@ def cells_of(path):
     if path.suffix == ".xlsx":
         from python_calamine import CalamineWorkbook
 
-        return CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+        book = CalamineWorkbook.from_path(path)
+        return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     if path.suffix == ".parquet":
         table = parquet.read_table(path)
         header = json.loads(table.schema.metadata[b"fastimpute"])["header"]
@@ -64,7 +65,27 @@ def test_text_survives_exactly_in_headers_and_cells(tmp_path, ending):
     path = tmp_path / f"table.{ending}"
     body = pd.DataFrame([AWKWARD]).astype("category")
     write(path, Layout(AWKWARD, [], body, [False] * len(AWKWARD)))
-    assert cells_of(path) == [AWKWARD, AWKWARD]
+    guarded = {"=A1": "'=A1", "@x": "'@x"} if ending in ("csv", "tsv") else {}
+    assert cells_of(path) == [[guarded.get(text, text) for text in AWKWARD]] * 2
+
+
+def test_the_reader_takes_the_guard_off_text_that_a_spreadsheet_would_evaluate(tmp_path):
+    texts = ["=A1", "+1+A1", "-x", "@x", "'=A1", "'quoted'", "one\rtwo"]
+    table = pd.DataFrame({"=a": [1.5, np.nan, *[-2.5] * 5], "-5": 1.5, "note": texts})
+    write_result(fastimpute.impute(table, "linear"), path := tmp_path / "out.csv")
+    assert not {cell[0] for cell in [*cells_of(path)[0][:1], *(r[2] for r in cells_of(path))]} & {
+        *"=+-@"
+    }
+    back = fastimpute.read_table(path)
+    assert (list(back), list(back["note"])) == (list(table), texts)
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_times_without_dates_read_back(tmp_path, ending):
+    times = pd.to_timedelta([23, 23.5, 24, 49.2501], "h").rename("Time")
+    result = fastimpute.impute(pd.DataFrame({"a": [1.5, np.nan, 2, 3]}, times), "linear")
+    write_result(result, path := tmp_path / f"out.{ending}")
+    assert list(fastimpute.read_table(path).index) == list(times)
 
 
 def test_a_workbook_holds_no_formula_or_link(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastimpute.files.parsing.cells import Kind, kind_of, spread, text_of
 from fastimpute.files.parsing.grid import Grid, place
-from fastimpute.files.parsing.words import plain
+from fastimpute.files.parsing.words import EXTREME, plain
 
 
 def _stem(name: str) -> str:
@@ -25,7 +25,7 @@ def repeats_of_axis(grid: Grid, parts: dict[str, str]) -> list[str]:
     for j, name in enumerate(columns[:-1]):
         axis = stems.get(_stem(name)) if name not in parts else None
         is_dated = axis is None and name not in parts and _heads_block(grid, columns, j, parts)
-        if axis is None and not is_dated:
+        if (axis is None and not is_dated) or _times_an_extreme(grid, name):
             continue
         axis = axis or next(iter(parts))
         # "Depth 1", "Depth 2" in a row are sensors.
@@ -40,6 +40,11 @@ def repeats_of_axis(grid: Grid, parts: dict[str, str]) -> list[str]:
             )
         repeats.append(name)
     return repeats
+
+
+def _times_an_extreme(grid: Grid, name: str) -> bool:
+    units = next(field.units for field in grid.fields if field.name == name)
+    return any(cell in EXTREME for cell in (name, *units))
 
 
 def _comparable(cell: object) -> str:

@@ -33,6 +33,8 @@ NUMBER = re.compile(
     rf"(?:[eED](?P<exponent>[-+−]?\d+))?(?: ?(?P<unit>{UNIT})| (?P<letter>[CFKVAsh]))?",
 )
 INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|\d\.#inf)", re.IGNORECASE)
+_FORMULA = re.compile(r"'*[\t\r]*[-=+@]")
+_SIGNED = re.compile(r"[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
@@ -48,6 +50,20 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\u200b", "").replace("\ufeff", "")
     return text.strip()
+
+
+def guarded(text: str) -> str:
+    """Text with an apostrophe before it, if a spreadsheet would evaluate it in a CSV file.
+
+    >>> [guarded(text) for text in ("=A1", "-2.5", "'=A1", "'a'")]
+    ["'=A1", '-2.5', "''=A1", "'a'"]
+    """
+    return "'" + text if _FORMULA.match(text) and not _SIGNED.fullmatch(text) else text
+
+
+def unguarded(cell: Any) -> Any:
+    is_guarded = isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell)
+    return cell[1:] if is_guarded else cell
 
 
 def is_marker(text: str) -> bool:

@@ -111,6 +111,7 @@ def as_labels(cells: pd.Series, grid: Grid) -> pd.Categorical:
     if distinct.dtype.kind == "f" and (np.abs(distinct) < 2**53).all():
         distinct = distinct.astype(np.int64) if (distinct % 1 == 0).all() else distinct
     if distinct.dtype.kind != "O":
+        distinct = pd.Index(distinct.tolist()) if distinct.dtype.kind in "iu" else distinct
         return pd.Categorical.from_codes(codes, distinct, validate=False)
     stated, labels = grid.options.lost.texts, []
     for cell in distinct.tolist():

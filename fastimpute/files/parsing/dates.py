@@ -16,9 +16,8 @@ from fastimpute.files.parsing.date_order import (
     stamps_in,
 )
 from fastimpute.files.parsing.date_spellings import Fields, split_stamps
-from fastimpute.files.parsing.grid import Grid, place
+from fastimpute.files.parsing.grid import DAY_ZERO, Grid, place
 
-_SERIAL_START = np.datetime64("1899-12-30", "us")
 _SERIALS = (10_000, 73_050)  # 1927 to 2099
 _UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
 
@@ -37,7 +36,7 @@ def stamp_kind(cells: pd.Series) -> str | None:
     return "clock" if (fields.has_clock & ~fields.has_date).mean() > 0.5 else None
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: Any, day_zero: np.datetime64 = DAY_ZERO) -> str:
     if isinstance(cell, datetime.timedelta):
         minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
@@ -45,22 +44,22 @@ def _as_text(cell: Any) -> str:
         nearest = (cell + datetime.timedelta(seconds=0.5)).replace(microsecond=0)
         return str(nearest if abs(nearest - cell).total_seconds() < 0.0025 else cell)
     if isinstance(cell, float) and _SERIALS[0] <= cell <= _SERIALS[1]:
-        return str(_from_serials(np.array([cell]))[0])
+        return str(_from_serials(np.array([cell]), day_zero)[0])
     return cell if isinstance(cell, str) else text_of(cell)
 
 
-def _texts(cells: pd.Series) -> np.ndarray:
+def _texts(cells: pd.Series, day_zero: np.datetime64 = DAY_ZERO) -> np.ndarray:
     texts = cells.to_numpy(object)
     if not cells.hasnans and pd.api.types.infer_dtype(texts) == "string":
         return texts
-    return np.array([_as_text(cell) for cell in texts], object)
+    return np.array([_as_text(cell, day_zero) for cell in texts], object)
 
 
-def _from_serials(days: np.ndarray) -> np.ndarray:
+def _from_serials(days: np.ndarray, day_zero: np.datetime64) -> np.ndarray:
     seconds = np.round(days * 86_400)
     if len(pd.unique(seconds)) < len(pd.unique(days)):
         seconds = np.round(days * 86_400, 3)
-    return _SERIAL_START + np.round(seconds * 1e3).astype("m8[ms]")
+    return day_zero.astype("M8[us]") + np.round(seconds * 1e3).astype("m8[ms]")
 
 
 def _from_months(numbers: np.ndarray, name: str) -> np.ndarray | None:
@@ -95,8 +94,8 @@ def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.Datetim
         grid.log.how["Dates"] = "years and months"
         return pd.DatetimeIndex(months)
     if is_named and _SERIALS[0] <= low and high <= _SERIALS[1]:
-        grid.log.how["Dates"] = "spreadsheet serial numbers, counted from 1900"
-        return pd.DatetimeIndex(_from_serials(numbers))
+        grid.log.how["Dates"] = f"spreadsheet serial numbers, counted from {grid.day_zero}"
+        return pd.DatetimeIndex(_from_serials(numbers, grid.day_zero))
     for per_second in (1, 1000) if name in words.DATE or name in words.TIME else ():
         if _UNIX_SECONDS[0] <= low / per_second and high / per_second <= _UNIX_SECONDS[1]:
             grid.log.how["Dates"] = "Unix times"
@@ -109,10 +108,12 @@ def read_dates(cells: pd.Series, grid: Grid, clock: np.ndarray | None = None) ->
     """Read a column of dates, with NaT for its blanks. `clock` helps to settle their order."""
     stated = grid.options.dates
     if cells.dtype.kind == "M":
-        return pd.DatetimeIndex(cells).as_unit("us")
+        given = pd.DatetimeIndex(cells)
+        is_fine = given.unit == "ns" and (given.nanosecond > 0).any()
+        return given if is_fine else given.as_unit("us")
     if stated and "%" in stated:
         return _by_pattern(cells, stated, grid)
-    fields = split_stamps(_texts(cells))
+    fields = split_stamps(_texts(cells, grid.day_zero))
     order = stated or "ymd"
     if fields.is_open.any():
         reason = "as stated"

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import Kind, Row, text_of, tidy
 from fastimpute.files.read_options import Names, ReadOptions
 from fastimpute.files.record import Field
 from fastimpute.files.wording import listed
+
+DAY_ZERO = np.datetime64("1899-12-30")  # of serial dates, unless a workbook names another
 
 
 @dataclass
@@ -37,7 +40,8 @@ class Grid:
     `above` are the rows over the data. `spacers` are the empty rows that are just layout; any
     other empty row is a row of gaps. `marks` are the decimal marks that the file is seen to use.
     A format that `is_bare` can hold nothing but the table, so every row is kept. `offsets` is
-    as in `Reading`, once the dates are read.
+    as in `Reading`, once the dates are read. `uncomputed` names, by row, a cell whose formula has
+    no value.
     """
 
     fields: list[Field]
@@ -51,6 +55,8 @@ class Grid:
     separator: str = ""
     is_bare: bool = False
     offsets: pd.Series | None = None
+    day_zero: np.datetime64 = DAY_ZERO
+    uncomputed: dict[int, str] = field(default_factory=dict)
 
     def headless(self) -> set[str]:
         """The columns that the header, if the file has one, leaves without a name."""

@@ -128,6 +128,8 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
         raise ValueError(NO_ROWS)
     pattern = _Pattern(rows[floor:])
     filled = [k for k in range(floor, len(rows)) if not _is_empty(rows[k])]
+    if not stated and _is_line_of_counts([rows[k] for k in filled]):
+        del filled[0]
     at = next((n for n, k in enumerate(filled) if pattern.is_surely_data(rows[k])), None)
     if at is None:
         raise ValueError(NO_NUMBERS)
@@ -142,6 +144,16 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     else:
         own, names = [], []
     return Header(own, own[-1] + 1 if own else start, names, pattern.key)
+
+
+def _is_line_of_counts(rows: list[Row]) -> bool:
+    """Fortran programs begin a file with its numbers of rows and columns."""
+    first = [text for text in _texts(rows[0]) if text]
+    if len(rows) < 6 or not all(map(str.isdecimal, first)):
+        return False
+    width = min(map(len, rows[1:6]))
+    is_shape = len(first) == 2 and int(first[0]) == len(rows) - 1 and int(first[1]) <= width
+    return is_shape or (len(rows[0]) < width and len(first) <= 3)
 
 
 def _first_of_data(rows: list[Row], sure: int, pattern: _Pattern, is_stated: bool) -> int:

@@ -17,6 +17,12 @@ def keep_readings(grid: Grid) -> None:
     if not grid.is_bare and not grid.body.empty:
         grid.body = _readings(grid)
         _drop_unused_columns(grid)
+    # Such a formula would pass for a gap or a zero. Among the statistics it does no harm.
+    if rows := grid.body.index.intersection(list(grid.uncomputed)).tolist():
+        raise ValueError(
+            f"{grid.uncomputed[min(rows)]} has a formula but no saved value. Open the workbook in "
+            "a spreadsheet, and save it again."
+        )
     if grid.body.empty:
         raise ValueError(NO_ROWS)
 

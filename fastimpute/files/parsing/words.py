@@ -31,7 +31,13 @@ class Words:
         return re.search(self._pattern, plain(name)) is not None
 
 
-DATE = Words("dates?|datetime|timestamp|zeitstempel|horodatage|fecha", "datum|日期", "day|tag|jour")
+DATE = Words(
+    "dates?|datetime|timestamp|zeitstempel|horodatage|fecha",
+    "datum|日期",
+    r"day|tag|jour|(?:(?:yy|jj|aa){1,2} ?mm ?(?:dd|tt|jj)|(?:dd ?mm|mm ?dd) ?(?:yy){1,2})[ hms]*",
+)
+# Columns that say when, within its row's interval, a minimum or a maximum fell.
+EXTREME = Words("t ?m[nx]|min|max|minimum|maximum|peak|gust", r"最[大小高低]\w*")
 TIME = Words(
     "time|timestamp|datetime|zeit|uhrzeit|zeitpunkt|messzeit|heure|temps|hora",
     "时间|時間|时刻",
@@ -53,7 +59,7 @@ CALENDAR = {
     "year": Words(alone="year|yr|yyyy|yy|jahr|annee|an|年|年份"),
     "month": Words(alone="month|mon|mo|monat|mois|月|月份"),
     "day": Words(alone="day|dd|dy|tag|jour|日"),
-    "day_of_year": Words(alone="doy|day of year|dayofyear|julian day|jday"),
+    "day_of_year": Words(alone="do ?y|day of year|dayofyear|julian day|jday"),
     "hour": Words(alone="hour|hr|hh|stunde|heure|时|小时"),
     "minute": Words(alone="minute|min|mn|分|分钟"),
     "second": Words(alone="second|sec|ss|sekunde|seconde|秒"),

@@ -10,15 +10,30 @@ from fastimpute.files.parsing.grid import Grid, Log, unique_names
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.record import Field
 
+try:
+    import pyarrow as pa
+    from pyarrow import parquet
+except ImportError:
+    raise ImportError("Reading Parquet needs pyarrow: pip install 'fastimpute[parquet]'.") from None
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """The column in a type that the other formats give too, whatever pandas stored it as."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if dtype.kind in "iu" and (column > 2**53).any() | (column < -(2**53)).any():
+        return column.astype("UInt64" if dtype.kind == "u" else "Int64")  # a float loses digits
+    if dtype.kind in "iuf":
+        return pd.Series(column.to_numpy("float64", na_value=float("nan")))
+    if isinstance(dtype, pd.ArrowDtype):
+        return pa.array(column).to_pandas()
+    if isinstance(dtype, pd.StringDtype | pd.BooleanDtype):
+        return pd.Series(column.to_numpy(object, na_value=None), dtype=object)
+    return column
+
 
 def read_parquet(path: Path, options: ReadOptions) -> Grid:
-    try:
-        import pyarrow as pa
-        from pyarrow import parquet
-    except ImportError:
-        raise ImportError(
-            "Reading Parquet needs pyarrow: pip install 'fastimpute[parquet]'."
-        ) from None
     try:
         with path.open("rb") as stream:
             file = parquet.ParquetFile(stream)
@@ -26,17 +41,22 @@ def read_parquet(path: Path, options: ReadOptions) -> Grid:
             limits.check_shape(*shape, limits.CELLS, "It has", "Split it by period or by sensor.")
             if nested := [item.name for item in file.schema_arrow if pa.types.is_nested(item.type)]:
                 raise ValueError(f"Column {nested[0]!r} holds lists or records. Flatten it.")
-            body = file.read().to_pandas().copy()  # Arrow's own buffers cannot be written to
+            body = pd.read_parquet(stream)
+            for item in file.schema_arrow:  # pandas turns integers beside a blank into floats
+                if pa.types.is_integer(item.type) and body.dtypes.get(item.name) == "float64":
+                    body[item.name] = pd.arrays.ArrowExtensionArray(file.read([item.name])[0])
     except PermissionError:
         raise
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"It is not a Parquet file, or it is damaged ({error}).") from None
     index = body.index
-    if any(index.names) or index.dtype.kind in "Mmf":
-        names = [name or "" for name in index.names]
-        body = body.reset_index(names=names, allow_duplicates=True)
+    if any(index.names) or not index.equals(pd.RangeIndex(len(index))):
+        body.columns = body.columns.to_flat_index()
+        body = body.reset_index(names=[name or "" for name in index.names], allow_duplicates=True)
     headers = list(body.columns)
-    body.columns = unique_names(text_of(h) or f"column {j}" for j, h in enumerate(headers, 1))
+    names = unique_names(text_of(h) or f"column {j}" for j, h in enumerate(headers, 1))
+    columns = [_plain(column) for _, column in body.items()]
+    body = pd.DataFrame(dict(zip(names, columns, strict=True)))
     body.index = pd.RangeIndex(1, len(body) + 1, name="row")
     fields = [Field(name, header) for name, header in zip(body.columns, headers, strict=True)]
     return Grid(fields, body, options, Log({"Format": "Parquet"}), is_bare=True)

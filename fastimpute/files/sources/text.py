@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.cells import Kind, spread
+from fastimpute.files.parsing.cells import Kind, spread, unguarded
 from fastimpute.files.parsing.framing import frame
 from fastimpute.files.parsing.grid import Grid, Log
 from fastimpute.files.parsing.header import NO_ROWS, find_header
@@ -21,7 +21,7 @@ from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.sources import separators
 from fastimpute.files.sources.text_body import read_body
 from fastimpute.files.sources.text_checks import check_lines, check_quotes, mend_header
-from fastimpute.files.sources.text_file import TextFile, check_size
+from fastimpute.files.sources.text_file import LONE_RETURN, TextFile, check_size
 
 # Up to this size, every line's cells are counted. A larger file is counted only on suspicion.
 COUNTED_BYTES = 4_000_000
@@ -50,11 +50,16 @@ def _read(file: TextFile, options: ReadOptions) -> Grid:
     lines, is_all = file.head()
     text = "".join(lines)
     file.separator = separator = options.separator_character or separators.find_separator(lines)
+    is_small = file.path.stat().st_size <= COUNTED_BYTES
+    if "\n" in text and (is_small or LONE_RETURN.search(text)) and file.mend_returns():
+        lines, is_all = file.head()
     file.padded = f'{separator} "' in text
     file.line_end = "\r" if "\n" not in text else None  # pandas miscounts such lines otherwise
     rows = list(separators.split(lines, separator, file.padded))
     if len(rows) < len(lines):
         check_quotes(rows, separator)
+    if "'" in text:
+        rows = [list(map(unguarded, row)) for row in rows]
     width = max(map(len, rows), default=0)
     check_size(len(rows) * (1 if is_all else file.path.stat().st_size / len(text)), width)
     if width > 500 and not is_all:  # a few long lines say little about how many follow
@@ -73,7 +78,7 @@ def _read(file: TextFile, options: ReadOptions) -> Grid:
     log.how["Separator"] = separators.NAMES.get(separator, separator).replace("\x1f", "none")
     log.how["Decimal mark"] = MARK_NAMES[decimal]
     is_counted = (
-        file.path.stat().st_size <= COUNTED_BYTES
+        is_small
         or separator == separators.SPACE
         or body.shape[1] > len(header.names) > 0
         or _has_odd_rows(body, file)
@@ -83,7 +88,14 @@ def _read(file: TextFile, options: ReadOptions) -> Grid:
     grid.marks, grid.separator, grid.spacers = marks, separator, spacers
     if grid.key and grid.key[1] is Kind.DATE and options.axis is None and not options.dates:
         _cast_iso_dates(grid.body, grid.key[0])
+    _drop_guards(grid.body)
     return grid
+
+
+def _drop_guards(body: pd.DataFrame) -> None:
+    for name in [name for name, dtype in body.dtypes.items() if dtype.kind == "O"]:
+        if body[name].astype(str).str.startswith("'").any():
+            body[name] = body[name].map(unguarded)
 
 
 def _has_odd_rows(body: pd.DataFrame, file: TextFile) -> bool:
@@ -105,9 +117,10 @@ def _cast_iso_dates(body: pd.DataFrame, name: str) -> None:
     """Arrow reads ISO dates many times faster than anything else, where pandas has it."""
     if getattr(body[name].dtype, "storage", "") == "pyarrow":
         with contextlib.suppress(ValueError):
-            texts = body[name]
-            if re.match(r"\d{4}/", str(texts.iloc[0])):
+            texts, first = body[name], str(body[name].iloc[0])
+            if re.match(r"\d{4}/", first):
                 texts = texts.str.replace("/", "-", regex=False)
-            stamps = texts.astype("timestamp[us][pyarrow]").to_numpy("M8[us]")
+            unit = "ns" if re.search(r"\.\d{7}", first) else "us"
+            stamps = texts.astype(f"timestamp[{unit}][pyarrow]").to_numpy(f"M8[{unit}]")
             if stamps.min() > np.datetime64("1700") and stamps.max() < np.datetime64("2250"):
                 body[name] = stamps

@@ -60,7 +60,7 @@ def _by_pandas(
         engine = {"engine": "c", "lineterminator": file.line_end, **_EXACT}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
-            file.path,
+            file.path if file.mended is None else file.open(),
             sep=r"\s+" if file.separator == separators.SPACE else file.separator,
             encoding=file.encoding,
             compression=None,

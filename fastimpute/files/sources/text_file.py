@@ -1,5 +1,8 @@
 """A text file, and the ways to look at it without parsing its numbers."""
 
+import io
+import re
+import statistics
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +14,7 @@ from fastimpute.files import limits
 from fastimpute.files.sources import separators
 
 HEAD_CHARACTERS = 48_000
+LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
 
 
 class Lines(NamedTuple):
@@ -32,9 +36,26 @@ class TextFile:
     separator: str = separators.NONE
     padded: bool = False
     line_end: str | None = None
+    mended: str | None = None
 
     def open(self) -> TextIO:
+        if self.mended is not None:
+            return io.StringIO(self.mended, newline="")
         return self.path.open(encoding=self.encoding, newline="")
+
+    def mend_returns(self) -> bool:
+        """Read an unquoted carriage return as a space, where its line is just one whole row."""
+        with self.open() as stream:
+            text = stream.read()
+        if not LONE_RETURN.search(text):
+            return False
+        lines = text.split("\n")
+        usual = statistics.mode(line.count(self.separator) for line in lines if line.strip())
+        for k, line in enumerate(lines):
+            if usual and line.count(self.separator) == usual and '"' not in line:
+                lines[k] = LONE_RETURN.sub(" ", line)
+        self.mended = "\n".join(lines)
+        return True
 
     def head(self) -> tuple[list[str], bool]:
         """The first lines, and whether they are all."""

@@ -20,7 +20,6 @@ class Format(NamedTuple):
 
     write: Callable[[Iterable[Sheet], Path], None]
     has_sheets: bool = False
-    is_text: bool = False
     limit: tuple[int, int] | None = None
 
 

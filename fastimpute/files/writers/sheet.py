@@ -24,7 +24,7 @@ class Sheet:
 
     def blocks(self, body: pd.DataFrame) -> Iterator[tuple[slice, np.ndarray]]:
         """Cut `body` into runs of rows, as Python objects with None for an empty cell."""
-        step = max(1, _CELLS_PER_BLOCK // body.shape[1])
+        step, body = max(1, _CELLS_PER_BLOCK // body.shape[1]), _as_cells(body)
         for start in range(0, len(body), step):
             rows = slice(start, min(start + step, len(body)))
             cells = body.iloc[rows].to_numpy(object, copy=True)
@@ -41,6 +41,29 @@ class Sheet:
         for number, start in enumerate(range(0, len(body), rows), 1):
             layout = self.layout._replace(body=body.iloc[start : start + rows])
             yield Sheet(f"{self.title} {number}", layout)
+
+
+def _clock_text(times: pd.Series) -> pd.Series:
+    """Durations as a clock shows them, with hours that run on past 24.
+
+    >>> _clock_text(pd.Series(pd.to_timedelta(["9h30min", "1D1s"]))).tolist()
+    ['09:30:00', '24:00:01']
+    """
+    days, clock = divmod(times.dropna().abs(), pd.Timedelta(days=1))
+    texts = (pd.Timestamp("2000-01-01") + clock).astype(str).str[13:].replace("", ":00:00")
+    hours = (24 * days + clock.dt.seconds // 3600).astype(str).str.zfill(2)
+    return (hours.mask(times < pd.Timedelta(0), "-" + hours) + texts).reindex(times.index)
+
+
+def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
+    body = body.copy(deep=False)
+    for j, dtype in enumerate(body.dtypes):
+        if dtype.kind == "m":
+            body[j] = _clock_text(body[j])
+        elif isinstance(dtype, pd.CategoricalDtype):  # or a blank turns integers into floats
+            labels = np.array([*dtype.categories.tolist(), None], object)
+            body[j] = pd.Series(labels[body[j].cat.codes], body.index, object)
+    return body
 
 
 def plain_layout(frame: pd.DataFrame, label_columns: int = 1) -> Layout:

@@ -1,14 +1,16 @@
 """CSV and TSV: UTF-8, decimal points, ISO dates, and every digit of each number."""
 
-import csv
-from collections.abc import Iterable
-from functools import partial
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files.marks import Mark
+from fastimpute.files.parsing.cells import guarded
 from fastimpute.files.writers import Format
 from fastimpute.files.writers.sheet import Sheet, columns_of_kind, header_text
 
@@ -41,7 +43,7 @@ def _counting_columns(sheet: Sheet) -> list[int]:
 def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
     """Spell a whole column at once, so that all its rows show the same parts of the time."""
     body = body.copy(deep=False)
-    for j in columns_of_kind(body, "Mm"):
+    for j in columns_of_kind(body, "M"):
         body[j] = body[j].astype(str).where(body[j].notna())
     for j, column in body.select_dtypes("category").items():
         if column.cat.categories.dtype.kind == "M":
@@ -49,22 +51,43 @@ def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
     return body
 
 
+def _speller(separator: str) -> Callable[[Any], str]:
+    """How to write one cell. Before Python 3.13, `csv` leaves a carriage return unquoted."""
+    needs_quotes = re.compile(f'[{separator}"\r\n]').search
+
+    @cache
+    def spell_text(text: str) -> str:
+        text = guarded(text)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
+
+    return lambda cell: (
+        "" if cell is None else spell_text(cell) if isinstance(cell, str) else str(cell)
+    )
+
+
 def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
     (sheet,) = sheets
     body, counting = _dates_as_text(sheet.layout.body), _counting_columns(sheet)
+    spell, numeric = _speller(separator), set(columns_of_kind(body, "fiu"))
     # Without the byte order mark, Excel garbles whatever is not ASCII.
     encoding = "utf-8" if _is_ascii(sheet) else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
-        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-        for heading in (sheet.layout.header, *sheet.layout.unit_rows):
-            writer.writerow(map(header_text, heading))
+
+        def write(rows: Iterable[Iterable[str]]) -> None:
+            file.writelines((separator.join(row) or '""') + "\n" for row in rows)
+
+        heading = (sheet.layout.header, *sheet.layout.unit_rows)
+        write(map(spell, map(header_text, row)) for row in heading)
         for rows, cells in sheet.blocks(body):
             values = body.iloc[rows, counting].to_numpy(np.float64)
             row, column = np.nonzero(_is_whole(values))
             cells[row, np.array(counting, int)[column]] = values[row, column].astype(np.int64)
-            # A list for each row would keep the garbage collector busy for half the time.
-            writer.writerows(zip(*cells.T.tolist(), strict=True))
+            columns = [
+                map(str if j in numeric and None not in column else spell, column)
+                for j, column in enumerate(cells.T.tolist())
+            ]
+            write(zip(*columns, strict=True))
 
 
-CSV = Format(partial(_write, separator=","), is_text=True)
-TSV = Format(partial(_write, separator="\t"), is_text=True)
+CSV = Format(partial(_write, separator=","))
+TSV = Format(partial(_write, separator="\t"))

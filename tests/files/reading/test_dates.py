@@ -141,6 +141,17 @@ def test_split_dates_and_times(head, cells, reading):
     assert found.lay_out(found.table).header == [*head.split(";"), "P1"]
 
 
+def test_a_date_column_named_after_its_pattern(read):
+    table = read("STN,YYYYMMDD,HH,T\n260,20200125,23,1.5\n260,20200125,24,2.5\n")
+    assert stamps_of(table) == ["2020-01-25 23:00:00", "2020-01-26"]
+
+
+def test_decimal_hours_are_read_and_written_back(reading):
+    found = reading(table_of(["2020;25;9", "2020;25;9.5"], "Year;DoY;Hour"))
+    assert stamps_of(found.table) == ["2020-01-25 09:00:00", "2020-01-25 09:30:00"]
+    assert found.lay_out(found.table).body[2].tolist() == [9, 9.5]
+
+
 def test_a_date_and_time_under_one_name_in_a_spaced_file(read):
     table = read("Time P1\n2020-01-25 09:30 1.5\n2020-01-25 10:30 2.5\n")
     assert stamps_of(table) == ["2020-01-25 09:30:00", "2020-01-25 10:30:00"]

@@ -81,6 +81,7 @@ FORMS = {
     "unlabelled statistics": CLEAN + "\n,0.75,1202.9\n",
     "signature": CLEAN + "Checked by: site office, north, 3, 4, 5\n2024-05-01\n",
     "code fence": f"```csv\n{CLEAN}```\n",
+    "carriage return in a cell": CLEAN.replace("1.5,", "1.5\r,"),
     "logger code": CLEAN.replace(",,", ",-9999,"),
 } | {
     f"marker {marker}": CLEAN.replace(",,", f",{marker},")
@@ -173,6 +174,18 @@ def test_a_two_column_profile(text, read):
 def test_bad_input_names_the_place(text, message, read, size):
     with pytest.raises(ValueError, match=f"^table.csv: .*({message})"):
         read(text)
+
+
+def test_the_time_of_a_minimum_is_no_second_table(reading):
+    head = "TIMESTAMP,RECORD,T_Min,T_TMn,RH\nTS,RN,C,,%\n,,Min,TMn,Avg\n"
+    rows = (f"2024-03-{d} 00:00,{d},1.5,2024-03-{d - 1} 05:{d},80.5\n" for d in range(13, 20))
+    assert reading(head + "".join(rows)).sensors == ["T_Min", "RH"]
+
+
+@pytest.mark.parametrize(("counts", "cells"), [("8, 3", "1.5, 2.5"), ("8, 2", "1.5"), ("8", "1.5")])
+def test_a_line_of_counts_is_no_reading(counts, cells, read):
+    table = read(f"{counts}\n" + "".join(f" 202403{day}, {cells}\n" for day in range(13, 21)))
+    assert list(table.index) == list(pd.date_range("2024-03-13", periods=8))
 
 
 def test_a_repeated_axis_column_is_no_sensor(reading):
