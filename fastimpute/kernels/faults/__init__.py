@@ -1,0 +1,1 @@
+"""The passes over readings that the tests for faults make."""
