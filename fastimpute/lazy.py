@@ -1,10 +1,8 @@
 """Name tables whose entries are imported on first use, which keeps start-up short."""
 
-import importlib
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
-from types import ModuleType
 from typing import Any
 
 
@@ -27,18 +25,3 @@ def exports(
         return pkgutil.resolve_name(f"{package}.{submodule}:{name if submodule != name else ''}")
 
     return get, lambda: sorted({*vars(sys.modules[package]), *modules})
-
-
-def postpone(name: str) -> None:
-    """Make `import name` free until the module is used. Only for a process of our own."""
-    stand_in = ModuleType(name)
-
-    def get(attribute: str) -> Any:
-        if attribute == "__file__":  # asked of every module by tools that look for source
-            raise AttributeError(attribute)
-        if sys.modules.get(name) is stand_in:
-            sys.modules.pop(name, None)
-        return getattr(importlib.import_module(name), attribute)
-
-    vars(stand_in)["__getattr__"] = get
-    sys.modules.setdefault(name, stand_in)

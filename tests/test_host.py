@@ -218,18 +218,45 @@ def test_importing_the_package_loads_nothing_heavy():
     assert output(start(code)) == "set()"
 
 
-def test_warmup_reaches_every_cached_kernel():
+def test_warmup_reaches_every_kernel_with_its_listed_signature():
     code = """
-        import importlib, pkgutil, fastimpute.kernels as package
+        import importlib, json, pkgutil, fastimpute.kernels as package
         from fastimpute.cli import main
+        from fastimpute.kernels.ahead import SIGNATURES, type_of
         try:
             main(["warmup"])
         except SystemExit as end:
             assert not end.code
+        listed = json.loads(SIGNATURES.read_text())
+        listed = {name: [tuple(map(type_of, kinds))] for name, jobs, kinds in listed}
         for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-            loaded = importlib.import_module(module.name)
-            for name, item in vars(loaded).items():
-                if hasattr(item, "py_func") and item.stats.cache_path and len(item.signatures) != 1:
-                    print(module.name, name, len(item.signatures))
+            for name, item in vars(importlib.import_module(module.name)).items():
+                if hasattr(item, "py_func") and item.__module__ == module.name:
+                    name = f"{module.name.split('.', 2)[2]}:{name}"
+                    if item.stats.cache_path and listed.pop(name, None) != item.signatures:
+                        print(name, "has", len(item.signatures), "signatures")
+        print(*listed, end="")
     """
-    assert output(start(code)).splitlines()[1:] == []
+    remedy = "Reach each kernel once in warming.py, and run scripts/kernel-signatures."
+    assert output(start(code)).splitlines()[1:] == [], remedy
+
+
+def test_helpers_compile_what_a_job_will_need_and_start_only_if_it_is_not_cached(tmp_path):
+    code = """
+        import subprocess, sys, fastimpute
+        from fastimpute.kernels import ahead
+        from fastimpute.kernels.compiling import watch_compiling
+        from fastimpute.warming import JOBS
+        started, compiled, start = [], [], subprocess.Popen
+        def start_helper(command, **settings):
+            started.append(start(command, **settings))
+            return started[-1]
+        ahead.subprocess.Popen = start_helper
+        with ahead.compile_ahead("linear", n_jobs=2):
+            print([helper.wait() for helper in started])
+            with watch_compiling(compiled.append):
+                JOBS["linear"]()
+        with ahead.compile_ahead("linear", n_jobs=2):
+            print(len(started), compiled)
+    """
+    assert output(start(code, NUMBA_CACHE_DIR=str(tmp_path))).splitlines() == ["[0]", "1 []"]

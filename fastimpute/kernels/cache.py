@@ -36,11 +36,12 @@ def keep_on_disk(kernel: Any, flags: str) -> Any:
     kernel.py_func.__qualname__ += "_" + _digest(flags + _source_digest(module))
     with contextlib.suppress(RuntimeError):  # no folder is writable
         kernel.enable_caching()
-        kernel.compile = functools.partial(_load_or_compile, kernel)
+        kernel.compile = lambda signature: load_or_compile(kernel, signature)
     return kernel
 
 
-def _load_or_compile(kernel: Any, signature: Any) -> Any:
+def load_or_compile(kernel: Any, signature: Any) -> Any:
+    """numba's own `compile`, which a faulty cache cannot stop."""
     try:
         return type(kernel).compile(kernel, signature)
     except numba.NumbaError:

@@ -18,7 +18,7 @@ _SHARED = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Full fastmath would make every NaN test false. These flags keep NaN and still vectorise sums.
 _REORDERING = ("reassoc", "contract", "nsz", "arcp")
 _AS_WRITTEN = ("contract",)
-_FLAGS = repr((_SHARED, _REORDERING, _AS_WRITTEN))
+_FLAGS = repr((_SHARED, _REORDERING, _AS_WRITTEN)) + "checked" * bool(numba.config.BOUNDSCHECK)
 
 
 def _options(exact: bool) -> dict[str, Any]:

@@ -1,0 +1,98 @@
+"""Compile on the other cores. numba compiles one kernel at a time, so that takes other processes.
+
+`signatures.json` lists the kernels that each job needs, in the order of their first use. The job
+compiles from the start of its list as it runs, helpers from the end, and they meet in the cache.
+"""
+
+import contextlib
+import json
+import os
+import pkgutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import types
+
+from fastimpute.kernels.threads import thread_count
+
+SIGNATURES = Path(__file__).with_name("signatures.json")
+_MOST_HELPERS = 7  # each takes 200 MB, and a second to start
+
+
+def described(kind: Any) -> Any:
+    """A numba type as JSON."""
+    if isinstance(kind, types.Array):
+        return f"{kind.dtype} {kind.ndim} {kind.layout}" + " readonly" * (not kind.mutable)
+    if isinstance(kind, types.BaseNamedTuple):
+        named = kind.instance_class
+        return {f"{named.__module__}:{named.__qualname__}": [described(part) for part in kind]}
+    if isinstance(kind, types.BaseTuple):
+        return [described(part) for part in kind]
+    return str(kind)
+
+
+def type_of(description: Any) -> Any:
+    """The inverse of `described`."""
+    if isinstance(description, dict):
+        ((path, parts),) = description.items()
+        return types.BaseTuple.from_types(list(map(type_of, parts)), pkgutil.resolve_name(path))
+    if isinstance(description, list):
+        return types.BaseTuple.from_types(list(map(type_of, description)))
+    name, *array = description.split()
+    element = types.boolean if name == "bool" else getattr(types, name)
+    return types.Array(element, int(array[0]), array[1], len(array) > 2) if array else element
+
+
+def _signatures(job: str | None) -> dict[str, list[Any]]:
+    listed = json.loads(SIGNATURES.read_text("utf-8"))
+    return {name: arguments for name, jobs, arguments in listed if job is None or job in jobs}
+
+
+def _kernel(name: str) -> Any:
+    return pkgutil.resolve_name(f"fastimpute.kernels.{name}")
+
+
+def _awaits_compiling(name: str) -> bool:
+    try:
+        kernel = _kernel(name)
+    except (ImportError, AttributeError):  # a developer has yet to write the list again
+        return False
+    folder = not numba.config.DISABLE_JIT and kernel.stats.cache_path
+    return bool(folder) and not any(Path(folder).glob(f"*.{kernel.py_func.__qualname__}-*.nbc"))
+
+
+@contextlib.contextmanager
+def compile_ahead(job: str | None, n_jobs: int | None = None) -> Iterator[None]:
+    """While the block runs, other processes compile for `job`: a method, or None for everything.
+
+    Nothing starts if that is already cached. Only for a process of our own, never a host's.
+    """
+    names = list(_signatures(job))
+    count = min(thread_count(n_jobs) - 1, _MOST_HELPERS, len(names) // 4)
+    if count and job is not None and not _awaits_compiling(names[-1]):
+        count = 0
+    command = [sys.executable, "-P", "-m", __name__, job or "", str(count)]
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    silent: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    with contextlib.ExitStack() as helpers:
+        for k in range(count):
+            helper = subprocess.Popen([*command, str(k)], env=settings, **silent)
+            helpers.enter_context(helper)
+            helpers.callback(helper.kill)
+        yield
+
+
+def _help(job: str, helpers: str, place: str) -> None:
+    for name, arguments in [*_signatures(job or None).items()][::-1][int(place) :: int(helpers)]:
+        _kernel(name).compile(tuple(map(type_of, arguments)))
+
+
+if __name__ == "__main__":
+    import gc
+
+    gc.disable()
+    _help(*sys.argv[1:])
