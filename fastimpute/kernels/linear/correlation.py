@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastimpute.kernels.linear.products import add_gram, sum_over_rows
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.public import as_numbers, compiled_as, contiguous
+from fastimpute.kernels.public import as_numbers, compiled_as, contiguous, public_kernel
 from fastimpute.kernels.simd.bits import lowest_bit, set_bits
 from fastimpute.kernels.simd.lanes import DOUBLES, load, put, splat
 from fastimpute.kernels.simd.padding import padded, scratch
@@ -163,6 +163,7 @@ def _add_reading(state: PairSums, row: Floats, column: int | np.int64) -> None:
                 sums[_SQUARES, k, column] += own * own
 
 
+@public_kernel
 def pair_sums(X: ArrayLike, n_jobs: int | None = None) -> PairSums:
     """The running sums of X (rows, columns), for `add_reading` and `corr_from_sums`."""
     X = as_numbers(X, "X", 2)
@@ -175,11 +176,13 @@ def pair_sums(X: ArrayLike, n_jobs: int | None = None) -> PairSums:
     return PairSums(shift, sum_over_rows(add, len(X), row_work, (4, width, width), n_jobs))
 
 
+@public_kernel
 def add_reading(state: PairSums, row: ArrayLike, column: int) -> None:
     """Count `row[column]`, which was a gap until now, in time linear in the columns."""
     _add_reading(state, as_numbers(row, "row", 1), int(column))
 
 
+@public_kernel
 def corr_from_sums(state: PairSums, min_periods: int = 1) -> Floats:
     """The correlation matrix of running sums, as `nan_corr` defines it."""
     r = np.empty((len(state.shift),) * 2)
@@ -187,6 +190,7 @@ def corr_from_sums(state: PairSums, min_periods: int = 1) -> Floats:
     return r
 
 
+@public_kernel
 def nan_corr(X: ArrayLike, min_periods: int = 1, n_jobs: int | None = None) -> Floats:
     """Pearson's r between the columns of X (rows, columns), over the rows that each pair shares.
 

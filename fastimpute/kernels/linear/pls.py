@@ -17,7 +17,7 @@ from fastimpute.kernels.linear.products import (
     sum_over_rows,
 )
 from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.public import as_samples, compiled_as, contiguous
+from fastimpute.kernels.public import as_samples, compiled_as, contiguous, public_kernel
 from fastimpute.kernels.simd.lanes import DOUBLES, first, load, put
 from fastimpute.kernels.simd.padding import padded, scratch
 from fastimpute.kernels.threads import one_blas_thread
@@ -192,6 +192,7 @@ def _fit_wide(X: Floats, y: Floats, n_components: int | None, scale: bool, folds
     return fit._replace(coef=coef, intercept=fit.intercept - float(X[0] @ coef))
 
 
+@public_kernel
 def pls_fit(
     X: ArrayLike,
     y: ArrayLike,

@@ -1,4 +1,4 @@
-"""Gaussian kernel matrices, with an exponential that vectorises."""
+"""Gaussian kernel matrices."""
 
 import math
 from typing import Any
@@ -7,49 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.public import as_numbers, compiled_as, contiguous
+from fastimpute.kernels.public import as_numbers, compiled_as, contiguous, public_kernel
+from fastimpute.kernels.simd.exponential import exp2
 from fastimpute.kernels.simd.lanes import (
     DOUBLES,
     item,
     lane_of,
     load,
-    low_bits_as_exponent,
     put,
     splat,
-    where_at_most,
 )
 from fastimpute.kernels.simd.padding import scratch
 from fastimpute.kernels.threads import chunks, run_tasks
 
-# (2^r - 1) / r on |r| ≤ ½: its Chebyshev series to degree 9, as powers of r.
-_SERIES = (
-    0.6931471805599461,
-    0.24022650695910094,
-    0.05550410866465165,
-    0.009618129107606887,
-    0.0013333558200798775,
-    0.00015403530441738842,
-    1.5252672922171316e-05,
-    1.3215442586429442e-06,
-    1.0205905949661048e-07,
-    7.072586214560616e-09,
-)
 _LOG2_E = math.log2(math.e)
-_ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a biased exponent in the lowest bits
-_UNDERFLOW = -1023.0
 _TASK_WORK = 2**25
 _PANEL_BYTES = 2**18
-
-
-@helper(exact=True, inline=True)
-def _exp2(x: Any) -> Any:
-    """2^x = 2^k 2^r for x ≤ 0, with k = round(x). The exponent 2^-1023 has the bits of zero."""
-    x = where_at_most(x, _UNDERFLOW, _UNDERFLOW, x)
-    rounded = x + _ROUNDER
-    r, c = x - (rounded - _ROUNDER), _SERIES
-    high = (((c[9] * r + c[8]) * r + c[7]) * r + c[6]) * r + c[5]
-    series = ((((high * r + c[4]) * r + c[3]) * r + c[2]) * r + c[1]) * r + c[0]
-    return (series * r + 1.0) * low_bits_as_exponent(rounded)
 
 
 @helper(inline=True)
@@ -81,14 +54,15 @@ def fill_gaussian(X: Floats, Y: Floats, gamma: float, out: Floats) -> None:
                     d0, d1 = y - item(X, (i0, k)), y - item(X, (i1, k))
                     d2, d3 = y - item(X, (i2, k)), y - item(X, (i3, k))
                     s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
-                s0, s1 = _exp2(s0 * rate), _exp2(s1 * rate)
-                s2, s3 = _exp2(s2 * rate), _exp2(s3 * rate)
+                s0, s1 = exp2(s0 * rate), exp2(s1 * rate)
+                s2, s3 = exp2(s2 * rate), exp2(s3 * rate)
                 _put(out, i0, j, stop, s0)
                 _put(out, i1, j, stop, s1)
                 _put(out, i2, j, stop, s2)
                 _put(out, i3, j, stop, s3)
 
 
+@public_kernel
 def gaussian_kernel(
     X: ArrayLike, Y: ArrayLike | None = None, gamma: float | None = None, n_jobs: int | None = None
 ) -> Floats:

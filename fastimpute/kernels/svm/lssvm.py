@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastimpute.kernels.linear.cholesky import forward
 from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.public import as_numbers, as_samples, compiled_as, contiguous
+from fastimpute.kernels.public import as_numbers, as_samples, compiled_as, contiguous, public_kernel
 from fastimpute.kernels.simd.lanes import DOUBLES
 from fastimpute.kernels.simd.padding import scratch
 from fastimpute.kernels.svm.gaussian import fill_gaussian, gaussian_kernel
@@ -71,6 +71,7 @@ def _solve_large(K: Floats, y: Floats, gamma: float) -> LSSVMFit:
     return LSSVMFit(v - bias * u, float(bias + y[0]))
 
 
+@public_kernel
 def lssvm_solve(K: ArrayLike, y: ArrayLike, gamma: float) -> LSSVMFit:
     """Solve [[0, 1ᵀ], [1, K + I / gamma]] [bias; alpha] = [0; y] for a kernel matrix K (n, n).
 
@@ -136,6 +137,7 @@ def _check_grid(X: Floats, y: Floats, sigma2s: Floats, gammas: Floats) -> None:
             raise ValueError("sigma2s and gammas must each hold one or more positive numbers.")
 
 
+@public_kernel
 def lssvm_tune(
     X: ArrayLike, y: ArrayLike, sigma2s: ArrayLike, gammas: ArrayLike, n_jobs: int | None = None
 ) -> LSSVMTuning:

@@ -4,7 +4,7 @@ The kernel vanishes a few widths away, so a window stands for the whole profile 
 A point is its position over σ, then its weighted rock-layer attributes.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Setting(NamedTuple):
     sigma: float
     gamma: float
     layer_weight: float
-    stride: int
+    stride: Annotated[int, "1 <= . <= 1099511627776"]
 
 
 @helper()
