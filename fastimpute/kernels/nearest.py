@@ -1,0 +1,147 @@
+"""Fill a row from the donor rows nearest to it, by the mean squared difference of shared columns.
+
+Donors lie in groups of `GROUP` similar rows. A row is compared with the groups nearest to it until
+it has met `SEARCHED` donors, so the search is exact in a smaller table and linear in a larger one.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+
+GROUP, SEARCHED = 128, 8192
+_DONORS_PER_NEIGHBOUR = 16  # the search goes on for a column that is seldom read
+# Distances this close are equal. Otherwise the rounding of a change of unit would break ties.
+_TIE, _ZERO = 1e-5, 1e-18
+
+
+class DonorGroups(NamedTuple):
+    """The donors, padded with NaN; and each group's means, and its number of readings."""
+
+    values: Annotated[Floats, "groups columns 128"]
+    means: Annotated[Floats, "columns groups"]
+    readings: Annotated[Ints, "groups columns", "0 <= ."]
+
+
+@helper()
+def _distances(row: Floats, points: Floats, out: Floats, shared: Floats) -> None:
+    """To each of `points` (columns, count); infinite if it shares no column with the row."""
+    count = points.shape[1]
+    for i in range(count):
+        out[i] = shared[i] = 0.0
+    for c in range(len(row)):
+        x = row[c]
+        if x == x:
+            for i in range(count):
+                d = points[c, i] - x
+                out[i] += d * d if d == d else 0.0
+                shared[i] += 1.0 if d == d else 0.0
+    for i in range(count):
+        out[i] = out[i] / shared[i] if shared[i] > 0 else np.inf
+
+
+@helper()
+def _search_order(
+    row: Floats, donors: DonorGroups, k: int, order: Ints, room: Floats, met: Ints
+) -> int:
+    """List the groups to search, and return their number."""
+    groups, away = len(donors.values), room[0]
+    if groups * GROUP <= SEARCHED:
+        for g in range(groups):
+            order[g] = g
+        return groups
+    _distances(row, donors.means, away, room[1])
+    for c in range(len(row)):
+        met[c] = 0
+    count = 0
+    while True:
+        short = -1
+        for c in range(len(row) if count * GROUP >= SEARCHED else 0):
+            if row[c] != row[c] and 0 <= met[c] < _DONORS_PER_NEIGHBOUR * k:
+                short = c
+        if count * GROUP >= SEARCHED and short < 0:
+            return count
+        best, least = -1, np.inf
+        for g in range(groups):
+            if away[g] < least and (short < 0 or donors.readings[g, short] > 0):
+                best, least = g, away[g]
+        if best >= 0:
+            order[count], away[best], count = best, np.inf, count + 1
+            for c in range(len(row)):
+                met[c] += donors.readings[best, c] if met[c] >= 0 else 0
+        elif short >= 0:
+            met[short] = -1  # no group is left for it
+        else:
+            return count
+
+
+@helper()
+def _mean_of_nearest(
+    values: Floats, j: int, order: Ints, distances: Floats, nearest: Floats, by_distance: bool
+) -> float:
+    """Donors that tie for the last places share them. NaN if no donor of column j is comparable."""
+    k = len(nearest)
+    for place in range(k):
+        nearest[place] = np.inf
+    for g in range(len(order)):
+        for i in range(GROUP):
+            d = distances[g, i]
+            if d < nearest[k - 1] and not np.isnan(values[order[g], j, i]):
+                place = k - 1
+                while place and nearest[place - 1] > d:
+                    nearest[place], place = nearest[place - 1], place - 1
+                nearest[place] = d
+    while k and nearest[k - 1] == np.inf:
+        k -= 1
+    if k == 0:
+        return np.nan
+    last = nearest[0] if by_distance and nearest[0] <= _ZERO else nearest[k - 1]
+    low, high = last * (1 - _TIE) - _ZERO, last * (1 + _TIE) + _ZERO
+    inside = tied = sum_inside = sum_tied = weight_inside = weight_tied = 0.0
+    for g in range(len(order)):
+        for i in range(GROUP):
+            d = distances[g, i]
+            if d <= high and not np.isnan(values[order[g], j, i]):
+                y = values[order[g], j, i]
+                w = 1 / np.sqrt(max(d, _ZERO)) if by_distance else 1.0
+                if d < low:
+                    inside, sum_inside = inside + 1, sum_inside + w * y
+                    weight_inside += w
+                else:
+                    tied, sum_tied, weight_tied = tied + 1, sum_tied + w * y, weight_tied + w
+    share = (k - inside) / tied
+    return (sum_inside + share * sum_tied) / (weight_inside + share * weight_tied)
+
+
+@kernel()
+def _fill(
+    donors: DonorGroups,
+    rows: Floats,
+    by_distance: bool,
+    filled: Floats,
+    nearest: Floats,
+    distances: Floats,
+    order: Ints,
+    room: Floats,
+    met: Ints,
+) -> None:
+    for r in range(len(rows)):
+        count = _search_order(rows[r], donors, len(nearest), order, room, met)
+        for g in range(count):
+            _distances(rows[r], donors.values[order[g]], distances[g], room[1])
+        for j in range(rows.shape[1]):
+            if rows[r, j] != rows[r, j]:
+                filled[r, j] = _mean_of_nearest(
+                    donors.values, j, order[:count], distances, nearest, by_distance
+                )
+
+
+def fill_from_nearest(donors: DonorGroups, rows: Floats, k: int, by_distance: bool) -> Floats:
+    """`rows` with the mean of k donors in each gap, or their mean weighted by 1 / distance."""
+    groups, filled = len(donors.values), rows.copy()
+    nearest, distances = np.empty(max(min(k, groups * GROUP), 1)), np.empty((groups, GROUP))
+    order, met = np.empty(groups, np.int64), np.empty(rows.shape[1], np.int64)
+    room = np.empty((2, max(groups, GROUP)))
+    _fill(donors, rows, by_distance, filled, nearest, distances, order, room, met)
+    return filled
