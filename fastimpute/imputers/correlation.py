@@ -2,23 +2,28 @@
 
 import functools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from fastimpute.imputers.anchored_streams import (
+    CoreTracker,
+    TierTracker,
+    start_past,
+    variogram_of_used,
+)
 from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.imputers.stream import StreamingImputer, Tracker
-from fastimpute.imputers.trackers import CoreTracker, TierTracker, start_live, variogram_of_used
 from fastimpute.kernels.anchored.anchors import FOLDS
-from fastimpute.kernels.anchored.drafts import Draft
 from fastimpute.kernels.anchored.regressions import KEY_SHIFT
+from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.cores import CORES, Core
-from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.options import check_choice, check_count, check_flag
-from fastimpute.models.tiers import MOST_INPUTS, TierFills, fill_by_tiers, learn_tiers
+from fastimpute.models.tiers import MOST_INPUTS, TierFills, Tiers, fill_by_tiers, learn_tiers
+from fastimpute.models.working import ending_of, working_table
 from fastimpute.tables.table import Estimate, Table
 
 
@@ -51,6 +56,10 @@ class CorrelationImputer(StreamingImputer):
 
     method = "correlation"
     has_bounds = True
+
+    tiers_: Tiers = field(init=False)
+    ending_: Annotated[WorkingTable, "width = columns"] = field(init=False)
+    seed_: Annotated[int, "0 <= ."] = field(init=False)
 
     core: Any = "linear"
     threshold: float = 0.95
@@ -92,49 +101,49 @@ class CorrelationImputer(StreamingImputer):
             return None
         return Core(self.core, self.tiers_.training.history, self.core_rows, self.seed_)
 
-    def _draft(self, table: Table) -> tuple[Draft, list[Ints]]:
-        return draft_of(table, variogram_of_used(self.schema_), self.n_jobs)
+    def _work(self, table: Table) -> tuple[WorkingTable, list[Ints]]:
+        return working_table(table, variogram_of_used(self.schema_), self.n_jobs)
 
-    def _learn_from(self, table: Table, draft: Draft, pieces: list[Ints]) -> None:
+    def _learn_from(self, table: Table, work: WorkingTable) -> None:
         rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor
-        self.tiers_ = learn_tiers(table, draft, *rules, self.n_jobs)
-        self.ending_, self.seed_ = ending_of(draft, pieces, len(table.columns)), self._draw_seed()
+        self.tiers_ = learn_tiers(table, work, *rules, self.n_jobs)
+        self.ending_, self.seed_ = ending_of(work, len(table.columns)), self._draw_seed()
 
-    def _estimate_from(self, table: Table, draft: Draft, pieces: list[Ints]) -> Estimate:
+    def _estimate_from(self, table: Table, work: WorkingTable, pieces: list[Ints]) -> Estimate:
         tiers = self.tiers_
-        fills = fill_by_tiers(tiers, draft, pieces, self._core(), self.n_jobs)
+        fills = fill_by_tiers(tiers, work, pieces, self._core(), self.n_jobs)
         estimate = normal_estimate(table, self.schema_, fills.values, fills.variances, self.level)
         estimate.per_gap = functools.partial(
-            _account, fills, table.gaps[1], tiers.steps, tiers.training.partners, table.columns
+            _inputs_of, fills, table.gaps[1], tiers.steps, tiers.training.neighbours, table.columns
         )
         return estimate
 
     def _learn(self, table: Table) -> None:
-        self._learn_from(table, *self._draft(table))
+        self._learn_from(table, self._work(table)[0])
 
     def _estimate(self, table: Table) -> Estimate:
-        return self._estimate_from(table, *self._draft(table))
+        return self._estimate_from(table, *self._work(table))
 
     def _learn_and_estimate(self, table: Table) -> Estimate:
-        draft, pieces = self._draft(table)
-        self._learn_from(table, draft, pieces)
-        return self._estimate_from(table, draft, pieces)
+        work, pieces = self._work(table)
+        self._learn_from(table, work)
+        return self._estimate_from(table, work, pieces)
 
     def _tracker(self) -> Tracker:
-        live, core = start_live(self.ending_, self.schema_, self.level, self.anchor), self._core()
+        past, core = start_past(self.ending_, self.schema_, self.level, self.anchor), self._core()
         return (
-            TierTracker(self.tiers_, live) if core is None else CoreTracker(self.tiers_, live, core)
+            TierTracker(self.tiers_, past) if core is None else CoreTracker(self.tiers_, past, core)
         )
 
 
-def _account(
-    fills: TierFills, columns: Ints, steps: Floats, partners: Ints, names: Sequence[Hashable]
+def _inputs_of(
+    fills: TierFills, columns: Ints, steps: Floats, neighbours: Ints, names: Sequence[Hashable]
 ) -> dict[str, Any]:
     """Each gap's tier, its inputs, and how many of those were fills themselves."""
     keys, which = np.unique(columns << KEY_SHIFT | fills.inputs, return_inverse=True)
     labels = [
         ", ".join(
-            str(names[c]) for slot, c in enumerate(partners[key >> KEY_SHIFT]) if key >> slot & 1
+            str(names[c]) for slot, c in enumerate(neighbours[key >> KEY_SHIFT]) if key >> slot & 1
         )
         for key in keys.tolist()
     ]

@@ -1,7 +1,7 @@
 """LS-SVM along a profile: each column is filled from its own readings."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -44,6 +44,9 @@ class LSSVMImputer(Imputer):
     method = "lssvm"
     has_bounds = True
     uses_labels = True
+
+    models_: Annotated[list[ProfileModel], "columns"] = field(init=False)
+    spread_: float = field(init=False)
 
     gamma: float | None = None
     sigma2: float | None = None
@@ -102,10 +105,10 @@ class LSSVMImputer(Imputer):
         order = np.argsort(table.gaps[1], kind="stable")
         values[order], variances[order] = map(np.concatenate, zip(*by_column, strict=True))
         estimate = normal_estimate(table, self.schema_, values, variances, self.level)
-        estimate.per_column = self._account(table)
+        estimate.per_column = self._diagnostics(table)
         return estimate
 
-    def _account(self, table: Table) -> dict[str, Any]:
+    def _diagnostics(self, table: Table) -> dict[str, Any]:
         """The model for single lost readings."""
         rows = np.full((len(self.models_), 4), np.nan)
         for row, model, scale in zip(rows, self.models_, table.scale, strict=True):

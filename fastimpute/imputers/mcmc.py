@@ -1,8 +1,9 @@
 """Multiple imputation by data augmentation under a multivariate normal model."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -10,16 +11,17 @@ from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.base import Imputer, warn_of
 from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
 from fastimpute.imputers.limits import keep_within, standard_limits, truncated_normal
-from fastimpute.imputers.remoteness import extent_of
+from fastimpute.imputers.remoteness import Extent, extent_of
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.models.chains import (
     CONVERGED_BELOW,
+    Sample,
     Schedule,
     misfit_variance,
     posterior_fills,
     sample_posterior,
 )
-from fastimpute.models.indicators import learn_indicators
+from fastimpute.models.indicators import Indicators, learn_indicators
 from fastimpute.models.normal import drift_variance, learn_normal
 from fastimpute.models.options import check_count
 from fastimpute.tables.table import Estimate, Table
@@ -68,6 +70,19 @@ class MCMCImputer(Imputer):
     has_bounds = True
     uses_axis = False
     uses_labels = True
+
+    indicators_: Indicators = field(init=False)
+    sample_: Annotated[Sample, "variables = len(indicators_.origin)"] = field(init=False)
+    seed_: Annotated[int, "0 <= ."] = field(init=False)
+    extent_: Extent = field(init=False)
+    limits_: Annotated[Floats, "2 columns"] = field(init=False)
+    drift_: Annotated[Floats, "columns"] = field(init=False)
+    usual_error_: Annotated[Floats, "columns"] = field(init=False)
+    r_hat_: dict[Hashable, float] = field(init=False)
+    n_iter_: int = field(init=False)
+    converged_: bool = field(init=False)
+    em_mean_: Annotated[Floats, "numbers"] = field(init=False)
+    em_covariance_: Annotated[Floats, "numbers numbers"] = field(init=False)
 
     n_imputations: int = 5
     n_chains: int = 4

@@ -1,17 +1,19 @@
 """MissForest, for tables of numbers and labels in no order."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
-from fastimpute.imputers.remoteness import extent_of
+from fastimpute.imputers.remoteness import Extent, extent_of
+from fastimpute.kernels.policy import Floats
 from fastimpute.models.forest_fills import forest_fills, forest_margins
-from fastimpute.models.missforest import Settings, learn_missforest
+from fastimpute.models.missforest import MissForest, Settings, learn_missforest
 from fastimpute.models.options import check_count
 from fastimpute.tables.table import Estimate, Table
 
@@ -53,6 +55,13 @@ class MissForestImputer(Imputer):
     has_bounds = True
     uses_axis = False
     uses_labels = True
+
+    model_: MissForest = field(init=False)
+    seed_: Annotated[int, "0 <= ."] = field(init=False)
+    extent_: Extent = field(init=False)
+    lowest_: Annotated[Floats, "columns"] = field(init=False)
+    oob_error_: dict[Hashable, float] = field(init=False)
+    n_iter_: int = field(init=False)
 
     n_estimators: int = 100
     max_iter: int = 10

@@ -1,8 +1,8 @@
 """The back-propagation network baseline."""
 
 import warnings
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.regressors import closest_sensors, completed_inputs
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.models.factors import record_ends
 from fastimpute.models.options import check_count
 from fastimpute.tables.table import Estimate, Table
 
@@ -24,8 +25,8 @@ _GRAIN = 2.0**-9
 class Network(NamedTuple):
     """The weights and biases of the hidden layer and of the output."""
 
-    weights: list[Floats]
-    biases: list[Floats]
+    weights: Annotated[list[Annotated[Floats, "_ _"]], "2"]
+    biases: Annotated[list[Annotated[Floats, "_"]], "2"]
 
     def predict(self, inputs: Floats) -> Floats:
         hidden = np.tanh(inputs @ self.weights[0] + self.biases[0])
@@ -50,6 +51,13 @@ class MLPImputer(Imputer):
     method = "mlp"
     uses_labels = True
 
+    ends_: Annotated[Floats, "2"] = field(init=False)
+    sensors_: Annotated[list[Annotated[Ints, "_", "0 <= . < columns"]], "columns"] = field(
+        init=False
+    )
+    networks_: dict[Annotated[int, "0 <= . < columns"], Network] = field(init=False)
+    n_iter_: int = field(init=False)
+
     n_hidden: int = 10
     n_sensors: int = 8
     max_iter: int = 200
@@ -60,10 +68,9 @@ class MLPImputer(Imputer):
         check_count("max_iter", self.max_iter)
 
     def _learn(self, table: Table) -> None:
-        self.ends_ = table.axis.at[[0, -1]]
+        self.ends_ = record_ends(table.axis.at)
         self.sensors_ = closest_sensors(table, self.n_sensors)
-        self.networks_: dict[int, Network] = {}
-        self.n_iter_ = 1
+        self.networks_, self.n_iter_ = {}, 1
         complete, seed = completed_inputs(table), self._draw_seed()
         for j in np.flatnonzero(table.n_labels == 0).tolist():
             rows = np.flatnonzero(~table.missing[:, j])

@@ -1,19 +1,26 @@
 """Iterated partial least squares: each sensor is regressed on its environment."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
+from typing import Annotated
 
+from fastimpute.imputers.anchored_streams import PLSTracker, start_past, variogram_of_used
 from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.imputers.stream import StreamingImputer, Tracker
-from fastimpute.imputers.trackers import PLSTracker, start_live, variogram_of_used
-from fastimpute.kernels.anchored.drafts import Draft
 from fastimpute.kernels.anchored.pls_rounds import BY_PRESS, BY_Q2, Rules
+from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Ints
-from fastimpute.models.drafts import draft_of, ending_of
 from fastimpute.models.factors import Factors, learn_factors
-from fastimpute.models.iterated_pls import ACCOUNT, fill_by_pls, learn_pls, with_factors
+from fastimpute.models.iterated_pls import (
+    DIAGNOSTICS,
+    IteratedPLS,
+    fill_by_pls,
+    learn_pls,
+    with_factors,
+)
 from fastimpute.models.options import check_choice, check_count, check_flag
+from fastimpute.models.working import ending_of, working_table
 from fastimpute.tables.table import Estimate, Table
 
 _COMPONENT_RULES = {"auto": BY_PRESS, "q2": BY_Q2}
@@ -53,6 +60,11 @@ class PLSImputer(StreamingImputer):
     method = "pls"
     has_bounds = True
 
+    pls_: IteratedPLS = field(init=False)
+    ending_: Annotated[WorkingTable, "width = columns + len(pls_.factors.names)"] = field(
+        init=False
+    )
+
     n_components: int | str = "auto"
     max_rounds: int = 10
     rounds: str = "checked"
@@ -73,44 +85,44 @@ class PLSImputer(StreamingImputer):
         if not (isinstance(self.target_r2, Real) and 0 <= float(self.target_r2) <= 1):
             raise ValueError(f"target_r2 must lie between 0 and 1, not {self.target_r2!r}.")
 
-    def _draft(self, table: Table, factors: Factors) -> tuple[Draft, list[Ints]]:
-        draft, pieces = draft_of(table, variogram_of_used(self.schema_), self.n_jobs)
-        return with_factors(draft, factors, table.axis), pieces
+    def _work(self, table: Table, factors: Factors) -> tuple[WorkingTable, list[Ints]]:
+        work, pieces = working_table(table, variogram_of_used(self.schema_), self.n_jobs)
+        return with_factors(work, factors, table.axis), pieces
 
-    def _fit_draft(self, table: Table) -> tuple[Draft, list[Ints]]:
+    def _fit_models(self, table: Table) -> tuple[WorkingTable, list[Ints]]:
         factors = learn_factors(table, self.water_level)[0]
-        draft, pieces = self._draft(table, factors)
+        work, pieces = self._work(table, factors)
         if isinstance(self.n_components, str):
             components = _COMPONENT_RULES[self.n_components]
         else:
-            components = int(min(self.n_components, draft.values.shape[1]))
+            components = int(min(self.n_components, work.values.shape[1]))
         checked, neighbours = self.rounds == "checked", self.neighbours
         rules = Rules(components, int(self.max_rounds), float(self.target_r2), checked)
         if neighbours is None:
             neighbours = 0 if table.is_driver.any() else _NEIGHBOURS
         self.pls_ = learn_pls(
-            table, draft, factors, neighbours, rules, bool(self.anchor), self.n_jobs
+            table, work, factors, neighbours, rules, bool(self.anchor), self.n_jobs
         )
-        self.ending_ = ending_of(draft, pieces, len(table.columns))
-        return draft, pieces
+        self.ending_ = ending_of(work, len(table.columns))
+        return work, pieces
 
-    def _fill(self, table: Table, draft: Draft, pieces: list[Ints]) -> Estimate:
-        values, variances = fill_by_pls(self.pls_, draft, pieces, table.axis, self.n_jobs)
+    def _fill(self, table: Table, work: WorkingTable, pieces: list[Ints]) -> Estimate:
+        values, variances = fill_by_pls(self.pls_, work, pieces, table.axis, self.n_jobs)
         estimate = normal_estimate(table, self.schema_, values, variances, self.level)
-        shown = ACCOUNT if self.rounds == "published" else ACCOUNT[:-1]
-        estimate.per_column = dict(zip(shown, self.pls_.account.T, strict=False))
+        shown = DIAGNOSTICS if self.rounds == "published" else DIAGNOSTICS[:-1]
+        estimate.per_column = dict(zip(shown, self.pls_.diagnostics.T, strict=False))
         return estimate
 
     def _learn(self, table: Table) -> None:
-        self._fit_draft(table)
+        self._fit_models(table)
 
     def _estimate(self, table: Table) -> Estimate:
-        return self._fill(table, *self._draft(table, self.pls_.factors))
+        return self._fill(table, *self._work(table, self.pls_.factors))
 
     def _learn_and_estimate(self, table: Table) -> Estimate:
-        return self._fill(table, *self._fit_draft(table))
+        return self._fill(table, *self._fit_models(table))
 
     def _tracker(self) -> Tracker:
         return PLSTracker(
-            self.pls_, start_live(self.ending_, self.schema_, self.level, self.anchor)
+            self.pls_, start_past(self.ending_, self.schema_, self.level, self.anchor)
         )

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastimpute.imputers.blank_rows import follows_row_order
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.models.neighbours import closest_columns, often_read_with
 from fastimpute.tables.gaps import interpolated
 from fastimpute.tables.table import Table
 
@@ -19,9 +20,12 @@ def completed_inputs(table: Table) -> Floats:
 def closest_sensors(table: Table, count: int) -> list[Ints]:
     """For each column, up to `count` other numeric sensors, the most correlated first.
 
-    Gaps count as no correlation, so a sensor that is seldom read with the column ranks low.
+    One that is seldom read with the column would enter mostly as stand-ins, so it comes last.
     """
-    sensors = np.flatnonzero((table.n_labels == 0) & ~table.is_driver)
-    values = np.nan_to_num(table.values)
-    ranking = sensors[np.argsort(-np.abs(values.T @ values[:, sensors]).round(3), kind="stable")]
-    return [ranked[ranked != j][:count] for j, ranked in enumerate(ranking)]
+    is_sensor, read = (table.n_labels == 0) & ~table.is_driver, ~table.missing
+    screened = min(2 * count, len(is_sensor) - 1)
+    closest = []
+    for j, ranked in enumerate(closest_columns(table.values, screened, among=is_sensor)):
+        own = ranked[is_sensor[ranked]]
+        closest.append(own[np.argsort(~often_read_with(read, j, own), kind="stable")][:count])
+    return closest

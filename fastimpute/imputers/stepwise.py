@@ -1,15 +1,16 @@
 """The stepwise-regression baseline."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
+from typing import Annotated
 
 import numpy as np
 
 from fastimpute.imputers.base import Imputer
 from fastimpute.imputers.regressors import closest_sensors, completed_inputs
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.models.factors import learn_factors
+from fastimpute.models.factors import Factors, learn_factors
 from fastimpute.models.options import check_count
 from fastimpute.models.stepwise import StepwiseFit, stepwise
 from fastimpute.tables.table import Estimate, Table
@@ -19,7 +20,8 @@ from fastimpute.tables.table import Estimate, Table
 class StepwiseImputer(Imputer):
     """Stepwise regression of each column on the dam factors of `pls` and on other sensors.
 
-    A column for which no input is significant is interpolated by the fallback.
+    A column for which no input is significant is interpolated by the fallback. So is a gap
+    where time and season would move the fill far more than they ever moved a reading.
 
     Parameters
     ----------
@@ -32,6 +34,10 @@ class StepwiseImputer(Imputer):
     """
 
     method = "stepwise"
+
+    factors_: Factors = field(init=False)
+    inputs_: Annotated[list[Annotated[Ints, "_", "0 <= ."]], "columns"] = field(init=False)
+    fits_: Annotated[list[StepwiseFit], "columns"] = field(init=False)
 
     p_enter: float = 0.05
     p_remove: float = 0.1
@@ -49,15 +55,23 @@ class StepwiseImputer(Imputer):
     def _learn(self, table: Table) -> None:
         self.factors_, factors = learn_factors(table, self.water_level)
         candidates = np.hstack([factors, completed_inputs(table)])
-        self.inputs_: list[Ints] = []
-        self.fits_: list[StepwiseFit] = []
+        self.inputs_, self.fits_ = [], []
         for j, sensors in enumerate(closest_sensors(table, self.n_sensors)):
             # Row numbers start again in every new table, so they serve only where no sensor does.
             start = self.factors_.calendar if table.axis.kind == "rows" and len(sensors) else 0
             stop = self.factors_.calendar if table.is_driver[j] else factors.shape[1]
             inputs = np.concatenate([np.arange(start, stop), factors.shape[1] + sensors])
+            X = candidates[:, inputs]
+            fit = self._regress(table, X, j, sensors)
+            dated = self._calendar_part(X[~table.missing[:, j]], inputs, fit)
+            room = max(float(np.ptp(dated)), 1.0)
             self.inputs_.append(inputs)
-            self.fits_.append(self._regress(table, candidates[:, inputs], j, sensors))
+            self.fits_.append(
+                fit._replace(calendar_range=(float(dated.min() - room), float(dated.max() + room)))
+            )
+
+    def _calendar_part(self, X: Floats, inputs: Ints, fit: StepwiseFit) -> Floats:
+        return X @ np.where(inputs < self.factors_.calendar, fit.coef, 0.0)
 
     def _regress(self, table: Table, X: Floats, j: int, sensors: Ints) -> StepwiseFit:
         read, y = ~table.missing[:, j], table.values[:, j]
@@ -77,6 +91,9 @@ class StepwiseImputer(Imputer):
             chosen.append(", ".join(names[k] for k in inputs[fit.coef != 0]))
             if fit.coef.any():
                 rows = np.flatnonzero(table.missing[:, j])
-                fills[rows, j] = candidates[np.ix_(rows, inputs)] @ fit.coef + fit.intercept
+                X, (low, high) = candidates[np.ix_(rows, inputs)], fit.calendar_range
+                dated = self._calendar_part(X, inputs, fit)
+                is_near = (low <= dated) & (dated <= high)
+                fills[rows, j] = np.where(is_near, X @ fit.coef + fit.intercept, np.nan)
         per_column = {"inputs": chosen, "r2": [fit.r2 for fit in self.fits_]}
         return Estimate(fills[table.missing], per_column=per_column)

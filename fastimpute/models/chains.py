@@ -1,7 +1,7 @@
 """Markov chains over the parameters of a normal model, and the fills that their draws imply."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,13 @@ from fastimpute.kernels.normal.augmentation import Posterior, augment
 from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model, workspace
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks
-from fastimpute.models.normal import Gaps, Normal, crowding_of, observed_products, with_readings
+from fastimpute.models.normal import (
+    ArrangedGaps,
+    Normal,
+    crowding_of,
+    observed_products,
+    with_readings,
+)
 
 CONVERGED_BELOW = 1.1
 _GOOD_ENOUGH, _FIRST_STEPS, _DOUBLINGS = 1.05, 150, 4
@@ -30,8 +36,8 @@ class Schedule(NamedTuple):
 class Sample(NamedTuple):
     """Draws of the row model H (draws, p, padded); R-hat per column; the steps of each chain."""
 
-    models: Floats
-    r_hat: Floats
+    models: Annotated[Floats, "_ variables variables//8*8+8"]
+    r_hat: Annotated[Floats, "variables"]
     steps: int
 
 
@@ -49,7 +55,9 @@ def split_r_hat(traces: Floats) -> Floats:
 class _Chain:
     """A chain's state. Under limits, its gaps start at their means under H."""
 
-    def __init__(self, gaps: Gaps, H: Floats, limits: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, gaps: ArrangedGaps, H: Floats, limits: Floats, rng: np.random.Generator
+    ) -> None:
         self.gaps, self.H, self.rng = gaps, H, rng
         self.fills, self.limits = np.empty((2, len(gaps.places))), limits[:0]
         if np.isfinite(limits).any():
@@ -72,7 +80,11 @@ class _Chains:
         seed: int,
         n_jobs: int | None,
     ) -> None:
-        (n, p), gaps, observed = values.shape, Gaps(values, n_jobs), observed_products(values)
+        (n, p), gaps, observed = (
+            values.shape,
+            ArrangedGaps(values, n_jobs),
+            observed_products(values),
+        )
         observed[range(p), range(p)] += start.prior_scale
         # A column's regression on the others uses up p - 1 degrees of freedom. Unless they are
         # taken off, bounds are too narrow; but a Wishart draw needs more of them than columns.
@@ -153,7 +165,7 @@ def posterior_fills(
 
     Only the draws heed the limits.
     """
-    gaps, count = Gaps(values, n_jobs), len(sample.models)
+    gaps, count = ArrangedGaps(values, n_jobs), len(sample.models)
     mean, scatter = np.zeros((2, len(gaps.places)))
     for seen, H in enumerate(sample.models, start=1):
         own_mean, own_variance = gaps.expect(H)[0]

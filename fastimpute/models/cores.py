@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastimpute.kernels.anchored.anchors import VALUE, VARIANCE, WEIGHTS, Models
-from fastimpute.kernels.anchored.drafts import Draft
 from fastimpute.kernels.anchored.regressions import History
+from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats, Ints
 
 _REMEMBERED = 512
@@ -66,7 +66,7 @@ class Core:
         return self._trained[key]
 
     def revise(
-        self, draft: Draft, models: Models, which: Ints, gaps: Ints, estimates: Floats
+        self, work: WorkingTable, models: Models, which: Ints, gaps: Ints, estimates: Floats
     ) -> None:
         """Swap the linear predictions in `estimates` for the core's.
 
@@ -81,7 +81,7 @@ class Core:
             inputs = models.inputs[m, models.inputs[m] >= 0]
             weights = estimates[cells, WEIGHTS:]
             needed = weights != 0
-            X = draft.values[gaps[cells][:, [0, 2, 3]][needed][:, None], inputs]
+            X = work.values[gaps[cells][:, [0, 2, 3]][needed][:, None], inputs]
             if len(X):
                 linear = models.coef[m, 0, 0] + X @ models.coef[m, 1 : 1 + len(inputs), 0]
                 regressor = self._regressor(int(gaps[cells[0], 1]), inputs)

@@ -4,7 +4,7 @@ Draws are then values that really occur. A forest alone flattens straight-line r
 would bias every pooled slope, so the prediction is blended with a linear one as far as that helps.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,9 @@ class Donors(NamedTuple):
     """Readings in the order of their out-of-bag predictions: `share` · forest + `slopes` · row."""
 
     share: float
-    slopes: Floats
-    predicted: Floats
-    actual: Floats
+    slopes: Annotated[Floats, "columns"]
+    predicted: Annotated[Floats, "donors"]
+    actual: Annotated[Floats, "donors"]
 
     def resampled(self, rng: np.random.Generator) -> "Donors":
         """Donors drawn anew for each imputation carry the doubt about the model itself."""

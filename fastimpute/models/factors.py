@@ -1,8 +1,9 @@
 """The usual factors of a dam model: water level, season, age and delayed responses."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -30,11 +31,18 @@ class Factors:
     """
 
     names: list[str]
-    calendar: int
-    drivers: Ints
+    calendar: Annotated[int, "2 <= ."]
+    drivers: Annotated[Ints, "drivers", "0 <= . < columns"]
     plan: FactorPlan
-    marks_at: Floats
-    marks: Floats
+    marks_at: Annotated[Floats, "marks"]
+    marks: Annotated[Floats, "marks _ drivers"]
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        plan, memories = self.plan, len(self.plan.memories)
+        own = (1 + memories) * len(plan.levels) + (POWERS - 1) * np.sum(plan.levels[:, 1] > 0)
+        counts = TREND + 2 * len(plan.periods), len(self.names) - own
+        if counts != (self.calendar, self.calendar) or self.marks.shape[1] != memories:
+            raise ValueError("the factors do not match their names")
 
     def of(self, table: Table) -> Floats:
         """The factors (rows, names) of a table with the fitted columns.
@@ -77,6 +85,13 @@ def _memories(axis: Axis, span: float) -> Floats:
     return np.geomspace(shortest, longest, min(4, 1 + int(np.log2(longest / shortest))))
 
 
+def record_ends(at: Floats) -> Floats:
+    """The first and last place, but for a few that lie further out than the rest is long."""
+    few = min(len(at) // 100 + 1, len(at) // 8)
+    first, last = at[few], at[-1 - few]
+    return at[(2 * first - last <= at) & (at <= 2 * last - first)][[0, -1]]
+
+
 def learn_factors(table: Table, water_level: Hashable | None = None) -> tuple[Factors, Floats]:
     """Choose the factors that a table supports. Also returns them for its rows, (rows, names).
 
@@ -87,7 +102,8 @@ def learn_factors(table: Table, water_level: Hashable | None = None) -> tuple[Fa
     """
     axis, drivers = table.axis, np.flatnonzero(table.is_driver)
     labels = [table.columns[j] for j in drivers.tolist()]
-    span = float(axis.at[-1] - axis.at[0]) or 1.0
+    origin, end = record_ends(axis.at).tolist()
+    span = end - origin or 1.0
     periods = {
         name: period
         for name, period in _PERIODS.items()
@@ -104,7 +120,7 @@ def learn_factors(table: Table, water_level: Hashable | None = None) -> tuple[Fa
     memories = _memories(axis, span)
     unit = " days" if axis.kind == "time" else ""
     names += [f"{label} over {memory:.3g}{unit}" for memory in memories for label in labels]
-    plan = FactorPlan(float(axis.at[0]), span, np.array([*periods.values()]), memories, levels)
+    plan = FactorPlan(origin, span, np.array([*periods.values()]), memories, levels)
     factors = Factors(names, calendar, drivers, plan, np.empty(0), np.empty(0))
     matrix = factors.of(table)
     rows = np.linspace(0, len(matrix) - 1, min(_MARKS, len(matrix))).round().astype(np.int64)

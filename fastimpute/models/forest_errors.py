@@ -4,7 +4,7 @@ A score is an error divided by the disagreement of the trees at that row, so tha
 where the trees are unsure.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -31,8 +31,8 @@ class Errors(NamedTuple):
 
     error: float
     floor: float = 0.0
-    near: Floats = _NONE
-    far: Floats = _NONE
+    near: Annotated[Floats, "_"] = _NONE
+    far: Annotated[Floats, "_"] = _NONE
 
 
 def errors_out_of_bag(

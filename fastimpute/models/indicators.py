@@ -1,6 +1,6 @@
 """Label columns as 0/1 indicators, so that a model of numbers can use them and fill them."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,10 @@ class Indicators(NamedTuple):
     label column's `commonest` label has no indicator, and stands for those past `MOST_LABELS` too.
     """
 
-    origin: Ints
-    code: Ints
-    share: Floats
-    commonest: Floats
+    origin: Annotated[Ints, "widened", "0 <= . < columns"]
+    code: Annotated[Ints, "widened", "-1 <= ."]
+    share: Annotated[Floats, "widened"]
+    commonest: Annotated[Floats, "columns"]
 
     def widen(self, values: Floats) -> Floats:
         """(rows, columns) -> (rows, wide columns). A missing label is a gap in each indicator."""

@@ -1,6 +1,7 @@
 """One iterated PLS model for each column, on dam factors and on other sensors."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -13,53 +14,52 @@ from fastimpute.kernels.anchored.anchors import (
     blank_models,
     estimate_gaps,
 )
-from fastimpute.kernels.anchored.drafts import PLACE, Draft
-from fastimpute.kernels.anchored.ladder import calibrate
+from fastimpute.kernels.anchored.lags import calibrate
 from fastimpute.kernels.anchored.pls_rounds import Rules, iterate_pls
-from fastimpute.kernels.anchored.streaming import PLS_PASSES, settle_pls
+from fastimpute.kernels.anchored.stream_steps import PLS_PASSES, settle_pls
+from fastimpute.kernels.anchored.working import PLACE, WorkingTable
 from fastimpute.kernels.linear.pls import add_fold_grams
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.simd.lanes import DOUBLES
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.models.drafts import closest_columns, learning_rows
 from fastimpute.models.factors import TREND, Factors
+from fastimpute.models.neighbours import closest_columns, often_read_with
+from fastimpute.models.working import learning_rows
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.table import Table
 
-ACCOUNT = ("components", "rounds", "r2", "r2_held_out", "r2_with_fills")
+DIAGNOSTICS = ("components", "rounds", "r2", "r2_held_out", "r2_with_fills")
 _LEAST_READINGS = 2 * FOLDS
-_LEAST_SHARED, _CLOSE = 0.3, 0.9
+_CLOSE = 0.9
 _Q2_FOLDS = 10
 _THREADED_CELLS = 100_000
 
 
 @dataclass
 class IteratedPLS:
-    """The inputs of `models` are columns, and then factors. `account` is (columns, 5)."""
+    """The inputs of `models` are columns, and then factors."""
 
     factors: Factors
-    models: Models
-    account: Floats
+    models: Annotated[Models, "width = columns + len(factors.names)"]
+    diagnostics: Annotated[Floats, "columns 5"]
 
 
-def with_factors(draft: Draft, factors: Factors, axis: Axis) -> Draft:
-    """The draft with the factors as further columns."""
-    shape = len(draft.at), draft.values.shape[1] + len(factors.names)
-    wide = Draft(draft.at, np.empty(shape), np.zeros(shape, np.float32))
-    wide.values[:, : -len(factors.names)] = draft.values
-    wide.doubt[:, : -len(factors.names)] = draft.doubt
+def with_factors(work: WorkingTable, factors: Factors, axis: Axis) -> WorkingTable:
+    """The table with the factors as further columns."""
+    shape = len(work.at), work.values.shape[1] + len(factors.names)
+    wide = WorkingTable(work.at, np.empty(shape), np.zeros(shape, np.float32))
+    wide.values[:, : -len(factors.names)] = work.values
+    wide.sd[:, : -len(factors.names)] = work.sd
     _update_factors(wide, factors, axis)
     return wide
 
 
-def _update_factors(draft: Draft, factors: Factors, axis: Axis) -> None:
+def _update_factors(work: WorkingTable, factors: Factors, axis: Axis) -> None:
     own = slice(-len(factors.names), None)
-    drivers, doubt = draft.values[:, factors.drivers], np.abs(draft.doubt[:, factors.drivers])
-    draft.values[:, own] = factors.of_drivers(drivers, axis)
-    if doubt.any():
-        draft.doubt[:, own] = np.abs(
-            factors.of_drivers(drivers + doubt, axis) - draft.values[:, own]
-        )
+    drivers, sd = work.values[:, factors.drivers], np.abs(work.sd[:, factors.drivers])
+    work.values[:, own] = factors.of_drivers(drivers, axis)
+    if sd.any():
+        work.sd[:, own] = np.abs(factors.of_drivers(drivers + sd, axis) - work.values[:, own])
 
 
 def _r_squared(X: Floats, y: Floats) -> Floats:
@@ -68,10 +68,10 @@ def _r_squared(X: Floats, y: Floats) -> Floats:
     return np.asarray((response @ centred) ** 2 / (spreads + 1e-300))
 
 
-def _trusted_rows(X: Floats, doubt: np.ndarray, y: Floats) -> np.ndarray:
+def _trusted_rows(X: Floats, sd: np.ndarray, y: Floats) -> np.ndarray:
     """Leave out rows whose stand-ins would blur the relation, but never more than half."""
     r2 = _r_squared(X, y)
-    blur = doubt**2 @ r2 / (r2.sum() + 1e-300)
+    blur = sd**2 @ r2 / (r2.sum() + 1e-300)
     return np.asarray(blur <= max(0.1 * (1 - r2.max()), np.median(blur)))
 
 
@@ -86,14 +86,14 @@ def _precision(G: Floats, shift: Floats) -> Floats:
 
 
 def _fit_column(
-    sample: Draft, j: int, inputs: Ints, rules: Rules, anchor: bool, fitted: IteratedPLS
+    sample: WorkingTable, j: int, inputs: Ints, rules: Rules, anchor: bool, fitted: IteratedPLS
 ) -> None:
-    is_read, p = sample.doubt[:, j] == 0, len(inputs)
+    is_read, p = sample.sd[:, j] == 0, len(inputs)
     everywhere, m = sample.values[:, inputs], int(is_read.sum())
     X, y = everywhere[is_read], sample.values[is_read, j]
     trusted = np.ones(m, bool)
     if m >= 2 * _LEAST_READINGS:
-        trusted = _trusted_rows(X, sample.doubt[:, inputs][is_read], y)
+        trusted = _trusted_rows(X, sample.sd[:, inputs][is_read], y)
     rows = np.flatnonzero(trusted)
     stacked = as_array(np.vstack([X[rows], everywhere[~is_read]]))
     response = np.concatenate([y[rows], np.zeros(len(is_read) - m)])
@@ -106,11 +106,11 @@ def _fit_column(
         ruling = np.zeros((_Q2_FOLDS, width, width))
         add_fold_grams(stacked, response, 0, len(rows), ruling)
     found = np.zeros((FOLDS + 1, width))
-    iterate_pls(grams[:FOLDS], ruling, grams[FOLDS], p, rules, found, fitted.account[j])
+    iterate_pls(grams[:FOLDS], ruling, grams[FOLDS], p, rules, found, fitted.diagnostics[j])
     coef = fitted.models.coef[j, : p + 1, : FOLDS + 1]
     coef[0], coef[1:] = found[:, p + 1] + response[0] - found[:, :p] @ stacked[0], found[:, :p].T
     fitted.models.inputs[j, :p] = inputs
-    is_sensor = inputs < len(fitted.account)
+    is_sensor = inputs < len(fitted.diagnostics)
     if is_sensor.sum() > 1:
         precision = _precision(grams[:FOLDS].sum(axis=0), stacked[0])
         fitted.models.precision[j, :p, : p + 1] = precision * is_sensor[:, None]
@@ -118,12 +118,14 @@ def _fit_column(
     series[:3, :m] = sample.at[is_read], y, trusted
     series[3:, :m] = (coef[0, 1:] + X @ coef[1:, 1:]).T
     edges = np.concatenate([[0], rows[cuts[1:-1]], [m]])
-    calibrate(series[0], series[1], series[3:], series[2], edges, anchor, fitted.models.ladders[j])
+    calibrate(
+        series[0], series[1], series[3:], series[2], edges, anchor, fitted.models.lag_tables[j]
+    )
 
 
 def learn_pls(
     table: Table,
-    draft: Draft,
+    work: WorkingTable,
     factors: Factors,
     neighbours: int,
     rules: Rules,
@@ -132,12 +134,12 @@ def learn_pls(
 ) -> IteratedPLS:
     """A sensor takes all factors and its `neighbours`; a driver the calendar and other drivers."""
     width, rows = len(table.columns), learning_rows(table.missing)
-    sample, read = draft.take(rows), ~table.missing[rows]
+    sample, read = work.take(rows), ~table.missing[rows]
     screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0
-    closest = closest_columns(table.values, rows, screened, n_jobs)
+    closest = closest_columns(table.values, screened, rows, n_jobs)
     most = len(factors.names) + min(neighbours, width - 1)
     fitted = IteratedPLS(
-        factors, blank_models(width, most, True), np.full((width, len(ACCOUNT)), np.nan)
+        factors, blank_models(width, most, True), np.full((width, len(DIAGNOSTICS)), np.nan)
     )
 
     def fit(j: int) -> None:
@@ -149,7 +151,7 @@ def learn_pls(
         if read[:, j].sum() < _LEAST_READINGS:
             return
         readings = sample.values[read[:, j]]
-        others = others[read[:, others][read[:, j]].mean(axis=0) >= _LEAST_SHARED][:count]
+        others = others[often_read_with(read, j, others)][:count]
         # A close neighbour carries the trend, and keeps doing so past the end of the record.
         has_twin = _r_squared(readings[:, others], readings[:, j]).max(initial=0) >= _CLOSE**2
         inputs = np.concatenate([width + np.arange(TREND * has_twin, own), others])
@@ -160,26 +162,26 @@ def learn_pls(
 
 
 def fill_by_pls(
-    fitted: IteratedPLS, draft: Draft, pieces: list[Ints], axis: Axis, n_jobs: int | None
+    fitted: IteratedPLS, work: WorkingTable, pieces: list[Ints], axis: Axis, n_jobs: int | None
 ) -> Floats:
     """Values and variances (2, gaps). A second pass sees fills where the first saw stand-ins."""
     factors, models = fitted.factors, fitted.models
-    stand_ins = [as_array(draft.doubt[gaps[:, 0], gaps[:, 1]]) for gaps in pieces]
+    stand_ins = [as_array(work.sd[gaps[:, 0], gaps[:, 1]]) for gaps in pieces]
     fills = np.empty((2, sum(map(len, pieces))))
 
     def estimate(gaps: Ints) -> Floats:
         estimates = np.empty((len(gaps), ESTIMATE_SIZE))
-        estimate_gaps(draft, models, as_array(gaps[:, 1], np.int64), gaps, estimates)
+        estimate_gaps(work, models, as_array(gaps[:, 1], np.int64), gaps, estimates)
         return estimates
 
     def settle(outcome: tuple[Ints, Floats, Floats]) -> None:
-        gaps, doubts, estimates = outcome
-        settle_pls(draft, models, factors.calendar, gaps, doubts, estimates)
+        gaps, sds, estimates = outcome
+        settle_pls(work, models, factors.calendar, gaps, sds, estimates)
         fills[:, gaps[0, PLACE] : gaps[-1, PLACE] + 1] = estimates[:, VALUE], estimates[:, VARIANCE]
 
     for turn in range(PLS_PASSES):
-        if turn and draft.doubt[:, factors.drivers].any():
-            _update_factors(draft, factors, axis)
+        if turn and work.sd[:, factors.drivers].any():
+            _update_factors(work, factors, axis)
         outcomes = zip(pieces, stand_ins, run_tasks(estimate, pieces, n_jobs), strict=True)
         run_tasks(settle, outcomes, n_jobs)
     return fills

@@ -4,8 +4,9 @@ Tables here are (rows, columns) with NaN for gaps: standardised numbers, or code
 `forest_fills` uses the model on any rows.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -41,14 +42,20 @@ class MissForest:
     `normal` covers the numeric columns.
     """
 
-    forests: list[Forest]
-    errors: list[Errors]
-    donors: list[Donors | None]
-    n_labels: Ints
-    start: Singles
-    order: Ints
+    forests: Annotated[list[Forest], "columns"]
+    errors: Annotated[list[Errors], "columns"]
+    donors: Annotated[list[Donors | None], "columns"]
+    n_labels: Annotated[Ints, "columns", "0 <= ."]
+    start: Annotated[Singles, "columns"]
+    order: Annotated[Ints, "columns", "0 <= . < columns"]
     sweeps: int
     normal: Normal | None
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        if len({len(forest.trees.starts) for forest in self.forests}) > 1:
+            raise ValueError("the forests differ in their number of trees")
+        if len(np.unique(self.order)) < len(self.order):
+            raise ValueError("the sweep leaves out a column")
 
 
 def consensus(answers: np.ndarray, n_labels: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 Tables here are (rows, columns) of standardised numbers, with NaN for gaps.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -22,15 +22,15 @@ _BLOCKS = 5
 class Normal(NamedTuple):
     """The fit, and its prior: `prior_rows` rows whose scatter is the diagonal `prior_scale`."""
 
-    mean: Floats
-    covariance: Floats
-    precision: Floats
+    mean: Annotated[Floats, "variables"]
+    covariance: Annotated[Floats, "variables variables"]
+    precision: Annotated[Floats, "variables variables"]
     prior_rows: float
-    prior_scale: Floats
+    prior_scale: Annotated[Floats, "variables"]
     converged: bool
 
 
-class Gaps:
+class ArrangedGaps:
     """The gaps of a table, arranged once for any number of models."""
 
     def __init__(self, values: Floats, n_jobs: int | None = None) -> None:
@@ -87,7 +87,7 @@ def learn_normal(
     together, and lets twin columns stay twins.
     """
     values = with_readings(values)
-    (n, p), gaps, observed = values.shape, Gaps(values, n_jobs), observed_products(values)
+    (n, p), gaps, observed = values.shape, ArrangedGaps(values, n_jobs), observed_products(values)
     readings = np.count_nonzero(~np.isnan(values), axis=0)
     if not readings.all():
         raise ValueError("Every column needs a reading to fit a normal model to.")
@@ -114,7 +114,7 @@ def normal_fills(model: Normal, values: Floats, n_jobs: int | None = None) -> tu
     """The mean and variance of each NaN of `values` given the rest of its row, row by row."""
     if values.shape[1] != len(model.mean):
         raise ValueError(f"The model has {len(model.mean)} columns, not {values.shape[1]}.")
-    gaps = Gaps(values, n_jobs)
+    gaps = ArrangedGaps(values, n_jobs)
     mean, variance = gaps.in_row_order(gaps.expect(row_model(model.mean, model.precision))[0])
     return mean, variance
 

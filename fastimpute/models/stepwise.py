@@ -1,6 +1,6 @@
 """Stepwise regression by partial F tests, on cross products."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -12,11 +12,15 @@ _TOLERANCE = 1e-7
 
 
 class StepwiseFit(NamedTuple):
-    """`coef` is zero for the inputs left out."""
+    """`coef` is zero for the inputs left out.
 
-    coef: Floats
+    The part of a fill that comes from time and season may lie within `calendar_range`.
+    """
+
+    coef: Annotated[Floats, "_"]
     intercept: float
     r2: float
+    calendar_range: tuple[float, float] = (-np.inf, np.inf)
 
 
 def _sweep(A: Floats, k: int) -> None:

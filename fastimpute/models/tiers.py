@@ -1,8 +1,8 @@
 """Fill the best-correlated gaps first, put them back, and lower the threshold when none is left."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -12,28 +12,35 @@ from fastimpute.kernels.anchored.anchors import (
     blank_models,
     estimate_gaps,
 )
-from fastimpute.kernels.anchored.drafts import GAP_SIZE, Draft
-from fastimpute.kernels.anchored.regressions import KEY_SHIFT, History, Training, bench_for, train
+from fastimpute.kernels.anchored.regressions import (
+    KEY_SHIFT,
+    History,
+    TrainingSet,
+    train,
+    workspace_for,
+)
 from fastimpute.kernels.anchored.tiers import (
-    Ranking,
+    RankedNeighbours,
     TierFills,
-    add_partner_sums,
+    add_neighbour_sums,
     choose_inputs,
     put_back,
-    rank_partners,
+    rank_neighbours,
     record,
     take_keyed,
 )
+from fastimpute.kernels.anchored.working import GAP_SIZE, WorkingTable
 from fastimpute.kernels.linear.products import sum_over_rows
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.simd.lanes import DOUBLES
 from fastimpute.kernels.threads import Item, Outcome, chunks, run_tasks
 from fastimpute.models.cores import Core
-from fastimpute.models.drafts import closest_columns, learning_rows
+from fastimpute.models.neighbours import closest_columns
+from fastimpute.models.working import learning_rows
 from fastimpute.tables.table import Table
 
 MOST_INPUTS = KEY_SHIFT
-_PARTNERS = 24
+_NEIGHBOURS = 24
 _TRAINING_TASK = 2**20  # models × rows
 
 
@@ -41,24 +48,29 @@ _TRAINING_TASK = 2**20  # models × rows
 class Tiers:
     """What `fit` learns. `steps` is (tiers, 2): each threshold and the inputs that it needs."""
 
-    training: Training
-    sums: Floats
-    mirror: Ints
-    steps: Floats
-    most: int
+    sums: Annotated[Floats, "columns slots 8"]
+    mirror: Annotated[Ints, "columns slots", "-1 <= . < slots"]
+    training: TrainingSet
+    steps: Annotated[Floats, "_ 2"]
+    most: Annotated[int, "1 <= . <= 32"]
 
-    def rank(self, added: Floats) -> Ranking:
-        _, partners, min_shared, _ = self.training
-        ranking = Ranking(
-            np.empty(partners.shape), np.empty_like(partners), np.empty_like(partners)
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        need, slots = self.steps[:, 1], self.mirror.shape[1]
+        if slots > MOST_INPUTS or not ((need >= 1) & (need <= min(self.most, slots))).all():
+            raise ValueError("a tier needs more inputs than it can have")
+
+    def rank(self, added: Floats) -> RankedNeighbours:
+        _, neighbours, min_shared, _ = self.training
+        ranking = RankedNeighbours(
+            np.empty(neighbours.shape), np.empty_like(neighbours), np.empty_like(neighbours)
         )
-        rank_partners(self.sums, added, partners, self.mirror, min_shared, ranking)
+        rank_neighbours(self.sums, added, neighbours, self.mirror, min_shared, ranking)
         return ranking
 
 
 def learn_tiers(
     table: Table,
-    draft: Draft,
+    work: WorkingTable,
     steps: Floats,
     most: int,
     min_shared: int,
@@ -67,22 +79,22 @@ def learn_tiers(
 ) -> Tiers:
     values, rows = as_array(table.values), learning_rows(table.missing)
     width = values.shape[1]
-    slots = min(width - 1, max(_PARTNERS, min(2 * most, MOST_INPUTS)))
-    partners = closest_columns(values, rows, slots, n_jobs)
+    slots = min(width - 1, max(_NEIGHBOURS, min(2 * most, MOST_INPUTS)))
+    neighbours = closest_columns(values, slots, rows, n_jobs)
 
     def add(part: slice, sums: Floats) -> None:
-        add_partner_sums(values[part], partners, sums)
+        add_neighbour_sums(values[part], neighbours, sums)
 
     sums = sum_over_rows(
         add, len(values), 10 * width * (slots + 4), (width, slots, DOUBLES), n_jobs
     )
-    is_mirror = partners[partners] == np.arange(width)[:, None, None]
+    is_mirror = neighbours[neighbours] == np.arange(width)[:, None, None]
     mirror = is_mirror @ np.arange(1, slots + 1) - 1
-    kept = as_array(draft.values[rows].T), as_array(~table.missing[rows].T, np.bool_)
-    training = Training(History(draft.at[rows], *kept), partners, int(min_shared), bool(anchor))
+    kept = as_array(work.values[rows].T), as_array(~table.missing[rows].T, np.bool_)
+    training = TrainingSet(History(work.at[rows], *kept), neighbours, int(min_shared), bool(anchor))
     # A narrow table cannot offer as many inputs as a tier asks for.
     steps = np.minimum(steps, [1.0, slots])[: len(steps) if slots else 0]
-    return Tiers(training, sums, mirror, steps, max(min(most, slots), 1))
+    return Tiers(sums, mirror, training, steps, max(min(most, slots), 1))
 
 
 class _Batch(NamedTuple):
@@ -103,34 +115,37 @@ def _in_groups(
 
 
 class _Run:
-    """One table's way down the tiers. In a sweep, every gap sees the draft as it was before."""
+    """One table's way down the tiers. In a sweep, every gap sees the table as it was before."""
 
     def __init__(
-        self, tiers: Tiers, draft: Draft, pieces: list[Ints], core: Core | None, n_jobs: int | None
+        self,
+        tiers: Tiers,
+        work: WorkingTable,
+        pieces: list[Ints],
+        core: Core | None,
+        n_jobs: int | None,
     ) -> None:
-        self.tiers, self.draft, self.core, self.n_jobs = tiers, draft, core, n_jobs
+        self.tiers, self.work, self.core, self.n_jobs = tiers, work, core, n_jobs
         self.pending, size = pieces, sum(map(len, pieces))
         kinds = (np.int16, np.uint32, np.uint8)
         self.fills = TierFills(*np.full((2, size), np.nan), *(np.zeros(size, k) for k in kinds))
         self.added = np.zeros_like(tiers.sums)
-        self.ranking, self.bench = tiers.rank(self.added), bench_for(tiers.training)
+        self.ranking, self.room = tiers.rank(self.added), workspace_for(tiers.training)
 
     def _train(self, keys: Ints) -> Models:
         training, models = self.tiers.training, blank_models(len(keys), self.tiers.most)
         parts = chunks(len(keys), max(_TRAINING_TASK // len(training.history.at), 1))
 
         def fit(part: slice) -> None:
-            bench = self.bench if part.start == 0 else bench_for(training)
-            train(training, keys[part], models, part.start, bench)
+            room = self.room if part.start == 0 else workspace_for(training)
+            train(training, keys[part], models, part.start, room)
 
         run_tasks(fit, parts, self.n_jobs)
         return models
 
     def _choose(self, pending: Ints, tier: int) -> _Batch:
         (threshold, need), keys = self.tiers.steps[tier], np.empty(len(pending), np.int64)
-        choose_inputs(
-            self.draft, self.ranking, pending, threshold, int(need), self.tiers.most, keys
-        )
+        choose_inputs(self.work, self.ranking, pending, threshold, int(need), self.tiers.most, keys)
         n = np.count_nonzero(keys >= 0)
         gaps, (which, distinct) = np.empty((n, GAP_SIZE), np.int64), np.empty((2, n), np.int64)
         count = take_keyed(pending, keys, gaps, which, distinct) if n else 0
@@ -151,15 +166,15 @@ class _Run:
         def estimate(batch: _Batch) -> tuple[Ints, Floats]:
             which = np.searchsorted(keys, batch.keys).take(batch.which)
             estimates = np.empty((len(which), ESTIMATE_SIZE))
-            estimate_gaps(self.draft, models, which, batch.gaps, estimates)
+            estimate_gaps(self.work, models, which, batch.gaps, estimates)
             if self.core is not None:
-                self.core.revise(self.draft, models, which, batch.gaps, estimates)
+                self.core.revise(self.work, models, which, batch.gaps, estimates)
             record(batch.gaps, estimates, used.take(which), tier, self.fills)
             return batch.gaps, estimates
 
         def commit(outcome: tuple[Ints, Floats]) -> Floats:
             added = np.zeros(self.added.shape)
-            put_back(self.draft, *outcome, self.tiers.training.partners, added)
+            put_back(self.work, *outcome, self.tiers.training.neighbours, added)
             return added
 
         outcomes = _in_groups(estimate, batches, self.n_jobs if self.core is None else 1)
@@ -170,10 +185,10 @@ class _Run:
 
 
 def fill_by_tiers(
-    tiers: Tiers, draft: Draft, pieces: list[Ints], core: Core | None, n_jobs: int | None
+    tiers: Tiers, work: WorkingTable, pieces: list[Ints], core: Core | None, n_jobs: int | None
 ) -> TierFills:
-    """Fill the draft in place, and use up the pieces. Gaps that no tier reaches are NaN."""
-    run = _Run(tiers, draft, pieces, core, n_jobs)
+    """Fill the table in place, and use up the pieces. Gaps that no tier reaches are NaN."""
+    run = _Run(tiers, work, pieces, core, n_jobs)
     for tier in range(len(tiers.steps)):
         while run.pending and run.sweep(tier):
             pass

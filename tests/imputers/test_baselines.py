@@ -4,6 +4,9 @@ import pytest
 from sklearn.impute import KNNImputer
 
 from fastimpute import impute
+from fastimpute.kernels.nearest import fill_from_nearest
+from fastimpute.models.nearest import group_donors
+from tests.reference import nearest as twin
 
 
 def test_knn_is_scikit_learns_on_standardised_columns(gappy):
@@ -18,6 +21,54 @@ def test_knn_marks_sensors_that_are_never_read_together(panel):
     result = impute(table, "knn")
     assert set(result.cells.source) == {"fallback"}
     assert (result.filled - panel).abs().max().max() < 0.2
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("rows", [60, 9000])
+def test_knn_does_not_depend_on_the_unit_where_rows_tie(rows, weights):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(4, size=(rows, 4)), dtype=float)
+    table[:60] = table[:60].mask(rng.random((60, 4)) < 0.2)
+    scale, offset = [1.8, 1e-3, 7, 0.3048], [32, 10.85, 0, 1e6]
+    converted = impute(table * scale + offset, "knn", weights=weights).filled
+    expected = impute(table, "knn", weights=weights).filled
+    np.testing.assert_allclose((converted - offset) / scale, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("by_distance", [False, True])
+def test_the_nearest_rows_match_the_twin_and_ties_share_a_place(by_distance):
+    rng = np.random.default_rng(0)
+    X = np.where(
+        rng.random((150, 4)) < [0.2, 0.2, 0.5, 0.98], np.nan, rng.integers(5, size=(150, 4))
+    )
+    filled = fill_from_nearest(group_donors(X), X, 4, by_distance)
+    np.testing.assert_allclose(filled, twin.nearest_means(X, 4, by_distance))
+
+
+def test_a_partial_search_errs_no_more_and_reaches_a_rarely_read_column():
+    rng = np.random.default_rng(0)
+    truth = np.sin(rng.normal(size=(40_000, 3)) @ rng.normal(size=(3, 8)))
+    X = np.where(rng.random(truth.shape) < [0.1] * 7 + [0.999], np.nan, truth)
+    errors = [
+        np.mean((filled - truth[:100])[np.isnan(X[:100])] ** 2)
+        for filled in (
+            fill_from_nearest(group_donors(X), X[:100], 5, False),
+            KNNImputer().fit(X).transform(X[:100]),
+        )
+    ]
+    assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("year", [1921, 2201])
+@pytest.mark.parametrize("method", ["stepwise", "pls", "mlp"])
+def test_one_mistyped_stamp_gives_no_wild_fill(panel, method, year):
+    table = panel.assign(a=panel.a + np.arange(160) / 80)
+    table = table.rename(index={table.index[70]: table.index[70].replace(year=year)})
+    gappy = table.copy()
+    gappy.iloc[[30, 70], 0] = np.nan
+    errors = (impute(gappy, method, random_state=0).filled.a - table.a).abs()
+    assert errors.iloc[70] < np.ptp(table.a)
+    assert errors.iloc[30] < 0.3
 
 
 def test_mlp_learns_a_profile_from_position_and_rock_layers():

@@ -62,7 +62,7 @@ def test_a_table_cut_into_blocks_gives_the_same_posterior(monkeypatch):
 
     whole = fills()
     monkeypatch.setattr(normal, "row_blocks", lambda rows: conditional.row_blocks(rows, 9000))
-    assert len(normal.Gaps(values).blocks) > 2
+    assert len(normal.ArrangedGaps(values).blocks) > 2
     np.testing.assert_allclose(fills(), whole, atol=1e-9)
 
 

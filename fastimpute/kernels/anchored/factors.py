@@ -1,6 +1,6 @@
 """The dam factors of one row, and of many."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,9 @@ class FactorPlan(NamedTuple):
 
     origin: float
     span: float
-    periods: Floats
-    memories: Floats
-    levels: Floats
+    periods: Annotated[Floats, "_"]
+    memories: Annotated[Floats, "_"]
+    levels: Annotated[Floats, "drivers 2"]
 
 
 @kernel()

@@ -1,6 +1,6 @@
-"""Correlation tiers: each sensor's running sums with its partners, and the choice of inputs.
+"""Correlation tiers: each sensor's running sums with its neighbours, and the choice of inputs.
 
-Sums are (columns, slots, lanes), and hold n, Σx, Σy, Σx², Σy² and Σxy for a column x and partner y.
+Sums are (columns, slots, lanes), and hold n, Σx, Σy, Σx², Σy² and Σxy for column x and neighbour y.
 """
 
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.anchored.anchors import READ_INPUTS, VALUE, VARIANCE
-from fastimpute.kernels.anchored.drafts import GAP_SIZE, PLACE, Draft, settle
 from fastimpute.kernels.anchored.regressions import KEY_SHIFT
+from fastimpute.kernels.anchored.working import GAP_SIZE, PLACE, WorkingTable, settle
 from fastimpute.kernels.linear.correlation import pearson
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd.lanes import DOUBLES, load, put, splat, total
@@ -20,8 +20,8 @@ _HASH = 0x5851F42D4C957F2D
 _SIGNIFICANT = 2.5  # standard errors of an r between unrelated series
 
 
-class Ranking(NamedTuple):
-    """Each column's partners by falling |r|, as slots and as columns. An untrusted r is -1."""
+class RankedNeighbours(NamedTuple):
+    """Each column's neighbours by falling |r|, as slots and as columns. An untrusted r is -1."""
 
     strength: Floats
     slots: Ints
@@ -29,7 +29,7 @@ class Ranking(NamedTuple):
 
 
 class TierFills(NamedTuple):
-    """Per gap. `inputs` has a bit for each slot of the partners, and `tier` indexes the steps."""
+    """Per gap. `inputs` has a bit for each slot of the neighbours, and `tier` indexes the steps."""
 
     values: Floats
     variances: Floats
@@ -44,7 +44,7 @@ def scrambled(key: int) -> int:
 
 
 @kernel()
-def add_partner_sums(X: Floats, partners: Ints, sums: Floats) -> None:
+def add_neighbour_sums(X: Floats, neighbours: Ints, sums: Floats) -> None:
     n, p = X.shape
     Z, M = scratch(p, _BLOCK), scratch(p, _BLOCK)
     for start in range(0, n, _BLOCK):
@@ -54,8 +54,8 @@ def add_partner_sums(X: Floats, partners: Ints, sums: Floats) -> None:
                 value = X[start + i, j] if i < rows else np.nan
                 Z[j, i], M[j, i] = value if value == value else 0.0, value == value
         for j in range(p):
-            for slot in range(partners.shape[1]):
-                c = partners[j, slot]
+            for slot in range(neighbours.shape[1]):
+                c = neighbours[j, slot]
                 count = sx = sy = xx = yy = xy = splat(0.0)
                 for i in range(0, rows, DOUBLES):
                     has_x, has_y = load(M, (j, i)), load(M, (c, i))
@@ -68,18 +68,23 @@ def add_partner_sums(X: Floats, partners: Ints, sums: Floats) -> None:
 
 
 @kernel()
-def rank_partners(
-    read: Floats, added: Floats, partners: Ints, mirror: Ints, min_shared: int, ranking: Ranking
+def rank_neighbours(
+    read: Floats,
+    added: Floats,
+    neighbours: Ints,
+    mirror: Ints,
+    min_shared: int,
+    ranking: RankedNeighbours,
 ) -> None:
     """Rank by the sums over readings plus those `added` by fills, on either side of each pair.
 
-    `mirror` is a column's slot among its partner's partners, or -1.
+    `mirror` is a column's slot among its neighbour's neighbours, or -1.
     """
     strength, slots, columns = ranking
     s = np.empty(DOUBLES)
-    for j in range(len(partners)):
-        for slot in range(partners.shape[1]):
-            c, back, shared = partners[j, slot], mirror[j, slot], read[j, slot, 0]
+    for j in range(len(neighbours)):
+        for slot in range(neighbours.shape[1]):
+            c, back, shared = neighbours[j, slot], mirror[j, slot], read[j, slot, 0]
             put(s, 0, load(read, (j, slot, 0)) + load(added, (j, slot, 0)))
             if back >= 0:
                 for k, swapped in enumerate((0, 2, 1, 4, 3, 5)):
@@ -96,13 +101,19 @@ def rank_partners(
 
 @kernel()
 def choose_inputs(
-    draft: Draft, ranking: Ranking, gaps: Ints, tier: float, need: int, most: int, keys: Ints
+    work: WorkingTable,
+    ranking: RankedNeighbours,
+    gaps: Ints,
+    tier: float,
+    need: int,
+    most: int,
+    keys: Ints,
 ) -> None:
-    """Key each gap by the partners that reach the tier and were read in its row, or write -1.
+    """Key each gap by the neighbours that reach the tier and were read in its row, or write -1.
 
-    If there are some but fewer than `need`, partners already filled there make up the number.
+    If there are some but fewer than `need`, neighbours already filled there make up the number.
     """
-    (strength, slots, columns), doubt = ranking, draft.doubt
+    (strength, slots, columns), sd = ranking, work.sd
     for g in range(len(keys)):
         row, j = gaps[g, 0], gaps[g, 1]
         keys[g] = -1
@@ -110,12 +121,12 @@ def choose_inputs(
             continue
         bits = count = k = 0
         while k < strength.shape[1] and count < most and strength[j, k] >= tier:
-            is_read = 1 if doubt[row, columns[j, k]] == 0 else 0
+            is_read = 1 if sd[row, columns[j, k]] == 0 else 0
             bits, count, k = bits | is_read << slots[j, k], count + is_read, k + 1
         for spare in range(k if count else 0):
             if count >= need:
                 break
-            if doubt[row, columns[j, spare]] > 0:
+            if sd[row, columns[j, spare]] > 0:
                 bits, count = bits | 1 << slots[j, spare], count + 1
         if count >= need:
             keys[g] = j << KEY_SHIFT | bits
@@ -149,21 +160,23 @@ def take_keyed(gaps: Ints, keys: Ints, taken: Ints, which: Ints, distinct: Ints)
 
 
 @kernel()
-def put_back(draft: Draft, gaps: Ints, estimates: Floats, partners: Ints, added: Floats) -> None:
-    """Write the fills into the draft, and add the pairs that they complete to the sums."""
-    # What a pair adds to the sums, as a polynomial in the partner's value.
+def put_back(
+    work: WorkingTable, gaps: Ints, estimates: Floats, neighbours: Ints, added: Floats
+) -> None:
+    """Write the fills into the table, and add the pairs that they complete to the sums."""
+    # What a pair adds to the sums, as a polynomial in the neighbour's value.
     terms = np.zeros((3, DOUBLES))
     terms[0, 0] = terms[1, 2] = terms[2, 4] = 1.0
     for g in range(len(gaps)):
         row, j, x = gaps[g, 0], gaps[g, 1], estimates[g, VALUE]
         if x == x:
-            settle(draft, row, j, x, estimates[g, VARIANCE])
+            settle(work, row, j, x, estimates[g, VARIANCE])
             terms[0, 1], terms[0, 3], terms[1, 5] = x, x * x, x
             constant, linear = load(terms, (0, 0)), load(terms, (1, 0))
             square = load(terms, (2, 0))
-            for slot in range(partners.shape[1]):
-                c = np.uint64(partners[j, slot])
-                y, exists = draft.values[row, c], np.float64(draft.doubt[row, c] >= 0)
+            for slot in range(neighbours.shape[1]):
+                c = np.uint64(neighbours[j, slot])
+                y, exists = work.values[row, c], np.float64(work.sd[row, c] >= 0)
                 pair = constant + y * (linear + y * square)
                 put(added, (j, slot, 0), load(added, (j, slot, 0)) + exists * pair)
 

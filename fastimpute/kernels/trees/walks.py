@@ -1,7 +1,7 @@
 """Grown trees, and the walk of rows down them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,18 @@ class Trees(NamedTuple):
     leaf. `values` is the threshold above which a row takes the second child, or the leaf's answer.
     """
 
-    starts: Ints
-    links: NDArray[np.uint16]
-    values: Singles
+    starts: Annotated[Ints, "_", "0 <= . <= nodes"]
+    links: Annotated[NDArray[np.uint16], "nodes 2", "0 <= ."]
+    values: Annotated[Singles, "nodes"]
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        counts, (feature, child) = np.diff(self.starts), self.links.T.astype(np.int64)
+        if not len(counts) or counts.min() < 1 or counts.sum() != len(self.values):
+            raise ValueError("the trees do not share out the nodes")
+        own = np.arange(len(child)) - np.repeat(self.starts[:-1], counts)
+        leads_on = (own < child) & (child + 1 < np.repeat(counts, counts))
+        if feature.max() >= sizes["columns"] or not (leads_on | (child == 0)).all():
+            raise ValueError("a node leads outside its tree")
 
 
 def join_trees(parts: Sequence[Trees]) -> Trees:

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
 from fastimpute import CorrelationImputer, PLSImputer, samples
-from fastimpute.imputers import trackers
+from fastimpute.imputers import anchored_streams
 from tests.imputers.scoring import coverage, error, points, runs
+from tests.reference import anchored as twin
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +53,33 @@ def test_without_anchors_a_stream_agrees_with_transform(dam, imputer):
     assert_allclose(result.filled, imputer.transform(rows), atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "imputer", [CorrelationImputer(), PLSImputer(), PLSImputer(drivers=["level", "rain"])], ids=repr
+)
+def test_a_stream_is_a_fill_of_the_rows_so_far_plus_momentum(dam, imputer, monkeypatch):
+    monkeypatch.setattr(anchored_streams, "_SPARE_ROWS", 1)
+    table, fitted = dam[:460].copy(), 400
+    table.iloc[410:, 0] += dam.PL1.std() * np.arange(50) / 20
+    lost = [402, 415, 416, 420, *range(430, 455), 457]
+    table.iloc[lost, 0] = np.nan
+    live = streamed(imputer.fit(table[:fitted]), table[fitted:])
+    variogram, scale = imputer.schema_.variogram, imputer.schema_.scale[0]
+    moves = []
+    for row in lost:
+        batch, stamp = imputer.impute(table[: row + 1]), table.index[row]
+        margin, past = (batch.upper - batch.filled).PL1[stamp], table.PL1.iloc[fitted - 1 : row + 1]
+        move = twin.momentum(past.to_numpy(), margin / 1.959964 / scale, variogram)
+        assert live.filled.PL1[stamp] == pytest.approx(batch.filled.PL1[stamp] + move, abs=1e-6)
+        assert (live.upper - live.filled).PL1[stamp] == pytest.approx(np.hypot(margin, move), 1e-5)
+        moves.append(move)
+    assert np.abs(moves).max() > 1e-3
+
+
 def test_neither_the_cache_nor_a_python_core_changes_a_fill(dam, monkeypatch):
     history, rows = dam.iloc[:240], points(dam[240:300], 0.05)
     imputer = CorrelationImputer(max_inputs=3).fit(history)
     expected = streamed(imputer, rows).filled
-    monkeypatch.setattr(trackers, "_MODELS_PER_SENSOR", 1)
+    monkeypatch.setattr(anchored_streams, "_MODELS_PER_SENSOR", 1)
     assert streamed(imputer, rows).filled.equals(expected)
     in_python = CorrelationImputer(core=LinearRegression()).fit(history)
     assert (streamed(in_python, rows).filled - expected).abs().mean().max() < 1e-3

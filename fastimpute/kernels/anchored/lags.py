@@ -2,23 +2,39 @@
 
 With prediction p and residual r = y - p, a hidden residual is estimated as μ r̄ + ν (p - p̄), where
 the bar is the value at one end of the gap, or the line between both. So μ = 1, ν = -1 is plain
-interpolation and μ = ν = 0 the plain regression. Each rung of a ladder holds a distance, then
+interpolation and μ = ν = 0 the plain regression. Each entry of a lag table holds a distance, then
 μ, ν, the error variance and that of plain interpolation for one end, then the same for two.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.anchored.working import LEAST_VARIANCE
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd.lanes import DOUBLES, first, load, splat, total, where_at_most
 
-RUNGS = 10  # the last stays empty, to end a search and to pad a load
-ONE_END, TWO_ENDS, RUNG_SIZE = 1, 5, 9
-_UNANCHORED = 1e9  # as the variance of interpolation, it keeps fills from leaning on it
+LAGS = 10  # the last stays empty, to end a search and to pad a load
+ONE_END, TWO_ENDS, ENTRY_SIZE = 1, 5, 9
+UNANCHORED = 1e9  # as the variance of interpolation, it keeps fills from leaning on it
 _GROWTH = 3
 _LEAST_TRIALS = 6
-_SPAN_TOLERANCE = 2.51
+SPAN_TOLERANCE = 2.51
+
+
+class UsualErrors(NamedTuple):
+    """How a model erred at the fit: the variance of the plain `regression`, and that of a fill
+    from the `nearest` reading, `spacing` away, by `mu` and `nu`.
+
+    `persistence` is the share of a residual that the next keeps, or 1 if that is unknown.
+    """
+
+    regression: float
+    nearest: float
+    spacing: float
+    mu: float
+    nu: float
+    persistence: float
 
 
 @helper()
@@ -43,7 +59,7 @@ def _add(sums: Any, r: Any, carried: Any, change: Any) -> Any:
 
 
 @helper()
-def _fit_rung(sums: Any, rr: float, scale: float, rung: Floats, side: int | np.int64) -> None:
+def _fit_entry(sums: Any, rr: float, scale: float, entry: Floats, side: int | np.int64) -> None:
     """Least squares for μ in [0, 1] and ν in [-1, 0]."""
     rc, rq, cq = total(sums[0]), total(sums[1]), total(sums[3])
     cc, qq = total(sums[2]) + 1e-200, total(sums[4]) + 1e-200
@@ -51,18 +67,18 @@ def _fit_rung(sums: Any, rr: float, scale: float, rung: Floats, side: int | np.i
     mu = min(max((rc - min(max(nu, -1.0), 0.0) * cq) / cc, 0.0), 1.0)
     nu = min(max((rq - mu * cq) / qq, -1.0), 0.0)
     left = rr - 2 * (mu * rc + nu * rq) + mu * mu * cc + 2 * mu * nu * cq + nu * nu * qq
-    rung[side], rung[side + 1], rung[side + 2] = mu, nu, max(left, 1e-14 * rr) * scale
-    rung[side + 3] = max((rr - 2 * (rc - rq) + cc - 2 * cq + qq) * scale, rung[side + 2])
+    entry[side], entry[side + 1], entry[side + 2] = mu, nu, max(left, 1e-14 * rr) * scale
+    entry[side + 3] = max((rr - 2 * (rc - rq) + cc - 2 * cq + qq) * scale, entry[side + 2])
 
 
 @kernel()
 def calibrate(
-    at: Floats, y: Floats, P: Floats, weight: Floats, edges: Ints, anchor: bool, ladder: Floats
+    at: Floats, y: Floats, P: Floats, weight: Floats, edges: Ints, anchor: bool, lag_table: Floats
 ) -> None:
-    """Fill `ladder` from readings y at `at`, each tried as a gap if its `weight` is 1.
+    """Fill `lag_table` from readings y at `at`, each tried as a gap if its `weight` is 1.
 
     Readings `edges[f]` to `edges[f + 1]` are predicted by `P[f]`, a model fitted without them.
-    The arrays run on for `DOUBLES` finite entries. The last rung used has the plain regression.
+    The arrays run on for `DOUBLES` finite entries. The last entry used has the plain regression.
     """
     m, zero = edges[-1], splat(0.0)
     squares = count = zero
@@ -71,11 +87,11 @@ def calibrate(
             w, r = first(edges[f + 1] - i, load(weight, i)), load(y, i) - load(P, (f, i))
             squares, count = squares + w * r * r, count + w
     variance = total(squares) / total(count) * (1 + 3 / total(count))
-    ladder.fill(0.0)
-    rung, lag, reach = 0, 1, 0.0
-    while anchor and 3 * lag < m and rung < RUNGS - 2:
+    lag_table.fill(0.0)
+    entry, lag, reach = 0, 1, 0.0
+    while anchor and 3 * lag < m and entry < LAGS - 2:
         typical = _typical_span(at, m, lag)
-        longest, shortest = typical * _SPAN_TOLERANCE, typical / _SPAN_TOLERANCE
+        longest, shortest = typical * SPAN_TOLERANCE, typical / SPAN_TOLERANCE
         # Neighbouring trials of a long gap are much alike, so some are skipped.
         stride = DOUBLES * max(min(1 + lag // 8, 4, m // 256), 1)
         one = two = (zero, zero, zero, zero, zero)
@@ -97,29 +113,39 @@ def calibrate(
                 squares, count, distance = squares + r * r, count + w, distance + w * back
         trials = total(count)
         if trials >= _LEAST_TRIALS and total(distance) / trials > 1.2 * reach:
-            ladder[rung, 0] = reach = total(distance) / trials
+            lag_table[entry, 0] = reach = total(distance) / trials
             # Trials overlap, so long ones are few, and fitting μ and ν flatters them.
             scale = (1 + 3 / trials + 2 * lag / m) / trials
-            _fit_rung(one, total(squares), scale, ladder[rung], np.int64(ONE_END))
-            _fit_rung(two, total(squares), scale, ladder[rung], np.int64(TWO_ENDS))
-            rung += 1
+            _fit_entry(one, total(squares), scale, lag_table[entry], np.int64(ONE_END))
+            _fit_entry(two, total(squares), scale, lag_table[entry], np.int64(TWO_ENDS))
+            entry += 1
         lag *= _GROWTH
-    ladder[rung, 0] = _GROWTH * reach if rung else max(at[m - 1] - at[0], 1e-300)
+    lag_table[entry, 0] = _GROWTH * reach if entry else max(at[m - 1] - at[0], 1e-300)
     for side in (ONE_END, TWO_ENDS):
-        last = ladder[max(rung - 1, 0)]
-        ladder[rung, side + 2] = max(variance, last[side + 2])
-        ladder[rung, side + 3] = max(last[side + 3], 2.0) if anchor else _UNANCHORED
+        last = lag_table[max(entry - 1, 0)]
+        lag_table[entry, side + 2] = max(variance, last[side + 2])
+        lag_table[entry, side + 3] = max(last[side + 3], 2.0) if anchor else UNANCHORED
 
 
 @helper(inline=True)
-def rung_at(ladders: Floats, m: int, side: int, distance: float) -> Any:
-    """Model m's four entries at a distance, as lanes. Past the ladder the variances still grow."""
+def usual_errors(lag_table: Floats) -> UsualErrors:
+    last = 0
+    while last < LAGS - 2 and lag_table[last + 1, 0] > 0:
+        last += 1
+    mu, nu, nearest = lag_table[0, ONE_END], lag_table[0, ONE_END + 1], lag_table[0, ONE_END + 2]
+    regression, spacing = lag_table[last, ONE_END + 2], lag_table[0, 0]
+    return UsualErrors(regression, nearest + LEAST_VARIANCE, spacing, mu, nu, mu if last else 1.0)
+
+
+@helper(inline=True)
+def entry_at(lag_tables: Floats, m: int, side: int, distance: float) -> Any:
+    """Model m's four entries at a distance, as lanes. Past the last, variances still grow."""
     high = 0
-    while ladders[m, high, 0] < distance and ladders[m, high + 1, 0] > 0:
+    while high < LAGS - 2 and lag_tables[m, high, 0] < distance and lag_tables[m, high + 1, 0] > 0:
         high += 1
-    reach, low = ladders[m, high, 0], max(high - 1, 0)
-    entries = load(ladders, (m, high, side))
+    reach, low = lag_tables[m, high, 0], max(high - 1, 0)
+    entries = load(lag_tables, (m, high, side))
     if distance >= reach:
         return entries * np.sqrt(np.sqrt(distance / reach))
-    share = (reach - distance) / (reach - ladders[m, low, 0]) if high else 0.0
-    return entries + share * (load(ladders, (m, low, side)) - entries)
+    share = (reach - distance) / (reach - lag_tables[m, low, 0]) if high else 0.0
+    return entries + share * (load(lag_tables, (m, low, side)) - entries)
