@@ -4,8 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Context
 
+from fastimpute.atomic import atomic_path
+from fastimpute.cli import gap_options
 from fastimpute.cli.experiment_io import (
     Fresh,
     Jobs,
@@ -20,34 +22,19 @@ from fastimpute.cli.experiment_io import (
 )
 from fastimpute.cli.progress import say
 from fastimpute.cli.reading_options import ReadingOptions, as_arguments, reads_files
+from fastimpute.messages import with_flags
 
 
-def _gap_option(metavar: str, help: str) -> Any:
-    return option(panel="Gaps", metavar=metavar, help=help)
+def _score_option(metavar: str, help: str) -> Any:
+    return option(panel="Scores", metavar=metavar, help=help)
 
 
-def _rate(text: str) -> Any:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        return text
+def _table_option(form: str) -> Any:
+    return option(panel="Output", metavar="FILE", help=f"Write methods by tables as {form}.")
 
 
 def _split(given: list[str] | None, default: str) -> list[str]:
     return [part.strip() for text in given or [default] for part in text.split(",") if part.strip()]
-
-
-def _patterns(specs: list[str], **options: Any) -> list[Any]:
-    from fastimpute.experiments.gaps import as_gaps
-    from fastimpute.experiments.specs import plain_value
-
-    if (few := options["concentrate"]) is not None:
-        options["concentrate"] = True if few == "few" else plain_value(few)
-    options = {name: value for name, value in options.items() if value is not None}
-    patterns = [as_gaps(spec, **options) for spec in specs]
-    if "length" in options and not any(gaps.length for gaps in patterns):
-        raise ValueError("--length needs a pattern with runs: runs, mixed or blackout.")
-    return patterns
 
 
 def _table_names(paths: list[Path]) -> list[str]:
@@ -59,25 +46,22 @@ def _table_names(paths: list[Path]) -> list[str]:
 
 
 def _summary(comparison: Any) -> list[str]:
-    settings, ranking = comparison.settings, comparison.ranking
-    masks = len(comparison.runs) // len(ranking)
-    lines = [f"{comparison.metric} over {masks:,} masks, with 95% intervals, best first:", ""]
+    ranking, tables = comparison.ranking, len(comparison.settings["tables"])
+    sample = f"{tables} tables" if tables > 1 else f"{len(comparison.runs) // len(ranking):,} masks"
+    lines = [f"{comparison.metric} over {sample}, with 95% intervals, best first:", ""]
     lines += frame_lines(ranking.dropna(axis=1, how="all"))
     if len(comparison.summary) > len(ranking):
         cases = comparison.summary.pivot(
             index=["table", "pattern", "rate"], columns="method", values="mean"
         )
         lines += ["", *frame_lines(cases[list(ranking["method"])].reset_index().head(40))]
-    lines.append("")
-    if len(ranking) > 1 and settings["runs"] > 1:
-        tied = ranking["method"][1:][~(ranking["p_value"][1:] < 0.05)]
-        verdict = f"is not shown to beat {', '.join(tied)}" if len(tied) else "beats every other"
-        lines.append(f"{ranking['method'][0]} {verdict} (paired tests, Holm-corrected, 5%).")
-    return lines + [f"Note: {note}" for note in comparison.notes]
+    lines += ["", *[comparison.conclusion] * (len(ranking) > 1)]
+    return lines + [f"Note: {with_flags(note)}" for note in comparison.notes]
 
 
 @reads_files
 def compare(
+    context: Context,
     sources: Annotated[list[Path], Argument(metavar="IN...", help="One or more table files.")],
     reading: ReadingOptions,
     methods: Annotated[
@@ -87,7 +71,7 @@ def compare(
             "-m",
             panel="Methods",
             metavar="A,B",
-            help="Such as linear, correlation:core=svr or sklearn.impute.KNNImputer. "
+            help="Such as linear, correlation:core=svr, sklearn.impute.KNNImputer or mine.fill. "
             "The default is auto, correlation and linear.",
         ),
     ] = None,
@@ -95,29 +79,32 @@ def compare(
         list[str] | None,
         option(panel="Methods", metavar="A,B", help="Input columns, which are never hidden."),
     ] = None,
+    pattern: gap_options.Patterns = None,
+    rate: gap_options.Rates = None,
+    length: gap_options.Length = None,
+    concentrate: gap_options.Concentrate = None,
+    mechanism: gap_options.Mechanism = None,
+    given: gap_options.Given = None,
+    hide: gap_options.Hide = None,
     metric: Annotated[
-        str,
-        option(panel="Methods", metavar="NAME", help="nrmse, rmse, mae, mde, nmape, mre or r2."),
-    ] = "nrmse",
-    pattern: Annotated[
-        list[str] | None,
-        _gap_option("A,B", "points (the default), runs, mixed, block, blackout or copy."),
-    ] = None,
-    rate: Annotated[
-        list[str] | None, _gap_option("A,B", "Shares of the readings to hide; 0.1 by default.")
-    ] = None,
-    length: Annotated[
-        str | None, _gap_option("N", "Readings in a run, such as 5 or 3-10 (the default).")
-    ] = None,
-    concentrate: Annotated[
-        str | None, _gap_option("N", "Put all the gaps in this many sensors, or in a 'few'.")
-    ] = None,
-    mechanism: Annotated[
         str | None,
-        _gap_option("NAME", "mcar (at random), mar (by another column) or mnar (out of range)."),
+        _score_option(
+            "A,B",
+            "nrmse (the default), rmse, mae, mde, nmape, mre, r2, pfc, interval_score, downstream "
+            "or module.function. The first ranks.",
+        ),
     ] = None,
-    given: Annotated[str | None, _gap_option("COLUMN", "The other column, for mar.")] = None,
-    hide: Annotated[list[str] | None, _gap_option("A,B", "Hide only these sensors.")] = None,
+    level: Annotated[float, _score_option("SHARE", "What bounds are meant to cover.")] = 0.95,
+    test_size: Annotated[
+        float | None, _score_option("SHARE", "Score only these rows, which no method learns from.")
+    ] = None,
+    target: Annotated[
+        str | None, _score_option("COLUMN", "What --model predicts. No method sees it.")
+    ] = None,
+    model: Annotated[
+        str | None, _score_option("SPEC", "A downstream model: sklearn.linear_model.Ridge:alpha=2.")
+    ] = None,
+    scoring: Annotated[str | None, _score_option("NAME", "Its scikit-learn scorer.")] = None,
     runs: Annotated[
         int, option(panel="Running", metavar="N", help="Masks for each table, pattern and rate.")
     ] = 50,
@@ -125,6 +112,10 @@ def compare(
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     fresh: Fresh = False,
+    version_key: Annotated[
+        str | None,
+        option(panel="Running", metavar="KEY", help="Resume your own code while this is the same."),
+    ] = None,
     output: Annotated[
         Path | None,
         option(
@@ -137,22 +128,28 @@ def compare(
         ),
     ] = None,
     report: Report = None,
+    markdown: Annotated[Path | None, _table_option("Markdown")] = None,
+    latex: Annotated[Path | None, _table_option("LaTeX")] = None,
     quiet: Quiet = False,
 ) -> None:
     """Hide readings, fill them by several methods, and rank the methods.
 
     fastimpute compare dam.csv --methods linear,correlation --pattern runs --rate 0.1 -o runs.csv
     """
-    from fastimpute.experiments.comparison import DEFAULT_METHODS, make_plan, run_plans
+    from fastimpute.experiments.comparison import run_experiments
+    from fastimpute.experiments.experiment import DEFAULT_METHODS, make_experiment
+    from fastimpute.experiments.specs import importing_from
+    from fastimpute.experiments.tabulation import tabulate
     from fastimpute.files.destinations import check_destinations
     from fastimpute.files.reading import read_file
     from fastimpute.files.writers import format_of
 
     journal = output and output.with_name(f"{output.name}.journal")
-    check_destinations([output, journal, report], [*sources, reading.get("join")])
+    outputs = [output, report, markdown, latex]
+    check_destinations([*outputs, journal], [*sources, reading.get("join")])
     if output:
         format_of(output)
-    patterns = _patterns(
+    patterns = gap_options.patterns_of(
         _split(pattern, "points"),
         length=length,
         concentrate=concentrate,
@@ -162,28 +159,35 @@ def compare(
     names, files = _table_names(sources), [read_file(path, **reading) for path in sources]
     tables = [file.table for file in files]
     joined = [name for file in files for name in file.joined]
-    plan = make_plan(
+    specs = _split(methods, ",".join(DEFAULT_METHODS))
+    context.with_resource(importing_from(".", first=False))  # a data folder shadows no library
+    scores: dict[str, Any] = {"metric": metric, "level": level, "test_size": test_size}
+    scores |= {"target": target, "model": model, "scoring": scoring}
+    experiment = make_experiment(
         dict(zip(names, tables, strict=True)),
-        _split(methods, ",".join(DEFAULT_METHODS)),
+        specs,
         patterns=patterns,
-        rates=[_rate(text) for text in _split(rate, "0.1")],
+        rates=[gap_options.rate_of(text) for text in _split(rate, "0.1")],
         runs=runs,
         seed=seed,
         drivers=list(dict.fromkeys(column_names(drivers, *tables) + joined)),
         hide=column_names(hide, *tables),
         missing=[],
-        metric=metric,
+        version_key=version_key,
+        **scores,
     )
-    (comparison,) = run_plans(
-        [plan],
+    (outcome,) = run_experiments(
+        [experiment],
         n_jobs=jobs,
         scheduler=scheduler,
         journal=journal,
         resume=not fresh,
         progress=not quiet,
     )
+    comparison = tabulate(experiment, outcome)
     settings = comparison.settings
-    words = {name: settings[name] for name in ("methods", "drivers", "hide", "metric", "runs")}
+    words = {name: settings[name] for name in ("methods", "drivers", "hide", "runs")}
+    words |= {name: value for name, value in scores.items() if value is not None}
     words |= {"pattern": settings["patterns"], "rate": settings["rates"], "seed": seed} | reading
     settings["command"] = shlex.join(
         ["fastimpute", "compare", *map(str, sources), *as_arguments(words)]
@@ -195,7 +199,11 @@ def compare(
         from fastimpute.report.pages import write_comparison_report
 
         write_comparison_report(comparison, report)
+    for path, typeset in ((markdown, comparison.to_markdown), (latex, comparison.to_latex)):
+        if path:
+            with atomic_path(path) as draft:
+                draft.write_text(typeset(), encoding="utf-8")
     if not quiet:
-        say([*_summary(comparison), *(f"Wrote {path}" for path in (output, report) if path)])
+        say([*_summary(comparison), *(f"Wrote {path}" for path in outputs if path)])
     if comparison.ranking["failed"].sum() == len(comparison.runs):
         raise ValueError(f"Every run failed. First: {comparison.runs['error'].iloc[0]}")

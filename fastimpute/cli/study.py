@@ -20,6 +20,7 @@ from fastimpute.cli.experiment_io import (
 )
 from fastimpute.cli.progress import say
 from fastimpute.cli.reading_options import ReadingOptions, as_arguments, reads_files
+from fastimpute.messages import with_flags
 
 
 def _protocol_option(metavar: str, help: str) -> Any:
@@ -33,7 +34,7 @@ def _summary(result: Any) -> list[str]:
     for claim in result.claims:
         lines += ["", f"Published: {claim.published}", f"Measured:  {claim.measured}"]
         lines.append(f"Verdict:   {claim.verdict}")
-    return [*lines, "", *(f"Note: {note}" for note in result.notes)]
+    return [*lines, "", *(f"Note: {with_flags(note)}" for note in result.notes)]
 
 
 def _write_folder(result: Any, folder: Path, inputs: list[Any]) -> None:

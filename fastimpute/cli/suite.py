@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Context, Exit
 
 from fastimpute.atomic import atomic_path
 from fastimpute.cli.experiment_io import Fresh, Jobs, Quiet, Scheduler, option
@@ -12,6 +12,7 @@ from fastimpute.cli.progress import say
 
 
 def suite(
+    context: Context,
     source: Annotated[Path, Argument(metavar="SUITE.toml", help="The suite's description.")],
     save: Annotated[
         bool, option("--save", panel="Gate", help="Save the results as the new baseline.")
@@ -30,6 +31,9 @@ def suite(
         Path | None,
         option(panel="Output", metavar="FILE", help="Write it as Markdown, for a job summary."),
     ] = None,
+    junit: Annotated[
+        Path | None, option(panel="Output", metavar="FILE", help="Write it as JUnit XML.")
+    ] = None,
     quiet: Quiet = False,
 ) -> None:
     """Run a suite of comparisons, and exit with 1 if error or time has regressed.
@@ -42,16 +46,19 @@ def suite(
 
     from fastimpute.experiments import gate
     from fastimpute.experiments.baselines import load_baseline, save_baseline
+    from fastimpute.experiments.junit import as_junit
+    from fastimpute.experiments.specs import importing_from
     from fastimpute.experiments.suite import load_suite
     from fastimpute.files.destinations import check_destinations
     from fastimpute.files.reading import read_table
 
+    context.with_resource(importing_from(source.parent))
     loaded = load_suite(source, read_table)
     loaded = replace(loaded, baseline=baseline or loaded.baseline)
     can_resume = os.access(source.parent, os.W_OK)  # a checkout may be mounted read-only
     journal = source.with_name(f"{source.name}.journal") if can_resume else None
     check_destinations(
-        [json, markdown, journal, loaded.baseline if save else None],
+        [json, markdown, junit, journal, loaded.baseline if save else None],
         [source, *loaded.files, None if save else loaded.baseline],
     )
     execution = {
@@ -62,20 +69,20 @@ def suite(
         "progress": not quiet,
     }
     if save:
-        measures = gate.measure_plans(loaded.plans, **execution)
-        findings = gate.assess(loaded, measures, measures)
+        measures = gate.measure_experiments(loaded.experiments, **execution)
+        checks = gate.assess(loaded, measures, measures)
     else:
-        findings = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
+        checks = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
     if journal:
         journal.unlink()  # the next run must take its own times
     if save:
         save_baseline(measures, loaded.baseline)
-    for path, write in ((json, gate.as_json), (markdown, gate.as_markdown)):
+    for path, write in ((json, gate.as_json), (markdown, gate.as_markdown), (junit, as_junit)):
         if path:
             with atomic_path(path) as draft:
-                draft.write_text(write(findings), encoding="utf-8")
-    faults = [f"Regressed: {one.key}: {'; '.join(one.faults)}." for one in findings if one.faults]
-    ending = f"Saved {loaded.baseline}" if save else f"{source}: {gate.headline(findings)}."
+                draft.write_text(write(checks), encoding="utf-8")
+    faults = [f"Regressed: {one.key}: {'; '.join(one.faults)}." for one in checks if one.faults]
+    ending = f"Saved {loaded.baseline}" if save else f"{source}: {gate.headline(checks)}."
     say(faults + [ending] * (not quiet))
     if faults:
         raise Exit(1)

@@ -1,8 +1,11 @@
 """Gap masks, metrics, the runner for repeated experiments, statistics, and the studies.
 
-A comparison flows through: gaps, subject, contenders (what was asked) -> comparison (the plan)
--> runner, parallel, journal (who does what, and what is done) -> trials, masks, metrics (one run)
--> tabulation, statistics (the result). suite and gate wrap it for CI.
+A comparison flows through:
+  what was asked    dataset, methods, gaps, scoring -> experiment
+  who does what     comparison -> runner, parallel, journal
+  one run           trials: masks -> prepared (the fill) -> metrics, holdout
+  the result        tabulation, ranking, statistics -> results
+suite and gate wrap it for CI.
 """
 
 from typing import TYPE_CHECKING
@@ -12,6 +15,7 @@ from fastimpute.lazy import exports
 _MODULES = {
     "Comparison": "results",
     "Gaps": "gaps",
+    "Method": "methods",
     "StudyResult": "results",
     "compare": "comparison",
     "make_mask": "masks",
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from fastimpute.experiments.comparison import compare as compare
     from fastimpute.experiments.gaps import Gaps as Gaps
     from fastimpute.experiments.masks import make_mask as make_mask
+    from fastimpute.experiments.methods import Method as Method
     from fastimpute.experiments.results import Comparison as Comparison
     from fastimpute.experiments.results import StudyResult as StudyResult
     from fastimpute.experiments.studies import run_study as run_study

@@ -2,18 +2,22 @@
 
 import json
 import math
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fastimpute.atomic import atomic_path
+from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.fingerprints import code_version, table_digest
-from fastimpute.experiments.results import CASE_COLUMNS, Comparison
-from fastimpute.experiments.runner import Plan
+from fastimpute.experiments.results import CASE_COLUMNS
 from fastimpute.experiments.suite import REFERENCE
 
 _FORMAT, _VERSION = "fastimpute baseline", 1
+# Windows counts CPU time in ticks of 16 ms, which is longer than many runs.
+_CLOCK = "seconds" if sys.platform == "win32" else "cpu_seconds"
 
 
 class Key(NamedTuple):
@@ -27,7 +31,7 @@ class Key(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """One method on one kind of mask. `time` is in units of the reference's.
+    """One method on one kind of mask. `time` is its CPU `seconds` over the reference's.
 
     `protocol` holds the settings that must agree for two measures to be compared, `data` is a
     digest of the table, and `failure` is the first error raised.
@@ -44,27 +48,29 @@ class Measure(NamedTuple):
 Measures = dict[Key, Measure]
 
 
-def protocol_of(plan: Plan) -> str:
-    reference = getattr(plan.contenders[-1].imputer, "__name__", None)
-    reference = reference or type(plan.contenders[-1].imputer).__name__
-    return f"{plan.metric}, {plan.runs} runs, seed {plan.settings['seed']}, time by {reference}"
+def protocol_of(experiment: Experiment) -> str:
+    settings, reference = experiment.settings, experiment.methods[-1].imputer
+    parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
+    parts.append(f"time by {getattr(reference, '__name__', None) or type(reference).__name__}")
+    rare = ["test_size", "target", "model", "scoring"] + ["level"] * (settings["level"] != 0.95)
+    return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
 
 
-def measure(plan: Plan, comparison: Comparison) -> Measures:
-    measures, data = {}, table_digest(plan.subjects[0])
-    for case, runs in comparison.runs.groupby(CASE_COLUMNS, observed=True, sort=False):
+def measure(experiment: Experiment, all_runs: pd.DataFrame) -> Measures:
+    measures, data = {}, table_digest(experiment.datasets[0])
+    for case, runs in all_runs.groupby(CASE_COLUMNS, observed=True, sort=False):
         methods = runs.groupby("method", observed=True)
         if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
             raise ValueError(f"The reference for time failed on {case[0]}: {failures[0]}")
-        # Other work on the machine only ever adds time, so the quicker runs are the truer.
-        seconds = methods["seconds"].quantile(0.25)
+        # Other work still adds CPU time, through the caches, so the quicker runs are the truer.
+        seconds = methods[_CLOCK].quantile(0.25, "lower")
         for method, own in methods:
             if method != REFERENCE:
                 measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
-                    float(own[plan.metric].mean()),
+                    float(own[experiment.metric].mean()),
                     float(seconds[method] / seconds[REFERENCE]),
                     float(seconds[method]),
-                    protocol_of(plan),
+                    protocol_of(experiment),
                     data,
                     next(filter(None, own["error"]), ""),
                 )

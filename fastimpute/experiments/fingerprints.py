@@ -1,130 +1,133 @@
-"""Digests of code, data and settings, which decide whether a stored run may be reused."""
+"""Digests of data and settings, which decide whether a stored run may be reused.
 
+Code is never inspected, since it may read anything. It counts as unchanged if it is an estimator
+of an installed release, or if its author gives it a version key.
+"""
+
+import datetime
 import functools
 import hashlib
 import sys
-import types
-import uuid
 from collections.abc import Mapping
-from importlib.metadata import version
+from importlib import metadata
+from numbers import Number
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 
 import fastimpute
-from fastimpute.experiments.subject import Subject
+from fastimpute.experiments.dataset import Dataset
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
-_VERSIONED = {"fastimpute", "numba", "numpy", "pandas", "sklearn", "scipy"}
-
-
-def _source_digest(root: Path) -> str:
-    """Hash a file, or the Python files of a folder."""
-    source = hashlib.sha256()
-    for path in sorted(root.rglob("*.py"), key=Path.as_posix) if root.is_dir() else [root]:
-        source.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return source.hexdigest()[:12]
+_IN_CODE_VERSION = {"builtins", "fastimpute", "numba", "numpy", "pandas", "sklearn", "scipy"}
+_PLAIN = (type(None), str, bytes, Number, np.generic, range, datetime.date, datetime.timedelta)
 
 
 @functools.cache
 def code_version() -> str:
     """Our version, a digest of our source, and the versions of the libraries that compute."""
-    source = _source_digest(Path(fastimpute.__file__).parent)
-    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
-    return f"fastimpute {fastimpute.__version__} ({source}), {libraries}"
+    source = hashlib.sha256()
+    for path in sorted(Path(fastimpute.__file__).parent.rglob("*.py"), key=Path.as_posix):
+        source.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    libraries = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
+    return f"fastimpute {fastimpute.__version__} ({source.hexdigest()[:12]}), {libraries}"
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
-def table_digest(subject: Subject) -> str:
-    frame = subject.without(False)
-    cells = pd.util.hash_pandas_object(pd.DataFrame(frame)).to_numpy()
+def _cells_digest(table: Any) -> str:
+    cells = pd.util.hash_pandas_object(pd.DataFrame(table)).to_numpy()
+    return hashlib.sha256(cells.tobytes()).hexdigest()
+
+
+def table_digest(dataset: Dataset) -> str:
+    frame = dataset.without(False)
     return digest(
-        hashlib.sha256(cells.tobytes()).hexdigest(),
+        _cells_digest(frame),
         [str(name) for name in getattr(frame, "columns", ())],
-        [str(subject.index.dtype), subject.sensors.tolist(), list(map(str, subject.drivers))],
+        [str(dataset.index.dtype), dataset.sensors.tolist(), list(map(str, dataset.drivers))],
+        *([] if dataset.target is None else [_cells_digest(dataset.target)]),
     )
 
 
-def _origin(module_name: str | None) -> str | None:
-    """What identifies the code of a module's package, or None if it has no file."""
-    package = str(module_name).partition(".")[0]
-    if package in _VERSIONED or package in sys.stdlib_module_names:
-        return package
-    module = sys.modules.get(package)
-    file = getattr(module, "__file__", None) or getattr(
-        sys.modules.get(str(module_name)), "__file__", None
-    )
-    if file is None or not Path(file).is_file():
-        return None
-    root = Path(file).parent if Path(file).name == "__init__.py" else Path(file)
-    return f"{getattr(module, '__version__', '')} {_source_digest(root)}"
+class _OwnCodeError(Exception):
+    """Met in a value that only its author can know to be unchanged."""
 
 
-def _describe_function(function: types.FunctionType, seen: list[int]) -> Any:
-    closure = [cell.cell_contents for cell in function.__closure__ or ()]
-    parts = [function.__code__, function.__defaults__, function.__kwdefaults__, closure]
-    if (origin := _origin(function.__module__)) is None:  # typed into a notebook
-        parts.append([function.__globals__.get(name) for name in function.__code__.co_names])
-    return origin, _describe(parts, seen)
+_distributions = functools.cache(metadata.packages_distributions)
 
 
-def _describe_class(kind: type, seen: list[int]) -> Any:
-    return [
-        (
-            base.__qualname__,
-            _origin(base.__module__)
-            or _describe({k: v for k, v in vars(base).items() if k not in _CLASS_PLUMBING}, seen),
-            # A class made inside a function may differ by what its methods close over.
-            "<locals>" in base.__qualname__
-            and _describe([v for v in vars(base).values() if callable(v)], seen),
-        )
-        for base in kind.__mro__
-    ]
+def _release(module: str) -> str | None:
+    """The version of the package that holds `module`, if that came from a package index."""
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "").resolve()
+    package = module.partition(".")[0]
+    for name in _distributions().get(package, ()):
+        release = metadata.distribution(name)
+        home = Path(str(release.locate_file(package))).resolve()
+        # A folder or a commit that was installed may change and keep its version.
+        from_index = release.read_text("RECORD") and not release.read_text("direct_url.json")
+        if from_index and (home in file.parents or home == file.with_suffix("")):
+            return f"{name} {release.version}"
+    return None
 
 
-_CLASS_PLUMBING = {"__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__"}
-
-
-def _describe(value: Any, seen: list[int]) -> Any:
-    if value is None or isinstance(value, str | bytes | int | float):
-        return repr(value)
-    if id(value) in seen:
-        return seen.index(id(value))
-    seen = [*seen, id(value)]
-    if isinstance(value, Mapping):
-        return [(repr(key), _describe(item, seen)) for key, item in value.items()]
-    if isinstance(value, list | tuple):
-        return [_describe(item, seen) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(repr(_describe(item, seen)) for item in value)
-    if isinstance(value, types.ModuleType):
-        return value.__name__, _origin(value.__name__)
-    if isinstance(value, types.CodeType):
-        return value.co_code, value.co_names, _describe(value.co_consts, seen)
-    if isinstance(value, types.FunctionType):
-        return _describe_function(value, seen)
-    if isinstance(value, types.MethodType):
-        return _describe([value.__func__, value.__self__], seen)
-    if isinstance(value, staticmethod | classmethod):
-        return _describe(value.__func__, seen)
-    if isinstance(value, functools.partial):
-        return _describe([value.func, value.args, value.keywords], seen)
-    if isinstance(value, type):
-        return _describe_class(value, seen)
-    is_estimator = hasattr(value, "fit") or hasattr(value, "fit_transform") or callable(value)
-    if is_estimator and getattr(value, "__dict__", None) is not None:
-        return _describe([type(value), vars(value), getattr(value, "__name__", None)], seen)
-    return _describe(type(value), seen), joblib.hash(value)
-
-
-def method_digest(imputer: Any) -> str:
-    """Covers an imputer's options and the source of its package. What defies that never matches."""
+def _describe_code(code: Any, vouched: bool, is_estimator: bool = False) -> tuple[Any, ...]:
+    """A class or function by name. The name must lead to it, as that of a closure does not."""
+    module = getattr(code, "__module__", None) or ""
+    name = getattr(code, "__qualname__", None) or type(code).__qualname__
     try:
-        return digest(_describe(imputer, []))
-    except Exception:
-        return uuid.uuid4().hex
+        is_named = attrgetter(name)(sys.modules[module]) is code
+    except (KeyError, AttributeError):
+        is_named = False
+    if is_named and module.partition(".")[0] in _IN_CODE_VERSION:
+        return module, name
+    release = _release(module) if is_named and is_estimator else None
+    if release is None and not vouched:
+        raise _OwnCodeError
+    return module, name, release
+
+
+def _describe(value: Any, vouched: bool) -> Any:
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if isinstance(value, Mapping):
+        return {repr(key): _describe(item, vouched) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value).__name__, [_describe(item, vouched) for item in value]
+    if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame | np.random.RandomState):
+        return joblib.hash(value)
+    if isinstance(value, functools.partial):
+        return _describe([value.func, value.args, value.keywords], vouched)
+    if hasattr(value, "__self__") and hasattr(value, "__func__"):
+        return _describe([value.__self__, value.__func__], vouched)
+    if hasattr(value, "__name__"):
+        return _describe_code(value, vouched)
+    attributes = getattr(value, "__dict__", {})
+    if not hasattr(value, "get_params"):
+        if not vouched:
+            raise _OwnCodeError
+        plain = {name: item for name, item in attributes.items() if isinstance(item, _PLAIN)}
+        return _describe([type(value), plain], vouched)
+    # A frozen estimator keeps what it has learnt, which its parameters do not show.
+    if not vouched and any(name.endswith("_") and name[0] != "_" for name in attributes):
+        raise _OwnCodeError
+    options = _describe(value.get_params(deep=False), vouched)
+    return _describe_code(type(value), vouched, is_estimator=True), options
+
+
+def fingerprint(value: Any, name: str, version_key: Any) -> str | None:
+    """A digest of a method, metric or mask, or None if it cannot be known to be unchanged.
+
+    `version_key` vouches for the user's own code: one key for all, or a mapping by `name`.
+    """
+    key = version_key.get(name) if isinstance(version_key, Mapping) else version_key
+    try:
+        return digest(_describe(value, vouched=False))
+    except _OwnCodeError:
+        return None if key is None else digest(name, str(key), _describe(value, vouched=True))

@@ -8,6 +8,7 @@ from typing import Any
 
 from fastimpute.experiments.specs import parse_spec
 from fastimpute.lazy import lookup
+from fastimpute.messages import Message, Option
 from fastimpute.models.options import check_count
 
 PATTERNS = {
@@ -29,7 +30,11 @@ def _length_range(length: Any) -> tuple[int, int]:
         ends = (int(match[1]), int(match[2] or match[1]))
     is_pair = isinstance(ends, tuple | list) and len(ends) == 2
     if not (is_pair and all(isinstance(end, Integral) for end in ends) and 1 <= ends[0] <= ends[1]):
-        raise ValueError(f"length must be a count like 5 or a range like 3-5, not {length!r}.")
+        raise ValueError(
+            Message(
+                Option("length"), f" must be a count like 5 or a range like 3-5, not {length!r}."
+            )
+        )
     return int(ends[0]), int(ends[1])
 
 
@@ -79,7 +84,9 @@ class Gaps:
                 f"Unknown mechanism {self.mechanism!r}. Choose from: {', '.join(MECHANISMS)}."
             )
         if self.given is not None and self.mechanism != "mar":
-            raise ValueError("`given` goes with the mechanism 'mar' only.")
+            raise ValueError(
+                Message(Option("given"), " goes with ", Option("mechanism", "mar"), " only.")
+            )
         if self.side not in ("high", "low"):
             raise ValueError(f"side must be 'high' or 'low', not {self.side!r}.")
 

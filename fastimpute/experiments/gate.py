@@ -2,25 +2,24 @@
 
 import json
 import math
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from fastimpute.experiments.baselines import Key, Measure, Measures, measure, protocol_of
-from fastimpute.experiments.comparison import run_plans
+from fastimpute.experiments.comparison import run_experiments
+from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.fingerprints import code_version
-from fastimpute.experiments.metrics import sign_of
-from fastimpute.experiments.runner import Plan
 from fastimpute.experiments.suite import Suite
-from fastimpute.experiments.tabulation import case_labels
+from fastimpute.experiments.tabulation import runs_table
+from fastimpute.experiments.typesetting import markdown_text
 
 _ROUNDING = 1e-9
 _LEAST_SECONDS = 0.001  # shorter times are mostly noise
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One line of the verdict. It passes if it has no `faults`."""
+class Check:
+    """One method on one kind of mask, against its baseline. It passes if it has no `faults`."""
 
     key: Key
     metric: str
@@ -29,21 +28,29 @@ class Finding:
     faults: list[str]
 
 
-def measure_plans(plans: list[Plan], **execution: Any) -> Measures:
-    """Run plans of a suite. `execution` goes to `run_plans`."""
+def measure_experiments(experiments: list[Experiment], **execution: Any) -> Measures:
+    """Run experiments of a suite. `execution` goes to `run_experiments`."""
     measures: Measures = {}
-    for plan, comparison in zip(plans, run_plans(plans, **execution), strict=True):
-        measures |= measure(plan, comparison)
+    for experiment, scores in zip(
+        experiments, run_experiments(experiments, **execution), strict=True
+    ):
+        measures |= measure(experiment, runs_table(experiment, scores))
     return measures
 
 
-def _keys(plan: Plan) -> list[Key]:
-    return [Key(*case, one.name) for case in case_labels(plan) for one in plan.contenders[:-1]]
+def _keys(experiment: Experiment) -> list[Key]:
+    return [
+        Key(*case, one.name) for case in experiment.case_labels for one in experiment.methods[:-1]
+    ]
 
 
 def check_baseline_fits(suite: Suite, baseline: Measures) -> None:
     """A case that only one side has would pass unjudged, so it is refused."""
-    protocols = {key: protocol_of(plan) for plan in suite.plans for key in _keys(plan)}
+    protocols = {
+        key: protocol_of(experiment)
+        for experiment in suite.experiments
+        for key in _keys(experiment)
+    }
     for key in {**protocols, **baseline}:
         if key not in baseline:
             cause = "is not in the baseline"
@@ -60,10 +67,11 @@ def _is_slow(now: Measure, before: Measure, suite: Suite) -> bool:
     return now.time > before.time * (1 + suite.time) and now.seconds > _LEAST_SECONDS
 
 
-def _faults(now: Measure, before: Measure, metric: str, suite: Suite) -> list[str]:
+def _faults(now: Measure, before: Measure, experiment: Experiment, suite: Suite) -> list[str]:
     faults = [f"failed: {now.failure}"] if now.failure else []
+    metric = experiment.metric
     # R² is judged by what it leaves unexplained.
-    loss, old = (m.error if sign_of(metric) > 0 else 1 - m.error for m in (now, before))
+    loss, old = ((metric == "r2") + experiment.sign * one.error for one in (now, before))
     if not loss <= old + abs(old) * (suite.error + _ROUNDING) + _ROUNDING * (metric == "nrmse"):
         change = f"{metric} went from {before.error:.4g} to {now.error:.4g}"
         faults.append(f"{change}, past the tolerance of {100 * suite.error:g}%")
@@ -75,79 +83,76 @@ def _faults(now: Measure, before: Measure, metric: str, suite: Suite) -> list[st
     return faults
 
 
-def assess(suite: Suite, measures: Measures, baseline: Measures) -> list[Finding]:
+def assess(suite: Suite, measures: Measures, baseline: Measures) -> list[Check]:
     found = []
-    for plan in suite.plans:
-        for key in _keys(plan):
+    for experiment in suite.experiments:
+        for key in _keys(experiment):
             now, before = measures[key], baseline[key]
-            faults = _faults(now, before, plan.metric, suite)
-            found.append(Finding(key, plan.metric, now, before, faults))
+            faults = _faults(now, before, experiment, suite)
+            found.append(Check(key, experiment.metric, now, before, faults))
     return found
 
 
-def judge(suite: Suite, baseline: Measures, **execution: Any) -> list[Finding]:
+def judge(suite: Suite, baseline: Measures, **execution: Any) -> list[Check]:
     """Run the suite. A case that seems slower is timed again, and its better time counts."""
     check_baseline_fits(suite, baseline)
-    measures = measure_plans(suite.plans, **execution)
+    measures = measure_experiments(suite.experiments, **execution)
     slow = {key.case for key, now in measures.items() if _is_slow(now, baseline[key], suite)}
-    if plans := [plan for plan in suite.plans if plan.subjects[0].name in slow]:
-        for key, again in measure_plans(plans, **execution | {"journal": None}).items():
+    if experiments := [
+        experiment for experiment in suite.experiments if experiment.datasets[0].name in slow
+    ]:
+        for key, again in measure_experiments(experiments, **execution | {"journal": None}).items():
             if again.time < measures[key].time:
                 measures[key] = measures[key]._replace(time=again.time, seconds=again.seconds)
     return assess(suite, measures, baseline)
 
 
-def as_json(findings: list[Finding]) -> str:
+def as_json(checks: list[Check]) -> str:
     def number(value: float) -> float | None:
         return value if math.isfinite(value) else None
 
     cases = [
-        finding.key._asdict()
+        check.key._asdict()
         | {
-            "metric": finding.metric,
-            "error": number(finding.now.error),
-            "baseline_error": finding.before.error,
-            "relative_time": number(finding.now.time),
-            "baseline_relative_time": finding.before.time,
-            "seconds": number(finding.now.seconds),
-            "passed": not finding.faults,
-            "faults": finding.faults,
+            "metric": check.metric,
+            "error": number(check.now.error),
+            "baseline_error": check.before.error,
+            "relative_time": number(check.now.time),
+            "baseline_relative_time": check.before.time,
+            "seconds": number(check.now.seconds),
+            "passed": not check.faults,
+            "faults": check.faults,
         }
-        for finding in findings
+        for check in checks
     ]
     passed = all(case["passed"] for case in cases)
     content = {"version": 1, "passed": passed, "code": code_version(), "cases": cases}
     return json.dumps(content, indent=1) + "\n"
 
 
-def markdown_text(text: object) -> str:
-    """Text that Markdown shows as it is, on one line."""
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(str(text).split()))
-
-
 def _change(now: float, before: float) -> str:
     return f"{now:.4g} ({(now - before) / abs(before):+.1%})" if before else f"{now:.4g}"
 
 
-def headline(findings: list[Finding]) -> str:
-    failed = sum(bool(finding.faults) for finding in findings)
+def headline(checks: list[Check]) -> str:
+    failed = sum(bool(check.faults) for check in checks)
     if failed:
-        return f"{failed} of {len(findings)} checks regressed"
-    return f"all {len(findings)} checks passed"
+        return f"{failed} of {len(checks)} checks regressed"
+    return f"all {len(checks)} checks passed"
 
 
-def as_markdown(findings: list[Finding]) -> str:
+def as_markdown(checks: list[Check]) -> str:
     lines = [
-        f"## fastimpute suite: {headline(findings)}",
+        f"## fastimpute suite: {headline(checks)}",
         "",
         "| Case | Metric | Error (change) | Relative time (change) | Verdict |",
         "| --- | --- | --- | --- | --- |",
     ]
-    for finding in sorted(findings, key=lambda finding: not finding.faults):
-        now, before, faults = finding.now, finding.before, markdown_text("; ".join(finding.faults))
+    for check in sorted(checks, key=lambda check: not check.faults):
+        now, before, faults = check.now, check.before, markdown_text("; ".join(check.faults))
         cells = [
-            markdown_text(finding.key),
-            finding.metric,
+            markdown_text(check.key),
+            check.metric,
             _change(now.error, before.error),
             _change(now.time, before.time),
             f"**regressed**: {faults}" if faults else "passed",

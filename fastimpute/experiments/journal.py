@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from fastimpute.experiments.fingerprints import digest
+
 _FORMAT = b"fastimpute runs "
 _HEADER = _FORMAT + b"1\n"
 
@@ -14,7 +16,10 @@ Entry = tuple[str, int, list[float], str]
 
 
 class Journal:
-    """An append-only file of (key, run, values, error). The key stands for all that made a run."""
+    """An append-only file of (key, run, values, error). The key stands for all that made a run.
+
+    Each line ends in a checksum. One that was cut short by a kill, or altered, is passed over.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -22,13 +27,15 @@ class Journal:
     def entries(self) -> Iterator[Entry]:
         self._file.seek(len(_HEADER))
         for line in self._file:
-            with contextlib.suppress(ValueError, TypeError):  # a line cut short by a kill
-                key, run, values, error = json.loads(line)
-                yield str(key), int(run), [float(value) for value in values], str(error)
+            with contextlib.suppress(ValueError, TypeError):
+                key, run, values, error, checksum = json.loads(line)
+                if checksum == digest(key, run, values, error):
+                    yield key, run, values, error
 
-    def add(self, entry: Entry) -> None:
+    def add(self, key: str, run: int, values: list[float], error: str) -> None:
+        entry = key, run, list(map(float, values)), error
         # The line break comes first, so that a cut line cannot spoil the next one.
-        self._file.write(b"\n" + json.dumps(entry, default=float).encode())
+        self._file.write(b"\n" + json.dumps([*entry, digest(*entry)]).encode())
         self._file.flush()
 
 

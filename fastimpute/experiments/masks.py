@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.experiments.dataset import KEPT_READINGS, Dataset, prepare
 from fastimpute.experiments.gaps import PATTERNS, Gaps, as_gaps
-from fastimpute.experiments.patterns import Generator, Ground, Pattern
+from fastimpute.experiments.patterns import Generator, Pattern, Readings
 from fastimpute.experiments.specs import as_list
-from fastimpute.experiments.subject import KEPT_READINGS, Subject, prepare
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.lazy import lookup
 from fastimpute.models.options import check_count
 
 # The log-odds of loss between a column's lowest and highest value.
-_PULL = {"mar": 4.0, "mnar": 20.0}
+_LOG_ODDS = {"mar": 4.0, "mnar": 20.0}
 # "A few" sensors are a tenth of them, or as many as keep each one's loss to about this share.
 _FEW_SHARE, _FEW_LOSS = 0.1, 0.4
 
@@ -28,51 +28,55 @@ def check_rate(rate: Any) -> None:
         raise ValueError(f"A rate must lie between 0 and 1, like 0.1 for 10%, not {rate!r}.")
 
 
-def _given_column(subject: Subject, given: Hashable) -> int:
+def _given_column(dataset: Dataset, given: Hashable) -> int:
     if given is None:
-        numeric = [name for name in subject.drivers if name in subject.columns]
-        return subject.columns.get_loc(numeric[0]) if numeric else int(subject.sensors[0])
-    names = list(map(str, subject.columns))
+        numeric = [name for name in dataset.drivers if name in dataset.columns]
+        return dataset.columns.get_loc(numeric[0]) if numeric else int(dataset.sensors[0])
+    names = list(map(str, dataset.columns))
     if str(given) not in names:
         raise ValueError(f"it has no numeric column {given!r}")
     return names.index(str(given))
 
 
-def _pull(values: Floats, gaps: Gaps) -> Floats:
+def _log_odds(values: Floats, gaps: Gaps) -> Floats:
     ranks = pd.DataFrame(values).rank(pct=True, ascending=gaps.side == "high")
-    return _PULL[gaps.mechanism] * ranks.fillna(0.5).to_numpy()
+    return _LOG_ODDS[gaps.mechanism] * ranks.fillna(0.5).to_numpy()
+
+
+def case_seed(dataset: Dataset, label: str, rate: float, seed: int) -> list[int]:
+    """No position in a list enters the seed, so adding a case changes no other's masks."""
+    case = f"{list(map(str, dataset.columns))} {label} {float(rate)!r}"
+    return [seed, zlib.crc32(case.encode())]
 
 
 class Masks:
     """Draws masks that hide `rate` of the sensors' readings. What is impossible fails here."""
 
-    def __init__(self, subject: Subject, gaps: Gaps, rate: float, seed: int) -> None:
+    def __init__(self, dataset: Dataset, gaps: Gaps, rate: float, seed: int) -> None:
         check_rate(rate)
-        self._shape, self._gaps, self._rate = subject.values.shape, gaps, rate
+        self._shape, self._gaps, self._rate = dataset.values.shape, gaps, rate
         try:
-            self._sensors, self._pattern = self._set_up(subject)
-            self.cells = round(rate * int(self._pattern.ground.counts.sum()))
+            self._sensors, self._pattern = self._set_up(dataset)
+            self.cells = round(rate * int(self._pattern.readings.counts.sum()))
             self._check_room()
         except ValueError as error:
             raise ValueError(
-                f"Cannot hide {100 * rate:g}% of {subject.name!r} as {gaps.label}: {error}."
+                f"Cannot hide {100 * rate:g}% of {dataset.name!r} as {gaps.label}: {error}."
             ) from None
-        # No position in a list enters the seed, so adding a case changes no other's masks.
-        case = f"{list(map(str, subject.columns))} {gaps.label} {float(rate)!r}"
-        self._seed = [seed, zlib.crc32(case.encode())]
+        self._seed = case_seed(dataset, gaps.label, rate, seed)
 
-    def _set_up(self, subject: Subject) -> tuple[Ints, Pattern]:
-        gaps, sensors, pull = self._gaps, subject.sensors, None
+    def _set_up(self, dataset: Dataset) -> tuple[Ints, Pattern]:
+        gaps, sensors, log_odds = self._gaps, dataset.sensors, None
         if gaps.mechanism == "mar":
-            given = _given_column(subject, gaps.given)
+            given = _given_column(dataset, gaps.given)
             sensors = sensors[sensors != given]
             if not len(sensors):
                 raise ValueError("that needs another column beside the one that is hidden")
-            pull = _pull(subject.values[:, [given]], gaps)
-            pull = np.broadcast_to(pull, (len(pull), len(sensors)))
+            log_odds = _log_odds(dataset.values[:, [given]], gaps)
+            log_odds = np.broadcast_to(log_odds, (len(log_odds), len(sensors)))
         elif gaps.mechanism == "mnar":
-            pull = _pull(subject.values[:, sensors], gaps)
-        observed = ~np.isnan(subject.values[:, sensors])
+            log_odds = _log_odds(dataset.values[:, sensors], gaps)
+        observed = ~np.isnan(dataset.values[:, sensors])
         counts = observed.sum(axis=0)
         most = int(counts.max())
         longest = min(10, max(most // 8, 1))
@@ -81,8 +85,10 @@ class Masks:
             raise ValueError(
                 f"a run of {length[1]:,} is too long for sensors with at most {most:,} readings"
             )
-        ground = Ground(observed, list(map(np.flatnonzero, observed.T)), counts, pull, length)
-        return sensors, lookup(PATTERNS, gaps.pattern, "pattern")(ground)
+        readings = Readings(
+            observed, list(map(np.flatnonzero, observed.T)), counts, log_odds, length
+        )
+        return sensors, lookup(PATTERNS, gaps.pattern, "pattern")(readings)
 
     def _check_room(self) -> None:
         pattern, count = self._pattern, self._gaps.concentrate
@@ -95,7 +101,7 @@ class Masks:
             raise ValueError(f"it has only {len(self._sensors)} sensors to concentrate in")
         room = np.sort(pattern.capacity)[::-1][: None if isinstance(count, bool) else count].sum()
         if self.cells > room:
-            most = math.floor(1000 * room / pattern.ground.counts.sum()) / 10
+            most = math.floor(1000 * room / pattern.readings.counts.sum()) / 10
             raise ValueError(f"at most {most:g}% fits, since some readings must stay")
 
     def _choose(self, rng: Generator) -> Ints:
@@ -113,7 +119,7 @@ class Masks:
     def draw(self, run: int) -> tuple[Bools, int]:
         """The hidden cells of a run, and a seed for the methods that fill them."""
         rng = np.random.default_rng([*self._seed, run])
-        marked = np.zeros(self._pattern.ground.observed.shape, bool)
+        marked = np.zeros(self._pattern.readings.observed.shape, bool)
         self._pattern.draw(marked, self._choose(rng), self.cells, rng)
         hidden = np.zeros(self._shape, bool)
         hidden[:, self._sensors] = marked
@@ -138,9 +144,8 @@ def make_mask(
     152
     """
     check_count("seed", seed, 0)
-    subject = prepare(table, drivers=as_list(drivers), hide=as_list(hide), missing=missing)
-    hidden, _ = Masks(subject, as_gaps(pattern), rate, seed).draw(run)
-    shape = np.shape(table)
-    mask = np.zeros((shape[0], shape[1] if len(shape) > 1 else 1), bool)
-    mask[:, subject.places] = hidden if subject.rows is None else hidden[subject.rows]
-    return mask.reshape(shape)
+    dataset = prepare(table, drivers=as_list(drivers), hide=as_list(hide), missing=missing)
+    hidden, _ = Masks(dataset, as_gaps(pattern), rate, seed).draw(run)
+    mask = np.zeros(dataset.shape, bool)
+    mask[:, dataset.places] = hidden if dataset.rows is None else hidden[dataset.rows]
+    return mask.reshape(np.shape(table))

@@ -1,21 +1,15 @@
-"""How far fills are from the hidden readings."""
+"""How far fills are from the hidden readings, and how well bounds hold them."""
 
 import math
 
 import numpy as np
 
-from fastimpute.experiments.subject import Subject
+from fastimpute.experiments.dataset import Dataset
 from fastimpute.kernels.policy import Bools, Floats
 
 ERRORS = ("nrmse", "rmse", "mae", "mde", "nmape", "mre", "r2")
-SCORES = ("hidden", "unfilled", *ERRORS, "coverage", "width")
-
-
-def sign_of(metric: str) -> int:
-    """1 if less of `metric` is better, and -1 if more is."""
-    if metric not in ERRORS:
-        raise ValueError(f"Unknown metric {metric!r}. Choose from: {', '.join(ERRORS)}.")
-    return -1 if metric == "r2" else 1
+BOUND_SCORES = ("coverage", "width", "interval_score")
+SCORES = ("hidden", "unfilled", *ERRORS, "pfc", *BOUND_SCORES)
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -23,49 +17,47 @@ def _ratio(part: float, whole: float) -> float:
 
 
 class Scorer:
-    """Scores fills of the `hidden` cells, which are given in the order of `values[hidden]`.
+    """Scores tables in the layout of `dataset.values` on its `hidden` cells.
 
-    A cell left unfilled gets the error of the worst guess within its sensor's range, so giving
-    up never pays. `nrmse`, `r2` and `width` measure each sensor in its own standard deviations.
+    `cells` are the hidden numbers, and `truth` their readings. A cell left unfilled counts as the
+    `worst` guess within its sensor's range, so giving up never pays. `nrmse`, `r2`, `width` and
+    `interval_score` measure each sensor in its own standard deviations.
     """
 
-    def __init__(self, subject: Subject, hidden: Bools) -> None:
-        self._subject = subject
-        self.cells = np.nonzero(hidden)
+    def __init__(self, dataset: Dataset, hidden: Bools, level: float = 0.95) -> None:
+        self._dataset, self._level, width = dataset, level, len(dataset.columns)
+        self.cells = np.nonzero(hidden[:, :width])
+        rows, labels = np.nonzero(hidden[:, width:])
+        self._label_cells = rows, labels + width
         columns = self.cells[1]
-        self._truth = truth = subject.values[self.cells]
-        self._per_spread = 1 / subject.spread[columns]
+        self.truth = truth = dataset.values[self.cells]
+        self._per_spread = 1 / dataset.spread[columns]
         size = np.abs(truth)
         self._total_size = size.sum()
         self._nonzero = int(np.count_nonzero(size))
         self._per_size = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
-        above = (truth - subject.low[columns]) * self._per_spread
+        above = (truth - dataset.low[columns]) * self._per_spread
         means = np.bincount(columns, above) / np.maximum(np.bincount(columns), 1)
         deviations = above - means[columns]
         variation = float(deviations @ deviations)
         self._variation = variation if variation > 1e-20 * len(truth) else 0.0
 
-    def __call__(
-        self, fills: Floats, lower: Floats | None = None, upper: Floats | None = None
-    ) -> list[float]:
-        """The values of `SCORES`."""
-        truth, count = self._truth, len(self._truth)
-        errors = np.abs(fills - truth)
-        filled = np.isfinite(errors)
-        if unfilled := count - int(np.count_nonzero(filled)):
-            low, high = self._subject.low[self.cells[1]], self._subject.high[self.cells[1]]
-            errors = np.where(filled, errors, np.maximum(truth - low, high - truth))
+    @property
+    def worst(self) -> Floats:
+        low, high = self._dataset.low[self.cells[1]], self._dataset.high[self.cells[1]]
+        return np.where(self.truth - low > high - self.truth, low, high)
+
+    def fills_in(self, values: Floats) -> Floats:
+        fills = values[self.cells]
+        filled = np.isfinite(fills)
+        return fills if filled.all() else np.where(filled, fills, self.worst)
+
+    def _errors(self, errors: Floats) -> list[float]:
+        if not (count := len(errors)):
+            return [math.nan] * len(ERRORS)
         scaled = errors * self._per_spread
         squares, total = float(scaled @ scaled), errors.sum()
-        coverage = width = math.nan
-        if lower is not None and upper is not None:
-            coverage = np.count_nonzero(filled & (lower <= truth) & (truth <= upper)) / count
-            widths = (upper - lower) * self._per_spread
-            widths = widths[~np.isnan(widths)]
-            width = _ratio(widths.sum(), len(widths))
         return [
-            count,
-            unfilled,
             math.sqrt(squares / count),
             math.sqrt(errors @ errors / count),
             total / count,
@@ -73,6 +65,34 @@ class Scorer:
             _ratio(total, self._total_size),
             _ratio(float(errors @ self._per_size), self._nonzero),
             1 - _ratio(squares, self._variation),
-            coverage,
-            width,
         ]
+
+    def _bound_scores(self, filled: Bools, lower: Floats, upper: Floats) -> list[float]:
+        """Winkler's interval score is the width, plus 2/α times any distance to the reading.
+
+        It is least for the true quantiles. A cell without bounds gets the worst guess for both.
+        """
+        truth, bounded = self.truth, filled & (lower <= upper)
+        if not bounded.all():
+            lower, upper = (np.where(bounded, end, self.worst) for end in (lower, upper))
+        widths = (upper - lower) * self._per_spread
+        misses = np.maximum(np.maximum(lower - truth, truth - upper), 0) * self._per_spread
+        return [
+            _ratio(np.count_nonzero(misses == 0), len(truth)),
+            _ratio(widths.sum(), np.count_nonzero(bounded)),
+            _ratio(widths.sum() + 2 / (1 - self._level) * misses.sum(), len(truth)),
+        ]
+
+    def __call__(
+        self, values: Floats, lower: Floats | None = None, upper: Floats | None = None
+    ) -> list[float]:
+        """The values of `SCORES`."""
+        filled, labels = np.isfinite(values[self.cells]), values[self._label_cells]
+        hidden = len(filled) + len(labels)
+        unfilled = hidden - np.count_nonzero(filled) - np.count_nonzero(np.isfinite(labels))
+        wrong_labels = np.count_nonzero(labels != self._dataset.values[self._label_cells])
+        errors = self._errors(np.abs(self.fills_in(values) - self.truth))
+        bounds = [math.nan] * len(BOUND_SCORES)
+        if lower is not None and upper is not None:
+            bounds = self._bound_scores(filled, lower[self.cells], upper[self.cells])
+        return [hidden, unfilled, *errors, _ratio(wrong_labels, len(labels)), *bounds]

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from fastimpute.experiments.dataset import KEPT_READINGS
 from fastimpute.experiments.patterns import (
     Generator,
-    Ground,
     Pattern,
+    Readings,
     lay_runs,
     places_of,
     run_capacity,
 )
-from fastimpute.experiments.subject import KEPT_READINGS
 from fastimpute.kernels.policy import Bools, Ints
 
 _COPIED_SHARE = 0.7  # past this, a gap dropped at random mostly lands on other gaps
@@ -22,24 +22,28 @@ class Blackout(Pattern):
 
     has_length = True
 
-    def __init__(self, ground: Ground) -> None:
-        rows = np.count_nonzero(ground.observed.any(axis=1))
-        self.ground = ground
-        self.capacity = ground.counts * run_capacity(np.array(rows), ground.length) // rows
+    def __init__(self, readings: Readings) -> None:
+        rows = np.count_nonzero(readings.observed.any(axis=1))
+        self.readings = readings
+        self.capacity = readings.counts * run_capacity(np.array(rows), readings.length) // rows
 
     def least(self) -> int:
-        return self.ground.length[0]
+        return self.readings.length[0]
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        ground, observed = self.ground, self.ground.observed[:, sensors]
+        readings, observed = self.readings, self.readings.observed[:, sensors]
         rows = np.flatnonzero(observed.any(axis=1))
-        pull = None if ground.pull is None else ground.pull[np.ix_(rows, sensors)].mean(axis=1)
+        log_odds = (
+            None
+            if readings.log_odds is None
+            else readings.log_odds[np.ix_(rows, sensors)].mean(axis=1)
+        )
         # Rows differ in their number of readings, so lay more than enough.
         wanted = 3 * cells * len(rows) // int(observed.sum()) + 1
-        length = (min(ground.length[0], len(rows) - KEPT_READINGS), ground.length[1])
-        rows = rows[places_of(*lay_runs(len(rows), wanted, length, pull, rng))]
+        length = (min(readings.length[0], len(rows) - KEPT_READINGS), readings.length[1])
+        rows = rows[places_of(*lay_runs(len(rows), wanted, length, log_odds, rng))]
         lost = observed[rows]
-        lost &= lost.cumsum(axis=0) <= ground.counts[sensors] - KEPT_READINGS
+        lost &= lost.cumsum(axis=0) <= readings.counts[sensors] - KEPT_READINGS
         count = np.abs(lost.sum(axis=1).cumsum() - cells).argmin() + 1
         hidden[np.ix_(rows[:count], sensors)] = lost[:count]
 
@@ -65,20 +69,20 @@ class Copy(Pattern):
     A gap stays in its own sensor while that has room.
     """
 
-    def __init__(self, ground: Ground) -> None:
-        self.ground, self._outages = ground, _own_outages(ground.observed)
+    def __init__(self, readings: Readings) -> None:
+        self.readings, self._outages = readings, _own_outages(readings.observed)
         if not self._outages:
             raise ValueError("its sensors have no gaps of their own to copy")
-        share = (_COPIED_SHARE * ground.counts).astype(np.int64)
-        self.capacity = np.minimum(share, ground.counts - KEPT_READINGS)
+        share = (_COPIED_SHARE * readings.counts).astype(np.int64)
+        self.capacity = np.minimum(share, readings.counts - KEPT_READINGS)
 
     def _start(self, sensor: int, length: int, rng: Generator) -> int:
         """A row from which a gap covers a reading of `sensor`."""
-        rows = self.ground.readings[sensor]
+        rows = self.readings.rows[sensor]
         tried = rows[rng.integers(len(rows), size=_TRIED_STARTS)]
-        pull = self.ground.pull_of(sensor, tried)
-        row = tried[0 if pull is None else np.argmax(pull + rng.gumbel(size=_TRIED_STARTS))]
-        return min(max(row - int(rng.integers(length)), 0), len(self.ground.observed) - length)
+        log_odds = self.readings.log_odds_of(sensor, tried)
+        row = tried[0 if log_odds is None else np.argmax(log_odds + rng.gumbel(size=_TRIED_STARTS))]
+        return min(max(row - int(rng.integers(length)), 0), len(self.readings.observed) - length)
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         room = {int(sensor): int(self.capacity[sensor]) for sensor in sensors}
@@ -89,7 +93,7 @@ class Copy(Pattern):
                     sensor = int(rng.choice([other for other, left in room.items() if left]))
                 start = self._start(sensor, length, rng) if start is None else start
                 window = np.s_[start : start + length, sensor]
-                fresh = np.flatnonzero(self.ground.observed[window] & ~hidden[window])
+                fresh = np.flatnonzero(self.readings.observed[window] & ~hidden[window])
                 fresh = fresh[: min(cells, room[sensor])]
                 hidden[start + fresh, sensor] = True
                 room[sensor] -= len(fresh)

@@ -5,28 +5,28 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastimpute.experiments.subject import KEPT_READINGS
+from fastimpute.experiments.dataset import KEPT_READINGS
 from fastimpute.kernels.policy import Bools, Floats, Ints
 
 Generator = np.random.Generator
 
 
 @dataclass(frozen=True)
-class Ground:
+class Readings:
     """What a pattern may hide, a column per sensor.
 
-    `readings` holds each sensor's observed rows and `counts` their number. `pull` (rows, sensors)
+    `rows` holds each sensor's observed rows and `counts` their number. `log_odds` (rows, sensors)
     is the log-odds that a cell is lost, or None if all are alike.
     """
 
     observed: Bools
-    readings: list[Ints]
+    rows: list[Ints]
     counts: Ints
-    pull: Floats | None
+    log_odds: Floats | None
     length: tuple[int, int]
 
-    def pull_of(self, sensor: int, rows: Ints) -> Floats | None:
-        return None if self.pull is None else self.pull[rows, sensor]
+    def log_odds_of(self, sensor: int, rows: Ints) -> Floats | None:
+        return None if self.log_odds is None else self.log_odds[rows, sensor]
 
 
 class Pattern:
@@ -34,9 +34,9 @@ class Pattern:
 
     has_length: ClassVar[bool] = False
 
-    def __init__(self, ground: Ground) -> None:
-        self.ground = ground
-        self.capacity: Ints = ground.counts - KEPT_READINGS
+    def __init__(self, readings: Readings) -> None:
+        self.readings = readings
+        self.capacity: Ints = readings.counts - KEPT_READINGS
 
     def least(self) -> int:
         """The fewest cells that can show the pattern."""
@@ -67,28 +67,28 @@ def run_capacity(size: Ints, length: tuple[int, int]) -> Ints:
 
 
 def lay_runs(
-    size: int, wanted: int, length: tuple[int, int], pull: Floats | None, rng: Generator
+    size: int, wanted: int, length: tuple[int, int], log_odds: Floats | None, rng: Generator
 ) -> tuple[Ints, Ints]:
     """Starts and lengths of runs that never touch, in the order in which to use them.
 
-    They cover `wanted` of `size` places, or as many as fit. With a `pull`, the whole axis is laid
-    with runs and the likeliest come first.
+    They cover `wanted` of `size` places, or as many as fit. With `log_odds`, the whole axis is
+    laid with runs and the likeliest come first.
     """
     shortest, longest = length[0], min(length[1], size - KEPT_READINGS)
     lengths = rng.integers(
-        shortest, longest + 1, (wanted if pull is None else size) // shortest + 1
+        shortest, longest + 1, (wanted if log_odds is None else size) // shortest + 1
     )
     covered = lengths.cumsum()
     fitting = int((covered + np.arange(len(lengths)).clip(KEPT_READINGS) <= size).sum())
-    count = min(fitting, int(covered.searchsorted(wanted)) + 1) if pull is None else fitting
+    count = min(fitting, int(covered.searchsorted(wanted)) + 1) if log_odds is None else fitting
     lengths, covered = lengths[:count], covered[:count]
     # Each run takes its own slot between the places that stay, so every layout is equally likely.
     slots = np.sort(rng.permutation(size - covered[-1] + 1)[:count])
     starts = slots + covered - lengths
-    if pull is None:
+    if log_odds is None:
         order = rng.permutation(count)
     else:
-        order = np.argsort(window_means(pull, starts, lengths) + rng.gumbel(size=count))[::-1]
+        order = np.argsort(window_means(log_odds, starts, lengths) + rng.gumbel(size=count))[::-1]
     return starts[order], lengths[order]
 
 
@@ -104,10 +104,14 @@ class Points(Pattern):
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         room = self.capacity[sensors] - hidden.sum(axis=0)[sensors]
         for sensor, share in zip(sensors, apportion(cells, room, rng), strict=True):
-            rows = self.ground.readings[sensor]
+            rows = self.readings.rows[sensor]
             rows = rows[~hidden[rows, sensor]]
-            pull = self.ground.pull_of(sensor, rows)
-            keys = rng.random(len(rows)) if pull is None else -pull - rng.gumbel(size=len(rows))
+            log_odds = self.readings.log_odds_of(sensor, rows)
+            keys = (
+                rng.random(len(rows))
+                if log_odds is None
+                else -log_odds - rng.gumbel(size=len(rows))
+            )
             hidden[rows[keys.argpartition(share)[:share]], sensor] = True
 
 
@@ -116,14 +120,14 @@ class Runs(Pattern):
 
     has_length = True
 
-    def __init__(self, ground: Ground) -> None:
-        self.ground, self.capacity = ground, run_capacity(ground.counts, ground.length)
+    def __init__(self, readings: Readings) -> None:
+        self.readings, self.capacity = readings, run_capacity(readings.counts, readings.length)
 
     def least(self) -> int:
-        return self.ground.length[0]
+        return self.readings.length[0]
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        ground, capacity = self.ground, self.capacity[sensors]
+        readings, capacity = self.readings, self.capacity[sensors]
         later = (capacity.sum() - capacity.cumsum()).tolist()
         owed = 0  # whole runs miss a sensor's share, and the next sensor makes up for it
         for sensor, share, rest in zip(
@@ -133,9 +137,9 @@ class Runs(Pattern):
             needed = cells - rest
             if owed <= 0 or self.capacity[sensor] == 0:
                 continue
-            rows = ground.readings[sensor]
-            pull = ground.pull_of(sensor, rows)
-            starts, lengths = lay_runs(len(rows), owed, ground.length, pull, rng)
+            rows = readings.rows[sensor]
+            log_odds = readings.log_odds_of(sensor, rows)
+            starts, lengths = lay_runs(len(rows), owed, readings.length, log_odds, rng)
             totals = np.concatenate([[0], lengths.cumsum()])
             totals = totals[totals >= needed]
             taken = min(int(totals[np.abs(totals - owed).argmin()]), cells)
@@ -148,8 +152,8 @@ class Mixed(Pattern):
 
     has_length = True
 
-    def __init__(self, ground: Ground) -> None:
-        self.ground, self._runs, self._points = ground, Runs(ground), Points(ground)
+    def __init__(self, readings: Readings) -> None:
+        self.readings, self._runs, self._points = readings, Runs(readings), Points(readings)
         self.capacity = np.minimum(self._points.capacity, 2 * self._runs.capacity)
 
     def least(self) -> int:
@@ -166,9 +170,9 @@ class Block(Pattern):
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         shares = apportion(cells, self.capacity[sensors], rng)
         for sensor, share in zip(sensors, shares, strict=True):
-            rows = self.ground.readings[sensor]
+            rows = self.readings.rows[sensor]
             starts = np.arange(len(rows) - share + 1)
             keys = rng.gumbel(size=len(starts))
-            if share and (pull := self.ground.pull_of(sensor, rows)) is not None:
-                keys += window_means(pull, starts, share)
+            if share and (log_odds := self.readings.log_odds_of(sensor, rows)) is not None:
+                keys += window_means(log_odds, starts, share)
             hidden[rows[keys.argmax() :][:share], sensor] = True

@@ -1,9 +1,12 @@
 """What a comparison and a study return: plain tables, and the data of their charts."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pandas as pd
+
+from fastimpute.experiments.typesetting import Cells, latex_table, markdown_table, score_cells
 
 CASE_COLUMNS = ["table", "pattern", "rate"]
 
@@ -15,17 +18,23 @@ class Comparison:
     Attributes
     ----------
     runs : one row per run. `table`, `pattern`, `rate` and `run` name the mask; `method` filled it.
-        Then `hidden`, `unfilled`, a column per metric, `seconds`, and `error` (empty unless
-        the method raised).
+        Then `hidden`, `unfilled`, a column per metric, `seconds`, `cpu_seconds`, and `error`
+        (empty unless the method raised).
     summary : one row per `table`, `pattern`, `rate` and `method`: the `mean` of `metric` with its
         interval `low` to `high`, mean `seconds`, and the counts of `runs` and `failed`.
-    ranking : one row per `method`, best first, over all cases: `rank`, `mean`, `low`, `high`,
-        `p_value` against the best, `coverage`, `seconds`, `unfilled` and `failed`.
-    pairs : one row per pair of methods, `better` and `worse`: the mean `difference` with `low`
-        and `high`, the corrected `p_value`, and whether it is `significant`.
+    ranking : one row per `method`, best first: `rank`, `mean`, `low`, `high`, `p_value` against
+        the best, the means of further scores and of `seconds`, `unfilled` and `failed`. A method
+        with no score, as when all its runs failed, has no rank. Several tables are ranked by
+        `mean_rank`, and each counts once in the intervals and tests.
+    pairs : one row per pair of ranked methods, `better` and `worse`: the mean `difference` with
+        `low` and `high`, the corrected `p_value`, and whether it is `significant`.
     metric : the column of `runs` that is ranked.
     settings : what is needed to repeat the comparison, as plain values.
     notes : what a reader of the scores should know, a sentence each.
+    ranks : one row per ranked `method`, best first: its `mean_rank` across the tables, the tables
+        where it is `best`, and its `p_value` against the first.
+    friedman_p_value : of all methods being alike across the tables. It needs three methods.
+    greater_is_better : the metrics of which more is better.
     """
 
     runs: pd.DataFrame
@@ -35,11 +44,62 @@ class Comparison:
     metric: str
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    ranks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    friedman_p_value: float = math.nan
+    greater_is_better: tuple[str, ...] = ("r2",)
+
+    def by_table(self, metric: str | None = None) -> pd.DataFrame:
+        """Mean scores, with a row per method, best first, and a column per table."""
+        metric, runs = metric or self.metric, self.runs
+        known = runs.select_dtypes(float).columns.drop("rate")
+        if metric not in known:
+            raise ValueError(f"Unknown metric {metric!r}. Choose from: {', '.join(known)}.")
+        cases = runs.groupby([*CASE_COLUMNS, "method"], observed=True)[metric].mean()
+        means = cases.groupby(["method", "table"], observed=True).mean().unstack()
+        ranking = self.ranking.set_index("method")
+        means = means.reindex(ranking.index).rename(columns=str)
+        return means.mask(ranking["failed"] == len(runs) // len(ranking), axis=0)
+
+    def _typeset(self, metric: str | None, digits: int, transpose: bool) -> Cells:
+        scores, metric = self.by_table(metric), metric or self.metric
+        sign = 0 if metric == "coverage" else -1 if metric in self.greater_is_better else 1
+        signs = [sign] * scores.shape[1]
+        if metric == self.metric and scores.shape[1] > 1:
+            ranks = self.ranks.set_index("method")["mean_rank"].rename("mean rank")
+            scores, signs = pd.concat([scores, ranks], axis=1), [*signs, 1]
+        return score_cells(scores, metric, signs, digits, transpose)
+
+    def to_markdown(
+        self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
+    ) -> str:
+        """`by_table` with the mean ranks, and the best score of each table in bold."""
+        return markdown_table(self._typeset(metric, digits, transpose))
+
+    def to_latex(
+        self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
+    ) -> str:
+        """As `to_markdown`, as a `tabular` for the booktabs package."""
+        return latex_table(self._typeset(metric, digits, transpose))
+
+    @property
+    def conclusion(self) -> str:
+        """What the tests show, in a sentence."""
+        if len(self.ranks) < 2:
+            only = [f"Only {name} could be ranked." for name in self.ranks["method"]]
+            return only[0] if only else "No method could be ranked."
+        first, *others = self.ranks["method"]
+        pairs, tables = self.pairs, self.summary["table"].nunique()
+        beaten = set(pairs["worse"][pairs["significant"] & (pairs["better"] == first)])
+        rest = ", ".join(name for name in others if name not in beaten)
+        outcome = f"ranks first, but is not shown to beat {rest}" if rest else "beats every other"
+        tests = f"Wilcoxon tests across {tables} tables" if tables > 1 else "paired tests"
+        return f"{first} {outcome} ({tests}, Holm-corrected, 5%)."
 
     def __repr__(self) -> str:
-        ranking = self.ranking.to_string(index=False, float_format="{:.4g}".format, na_rep="")
+        shown = self.ranking.dropna(axis=1, how="all")
+        ranking = shown.to_string(index=False, float_format="{:.4g}".format, na_rep="")
         heading = f"Comparison of {len(self.runs):,} runs by {self.metric}"
-        return "\n".join([heading, ranking, *self.notes])
+        return "\n".join([heading, ranking, self.conclusion, *self.notes])
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,16 @@
 """The short text form of a method or a gap pattern: `name:option=value:option=value`."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+import functools
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 _WORDS = {"true": True, "false": False, "none": None}
+_IMPORTABLE = re.compile(r"\s*(\w+(?:\.\w+)*:[\w.]+|\w+(?:\.\w+)+)\s*(:.*)?")
 
 
 def plain_value(text: str) -> Any:
@@ -30,6 +36,40 @@ def parse_spec(text: str) -> tuple[str, dict[str, Any]]:
     return name, options
 
 
+def is_importable_spec(spec: Any) -> bool:
+    """Whether a spec starts with `module.name` or `module:name`."""
+    return isinstance(spec, str) and _IMPORTABLE.fullmatch(spec) is not None
+
+
+def import_spec(spec: str, kind: str) -> Any:
+    """The instance of a class, or the function, that a spec names, with its options set.
+
+    >>> import_spec("fractions.Fraction:numerator=3", "number")
+    Fraction(3, 1)
+    """
+    if (match := _IMPORTABLE.fullmatch(spec)) is None:
+        raise ValueError(f"Write the {kind} as module.name, not {spec!r}.")
+    options = parse_spec(match[2] or "")[1]
+    try:
+        thing = pkgutil.resolve_name(match[1])
+        if isinstance(thing, type):
+            return thing(**options)
+        return functools.partial(thing, **options) if options else thing
+    except Exception as error:  # importing runs the user's code, which may raise anything
+        cause = f"{type(error).__name__}: {error}"
+        raise ValueError(f"Cannot use the {kind} {spec!r}: {cause}.") from error
+
+
+@contextlib.contextmanager
+def importing_from(folder: str | os.PathLike[str], *, first: bool = True) -> Iterator[None]:
+    """Let specs name the modules in `folder`, here and in the workers started meanwhile."""
+    sys.path.insert(0 if first else len(sys.path), entry := os.path.abspath(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(entry)
+
+
 def as_list(given: Any) -> list[Any]:
     """One thing or several, as a list. Text is split at commas."""
     if given is None:
@@ -38,6 +78,24 @@ def as_list(given: Any) -> list[Any]:
         return [part.strip() for part in given.split(",") if part.strip()]
     several = isinstance(given, Iterable) and not isinstance(given, Mapping)
     return list(given) if several and not hasattr(given, "fit") else [given]
+
+
+def is_named(given: Any) -> bool:
+    """Whether it is a pair of a name and a thing."""
+    return isinstance(given, tuple) and len(given) == 2
+
+
+def name_of(thing: Any) -> str:
+    """A name that is the same in every process.
+
+    >>> name_of(len), name_of(0.5), name_of(object())
+    ('len', '0.5', 'object')
+    """
+    if isinstance(thing, functools.partial):
+        options = (f"{option}={name_of(value)}" for option, value in thing.keywords.items())
+        return ":".join([name_of(thing.func), *options])
+    text = str(getattr(thing, "__name__", None) or " ".join(str(thing).split()))
+    return type(thing).__name__ if " at 0x" in text else text.removesuffix("()")
 
 
 def check_distinct(kind: str, names: list[Any]) -> None:

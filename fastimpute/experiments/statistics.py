@@ -1,15 +1,17 @@
-"""Intervals and paired tests over masks. The cases are fixed, and the masks are the sample."""
+"""Intervals and paired tests. On one table the masks are the sample; across tables, the tables."""
 
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import stdtr, stdtrit
 
 from fastimpute.kernels.policy import Floats
 
 LEVEL = 0.95
+_ROUNDING = 1e-12
 
 
 class Mean(NamedTuple):
@@ -36,16 +38,21 @@ def mean_over_cases(values: Floats) -> Mean:
         means = np.nansum(values, axis=1) / counts
         parts = np.nansum((values - means[:, None]) ** 2, axis=1) / (counts - 1) / counts
         mean, error = float(means.mean()), np.sqrt(parts.sum()) / len(counts)
-        if error == 0:
-            return Mean(mean, mean, mean, float(mean == 0))
+        if error <= _ROUNDING * abs(mean):  # one outcome, however often repeated, is no sample
+            return Mean(mean, mean, mean, np.nan if mean else 1.0)
         freedom = 1 / ((parts / parts.sum()) ** 2 / (counts - 1)).sum()
         margin = float(stdtrit(freedom, (1 + LEVEL) / 2) * error)
         p_value = float(2 * stdtr(freedom, -abs(mean) / error))
     return Mean(mean, mean - margin, mean + margin, p_value)
 
 
+def rounded(values: Floats) -> Floats:
+    """To twelve digits, so that two routes to the same score tie."""
+    return np.vectorize(lambda value: float(f"{value:.12g}"), [float])(values)
+
+
 def holm(p_values: Floats) -> Floats:
-    """Holm's step-down correction, which holds the chance of any false finding to the level.
+    """Holm's step-down correction, which holds the chance of any false check to the level.
 
     >>> holm(np.array([0.01, 0.04, 0.03])).round(2).tolist()
     [0.03, 0.06, 0.06]
@@ -56,13 +63,45 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(corrected, 1)
 
 
-def paired_tests(values: Floats, names: list[str]) -> pd.DataFrame:
-    """Test every pair of methods on `values` (cases, runs, methods), whose best comes first."""
-    pairs = list(itertools.combinations(range(len(names)), 2))
-    with np.errstate(invalid="ignore"):
-        tests = [mean_over_cases(values[..., a] - values[..., b]) for a, b in pairs]
-    table = pd.DataFrame(tests, columns=["difference", *Mean._fields[1:]], dtype=float)
-    table.insert(0, "better", [names[a] for a, _ in pairs])
-    table.insert(1, "worse", [names[b] for _, b in pairs])
+def _pairs(names: list[str], tests: list[tuple[int, int, Mean]]) -> pd.DataFrame:
+    means = [mean for _, _, mean in tests]
+    table = pd.DataFrame(means, columns=["difference", *Mean._fields[1:]], dtype=float)
+    table.insert(0, "better", [names[a] for a, _, _ in tests])
+    table.insert(1, "worse", [names[b] for _, b, _ in tests])
     table["p_value"] = holm(table["p_value"].to_numpy())
     return table.assign(significant=table["p_value"] < 1 - LEVEL)
+
+
+def paired_tests(values: Floats, names: list[str]) -> pd.DataFrame:
+    """A t test of every pair of methods on `values` (cases, runs, methods), best first."""
+    pairs = itertools.combinations(range(len(names)), 2)
+    with np.errstate(invalid="ignore"):
+        tests = [(a, b, mean_over_cases(values[..., a] - values[..., b])) for a, b in pairs]
+    return _pairs(names, tests)
+
+
+def signed_rank_tests(means: Floats, names: list[str], sign: int) -> pd.DataFrame:
+    """Wilcoxon's test of every pair of methods on `means` (tables, methods), best first.
+
+    `sign` is 1 if less is better. `wins` and `losses` count the tables of the better method.
+    """
+    tests, counts = [], []
+    for a, b in itertools.combinations(range(len(names)), 2):
+        differ = means[:, a] != means[:, b]
+        gains = sign * (means[differ, b] - means[differ, a])
+        # Mean ranks also depend on the other methods, so the pair's own ranks may disagree.
+        if np.sign(gains) @ stats.rankdata(np.abs(gains)) < 0:
+            a, b, gains = b, a, -gains
+        p_value = float(stats.wilcoxon(gains).pvalue) if len(gains) > 1 else 1.0
+        with np.errstate(invalid="ignore"):
+            difference = mean_over_cases((means[:, a] - means[:, b])[None])
+        tests.append((a, b, difference._replace(p_value=p_value)))
+        counts.append((np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)))
+    return _pairs(names, tests).join(pd.DataFrame(counts, columns=["wins", "losses"], dtype=int))
+
+
+def friedman_test(ranks: Floats) -> float:
+    """The p-value of all methods being alike, from `ranks` (tables, methods). It needs three."""
+    if len(ranks) < 2 or ranks.shape[1] < 3:
+        return np.nan
+    return float(stats.friedmanchisquare(*ranks.T).pvalue) if np.ptp(ranks) else 1.0

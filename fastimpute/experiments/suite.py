@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.experiments.comparison import make_plan
-from fastimpute.experiments.runner import Plan
-from fastimpute.experiments.specs import as_list, check_distinct
+from fastimpute.experiments.experiment import Experiment, make_experiment
+from fastimpute.experiments.methods import named_methods
+from fastimpute.experiments.specs import check_distinct
 from fastimpute.lazy import lookup
 
 REFERENCE = "(reference)"
@@ -27,6 +27,12 @@ _SHARED = {
     "runs": (int,),
     "seed": (int,),
     "metric": (str,),
+    "level": (float,),
+    "test_size": (float,),
+    "target": (str,),
+    "model": (str,),
+    "scoring": (str,),
+    "version_key": (str, int, dict),
     "drivers": _NAMES,
     "hide": _NAMES,
 }
@@ -46,12 +52,12 @@ Read = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Suite:
-    """A plan for each case, whose last method is the reference for time.
+    """An experiment for each case, whose last method is the reference for time.
 
     `error` and `time` are the shares by which those may grow. `files` are the tables read.
     """
 
-    plans: list[Plan]
+    experiments: list[Experiment]
     baseline: Path
     error: float
     time: float
@@ -98,13 +104,14 @@ def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
         raise ValueError(f"Check its options: {error}.") from error
 
 
-def _plan(name: str, case: dict[str, Any], table: Any, reference: Any) -> Plan:
+def _experiment(name: str, case: dict[str, Any], table: Any, reference: Any) -> Experiment:
     settings = {key: value for key, value in case.items() if key in _SHARED}
     settings.setdefault("runs", 10)
-    methods = settings.pop("methods", None)
-    methods = list(methods.items()) if isinstance(methods, dict) else as_list(methods)
-    check_distinct("method", methods)
-    return make_plan({name: table}, [*methods, (REFERENCE, reference)], missing=[], **settings)
+    methods = named_methods(settings.pop("methods", None))
+    check_distinct("method", [name for name, _ in methods])
+    return make_experiment(
+        {name: table}, [*methods, (REFERENCE, reference)], missing=[], **settings
+    )
 
 
 def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
@@ -122,16 +129,18 @@ def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
         case.get("name") or case.get("sample") or Path(case.get("file", "")).stem for case in cases
     ]
     check_distinct("case name", names)
-    plans = []
+    experiments = []
     for number, (name, case) in enumerate(zip(names, cases, strict=True), 1):
         try:
             table = _table(case, path.parent, read)
-            plans.append(_plan(name, content | case, table, gate.get("reference", yardstick)))
+            experiments.append(
+                _experiment(name, content | case, table, gate.get("reference", yardstick))
+            )
         except (ValueError, OSError) as cause:
             raise ValueError(f"Case {name or number}: {cause}") from cause
     baseline = path.parent / content.get("baseline", f"{path.stem}.baseline.json")
     files = [path.parent / case["file"] for case in cases if "file" in case]
-    return Suite(plans, baseline, error, time, files)
+    return Suite(experiments, baseline, error, time, files)
 
 
 def load_suite(path: Path, read: Read) -> Suite:

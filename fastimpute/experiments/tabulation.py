@@ -1,27 +1,26 @@
-"""From the array of scores to the tables of a `Comparison`."""
+"""From the array of scores to the tables and notes of a `Comparison`."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.metrics import sign_of
+from fastimpute.experiments.experiment import Experiment
+from fastimpute.experiments.prepared import can_fill_new_rows
+from fastimpute.experiments.ranking import known_mean, rank_methods
 from fastimpute.experiments.results import CASE_COLUMNS, Comparison
-from fastimpute.experiments.runner import Plan, Scores
-from fastimpute.experiments.statistics import mean_over_cases, paired_tests
-from fastimpute.experiments.trials import COLUMNS
-from fastimpute.kernels.policy import Floats
+from fastimpute.experiments.runner import Scores
+from fastimpute.experiments.statistics import LEVEL, mean_over_cases
+from fastimpute.messages import Message, Option
 
 
-def case_labels(plan: Plan) -> list[tuple[str, str, float]]:
-    return [(plan.subjects[case.table].name, case.gaps.label, case.rate) for case in plan.cases]
-
-
-def _runs(plan: Plan, scores: Scores) -> pd.DataFrame:
+def runs_table(experiment: Experiment, scores: Scores) -> pd.DataFrame:
     """The frame takes over the memory of `scores`, which is of no use afterwards."""
-    cases, runs, methods = plan.shape
-    tables, patterns, rates = zip(*case_labels(plan), strict=True)
-    names = [contender.name for contender in plan.contenders]
+    cases, runs, methods = experiment.shape
+    tables, patterns, rates = zip(*experiment.case_labels, strict=True)
+    names = [method.name for method in experiment.methods]
     each_method = np.tile(np.arange(methods, dtype=np.int16), cases * runs)
     columns: dict[str, Any] = {
         "table": pd.Categorical(tables, list(dict.fromkeys(tables))).repeat(runs * methods),
@@ -30,7 +29,7 @@ def _runs(plan: Plan, scores: Scores) -> pd.DataFrame:
         "run": np.tile(np.arange(runs).repeat(methods), cases),
         "method": pd.Categorical.from_codes(each_method, names),
     }
-    columns |= {name: scores.of(name).ravel() for name in COLUMNS}
+    columns |= {name: scores.of(name).ravel() for name in scores.columns}
     for name in ("hidden", "unfilled"):  # in place, since the frame keeps the whole array alive
         counts = columns[name].view(np.int64)
         counts[:], columns[name] = columns[name], counts
@@ -39,73 +38,80 @@ def _runs(plan: Plan, scores: Scores) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _mean(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else np.nan
-
-
-def _summary(plan: Plan, scores: Scores) -> pd.DataFrame:
-    rows = [
-        (
-            *label,
-            contender.name,
-            *mean_over_cases(scores.of(plan.metric)[case : case + 1, :, k])[:3],
-            _mean(scores.of("seconds")[case, :, k]),
-            plan.runs,
-            np.count_nonzero(scores.errors[case, :, k]),
-        )
-        for case, label in enumerate(case_labels(plan))
-        for k, contender in enumerate(plan.contenders)
-    ]
+def _summary(experiment: Experiment, scores: Scores) -> pd.DataFrame:
+    rows, never_ran = [], scores.errors.all(axis=(0, 1))
+    for case, label in zip(experiment.cases, experiment.case_labels, strict=True):
+        for k, method in enumerate(experiment.methods):
+            runs = np.s_[case.number, :, k]
+            values = np.where(never_ran[k], np.nan, scores.of(experiment.metric)[runs])
+            mean, *interval = mean_over_cases(values[None])[:3]
+            interval = [np.nan] * 2 if case.has_fixed_mask else interval
+            counts = experiment.runs, np.count_nonzero(scores.errors[runs])
+            seconds = known_mean(scores.of("seconds")[runs])
+            rows.append((*label, method.name, mean, *interval, seconds, *counts))
     names = [*CASE_COLUMNS, "method", "mean", "low", "high", "seconds", "runs", "failed"]
     return pd.DataFrame(rows, columns=names)
 
 
-def _ranking(plan: Plan, scores: Scores) -> tuple[pd.DataFrame, pd.DataFrame]:
-    values, sign = scores.of(plan.metric), sign_of(plan.metric)
-    rows = [
-        {
-            "method": contender.name,
-            **mean_over_cases(values[..., k])._asdict(),
-            "coverage": _mean(scores.of("coverage")[..., k]),
-            "seconds": _mean(scores.of("seconds")[..., k]),
-            "unfilled": int(scores.of("unfilled")[..., k].sum()),
-            "failed": np.count_nonzero(scores.errors[..., k]),
-        }
-        for k, contender in enumerate(plan.contenders)
-    ]
-    ranking = pd.DataFrame(rows).sort_values("mean", ascending=sign > 0, kind="stable")
-    pairs = paired_tests(values[..., ranking.index], ranking["method"].tolist())
-    ranking["p_value"] = [np.nan, *pairs["p_value"][: len(ranking) - 1]]
-    ranks = (sign * ranking["mean"]).rank(method="min", na_option="bottom")
-    ranking.insert(0, "rank", ranks.astype(int))
-    return ranking.reset_index(drop=True), pairs
-
-
-def _notes(plan: Plan, scores: Scores) -> list[str]:
-    notes = [note for subject in plan.subjects for note in subject.notes]
-    messages = list(scores.messages)
-    for k, contender in enumerate(plan.contenders):
+def _method_notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
+    messages, metric = list(scores.messages), experiment.metric
+    for k, method in enumerate(experiment.methods):
         errors = scores.errors[..., k]
         if failed := np.count_nonzero(errors):
-            notes.append(
-                f"{contender.name} failed in {failed:,} of {errors.size:,} runs, which are scored "
-                f"as wholly unfilled. First: {messages[errors[errors > 0][0]]}"
-            )
+            fate = "so it is not ranked" if errors.all() else "which are scored as wholly unfilled"
+            count, first = f"{failed:,} of {errors.size:,}", messages[errors[errors > 0][0]]
+            yield f"{method.name} failed in {count} runs, {fate}. First: {first}"
         if unfilled := int(scores.of("unfilled")[..., k][errors == 0].sum()):
-            notes.append(
-                f"{contender.name} left {unfilled:,} hidden cells unfilled. Each is scored as the "
+            yield (
+                f"{method.name} left {unfilled:,} hidden cells unfilled. Each is scored as the "
                 "worst guess within its sensor's range."
             )
-    if undefined := np.count_nonzero(np.isnan(scores.of(plan.metric)[..., 0])):
-        notes.append(f"{plan.metric} is undefined on {undefined:,} masks, which it leaves out.")
+        if np.isnan(scores.of(metric)[..., k]).all() and not errors.all():
+            yield f"{method.name} has no {metric}, so it is not ranked."
+        if experiment.scoring.test_size and not can_fill_new_rows(method.imputer):
+            yield f"{method.name} has no fit and transform, so it filled the test rows unaided."
+
+
+def _notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
+    yield from (note for dataset in experiment.datasets for note in dataset.notes)
+    yield from _method_notes(experiment, scores)
+    undefined = np.isnan(scores.of(experiment.metric)).all(axis=2)
+    if undefined.any() and not undefined.all():
+        yield f"{experiment.metric} is undefined on {undefined.sum():,} masks, which it leaves out."
+    tables, pairs = len(experiment.datasets), math.comb(len(experiment.methods), 2)
+    # Wilcoxon's least p-value is 2 / 2^tables, and Holm multiplies it by the pairs.
+    if pairs and 1 < tables < (needed := math.floor(math.log2(2 * pairs / (1 - LEVEL))) + 1):
+        yield (
+            f"Each table counts once in the tests, and it takes {needed} to show a difference "
+            f"among {len(experiment.methods)} methods. Compare on one table to test on it alone."
+        )
+    if experiment.has_fixed_masks and tables == 1:
+        yield "A fixed mask is no sample of masks, so there are no intervals or tests."
     if scores.reused:
-        notes.append(f"Resumed: {scores.reused:,} of {scores.done:,} runs were already done.")
-    return notes
+        yield f"Resumed: {scores.reused:,} of {scores.done:,} runs were already done."
+    if scores.unkept:
+        cause = (
+            f"Runs of {', '.join(scores.unkept)} cannot resume, since your code may change. Give "
+        )
+        yield Message(cause, Option("version_key"), ", and change it whenever that code does.")
 
 
-def tabulate(plan: Plan, scores: Scores) -> Comparison:
-    ranking, pairs = _ranking(plan, scores)
-    summary, notes = _summary(plan, scores), tuple(_notes(plan, scores))
-    runs = _runs(plan, scores)
-    return Comparison(runs, summary, ranking, pairs, plan.metric, dict(plan.settings), notes)
+def _blank_absent_bounds(experiment: Experiment, scores: Scores) -> None:
+    """A failed run gets the worst bounds, but only of a method that gives bounds when it runs."""
+    ran, coverage = scores.errors == 0, scores.of("coverage")
+    has_none = ~(ran & ~np.isnan(coverage)).any(axis=(0, 1))
+    for name in experiment.scoring.bound_columns:
+        scores.of(name)[..., has_none] = np.nan
+
+
+def tabulate(experiment: Experiment, scores: Scores) -> Comparison:
+    _blank_absent_bounds(experiment, scores)
+    return Comparison(
+        **rank_methods(experiment, scores)._asdict(),
+        summary=_summary(experiment, scores),
+        notes=tuple(_notes(experiment, scores)),
+        runs=runs_table(experiment, scores),
+        metric=experiment.metric,
+        settings=dict(experiment.settings),
+        greater_is_better=experiment.greater_is_better,
+    )

@@ -6,6 +6,7 @@ from fastimpute.experiments.results import Comparison, StudyResult
 from fastimpute.files.read_options import FilePath
 from fastimpute.report.html import HtmlTable, Page, html_table
 from fastimpute.report.score_plots import chart_figure, error_figure, metric_name, ranking_figure
+from fastimpute.report.score_ranks import critical_difference_figure
 
 _MOST_CHARTS = 60
 
@@ -28,23 +29,27 @@ def _failures(runs: pd.DataFrame) -> HtmlTable:
 
 
 def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
-    """Write one offline page: the ranking, error against missing rate, and the settings."""
+    """Write one offline page: the ranks, error against missing rate, the tests and settings."""
     page = Page("comparison.html")
     cases = list(comparison.summary[["table", "pattern"]].drop_duplicates().itertuples(index=False))
     charts = [
         page.figure(error_figure(comparison, table, pattern), f"Errors on {table}, {pattern}")
         for table, pattern in cases[:_MOST_CHARTS]
     ]
-    against_best = comparison.pairs[comparison.pairs["better"] == comparison.ranking["method"][0]]
+    across_tables = comparison.summary["table"].nunique() > 1 and len(comparison.ranks) > 1
+    overview = critical_difference_figure if across_tables else ranking_figure
+    friedman = comparison.friedman_p_value
     page.write(
         path,
         comparison.settings,
         title="Methods compared",
         comparison=comparison,
-        clear_winner=against_best["significant"].all(),
+        across_tables=across_tables,
+        friedman=None if pd.isna(friedman) else _p_value(friedman),
+        by_table=html_table(comparison.by_table().T.rename_axis(" ").reset_index()),
         metric=metric_name(comparison),
         ranking=_readable(comparison.ranking),
-        ranking_figure=page.figure(ranking_figure(comparison), "The ranking"),
+        ranking_figure=page.figure(overview(comparison), "The ranking"),
         charts=charts,
         charts_left_out=len(cases) - len(charts),
         pairs=_readable(comparison.pairs),

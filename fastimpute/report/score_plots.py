@@ -25,6 +25,11 @@ _METRICS = {
     "mre": "mean relative error",
     "nmape": "nMAPE",
     "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "pfc": "share of wrong labels",
+    "interval_score": "interval score in standard deviations",
+    "downstream": "score of the downstream model",
 }
 
 
@@ -174,7 +179,7 @@ def error_figure(comparison: Comparison, table: Any = None, pattern: Any = None)
 
 
 def metric_name(comparison: Comparison) -> str:
-    return _METRICS.get(comparison.metric, comparison.metric.upper())
+    return _METRICS.get(comparison.metric, comparison.metric)
 
 
 def ranking_figure(comparison: Comparison) -> Figure:

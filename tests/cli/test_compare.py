@@ -50,6 +50,21 @@ def test_many_tables_patterns_and_rates_with_a_report(run):
     assert "fastimpute compare dam.csv short.csv" in Path("page.html").read_text(encoding="utf-8")
 
 
+def test_an_own_function_a_downstream_score_and_the_tables_of_a_paper(run):
+    Path("near_the_data.py").write_text("def fill(table): return table.ffill().bfill()")
+    words = (
+        "dam.csv -m linear,near_the_data.fill --runs 2 --target PL1 --test-size 0.3 -o runs.csv "
+        "--model sklearn.linear_model.Ridge:alpha=2 --metric downstream --markdown t.md --latex t.tex"
+    )
+    status, out, _ = run(words)
+    assert status == 0
+    assert "cannot resume, since your code may change. Give --version-key," in out
+    assert Path("t.md").read_text().startswith("| downstream | dam |")
+    assert r"near\_the\_data.fill &" in Path("t.tex").read_text()
+    run(f"{words} --version-key 1")
+    assert "Resumed: 4 of 4" in run(f"{words} --version-key 1")[1]
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -60,7 +75,7 @@ def test_many_tables_patterns_and_rates_with_a_report(run):
         ("--pattern holes", "Unknown pattern"),
         ("--concentrate some", "concentrate must be"),
         ("-m lineer", "Unknown method"),
-        ("--hide PL9", "no column 'PL9' to hide"),
+        ("--hide PL9", "no column 'PL9' for --hide"),
         ("--scheduler nowhere", "looks like tcp://"),
         ("-o dam.csv", "never overwritten"),
         ("-o runs.doc", "end its name"),

@@ -1,6 +1,7 @@
 import json
-import time
+import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -67,8 +68,11 @@ def test_a_larger_error_fails_and_names_the_case(run, monkeypatch):
 
     run("--save")
     change_linear(monkeypatch, biased)
-    status, out, _ = run("--json", "v.json", "--markdown", "v.md")
+    status, out, _ = run("--json", "v.json", "--markdown", "v.md", "--junit", "v.xml")
     assert status == 1
+    tests = ElementTree.parse("v.xml").find("testsuite")
+    assert [tests.get(name) for name in ("tests", "failures", "errors")] == ["5", "3", "0"]
+    assert (tests[4].get("classname"), tests[4][0].tag) == ("my|dam", "failure")
     assert "Regressed: fibre / runs:length=3-5 / 10% / linear: nrmse went from" in out
     assert "my|dam / points / 10% / straight: r2 went from" in out
     cases = json.loads(Path("v.json").read_text())["cases"]
@@ -77,24 +81,67 @@ def test_a_larger_error_fails_and_names_the_case(run, monkeypatch):
     assert run(suite=SUITE.replace("0.02", "1e4"))[0] == 0
 
 
-def test_a_longer_relative_time_fails(run, monkeypatch):
-    suite = 'methods = "linear"\nruns = 2\n[[case]]\nsample = "fibre"'
-    run("--save", suite=suite)
-    path = Path("ci/suite.baseline.json")
-    baseline = json.loads(path.read_text())
-    baseline["cases"][0]["time"] /= 100  # as if it had been that much quicker, on any machine
-    path.write_text(json.dumps(baseline))
-    change_linear(monkeypatch, lambda estimate: time.sleep(0.01) or estimate)
-    status, out, _ = run(suite=suite)
+OWN_MODULE = """
+import os, time
+
+def fill(table, limit=None):
+    start = time.process_time()
+    while time.process_time() - start < float(os.environ["WORK"]):
+        pass
+    time.sleep(float(os.environ["WAIT"]))
+    return table.ffill(limit=limit).bfill()
+
+def likeness(truth, fills):
+    return 1 / (1 + abs(truth - fills).mean() + float(os.environ["HARM"]))
+
+def tail(table, rate, rng):
+    return table.rank(pct=True) > 1 - rate
+"""
+OWN_SUITE = """
+runs = 2
+metric = "beside.likeness"
+patterns = "beside.tail"
+methods = { plain = "beside:fill", few = { method = "beside.fill", grid = { limit = [1, 2] } } }
+gate = { time = 3 }
+case = [{ sample = "fibre" }]
+"""
+
+
+@pytest.fixture
+def own(run, monkeypatch):
+    Path("ci/beside.py").write_text(OWN_MODULE)
+
+    def own(*words, work=0.002, wait=0, harm=0):
+        for name, value in {"WORK": work, "WAIT": wait, "HARM": harm}.items():
+            monkeypatch.setenv(name, str(value))
+        return run(*words, suite=OWN_SUITE)
+
+    yield own
+    del sys.modules["beside"]
+
+
+def test_a_suite_names_functions_in_a_module_beside_it(own):
+    assert own("--save", harm=0.5)[0] == 0
+    assert "all 3 checks passed" in own(harm=0)[1]
+    assert "beside.tail / 10% / few:limit=2: beside.likeness went from" in own(harm=1)[1]
+    assert str(Path("ci").absolute()) not in sys.path
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the gate uses the wall clock there")
+def test_more_work_fails_and_waiting_for_a_core_does_not(own):
+    own("--save")
+    assert own(wait=0.05)[0] == 0
+    status, out, _ = own(work=0.05)
     assert status == 1
-    assert "fibre / points / 10% / linear: relative time went from" in out
+    assert "plain: relative time went from" in out
 
 
 def test_a_method_that_raises_fails_and_is_never_saved(run, monkeypatch):
     run("--save")
     saved = Path("ci/suite.baseline.json").read_bytes()
     change_linear(monkeypatch, lambda estimate: 1 / 0)
-    status, out, _ = run("--json", "v.json")
+    status, out, _ = run("--json", "v.json", "--junit", "v.xml")
+    assert len(ElementTree.parse("v.xml").findall(".//error")) == 3
     assert status == 1
     assert "failed: ZeroDivisionError" in out
     assert "NaN" not in Path("v.json").read_text()

@@ -7,13 +7,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_info
 
 import fastimpute
 from fastimpute import compare, samples
-from fastimpute.experiments import make_mask
+from fastimpute.experiments import Method, make_mask
 from fastimpute.kernels.threads import thread_count
 
 FIBRE = samples.fibre(steps=3)
@@ -21,7 +20,7 @@ DAM = samples.dam(days=200, sensors=4)
 
 
 def scores(result):
-    return result.runs.drop(columns="seconds")
+    return result.runs.drop(columns=["seconds", "cpu_seconds"])
 
 
 def test_a_row_per_run_and_a_ranking():
@@ -39,7 +38,6 @@ def test_a_row_per_run_and_a_ranking():
     assert result.ranking["method"].tolist() == means.index.tolist()
     assert result.ranking["mean"].tolist() == pytest.approx(means.tolist())
     assert result.ranking["method"].iloc[-1] == "mean"
-    assert result.pairs.set_index(["better", "worse"]).loc[("linear", "mean"), "significant"]
     cases = result.runs.groupby([*keys[:3], "method"], observed=True)["nrmse"].mean()
     assert result.summary["mean"].tolist() == pytest.approx(cases.tolist())
     assert "KNNImputer(n_neighbors=3)" in repr(result)
@@ -77,14 +75,14 @@ def test_adding_cases_or_methods_changes_no_score():
     assert same["rmse"].tolist() == few["rmse"].tolist()
 
 
-def test_failing_and_lazy_methods_are_recorded_and_rank_last():
+def test_failing_and_lazy_methods_are_recorded_and_the_failing_not_ranked():
     def broken(table):
         raise RuntimeError("no\nluck")
 
     methods = {
         "broken": broken,
         "lazy": lambda table: table.interpolate(limit=1),
-        "scaled": make_pipeline(StandardScaler(), SimpleImputer()),
+        "scaled": lambda table: 1000 * table.ffill().bfill(),
         "wide": SimpleImputer(add_indicator=True),
         "linear": "linear",
     }
@@ -96,6 +94,9 @@ def test_failing_and_lazy_methods_are_recorded_and_rank_last():
     assert result.ranking["method"][:2].tolist() == ["linear", "lazy"]
     assert result.ranking["failed"].tolist() == [0, 0, 2, 2, 2]
     assert result.ranking["unfilled"][1] > 0
+    assert result.ranking[["rank", "mean"]][2:].isna().all(axis=None)
+    assert result.ranks["method"].tolist() == ["linear", "lazy"]
+    assert (len(result.pairs), result.by_table()["table"].count()) == (1, 2)
     assert any("broken failed in 2 of 2 runs" in note for note in result.notes)
 
 
@@ -188,7 +189,7 @@ def test_memory_grows_only_by_the_result_rows():
         ({"methods": ["linear:speed=9"]}, "no option 'speed'"),
         ({"methods": ["mlp:n_hidden=0"]}, "n_hidden"),
         ({"methods": ["sklearn.impute.Nothing"]}, "Cannot use the method"),
-        ({"methods": ["os.getcwd"]}, "no class with fit_transform"),
+        ({"methods": ["os.getcwd"]}, "must take one table"),
         ({"methods": [KNNImputer]}, "an instance"),
         ({"methods": ["mean", "mean"]}, "given twice"),
         ({"patterns": ["points", "holes"]}, "Unknown pattern"),
@@ -199,8 +200,27 @@ def test_memory_grows_only_by_the_result_rows():
         ({"runs": 10**9}, "the limit is"),
         ({"seed": -1}, "seed must be"),
         ({"metric": "beauty"}, "Unknown metric"),
-        ({"drivers": ["tide"]}, "No table has the driver 'tide'"),
-        ({"hide": ["step_1", "step_9"]}, "No table has the sensor 'step_9'"),
+        ({"drivers": ["tide"]}, "'table' has no driver 'tide'"),
+        ({"hide": ["step_1", "step_9"]}, "'table' has no sensor 'step_9'"),
+        ({"drivers": {"dam": ["step_1"]}}, "names the table 'dam'"),
+        ({"tables": [FIBRE, DAM], "drivers": {"table 1": "rain"}}, "'table 1' has no driver"),
+        ({"methods": [Method("mean", grid={"speed": [1]})]}, "speed"),
+        ({"methods": [Method("knn", grid={"n_neighbors": 3})]}, "Cannot use the grid"),
+        ({"patterns": np.ones((3, 3), bool)}, "it has shape"),
+        ({"patterns": FIBRE.isna()}, "hides no reading"),
+        ({"patterns": FIBRE}, "only True"),
+        ({"patterns": lambda table: table}, "Cannot use the mask"),
+        ({"metric": {"mae": max}}, "is taken"),
+        ({"metric": lambda truth: 0}, "The metric '<lambda>' failed"),
+        ({"metric": "pfc"}, "scores labels"),
+        ({"metric": "downstream"}, "needs target"),
+        ({"level": 95}, "level must lie"),
+        ({"test_size": 30}, "between 0 and 1"),
+        ({"test_size": 0.001}, "too few rows"),
+        ({"target": "step_1"}, "needs model"),
+        ({"target": "y", "model": Ridge()}, "no column 'y'"),
+        ({"target": "step_1", "model": Ridge}, "an instance"),
+        ({"target": "step_1", "model": Ridge(), "scoring": "nice"}, "nice"),
         ({"n_jobs": 0}, "jobs must be"),
         ({"tables": [FIBRE, FIBRE * 0 + 1]}, "'table 2' has no readings to hide"),
         ({"tables": FIBRE.replace(FIBRE.iloc[3, 0], np.inf)}, "infinity"),

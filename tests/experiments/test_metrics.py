@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from fastimpute.experiments.dataset import prepare
 from fastimpute.experiments.metrics import SCORES, Scorer
-from fastimpute.experiments.subject import prepare
 
 RNG = np.random.default_rng(0)
 TABLE = RNG.normal(5, [1, 30], (60, 2))
@@ -13,7 +13,7 @@ NOISE = RNG.normal(0, 0.5, TABLE.shape)
 
 def score(table, hidden, *tables):
     scorer = Scorer(prepare(table), hidden)
-    return dict(zip(SCORES, scorer(*(part[hidden] for part in tables)), strict=True))
+    return dict(zip(SCORES, scorer(*tables), strict=True))
 
 
 def test_metrics_agree_with_scikit_learn():
@@ -31,9 +31,17 @@ def test_metrics_agree_with_scikit_learn():
             "nmape": np.abs(truth - guess).sum() / np.abs(truth).sum(),
             "mre": metrics.mean_absolute_percentage_error(truth, guess),
             "r2": metrics.r2_score(truth, guess),
+            "pfc": np.nan,
+            "interval_score": 40
+            * sum(
+                metrics.mean_pinball_loss(truth, guess + end, alpha=alpha)
+                for end, alpha in ((-0.4, 0.025), (0.4, 0.975))
+            )
+            / table.std(),
             "coverage": np.mean(np.abs(truth - guess) <= 0.4),
             "width": 0.8 / table.std(),
-        }
+        },
+        nan_ok=True,
     )
 
 
@@ -42,7 +50,7 @@ def test_scale_free_metrics_ignore_each_sensors_unit():
     plain = score(tables[0], HIDDEN, *tables[1:])
     tables = [table * [1e-3, 1e4] + [10.85, -1e7] for table in tables]
     rescaled = score(tables[0], HIDDEN, *tables[1:])
-    for name in ("nrmse", "r2", "coverage", "width"):
+    for name in ("nrmse", "r2", "coverage", "width", "interval_score"):
         assert rescaled[name] == pytest.approx(plain[name])
 
 
@@ -54,6 +62,8 @@ def test_an_unfilled_cell_scores_worse_than_any_guess_in_range(nothing):
     unfilled = score(TABLE, HIDDEN, fills, TABLE - 1, TABLE + 1)
     assert (unfilled["unfilled"], unfilled["hidden"]) == (1, HIDDEN.sum())
     assert unfilled["coverage"] == 1 - 1 / HIDDEN.sum()
+    bounded = score(TABLE, HIDDEN, TABLE + NOISE, TABLE - 1, TABLE + 1)
+    assert unfilled["interval_score"] > bounded["interval_score"]
     for guess in np.quantile(TABLE[:, cell[1]], [0.01, 0.5, 0.99]):
         fills[cell] = guess
         guessed = score(TABLE, HIDDEN, fills)

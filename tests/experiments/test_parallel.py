@@ -85,9 +85,11 @@ def test_a_worker_killed_mid_run_changes_no_score(address, tmp_path):
         return table.ffill().bfill()
 
     options = {"methods": ["linear", fill], "rates": [0.1, 0.3, 0.15], "runs": 8}
-    spread = compare(FIBRE, scheduler=address, **options).runs.drop(columns="seconds")
+    spread = compare(FIBRE, scheduler=address, **options).runs.drop(
+        columns=["seconds", "cpu_seconds"]
+    )
     assert marker.exists()
-    local = compare(FIBRE, **options).runs.drop(columns="seconds")
+    local = compare(FIBRE, **options).runs.drop(columns=["seconds", "cpu_seconds"])
     pd.testing.assert_frame_equal(spread, local, check_exact=True)
 
 

@@ -1,17 +1,24 @@
+import functools
 import importlib
+import json
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from fastimpute import compare, samples
-from fastimpute.experiments import runner
-from fastimpute.experiments.fingerprints import method_digest
+from fastimpute.experiments import Method, fingerprints, runner
+from fastimpute.experiments.fingerprints import fingerprint
 
 FIBRE = samples.fibre(steps=2)
+TIMES = ["seconds", "cpu_seconds"]
 METHOD = """
 import os, signal
 
@@ -46,16 +53,17 @@ def test_a_stopped_comparison_repeats_only_the_run_in_hand(counted, tmp_path, mo
     script = (
         "import counted, fastimpute as f, signal;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "f.compare(f.samples.fibre(steps=2), [counted.fill], runs=10, journal='runs')"
+        "f.compare(f.samples.fibre(steps=2), [counted.fill], runs=10, journal='runs',"
+        "version_key=1)"
     )
     stopped = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert stopped.returncode == -getattr(signal, stop), stopped.stderr
-    resumed = compare(FIBRE, [counted.fill], runs=10, journal=tmp_path / "runs")
+    resumed = compare(FIBRE, [counted.fill], runs=10, journal=tmp_path / "runs", version_key=1)
     assert reused(resumed) == 5
     assert len((tmp_path / "calls").read_text()) == 11
     whole = compare(FIBRE, [counted.fill], runs=10)
     pd.testing.assert_frame_equal(
-        resumed.runs.drop(columns="seconds"), whole.runs.drop(columns="seconds"), check_exact=True
+        resumed.runs.drop(columns=TIMES), whole.runs.drop(columns=TIMES), check_exact=True
     )
 
 
@@ -74,6 +82,10 @@ def test_a_line_cut_short_costs_only_its_own_run(tmp_path):
         ({"runs": 5, "rates": [0.3, 0.1], "methods": ["mean", KNNImputer()], "metric": "mae"}, 3),
         ({"resume": False}, 0),
         ({"seed": 1}, 0),
+        ({"level": 0.9}, 0),
+        ({"test_size": 0.3}, 0),
+        ({"metric": lambda truth, fills: 1.0, "version_key": 1}, 0),
+        ({"methods": [Method(KNNImputer(), labels=True)]}, 0),
         ({"rates": 0.11}, 0),
         ({"patterns": "points:mechanism=mnar"}, 0),
         ({"drivers": ["step_1"]}, 0),
@@ -89,30 +101,85 @@ def test_only_runs_of_the_same_data_and_settings_are_reused(tmp_path, change, ex
     assert reused(compare(**options | change)) == expected
 
 
-def test_other_code_is_never_reused(counted, tmp_path, monkeypatch):
-    options = {"methods": ["linear", counted.fill], "runs": 1, "journal": tmp_path / "runs"}
-    compare(FIBRE, **options)
-    (tmp_path / "counted.py").write_text(METHOD.replace("ffill", "bfill"))
-    assert reused(compare(FIBRE, **options)) == 1
+@pytest.mark.parametrize("place", [1, 2, 3])
+def test_an_altered_line_is_run_again(tmp_path, place):
+    journal = tmp_path / "runs"
+    first = compare(FIBRE, "linear", runs=3, journal=journal)
+    *lines, last = journal.read_text().split("\n")
+    entry = json.loads(last)
+    entry[place] = {1: 0, 2: [value / 2 for value in entry[2]], 3: "failed"}[place]
+    journal.write_text("\n".join([*lines, json.dumps(entry)]))
+    again = compare(FIBRE, "linear", runs=3, journal=journal)
+    assert reused(again) == 2
+    assert again.runs.drop(columns=TIMES).equals(first.runs.drop(columns=TIMES))
+
+
+def test_own_code_resumes_only_under_the_same_version_key(tmp_path, monkeypatch):
+    def run(**options):
+        methods = {"ours": "linear", "a": lambda t: t.ffill(), "b": lambda t: t.bfill()}
+        return compare(FIBRE, methods, runs=1, journal=tmp_path / "runs", **options)
+
+    assert "Runs of a, b cannot resume" in run().notes[-1]
+    assert reused(run()) == 1
+    first = run(version_key=1)
+    again = run(version_key=1)
+    assert (reused(first), reused(again)) == (1, 3)
+    assert again.runs.equals(first.runs)
+    assert reused(run(version_key={"a": 1, "b": 2})) == 2
     monkeypatch.setattr(runner, "code_version", lambda: "the next release")
-    assert reused(compare(FIBRE, **options)) == 0
+    assert reused(run(version_key=1)) == 0
 
 
-def test_functions_without_a_file_differ_by_code_closure_and_globals():
-    def typed(source, **names):
-        return method_digest(eval(source, {"__name__": "notebook", **names}))
+def test_own_metrics_and_masks_are_own_code_too(tmp_path):
+    def times_reused(**options):
+        compare(FIBRE, "linear", runs=1, journal=tmp_path / "runs", **options)
+        return reused(compare(FIBRE, "linear", runs=1, journal=tmp_path / "runs", **options))
 
-    assert typed("lambda t: t.fillna(x)", x=1) == typed("lambda t: t.fillna(x)", x=1)
-    variants = [
-        typed("lambda t: t.fillna(x)", x=1),
-        typed("lambda t: t.fillna(x)", x=2),
-        typed("lambda t: t.fillna(-x)", x=1),
-        typed("(lambda x: lambda t: t.fillna(x))(1)"),
-        typed("(lambda x: lambda t: t.fillna(x))(2)"),
-        typed("type('Mine', (), {'fit_transform': lambda self, t: t.ffill()})()"),
-        typed("type('Mine', (), {'fit_transform': lambda self, t: t.bfill()})()"),
+    assert times_reused(metric=lambda truth, fills: 0.0) == 0
+    assert times_reused(patterns=lambda table, rate, rng: rng.random(table.shape) < rate) == 0
+    assert times_reused(patterns=FIBRE.quantile(0.9) < FIBRE) == 1
+
+
+class Mine(KNNImputer):
+    pass
+
+
+def test_only_released_estimators_with_plain_parameters_are_known(counted):
+    def piped(function):
+        return make_pipeline(FunctionTransformer(function), KNNImputer())
+
+    known = [KNNImputer(), KNNImputer(n_neighbors=2), piped(np.log), piped(np.sqrt)]
+    assert len({fingerprint(one, "m", None) for one in known} - {None}) == len(known)
+    own = [
+        counted.fill,
+        Mine(),
+        Mine(n_neighbors=2),
+        piped(counted.fill),
+        KNNImputer(weights=lambda distances: distances),
+        Mine().fit_transform,
+        FrozenEstimator(KNNImputer().fit(FIBRE)),
+        functools.wraps(np.log)(lambda table: table),
+        functools.partial(counted.fill, limit=1),
+        functools.partial(counted.fill, limit=2),
     ]
-    assert len(set(variants)) == len(variants)
+    assert {fingerprint(one, "m", None) for one in own} == {None}
+    assert len({fingerprint(one, "m", "v1") for one in own} - {None}) == len(own)
+
+
+def test_an_estimator_of_an_installed_package_is_known_by_its_version(tmp_path, monkeypatch):
+    release = tmp_path / "filler-1.0.dist-info"
+    release.mkdir()
+    (release / "METADATA").write_text("Name: filler\nVersion: 1.0\n")
+    (release / "RECORD").write_text("filler.py,,\n")
+    (tmp_path / "filler.py").write_text("import sklearn.impute as i\nclass F(i.KNNImputer): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(fingerprints, "_distributions", lambda: {"filler": ["filler"]})
+    estimator = importlib.import_module("filler").F()
+    first = fingerprint(estimator, "m", None)
+    (release / "METADATA").write_text("Name: filler\nVersion: 1.1\n")
+    assert len({None, first, fingerprint(estimator, "m", None)}) == 3
+    (release / "direct_url.json").write_text("{}")  # as after `pip install .`
+    assert fingerprint(estimator, "m", None) is None
 
 
 def test_a_method_that_raised_is_kept_but_lack_of_memory_is_tried_again(tmp_path):
@@ -123,8 +190,8 @@ def test_a_method_that_raised_is_kept_but_lack_of_memory_is_tried_again(tmp_path
         return fill
 
     methods = {"bug": raising(KeyError), "memory": raising(MemoryError)}
-    compare(FIBRE, methods, runs=2, journal=tmp_path / "runs")
-    again = compare(FIBRE, methods, runs=2, journal=tmp_path / "runs")
+    compare(FIBRE, methods, runs=2, journal=tmp_path / "runs", version_key=1)
+    again = compare(FIBRE, methods, runs=2, journal=tmp_path / "runs", version_key=1)
     assert reused(again) == 2
     assert again.ranking["failed"].tolist() == [2, 2]
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fastimpute.experiments.comparison import Progress
 from fastimpute.experiments.fingerprints import code_version
+from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.results import StudyResult
 from fastimpute.experiments.studies.protocol import Setup
 from fastimpute.lazy import lookup
@@ -30,7 +31,7 @@ def run_study(
     data: str = "your table",
     missing: Missing = "auto",
     n_jobs: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Scheduler = None,
     progress: Progress = True,
     **options: Any,
 ) -> StudyResult:

@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.comparison import make_plan
-from fastimpute.experiments.contenders import Contender
-from fastimpute.experiments.masks import Masks
+from fastimpute.experiments.experiment import Experiment, make_experiment
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.experiments.runner import Plan
 from fastimpute.experiments.studies.protocol import (
     Setup,
     all_runs,
     by_method,
     evenly,
+    example_fill,
     fill_chart,
     rate_chart,
     unfilled_notes,
@@ -73,21 +71,21 @@ def _claim(runs: pd.DataFrame, metric: str, name: str) -> Claim:
     )
 
 
-def _example(plan: Plan) -> Chart:
+def _example(experiment: Experiment) -> Chart:
     """The last profile under its first mask."""
-    case, subject = plan.cases[-1], plan.subjects[-1]
-    hidden, seed = Masks(subject, case.gaps, case.rate, case.seed).draw(0)
-    column = subject.sensors[0]
+    case, dataset = experiment.cases[-1], experiment.datasets[-1]
+    hidden, seed = case.masks(dataset).draw(0)
+    column = dataset.sensors[0]
 
     def series(values: np.ndarray) -> pd.Series:
-        return pd.Series(values[:, column], subject.index, name=subject.name)
+        return pd.Series(values[:, column], dataset.index, name=dataset.name)
 
     fills = {
-        name: series(Contender(name, METHODS[name]).fill(subject, hidden, seed)[0][0])
+        name: series(example_fill(METHODS[name], dataset, hidden, seed))
         for name in ("lssvm", "mlp", "spline")
     }
     title = "One profile with 36% lost in runs"
-    return fill_chart(title, series(subject.values), hidden[:, column], fills)
+    return fill_chart(title, series(dataset.values), hidden[:, column], fills)
 
 
 def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[float, float]]) -> Chart:
@@ -109,28 +107,30 @@ def study(
     check_count("positions", positions, 30)
     if table is None:
         table = samples.fibre(setup.seed, positions=positions, layers=bool(drivers))
-    subject, table = setup.prepare(table, drivers, hide)
-    columns = list(subject.columns[subject.sensors])
+    dataset, table = setup.prepare(table, drivers, hide)
+    columns = list(dataset.columns[dataset.sensors])
     profiles = stretches(
-        table, columns if hide else evenly(columns, _PROFILES), subject.drivers, positions
+        table, columns if hide else evenly(columns, _PROFILES), dataset.drivers, positions
     )
     count = setup.runs or _RUNS
-    shared: dict[str, Any] = {"seed": setup.seed, "drivers": subject.drivers, "missing": []}
-    plans = [
-        make_plan(profiles, METHODS, patterns=pattern, rates=rates, runs=count, **shared)
+    shared: dict[str, Any] = {"seed": setup.seed, "drivers": dataset.drivers, "missing": []}
+    experiments = [
+        make_experiment(profiles, METHODS, patterns=pattern, rates=rates, runs=count, **shared)
         for pattern, rates in _SCENARIOS.values()
     ]
     grid = {
         f"{LSSVM}:gamma={g}:sigma2={s}": (g, s) for g, s in itertools.product(_GAMMAS, _SIGMA2S)
     }
     sweep_runs = max(count * _SWEEP_RUNS // _RUNS, 1)
-    sweep = make_plan(profiles, list(grid), patterns=MIXED, rates=0.2, runs=sweep_runs, **shared)
-    *results, swept = setup.run([*plans, sweep])
+    sweep = make_experiment(
+        profiles, list(grid), patterns=MIXED, rates=0.2, runs=sweep_runs, **shared
+    )
+    *results, swept = setup.run([*experiments, sweep])
 
     runs = all_runs(results)
     names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
     runs.insert(1, "scenario", runs["pattern"].map(names))
-    mixed, notes = runs[runs["scenario"] == "mixed"], [*subject.notes, *unfilled_notes(runs)]
+    mixed, notes = runs[runs["scenario"] == "mixed"], [*dataset.notes, *unfilled_notes(runs)]
     if len(table) > positions:
         notes.append(
             f"Each profile is a stretch of {positions} readings; they are evenly spread along "
@@ -151,8 +151,8 @@ def study(
         [
             rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
             rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
-            _example(plans[1]),
-            _sweep_chart(swept.runs, grid),
+            _example(experiments[1]),
+            _sweep_chart(swept, grid),
         ],
         runs,
         {"runs": count, "profiles": list(profiles), "positions": positions, "methods": METHODS},

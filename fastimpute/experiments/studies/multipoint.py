@@ -6,21 +6,22 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.comparison import make_plan
-from fastimpute.experiments.contenders import Contender
+from fastimpute.experiments.dataset import Dataset
+from fastimpute.experiments.experiment import make_experiment
 from fastimpute.experiments.gaps import Gaps
 from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.experiments.studies.protocol import (
     Setup,
     all_runs,
     by_method,
+    example_fill,
     fill_chart,
     long_form,
     lower_by,
     unfilled_notes,
     versus,
 )
-from fastimpute.experiments.subject import Subject
 from fastimpute.models.tiers import MOST_INPUTS
 from fastimpute.tables.axis import axis_of
 from fastimpute.tables.gaps import spans_of
@@ -72,12 +73,12 @@ def claims(runs: pd.DataFrame) -> list[Claim]:
     ]
 
 
-def long_gap(subject: Subject) -> tuple[int, slice, bool]:
+def long_gap(dataset: Dataset) -> tuple[int, slice, bool]:
     """The column and rows of the table's own gap nearest to two months, and True.
 
     It must be one through which other sensors were read. Without one, rows to hide, and False.
     """
-    axis, values = axis_of(subject.index), subject.values[:, subject.sensors]
+    axis, values = axis_of(dataset.index), dataset.values[:, dataset.sensors]
     at = axis.at if axis.kind == "time" else np.arange(len(values))
     spans = spans_of(values)
     spans = spans.take((spans.rows == spans.before + 1) & (spans.before >= 0) & (spans.after >= 0))
@@ -87,33 +88,33 @@ def long_gap(subject: Subject) -> tuple[int, slice, bool]:
     misfit[cover < 0.9] = np.inf
     if len(misfit) and misfit.min() < np.log(1.5):
         k = misfit.argmin()
-        return subject.sensors[spans.columns[k]], slice(spans.rows[k], spans.after[k]), True
+        return dataset.sensors[spans.columns[k]], slice(spans.rows[k], spans.after[k]), True
     start = len(at) // 2
     stop = min(int(at.searchsorted(at[start] + _GAP_DAYS)), start + len(at) // 4)
     return (
-        subject.sensors[np.isfinite(values[start:stop]).sum(0).argmax()],
+        dataset.sensors[np.isfinite(values[start:stop]).sum(0).argmax()],
         slice(start, stop),
         False,
     )
 
 
-def _example(subject: Subject, seed: int) -> Chart:
-    column, rows, is_own = long_gap(subject)
-    hidden, size = np.zeros(subject.values.shape, bool), rows.stop - rows.start
+def _example(dataset: Dataset, seed: int) -> Chart:
+    column, rows, is_own = long_gap(dataset)
+    hidden, size = np.zeros(dataset.values.shape, bool), rows.stop - rows.start
     hidden[rows, column] = True
     window = slice(max(rows.start - 2 * size, 0), rows.stop + 2 * size)
 
     def series(values: np.ndarray) -> pd.Series:
-        return pd.Series(values[:, column], subject.index, name=subject.columns[column]).iloc[
+        return pd.Series(values[:, column], dataset.index, name=dataset.columns[column]).iloc[
             window
         ]
 
     fills = {
-        name: series(Contender(name, METHODS[name]).fill(subject, hidden, seed)[0][0])
+        name: series(example_fill(METHODS[name], dataset, hidden, seed))
         for name in ("tiers, linear", *BASELINES, "correlation (default)")
     }
     title = f"A gap of {size} rows, " + ("the table's own" if is_own else "made by hiding readings")
-    return fill_chart(title, series(subject.values), hidden[window, column], fills)
+    return fill_chart(title, series(dataset.values), hidden[window, column], fills)
 
 
 def _bars(runs: pd.DataFrame, rate: float) -> Chart:
@@ -128,10 +129,10 @@ def study(
     """`drivers` are inputs that are never hidden, and `hide` limits the sensors that are."""
     if table is None:
         table = samples.dam(setup.seed, drivers=bool(drivers))
-    subject, table = setup.prepare(table, drivers, hide)
-    if len(subject.columns) < 2:
+    dataset, table = setup.prepare(table, drivers, hide)
+    if len(dataset.columns) < 2:
         raise ValueError("The multipoint study needs at least two sensors.")
-    readings = np.isfinite(subject.values[:, subject.sensors]).sum(axis=0)
+    readings = np.isfinite(dataset.values[:, dataset.sensors]).sum(axis=0)
     # A run must fit in half of the cells that the lower rate hides.
     longest = int(np.clip(min(readings.sum() * _RATES[0] / 2, readings.max() / 10), 1, 30))
     length = (min(5, longest), longest)
@@ -147,8 +148,10 @@ def study(
     }
     result, swept = setup.run(
         [
-            make_plan({setup.data: table}, METHODS, patterns=kinds, rates=_RATES, **shared),
-            make_plan({setup.data: table}, thresholds, patterns=kinds[-1:], rates=0.1, **shared),
+            make_experiment({setup.data: table}, METHODS, patterns=kinds, rates=_RATES, **shared),
+            make_experiment(
+                {setup.data: table}, thresholds, patterns=kinds[-1:], rates=0.1, **shared
+            ),
         ]
     )
 
@@ -157,8 +160,11 @@ def study(
     runs.insert(3, "sensors", runs["pattern"].map(spread))
     runs.insert(4, "gaps", runs["pattern"].map({gaps.label: gaps.pattern for gaps in kinds}))
     means = runs.groupby("method", sort=False)[["rmse", "nmape", "nrmse", "seconds"]].mean()
-    sweep = swept.summary.assign(series="tiers, linear", x=_THRESHOLDS, y=swept.summary["mean"])
-    sweep = sweep[["series", "x", "y", "low", "high"]]
+    errors = swept["nrmse"].to_numpy().reshape(count, -1).T
+    sweep = pd.DataFrame(
+        [mean_over_cases(one[None])[:3] for one in errors], columns=["y", "low", "high"]
+    )
+    sweep = sweep.assign(series="tiers, linear", x=_THRESHOLDS)
     return StudyResult(
         setup.name,
         "Correlation tiers on many instruments",
@@ -171,13 +177,13 @@ def study(
         },
         [
             *(_bars(runs, rate) for rate in _RATES),
-            _example(subject, setup.seed),
+            _example(dataset, setup.seed),
             Chart("The first threshold, 10% mixed", "line", sweep, "threshold of |r|", "nRMSE"),
         ],
         runs,
         {"runs": count, "run_length": list(length), "methods": METHODS},
         (
-            *subject.notes,
+            *dataset.notes,
             *unfilled_notes(runs),
             f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors "
             "in their own units, as published; nrmse weighs them equally.",

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.comparison import Progress, check_names, run_plans
-from fastimpute.experiments.results import Chart, Comparison
-from fastimpute.experiments.runner import Plan
+from fastimpute.experiments.comparison import Progress, run_experiments
+from fastimpute.experiments.dataset import Dataset, prepare
+from fastimpute.experiments.experiment import Experiment, check_names
+from fastimpute.experiments.methods import prepare_methods
+from fastimpute.experiments.parallel import Scheduler
+from fastimpute.experiments.results import Chart
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.statistics import mean_over_cases
-from fastimpute.experiments.subject import Subject, prepare
+from fastimpute.experiments.tabulation import runs_table
+from fastimpute.kernels.policy import Bools, Floats
+from fastimpute.messages import Message, Option
 from fastimpute.tables.intake import Missing
 
 
@@ -26,30 +31,38 @@ class Setup:
     seed: int
     missing: Missing
     n_jobs: int | None
-    scheduler: str | None
+    scheduler: Scheduler
     progress: Progress
 
-    def prepare(self, table: pd.DataFrame, drivers: Any, hide: Any) -> tuple[Subject, pd.DataFrame]:
+    def prepare(self, table: pd.DataFrame, drivers: Any, hide: Any) -> tuple[Dataset, pd.DataFrame]:
         """Check the table. Also returns it in axis order, with its missing codes blanked."""
         drivers, hide = as_list(drivers), as_list(hide)
-        subject = prepare(table, self.data, drivers=drivers, hide=hide, missing=self.missing)
-        check_names([subject], drivers, hide)
-        return subject, subject.without(False)
+        dataset = prepare(table, self.data, drivers=drivers, hide=hide, missing=self.missing)
+        check_names([dataset], "driver", drivers)
+        check_names([dataset], "sensor", hide)
+        if dataset.sensors[-1] >= len(dataset.columns):
+            raise ValueError(Message("A study takes only numeric columns in ", Option("hide"), "."))
+        return dataset, dataset.without(False)
 
-    def run(self, plans: Sequence[Plan]) -> list[Comparison]:
-        """A claim about a method that never ran would be empty, so a failure ends the study."""
-        results = run_plans(
-            plans, n_jobs=self.n_jobs, scheduler=self.scheduler, progress=self.progress
+    def run(self, experiments: Sequence[Experiment]) -> list[pd.DataFrame]:
+        """The runs of each. A claim on a method that never ran is empty, so a failure ends all."""
+        scores = run_experiments(
+            experiments, n_jobs=self.n_jobs, scheduler=self.scheduler, progress=self.progress
         )
-        for result in results:
-            for row in result.runs[result.runs["error"] != ""].head(1).itertuples():
+        results = list(map(runs_table, experiments, scores))
+        for runs in results:
+            for row in runs[runs["error"] != ""].head(1).itertuples():
                 raise ValueError(f"{row.method} failed on {row.table}: {row.error}")
         return results
 
 
-def all_runs(results: Sequence[Comparison]) -> pd.DataFrame:
-    runs = pd.concat([result.runs for result in results], ignore_index=True)
-    return runs.drop(columns="error").astype(dict.fromkeys(["table", "pattern", "method"], str))
+def all_runs(results: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    runs = pd.concat(results, ignore_index=True).drop(columns=["error", "pfc"])
+    return runs.astype(dict.fromkeys(["table", "pattern", "method"], str))
+
+
+def example_fill(spec: str, dataset: Dataset, hidden: Bools, seed: int) -> Floats:
+    return prepare_methods([spec])[0].fill(dataset, hidden, seed).values
 
 
 def unfilled_notes(runs: pd.DataFrame) -> list[str]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.experiments.dataset import prepare
 from fastimpute.experiments.specs import as_list
-from fastimpute.experiments.subject import prepare
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.messages import Message, Option
 from fastimpute.tables.intake import Missing
 
 MOST_RECORDS, MOST_CLASSES = 5000, 10
@@ -39,7 +40,8 @@ def _find_label(table: pd.DataFrame, label: Hashable) -> Hashable:
     candidates = list(kinds.index[kinds.between(2, MOST_CLASSES)])
     if len(candidates) != 1:
         columns = ", ".join(map(str, table.columns[:30]))
-        raise ValueError(f"Say which column holds the class, with --label. Columns: {columns}.")
+        advice = "Say which column holds the class, with "
+        raise ValueError(Message(advice, Option("label"), f". Columns: {columns}."))
     return candidates[0]
 
 
@@ -79,8 +81,8 @@ def read_records(
         raise ValueError(f"The class {label!r} needs 2 to {MOST_CLASSES} values, not {len(names)}.")
     if len(table) > MOST_RECORDS:
         raise ValueError(f"The study takes up to {MOST_RECORDS:,} records, not {len(table):,}.")
-    subject = prepare(table.drop(columns=[*drop, label]), missing=missing)
-    X, features = subject.values[:, subject.sensors], list(subject.columns[subject.sensors])
+    dataset = prepare(table.drop(columns=[*drop, label]), missing=missing)
+    X, features = dataset.values[:, dataset.sensors], list(dataset.columns[dataset.sensors])
     if len(features) < 2:
         raise ValueError("The outburst study needs at least two numeric features that vary.")
     if unused := [str(name) for name in table.columns if name not in (*features, *drop, label)]:
@@ -90,7 +92,7 @@ def read_records(
     if not np.isnan(X).any():
         notes.append(_make_gaps(X, y, np.random.default_rng(seed)))
     classes = list(map(_class_name, names))
-    records = Records(X, y, list(map(str, features)), classes, str(label), subject.notes + notes)
+    records = Records(X, y, list(map(str, features)), classes, str(label), dataset.notes + notes)
     for name, count in zip(
         classes, np.bincount(y[records.complete], minlength=len(names)), strict=True
     ):

@@ -7,11 +7,9 @@ from typing import Any
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.comparison import make_plan
-from fastimpute.experiments.contenders import Contender
-from fastimpute.experiments.masks import Masks
+from fastimpute.experiments.experiment import Experiment, make_experiment
+from fastimpute.experiments.methods import prepare_methods
 from fastimpute.experiments.results import Chart, StudyResult
-from fastimpute.experiments.runner import Plan
 from fastimpute.experiments.studies.protocol import (
     Setup,
     all_runs,
@@ -36,21 +34,21 @@ _RATES, _RUNS, _SWEEP_RUNS = (0.1, 0.2, 0.3, 0.4), 50, 10
 _COMPONENTS, _ROUNDS = (1, 2, 3, 4, 6, 8), {"plain": 1, "iterated": 10}
 
 
-def _fits(plan: Plan) -> tuple[list[dict[str, Any]], Chart]:
-    """What each regression says of itself under the plan's first mask, and its fills there."""
-    case, subject = plan.cases[0], plan.subjects[0]
-    hidden, _ = Masks(subject, case.gaps, case.rate, case.seed).draw(0)
-    column, rows, fills = subject.columns[subject.sensors[0]], [], {}
-    readings = pd.Series(subject.values[:, subject.sensors[0]], subject.index, name=column)
+def _fits(experiment: Experiment) -> tuple[list[dict[str, Any]], Chart]:
+    """What each regression says of itself under the first mask, and its fills there."""
+    case, dataset = experiment.cases[0], experiment.datasets[0]
+    hidden, _ = case.masks(dataset).draw(0)
+    column, rows, fills = dataset.columns[dataset.sensors[0]], [], {}
+    readings = pd.Series(dataset.values[:, dataset.sensors[0]], dataset.index, name=column)
     for method in (ITERATED, PLAIN, STEPWISE):
-        imputer = Contender(method, METHODS[method]).imputer.set_params(drivers=subject.drivers)
+        imputer = prepare_methods([METHODS[method]])[0].imputer.set_params(drivers=dataset.drivers)
         with warnings.catch_warnings(action="ignore"):
-            result = imputer.fit_impute(subject.without(hidden))
+            result = imputer.fit_impute(dataset.without(hidden))
         told = result.sensors.reindex(columns=["components", "rounds", "r2", "r2_with_fills"])
-        rows.append({"series": subject.name, "method": method, **told.loc[column]})
+        rows.append({"series": dataset.name, "method": method, **told.loc[column]})
         fills[method] = result.filled[column]
-    title = f"{subject.name} with a block of 10% hidden"
-    return rows, fill_chart(title, readings, hidden[:, subject.sensors[0]], fills)
+    title = f"{dataset.name} with a block of 10% hidden"
+    return rows, fill_chart(title, readings, hidden[:, dataset.sensors[0]], fills)
 
 
 def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[str, int]]) -> Chart:
@@ -81,25 +79,27 @@ def study(
         series = {kind: samples.dam_series(kind, setup.seed) for kind in ("periodic", "trending")}
         drivers = list(samples.DAM_DRIVERS)
     else:
-        subject, table = setup.prepare(table, drivers, hide)
-        series = instrument_series(subject, table, every=bool(hide))
-        drivers, notes = subject.drivers, list(subject.notes)
+        dataset, table = setup.prepare(table, drivers, hide)
+        series = instrument_series(dataset, table, every=bool(hide))
+        drivers, notes = dataset.drivers, list(dataset.notes)
     count = setup.runs or _RUNS
     grid = {
         f"{_PUBLISHED}:n_components={components}:max_rounds={_ROUNDS[form]}": (form, components)
         for form, components in itertools.product(_ROUNDS, _COMPONENTS)
     }
 
-    def plans(methods: Any, pattern: str, rates: Any, runs: int) -> list[Plan]:
+    def experiments(methods: Any, pattern: str, rates: Any, runs: int) -> list[Experiment]:
         shared = {"runs": runs, "seed": setup.seed, "drivers": drivers, "missing": []}
         return [
-            make_plan({name: one}, methods, patterns=pattern, rates=rates, hide=[name], **shared)
+            make_experiment(
+                {name: one}, methods, patterns=pattern, rates=rates, hide=[name], **shared
+            )
             for name, one in series.items()
         ]
 
-    blocks = plans(METHODS, "block", 0.1, count)
-    sweeps = plans(list(grid), "points", _RATES[-1], max(count * _SWEEP_RUNS // _RUNS, 1))
-    results = setup.run([*blocks, *plans(METHODS, "points", _RATES, count), *sweeps])
+    blocks = experiments(METHODS, "block", 0.1, count)
+    sweeps = experiments(list(grid), "points", _RATES[-1], max(count * _SWEEP_RUNS // _RUNS, 1))
+    results = setup.run([*blocks, *experiments(METHODS, "points", _RATES, count), *sweeps])
 
     runs = all_runs(results[: -len(sweeps)]).rename(columns={"table": "series"})
     kinds = {str(name): kind_of(one[name]) for name, one in series.items()}

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.studies.protocol import evenly
-from fastimpute.experiments.subject import Subject
 from fastimpute.tables.axis import axis_of
 
 _MOST_SERIES = 6
@@ -46,13 +46,13 @@ def _at_readings(table: pd.DataFrame, name: Hashable, inputs: list[Hashable]) ->
 
 
 def instrument_series(
-    subject: Subject, table: pd.DataFrame, *, every: bool
+    dataset: Dataset, table: pd.DataFrame, *, every: bool
 ) -> dict[Hashable, pd.DataFrame]:
     """Six sensors, or `every` one, each beside the drivers or else beside the other columns."""
-    if axis_of(subject.index).kind != "time":
+    if axis_of(dataset.index).kind != "time":
         raise ValueError("The regression study needs dates, for the season and the elapsed time.")
-    names = list(subject.columns[subject.sensors])
+    names = list(dataset.columns[dataset.sensors])
     return {
-        name: _at_readings(table, name, subject.drivers or list(subject.columns.drop([name])))
+        name: _at_readings(table, name, dataset.drivers or list(dataset.columns.drop([name])))
         for name in (names if every else evenly(names, _MOST_SERIES))
     }

@@ -8,8 +8,8 @@ import pytest
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
+from fastimpute.experiments.dataset import prepare
 from fastimpute.experiments.studies import fibre, multipoint, regression_claims, series
-from fastimpute.experiments.subject import prepare
 from fastimpute.imputers.interpolation import SplineImputer
 
 FIBRE = samples.fibre(positions=200, steps=1, layers=True)
@@ -90,8 +90,8 @@ def test_series_are_told_apart_by_their_shape():
 def test_a_weekly_instrument_gets_the_days_level_and_the_weeks_rain():
     table = samples.dam(days=350, sensors=1)
     table["PL1"] = table["PL1"].iloc[6::7]
-    subject = prepare(table, drivers=["level", "rain"], hide=["PL1"])
-    weekly = series.instrument_series(subject, table, every=True)["PL1"]
+    dataset = prepare(table, drivers=["level", "rain"], hide=["PL1"])
+    weekly = series.instrument_series(dataset, table, every=True)["PL1"]
     assert weekly["level"].equals(table["level"].iloc[6::7])
     assert np.allclose(weekly["rain"], table["rain"].to_numpy().reshape(50, 7).mean(axis=1))
 

@@ -1,0 +1,94 @@
+"""Labels as indicator columns for methods that take only numbers, and any method's output back."""
+
+import itertools
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.experiments.dataset import Dataset
+from fastimpute.kernels.policy import Bools, Floats
+
+
+def with_indicators(values: Floats, dataset: Dataset) -> Floats:
+    """Replace each column of codes by one of 0 and 1 for each label. A gap is a gap in all."""
+    width = len(dataset.columns)
+    parts = [values[:, :width]]
+    for column, codes in zip(dataset.labels, values[:, width:].T[:, :, None], strict=True):
+        parts.append(np.where(np.isnan(codes), np.nan, codes == column.indicated))
+    return np.hstack(parts)
+
+
+def indicator_names(dataset: Dataset) -> list[Hashable]:
+    """`column=label`; but numbers beside numbers, since scikit-learn refuses mixed names."""
+    names = [f"{one.name}={label}" for one in dataset.labels for label in one.labels[one.indicated]]
+    if not all(isinstance(name, str) for name in dataset.columns):
+        free = (k for k in itertools.count(len(dataset.names)) if k not in dataset.names)
+        return list(itertools.islice(free, len(names)))
+    taken = dict.fromkeys(dataset.names)
+    for name in names:
+        while name in taken:
+            name += "'"
+        taken[name] = None
+    return list(taken)[len(dataset.names) :]
+
+
+def numeric_table(dataset: Dataset, hidden: Bools) -> Any:
+    """As `Dataset.without`, with indicator columns in place of the labels."""
+    if not dataset.labels:
+        return dataset.without(hidden)
+    values = with_indicators(np.where(hidden, np.nan, dataset.values), dataset)
+    names = pd.Index([*dataset.columns, *indicator_names(dataset)], tupleize_cols=False)
+    return pd.DataFrame(values, dataset.index, names, copy=False)
+
+
+def _floats(table: Any) -> Floats:
+    if isinstance(table, pd.DataFrame):
+        return table.to_numpy(np.float64)
+    return np.ma.filled(np.asanyarray(table, np.float64), np.nan)
+
+
+def _codes_of_labels(given: pd.DataFrame, dataset: Dataset) -> Floats:
+    codes = np.empty(given.shape)
+    for k, column in enumerate(dataset.labels):
+        own = given.iloc[:, k]
+        codes[:, k] = np.where(own.isna(), np.nan, column.labels.get_indexer(own.astype(object)))
+    return codes
+
+
+def _codes_of_indicators(given: pd.DataFrame, dataset: Dataset) -> Floats:
+    """The label whose indicator is highest."""
+    codes = np.full((len(given), len(dataset.labels)), np.nan)
+    ends = np.cumsum([len(column.indicated) for column in dataset.labels])
+    for k, part in enumerate(np.hsplit(_floats(given), ends[:-1])):
+        if part.shape[1]:
+            best = dataset.labels[k].indicated[part.argmax(axis=1)]
+            codes[:, k] = np.where(np.isnan(part).any(axis=1), np.nan, best)
+    return codes
+
+
+def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
+    """A method's table in the layout of `dataset.values`, by name if it has the names.
+
+    The method was given `labels`, or else indicators. It may return the numeric columns alone.
+    """
+    width = len(dataset.columns)
+    others = dataset.names[width:] if labels else indicator_names(dataset)
+    if isinstance(output, pd.Series):
+        output = output.to_frame()
+    if isinstance(output, pd.DataFrame) and not output.columns.equals(dataset.columns):
+        present = set(output.columns)
+        if present.issuperset(dataset.columns):
+            output = output[[*dataset.columns, *others * present.issuperset(others)]]
+    given = (len(dataset.values), width + len(others))
+    if np.shape(output) not in (given, (given[0], width)):
+        raise ValueError(f"it returned shape {np.shape(output)} for a table of {given}")
+    if not dataset.labels:
+        return _floats(output)
+    frame, values = pd.DataFrame(output), np.full(dataset.values.shape, np.nan)
+    values[:, :width] = _floats(frame.iloc[:, :width])
+    if frame.shape[1] > width:
+        decode = _codes_of_labels if labels else _codes_of_indicators
+        values[:, width:] = decode(frame.iloc[:, width:], dataset)
+    return values

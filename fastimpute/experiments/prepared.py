@@ -1,0 +1,143 @@
+"""One method of a comparison, ours or another's, behind one timed call."""
+
+import copy
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+
+from fastimpute.experiments.dataset import Dataset
+from fastimpute.experiments.encoding import numeric_table, read_output
+from fastimpute.experiments.units import in_table_units
+from fastimpute.imputers.base import Imputer
+from fastimpute.kernels.policy import Bools, Floats
+
+
+class Fill(NamedTuple):
+    """Tables in the layout of `Dataset.values`, and the time that they took."""
+
+    values: Floats
+    lower: Floats | None
+    upper: Floats | None
+    seconds: float
+    cpu_seconds: float
+
+
+def cpu_time() -> float:
+    """With the programs that a method ran. Off the main thread, other runs share the process."""
+    if threading.current_thread() is not threading.main_thread():
+        return time.thread_time()
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def can_fill(imputer: Any) -> bool:
+    return hasattr(imputer, "fit_transform") or can_fill_new_rows(imputer)
+
+
+def can_fill_new_rows(imputer: Any) -> bool:
+    return hasattr(imputer, "fit") and hasattr(imputer, "transform")
+
+
+def seed_options(estimator: Any) -> list[str]:
+    """The options named `random_state`, at any depth, that are left to chance."""
+    options = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return [
+        name
+        for name, value in options.items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+
+
+def _fit_and_fill(imputer: Any, table: Any) -> Any:
+    for name in ("fit_impute", "fit_transform"):
+        if hasattr(imputer, name):
+            return getattr(imputer, name)(table)
+    if not can_fill_new_rows(imputer):
+        return imputer(table)
+    imputer.fit(table)
+    return imputer.transform(table)
+
+
+def _fill_new_rows(imputer: Any, table: Any) -> Any:
+    if not can_fill_new_rows(imputer):
+        return _fit_and_fill(imputer, table)
+    return imputer.impute(table) if hasattr(imputer, "fit_impute") else imputer.transform(table)
+
+
+def _tables_of(output: Any) -> tuple[Any, Any, Any]:
+    """The filled table and its bounds, from a table, a triple or a result such as ours."""
+    if isinstance(output, tuple) and len(output) == 3:
+        return output
+    if hasattr(output, "filled") and not hasattr(output, "shape"):  # masked arrays have `filled`
+        return output.filled, getattr(output, "lower", None), getattr(output, "upper", None)
+    return output, None, None
+
+
+class PreparedMethod:
+    """A named, unfitted imputer or a function. `family` is its name without a grid's options."""
+
+    def __init__(self, name: str, family: str, imputer: Any, *, labels: bool = False) -> None:
+        self.name, self.family, self.token = name, family, uuid.uuid4().hex
+        self.imputer = clone(imputer, safe=False)
+        self.is_ours = isinstance(imputer, Imputer)
+        self.labels = bool(labels) or self.is_ours
+        self._seed_options = seed_options(self.imputer)
+        if self.is_ours:
+            self.imputer._check_options()
+            if isinstance(self.imputer.missing, str):
+                self.imputer.missing = []  # the table's codes are settled before it is masked
+
+    def _fresh_copy(self, dataset: Dataset, seed: int) -> Any:
+        imputer = copy.deepcopy(self.imputer)
+        if self.is_ours and self._seed_options == ["random_state"]:
+            imputer.random_state = seed  # set_params takes as long as a small fill
+        elif self._seed_options:
+            imputer.set_params(**dict.fromkeys(self._seed_options, seed))
+        if self.is_ours and imputer.drivers is None:
+            usable = [n for n in dataset.drivers if imputer.uses_labels or n in dataset.columns]
+            imputer.drivers = usable or None
+        return imputer
+
+    def _call(
+        self, call: Callable[[Any, Any], Any], imputer: Any, dataset: Dataset, hidden: Bools
+    ) -> Fill:
+        table = dataset.without(hidden) if self.labels else numeric_table(dataset, hidden)
+        with joblib.parallel_config("sequential"):  # whatever n_jobs it was given
+            start, cpu_start = time.perf_counter(), cpu_time()
+            output = call(imputer, table)
+            cpu_seconds, seconds = cpu_time() - cpu_start, time.perf_counter() - start
+        filled, *bounds = _tables_of(output)
+        if self.is_ours:
+            values = read_output(filled, dataset, labels=True)
+        else:
+            values = in_table_units(filled, imputer, dataset, hidden, labels=self.labels)
+        if bounds[0] is None or bounds[1] is None:
+            return Fill(values, None, None, seconds, cpu_seconds)
+        lower, upper = (read_output(bound, dataset, labels=self.labels) for bound in bounds)
+        return Fill(values, lower, upper, seconds, cpu_seconds)
+
+    def fill(self, dataset: Dataset, hidden: Bools, seed: int, test: Bools | None = None) -> Fill:
+        """Fill with a fresh copy. With `test` rows, it learns from the others alone."""
+        imputer = self._fresh_copy(dataset, seed)
+        if test is None:
+            return self._call(_fit_and_fill, imputer, dataset, hidden)
+        learnt = self._call(_fit_and_fill, imputer, dataset.take(~test), hidden[~test])
+        new = self._call(_fill_new_rows, imputer, dataset.take(test), hidden[test])
+
+        def joined(train_rows: Floats | None, test_rows: Floats | None) -> Any:
+            if test_rows is None:
+                return None
+            whole = np.empty(hidden.shape)
+            whole[~test], whole[test] = np.nan if train_rows is None else train_rows, test_rows
+            return whole
+
+        values, lower, upper = map(joined, learnt[:3], new[:3])
+        seconds, cpu_seconds = learnt.seconds + new.seconds, learnt.cpu_seconds + new.cpu_seconds
+        return Fill(values, lower, upper, seconds, cpu_seconds)
