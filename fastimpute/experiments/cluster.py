@@ -33,12 +33,12 @@ class Cluster:
     in_process = share_disk = False
 
     def __init__(self, client: distributed.Client) -> None:
-        self._client = client
+        self.client = client
         self.count = sum(client.nthreads().values())
 
     def share(self, value: Any) -> Any:
         # Unlike scattered data, a task's result outlives the workers that held it.
-        future = self._client.submit(cloudpickle.loads, cloudpickle.dumps(value), pure=False)
+        future = self.client.submit(cloudpickle.loads, cloudpickle.dumps(value), pure=False)
         if error := future.exception():
             raise OSError(f"The workers cannot load what was sent to them: {error}.") from error
         return future
@@ -48,14 +48,14 @@ class Cluster:
         places = [k for k, value in enumerate(call) if isinstance(value, distributed.Future)]
         plain = [None if k in places else value for k, value in enumerate(call)]
         packed = cloudpickle.dumps((task, plain, places))
-        return self._client.submit(_unpack_and_call, packed, *(call[k] for k in places), pure=False)
+        return self.client.submit(_unpack_and_call, packed, *(call[k] for k in places), pure=False)
 
     def map(self, task: Callable[..., Outcome], calls: Iterable[tuple]) -> Iterator[Outcome]:
-        calls, finished = iter(calls), distributed.as_completed(loop=self._client.loop)
+        calls, finished = iter(calls), distributed.as_completed(loop=self.client.loop)
         running: set[distributed.Future] = set()
 
         def top_up() -> None:
-            self.count = sum(self._client.nthreads().values())  # workers come and go
+            self.count = sum(self.client.nthreads().values())  # workers come and go
             room = _TASKS_A_THREAD * max(self.count, 1) - len(running)
             for call in itertools.islice(calls, max(room, 0)):
                 running.add(future := self._submit(task, call))
@@ -69,7 +69,7 @@ class Cluster:
                 top_up()
         except Exception as error:
             lost = isinstance(error, distributed.KilledWorker | CancelledError)
-            if lost or self._client.status != "running":
+            if lost or self.client.status != "running":
                 raise OSError(
                     "The cluster lost work: its scheduler stopped, or one task killed several "
                     "workers in turn. See the workers' logs."

@@ -54,7 +54,8 @@ def test_an_own_function_a_downstream_score_and_the_tables_of_a_paper(run):
     Path("near_the_data.py").write_text("def fill(table): return table.ffill().bfill()")
     words = (
         "dam.csv -m linear,near_the_data.fill --runs 2 --target PL1 --test-size 0.3 -o runs.csv "
-        "--model sklearn.linear_model.Ridge:alpha=2 --metric downstream --markdown t.md --latex t.tex"
+        "--model sklearn.linear_model.Ridge:alpha=2 --metric downstream "
+        "--markdown t.md --latex t.tex"
     )
     status, out, _ = run(words)
     assert status == 0

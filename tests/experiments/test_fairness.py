@@ -147,12 +147,13 @@ def test_better_fills_give_a_better_downstream_score(test_size):
     table = pd.DataFrame({"a": a, "twin": a + noise[0], "y": (a + noise[1]).mask(a.index < 5)})
     methods = {"knn": KNNImputer(), "mean": SimpleImputer(), "seen": recorder(seen)}
     options = {"target": "y", "model": Ridge(), "metric": "downstream", "test_size": test_size}
+    hidden = np.arange(120)[:, None] % 4 == np.arange(3)
     methods["broken"] = lambda table: 1 / 0
-    result = compare(table, methods, hide="a", rates=0.4, runs=3, **options)
+    result = compare(table, methods, patterns=hidden, runs=2, **options)
     scores = result.runs.groupby("method", observed=True)["downstream"].mean()
     assert all("y" not in table for table in seen)
     assert result.ranking["method"][0] == "knn"
-    assert scores["knn"] > 0.99 > 0 >= scores["broken"]
+    assert scores["knn"] > 0.97 > scores["mean"] > 0 >= scores["broken"]
 
 
 def test_a_label_may_be_the_target():

@@ -94,7 +94,7 @@ def test_a_complete_table_is_given_gaps_and_says_so():
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [
-        (TABLE.drop(columns="outcome"), {}, "with --label"),
+        (TABLE.drop(columns="outcome"), {}, "with label"),
         (TABLE, {"label": "result"}, "no column 'result'"),
         (TABLE, {"drop": "depth"}, "no column 'depth'"),
         (TABLE, {"label": "porosity"}, "needs 2 to 10 values"),
