@@ -31,6 +31,8 @@ def race(benchmark, request):
     """
 
     def run(work, side, call, *, target=None, aim=None, rounds=None, self_timed=False):
+        if side != OURS and request.config.getoption("benchmark_compare_fail"):
+            pytest.skip("a gate judges only our side")
         benchmark.group = work
         own_times = []
         timed = (lambda: own_times.append(call())) if self_timed else call

@@ -23,6 +23,7 @@ _MODULES = {
     "PLSRegressor": "models.pls",
     "SplineImputer": "imputers.interpolation",
     "StepwiseImputer": "imputers.stepwise",
+    "check": "imputers.methods",
     "compare": "experiments.comparison",
     "impute": "imputers.methods",
     "kernels": "kernels",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from fastimpute.imputers.lssvm import LSSVMImputer as LSSVMImputer
     from fastimpute.imputers.mcmc import MCMCImputer as MCMCImputer
     from fastimpute.imputers.mean import MeanImputer as MeanImputer
+    from fastimpute.imputers.methods import check as check
     from fastimpute.imputers.methods import impute as impute
     from fastimpute.imputers.missforest import MissForestImputer as MissForestImputer
     from fastimpute.imputers.mlp import MLPImputer as MLPImputer

@@ -1,7 +1,10 @@
 """Notes and errors that name an option, so that Python shows keywords and the command flags."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
+
+_FLAGS = {"n_imputations": "imputations", "n_jobs": "jobs", "random_state": "seed", "kinds": "kind"}
 
 
 class Option(NamedTuple):
@@ -16,12 +19,12 @@ class Option(NamedTuple):
 
     @property
     def flag(self) -> str:
-        flag, value = "--" + self.name.replace("_", "-"), self.value
+        flag, value = "--" + _FLAGS.get(self.name, self.name).replace("_", "-"), self.value
         if value is ... or value is True:
             return flag
         if isinstance(value, Mapping):
-            return " ".join(f"{flag} {key}={_typed(item)}" for key, item in value.items())
-        return f"--no-{flag[2:]}" if value is False else f"{flag} {_typed(value)}"
+            return " ".join(f"{flag} {shlex.quote(f'{k}={_typed(v)}')}" for k, v in value.items())
+        return f"--no-{flag[2:]}" if value is False else f"{flag} {shlex.quote(_typed(value))}"
 
 
 def _typed(value: Any) -> str:
@@ -48,6 +51,15 @@ class Message(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Message, self.parts
+
+
+def some_of(names: Sequence[Any], most: int = 5) -> str:
+    """
+    >>> some_of(["a", "b", "c"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
 
 
 def with_flags(said: object) -> str:

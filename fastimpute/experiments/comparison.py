@@ -13,7 +13,7 @@ from fastimpute.experiments.results import Comparison
 from fastimpute.experiments.runner import Scores, carry_out
 from fastimpute.experiments.tabulation import tabulate
 from fastimpute.progress import progress as show_progress
-from fastimpute.tables.intake import Missing
+from fastimpute.tables.codes import Missing
 
 Progress = bool | Callable[[int, int], None]
 

@@ -9,8 +9,9 @@ import pandas as pd
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option
+from fastimpute.tables.codes import Missing
 from fastimpute.tables.containers import ArrayContainer
-from fastimpute.tables.intake import Intake, Missing, take_in
+from fastimpute.tables.intake import Intake, take_in
 from fastimpute.tables.opening import open_container
 
 KEPT_READINGS = 2  # a mask leaves every sensor this many
@@ -119,7 +120,7 @@ def prepare(
     if isinstance(table, np.ndarray) and table.ndim == 1:
         table = table.reshape(-1, 1)
     container = open_container(table, {})
-    intake = take_in(container, missing, uses_axis, {})
+    intake = take_in(container, missing, uses_axis or "auto", uses_axis)
     summary, names = intake.summary, container.columns
     for option, wanted in (("hide", hide), ("target", [target] * (target is not None))):
         if wanted and not any(column in names for column in wanted):

@@ -26,7 +26,7 @@ from fastimpute.experiments.specs import (
 from fastimpute.experiments.trials import Case
 from fastimpute.messages import Message, Option
 from fastimpute.models.options import check_count
-from fastimpute.tables.intake import Missing
+from fastimpute.tables.codes import Missing
 
 DEFAULT_METHODS = ("auto", "correlation", "linear")
 MOST_RUNS = 20_000_000  # their rows take 3 GB

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.anchored.anchors import blank_models
 from fastimpute.kernels.anchored.regressions import workspace_for
@@ -17,27 +16,21 @@ from fastimpute.kernels.anchored.stream_steps import (
     step_tiers,
 )
 from fastimpute.kernels.anchored.working import WorkingTable
-from fastimpute.kernels.policy import Floats, as_array
+from fastimpute.kernels.policy import Floats
 from fastimpute.models.cores import Core
 from fastimpute.models.iterated_pls import IteratedPLS
 from fastimpute.models.tiers import Tiers, fill_by_tiers
 from fastimpute.models.working import ending_of, last_readings
-from fastimpute.tables.gaps import Variogram
+from fastimpute.tables.normal import normal_quantile
 
 _MODELS_PER_SENSOR = 128
 _SPARE_ROWS = 256
 
 
-def variogram_of_used(schema: Schema) -> Variogram:
-    return Variogram(
-        as_array(schema.variogram.lags), as_array(schema.variogram.gamma[:, schema.used])
-    )
-
-
 def start_past(ending: WorkingTable, schema: Schema, level: float, anchor: bool) -> Past:
-    columns, z = len(schema.used), normal_quantile(level)
+    columns, z = len(schema.encoding.origin), normal_quantile(level)
     last, motion = last_readings(ending, columns), np.zeros((columns, MOTION_SIZE))
-    return Past(ending, last, motion, *variogram_of_used(schema), z, bool(anchor))
+    return Past(ending, last, motion, *schema.encoding.variogram, z, bool(anchor))
 
 
 class _RowBuffer:

@@ -1,96 +1,177 @@
-"""From a method's estimate to every gap of the table: units, the fallback and the gap limit."""
+"""From a method's estimate of the plain columns to a fill for each gap, in the user's units."""
 
-from statistics import NormalDist
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from fastimpute.imputers.fallback import BY_FALLBACK, unmodelled
 from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.columns import blank, gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
-from fastimpute.tables.gaps import Spans, interpolate
-from fastimpute.tables.intake import Intake
-from fastimpute.tables.result import FALLBACK, PLAIN_SOURCES, UNFILLED, Explanation, Fills
-from fastimpute.tables.table import Estimate, Table
+from fastimpute.kinds.base import Encoded, Kind, Variable
+from fastimpute.tables.fills import FALLBACK, PLAIN_SOURCES, UNFILLED, Fills
+from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.table import Estimate, HeldOut, Table
 
 
-def normal_quantile(level: float) -> float:
-    """Half the width, in standard deviations, of a normal interval that covers `level`."""
-    return NormalDist().inv_cdf(0.5 + level / 2)
-
-
-def in_user_units(values: Floats, center: Floats, scale: Floats) -> Floats:
-    restored = values * scale + center
-    # Rounding must not turn a dry day into -1e-17.
-    restored[np.abs(restored) < 1e-14 * np.abs(center)] = 0.0
-    return restored
-
-
-def gather(
-    intake: Intake, table: Table, estimate: Estimate, columns: Ints, method: str, has_bounds: bool
-) -> tuple[Fills, Explanation]:
-    """Place the estimate, whose table holds `columns` of the intake, among all the gaps."""
-    width, (rows, own_columns) = intake.values.shape[1], table.gaps
-    aligned = np.array_equal(columns, np.arange(width)) and not table.n_labels.any()
-    if aligned:
-        gaps, places = table.gaps, np.arange(len(rows))
-    else:
-        gaps, own_cells = gap_cells(intake.values), rows * width + columns[own_columns]
-        is_gap = np.isnan(intake.values.ravel()[own_cells])
-        places = np.where(is_gap, np.searchsorted(gaps[0] * width + gaps[1], own_cells), -1)
+def _empty_fills(readings: Floats, table: Table, estimate: Estimate, method: str) -> Fills:
+    """`own` gets each fill's place among the estimate's, or -1, unless those are the same."""
+    width, (rows, columns) = readings.shape[1], table.gaps
+    gaps, own = table.gaps, None
+    whole = len(table.origin) == width and (table.origin == np.arange(width)).all()
+    if not whole or np.count_nonzero(np.isnan(readings)) != len(rows):
+        gaps, cells = gap_cells(readings), rows * width + table.origin[columns]
+        wanted, own = np.isnan(readings.ravel()[cells]), np.full(len(gaps[0]), -1)
+        own[np.searchsorted(gaps[0] * width + gaps[1], cells[wanted])] = wanted.nonzero()[0]
     count, names = len(gaps[0]), (*PLAIN_SOURCES, *(estimate.names or [method]))
-    fills = Fills(*gaps, blank(count), np.full(count, UNFILLED, np.int8), names)
-    if has_bounds:
-        fills.lower, fills.upper = blank(count), blank(count)
+    fills = Fills(*gaps, blank(count), np.full(count, UNFILLED, np.int8), names, own)
+    for name in ("lower", "upper", "confidence"):
+        setattr(fills, name, None if getattr(estimate, name) is None else blank(count))
+    if estimate.sd is not None:
+        fills.sd, fills.weak = np.full(count, np.nan, np.float32), np.zeros(count, bool)
     if estimate.draws is not None:
         fills.draws = np.full((len(estimate.draws), count), np.nan)
+    return fills
+
+
+def _place_plain(fills: Fills, estimate: Estimate, table: Table, schema: Schema) -> None:
+    encoding = schema.encoding
 
     def place(cells: slice) -> None:
-        usable = (places[cells] >= 0) & np.isfinite(estimate.values[cells])
-        keep = cells if usable.all() else cells.start + np.flatnonzero(usable)
-        target = keep if aligned else places[keep]
-        center, scale = table.center[own_columns[keep]], table.scale[own_columns[keep]]
-        source = 0 if estimate.source is None else estimate.source[keep]
+        own: slice | Ints = cells if fills.own is None else fills.own[cells]
+        target: slice | Ints = cells
+        usable = np.isfinite(estimate.values[own]) & (fills.own is None or fills.own[cells] >= 0)
+        if not usable.all():
+            target = cells.start + usable.nonzero()[0]
+            own = target if fills.own is None else fills.own[target]
+        columns = table.gaps[1][own]
+        source = 0 if estimate.source is None else estimate.source[own]
         fills.source[target] = len(PLAIN_SOURCES) + source
         for name in ("values", "lower", "upper", "draws"):
-            part, whole = getattr(estimate, name), getattr(fills, name)
-            if part is not None and whole is not None:
-                whole[..., target] = in_user_units(part[..., keep], center, scale)
+            if (part := getattr(estimate, name)) is not None:
+                getattr(fills, name)[..., target] = encoding.restored(part[..., own], columns)
+        if estimate.sd is not None and fills.sd is not None:
+            fills.sd[target] = estimate.sd[own] * encoding.scale[columns]
+        for name in ("weak", "confidence"):
+            if getattr(estimate, name) is not None and getattr(fills, name) is not None:
+                getattr(fills, name)[target] = getattr(estimate, name)[own]
 
-    over_rows(place, rows.shape)
-    account = Estimate(np.empty(0), per_column=estimate.per_column, per_gap=estimate.per_gap)
-    return fills, Explanation(account, columns, places)
+    if len(estimate.values):
+        over_rows(place, fills.rows.shape)
 
 
-def fall_back(
-    fills: Fills, spans: Spans, intake: Intake, schema: Schema, places: Ints, level: float
+def encoded_part(
+    estimate: Estimate, rows: Ints, cells: Ints, plain: slice, schema: Schema, level: float
+) -> Encoded:
+    """The estimate's `cells`, as (plain columns, rows), in the units of those columns."""
+    encoding, nothing = schema.encoding, np.full(cells.shape, np.nan)
+    values, lower, upper = (
+        nothing if part is None else encoding.restored(part[cells].T, plain).T
+        for part in (estimate.values, estimate.lower, estimate.upper)
+    )
+    sd = (upper - lower) / (2 * normal_quantile(level))
+    if estimate.sd is not None:
+        sd = estimate.sd[cells] * encoding.scale[plain, None]
+    sure = nothing if estimate.confidence is None else estimate.confidence[cells]
+    return Encoded(rows, values, lower, upper, sd, sure)
+
+
+def _place_kind(
+    fills: Fills,
+    estimate: Estimate,
+    table: Table,
+    schema: Schema,
+    j: int,
+    variable: Variable,
+    level: float,
 ) -> None:
-    """Interpolate the numeric cells still empty.
+    kind, target = schema.kinds[j], (fills.columns == j).nonzero()[0]
+    plain = schema.encoding.places.get(j, slice(0, 0))
+    if plain.stop:
+        cells = np.array(
+            [(table.gaps[1] == k).nonzero()[0] for k in range(plain.start, plain.stop)]
+        )
+        encoded = encoded_part(estimate, table.gaps[0][cells[0]], cells, plain, schema, level)
+    elif kind.cumulative:  # it can do without a model of its rate
+        encoded = Encoded(target[:0], *np.empty((5, 1, 0)))
+        fills.source[target] = FALLBACK
+    else:
+        return
+    decoded = kind.decode(variable, encoded, level)
+    if decoded.confidence is not None and fills.confidence is None:
+        fills.confidence = blank(len(fills.rows))
+    for name, part in decoded._asdict().items():
+        if part is not None and (whole := getattr(fills, name)) is not None:
+            whole[target] = part | whole[target] if name == "weak" else part
+    fills.source[target[np.isnan(decoded.values)]] = UNFILLED
+    if fills.draws is not None and estimate.draws is not None:
+        for whole, draw in zip(fills.draws, estimate.draws, strict=True):
+            drawn = schema.encoding.restored(draw[cells].T, plain).T if plain.stop else None
+            own = encoded if drawn is None else encoded._replace(values=drawn)
+            whole[target] = kind.draw(variable, own, level)
 
-    With no reading in these rows, a column holds its last reading at `fit` if the rows come
-    later, and its mean at `fit` otherwise.
-    """
-    fitted = np.argsort(places)[spans.columns]
-    todo = np.flatnonzero((fills.source == UNFILLED) & schema.is_number[fitted])
-    spans, fitted, at = spans.take(todo), fitted[todo], intake.axis.at
-    values = interpolate(intake.values, at, spans)
-    back, ahead = spans.distances(at)
-    unread = np.isnan(values)
-    later = unread & (intake.axis.kind != "rows") & (at[spans.rows] > schema.last_at[fitted])
-    values = np.where(later, schema.last[fitted], np.where(unread, schema.center[fitted], values))
-    back = np.where(later, at[spans.rows] - schema.last_at[fitted], back)
-    fills.values[todo] = values
-    fills.source[todo[~np.isnan(values)]] = FALLBACK
-    if fills.draws is not None:
-        fills.draws[:, todo] = values
-    if fills.lower is not None and fills.upper is not None:
-        variance = schema.variogram.interpolation_variance(back, ahead, fitted)
-        margin = normal_quantile(level) * np.sqrt(variance) * schema.scale[fitted]
-        fills.lower[todo], fills.upper[todo] = values - margin, values + margin
+
+def assemble(
+    levelled: Floats,
+    table: Table,
+    estimate: Estimate,
+    schema: Schema,
+    variable: Callable[[int], Variable],
+    lifted: list[int],
+    method: str,
+    level: float,
+) -> Fills:
+    """A fill for each gap of `levelled`. The kinds of the `lifted` columns do not apply."""
+    fills = _empty_fills(levelled, table, estimate, method)
+    _place_plain(fills, estimate, table, schema)
+    has_gaps = np.bincount(fills.columns, minlength=len(schema.columns)) > 0
+    for j in (j for j in schema.special if has_gaps[j]):
+        if j not in lifted:
+            _place_kind(fills, estimate, table, schema, j, variable(j), level)
+        elif schema.kinds[j].encoded:
+            fills.source[fills.columns == j] = UNFILLED
+    if len(left := (fills.source == UNFILLED).nonzero()[0]):
+        for j in np.unique(fills.columns[left]).tolist():
+            _place_unmodelled(fills, schema, j, variable(j), level)
+    return fills
 
 
-def leave_unfilled(fills: Fills, cells: np.ndarray) -> None:
-    fills.source[cells] = UNFILLED
-    for part in (fills.values, fills.lower, fills.upper, fills.draws):
-        if part is not None:
-            part[..., cells] = np.nan
+def _place_unmodelled(
+    fills: Fills, schema: Schema, j: int, variable: Variable, level: float
+) -> None:
+    target = (fills.columns == j).nonzero()[0]
+    left = fills.source[target] == UNFILLED
+    if not schema.is_sensor[j] or not (len(variable.rows) or schema.readings[j]):
+        fills.leave(target[left])
+        return
+    values, sd = (part[left] for part in unmodelled(variable.y, variable.axis, schema, j, level))
+    target, margin = target[left], normal_quantile(level) * sd
+    fills.values[target], fills.source[target] = values, len(PLAIN_SOURCES) + BY_FALLBACK
+    parts = {"lower": values - margin, "upper": values + margin, "sd": sd, "draws": values}
+    for name, part in parts.items():
+        if (whole := getattr(fills, name)) is not None:
+            whole[..., target] = part
+
+
+def tuned_kinds(
+    schema: Schema, held_out: HeldOut, variable: Callable[[int], Variable], level: float
+) -> list[Kind]:
+    """The kinds, with their ways back fitted to the readings that the method hid from itself."""
+    kinds, estimate = list(schema.kinds), Estimate(held_out.values, sd=held_out.sd)
+    for j in schema.special:
+        plain = schema.encoding.places.get(j)
+        if not plain or kinds[j].width > 1:
+            continue
+        if len(cells := (held_out.columns == plain.start).nonzero()[0]):
+            hidden = encoded_part(estimate, held_out.rows[cells], cells[None], plain, schema, level)
+            kinds[j] = kinds[j].tuned(variable(j), hidden)
+    return kinds
+
+
+def completed(estimate: Estimate, has_bounds: bool) -> Estimate:
+    """With room for bounds, if the method has any but gave none."""
+    if estimate.lower is not None or not has_bounds:
+        return estimate
+    return replace(estimate, lower=blank(len(estimate.values)), upper=blank(len(estimate.values)))

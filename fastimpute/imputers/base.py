@@ -1,33 +1,43 @@
-"""The only fit and transform. A method adds its mathematics in `_learn` and `_estimate`."""
+"""The one path of every fill: take in, kinds, faults, the method, limits, the result.
 
-import contextlib
-import warnings
-from collections.abc import Iterator
+A method adds only its mathematics, in `_learn` and `_estimate`.
+"""
+
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from numbers import Real
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from fastimpute.imputers.assembly import fall_back, gather, leave_unfilled
-from fastimpute.imputers.limits import Limits
-from fastimpute.imputers.schema import Drivers, Schema, learn_schema
-from fastimpute.kernels.policy import Ints
-from fastimpute.kernels.threads import default_threads, one_blas_thread, thread_count
-from fastimpute.tables.gaps import MaxGap, gap_limit, spans_of, too_long
-from fastimpute.tables.intake import Intake, Missing, take_in
+from fastimpute.faults.detector import Detector, learn_detector
+from fastimpute.imputers.assembly import tuned_kinds
+from fastimpute.imputers.finishing import Job, finish
+from fastimpute.imputers.notes import FillWarning, on_faults, warn_of
+from fastimpute.imputers.review import FOLLOWED, SET_ASIDE, fault_list, read_review
+from fastimpute.imputers.schema import Drivers, Schema, contradicted, learn_schema
+from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
+from fastimpute.imputers.storage import save
+from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.threads import ThreadLimits
+from fastimpute.kinds.recognition import Kinds, declared_kinds, recognise_kinds
+from fastimpute.messages import Message, Option
+from fastimpute.models.options import check_choice, check_flag
+from fastimpute.tables.codes import Missing, code_rule
+from fastimpute.tables.gaps import MaxGap, gap_limit
+from fastimpute.tables.intake import Intake, Ordered, take_in
+from fastimpute.tables.limits import Limits, declared_limits
 from fastimpute.tables.opening import open_container
-from fastimpute.tables.result import UNFILLED, Imputation
+from fastimpute.tables.result import Imputation
 from fastimpute.tables.table import Estimate, Table
 
+__all__ = ["FillWarning", "Imputer", "Seed"]
+
 Seed = int | np.random.RandomState | np.random.Generator | None
-
-
-class FillWarning(UserWarning):
-    """Something a reader of the fills must know. It is also in the result's `notes`."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -40,8 +50,23 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Inputs such as water level, for the methods that tell them from sensors.
     max_gap : int or duration, optional
         A gap of more rows, or a longer time, is left wholly unfilled.
+    edges : "fill" or "leave"
+        Whether to fill before a column's first reading and after its last.
     missing : "auto" or numbers
-        Values that stand for a lost reading. "auto" finds logger codes such as -9999.
+        Values that stand for a lost reading, beside logger codes such as -9999. [] keeps them all.
+    limits : (low, high), or a mapping of columns to such pairs, optional
+        Physical limits for fills, bounds and draws. None leaves an end open.
+    kinds : "auto", "continuous", or a mapping of columns to kinds
+        "angle", "counter", "intermittent", "state", "skewed" or "continuous". Only `auto` infers
+        those that are not named.
+    faults : "keep" or "replace"
+        Whether faulty readings stay in the output.
+    review : frame, optional
+        A copy of `result.faults` in which periods have the action "reject" or "vouch".
+    ordered : "auto" or bool
+        Whether the rows are a series. "auto" goes by the axis, and without one by the values.
+    axis : column label, optional
+        The column or index level that holds the time or position.
     level : float
         The share of true values that the bounds should cover.
     n_jobs : int, optional
@@ -54,14 +79,24 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     has_bounds: ClassVar[bool] = False
     uses_axis: ClassVar[bool] = True
     uses_labels: ClassVar[bool] = False
+    needs_order: ClassVar[bool] = False  # whoever asks for it says that the rows are a series
+    infers: ClassVar[bool] = False  # kinds, relations and faults, unasked
 
     schema_: Schema = field(init=False)
+    flags_: Annotated[list[Flag], "given = len(schema_.columns)"] = field(init=False)
+    detector_: Annotated[Detector, "columns = len(schema_.columns)"] | None = field(init=False)
     n_features_in_: int = field(init=False)
 
     drivers: Drivers = None
     max_gap: MaxGap = None
+    edges: str = "fill"
     missing: Missing = "auto"
     limits: Limits = None
+    kinds: Kinds = "auto"
+    faults: str = "keep"
+    review: Any = None
+    ordered: Ordered = "auto"
+    axis: Hashable = None
     level: float = 0.95
     n_jobs: int | None = None
     random_state: Seed = None
@@ -89,21 +124,23 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from X (rows, columns), whose gaps are NaN. `y` is ignored."""
-        with self._thread_limits():
-            intake, table = self._start_fit(X)
-            if table.columns:
-                self._learn(table)
+        with ThreadLimits(self.n_jobs):
+            job = self._start_fit(X)
+            if self.infers:
+                self._learn_and_tune(job)
+            elif job.table.columns:
+                self._learn(job.table)
         self._fitted = True
-        warn_of(intake.notes)
+        warn_of([*job.intake.notes, *on_faults(job.screened.faults, self.schema_, False)])
         return self
 
     def fit_impute(self, X: Any) -> Imputation:
         """Learn from X and fill it, with bounds and sources."""
-        with self._thread_limits():
-            intake, table = self._start_fit(X)
-            estimate = self._learn_and_estimate(table) if table.columns else Estimate(np.empty(0))
+        with ThreadLimits(self.n_jobs):
+            job = self._start_fit(X)
+            estimate = self._learn_and_tune(job)
             self._fitted = True
-            return self._finish(intake, table, estimate, np.arange(self.n_features_in_))
+            return finish(self, job, estimate)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from X and return it filled."""
@@ -111,78 +148,121 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def impute(self, X: Any) -> Imputation:
         """Fill X, with bounds and sources. Columns are matched by label."""
-        with self._thread_limits():
+        with ThreadLimits(self.n_jobs):
             return self._impute(X, any_order=True)
 
     def transform(self, X: Any) -> Any:
         """Return X filled, in its own type. Columns must be in the order of `fit`."""
-        with self._thread_limits():
+        with ThreadLimits(self.n_jobs):
             return self._impute(X, any_order=False).filled
+
+    def check(self, X: Any) -> Any:
+        """List the faults of X, as `result.faults` would, with no fit and no fill."""
+        with ThreadLimits(self.n_jobs):
+            found = self._survey(X, detect=True)
+        return fault_list(found.screened.faults, found.intake, (FOLLOWED, SET_ASIDE))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that `fastimpute.load` reads without running code."""
-        from fastimpute.imputers.storage import save
-
         self._check_fitted()
         save(self, path)
 
-    @contextlib.contextmanager
-    def _thread_limits(self) -> Iterator[None]:
-        thread_count(self.n_jobs)  # refuses a bad value
-        with default_threads(self.n_jobs), one_blas_thread:
-            yield
-
-    def _start_fit(self, X: Any) -> tuple[Intake, Table]:
+    def _check_shared_options(self) -> None:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
-            raise ValueError(f"level must lie between 0 and 1, like 0.95, not {self.level!r}.")
+            refusal = f" must lie between 0 and 1, like 0.95, not {self.level!r}."
+            raise ValueError(Message(Option("level"), refusal))
+        check_choice("edges", self.edges, ("fill", "leave"))
+        check_choice("faults", self.faults, ("keep", "replace"))
+        if self.ordered != "auto":
+            check_flag("ordered", self.ordered)
+
+    def _screen(
+        self, intake: Intake, limits: Floats, flags: list[Flag], roles: list[str], history: Any
+    ) -> Screened:
+        review, find_zeros = read_review(self.review, intake), code_rule(self.missing).detect
+        return by_rules(intake, limits, flags, review, roles, find_zeros, history)
+
+    def _survey(self, X: Any, detect: bool) -> Survey:
+        self._check_shared_options()
         self._check_options()
-        intake = take_in(open_container(X, {}), self.missing, self.uses_axis, {})
+        ordered = (self.needs_order or "auto") if self.ordered == "auto" else bool(self.ordered)
+        container = open_container(X, {}, self.axis)
+        intake = take_in(container, self.missing, ordered, self.uses_axis)
         if self.max_gap is not None:
             gap_limit(self.max_gap, intake.axis.kind)
-        schema, notes = learn_schema(intake, self.drivers, self.uses_labels)
-        intake.notes += notes
+        limits = declared_limits(self.limits, container.columns, intake.is_number)
+        roles = recognise_kinds(intake, self.kinds, infer=False)
+        flags = learn_flags(intake, roles)
+        screened = self._screen(intake, limits, flags, roles, None)
+        if self.infers:
+            roles = recognise_kinds(intake, self.kinds, values=screened.readings)
+        detector = None
+        if detect:
+            seen_as = roles if self.infers else recognise_kinds(intake, self.kinds)
+            readings = screened.for_detector(intake, seen_as)
+            detector, findings = learn_detector(readings, screened.vouched)
+            screened = screened.with_findings(findings)
+        declared = list(declared_kinds(self.kinds, intake.columns))
+        is_declared = np.isin(np.arange(len(roles)), declared)
+        return Survey(intake, screened, roles, is_declared, limits, flags, detector)
+
+    def _start_fit(self, X: Any) -> Job:
+        survey = self._survey(X, detect=self.infers or self.faults == "replace")
+        infers = self.infers and self.kinds != "continuous"
+        schema, table = learn_schema(survey, self.drivers, self.uses_labels, infers)
         # A fit that fails half-way must not leave a mix of two models.
         self._fitted = False
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self.schema_, self.n_features_in_ = schema, len(schema.columns)
+        self.schema_, self.flags_, self.detector_ = schema, survey.flags, survey.detector
+        self.n_features_in_ = len(schema.columns)
         if schema.named and all(isinstance(name, str) for name in schema.columns):
             self.feature_names_in_ = np.array(schema.columns, object)
-        return intake, schema.table(intake, np.arange(self.n_features_in_))
+        variable = cache(partial(schema.variable, survey.screened.levelled, survey.intake.axis))
+        return Job(survey.intake, survey.screened, table, variable, [], is_fit=True)
+
+    def _learn_and_tune(self, job: Job) -> Estimate:
+        if not job.table.columns:
+            return Estimate(np.empty(0))
+        estimate = self._learn_and_estimate(job.table)
+        if (held_out := estimate.held_out) is not None:
+            self.schema_.kinds = tuned_kinds(self.schema_, held_out, job.variable, self.level)
+        return estimate
 
     def _impute(self, X: Any, any_order: bool) -> Imputation:
         self._check_fitted()
         schema = self.schema_
-        container = open_container(X, schema.labels)
+        axis = self.axis if self.axis is not None or schema.axis_kind == "time" else False
+        container = open_container(X, schema.labels, axis)
         places = schema.places_in(container, type(self).__name__)
-        if not any_order and (places != np.arange(len(places))).any():
+        if places is not None and not any_order:
             raise ValueError(
                 "The columns are in another order than at fit, which would mislead the next step "
                 "of a pipeline. Reorder them, or call impute(), which matches them by label."
             )
-        history = {container.columns[j]: schema.history[:, k] for k, j in enumerate(places)}
-        intake = take_in(container, self.missing, self.uses_axis, history)
-        if self.uses_axis:
-            schema.check_axis(intake.axis.kind)
-        table = schema.table(intake, places)
+        intake = take_in(
+            container, self.missing, schema.ordered, self.uses_axis, schema.history, places
+        )
+        if self.uses_axis and schema.ordered:
+            intake.axis = schema.checked_axis(intake.axis)
+        limits, roles = schema.limits.declared, schema.roles
+        screened = self._screen(intake, limits, self.flags_, roles, schema.history)
+        if self.detector_ is not None:
+            findings = self.detector_.find(screened.for_detector(intake, roles), screened.vouched)
+            screened = screened.with_findings(findings)
+        variable = cache(partial(schema.variable, screened.levelled, intake.axis))
+        lifted, encoded = [], {}
+        for j in schema.special:
+            kind = schema.kinds[j]
+            if (row := kind.contradiction(variable(j))) is not None:
+                if schema.is_declared[j]:
+                    raise contradicted(kind, variable(j), row, intake.sorted_stamps()[row])
+                lifted.append(j)
+            if kind.encoded:
+                encoded[j] = kind.encode(variable(j))
+        table = schema.table(schema.encoding.standardised(screened.levelled, encoded), intake.axis)
         estimate = self._estimate(table) if table.columns else Estimate(np.empty(0))
-        return self._finish(intake, table, estimate, places)
-
-    def _finish(self, intake: Intake, table: Table, estimate: Estimate, places: Ints) -> Imputation:
-        schema, columns = self.schema_, places[self.schema_.used]
-        fills, explanation = gather(intake, table, estimate, columns, self.method, self.has_bounds)
-        notes = [*intake.notes, *estimate.notes]
-        if self.max_gap is not None or (fills.source == UNFILLED).any():
-            spans = spans_of(intake.values)
-            fall_back(fills, spans, intake, schema, places, self.level)
-            for j in np.unique(fills.columns[fills.source == UNFILLED]):
-                if intake.summary.readings[j] == 0:
-                    name = intake.container.columns[j]
-                    notes.append(f"Column {name!r} has no reading, so it stays empty.")
-            if self.max_gap is not None:
-                leave_unfilled(fills, too_long(spans, intake.axis, self.max_gap))
-        warn_of(notes)
-        return Imputation(intake, fills, explanation, self.method, self.level, notes)
+        return finish(self, Job(intake, screened, table, variable, lifted, is_fit=False), estimate)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -196,8 +276,3 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def warn_of(notes: list[str]) -> None:
-    for note in notes:
-        warnings.warn(note, FillWarning, stacklevel=4)

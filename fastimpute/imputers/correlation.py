@@ -12,7 +12,6 @@ from fastimpute.imputers.anchored_streams import (
     CoreTracker,
     TierTracker,
     start_past,
-    variogram_of_used,
 )
 from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.imputers.stream import StreamingImputer, Tracker
@@ -102,7 +101,7 @@ class CorrelationImputer(StreamingImputer):
         return Core(self.core, self.tiers_.training.history, self.core_rows, self.seed_)
 
     def _work(self, table: Table) -> tuple[WorkingTable, list[Ints]]:
-        return working_table(table, variogram_of_used(self.schema_), self.n_jobs)
+        return working_table(table, table.variogram, self.n_jobs)
 
     def _learn_from(self, table: Table, work: WorkingTable) -> None:
         rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor
@@ -112,7 +111,7 @@ class CorrelationImputer(StreamingImputer):
     def _estimate_from(self, table: Table, work: WorkingTable, pieces: list[Ints]) -> Estimate:
         tiers = self.tiers_
         fills = fill_by_tiers(tiers, work, pieces, self._core(), self.n_jobs)
-        estimate = normal_estimate(table, self.schema_, fills.values, fills.variances, self.level)
+        estimate = normal_estimate(fills.values, fills.variances, self.level)
         estimate.per_gap = functools.partial(
             _inputs_of, fills, table.gaps[1], tiers.steps, tiers.training.neighbours, table.columns
         )

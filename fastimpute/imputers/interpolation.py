@@ -11,6 +11,7 @@ class LinearImputer(Imputer):
     """A straight line along the axis across each gap, level past the ends."""
 
     method = "linear"
+    needs_order = True
 
     def _estimate(self, table: Table) -> Estimate:
         return Estimate(interpolate(table.values, table.axis.at, spans_of(table.values)))
@@ -20,6 +21,7 @@ class SplineImputer(Imputer):
     """A natural cubic spline along the axis. Past the ends, the fallback holds the level."""
 
     method = "spline"
+    needs_order = True
 
     def _estimate(self, table: Table) -> Estimate:
         from scipy.interpolate import CubicSpline

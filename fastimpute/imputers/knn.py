@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.blank_rows import fall_back_in_blank_rows
+from fastimpute.imputers.fallback import fall_back_in_blank_rows
 from fastimpute.kernels.nearest import DonorGroups, fill_from_nearest
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks

@@ -42,6 +42,7 @@ class LSSVMImputer(Imputer):
     """
 
     method = "lssvm"
+    needs_order = True
     has_bounds = True
     uses_labels = True
 
@@ -104,7 +105,7 @@ class LSSVMImputer(Imputer):
         values, variances = np.empty((2, len(table.gaps[1])))
         order = np.argsort(table.gaps[1], kind="stable")
         values[order], variances[order] = map(np.concatenate, zip(*by_column, strict=True))
-        estimate = normal_estimate(table, self.schema_, values, variances, self.level)
+        estimate = normal_estimate(values, variances, self.level)
         estimate.per_column = self._diagnostics(table)
         return estimate
 

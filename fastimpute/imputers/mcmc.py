@@ -7,10 +7,9 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from fastimpute.imputers.assembly import normal_quantile
-from fastimpute.imputers.base import Imputer, warn_of
-from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
-from fastimpute.imputers.limits import keep_within, standard_limits, truncated_normal
+from fastimpute.imputers.base import Imputer
+from fastimpute.imputers.fallback import fall_back_in_blank_rows, follows_row_order
+from fastimpute.imputers.notes import warn_of
 from fastimpute.imputers.remoteness import Extent, extent_of
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.models.chains import (
@@ -24,6 +23,7 @@ from fastimpute.models.chains import (
 from fastimpute.models.indicators import Indicators, learn_indicators
 from fastimpute.models.normal import drift_variance, learn_normal
 from fastimpute.models.options import check_count
+from fastimpute.tables.normal import normal_quantile, truncated_normal
 from fastimpute.tables.table import Estimate, Table
 
 MOST_COLUMNS = 1000
@@ -75,7 +75,6 @@ class MCMCImputer(Imputer):
     sample_: Annotated[Sample, "variables = len(indicators_.origin)"] = field(init=False)
     seed_: Annotated[int, "0 <= ."] = field(init=False)
     extent_: Extent = field(init=False)
-    limits_: Annotated[Floats, "2 columns"] = field(init=False)
     drift_: Annotated[Floats, "columns"] = field(init=False)
     usual_error_: Annotated[Floats, "columns"] = field(init=False)
     r_hat_: dict[Hashable, float] = field(init=False)
@@ -101,7 +100,6 @@ class MCMCImputer(Imputer):
             raise ValueError(f"ridge must be a number of rows, 0 or more, not {ridge!r}.")
 
     def _learn(self, table: Table) -> None:
-        self.limits_ = standard_limits(self.limits, self.schema_)
         self.indicators_ = indicators = learn_indicators(table.values, table.n_labels)
         if len(indicators.origin) > MOST_COLUMNS:
             raise ValueError(
@@ -111,7 +109,7 @@ class MCMCImputer(Imputer):
         wide, self.seed_ = indicators.widen(table.values), self._draw_seed()
         start = learn_normal(wide, self.ridge, n_jobs=self.n_jobs)
         schedule = Schedule(self.n_chains, self.burn_in, self.n_steps, self.n_imputations)
-        limits = as_array(self.limits_[:, indicators.origin])
+        limits = as_array(table.limits[:, indicators.origin])
         self.sample_ = sample_posterior(wide, start, limits, schedule, self.seed_, self.n_jobs)
         r_hat = np.ones(len(table.columns))
         np.maximum.at(r_hat, indicators.origin, self.sample_.r_hat)
@@ -143,24 +141,18 @@ class MCMCImputer(Imputer):
             "Raise n_steps or ridge, or leave out columns with few readings."
         ]
 
-    def _model_notes(self, table: Table, fills: Floats) -> list[str]:
+    def _model_notes(self, table: Table) -> list[str]:
         """Where a normal model suits the table badly."""
         columns, names = table.gaps[1], table.columns
-        never_negative = (self.schema_.history[-2, self.schema_.used] >= 0) & (table.n_labels == 0)
-        negative = fills < (-table.center / table.scale)[columns] - 0.01
         return [
             f"Column {names[j]!r} is categorical. mcmc treats its labels as 0/1 indicators and "
             "picks the highest, which is rough; 'missforest' models labels directly."
             for j in np.unique(columns[table.n_labels[columns] > 1])
-        ] + [
-            f"Column {names[j]!r} has negative fills but no negative reading. If it cannot be "
-            f"negative, pass limits={{{names[j]!r}: (0, None)}}."
-            for j in np.unique(columns[negative & never_negative[columns]])
         ]
 
     def _estimate(self, table: Table) -> Estimate:
         indicators, values, columns = self.indicators_, table.values, table.gaps[1]
-        limits = as_array(self.limits_[:, indicators.origin])
+        limits = as_array(table.limits[:, indicators.origin])
         wide, drift = indicators.widen(values), self.drift_.copy()
         mean, variance, draws = posterior_fills(
             self.sample_, wide, limits, self.n_imputations, self.seed_, self.n_jobs
@@ -171,7 +163,7 @@ class MCMCImputer(Imputer):
         mean = indicators.narrow(values, mean)
         drift = drift[columns] * self.extent_.remoteness(table)
         sd = np.sqrt(indicators.narrow(values, variance, choose=False) + drift)
-        margin, (low, high) = normal_quantile(self.level) * sd, self.limits_[:, columns]
+        margin, (low, high) = normal_quantile(self.level) * sd, table.limits[:, columns]
         lower, upper, cut = mean - margin, mean + margin, np.isfinite(low) | np.isfinite(high)
         mean[cut], lower[cut], upper[cut] = truncated_normal(
             mean[cut], sd[cut], low[cut], high[cut], self.level
@@ -182,9 +174,8 @@ class MCMCImputer(Imputer):
             upper,
             draws=np.array([indicators.narrow(values, draw) for draw in draws]),
             per_column={"r_hat": list(self.r_hat_.values())},
-            notes=self._convergence_notes() + self._model_notes(table, mean),
+            notes=self._convergence_notes() + self._model_notes(table),
         )
-        estimate = fall_back_in_blank_rows(
+        return fall_back_in_blank_rows(
             estimate, table, self.schema_, self.level, usual_error=self.usual_error_
         )
-        return keep_within(estimate, low, high)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 from fastimpute.lazy import lookup
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fastimpute.imputers.base import Imputer
     from fastimpute.tables.result import Imputation
 
@@ -33,6 +35,22 @@ def make_imputer(method: str, **options: Any) -> "Imputer":
     return imputer.set_params(**options)
 
 
+def check(table: Any, **options: Any) -> "pd.DataFrame":
+    """List the faults of a table, as `impute(table).faults` does, with no fill.
+
+    `options` are those of every imputer, such as `limits`, `kinds` and `review`.
+    """
+    return make_imputer("auto", **options).check(_as_table(table))
+
+
+def _as_table(table: Any) -> Any:
+    if getattr(table, "ndim", 2) == 1 and not hasattr(table, "index"):
+        from fastimpute.tables.containers import Vector
+
+        return Vector(table)
+    return table
+
+
 def impute(table: Any, method: str = "auto", **options: Any) -> "Imputation":
     """Fill the gaps of an array, Series or frame. `options` go to the method's imputer.
 
@@ -40,8 +58,4 @@ def impute(table: Any, method: str = "auto", **options: Any) -> "Imputation":
     >>> impute(pd.Series([0, None, 10], index=[0, 1, 10]), "linear").filled.round(9).tolist()
     [0.0, 1.0, 10.0]
     """
-    if getattr(table, "ndim", 2) == 1 and not hasattr(table, "index"):
-        from fastimpute.tables.containers import Vector
-
-        table = Vector(table)
-    return make_imputer(method, **options).fit_impute(table)
+    return make_imputer(method, **options).fit_impute(_as_table(table))

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.blank_rows import fall_back_in_blank_rows, follows_row_order
+from fastimpute.imputers.fallback import fall_back_in_blank_rows, follows_row_order
 from fastimpute.imputers.remoteness import Extent, extent_of
-from fastimpute.kernels.policy import Floats
 from fastimpute.models.forest_fills import forest_fills, forest_margins
 from fastimpute.models.missforest import MissForest, Settings, learn_missforest
 from fastimpute.models.options import check_count
@@ -59,7 +58,6 @@ class MissForestImputer(Imputer):
     model_: MissForest = field(init=False)
     seed_: Annotated[int, "0 <= ."] = field(init=False)
     extent_: Extent = field(init=False)
-    lowest_: Annotated[Floats, "columns"] = field(init=False)
     oob_error_: dict[Hashable, float] = field(init=False)
     n_iter_: int = field(init=False)
 
@@ -101,8 +99,6 @@ class MissForestImputer(Imputer):
         errors = [errors.error for errors in self.model_.errors] * table.scale
         self.oob_error_ = dict(zip(table.columns, errors.tolist(), strict=True))
         self.extent_ = extent_of(table)
-        never_negative = self.schema_.history[-2, self.schema_.used] >= 0
-        self.lowest_ = np.where(never_negative, -table.center / table.scale, -np.inf)
 
     def _estimate(self, table: Table) -> Estimate:
         model, columns = self.model_, table.gaps[1]
@@ -112,7 +108,7 @@ class MissForestImputer(Imputer):
         confidence = np.where(table.n_labels[columns] > 0, 1 - fills.variance, np.nan)
         estimate = Estimate(
             fills.values,
-            np.maximum(fills.values - margin, np.minimum(self.lowest_[columns], fills.values)),
+            fills.values - margin,
             fills.values + margin,
             draws=fills.draws if self.n_imputations else None,
             per_column={"oob_error": list(self.oob_error_.values())},

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Annotated
 
-from fastimpute.imputers.anchored_streams import PLSTracker, start_past, variogram_of_used
+from fastimpute.imputers.anchored_streams import PLSTracker, start_past
 from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.imputers.stream import StreamingImputer, Tracker
 from fastimpute.kernels.anchored.pls_rounds import BY_PRESS, BY_Q2, Rules
@@ -86,7 +86,7 @@ class PLSImputer(StreamingImputer):
             raise ValueError(f"target_r2 must lie between 0 and 1, not {self.target_r2!r}.")
 
     def _work(self, table: Table, factors: Factors) -> tuple[WorkingTable, list[Ints]]:
-        work, pieces = working_table(table, variogram_of_used(self.schema_), self.n_jobs)
+        work, pieces = working_table(table, table.variogram, self.n_jobs)
         return with_factors(work, factors, table.axis), pieces
 
     def _fit_models(self, table: Table) -> tuple[WorkingTable, list[Ints]]:
@@ -108,7 +108,7 @@ class PLSImputer(StreamingImputer):
 
     def _fill(self, table: Table, work: WorkingTable, pieces: list[Ints]) -> Estimate:
         values, variances = fill_by_pls(self.pls_, work, pieces, table.axis, self.n_jobs)
-        estimate = normal_estimate(table, self.schema_, values, variances, self.level)
+        estimate = normal_estimate(values, variances, self.level)
         shown = DIAGNOSTICS if self.rounds == "published" else DIAGNOSTICS[:-1]
         estimate.per_column = dict(zip(shown, self.pls_.diagnostics.T, strict=False))
         return estimate

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastimpute.imputers.blank_rows import follows_row_order
+from fastimpute.imputers.fallback import follows_row_order
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.neighbours import closest_columns, often_read_with
 from fastimpute.tables.gaps import interpolated

@@ -1,17 +1,27 @@
-"""What every imputer learns about the columns, and the table that its method then sees."""
+"""What every imputer learns about the user's columns, and the table that its method then sees."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Annotated, Any, cast
 
 import numpy as np
 
+from fastimpute.imputers.encoding import Encoding, learn_encoding
+from fastimpute.imputers.screening import Survey
+from fastimpute.kernels.columns import summarise
+from fastimpute.kernels.limits import ColumnLimits
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.threads import over_rows
-from fastimpute.tables.axis import AxisKind
+from fastimpute.kinds.base import Continuous, Kind, Variable
+from fastimpute.kinds.metadata import LABEL
+from fastimpute.kinds.recognition import KINDS
+from fastimpute.kinds.relations import Relations, learn_relations
+from fastimpute.kinds.state import State
+from fastimpute.messages import Message, Option
+from fastimpute.tables.axis import Axis, AxisKind
 from fastimpute.tables.containers import Container
-from fastimpute.tables.gaps import Variogram, variogram_of
 from fastimpute.tables.intake import Intake
+from fastimpute.tables.limits import learn_limits
 from fastimpute.tables.table import Table
 
 Drivers = Hashable | Sequence[Hashable] | None
@@ -21,27 +31,58 @@ _AXIS_NAMES = {"time": "dates", "position": "numbers", "rows": "row order"}
 
 @dataclass
 class Schema:
-    """The columns at `fit`. Arrays have one entry per column; `used` lists the method's.
+    """The user's columns at `fit`.
 
-    `history` is a thin sample of the rows with each column's extremes, `last` and `last_at` are
-    each column's latest reading, and the variogram is in units of `scale`.
+    `roles` names what each is: a kind, a label, a flag, a code or the time. `history` is a thin
+    sample of the rows with each column's extremes. `last` is its latest reading, at `last_at` and
+    `rows_since` before the `end`. `zone` is "" if the model does not know whether there was one.
     """
 
-    columns: list[Any]
+    columns: Annotated[list[Any], "given"]
     named: bool
     labels: dict[Hashable, list[Any]]
-    is_number: Bools
-    is_driver: Bools
-    used: Ints
-    center: Floats
-    scale: Floats
-    history: Floats
-    last: Floats
-    last_at: Floats
-    variogram: Variogram
+    is_number: Annotated[Bools, "given"]
+    is_driver: Annotated[Bools, "given"]
+    is_declared: Annotated[Bools, "given"]
+    roles: Annotated[list[str], "given"]
+    kinds: Annotated[list[Annotated[Kind, KINDS]], "given"]
+    spread: Annotated[Floats, "given"]
+    readings: Annotated[Floats, "given"]
+    history: Annotated[Floats, "_ given"]
+    last: Annotated[Floats, "given"]
+    last_at: Annotated[Floats, "given"]
+    rows_since: Annotated[Ints, "given", "0 <= ."]
+    limits: ColumnLimits
+    relations: Relations
+    encoding: Encoding
     axis_kind: AxisKind
+    zone: str | None
+    ordered: bool
     step: float
     end: float
+
+    @cached_property
+    def is_sensor(self) -> Bools:
+        return np.array([role in KINDS for role in self.roles])
+
+    @cached_property
+    def special(self) -> list[int]:
+        """The columns whose kind is not continuous."""
+        return [j for j, role in enumerate(self.roles) if role in KINDS and role != Continuous.name]
+
+    @cached_property
+    def _plain_columns(self) -> tuple[list[Any], Bools, Floats]:
+        """Their names, which are drivers, and their declared limits."""
+        encoding, origin = self.encoding, self.encoding.origin
+        limits = (self.limits.declared[:, origin] - encoding.center) / encoding.scale
+        limits[:, np.array([self.kinds[j].encoded for j in origin], bool)] = [[-np.inf], [np.inf]]
+        return [self.columns[j] for j in origin], self.is_driver[origin], limits
+
+    def labels_in_use(self) -> Iterator[tuple[int, int, dict[Any, int]]]:
+        """Each label column that the method sees, its plain column, and the code of each label."""
+        for j, plain in self.encoding.places.items():
+            if labels := self.labels.get(self.columns[j]):
+                yield j, plain.start, {label: code for code, label in enumerate(labels)}
 
     def check_labels(self, given: list[Any]) -> None:
         present, known = set(given), set(self.columns)
@@ -51,10 +92,11 @@ class Schema:
             causes = [f"missing {absent}"] * bool(absent) + [f"unknown {extra}"] * bool(extra)
             raise ValueError(f"The columns do not match the model: {'; '.join(causes)}.")
 
-    def places_in(self, container: Container, owner: str) -> Ints:
-        """Where each fitted column is in `container`: by label if both have labels."""
-        given = container.columns
-        if self.named and container.named:
+    def places_in(self, container: Container, owner: str) -> Ints | None:
+        """Where each fitted column is in `container`, by label if both have labels; None if each
+        is where it was."""
+        given, places = container.columns, None
+        if self.named and container.named and given != self.columns:
             self.check_labels(given)
             place = {name: j for j, name in enumerate(given)}
             places = np.array([place[name] for name in self.columns])
@@ -63,9 +105,8 @@ class Schema:
                 f"X has {len(given)} features, but {owner} is expecting "
                 f"{len(self.columns)} features as input."
             )
-        else:
-            places = np.arange(len(given))
-        for j in places[self.is_number]:
+        for k in np.flatnonzero(self.is_number) if container.labels or container.inert else ():
+            j = k if places is None else places[k]
             if container.labels.get(given[j]) or j in container.inert:
                 raise ValueError(
                     f"Column {given[j]!r} held numbers at fit, but now holds text or dates. "
@@ -73,29 +114,47 @@ class Schema:
                 )
         return places
 
-    def check_axis(self, kind: AxisKind) -> None:
-        if (kind == "time") != (self.axis_kind == "time"):
+    def check_zone(self, has_zone: bool) -> None:
+        if self.zone != "" and has_zone != (self.zone is not None):
+            fitted = f"in the time zone {self.zone}" if self.zone else "with no time zone"
             raise ValueError(
-                f"The model was fitted on an axis of {_AXIS_NAMES[self.axis_kind]}, but these "
-                f"rows are indexed by {_AXIS_NAMES[kind]}. Give them the same kind of index."
+                f"The model was fitted on stamps {fitted}, but these have "
+                f"{'one' if has_zone else 'none'}. Use tz_localize to make them alike."
             )
 
-    def table(self, intake: Intake, places: Ints) -> Table:
-        used = self.used
-        n_labels = np.array([len(self.labels.get(self.columns[j], ())) for j in used], np.int64)
-        center, scale, taken = np.nan_to_num(self.center[used]), self.scale[used], places[used]
-        whole = np.array_equal(taken, np.arange(intake.values.shape[1]))
-        values = np.empty((len(intake.values), len(used)))
+    def checked_axis(self, axis: Axis) -> Axis:
+        """The axis of later rows, in the time zone of the fit."""
+        if (axis.kind == "time") != (self.axis_kind == "time"):
+            raise ValueError(
+                f"The model was fitted on an axis of {_AXIS_NAMES[self.axis_kind]}, but these "
+                f"rows are indexed by {_AXIS_NAMES[axis.kind]}. Give them the same kind of index."
+            )
+        if axis.kind != "time" or axis.zone == self.zone or self.zone == "":
+            return axis
+        self.check_zone(axis.zone is not None)
+        return replace(axis, zone=self.zone)
 
-        def standardise(rows: slice) -> None:
-            given = intake.values[rows] if whole else intake.values[rows].take(taken, axis=1)
-            np.divide(np.subtract(given, center, out=values[rows]), scale, out=values[rows])
+    def is_followed_by(self, axis: Axis) -> bool:
+        return "rows" not in (self.axis_kind, axis.kind) and bool(axis.at[0] > self.end)
 
-        over_rows(standardise, values.shape)
-        for j in np.flatnonzero(n_labels):
-            values[values[:, j] >= n_labels[j], j] = np.nan  # a label unseen at fit says nothing
-        names = [self.columns[j] for j in used]
-        return Table(values, intake.axis, names, center, scale, n_labels, self.is_driver[used])
+    def variable(self, values: Floats, axis: Axis, j: int) -> Variable:
+        last = (self.last[j], self.last_at[j]) if self.is_followed_by(axis) else ()
+        return Variable(self.columns[j], values[:, j].copy(), axis, self.ordered, *last)
+
+    def table(self, standard: Floats, axis: Axis) -> Table:
+        encoding, (names, is_driver, limits) = self.encoding, self._plain_columns
+        units = encoding.center, encoding.scale, encoding.n_labels
+        rest = self.ordered, encoding.origin, encoding.variogram, limits
+        return Table(standard, axis, names, *units, is_driver, *rest)
+
+
+def contradicted(kind: Kind, variable: Variable, row: int, stamps: Any) -> ValueError:
+    """The error for a reading that a declared kind could not hold."""
+    fact = (
+        f"Column {variable.name!r} is declared to be of the kind {kind.name}, which cannot hold "
+        f"its reading {variable.y[row]:g} at {stamps}. Blank that reading, or change "
+    )
+    return ValueError(Message(fact, Option("kinds"), "."))
 
 
 def _driver_mask(drivers: Drivers, columns: list[Any]) -> Bools:
@@ -110,49 +169,89 @@ def _driver_mask(drivers: Drivers, columns: list[Any]) -> Bools:
     return np.array([name in names for name in columns])
 
 
-def learn_schema(intake: Intake, drivers: Drivers, uses_labels: bool) -> tuple[Schema, list[str]]:
-    """Describe the columns. Also returns notes on the label columns left out."""
-    container, summary, values = intake.container, intake.summary, intake.values
-    columns, notes = container.columns, []
-    is_driver = _driver_mask(drivers, columns)
-    is_number = np.array([name not in container.labels for name in columns])
-    is_number[list(container.inert)] = False
-    usable = is_number & (summary.high > summary.low)
-    labels = {}
-    for j, name in enumerate(columns):
-        if name in container.labels:
-            count = len(container.labels[name])
-            is_identifier = count > max(10, summary.readings[j] / 2)
-            usable[j] = uses_labels and count > 0 and not is_identifier
-            labels[name] = container.labels[name] if usable[j] else []
-            if is_identifier and is_driver[j]:
-                raise ValueError(f"Driver {name!r} has a label for almost every row. Leave it out.")
-            if is_identifier and uses_labels:
-                notes.append(f"Column {name!r} looks like an identifier, so it is not used.")
-        if is_driver[j] and not is_number[j] and not usable[j]:
+def _usable_labels(intake: Intake, roles: list[str], is_driver: Bools, uses_labels: bool) -> Ints:
+    """How many labels each column has for the method. Identifiers have none, and get a note."""
+    counts = np.zeros(len(roles), np.int64)
+    for j in np.flatnonzero(~intake.is_number).tolist():
+        name = intake.container.columns[j]
+        count = len(intake.container.labels.get(name, ()))
+        is_identifier = count > max(10, intake.summary.readings[j] / 2)
+        counts[j] = count * (uses_labels and not is_identifier and roles[j] == LABEL)
+        if is_identifier and is_driver[j]:
+            raise ValueError(f"Driver {name!r} has a label for almost every row. Leave it out.")
+        if is_identifier and uses_labels:
+            intake.notes.append(f"Column {name!r} looks like an identifier, so it is not used.")
+        if is_driver[j] and not counts[j]:
             raise ValueError(f"Driver {name!r} is not numeric, and this method needs numbers.")
-    if not is_number.any() and not usable.any():
+    return counts
+
+
+def _learn_kind(role: str, variable: Variable, is_declared: bool, intake: Intake) -> Kind:
+    """An inferred kind yields to a reading that it could not hold."""
+    kind = KINDS[role].learn(variable)
+    row = kind.contradiction(variable)
+    if row is not None and is_declared:
+        raise contradicted(kind, variable, row, intake.sorted_stamps()[row])
+    return kind if row is None else Continuous()
+
+
+def learn_schema(
+    survey: Survey, drivers: Drivers, uses_labels: bool, infers: bool
+) -> tuple[Schema, Table]:
+    """A method that `infers` gets relations between columns, and unordered classes as labels."""
+    intake, screened, roles, is_declared, declared_limits = survey[:5]
+    container, axis, values = intake.container, intake.axis, screened.levelled
+    columns, is_driver = container.columns, _driver_mask(drivers, container.columns)
+    n_labels = _usable_labels(intake, roles, is_driver, uses_labels)
+    if not intake.is_number.any() and not n_labels.any():
         raise ValueError("The table has no numeric column to fill.")
-    varies = is_number & usable
-    scale = np.where(varies, summary.sd, 1.0)
-    variance = np.where(summary.readings > 1, summary.sd**2, np.nan)
-    variogram = variogram_of(values, intake.axis, variance)
-    sample = values[:: -(-len(values) // _HISTORY_ROWS)]
+    sound = intake.summary if screened.readings is intake.values else summarise(screened.readings)
+    summary = sound if values is screened.readings else summarise(values)
+    variable = cache(partial(_variable, intake, values))
+    kinds: list[Kind] = [Continuous()] * len(columns)
+    for j, role in enumerate(roles):
+        if role in KINDS and role != Continuous.name and summary.readings[j]:
+            kind = _learn_kind(role, variable(j), is_declared[j], intake)
+            if isinstance(kind, State) and infers and not intake.ordered:
+                kind = replace(kind, as_label=len(kind.values) > 2)
+            kinds[j] = kind
+    roles = [kind.name if role in KINDS else role for kind, role in zip(kinds, roles, strict=True)]
+    is_sensor = np.array([role in KINDS for role in roles])
+    wanted = np.flatnonzero(is_sensor | (n_labels > 0) | (is_driver & intake.is_number))
+    encoding, standard = learn_encoding(values, summary, axis, kinds, n_labels, wanted, variable)
+    is_free = is_sensor & [not kind.bounded for kind in kinds]
+    related = is_sensor & (summary.sd > 0) & [infers and kind.additive for kind in kinds]
+    sample = intake.values[:: -(-len(values) // _HISTORY_ROWS)]
     schema = Schema(
         columns=columns,
         named=container.named,
-        labels=labels,
-        is_number=is_number,
+        labels={
+            name: container.labels[name] if count else []
+            for name, count in zip(columns, n_labels, strict=True)
+            if name in container.labels
+        },
+        is_number=intake.is_number,
         is_driver=is_driver,
-        used=np.flatnonzero(usable),
-        center=np.where(is_number, summary.mean, 0.0),
-        scale=scale,
-        history=np.vstack([sample, summary.low, summary.high]),
+        is_declared=is_declared,
+        roles=roles,
+        kinds=kinds,
+        spread=summary.sd,
+        readings=summary.readings,
+        history=np.vstack([sample, intake.summary.low, intake.summary.high]),
         last=values[summary.last, np.arange(len(columns))],
-        last_at=intake.axis.at[summary.last],
-        variogram=Variogram(variogram.lags, variogram.gamma / scale**2),
-        axis_kind=intake.axis.kind,
-        step=intake.axis.step,
-        end=float(intake.axis.at[-1]),
+        last_at=axis.at[summary.last],
+        rows_since=len(values) - 1 - intake.summary.last,
+        limits=learn_limits(screened.readings, sound, declared_limits, is_free, intake.ordered),
+        relations=learn_relations(screened.readings, np.flatnonzero(related)),
+        encoding=encoding,
+        axis_kind=axis.kind,
+        zone=axis.zone,
+        ordered=intake.ordered,
+        step=axis.step,
+        end=float(axis.at[-1]),
     )
-    return schema, notes
+    return schema, schema.table(standard, axis)
+
+
+def _variable(intake: Intake, values: Floats, j: int) -> Variable:
+    return Variable(intake.container.columns[j], values[:, j].copy(), intake.axis, intake.ordered)

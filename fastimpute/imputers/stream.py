@@ -1,25 +1,23 @@
 """Live rows: each is filled from the past and itself, in constant memory."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
-from numbers import Real
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.imputers.assembly import normal_quantile
-from fastimpute.imputers.base import Imputer, warn_of
+from fastimpute.imputers.base import Imputer
+from fastimpute.imputers.constraints import relation_floors
+from fastimpute.imputers.fallback import unseen_change
+from fastimpute.imputers.review import REPLACED
+from fastimpute.imputers.stream_kinds import StreamKinds
+from fastimpute.imputers.stream_rows import RowForm, place_of
+from fastimpute.imputers.stream_screen import StreamScreen
+from fastimpute.kernels import stream_units as units
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.stream_units import HIGH, LAST, LAST_AT, LOW, close_push, open_push
-from fastimpute.tables.axis import SECONDS_PER_DAY
-from fastimpute.tables.codes import LOGGER_CODES, far_codes
+from fastimpute.tables.fills import FALLBACK, OBSERVED, PLAIN_SOURCES, UNFILLED
 from fastimpute.tables.gaps import gap_limit
-from fastimpute.tables.intake import stated_codes
-from fastimpute.tables.result import FALLBACK, OBSERVED, PLAIN_SOURCES, UNFILLED
-
-_SUSPECT = frozenset([0.0, *LOGGER_CODES.tolist()])
+from fastimpute.tables.normal import normal_quantile
 
 
 class Tracker(Protocol):
@@ -42,17 +40,29 @@ class StreamingImputer(Imputer):
     def stream(self) -> "Stream":
         """Start a stream at the end of the fitted history. The imputer is not changed."""
         self._check_fitted()
-        return Stream(self, self._tracker() if len(self.schema_.used) else None)
+        return Stream(self, self._tracker() if len(self.schema_.encoding.origin) else None)
 
 
 @dataclass(frozen=True)
 class FilledRow:
-    """One row, its bounds and its sources, each in the type that was pushed."""
+    """One row, its bounds and its sources, each in the type that was pushed. `faults` names the
+    fault of each sensor that has one in this row, as far as the rows so far can tell."""
 
     filled: Any
     lower: Any
     upper: Any
     source: Any
+    faults: dict[Any, str]
+
+
+class _Outcome(NamedTuple):
+    """`out` has the row filled, then its bounds. The `held` columns repeat their last reading."""
+
+    out: Floats
+    given: Floats
+    sound: Floats
+    held: list[int]
+    void: dict[int, str]
 
 
 class Stream:
@@ -60,22 +70,24 @@ class Stream:
 
     def __init__(self, imputer: StreamingImputer, tracker: Tracker | None) -> None:
         self._schema = schema = imputer.schema_
-        self._tracker = tracker
-        self._names = np.array([*PLAIN_SOURCES, imputer.method], object)
-        self._z = normal_quantile(imputer.level)
-        self._standard, self._own = np.empty(len(schema.used)), np.empty((3, len(schema.used)))
-        self._texts = np.flatnonzero(~schema.is_number).tolist()
-        self._detect = isinstance(imputer.missing, str)
-        self._codes = [] if self._detect else stated_codes(imputer.missing).tolist()
-        self._limit = np.inf
-        if imputer.max_gap is not None:
-            limit, in_days = gap_limit(imputer.max_gap, schema.axis_kind)
-            self._limit = (limit if in_days else limit * schema.step) + 0.01 * schema.step
-        self._at, self._stamp = schema.end, "the end of the fitted history"
-        low, high = schema.history[-2:]
-        self._columns = np.array(
-            [schema.center, schema.scale, low, high, schema.last, schema.last_at]
+        self._tracker, self._level, self._replace = tracker, imputer.level, imputer.faults != "keep"
+        self._names = np.array([*PLAIN_SOURCES, imputer.method, REPLACED], object)
+        self._limits = schema.limits._replace(seen=schema.limits.seen.copy())
+        self._form, self._screen = RowForm(schema), StreamScreen(imputer, self._limits.seen)
+        self._watch = None if imputer.detector_ is None else imputer.detector_.watch()
+        encoding, width = schema.encoding, len(schema.encoding.origin)
+        self._origin, self._units = encoding.origin, np.array([encoding.center, encoding.scale])
+        self._standard, self._own = np.empty(width), np.empty((3, width))
+        self._recent = np.array(
+            [schema.last, schema.last_at, schema.rows_since, 0 * schema.last_at]
         )
+        self._kinds = StreamKinds(schema, imputer.level) if schema.special else None
+        self._relations, self._labels = schema.relations, list(schema.labels_in_use())
+        self._is_related = len(schema.relations.orders) + len(schema.relations.signs) > 0
+        self._unfillable = np.flatnonzero(~schema.is_sensor & schema.is_number)
+        max_gap = imputer.max_gap
+        self._gap_limit = None if max_gap is None else gap_limit(max_gap, schema.axis_kind)
+        self._at, self._stamp = schema.end, "the end of the fitted history"
 
     def push(self, row: Any, at: Any = None) -> Any:
         """Return the row filled: an array, a Series or a dict, as given.
@@ -83,128 +95,106 @@ class Stream:
         `at` is the row's time or position. A Series' name serves too, and with neither the row
         comes one usual step after the last. `impute` also gives the bounds.
         """
-        return self._like(row, self._advance(row, at)[0][0], keep_text=True)
+        return self._form.write(row, self._advance(row, at).out[0], keep_text=True)
 
     def impute(self, row: Any, at: Any = None) -> FilledRow:
-        """As `push`, with bounds and sources."""
-        out, values, held = self._advance(row, at)
-        source = np.where(np.isnan(values), len(PLAIN_SOURCES), OBSERVED)
-        source[held] = FALLBACK
+        """As `push`, with bounds, sources and faults."""
+        (out, given, sound, held, void), form = self._advance(row, at), self._form
+        source = np.where(np.isnan(given), len(PLAIN_SOURCES), OBSERVED)
+        source[[j for j in held if np.isnan(given[j])]] = FALLBACK
+        source[np.isnan(sound) & ~np.isnan(given) & self._replace] = len(PLAIN_SOURCES) + 1
         source[np.isnan(out[0])] = UNFILLED
-        source[[j for j in self._texts if not pd.isna(self._entries(row)[j])]] = OBSERVED
-        bounds = self._like(row, out[1]), self._like(row, out[2])
-        filled = self._like(row, out[0], keep_text=True)
-        return FilledRow(filled, *bounds, self._like(row, self._names[source]))
-
-    def _advance(self, row: Any, stamp: Any) -> tuple[Floats, Floats, list[int]]:
-        """The row filled and its bounds, its readings, and the columns that hold their last."""
-        schema, columns, held = self._schema, self._columns, []
-        if stamp is None and isinstance(row, pd.Series) and schema.axis_kind != "rows":
-            stamp = row.name
-        at, values = self._place(stamp), self._read(row)
-        if open_push(values, columns, schema.used, self._standard, self._own):
-            outside = (values < columns[LOW]) | (values > columns[HIGH]) | np.isinf(values)
-            for j in np.flatnonzero(outside).tolist():
-                self._check_extreme(values, j)
-            open_push(values, columns, schema.used, self._standard, self._own)
-        if self._tracker is not None:
-            self._tracker.step(self._standard, at, self._own)
-        out = np.empty((3, len(values)))
-        if close_push(values, at, columns, schema.used, self._own, out):
-            left = np.flatnonzero(np.isnan(out[0]) & schema.is_number)
-            variance = 2 * schema.variogram.at(at - columns[LAST_AT, left], left)
-            # A column that never moved at the fit gives no measure of how far it may.
-            margin = (
-                self._z * np.sqrt(np.where(variance > 0, variance, np.nan)) * schema.scale[left]
-            )
-            out[:, left], held = columns[LAST, left], left.tolist()
-            out[1:, left] += -margin, margin
-        if self._limit < np.inf:
-            out[:, at - columns[LAST_AT] > self._limit] = np.nan
-        self._at, self._stamp = at, "the previous row" if stamp is None else stamp
-        return out, values, held
+        source[[j for j in form.texts if not pd.isna(form.entries(row)[j])]] = OBSERVED
+        found = {fault.column: fault.name for fault in (self._watch.faults if self._watch else ())}
+        faults = {self._schema.columns[j]: name for j, name in (found | void).items()}
+        bounds = form.write(row, out[1]), form.write(row, out[2])
+        filled = form.write(row, out[0], keep_text=True)
+        return FilledRow(filled, *bounds, form.write(row, self._names[source]), faults)
 
     def _place(self, stamp: Any) -> float:
-        if stamp is None:
-            return self._at + self._schema.step
-        if self._schema.axis_kind != "time":
-            if not isinstance(stamp, Real):
-                raise ValueError(f"The model has no dates, so `at` must be a number: {stamp!r}.")
-            at = float(stamp)
-        elif isinstance(stamp, timedelta | np.timedelta64):
-            at = pd.Timedelta(stamp).total_seconds() / SECONDS_PER_DAY
-        elif isinstance(stamp, date | np.datetime64 | str):
-            if isinstance(stamp, str):
-                stamp = pd.to_datetime(stamp, format="ISO8601")
-            at = np.nan if pd.isna(stamp) else pd.Timestamp(stamp).timestamp() / SECONDS_PER_DAY
-        else:
-            raise ValueError(f"The model was fitted on dates, so `at` must be one: {stamp!r}.")
-        if not np.isfinite(at):
-            raise ValueError(f"The stamp {stamp} is no time or position.")
-        if at <= self._at + 1e-6 * self._schema.step:
+        schema = self._schema
+        at = (
+            self._at + schema.step
+            if stamp is None or not schema.ordered
+            else place_of(stamp, schema)
+        )
+        if at <= self._at + 1e-6 * schema.step:
             raise ValueError(
                 f"The stamp {stamp} is late or repeated: it is not after {self._stamp}. "
                 "The row was not taken in; fill earlier rows with impute()."
             )
         return at
 
-    def _by_label(self, row: Any) -> bool:
-        return isinstance(row, Mapping) or (isinstance(row, pd.Series) and self._schema.named)
+    def _advance(self, row: Any, stamp: Any) -> _Outcome:
+        if stamp is None and isinstance(row, pd.Series) and self._schema.axis_kind != "rows":
+            stamp = row.name
+        at, given, kinds = self._place(stamp), self._form.read(row), self._kinds
+        entries = self._form.entries(row) if self._screen.has_flags or self._labels else None
+        void, sound = self._screen.screen(given, entries), given
+        if void:
+            sound = np.where(np.isin(np.arange(len(given)), list(void)), np.nan, given)
+        if kinds:
+            kinds.check(sound, at, self._recent, stamp)
+        levelled, watch, is_eventful = sound, self._watch, False
+        if watch and (is_eventful := watch.step(levelled := sound.copy(), at)):
+            sound = np.where(np.isnan(levelled), np.nan, sound)
+        out, held = self._estimate(levelled, at, entries)
+        if watch and is_eventful:
+            added = normal_quantile(self._level) * np.sqrt(watch.variance)
+            out[1:] = out[0] + [[-1], [1]] * np.hypot(out[1:] - out[0], added)
+            out += watch.shift
+        units.close_row(self._limits, sound, levelled, at, self._recent, out)
+        self._constrain(sound, at, out)
+        if sound is not given:
+            is_kept = ~np.isnan(given) & (np.isnan(out[0]) | (not self._replace))
+            out[:, is_kept] = given[is_kept]
+        self._at, self._stamp = at, "the previous row" if stamp is None else stamp
+        return _Outcome(out, given, sound, held, void)
 
-    def _entries(self, row: Any) -> Any:
-        if not self._by_label(row):
-            return row.to_numpy() if isinstance(row, pd.Series) else row
-        entries = dict(row.items())
-        self._schema.check_labels(list(entries))
-        return [entries[name] for name in self._schema.columns]
+    def _estimate(self, levelled: Floats, at: float, entries: Any) -> tuple[Floats, list[int]]:
+        out, kinds, held = np.empty((3, len(levelled))), self._kinds, []
+        units.standardise_row(levelled, self._origin, self._units, self._standard, self._own)
+        for j, k, codes in self._labels:
+            self._standard[k] = codes.get(entries[j], np.nan)
+        if kinds:
+            kinds.encode(levelled, at, self._recent, self._standard)
+        if self._tracker is not None:
+            self._tracker.step(self._standard, at, self._own)
+        left = units.restore_row(levelled, self._origin, self._units, self._own, out)
+        if kinds:
+            left += kinds.decode(levelled, at, self._recent, self._own, out)
+        if left > len(self._form.texts) or (left and self._labels):
+            held = self._hold_last(at, out)
+        return out, held
 
-    def _read(self, row: Any) -> Floats:
-        """The row's numbers, with NaN for its gaps and for the columns that hold none."""
-        schema, columns, cells = self._schema, self._schema.columns, row
-        if type(row) is not np.ndarray or row.dtype.kind not in "iuf":
-            masked = np.ma.isMaskedArray(row)
-            cells = np.ma.filled(row.astype(float), np.nan) if masked else self._entries(row)
-            cells = np.array(cells, object)
-        if cells.shape != (len(columns),):
-            raise ValueError(f"The model has {len(columns)} columns; the row is {cells.shape}.")
-        if cells.dtype.kind == "O":
-            cells[pd.isna(cells) | ~schema.is_number] = np.nan
-            for name, cell in zip(columns, cells, strict=True):
-                if not isinstance(cell, Real):
-                    raise ValueError(f"Column {name!r} has {cell!r}. Give a number, or NaN.")
-        values = cells.astype(np.float64)
-        for j in self._texts:
-            values[j] = np.nan
-        for code in self._codes:
-            values[values == code] = np.nan
-        return values
+    def _hold_last(self, at: float, out: Floats) -> list[int]:
+        """The fallback. A column with no model is as unsure as its changes in this stream."""
+        schema, recent, encoding = self._schema, self._recent, self._schema.encoding
+        held = np.flatnonzero(np.isnan(out[0]) & schema.is_sensor).tolist()
+        for j in held:
+            rows, last = recent[units.ROWS_SINCE, j] + 1, recent[units.LAST, j]
+            variance = recent[units.LARGEST_CHANGE, j] * rows
+            if (plain := encoding.places.get(j)) and not schema.kinds[j].encoded:
+                age = np.array([at - recent[units.LAST_AT, j]])
+                variance = 2 * encoding.variogram.at(age, np.array([plain.start]))[0]
+                variance *= encoding.scale[plain.start] ** 2
+            elif not variance:
+                unseen = unseen_change(rows, schema.readings[j], last, self._level)
+                variance = (schema.spread[j] or unseen or np.nan) ** 2
+            margin = normal_quantile(self._level) * np.sqrt(variance)
+            out[:, j] = last, last - margin, last + margin
+        return held
 
-    def _check_extreme(self, values: Floats, j: int) -> None:
-        value, name = values[j], self._schema.columns[j]
-        if np.isinf(value):
-            raise ValueError(f"Column {name!r} is infinite. Replace it with NaN to have it filled.")
-        if not self._detect or value not in _SUSPECT:
-            return
-        if value not in far_codes(np.append(self._schema.history[:, j], value)):
-            return
-        if value == 0:
-            raise ValueError(
-                f"Column {name!r} is 0, far outside its readings. Fit with missing=[0] if zeros "
-                "are lost readings, or missing=[] if they are real."
-            )
-        warn_of([f"Column {name!r}: the logger code {value:g} counts as missing."])
-        values[j] = np.nan
-
-    def _like(self, row: Any, values: np.ndarray, keep_text: bool = False) -> Any:
-        schema = self._schema
-        if keep_text and self._texts:
-            values = np.where(schema.is_number, values, np.array(self._entries(row), object))
-        if type(row) is np.ndarray:
-            return values
-        if self._by_label(row):
-            entries = dict(zip(schema.columns, values.tolist(), strict=True))
-            entries = {name: entries[name] for name, _ in row.items()}
-            if isinstance(row, Mapping):
-                return entries
-            values = np.array(list(entries.values()), values.dtype)
-        return pd.Series(values, row.index, name=row.name) if isinstance(row, pd.Series) else values
+    def _constrain(self, sound: Floats, at: float, out: Floats) -> None:
+        relations, schema, recent = self._relations, self._schema, self._recent
+        if self._is_related and relations.are_strained(out[0]):
+            self._relations = relations = relations.unbroken(sound[None])
+            freedom = np.where(np.isnan(sound), (out[2] - out[1] + 1e-9 * schema.spread) ** 2, 0)
+            ends = relation_floors(schema), schema.limits.declared[1]
+            relations.enforce(out[:1], freedom[None], *ends)
+            out[1], out[2] = np.fmin(out[0], out[1]), np.fmax(out[0], out[2])
+        if len(self._unfillable):
+            out[:, self._unfillable] = sound[self._unfillable]
+        if self._gap_limit is not None:
+            rows, days = recent[units.ROWS_SINCE], at - recent[units.LAST_AT]
+            out[:, self._gap_limit.is_passed(rows, days, schema.step)] = np.nan

@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.columns import gap_cells, gap_ends, semivariance
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
 
 MaxGap = int | str | timedelta | np.timedelta64 | None
@@ -38,6 +39,11 @@ def spans_of(values: Floats) -> Spans:
     return Spans(*gap_cells(values), *gap_ends(values))
 
 
+def spans_in(y: Floats) -> Spans:
+    """The spans of a single column."""
+    return spans_of(np.ascontiguousarray(y).reshape(-1, 1))
+
+
 def _weight_of_next(back: Floats, ahead: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.where(np.isinf(back), 1.0, back / (back + ahead))
@@ -60,8 +66,8 @@ def interpolated(values: Floats, at: Floats) -> Floats:
 class Variogram(NamedTuple):
     """Half the mean squared change of each column, (lags, columns), over distances `lags`."""
 
-    lags: Floats
-    gamma: Floats
+    lags: Annotated[Floats, "variogram_lags"]
+    gamma: Annotated[Floats, "variogram_lags columns"]
 
     def at(self, distance: Floats, columns: Ints) -> Floats:
         place = np.interp(distance, self.lags, np.arange(len(self.lags)))
@@ -87,8 +93,20 @@ def variogram_of(values: Floats, axis: Axis, variance: Floats) -> Variogram:
     return Variogram(np.append(lags, 2 * lags[-1]) * axis.step, np.maximum.accumulate(gamma))
 
 
-def gap_limit(max_gap: MaxGap, kind: str) -> tuple[float, bool]:
-    """Check `max_gap`; return its size, and whether that is in days rather than rows."""
+class GapLimit(NamedTuple):
+    """The longest gap to fill, `in_days` or in rows. Two lost daily readings last two days."""
+
+    size: float
+    in_days: bool
+
+    def is_passed(self, rows: Any, days: Any, step: float) -> Bools:
+        """Whether gaps are too long, given how many rows they hold and how long they last."""
+        # Stamps are often a little off the grid.
+        return np.asarray(days > self.size + 0.01 * step if self.in_days else rows > self.size)
+
+
+def gap_limit(max_gap: MaxGap, kind: str) -> GapLimit:
+    """Check `max_gap` against the kind of axis."""
     if isinstance(max_gap, str) and max_gap.strip().isdigit():
         max_gap = int(max_gap)
     if isinstance(max_gap, str | timedelta | np.timedelta64):
@@ -97,18 +115,11 @@ def gap_limit(max_gap: MaxGap, kind: str) -> tuple[float, bool]:
         except ValueError:
             days = np.nan
         if days > 0 and kind != "time":
-            raise ValueError(f"max_gap={max_gap!r} needs dates on the axis. Give a number of rows.")
+            remedy = " needs dates on the axis. Give a number of rows."
+            raise ValueError(Message(Option("max_gap", max_gap), remedy))
         if days > 0:
-            return days, True
+            return GapLimit(days, True)
     elif isinstance(max_gap, Integral) and max_gap >= 0:
-        return float(max_gap), False
-    raise ValueError(f"max_gap must be a number of rows or a duration like '3D', not {max_gap!r}.")
-
-
-def too_long(spans: Spans, axis: Axis, max_gap: MaxGap) -> Bools:
-    """Which cells lie in a gap longer than `max_gap`. Two lost daily readings last two days."""
-    limit, in_days = gap_limit(max_gap, axis.kind)
-    at, step = (axis.at, axis.step) if in_days else (np.arange(len(axis.at), dtype=float), 1.0)
-    start = np.where(spans.before >= 0, at[spans.before], at[0] - step)
-    end = np.where(spans.after >= 0, at[spans.after], at[-1] + step)
-    return end - start - step > limit + 0.01 * step  # stamps are often a little off the grid
+        return GapLimit(float(max_gap), False)
+    refusal = f" must be a number of rows or a duration like '3D', not {max_gap!r}."
+    raise ValueError(Message(Option("max_gap"), refusal))

@@ -1,43 +1,33 @@
 """The result of a fill."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.kernels.columns import copy_of, gap_cells
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.columns import copy_of
+from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import over_rows
+from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, Fills
 from fastimpute.tables.intake import Intake
-from fastimpute.tables.table import Estimate
+from fastimpute.tables.text import BELOW
 
-OBSERVED, UNFILLED, FALLBACK = range(3)
-PLAIN_SOURCES = ("observed", "unfilled", "fallback")
-
-
-@dataclass
-class Fills:
-    """Every missing cell of an `Intake`, in the user's units. `source` indexes `names`."""
-
-    rows: Ints
-    columns: Ints
-    values: Floats
-    source: np.ndarray
-    names: tuple[str, ...]
-    lower: Floats | None = None
-    upper: Floats | None = None
-    draws: Floats | None = None
+WEAK = 0.8  # of a sensor's SD, which is the error of guessing its mean
 
 
-@dataclass
-class Explanation:
-    """A method's own account: its `columns`, and where each of its gaps is in `Fills` (or -1)."""
+class Explains(Protocol):
+    """What the imputer can add to its fills. `spread` is each column's SD at `fit`."""
 
-    estimate: Estimate
-    columns: Ints
-    places: Ints
+    per_gap: Callable[[], Mapping[str, Any]] | None
+    no_draws: str | None
+
+    @property
+    def spread(self) -> Floats: ...
+    def per_column(self) -> pd.DataFrame: ...
+    def faults(self) -> pd.DataFrame: ...
 
 
 class Imputation:
@@ -58,7 +48,7 @@ class Imputation:
         self,
         intake: Intake,
         fills: Fills,
-        explanation: Explanation,
+        explanation: Explains,
         method: str,
         level: float,
         notes: list[str],
@@ -66,79 +56,96 @@ class Imputation:
         self._intake, self._fills, self._explanation = intake, fills, explanation
         self.method, self.notes = method, tuple(notes)
         self.level = None if fills.lower is None else level
-        self.filled = self._table(fills.values)
+        self.filled = intake.container.restore(self._dense(fills.values))
 
-    def _as_given(self, ordered: np.ndarray) -> np.ndarray:
-        return ordered if self._intake.rows is None else ordered[self._intake.rows]
-
-    def _dense(self, values: Floats) -> Floats:
-        ordered, fills = copy_of(self._intake.values), self._fills
+    def _dense(self, values: np.ndarray, elsewhere: np.ndarray | None = None) -> np.ndarray:
+        """The readings, or what is to stand `elsewhere`, and a value for each fill, as given."""
+        whole, fills = copy_of(self._intake.values) if elsewhere is None else elsewhere, self._fills
 
         def place(cells: slice) -> None:
-            ordered[fills.rows[cells], fills.columns[cells]] = values[cells]
+            whole[fills.rows[cells], fills.columns[cells]] = values[cells]
 
         over_rows(place, values.shape)
-        return self._as_given(ordered)
+        return self._intake.as_given(whole)
 
-    def _table(self, values: Floats | None, numbers_only: bool = False) -> Any:
+    def _bound(self, values: Floats | None, side: int) -> Any:
         if values is None:
             return None
-        return self._intake.container.restore(self._dense(values), numbers_only=numbers_only)
+        container, dense = self._intake.container, self._dense(values)
+        rows, columns, limits, sides = container.censored
+        open_end = np.where((sides == BELOW) & (limits > 0), 0, side * np.inf)
+        dense[rows, columns] = np.where(sides == side, open_end, limits)
+        return container.restore(dense, numbers_only=True)
 
     @cached_property
     def lower(self) -> Any:
         """Lower bounds, equal to the reading where there is one; None if the method has none."""
-        return self._table(self._fills.lower, numbers_only=True)
+        return self._bound(self._fills.lower, -1)
 
     @cached_property
     def upper(self) -> Any:
         """Upper bounds, equal to the reading where there is one; None if the method has none."""
-        return self._table(self._fills.upper, numbers_only=True)
+        return self._bound(self._fills.upper, 1)
 
     @cached_property
     def imputations(self) -> list[Any] | None:
-        """The completed tables of a multiple imputation; None for other methods."""
-        draws = self._fills.draws
-        return None if draws is None else [self._table(draw) for draw in draws]
+        """The completed tables of a multiple imputation; None unless it was asked for."""
+        if self._explanation.no_draws:
+            raise ValueError(self._explanation.no_draws)
+        draws, container = self._fills.draws, self._intake.container
+        return None if draws is None else [container.restore(self._dense(draw)) for draw in draws]
+
+    @cached_property
+    def faults(self) -> pd.DataFrame:
+        """One row per fault: its `sensor`, `start`, `end`, the `fault` and the `action` taken."""
+        return self._explanation.faults()
 
     @cached_property
     def _source_codes(self) -> np.ndarray:
-        ordered = np.full(self._intake.values.shape, OBSERVED, np.int8)
-        ordered[self._fills.rows, self._fills.columns] = self._fills.source
-        codes = self._as_given(ordered)
-        if self._intake.rows is not None:  # a gap closed by another row with the same stamp
-            codes[(codes == OBSERVED) & np.isnan(self._intake.container.values)] = FALLBACK
-        for column, absent in self._intake.container.inert.items():
+        intake = self._intake
+        codes = self._dense(self._fills.source, np.full(intake.values.shape, OBSERVED, np.int8))
+        if intake.rows is not None:  # a gap closed by another row with the same stamp
+            codes[(codes == OBSERVED) & np.isnan(intake.container.values)] = FALLBACK
+        for column, absent in intake.container.inert.items():
             codes[absent, column] = UNFILLED
         return codes
 
     @cached_property
     def source(self) -> Any:
-        """Per cell: "observed", "unfilled", "fallback" or the name of the model."""
+        """Per cell: "observed", "unfilled", "fallback", "replaced" or the name of the model."""
         return self._intake.container.restore_names(self._source_codes, self._fills.names)
 
     @cached_property
     def sensors(self) -> pd.DataFrame:
-        """One row per column: cells observed, filled, by fallback and left, and the method's notes.
-
-        `filled` includes `fallback`. Further columns depend on the method.
-        """
-        codes, names = self._source_codes, self._intake.container.columns
+        """One row per column: its kind, the cells observed, filled, by fallback and left, and what
+        the method says of it. `filled` includes `fallback`."""
+        codes, intake, fills = self._source_codes, self._intake, self._fills
         counts = {
             "observed": (codes == OBSERVED).sum(axis=0),
             "filled": (codes >= FALLBACK).sum(axis=0),
             "fallback": (codes == FALLBACK).sum(axis=0),
             "unfilled": (codes == UNFILLED).sum(axis=0),
         }
-        own = pd.DataFrame(dict(self._explanation.estimate.per_column))
-        own.index = pd.Index(self._explanation.columns[: len(own)])
-        return pd.DataFrame(counts).join(own).set_axis(pd.Index(names, name="column"))
+        own = self._explanation.per_column()
+        if fills.sd is not None and "expected_error" in own:
+            squares = pd.Series(fills.sd.astype(float) ** 2).groupby(fills.columns).mean()
+            own["expected_error"] = np.sqrt(squares.reindex(own.index)).fillna(
+                own["expected_error"]
+            )
+            weak = own["expected_error"] > WEAK * self._explanation.spread
+            own.insert(own.columns.get_loc("expected_error") + 1, "weak", weak)
+        own = own if intake.places is None else own.set_axis(intake.places)
+        names = pd.Index(intake.container.columns, name="column")
+        return pd.DataFrame(counts).join(own).set_axis(names)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """One row per gap: its row, column, value, bounds and source, and the method's notes."""
-        container, fills = self._intake.container, self._fills
-        rows, columns = gap_cells(container.values)
+        """One row per gap or replaced reading: its row, column, value, bounds and source, and
+        what the method says of it."""
+        container, fills, shape = self._intake.container, self._fills, self._intake.values.shape
+        is_listed = self._source_codes != OBSERVED
+        is_listed[:, list(container.inert)] = False
+        rows, columns = np.nonzero(is_listed)
         values = self._dense(fills.values)[rows, columns]
         if container.labels:
             values = values.astype(object)
@@ -153,16 +160,67 @@ class Imputation:
         for name, bound in (("lower", fills.lower), ("upper", fills.upper)):
             if bound is not None:
                 cells[name] = self._dense(bound)[rows, columns]
-        codes = self._source_codes[rows, columns]
-        cells["source"] = pd.Categorical.from_codes(codes, list(fills.names))
-        frame = pd.DataFrame(cells)
-        if (per_gap := self._explanation.estimate.per_gap) is None:
+        cells["source"] = pd.Categorical.from_codes(self._source_codes[rows, columns], fills.names)
+        places = self._dense(np.arange(len(fills.rows)), np.full(shape, -1))[rows, columns]
+        said = self._per_fill().reindex(places).reset_index(drop=True)
+        marks = said.columns.intersection(["weak", "extrapolated"])
+        said[marks] = said[marks].eq(True)
+        return pd.DataFrame(cells).join(said)
+
+    def _per_fill(self) -> pd.DataFrame:
+        fills, explanation, said = self._fills, self._explanation, {}
+        is_filled = fills.source != UNFILLED
+        if fills.sd is not None:
+            weak = fills.weak | (fills.sd > WEAK * explanation.spread[fills.columns])
+            said = {"expected_error": fills.sd.astype(float), "weak": weak & is_filled}
+        if fills.confidence is not None:
+            said["confidence"] = fills.confidence
+        if fills.extrapolated is not None:
+            said["extrapolated"] = fills.extrapolated & is_filled
+        frame = pd.DataFrame(said, pd.RangeIndex(len(fills.rows)))
+        if explanation.per_gap is None:
             return frame
-        places = self._explanation.places
-        own = pd.DataFrame(dict(per_gap())).set_axis(places)[places >= 0]
-        by_model = np.where(fills.source > FALLBACK, np.arange(len(fills.rows)), np.nan)
-        own = own.reindex(self._dense(by_model)[rows, columns]).reset_index(drop=True)
-        return frame.join(own.where(pd.Series(codes > FALLBACK), axis=0))
+        own = np.where(fills.source > FALLBACK, frame.index if fills.own is None else fills.own, -1)
+        by_method = pd.DataFrame(dict(explanation.per_gap())).reindex(own).set_axis(frame.index)
+        return frame.join(by_method.drop(columns=frame.columns, errors="ignore"))
+
+    def with_fills(self, cells: pd.DataFrame) -> Self:
+        """A copy in which some fills are overruled, such as by those that were published before.
+
+        `cells` has a `row` by position, a `column` by label, a `value`, `lower`, `upper` and
+        `source`. Cells that hold a reading are passed over.
+        """
+        intake, fills = self._intake, self._fills.take(np.arange(len(self._fills.rows)))
+        columns = pd.Index(intake.container.columns).get_indexer(cells["column"])
+        places = self._dense(np.arange(len(fills.rows)), np.full(intake.values.shape, -1))
+        places = np.where(columns >= 0, places[cells["row"].to_numpy(np.int64), columns], -1)
+        cells, places = cells[places >= 0], places[places >= 0]
+        fills.leave(places)
+        fills.names = tuple(dict.fromkeys([*fills.names, *cells["source"].astype(str)]))
+        fills.source[places] = pd.Index(fills.names).get_indexer(cells["source"].astype(str))
+        for name, labels in intake.container.labels.items():
+            if (own := cells["column"].eq(name) & cells["value"].notna()).any():
+                labels += [label for label in cells["value"][own].unique() if label not in labels]
+                codes = cells["value"].map({label: code for code, label in enumerate(labels)})
+                cells = cells.assign(value=cells["value"].astype(object).mask(own, codes))
+        given = {"values": "value", "draws": "value", "lower": "lower", "upper": "upper"}
+        for part, name in given.items():
+            if (whole := getattr(fills, part)) is not None:
+                whole[..., places] = cells[name].to_numpy(np.float64)
+        result = copy.copy(self)
+        for name in (
+            "lower",
+            "upper",
+            "imputations",
+            "_source_codes",
+            "source",
+            "sensors",
+            "cells",
+        ):
+            vars(result).pop(name, None)
+        result._fills = fills
+        result.filled = intake.container.restore(result._dense(fills.values))
+        return result
 
     def __repr__(self) -> str:
         total = self.sensors[["filled", "fallback", "unfilled"]].sum()

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.columns import gap_cells
+from fastimpute.kernels.columns import gap_cells, gap_ends
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
+from fastimpute.tables.gaps import Spans, Variogram
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,9 @@ class Table:
     Numeric columns are standardised as at `fit`: a reading is `center + scale * value`. A label
     column holds codes below its `n_labels`, which is 0 for numbers. At `fit` every column varies;
     later rows may hold anything, down to one row with no reading. Never write to `values`.
-    Unless the rows are `ordered`, their order says nothing and must not be used.
+    Unless the rows are `ordered`, their order says nothing and must not be used. Columns with one
+    `origin` come from one of the user's, and are always lost together. `variogram` is that at
+    `fit`, and `limits` (2, columns) are those that the user declared, for truncating draws.
     """
 
     values: Floats
@@ -29,7 +32,10 @@ class Table:
     scale: Floats
     n_labels: Ints
     is_driver: Bools
-    ordered: bool = True
+    ordered: bool
+    origin: Ints
+    variogram: Variogram
+    limits: Floats
 
     @cached_property
     def missing(self) -> Bools:
@@ -39,6 +45,10 @@ class Table:
     def gaps(self) -> tuple[Ints, Ints]:
         """Rows and columns of the missing cells, in the order of `values[missing]`."""
         return gap_cells(self.values)
+
+    @cached_property
+    def spans(self) -> Spans:
+        return Spans(*self.gaps, *gap_ends(self.values))
 
 
 class HeldOut(NamedTuple):
@@ -62,6 +72,7 @@ class Estimate:
     A method that validates itself also gives each fill's expected error `sd`, which fills are
     `weak` whatever that says, each column's `usual_sd` on hidden readings and, while it learns,
     those readings as `held_out`. `confidence` is the probability of each label that it chose.
+    `no_draws` says why a method that draws must not on this table.
     """
 
     values: Floats
@@ -78,3 +89,4 @@ class Estimate:
     usual_sd: Floats | None = None
     held_out: HeldOut | None = None
     confidence: Floats | None = None
+    no_draws: str | None = None

@@ -63,7 +63,7 @@ def test_a_stream_is_a_fill_of_the_rows_so_far_plus_momentum(dam, imputer, monke
     lost = [402, 415, 416, 420, *range(430, 455), 457]
     table.iloc[lost, 0] = np.nan
     live = streamed(imputer.fit(table[:fitted]), table[fitted:])
-    variogram, scale = imputer.schema_.variogram, imputer.schema_.scale[0]
+    variogram, scale = imputer.schema_.encoding.variogram, imputer.schema_.encoding.scale[0]
     moves = []
     for row in lost:
         batch, stamp = imputer.impute(table[: row + 1]), table.index[row]

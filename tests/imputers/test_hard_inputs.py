@@ -136,8 +136,8 @@ def test_logger_codes_are_not_fitted_on(method, gappy):
         coded = fill(gappy.fillna(-9999), method)
     assert_frame_equal(coded.filled, fill(gappy, method).filled)
     fibre = (10.85 + gappy / 1000).fillna(0)
-    with pytest.raises(ValueError, match=r"missing=\[0\]"):
-        fill(fibre, method)
+    with pytest.warns(FillWarning, match=r"missing=\[0\]"):
+        assert_frame_equal(fill(fibre, method).filled, fibre)
     assert fill(fibre, method, missing=0).filled.min().min() > 10.8
 
 

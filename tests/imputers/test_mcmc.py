@@ -5,7 +5,7 @@ from scipy import stats
 
 from fastimpute import MCMCImputer, samples
 from fastimpute.imputers.base import FillWarning
-from fastimpute.imputers.limits import truncated_normal
+from fastimpute.tables.normal import truncated_normal
 from tests.reference import normals as twin
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastimpute.tables.codes import far_codes, may_hold_codes
+from fastimpute.tables.codes import has_far_zeros, judge_codes, may_hold_codes
 
 NOISE = np.random.default_rng(0).normal(size=300)
 
@@ -28,5 +28,6 @@ NOISE = np.random.default_rng(0).normal(size=300)
 )
 def test_only_far_values_are_codes(readings, extra, expected):
     column = np.array([*readings, *extra], float)
-    assert far_codes(column) == expected
-    assert may_hold_codes(column.min(), column.max()) or not expected
+    lost = judge_codes(column).lost
+    assert lost + [0] * has_far_zeros(column[~np.isin(column, lost)]) == expected
+    assert may_hold_codes(column.min(), column.max()) or not lost

@@ -12,7 +12,7 @@ from fastimpute.experiments.results import StudyResult
 from fastimpute.experiments.studies.protocol import Setup
 from fastimpute.lazy import lookup
 from fastimpute.models.options import check_count
-from fastimpute.tables.intake import Missing
+from fastimpute.tables.codes import Missing
 
 STUDIES = {
     "fibre": "fastimpute.experiments.studies.fibre:study",

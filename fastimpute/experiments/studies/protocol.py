@@ -18,7 +18,7 @@ from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.experiments.tabulation import runs_table
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.messages import Message, Option
-from fastimpute.tables.intake import Missing
+from fastimpute.tables.codes import Missing
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fastimpute.experiments.dataset import prepare
 from fastimpute.experiments.specs import as_list
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option
-from fastimpute.tables.intake import Missing
+from fastimpute.tables.codes import Missing
 
 MOST_RECORDS, MOST_CLASSES = 5000, 10
 _INCOMPLETE_SHARE, _GAPPY_FEATURES = 27 / 133, 3

@@ -7,7 +7,7 @@ from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.grid import Grid, quoted
 from fastimpute.files.record import Code
 from fastimpute.files.wording import counted
-from fastimpute.tables.codes import far_codes, may_hold_codes
+from fastimpute.tables.codes import judge_codes, may_hold_codes
 
 
 def settle_codes(table: pd.DataFrame, grid: Grid, lines: pd.Index | None) -> list[Code]:
@@ -36,7 +36,7 @@ def settle_codes(table: pd.DataFrame, grid: Grid, lines: pd.Index | None) -> lis
                 f"Column {name!r} has infinity at {where(np.isinf(column))}. Pass --missing inf if "
                 "it marks a lost reading."
             )
-        for code in far_codes(column) if may_hold_codes(low, high) else ():
+        for code in judge_codes(column).lost if may_hold_codes(low, high) else ():
             cells, blanked = column == code, lost.detect and code != 0
             codes.append(Code(name, code, int(cells.sum()), blanked))
             first_zero = first_zero or (where(cells) if code == 0 else "")

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.auto.blend import memberships
 from fastimpute.imputers.auto.evidence import Evidence, Trial
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.tables.normal import normal_quantile
 
 _MISSED = np.geomspace(0.95, 0.002, 25)  # the shares outside the stored quantiles
 _NORMAL = np.array([normal_quantile(1 - missed) for missed in _MISSED])

@@ -31,6 +31,7 @@ class AutoImputer(StreamingImputer):
     method = "auto"
     has_bounds = True
     uses_labels = True
+    infers = True
 
     model_: AutoModel | None
 

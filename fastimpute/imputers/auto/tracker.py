@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastimpute.imputers.assembly import normal_quantile
 from fastimpute.imputers.auto.model import AutoModel
 from fastimpute.imputers.auto.series import FEWEST_READINGS, OWN, WIDE, SeriesModel
 from fastimpute.kernels.policy import Floats, as_array
@@ -13,6 +12,7 @@ from fastimpute.kernels.series.streaming import STAGES, Track, track_row
 from fastimpute.models.indicators import Indicators
 from fastimpute.models.normal import Normal
 from fastimpute.tables.axis import Axis
+from fastimpute.tables.normal import normal_quantile
 
 _CAUTION = 1.1  # later rows stray further from a model than those it was fitted on
 

@@ -25,7 +25,7 @@ def _check_record(record: Any, outer: Sizes, place: str) -> None:
     fields, sizes = fields_of(type(record)), dict(outer)
     if is_imputer(type(record)):
         record._check_options()
-        sizes = {"columns": len(record.schema_.used)}
+        sizes = {"columns": len(record.schema_.encoding.origin)}
         for name in vars(record).keys() - fields.keys() - {"feature_names_in_"}:
             if name.endswith("_"):
                 raise ValueError(f"{place}.{name} is not declared")

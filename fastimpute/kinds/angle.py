@@ -1,0 +1,75 @@
+"""Directions in degrees, from 0 to 360 or within ±180. The models see a sine and a cosine."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable, words_of
+
+TURN = 360.0
+_NAMES = {"direction", "dir", "winddir", "wdir", "wd", "azimuth", "bearing", "heading", "aspect"}
+_NAMES_OF_SPREADS = {"sd", "std", "stdev", "stddev", "sigma", "dev", "deviation", "var"}
+_WRAP, _ACROSS = 300, 30  # a jump this large is a short way round; one within 30 of 180 is not
+
+
+@dataclass(frozen=True)
+class Angle(Kind):
+    """Fills lie from `start` to a turn later. Bounds are the fill ± an arc, and may pass that."""
+
+    name = "angle"
+    width = 2
+    encoded = True
+    bounded = True
+    additive = False
+
+    start: float = 0.0
+
+    @classmethod
+    def recognise(cls, column: Variable) -> bool:
+        if len(column.rows) < FEWEST_READINGS:
+            return False
+        low, high = column.quantile(0.005), column.quantile(0.995)
+        if high - low <= TURN / 2 or not (0 <= low <= high <= TURN or max(-low, high) <= TURN / 2):
+            return False
+        words = set(words_of(column.name))
+        if words & _NAMES and not words & _NAMES_OF_SPREADS:
+            return True
+        # A number seldom jumps across its whole range, and more often across half of it.
+        jumps, counts = np.abs(column.changes), column.distinct[1]
+        wraps = np.count_nonzero((jumps > _WRAP) & (jumps <= TURN))
+        halves = np.count_nonzero(np.abs(jumps - TURN / 2) < _ACROSS)
+        is_switch = counts.max() > len(column.rows) / 4
+        return column.ordered and high - low > 330 and wraps > 2 * halves and not is_switch
+
+    @classmethod
+    def learn(cls, column: Variable) -> Self:
+        return cls(-TURN / 2 if (column.readings < 0).any() else 0.0)
+
+    def admits(self, readings: Any, previous: Any) -> Any:
+        return abs(readings - self.start - TURN / 2) <= TURN / 2
+
+    def encode(self, column: Variable) -> Floats:
+        radians = np.radians(column.y)
+        return np.array([np.sin(radians), np.cos(radians)])
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        sine, cosine = prediction.values
+        length = np.hypot(sine, cosine) + 1e-12
+        values = (np.degrees(np.arctan2(sine, cosine)) - self.start) % TURN + self.start
+
+        def arc(errors: Floats, widest: float) -> Floats:
+            """Only an error across the direction turns it, and more so as the vector shortens."""
+            across = np.hypot(errors[0] * cosine, errors[1] * sine) / length
+            return widest * np.tanh(np.degrees(across / length) / widest)
+
+        margin = arc((prediction.upper - prediction.lower) / 2, level * TURN / 2)
+        return Decoded(values, values - margin, values + margin, arc(prediction.sd, TURN / 12**0.5))
+
+    def slope(self, column: Variable) -> float:
+        return float(np.degrees(1))
+
+    @staticmethod
+    def difference(a: Floats, b: Floats) -> Floats:
+        return (a - b + TURN / 2) % TURN - TURN / 2

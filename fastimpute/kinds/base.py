@@ -1,0 +1,160 @@
+"""The interface of a kind, which is also the plainest kind: a continuous number."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.gaps import Spans, spans_in
+
+FEWEST_READINGS = 20  # from which the values can show a kind
+
+
+def words_of(name: Hashable) -> list[str]:
+    """
+    >>> words_of("WindDir_Avg (deg)"), words_of("TA_QC")
+    (['wind', 'dir', 'avg', 'deg'], ['ta', 'qc'])
+    """
+    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", str(name))
+    return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
+
+
+@dataclass
+class Variable:
+    """A column's values `y` along a sorted axis, with NaN for gaps.
+
+    If the rows continue earlier ones, `last` is the reading before them and `last_at` its place.
+    """
+
+    name: Hashable
+    y: Floats
+    axis: Axis
+    ordered: bool
+    last: float = np.nan
+    last_at: float = np.nan
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The rows with a reading."""
+        return np.flatnonzero(~np.isnan(self.y))
+
+    @cached_property
+    def readings(self) -> Floats:
+        return self.y[self.rows]
+
+    @cached_property
+    def changes(self) -> Floats:
+        return np.diff(self.readings)
+
+    @cached_property
+    def distinct(self) -> tuple[Floats, Ints]:
+        """The values in rising order, and how often each was read."""
+        return np.unique(self.readings, return_counts=True)
+
+    def quantile(self, share: float) -> float:
+        values, counts = self.distinct
+        return float(values[np.searchsorted(np.cumsum(counts), share * len(self.rows))])
+
+    @cached_property
+    def spans(self) -> Spans:
+        return spans_in(self.y)
+
+
+class Encoded(NamedTuple):
+    """What a method says of a kind's plain columns in some `rows`. The other parts are
+    (plain columns, rows), and NaN where it says nothing."""
+
+    rows: Ints
+    values: Floats
+    lower: Floats
+    upper: Floats
+    sd: Floats
+    confidence: Floats
+
+
+class Decoded(NamedTuple):
+    """One entry for each of a column's gaps. A NaN value hands the gap to the fallback."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
+    sd: Floats
+    confidence: Floats | None = None
+    weak: Bools | None = None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The models see `width` plain columns; if the kind is not `encoded`, that is the column.
+
+    No inferred limit cuts a kind that is `bounded` by rules of its own. The fills of a
+    `cumulative` kind build on one another. An `additive` one may take part in sums and orders.
+    """
+
+    name: ClassVar[str]
+    width: ClassVar[int] = 1
+    bounded: ClassVar[bool] = False
+    additive: ClassVar[bool] = True
+    cumulative: ClassVar[bool] = False
+
+    @property
+    def encoded(self) -> bool:
+        return False
+
+    @property
+    def n_labels(self) -> int:
+        """Above 0 if the plain column holds codes of labels."""
+        return 0
+
+    @classmethod
+    def recognise(cls, column: Variable) -> bool:
+        """Whether the column is plainly of this kind, apart from a few faulty readings."""
+        return True
+
+    @classmethod
+    def learn(cls, column: Variable) -> Self:
+        return cls()
+
+    def admits(self, readings: Any, previous: Any) -> Any:
+        """Whether the column could hold a reading after the previous one, or each of an array."""
+        return True
+
+    def contradiction(self, column: Variable) -> int | None:
+        """The first row whose reading this kind could not hold."""
+        readings = column.readings
+        previous = np.append(column.last, readings[:-1]) if self.cumulative else np.nan
+        admitted = np.asarray(self.admits(readings, previous))
+        return None if admitted.all() or not len(readings) else int(column.rows[admitted.argmin()])
+
+    def encode(self, column: Variable) -> Floats:
+        """(width, rows)"""
+        return column.y[None]
+
+    def tuned(self, column: Variable, held_out: Encoded) -> Self:
+        """This kind with its way back fitted to predictions of readings that were hidden."""
+        return self
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        return Decoded(*(part[0] for part in prediction[1:5]))
+
+    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
+        """As `decode`, for values that were drawn, and so are no means."""
+        return self.decode(column, drawn, level).values
+
+    def slope(self, column: Variable) -> float:
+        """The usual change of the column for a unit change of its plain columns."""
+        return 1.0
+
+    @staticmethod
+    def difference(a: Floats, b: Floats) -> Floats:
+        return a - b
+
+
+@dataclass(frozen=True)
+class Continuous(Kind):
+    name = "continuous"

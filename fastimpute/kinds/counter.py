@@ -1,0 +1,128 @@
+"""Meters and running totals, which fall only when they are reset. The models see their rate."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable, words_of
+from fastimpute.tables.gaps import spans_in
+from fastimpute.tables.normal import normal_quantile
+
+_NAMES = {"total", "cumulative", "cum", "accumulated", "acc", "accum", "counter", "odometer"}
+_STRAY_FALLS = 0.02  # of the rises, which faulty readings may cause
+_NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
+_NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
+
+
+def _resets(readings: Any, previous: Any, large_rise: float) -> Any:
+    falls = previous - readings
+    return (falls > 0) & ((readings <= falls) | (falls > _NEW_METER * large_rise))
+
+
+def _large_rise(column: Variable) -> float:
+    rises = column.changes[column.changes > 0]
+    return float(np.quantile(rises, 0.9)) if len(rises) else 0.0
+
+
+def _memory(rates: Floats) -> float:
+    """The correlation of successive rates."""
+    apart = rates - rates.mean()
+    return float(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300))
+
+
+@dataclass(frozen=True)
+class Counter(Kind):
+    """The mean `rate` along the axis and its `sd`, and for how many rows rates stay `alike`."""
+
+    name = "counter"
+    encoded = True
+    bounded = cumulative = True
+    additive = False
+
+    rate: float = 0.0
+    sd: float = 0.0
+    alike: float = 1.0
+    large_rise: float = 0.0
+
+    @classmethod
+    def recognise(cls, column: Variable) -> bool:
+        changes, along_a_line = column.changes, column.axis.kind == "position"
+        rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
+        if rises < max(FEWEST_READINGS / 2, 2 * falls) or not column.ordered:
+            return False
+        if (along_a_line and column.axis.is_real) or column.quantile(0.01) < 0:
+            return False
+        resets = np.count_nonzero(
+            _resets(column.readings[1:], column.readings[:-1], _large_rise(column))
+        )
+        if falls - resets > _STRAY_FALLS * rises:
+            return False
+        if (changes == 0).any() or _NAMES & set(words_of(column.name)):
+            return True
+        # A steep trend under noise never falls either, nor does a smooth curve.
+        rates = (changes / np.diff(column.axis.at[column.rows]))[changes > 0]
+        bends = np.diff(rates)
+        bends = np.sign(bends[np.abs(bends) > 1e-6 * rates.mean()])
+        return np.count_nonzero(np.diff(bends)) >= 4 and _memory(rates) > _NOISY
+
+    @classmethod
+    def learn(cls, column: Variable) -> Self:
+        kept = column.changes >= 0
+        if not kept.any():
+            return cls()
+        rises, waits = column.changes[kept], np.diff(column.axis.at[column.rows])[kept]
+        rates, rate = rises / waits, float(rises.sum() / waits.sum())
+        memory = np.clip(_memory(rates), 0, 0.98)
+        # A rate over several rows is a mean, and varies less than that of one.
+        sd = np.sqrt(np.mean((rates - rate) ** 2 * np.diff(column.rows)[kept]))
+        return cls(rate, float(sd), float((1 + memory) / (1 - memory)), _large_rise(column))
+
+    def admits(self, readings: Any, previous: Any) -> Any:
+        return np.logical_not(readings < previous) | _resets(readings, previous, self.large_rise)
+
+    def encode(self, column: Variable) -> Floats:
+        at, y = np.append(column.last_at, column.axis.at), np.append(column.last, column.y)
+        rates = (y[1:] - y[:-1]) / (at[1:] - at[:-1])
+        return np.where(rates >= 0, rates, np.nan)[None]
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        """Count on from the reading before each gap, and back from the one after."""
+        y, at = np.append(column.last, column.y), column.axis.at
+        waits = np.diff(at, prepend=column.last_at if column.last_at < at[0] else at[0])
+        rates, errors = np.full(len(at), self.rate), np.full(len(at), self.sd)
+        for usual, predicted in ((rates, prediction.values[0]), (errors, prediction.sd[0])):
+            known = ~np.isnan(predicted)
+            usual[prediction.rows[known]] = predicted[known]
+        # A trickle spreads a rise over a gap in which no use was expected.
+        used = np.cumsum(np.append(0, (rates.clip(0) + 1e-3 * self.rate + 1e-300) * waits))
+        variance = np.cumsum(np.append(0, (errors * waits) ** 2))
+        spans = spans_in(y)
+        rows, _, a, b = spans.take(spans.rows > 0)
+        start, end = np.where(a >= 0, y[a], np.nan), np.where(b >= 0, y[b], np.nan)
+        a, b = np.where(a >= 0, a, rows), np.where(b >= 0, b, rows)
+        since, until = used[rows] - used[a], used[b] - used[rows]
+        before, after = variance[rows] - variance[a], variance[b] - variance[rows]
+        onward, backward = start + since, end - until
+        # A meter that was reset counts from zero, which tells how early that can have been.
+        is_new = np.where(end > 2 * (since + until), since > until, backward >= 0)
+        is_reset, from_end = end < start, np.isnan(start) | ((end < start) & is_new)
+        with np.errstate(invalid="ignore"):
+            between = start + (end - start) * since / (since + until)
+            spread = before * after / (before + after + 1e-300)
+            surprise = np.maximum((end - start) / (since + until), 1)
+        is_closed = end >= start
+        values = np.where(is_closed, between, np.where(from_end, backward.clip(0), onward))
+        spread = np.where(is_closed, spread * surprise, np.where(from_end, after, before))
+        sd = np.sqrt(spread * np.minimum(self.alike, np.where(is_closed, (b - a) / 2, b - a)))
+        margin = normal_quantile(level) * sd
+        least = np.where(from_end | is_reset, 0, start)
+        most = np.where(np.isnan(end) | is_reset, np.inf, end)
+        lower = np.where(is_reset, 0, values - margin).clip(least, most)
+        upper = (np.where(is_reset, np.fmax(onward, end), values) + margin).clip(least, most)
+        sd = np.where(is_reset, np.abs(onward - backward) / 2, sd)
+        return Decoded(values.clip(least, most), lower, upper, sd, weak=is_reset)
+
+    def slope(self, column: Variable) -> float:
+        return column.axis.step

@@ -1,0 +1,136 @@
+"""Rain, sun and a pump's flow: exactly zero when off, and never just above it."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.codes import has_far_zeros
+
+_OFTEN_OFF = 0.1
+_OFFSET = 0.01  # of the largest reading; an idle instrument may read this far below zero
+_SEASONS, _YEAR = 24, 365.25
+_FEWEST_DAYS = 8  # on which it was off at some time of day, and never on, to rely on that
+_SHORT = 2  # rows to the nearest reading, within which fills have a cut of their own
+_MOST_WET = 1.5  # fills that are on, for each reading that is
+_FEWEST_ON = 10  # hidden readings from which a cut is tuned
+
+
+def _slots(axis: Axis, count: int) -> tuple[Ints, Ints]:
+    """Each row's season and time of day."""
+    seasons = (axis.local % _YEAR * (_SEASONS / _YEAR)).astype(np.int64)
+    return seasons, np.rint(axis.local % 1 * count).astype(np.int64) % count
+
+
+def _timetable(column: Variable, count: int) -> Floats:
+    """How often it was off and on, as (2, seasons, times of day)."""
+    seasons, times = (part[column.rows] for part in _slots(column.axis, count))
+    cells = ((column.readings > 0) * _SEASONS + seasons) * count + times
+    return np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, count) * 1.0
+
+
+def _run_lengths(rows: Ints) -> Ints:
+    runs = np.cumsum(np.diff(rows, prepend=-2) != 1)
+    return np.bincount(runs)[runs]
+
+
+@dataclass(frozen=True)
+class Intermittent(Kind):
+    """A prediction under the `cut` is off. The others are multiplied by `gain`, so that totals
+    hold, and are at least the `lowest` running value. Both have an entry for short and long gaps.
+
+    `timetable` is kept for a column that is off at the same hours every day.
+    """
+
+    name = "intermittent"
+    bounded = True
+
+    lowest: float
+    offset: float
+    cut: Annotated[Floats, "2"]
+    gain: Annotated[Floats, "2"]
+    timetable: Annotated[Floats, "2 24 times_of_day"]
+
+    @classmethod
+    def recognise(cls, column: Variable) -> bool:
+        values, counts = column.distinct
+        zero = int(np.searchsorted(values, 0))
+        if len(column.rows) < FEWEST_READINGS or zero > len(values) - 3 or values[zero] != 0:
+            return False
+        if counts[values < -_OFFSET * values[-1]].sum() > 0.01 * len(column.rows):
+            return False
+        # Small counts are often zero too, but no more often than they are one.
+        piled = counts[zero] > 2 * counts[zero + 1] and counts[zero] > 2 * counts[:zero].sum()
+        return piled and (counts[zero] >= _OFTEN_OFF * len(column.rows) or has_far_zeros(column.y))
+
+    @classmethod
+    def learn(cls, column: Variable) -> Self:
+        running = column.readings[column.readings > 0]
+        lowest, highest = (running.min(), running.max()) if len(running) else (0.0, 0.0)
+        timetable, step = np.zeros((2, _SEASONS, 0)), column.axis.step
+        if column.axis.kind == "time" and step <= 0.25:
+            found = _timetable(column, min(round(1 / step), 96))
+            off, on = found.sum(axis=1)
+            shares = (on / (on + off + 1e-9))[on + off >= _FEWEST_DAYS]
+            if len(shares) and shares.min() < 0.02 and shares.max() > 0.6:
+                timetable = found
+        # With no validation: whichever is nearer, of off and the lowest value.
+        cut, offset = np.full(2, lowest / 2), _OFFSET * highest * (column.readings < 0).any()
+        return cls(float(lowest), float(offset), cut, np.ones(2), timetable)
+
+    def admits(self, readings: Any, previous: Any) -> Any:
+        return readings >= -self.offset
+
+    def _is_off_hour(self, column: Variable, rows: Ints) -> Bools:
+        count = self.timetable.shape[2]
+        if not count or column.axis.kind != "time":
+            return np.zeros(len(rows), bool)
+        seen = np.maximum(self.timetable, _timetable(column, count))
+        seasons, times = (part[rows] for part in _slots(column.axis, count))
+        off, on = sum(seen[:, (seasons + shift) % _SEASONS, times] for shift in (-1, 0, 1))
+        return np.asarray((off >= _FEWEST_DAYS) & (on == 0))
+
+    def tuned(self, column: Variable, held_out: Encoded) -> Self:
+        kept = ~self._is_off_hour(column, held_out.rows)
+        is_long = (_run_lengths(held_out.rows) > 2 * _SHORT)[kept] & column.ordered
+        means, truth = held_out.values[0, kept], column.y[held_out.rows[kept]].clip(0)
+        cut, gain = self.cut.copy(), self.gain.copy()
+        for k, own in enumerate((~is_long, is_long)):
+            own = own if np.count_nonzero(truth[own]) >= _FEWEST_ON else own | True
+            if np.count_nonzero(truth[own]) >= _FEWEST_ON and (means[own] > 0).any():
+                cut[k], gain[k] = self._best_cut(means[own], truth[own])
+        return replace(self, cut=cut, gain=gain)
+
+    def _best_cut(self, means: Floats, truth: Floats) -> tuple[float, float]:
+        """Of the cuts that are on about as often as the truth, that with the least RMSE × MAE."""
+        shares = np.minimum(np.mean(truth > 0) * np.linspace(0.7, _MOST_WET, 9), np.mean(means > 0))
+        cuts = np.maximum(np.quantile(means, 1 - shares, method="higher"), self.lowest / 4)
+        kept = np.where(means >= cuts[:, None], means, 0)
+        gains = np.ones(len(cuts))
+        for _ in range(4):  # the lowest value bends the total
+            fills = np.where(kept > 0, np.maximum(kept * gains[:, None], self.lowest), 0)
+            gains = (gains * truth.sum() / (fills.sum(axis=1) + 1e-300)).clip(0.5, 4)
+        errors = np.abs(fills - truth)
+        best = np.argmin(np.sqrt(np.mean(errors**2, axis=1)) * errors.mean(axis=1))
+        return float(cuts[best]), float(gains[best])
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        rows, spans = prediction.rows, column.spans
+        means, lower, upper, sd = (part[0] for part in prediction[1:5])
+        has_ends = (spans.before >= 0) & (spans.after >= 0)
+        is_short = has_ends & (spans.after - spans.before - 1 <= 2 * _SHORT)
+        which = np.where(is_short | (not column.ordered), 0, 1)
+        may_run = ~self._is_off_hour(column, rows)
+        running = np.maximum(means * self.gain[which], self.lowest)
+        values = running * ((means >= self.cut[which]) & may_run)
+        lower = np.minimum(lower * (lower >= self.lowest), values)
+        upper = np.maximum(upper * may_run, values)
+        return Decoded(values, lower, upper, np.hypot(sd, values - means.clip(0)) * may_run)
+
+    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
+        values = drawn.values[0]
+        is_on = (values >= self.lowest / 2) & ~self._is_off_hour(column, drawn.rows)
+        return np.maximum(values, self.lowest) * is_on

@@ -1,0 +1,125 @@
+"""Orders and sums that every read row obeys, such as dew point ≤ temperature or shares of 100."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats, Ints
+
+_FEWEST_ROWS = 30  # that obey a relation, before it is one
+_MOST_COLUMNS = 200
+_ROWS_TRIED = 256
+_ORDERS_PER_COLUMN = 3  # the tightest; the others mostly follow from them
+_PASSES = 4
+
+
+class Relations(NamedTuple):
+    """In each pair of `orders` the first column is at most the second. Each row of `signs` adds
+    and subtracts some columns to give its entry of `totals`, to within its `slack`."""
+
+    orders: Annotated[Ints, "orders 2", "0 <= . < given"]
+    signs: Annotated[Floats, "sums given"]
+    totals: Annotated[Floats, "sums"]
+    slack: Annotated[Floats, "sums"]
+
+    @classmethod
+    def none(cls, columns: int) -> "Relations":
+        return cls(np.empty((0, 2), np.int64), np.empty((0, columns)), np.empty(0), np.empty(0))
+
+    def unbroken(self, values: Floats) -> "Relations":
+        """Those that no reading of `values` (rows, columns) contradicts."""
+        orders = [not (values[:, a] > values[:, b]).any() for a, b in self.orders.tolist()]
+        sums = [not (np.abs(self._excess(k, values)) > s).any() for k, s in enumerate(self.slack)]
+        return Relations(self.orders[orders], *(part[sums] for part in self[1:]))
+
+    def are_strained(self, row: Floats) -> bool:
+        """Whether one row may need `enforce`."""
+        return len(self.signs) > 0 or any(row[a] > row[b] for a, b in self.orders.tolist())
+
+    def _excess(self, k: int, values: Floats) -> Floats:
+        terms = np.flatnonzero(self.signs[k])
+        return values[:, terms] @ self.signs[k, terms] - self.totals[k]
+
+    def enforce(self, values: Floats, freedom: Floats, floor: Floats, ceiling: Floats) -> None:
+        """Move cells of `values`, each by its share of the `freedom`, which is 0 for a reading."""
+        for _ in range(_PASSES):
+            for k, signs in enumerate(self.signs):
+                terms = np.flatnonzero(signs)
+                excess = np.nan_to_num(self._excess(k, values))[:, None] * signs[terms]
+                room = np.where(excess > 0, values[:, terms] > floor[terms], True)
+                room &= np.where(excess < 0, values[:, terms] < ceiling[terms], True)
+                shares = freedom[:, terms] * room
+                moved = values[:, terms] - excess * shares / (shares.sum(axis=1) + 1e-300)[:, None]
+                moved = moved.clip(floor[terms], ceiling[terms])
+                values[:, terms] = np.where(shares > 0, moved, values[:, terms])
+            broken = False
+            for a, b in self.orders.tolist():
+                if len(rows := np.flatnonzero(values[:, a] > values[:, b])):
+                    low, high, broken = values[rows, b], values[rows, a], True
+                    share = freedom[rows, b] / (freedom[rows, a] + freedom[rows, b] + 1e-300)
+                    met = np.where(freedom[rows, a] > 0, low + share * (high - low), high)
+                    for j in (a, b):
+                        values[rows, j] = np.where(freedom[rows, j] > 0, met, values[rows, j])
+            if not broken and not len(self.signs):
+                return
+
+
+def _orders(sample: Floats) -> Ints:
+    """Pairs in order that move together, and come close enough for a fill to cross."""
+    found = []
+    for a, y in enumerate(sample.T):
+        room = sample - y[:, None]
+        shared = np.count_nonzero(~np.isnan(room), axis=0)
+        above = np.flatnonzero((shared >= _FEWEST_ROWS) & ~(room < 0).any(axis=0))
+        if len(above := above[above != a]):
+            closest, spread = np.nanmin(room[:, above], axis=0), np.nanstd(room[:, above], axis=0)
+            unrelated = np.hypot(np.nanstd(y), np.nanstd(sample[:, above], axis=0))
+            above = above[(closest <= spread) & ((spread < 0.9 * unrelated) | (closest == 0))]
+            tightest = np.argsort(np.nanmean(room[:, above], axis=0))[:_ORDERS_PER_COLUMN]
+            found += [(a, b) for b in above[tightest]]
+    return np.array(found, np.int64).reshape(-1, 2)
+
+
+def _resolution(y: Floats) -> float:
+    """The last decimal place that the readings use, or the precision of a float32."""
+    for step in 10.0 ** -np.arange(7):
+        if np.abs(y / step - np.rint(y / step)).max() < 1e-4:
+            return float(step)
+    return float(1e-6 * np.abs(y).max())
+
+
+def _sums(complete: Floats) -> list[tuple[Floats, float, float]]:
+    """Regress each column on those before it, and keep the fits whose coefficients are ±1."""
+    centred, found, free = complete - complete.mean(axis=0), [], []
+    gram, spread = centred.T @ centred, centred.std(axis=0)
+    for j in np.flatnonzero(spread).tolist():
+        among = gram[np.ix_(free, free)]
+        beta = np.linalg.solve(among + 1e-12 * np.diag(among.diagonal()), gram[free, j])
+        signs = np.zeros(len(gram))
+        signs[free], signs[j] = np.rint(-beta), 1
+        terms, totals = np.flatnonzero(signs), complete @ signs
+        if len(terms) > 1 and np.abs(signs).max() == 1 and totals.std() < 0.1 * spread[terms].min():
+            slack = sum(_resolution(complete[:, k]) for k in terms) * 0.5001
+            total = float(np.median(totals))
+            if np.abs(totals - total).max() <= slack:
+                found.append(
+                    (signs * np.sign(signs.sum() or 1), total * np.sign(signs.sum() or 1), slack)
+                )
+                continue
+        free.append(j)
+    return found
+
+
+def learn_relations(values: Floats, columns: Ints) -> Relations:
+    """Look among some `columns` of `values` (rows, columns)."""
+    width = values.shape[1]
+    if not 2 <= len(columns) <= _MOST_COLUMNS or len(values) < _FEWEST_ROWS:
+        return Relations.none(width)
+    thinned = values[:: len(values) // (16 * _ROWS_TRIED) + 1, columns]
+    orders = columns[_orders(thinned[:: len(thinned) // _ROWS_TRIED + 1])]
+    complete = thinned[~np.isnan(thinned).any(axis=1)]
+    sums = _sums(complete) if len(complete) >= len(columns) + _FEWEST_ROWS / 2 else []
+    signs, totals, slack = np.zeros((len(sums), width)), *np.zeros((2, len(sums)))
+    for k, found in enumerate(sums):
+        signs[k, columns], totals[k], slack[k] = found
+    return Relations(orders, signs, totals, slack).unbroken(values)

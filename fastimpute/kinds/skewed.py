@@ -1,0 +1,94 @@
+"""Flows, concentrations and counts, whose errors grow with their size.
+
+The models see them on a root or a logarithmic scale, so their bounds are lopsided.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+
+_LOPSIDED = 2.0  # the 95th percentile is this many times as far from the median as the 5th
+_POWERS = (1.0, 0.5, 0.0)
+_LAGS = (1, 4)
+_MOST_TRIED = 4000
+
+
+@dataclass(frozen=True)
+class Skewed(Kind):
+    """The scale is Box and Cox's, of 1 + y / `unit`, and a straight line below zero.
+
+    A prediction is a median. It moves toward the mean by `lift` times its variance.
+    """
+
+    name = "skewed"
+    encoded = True
+
+    power: float = 1.0
+    unit: float = 1.0
+    lift: float = 0.0
+
+    @classmethod
+    def recognise(cls, column: Variable) -> bool:
+        if len(column.rows) < 2 * FEWEST_READINGS or column.quantile(0.01) < 0:
+            return False
+        low, median, high = map(column.quantile, (0.05, 0.5, 0.95))
+        # Far above zero, a root or a logarithm would bend nothing.
+        return high - median > _LOPSIDED * (median - low) and high > 4 * low and median > 0
+
+    @classmethod
+    def learn(cls, column: Variable) -> Self:
+        positive = column.readings[column.readings > 0]
+        unit = float(np.quantile(positive, 0.05)) if len(positive) else 1.0
+        return max((cls(power, unit) for power in _POWERS), key=lambda kind: kind._score(column))
+
+    def _score(self, column: Variable) -> float:
+        """The log density, in the column's unit, of readings predicted without them: from those
+        on either side in a series, and by the median otherwise."""
+        y = column.readings[:: 1 if column.ordered else len(column.rows) // _MOST_TRIED + 1]
+        z = self._forward(y)
+        if len(z) <= 2 * max(_LAGS) or not z.std():
+            return self.power
+        errors = [z[k:-k] - (z[: -2 * k] + z[2 * k :]) / 2 for k in _LAGS if column.ordered]
+        spread = np.mean([np.log(e.std() + 1e-300) for e in errors or [z]])
+        return float((self.power - 1) * np.mean(np.log1p(y.clip(0) / self.unit)) - spread)
+
+    def _forward(self, y: Floats) -> Floats:
+        log = np.log1p(y.clip(0) / self.unit)
+        bent = np.expm1(self.power * log) / self.power if self.power else log
+        return bent + np.minimum(y, 0) / self.unit
+
+    def _back(self, z: Floats) -> Floats:
+        log = np.log1p(self.power * z.clip(0)) / self.power if self.power else z.clip(0, 600)
+        return self.unit * (np.expm1(log) + np.minimum(z, 0))
+
+    def _centres(self, medians: Floats, sd: Floats, lift: float) -> Floats:
+        """By Taylor, the mean is the median moved by half the variance times the curvature."""
+        curvature = (1 - self.power) / (1 + self.power * medians.clip(0))
+        return self._back(medians + np.nan_to_num(np.minimum(lift * curvature * sd, 1) * sd))
+
+    def encode(self, column: Variable) -> Floats:
+        return self._forward(column.y)[None]
+
+    def tuned(self, column: Variable, held_out: Encoded) -> Self:
+        def loss(lift: float) -> float:
+            fills = self._centres(held_out.values[0], held_out.sd[0], lift)
+            errors = np.abs(fills - column.y[held_out.rows])
+            return float(np.sqrt(np.mean(errors**2)) * errors.mean())
+
+        return replace(self, lift=min((0.0, 0.25, 0.5), key=loss))
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        medians, lower, upper, sd = (part[0] for part in prediction[1:5])
+        values = self._centres(medians, sd, self.lift)
+        error = (self._back(medians + sd) - self._back(medians - sd)) / 2
+        return Decoded(values, self._back(lower), np.maximum(self._back(upper), values), error)
+
+    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
+        return self._back(drawn.values[0])
+
+    def slope(self, column: Variable) -> float:
+        return float(column.readings.std() / (self._forward(column.readings).std() + 1e-300))

@@ -1,0 +1,114 @@
+"""Switches, setpoints and class codes: columns that take one of a few values."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+
+_MOST_STATES = 10
+_FINE_GRID = 0.02  # values this close, for their size, are one quantity that is read coarsely
+
+
+@dataclass(frozen=True)
+class State(Kind):
+    """The `values`, their `shares`, and how often per unit of the axis the state is drawn anew.
+
+    The models see the value itself or, `as_label`, its place among the values.
+    """
+
+    name = "state"
+    bounded = True
+    additive = False
+
+    values: Annotated[Floats, "states"]
+    shares: Annotated[Floats, "states"]
+    turnover: float
+    as_label: bool = False
+
+    @property
+    def encoded(self) -> bool:
+        return self.as_label
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.values) * self.as_label
+
+    @classmethod
+    def recognise(cls, column: Variable) -> bool:
+        values, counts = column.distinct
+        states, once = values[counts > 1], values[counts == 1]
+        if not 2 <= len(states) <= _MOST_STATES or len(column.rows) < FEWEST_READINGS + 3 * len(
+            states
+        ):
+            return False
+        # A value that was read once hints at others unseen, unless it is a fault.
+        if (np.abs(once - states.mean()) < 5 * np.ptp(states)).any() or len(once) > len(states):
+            return False
+        steps = np.diff(states)
+        if (states % 1 == 0).all() and np.abs(states).max() <= _MOST_STATES:
+            return True
+        if steps.max() < _FINE_GRID * np.abs(states).min():
+            return False
+        jumps = np.abs(column.changes[column.changes != 0])
+        by_notches = np.mean(jumps < 1.5 * steps.min()) > 0.8 and column.ordered
+        return len(states) < 4 or not by_notches
+
+    @classmethod
+    def learn(cls, column: Variable) -> Self:
+        values, counts = column.distinct
+        shares, turnover = counts / counts.sum(), np.inf
+        if column.ordered and len(values) > 1:
+            switches = np.count_nonzero(column.changes) / (1 - shares @ shares)
+            turnover = switches / np.ptp(column.axis.at[column.rows])
+        return cls(values, shares, float(turnover))
+
+    def admits(self, readings: Any, previous: Any) -> Any:
+        return self.values.take(self.values.searchsorted(readings), mode="clip") == readings
+
+    def encode(self, column: Variable) -> Floats:
+        if not self.as_label:
+            return column.y[None]
+        codes = np.searchsorted(self.values, column.y)
+        return np.where(self.values.take(codes, mode="clip") == column.y, codes, np.nan)[None]
+
+    def _chances(self, column: Variable, prediction: Encoded) -> Floats:
+        """(gaps, states), up to a factor for each gap."""
+        mean, sd = prediction.values[0, :, None], prediction.sd[0, :, None]
+        if self.as_label:
+            chosen, sure = mean == np.arange(len(self.values)), prediction.confidence[0, :, None]
+            others = ~chosen * self.shares
+            others *= (1 - sure) / others.sum(axis=1, keepdims=True)
+            return np.where(chosen, sure, np.minimum(others, 0.99 * sure))
+        if len(self.values) == 2:  # the mean of a switch is a probability
+            high = ((mean - self.values[0]) / np.ptp(self.values)).clip(0.01, 0.99)
+            return np.hstack([1 - high, high])
+        sd = np.fmax(sd, np.diff(self.values).min(initial=np.ptp(self.values) + 1) / 4)
+        misfit = ((self.values - mean) / sd) ** 2 / 2
+        chances = np.exp(misfit.min(axis=1, keepdims=True) - misfit) + 1e-3 * self.shares
+        # Codes need have no order: between a 1 and a 3 lies no 2. So a Markov chain has its say.
+        spans = column.spans
+        for end, wait in zip(
+            (spans.before, spans.after), spans.distances(column.axis.at), strict=True
+        ):
+            stays = np.exp(-self.turnover * wait)[:, None]
+            chances *= stays * (column.y[end, None] == self.values) / self.shares + 1 - 0.99 * stays
+        return chances
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        """The likeliest state. The bounds span the likeliest ones that add up to `level`."""
+        chances = self._chances(column, prediction)
+        chances /= chances.sum(axis=1, keepdims=True)
+        order = np.argsort(-chances, axis=1, kind="stable")
+        ranked, states = np.take_along_axis(chances, order, 1), self.values[order]
+        likely = np.where(np.cumsum(ranked, axis=1) - ranked < level, states, states[:, :1])
+        values = np.where(np.isnan(ranked[:, 0]), np.nan, states[:, 0])
+        sd = np.sqrt((ranked * (states - states[:, :1]) ** 2).sum(axis=1))
+        return Decoded(values, likely.min(axis=1), likely.max(axis=1), sd, ranked[:, 0])
+
+    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
+        marks = np.arange(len(self.values)) if self.as_label else self.values
+        nearest = np.searchsorted((marks[1:] + marks[:-1]) / 2, drawn.values[0])
+        return np.where(np.isnan(drawn.values[0]), np.nan, self.values[nearest])

@@ -1,0 +1,100 @@
+"""The limits of columns: those that the user declares, and those that the readings suggest."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastimpute.kernels.columns import ColumnSummary
+from fastimpute.kernels.limits import ColumnLimits
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.messages import Message, Option
+
+Pair = Sequence[float | None]
+Limits = Pair | Mapping[Hashable, Pair] | None
+
+_ROWS_TRIED = 2048
+_PILED, _FEWEST_PILED = 0.05, 10  # readings at one end, as a share and as a count
+_CROWDED = 0.02  # readings within a tenth of the range from zero, as seepage and wind have
+_INPUTS, _CLOSELY = 3, 0.7  # the columns, and their least |r|, that may lift a limit
+_CLEARLY_OUTSIDE = 0.02  # of an input's range
+
+
+def _read_pair(pair: Any, place: str) -> tuple[float, float]:
+    try:
+        low, high = pair
+        ends = -np.inf if low is None else float(low), np.inf if high is None else float(high)
+    except (TypeError, ValueError):
+        ends = np.nan, np.nan
+    if not ends[0] < ends[1]:
+        refusal = f" of {place} must be (low, high), like (0, None), not {pair!r}."
+        raise ValueError(Message("The ", Option("limits"), refusal))
+    return ends
+
+
+def no_limits(columns: int) -> Floats:
+    return np.repeat([[-np.inf], [np.inf]], columns, axis=1)
+
+
+def declared_limits(limits: Limits, columns: list[Any], is_number: Bools) -> Floats:
+    """Check `limits`, and return the floor and the ceiling of each column as (2, columns)."""
+    ends = no_limits(len(columns))
+    if isinstance(limits, Mapping):
+        for name, pair in limits.items():
+            if name not in columns or not is_number[columns.index(name)]:
+                refusal = f" names {name!r}, which is no numeric column of the table."
+                raise ValueError(Message(Option("limits"), refusal))
+            ends[:, columns.index(name)] = _read_pair(pair, f"column {name!r}")
+    elif limits is not None:
+        ends[:, is_number] = np.array(_read_pair(limits, "all columns"))[:, None]
+    return ends
+
+
+def learn_limits(
+    values: Floats, summary: ColumnSummary, declared: Floats, is_sensor: Bools, ordered: bool
+) -> ColumnLimits:
+    """An end where readings pile up is firm. So is zero, if they crowd above it or, in rows that
+    are a sample of all there are, never pass it. In a series it may only not have come yet."""
+    sample, seen = values[:: len(values) // _ROWS_TRIED + 1], np.array([summary.low, summary.high])
+    counts = np.count_nonzero(sample == sample, axis=0)
+    at_ends = np.count_nonzero(sample == seen[:, None], axis=1)
+    firm = (at_ends >= np.maximum(_PILED * counts, _FEWEST_PILED)) & (seen[0] < seen[1]) & is_sensor
+    inferred = np.where(firm, seen, no_limits(len(counts)))
+    is_off = firm[0] & (seen[0] == 0)  # no input's extreme makes rain negative
+    above_zero = is_sensor & ~firm[0] & (seen[0] >= 0)
+    near_zero = np.count_nonzero(sample < 0.1 * seen[1], axis=0) >= _CROWDED * counts
+    inferred[0, above_zero] = 0
+    firm[0] |= above_zero & (near_zero | (not ordered))
+    # Where zero is far off, a fill that passes it has its bounds beyond it too.
+    within_reach = firm[1] | (firm[0] & ~above_zero) | (above_zero & (seen[0] < seen[1] / 2))
+    inputs, signs, ranges = _inputs(sample, summary, np.flatnonzero(within_reach), is_sensor)
+    ranges[0, is_off] = -np.inf
+    return ColumnLimits(declared, inferred, firm, seen, inputs, signs, ranges)
+
+
+def _inputs(
+    sample: Floats, summary: ColumnSummary, limited: Ints, is_sensor: Bools
+) -> tuple[Ints, Floats, Floats]:
+    """The columns most like each `limited` one, their signs, and their range while it was read."""
+    width = sample.shape[1]
+    inputs, signs = np.full((width, _INPUTS), -1), np.ones((width, _INPUTS))
+    ranges = np.zeros((2, width, _INPUTS))
+    if not len(limited) or width == 1:
+        return inputs, signs, ranges
+    some = sample[:: len(sample) // 256 + 1]
+    read = (some == some) * 1.0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        z = np.nan_to_num((some - summary.mean) / summary.sd) * is_sensor
+        own, shared = z[:, limited].T, read[:, limited].T
+        totals, others, n = own @ read, shared @ z, shared @ read
+        spreads = (own**2 @ read - totals**2 / n) * (shared @ z**2 - others**2 / n)
+        r = np.nan_to_num((own @ z - totals * others / n) / np.sqrt(spreads + 1e-9))
+    r[np.arange(len(limited)), limited] = 0
+    best = np.argsort(-np.abs(r).round(6), axis=1, kind="stable")[:, :_INPUTS]
+    r, places = np.take_along_axis(r, best, 1), (limited[:, None], np.arange(best.shape[1]))
+    inputs[places], signs[places] = np.where(np.abs(r) >= _CLOSELY, best, -1), np.sign(r)
+    beside = sample[:, best] * signs[places] + 0 * sample[:, limited, None]
+    low, high = np.fmin.reduce(beside), np.fmax.reduce(beside)
+    margin = _CLEARLY_OUTSIDE * (high - low)
+    ranges[0][places], ranges[1][places] = low - margin, high + margin
+    return inputs, signs, ranges
