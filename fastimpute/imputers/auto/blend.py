@@ -1,55 +1,128 @@
-"""The weight of each candidate, by sensor and kind of gap, learnt from hidden readings."""
+"""The weight of each candidate, by column and class of gap, learnt from hidden readings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.imputers.auto.evidence import Evidence, Trial
-from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kernels.series.simplex import simplex_weights
+from fastimpute.imputers.auto import tuning
+from fastimpute.imputers.auto.candidates.base import Workspace
+from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.kernels.series.blend import CLASSES, Blended, blend, simplex_weights
+from fastimpute.models.series.panel import places_by_column
 
-KINDS = 8  # four distances from a reading, each with the inputs present or missing too
-_DISTANCES = np.log([1, 4, 16, 64])
-# The pull of the prior on all sensors' weights, and of those on one sensor's, in squared errors.
-# The errors of a series come in clusters, so they say less about a sensor.
-_COMMON, _OWN, _OWN_IN_SERIES = 10.0, 15.0, 100.0
+VOLATILITY, SURPRISE, ISOLATION, DISTANCE = range(4)
 
 
-def memberships(evidence: Evidence) -> Floats:
-    """(KINDS, gaps), summing to 1. They change smoothly, so a fill has no jump inside a gap."""
-    place = np.interp(np.log(np.maximum(evidence.distance, 1)), _DISTANCES, np.arange(4))
-    by_distance = np.maximum(1 - np.abs(place - np.arange(4)[:, None]), 0)
-    alone = evidence.isolation**2
-    return np.concatenate([by_distance * (1 - alone), by_distance * alone])
+class Evidence(NamedTuple):
+    """What the candidates say about some gaps. `means` and `variances` are (candidates, gaps).
 
-
-def completed(fills: Floats, prior: Floats) -> Floats:
-    """Let the other candidates stand in for one that has nothing to offer."""
-    offered = np.isfinite(fills)
-    if offered.all():
-        return fills
-    with np.errstate(invalid="ignore"):
-        others = prior @ np.where(offered, fills, 0) / (prior @ offered)
-    return np.where(offered, fills, others)
-
-
-def cell_weights(weights: Floats, sensors: Ints, evidence: Evidence) -> Floats:
-    """(candidates, gaps), for gaps of many sensors."""
-    return np.asarray(np.einsum("gkc,kg->cg", weights[sensors], memberships(evidence)))
-
-
-def learn_weights(trial: Trial, prior: Floats, sensors: int, in_order: bool) -> Floats:
-    """(sensors, KINDS, candidates). The trial must be sorted by sensor.
-
-    Errors count in units of the expected error, and a wild one no more than two such units.
+    `around` has rows of volatility, surprise, the share of the inputs that are lost too, and the
+    distance to a reading in units of the usual spacing. `probabilities` has an array (candidates,
+    its gaps, labels) for each label column, whose means are 0 where a candidate offers them.
     """
-    errors = (trial.evidence.fills - trial.truth) / np.sqrt(trial.evidence.variance)
-    shares = memberships(trial.evidence) * trial.worth
-    usual = np.minimum(np.square(prior @ errors), np.square(errors).mean(axis=0))
-    products = np.zeros((sensors, KINDS, len(prior), len(prior)))
-    starts = np.searchsorted(trial.sensors, np.arange(sensors + 1))
-    for j in np.flatnonzero(np.diff(starts)):
-        own = slice(starts[j], starts[j + 1])
-        unit = np.average(np.minimum(usual[own], 25 * usual[own].mean()), weights=trial.worth[own])
-        tamed = errors[:, own] / np.sqrt(unit + usual[own] / 4 + 1e-12)
-        products[j] = (shares[:, None, own] * tamed) @ tamed.T
-    common = simplex_weights(products.sum(axis=0), prior, _COMMON)
-    return simplex_weights(products, common, _OWN_IN_SERIES if in_order else _OWN)
+
+    columns: Ints
+    means: Floats
+    variances: Floats
+    around: Floats
+    probabilities: dict[int, Floats]
+
+    def blended(self, weights: Floats, prior: Floats) -> Blended:
+        """`weights` is (columns, candidates, CLASSES)."""
+        return blend(self.columns, self.means, self.variances, self.around, weights, prior)
+
+    @property
+    def independence(self) -> Floats:
+        """How much each error counts: the cells of a long gap err together."""
+        return 1 / np.maximum(self.around[DISTANCE] / 2, 1)
+
+
+def evidence_of(work: Workspace, names: Sequence[str]) -> Evidence:
+    """The evidence for the gaps that are wanted, from the candidates of these names."""
+    table, (rows, columns), count = work.table, work.table.gaps, len(names)
+    parts = np.full((2 * count + 4, len(rows)), np.nan)
+    means, variances, around = parts[:count], parts[count:-4], parts[-4:]
+    around[VOLATILITY], around[SURPRISE], around[DISTANCE] = 1, 0, 1
+    around[ISOLATION] = (np.bincount(rows)[rows] - (1 - 1e-9)) / (len(table.columns) - (1 - 1e-9))
+    if work.layout is not None:
+        around[DISTANCE] = work.panel.table_bridges.reach / work.layout.spacing[columns]
+    predictions = [work.predictions[name] for name in names]
+    for k, (mean, variance, _, signs) in enumerate(predictions):
+        means[k] = mean
+        if variance is not None:
+            variances[k] = variance
+        if signs is not None:
+            np.copyto(around[:DISTANCE], signs, where=signs[0] == signs[0])
+    probabilities = {}
+    for j in sorted(set(columns[table.n_labels[columns] > 0].tolist())):
+        cells = work.by_column[j]
+        P = np.full((count, len(cells), table.n_labels[j]), np.nan)
+        for k, prediction in enumerate(predictions):
+            P[k] = prediction.probabilities.get(j, np.nan)
+        means[:, cells], variances[:, cells] = 0 * P[..., 0], np.nan
+        probabilities[j] = P if work.wanted is None else P[:, work.wanted[cells]]
+    if work.wanted is not None:
+        columns, parts = columns[work.wanted], parts.compress(work.wanted, axis=1)
+    return Evidence(columns, parts[:count], parts[count:-4], parts[-4:], probabilities)
+
+
+def by_prior(prior: Floats, columns: int) -> Floats:
+    """The weights before validation."""
+    return as_array(np.broadcast_to(prior[:, None] / prior.sum(), (columns, len(prior), CLASSES)))
+
+
+def _products(errors: Floats, shares: Floats, weights: Floats) -> Floats:
+    """Per class, the sums of products of the errors (candidates, cells, parts of a cell's error).
+
+    Errors count in units of the column's usual one, and a wild one only so far. `shares` is (cells,
+    CLASSES). Where a candidate has no fill, the blend by `weights` (candidates, cells) stands in.
+    """
+    lacking = np.isnan(errors)
+    blended = np.einsum("kc,kcl->cl", weights, np.where(lacking, 0, errors))
+    errors = np.where(lacking, blended, errors)
+    usual = np.minimum(np.square(blended).sum(axis=1), np.square(errors).sum(axis=2).mean(axis=0))
+    counts = shares.sum(axis=1)
+    unit = counts @ np.minimum(usual, tuning.WILD_ERROR**2 * usual.mean()) / counts.sum()
+    errors /= np.sqrt(unit + usual / tuning.WILD_ERROR + 1e-12)[:, None]
+    by_cell = np.einsum("acl,bcl->abc", errors, errors)
+    return np.asarray((by_cell @ shares).transpose(2, 0, 1))
+
+
+def learn_weights(
+    evidence: Evidence, truth: Floats, prior: Floats, columns: int, pull: float
+) -> Floats:
+    """Minimise the squared errors over the simplex; for labels, those of the probabilities.
+
+    Columns that the same candidates serve get common weights, toward which each one's own are drawn
+    by `pull`. Returns (columns, candidates, CLASSES).
+    """
+    weights = by_prior(prior, columns)
+    first = evidence.blended(weights, prior)
+    shares, sd = first.classes * evidence.independence[:, None], np.sqrt(first.variance)
+    errors = (evidence.means - truth) / sd
+    groups: dict[tuple[bool, ...], dict[int, Floats]] = {}
+    for j, cells in enumerate(places_by_column(evidence.columns, columns)):
+        if not len(cells):
+            continue
+        own = errors[:, cells, None]
+        if (P := evidence.probabilities.get(j)) is not None:
+            own = P - (truth[cells, None] == np.arange(P.shape[2]))
+        offered = np.isfinite(own[..., 0]).any(axis=1)
+        products = _products(own[offered], shares[cells], first.weights[cells].T[offered])
+        groups.setdefault((P is None, *offered.tolist()), {})[j] = products
+    for (is_number, *offers), group in groups.items():
+        offered, C = np.flatnonzero(offers), np.array(list(group.values()))
+        start = prior[offered] / prior[offered].sum()
+        common = simplex_weights(C.sum(axis=0), start, tuning.COMMON_PULL)
+        own = simplex_weights(C, common, pull if is_number else tuning.OWN_PULL)
+        weights[list(group)] = 0
+        weights[np.ix_(list(group), offered)] = own.transpose(0, 2, 1)
+    return weights
+
+
+def weight_sums(columns: Ints, weights: Floats, count: int) -> Floats:
+    """Each candidate's weights (gaps, candidates) summed over each of `count` columns."""
+    size = weights.shape[1]
+    places = (columns[:, None] * size + np.arange(size)).ravel()
+    return np.bincount(places, weights.ravel(), count * size).reshape(count, size)

@@ -1,102 +1,100 @@
 """How large the blend's error is in each gap, learnt from hidden readings."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from fastimpute.imputers.auto.blend import memberships
-from fastimpute.imputers.auto.evidence import Evidence, Trial
+from fastimpute.imputers.auto import tuning
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.series.blend import CLASSES, SIGNS, Blended
 from fastimpute.tables.normal import normal_quantile
 
 _MISSED = np.geomspace(0.95, 0.002, 25)  # the shares outside the stored quantiles
 _NORMAL = np.array([normal_quantile(1 - missed) for missed in _MISSED])
-_WORST = 16.0  # a squared error counts up to this many variances
 
 
 @dataclass
 class Calibration:
-    """The error's log variance is the models' own, plus `slopes` times `signs`, plus the sensor's
-    `offsets` (short and long gaps). `quantiles` of |error| / SD are (KINDS, levels).
+    """The error's log variance is the blend's own, plus `slopes` times its signs, plus the column's
+    `offsets` (short and long gaps). `quantiles` are those of |error| / SD in each class of gap.
     """
 
-    slopes: Floats
-    offsets: Floats
-    quantiles: Floats
+    slopes: Annotated[Floats, "15"]
+    offsets: Annotated[Floats, "2 columns"]
+    quantiles: Annotated[Floats, "8 25"]
 
-    def errors(self, evidence: Evidence, values: Floats, sensors: Ints | int) -> Floats:
-        """The expected error (SD) of each blended value."""
-        short, long = self.offsets[:, sensors]
-        log = self.slopes @ _signs(evidence, values) + short + (long - short) * _depth(evidence)
-        return np.asarray(np.sqrt(evidence.variance * np.exp(log)))
+    @classmethod
+    def neutral(cls, columns: int) -> "Calibration":
+        """Takes the blend's variance as it is."""
+        return cls(np.zeros(SIGNS), np.zeros((2, columns)), np.tile(_NORMAL, (CLASSES, 1)))
 
-    def factors(self, level: float) -> Floats:
-        """Half the width of the bounds, in SDs, for each kind of gap."""
-        z = normal_quantile(level)
-        ratios = self.quantiles / _NORMAL
-        return z * np.array([np.interp(z, _NORMAL, row) for row in ratios])
+    def variance(self, blended: Blended, columns: Ints) -> Floats:
+        short, long = self.offsets.take(columns, axis=1)
+        log = blended.signs @ self.slopes + short + (long - short) * blended.depth
+        return np.asarray(blended.variance * np.exp(log))
 
+    def factors(self, z: float) -> Floats:
+        """For each class, half the width in SDs of the bounds that z normal SDs stand for."""
+        if z not in self._factors:
+            self._factors[z] = z * np.array(
+                [np.interp(z, _NORMAL, q) for q in self.quantiles / _NORMAL]
+            )
+        return self._factors[z]
 
-def _depth(evidence: Evidence) -> Floats:
-    return np.minimum(np.log(np.maximum(evidence.distance, 1)) / np.log(40), 1)
-
-
-def _signs(evidence: Evidence, values: Floats) -> Floats:
-    """What may foretell a large error, such as candidates that disagree; again times depth."""
-    apart = np.square(evidence.fills - values) / evidence.variance
-    depth, isolation = _depth(evidence), evidence.isolation
-    plain = np.vstack(
-        [
-            np.ones(len(values)),
-            evidence.cues,
-            np.log1p(apart.mean(axis=0)),
-            np.log1p(4 * apart[-2:].sum(axis=0)),
-            isolation,
-        ]
-    )
-    return np.vstack([plain, plain * (depth - 0.3), depth * (1 - depth)])
+    @cached_property
+    def _factors(self) -> dict[float, Floats]:
+        return {}
 
 
-def _weighted_quantiles(z: Floats, weights: Floats, prior: Floats, prior_count: float) -> Floats:
+def _weighted_quantiles(z: Floats, weights: Floats, prior: Floats, pull: float) -> Floats:
     """Quantiles of the sorted z, drawn toward `prior` where few cells lie beyond them."""
     total = weights.sum()
     places = np.searchsorted(np.cumsum(weights), (1 - _MISSED) * (total + 1))
     beyond = total * np.minimum(_MISSED, 0.1)
     own = z[np.minimum(places, len(z) - 1)]
-    return np.maximum.accumulate((beyond * own + prior_count * prior) / (beyond + prior_count))
+    return np.maximum.accumulate((beyond * own + pull * prior) / (beyond + pull))
 
 
-def learn_calibration(trial: Trial, values: Floats, sensors: int) -> Calibration:
-    """Fit by Fisher scoring on a normal likelihood, then read the quantiles off the result."""
-    X, depth, worth = _signs(trial.evidence, values), _depth(trial.evidence), trial.worth
-    squares = np.square(values - trial.truth) / trial.evidence.variance
-    slopes, offsets = np.zeros(len(X)), np.zeros((2, sensors))
-    ridge = np.full(len(X), 100.0)
-    ridge[0] = 1.0
-    information = np.linalg.inv((X * worth) @ X.T + np.diag(ridge))
-    ends, owner = np.array([1 - depth, depth]), trial.sensors
-    stiffness = np.array([[1.5, -1], [-1, 1.5]]) * 25.0
-    own_information = np.array(
-        [[np.bincount(owner, worth * a * b, sensors) for a in ends] for b in ends]
-    ).T
+def learn_calibration(
+    blended: Blended, truth: Floats, weight: Floats, owner: Ints, columns: int
+) -> Calibration:
+    """Fit by Fisher scoring on a normal likelihood, then read the quantiles off the result.
 
-    def ratios() -> Floats:
-        return np.asarray(squares / np.exp(slopes @ X + (offsets[:, owner] * ends).sum(axis=0)))
+    Each error counts by its `weight`, and belongs to the column `owner`.
+    """
+    model, X, ends = Calibration.neutral(columns), blended.signs, (1 - blended.depth, blended.depth)
+    squares = np.square(blended.mean - truth)
+    ridge = np.append(1.0, np.full(SIGNS - 1, tuning.SLOPE_RIDGE))
+    inverse = np.linalg.inv((X.T * weight) @ X + np.diag(ridge))
+    stiffness = tuning.OFFSET_RIDGE * np.eye(2) + tuning.OFFSET_TIE * np.array([[1, -1], [-1, 1]])
+    information = np.array(
+        [[np.bincount(owner, weight * a * b, columns) for a in ends] for b in ends]
+    )
+    own_inverse = np.linalg.inv(information.T + stiffness)
 
-    for _ in range(6):
-        score = worth * (np.minimum(ratios(), _WORST) - 1)
-        step = information @ (X @ score - ridge * slopes)
-        slopes += step / max(np.abs(step @ X).max() / 4, 1)
-        score = worth * (np.minimum(ratios(), _WORST) - 1)
-        pull = np.array([np.bincount(owner, score * end, sensors) for end in ends])
-        pull -= stiffness @ offsets
-        step = np.linalg.solve(own_information + stiffness, pull.T[..., None])[..., 0].T
-        offsets += step.clip(-1, 1)
-    z = np.sqrt(ratios())
+    def score() -> Floats:
+        return weight * (
+            np.minimum(squares / model.variance(blended, owner), tuning.WORST_ERROR) - 1
+        )
+
+    for _ in range(tuning.SCORING_STEPS):
+        step = inverse @ (score() @ X - ridge * model.slopes)
+        model.slopes += step / max(np.abs(X @ step).max() / 4, 1)  # no variance jumps e⁴-fold
+        scores = score()
+        pull = [
+            np.bincount(owner, scores * end, columns) for end in ends
+        ] - stiffness @ model.offsets
+        model.offsets += np.einsum("jab,bj->aj", own_inverse, pull).clip(-1, 1)
+    z = np.sqrt(squares / model.variance(blended, owner))
     order = np.argsort(z)
-    z, shares = z[order], (memberships(trial.evidence) * worth)[:, order]
-    common = _weighted_quantiles(z, shares.sum(axis=0), 1.15 * _NORMAL, 3.0)
-    quantiles = np.array([_weighted_quantiles(z, share, common, 5.0) for share in shares])
-    # The fit has seen these errors, and the fewer they are the more it flatters itself.
-    caution = 1 + 1.2 / np.sqrt(shares.sum(axis=1, keepdims=True) + 30)
-    return Calibration(slopes, offsets, quantiles * caution)
+    z, weight, prior = z[order], weight[order], tuning.HEAVY_TAILS * _NORMAL
+    common = _weighted_quantiles(z, weight, prior, tuning.COMMON_QUANTILE_PULL)
+    for k, share in enumerate(blended.classes.take(order, axis=0).T * weight):
+        # The fit has seen these errors, and the fewer they are the more it flatters itself.
+        optimism = 1 + tuning.OPTIMISM / np.sqrt(share.sum() + tuning.OPTIMISM_ERRORS)
+        model.quantiles[k] = optimism * _weighted_quantiles(
+            z, share, common, tuning.CLASS_QUANTILE_PULL
+        )
+    return model

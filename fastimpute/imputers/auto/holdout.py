@@ -2,25 +2,8 @@
 
 import numpy as np
 
-from fastimpute.imputers.auto.panel import bursts
-from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kernels.threads import over_rows
-
-_MOST_HIDDEN = 0.4  # of a column's readings
-
-
-def validation_rows(values: Floats) -> Ints:
-    """All rows, or a few long windows of a large table."""
-    wanted = int(np.clip(2**19 // values.shape[1], 2048, 12_000))
-    missing = np.empty(values.shape, bool)
-    over_rows(lambda rows: np.isnan(values[rows], out=missing[rows]), values.shape)
-    return bursts(missing.T, wanted, count=4, fewest=64)
-
-
-def fold_count(missing: Bools) -> int:
-    """Few readings need more folds for the same evidence, and their folds are cheap."""
-    readings = np.count_nonzero(~missing)
-    return 1 if readings > 60_000 else 2 if readings > 8000 else 3 if readings > 1500 else 4
+from fastimpute.imputers.auto import tuning
+from fastimpute.kernels.policy import Bools
 
 
 def _runs(
@@ -41,28 +24,31 @@ def _runs(
     return np.asarray(np.cumsum(edges[:-1], axis=0, dtype=np.int16) > 0)
 
 
-def _copied(missing: Bools, rng: np.random.Generator, share: float) -> Bools:
-    """The real gaps, moved along the rows and kept in enough windows to hide about `share`."""
+def _copied(missing: Bools, rng: np.random.Generator) -> Bools:
+    """The real gaps, moved along the rows and kept in enough windows to hide the share COPIED."""
     rows = len(missing)
     moved = np.roll(missing, rng.integers(rows // 8, rows - rows // 8), axis=0)
-    heavy = np.quantile(missing.mean(axis=0), 0.75)
-    window = max(rows // 40, 1)
-    kept = rng.random(-(-rows // window)) * heavy < share
+    heavy = np.sort(missing.mean(axis=0))[3 * missing.shape[1] // 4]
+    window = max(rows // tuning.COPIED_WINDOWS, 1)
+    kept = rng.random(-(-rows // window)) * heavy < tuning.COPIED
     return np.asarray(moved & np.repeat(kept, window)[:rows, None])
 
 
-def hide(missing: Bools, is_driver: Bools, in_order: bool, rng: np.random.Generator) -> Bools:
+def hide(missing: Bools, is_driver: Bools, ordered: bool, rng: np.random.Generator) -> Bools:
     """Choose the readings of one fold. Gaps of every kind prepare the model for later rows."""
-    rows = len(missing)
-    points = rng.random(missing.shape)
-    hidden = _copied(missing, rng, 0.06) | (points < (0.04 if in_order else 0.1))
-    if in_order:
-        hidden |= _runs(rng, missing.shape, 0.04, 2, min(60, rows / 8))
-        hidden |= _runs(rng, missing.shape, 0.06, max(rows / 40, 2), rows / 7)
-        hidden |= _runs(rng, (rows, 1), 0.025, 1, min(24, rows / 12)) & ~is_driver
+    rows, points = len(missing), rng.random(missing.shape)
+    hidden = _copied(missing, rng) | (
+        points < (tuning.POINTS if ordered else tuning.UNORDERED_POINTS)
+    )
+    if ordered:
+        shortest, longest = (share * rows for share in tuning.OUTAGE_LENGTHS)
+        hidden |= _runs(rng, missing.shape, tuning.RUNS, 2, min(tuning.LONGEST_RUN, longest))
+        hidden |= _runs(rng, missing.shape, tuning.OUTAGES, max(shortest, 2), longest)
+        longest = min(tuning.LONGEST_BLACKOUT, longest / 2)
+        hidden |= _runs(rng, (rows, 1), tuning.BLACKOUTS, 1, longest) & ~is_driver
     hidden &= ~missing
-    readings = np.count_nonzero(~missing, axis=0)
-    crowded = np.count_nonzero(hidden, axis=0) > _MOST_HIDDEN * readings
-    hidden[:, crowded] &= points[:, crowded] < 0.2
-    hidden[:, np.count_nonzero(hidden, axis=0) > readings - 3] = False
+    readings = rows - missing.sum(axis=0)
+    crowded = hidden.sum(axis=0) > tuning.MOST_HIDDEN * readings
+    hidden[:, crowded] &= points[:, crowded] < tuning.MOST_HIDDEN / 2
+    hidden[:, hidden.sum(axis=0) > readings - 3] = False
     return hidden

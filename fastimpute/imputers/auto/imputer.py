@@ -1,24 +1,34 @@
 """AutoImputer."""
 
+from dataclasses import dataclass, field
+from typing import get_args
+
 import numpy as np
 
-from fastimpute.imputers.auto.fills import Blender
-from fastimpute.imputers.auto.model import AutoModel, learn_auto, set_scene
+from fastimpute.imputers.auto.candidates.base import Effort
+from fastimpute.imputers.auto.learning import Learnt, learn
+from fastimpute.imputers.auto.live import tracker_of
+from fastimpute.imputers.auto.model import AutoModel
 from fastimpute.imputers.stream import StreamingImputer, Tracker
+from fastimpute.messages import check_choice
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.normal import normal_quantile
 from fastimpute.tables.table import Estimate, Table
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class AutoImputer(StreamingImputer):
     """Fills any table with no settings, by a blend of models that is validated on the table itself.
 
-    Series get interpolation, a smoother with seasons, a vector autoregression and two regressions
-    on other sensors. Rows in no order get a normal model and a forest. Readings are hidden in
-    gaps like the real ones to learn the weights and to calibrate the bounds.
+    Readings are hidden in gaps like the real ones, to learn each model's weight and to calibrate
+    the bounds. `result.sensors` has each sensor's `expected_error` (RMSE in its unit), `models` and
+    `inputs`, and `weak` where the fill is little better than a guess. `result.cells` has each
+    fill's `expected_error` and `weak`. `result.source` names the model with the most weight.
 
-    `result.sensors` has each sensor's `expected_error` (RMSE in its unit), `models` and `inputs`,
-    the `spikes` and `steps` set aside, and `weak` where the fill is little better than a guess.
-    `result.cells` has each fill's `expected_error` and `weak`. `result.source` names the model
-    with the most weight. The parameters are those of every imputer.
+    Parameters
+    ----------
+    effort : "standard" or "fast"
+        "fast" runs fewer models and folds. Its errors are larger, and its bounds wider to match.
 
     Examples
     --------
@@ -33,36 +43,42 @@ class AutoImputer(StreamingImputer):
     uses_labels = True
     infers = True
 
-    model_: AutoModel | None
+    model_: AutoModel | None = field(init=False)
+
+    effort: Effort = "standard"
+
+    def _check_options(self) -> None:
+        check_choice("effort", self.effort, get_args(Effort))
 
     def _learn(self, table: Table) -> None:
-        self._learn_and_estimate(table)
+        self._learn_model(table)
+
+    def _learn_model(self, table: Table) -> Learnt | None:
+        learnt = learn(table, self._draw_seed(), self.effort, self.n_jobs)
+        self.model_ = learnt.model if learnt else None
+        return learnt
 
     def _learn_and_estimate(self, table: Table) -> Estimate:
-        self.model_ = None
-        if (learnt := learn_auto(table, self._draw_seed(), self.n_jobs)) is None:
+        if (learnt := self._learn_model(table)) is None:
             return self._estimate(table)
-        self.model_, scene = learnt
-        return Blender(self.model_, scene, table, self.level).estimate()
+        model, work, held_out = learnt
+        if work.table is table:
+            estimate = model.estimate(*model.fill(work, normal_quantile(self.level)))
+        else:
+            del learnt, work  # frees the sample's predictions
+            estimate = self._estimate(table)
+        estimate.held_out = held_out
+        return estimate
 
     def _estimate(self, table: Table) -> Estimate:
-        if self.model_ is None:
+        if (model := self.model_) is None:
             note = "There are too few readings to validate a model on, so gaps are interpolated."
             gaps = len(table.gaps[0])
             return Estimate(np.full(gaps, np.nan), notes=[note] * bool(gaps))
-        scene = set_scene(self.model_, table, self.n_jobs)
-        return Blender(self.model_, scene, table, self.level).estimate()
+        return model.estimate(*model.fill_table(table, self.n_jobs, normal_quantile(self.level)))
 
     def _tracker(self) -> Tracker | None:
-        from fastimpute.imputers.auto.tracker import RowTracker, SeriesTracker
-
-        if (model := self.model_) is None or model.verdict is None:
+        if (model := self.model_) is None:
             return None
-        if model.fitted.series:
-            return SeriesTracker(model, model.fitted.series, self.level)
-        rows = model.fitted.rows
-        return (
-            RowTracker(model, rows.indicators, rows.normal, self.level)
-            if rows and rows.normal
-            else None
-        )
+        history = self.schema_.table(model.tail, Axis(model.tail_at, self.schema_.axis_kind))
+        return tracker_of(model, history, normal_quantile(self.level))

@@ -1,42 +1,90 @@
-"""Hide more readings, learn every candidate afresh, and see how each does on them."""
+"""Hide more readings, fit every candidate afresh, and see how each does on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.imputers.auto.blend import completed
-from fastimpute.imputers.auto.candidates import Candidates, Plan
-from fastimpute.imputers.auto.evidence import Evidence, Trial, joined
-from fastimpute.imputers.auto.holdout import fold_count, hide
-from fastimpute.imputers.auto.rowwise import TRIAL_FOREST
-from fastimpute.kernels.policy import Floats
-from fastimpute.tables.axis import Axis
-
-FEWEST_TRIED = 6
+from fastimpute.imputers.auto import tuning
+from fastimpute.imputers.auto.blend import Evidence, evidence_of
+from fastimpute.imputers.auto.candidates import CANDIDATES
+from fastimpute.imputers.auto.candidates.base import Candidate, Workspace
+from fastimpute.imputers.auto.holdout import hide
+from fastimpute.kernels.policy import Bools, Floats, Ints
 
 
-def _fold(
-    plan: Plan, values: Floats, axis: Axis, rng: np.random.Generator, n_jobs: int | None
-) -> list[Evidence]:
-    hidden = hide(np.isnan(values), plan.is_driver, plan.series, rng)
-    gappy, seed, prior = np.where(hidden, np.nan, values), int(rng.integers(2**31)), plan.prior
+class Hidden(NamedTuple):
+    """The readings that the folds hid, fold by fold, and what the candidates `names` said."""
 
-    def keep_hidden(j: int, evidence: Evidence) -> Evidence:
-        offered = np.isfinite(evidence.fills).any(axis=0)
-        evidence = evidence.take(np.flatnonzero(hidden[evidence.rows, j] & offered))
-        return evidence._replace(fills=completed(evidence.fills, prior))
+    names: list[str]
+    evidence: Evidence
+    rows: Ints
+    truth: Floats
 
-    return Candidates.learn(plan, gappy, axis, TRIAL_FOREST, seed, n_jobs).each(keep_hidden)
+    def by(self, names: list[str]) -> "Hidden":
+        """With only these candidates, and the readings that one of them could fill."""
+        kept, (columns, means, variances, around, P) = (
+            [*map(self.names.index, names)],
+            self.evidence,
+        )
+        cells: Bools = np.isfinite(means[kept]).any(axis=0)
+        if names == self.names and cells.all():
+            return self
+        parts = (part.compress(cells, axis=1) for part in (means[kept], variances[kept], around))
+        P = {j: own[kept][:, cells[columns == j]] for j, own in P.items()}
+        means, variances, around = parts
+        evidence = Evidence(columns[cells], means, variances, around, P)
+        return Hidden(names, evidence, self.rows[cells], self.truth[cells])
 
 
-def try_candidates(
-    plan: Plan, values: Floats, axis: Axis, seed: int, n_jobs: int | None
-) -> Trial | None:
-    """The hidden readings of all folds, sorted by sensor; None if there were too few."""
-    numbers, rng = np.flatnonzero(plan.n_labels == 0), np.random.default_rng(seed)
-    if not len(numbers):
-        return None
-    folds = [_fold(plan, values, axis, rng, n_jobs) for _ in range(fold_count(np.isnan(values)))]
-    parts = [part for sensor in zip(*folds, strict=True) for part in sensor]
-    sensors = np.repeat(np.repeat(numbers, len(folds)), [len(part.rows) for part in parts])
-    evidence = joined(parts)
-    trial = Trial(evidence, sensors, values[evidence.rows, sensors])
-    return trial if len(sensors) >= FEWEST_TRIED else None
+def fit_candidates(
+    work: Workspace, names: Sequence[str], previous: Mapping[str, Candidate], failed: list[str]
+) -> None:
+    """Fit each in turn and add it to `work`, unless it withdraws, or fails and joins `failed`."""
+    for name in names:
+        try:
+            if (candidate := CANDIDATES[name].fit(work, previous.get(name))) is not None:
+                work.add(name, candidate)
+        except np.linalg.LinAlgError:
+            failed.append(name)
+
+
+def _fold(whole: Workspace, rng: np.random.Generator) -> Workspace:
+    table, layout = whole.table, whole.layout
+    hidden = hide(table.missing, table.is_driver, layout is not None, rng)
+    # Columns that come from one of the user's, such as a sine and a cosine, are lost together.
+    origin = getattr(table, "origin", np.arange(len(table.columns)))
+    _, first, place = np.unique(origin, return_index=True, return_inverse=True)
+    hidden = hidden if len(first) == len(place) else hidden[:, first[place]] & ~table.missing
+    table = replace(table, values=np.where(hidden, np.nan, table.values))
+    seed, wanted = int(rng.integers(2**31)), hidden[table.gaps]
+    return Workspace(
+        table, layout and layout.relearnt(table), whole.n_jobs, whole.effort, seed, wanted
+    )
+
+
+def validate(
+    whole: Workspace, names: list[str], failed: list[str]
+) -> tuple[Hidden, dict[str, Candidate]]:
+    """The hidden readings, and the last fold's fits. Few readings need more folds."""
+    rng, readings = np.random.default_rng(whole.seed), np.count_nonzero(~whole.table.missing)
+    limits = tuning.FOLDS[1:] if whole.effort == "fast" else tuning.FOLDS
+    folds: list[Hidden] = []
+    fitted: dict[str, Candidate] = {}
+    for _ in range(1 + sum(readings <= limit for limit in limits)):
+        work = _fold(whole, rng)
+        fit_candidates(work, names, fitted, failed)
+        fitted, names = work.fitted, list(work.fitted)
+        evidence, rows = evidence_of(work, names), work.table.gaps[0][work.wanted]
+        folds.append(Hidden(names, evidence, rows, whole.table.values[rows, evidence.columns]))
+    _, parts, all_rows, truth = zip(*(fold.by(names) for fold in folds), strict=True)
+    columns, means, variances, around, labels = zip(*parts, strict=True)
+    P = {
+        j: np.concatenate([own[j] for own in labels if j in own], axis=1)
+        for j in sorted(set().union(*labels))
+    }
+    evidence = Evidence(
+        np.hstack(columns), np.hstack(means), np.hstack(variances), np.hstack(around), P
+    )
+    return Hidden(names, evidence, np.hstack(all_rows), np.hstack(truth)), fitted

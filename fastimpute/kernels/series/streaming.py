@@ -1,7 +1,8 @@
 """One live row through the causal half of the default method.
 
-Three stages forecast every sensor: its own regression, then twice the wide one, whose lost inputs
-come from the stage before. No stage feeds an earlier one, so errors cannot grow in a blackout.
+Three stages forecast every sensor: its own history, then twice the wide regression, whose lost
+inputs come from the stage before. No stage feeds an earlier one, so errors cannot grow in a
+blackout.
 """
 
 from typing import NamedTuple
@@ -9,166 +10,158 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.series.process import STATES
-from fastimpute.kernels.series.responses import BEND, LEADING, LEVEL, TRAILING, bend
+from fastimpute.kernels.series.features import BEND, LEADING, LEVEL, TRAILING, bend
+from fastimpute.kernels.series.process import NOISE, OFFSET, STATES, WIDTH
+from fastimpute.kernels.series.tuning import (
+    BEYOND,
+    DRIFT_MARGIN,
+    DRIFT_MEMORY,
+    HOLD,
+    HOLD_STEPS,
+    SHIFT,
+    STREAM_CALM,
+    STREAM_GAIN,
+    STREAM_LONG_GAP,
+    STREAM_OUTLIER,
+    TREND_LIMIT,
+)
+from fastimpute.kernels.simd.lanes import item, lane_of, load, put, splat, total
 
 STAGES = 3
-# Rows of `Track.sensors`: first what the fit found, then the running state.
-CENTER, SCALE, LIMIT, FLOOR, CEILING, LOW, HIGH = range(7)
-LAST, LAST_AT, SHIFT, SUSPECT, READING, JUMP, OWN_VALUE, OWN_VARIANCE = range(7, 15)
-# Entries of `Track.clock`.
-NOW, SPAN, TREND, MARGIN = range(4)
-TREND_LIMIT = 3.0  # the trend levels off one length of the record past either end
-BEYOND = 0.25  # the share of its distance outside all readings that a fill may be off by
-WITNESS_SHARE = 0.3  # a witness confirms a jump with this share of its own limit
-_RECENT = 0.03  # the weight of each new error in a stage's volatility
+LOW, HIGH, LAST, LAST_AT, VALUE, VARIANCE, OWN_VALUE, OWN_VARIANCE = range(8)  # of `Track.sensors`
+NOW, SPAN, TREND, QUANTILE = range(4)  # of `Track.clock`
+# A filter's rows: what the past explains of the state's covariance, the state's mean, and a row of
+# the volatility, a last error that surprised, the part of it not followed, and the drift.
+MEAN, RECENT, FILTER_ROWS = WIDTH, WIDTH + 1, WIDTH + 2
+VOLATILITY, SURPRISE, UNFOLLOWED, MOVED, ELAPSED = range(5)
 
 
 class Track(NamedTuple):
-    """The fitted regressions, as [own, wide][sensor], and the running state, as [stage][sensor].
+    """The regressions, as [own, wide][sensor], and the running state, as [stage][sensor].
 
-    `scales` are those of the process and of the trailing means. `waves` has rows of (frequency,
-    height, phase). `inputs` are padded with -1. `state` holds the explained covariance of the
-    Kalman filter, with the state's mean as a last row. `guess` is (value, variance) per sensor.
+    `scales` are the process's and, from `WIDTH` on, the trailing means'. `waves` has rows of
+    (frequency, height, phase). The last three are work space.
     """
 
     clock: Floats
     scales: Floats
     waves: Floats
     sensors: Floats
-    witnesses: Ints
-    season_weights: Floats
+    coefficients: Floats
     inputs: Ints
+    sizes: Ints
     response: Floats
     process: Floats
     means: Floats
-    state: Floats
-    volatility: Floats
-    guess: Floats
+    filters: Floats
     features: Floats
     season: Floats
     decay: Floats
 
 
-@helper()
-def _screen(s: Floats, witnesses: Ints, row: Floats, t: float) -> None:
-    """Set each sensor's READING, without lone spikes and less the steps so far."""
-    for j in range(len(row)):
-        s[READING, j] = (row[j] - s[CENTER, j]) / s[SCALE, j] - s[SHIFT, j]
-        s[JUMP, j] = abs(s[READING, j] - s[LAST, j]) * s[SCALE, j] / s[LIMIT, j]
-    for j in range(len(row)):
-        votes = 0
-        for k in range(witnesses.shape[1]):
-            jump = s[JUMP, witnesses[j, k]]
-            votes += (jump > WITNESS_SHARE) - (jump <= WITNESS_SHARE)
-        # With no later rows to look at, a jump must be twice as large to be set aside.
-        age = 1.0 if s[SUSPECT, j] else max(t - s[LAST_AT, j], 1.0)
-        lone = votes <= 0 and s[JUMP, j] > 2 * np.sqrt(age)
-        if lone and not s[SUSPECT, j]:
-            s[SUSPECT, j], s[READING, j] = s[READING, j] - s[LAST, j], np.nan
-        elif row[j] == row[j]:
-            if lone:  # for the second time, so it is a step
-                s[SHIFT, j] += s[READING, j] - s[LAST, j]
-                s[READING, j] = s[LAST, j]
-            s[SUSPECT, j] = 0
+@helper(inline=True)
+def _filter_step(
+    S: Floats, c: Floats, decay: Floats, residual: float, borrowed: float, age: float
+) -> tuple[float, float]:
+    """Forecast the residual and its variance, then take it in unless it is NaN.
 
-
-@helper()
-def _filter_step(S: Floats, c: Floats, phi: Floats, residual: float) -> tuple[float, float]:
-    """Forecast the residual and its variance, then take it in unless it is NaN."""
-    u, forecast, variance = S[STATES + 1], 0.0, c[STATES]
-    for a in range(STATES):
-        explained = 0.0
-        for b in range(STATES):
-            S[a, b] *= phi[a] * phi[b]
-            explained += S[a, b]
-        u[a] = c[a] - explained
-        S[STATES, a] *= phi[a]
-        forecast, variance = forecast + S[STATES, a], variance + u[a]
-    variance = variance if variance > c[STATES] else c[STATES]
-    if residual == residual:
-        for a in range(STATES):
-            gain = u[a] / variance
-            S[STATES, a] += gain * (residual - forecast)
-            for b in range(STATES):
-                S[a, b] += gain * u[b]
-    return forecast, variance
-
-
-@helper()
-def _run_stage(track: Track, stage: int, t: float) -> None:
-    """Improve the guess of each lost sensor, and let the others update their filters."""
-    s, F, guess, means = track.sensors, track.features, track.guess, track.means[stage]
-    model = min(stage, 1)
-    weights, inputs, B = track.season_weights[model], track.inputs[model], track.response[model]
-    for j in range(len(F)):
-        x = guess[j, 0]
-        F[j, LEVEL], F[j, BEND], F[j, LEADING] = x, bend(x), guess[j, 1]
-        for b in range(3):
-            F[j, TRAILING + b] = track.decay[STATES + b] * (means[j, b] - x)
-            means[j, b] = x + F[j, TRAILING + b]
-    for j in range(len(F)):
-        predicted = borrowed = 0.0
-        for k in range(len(track.season)):
-            predicted += weights[j, k] * track.season[k]
-        for k in range(inputs.shape[1]):
-            other = inputs[j, k]
-            if other < 0:
-                break
-            for feature in range(LEADING):
-                predicted += B[j, k, feature] * F[other, feature]
-            # A stream has no leading mean, so that place holds the input's variance.
-            borrowed += abs(B[j, k, LEVEL]) * np.sqrt(F[other, LEADING]) if F[other, LEADING] else 0
-        residual, volatility = s[READING, j] - predicted, track.volatility[stage, j]
-        forecast, variance = _filter_step(
-            track.state[stage, j], track.process[model, j], track.decay, residual
-        )
-        if residual == residual:
-            surprise = (residual - forecast) ** 2 / (variance + borrowed**2)
-            track.volatility[stage, j] += _RECENT * (min(surprise, 50 * volatility) - volatility)
-            continue
+    As in `kalman_filter`, two surprises on one side shift the level; here, at the second.
+    """
+    phi, explained, recent = load(decay, 0), splat(0.0), S[RECENT]
+    for a in range(WIDTH):
+        row = load(S, WIDTH * a) * phi * item(decay, a)
+        put(S, WIDTH * a, row)
+        explained += row
+    f, u = load(S, WIDTH * MEAN) * phi, load(c, 0) - explained
+    forecast, variance = total(f), max(total(u), c[NOISE])
+    put(S, WIDTH * MEAN, f)
+    if residual != residual:
         # Recent calm says little about a long gap, and relations drift after the fit.
-        far = min((t - s[LAST_AT, j]) / 20, 1.0)
-        variance *= (1 - far) * (0.3 + 0.7 * volatility) + far * (1 + volatility)
-        value, variance = predicted + forecast, variance + borrowed**2
-        if stage == 0:
-            value += 0.3 * (s[LAST, j] - value) / (1 + (t - s[LAST_AT, j]) / 40)
-            s[OWN_VALUE, j], s[OWN_VARIANCE, j] = value, variance
-        else:
-            trust = 1 / (1 + (variance / s[OWN_VARIANCE, j]) ** 2)
-            value += (1 - trust) * (s[OWN_VALUE, j] - value)
-            variance += (1 - trust) * (s[OWN_VARIANCE, j] - variance)
-        guess[j, 0], guess[j, 1] = value, variance
+        volatility, far = recent[VOLATILITY], min(age / STREAM_LONG_GAP, 1.0)
+        near = STREAM_CALM + (1 - STREAM_CALM) * volatility
+        drift = DRIFT_MARGIN * recent[MOVED] / recent[ELAPSED] * age
+        variance *= (1 - far) * near + far * (1 + volatility)
+        return forecast, variance + drift**2 + recent[UNFOLLOWED] ** 2 / 3 + borrowed
+    error, keep = residual - forecast, 1 - 1 / DRIFT_MEMORY
+    square = error * error / (variance + borrowed)
+    surprise = error if square > SHIFT else 0.0
+    q = max(surprise * recent[SURPRISE], 0.0)
+    square = min(square, STREAM_OUTLIER * recent[VOLATILITY])
+    recent[VOLATILITY] += STREAM_GAIN * (square - recent[VOLATILITY])
+    recent[MOVED] = keep * recent[MOVED] + (error if q > 0 else 0.0)
+    recent[ELAPSED] = keep * recent[ELAPSED] + min(age, DRIFT_MEMORY)
+    recent[SURPRISE] = 0.0 if q > 0 else surprise
+    recent[UNFOLLOWED] = recent[SURPRISE] * c[NOISE] / variance
+    if q > 0:
+        S[OFFSET, OFFSET] -= q
+        u, variance = load(c, 0), variance + q
+        for a in range(WIDTH):
+            u -= load(S, WIDTH * a)
+    gain = u * (1 / variance)
+    put(S, WIDTH * MEAN, f + gain * error)
+    for a in range(WIDTH):
+        put(S, WIDTH * a, load(S, WIDTH * a) + gain * lane_of(u, a))
+    return forecast, variance
 
 
 @kernel()
 def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
     """Take in a row at time t, and write each gap's value and bounds to out (3, sensors)."""
-    s, clock, guess = track.sensors, track.clock, track.guess
+    s, clock, F, season, decay = (
+        track.sensors,
+        track.clock,
+        track.features,
+        track.season,
+        track.decay,
+    )
     for a in range(len(track.scales)):
-        track.decay[a] = np.exp((clock[NOW] - t) / track.scales[a])
-    clock[NOW], track.season[1] = t, clock[TREND] * min(2 * t / clock[SPAN] - 1, TREND_LIMIT)
+        decay[a] = np.exp((clock[NOW] - t) / track.scales[a])
+    decay[STATES], clock[NOW] = 0.0, t
+    season[1] = clock[TREND] * min(2 * t / clock[SPAN] - 1, TREND_LIMIT)
     for k in range(len(track.waves)):
         angle = track.waves[k, 0] * t + track.waves[k, 2]
-        track.season[2 + 2 * k] = track.waves[k, 1] * np.sin(angle)
-        track.season[3 + 2 * k] = track.waves[k, 1] * np.cos(angle)
-    _screen(s, track.witnesses, row, t)
+        season[2 + 2 * k] = track.waves[k, 1] * np.sin(angle)
+        season[3 + 2 * k] = track.waves[k, 1] * np.cos(angle)
     for j in range(len(row)):
-        read = s[READING, j] == s[READING, j]
-        guess[j, 0], guess[j, 1] = s[READING, j] if read else s[LAST, j], 0.0
+        s[VALUE, j], s[VARIANCE, j] = row[j] if row[j] == row[j] else s[LAST, j], 0.0
     for stage in range(STAGES):
-        _run_stage(track, stage, t)
+        model, means = min(stage, 1), track.means[stage]
+        inputs, B = track.inputs[model], track.response[model]
+        for j in range(len(row)):
+            x = s[VALUE, j]
+            # A stream has no leading mean, so that place holds the input's standard error.
+            F[j, LEVEL], F[j, BEND], F[j, LEADING] = x, bend(x), np.sqrt(s[VARIANCE, j])
+            for b in range(3):
+                F[j, TRAILING + b] = decay[WIDTH + b] * (means[j, b] - x)
+                means[j, b] = x + F[j, TRAILING + b]
+        for j in range(len(row)):
+            predicted, borrowed, age = 0.0, 0.0, t - s[LAST_AT, j]
+            for k in range(len(season)):
+                predicted += track.coefficients[model, j, k] * season[k]
+            for k in range(track.sizes[model, j]):
+                other = item(inputs, (j, k))
+                for feature in range(LEADING):
+                    predicted += item(B, (j, k, feature)) * item(F, (other, feature))
+                borrowed += abs(item(B, (j, k, LEVEL))) * item(F, (other, LEADING))
+            S, c = track.filters[stage, j], track.process[model, j]
+            value, variance = _filter_step(S, c, decay, row[j] - predicted, borrowed**2, age)
+            if row[j] == row[j]:
+                continue
+            value += predicted
+            if stage == 0:
+                value += HOLD * (s[LAST, j] - value) / (1 + age / HOLD_STEPS)
+                s[OWN_VALUE, j], s[OWN_VARIANCE, j] = value, variance
+            else:
+                trust = 1 / (1 + (variance / s[OWN_VARIANCE, j]) ** 2)
+                value += (1 - trust) * (s[OWN_VALUE, j] - value)
+                variance += (1 - trust) * (s[OWN_VARIANCE, j] - variance)
+            s[VALUE, j], s[VARIANCE, j] = value, variance
     for j in range(len(row)):
-        if s[READING, j] == s[READING, j]:
-            s[LAST, j], s[LAST_AT, j] = s[READING, j], t
-            s[LOW, j], s[HIGH, j] = min(s[LOW, j], row[j]), max(s[HIGH, j], row[j])
-            s[FLOOR, j] = -np.inf if row[j] < s[FLOOR, j] - 1e-9 else s[FLOOR, j]
-            s[CEILING, j] = np.inf if row[j] > s[CEILING, j] + 1e-9 else s[CEILING, j]
-        elif row[j] != row[j]:
-            value = (guess[j, 0] + s[SHIFT, j]) * s[SCALE, j] + s[CENTER, j]
-            value = max(min(value, s[CEILING, j]), s[FLOOR, j])
+        value = s[VALUE, j]
+        if row[j] == row[j]:
+            s[LAST, j], s[LAST_AT, j] = value, t
+            s[LOW, j], s[HIGH, j] = min(s[LOW, j], value), max(s[HIGH, j], value)
+        else:
             beyond = BEYOND * max(max(value - s[HIGH, j], s[LOW, j] - value), 0.0)
-            variance = (guess[j, 1] + s[SUSPECT, j] ** 2 / 3) * s[SCALE, j] ** 2
-            margin = clock[MARGIN] * np.sqrt(variance + beyond**2)
-            out[0, j], out[1, j] = value, max(value - margin, s[FLOOR, j])
-            out[2, j] = min(value + margin, s[CEILING, j])
+            margin = clock[QUANTILE] * np.sqrt(s[VARIANCE, j] + beyond**2)
+            out[0, j], out[1, j], out[2, j] = value, value - margin, value + margin

@@ -6,7 +6,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import AutoImputer, impute, samples
-from fastimpute.imputers.auto import regression
 from fastimpute.imputers.base import FillWarning
 
 

@@ -1,13 +1,12 @@
 """Cycles that no calendar explains, such as tides or the daily rhythm of a bare array."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats
+from fastimpute.kernels.series import tuning
 from fastimpute.kernels.threads import run_tasks
-
-_PEAK = 30.0  # a cycle stands this far above the spectrum on both sides of it
 
 
 class Cycle(NamedTuple):
@@ -16,9 +15,9 @@ class Cycle(NamedTuple):
     """
 
     name: str
-    period: float
-    harmonics: int
-    leader: int = 0
+    period: Annotated[float, "0 < . < inf"]
+    harmonics: Annotated[int, "0 <= . <= 4"]
+    leader: Annotated[int, "0 <= . < sensors"] = 0
     phase: float = 0.0
 
     def phase_in(self, t: Floats, values: Floats) -> float:
@@ -40,12 +39,12 @@ def _spectra(t: Floats, values: Floats, size: int) -> tuple[Floats, Floats]:
 
 
 def _background(power: Floats, line: int) -> Floats:
-    """The mean power from 2 to 10 lines away, on the side where it is higher."""
-    reach, count = 10 * line, power.shape[1]
+    """The mean power beside each frequency, on the side where it is higher."""
+    near, reach, count = tuning.PEAK_WIDTH * line, tuning.BACKGROUND_WIDTH * line, power.shape[1]
     sums = np.pad(np.cumsum(power, axis=1), ((0, 0), (reach, reach)), "edge")
-    below = sums[:, reach - 2 * line :][:, :count] - sums[:, :count]
-    above = sums[:, 2 * reach :] - sums[:, reach + 2 * line :][:, :count]
-    return np.maximum(below, above) / (8 * line)
+    below = sums[:, reach - near :][:, :count] - sums[:, :count]
+    above = sums[:, 2 * reach :] - sums[:, reach + near :][:, :count]
+    return np.maximum(below, above) / (reach - near)
 
 
 def _harmonics(frequency: Floats, period: float, count: int, span: float) -> Bools:
@@ -54,27 +53,29 @@ def _harmonics(frequency: Floats, period: float, count: int, span: float) -> Boo
 
 
 def find_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
-    """Up to two sharp peaks of the sensors' spectra that are no harmonic of a known period."""
+    """Sharp peaks of the sensors' spectra that are no harmonic of a known period."""
     span, size = t[-1], min(int(t[-1]) + 1, 2 * len(t))
-    if size < 64:
+    if size < 64 or not values.shape[1]:
         return []
-    sensors = np.unique(np.linspace(0, values.shape[1] - 1, 2 + 2**15 // size).astype(int))
+    sensors = np.unique(
+        np.linspace(0, values.shape[1] - 1, 2 + tuning.SPECTRUM_CELLS // size).astype(int)
+    )
     frequency, power = _spectra(t, values[:, sensors], size)
     line = int(np.ceil(1 / span / frequency[1]))  # one cycle more or less over the record
     floor = 1e-4 * power.max(axis=1, keepdims=True) + 1e-300
     height = power / (_background(power, line) + floor)
-    height[:, (frequency < 2.5 / span) | (frequency > 0.25)] = 0
+    height[:, (frequency < 2.5 / span) | (frequency > 1 / tuning.SHORTEST_PERIOD)] = 0
     for period in known:
-        height[:, _harmonics(frequency, period, 6, span)] = 0
+        height[:, _harmonics(frequency, period, 2 * tuning.FOUND_HARMONICS, span)] = 0
     cycles: list[Cycle] = []
-    while len(cycles) < 2 and height.max() > _PEAK:
+    while len(cycles) < tuning.FOUND_CYCLES and height.max() > tuning.PEAK_HEIGHT:
         sensor, rough = divmod(int(np.argmax(height)), len(frequency))
         start = max(rough - line, 2)
         k = start + np.argmax(power[sensor, start : min(rough + line + 1, len(frequency) - 1)])
         left, top, right = np.log(power[sensor, k - 1 : k + 2] + floor[sensor])
         shift = np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-12), -1, 1)
         period = float(1 / (frequency[k] + shift * frequency[1]))
-        harmonics = int(np.clip(period / 3, 1, 3))
+        harmonics = int(np.clip(period / 3, 1, tuning.FOUND_HARMONICS))
         cycles.append(Cycle(f"cycle of {period:.1f} rows", period, harmonics, int(sensors[sensor])))
-        height[:, _harmonics(frequency, period, 3, span)] = 0
+        height[:, _harmonics(frequency, period, tuning.FOUND_HARMONICS, span)] = 0
     return cycles

@@ -1,0 +1,25 @@
+"""A regression on the changes of a few neighbours, and of as many drivers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fastimpute.imputers.auto.candidates.base import Workspace
+from fastimpute.imputers.auto.candidates.regression import SeriesRegression
+from fastimpute.imputers.auto.tuning import NEAR_DESIGN, NEAR_INPUTS
+from fastimpute.models.series.regression import fit_regressions
+
+
+@dataclass
+class NearRegression(SeriesRegression):
+    prior = 0.3
+
+    @classmethod
+    def fit(cls, work: Workspace, previous: Self | None) -> Self:
+        panel, (inputs, shares, _) = work.panel, work.neighbours
+        drivers = work.table.is_driver[panel.origin][inputs].sum(axis=1, keepdims=True)
+        used = (shares > 0) & (
+            np.arange(shares.shape[1]) < NEAR_INPUTS + drivers.clip(0, NEAR_INPUTS)
+        )
+        return cls(fit_regressions(panel, inputs, shares, used, NEAR_DESIGN))

@@ -1,0 +1,34 @@
+"""What the three regressions of a series share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
+from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.series.regression import MEAN, VARIANCE, VOLATILITY, Regressions
+from fastimpute.models.series.regression import predict
+
+OWN_HISTORY = "own history"
+
+
+@dataclass
+class SeriesRegression(Candidate):
+    """Its variance holds while its inputs are read, and that of the own history when none is."""
+
+    regressions: Regressions
+
+    @classmethod
+    def applies(cls, work: Workspace) -> bool:
+        return work.layout is not None and not work.table.n_labels.all()
+
+    def predict(self, work: Workspace) -> Prediction:
+        own, alone = work.predictions.get(OWN_HISTORY), None
+        if own is not None and own.variance is not None and own.signs is not None:
+            alone = work.panel.from_table(np.vstack([own.mean, own.variance, own.signs]))
+        return as_prediction(work, predict(self.regressions, work.panel, False, alone))
+
+
+def as_prediction(work: Workspace, found: Floats) -> Prediction:
+    found = work.panel.in_table(found)
+    return Prediction(found[MEAN], found[VARIANCE], signs=found[VOLATILITY:])

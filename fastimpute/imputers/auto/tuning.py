@@ -1,0 +1,56 @@
+"""The tuned constants of validation, the blend, the bounds and the series candidates.
+
+Those of the series mathematics are in `kernels.series.tuning`, a layer below.
+"""
+
+from fastimpute.kernels.series.features import FEATURES, LEADING
+from fastimpute.kernels.series.regression import Design
+
+# Rows taken from a long table: (cells, fewest rows, most rows, windows, readings of each column)
+FIT_SAMPLE = (2**21, 4096, 2**16, 8, 512)
+VALIDATION_SAMPLE = (2**19, 2048, 12_000, 4, 64)
+CONTEXT_BEFORE, CONTEXT_AFTER = 2048, 512  # rows around each block of a long series
+CONTEXT_READINGS = 32  # added from further away, for a column with none there
+TAIL_ROWS = 512  # of the fit, which lead into later rows
+BLOCKS_A_THREAD = 8  # so that only a small part of a long table is in work at a time
+
+# Which candidates run
+SMOOTH = 0.3  # the roughness under which a column follows the row order closely
+ORDER_SCORE = 4.0  # standard errors below 1 at which a roughness shows any order
+
+# Validation
+FEWEST_ROWS, FEWEST_HIDDEN = 8, 6
+FOLDS = (60_000, 8000, 1500)  # one more for each of these that the readings do not exceed
+MOST_HIDDEN = 0.4  # of a column's readings
+COPIED, COPIED_WINDOWS = 0.06, 40  # the share hidden in copies of the real gaps
+POINTS, UNORDERED_POINTS = 0.04, 0.1
+RUNS, LONGEST_RUN = 0.04, 60
+OUTAGES, OUTAGE_LENGTHS = 0.06, (1 / 40, 1 / 7)  # lengths as shares of the rows
+BLACKOUTS, LONGEST_BLACKOUT = 0.025, 24
+
+# The blend. The pull of the prior on all columns' weights, and of those on one column's, in
+# squared errors. The errors of a smooth series come in clusters, so they say less about it.
+COMMON_PULL, OWN_PULL, OWN_PULL_IN_SERIES = 10.0, 15.0, 100.0
+WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
+
+# The bounds
+WORST_ERROR = 16.0  # the same, when the variance is fitted
+SLOPE_RIDGE, OFFSET_RIDGE, OFFSET_TIE = 100.0, 12.5, 25.0  # the tie is between short and long gaps
+SCORING_STEPS = 6
+HEAVY_TAILS = 1.15  # quantiles over the normal's, before any is seen
+COMMON_QUANTILE_PULL, CLASS_QUANTILE_PULL = 3.0, 5.0  # in errors beyond the quantile
+OPTIMISM, OPTIMISM_ERRORS = 1.2, 30.0  # bounds grow by the first over √(errors + the second)
+STREAM_MARGIN = 1.1  # later rows stray further from a model than those it was fitted on
+FAR_BEYOND, FAR_BEYOND_READINGS = 0.05, 10.0  # past a record by this share of it, a fill is weak
+
+# The series candidates
+OWN_DESIGN = Design(delayed=6, features=LEADING, lags=True, noise=0.0, prior=0.3)
+NEAR_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.0, prior=0.03)
+WIDE_DESIGN = Design(delayed=6, features=LEADING, lags=False, noise=1.0, prior=0.03)
+NEAR_INPUTS, WIDE_INPUTS, FEW_INPUTS = 3, 20, 9  # up to a few, all of them are delayed
+DENSER = 2.0  # a sensor read this much more often is an input of the own history
+LOST_WITH_OUTAGES = 1 / 3  # the share of its inputs that the wide regression may pass over
+
+# The explanation
+NAMED_WEIGHT = 0.1
+NAMED_INPUTS, NAMED_SHARE, NAMED_EFFECT = 5, 0.1, 0.03

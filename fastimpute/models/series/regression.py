@@ -1,0 +1,74 @@
+"""Each sensor as a regression on seasons and other sensors, plus a process for what is left."""
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.series import tuning
+from fastimpute.kernels.series.features import FEATURES, residual
+from fastimpute.kernels.series.process import WIDTH
+from fastimpute.kernels.series.regression import (
+    ISOLATION,
+    Design,
+    Regressions,
+    fit_sensor,
+    predict_sensor,
+)
+from fastimpute.kernels.series.roughness import components
+from fastimpute.models.series.panel import Panel
+
+_NONE = np.empty((ISOLATION + 1, 0))
+
+
+def fit_regressions(
+    panel: Panel, inputs: Ints, shares: Floats, used: Bools, design: Design
+) -> Regressions:
+    """Fit each sensor to those of its `inputs` (sensors, inputs) that are `used`."""
+    sizes, signals, clock = used.sum(axis=1), panel.signals, panel.layout.clock
+    p, width, terms = len(sizes), sizes.max(initial=0), len(signals.season)
+    first = np.arange(p)[:, None], np.argsort(~used, axis=1, kind="stable")[:, :width]
+    model = Regressions(
+        fitted=np.zeros(p, bool),
+        inputs=np.ascontiguousarray(inputs[first]),
+        sizes=sizes,
+        shares=np.ascontiguousarray((shares * used)[first]),
+        response=np.zeros((p, width, FEATURES)),
+        season=np.zeros((p, terms)),
+        lags=np.zeros((p, len(clock.lag_periods))),
+        process=np.zeros((p, WIDTH)),
+        covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
+    )
+    features, C = panel.features(inputs[used]), components(clock.tau)
+    panel.each(
+        lambda j: fit_sensor(signals, features, clock.season_kinds, clock.tau, C, design, model, j),
+        np.flatnonzero(panel.counts >= tuning.FEWEST_READINGS).tolist(),
+    )
+    return model
+
+
+def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None = None) -> Floats:
+    """Rows of MEAN, VARIANCE, VOLATILITY, SURPRISE and ISOLATION for the panel's gaps.
+
+    Unless `every` gap needs a mean, sensors with none that is wanted are left out. `alone` is a
+    prediction that needs no other sensor.
+    """
+    layout, sensors = panel.layout, panel.bridges.spans.columns
+    signals, ends, cells = panel.signals, panel.ends, panel.by_sensor
+    readings = np.maximum(layout.readings, 1)
+    # A gap that is long beside the whole record may hold a drift that the record could not show.
+    drift = ((1 + tuning.SHORT_RECORD / readings) / (readings * layout.spacing))[panel.origin]
+    out, span = np.full((ISOLATION + 1, len(sensors)), np.nan), layout.clock.span
+    gaps = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(cells))
+    alone = _NONE if alone is None else alone
+    panel.each(
+        lambda j: predict_sensor(signals, ends, model, j, cells[j], span, drift[j], alone, out),
+        np.flatnonzero(gaps * model.fitted).tolist(),
+    )
+    return out
+
+
+def residuals(model: Regressions, panel: Panel, j: int) -> Floats:
+    """Sensor j's readings less its regression, with NaN for gaps."""
+    work, inputs = np.empty((6, len(panel.t))), model.inputs[j, : model.sizes[j]]
+    coefficients = model.response[j], model.season[j], model.lags[j]
+    residual(panel.signals, j, inputs, *coefficients, work, work[4:])
+    return work[5]
