@@ -10,7 +10,7 @@ from fastimpute.imputers.auto.learning import Learnt, learn
 from fastimpute.imputers.auto.live import tracker_of
 from fastimpute.imputers.auto.model import AutoModel
 from fastimpute.imputers.stream import StreamingImputer, Tracker
-from fastimpute.messages import check_choice
+from fastimpute.models.options import check_choice
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.normal import normal_quantile
 from fastimpute.tables.table import Estimate, Table

@@ -54,8 +54,7 @@ def _fold(whole: Workspace, rng: np.random.Generator) -> Workspace:
     table, layout = whole.table, whole.layout
     hidden = hide(table.missing, table.is_driver, layout is not None, rng)
     # Columns that come from one of the user's, such as a sine and a cosine, are lost together.
-    origin = getattr(table, "origin", np.arange(len(table.columns)))
-    _, first, place = np.unique(origin, return_index=True, return_inverse=True)
+    _, first, place = np.unique(table.origin, return_index=True, return_inverse=True)
     hidden = hidden if len(first) == len(place) else hidden[:, first[place]] & ~table.missing
     table = replace(table, values=np.where(hidden, np.nan, table.values))
     seed, wanted = int(rng.integers(2**31)), hidden[table.gaps]

@@ -34,8 +34,8 @@ class Bridges:
     mean of the two distances.
     """
 
-    def __init__(self, values: Floats, t: Floats) -> None:
-        self.spans: Spans = spans_of(values)
+    def __init__(self, spans: Spans, t: Floats) -> None:
+        self.spans = spans
         self.back, self.ahead = (np.minimum(part, FAR) for part in self.spans.distances(t))
         self.share = self.back / (self.back + self.ahead)
         self.reach = 2 * self.ahead * self.share
@@ -55,10 +55,10 @@ class Panel:
         self.values, self.t = layout.sensors_of(table.values), layout.clock.times(table.axis)
         self.n_jobs = n_jobs if self.values.size >= tuning.THREADED_CELLS else 1
         self.dt = np.diff(self.t, prepend=self.t[0])
-        self.bridges = self.table_bridges = Bridges(table.values, self.t)
+        self.bridges = self.table_bridges = Bridges(table.spans, self.t)
         self.wanted = np.ones(len(self.bridges.back), bool) if wanted is None else wanted
         if not layout.whole:
-            self.bridges = Bridges(self.values, self.t)
+            self.bridges = Bridges(spans_of(self.values), self.t)
             self._own = (layout.widened.code < 0)[self.bridges.spans.columns]
             self._in_table = table.n_labels[self.table_bridges.spans.columns] == 0
             wanted, self.wanted = self.wanted, np.zeros(len(self._own), bool)
@@ -109,7 +109,7 @@ class Panel:
     @cached_property
     def siblings(self) -> Bools:
         """(sensors, sensors): which come from one column of the user's, and are lost together."""
-        origin = getattr(self.table, "origin", np.arange(len(self.table.columns)))[self.origin]
+        origin = self.table.origin[self.origin]
         return np.asarray(origin[:, None] == origin)
 
     @cached_property
