@@ -45,8 +45,6 @@ def compiled_as(public: Any) -> Callable[[Function], Function]:
 
     def register(function: Function) -> Function:
         public.compiled = numba.njit(nogil=True)(function)
-        if not isinstance(public, _PublicKernel):
-            vars(public)["_numba_type_"] = numba.typeof(public.compiled)
         return cast(Function, public.compiled)
 
     return register
