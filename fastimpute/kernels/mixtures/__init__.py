@@ -1,0 +1,1 @@
+"""Mixtures of normals on incomplete rows, with a component in each SIMD lane."""

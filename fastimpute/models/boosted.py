@@ -1,0 +1,69 @@
+"""Boosted trees for one number or one label, on inputs that are already binned."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.boosting.bins import Codes, Singles
+from fastimpute.kernels.boosting.growth import Splits
+from fastimpute.kernels.boosting.rounds import Boosting, boost, sum_of_trees
+from fastimpute.kernels.policy import Bools, Floats, Ints
+
+
+class BoostedTrees(NamedTuple):
+    """The trees add to `start`: a number's mean, or the logarithms of the classes' shares.
+
+    `gains` has each input's share of the gains of all splits.
+    """
+
+    splits: Annotated[Splits, "trees leaves-1 4", "0 <= ."]
+    values: Annotated[Singles, "trees leaves outputs"]
+    start: Annotated[Floats, "outputs"]
+    gains: Annotated[Floats, "inputs"]
+
+    def numbers(self, codes: Codes) -> Floats:
+        """(rows,), for codes (inputs, rows)."""
+        return np.asarray(sum_of_trees(codes, self.splits, self.values)[:, 0] + self.start[0])
+
+    def chances(self, codes: Codes) -> Floats:
+        """(rows, classes)"""
+        scores = sum_of_trees(codes, self.splits, self.values) + self.start
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def check_state(self, sizes: dict[str, int]) -> None:
+        if not 0 < self.values.shape[1] <= 256 or not len(self.start):
+            raise ValueError("a tree has no output, no leaf or too many")
+        if self.splits[..., 1].max(initial=0) >= len(self.gains):
+            raise ValueError("a tree splits on an input that does not exist")
+
+
+def learn_trees(
+    codes: Codes,
+    is_label: Bools,
+    y: Floats,
+    rows: Ints,
+    held_out: Ints,
+    how: Boosting,
+    rng: np.random.Generator,
+    *,
+    classes: int = 0,
+    inputs: Ints | None = None,
+) -> BoostedTrees:
+    """Fit y in `rows` of codes (inputs, rows), and stop when the rows `held_out` gain no more.
+
+    y holds numbers, or codes of two or more `classes`. Only the `inputs` are used, if given.
+    """
+    inputs = np.arange(len(codes)) if inputs is None else inputs
+    order, chances = np.append(rng.permutation(rows), held_out), None
+    if classes:
+        counts = np.bincount(y[rows].astype(np.int64), minlength=classes) + 0.5
+        start, target = np.log(counts / counts.sum()), y[order]
+        chances = np.broadcast_to(np.exp(start), (len(order), classes))
+    else:
+        start = y[rows].mean(keepdims=True)
+        target = y[order] - start
+    taken, gains = codes[inputs].take(order, axis=1), np.zeros(len(codes))
+    splits, values, own = boost(taken, is_label[inputs], target, chances, len(rows), how, rng)
+    splits[..., 1], gains[inputs] = inputs[splits[..., 1]], own / (own.sum() + 1e-300)
+    return BoostedTrees(splits, values, start, gains)
