@@ -16,9 +16,10 @@ from fastimpute.kernels.policy import Floats, Ints
 NAME = "drift"
 BLOCKS = 48
 FEWEST_ROWS = 2 * BLOCKS
-_RELATED = 0.5  # the correlation from which a neighbour is one to drift from
+_RELATED = 0.4  # the correlation from which a neighbour is one to drift from
 _BETTER = 6.0  # times the squared residual that the ramp must leave
-_SIZE = 12.0  # SDs of the residual
+_MATERIAL = 0.5  # SDs of the means; a smaller drift may be a curved relation
+_SIZE = 9.0  # SDs of the residual
 _SPANS = np.array(
     [(a, b) for a in range(10, 44, 2) for b in (a + 6, a + 12, a + 22, BLOCKS) if b <= BLOCKS]
 )
@@ -38,7 +39,10 @@ def drifts(table: Readings, usual: Thresholds, means: Floats) -> Iterator[Fault]
     while len(judged):
         x = np.where(related[judged, :, None], means[usual.neighbours[judged]], 0)
         gain, size, ramp = _best_ramps(means[judged], x)
-        found = (gain > _BETTER) & (np.abs(size) > usual.change[judged, 0] / 2)
+        found = (gain > _BETTER) & (
+            np.abs(size)
+            > np.maximum(usual.change[judged, 0] / 2, _MATERIAL * np.nanstd(means[judged], axis=1))
+        )
         if not found.any():
             return
         judged, gain, size, ramp = judged[found], gain[found], size[found], ramp[found]

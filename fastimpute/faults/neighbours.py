@@ -36,7 +36,7 @@ def choose_neighbours(
         return neighbours, np.zeros((p, 0, 2)), np.zeros((p, 0, 2))
     limits = np.where(np.isfinite(limits), limits, np.abs(changes).max(axis=2) + 1e-300)
     changes = np.clip(changes / limits[..., None], -1, 1)
-    changes -= changes.mean(axis=2, keepdims=True)
+    changes[0] -= changes[0].mean(axis=1, keepdims=True)  # a shared trend explains no spike
     norms = np.sqrt(np.einsum("ajk,ajk->aj", changes, changes)) + 1e-12
     changes /= norms[..., None]
     for some in chunks(p, _COLUMNS_AT_ONCE):

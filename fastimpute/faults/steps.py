@@ -14,7 +14,7 @@ _LONGEST_BURST = 30  # readings
 _HABIT, _HABIT_SHARE = 10, 0.002  # more jumps than this, and this share, are the sensor's nature
 _WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which a step must last
 _KEPT = 0.7  # the share of its size that must last
-_CHANCE_SDS = 1.5  # of the usual difference between two windows
+_CHANCE_SDS = 1.0  # of the usual difference between two windows
 _SAMPLE = 500  # readings that the regression on the neighbours uses
 
 
@@ -81,7 +81,7 @@ def _lasting(sensor: Sensor, jumps: list[int]) -> Iterator[tuple[int, float]]:
         return (total[stop] - total[k]) / (stop - k) - (total[k] - total[first]) / (k - first)
 
     anywhere = np.linspace(1, len(y) - 1, 41).astype(np.int64)
-    usual = 1.48 * np.sort(np.abs(differences(anywhere[:, None])), axis=0)[20]
+    usual = np.sort(np.abs(differences(anywhere[:, None])), axis=0)[36]
     for k, size, lost in zip(jumps, sizes, differences(places[:, None]), strict=True):
         faded = -lost * np.sign(size) > (1 - _KEPT) * abs(size) + _CHANCE_SDS * usual
         if size / (y[k] - y[k - 1]) > 0.5 and not faded.any():

@@ -16,7 +16,7 @@ _ROUNDING = 1e-6  # of the range; a smaller contrast is zero
 # Both of these are 5.5 SDs of normal noise. The second follows a heavier tail.
 _TIMES_QUARTILE, _TIMES_PERCENTILE = 4.8, 2.1
 _GROSS = 12.0  # times the upper quartile: a fault, which must not raise the threshold
-_LEAST = 0.5  # of the threshold for a change: a smaller fault does no harm
+_LEAST = 0.4  # of the threshold for a change: a smaller fault does no harm
 
 
 def learn_thresholds(table: Readings) -> Thresholds:

@@ -18,7 +18,8 @@ from fastimpute.kernels.faults.thresholds import (
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 
 _ABOVE_LOCAL = 2.0  # times the local noise
-_GROSS = 4.0  # thresholds, past which local noise is taken to be more faults
+_GROSS = 10.0  # thresholds, past which local noise is taken to be more faults
+_SUDDEN = 0.45  # the largest share of a jump that the change before or after it may be
 _ONE_SIDED = 2.0  # times the threshold, for the first and last reading
 _LONG_WAIT = 4.0  # readings, from which the relations over sixteen apply
 
@@ -121,7 +122,9 @@ def find_jumps(
                 limit = min(limit, (usual.shift[j] + grown) / min(wide, 1.2))
         if not abs(e) > LEAST_UNEXPLAINED * limit:
             continue
-        if abs(e) <= min(_ABOVE_LOCAL * local_noise(y, k - 1, k), _GROSS * limit):
+        beside = max(abs(y[k - 1] - y[max(k - 2, 0)]), abs(y[min(k + 1, n - 1)] - y[k]))
+        noise = max(_ABOVE_LOCAL * local_noise(y, k - 1, k), beside / _SUDDEN)
+        if abs(e) <= min(noise, _GROSS * limit):
             continue
         if _unexplained(X, at, usual, j, rows[k - 1], rows[k], rows[k], e, limit) > 1:
             found[count] = k

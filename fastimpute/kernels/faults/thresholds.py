@@ -9,7 +9,7 @@ from fastimpute.kernels.policy import Floats, Ints, helper
 LAGS = (1, 4, 16, 64)
 NEAR = 64  # rows in which to look for a neighbour's reading
 LEAST_UNEXPLAINED = 0.4  # neighbours lower a threshold to no less than this share
-_FAINTEST, _PROPORTION = 0.4, 0.4  # of its own threshold, and of the event, to confirm it
+_FAINT, _PROPORTION, _TOKEN = 0.4, 0.4, 0.03
 
 
 class Thresholds(NamedTuple):
@@ -49,8 +49,11 @@ def allowance(change: Floats, j: int, wait: float) -> float:
 
 @helper()
 def confirms(theirs: float, own: float) -> bool:
-    """Whether a neighbour shares an event. Both sizes are in multiples of their thresholds."""
-    return theirs > max(_FAINTEST, min(_PROPORTION * own, 1.0))
+    """Whether a neighbour shares an event. Both sizes are in multiples of their thresholds.
+
+    It does with a good part of the event or, since it may be noisier, by passing its threshold.
+    """
+    return theirs > max(_FAINT, min(_PROPORTION * own, 1.0), _TOKEN * own)
 
 
 @helper()
