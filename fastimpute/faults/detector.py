@@ -1,40 +1,26 @@
 """Learn what is usual from one table, and find the faults in it and in later rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
-from fastimpute.faults import drift
-from fastimpute.faults.far_values import far_values
-from fastimpute.faults.findings import Findings
-from fastimpute.faults.frozen import frozen_runs
-from fastimpute.faults.resets import resets
-from fastimpute.faults.sensor import Fault, Readings, Sensor, Step
-from fastimpute.faults.spikes import spikes
-from fastimpute.faults.steps import steps
+from fastimpute.faults.findings import Findings, unconfirmed_by
+from fastimpute.faults.search import Period, search
+from fastimpute.faults.sensor import Fault, Readings, Step
 from fastimpute.faults.thresholds import learn_thresholds
 from fastimpute.faults.watch import Watch, rules_for, state_after
-from fastimpute.kernels.faults import live
+from fastimpute.kernels.faults.live import find_suspects
 from fastimpute.kernels.faults.thresholds import Thresholds
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.tables.axis import Axis
 
-__all__ = ["Detector", "Fault", "Findings", "Readings", "Watch", "learn_detector"]
+__all__ = ["Detector", "Fault", "Findings", "Period", "Readings", "Watch", "learn_detector"]
 
-Period = tuple[int, int, int]  # a column, and the first and last row
-
-# Each test sees a sensor without the faults that those before it found.
-TESTS: tuple[Callable[[Sensor], Iterator[Fault]], ...] = (
-    far_values,
-    frozen_runs,
-    resets,
-    spikes,
-    steps,
-)
 _TAIL_ROWS = 128
+_FEW_ROWS = 48  # fewer can hold no drift, so only columns with a suspect reading are tested
 
 
 @dataclass(frozen=True)
@@ -61,55 +47,35 @@ class Detector:
 
     def find(self, readings: Readings, vouched: Sequence[Period] = ()) -> Findings:
         """The faults outside the `vouched` periods. Steps are levelled to the end of the fit."""
-        values, axis = as_array(readings.values), readings.axis
-        at, dated = as_array(axis.at), axis.kind != "rows" and self.ordered
-        if not len(at):
-            return Findings(at)
-        follows = dated and at[0] > self.tail_at[-1]
-        state = self.state if follows else np.full_like(self.state, np.nan)
+        values, at = as_array(readings.values), as_array(readings.axis.at)
+        dated = self.ordered and readings.axis.kind != "rows"
+        end = self.tail_at[-1] if dated and len(self.tail_at) else np.inf
+        lead = len(self.tail_at) if len(at) and at[0] > end else 0
         columns = np.arange(values.shape[1])
-        if len(at) < drift.FEWEST_ROWS // 2:
-            columns = columns[: live.find_suspects(values, self._rules, state, columns)]
-        if follows and not len(columns):
-            return Findings(at, unconfirmed=self._unconfirmed(self.steps, values, at))
-        lead = len(self.tail) if follows else 0
-        if follows:
-            values, axis = (
-                np.vstack([self.tail, values]),
-                Axis(np.append(self.tail_at, at), axis.kind),
-            )
-        table = Readings(values, Axis(as_array(axis.at), axis.kind), self.kinds, self.ordered)
-        vouched = [(j, start + lead, end + lead) for j, start, end in vouched]
-        faults = _search(table, self.usual, columns.tolist(), vouched)
-        found = [step for fault in faults for step in fault.steps]
-        known = [step for step in self.steps if dated and _holds_in(step, table)]
-        new = [step for step in found if not any(_is_same(step, other) for other in known)]
-        if not dated or not follows:
-            new = [step._replace(past=not dated or step.after <= self.tail_at[-1]) for step in new]
+        if len(at) < _FEW_ROWS:
+            state = self.state if lead else np.full_like(self.state, np.nan)
+            count = find_suspects(values, self._rules, self.usual.frozen, state, columns)
+            columns = columns[:count]
+        if lead and not len(columns):
+            return Findings(at, [], (), unconfirmed_by(self.steps, self.usual, values, at))
+        if lead:
+            values, at = np.vstack([self.tail, values]), np.append(self.tail_at, at)
+        table = Readings(values, Axis(at, readings.axis.kind), readings.kinds, self.ordered)
+        vouched = [(j, first + lead, last + lead) for j, first, last in vouched]
+        faults = search(table, self.usual, columns.tolist(), vouched)
+        steps = [step for step in self.steps if dated and _holds_in(step, table)]
+        steps += [
+            step._replace(past=bool(step.after <= end and not lead))
+            for fault in faults
+            if not any(_overlap(step, known) for step in fault.steps for known in steps)
+            for step in fault.steps
+        ]
         faults = [
             fault._replace(start=max(fault.start - lead, 0), end=fault.end - lead)
             for fault in faults
             if fault.end >= lead
         ]
-        return Findings(
-            at, faults, known + new, self._unconfirmed(known + new, values, table.axis.at)
-        )
-
-    def _unconfirmed(self, steps: list[Step], values: Floats, at: Floats) -> list[Step]:
-        """What each step would have added to the neighbours that were read on one side only."""
-        shared = []
-        for step in (step for step in steps if step.unread):
-            later = at >= step.after
-            for n, k in enumerate(self.usual.neighbours[step.column].tolist()):
-                r, slope = (
-                    self.usual.correlations[step.column, n, 1],
-                    self.usual.slopes[step.column, n, 1],
-                )
-                read = ~np.isnan(values[:, k])
-                if r and not (read[later].any() and (read[~later].any() or later.all())):
-                    size = step.size * r / slope * min(1.5 * abs(r), 1)
-                    shared.append(Step(k, step.before, step.after, size, bool(read[later].any())))
-        return shared
+        return Findings(at[lead:], faults, steps, unconfirmed_by(steps, self.usual, values, at))
 
 
 def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[Detector, Findings]:
@@ -117,50 +83,19 @@ def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[
     values, at = as_array(readings.values), as_array(readings.axis.at)
     table = Readings(values, Axis(at, readings.axis.kind), list(readings.kinds), readings.ordered)
     usual = learn_thresholds(table)
-    faults = _search(table, usual, range(values.shape[1]), vouched)
-    found = [step._replace(past=True) for fault in faults for step in fault.steps]
-    tail, tail_at = values[-_TAIL_ROWS:].copy(), at[-_TAIL_ROWS:].copy()
-    sound, skipped = tail.copy(), len(at) - len(tail)
+    faults = search(table, usual, range(values.shape[1]), vouched)
+    steps = [step._replace(past=True) for fault in faults for step in fault.steps]
+    skipped = max(len(at) - _TAIL_ROWS, 0) if table.ordered else len(at)
+    tail, tail_at, sound = values[skipped:].copy(), at[skipped:].copy(), values[skipped:].copy()
     for fault in (fault for fault in faults if fault.void and fault.end >= skipped):
         sound[max(fault.start - skipped, 0) : fault.end + 1 - skipped, fault.column] = np.nan
-    Findings(tail_at, steps=found).level(sound)
+    Findings(tail_at, [], steps).level(sound)
     state = state_after(tail, tail_at, sound)
-    detector = Detector(usual, table.kinds, table.ordered, found, tail, tail_at, state)
-    return detector, Findings(at, faults, found, detector._unconfirmed(found, values, at))
+    detector = Detector(usual, table.kinds, table.ordered, steps, tail, tail_at, state)
+    return detector, Findings(at, faults, steps, unconfirmed_by(steps, usual, values, at))
 
 
-def _search(
-    table: Readings, usual: Thresholds, columns: Sequence[int], vouched: Sequence[Period]
-) -> list[Fault]:
-    faults: list[Fault] = []
-    means = np.full((len(table.kinds), drift.BLOCKS), np.nan)
-    for j in (j for j in columns if table.kinds[j]):
-        sensor = Sensor.of(table, usual, j)
-        for test in TESTS:
-            if found := _outside(vouched, list(test(sensor))):
-                sensor = sensor.without(found)
-                faults += found
-        means[j] = drift.means_of(sensor)
-    if table.ordered and len(table.values) >= drift.FEWEST_ROWS:
-        faults += _outside(vouched, list(drift.drifts(table, usual, means)))
-    return sorted(faults)
-
-
-def _outside(vouched: Sequence[Period], faults: list[Fault]) -> list[Fault]:
-    """A void fault keeps its rows outside the vouched periods; any other is dropped whole."""
-    for column, start, end in vouched:
-        kept = []
-        for fault in faults:
-            if fault.column != column or fault.end < start or end < fault.start:
-                kept.append(fault)
-            elif fault.void:
-                parts = fault._replace(end=start - 1), fault._replace(start=end + 1)
-                kept += [part for part in parts if part.start <= part.end]
-        faults = kept
-    return faults
-
-
-def _is_same(step: Step, other: Step) -> bool:
+def _overlap(step: Step, other: Step) -> bool:
     return step.column == other.column and step.before < other.after and other.before < step.after
 
 
@@ -169,4 +104,6 @@ def _holds_in(step: Step, table: Readings) -> bool:
     values, at = table.values[:, step.column], table.axis.at
     read = ~np.isnan(values)
     before, after = values[read & (at <= step.before)], values[read & (at >= step.after)]
-    return not (len(before) and len(after)) or (after[0] - before[-1]) / step.size > 0.5
+    return (
+        not (len(before) and len(after)) or (after[0] - before[-1]) * step.size > step.size**2 / 4
+    )

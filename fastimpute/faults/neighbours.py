@@ -2,49 +2,49 @@
 
 import numpy as np
 
+from fastimpute.kernels.faults.contrasts import relate
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import chunks
 
-MOST_NEIGHBOURS = 4
-_SAMPLE, _SLOW_LAG = 512, 16
+_NEIGHBOURS = 4
+_RELATED, _BESIDE_BEST = 0.4, 0.6  # a related neighbour's correlation, and its share of the best
 _COLUMNS_AT_ONCE = 256
 
 
-def sampled_changes(y: Floats, rows: Ints, table_rows: int) -> Floats:
-    """The changes (2, samples) over one reading and over sixteen, at rows shared by all columns."""
-    at = np.arange(1, table_rows, (table_rows // _SAMPLE) | 1)
-    if len(y) == 0:
-        return np.zeros((2, len(at)))
-    k = np.minimum(np.searchsorted(rows, at), len(y) - 1)
-    earlier = np.maximum(k - [[1], [min(_SLOW_LAG, len(y) // 8 + 1)]], 0)
-    return np.asarray(
-        (y[k] - y[earlier]) * (rows[k] - at < 2 * table_rows / len(y)) * (rows[k] >= at)
-    )
+def choose_neighbours(changes: Floats, limits: Floats, usable: Bools) -> dict[str, np.ndarray]:
+    """The fields of `Thresholds` that relate each column to its neighbours.
 
-
-def choose_neighbours(
-    changes: Floats, limits: Floats, usable: Bools
-) -> tuple[Ints, Floats, Floats]:
-    """Each column's neighbours, and its slopes on them and correlations with them.
-
-    `changes` (2, columns, samples) are cut to `limits` (2, columns), so that a fault weighs little.
+    `changes` (columns, 2, rows) are over one reading and over sixteen, with NaN for none. `limits`
+    (columns, 2) are their thresholds.
     """
-    p, candidates = len(usable), np.flatnonzero(usable)
-    count = max(min(MOST_NEIGHBOURS, len(candidates) - 1), 0)
-    neighbours, r = np.zeros((p, count), np.int64), np.zeros((2, p, count))
-    if count == 0:
-        return neighbours, np.zeros((p, 0, 2)), np.zeros((p, 0, 2))
-    limits = np.where(np.isfinite(limits), limits, np.abs(changes).max(axis=2) + 1e-300)
-    changes = np.clip(changes / limits[..., None], -1, 1)
-    changes[0] -= changes[0].mean(axis=1, keepdims=True)  # a shared trend explains no spike
-    norms = np.sqrt(np.einsum("ajk,ajk->aj", changes, changes)) + 1e-12
-    changes /= norms[..., None]
-    for some in chunks(p, _COLUMNS_AT_ONCE):
-        among = changes[:, some] @ changes.transpose(0, 2, 1)
-        score = np.where(usable, np.round(np.abs(among).sum(axis=0), 6), -1)
+    unit = np.where(
+        np.isfinite(limits), limits, 2 * np.fmax.reduce(abs(changes), 2, initial=1e-300)
+    )
+    z = changes / unit[..., None]
+    neighbours = _most_alike(z, usable)
+    r, ratios = np.zeros((2, *neighbours.shape, 2))
+    relate(z, neighbours, r, ratios)
+    ratios *= unit[:, None] / unit[neighbours]
+    strength = np.abs(r[..., 1])
+    related = strength > np.maximum(_RELATED, _BESIDE_BEST * strength.max(1, initial=0))[:, None]
+    return {
+        "neighbours": neighbours,
+        "slopes": r * ratios,
+        "correlations": r,
+        # Noise weakens a correlation, but not the response to a large event.
+        "responses": related * np.clip(1.5 * r[..., 1], -1, 1) / ratios[..., 1],
+    }
+
+
+def _most_alike(z: Floats, usable: Bools) -> Ints:
+    """A shared event counts, but weighs little. A column that is often down ranks lower."""
+    count = max(min(_NEIGHBOURS, np.count_nonzero(usable) - 1), 0)
+    z = np.where(np.isnan(z), 0, z.clip(-0.5, 0.5)).transpose(1, 0, 2)
+    z /= np.sqrt(np.einsum("ajk,ajk->aj", z, z))[..., None] + 1e-12
+    neighbours = np.zeros((len(usable), count), np.int64)
+    for some in chunks(len(usable) * (count > 0), _COLUMNS_AT_ONCE):
+        likeness = np.abs(z[:, some] @ z.transpose(0, 2, 1)).sum(axis=0)
+        score = np.where(usable, np.round(likeness, 6), -1)  # rounding lets twins tie in any unit
         np.fill_diagonal(score[:, some], -1)
-        neighbours[some] = np.argsort(-score, axis=1, kind="stable")[:, :count]
-        r[:, some] = np.take_along_axis(among, neighbours[None, some], axis=2)
-    sd = norms * limits
-    slopes = r * sd[..., None] / sd[:, neighbours]
-    return neighbours, slopes.transpose(1, 2, 0).copy(), r.transpose(1, 2, 0).copy()
+        neighbours[some] = np.sort(np.argpartition(-score, count, axis=1)[:, :count], axis=1)
+    return neighbours

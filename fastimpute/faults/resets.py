@@ -1,4 +1,4 @@
-"""A counter that falls: for good in a reset, or for a few readings in a dropout."""
+"""A counter that falls: for good in a reset, or only to and from a wrong value."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,7 @@ from fastimpute.faults.sensor import Fault, Sensor, recurs_regularly
 from fastimpute.kernels.policy import Floats
 
 NAME = "reset"
-_JITTER = 2.0  # steps of resolution that a weighing gauge may fall
-_LONGEST_DROPOUT = 200  # readings
+_JITTER = 2.5  # steps of resolution that a weighing gauge may fall
 
 
 def least_fall(resolution: Floats) -> Floats:
@@ -20,25 +19,23 @@ def least_fall(resolution: Floats) -> Floats:
 def resets(sensor: Sensor) -> Iterator[Fault]:
     if sensor.kind != "counter" or not sensor.table.ordered:
         return
-    y, rows, falls, done = sensor.y, sensor.rows, [], 0
-    usual_rise = sensor.usual.change[sensor.column, 0]
-    for k in (
-        1 + np.flatnonzero(-np.diff(y) > least_fall(sensor.usual.resolution[sensor.column]))
-    ).tolist():
-        if k <= done:
-            continue
-        # The first later reading that differs: it ends a dropout if it takes up the old count.
-        later = y[k : k + _LONGEST_DROPOUT + 1]
-        end = k + int(np.argmax(later != y[k]))
-        if k > 1 and y[k - 2] <= y[k] and y[k - 1] - y[k] > usual_rise:
-            yield sensor.fault(k - 1, k - 1, spikes.NAME, True)
-        elif y[end] >= y[k - 1] and y[end] - y[k] > usual_rise:
-            done = end
-            yield sensor.fault(k, end - 1, spikes.NAME if end == k + 1 else far_values.NAME, True)
+    y, rows, usual = sensor.y, sensor.rows, sensor.usual
+    falls = 1 + np.flatnonzero(y[:-1] - y[1:] > least_fall(usual.resolution[sensor.column]))
+    if not len(falls):
+        return
+    runs, large_rise, lasting = sensor.runs(shortest=1), usual.change[sensor.column, 0], []
+    for k, run in zip(falls.tolist(), np.searchsorted(runs[:, 0], falls).tolist(), strict=True):
+        # The run before the fall or the one after is wrong, if the count rises without it.
+        for first, last in runs[run - 1 : run + 1].tolist():
+            before, after = y[max(first - 1, 0)], y[min(last + 1, len(y) - 1)]
+            rise = max(y[first] - before, after - y[first])
+            if first > 0 and last < len(y) - 1 and 0 < after >= before and rise > large_rise:
+                name = spikes.NAME if first == last else far_values.NAME
+                yield sensor.fault(first, last, name, True)
+                break
         else:
-            falls.append(k)
-    on_schedule = recurs_regularly(sensor.t[falls])
-    for k in falls:
-        in_gap = rows[k] - rows[k - 1] > 1
-        if in_gap or not on_schedule:
-            yield sensor.fault(k - in_gap, k, NAME, False)
+            lasting.append(k)
+    on_schedule = recurs_regularly(sensor.t[lasting])
+    for k in lasting:
+        if sensor.follows_gap(k) or not on_schedule:
+            yield sensor.fault(k - sensor.follows_gap(k), k, NAME, False)

@@ -1,7 +1,8 @@
 """What a test for faults is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -29,16 +30,16 @@ class Readings(NamedTuple):
 class Step(NamedTuple):
     """A column's level rose by `size` between the readings at two times.
 
-    If it is `past`, the models know the later level. `unread` are the neighbours that were down at
-    the time, and so might have risen with it.
+    If it is `past`, the models know the later level. If the related neighbours were all down, they
+    may have risen with it: it is `unconfirmed_for` that long along the axis.
     """
 
-    column: int
+    column: Annotated[int, "0 <= . < columns"]
     before: float
     after: float
     size: float
     past: bool = False
-    unread: tuple[int, ...] = ()
+    unconfirmed_for: float = 0.0
 
 
 class Fault(NamedTuple):
@@ -69,30 +70,48 @@ class Sensor:
     @classmethod
     def of(cls, table: Readings, usual: Thresholds, column: int) -> Self:
         rows, (y, t) = np.empty(len(table.values), np.int64), np.empty((2, len(table.values)))
-        count = gather(table.values, table.axis.at, column, rows, y, t)
+        count = gather(table.values, table.axis.at, column, usual.top_code[column], rows, y, t)
         return cls(table, usual, column, rows[:count], y[:count], t[:count])
 
     @property
     def kind(self) -> str:
         return self.table.kinds[self.column]
 
+    def follows_gap(self, k: int) -> bool:
+        """Whether a reading was due between y[k - 1] and y[k]."""
+        late = self.t[k] - self.t[k - 1] > 1.5 * self.usual.spacing[self.column]
+        return bool(late or self.rows[k] - self.rows[k - 1] > 1)
+
     def fault(self, first: int, last: int, name: str, void: bool, *steps: Step) -> Fault:
         """The fault of readings y[first] to y[last]."""
         return Fault(self.column, int(self.rows[first]), int(self.rows[last]), name, void, steps)
 
+    def step(self, k: int, size: float) -> Step:
+        """A rise between y[k - 1] and y[k]."""
+        return Step(self.column, float(self.t[k - 1]), float(self.t[k]), float(size))
+
+    def search(self, kernel: Callable[..., int]) -> list[int]:
+        """The places in y that a kernel of `departures.py` finds."""
+        if len(self.y) < 3 or self.usual.change[self.column, 0] == np.inf:
+            return []
+        table, found = (self.table.values, self.table.axis.at), np.empty(len(self.y), np.int64)
+        count = kernel(*table, self.usual, self.column, self.rows, self.y, self.t, found)
+        return list(found[:count].tolist())
+
     def runs(self, shortest: float = np.inf, low: float = -np.inf, high: float = np.inf) -> Ints:
         """First and last places (runs, 2) of equal readings: many, or outside low to high."""
         found = np.empty((len(self.y), 2), np.int64)
-        return found[: find_runs(self.y, float(shortest), low, high, found)]
+        return found[: find_runs(self.y, float(shortest), float(low), float(high), found)]
 
     def without(self, faults: list[Fault]) -> Self:
         """The same sensor, less its void readings and its steps."""
-        kept, y = np.ones(len(self.y), bool), self.y.copy()
+        kept, rises = np.ones(len(self.y), bool), np.zeros(len(self.y))
         ends = np.searchsorted(self.rows, [(fault.start, fault.end + 1) for fault in faults])
         for fault, (first, stop) in zip(faults, ends.tolist(), strict=True):
             kept[first:stop] &= not fault.void
             for step in fault.steps:
-                y[np.searchsorted(self.t, step.after) :] -= step.size
+                rises[np.searchsorted(self.t, step.after)] += step.size
+        y = self.y - rises.cumsum() if any(fault.steps for fault in faults) else self.y
         return replace(self, rows=self.rows[kept], y=y[kept], t=self.t[kept])
 
 

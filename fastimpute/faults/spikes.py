@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from fastimpute.faults.sensor import SMOOTH, Fault, Sensor, recurs_regularly
 from fastimpute.kernels.faults.departures import find_spikes
 
@@ -11,10 +9,6 @@ NAME = "spike"
 
 
 def spikes(sensor: Sensor) -> Iterator[Fault]:
-    table, rows, y, t = sensor.table, sensor.rows, sensor.y, sensor.t
-    if sensor.kind not in SMOOTH or not table.ordered or len(y) < 3:
-        return
-    found = np.empty(len(y), np.int64)
-    count = find_spikes(table.values, table.axis.at, sensor.usual, sensor.column, rows, y, t, found)
-    if count and not recurs_regularly(t[found[:count]]):
-        yield from (sensor.fault(k, k, NAME, True) for k in found[:count].tolist())
+    found = sensor.search(find_spikes) if sensor.kind in SMOOTH else []
+    if found and not recurs_regularly(sensor.t[found]):
+        yield from (sensor.fault(k, k, NAME, True) for k in found)

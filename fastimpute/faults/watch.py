@@ -25,9 +25,7 @@ def rules_for(usual: Thresholds, kinds: list[str], ordered: bool) -> Floats:
         [
             np.where(smooth, live.LEAST_UNEXPLAINED * least, np.inf),
             far_values.fences(usual.range, kinds, ordered),
-            usual.frozen,
             np.where(counts, resets.least_fall(usual.resolution), np.inf),
-            usual.range.T,
         ]
     )
 
@@ -35,6 +33,9 @@ def rules_for(usual: Thresholds, kinds: list[str], ordered: bool) -> Floats:
 def state_after(values: Floats, at: Floats, sound: Floats) -> Floats:
     """The running state after rows of `values`, of which `sound` lacks the void readings."""
     state, columns = np.zeros((live.STATE_ROWS, values.shape[1])), np.arange(values.shape[1])
+    if not len(at):
+        state[[live.LAST, live.RAW]] = np.nan
+        return state
     last, raw = (len(at) - 1 - np.argmin(np.isnan(v[::-1]), axis=0) for v in (sound, values))
     state[live.LAST], state[live.LAST_AT] = sound[last, columns], at[last]
     state[live.RAW], read = values[raw, columns], ~np.isnan(values)

@@ -1,8 +1,9 @@
-"""Seeded generators of a dam, a fibre profile and an outburst table. None of it is real data."""
+"""Seeded generators of a dam, a fibre, an outburst table and a weather station: no real data."""
 
 from fastimpute.samples.dams import DAM_DRIVERS, dam, dam_series
 from fastimpute.samples.fibres import FIBRE_LAYERS, fibre
 from fastimpute.samples.outbursts import OUTBURST_LABEL, outburst
+from fastimpute.samples.stations import station, station_faults
 
 __all__ = [
     "DAM_DRIVERS",
@@ -12,4 +13,6 @@ __all__ = [
     "dam_series",
     "fibre",
     "outburst",
+    "station",
+    "station_faults",
 ]

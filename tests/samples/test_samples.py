@@ -8,6 +8,7 @@ GENERATORS = {
     "periodic": lambda seed: samples.dam_series("periodic", seed),
     "fibre": samples.fibre,
     "outburst": samples.outburst,
+    "station": samples.station,
 }
 
 
@@ -54,3 +55,16 @@ def test_bad_sizes_and_names_are_refused():
         samples.dam(days=0)
     with pytest.raises(ValueError, match="Choose from: periodic"):
         samples.dam_series("flat")
+
+
+def test_a_station_keeps_its_orders_and_differs_from_its_truth_only_by_the_listed_faults():
+    truth, broken = samples.station(), samples.station(faults=True, gaps=True)
+    assert truth.filter(like="air_temp").diff(axis=1).min(axis=None) >= 0
+    assert (truth.dew_point <= truth.air_temp_mean).all()
+    assert np.allclose(truth.rain_total.diff()[1:], truth.rain[1:])
+    differs = (broken != truth) & broken.notna()
+    starts = samples.station_faults().groupby("sensor").start.min()
+    assert set(differs.columns[differs.any()]) == {*starts.index, "pressure_flag"}
+    assert (differs.idxmax()[starts.index] >= starts).all()
+    with pytest.raises(ValueError, match="30 days"):
+        samples.station(days=5, faults=True)

@@ -12,12 +12,13 @@ from fastimpute.kernels.faults.thresholds import (
     LEAST_UNEXPLAINED,
     Thresholds,
     allowance,
-    confirms,
     read_near,
+    vote_of,
 )
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 
-_ABOVE_LOCAL = 2.0  # times the local noise
+_NEAR, _ABOVE_NEAR = 12, 2.0  # readings on each side, and how far to pass their noise
+_WIDE, _ABOVE_WIDE = 100, 1.5  # the same for a jump, since a sensor may have spells of jumping
 _GROSS = 10.0  # thresholds, past which local noise is taken to be more faults
 _SUDDEN = 0.45  # the largest share of a jump that the change before or after it may be
 _ONE_SIDED = 2.0  # times the threshold, for the first and last reading
@@ -28,13 +29,13 @@ _LONG_WAIT = 4.0  # readings, from which the relations over sixteen apply
 def _unexplained(
     X: Floats, at: Floats, usual: Thresholds, j: int, a: int, i: int, b: int, e: float, limit: float
 ) -> float:
-    """What the neighbours leave of e, in thresholds; 0 if one of them confirms it.
+    """What the neighbours leave of e, in thresholds; 0 if they confirm it.
 
     e is the change from row a to row i if b == i, else the bend at i between a and b.
     """
     scale = 1 if abs(at[i] - at[a]) > _LONG_WAIT * usual.spacing[j] and b == i else 0
     way = 1 if i > a else -1
-    expected = weights = best = 0.0
+    expected = weights = best = votes = 0.0
     for n in range(usual.neighbours.shape[1]):
         k, r = usual.neighbours[j, n], usual.correlations[j, n, scale]
         before, after = read_near(X, k, a, -way), read_near(X, k, b, way)
@@ -46,14 +47,15 @@ def _unexplained(
             share = (at[i] - at[before]) / (at[after] - at[before])
             theirs = X[i, k] - X[before, k] - share * theirs
             their_limit = usual.spike[k] + allowance(usual.change, k, wait / 2) - usual.change[k, 0]
-        if confirms(abs(theirs) / their_limit, abs(e) / limit):
-            return 0.0
-        if theirs == theirs and abs(after - before) <= 1.5 * abs(b - a):
+        own, due = abs(e) / limit, abs(e * usual.responses[j, n]) / their_limit
+        vote = vote_of(abs(theirs) / their_limit, own, due)
+        votes += vote
+        if vote <= 0 and theirs == theirs and abs(after - before) <= 1.5 * abs(b - a):
             weight = r * r / (1.01 - r * r)
             expected += weight * usual.slopes[j, n, scale] * theirs
             weights, best = weights + weight, max(best, r * r)
     left = e - expected / weights if weights > 0 else e
-    if left / e < 0.5:
+    if votes > 0 or left / e < 0.5:
         return 0.0
     return min(abs(left), abs(e)) / (limit * max(np.sqrt(1 - best), LEAST_UNEXPLAINED))
 
@@ -93,7 +95,7 @@ def find_spikes(
             limit = usual.spike[j] + allowance(usual.change, j, wait) - usual.change[j, 0]
         if not (abs(e) > LEAST_UNEXPLAINED * limit and _stands_alone(y, k, e)):
             continue
-        if abs(e) <= min(_ABOVE_LOCAL * local_noise(y, k - 1, k + 1), _GROSS * limit):
+        if abs(e) <= min(_ABOVE_NEAR * local_noise(y, k - 1, k + 1, _NEAR), _GROSS * limit):
             continue
         if _unexplained(X, at, usual, j, rows[a], rows[k], rows[b], e, limit) > 1:
             found[count] = k
@@ -123,7 +125,9 @@ def find_jumps(
         if not abs(e) > LEAST_UNEXPLAINED * limit:
             continue
         beside = max(abs(y[k - 1] - y[max(k - 2, 0)]), abs(y[min(k + 1, n - 1)] - y[k]))
-        noise = max(_ABOVE_LOCAL * local_noise(y, k - 1, k), beside / _SUDDEN)
+        noise = max(_ABOVE_NEAR * local_noise(y, k - 1, k, _NEAR), beside / _SUDDEN)
+        if abs(e) > noise:
+            noise = _ABOVE_WIDE * local_noise(y, k - 1, k, _WIDE)
         if abs(e) <= min(noise, _GROSS * limit):
             continue
         if _unexplained(X, at, usual, j, rows[k - 1], rows[k], rows[k], e, limit) > 1:

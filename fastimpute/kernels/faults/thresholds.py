@@ -1,4 +1,4 @@
-"""What is usual for each sensor, and the two questions that every test asks of it."""
+"""What is usual for each sensor; what it allows over a wait, and what its neighbours confirm."""
 
 from typing import Annotated, NamedTuple
 
@@ -9,20 +9,23 @@ from fastimpute.kernels.policy import Floats, Ints, helper
 LAGS = (1, 4, 16, 64)
 NEAR = 64  # rows in which to look for a neighbour's reading
 LEAST_UNEXPLAINED = 0.4  # neighbours lower a threshold to no less than this share
-_FAINT, _PROPORTION, _TOKEN = 0.4, 0.4, 0.03
+_FAINT, _PROPORTION, _TOKEN, _CLEAR = 0.4, 0.4, 0.03, 3.0
 
 
 class Thresholds(NamedTuple):
     """Per column, in its own units. A threshold is infinite where too little was read to set it.
 
-    Sound readings lay in `range`, `spacing` apart on the axis, in steps of `resolution`. `change`
-    bounds the difference of two readings that are `LAGS` apart. `spike`, `jump` and `shift` bound
-    the contrasts of `contrasts.py`. `frozen` is the length of a suspect run of equal readings.
+    Sound readings lay in `range`, `spacing` apart on the axis, in steps of `resolution`. A reading
+    of `top_code` is never judged. `change` bounds the difference of two readings that are `LAGS`
+    apart. `spike`, `jump` and `shift` bound the contrasts of `contrasts.py`. `frozen` is the
+    length of a suspect run of equal readings.
     `slopes` and `correlations` relate a column's changes to those of each of its `neighbours`,
-    over one reading and over sixteen.
+    over one reading and over sixteen. `responses` say how far each would move if the column truly
+    rose by 1, and are 0 for those too loosely related to tell.
     """
 
     range: Annotated[Floats, "columns 2"]
+    top_code: Annotated[Floats, "columns"]
     spacing: Annotated[Floats, "columns"]
     resolution: Annotated[Floats, "columns"]
     change: Annotated[Floats, "columns 4"]
@@ -33,6 +36,7 @@ class Thresholds(NamedTuple):
     neighbours: Annotated[Ints, "columns neighbours", "0 <= . < columns"]
     slopes: Annotated[Floats, "columns neighbours 2"]
     correlations: Annotated[Floats, "columns neighbours 2"]
+    responses: Annotated[Floats, "columns neighbours"]
 
 
 @helper()
@@ -48,12 +52,16 @@ def allowance(change: Floats, j: int, wait: float) -> float:
 
 
 @helper()
-def confirms(theirs: float, own: float) -> bool:
-    """Whether a neighbour shares an event. Both sizes are in multiples of their thresholds.
+def vote_of(theirs: float, own: float, due: float) -> float:
+    """A neighbour's vote on whether an event is real. Sizes are in multiples of their thresholds.
 
-    It does with a good part of the event or, since it may be noisier, by passing its threshold.
+    It confirms with a good part of the event or, since it may be noisier, by passing its threshold.
+    It denies if it was `due` to move clearly. Two denials cancel a confirmation, as two sensors
+    may fail at once.
     """
-    return theirs > max(_FAINT, min(_PROPORTION * own, 1.0), _TOKEN * own)
+    if theirs > max(_FAINT, min(_PROPORTION * own, 1.0), _TOKEN * own):
+        return 1.0
+    return -0.5 if due > _CLEAR and theirs == theirs else 0.0
 
 
 @helper()

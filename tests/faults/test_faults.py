@@ -1,0 +1,251 @@
+"""Each fault is found where it is, and what only looks like one is left alone."""
+
+import numpy as np
+import pytest
+
+from tests.faults.tables import faults, wander, wells
+
+ALONE_OR_NOT = pytest.mark.parametrize("columns", [1, 2, 5])
+
+
+def rain(seed=0, rows=800):
+    rng = np.random.default_rng(seed)
+    return (rng.gamma(0.7, 9, rows) * (wander(rng, rows, 0.7) > 0.7)).round(1)
+
+
+def meter(rows=800):
+    return 500 + rain(rows=rows).cumsum()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 12, 30, 100, 3000])
+def test_sound_tables_have_no_fault(rows):
+    for seed in range(8):
+        values = wells(seed, rows, 1 + seed % 5)
+        values[np.random.default_rng(seed).random(values.shape) < 0.1 * (seed % 3)] = np.nan
+        assert faults(values) == []
+
+
+@pytest.mark.parametrize("value", [np.nan, 0, 7.5])
+def test_an_empty_or_constant_column_has_no_fault(value):
+    values = wells()
+    values[:, 1] = value
+    assert faults(values) == faults(values[:, 1]) == []
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize("size", [2.5, -8, 1e12])
+def test_spikes_are_found_beside_gaps_and_each_other(columns, size):
+    values = wells(columns=columns)
+    values[[100, 300, 302, 500], 0] += size * np.array([1, 1.1, 1.2, 1.3])
+    values[501:504, 0] = np.nan
+    assert faults(values) == [(0, row, row, "spike") for row in (100, 300, 302, 500)]
+
+
+def test_spikes_are_found_at_both_ends_and_in_a_short_record():
+    values = wells(rows=40, columns=1)
+    values[[0, 17, 39], 0] += [30, 9, -20]
+    assert faults(values) == [(0, row, row, "spike") for row in (0, 17, 39)]
+
+
+def test_many_spikes_do_not_hide_each_other():
+    rng, values = np.random.default_rng(0), wells(rows=2000)
+    rows = np.sort(rng.choice(np.arange(5, 1995, 4), 80, replace=False))
+    values[rows, 0] += rng.uniform(20, 90, 80)
+    assert [fault[1] for fault in faults(values)] == rows.tolist()
+
+
+def test_neighbours_reveal_a_spike_that_the_sensor_alone_would_hide():
+    rng = np.random.default_rng(0)
+    values = rng.uniform(-1, 1, (800, 1)) + 0.02 * rng.standard_normal((800, 3))
+    values[400, 0] += 4.5
+    assert faults(values[:, 0]) == []
+    assert faults(values) == [(0, 400, 400, "spike")]
+
+
+@pytest.mark.parametrize("event", [np.ones(1), np.ones(20), np.ones(400), 0.8 ** np.arange(400)])
+def test_an_event_that_the_neighbours_share_is_no_fault(event):
+    values = wells()
+    values[400 : 400 + len(event)] += np.outer(event, [9, 12, 7, 10, 8])
+    assert faults(values) == []
+
+
+def test_two_sensors_that_spike_at_once_are_outvoted():
+    values = wells()
+    values[400, :2] += 30
+    assert faults(values) == [(0, 400, 400, "spike"), (1, 400, 400, "spike")]
+
+
+def test_a_weekly_flush_is_no_spike():
+    values = wells(rows=2000, columns=1)
+    values[50::168] += 9 + np.random.default_rng(0).random((12, 1))
+    assert faults(values) == []
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize(("end", "last"), [(330, 329), (None, 799)])
+def test_a_frozen_run_starts_at_its_first_repeat(columns, end, last):
+    values = wells(columns=columns).round(3)
+    values[300:end, 0] = values[300, 0]
+    values[310:314, 0] = np.nan
+    assert faults(values) == [(0, 301, last, "frozen")]
+
+
+def test_a_logger_that_freezes_every_channel_is_found():
+    values = wells(columns=3)
+    values[300:340] = values[300]
+    assert faults(values) == [(j, 301, 339, "frozen") for j in range(3)]
+
+
+RESTING = {
+    "saturation": lambda y: np.minimum(y, np.quantile(y, 0.9)),
+    "coarse": lambda y: y.round(),
+    "turning points": lambda y: (3 * np.sin(np.arange(len(y)) / 90)).round(2),
+    "held setpoint": lambda y: np.where(abs(np.arange(len(y)) - 400) < 30, y[370].round(), y),
+    "carried forward": lambda y: np.repeat(y[::24], 24),
+    "pump off once": lambda y: np.where(abs(np.arange(len(y)) - 400) < 12, 0, y),
+    "nights": lambda y: (y * np.sin(np.arange(len(y)) * np.pi / 12)).clip(0),
+}
+
+
+@pytest.mark.parametrize("name", RESTING)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sensor_at_rest_is_not_frozen(name, seed):
+    assert "frozen" not in [fault[3] for fault in faults(RESTING[name](wells(seed)[:, 0].round(2)))]
+
+
+@pytest.mark.parametrize("kind", ["continuous", "intermittent"])
+def test_a_pump_that_stops_and_dry_spells_are_no_fault(kind):
+    pump = (75 + wells()[:, 0]) * (np.arange(800) % 211 < 170)
+    assert faults(pump, kind) == []
+    assert all(faults(rain(seed), "intermittent") == [] for seed in range(20))
+
+
+def test_a_dead_zero_is_found_where_close_neighbours_carry_on():
+    values = wells()
+    values[300:360, 0] = 0
+    assert faults(values) == [(0, 300, 359, "frozen")]
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize("code", [85, -127, -888.888, -777, -3048.0])
+@pytest.mark.parametrize("span", [(0, 2), (300, 329), (200, 699), (780, 799)])
+def test_a_run_of_a_far_value_is_found(columns, code, span):
+    values = wells(columns=columns).round(2)
+    values[span[0] : span[1] + 1, 0] = code
+    assert faults(values) == [(0, *span, "far value")]
+
+
+def test_two_codes_are_found_however_often_they_come():
+    rng, y = np.random.default_rng(0), wells()[:, 0]
+    broken = np.where(rng.random(800) < 0.3, rng.choice([85, -127], 800), y)
+    rows = [row for _, start, end, _ in faults(broken) for row in range(start, end + 1)]
+    assert rows == np.flatnonzero(broken != y).tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "y"),
+    [
+        ("intermittent", rain()),
+        ("counter", meter()),
+        ("state", np.arange(800) // 50 % 2.0),
+        ("angle", 40 * wells()[:, 0].cumsum() % 360),
+        ("skewed", np.exp(wells()[:, 0] - 20)),
+    ],
+)
+def test_a_negative_code_is_found_in_every_kind(kind, y):
+    assert faults(y, kind) == []
+    assert faults(np.where(abs(np.arange(800) - 105) <= 5, -99, y), kind) == [
+        (0, 100, 110, "far value")
+    ]
+
+
+def test_a_record_is_a_reading_of_rain_but_not_of_sun():
+    sun = (40 * wells()[:, 0] * np.sin(np.arange(800) * np.pi / 12)).clip(0)
+    wet = rain()
+    sun[102], wet[102] = 3 * sun.max(), 3 * wet.max()
+    assert faults(wet, "intermittent") == []
+    assert faults(sun, "intermittent") == [(0, 102, 102, "far value")]
+
+
+def test_a_top_code_is_a_reading():
+    visibility = 600 * np.exp(wander(np.random.default_rng(0), 800, 0.8))
+    assert faults(np.where(visibility > 2000, 9999, visibility.round()), "skewed") == []
+
+
+def test_unordered_rows_lose_only_impossible_codes():
+    income = np.random.default_rng(0).lognormal(3, 0.3, 800)
+    income[::50], income[7], income[300:320] = 99999, 1e7, 21
+    assert faults(income, ordered=False) == []
+    income[[3, 90, 91]] = -777
+    assert faults(income, ordered=False) == [(0, 3, 3, "far value"), (0, 90, 91, "far value")]
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize(("gap", "span"), [(0, (400, 400)), (20, (379, 420))])
+def test_a_step_is_found_also_inside_a_gap(columns, gap, span):
+    values = wells(columns=columns)
+    values[400:, 0] -= 12
+    values[400 - gap : 400 + gap, 0] = np.nan
+    assert faults(values) == [(0, *span, "step")]
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize("fading", [6, 60])
+def test_a_rise_that_recedes_is_no_step(columns, fading):
+    values = wells(columns=columns)
+    values[400:, 0] += 12 * np.exp(-np.arange(400) / fading)
+    assert faults(values) == []
+
+
+def test_a_jump_that_is_soon_undone_is_a_burst():
+    values = wells()
+    values[300:320, 0] -= 5
+    assert faults(values) == [(0, 300, 319, "burst")]
+
+
+def test_a_counter_has_resets_dropouts_and_spikes():
+    y = meter()
+    y[600:] -= y[600]
+    y[100], y[200:204], y[300:302], y[595:605] = 9e4, 0, 99999, np.nan
+    expected = [(100, 100, "spike"), (200, 203, "far value"), (300, 301, "far value")]
+    assert [fault[1:] for fault in faults(y, "counter")] == [*expected, (594, 605, "reset")]
+
+
+def test_a_daily_total_is_listed_only_where_a_gap_hides_its_reset():
+    y = np.random.default_rng(0).uniform(1, 2, (30, 24)).cumsum(axis=1).ravel()
+    y[238:243] = np.nan
+    assert faults(y, "counter") == [(0, 237, 243, "reset")]
+
+
+@pytest.mark.parametrize("columns", [3, 8])
+@pytest.mark.parametrize("seed", range(4))
+def test_drift_is_laid_at_the_sensor_that_drifts(columns, seed):
+    values = wells(seed, columns=columns)
+    values[450:, 1] += np.linspace(0, 4, 350)
+    ((column, start, end, name),) = faults(values)
+    assert (column, end, name) == (1, 799, "drift")
+    assert abs(start - 450) < 50
+
+
+def test_a_trend_that_all_share_or_that_has_no_neighbour_is_no_drift():
+    values = wells()
+    values[450:] += np.linspace(0, 6, 350)[:, None]
+    assert faults(values) == faults(values[:, 0]) == []
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1, 1e9), (-1e-3, 10.85), (1e30, 0)])
+def test_faults_do_not_depend_on_the_unit(scale, offset):
+    values = wells()
+    values[100, 0], values[300:330, 1], values[500:520, 3] = 30, values[300, 1], 85
+    values[600:, 2] += 5
+    assert faults(values * scale + offset) == faults(values)
+    assert [fault[3] for fault in faults(values)] == ["spike", "frozen", "step", "far value"]
+
+
+def test_vouched_periods_are_left_out():
+    values = wells()
+    values[100, 0], values[500:520, 1] = 30, 85
+    values[600:, 2] += 5
+    left = faults(values, vouched=[(0, 90, 110), (1, 500, 509), (2, 600, 600), (3, 0, 799)])
+    assert [fault for fault in left if fault[3] == "far value"] == [(1, 510, 519, "far value")]
+    assert not [fault for fault in left if fault[0] != 1 and fault[3] != "drift"]
