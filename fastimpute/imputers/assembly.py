@@ -1,7 +1,6 @@
 """From a method's estimate of the plain columns to a fill for each gap, in the user's units."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -108,9 +107,8 @@ def _place_kind(
     fills.source[target[np.isnan(decoded.values)]] = UNFILLED
     if fills.draws is not None and estimate.draws is not None:
         for whole, draw in zip(fills.draws, estimate.draws, strict=True):
-            drawn = schema.encoding.restored(draw[cells].T, plain).T if plain.stop else None
-            own = encoded if drawn is None else encoded._replace(values=drawn)
-            whole[target] = kind.draw(variable, own, level)
+            drawn = schema.encoding.restored(draw[cells].T, plain).T if plain.stop else encoded[1]
+            whole[target] = kind.draw(variable, encoded, drawn)
 
 
 def assemble(
@@ -172,6 +170,6 @@ def tuned_kinds(
 
 def completed(estimate: Estimate, has_bounds: bool) -> Estimate:
     """With room for bounds, if the method has any but gave none."""
-    if estimate.lower is not None or not has_bounds:
-        return estimate
-    return replace(estimate, lower=blank(len(estimate.values)), upper=blank(len(estimate.values)))
+    if has_bounds and estimate.lower is None:
+        estimate.lower, estimate.upper = blank(len(estimate.values)), blank(len(estimate.values))
+    return estimate

@@ -5,7 +5,6 @@ A method adds only its mathematics, in `_learn` and `_estimate`.
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cache, partial
 from numbers import Real
 from os import PathLike
 from typing import Annotated, Any, ClassVar, Self
@@ -15,17 +14,21 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from fastimpute.faults.detector import Detector, learn_detector
-from fastimpute.imputers.assembly import tuned_kinds
-from fastimpute.imputers.finishing import Job, finish
+from fastimpute.imputers.assembly import completed, tuned_kinds
+from fastimpute.imputers.draws import draws_around
+from fastimpute.imputers.fallback import fall_back
+from fastimpute.imputers.finishing import finish
+from fastimpute.imputers.job import Job
 from fastimpute.imputers.notes import FillWarning, on_faults, warn_of
 from fastimpute.imputers.review import FOLLOWED, SET_ASIDE, fault_list, read_review
-from fastimpute.imputers.schema import Drivers, Schema, contradicted, learn_schema
+from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
 from fastimpute.imputers.storage import save
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import ThreadLimits
 from fastimpute.kinds.recognition import Kinds, declared_kinds, recognise_kinds
 from fastimpute.messages import Message, Option
+from fastimpute.models.error_paths import ErrorPaths, learn_error_paths
 from fastimpute.models.options import check_choice, check_flag
 from fastimpute.tables.codes import Missing, code_rule
 from fastimpute.tables.gaps import MaxGap, gap_limit
@@ -85,6 +88,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     schema_: Schema = field(init=False)
     flags_: Annotated[list[Flag], "given = len(schema_.columns)"] = field(init=False)
     detector_: Annotated[Detector, "columns = len(schema_.columns)"] | None = field(init=False)
+    errors_: ErrorPaths | None = field(init=False)
     n_features_in_: int = field(init=False)
 
     drivers: Drivers = None
@@ -140,7 +144,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             job = self._start_fit(X)
             estimate = self._learn_and_tune(job)
             self._fitted = True
-            return finish(self, job, estimate)
+            return self._finish(job, estimate)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from X and return it filled."""
@@ -218,8 +222,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.n_features_in_ = len(schema.columns)
         if schema.named and all(isinstance(name, str) for name in schema.columns):
             self.feature_names_in_ = np.array(schema.columns, object)
-        variable = cache(partial(schema.variable, survey.screened.levelled, survey.intake.axis))
-        return Job(survey.intake, survey.screened, table, variable, [], is_fit=True)
+        self.errors_ = None
+        return self._job(survey.intake, survey.screened, table)
+
+    def _job(self, intake: Intake, screened: Screened, fitted: Table | None = None) -> Job:
+        replaces = self.faults == "replace"
+        return Job(intake, screened, self.schema_, self.method, self.level, replaces, fitted)
 
     def _learn_and_tune(self, job: Job) -> Estimate:
         if not job.table.columns:
@@ -227,7 +235,21 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         estimate = self._learn_and_estimate(job.table)
         if (held_out := estimate.held_out) is not None:
             self.schema_.kinds = tuned_kinds(self.schema_, held_out, job.variable, self.level)
+        if self.infers:
+            self.errors_ = learn_error_paths(job.table, held_out, self._draw_seed())
+        estimate.held_out = None
         return estimate
+
+    def _imputations_to_add(self) -> int:
+        """How many completed tables to draw around the fills, for a method that `infers`."""
+        return 0
+
+    def _finish(self, job: Job, estimate: Estimate) -> Imputation:
+        estimate = completed(estimate, self.has_bounds)
+        fall_back(estimate, job.table, job.schema, self.level)
+        if count := self._imputations_to_add():
+            estimate.draws = draws_around(estimate, job.table, self.errors_, count)
+        return finish(job, estimate, self.errors_, self.max_gap, self.edges, self.kinds)
 
     def _impute(self, X: Any, any_order: bool) -> Imputation:
         self._check_fitted()
@@ -250,19 +272,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.detector_ is not None:
             findings = self.detector_.find(screened.for_detector(intake, roles), screened.vouched)
             screened = screened.with_findings(findings)
-        variable = cache(partial(schema.variable, screened.levelled, intake.axis))
-        lifted, encoded = [], {}
-        for j in schema.special:
-            kind = schema.kinds[j]
-            if (row := kind.contradiction(variable(j))) is not None:
-                if schema.is_declared[j]:
-                    raise contradicted(kind, variable(j), row, intake.sorted_stamps()[row])
-                lifted.append(j)
-            if kind.encoded:
-                encoded[j] = kind.encode(variable(j))
-        table = schema.table(schema.encoding.standardised(screened.levelled, encoded), intake.axis)
-        estimate = self._estimate(table) if table.columns else Estimate(np.empty(0))
-        return finish(self, Job(intake, screened, table, variable, lifted, is_fit=False), estimate)
+        job = self._job(intake, screened)
+        estimate = self._estimate(job.table) if job.table.columns else Estimate(np.empty(0))
+        return self._finish(job, estimate)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

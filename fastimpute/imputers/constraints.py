@@ -8,7 +8,6 @@ from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.limits import ColumnLimits, hold_within
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import chunks, over_rows
-from fastimpute.kinds.relations import Relations
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.gaps import GapLimit, Spans
@@ -78,8 +77,9 @@ def relation_floors(schema: Schema) -> Floats:
     return np.maximum(np.where(limits.seen[0] >= 0, 0, -np.inf), limits.declared[0])
 
 
-def apply_relations(fills: Fills, relations: Relations, schema: Schema, readings: Floats) -> None:
+def apply_relations(fills: Fills, schema: Schema, readings: Floats) -> None:
     """The less sure of two fills gives way. Bounds only widen, since a relation may yet break."""
+    relations = schema.relations
     if not (len(relations.orders) or len(relations.signs)) or not len(fills.rows):
         return
     limits, relations = schema.limits, relations.unbroken(readings)

@@ -1,6 +1,6 @@
 """What a result says of its sensors and their faults. None of it is worked out until asked for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,8 @@ from fastimpute.imputers.schema import Schema
 from fastimpute.imputers.screening import Screened
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import Continuous
-from fastimpute.kinds.recognition import Kinds, recognise_kinds
+from fastimpute.kinds.recognition import Kinds, recognise_kinds, statistic_of
+from fastimpute.tables.fills import Fills
 from fastimpute.tables.intake import Intake
 
 
@@ -31,6 +32,7 @@ class Explanation:
     usual_sd: Floats | None
     per_gap: Callable[[], Mapping[str, Any]] | None
     no_draws: str | None
+    redrawn: Callable[[Fills], Iterator[Floats]] | None
 
     @property
     def spread(self) -> Floats:
@@ -49,6 +51,15 @@ class Explanation:
                 counts[fault.column] += fault.end - fault.start + 1 if fault.void else 1
             frame[f"{name}s"] = counts
         return frame
+
+    def statistics(self, how: str) -> dict[int, str]:
+        """What a period's total is, for each sensor that has one."""
+        kinds, columns = self.per_column()["kind"], self.schema.columns
+        found = {
+            j: statistic_of(columns[j], kinds[j], how)
+            for j in np.flatnonzero(self.schema.is_sensor)
+        }
+        return {int(j): statistic for j, statistic in found.items() if statistic}
 
     def faults(self) -> pd.DataFrame:
         intake, actions = self.intake, (FOLLOWED, REPLACED if self.replaced else SET_ASIDE)

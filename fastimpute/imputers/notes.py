@@ -80,7 +80,8 @@ def on_ends(fills: Fills, reach: Ints, schema: Schema, counts: Floats) -> Iterat
 
 
 def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:
-    for j in np.unique(fills.columns[fills.source == UNFILLED]).tolist():
+    left = fills.columns[fills.source == UNFILLED]
+    for j in np.unique(left).tolist() if len(left) else ():
         if counts[j] == 0 and (schema.is_sensor[j] or schema.roles[j] == LABEL):
             yield f"Column {schema.columns[j]!r} has no reading, so it stays empty."
 

@@ -76,6 +76,10 @@ class Encoded(NamedTuple):
     sd: Floats
     confidence: Floats
 
+    def scores(self, drawn: Floats) -> Floats:
+        """How many expected errors some drawn values lie above these."""
+        return np.nan_to_num((drawn - self.values) / (self.sd + 1e-300))
+
 
 class Decoded(NamedTuple):
     """One entry for each of a column's gaps. A NaN value hands the gap to the fallback."""
@@ -142,9 +146,9 @@ class Kind:
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         return Decoded(*(part[0] for part in prediction[1:5]))
 
-    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
-        """As `decode`, for values that were drawn, and so are no means."""
-        return self.decode(column, drawn, level).values
+    def draw(self, column: Variable, prediction: Encoded, drawn: Floats) -> Floats:
+        """The column's values for plain ones that were `drawn` around the prediction."""
+        return self.decode(column, prediction._replace(values=drawn), 0.5).values
 
     def slope(self, column: Variable) -> float:
         """The usual change of the column for a unit change of its plain columns."""

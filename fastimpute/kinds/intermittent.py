@@ -130,7 +130,19 @@ class Intermittent(Kind):
         upper = np.maximum(upper * may_run, values)
         return Decoded(values, lower, upper, np.hypot(sd, values - means.clip(0)) * may_run)
 
-    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
-        values = drawn.values[0]
-        is_on = (values >= self.lowest / 2) & ~self._is_off_hour(column, drawn.rows)
+    def draw(self, column: Variable, prediction: Encoded, drawn: Floats) -> Floats:
+        """From a normal distribution, zero where it is negative, that has the predicted mean and
+        variance. What it gives under the lowest running value is rounded either way."""
+        from scipy.special import ndtr
+
+        a = np.linspace(-4, 6, 101)  # its mean before the cut, in SDs
+        density = np.exp(-(a**2) / 2) / np.sqrt(2 * np.pi)
+        first, second = a * ndtr(a) + density, (a**2 + 1) * ndtr(a) + a * density
+        means, sd = prediction.values[0].clip(0), np.nan_to_num(prediction.sd[0])
+        shift = np.interp(means / (sd + 1e-300), first / np.sqrt(second - first**2), a)
+        scores = prediction.scores(drawn)[0]
+        values = np.where(
+            shift < a[-1], means * (shift + scores) / np.interp(shift, a, first), drawn[0]
+        )
+        is_on = (values >= self.lowest / 2) & ~self._is_off_hour(column, prediction.rows)
         return np.maximum(values, self.lowest) * is_on

@@ -87,8 +87,8 @@ class Skewed(Kind):
         error = (self._back(medians + sd) - self._back(medians - sd)) / 2
         return Decoded(values, self._back(lower), np.maximum(self._back(upper), values), error)
 
-    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
-        return self._back(drawn.values[0])
+    def draw(self, column: Variable, prediction: Encoded, drawn: Floats) -> Floats:
+        return self._back(drawn[0])
 
     def slope(self, column: Variable) -> float:
         return float(column.readings.std() / (self._forward(column.readings).std() + 1e-300))

@@ -108,7 +108,12 @@ class State(Kind):
         sd = np.sqrt((ranked * (states - states[:, :1]) ** 2).sum(axis=1))
         return Decoded(values, likely.min(axis=1), likely.max(axis=1), sd, ranked[:, 0])
 
-    def draw(self, column: Variable, drawn: Encoded, level: float) -> Floats:
-        marks = np.arange(len(self.values)) if self.as_label else self.values
-        nearest = np.searchsorted((marks[1:] + marks[:-1]) / 2, drawn.values[0])
-        return np.where(np.isnan(drawn.values[0]), np.nan, self.values[nearest])
+    def draw(self, column: Variable, prediction: Encoded, drawn: Floats) -> Floats:
+        """A draw's rank among all possible ones picks its state, so each comes by its chance."""
+        from scipy.special import ndtr
+
+        if self.as_label:
+            return np.append(self.values, np.nan)[np.nan_to_num(drawn[0], nan=-1).astype(np.int64)]
+        ranks = ndtr(prediction.scores(drawn)[0])[:, None]
+        chances = np.cumsum(self._chances(column, prediction), axis=1)
+        return self.values[np.sum(ranks * chances[:, -1:] > chances[:, :-1], axis=1)] + 0 * drawn[0]

@@ -33,6 +33,10 @@ class Fills:
     weak: Bools | None = None
     extrapolated: Bools | None = None
 
+    def cells(self, width: int) -> Ints:
+        """Where each lies in a flattened table of `width` columns."""
+        return self.rows * width + self.columns
+
     def take(self, cells: Bools | Ints) -> Self:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         parts["own"] = np.arange(len(self.rows)) if self.own is None else self.own

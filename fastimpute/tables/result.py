@@ -1,7 +1,7 @@
 """The result of a fill."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -14,6 +14,7 @@ from fastimpute.kernels.threads import over_rows
 from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
+from fastimpute.tables.totals import Totals, totals_of
 
 WEAK = 0.8  # of a sensor's SD, which is the error of guessing its mean
 
@@ -23,10 +24,12 @@ class Explains(Protocol):
 
     per_gap: Callable[[], Mapping[str, Any]] | None
     no_draws: str | None
+    redrawn: Callable[[Fills], Iterator[Floats]] | None
 
     @property
     def spread(self) -> Floats: ...
     def per_column(self) -> pd.DataFrame: ...
+    def statistics(self, how: str) -> dict[int, str]: ...
     def faults(self) -> pd.DataFrame: ...
 
 
@@ -183,6 +186,22 @@ class Imputation:
         own = np.where(fills.source > FALLBACK, frame.index if fills.own is None else fills.own, -1)
         by_method = pd.DataFrame(dict(explanation.per_gap())).reindex(own).set_axis(frame.index)
         return frame.join(by_method.drop(columns=frame.columns, errors="ignore"))
+
+    def aggregate(self, period: Any, how: str = "auto") -> Totals:
+        """Sums or means per period, such as "MS" or "D", with bounds. Without dates, `period` is a
+        length along the axis. A period with a gap left has no total.
+
+        `how` is "sum", "mean" or "auto", which sums rain and counts. The sum of a counter is its
+        rise, and the mean of an angle goes round the circle.
+        """
+        intake, fills, redrawn = self._intake, self._fills, self._explanation.redrawn
+        whole = copy_of(intake.values)
+        whole[fills.rows, fills.columns] = fills.values
+        batches = None if redrawn is None else redrawn(fills)
+        statistics, stamps = self._explanation.statistics(how), intake.sorted_stamps()
+        return totals_of(
+            whole, fills, batches, self.level, stamps, period, statistics, intake.columns
+        )
 
     def with_fills(self, cells: pd.DataFrame) -> Self:
         """A copy in which some fills are overruled, such as by those that were published before.

@@ -10,7 +10,7 @@ from fastimpute.imputers.auto.learning import Learnt, learn
 from fastimpute.imputers.auto.live import tracker_of
 from fastimpute.imputers.auto.model import AutoModel
 from fastimpute.imputers.stream import StreamingImputer, Tracker
-from fastimpute.models.options import check_choice
+from fastimpute.models.options import check_choice, check_count
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.normal import normal_quantile
 from fastimpute.tables.table import Estimate, Table
@@ -29,6 +29,8 @@ class AutoImputer(StreamingImputer):
     ----------
     effort : "standard" or "fast"
         "fast" runs fewer models and folds. Its errors are larger, and its bounds wider to match.
+    n_imputations : int, optional
+        Also draw this many completed tables, as `result.imputations`.
 
     Examples
     --------
@@ -46,8 +48,13 @@ class AutoImputer(StreamingImputer):
     model_: AutoModel | None = field(init=False)
 
     effort: Effort = "standard"
+    n_imputations: int | None = None
+
+    def _imputations_to_add(self) -> int:
+        return self.n_imputations or 0
 
     def _check_options(self) -> None:
+        check_count("n_imputations", self.n_imputations, optional=True)
         check_choice("effort", self.effort, get_args(Effort))
 
     def _learn(self, table: Table) -> None:
