@@ -85,7 +85,9 @@ class MissForestImputer(Imputer):
 
     def _learn(self, table: Table) -> None:
         tries = self._tries(len(table.columns))
-        settings = Settings(self.n_estimators, self.max_iter, tries, self.min_samples_leaf)
+        settings = Settings(
+            self.n_estimators, self.max_iter, tries, self.min_samples_leaf, self.n_imputations or 0
+        )
         self.seed_ = self._draw_seed()
         self.model_ = learn_missforest(
             table.values,

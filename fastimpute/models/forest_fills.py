@@ -12,7 +12,7 @@ from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.kernels.trees.splits import Indices, Singles
-from fastimpute.models.donors import Donors
+from fastimpute.models.donors import Donors, draw_column
 from fastimpute.models.forest_errors import margins
 from fastimpute.models.missforest import MissForest, consensus, started
 from fastimpute.models.normal import normal_deviations, normal_fills
@@ -66,7 +66,7 @@ class _Rows:
             self.X[j, rows] = consensus(answers, self.model.n_labels[j])
             out[1:, j, rows] = self._apart(answers, j, rows)
         # Each tree now fills a copy of its own, so that a value and its variance take in the
-        # doubt about the row's other gaps.
+        # uncertainty of the row's other gaps.
         copies = np.tile(self.X, len(answers))
         for j, rows in self.shared * _TREE_SWEEPS:
             answers = forests[j].answers(copies, rows, stride=n)
@@ -77,18 +77,13 @@ class _Rows:
         return np.asarray(out.transpose(0, 2, 1)[:, self.missing])
 
     def draw(self, donors: list[Donors | None], rng: np.random.Generator) -> Floats:
-        """Take labels from random trees, and numbers from readings that were predicted alike."""
         X, normal, is_number = self.X.copy(), self.model.normal, self.model.n_labels == 0
         if normal is not None:  # a few sweeps cannot move closely related gaps far, so start apart
             X.T[self.missing & is_number] += normal_deviations(
                 normal, self.missing[:, is_number], rng
             )
         for j, rows in self.shared * (_DRAW_SWEEPS - 1) + self.gaps:
-            answers, own = self.model.forests[j].answers(X, rows), donors[j]
-            if own is not None:
-                X[j, rows] = own.draw(consensus(answers, 0), X[:, rows], rng)
-            else:
-                X[j, rows] = answers[rng.integers(len(answers), size=len(rows)), range(len(rows))]
+            X[j, rows] = draw_column(self.model.forests[j], donors[j], X, rows, rng)
         return X.T[self.missing].astype(np.float64)
 
 
@@ -117,7 +112,7 @@ def forest_fills(
 
     def draw(m: int) -> Floats:
         rng = np.random.default_rng([seed, m])
-        donors = [None if own is None else own.resampled(rng) for own in model.donors]
+        donors = model.redrawn[m % len(model.redrawn)] if model.redrawn else model.donors
         jobs = zip(settled, rng.spawn(len(settled)), strict=True)
         return np.concatenate(run_tasks(lambda job: job[0].draw(donors, job[1]), jobs, n_jobs))
 

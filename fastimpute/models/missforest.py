@@ -5,7 +5,7 @@ Tables here are (rows, columns) with NaN for gaps: standardised numbers, or code
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,10 +14,10 @@ from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.threads import ThreadPool
 from fastimpute.kernels.trees.forest import Task
 from fastimpute.kernels.trees.splits import Indices, Singles
-from fastimpute.models.donors import Donors, learn_donors
+from fastimpute.models.donors import Donors, OutOfBag, learn_donors, redraw_donors
 from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
 from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag
-from fastimpute.models.normal import Normal, crowding_of, learn_normal
+from fastimpute.models.normal import Normal, learn_normal
 
 _MOST_PROBES = 2000
 _WORTH_THREADS = 3000  # cells
@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     max_sweeps: int = 10
     tries: int = 0
     min_leaf: int = 3
+    n_draws: int = 0
 
 
 @dataclass
@@ -39,7 +40,7 @@ class MissForest:
     """A forest, its errors and its donors per column. `start` holds the means and modes.
 
     `order` is the sweep's order of columns, and `sweeps` the number run, the discarded one too.
-    `normal` covers the numeric columns.
+    `normal` covers the numeric columns. `redrawn` has donors for each imputation that was asked for.
     """
 
     forests: Annotated[list[Forest], "columns"]
@@ -50,6 +51,7 @@ class MissForest:
     order: Annotated[Ints, "columns", "0 <= . < columns"]
     sweeps: int
     normal: Normal | None
+    redrawn: list[Annotated[list[Donors | None], "columns"]] = field(default_factory=list)
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         if len({len(forest.trees.starts) for forest in self.forests}) > 1:
@@ -89,6 +91,7 @@ class _Sweeper:
         starts = (consensus(values[rows, j, None], n_labels[j]) for j, rows in enumerate(self.read))
         self.start = np.concatenate(list(starts)).astype(np.float32)
         self.X = started(values, self.start)
+        self.out_of_bag: dict[int, OutOfBag] = {}
 
     def probes(self, j: int) -> Indices:
         return self.read[j][:: -(-len(self.read[j]) // _MOST_PROBES)].copy()
@@ -140,32 +143,35 @@ class _Sweeper:
             kept, last_change = grown, change
         return kept, sweeps
 
-    def assess(
-        self, j: int, growth: Growth, slopes: Floats
-    ) -> tuple[Forest, Errors, Donors | None]:
+    def assess(self, j: int, growth: Growth) -> tuple[Forest, Errors, Donors | None]:
         (forest, in_bag), probes, n_labels = growth.joined(), self.probes(j), self.n_labels[j]
         answers = forest.answers(self.X, probes)
         errors, predicted = errors_out_of_bag(answers, ~in_bag, self.X[j, probes], n_labels)
-        out = ~np.isnan(predicted)
+        out, numbers = ~np.isnan(predicted), np.flatnonzero(self.n_labels == 0)
         if n_labels or not out.any():
             return forest, errors, None
+        self.out_of_bag[j] = OutOfBag(probes[out], ~in_bag[:, out])
         X = self.X[:, probes[out]]
-        return forest, errors, learn_donors(predicted[out], X, X[j], slopes)
+        return forest, errors, learn_donors(predicted[out], X, j, numbers[numbers != j])
+
+    def redraw(self, model: MissForest) -> list[list[Donors | None]]:
+        """Donors for each imputation. Only the gaps in the donors' own rows need drawing."""
+        out_of_bag = dict(sorted(self.out_of_bag.items()))
+        needed = np.zeros(self.X.shape[1], bool)
+        for rows, _ in out_of_bag.values():
+            needed[rows] = True
+        gaps = [(j, self.gaps[j][needed[self.gaps[j]]]) for j in model.order.tolist()]
+        return self.pool.run(
+            lambda rng: redraw_donors(model.forests, self.X.copy(), gaps, out_of_bag, rng),
+            self.rng.spawn(self.settings.n_draws),
+        )
 
 
-def _linear_model(
-    values: Floats, n_labels: Ints, n_jobs: int | None
-) -> tuple[Normal | None, dict[int, Floats]]:
-    """A normal model of the numbers, and each one's slopes on all columns if rows are plenty."""
+def _normal_model(values: Floats, n_labels: Ints, n_jobs: int | None) -> Normal | None:
     numbers = np.flatnonzero(n_labels == 0)
     if not 1 < len(numbers) <= _NORMAL_COLUMNS:
-        return None, {}
-    normal = learn_normal(values[:, numbers], None, _NORMAL_ROUNDS, _NORMAL_TOLERANCE, n_jobs)
-    if crowding_of(values[:, numbers]) > 0.25:
-        return normal, {}
-    slopes = np.zeros((len(numbers), len(n_labels)))
-    slopes[:, numbers] = np.eye(len(numbers)) - (normal.precision / normal.precision.diagonal()).T
-    return normal, dict(zip(numbers.tolist(), slopes, strict=True))
+        return None
+    return learn_normal(values[:, numbers], None, _NORMAL_ROUNDS, _NORMAL_TOLERANCE, n_jobs)
 
 
 def learn_missforest(
@@ -184,7 +190,7 @@ def learn_missforest(
     """
     if np.isnan(values).all(axis=0).any():
         raise ValueError("Every column needs a reading to learn a forest from.")
-    (normal, slopes), no_slopes = _linear_model(values, n_labels, n_jobs), np.zeros(len(n_labels))
+    normal = _normal_model(values, n_labels, n_jobs)
     with ThreadPool(n_jobs) as pool:
         table = _Sweeper(values, n_labels, settings, seed, pool)
         order = np.argsort([len(gaps) for gaps in table.gaps], kind="stable")
@@ -192,11 +198,13 @@ def learn_missforest(
         kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
 
         def assess(j: int) -> tuple[Forest, Errors, Donors | None]:
-            return table.assess(j, kept.pop(j), slopes.get(j, no_slopes))
+            return table.assess(j, kept.pop(j))
 
         run = pool.run if values.size > _WORTH_THREADS else map
         forests, errors, donors = map(list, zip(*run(assess, range(len(order))), strict=True))
         for j in () if in_order is None else np.flatnonzero(in_order & (n_labels == 0)).tolist():
             task, probes = table.task(j), table.probes(j)
             errors[j] = errors_in_blocks(errors[j], task, n_labels, table.seeds(), probes, pool)
-    return MissForest(forests, errors, donors, n_labels, table.start, order, sweeps, normal)
+        model = MissForest(forests, errors, donors, n_labels, table.start, order, sweeps, normal)
+        model.redrawn = table.redraw(model) if settings.n_draws else []
+    return model
