@@ -30,7 +30,10 @@ _SPARE_ROWS = 256
 def start_past(ending: WorkingTable, schema: Schema, level: float, anchor: bool) -> Past:
     columns, z = len(schema.encoding.origin), normal_quantile(level)
     last, motion = last_readings(ending, columns), np.zeros((columns, MOTION_SIZE))
-    return Past(ending, last, motion, *schema.encoding.variogram, z, bool(anchor))
+    ordered = bool(schema.ordered)
+    return Past(
+        ending, last, motion, *schema.encoding.variogram, z, bool(anchor and ordered), ordered
+    )
 
 
 class _RowBuffer:

@@ -100,11 +100,8 @@ class CorrelationImputer(StreamingImputer):
             return None
         return Core(self.core, self.tiers_.training.history, self.core_rows, self.seed_)
 
-    def _work(self, table: Table) -> tuple[WorkingTable, list[Ints]]:
-        return working_table(table, table.variogram, self.n_jobs)
-
     def _learn_from(self, table: Table, work: WorkingTable) -> None:
-        rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor
+        rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor and table.ordered
         self.tiers_ = learn_tiers(table, work, *rules, self.n_jobs)
         self.ending_, self.seed_ = ending_of(work, len(table.columns)), self._draw_seed()
 
@@ -118,13 +115,13 @@ class CorrelationImputer(StreamingImputer):
         return estimate
 
     def _learn(self, table: Table) -> None:
-        self._learn_from(table, self._work(table)[0])
+        self._learn_from(table, working_table(table, self.n_jobs)[0])
 
     def _estimate(self, table: Table) -> Estimate:
-        return self._estimate_from(table, *self._work(table))
+        return self._estimate_from(table, *working_table(table, self.n_jobs))
 
     def _learn_and_estimate(self, table: Table) -> Estimate:
-        work, pieces = self._work(table)
+        work, pieces = working_table(table, self.n_jobs)
         self._learn_from(table, work)
         return self._estimate_from(table, work, pieces)
 

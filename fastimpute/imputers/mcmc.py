@@ -41,7 +41,7 @@ class MCMCImputer(Imputer):
     Parameters
     ----------
     n_imputations : int
-        Completed tables to draw.
+        Completed tables to draw. A series gets none: use `auto` for that.
     n_chains, burn_in, n_steps : int
         Each chain drops `burn_in` steps, and keeps evenly spaced draws from the next `n_steps`.
         By default that is 150, doubled up to four times while the chains disagree.
@@ -154,8 +154,10 @@ class MCMCImputer(Imputer):
         indicators, values, columns = self.indicators_, table.values, table.gaps[1]
         limits = as_array(table.limits[:, indicators.origin])
         wide, drift = indicators.widen(values), self.drift_.copy()
+        refusal = self.extent_.refusal_to_draw(table, self.method)
+        n_draws = 0 if refusal else self.n_imputations
         mean, variance, draws = posterior_fills(
-            self.sample_, wide, limits, self.n_imputations, self.seed_, self.n_jobs
+            self.sample_, wide, limits, n_draws, self.seed_, self.n_jobs
         )
         if drift.any():  # later rows of a series can stray further than any block at fit did
             misfit = misfit_variance(self.sample_, wide, mean)[indicators.code < 0]
@@ -172,7 +174,8 @@ class MCMCImputer(Imputer):
             mean,
             lower,
             upper,
-            draws=np.array([indicators.narrow(values, draw) for draw in draws]),
+            draws=None if refusal else np.array([indicators.narrow(values, one) for one in draws]),
+            no_draws=refusal,
             per_column={"r_hat": list(self.r_hat_.values())},
             notes=self._convergence_notes() + self._model_notes(table),
         )

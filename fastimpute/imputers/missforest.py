@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import partial
 from numbers import Integral, Real
 from typing import Annotated, Any
 
@@ -35,7 +34,7 @@ class MissForestImputer(Imputer):
     min_samples_leaf : int
         The fewest draws in a leaf that predicts a number. Leaves for labels are pure.
     n_imputations : int, optional
-        Also draw this many completed tables, as `result.imputations`.
+        Also draw this many completed tables, as `result.imputations`. A series is refused.
 
     Attributes
     ----------
@@ -104,7 +103,9 @@ class MissForestImputer(Imputer):
 
     def _estimate(self, table: Table) -> Estimate:
         model, columns = self.model_, table.gaps[1]
-        fills = forest_fills(model, table.values, self.n_imputations or 0, self.seed_, self.n_jobs)
+        refusal = self.extent_.refusal_to_draw(table, self.method) if self.n_imputations else None
+        n_draws = 0 if refusal else self.n_imputations or 0
+        fills = forest_fills(model, table.values, n_draws, self.seed_, self.n_jobs)
         remoteness = self.extent_.remoteness(table)
         margin = forest_margins(model, table.values, fills, self.level, remoteness)
         confidence = np.where(table.n_labels[columns] > 0, 1 - fills.variance, np.nan)
@@ -112,9 +113,10 @@ class MissForestImputer(Imputer):
             fills.values,
             fills.values - margin,
             fills.values + margin,
-            draws=fills.draws if self.n_imputations else None,
+            draws=fills.draws if n_draws else None,
             per_column={"oob_error": list(self.oob_error_.values())},
-            per_gap=partial(dict, confidence=confidence) if table.n_labels.any() else None,
+            confidence=confidence if table.n_labels.any() else None,
+            no_draws=refusal,
         )
         usual = np.array([errors.error for errors in model.errors]) * (len(table.columns) > 1)
         return fall_back_in_blank_rows(estimate, table, self.schema_, self.level, usual_error=usual)

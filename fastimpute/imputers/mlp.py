@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.regressors import closest_sensors, completed_inputs
+from fastimpute.imputers.regressors import axis_is_input, closest_sensors, completed_inputs
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.factors import record_ends
 from fastimpute.models.options import check_count
@@ -76,7 +76,8 @@ class MLPImputer(Imputer):
             rows = np.flatnonzero(~table.missing[:, j])
             rows = rows[:: -(-len(rows) // _MAX_TRAINING_ROWS)]
             inputs = self._inputs(table, complete, rows, j)
-            self.networks_[j] = self._train(inputs, table.values[rows, j], seed)
+            if inputs.shape[1]:
+                self.networks_[j] = self._train(inputs, table.values[rows, j], seed)
 
     def _train(self, inputs: Floats, target: Floats, seed: int) -> Network:
         from sklearn.neural_network import MLPRegressor
@@ -102,8 +103,7 @@ class MLPImputer(Imputer):
                 parts.append(table.values[rows, k, None] == np.arange(table.n_labels[k]))
             elif k != j:
                 parts.append(complete[rows, k, None])
-        # Row numbers start again in every new table, so they serve only where no sensor does.
-        if self.schema_.axis_kind != "rows" or not len(self.sensors_[j]):
+        if axis_is_input(table, self.schema_.axis_kind != "rows", self.sensors_[j]):
             place = np.interp(table.axis.at[rows], self.ends_, [-_AXIS_REACH, _AXIS_REACH])
             parts.append(place[:, None])
         return np.hstack(parts)

@@ -86,7 +86,7 @@ class PLSImputer(StreamingImputer):
             raise ValueError(f"target_r2 must lie between 0 and 1, not {self.target_r2!r}.")
 
     def _work(self, table: Table, factors: Factors) -> tuple[WorkingTable, list[Ints]]:
-        work, pieces = working_table(table, table.variogram, self.n_jobs)
+        work, pieces = working_table(table, self.n_jobs)
         return with_factors(work, factors, table.axis), pieces
 
     def _fit_models(self, table: Table) -> tuple[WorkingTable, list[Ints]]:
@@ -101,7 +101,13 @@ class PLSImputer(StreamingImputer):
         if neighbours is None:
             neighbours = 0 if table.is_driver.any() else _NEIGHBOURS
         self.pls_ = learn_pls(
-            table, work, factors, neighbours, rules, bool(self.anchor), self.n_jobs
+            table,
+            work,
+            factors,
+            neighbours,
+            rules,
+            bool(self.anchor and table.ordered),
+            self.n_jobs,
         )
         self.ending_ = ending_of(work, len(table.columns))
         return work, pieces

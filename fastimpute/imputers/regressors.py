@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from fastimpute.imputers.fallback import follows_row_order
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.neighbours import closest_columns, often_read_with
-from fastimpute.tables.gaps import interpolated
+from fastimpute.tables.gaps import interpolate
 from fastimpute.tables.table import Table
 
 
 def completed_inputs(table: Table) -> Floats:
     """The table with no gap: interpolated where rows are in order, else at the column's mean."""
-    complete = interpolated(table.values, table.axis.at)
-    if table.axis.kind == "rows":
-        complete = np.where(follows_row_order(table), complete, table.values)
+    if not table.ordered:
+        return np.nan_to_num(table.values)
+    complete = table.values.copy()
+    complete[table.gaps] = interpolate(table.values, table.axis.at, table.spans)
     return np.nan_to_num(complete)
+
+
+def axis_is_input(table: Table, is_real: bool, sensors: Ints) -> bool:
+    """Row numbers start again in every new table, so they serve only where no sensor does."""
+    return table.ordered and (is_real or not len(sensors))
 
 
 def closest_sensors(table: Table, count: int) -> list[Ints]:
@@ -26,6 +31,6 @@ def closest_sensors(table: Table, count: int) -> list[Ints]:
     screened = min(2 * count, len(is_sensor) - 1)
     closest = []
     for j, ranked in enumerate(closest_columns(table.values, screened, among=is_sensor)):
-        own = ranked[is_sensor[ranked]]
+        own = ranked[is_sensor[ranked] & (table.origin[ranked] != table.origin[j])]
         closest.append(own[np.argsort(~often_read_with(read, j, own), kind="stable")][:count])
     return closest

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.regressors import closest_sensors, completed_inputs
+from fastimpute.imputers.regressors import axis_is_input, closest_sensors, completed_inputs
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.factors import Factors, learn_factors
 from fastimpute.models.options import check_count
@@ -57,8 +57,9 @@ class StepwiseImputer(Imputer):
         candidates = np.hstack([factors, completed_inputs(table)])
         self.inputs_, self.fits_ = [], []
         for j, sensors in enumerate(closest_sensors(table, self.n_sensors)):
-            # Row numbers start again in every new table, so they serve only where no sensor does.
-            start = self.factors_.calendar if table.axis.kind == "rows" and len(sensors) else 0
+            start = (
+                0 if axis_is_input(table, table.axis.is_real, sensors) else self.factors_.calendar
+            )
             stop = self.factors_.calendar if table.is_driver[j] else factors.shape[1]
             inputs = np.concatenate([np.arange(start, stop), factors.shape[1] + sensors])
             X = candidates[:, inputs]

@@ -175,7 +175,7 @@ def posterior_fills(
     draws, p = np.empty((n_draws, len(mean))), values.shape[1]
     unused, no_steps = Posterior(np.empty((0, 0)), 0.0), np.empty((0, 2, p))
     # An odd stride moves on through the chains as well as along them.
-    stride = max(count // n_draws - 1, 0) | 1
+    stride = max(count // max(n_draws, 1) - 1, 0) | 1
     for m, rng in enumerate(np.random.default_rng([seed, 1]).spawn(n_draws)):
         chain = _Chain(gaps, sample.models[m * stride % count].copy(), limits, rng)
         for block in gaps.blocks * (_SETTLING if len(chain.limits) else 1):

@@ -46,21 +46,22 @@ class Donors(NamedTuple):
 
 
 class OutOfBag(NamedTuple):
-    """Rows in which a column was read, and which trees (trees, rows) did not learn from each."""
+    """Some of a column's readings, and which trees (trees, rows) did not learn from each."""
 
     rows: Indices
+    readings: Floats
     unseen: Bools
 
 
 def learn_donors(
-    forest: Floats, X: Singles, j: int, inputs: Ints, rng: np.random.Generator | None = None
+    forest: Floats, X: Singles, y: Floats, inputs: Ints, rng: np.random.Generator | None = None
 ) -> Donors:
-    """For column j of the rows X (columns, rows), with its out-of-bag predictions `forest`.
+    """For the readings y in the rows X (columns, rows), with their out-of-bag predictions `forest`.
 
     The columns `inputs` get slopes if rows are plenty. With `rng`, gaps are predicted by a draw of
     the coefficients, and the donors are resampled, which stands for the forest's own uncertainty.
     """
-    y, n = X[j].astype(np.float64), X.shape[1]
+    n = len(y)
     inputs = inputs if _ROWS_PER_SLOPE * len(inputs) <= n else inputs[:0]
     design = np.vstack([np.ones(n), forest, X[inputs]])
     # The ridge draws the coefficients toward the forest alone.
@@ -103,8 +104,8 @@ def redraw_donors(
     numbers, incomplete = np.array([*out_of_bag], np.int64), [gap for gap in gaps if len(gap[1])]
     for j, rows in incomplete * (_SWEEPS - 1) + gaps:
         if j in out_of_bag:
-            read, unseen = out_of_bag[j]
+            read, y, unseen = out_of_bag[j]
             predicted = np.mean(forests[j].answers(X, read), 0, np.float64, where=unseen)
-            donors[j] = learn_donors(predicted, X[:, read], j, numbers[numbers != j], rng)
+            donors[j] = learn_donors(predicted, X[:, read], y, numbers[numbers != j], rng)
         X[j, rows] = draw_column(forests[j], donors[j], X, rows, rng)
     return donors

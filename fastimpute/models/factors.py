@@ -47,12 +47,12 @@ class Factors:
     def of(self, table: Table) -> Floats:
         """The factors (rows, names) of a table with the fitted columns.
 
-        Gaps in drivers are interpolated. A driver with no reading stands at its fitted mean.
+        In a series, gaps in drivers are interpolated. Otherwise they stand at the fitted mean.
         """
         drivers = as_array(table.values[:, self.drivers])
-        if len(self.drivers):
-            drivers = np.nan_to_num(interpolated(drivers, table.axis.at))
-        return self.of_drivers(drivers, table.axis)
+        if len(self.drivers) and table.ordered:
+            drivers = interpolated(drivers, table.axis.at)
+        return self.of_drivers(np.nan_to_num(drivers), table.axis)
 
     def of_drivers(self, drivers: Floats, axis: Axis) -> Floats:
         """The factors (rows, names) for complete drivers (rows, drivers)."""
@@ -117,7 +117,7 @@ def learn_factors(table: Table, water_level: Hashable | None = None) -> tuple[Fa
             readings = table.values[:, drivers[d]]
             levels[d] = np.nanmin(readings), np.nanmax(readings) - np.nanmin(readings)
             names += [f"{labels[d]}^{power}" for power in range(2, POWERS + 1)]
-    memories = _memories(axis, span)
+    memories = _memories(axis, span) if table.ordered else np.empty(0)
     unit = " days" if axis.kind == "time" else ""
     names += [f"{label} over {memory:.3g}{unit}" for memory in memories for label in labels]
     plan = FactorPlan(origin, span, np.array([*periods.values()]), memories, levels)

@@ -82,9 +82,12 @@ class _Rows:
             X.T[self.missing & is_number] += normal_deviations(
                 normal, self.missing[:, is_number], rng
             )
+        drawn = np.empty(X.shape)  # in double precision, so that a draw equals its reading
         for j, rows in self.shared * (_DRAW_SWEEPS - 1) + self.gaps:
-            X[j, rows] = draw_column(self.model.forests[j], donors[j], X, rows, rng)
-        return X.T[self.missing].astype(np.float64)
+            X[j, rows] = drawn[j, rows] = draw_column(
+                self.model.forests[j], donors[j], X, rows, rng
+            )
+        return np.asarray(drawn.T[self.missing])
 
 
 def forest_fills(

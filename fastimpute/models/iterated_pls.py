@@ -150,12 +150,16 @@ def learn_pls(
             others = others[~table.is_driver[others]]
         if read[:, j].sum() < _LEAST_READINGS:
             return
-        readings = sample.values[read[:, j]]
+        readings, others = (
+            sample.values[read[:, j]],
+            others[table.origin[others] != table.origin[j]],
+        )
         others = others[often_read_with(read, j, others)][:count]
         # A close neighbour carries the trend, and keeps doing so past the end of the record.
         has_twin = _r_squared(readings[:, others], readings[:, j]).max(initial=0) >= _CLOSE**2
-        inputs = np.concatenate([width + np.arange(TREND * has_twin, own), others])
-        _fit_column(sample, j, inputs, rules, anchor, fitted)
+        first = TREND if has_twin or not table.ordered else 0
+        if len(inputs := np.concatenate([width + np.arange(first, own), others])):
+            _fit_column(sample, j, inputs, rules, anchor, fitted)
 
     run_tasks(fit, range(width), n_jobs if read.size >= _THREADED_CELLS else 1)
     return fitted

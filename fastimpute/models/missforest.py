@@ -40,7 +40,7 @@ class MissForest:
     """A forest, its errors and its donors per column. `start` holds the means and modes.
 
     `order` is the sweep's order of columns, and `sweeps` the number run, the discarded one too.
-    `normal` covers the numeric columns. `redrawn` has donors for each imputation that was asked for.
+    `normal` covers the numeric columns. `redrawn` has the donors of each imputation.
     """
 
     forests: Annotated[list[Forest], "columns"]
@@ -82,7 +82,7 @@ class _Sweeper:
         self, values: Floats, n_labels: Ints, settings: Settings, seed: int, pool: ThreadPool
     ) -> None:
         self.n_labels, self.settings, self.pool = n_labels, settings, pool
-        self.rng = np.random.default_rng(seed)
+        self.values, self.rng = values, np.random.default_rng(seed)
         missing = np.isnan(values.T)
         self.read = [np.flatnonzero(~gaps).astype(np.int32) for gaps in missing]
         # A row with no reading teaches nothing, and its wandering fills would upset the stop.
@@ -150,15 +150,16 @@ class _Sweeper:
         out, numbers = ~np.isnan(predicted), np.flatnonzero(self.n_labels == 0)
         if n_labels or not out.any():
             return forest, errors, None
-        self.out_of_bag[j] = OutOfBag(probes[out], ~in_bag[:, out])
+        y = self.values[probes[out], j]
+        self.out_of_bag[j] = OutOfBag(probes[out], y, ~in_bag[:, out])
         X = self.X[:, probes[out]]
-        return forest, errors, learn_donors(predicted[out], X, j, numbers[numbers != j])
+        return forest, errors, learn_donors(predicted[out], X, y, numbers[numbers != j])
 
     def redraw(self, model: MissForest) -> list[list[Donors | None]]:
         """Donors for each imputation. Only the gaps in the donors' own rows need drawing."""
         out_of_bag = dict(sorted(self.out_of_bag.items()))
         needed = np.zeros(self.X.shape[1], bool)
-        for rows, _ in out_of_bag.values():
+        for rows, *_ in out_of_bag.values():
             needed[rows] = True
         gaps = [(j, self.gaps[j][needed[self.gaps[j]]]) for j in model.order.tolist()]
         return self.pool.run(

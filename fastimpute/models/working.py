@@ -3,10 +3,9 @@
 import numpy as np
 
 from fastimpute.kernels.anchored.working import WINDOW, WorkingTable, put_stand_ins
-from fastimpute.kernels.columns import copy_of, gap_ends
+from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Ints, as_array
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.tables.gaps import Variogram
 from fastimpute.tables.table import Table
 
 _STRETCHES, _STRETCH_ROWS = 24, 256
@@ -14,11 +13,13 @@ _LEAST_READINGS = 256
 _PIECE_CELLS = 2**19
 
 
-def working_table(
-    table: Table, variogram: Variogram, n_jobs: int | None
-) -> tuple[WorkingTable, list[Ints]]:
-    """Interpolate the table, and list its gaps in pieces of whole rows that threads can share."""
-    (n, width), spans = table.values.shape, (*table.gaps, *gap_ends(table.values))
+def working_table(table: Table, n_jobs: int | None) -> tuple[WorkingTable, list[Ints]]:
+    """Interpolate the table, and list its gaps in pieces of whole rows that threads can share.
+
+    In rows of no order a gap has no ends, so it stands at the mean and nothing anchors its fill.
+    """
+    (n, width), no_end = table.values.shape, np.broadcast_to(-1, len(table.gaps[0]))
+    spans = table.spans if table.ordered else (*table.gaps, no_end, no_end)
     sd = np.zeros((n, width), np.float32)
     work = WorkingTable(as_array(table.axis.at), copy_of(table.values), sd)
     starts = np.arange(0, n, max(_PIECE_CELLS // width, 1))
@@ -27,7 +28,7 @@ def working_table(
     def piece(k: int) -> Ints:
         start, stop = places[k : k + 2]
         gaps = np.column_stack([*(part[start:stop] for part in spans), np.arange(start, stop)])
-        put_stand_ins(gaps, *variogram, work)
+        put_stand_ins(gaps, *table.variogram, work)
         return gaps
 
     return work, run_tasks(piece, range(len(places) - 1), n_jobs)

@@ -4,6 +4,7 @@ import pytest
 from sklearn.impute import KNNImputer
 
 from fastimpute import impute
+from fastimpute.imputers.methods import make_imputer
 from fastimpute.kernels.nearest import fill_from_nearest
 from fastimpute.models.nearest import group_donors
 from tests.reference import nearest as twin
@@ -109,3 +110,19 @@ def test_stepwise_gives_no_silent_mean():
 def test_a_bad_option_is_named(gappy, method, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         impute(gappy, method, **option)
+
+
+@pytest.mark.parametrize("method", ["correlation", "pls", "stepwise", "mlp"])
+def test_rows_in_no_order_say_nothing_about_each_other(method):
+    rng = np.random.default_rng(0)
+    hint = rng.standard_normal(300)
+    table = pd.DataFrame({"hint": hint, "y": hint + rng.standard_normal(300)}).sort_values("y")
+    gappy = table.assign(y=table.y.mask(np.arange(300) % 5 == 2)).reset_index(drop=True)
+    imputer = make_imputer(method, ordered=False, random_state=0).fit(gappy)
+    filled = imputer.transform(gappy)
+    assert np.std((filled.y - table.y.to_numpy())[2::5]) > 0.8  # the sorting would give it away
+    np.testing.assert_allclose(imputer.transform(gappy[::-1])[::-1], filled, atol=1e-9)
+    if method in ("correlation", "pls"):
+        stream = imputer.stream()
+        np.testing.assert_allclose([stream.push(row) for row in gappy.to_numpy()], filled)
+    assert impute(gappy.y, method, ordered=False).filled[2] == pytest.approx(gappy.y.mean())

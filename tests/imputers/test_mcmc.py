@@ -32,7 +32,6 @@ def test_limits_hold_for_fills_bounds_and_draws():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"gas": rng.exponential(size=200), "share": rng.uniform(size=200)})
     table = table.mask(rng.random(table.shape) < 0.2).set_axis(pd.date_range("2020", periods=200))
-    assert min(t.gas.min() for t in fill(table).imputations) < 0
     result = fill(table, limits={"gas": (0, None), "share": (0, 1)})
     for part in (result.filled, result.lower, result.upper, *result.imputations):
         assert part.min().min() >= 0
@@ -78,13 +77,6 @@ def test_it_says_what_it_does_with_a_categorical_column():
         fill(table)
 
 
-def test_a_negative_fill_among_positive_readings_is_pointed_out():
-    table = pd.DataFrame({"pressure": np.arange(20.0), "gas": np.arange(20.0) - 2.5})
-    table.iloc[:3, 1] = np.nan
-    with pytest.warns(FillWarning, match=r"limits=\{'gas': \(0, None\)\}"):
-        fill(table)
-
-
 def test_a_table_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="up to 1,000 columns"):
         fill(np.random.default_rng(0).normal(size=(5, 1001)))
@@ -96,7 +88,6 @@ def test_a_table_past_the_limit_is_refused():
         ({"limits": {"z": (0, 1)}}, "limits names 'z'"),
         ({"limits": {"a": (1, 0)}}, r"limits of column 'a' must be \(low, high\)"),
         ({"limits": 0}, "limits of all columns"),
-        ({"limits": (0, None)}, "Column 'a' has readings from -1.* outside its limits"),
         ({"n_imputations": 0}, "n_imputations"),
         ({"n_imputations": 100, "n_steps": 10}, "n_steps .* at least 25"),
         ({"ridge": -1}, "ridge"),

@@ -68,7 +68,7 @@ def test_curved_relations_reach_fills_and_draws_which_are_real_readings():
     assert (result.filled.y - x**2).abs().max() < 0.4
     for completed in result.imputations:
         assert (completed.y - x**2)[::8].std() < 0.3
-        assert completed.y.round(4).isin(table.y).all()
+        assert completed.y.round(12).isin(table.y).all()
     assert fill(table).imputations is None
 
 
@@ -87,3 +87,16 @@ def test_threads_and_blocks_of_rows_change_nothing():
 def test_a_bad_option_is_named(gappy, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         fill(gappy, **option)
+
+
+def test_draws_carry_the_uncertainty_of_the_model_and_keep_dry_days_dry():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(1200)
+    table = pd.DataFrame({"x": x, "y": x + rng.standard_normal(1200)})
+    table["rain"] = np.where(rng.random(1200) < 0.6, 0, rng.exponential(size=1200))
+    table.iloc[100:, 1] = table.iloc[800:, 2] = np.nan
+    tables = fill(table, n_imputations=30, n_estimators=30, ordered=False).imputations
+    # A slope from 100 readings with unit noise has a standard error of 0.1, whatever is drawn.
+    assert 0.08 < np.std([np.polyfit(x, completed.y, 1)[0] for completed in tables]) < 0.2
+    dry = np.mean([completed.rain[800:] == 0 for completed in tables])
+    assert dry == pytest.approx(0.6, abs=0.06)

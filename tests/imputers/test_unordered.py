@@ -102,7 +102,7 @@ def test_bounds_widen_deep_in_a_long_gap_of_a_drifting_series(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "runs", "least"), [("mcmc", 200, 0.91), ("missforest", 50, 0.85)]
+    ("method", "runs", "least"), [("mcmc", 200, 0.91), ("missforest", 50, 0.87)]
 )
 def test_pooled_intervals_cover_a_mean_and_a_slope(method, runs, least):
     def complete(table, seed):
@@ -175,9 +175,18 @@ def test_a_shuffled_or_repeated_integer_index_is_no_axis(method, panel, repeat):
     assert ((result.filled.iloc[5] - table.mean()) / table.std()).abs().max() < 1
 
 
-def test_draws_in_a_blackout_spread_as_its_bounds_do(method, gappy):
-    gappy.iloc[18:25] = np.nan
-    result = fill(gappy, method, n_imputations=20)
+def test_a_series_is_filled_but_not_drawn_row_by_row(method, gappy):
+    result = fill(gappy, method, n_imputations=3)
+    assert result.filled.notna().all().all()
+    with pytest.raises(ValueError, match=r"'a' is a series.*auto.*n_imputations"):
+        _ = result.imputations
+    assert len(fill(gappy, method, n_imputations=3, ordered=False).imputations) == 3
+
+
+def test_dated_cases_are_drawn_and_spread_as_their_bounds_do_in_a_blank_row(method):
+    cases = hide(factor_table(160, 4, 0.5)).set_axis(pd.date_range("2020", periods=160))
+    cases.iloc[18:25] = np.nan
+    result = fill(cases, method, n_imputations=20)
     spread = np.std(result.imputations, axis=0)[18:25].mean()
     assert spread == pytest.approx(
         (result.upper - result.lower)[18:25].mean().mean() / 3.92, rel=0.35

@@ -12,8 +12,9 @@ from fastimpute.tables.table import Table
 
 
 def table_of(frame):
-    blank, is_driver = np.zeros(frame.shape[1]), frame.columns != "PL1"
-    return Table(frame.to_numpy(), axis_of(frame.index), list(frame), *[blank] * 3, is_driver)
+    blank, axis = np.zeros(frame.shape[1]), axis_of(frame.index)
+    rest = frame.columns != "PL1", True, np.arange(len(blank)), None, None
+    return Table(frame.to_numpy(), axis, list(frame), *[blank] * 3, *rest)
 
 
 @pytest.fixture

@@ -53,6 +53,7 @@ class Past(NamedTuple):
     gamma: Floats
     z: float
     anchor: bool
+    ordered: bool
 
 
 class TierStream(NamedTuple):
@@ -93,10 +94,12 @@ def open_row(past: Past, now: int, row: Floats, at: float) -> Ints:
             motion[j, _CHANGE], motion[j, _INTERVAL] = change, at - times[last]
             values[now, j], sd[now, j], past.last[j] = row[j], 0.0, now
         else:
-            values[now, j] = values[now - 1, j]
-            sd[now, j] = stand_in_sd(past.lags, past.gamma, j, 2 * (at - times[last]))
+            values[now, j] = values[now - 1, j] if past.ordered else 0.0
+            age = at - times[last] if past.ordered else np.inf
+            sd[now, j] = stand_in_sd(past.lags, past.gamma, j, 2 * age)
             gaps[count, ROW], gaps[count, COLUMN], gaps[count, PLACE] = now, j, count
-            gaps[count, BEFORE], gaps[count, AFTER], count = last, -1, count + 1
+            gaps[count, BEFORE], gaps[count, AFTER] = last if past.ordered else -1, -1
+            count += 1
     return gaps[:count]
 
 
