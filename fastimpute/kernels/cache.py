@@ -10,7 +10,10 @@ from typing import Any
 
 import numba
 
-_SIBLING_IMPORT = re.compile(r"^from fastimpute\.kernels\.([\w.]+) import", re.MULTILINE)
+_SIBLING_IMPORT = re.compile(
+    r"^from fastimpute\.kernels\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE
+)
+_MEMBER = re.compile(r"(\w+)(?: as \w+)?")
 _NEVER_COMPILED = {"policy", "threads"}
 
 
@@ -19,7 +22,12 @@ def _source_digest(module: str) -> str:
     """Hash a kernel module with every kernel module that it imports."""
     path = Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py")
     source = path.read_text("utf-8")
-    siblings = [name for name in _SIBLING_IMPORT.findall(source) if name not in _NEVER_COMPILED]
+    siblings = []
+    for name, members in _SIBLING_IMPORT.findall(source):
+        if Path(__file__).parent.joinpath(*name.split(".")).is_dir():
+            siblings += [f"{name}.{member}" for member in _MEMBER.findall(members.split("#")[0])]
+        elif name not in _NEVER_COMPILED:
+            siblings.append(name)
     return _digest(source + "".join(map(_source_digest, siblings)))
 
 

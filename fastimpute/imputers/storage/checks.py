@@ -24,6 +24,7 @@ def check_state(imputer: Any) -> None:
 def _check_record(record: Any, outer: Sizes, place: str) -> None:
     fields, sizes = fields_of(type(record)), dict(outer)
     if is_imputer(type(record)):
+        record._check_shared_options()
         record._check_options()
         sizes = {"columns": len(record.schema_.encoding.origin)}
         for name in vars(record).keys() - fields.keys() - {"feature_names_in_"}:

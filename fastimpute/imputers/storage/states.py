@@ -42,13 +42,13 @@ def to_plain(value: Any, declared: Declared) -> Any:
             keys, items = declared.items
             return {to_plain(key, keys): to_plain(item, items) for key, item in value.items()}
         case "record":
-            return _plain_fields(value)
+            return plain_fields(value)
         case "part":
             return _plain_part(value, declared.kind)
     return value
 
 
-def _plain_fields(record: Any) -> Fields:
+def plain_fields(record: Any) -> Fields:
     fields = fields_of(type(record)).items()
     return Fields({n: to_plain(getattr(record, n), of) for n, of in fields if hasattr(record, n)})
 
@@ -61,7 +61,7 @@ def _plain_part(value: Any, table: Table) -> Fields:
         part["options"] = _plain_options(value)
         part["feature_names"] = getattr(value, "feature_names_in_", None)
         part["output"] = getattr(value, "_sklearn_output_config", {}).get("transform")
-    part["state"] = _plain_fields(value)
+    part["state"] = plain_fields(value)
     return part
 
 
