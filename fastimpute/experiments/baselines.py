@@ -17,7 +17,7 @@ from fastimpute.experiments.suite import REFERENCE
 
 _FORMAT, _VERSION = "fastimpute baseline", 1
 # Windows counts CPU time in ticks of 16 ms, which is longer than many runs.
-_CLOCK = "seconds" if sys.platform == "win32" else "cpu_seconds"
+CLOCK = "seconds" if sys.platform == "win32" else "cpu_seconds"
 
 
 class Key(NamedTuple):
@@ -56,24 +56,25 @@ def protocol_of(experiment: Experiment) -> str:
     return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
 
 
-def measure(experiment: Experiment, all_runs: pd.DataFrame) -> Measures:
+def measure(experiment: Experiment, passes: list[pd.DataFrame]) -> Measures:
+    """From the runs of one pass through the experiment, and of any more that were timed."""
     measures, data = {}, table_digest(experiment.datasets[0])
-    for case, runs in all_runs.groupby(CASE_COLUMNS, observed=True, sort=False):
-        methods = runs.groupby("method", observed=True)
-        if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
+    for case, runs in pd.concat(passes).groupby(CASE_COLUMNS, observed=True, sort=False):
+        methods = dict(iter(runs.groupby("method", observed=True)))
+        reference = methods.pop(REFERENCE)
+        if failures := [text for text in reference["error"] if text]:
             raise ValueError(f"The reference for time failed on {case[0]}: {failures[0]}")
-        # Other work still adds CPU time, through the caches, so the quicker runs are the truer.
-        seconds = methods[_CLOCK].quantile(0.25, "lower")
-        for method, own in methods:
-            if method != REFERENCE:
-                measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
-                    float(own[experiment.metric].mean()),
-                    float(seconds[method] / seconds[REFERENCE]),
-                    float(seconds[method]),
-                    protocol_of(experiment),
-                    data,
-                    next(filter(None, own["error"]), ""),
-                )
+        for method, own in methods.items():
+            # Busy caches and clock changes still move CPU time, but alike within one run.
+            ratios = own[CLOCK] / reference[CLOCK].to_numpy()
+            measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
+                float(own[experiment.metric].iloc[: experiment.runs].mean()),
+                float(ratios.median()),
+                float(own[CLOCK].median()),
+                protocol_of(experiment),
+                data,
+                next(filter(None, own["error"]), ""),
+            )
     return measures
 
 

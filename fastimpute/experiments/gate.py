@@ -1,11 +1,14 @@
 """Run a suite and judge it against its baseline."""
 
+import itertools
 import json
 import math
 from dataclasses import dataclass
 from typing import Any
 
-from fastimpute.experiments.baselines import Key, Measure, Measures, measure, protocol_of
+import pandas as pd
+
+from fastimpute.experiments.baselines import CLOCK, Key, Measure, Measures, measure, protocol_of
 from fastimpute.experiments.comparison import run_experiments
 from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.fingerprints import code_version
@@ -14,7 +17,9 @@ from fastimpute.experiments.tabulation import runs_table
 from fastimpute.experiments.typesetting import markdown_text
 
 _ROUNDING = 1e-9
-_LEAST_SECONDS = 0.001  # shorter times are mostly noise
+_LEAST_SECONDS = 0.0002  # shorter times are mostly those of filling the caches
+# On a busy machine, the median of 3 timings varied by 40% and that of 20 by about half as much.
+_TIMINGS, _EXTRA_SECONDS = 20, 3.0
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,21 @@ class Check:
     faults: list[str]
 
 
+def _extra_passes(experiment: Experiment, runs: pd.DataFrame) -> int:
+    affordable = int(_EXTRA_SECONDS / runs[CLOCK].sum()) if runs[CLOCK].sum() else 0
+    return min(math.ceil(_TIMINGS / experiment.runs) - 1, affordable)
+
+
 def measure_experiments(experiments: list[Experiment], **execution: Any) -> Measures:
-    """Run experiments of a suite. `execution` goes to `run_experiments`."""
+    """Run experiments of a suite, and time quick ones again. See `run_experiments`."""
+    first = list(map(runs_table, experiments, run_experiments(experiments, **execution)))
+    extra = list(map(_extra_passes, experiments, first))
+    repeats = [one for one, count in zip(experiments, extra, strict=True) for _ in range(count)]
+    scores = run_experiments(repeats, **execution | {"journal": None}) if repeats else []
+    again = map(runs_table, repeats, scores)
     measures: Measures = {}
-    for experiment, scores in zip(
-        experiments, run_experiments(experiments, **execution), strict=True
-    ):
-        measures |= measure(experiment, runs_table(experiment, scores))
+    for experiment, runs, count in zip(experiments, first, extra, strict=True):
+        measures |= measure(experiment, [runs, *itertools.islice(again, count)])
     return measures
 
 

@@ -1,6 +1,7 @@
 """How far fills are from the hidden readings, and how well bounds hold them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ BOUND_SCORES = ("coverage", "width", "interval_score")
 SCORES = ("hidden", "unfilled", *ERRORS, "pfc", *BOUND_SCORES)
 
 
-def _ratio(part: float, whole: float) -> float:
+def _ratio(part: Any, whole: Any) -> float:
     return part / whole if whole > 0 else math.nan
 
 
@@ -95,4 +96,4 @@ class Scorer:
         bounds = [math.nan] * len(BOUND_SCORES)
         if lower is not None and upper is not None:
             bounds = self._bound_scores(filled, lower[self.cells], upper[self.cells])
-        return [hidden, unfilled, *errors, _ratio(wrong_labels, len(labels)), *bounds]
+        return [hidden, int(unfilled), *errors, _ratio(wrong_labels, len(labels)), *bounds]

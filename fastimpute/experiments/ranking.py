@@ -31,6 +31,11 @@ def known_mean(values: Floats) -> float:
     return float(known.mean()) if len(known) else np.nan
 
 
+def ranked_values(experiment: Experiment, scores: Scores) -> Floats:
+    """The metric as (cases, runs, methods), with none for a method that failed in every run."""
+    return np.where(scores.errors.all(axis=(0, 1)), np.nan, scores.of(experiment.metric))
+
+
 def _table_means(experiment: Experiment, values: Floats) -> Floats:
     """From (cases, runs, methods) to (tables, methods), with a table's cases weighed equally."""
     cases = pd.DataFrame([list(map(known_mean, case.T)) for case in values])
@@ -55,7 +60,7 @@ def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
 
 def rank_methods(experiment: Experiment, scores: Scores) -> Ranked:
     sign, across_tables = experiment.sign, len(experiment.datasets) > 1
-    values = np.where(scores.errors.all(axis=(0, 1)), np.nan, scores.of(experiment.metric))
+    values = ranked_values(experiment, scores)
     means = _table_means(experiment, values)
     ranked = np.flatnonzero(~np.isnan(means).all(axis=0))
     means = means[~np.isnan(means[:, ranked]).any(axis=1)]  # only tables that score them all

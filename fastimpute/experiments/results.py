@@ -63,11 +63,9 @@ class Comparison:
     def _typeset(self, metric: str | None, digits: int, transpose: bool) -> Cells:
         scores, metric = self.by_table(metric), metric or self.metric
         sign = 0 if metric == "coverage" else -1 if metric in self.greater_is_better else 1
-        signs = [sign] * scores.shape[1]
-        if metric == self.metric and scores.shape[1] > 1:
-            ranks = self.ranks.set_index("method")["mean_rank"].rename("mean rank")
-            scores, signs = pd.concat([scores, ranks], axis=1), [*signs, 1]
-        return score_cells(scores, metric, signs, digits, transpose)
+        has_ranks = metric == self.metric and scores.shape[1] > 1
+        ranks = self.ranking["mean_rank"].to_numpy() if has_ranks else None
+        return score_cells(scores, metric, sign, ranks, digits, transpose)
 
     def to_markdown(
         self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
@@ -96,7 +94,7 @@ class Comparison:
         return f"{first} {outcome} ({tests}, Holm-corrected, 5%)."
 
     def __repr__(self) -> str:
-        shown = self.ranking.dropna(axis=1, how="all")
+        shown = self.ranking.astype({"rank": float}).dropna(axis=1, how="all")
         ranking = shown.to_string(index=False, float_format="{:.4g}".format, na_rep="")
         heading = f"Comparison of {len(self.runs):,} runs by {self.metric}"
         return "\n".join([heading, ranking, self.conclusion, *self.notes])

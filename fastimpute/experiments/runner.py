@@ -53,7 +53,8 @@ def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
 
     Also returns the names of the code that stands in the way.
     """
-    scoring, unknown = experiment.scoring, {}
+    scoring = experiment.scoring
+    unknown: dict[str, None] = {}
 
     def identify(value: Any, name: str) -> str | None:
         if (known := fingerprint(value, name, experiment.version_key)) is None:

@@ -77,11 +77,11 @@ class MaskScorer:
 
     def __call__(self, fill: Fill | None) -> list[float]:
         """The values of `Scoring.columns`. A run that failed (None) has filled nothing."""
-        nothing = None if fill else np.full(self._hidden.shape, np.nan)
-        values, lower, upper, *times = fill or (nothing, nothing, nothing, math.nan, math.nan)
+        nothing = np.broadcast_to(np.nan, self._hidden.shape)
+        values, lower, upper, *times = fill or Fill(nothing, nothing, nothing, math.nan, math.nan)
         scorer, extra = self._scorer, []
         if own := self._scoring.own:
-            bounds = () if lower is None else (scorer.fills_in(lower), scorer.fills_in(upper))
+            bounds = tuple(scorer.fills_in(end) for end in (lower, upper) if end is not None)
             extra = [one(self._dataset, scorer, scorer.fills_in(values), bounds) for one in own]
         if (downstream := self._scoring.downstream) is not None:
             extra.append(self._downstream(downstream, fill))
@@ -91,20 +91,15 @@ class MaskScorer:
 def read_metrics(metrics: Any) -> tuple[str, list[OwnMetric]]:
     """The name of the first, which ranks the methods, and those that are the user's own."""
     names, own = [], []
-    for given in metrics.items() if isinstance(metrics, Mapping) else as_list(metrics):
-        name, metric = given if is_named(given) else (None, given)
-        if is_importable_spec(metric):
-            name, metric = name or metric, import_spec(metric, "metric")
+    for given in as_list(metrics.items() if isinstance(metrics, Mapping) else metrics):
+        name, metric = given if is_named(given) else (name_of(given), given)
+        metric = import_spec(metric, "metric") if is_importable_spec(metric) else metric
         if callable(metric):
-            name = str(name or name_of(metric))
             if name in _TAKEN:
-                taken = (
-                    f"The name {name!r} is taken. Give your metric another, as {{'mine': {name}}}."
-                )
-                raise ValueError(taken)
-            own.append(OwnMetric(name, metric))
+                raise ValueError(f"The name {name!r} is taken. Give metric={{'mine': {name}}}.")
+            own.append(OwnMetric(str(name), metric))
         elif metric not in _RANKABLE:
             raise ValueError(f"Unknown metric {metric!r}. Choose from: {', '.join(_RANKABLE)}.")
-        names.append(name if callable(metric) else metric)
+        names.append(str(name if callable(metric) else metric))
     check_distinct("metric", names)
     return names[0], own

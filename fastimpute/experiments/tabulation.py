@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.prepared import can_fill_new_rows
-from fastimpute.experiments.ranking import known_mean, rank_methods
+from fastimpute.experiments.ranking import known_mean, rank_methods, ranked_values
 from fastimpute.experiments.results import CASE_COLUMNS, Comparison
 from fastimpute.experiments.runner import Scores
 from fastimpute.experiments.statistics import LEVEL, mean_over_cases
@@ -39,12 +39,11 @@ def runs_table(experiment: Experiment, scores: Scores) -> pd.DataFrame:
 
 
 def _summary(experiment: Experiment, scores: Scores) -> pd.DataFrame:
-    rows, never_ran = [], scores.errors.all(axis=(0, 1))
+    rows, ranked = [], ranked_values(experiment, scores)
     for case, label in zip(experiment.cases, experiment.case_labels, strict=True):
         for k, method in enumerate(experiment.methods):
             runs = np.s_[case.number, :, k]
-            values = np.where(never_ran[k], np.nan, scores.of(experiment.metric)[runs])
-            mean, *interval = mean_over_cases(values[None])[:3]
+            mean, *interval = mean_over_cases(ranked[runs][None])[:3]
             interval = [np.nan] * 2 if case.has_fixed_mask else interval
             counts = experiment.runs, np.count_nonzero(scores.errors[runs])
             seconds = known_mean(scores.of("seconds")[runs])

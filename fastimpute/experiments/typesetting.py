@@ -28,26 +28,37 @@ class Cell(NamedTuple):
 Cells = list[list[Cell]]
 
 
-def _numbers(scores: np.ndarray, sign: int, digits: int) -> list[Cell]:
-    """With the same decimals, enough for `digits` of the smallest. Scores that look alike tie."""
-    sizes = np.abs(scores[np.isfinite(scores) & (scores != 0)])
-    decimals = max(digits - 1 - int(np.floor(np.log10(min(sizes, default=1)))), 0)
-    is_plain = decimals <= _MOST_DECIMALS and max(sizes, default=1) < _LARGEST
-    texts = [f"{x:.{decimals}f}" if is_plain else f"{x:.{digits - 1}e}" for x in scores]
-    best = min((sign * float(text) for text in texts if text != "nan"), default=None)
-    return [
-        Cell("" if text == "nan" else text, False, bool(sign) and sign * float(text) == best)
-        for text in texts
-    ]
+def _format(size: float, digits: int) -> str:
+    """The format that shows `digits` of a number of this size."""
+    decimals = max(digits - 1 - int(np.floor(np.log10(size))), 0) if 0 < size < np.inf else digits
+    return f".{digits - 1}e" if decimals > _MOST_DECIMALS or size > _LARGEST else f".{decimals}f"
+
+
+def _numbers(scores: np.ndarray, sign: int, form: str) -> list[Cell]:
+    """Scores that look alike tie."""
+    texts = ["" if np.isnan(score) else format(score, form) for score in scores]
+    best = min((sign * float(text) for text in texts if text), default=None)
+    return [Cell(text, False, bool(sign and text) and sign * float(text) == best) for text in texts]
 
 
 def score_cells(
-    scores: pd.DataFrame, corner: str, signs: list[int], digits: int, transpose: bool
+    scores: pd.DataFrame,
+    corner: str,
+    sign: int,
+    mean_ranks: np.ndarray | None,
+    digits: int,
+    transpose: bool,
 ) -> Cells:
-    """Rows of cells. A column's sign is 1 if its least is best, -1 if its greatest, else 0."""
+    """Rows of cells. `sign` is 1 if a column's least score is best, -1 if its greatest, else 0."""
+    sizes = scores.abs().median()
+    if sizes.max() < 10 * sizes.min():  # tables of like scores get the same decimals
+        sizes[:] = sizes.median()
     columns = [[Cell(str(name)) for name in (corner, *scores.index)]]
-    for (name, column), sign in zip(scores.items(), signs, strict=True):
-        columns.append([Cell(str(name)), *_numbers(column.to_numpy(), sign, digits)])
+    for name, column in scores.items():
+        form = _format(sizes[name], digits)
+        columns.append([Cell(str(name)), *_numbers(column.to_numpy(), sign, form)])
+    if mean_ranks is not None:
+        columns.append([Cell("mean rank"), *_numbers(mean_ranks, 1, ".2f")])
     return columns if transpose else list(map(list, zip(*columns, strict=True)))
 
 

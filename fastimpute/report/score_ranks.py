@@ -53,7 +53,7 @@ def critical_difference_figure(comparison: Comparison) -> Figure:
         )
     for k, (first, last) in enumerate(groups, 1):
         bar = [ranks[first], ranks[last]], [_BAR_STEP * k + 0.1] * 2
-        axes.plot(*bar, color=_INK, lw=4, solid_capstyle="round", zorder=4, gid="tie")
+        axes.plot(*bar, "-o", color=_INK, lw=4, ms=4, mew=0, zorder=4, gid="tie")
     axes.set(xlim=ends, ylim=(first_row + on_left - 0.5, 0), yticks=[])
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set(visible=True, color=_INK, bounds=(1, count))
