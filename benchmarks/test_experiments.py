@@ -24,31 +24,36 @@ def test_fibre_arm(race):
         result = compare(PROFILES, fibre.LSSVM, patterns=fibre.MIXED, rates=fibre.MIXED_RATES)
         assert (len(result.runs), result.ranking["failed"][0]) == (1800, 0)
 
-    race(FIBRE_ARM, "fastimpute", arm, rounds=1)
+    race(FIBRE_ARM, "fastimpute", arm, rounds=3)
 
 
 def test_fibre_arm_by_grid_search(race):
-    """One run of each rate, each on another profile, stands for the 1,800."""
+    """All 1,800 runs would take a quarter of an hour, and each costs about the same."""
     grid = {"alpha": np.logspace(-6, 0, 10), "gamma": np.logspace(-1, 3, 10)}
     folds = KFold(5, shuffle=True, random_state=0)
     search = GridSearchCV(
         KernelRidge(kernel="rbf"), grid, cv=folds, scoring="neg_mean_squared_error"
     )
 
+    sampled = [
+        (table, make_mask(table, fibre.MIXED, rate, run=run)[:, 0])
+        for table, rate in zip(PROFILES.values(), fibre.MIXED_RATES, strict=True)
+        for run in range(2)
+    ]
+
     def sample():
         start = time.perf_counter()
-        for table, rate in zip(PROFILES.values(), fibre.MIXED_RATES, strict=True):
-            hidden = make_mask(table, fibre.MIXED, rate)[:, 0]
+        for table, hidden in sampled:
             x, y = table.index.to_numpy()[:, None], table.to_numpy()[~hidden, 0]
             x = (x - x.mean()) / x.std()
             search.fit(x[~hidden], (y - y.mean()) / y.std()).predict(x[hidden])
-        return (time.perf_counter() - start) * 1800 / len(PROFILES)
+        return (time.perf_counter() - start) * 1800 / len(sampled)
 
     race(
         FIBRE_ARM,
-        "GridSearchCV(KernelRidge)",
+        f"GridSearchCV(KernelRidge), extrapolated from {len(sampled)} runs",
         sample,
-        target=200,
+        target=500,
         aim=1000,
         rounds=1,
         self_timed=True,
@@ -124,5 +129,5 @@ def test_two_workers(figure):
     runs = round(60 * sample / before)
     two = seconds(runs, 2)
     one = (before + seconds(sample, 1)) / 2 * runs / sample
-    value = f"{one / two:.2f}× ({one:.0f} s to {two:.0f} s)"
+    value = f"{one / two:.2f}× ({one:.0f} s, extrapolated from {2 * sample} of {runs} masks, to {two:.0f} s)"
     figure("Two workers against one, on a suite of a minute", value, "1.7×")

@@ -60,17 +60,16 @@ def measure(experiment: Experiment, passes: list[pd.DataFrame]) -> Measures:
     """From the runs of one pass through the experiment, and of any more that were timed."""
     measures, data = {}, table_digest(experiment.datasets[0])
     for case, runs in pd.concat(passes).groupby(CASE_COLUMNS, observed=True, sort=False):
-        methods = dict(iter(runs.groupby("method", observed=True)))
-        reference = methods.pop(REFERENCE)
-        if failures := [text for text in reference["error"] if text]:
+        methods = runs.groupby("method", observed=True)
+        if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
             raise ValueError(f"The reference for time failed on {case[0]}: {failures[0]}")
-        for method, own in methods.items():
-            # Busy caches and clock changes still move CPU time, but alike within one run.
-            ratios = own[CLOCK] / reference[CLOCK].to_numpy()
+        # Other work adds CPU time too, by emptying the caches, so the quicker runs are the truer.
+        seconds = methods[CLOCK].quantile(0.25, "lower")
+        for method, own in (group for group in methods if group[0] != REFERENCE):
             measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
                 float(own[experiment.metric].iloc[: experiment.runs].mean()),
-                float(ratios.median()),
-                float(own[CLOCK].median()),
+                float(seconds[method] / seconds[REFERENCE]),
+                float(seconds[method]),
                 protocol_of(experiment),
                 data,
                 next(filter(None, own["error"]), ""),

@@ -17,9 +17,10 @@ from fastimpute.experiments.tabulation import runs_table
 from fastimpute.experiments.typesetting import markdown_text
 
 _ROUNDING = 1e-9
-_LEAST_SECONDS = 0.0002  # shorter times are mostly those of filling the caches
-# On a busy machine, the median of 3 timings varied by 40% and that of 20 by about half as much.
+_LEAST_GROWTH = 0.0005  # seconds, about what it costs a run to refill caches that other work used
+# A quick case is repeated up to this many timings, of which a quarter must be undisturbed.
 _TIMINGS, _EXTRA_SECONDS = 20, 3.0
+_RETIMINGS = 2  # of a case that seems slower
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def check_baseline_fits(suite: Suite, baseline: Measures) -> None:
 
 
 def _is_slow(now: Measure, before: Measure, suite: Suite) -> bool:
-    return now.time > before.time * (1 + suite.time) and now.seconds > _LEAST_SECONDS
+    is_past = now.time > before.time * (1 + suite.time)
+    return is_past and now.seconds * (1 - before.time / now.time) > _LEAST_GROWTH
 
 
 def _faults(now: Measure, before: Measure, experiment: Experiment, suite: Suite) -> list[str]:
@@ -107,13 +109,13 @@ def assess(suite: Suite, measures: Measures, baseline: Measures) -> list[Check]:
 
 
 def judge(suite: Suite, baseline: Measures, **execution: Any) -> list[Check]:
-    """Run the suite. A case that seems slower is timed again, and its better time counts."""
+    """Run the suite. A case that seems slower is timed again, and its best time counts."""
     check_baseline_fits(suite, baseline)
     measures = measure_experiments(suite.experiments, **execution)
-    slow = {key.case for key, now in measures.items() if _is_slow(now, baseline[key], suite)}
-    if experiments := [
-        experiment for experiment in suite.experiments if experiment.datasets[0].name in slow
-    ]:
+    for _ in range(_RETIMINGS):
+        slow = {key.case for key, now in measures.items() if _is_slow(now, baseline[key], suite)}
+        if not (experiments := [one for one in suite.experiments if one.datasets[0].name in slow]):
+            break
         for key, again in measure_experiments(experiments, **execution | {"journal": None}).items():
             if again.time < measures[key].time:
                 measures[key] = measures[key]._replace(time=again.time, seconds=again.seconds)
