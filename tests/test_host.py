@@ -140,9 +140,9 @@ def test_a_cache_on_a_full_disk_is_skipped(toy, monkeypatch):
 
 def test_the_cache_follows_callees_and_flags_and_nothing_else(tmp_path):
     kernels = copy_of_package(tmp_path) / "kernels"
-    (kernels / "callee.py").write_text("from fastimpute.kernels.threads import chunks\n")
+    (kernels / "series" / "callee.py").write_text("from fastimpute.kernels.threads import chunks\n")
     (kernels / "caller.py").write_text(
-        "from fastimpute.kernels.callee import chunks\n"
+        "from fastimpute.kernels.series import callee\n"
         "from fastimpute.kernels.policy import kernel\n"
         "print(kernel()(lambda: 1).py_func.__qualname__)\n"
     )
@@ -154,7 +154,7 @@ def test_the_cache_follows_callees_and_flags_and_nothing_else(tmp_path):
 
     first, spaced = name_after({}), ("\n", " \n")
     assert name_after({"policy.py": spaced, "threads.py": spaced}) == first
-    assert (second := name_after({"callee.py": spaced})) != first
+    assert (second := name_after({"series/callee.py": spaced})) != first
     assert name_after({"policy.py": ('"nsz", ', "")}) != second
 
 

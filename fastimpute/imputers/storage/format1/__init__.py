@@ -84,7 +84,7 @@ def migrate(tree: Any, arrays: list[np.ndarray]) -> Any:
     if auto:
         state["model_"] = migrate_auto(auto)
     schema = migrate_schema(state["schema_"], options.get("limits"), ordered, auto)
-    state.update(schema_=schema, flags_=[], detector_=None)
+    state.update(schema_=schema, flags_=[], detector_=None, errors_=None)
     plain = Fields(name=method, version=1, options=options, state=state)
     plain["feature_names"] = state.pop("feature_names_in_", None)
     plain["output"] = old.get("_sklearn_output_config", {}).get("transform")

@@ -14,12 +14,14 @@ from fastimpute.imputers.auto.explanation import inputs_used
 from fastimpute.imputers.storage.states import plain_fields
 from fastimpute.imputers.storage.values import Fields
 from fastimpute.kernels.policy import Floats
+from fastimpute.models.error_paths import learn_error_paths
 from fastimpute.tables.axis import Axis
 
 # Format 1 knew a candidate by its place among these.
 _SERIES = ("interpolation", "own history", "autoregression", "near regression", "wide regression")
 _ROWS = ("normal model", "forest")
 _GAP_CLASSES, _FEATURES, _PROCESS = 8, 6, 8
+_USUAL_RANGE = 2.5  # SDs
 _RETIRED_SIGNS = [3, 10]  # slopes of the calibration, whose signs now mean something else
 
 
@@ -113,12 +115,15 @@ def migrate_auto(old: Fields) -> Fields:
     def without_faults(standard: Floats) -> Floats:
         return np.asarray((standard - screen["center"]) / screen["scale"])
 
+    # The stored range is that of the readings before their steps were levelled.
+    low, high = (without_faults(old["limits"][end]) for end in ("low", "high"))
+    stepped = screen["scale"] != 1
     return Fields(
         _validation(old, list(candidates)),
         layout=_layout(old),
         candidates=candidates,
-        low=without_faults(old["limits"]["low"]),
-        high=without_faults(old["limits"]["high"]),
+        low=np.where(stepped, np.minimum(low, -_USUAL_RANGE), low),
+        high=np.where(stepped, np.maximum(high, _USUAL_RANGE), high),
         readings=old["readings"],
         inputs=[""] * len(old["readings"]),
         tail=without_faults(old["tail"]),
@@ -145,7 +150,14 @@ def _add_detector(imputer: Any, screen: Fields) -> None:
     for threshold in (usual.spike, usual.jump, usual.shift):
         threshold[origin] = np.maximum(threshold[origin], screen["limit"] * unit)
     known = [
-        Step(int(origin[k]), step["before"], step["after"], float(step["size"] * unit[k]), True)
+        Step(
+            int(origin[k]),
+            step["before"],
+            step["after"],
+            float(step["size"] * unit[k]),
+            past=True,
+            unread=tuple(origin[step["blind"]].tolist()),
+        )
         for k, steps in screen["steps"].items()
         for step in steps
     ]
@@ -167,3 +179,4 @@ def complete_auto(imputer: Any, old: Fields) -> None:
     if model.layout:
         model.candidates["interpolation"] = Interpolation.fit(work, None)
     model.inputs = inputs_used(work)
+    imputer.errors_ = replace(learn_error_paths(history, None, seed=0), readings=model.readings)
