@@ -1,5 +1,6 @@
 """Boosted trees for one number or one label, on inputs that are already binned."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from fastimpute.kernels.boosting.bins import Codes, Singles
 from fastimpute.kernels.boosting.growth import Splits
 from fastimpute.kernels.boosting.rounds import Boosting, boost, sum_of_trees
 from fastimpute.kernels.policy import Bools, Floats, Ints
+
+_USUAL_EFFECT = 0.5
 
 
 class BoostedTrees(NamedTuple):
@@ -31,7 +34,14 @@ class BoostedTrees(NamedTuple):
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
-    def check_state(self, sizes: dict[str, int]) -> None:
+    def effects(self, names: Sequence[str]) -> dict[str, float]:
+        """The share of the gains of each of these names, on the scale of a standardised slope."""
+        shares: dict[str, float] = {}
+        for name, gain in zip(names, self.gains.tolist(), strict=True):
+            shares[name] = shares.get(name, 0.0) + gain
+        return {name: _USUAL_EFFECT * share for name, share in shares.items() if len(self.splits)}
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
         if not 0 < self.values.shape[1] <= 256 or not len(self.start):
             raise ValueError("a tree has no output, no leaf or too many")
         if self.splits[..., 1].max(initial=0) >= len(self.gains):

@@ -7,9 +7,11 @@ from fastimpute.imputers.auto.candidates.autoregression import Autoregression
 from fastimpute.imputers.auto.candidates.base import Candidate
 from fastimpute.imputers.auto.candidates.forest import Forest
 from fastimpute.imputers.auto.candidates.interpolation import Interpolation
+from fastimpute.imputers.auto.candidates.mixture import Mixtures
 from fastimpute.imputers.auto.candidates.near_regression import NearRegression
 from fastimpute.imputers.auto.candidates.normal import NormalModel
 from fastimpute.imputers.auto.candidates.own_history import OwnHistory
+from fastimpute.imputers.auto.candidates.row_trees import RowTrees
 from fastimpute.imputers.auto.candidates.wide_regression import WideRegression
 
 CANDIDATES: dict[str, type[Candidate]] = {
@@ -19,5 +21,7 @@ CANDIDATES: dict[str, type[Candidate]] = {
     "near regression": NearRegression,
     "wide regression": WideRegression,
     "normal model": NormalModel,
+    "mixture": Mixtures,
+    "row trees": RowTrees,
     "forest": Forest,
 }

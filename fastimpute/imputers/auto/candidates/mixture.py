@@ -1,0 +1,94 @@
+"""The mean of a few mixtures of normals, which fill a cell from the rest of its row."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
+from fastimpute.imputers.auto.candidates.row_trees import unrelated_in_time
+from fastimpute.kernels.mixtures.components import Components
+from fastimpute.kernels.mixtures.em import conditionals
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.simd.lanes import DOUBLES
+from fastimpute.kernels.threads import chunks, run_tasks
+from fastimpute.models.mixture import MOST_NUMBERS, Rows, first_guess, improve
+from fastimpute.tables.table import Table
+
+# For each effort: the mixtures, the most components of one, and its steps of EM
+_SIZES = {"standard": (6, 128, 10), "fast": (2, 32, 8)}
+_FURTHER_STEPS = 3  # from the last fold's fit, when the hidden readings are back
+_ROWS_A_COLUMN = 3  # for each component
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CLASSES = 60, 10_000, 128
+_MOST_WORK = 2e8  # rows × components × numbers², about 25 ms a step
+_ROWS_A_TASK = 2048
+
+
+def _columns(table: Table) -> tuple[Ints, Ints]:
+    """The numbers, and the labels that have few enough classes."""
+    classes = table.n_labels
+    return np.flatnonzero(classes == 0), np.flatnonzero((classes > 0) & (classes <= _MOST_CLASSES))
+
+
+@dataclass
+class Mixtures(Candidate):
+    prior = 0.5
+    by_row = True
+
+    numbers_at: Annotated[Ints, "numbers", "0 <= . < columns"]
+    labels_at: Annotated[Ints, "labels", "0 <= . < columns"]
+    mixtures: list[Components]
+
+    @classmethod
+    def applies(cls, work: Workspace) -> bool:
+        numbers, labels = _columns(work.table)
+        fits = len(numbers) <= MOST_NUMBERS and len(numbers) + len(labels) > 1
+        enough = len(work.table.values) >= max(_FEWEST_ROWS, 2 * len(numbers))
+        return fits and enough and unrelated_in_time(work).mean() > 0.5
+
+    @classmethod
+    def fit(cls, work: Workspace, previous: Self | None) -> Self:
+        table, (numbers, labels) = work.table, _columns(work.table)
+        count, most, steps = _SIZES[work.effort]
+        filled, starts = table.values.copy(), np.append(0, np.cumsum(table.n_labels[labels]))
+        filled[table.gaps] = np.nan_to_num(work.consensus())
+        filled, size = filled[:, numbers], min(len(filled), _MOST_ROWS)
+        pooled = (filled - filled.mean(axis=0)).T @ filled / len(filled)
+        most = min(most, int(_MOST_WORK / size / (len(numbers) + 1) ** 2))
+        components = min(size // (_ROWS_A_COLUMN * (len(numbers) + len(labels))), most)
+        components = DOUBLES * max(-(-components // DOUBLES), 1)
+
+        def learn(k: int) -> Components:
+            rng = np.random.default_rng([work.seed, k])
+            order = rng.permutation(len(filled))[:size]
+            rows = Rows.of(table.values[order][:, numbers], table.values[order][:, labels], starts)
+            if previous is not None and work.weights is not None:
+                return improve(previous.mixtures[k], rows, pooled, _FURTHER_STEPS)
+            start = first_guess(rows, filled[order[:components]], pooled)
+            return improve(start, rows, pooled, steps)
+
+        return cls(numbers, labels, run_tasks(learn, range(count), work.n_jobs))
+
+    def predict(self, work: Workspace) -> Prediction:
+        table, starts, p = work.table, self.mixtures[0].starts, len(self.numbers_at)
+        rows, columns = table.gaps
+        asked = np.flatnonzero(np.bincount(rows if work.wanted is None else rows[work.wanted]))
+        asked = asked[np.argsort(table.missing[asked].sum(axis=1), kind="stable")]
+        found = np.full((len(table.values), 2 * p + starts[-1]), np.nan)
+
+        def fill(part: slice) -> None:
+            values = table.values[asked[part]]
+            X, classes, _ = Rows.of(values[:, self.numbers_at], values[:, self.labels_at], starts)
+            sums: Floats | int = sum(conditionals(own, X, classes) for own in self.mixtures)
+            found[asked[part]] = sums / len(self.mixtures)
+
+        run_tasks(fill, chunks(len(asked), _ROWS_A_TASK), work.n_jobs)
+        mean, square = np.full((2, len(rows)), np.nan)
+        cells = np.flatnonzero(table.n_labels[columns] == 0)
+        place = np.searchsorted(self.numbers_at, columns[cells])
+        mean[cells], square[cells] = found[rows[cells], place], found[rows[cells], p + place]
+        chances = {
+            j: found[table.missing[:, j], 2 * p + starts[k] : 2 * p + starts[k + 1]]
+            for k, j in enumerate(self.labels_at.tolist())
+        }
+        return Prediction(mean, np.maximum(square - mean**2, 1e-12), chances)
