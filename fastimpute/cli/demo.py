@@ -19,7 +19,9 @@ def demo(output: Annotated[Path, _FOLDER] = Path("demo-output"), method: Method 
       fastimpute demo
       fastimpute demo -o trial --method correlation
     """
-    with progress("Generating a dam") as update:
+    from fastimpute.kernels.ahead import compile_ahead
+
+    with compile_ahead((method or "auto").lower()), progress("Generating a dam") as update:
         from fastimpute.filling.demo import run_demo
 
         lines = run_demo(output, method or "auto", update.tell)

@@ -5,16 +5,18 @@ from typing import Annotated
 
 import typer
 
+from fastimpute.cli.fill_options import Kind, kinds_of
 from fastimpute.cli.progress import progress, say
 from fastimpute.cli.reading_options import ReadingOptions, reads_files
 
 
 @reads_files
 def inspect(
-    source: Annotated[
-        Path, typer.Argument(metavar="IN", help="A CSV, text, Excel or Parquet file.")
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="IN...", help="CSV, text, Excel or Parquet files.")
     ],
     reading: ReadingOptions,
+    kind: Kind = None,
 ) -> None:
     """Show how a file is read, and what is missing from it.
 
@@ -27,6 +29,6 @@ def inspect(
     from fastimpute.files.survey import describe
 
     with progress("Reading"):
-        # Far zeros stop a fill. Here they are among the things to show.
-        lines = describe(read_file(source, **reading | {"keep_zeros": True}))
+        kinds = kinds_of(kind)
+        lines = describe(read_file(sources, **reading, kinds=kinds), kinds)
     say(lines)

@@ -24,8 +24,16 @@ _OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         "may be repeated. 'none' keeps logger codes such as -9999 as readings.",
     ),
     "keep_zeros": (bool, None, "Zeros far outside a column's other readings are real."),
-    "every": (str, "STEP", "Add the absent dates or positions at this step, such as 1D or 0.5."),
-    "join": (Path, "FILE", "A second file with drivers or rock layers."),
+    "every": (str, "STEP", "Add the absent dates or positions at this step, as 1D, 0.5 or auto."),
+    "resample": (str, "STEP", "Bring the readings to a coarser step, each by its kind."),
+    "repeats": (str, "WHICH", "first or last: which of two readings with one stamp counts."),
+    "scan": (float, "SECONDS", "Channels read so close together share a row; 0 keeps each stamp."),
+    "detection_limit": (
+        list[str],
+        "LIMIT",
+        "What ND lies below: 0.05, or COLUMN=0.05; may be repeated.",
+    ),
+    "join": (list[Path], "FILE", "A file with drivers or rock layers; may be repeated."),
     "join_sheet": (str, "NAME", "The sheet with drivers or rock layers."),
     "sheet": (str, "NAME", "The workbook's sheet, by name or by number from 1."),
     "encoding": (str, "NAME", "The text encoding if not UTF-8, such as gbk or cp1252."),
@@ -35,6 +43,7 @@ _OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "dates": (str, "ORDER", "How dates are written: dmy, mdy, ymd, or a pattern like %d%m%Y."),
     "timezone": (str, "ZONE", "The zone of local times, such as Europe/Zurich."),
     "axis": (str, "COLUMN", "The time or position column; 'none' if the rows have no order."),
+    "groups": (str, "A,B", "The columns that name the site, in a file of stacked sites."),
     "layout": (str, "KIND", "wide, long (a reading a row) or across (positions across the top)."),
     "long": (str, "SENSOR,VALUE", "The columns of a long table that hold names and readings."),
     "sensors": (str, "A,B", "Columns that are sensors, whatever they look like."),
@@ -79,6 +88,10 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def joined_files(reading: ReadingOptions) -> list[Path]:
+    return list(reading.get("join", ()))
+
+
 def as_arguments(reading: ReadingOptions) -> list[str]:
     """The command-line words that repeat `reading`.
 
@@ -86,7 +99,7 @@ def as_arguments(reading: ReadingOptions) -> list[str]:
     ['--missing=0', '--keep-zeros', '--every=1D']
     """
     return [
-        _flag(name) if value is True else f"{_flag(name)}={value}"
+        _flag("no_" * (not value) + name) if isinstance(value, bool) else f"{_flag(name)}={value}"
         for name, given in reading.items()
         for value in (given if isinstance(given, list) else [given])
     ]

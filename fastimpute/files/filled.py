@@ -1,6 +1,7 @@
 """A filled table with its account: what was filled, by what, and what was left."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,9 @@ from fastimpute.files.marks import Mark, marks_of
 from fastimpute.files.parsing.grid import quoted
 from fastimpute.files.record import Field, Reading
 from fastimpute.files.wording import counted
+from fastimpute.kinds.metadata import LABEL, METADATA
+from fastimpute.kinds.recognition import statistic_of
+from fastimpute.tables.opening import open_container
 from fastimpute.tables.result import Imputation
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
@@ -20,11 +24,22 @@ COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
 def _as_frame(table: Any, names: pd.Index) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
-    if hasattr(table, "schema"):  # Polars or Arrow
-        frame = pd.DataFrame({name: np.asarray(table[name]) for name in names})
-        dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
-        return frame.set_index(dates[0], drop=False) if len(dates) == 1 else frame
-    return pd.DataFrame(table).set_axis(names, axis=1).infer_objects()
+    if (np.ndim(table) == 2 and isinstance(table, np.ndarray)) or np.ndim(table) == 1:
+        return pd.DataFrame(table).set_axis(names, axis=1).infer_objects()
+    container: Any = open_container(table, {}, False)
+    frame = pd.DataFrame(
+        {name: container.column(j).array for j, name in enumerate(container.columns)}
+    )
+    dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
+    return frame.set_index(dates[0], drop=False) if len(dates) == 1 else frame
+
+
+def _fields_of(table: pd.DataFrame, has_index: bool) -> list[Field]:
+    """A field for each level of the index, and a header row for each level of the columns."""
+    more = table.columns.nlevels - 1
+    levels = [Field(k, name, ("",) * more, "axis") for k, name in enumerate(table.index.names)]
+    columns = [Field(name, *((name[0], name[1:]) if more else (name,))) for name in table.columns]
+    return levels * has_index + columns
 
 
 @dataclass
@@ -32,7 +47,9 @@ class Filled:
     """A result, as frames with the labels of `reading.table`.
 
     Text columns that the imputer was not given come back unchanged and count as observed.
-    `settings` say how to repeat the fill. `trial` adds columns to `sensors`.
+    `settings` say how to repeat the fill. `trial` adds columns to `sensors`. `between` marks the
+    cells at which no reading was due. `arrived` lists the published fills that a reading has
+    overtaken. `wording` spells the options in `notes`.
     """
 
     result: Imputation
@@ -40,6 +57,9 @@ class Filled:
     settings: dict[str, str] = field(default_factory=dict)
     own_notes: list[str] = field(default_factory=list)
     trial: pd.DataFrame | None = None
+    between: pd.DataFrame | None = None
+    arrived: pd.DataFrame | None = None
+    wording: Callable[[object], str] = str
 
     @classmethod
     def of(cls, result: "Imputation | Filled") -> "Filled":
@@ -47,10 +67,8 @@ class Filled:
         if isinstance(result, Filled):
             return result
         table = _as_frame(result.filled, result.sensors.index)
-        fields = [Field(name, name) for name in table.columns]
         is_pandas = isinstance(result.filled, pd.DataFrame | pd.Series)
-        if is_pandas and not table.index.equals(pd.RangeIndex(len(table))):
-            fields.insert(0, Field(table.index.name, table.index.name, part="axis"))
+        fields = _fields_of(table, is_pandas and not table.index.equals(pd.RangeIndex(len(table))))
         settings = {"Method": result.method}
         return cls(result, Reading(table, [], fields), settings)
 
@@ -66,31 +84,69 @@ class Filled:
 
     @cached_property
     def marks(self) -> pd.DataFrame:
-        marks = marks_of(self.frame(self.result.source))
+        marks = marks_of(self.frame(self.result.source).drop(columns=self._metadata))
         return marks.reindex(columns=self.reading.table.columns, fill_value=np.int8(Mark.OBSERVED))
+
+    @property
+    def _metadata(self) -> list[Any]:
+        """Flags, codes and dates, whose blanks are no gaps."""
+        sensors = self.result.sensors
+        return list(
+            {*sensors.index[sensors["kind"].isin(METADATA)], *self.reading.groups}
+            & {*sensors.index}
+        )
 
     @cached_property
     def sensors(self) -> pd.DataFrame:
-        """A row for each column that is written: its `COUNTS`, and the method's own account."""
-        sensors = self.result.sensors.drop(self.reading.joined, errors="ignore")
+        """A row for each sensor that is written: its `COUNTS`, and the method's own account.
+
+        The fills `between` the readings of a slower sensor are counted apart.
+        """
+        sensors = self.result.sensors
+        sensors = sensors[~sensors.index.isin([*self.reading.joined, *self._metadata])].copy()
+        if self.between is not None and self.between.any(axis=None):
+            between = self.between.reindex(columns=sensors.index, fill_value=False).to_numpy()
+            marks = np.where(between, self.marks[sensors.index], Mark.OBSERVED)
+            sensors["between"] = (marks >= Mark.FALLBACK).sum(axis=0)
+            sensors["filled"] -= sensors["between"]
+            sensors["fallback"] -= (marks == Mark.FALLBACK).sum(axis=0)
+            sensors["unfilled"] -= (marks == Mark.UNFILLED).sum(axis=0)
         sensors.insert(1, "missing", sensors["filled"] + sensors["unfilled"])
         return sensors if self.trial is None else sensors.join(self.trial)
 
     @cached_property
     def numeric(self) -> list[Any]:
         """The names of the sensors that hold numbers."""
-        kinds = self.frame(self.result.filled).dtypes
-        return [name for name in self.sensors.index if kinds[name].kind in "fiu"]
+        return list(self.sensors.index[self.sensors["kind"] != LABEL])
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        return {name: int(self.sensors[name].sum()) for name in COUNTS}
+        replaced = int((self.marks[self.sensors.index] == Mark.REPLACED).sum().sum())
+        return {name: int(self.sensors[name].sum()) for name in COUNTS} | {"replaced": replaced}
+
+    @property
+    def slower_amounts(self) -> list[Any]:
+        """The sensors, such as hourly rain, whose readings include the rows between them."""
+        kinds = self.sensors["kind"]
+        slower = [] if self.between is None else self.between.columns[self.between.any()]
+        return [name for name in slower if statistic_of(name, kinds.get(name, "")) == "sum"]
+
+    def with_amounts_between(self, value: float) -> Imputation:
+        """The result, with `value` between the readings of the `slower_amounts`."""
+        if self.between is None or not (names := self.slower_amounts):
+            return self.result
+        rows, columns = np.nonzero(self.between[names].to_numpy())
+        cells = {"row": rows, "column": np.array(names, object)[columns]}
+        source = "unfilled" if np.isnan(value) else "fallback"
+        return self.result.with_fills(
+            pd.DataFrame(cells).assign(value=value, lower=value, upper=value, source=source)
+        )
 
     @cached_property
     def sources(self) -> dict[str, int]:
         """The number of cells that each model filled, most first."""
         source, cells = self.frame(self.result.source), Counter[str]()
-        for name in self.sensors.index[self.sensors["filled"] > 0]:
+        for name in self.sensors.index[(self.marks[self.sensors.index] > Mark.UNFILLED).any()]:
             cells.update(source[name].value_counts(sort=False).to_dict())
         return {n: c for n, c in cells.most_common() if c and n not in ("observed", "unfilled")}
 
@@ -106,11 +162,13 @@ class Filled:
     @property
     def headline(self) -> str:
         missing, filled, left = (self.totals[name] for name in ("missing", "filled", "unfilled"))
+        between = int(np.sum(self.sensors.get("between", 0)))
+        also = f" {counted(between, 'fill')} between the readings of slower sensors count apart."
         if missing == 0:
-            return "The table has no gaps, so nothing was filled."
+            return "The table has no gaps" + ("." + also if between else ", so nothing was filled.")
         return (
             f"Filled {filled:,} of {counted(missing, 'missing cell')} with {self.result.method}; "
-            f"{left:,} left unfilled."
+            f"{left:,} left unfilled.{also * bool(between)}"
         )
 
     @property
@@ -121,4 +179,4 @@ class Filled:
         )
         reading = self.reading
         notes = [*weak, *reading.cautions, *self.own_notes, *self.result.notes, *reading.notes]
-        return list(dict.fromkeys(notes))
+        return list(dict.fromkeys(map(self.wording, notes)))

@@ -7,6 +7,9 @@ import pandas as pd
 
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import text_of
+from fastimpute.files.record import numbers_of
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 _DAY = 86_400_000_000
 
@@ -22,7 +25,9 @@ def align(second: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, str]
         what = "positions, or layers from and to" if index.dtype.kind == "f" else "dates"
         raise ValueError(f"It needs {what}, like the file it is joined to, and none were found.")
     if (getattr(index, "tz", None) is None) != (getattr(second.index, "tz", None) is None):
-        raise ValueError("Only one of the two files has time zones. Pass --timezone.")
+        raise refusal(
+            "Only one of the two files has time zones. Pass ", Option("timezone", "ZONE"), "."
+        )
     second = second.groupby(level=0, observed=True).first()
     if isinstance(index, pd.DatetimeIndex) and _is_daily(second.index):
         days = second.set_axis(second.index.tz_localize(None))
@@ -46,9 +51,9 @@ def _between(at: np.ndarray, known: np.ndarray, column: pd.Series) -> Any:
     """A label holds until the next one. Numbers are interpolated, but never across a gap of the
     second file: that is for the imputer, which marks its fills."""
     before = np.searchsorted(known, at, side="right") - 1
-    if column.dtype.kind != "f":
+    if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array.take(before, allow_fill=True)
-    values, after = column.to_numpy(), np.minimum(before + 1, len(known) - 1)
+    values, after = numbers_of(column), np.minimum(before + 1, len(known) - 1)
     usual = np.median(np.diff(known)) if len(known) > 1 else 0
     is_near = (before >= 0) & (at < known[after]) & (known[after] - known[before] <= 1.5 * usual)
     between = np.where(is_near, np.interp(at, known, values), np.nan)

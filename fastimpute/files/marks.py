@@ -1,4 +1,4 @@
-"""The four kinds of cell in a filled table, and the colours that show them everywhere."""
+"""The kinds of cell in a filled table, and the colours that show them everywhere."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,6 +12,7 @@ class Mark(IntEnum):
     UNFILLED = 1
     FALLBACK = 2
     FILLED = 3
+    REPLACED = 4
 
 
 class Look(NamedTuple):
@@ -32,9 +33,14 @@ LOOKS = {
         "#9a4fc4",
         "#e3cdf3",
     ),
+    Mark.REPLACED: Look("Replaced", "A faulty reading, replaced by a fill.", "#c0263c", "#f7c3ca"),
     Mark.UNFILLED: Look("Left empty", "A gap that was not filled.", "#4a4a4a", "#cfcfcf"),
 }
 _PLAIN = {"observed": Mark.OBSERVED, "unfilled": Mark.UNFILLED, "fallback": Mark.FALLBACK}
+
+
+def _mark_of(source: str) -> Mark:
+    return Mark.REPLACED if source.startswith("replaced") else _PLAIN.get(source, Mark.FILLED)
 
 
 def marks_of(source: pd.DataFrame) -> pd.DataFrame:
@@ -42,6 +48,6 @@ def marks_of(source: pd.DataFrame) -> pd.DataFrame:
     marks = np.empty(source.shape, np.int8, order="F")
     for j, (_, column) in enumerate(source.items()):
         names = pd.Categorical(column)
-        by_code = np.array([_PLAIN.get(name, Mark.FILLED) for name in names.categories], np.int8)
+        by_code = np.array(list(map(_mark_of, names.categories)), np.int8)
         marks[:, j] = by_code[names.codes]
     return pd.DataFrame(marks, source.index, source.columns, copy=False)

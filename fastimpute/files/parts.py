@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.filled import Filled
+from fastimpute.files.long_form import long_sheet
 from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.record import Reading
 from fastimpute.files.wording import shown
 from fastimpute.files.writers.sheet import Sheet, plain_layout
 
-Part = Callable[[Filled], Sheet]
+Part = Callable[[Filled], Sheet | None]  # None: there is nothing to list
 
 
 def _as_in_file(filled: Filled, title: str, table: Any) -> Sheet:
@@ -23,10 +25,8 @@ def _as_in_file(filled: Filled, title: str, table: Any) -> Sheet:
     return Sheet(title, layout, marks)
 
 
-def _imputation(filled: Filled, number: int) -> Sheet:
-    return _as_in_file(
-        filled, f"Imputation {number}", (filled.result.imputations or [])[number - 1]
-    )
+def _imputation(filled: Filled, number: int, arrange: Callable[..., Sheet]) -> Sheet:
+    return arrange(filled, f"Imputation {number}", (filled.result.imputations or [])[number - 1])
 
 
 def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
@@ -36,14 +36,65 @@ def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].map(spell) for name in nested})
 
 
+def _cell_list(filled: Filled, title: str, cells: pd.DataFrame, rows: np.ndarray) -> Sheet:
+    """`cells` begins with the sensor's name. Before it go the stamp and the site of `rows`."""
+    table, index = filled.reading.table, filled.reading.table.index
+    numbered = index.equals(pd.RangeIndex(len(index))) and index.dtype.kind == "i"
+    names = [name or ("data row" if numbered else "row") for name in index.names]
+    places = (index[rows] + 1 if numbered else index[rows]).to_frame(
+        False, list(range(len(names))) if len(names) > 1 else 0
+    )
+    parts = [places, table[filled.reading.groups].iloc[rows], _plain_cells(cells)]
+    labels = [*names, *filled.reading.groups, "sensor"]
+    layout = plain_layout(pd.concat([p.reset_index(drop=True) for p in parts], axis=1), len(labels))
+    layout.header[: len(labels)] = labels
+    return Sheet(title, layout)
+
+
 def _gaps(filled: Filled) -> Sheet:
-    cells, index = filled.result.cells, filled.reading.table.index
-    cells = _plain_cells(cells[cells["column"].isin(filled.sensors.index)])
-    if numbered := index.equals(pd.RangeIndex(len(index))) and index.dtype.kind == "i":
-        cells["row"] += 1
-    layout = plain_layout(cells, label_columns=2)
-    layout.header[:2] = [index.name or ("data row" if numbered else "row"), "sensor"]
-    return Sheet("Gaps", layout)
+    cells = filled.result.cells
+    cells = cells[cells["column"].isin(filled.sensors.index)].drop(columns="row")
+    is_gap = filled.marks[filled.sensors.index].to_numpy() != Mark.OBSERVED
+    return _cell_list(filled, "Gaps", cells, np.nonzero(is_gap)[0])
+
+
+def _arrived(filled: Filled) -> Sheet | None:
+    if (cells := filled.arrived) is None or cells.empty:
+        return None
+    return _cell_list(filled, "Arrived", cells.drop(columns="row"), cells["row"].to_numpy())
+
+
+def fault_sheet(faults: pd.DataFrame) -> Sheet:
+    return Sheet("Faults", plain_layout(_plain_cells(faults)))
+
+
+def _faults(filled: Filled) -> Sheet | None:
+    return fault_sheet(filled.result.faults) if len(filled.result.faults) else None
+
+
+def period_of(text: str, reading: Reading) -> Any:
+    """A period of time, or without dates a length."""
+    is_timed = reading.table.index.dtype.kind in "Mm"
+    try:
+        return pd.tseries.frequencies.to_offset(text) if is_timed else float(text)
+    except ValueError:
+        kind = "a period such as D, W, MS or YS" if is_timed else "a length, as there are no dates"
+        raise ValueError(f"--totals takes {kind}, not {text!r}.") from None
+
+
+def _totals(filled: Filled, period: str) -> Sheet:
+    totals = filled.with_amounts_between(0).aggregate(period_of(period, filled.reading))
+    names = totals.value.columns.intersection(filled.numeric)
+    frames = {"value": totals.value, "lower": totals.lower, "upper": totals.upper}
+    parts = {
+        name: frame[names].stack(future_stack=True)
+        for name, frame in frames.items()
+        if frame is not None
+    }
+    labels = [*(name or "period" for name in totals.value.index.names), "sensor"]
+    table = pd.DataFrame(parts).reset_index(names=labels)
+    table.insert(len(labels), "statistic", table["sensor"].map(totals.how))
+    return Sheet("Totals", plain_layout(table, len(labels)))
 
 
 def _summary(filled: Filled) -> Sheet:
@@ -57,7 +108,7 @@ def _notes(filled: Filled) -> Sheet:
         if level
         else "This method gives none."
     )
-    key = [Mark.FILLED, Mark.FALLBACK, Mark.UNFILLED]
+    key = [mark for mark in LOOKS if mark != Mark.OBSERVED]
     rows = [
         ("Result", filled.headline),
         *((LOOKS[mark].name, LOOKS[mark].meaning) for mark in key),
@@ -74,15 +125,29 @@ def _notes(filled: Filled) -> Sheet:
     return Sheet("Notes", plain_layout(pd.DataFrame(rows, columns=["topic", "text"])), marks)
 
 
-def parts_of(*, details: bool, bounds: bool, imputations: int) -> dict[str, Part]:
+def parts_of(
+    *,
+    details: bool,
+    bounds: bool,
+    imputations: int,
+    long: bool = False,
+    totals: str | None = None,
+    arrived: bool = False,
+) -> dict[str, Part]:
     """The tables to write, in order, by the name that ends the file name of each."""
-    parts: dict[str, Part] = {"": lambda f: _as_in_file(f, "Filled", f.result.filled)}
-    if details and bounds:
+    arrange = long_sheet if long else _as_in_file
+    parts: dict[str, Part] = {"": lambda f: arrange(f, "Filled", f.result.filled)}
+    if details and bounds and not long:
         parts["lower"] = lambda f: _as_in_file(f, "Lower bounds", f.result.lower)
         parts["upper"] = lambda f: _as_in_file(f, "Upper bounds", f.result.upper)
-    if details:
+    if details and not long:
         parts["sources"] = lambda f: _as_in_file(f, "Sources", f.result.source)
-        parts |= {"gaps": _gaps, "summary": _summary, "notes": _notes}
+    if totals is not None:
+        parts["totals"] = partial(_totals, period=totals)
+    if arrived:
+        parts["arrived"] = _arrived
+    if details:
+        parts |= {"gaps": _gaps, "faults": _faults, "summary": _summary, "notes": _notes}
     for number in range(1, imputations + 1):
-        parts[f"imputation_{number}"] = partial(_imputation, number=number)
+        parts[f"imputation_{number}"] = partial(_imputation, number=number, arrange=arrange)
     return parts

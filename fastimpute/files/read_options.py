@@ -10,7 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 FilePath = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -47,39 +50,55 @@ class ReadOptions:
     long: Names | None = None
     sensors: Names | None = None
     labels: Names | None = None
-    join: FilePath | None = None
+    groups: Names | None = None
+    join: FilePath | Sequence[FilePath] | None = None
     join_sheet: str | int | None = None
     every: str | float | timedelta | None = None
+    repeats: str | None = None
+    scan: float | None = None
+    resample: str | timedelta | None = None
+    kinds: Any = "auto"
+    detection_limit: str | float | Sequence[str | float] = ()
     missing: str | float | Sequence[str | float] = "auto"
     keep_zeros: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal is not None and self.decimal not in _DECIMALS:
-            raise ValueError(f"--decimal takes point or comma, not {self.decimal!r}.")
+            raise refusal(Option("decimal"), f" takes point or comma, not {self.decimal!r}.")
         if self.separator is not None and (
             len(self.separator_character) != 1 or self.separator in '"\r\n'
         ):
-            raise ValueError(
-                f"--separator takes a character, tab or space, not {self.separator!r}."
+            raise refusal(
+                Option("separator"), f" takes a character, tab or space, not {self.separator!r}."
             )
         if self.dates not in (None, "dmy", "mdy", "ymd") and "%" not in str(self.dates):
-            raise ValueError(f"--dates takes dmy, mdy, ymd or a % pattern, not {self.dates!r}.")
+            raise refusal(
+                Option("dates"), f" takes dmy, mdy, ymd or a % pattern, not {self.dates!r}."
+            )
         if self.layout not in (None, "wide", "long", "across"):
-            raise ValueError(f"--layout takes wide, long or across, not {self.layout!r}.")
+            raise refusal(Option("layout"), f" takes wide, long or across, not {self.layout!r}.")
+        if self.repeats not in (None, "first", "last"):
+            raise refusal(Option("repeats"), f" takes first or last, not {self.repeats!r}.")
+        if self.scan is not None and not self.scan >= 0:
+            raise refusal(Option("scan"), f" takes a number of seconds, not {self.scan!r}.")
         if self.header is not None and self.header < 0:
-            raise ValueError("--header takes a line number from 1, or 0 if there is no header.")
+            raise refusal(
+                Option("header"), " takes a line number from 1, or 0 if there is no header."
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
-            raise ValueError(
-                f"--encoding takes a name such as gbk, cp1252 or utf-16, not {self.encoding!r}."
+            raise refusal(
+                Option("encoding"),
+                f" takes a name such as gbk, cp1252 or utf-16, not {self.encoding!r}.",
             ) from None
         try:
             if self.timezone is not None:
                 zoneinfo.ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):
-            raise ValueError(
-                f"--timezone takes a name such as Europe/Zurich or UTC, not {self.timezone!r}."
+            raise refusal(
+                Option("timezone"),
+                f" takes a name such as Europe/Zurich or UTC, not {self.timezone!r}.",
             ) from None
 
     @property
@@ -92,10 +111,7 @@ class ReadOptions:
 
     @cached_property
     def lost(self) -> Lost:
-        given = self.missing
-        items = (
-            [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-        )
+        items = as_list(self.missing)
         lost = Lost([], {}, set(), bool(items) and "none" not in items)
         for item in (str(item).strip() for item in items if item not in ("auto", "none")):
             column, _, value = item.rpartition("=")
@@ -104,6 +120,24 @@ class ReadOptions:
             else:
                 lost.texts.add(unicodedata.normalize("NFKC", item).casefold())
         return lost
+
+    @cached_property
+    def detection_limits(self) -> dict[str, float]:
+        """By column, and under "" for all others."""
+        limits = {}
+        for item in as_list(self.detection_limit):
+            column, _, value = str(item).rpartition("=")
+            limits[column] = next(iter(_numbers_in(value.replace(",", "."))), 0)
+            if not 0 < limits[column] < math.inf:
+                raise refusal(Option("detection_limit"), f" takes a positive number, not {item!r}.")
+        return limits
+
+
+def as_list(given: Any) -> list[Any]:
+    """The values of an option that may be repeated."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [] if given is None else [given]
+    return list(given)
 
 
 def _numbers_in(text: str) -> list[float]:

@@ -3,36 +3,41 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fastimpute.files.every import absent_stamps, with_rows
+from fastimpute.files.every import Step, absent_stamps, with_rows
 from fastimpute.files.joining import align
-from fastimpute.files.parsing.grid import quoted, unique_names
+from fastimpute.files.merging import merge, share_scans
+from fastimpute.files.pace import stretches
+from fastimpute.files.parsing.grid import find_columns, quoted, unique_names
 from fastimpute.files.parsing.header import NO_NUMBERS
 from fastimpute.files.parsing.shaping import shape_table
-from fastimpute.files.read_options import FilePath, ReadOptions
+from fastimpute.files.read_options import FilePath, ReadOptions, as_list
 from fastimpute.files.record import Code, Field, Layout, Reading
-from fastimpute.files.sources import read_grid
-from fastimpute.files.wording import counted
+from fastimpute.files.sources import is_workbook, read_grid
+from fastimpute.files.wording import counted, refusal
+from fastimpute.messages import Message, Option
 
 __all__ = ["Code", "Field", "Layout", "Reading", "read_file", "read_table"]
 
 
-def read_table(path: FilePath, **options: Any) -> pd.DataFrame:
+def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFrame:
     """Read a CSV, text, Excel or Parquet file into a DataFrame indexed by time or position.
 
-    Sensors are float64 columns with NaN for gaps. IDs and text have `category` dtype. Where the
-    file can be read in two ways, a ValueError names the option that settles it: `--dates dmy` on
-    the command line is `dates="dmy"` here. Readings that were blanked or left out, such as logger
-    codes, give a warning.
+    Sensors are float64 columns with NaN for gaps, or object columns if some cells are like
+    "<0.05". IDs and text have `category` dtype. Where the file can be read in two ways, a
+    ValueError names the option that settles it. Readings that were blanked, moved or left out,
+    such as logger codes, give a warning.
 
     Parameters
     ----------
-    path : str or path
+    path : str or path, or a list of them
+        Several files make one table.
     sheet : str or int
         A workbook's sheet, by name or by number from 1. By default, the first with a table.
     encoding : str
@@ -50,65 +55,118 @@ def read_table(path: FilePath, **options: Any) -> pd.DataFrame:
         The columns of a long table that name the sensor, and then the one with its readings.
     sensors, labels : list of str
         Columns that are, or are not, sensors, whatever they look like.
-    join, join_sheet : path, str
-        A second file or sheet, with drivers or rock layers.
+    groups : list of str
+        The columns that name the site of each row. Sites then stay stacked.
+    join, join_sheet : path or list of paths, str
+        Further files, or a sheet, with drivers or rock layers.
     every : str, number or timedelta
-        Add the absent dates or positions at this step, such as "1D".
+        Add the absent dates or positions at this step, such as "1D"; "auto" for the file's own.
+    repeats : {"first", "last"}
+        Which counts, of different readings with one stamp. By default they are an error.
+    scan : float
+        Readings of different sensors within so many seconds share a row. 0 keeps every stamp.
+    resample, kinds : str or timedelta, dict
+        Bring the readings to this coarser step, each by its kind; the kinds of some columns.
+    detection_limit : number, text or a list of them
+        The limit below which "ND" lies. "Lead=0.05" applies to one column.
     missing : number, text or a list of them
         What stands for a lost reading, beside logger codes such as -9999. "Level=0" applies to
         one column. "none" or [] keeps every number.
     keep_zeros : bool
-        Zeros far outside a column's other readings are real.
+        Zeros far outside a column's other readings are real, and need no note.
     """
     reading = read_file(path, **options)
     for caution in reading.cautions:
-        warnings.warn(f"{Path(path).name}: {caution}", stacklevel=2)
+        prefix = f"{reading.paths[0].name}: " * (len(as_list(path)) == 1)
+        warnings.warn(prefix + caution, stacklevel=2)
     return reading.table
 
 
-def read_file(path: FilePath, **options: Any) -> Reading:
+def read_file(path: FilePath | Sequence[FilePath], **options: Any) -> Reading:
     """Read a file like `read_table`, and keep how it was read and how to write it back."""
-    chosen, path = ReadOptions(**options), Path(path)
-    with _about(path):
-        reading = shape_table(read_grid(path, chosen), path)
-        if not reading.sensors:
-            raise ValueError(NO_NUMBERS)
-        if chosen.every is not None:
+    chosen, paths = ReadOptions(**options), list(map(Path, as_list(path)))
+    if not paths:
+        raise ValueError("There is no file to read.")
+    reading = _read_all(paths, chosen)
+    with about(paths):
+        share_scans(reading, chosen.scan)
+        if chosen.resample is not None:
+            from fastimpute.files.resampling import resample
+
+            resample(reading, chosen)
+        elif chosen.every is not None:
             _add_rows(reading, chosen.every)
-    if chosen.join is not None or chosen.join_sheet is not None:
-        second = Path(chosen.join or path)
-        with _about(second):
-            _join(reading, second, chosen)
+    for second in as_list(chosen.join) or paths[: chosen.join_sheet is not None]:
+        with about([Path(second)]):
+            _join(reading, Path(second), chosen)
     known = reading.table.columns
     if reading.layout != "long" and (unknown := chosen.lost.by_column.keys() - set(known)):
-        raise ValueError(
-            f"--missing names {quoted(sorted(unknown))}, but the columns are {quoted(known, 20)}."
-        )
+        fact = f" names {quoted(sorted(unknown))}, but the columns are {quoted(known, 20)}."
+        raise refusal(Option("missing"), fact)
     return reading
 
 
 @contextlib.contextmanager
-def _about(path: Path) -> Iterator[None]:
+def about(paths: list[Path]) -> Iterator[None]:
+    """Put the name of the file, if there is just one, before an error."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from error.__cause__
+        if len(paths) > 1:
+            raise
+        said = error.args[0] if error.args and isinstance(error.args[0], Message) else str(error)
+        raise refusal(f"{paths[0].name}: ", said) from error.__cause__
 
 
-def _add_rows(reading: Reading, every: Any) -> None:
-    stamps = absent_stamps(reading.table.index, every, reading.table.shape[1])
-    reading.table, rows = with_rows(reading.table, stamps)
-    reading.added = rows < 0
-    if reading.layout == "across":
-        pairs = zip(rows, reading.table.index, strict=True)
-        reading.positions = [reading.positions[row] if row >= 0 else at for row, at in pairs]
-    reading.notes.append(f"Added {counted(len(stamps), 'absent row')} at a step of {every}.")
+def _read_all(paths: list[Path], options: ReadOptions) -> Reading:
+    readings = []
+    for path in paths:
+        with about([path]):
+            grid = read_grid(path, options)
+            grid.is_one_of_several = len(paths) > 1
+            readings.append(shape_table(grid, path))
+            if not readings[-1].sensors:
+                raise ValueError(NO_NUMBERS)
+    if len(paths) == 1:
+        return readings[0]
+    reading = merge(readings, options)
+    for option in ("sensors", "labels"):
+        named = [item.name for own in readings for item in (own.records or own).fields]
+        find_columns(getattr(options, option), list(dict.fromkeys(named)), option)
+    return reading
+
+
+def _absent(reading: Reading, index: pd.Index, every: Step) -> pd.Index:
+    if every == "auto" and reading.has_axis:
+        parts = [part.absent for part in stretches(index, reading.offsets)]
+        if any(part is None for part in parts):
+            raise ValueError("Too many rows are absent. Look for a wrong first or last row.")
+        return index[:0].append(parts)
+    stamps, notes = absent_stamps(index, every, reading.table.shape[1], reading.offsets)
+    reading.notes += notes
+    return stamps
+
+
+def _add_rows(reading: Reading, every: Step) -> None:
+    table, groups, parts, added = reading.table, reading.groups, [], []
+    for own in reading.sites():
+        site = table.iloc[own] if groups else table
+        part, rows = with_rows(site, _absent(reading, site.index, every))
+        part[groups] = part[groups].ffill().bfill()
+        parts.append(part)
+        added.append(rows < 0)
+    reading.replace_table(pd.concat(parts) if groups else parts[0])
+    reading.added = np.concatenate(added)
+    step = "the file's own step" if every == "auto" else f"a step of {every}"
+    reading.notes.append(f"Added {counted(int(reading.added.sum()), 'absent row')} at {step}.")
 
 
 def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     # What describes the first file's own arrangement says nothing about the second.
-    own = ("separator", "header", "axis", "layout", "long", "sensors", "labels")
+    own = ("separator", "header", "axis", "layout", "long", "sensors", "labels", "groups")
     changes: dict[str, Any] = dict.fromkeys(own) | {"sheet": options.join_sheet}
+    if len(as_list(options.join)) > 1 and not is_workbook(path):
+        changes["sheet"] = None
     shared = dataclasses.replace(options, **changes)
     second = shape_table(read_grid(path, shared), path)
     columns, how = align(second.table, reading.table)
@@ -116,13 +174,14 @@ def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     if not matched:
         raise ValueError(f"None of its rows matches a row of {reading.paths[0].name}.")
     table = reading.table
-    reading.joined = unique_names([*table.columns, *columns.columns])[table.shape[1] :]
-    columns = columns.set_axis(reading.joined, axis=1)
+    columns.columns = names = unique_names([*table.columns, *columns.columns])[table.shape[1] :]
+    reading.joined += names
     reading.table = pd.concat([table.reset_index(drop=True), columns], axis=1).set_axis(table.index)
     reading.paths.append(path)
     reading.codes += second.codes
-    reading.how["Joined"] = f"{quoted(reading.joined)} from {path.name}, {how}"
-    reading.notes += [f"{path.name}: {note}" for note in second.notes]
-    reading.cautions += [f"{path.name}: {note}" for note in second.cautions]
+    earlier = reading.how["Joined"] + "; " if "Joined" in reading.how else ""
+    reading.how["Joined"] = f"{earlier}{quoted(names)} from {path.name}, {how}"
+    reading.notes += [Message(f"{path.name}: ", note) for note in second.notes]
+    reading.cautions += [Message(f"{path.name}: ", note) for note in second.cautions]
     if matched < len(table):
         reading.notes.append(f"{path.name} has nothing for {counted(len(table) - matched, 'row')}.")

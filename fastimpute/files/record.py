@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastimpute.files.parsing.cells import text_of
+from fastimpute.files.parsing.words import is_unit
+
 _CLOCK = {"hour": "h", "minute": "min", "second": "s"}
 
 
@@ -45,14 +48,56 @@ class Layout(NamedTuple):
     is_axis: list[bool]
 
 
+def sensor_names(table: pd.DataFrame) -> list[Any]:
+    """The columns of readings: floats, or objects where some are like "<0.05"."""
+    kinds = table.dtypes.items()
+    return [name for name, dtype in kinds if not isinstance(dtype, pd.CategoricalDtype)]
+
+
+def numbers_of(column: pd.Series) -> np.ndarray:
+    """A sensor's readings, with NaN for those past a detection limit."""
+    return np.asarray(pd.to_numeric(column, errors="coerce"), np.float64)
+
+
+def label_cells(labels: pd.Series) -> pd.Series:
+    """Labels as objects, with None for a blank. pandas would round large integers beside one."""
+    cells = np.array([*labels.cat.categories.tolist(), None], object)[labels.cat.codes]
+    return pd.Series(cells, labels.index, object)
+
+
+class Records(NamedTuple):
+    """The rows of a long file. `keys` name the sensor, and `values` hold its readings.
+
+    In a profile the one key is the position, and each stamp is a sensor.
+    """
+
+    frame: pd.DataFrame
+    fields: list[Field]
+    keys: list[str]
+    values: list[str]
+    is_profile: bool = False
+
+    def locate(self, frame: pd.DataFrame) -> tuple[pd.Index, np.ndarray, list[str]]:
+        """For rows like these: where each lies, the number of its sensor, and their names."""
+        axis, parts = frame.index, [frame[key] for key in self.keys]
+        if self.is_profile:
+            axis, parts = pd.Index(parts[0]), [axis]
+        codes, sensors = pd.MultiIndex.from_arrays(parts).factorize()
+        return axis, codes, [" ".join(map(text_of, sensor)) for sensor in sensors]
+
+    def column(self, sensor: str, value: str) -> str:
+        return f"{sensor} {value}" if len(self.values) > 1 else sensor
+
+
 @dataclass
 class Reading:
     """What `read_file` found.
 
     table : DataFrame
         Rows in the file's order, indexed by time or position if the file has such a column.
-        Sensors are float64. ID, record-number and text columns have `category` dtype. Labels are
-        unique strings. Missing codes are settled: give imputers `missing=[]`.
+        Sensors are float64, or objects if some cells are like "<0.05". ID, record-number and text
+        columns have `category` dtype. Labels are unique strings. Missing codes are settled: give
+        imputers `missing=[]`.
     paths : list of Path
         The files read, which no output may replace.
     fields : list of Field
@@ -63,7 +108,7 @@ class Reading:
     positions : list
         For "across", the header cell of each row of `table`.
     joined : list of str
-        The table's last columns, which come from the second file: the natural drivers.
+        The table's last columns, which come from `join`: the natural drivers.
     how : dict
         How the file was read, as topic -> text, such as "Separator": "semicolon".
     notes : list of str
@@ -76,7 +121,12 @@ class Reading:
         Those of the `notes` that tell of readings blanked or left out.
     offsets : Series, or None
         Minutes ahead of UTC by stamp, if the file has several offsets. `table` is then in UTC.
-
+    groups : list of str
+        The columns that name the site of each row, where sites are stacked.
+    records : Records, or None
+        For "long", the file's own rows.
+    moved : Series, or None
+        The stamp of the row that each stamp of a scan went into.
     """
 
     table: pd.DataFrame
@@ -91,12 +141,48 @@ class Reading:
     added: np.ndarray | None = None
     cautions: list[str] = field(default_factory=list)
     offsets: pd.Series | None = None
+    groups: list[str] = field(default_factory=list)
+    records: Records | None = None
+    moved: pd.Series | None = None
 
     @property
     def sensors(self) -> list[str]:
         """The numeric columns of the file itself."""
-        kinds = self.table.dtypes.items()
-        return [name for name, dtype in kinds if dtype.kind == "f" and name not in self.joined]
+        return [name for name in sensor_names(self.table) if name not in self.joined]
+
+    @property
+    def has_axis(self) -> bool:
+        return self.table.index.dtype.kind != "i"  # times and positions are never integers
+
+    @property
+    def units(self) -> dict[Any, str]:
+        """The unit that the row under the header gives a column."""
+        cells = {item.name: item.units[0] for item in self.fields if item.units}
+        return {name: text_of(cell) for name, cell in cells.items() if is_unit(cell)}
+
+    def sites(self) -> list[np.ndarray]:
+        """The positions of each site's rows. Without `groups`, all are of one site."""
+        if not self.groups:
+            return [np.arange(len(self.table))]
+        return list(self.table.groupby(self.groups, observed=True, sort=False).indices.values())
+
+    def rows_at(self, stamps: pd.Index) -> pd.Index:
+        """The stamps that the table has for these stamps of the file."""
+        if self.moved is None:
+            return stamps
+        known = self.moved.index.get_indexer(stamps)
+        return stamps.where(known < 0, self.moved.array[known])
+
+    def replace_table(self, table: pd.DataFrame) -> None:
+        """Take a table with other rows. Those that are new are headed by their own position."""
+        if self.layout == "across":
+            headers = dict(zip(self.table.index, self.positions, strict=True))
+            self.positions = [headers.get(at, at) for at in table.index]
+        self.table = table
+
+    def caution(self, sentence: str) -> None:
+        self.notes.append(sentence)
+        self.cautions.append(sentence)
 
     def lay_out(self, frame: pd.DataFrame) -> Layout:
         """Arrange `frame`, which has the labels of `table`, as the file was: with its exact
@@ -106,18 +192,25 @@ class Reading:
         """
         if self.layout == "across":
             return self._lay_across(frame)
-        cells = [
-            frame[item.name].array
-            if item.part == "column"
-            else self._part_of(frame.index, item.part)
-            for item in self.fields
-        ]
+        cells = self.cells_of(frame, self.fields)
         return Layout(
             [item.header for item in self.fields],
             [list(row) for row in zip(*(item.units for item in self.fields), strict=True)],
             pd.DataFrame(dict(enumerate(cells)), copy=False),
             [item.part != "column" for item in self.fields],
         )
+
+    def cells_of(self, frame: pd.DataFrame, fields: list[Field]) -> list[Any]:
+        """An array for each field: a column of `frame`, or a part of its index."""
+        parts = {item.part for item in fields}
+        return [
+            frame[name].array
+            if part == "column"
+            else frame.index.get_level_values(name).array
+            if frame.index.nlevels > 1
+            else self._part_of(frame.index, part, parts)
+            for name, _, _, part in fields
+        ]
 
     def _lay_across(self, frame: pd.DataFrame) -> Layout:
         # Here a field is a row of the file, and its header and units are the cells that label it.
@@ -128,13 +221,13 @@ class Reading:
         is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
         return Layout([*labels.iloc[0], *self.positions], [], body, is_axis)
 
-    def _part_of(self, index: Any, part: str) -> Any:
+    def _part_of(self, index: Any, part: str, parts: set[str]) -> Any:
         if part == "axis":
             is_mixed = self.offsets is not None and isinstance(index, pd.DatetimeIndex)
             return _with_offsets(index, self.offsets) if is_mixed else index.array
         if part == "date":
             return index.tz_localize(None).normalize().array
-        whole, parts = np.asarray(getattr(index, part)), {item.part for item in self.fields}
+        whole = np.asarray(getattr(index, part))
         if part in _CLOCK and not parts & set(list(_CLOCK)[list(_CLOCK).index(part) + 1 :]):
             wall = index.tz_localize(None)  # the finest part takes the rest, as in hour 9.5
             return whole + np.asarray(
@@ -143,10 +236,21 @@ class Reading:
         return whole
 
 
+def _minutes_ahead(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
+    """The offset that the file gave each stamp, or the row before it."""
+    known = offsets.sort_index()
+    return np.asarray(known)[np.maximum(known.index.searchsorted(index, "right") - 1, 0)]
+
+
+def local_times(index: pd.DatetimeIndex, offsets: pd.Series | None) -> pd.DatetimeIndex:
+    """What the clock on the wall showed."""
+    if offsets is None:
+        return index.tz_localize(None)
+    return index.tz_convert(None) + _minutes_ahead(index, offsets).astype("m8[m]")
+
+
 def _with_offsets(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
-    """The stamps as text, each with the offset that the file gave it or the row before it."""
-    minutes = offsets.groupby(level=0).first().reindex(index, method="ffill")
-    minutes = minutes.fillna(offsets.iloc[0]).to_numpy()
+    minutes = _minutes_ahead(index, offsets)
     texts = np.empty(len(index), object)
     for offset in np.unique(minutes):
         zone = timezone(timedelta(minutes=int(offset)))

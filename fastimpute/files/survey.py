@@ -1,45 +1,33 @@
 """What is missing from a table that was read: gaps, blackouts, absent dates and suspect codes."""
 
-from datetime import timedelta
-from typing import Any, NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.every import absent_stamps
+from fastimpute.files.pace import between_readings, runs_of, stretches
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.grid import quoted
-from fastimpute.files.record import Code, Reading
+from fastimpute.files.record import Code, Reading, sensor_names
+from fastimpute.files.roles import kinds_in
 from fastimpute.files.wording import counted, listed, one_line, text_width
+from fastimpute.kinds.metadata import METADATA
+from fastimpute.kinds.recognition import Kinds
+from fastimpute.messages import Message, Option, with_flags
 
-_UNITS = {"W": 604_800, "D": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 0.001}
 _SHOWN = 3
 
 
-class Runs(NamedTuple):
-    starts: np.ndarray
-    lengths: np.ndarray
-
-
-def runs_of(mask: np.ndarray) -> Runs:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return Runs(edges[::2], edges[1::2] - edges[::2])
-
-
-def gap_kind(missing: np.ndarray) -> str:
+def gap_pattern(missing: np.ndarray) -> str:
     """Name the pattern of a sensor's gaps.
 
-    >>> gap_kind(np.array([0, 1, 0, 0, 1, 0, 0], bool)), gap_kind(np.array([1, 1, 0, 0], bool))
-    ('points', 'starts late')
+    >>> [gap_pattern(np.array(gaps, bool)) for gaps in ([0, 1, 0, 0, 1, 0], [1, 1, 0, 0])]
+    ['points', 'starts late']
     """
     seen = np.flatnonzero(~missing)
     if len(seen) == 0:
         return "no readings"
     lengths = runs_of(missing[seen[0] : seen[-1]]).lengths
     kinds = []
-    if len(seen) >= 5 and np.bincount(lengths, minlength=1).max() >= 0.45 * len(seen):
-        kinds.append("read less often")
-    elif len(lengths):
+    if len(lengths):
         alone = (lengths == 1).sum() / lengths.sum()
         kinds.append("points" if alone >= 0.7 else "runs" if alone <= 0.15 else "mixed")
     usual = np.median(lengths) if len(lengths) else 0
@@ -48,61 +36,45 @@ def gap_kind(missing: np.ndarray) -> str:
     return ", ".join(kinds)
 
 
-def usual_step(index: pd.Index) -> str | float | None:
-    """The step that most rows keep, as `every` takes it, or None if they keep none."""
-    if len(index) < 3:
-        return None
-    is_time = index.dtype.kind != "f"
-    steps = np.asarray((index[1:] - index[:-1]) / (timedelta(seconds=1) if is_time else 1))
-    step = float(np.quantile(steps, 0.5, method="lower"))
-    is_near = np.abs(steps - step) <= 0.12 * step
-    if is_near.mean() < 0.5:
-        return None
-    if not is_time:
-        return float(f"{steps[is_near].mean():.4g}")
-    for months in (1, 2, 3, 6, 12):
-        is_month = (
-            abs(step / (months * 30.44 * 86_400) - 1) < 0.09 and np.ptp(steps[is_near]) > 3600
-        )
-        if is_month and index.dtype.kind == "M":
-            return f"{months}month"
-    for unit, size in _UNITS.items():
-        if step >= 0.97 * size and abs(step / size - round(step / size)) < 0.03:
-            return f"{round(step / size)}{unit}"
-    return f"{step:g}s"
-
-
-def describe(reading: Reading) -> list[str]:
+def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
     """The lines that `fastimpute inspect` prints."""
-    table = reading.table
-    sensors = [name for name, dtype in table.dtypes.items() if dtype.kind == "f"]
+    table, kinds = reading.table, kinds_in(reading, declared)
+    sensors = [name for name in sensor_names(table) if kinds.get(name) not in METADATA]
     seen = table[sensors].notna()
-    if not isinstance(table.index, pd.RangeIndex):
-        seen = seen.groupby(level=0).any() if table.index.has_duplicates else seen.sort_index()
-    missing, index = ~seen.to_numpy(), seen.index
-    if isinstance(index, pd.RangeIndex):
-        index = pd.RangeIndex(1, len(index) + 1)
+    due = ~between_readings(reading).reindex(columns=sensors, fill_value=False)
+    if reading.has_axis and not reading.groups:
+        seen, due = (cells.groupby(level=0).any() for cells in (seen, due))
+    index = seen.index if reading.has_axis else pd.RangeIndex(1, len(seen) + 1)
+    missing, is_due = ~seen.to_numpy(), due.to_numpy()
     facts = dict(reading.how)
-    facts["Rows"] = f"{len(table):,}" + f", from {_span(index, 0, len(index))}" * (
-        not isinstance(index, pd.RangeIndex)
-    )
-    facts["Sensors"] = f"{len(sensors):,}, with {_share(missing)} of their cells missing"
-    if labels := [name for name in table if name not in seen]:
-        facts["Not sensors"] = quoted(labels, 8)
+    span = f", from {_span(index.sort_values(), 0, len(index))}"
+    facts["Rows"] = f"{len(table):,}" + span * reading.has_axis
+    if reading.groups:
+        facts["Sites"] = f"{len(reading.sites()):,}, by {quoted(reading.groups)}"
+    facts["Sensors"] = f"{len(sensors):,}, with {_share(missing[is_due])} of their cells missing"
+    if others := [name for name in table if name not in seen]:
+        facts["Not sensors"] = listed(
+            [repr(n) + f" ({kinds.get(n)})" * (n in kinds) for n in others], 12
+        )
     findings = {
-        "Blackouts": _blackouts(missing[:, : len(reading.sensors)], index),
-        "Absent rows": _absent(index),
+        "Blackouts": _blackouts(missing[:, ~seen.columns.isin(reading.joined)], index),
+        "Absent rows": absent_rows(reading)[1],
         "Suspect codes": "none" if not reading.codes else "",
     }
-    lines = [one_line(reading.paths[0].name), *_aligned([[f"  {k}", v] for k, v in facts.items()])]
-    lines += [f"  {one_line(note)}" for note in reading.notes]
-    lines += ["", *_sensor_lines(sensors, missing), ""]
-    lines += [f"{topic}: {text}".rstrip() for topic, text in findings.items()]
+    names = ", ".join(path.name for path in reading.paths)
+    lines = [one_line(names), *_aligned([[f"  {k}", v] for k, v in facts.items()])]
+    lines += [f"  {one_line(with_flags(note))}" for note in reading.notes]
+    lines += [
+        "",
+        *_sensor_lines([(n, kinds.get(n, "driver")) for n in sensors], missing, is_due),
+        "",
+    ]
+    lines += [f"{topic}: {with_flags(text)}".rstrip() for topic, text in findings.items()]
     return lines + [f"  {_code_line(code)}" for code in reading.codes]
 
 
 def _share(missing: np.ndarray) -> str:
-    share = missing.mean()
+    share = missing.sum() / max(missing.size, 1)
     return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
@@ -111,14 +83,18 @@ def _span(index: pd.Index, start: int, length: int) -> str:
     return "row " * isinstance(index, pd.RangeIndex) + " to ".join(ends)
 
 
-def _sensor_lines(sensors: list[str], missing: np.ndarray) -> list[str]:
-    rows = [["Sensor", "Readings", "Missing", "Gaps", "Usual", "Longest", "Kind"]]
-    for name, column in zip(sensors, missing.T, strict=True):
+def _sensor_lines(
+    sensors: list[tuple[str, str]], missing: np.ndarray, due: np.ndarray
+) -> list[str]:
+    rows = [["Sensor", "Kind", "Readings", "Missing", "Gaps", "Usual", "Longest", "Pattern"]]
+    for (name, kind), column, is_due in zip(sensors, missing.T, due.T, strict=True):
+        column, is_slower = column[is_due], not is_due.all()
         lengths = runs_of(column).lengths
         sizes = [f"{size(lengths):,.0f}" if len(lengths) else "" for size in (np.median, np.max)]
         counts = [f"{(~column).sum():,}", _share(column), f"{len(lengths):,}"]
-        rows.append([one_line(name, 32), *counts, *sizes, gap_kind(column)])
-    return [*_aligned(rows), "Usual and longest gaps are in rows."]
+        pattern = ", ".join(filter(None, ["read less often" * is_slower, gap_pattern(column)]))
+        rows.append([one_line(name, 32), kind, *counts, *sizes, pattern])
+    return [*_aligned(rows), "Usual and longest gaps are in readings."]
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:
@@ -142,25 +118,29 @@ def _blackouts(missing: np.ndarray, index: pd.Index) -> str:
     return f"{len(starts):,}, with no sensor read in {rows}. Longest: {spans}"
 
 
-def _absent(index: pd.Index) -> str:
-    if isinstance(index, pd.RangeIndex):
-        return "cannot tell without dates or positions"
-    step: Any = usual_step(index)
-    if step is None:
-        return "cannot tell, as the rows keep no regular step"
-    try:
-        absent = absent_stamps(index, step, 0)
-    except ValueError:
-        return f"too many to count at the usual step of {step}; look for a wrong first or last row"
+def absent_rows(reading: Reading) -> tuple[int, str]:
+    """How many rows the file skips at its own logging rate, and an account of them."""
+    if not reading.has_axis:
+        return 0, "cannot tell without dates or positions"
+    index = reading.table.index
+    parts = [part for rows in reading.sites() for part in stretches(index[rows], reading.offsets)]
+    steps = list(dict.fromkeys(str(part.step) for part in parts if part.step is not None))
+    if not steps:
+        return 0, "cannot tell, as the rows keep no regular step"
+    rate = f"the usual step of {steps[0]}" if len(steps) == 1 else f"steps of {listed(steps)}"
+    if any(part.absent is None for part in parts):
+        return 0, f"too many to count at {rate}; look for a wrong first or last row"
+    absent = index[:0].append([part.absent for part in parts])
     if absent.empty:
-        return f"none at the usual step of {step}"
-    what = "position" if index.dtype.kind == "f" else "date"
+        return 0, f"none at {rate}"
+    what = counted(len(absent), "position" if index.dtype.kind == "f" else "date")
     first = listed([text_of(stamp) for stamp in absent[:_SHOWN]])
-    return f"{counted(len(absent), what)}, first {first}. --every {step} adds them"
+    is_one_rate = len(steps) == 1 and len(parts) == len(reading.sites())
+    every = Option("every", steps[0] if is_one_rate else "auto")
+    return len(absent), Message(f"{what}, first {first}. ", every, " adds them")
 
 
 def _code_line(code: Code) -> str:
-    verdict = "counted as missing" if code.blanked else "far from the other readings, but kept"
-    if code.value == 0 and not code.blanked:
-        verdict = "far from the other readings; pass --missing 0 or --keep-zeros"
-    return f"{one_line(code.column)}: {code.value:.10g} in {counted(code.cells, 'cell')}, {verdict}"
+    fate = "counted as missing" if code.blanked else "far from the other readings, but kept"
+    fate += "; pass --missing 0 or --keep-zeros" * (code.value == 0 and not code.blanked)
+    return f"{one_line(code.column)}: {code.value:.10g} in {counted(code.cells, 'cell')}, {fate}"

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.messages import Message, Option
+
 
 def text_width(text: Any) -> int:
     """The columns that a text takes up: two for a Chinese character."""
@@ -33,7 +35,7 @@ def counted(count: int, noun: str) -> str:
     >>> counted(1, "gap"), counted(1200, "gap")
     ('1 gap', '1,200 gaps')
     """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Sequence[Any], most: int = 8) -> str:
@@ -81,3 +83,8 @@ def shown_column(column: pd.Series, digits: int = 3) -> list[str]:
             decimals = max(decimals, -int(np.floor(np.log10(low))))
             return ["" if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
     return [shown(cell, digits) for cell in column]
+
+
+def refusal(*parts: str | Option) -> ValueError:
+    """An error whose remedy is an option."""
+    return ValueError(Message(*parts))

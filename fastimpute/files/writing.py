@@ -2,9 +2,11 @@
 
 import contextlib
 import glob
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from fastimpute.atomic import atomic_path
 from fastimpute.files.destinations import check_destinations
@@ -18,7 +20,7 @@ from fastimpute.files.writers.sheet import Sheet
 from fastimpute.tables.result import Imputation
 
 Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
-_PART_NAME = r"_(lower|upper|sources|gaps|summary|notes|imputation_\d+)"
+_PART_NAME = r"_(lower|upper|sources|totals|arrived|gaps|faults|summary|notes|imputation_\d+)"
 
 
 def silent(activity: str, done: int, total: int | None) -> None:
@@ -28,10 +30,12 @@ def silent(activity: str, done: int, total: int | None) -> None:
 class TableOutput:
     """The files that hold one filled table: a workbook, or a file for each part."""
 
-    def __init__(self, path: Path, *, details: bool, bounds: bool, imputations: int) -> None:
+    def __init__(self, path: Path, *, details: bool, **parts: Any) -> None:
+        """`parts` are the other keywords of `parts_of`."""
         self._path, self._format = path, format_of(path)
         self.has_details = details = details or self._format.has_sheets
-        self._parts = parts_of(details=details, bounds=bounds, imputations=imputations)
+        self._parts = parts_of(details=details, **parts)
+        self._is_long = parts.get("long", False)
         self.files: dict[Path, list[str]] = {}
         for name in self._parts:
             apart = name and not self._format.has_sheets
@@ -44,6 +48,14 @@ class TableOutput:
         most_rows, most_columns = self._format.limit
         _, unit_rows, body, _ = reading.lay_out(reading.table)
         rows, columns = len(body) + 1 + len(unit_rows), body.shape[1]
+        if self._is_long:
+            records, sensors = reading.records, len(reading.sensors)
+            rows = (
+                len(records.frame) * len(records.values)
+                if records
+                else len(reading.table) * sensors
+            )
+            columns = len(reading.fields) - sensors + 5
         if rows > most_rows or columns > most_columns:
             raise ValueError(
                 f"Cannot write {self._path}: the table has {rows:,} rows and {columns:,} columns, "
@@ -64,7 +76,8 @@ class TableOutput:
 
     def _sheets(self, filled: Filled, file: Path, tell: Tell) -> Iterator[Sheet]:
         for name in self.files[file]:
-            sheet = self._parts[name](filled)
+            if (sheet := self._parts[name](filled)) is None:
+                continue
             activity = f"Writing {file.name}" + f": {sheet.title}" * self._format.has_sheets
             total = len(sheet.layout.body)
             sheet.advance = lambda rows, a=activity, n=total: tell(a, rows, n)  # type: ignore[misc]
@@ -73,9 +86,13 @@ class TableOutput:
 
     def write(self, filled: Filled, drafts: contextlib.ExitStack, tell: Tell = silent) -> None:
         """Write drafts, which replace their files when `drafts` closes without an error."""
-        for file in self.files:
+        for file in list(self.files):
+            sheets = self._sheets(filled, file, tell)
+            if (first := next(sheets, None)) is None:
+                del self.files[file]
+                continue
             with draft_of(file, drafts) as draft:
-                self._format.write(self._sheets(filled, file, tell), draft)
+                self._format.write(itertools.chain([first], sheets), draft)
 
 
 @contextlib.contextmanager

@@ -58,9 +58,9 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     request.imputer()
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    job = Job(*(folder / name for name in ("generated_dam.csv", "demo.xlsx", "demo.html")))
+    job = Job(folder / "generated_dam.csv", folder / "demo.xlsx", folder / "demo.html")
     picture = folder / "demo.png"
-    check_destinations([*job, picture], [])
+    check_destinations([job.source, job.output, job.report, picture], [])
 
     truth = samples.dam(days=_DAYS, sensors=_SENSORS)
     gappy = truth.copy()

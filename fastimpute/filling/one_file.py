@@ -5,37 +5,53 @@ import dataclasses
 import itertools
 import shlex
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastimpute.files.destinations import check_destinations
 from fastimpute.files.filled import Filled
+from fastimpute.files.marks import Mark
+from fastimpute.files.pace import between_readings
+from fastimpute.files.parsing.grid import quoted
+from fastimpute.files.parts import period_of
 from fastimpute.files.reading import Reading, read_file
-from fastimpute.files.wording import listed
+from fastimpute.files.survey import absent_rows
+from fastimpute.files.wording import counted, listed
 from fastimpute.files.writing import TableOutput, Tell, draft_of, silent
-from fastimpute.filling.cautions import cautions
 from fastimpute.filling.provenance import settings_of
-from fastimpute.filling.request import Request, columns_for, has_axis, with_flags
+from fastimpute.filling.request import Request, columns_for
 from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.messages import Message, with_flags
 from fastimpute.report.terminal import fill_summary
 
 
 class Job(NamedTuple):
-    """One input and its outputs."""
+    """One table and its outputs. It is read from `source` and any `more` files."""
 
     source: Path
     output: Path
     report: Path | None = None
     save_model: Path | None = None
+    previous: Path | None = None
+    more: tuple[Path, ...] = ()
 
     def absolute(self) -> "Job":
-        report, model = (path and path.absolute() for path in (self.report, self.save_model))
-        return Job(self.source.absolute(), self.output.absolute(), report, model)
+        paths: list[Any] = [path and path.absolute() for path in self[:-1]]
+        return Job(*paths)._replace(more=tuple(path.absolute() for path in self.more))
 
     def tables(self, request: Request, imputer: Imputer) -> TableOutput:
-        draws, bounds = request.imputations or 0, imputer.has_bounds
-        return TableOutput(self.output, details=request.details, bounds=bounds, imputations=draws)
+        return TableOutput(
+            self.output,
+            details=request.details,
+            bounds=imputer.has_bounds,
+            imputations=request.settings.get("n_imputations", 0),
+            long=request.output_layout == "long",
+            totals=request.totals,
+            arrived=self.previous is not None,
+        )
 
 
 class Outcome(NamedTuple):
@@ -48,32 +64,58 @@ class Outcome(NamedTuple):
     def lines(self) -> list[str]:
         return [*fill_summary(self.filled), f"Wrote {listed(self.written, 12)}"]
 
+    def changes(self) -> list[str]:
+        """The notes on readings that were blanked, moved, replaced or left out."""
+        return list(map(with_flags, self.filled.reading.cautions))
 
-def _read(source: Path, imputer: Imputer, request: Request) -> Reading:
-    reading = read_file(source, **request.reading)
+
+def read_sources(sources: list[Path], imputer: Imputer, request: Request) -> Reading:
+    chosen = imputer.get_params()
+    options = {"kinds": chosen["kinds"], "groups": chosen.get("groups"), **request.reading}
+    reading = read_file(sources, **options)
     if request.model is not None:  # in a few new rows, a sensor can look like a record number
-        schema, kinds = imputer.schema_, reading.table.dtypes
+        schema, table = imputer.schema_, reading.table
         numbers = itertools.compress(schema.columns, schema.is_number)
-        own = [name for name in numbers if name in kinds and name not in reading.joined]
-        if any(kinds[name].kind != "f" for name in own):
-            return read_file(source, **{**request.reading, "sensors": own})
+        own = [name for name in numbers if name in table and name not in reading.joined]
+        if not set(own) <= set(reading.sensors):
+            return read_file(sources, **options | {"sensors": own})
     return reading
+
+
+def _on_the_file(filled: Filled, request: Request) -> Iterator[str]:
+    """What the imputer cannot know, since it sees only a table."""
+    reading = filled.reading
+    if not reading.has_axis and "axis" not in request.reading:
+        yield (
+            "No column of times or positions was found, so the rows count as a series only if "
+            "they plainly are one. Name that column with --axis, or say --ordered or --no-ordered."
+        )
+    if reading.added is None and (absent := absent_rows(reading))[0]:
+        yield Message("The file skips ", absent[1], ".")
+    used = {*filled.result.sensors.index, *reading.joined}
+    if passed := [name for name in reading.table if name not in used]:
+        yield f"IDs and text pass through unused, blanks included: {quoted(passed)}."
 
 
 def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
     if request.model is None:
-        imputer.set_params(drivers=request.driver_names(reading, imputer) or None)
+        drivers, groups = request.driver_names(reading, imputer), reading.groups
+        imputer.set_params(drivers=drivers or None, **{"groups": groups} if groups else {})
     table = columns_for(imputer, reading)
-    try:
-        with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
-            result = imputer.impute(table) if request.model else imputer.fit_impute(table)
-    except ValueError as error:
-        raise ValueError(with_flags(str(error))) from error
-    result.notes = tuple(map(with_flags, result.notes))
-    filled = Filled(result, reading)
-    filled.own_notes += cautions(filled, imputer.get_params()["max_gap"], has_axis(reading))
-    if request.imputations and len(result.imputations or ()) < request.imputations:
+    with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
+        result = imputer.impute(table) if request.model else imputer.fit_impute(table)
+    if len(result.imputations or ()) < request.settings.get("n_imputations", 0):
         raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
+    filled = Filled(result, reading, between=between_readings(reading), wording=with_flags)
+    filled.own_notes += _on_the_file(filled, request)
+    marks = filled.marks[reading.sensors]
+    if (changed := ((marks != Mark.OBSERVED) & reading.table[reading.sensors].notna()).sum()).any():
+        cells, names = counted(changed.sum(), "reading"), changed.index[changed > 0]
+        reading.caution(f"Replaced {cells} of {quoted(names)}, as faults or logger codes.")
+    if amounts := filled.slower_amounts:
+        note = f"Amounts stay empty between their own readings, to count once: {quoted(amounts)}."
+        filled = dataclasses.replace(filled, result=filled.with_amounts_between(np.nan))
+        filled.own_notes.append(note)
     return filled
 
 
@@ -85,16 +127,23 @@ def fill_file(
     output = job.tables(request, imputer)
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write the report {job.report}: end its name in .html.")
-    written = [*output.files, *filter(None, (job.report, job.save_model))]
-    second_file = request.reading.get("join")
-    inputs = [Path(path) for path in (job.source, second_file, request.model) if path]
-    check_destinations(written, inputs)
+    sources, others = [job.source, *job.more], [*filter(None, (job.report, job.save_model))]
+    inputs = [*sources, *request.other_inputs, *filter(None, [job.previous])]
+    check_destinations([*output.files, *others], inputs)
 
     tell(f"Reading {job.source.name}", 0, None)
-    reading = _read(job.source, imputer, request)
+    reading = read_sources(sources, imputer, request)
     output.check_size(reading)
+    if request.totals is not None:
+        period_of(request.totals, reading)
+    if job.previous:
+        from fastimpute.filling.previous import keep_published, published_fills
+
+        published = published_fills(job.previous, reading)
     tell(f"Filling with {imputer.method}", 0, None)
     filled = _fill(reading, imputer, request)
+    if job.previous:
+        filled = keep_published(filled, published, job.previous.name)
     filled.own_notes[:0] = notes
     if job.report and request.model is None and "expected_error" not in filled.result.sensors:
         from fastimpute.filling.trial import expected_errors
@@ -104,17 +153,18 @@ def fill_file(
             errors = expected_errors(filled, imputer, columns_for(imputer, reading))
         filled = dataclasses.replace(filled, trial=errors)
     if job.report or output.has_details:
-        command = ["fastimpute", "fill", str(job.source), "-o", str(job.output), *request.arguments]
+        command = ["fastimpute", "fill", *map(str, sources), "-o", str(job.output)]
+        command += [*request.arguments, *[f"--previous={job.previous}"] * bool(job.previous)]
         filled.settings = settings_of(imputer, inputs, shlex.join(command))
 
     with contextlib.ExitStack() as drafts:
         if job.save_model:
             with draft_of(job.save_model, drafts) as draft:
-                request.for_storing(imputer).save(draft)
+                imputer.set_params(n_jobs=None, review=None).save(draft)
         output.write(filled, drafts, tell)
         if job.report:
             from fastimpute.report.pages import write_fill_report
 
             with draft_of(job.report, drafts) as draft:
                 write_fill_report(filled, draft, tell=tell)
-    return Outcome(filled, written, output.warnings())
+    return Outcome(filled, [*output.files, *others], output.warnings())

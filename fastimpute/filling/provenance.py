@@ -19,7 +19,7 @@ def _fingerprint(path: Path) -> str:
 def settings_of(imputer: Imputer, inputs: list[Path], command: str) -> dict[str, str]:
     """The command, the files read, every option of the imputer, and the versions, by topic."""
     options = imputer.get_params(deep=False)
-    del options["missing"], options["n_jobs"]  # neither changes these fills
+    del options["n_jobs"], options["review"]  # one changes no fill, and the other is an input
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
     return {
         "Command": command,

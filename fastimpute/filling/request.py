@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastimpute.imputers.methods import make_imputer
+from fastimpute.messages import Option, some_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,122 +15,98 @@ if TYPE_CHECKING:
     from fastimpute.imputers.base import Imputer
 
 DEFAULT_SEED = 0
-_OWN_FLAGS = {
-    "drivers": "--drivers",
-    "max_gap": "--max-gap",
-    "missing": "--missing",
-    "level": "--level",
-    "n_jobs": "--jobs",
-    "random_state": "--seed",
-    "n_imputations": "--imputations",
-}
-_REMEDIES = {
-    "missing=[0]": "--missing 0",
-    "missing=[] if": "--keep-zeros if",
-    "missing=[]": "--missing none",
-    "max_gap=": "--max-gap ",
-    "max_gap ": "--max-gap ",
-    "drop the index": "pass --axis none",
-}
-
-
-def with_flags(message: str) -> str:
-    """An imputer's message, with its remedy spelled as on the command line."""
-    for keyword, flag in _REMEDIES.items():
-        message = message.replace(keyword, flag)
-    return message
+# Keywords of every imputer, which have flags of their own.
+_SHARED = (
+    "drivers max_gap missing level n_jobs random_state n_imputations edges faults review ordered "
+    "groups axis"
+)
+_FREE_AFTER_FIT = ("max_gap", "edges", "faults", "review")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """Each field is an option of `fastimpute fill`.
 
-    `reading` holds keywords of `read_file`. `arguments` are the command-line words that say the
-    same as the other fields; outputs record them.
+    `settings` holds keywords of the imputer that have flags of their own, `options` those given
+    with --option, and `reading` keywords of `read_file`. `arguments` are the command-line words
+    that say the same as the other fields; outputs record them.
     """
 
     method: str | None = None
     drivers: Sequence[str] = ()
-    max_gap: int | str | None = None
-    level: float | None = None
-    seed: int | None = None
-    jobs: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
-    imputations: int | None = None
+    jobs: int | None = None
     model: Path | None = None
+    review: Path | None = None
     details: bool = False
+    output_layout: str | None = None
+    totals: str | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)
     arguments: Sequence[str] = ()
 
-    def imputer(self) -> "Imputer":
-        """The stored imputer, or a new one still to be fitted. Bad options are refused here."""
-        if self.imputations is not None and self.imputations < 1:
-            raise ValueError(f"--imputations must be at least 1, not {self.imputations}.")
+    def __post_init__(self) -> None:
+        if self.settings.get("n_imputations", 1) < 1:
+            raise ValueError("--imputations must be at least 1.")
+        if self.settings.get("random_state", 0) < 0:
+            raise ValueError("--seed must be 0 or more.")
+        if not 0 < self.settings.get("level", 0.5) < 1:
+            raise ValueError("--level must lie between 0 and 1, like 0.95.")
         if self.jobs == 0:
             raise ValueError("--jobs must be a number of threads, or -1 for every core.")
+        if self.output_layout not in (None, "wide", "long"):
+            raise ValueError(f"--output-layout takes wide or long, not {self.output_layout!r}.")
+        for name in self.options.keys() & {*_SHARED.split(), *self.settings}:
+            raise ValueError(f"Set {name} with {Option(name).flag}, not with --option.")
+
+    @property
+    def other_inputs(self) -> list[Path]:
+        """The files that are read beside the table itself."""
+        given = [*self.reading.get("join", ()), self.model, self.review]
+        return [Path(path) for path in given if path]
+
+    def imputer(self) -> "Imputer":
+        """The stored imputer, or a new one still to be fitted. Bad options are refused here."""
         imputer = self._new_imputer() if self.model is None else self._stored_imputer(self.model)
-        if self.max_gap is not None:
-            imputer.set_params(max_gap=self.max_gap)
-        # The reader settles the codes, but only a stored model can judge them in a few new rows.
-        if self.model is None or self._keeps_codes():
+        if self.reading.get("keep_zeros") or "none" in self.reading.get("missing", ()):
             imputer.set_params(missing=[])
+        if self.review is not None:
+            from fastimpute.files.lists import read_review
+
+            imputer.set_params(review=read_review(self.review))
         return imputer.set_params(n_jobs=self.jobs)
 
-    def _keeps_codes(self) -> bool:
-        missing = str(self.reading.get("missing", "")).lower()
-        return bool(self.reading.get("keep_zeros")) or "none" in missing
-
-    def for_storing(self, imputer: "Imputer") -> "Imputer":
-        """A stored model may be given tables that no reader has checked, on another machine."""
-        if self.model is None and not self._keeps_codes():
-            imputer.set_params(missing="auto")
-        return imputer.set_params(n_jobs=None)
-
     def _new_imputer(self) -> "Imputer":
-        for name in self.options.keys() & _OWN_FLAGS.keys():
-            raise ValueError(f"Set {name} with {_OWN_FLAGS[name]}, not with --option.")
-        if self.level is not None and not 0 < self.level < 1:
-            raise ValueError(f"--level must lie between 0 and 1, like 0.95, not {self.level:g}.")
-        if self.seed is not None and self.seed < 0:
-            raise ValueError(f"--seed must be 0 or more, not {self.seed}.")
-        seed = DEFAULT_SEED if self.seed is None else self.seed
-        imputer = make_imputer(self.method or "auto", random_state=seed, **self.options)
-        if self.level is not None:
-            imputer.set_params(level=self.level)
-        if self.imputations is not None:
-            if "n_imputations" not in imputer.get_params():
-                raise ValueError(
-                    f"--imputations needs --method mcmc or missforest; {imputer.method} "
-                    "gives one table."
-                )
-            imputer.set_params(n_imputations=self.imputations)
-        return imputer
+        imputer = make_imputer(self.method or "auto", random_state=DEFAULT_SEED, **self.options)
+        for name in self.settings.keys() - imputer.get_params().keys():
+            others = "auto, mcmc or missforest" if name == "n_imputations" else "auto"
+            raise ValueError(f"{Option(name).flag} needs --method {others}, not {imputer.method}.")
+        return imputer.set_params(**self.settings)
 
     def _stored_imputer(self, path: Path) -> "Imputer":
         from fastimpute.imputers.storage import load
 
         imputer = load(path)
-        stored = imputer.get_params()
+        stored, free = imputer.get_params(), self.settings.keys() & _FREE_AFTER_FIT
         conflicts = {
-            "--method": self.method and self.method.lower() != imputer.method,
-            "--drivers": self.drivers,
-            "--level": self.level not in (None, stored["level"]),
-            "--seed": self.seed not in (None, stored["random_state"]),
-            "--option": self.options,
-            "--imputations": self.imputations not in (None, stored.get("n_imputations")),
-        }
-        for flag in filter(conflicts.get, conflicts):
+            "method": self.method and self.method.lower() != imputer.method,
+            "drivers": self.drivers,
+            "option": self.options,
+        } | {name: self.settings[name] != stored.get(name) for name in self.settings.keys() - free}
+        for name in filter(conflicts.get, conflicts):
             raise ValueError(
-                f"{flag} was fixed when the {imputer.method} model {path} was fitted. "
+                f"{Option(name).flag} was fixed when the {imputer.method} model {path} was fitted. "
                 "Leave it out, or fit a new model."
             )
-        return imputer
+        return imputer.set_params(**{name: self.settings[name] for name in free})
 
     def driver_names(self, reading: "Reading", imputer: "Imputer") -> list[str]:
         """The drivers named, with or without commas, or else the second file's columns."""
         table = reading.table
         if not self.drivers:
-            return [n for n in reading.joined if imputer.uses_labels or table[n].dtype.kind == "f"]
+            return [
+                n for n in reading.joined if imputer.uses_labels or table[n].dtype != "category"
+            ]
         names = [n for item in self.drivers for n in ([item] if item in table else item.split(","))]
         return [name if name in table else name.strip() for name in names if name.strip()]
 
@@ -139,26 +116,24 @@ def _is_class(column: "pd.Series") -> bool:
     return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
 
 
-def has_axis(reading: "Reading") -> bool:
-    return reading.table.index.dtype.kind != "i"  # times and positions are never integers
-
-
 def columns_for(imputer: "Imputer", reading: "Reading") -> "pd.DataFrame":
     """The columns that the imputer sees. Other text columns pass through untouched."""
-    table = reading.table
-    numbers = {name for name, dtype in table.dtypes.items() if dtype.kind == "f"}
-    if hasattr(imputer, "schema_"):
-        wanted = numbers | set(imputer.schema_.columns)
-    else:
-        drivers = list(imputer.get_params()["drivers"] or ())
-        for name in drivers:
-            if name not in table:
-                from fastimpute.files.wording import listed
+    from fastimpute.files.record import sensor_names
+    from fastimpute.files.roles import flags_in
 
-                raise ValueError(
-                    f"Unknown driver {name!r}. The columns are: {listed(list(table), 30)}."
-                )
-        wanted = numbers | set(drivers)
-        if not has_axis(reading) or (imputer.uses_labels and not imputer.uses_axis):
+    table, chosen = reading.table, imputer.get_params()
+    wanted = {*sensor_names(table), *reading.groups}
+    if hasattr(imputer, "schema_"):
+        wanted |= set(imputer.schema_.columns)
+    else:
+        for name in (name for name in chosen["drivers"] or () if name not in table):
+            raise ValueError(
+                f"Unknown driver {name!r}. The columns are: {some_of(list(table), 30)}."
+            )
+        wanted |= {*(chosen["drivers"] or ())}
+        wanted |= {*chosen["kinds"]} if isinstance(chosen["kinds"], Mapping) else set()
+        flags = flags_in(table, reading.sensors) if reading.has_axis else []
+        wanted |= {flag.name for flag in flags}
+        if not reading.has_axis or (imputer.uses_labels and not imputer.uses_axis):
             wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]

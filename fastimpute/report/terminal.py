@@ -28,7 +28,7 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
     gravest = gappy.nlargest(_MOST_SENSORS, ["unfilled", "fallback", "missing"])
     gravest = gappy[gappy.index.isin(gravest.index)]
     names = ["missing", "filled", "fallback", "unfilled"]
-    names += [name for name in ["expected_error"] if name in sensors]
+    names += [name for name in ("between", "expected_error") if name in sensors]
     rows = [["sensor", *(_HEADINGS.get(name, name) for name in names)]]
     columns = [shown_column(gravest[name]) for name in names]
     rows += [[one_line(n, 30), *cells] for n, *cells in zip(gravest.index, *columns, strict=True)]
@@ -36,15 +36,24 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
     return ["", *aligned(rows), *[f"  and {counted(rest, 'more sensor')} with gaps"] * bool(rest)]
 
 
+def _finding_lines(filled: Filled) -> list[str]:
+    kinds, faults = filled.sensors["kind"], filled.result.faults
+    special = kinds[kinds != "continuous"]
+    by_kind = [f"{kind} ({listed(list(own.index), 6)})" for kind, own in special.groupby(special)]
+    by_fault = [f"{name} {count:,}" for name, count in faults["fault"].value_counts().items()]
+    lines = [f"Kinds: {'; '.join(by_kind)}."] * bool(by_kind)
+    return lines + [f"Faults: {listed(by_fault)}. `fastimpute check` lists them."] * bool(by_fault)
+
+
 def fill_summary(filled: Filled) -> list[str]:
     """What was read, what was filled and by what, and what was left, line by line."""
     reading, notes = filled.reading, filled.notes
     size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.sensors), 'sensor')}"
-    lines = [f"Read {reading.paths[0]}: {size}.", filled.headline]
+    lines = [f"Read {listed(reading.paths)}: {size}.", filled.headline]
     if filled.sources:
         by_source = [f"{name} {cells:,}" for name, cells in filled.sources.items()]
         lines.append(f"Filled by: {listed(by_source)}.")
-    lines += [*_sensor_lines(filled.sensors), ""]
+    lines += [*_finding_lines(filled), *_sensor_lines(filled.sensors), ""]
     lines += [f"Note: {note}" for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:
         rest = counted(len(notes) - _MOST_NOTES, "more note")

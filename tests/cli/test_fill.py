@@ -1,10 +1,8 @@
 import csv
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,43 +10,7 @@ import pytest
 
 import fastimpute
 from fastimpute import samples
-from fastimpute.cli import main
 from fastimpute.files.writers import FORMATS
-
-
-class Run(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def dam(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    table = samples.dam(days=120, sensors=5) / 3  # thirds need all 17 digits
-    table.iloc[10:13, 0] = table.iloc[40:60, 1] = table.iloc[::17, 2] = np.nan
-    table.to_csv("dam.csv")
-    return table
-
-
-@pytest.fixture
-def run(dam, capsys):
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(line))
-        return Run(stop.value.code, *capsys.readouterr())
-
-    return run
-
-
-@pytest.fixture
-def fill(run):
-    def fill(line):
-        outcome = run(f"fill {line}")
-        assert outcome.status == 0, outcome.err
-        return outcome
-
-    return fill
 
 
 def read(path):
@@ -84,7 +46,8 @@ def test_it_points_out_absent_dates_and_fills_far_past_a_record(fill, dam):
     dam.drop(dam.index[70:73])[::-1].to_csv("dam.csv")
     printed = fill("dam.csv -o out.csv -m linear").out
     assert "up to 30 rows before the first reading or after the last, in 'PL1'." in printed
-    assert "skips 3 rows at its usual step. --every 1D adds them" in printed
+    assert "skips 3 dates" in printed
+    assert "--every 1D adds them" in printed
     assert "skips" not in fill("dam.csv -o out.csv -m linear --every 1D").out
     assert len(read("out.csv")) == len(dam)
 
@@ -269,7 +232,8 @@ def test_headers_units_and_split_dates_come_back_as_they_were(fill):
     fill("in.csv -o out.csv -m linear")
     written = list(csv.reader(Path("out.csv").read_text("utf-8-sig").splitlines()))
     assert float(written[4][2]) == pytest.approx(2.5)
-    written[4][2] = "2.5"
+    assert written[0][2] == "'=A1"
+    written[4][2], written[0][2] = "2.5", "=A1"
     assert written == lines
     fill("in.csv -o out.xlsx -m linear")
     pd.testing.assert_frame_equal(

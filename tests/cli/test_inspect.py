@@ -34,13 +34,14 @@ def test_it_shows_the_reading_and_what_is_missing(inspect):
         "Decimal mark comma",
         "Header line 2",
         "Rows 60, from 2024-01-01 to 2024-03-02",
-        "points 53 11.7% 6 1 2 points",
-        "runs 50 16.7% 2 5 8 runs",
-        "late 46 23.3% 2 7 12 runs, starts late",
+        "points continuous 53 11.7% 6 1 2 points",
+        "runs continuous 50 16.7% 2 5 8 runs",
+        "late continuous 46 23.3% 2 7 12 runs, starts late",
         "Blackouts: 1, with no sensor read in 2 rows. Longest: 2024-02-20 to 2024-02-21",
         "Absent rows: 2 dates, first 2024-02-14, 2024-02-15. --every 1D adds them",
         "runs: -9999 in 8 cells, counted as missing",
-        "zeros: 0 in 1 cell, far from the other readings; pass --missing 0 or --keep-zeros",
+        "zeros: 0 in 1 cell, far from the other readings, but kept; pass --missing 0 "
+        "or --keep-zeros",
     ]:
         assert expected in lines
     assert "Absent rows: none at the usual step of 1D" in inspect(text, "--every", "1D")
@@ -60,7 +61,7 @@ def test_the_usual_step(stamps, expected, inspect):
 
 def test_a_table_without_an_axis(inspect):
     lines = inspect("rock,a,b\nshale,1.5,\ncoal,,\n")
-    assert {"Not sensors 'rock'", "b 0 100.0% 1 2 2 no readings"} <= set(lines)
+    assert {"Not sensors 'rock'", "b continuous 0 100.0% 1 2 2 no readings"} <= set(lines)
 
 
 def test_an_ambiguous_file_gets_one_line(inspect):

@@ -134,7 +134,7 @@ def test_a_workbook_shades_each_kind_of_cell_on_every_sheet(tmp_path, result):
         assert shaded == {place: LOOKS[mark].tint[1:].upper() for place, mark in expected.items()}
     assert book["Filled"]["B3"].value == result.filled.iloc[1, 0]
     assert [cell.value for cell in book["Sources"][2]][1:] == ["observed", "fallback", "unfilled"]
-    assert [cell.value for cell in book["Summary"][4]] == ["dead", 0, 4, 0, 0, 4]
+    assert [cell.value for cell in book["Summary"][4]] == ["dead", 0, 4, 0, 0, 4, "continuous"]
     assert book["Filled"].freeze_panes == "B2"
 
 
@@ -194,3 +194,22 @@ def test_the_result_of_any_container_can_be_written(tmp_path, kind):
     rows = cells_of(path)
     assert [row[-1] for row in rows[1:]] == pytest.approx([1, 2, 3])
     assert len(rows[0]) == 1 + (kind == "polars")
+
+
+def test_a_polars_time_zone_is_written(tmp_path):
+    import polars
+
+    stamps = pd.date_range("2024-03-31 01:00", periods=3, freq="h", tz="Europe/Zurich")
+    table = polars.from_pandas(pd.DataFrame({"t": stamps, "x": [1.5, None, 3.5]}))
+    write_result(fastimpute.impute(table, "linear"), path := tmp_path / "out.csv")
+    assert [row[0] for row in cells_of(path)[1:]] == list(map(str, stamps))
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_each_level_of_an_index_gets_a_column_and_of_a_header_a_row(tmp_path, ending):
+    rows = pd.MultiIndex.from_product([["W1"], ["2024-03-13", "2024-03-14"]], names=["well", "day"])
+    columns = pd.MultiIndex.from_product([["P1"], ["level", "T"]])
+    result = fastimpute.impute(pd.DataFrame([[1.5, 2.5], [None, 3.5]], rows, columns), "mean")
+    cells = cells_of(write_result(result, tmp_path / f"out.{ending}", details=True)[0])
+    assert cells[:2] == [["well", "day", "P1", "P1"], ["", "", "level", "T"]]
+    assert list(map(str, cells[3])) == ["W1", "2024-03-14", "1.5", "3.5"]

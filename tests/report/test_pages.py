@@ -70,7 +70,7 @@ def test_names_stay_text_and_chinese_needs_no_font_here(tmp_path, dam, monkeypat
 def test_a_report_has_the_errors_the_bounds_and_the_settings(tmp_path, dam):
     dam.to_csv(source := tmp_path / "dam.csv")
     job = Job(source, tmp_path / "out.csv", tmp_path / "report.html")
-    fill_file(job, Request(method="pls", level=0.9, arguments=["--method=pls"]))
+    fill_file(job, Request(method="pls", settings={"level": 0.9}, arguments=["--method=pls"]))
     page = Page(job.report)
     for words in ("expected error", "90% bounds", "usual bound", "--method=pls", "SHA-256"):
         assert words in page

@@ -12,6 +12,8 @@ from fastimpute.files.parsing.dates import read_dates, stamp_kind
 from fastimpute.files.parsing.grid import Grid, unique_names
 from fastimpute.files.parsing.positions import position_of, positions_of
 from fastimpute.files.record import Field
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 
 class Turned(NamedTuple):
@@ -43,13 +45,16 @@ def turn(grid: Grid) -> Turned | None:
             return None
         index = read_dates(cells, grid).rename("date")
     elif stated:
-        raise ValueError(
-            "--layout across needs a header of dates, or of positions in order, after the "
-            "columns that label the rows. Name its line with --header."
+        raise refusal(
+            Option("layout", "across"),
+            " needs a header of dates, or of positions in order, after the "
+            "columns that label the rows. Name its line with ",
+            Option("header"),
+            ".",
         )
     else:
         return None
-    grid.log.how["Layout"] = "across: a series in each row (--layout wide keeps it as it lies)"
+    grid.log.how["Layout"] = "across: a series in each row"
     return Turned(_transposed(grid, lead, cells.index, str(index.name)), index, headers[lead:])
 
 

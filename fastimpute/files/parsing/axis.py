@@ -18,6 +18,8 @@ from fastimpute.files.parsing.dates import (
 )
 from fastimpute.files.parsing.grid import Grid, place, quoted
 from fastimpute.files.parsing.position_axis import chainages, numbers_in, position_index
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.
@@ -35,10 +37,10 @@ def find_axis(grid: Grid) -> FoundAxis | None:
     stated = grid.options.axis
     if stated == "none" and "none" not in grid.body:
         return None
-    names = grid.named(stated, "--axis")
+    names = grid.named(stated, "axis")
     if not names:
-        taken = {*grid.named(grid.options.sensors, "--sensors")}
-        taken |= {*grid.named(grid.options.labels, "--labels")}
+        taken = {*grid.named(grid.options.sensors, "sensors")}
+        taken |= {*grid.named(grid.options.labels, "labels")}
         columns = list(grid.body.columns)
         names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
     found = _dates(grid, names) or _calendar(grid, names) or _clock(grid, names)
@@ -47,9 +49,10 @@ def find_axis(grid: Grid) -> FoundAxis | None:
     if found is None and len(stations := chainages(grid, names[0] if names else "")):
         return FoundAxis(stations, {})
     if stated is not None and (found is None or len(found.parts) < len(names)):
-        raise ValueError(
-            f"--axis names {quoted(names)}, which is not a column of dates or positions, a date "
-            "and a time, or a year, a month and a day."
+        raise refusal(
+            Option("axis"),
+            f" names {quoted(names)}, which is not a column of dates or positions, a date "
+            "and a time, or a year, a month and a day.",
         )
     return found
 
@@ -198,8 +201,10 @@ def _clock(grid: Grid, names: list[str]) -> FoundAxis | None:
 def refuse_unplaced(found: FoundAxis, grid: Grid, has_readings: np.ndarray) -> None:
     if (lost := found.index.isna() & has_readings).any():
         what = "position" if found.index.dtype.kind == "f" else "valid date or time"
-        raise ValueError(
+        raise refusal(
             f"There are readings but no {what} in {quoted(found.parts)} at "
             f"{place(grid.body, np.argmax(lost))}. Give it one or delete it; if the rows have no "
-            "order, pass --axis none."
+            "order, pass ",
+            Option("axis", "none"),
+            ".",
         )

@@ -7,6 +7,8 @@ import numpy as np
 from fastimpute.files.parsing.cells import Kind, kind_of, spread, text_of
 from fastimpute.files.parsing.grid import Grid, place
 from fastimpute.files.parsing.words import EXTREME, plain
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 
 def _stem(name: str) -> str:
@@ -33,10 +35,13 @@ def repeats_of_axis(grid: Grid, parts: dict[str, str]) -> list[str]:
             continue
         own, first = (body[n].map(_comparable).to_numpy() for n in (name, axis))
         if (differs := (own != first) & (own != "")).any():
-            raise ValueError(
+            raise refusal(
                 f"There seem to be tables side by side: {name!r} differs from {axis!r} at "
-                f"{place(body, np.argmax(differs))}. Give each its own file and use --join, or "
-                f"pass --axis {axis!r} if that column holds for every reading in its row."
+                f"{place(body, np.argmax(differs))}. Give each its own file and use ",
+                Option("join"),
+                ", or pass ",
+                Option("axis", axis),
+                " if that column holds for every reading in its row.",
             )
         repeats.append(name)
     return repeats

@@ -33,6 +33,13 @@ NUMBER = re.compile(
     rf"(?:[eED](?P<exponent>[-+−]?\d+))?(?: ?(?P<unit>{UNIT})| (?P<letter>[CFKVAsh]))?",
 )
 INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|\d\.#inf)", re.IGNORECASE)
+# "ND" and its spellings may also mean "no data".
+NOT_DETECTED = re.compile(
+    r"n[./ ]?[dn]\.?|b\.?[dq]\.?l\.?|not? ?detect\w*|non-?detect\w*|< ?(?:lo[dqr]|m?[dr]l|bg|nwg)|"
+    r"未检出",
+    re.IGNORECASE,
+)
+CENSORED = re.compile(r"([<>≤≥]=? ?)(.+)")
 _FORMULA = re.compile(r"'*[\t\r]*[-=+@]")
 _SIGNED = re.compile(r"[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
@@ -90,6 +97,7 @@ def _kind_of_shape(shape: str) -> Kind:
     shape = tidy(shape)
     if is_marker(shape):
         return Kind.EMPTY
+    shape = censored[2] if (censored := CENSORED.fullmatch(shape)) else shape
     if NUMBER.fullmatch(shape) or INFINITY.fullmatch(shape):
         return Kind.NUMBER
     return Kind.DATE if match_stamp(shape) else Kind.TEXT

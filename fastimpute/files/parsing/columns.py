@@ -10,17 +10,25 @@ from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import BLANKS, Kind, kind_of, spread, text_of
 from fastimpute.files.parsing.grid import Grid, place, quoted
 from fastimpute.files.parsing.numbers import Numbers, read_numbers
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 _CODE = re.compile(r"\s*(?:0\d+|\d{16,})\s*")
 
 
 def type_columns(grid: Grid, names: list[str], known_labels: list[str]) -> dict[str, Any]:
-    """Each column as a float64 array (a sensor) or a Categorical (anything else)."""
-    sensors = set(grid.named(grid.options.sensors, "--sensors"))
-    labels = set(grid.named(grid.options.labels, "--labels"))
+    """Each column as an array (a sensor) or a Categorical (anything else)."""
+    sensors = set(grid.named(grid.options.sensors, "sensors"))
+    labels = set(grid.named(grid.options.labels, "labels"))
     if both := sensors & labels:
-        raise ValueError(f"{quoted(sorted(both))} is in both --sensors and --labels. Choose one.")
+        raise refusal(
+            f"{quoted(sorted(both))} is in both ",
+            Option("sensors"),
+            " and ",
+            Option("labels"),
+            ". Choose one.",
+        )
     # A figure jotted beside the table would otherwise be copied into every row, as a fill.
     jotted = {n for n in grid.headless() if n in names and _is_sparse(grid.body[n])}
     labels |= {*known_labels, *jotted} - sensors
@@ -37,7 +45,7 @@ def type_columns(grid: Grid, names: list[str], known_labels: list[str]) -> dict[
             columns[name] = as_labels(cells, grid)
             continue
         _refuse_stray(cells, numbers.strays)
-        columns[name] = numbers.values
+        columns[name] = numbers.values if numbers.signs is None else _with_limits(numbers, cells)
         markers.update(dict.fromkeys(numbers.markers))
         units.update({name: numbers.unit} if numbers.unit else {})
     if markers:
@@ -47,14 +55,28 @@ def type_columns(grid: Grid, names: list[str], known_labels: list[str]) -> dict[
     return columns
 
 
+def _with_limits(numbers: Numbers, cells: pd.Series) -> np.ndarray:
+    """Numbers, and text such as "<0.05": as written, unless that is not how we write a number."""
+    assert numbers.signs is not None
+    column = numbers.values.astype(object)
+    for row in np.flatnonzero(numbers.signs != ""):
+        sign, limit, text = numbers.signs[row], column[row], str(cells.iloc[row]).strip()
+        plain = re.fullmatch(r"[<>≤≥]=? ?(-?\d*\.?\d+(?:[eE][-+]?\d+)?)", text)
+        column[row] = text if plain and float(plain[1]) == limit else f"{sign}{limit:.15g}"
+    return column
+
+
 def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:
     if strays.any():
         row = int(np.argmax(strays))
         text = text_of(cells.iloc[row])[:60]
-        raise ValueError(
+        raise refusal(
             f"Column {cells.name!r} holds numbers, but {place(cells, row)} has the text {text!r}. "
-            f"Correct it, pass --missing {text!r} if it marks a lost reading, or pass "
-            f"--labels {cells.name!r} if the column is not a sensor."
+            f"Correct it, pass ",
+            Option("missing", text),
+            " if it marks a lost reading, or pass ",
+            Option("labels", cells.name),
+            " if the column is not a sensor.",
         )
 
 

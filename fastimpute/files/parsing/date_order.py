@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fastimpute.files.parsing.date_spellings import Fields
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Message, Option
 
 # Where the year, the month and the day stand among the three numbers.
 ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}
@@ -56,11 +58,12 @@ def choose_order(fields: Fields, quote: Callable[[int], str]) -> tuple[str, str]
     if "dmy" in possible and (fields.is_dotted & (fields.day > 99))[fields.is_open].all():
         return "dmy", "as dates with dots are"
     row = int(np.argmax(np.any([stamps[order] != first for order in possible], axis=0)))
-    choices = (f"--dates {o} for {stamps[o][row].astype('M8[D]')}" for o in possible)
-    raise ValueError(
-        f"The dates are ambiguous: {quote(row)} can be read "
-        f"{' or '.join(ORDER_NAMES[order] for order in possible)}. Pass {', or '.join(choices)}."
-    )
+    choices = [
+        Message(", or " * bool(k), Option("dates", o), f" for {stamps[o][row].astype('M8[D]')}")
+        for k, o in enumerate(possible)
+    ]
+    ways = " or ".join(ORDER_NAMES[order] for order in possible)
+    raise refusal(f"The dates are ambiguous: {quote(row)} can be read {ways}. Pass ", *choices, ".")
 
 
 def _only_unbroken(steps: dict[str, np.ndarray]) -> str | None:

@@ -17,6 +17,8 @@ from fastimpute.files.parsing.date_order import (
 )
 from fastimpute.files.parsing.date_spellings import Fields, split_stamps
 from fastimpute.files.parsing.grid import DAY_ZERO, Grid, place
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 _SERIALS = (10_000, 73_050)  # 1927 to 2099
 _UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
@@ -152,11 +154,14 @@ def _by_pattern(cells: pd.Series, pattern: str, grid: Grid) -> pd.DatetimeIndex:
 def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
     for row in np.flatnonzero(unread):
         if kind_of(cells.iloc[row]) is not Kind.EMPTY:
-            pattern = " give a pattern such as --dates %d/%m/%Y," * ("date" in what)
-            raise ValueError(
+            pattern = (" give a pattern such as ", Option("dates", "%d/%m/%Y"), ",")
+            raise refusal(
                 f"Column {cells.name!r} has {text_of(cells.iloc[row])[:60]!r} at "
-                f"{place(cells, row)}, which is not {what}. "
-                f"Correct it,{pattern} or pass --axis none."
+                f"{place(cells, row)}, which is not {what}. Correct it,",
+                *pattern * ("date" in what),
+                " or pass ",
+                Option("axis", "none"),
+                ".",
             )
 
 
@@ -222,16 +227,18 @@ def clock_from_numbers(numbers: np.ndarray) -> np.ndarray | None:
     return (np.round(seconds) * 1e6).astype("m8[us]")
 
 
-def in_zone(index: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+def in_zone(index: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
     """Place local times in `zone`. The hour that a clock change repeats is told by row order."""
     if index.tz is not None:
         return index.tz_convert(zone)
     is_first = ~index.duplicated(keep="first" if index[0] <= index[-1] else "last")
     skipped = index.tz_localize(zone, ambiguous=is_first, nonexistent="NaT").isna()
     if skipped.any():
-        raise ValueError(
+        raise refusal(
             f"The time {index[skipped][0]} does not exist in {zone}, where clocks went forward. "
-            "If the logger ignores summer time, leave out --timezone."
+            "If the logger ignores summer time, leave out ",
+            Option("timezone"),
+            ".",
         )
     # Rows that repeat a stamp back to back may be sensors of a long table, so count runs.
     runs = np.flatnonzero(np.append(True, index[1:] != index[:-1]))

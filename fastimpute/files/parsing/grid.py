@@ -10,7 +10,8 @@ import pandas as pd
 from fastimpute.files.parsing.cells import Kind, Row, text_of, tidy
 from fastimpute.files.read_options import Names, ReadOptions
 from fastimpute.files.record import Field
-from fastimpute.files.wording import listed
+from fastimpute.files.wording import listed, refusal
+from fastimpute.messages import Option
 
 DAY_ZERO = np.datetime64("1899-12-30")  # of serial dates, unless a workbook names another
 
@@ -54,6 +55,7 @@ class Grid:
     marks: frozenset[str] = frozenset()
     separator: str = ""
     is_bare: bool = False
+    is_one_of_several: bool = False
     offsets: pd.Series | None = None
     day_zero: np.datetime64 = DAY_ZERO
     uncomputed: dict[int, str] = field(default_factory=dict)
@@ -66,23 +68,27 @@ class Grid:
 
     def named(self, names: Names | None, option: str) -> list[str]:
         """The columns that an option lists, by name in any case or by number from 1."""
-        if names is None:
-            return []
         columns = list(self.body.columns)
-        if isinstance(names, str):
-            names = [names] if names in columns else names.split(",")
-        return [find_column(str(name), columns, option) for name in names]
+        is_optional = self.is_one_of_several and option in ("sensors", "labels")
+        return find_columns(names, columns, option, is_optional)
 
 
-def find_column(name: str, columns: list[str], option: str) -> str:
-    if name in columns:
-        return name
-    alike = [column for column in columns if tidy(column).casefold() == tidy(name).casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    if name.strip().isdecimal() and 1 <= int(name) <= len(columns):
-        return columns[int(name) - 1]
-    raise ValueError(f"{option} names {name!r}, but the columns are {quoted(columns, 20)}.")
+def find_columns(
+    names: Names | None, columns: list[str], option: str, is_optional: bool = False
+) -> list[str]:
+    if isinstance(names, str):
+        names = [names] if names in columns else names.split(",")
+    found = []
+    for name in map(str, names or ()):
+        alike = [column for column in columns if tidy(column).casefold() == tidy(name).casefold()]
+        if name in columns or len(alike) == 1:
+            found.append(name if name in columns else alike[0])
+        elif name.strip().isdecimal() and 1 <= int(name) <= len(columns):
+            found.append(columns[int(name) - 1])
+        elif not is_optional:
+            fact = f" names {name!r}, but the columns are {quoted(columns, 20)}."
+            raise refusal(Option(option), fact)
+    return found
 
 
 def place(cells: pd.Series | pd.DataFrame, row: Any) -> str:

@@ -10,13 +10,17 @@ import numpy as np
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import Kind, Row, is_blank, kind_of, spread, text_of
 from fastimpute.files.parsing.positions import positions_of
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Message, Option
 
 _COLUMNS_SEEN = 200
 _VALUES = (Kind.NUMBER, Kind.DATE)
 NO_ROWS = "There is a header, but no rows of readings."
-NO_NUMBERS = (
+NO_NUMBERS = Message(
     "No numeric column was found, so there is nothing to fill. If the file has readings, say how "
-    "it is written with --separator, --decimal, --header or --sheet."
+    "it is written with one of ",
+    *(Message(Option(name), ", ") for name in ("separator", "decimal", "header")),
+    Message("or ", Option("sheet"), "."),
 )
 
 
@@ -122,7 +126,7 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     if all(map(_is_empty, rows)):
         raise ValueError("The file is empty.")
     if stated and (stated > len(rows) or _is_empty(rows[stated - 1])):
-        raise ValueError(f"--header {stated} names a line that is empty or too far down.")
+        raise refusal(Option("header", stated), " names a line that is empty or too far down.")
     floor = stated or 0
     if all(map(_is_empty, rows[floor:])):
         raise ValueError(NO_ROWS)

@@ -1,42 +1,63 @@
 """Long tables, with a reading a row, spread into a column per sensor."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files import limits
 from fastimpute.files.parsing import words
-from fastimpute.files.parsing.cells import text_of
+from fastimpute.files.parsing.columns import as_labels
 from fastimpute.files.parsing.grid import Grid, place, quoted, unique_names
-from fastimpute.files.wording import counted
+from fastimpute.files.record import Field, Records, sensor_names
+from fastimpute.files.repeats import one_row_each, scans_of, settle_repeats
+from fastimpute.files.roles import flags_in
+from fastimpute.files.wording import counted, refusal
+from fastimpute.messages import Message, Option
+
+_STATED, _WITH_QUANTITY = Option("long", "SENSOR,VALUE"), Option("long", "SENSOR,QUANTITY,VALUE")
 
 
-def long_columns(table: pd.DataFrame, grid: Grid) -> tuple[list[str], list[str]] | None:
-    """The columns that name the sensor and those that hold its readings, if the table is long."""
-    stated = grid.named(grid.options.long, "--long")
+def long_records(table: pd.DataFrame, fields: list[Field], grid: Grid) -> Records | None:
+    """The table as records, if it is long."""
+    if (columns := _long_columns(table, grid)) is None:
+        return None
+    key, *others = columns[0]
+    is_position = not others and table[key].dtype.kind == "f" and key not in words.SENSOR
+    is_profile = is_position and table[key].nunique() > table.index.nunique()
+    return Records(table, fields, *columns, is_profile)
+
+
+def _long_columns(table: pd.DataFrame, grid: Grid) -> tuple[list[str], list[str]] | None:
+    """The columns that name the sensor, and those that hold its readings."""
+    stated = grid.named(grid.options.long, "long")
     if stated:
-        if len(stated) < 2 or not set(stated) <= set(table) or table[stated[-1]].dtype.kind != "f":
-            raise ValueError(
-                "--long takes the column of sensor names and then the column of their readings, "
-                f"which must be numbers. It was given {quoted(stated)}."
+        if (
+            len(stated) < 2
+            or not set(stated) <= set(table)
+            or stated[-1] not in sensor_names(table)
+        ):
+            raise refusal(
+                Option("long"),
+                f" takes the column of sensor names and then the column of their readings, "
+                f"which must be numbers. It was given {quoted(stated)}.",
             )
         return stated[:-1], stated[-1:]
     if grid.options.layout == "wide":
         return None
     keys = _keys(table, grid.options.layout == "long")
-    values = [n for n in table if n not in keys and table[n].dtype.kind == "f"] if keys else []
-    values = [name for name in values if table[name].notna().any()]
+    values = [n for n in sensor_names(table) if keys and n not in keys and table[n].notna().any()]
+    flags = {flag.name for flag in flags_in(table[values], values)}
+    values = [name for name in values if name not in flags]
     if values:
         return keys, [name for name in values if name in words.VALUE][:1] or values
     if grid.options.layout == "long":
-        raise ValueError("No column of sensor names was found. Pass --long SENSOR,VALUE.")
+        raise refusal("No column of sensor names was found. Pass ", _STATED, ".")
     return None
 
 
 def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
-    kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
+    kinds = dict.fromkeys(table, "O") | dict.fromkeys(sensor_names(table), "f")
     labels = [name for name in kinds if kinds[name] != "f"]
     index, rows = table.index, len(table)
     repeats = 0.0 if _is_strict(index) else index.duplicated().mean()
@@ -90,8 +111,12 @@ def _takes_turns(numbers: pd.Series) -> bool:
     return bool((route % 1 == 0).all() and usual >= 0.7 * len(route))
 
 
-def spread_out(table: pd.DataFrame, keys: list[str], values: list[str], grid: Grid) -> pd.DataFrame:
-    """A row per stamp and a column per sensor. `grid.body` has the rows of `table`."""
+def spread_out(records: Records, grid: Grid) -> tuple[pd.DataFrame, pd.Series | None]:
+    """A row per stamp and a column per sensor, and the stamps that moved to share a row.
+
+    `grid.body` has the rows of `records`.
+    """
+    table, _, keys, values, _ = records
     log, lines = grid.log, grid.body.iloc[:, :0]
     named = table[keys].notna().all(axis=1).to_numpy()
     if (nameless := ~named & table[values].notna().any(axis=1).to_numpy()).any():
@@ -101,38 +126,48 @@ def spread_out(table: pd.DataFrame, keys: list[str], values: list[str], grid: Gr
         )
     table, lines = table[named], lines[named]
     if table.empty:
-        raise ValueError(f"The column {quoted(keys)} names no sensor. Pass --long SENSOR,VALUE.")
-    axis, parts = table.index, [table[key] for key in keys]
-    is_position = len(keys) == 1 and parts[0].dtype.kind == "f" and keys[0] not in words.SENSOR
-    if is_position and parts[0].nunique() > axis.nunique():  # a profile for each stamp
-        axis, parts = pd.Index(parts[0]), [axis]
+        raise refusal(f"The column {quoted(keys)} names no sensor. Pass ", _STATED, ".")
+    axis, sensors, names = records.locate(table)
+    moved, notes = scans_of(axis, sensors, grid.options.scan)
+    axis = axis if moved is None else pd.Index(moved[axis], name=axis.name)
     rows, index = pd.factorize(axis, sort=True)
-    columns, sensors = pd.MultiIndex.from_arrays(parts).factorize()
     limits.check_shape(
         len(index),
-        len(sensors) * len(values),
+        len(names) * len(values),
         limits.SPREAD_CELLS,
         "With a column per sensor, this long table would have",
         "Round its times to a common step, or split it.",
     )
-    names = [" ".join(map(text_of, sensor)) for sensor in sensors]
-    wide = np.full((len(index), len(sensors), len(values)), np.nan)
-    for k, value in enumerate(values):
-        readings = table[value].to_numpy()
-        seen = np.flatnonzero(~np.isnan(readings))
-        cells: Any = (rows[seen], columns[seen], k)
-        wide[cells] = readings[seen]
-        if len(clashes := seen[wide[cells] != readings[seen]]):
-            row = clashes[0]
-            other = seen[(rows[seen] == rows[row]) & (columns[seen] == columns[row])][-1]
-            raise ValueError(
-                f"{names[columns[row]]!r} has two different readings at {axis[row]}: "
-                f"{place(lines, row)} and {place(lines, other)}. Keep one, or name every column "
-                "that tells them apart with --long SENSOR,QUANTITY,VALUE."
-            )
+    flags = flags_in(table.drop(columns=keys), values)
+    cells = table[values].assign(**{flag.name: as_labels(table[flag.name], grid) for flag in flags})
+    cells, dropped = settle_repeats(
+        cells.set_axis(axis),
+        slots := rows * len(names) + sensors,
+        grid.options.repeats,
+        lambda row: place(lines, row),
+        Message(" Or name every column that tells them apart, as in ", _WITH_QUANTITY, "."),
+        lambda row, value: records.column(names[sensors[row]], value),
+    )
+    for note in notes + dropped:
+        log.caution(note)
+    cells = one_row_each(cells.set_axis(slots), slots)
+    source = np.full(len(index) * len(names), -1)
+    source[cells.index] = np.arange(len(cells))
+    labels, columns = [], []
+    flagged = [set(sensors[flag.is_bad].tolist()) for flag in flags]
+    for k, own in enumerate(source.reshape(len(index), -1).T):
+        for value in values:
+            label, picked = records.column(names[k], value), {value: ""}
+            for flag, with_bad in zip(flags, flagged, strict=True):
+                if k in with_bad and value in flag.sensors:  # paired by name, for the imputer
+                    picked[flag.name] = "_flag"
+            for name, ending in picked.items():
+                labels.append(label + ending)
+                columns.append(
+                    pd.Series(cells[name].array.take(own, allow_fill=True)).infer_objects()
+                )
     log.how["Layout"] = f"long: sensors in {quoted(keys)}, readings in {quoted(values)}"
     if unused := [name for name in table if name not in keys and name not in values]:
         log.notes.append(f"The table has a column per sensor, which leaves out {quoted(unused)}.")
-    labels = [f"{name} {value}" if len(values) > 1 else name for name in names for value in values]
-    labels = unique_names([str(axis.name), *labels])[1:]
-    return pd.DataFrame(wide.reshape(len(index), -1), index.rename(axis.name), labels, copy=False)
+    wide = pd.DataFrame(dict(zip(unique_names(labels), columns, strict=True)))
+    return wide.set_axis(index.rename(axis.name)), moved

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.cells import INFINITY, NUMBER, is_marker, tidy
+from fastimpute.files.parsing.cells import CENSORED, INFINITY, NOT_DETECTED, NUMBER, is_marker, tidy
 from fastimpute.files.parsing.grid import Grid, place
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 from fastimpute.tables.codes import LOGGER_CODES
 
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -82,12 +84,16 @@ def reads_as_decimal(mark: str, seen: frozenset[str], separator: str, has_hundre
 
 
 class Numbers(NamedTuple):
-    """A column read as numbers. `strays` marks the cells that are neither numbers nor missing."""
+    """A column read as numbers. `strays` marks the cells that are neither numbers nor missing.
+
+    `signs` has the "<" or ">" of each cell whose value is a limit, if there are any.
+    """
 
     values: np.ndarray
     strays: np.ndarray
     markers: list[str]
     unit: str = ""
+    signs: np.ndarray | None = None
 
 
 def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
@@ -99,6 +105,7 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
     codes, distinct = pd.factorize(cells)
     values, is_stray = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, bool)
     marks, has_unit = np.zeros(len(values), "U1"), np.zeros(len(values), bool)
+    signs, undetected = np.zeros(len(values), "U3"), []
     open_cells: dict[int, Spelling] = {}
     units: dict[str, int] = {}
     markers, stated = [], grid.options.lost.texts
@@ -114,12 +121,15 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
         elif not isinstance(cell, str):
             is_stray[k] = isinstance(cell, bool) or not isinstance(cell, Number)
             values[k] = np.nan if is_stray[k] else cell
-        elif (text := tidy(cell)).casefold() not in stated and (spelling := spell(text)):
+        elif (text := tidy(cell)).casefold() not in stated and (spelling := _spell_limit(text)):
+            signs[k] = found[1] if (found := CENSORED.fullmatch(text)) else ""
             values[k], marks[k] = spelling.value, "" if spelling.is_open else spelling.mark
             units.setdefault(spelling.unit, k)
             has_unit[k] = bool(spelling.unit)
             if spelling.is_open:
                 open_cells[k] = spelling
+        elif text.casefold() not in stated and NOT_DETECTED.fullmatch(text):
+            undetected.append(k)
         elif text.casefold() in stated or is_marker(text):
             markers += [text] if text else []
         else:
@@ -131,6 +141,9 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
     is_text = is_stray.sum() > numbers.sum() and is_stray[codes].sum() > numbers[codes].sum()
     if is_text and not _are_annotated(distinct):
         return None
+    sides = {sign[0] for sign in signs[signs != ""]}
+    if sides and (signs[numbers] != "").all() and (is_stray.any() or {"<", ">"} <= sides):
+        return None  # classes, such as "<30", "30-60" and ">60"
 
     def quote(k: int) -> str:
         return f"{distinct[k]!r} at {place(cells, np.argmax(codes == k))}"
@@ -138,30 +151,63 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
     units.pop("", None)
     if len(units) > 1:
         first, second = list(units.values())[:2]
-        raise ValueError(
+        raise refusal(
             f"Column {cells.name!r} mixes units: {quote(first)} and {quote(second)}. Convert them "
-            "to one unit, or pass the column to --labels."
+            "to one unit, or pass the column to ",
+            Option("labels"),
+            ".",
         )
     decimal = grid.options.decimal_mark
     if decimal and (marks == _OTHER[decimal]).any():
-        raise ValueError(
+        raise refusal(
             f"Column {cells.name!r} has {quote(int(np.argmax(marks == _OTHER[decimal])))}, which "
-            f"does not fit --decimal {MARK_NAMES[decimal]}. Correct the cell or the option."
+            f"does not fit ",
+            Option("decimal", MARK_NAMES[decimal]),
+            ". Correct the cell or the option.",
         )
     own = frozenset(mark for mark in _OTHER if (marks == mark).any())
     if (unsure := _settle_open(values, open_cells, own, grid)) is not None:
         spelling = open_cells[unsure]
-        raise ValueError(
-            f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with "
-            f"--decimal {MARK_NAMES[spelling.mark]}, or {spelling.grouped:g} with --decimal "
-            f"{MARK_NAMES[_OTHER[spelling.mark]]}. Pass one of them."
+        raise refusal(
+            f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with ",
+            Option("decimal", MARK_NAMES[spelling.mark]),
+            f", or {spelling.grouped:g} with ",
+            Option("decimal", MARK_NAMES[_OTHER[spelling.mark]]),
+            ". Pass one of them.",
         )
     if units and _differ_in_size(values[has_unit], values[~has_unit]):
         raise ValueError(
             f"Column {cells.name!r} seems to mix units: {quote(*units.values())} is far from the "
             "readings that have no unit. Convert it to theirs, and leave out its unit."
         )
-    return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""))
+    is_signed = (values[~np.isin(values, LOGGER_CODES)] < 0).any()  # so it has no detection limit
+    if is_signed and all(is_marker(tidy(cell)) for cell in distinct[undetected]):
+        markers += map(tidy, distinct[undetected])
+    elif undetected and not is_stray.any():
+        values[undetected] = _detection_limit(
+            str(cells.name), distinct[undetected[0]], quote(undetected[0]), grid
+        )
+        signs[undetected] = "<"
+    censored = signs[codes] if (signs != "").any() else None
+    return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""), censored)
+
+
+def _spell_limit(text: str) -> Spelling | None:
+    return spell(found[2] if (found := CENSORED.fullmatch(text)) else text)
+
+
+def _detection_limit(name: str, text: str, where: str, grid: Grid) -> float:
+    stated = grid.options.detection_limits
+    if (limit := stated.get(name, stated.get(""))) is None:
+        raise refusal(
+            f"Column {name!r} has {where}. If it means not detected, give the limit, as in ",
+            Option("detection_limit", f"{name}=0.05"),
+            ". If it means no data, pass ",
+            Option("missing", text.strip()),
+            ".",
+        )
+    grid.log.notes.append(f"{text.strip()!r} in {name!r} is taken, and written, as <{limit:g}.")
+    return limit
 
 
 def _differ_in_size(*groups: np.ndarray) -> bool:
@@ -173,7 +219,7 @@ def _differ_in_size(*groups: np.ndarray) -> bool:
 
 
 def _are_annotated(cells: pd.Index) -> bool:
-    """Whether the text is mostly readings with a mark or an unknown unit, such as "<0.01"."""
+    """Whether the text is mostly readings with a mark or an unknown unit, such as "~0.01"."""
     found = [_ANNOTATED.fullmatch(tidy(str(cell))) is not None for cell in cells[:50]]
     return sum(found) * 2 > len(found)
 

@@ -1,5 +1,6 @@
 """From a grid of cells to a typed, indexed table, in whichever layout the file has."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,13 @@ from fastimpute.files.parsing.columns import type_columns
 from fastimpute.files.parsing.dates import in_zone
 from fastimpute.files.parsing.grid import Grid, place, quoted
 from fastimpute.files.parsing.header import NO_ROWS
-from fastimpute.files.parsing.long import long_columns, spread_out
+from fastimpute.files.parsing.long import long_records, spread_out
 from fastimpute.files.parsing.lost import settle_codes
 from fastimpute.files.parsing.rows import keep_readings
-from fastimpute.files.record import Field, Reading
-from fastimpute.files.wording import counted
+from fastimpute.files.record import Field, Reading, sensor_names
+from fastimpute.files.repeats import one_row_each, settle_repeats, slots_of
+from fastimpute.files.wording import counted, refusal
+from fastimpute.messages import Message, Option
 
 
 def shape_table(grid: Grid, path: Path) -> Reading:
@@ -29,31 +32,38 @@ def shape_table(grid: Grid, path: Path) -> Reading:
     else:
         axis = find_axis(grid)
     parts = axis.parts if axis else {}
-    twins = repeats_of_axis(grid, parts)
-    columns = type_columns(grid, [name for name in grid.body if name not in parts], twins)
-    for column in columns.values():
+    groups = grid.named(grid.options.groups, "groups")
+    labels = [*repeats_of_axis(grid, parts), *groups]
+    columns = type_columns(grid, [name for name in grid.body if name not in parts], labels)
+    for name, column in columns.items():
         if isinstance(column, np.ndarray):
             column.flags.writeable = True  # pandas lends its arrays read-only, but these are ours
+            columns[name] = column if column.dtype.kind == "f" else pd.Series(column, dtype=object)
     table = pd.DataFrame(columns, pd.RangeIndex(len(grid.body)), copy=False)
     table = _indexed(table, axis, grid)
-    if isinstance(table.index, pd.DatetimeIndex) and not turned:
+    if isinstance(table.index, pd.DatetimeIndex) and not turned and not groups:
         _mention_stray_dates(table.index, grid)
     fields = [field._replace(part=parts.get(field.name, field.part)) for field in grid.fields]
     if any(part == "axis" and not text_of(header) for _, header, _, part in fields) and not turned:
         table.index.name = None
-    if axis and not turned and (long := long_columns(table, grid)):
-        table, layout = spread_out(table, *long, grid), "long"
-        name = table.index.name or ""
-        fields = [Field(name, name, part="axis"), *(Field(name, name) for name in table)]
-    elif not axis and (grid.options.long or grid.options.layout == "long"):
-        raise ValueError("A long table needs a time or a position in each row. Pass --axis.")
-    codes = settle_codes(table, grid, grid.body.index if layout != "long" else None)
-    if axis and layout != "long":
-        _refuse_clashes(table, grid)
-    source = "the header" if turned else "chainages" if axis else "none, so row order is used"
-    log.how["Axis"] = quoted(parts) or source
     reading = Reading(table, [path], fields, layout, headers, how=log.how, notes=log.notes)
-    reading.codes, reading.cautions, reading.offsets = codes, log.cautions, grid.offsets
+    reading.cautions, reading.offsets, reading.groups = log.cautions, grid.offsets, groups
+    lines = grid.body.index
+    if axis and not turned and not groups and (records := long_records(table, fields, grid)):
+        (reading.table, reading.moved), reading.records = spread_out(records, grid), records
+        name, reading.layout, lines = reading.table.index.name or "", "long", None
+        reading.fields = [Field(name, name, part="axis"), *(Field(n, n) for n in reading.table)]
+    elif not axis and (grid.options.long or grid.options.layout == "long"):
+        raise refusal(
+            "A long table needs a time or a position in each row. Pass ",
+            Option("axis", "COLUMN"),
+            ".",
+        )
+    reading.codes = settle_codes(reading.table, grid, lines)
+    if axis and lines is not None:
+        _settle_repeats(reading, grid)
+    source = "the header" if turned else "chainages" if axis else "none"
+    log.how["Axis"] = quoted(parts) or source
     return reading
 
 
@@ -61,9 +71,9 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, grid: Grid) -> pd.Data
     """Set the index. Rows without a stamp, a label or a reading were only there for the eye."""
     keep = None
     if axis and axis.index.hasnans:
-        refuse_unplaced(axis, grid, table.select_dtypes(float).notna().any(axis=1).to_numpy())
+        refuse_unplaced(axis, grid, table[sensor_names(table)].notna().any(axis=1).to_numpy())
         keep = axis.index.notna()
-    elif not axis and any(dtype.kind != "f" for dtype in table.dtypes):
+    elif not axis and len(sensor_names(table)) < table.shape[1]:
         keep = table.notna().any(axis=1).to_numpy()
     if axis:
         table.index = axis.index
@@ -74,7 +84,7 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, grid: Grid) -> pd.Data
         raise ValueError(NO_ROWS)
     if grid.options.timezone:
         if not isinstance(table.index, pd.DatetimeIndex):
-            raise ValueError("--timezone needs dates on the axis, and none were found.")
+            raise refusal(Option("timezone"), " needs dates on the axis, and none were found.")
         table.index = in_zone(table.index, grid.options.timezone)
     return table
 
@@ -94,25 +104,24 @@ def _mention_stray_dates(index: pd.DatetimeIndex, grid: Grid) -> None:
         )
 
 
-def _refuse_clashes(table: pd.DataFrame, grid: Grid) -> None:
-    """Rows may share a stamp, as where two downloads overlap, if their readings agree."""
+def _settle_repeats(reading: Reading, grid: Grid) -> None:
+    """Rows that repeat a stamp stay as they are, if their readings agree."""
+    table = reading.table
+    if (unnamed := table[reading.groups].isna().any(axis=1).to_numpy()).any():
+        where = place(grid.body, np.argmax(unnamed))
+        raise ValueError(f"There is no site in {quoted(reading.groups)} at {where}. Give it one.")
     if table.index.is_monotonic_increasing and table.index.is_unique:
         return
-    rows = np.flatnonzero(table.index.duplicated(keep=False))
-    repeated = table.iloc[rows].select_dtypes(float)
-    firsts = repeated.groupby(level=0).transform("first").to_numpy()
-    values = repeated.to_numpy(float)
-    clashes = np.argwhere(~np.isnan(values) & (values != firsts))
-    if len(clashes):
-        row, name = rows[clashes[0, 0]], repeated.columns[clashes[0, 1]]
-        stamp = table.index[row]
-        first = np.argmax((table.index == stamp) & table[name].notna().to_numpy())
-        is_night = isinstance(stamp, pd.Timestamp) and stamp.tz is None and 1 <= stamp.hour <= 3
-        raise ValueError(
-            f"{text_of(stamp)} is repeated with different readings of {name!r}, at "
-            f"{place(grid.body, first)} and {place(grid.body, row)}. "
-            + "If clocks went back then, pass --timezone, such as Europe/Paris. "
-            * is_night
-            + "Keep one of the rows, pass --long SENSOR,VALUE if each row is one sensor's "
-            "reading, or pass --axis none if the rows have no order."
-        )
+    advice = Message(
+        " If each row is one sensor's reading, pass ",
+        Option("long", "SENSOR,VALUE"),
+        "; if the rows have no order, ",
+        Option("axis", "none"),
+        ".",
+    )
+    slots = slots_of(table.index, *(table[name] for name in reading.groups))
+    line = partial(place, grid.body)
+    table, dropped = settle_repeats(table, slots, grid.options.repeats, line, advice)
+    for note in dropped:
+        reading.caution(note)
+        reading.replace_table(one_row_each(table, slots))

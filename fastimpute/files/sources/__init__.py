@@ -15,6 +15,10 @@ FORMATS = {
 READERS = {suffix: reader for suffixes, reader in FORMATS.items() for suffix in suffixes.split()}
 
 
+def is_workbook(path: Path) -> bool:
+    return READERS.get(path.suffix.lower()) == READERS[".xlsx"]
+
+
 def read_grid(path: Path, options: ReadOptions) -> Grid:
     """Read a file by its extension. Loggers invent their own, so an unknown one means text."""
     if not path.exists():

@@ -22,6 +22,8 @@ from fastimpute.files.sources import separators
 from fastimpute.files.sources.text_body import read_body
 from fastimpute.files.sources.text_checks import check_lines, check_quotes, mend_header
 from fastimpute.files.sources.text_file import LONE_RETURN, TextFile, check_size
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
 
 # Up to this size, every line's cells are counted. A larger file is counted only on suspicion.
 COUNTED_BYTES = 4_000_000
@@ -33,10 +35,11 @@ def read_text(path: Path, options: ReadOptions) -> Grid:
     try:
         return _read(TextFile(path, options.encoding or "utf-8"), options)
     except UnicodeError:
-        raise ValueError(
-            f"It is not {options.encoding or 'UTF-8'} text. Name its encoding with --encoding: "
-            "gbk (Chinese Windows), cp1252 (Western Windows) or utf-16 (Excel's Unicode text). "
-            "If it is a workbook or an archive, give it its own extension or unpack it."
+        raise refusal(
+            f"It is not {options.encoding or 'UTF-8'} text. Pass ",
+            Option("encoding", "gbk"),
+            " for Chinese Windows, cp1252 for Western Windows or utf-16 for Excel's Unicode text. "
+            "If it is a workbook or an archive, give it its own extension or unpack it.",
         ) from None
     except (csv.Error, pd.errors.ParserError) as error:
         if "out of memory" in str(error):

@@ -11,7 +11,8 @@ from fastimpute.files.parsing.grid import Log
 from fastimpute.files.parsing.header import Header
 from fastimpute.files.sources.separators import SPACE, join_words
 from fastimpute.files.sources.text_file import Lines
-from fastimpute.files.wording import counted
+from fastimpute.files.wording import counted, refusal
+from fastimpute.messages import Option
 
 
 def check_quotes(rows: list[list[str]], separator: str) -> None:
@@ -33,10 +34,13 @@ def mend_header(rows: list[list[str]], lines: list[str], header: Header) -> Head
     if names is None and has_stamp and (names := join_words(lines[top], width - 1)):
         names.insert(1, "")  # one name over a date and its time
     if names is None:
-        raise ValueError(
+        raise refusal(
             f"The cells are separated by spaces, and the header in line {top + 1} has "
-            f"{len(rows[top])} words for {counted(width, 'column')}. Quote the names, or pass "
-            "--separator or --header."
+            f"{len(rows[top])} words for {counted(width, 'column')}. Quote the names, or pass ",
+            Option("separator"),
+            " or ",
+            Option("header"),
+            ".",
         )
     rows[top] = names
     return header._replace(names=[text_of(name) for name in names])
@@ -66,9 +70,13 @@ def check_lines(
     beyond = body.iloc[:, width:].dropna(how="all")
     for line, cells in zip(beyond.index, beyond.to_numpy(object), strict=True):
         if any(map(text_of, cells)) and holds_readings(row := line - header.start - 1):
-            raise ValueError(
+            raise refusal(
                 f"Line {line} has {counts[row]} cells, but the table has {width} columns. Look for "
-                "a decimal comma or a separator within a cell, or pass --separator or --header."
+                "a decimal comma or a separator within a cell, or pass ",
+                Option("separator"),
+                " or ",
+                Option("header"),
+                ".",
             )
     named = len(header.names) - next((k for k, n in enumerate(header.names[::-1]) if n), 0)
     short = np.flatnonzero(is_written & (counts < (named or usual)))

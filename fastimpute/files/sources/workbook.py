@@ -17,6 +17,7 @@ from fastimpute.files.parsing.header import find_header
 from fastimpute.files.parsing.numbers import marks_in
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.sources.workbook_parts import Package, SheetFacts, damaged
+from fastimpute.messages import Message, Option
 
 _HEAD_ROWS = 1000
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "empty")
@@ -37,7 +38,13 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
         others = [other for other in book.sheet_names if other != name]
     log = Log({"Format": "workbook", "Sheet": name})
     if options.sheet is None and (others := [o for o in others if package.may_hold_table(o)]):
-        log.notes.append(f"Read the sheet {name!r}. --sheet chooses another: {quoted(others)}.")
+        log.notes.append(
+            Message(
+                f"Read the sheet {name!r}. ",
+                Option("sheet"),
+                f" chooses another: {quoted(others)}.",
+            )
+        )
     top, left = sheet.start or (0, 0)
     cells = np.array(sheet.to_python(), object, ndmin=2)
     rows: list[Any] = [[]] * top + cells[:_HEAD_ROWS].tolist()
@@ -61,6 +68,12 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
         suspects = np.flatnonzero([is_blank(cell) for cell in cells[:, 0]])
         grid.spacers = [index[k] for k in suspects if all(map(is_blank, cells[k]))]
     return grid
+
+
+def sheet_names(path: Path) -> list[str]:
+    Package(path)  # refuses one that is too large to open
+    with _refusing_damage(), contextlib.closing(CalamineWorkbook.from_path(path)) as book:
+        return book.sheet_names
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ def _counting_columns(sheet: Sheet) -> list[int]:
     for rows in (slice(100), slice(None)):  # the first rows rule out most columns
         values = body.iloc[rows, columns].to_numpy(np.float64)
         is_gap = sheet.marks[rows, columns] != Mark.OBSERVED
-        columns = columns[(_is_whole(values) | is_gap).all(axis=0)]
+        columns = columns[(_is_whole(values) | is_gap | np.isnan(values)).all(axis=0)]
     return columns.tolist()
 
 

@@ -104,7 +104,7 @@ def test_an_empty_sensor_stays_but_empty_remarks_are_no_sensor(reading):
 
 
 def test_a_sensor_that_is_mostly_one_word_is_not_taken_for_text(read):
-    with pytest.raises(ValueError, match="--missing 'dry'"):
+    with pytest.raises(ValueError, match="missing='dry'"):
         read(csv(Date=DAYS, a=[*NOISE[:5], *["dry"] * 35], b=NOISE))
 
 
@@ -127,13 +127,42 @@ def test_logger_codes_count_as_missing_and_say_so(code, saved):
     assert read_table(path, missing="none")["a"].iloc[0] == code
 
 
-def test_far_zeros_stop_and_dry_days_do_not(reading):
+def test_far_zeros_are_listed_and_dry_days_are_not(reading):
     rain = NOISE.clip(0)
     text = csv(Date=DAYS, f=[0, *(10.85 + NOISE[1:] / 1000)], rain=rain, t=[-9999, *NOISE[1:]])
-    with pytest.raises(ValueError, match=r"'f', first at line 2.*--missing 0.*f=0.*--keep-zeros"):
-        reading(text)
-    assert reading(text, keep_zeros=True).table.isna().sum().tolist() == [0, 0, 1]
+    assert reading(text).codes == [("f", 0, 1, False), ("t", -9999, 1, True)]
+    assert reading(text).table.isna().sum().tolist() == [0, 0, 1]
+    assert len(reading(text, keep_zeros=True).codes) == 1
     assert reading(text, missing="f=0").table.isna().sum().tolist() == [1, 0, 1]
     everywhere = reading(text, missing=0)
     assert everywhere.table.isna().sum().tolist() == [1, (rain == 0).sum(), 1]
     assert "zeros of 'rain' look like readings" in everywhere.cautions[-1]
+
+
+LEAD = (np.abs(NOISE) + 0.1).round(2).tolist()
+
+
+def test_readings_past_a_limit_stay_as_written(read):
+    table = read(csv(Date=DAYS, a=["<0.05", "< 0.050", ">90", "", *LEAD[4:]]))
+    assert table["a"].tolist()[:3] == ["<0.05", "< 0.050", ">90"]
+    assert table["a"].tolist()[4:] == LEAD[4:]
+    assert read("Datum;a\n13.03.2024;<0,05\n14.03.2024;0,2\n")["a"].tolist() == ["<0.05", 0.2]
+
+
+def test_age_classes_are_no_readings_past_a_limit(reading):
+    assert reading(csv(age=["<30", "30-60", ">60", "<30"] * 10, a=NOISE)).sensors == ["a"]
+
+
+@pytest.mark.parametrize("word", ["ND", "n.d.", "BDL", "<LOQ"])
+def test_not_detected_or_no_data_is_asked(read, word):
+    text = csv(Date=DAYS, a=[word, *LEAD[1:]])
+    with pytest.raises(ValueError, match=r"line 2.*not detected.*detection_limit=.*missing="):
+        read(text)
+    assert read(text, detection_limit="a=0.02")["a"].iloc[0] == "<0.02"
+    assert np.isnan(read(text, missing=word)["a"].iloc[0])
+
+
+def test_a_true_10000_and_a_top_code_are_kept(reading):
+    found = reading(csv(Date=DAYS, pump=[0, 10000] * 20, sight=[*range(6000, 9900, 100), 9999]))
+    assert found.table.notna().all(axis=None)
+    assert "top code" in found.notes[0]

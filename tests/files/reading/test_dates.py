@@ -62,7 +62,9 @@ def test_spellings(text, expected, read):
     ],
 )
 def test_an_open_order_is_asked_for(stamps, read):
-    with pytest.raises(ValueError, match=r"line 2.*--dates dmy for 2024-03-01.*mdy for 2024-01-03"):
+    with pytest.raises(
+        ValueError, match=r"line 2.*dates='dmy' for 2024-03-01.*'mdy' for 2024-01-03"
+    ):
         read(table_of(stamps))
     assert read(table_of(stamps), dates="dmy").index[0].month == 3
     assert read(table_of(stamps), dates="mdy").index[0].month == 1
@@ -94,7 +96,7 @@ def test_dates_are_right_or_refused(start, step, rows, pattern, backwards, read)
         found = list(read(table_of(index.strftime(pattern + " %H:%M"))).index)
     except ValueError as error:
         found = str(error)
-    assert found == list(index) or "--dates" in found
+    assert found == list(index) or "dates=" in found
 
 
 @pytest.mark.parametrize(
@@ -105,8 +107,8 @@ def test_dates_are_right_or_refused(start, step, rows, pattern, backwards, read)
         (["20240113", "20240114", "20240115", "20240116", "20240132"], "'20240132' at line 6"),
         (["2024-01-13 10:00", "2024-01-13 25:00", "2024-01-14 10:00"], "25:00' at line 3"),
         (["2024-01-13 10:00Z", "2024-01-13 11:00"], "zone, but none at line 3"),
-        (["240113", "240114"], "--dates"),
-        (["2024W01", "2024W02"], "--dates"),
+        (["240113", "240114"], "dates="),
+        (["2024W01", "2024W02"], "dates="),
     ],
 )
 def test_bad_dates(stamps, message, read):
@@ -169,7 +171,7 @@ def test_elapsed_seconds_are_not_serial_dates(read):
 def test_a_clock_change_loses_no_reading(read):
     index = pd.date_range("2023-10-29 01:00", periods=8, freq="30min", tz="Europe/Zurich")
     local = table_of(index.strftime("%Y-%m-%d %H:%M"))
-    with pytest.raises(ValueError, match="--timezone"):
+    with pytest.raises(ValueError, match="timezone="):
         read(local)
     assert list(read(local, timezone="Europe/Zurich").index) == list(index)
     assert list(read(table_of(index)).index) == list(index)

@@ -66,7 +66,7 @@ def test_sensors_with_sensor_like_names_are_not_keys(read):
 def test_a_long_table_can_be_stated_and_must_not_clash(read):
     text = LONG.assign(other=1.5).rename(columns={"value": "v"}).to_csv(index=False)
     same(read(text, long="sensor,v"), WIDE)
-    with pytest.raises(ValueError, match=r"'A' has two different readings.*line 2 and line 20"):
+    with pytest.raises(ValueError, match=r"different readings of 'A', at line 2 and line 20"):
         read(pd.concat([LONG, LONG[:1].assign(value=9)]).to_csv(index=False))
 
 
@@ -234,7 +234,7 @@ def test_unordered_tables_join_by_id(joined):
     [
         ("Date,a\n2024-03-13,1\n", "Date,b\n2020-03-13,1\n", "None of its rows"),
         ("Date,a\n2024-03-13,1\n", "depth,b\n1,1\n2,2\n", "needs dates"),
-        ("Date,a\n2024-03-13,1\n", "Date,b\n2024-03-13T00:00Z,1\n", "--timezone"),
+        ("Date,a\n2024-03-13,1\n", "Date,b\n2024-03-13T00:00Z,1\n", "timezone="),
         ("depth,a\n1,1\n2,2\n", "from,to,rock\n0,2,a\n1,3,b\n", "overlap at 1"),
         ("a\n1.5\n", "b\n2.5\n", "ID column"),
     ],

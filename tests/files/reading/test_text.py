@@ -144,9 +144,9 @@ def test_a_two_column_profile(text, read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("1.5", "about 1.5"), r"'P1'.* line 2 .*'about 1.5'.*--missing.*--labels"),
-        (CLEAN.replace("-2.25", "<0.1"), "line 4 has the text '<0.1'"),
-        (CLEAN.replace("-2.25", "INF"), "infinity at line 4.*--missing inf"),
+        (CLEAN.replace("1.5", "about 1.5"), r"'P1'.* line 2 .*'about 1.5'.*missing=.*labels="),
+        (CLEAN.replace("-2.25", "~0.1"), "line 4 has the text '~0.1'"),
+        (CLEAN.replace("-2.25", "INF"), "infinity at line 4.*missing='inf'"),
         (CLEAN.replace("-2.25", "-2,25"), "Line 4 has 4 cells.*decimal comma"),
         (HEAD + BODY.replace(".", ","), "Line 2 has 5 cells"),
         (CLEAN.replace(",3,1204.75\n", ",3"), "Line 5 .* cut off"),
@@ -236,14 +236,14 @@ def test_three_digits_after_a_mark_follow_the_evidence(text, expected, read):
     ],
 )
 def test_three_digits_after_a_mark_can_be_ambiguous(text, read):
-    with pytest.raises(ValueError, match=r"'10,851' at line 2 is 10.851 with --decimal comma"):
+    with pytest.raises(ValueError, match=r"'10,851' at line 2 is 10.851 with decimal='comma'"):
         read(text)
     assert read(text, decimal="point")["f"].iloc[0] == 10851
 
 
 def test_a_stated_decimal_mark_is_kept_to(read):
     assert read("depth;f\n1;1.851\n2;987\n", decimal="comma")["f"].tolist() == [1851, 987]
-    with pytest.raises(ValueError, match="does not fit --decimal comma"):
+    with pytest.raises(ValueError, match="does not fit decimal='comma'"):
         read(CLEAN, decimal="comma")
 
 
@@ -301,7 +301,7 @@ def test_the_header_and_separator_can_be_stated(read):
 )
 def test_an_encoding_is_never_guessed(encoding, name, saved):
     path = saved(CLEAN.replace("P1", name), encoding=encoding)
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read_table(path)
     np.testing.assert_array_equal(read_table(path, encoding=encoding)[[name, "Level"]], VALUES)
 
@@ -327,7 +327,7 @@ def test_surprises_far_below_the_first_lines(saved, size):
     )
     with pytest.raises(ValueError, match="Line 3502 has 4 cells"):
         read_file(saved(text.replace("3500.5", "3500,5")))
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read_file(saved(text.replace("OVER", "°"), encoding="cp1252"))
 
 
@@ -350,7 +350,7 @@ def test_surprises_far_below_the_first_lines(saved, size):
     ids=str,
 )
 def test_a_bad_option_is_named(options, read):
-    with pytest.raises(ValueError, match=f"--{next(iter(options))}"):
+    with pytest.raises(ValueError, match=rf"\b{next(iter(options))}( takes| names|=)"):
         read(CLEAN, **options)
 
 

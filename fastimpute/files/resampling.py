@@ -1,0 +1,137 @@
+"""Bring readings to a coarser step, each sensor by its kind."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files import limits
+from fastimpute.files.every import duration, ticks_of
+from fastimpute.files.pace import paces
+from fastimpute.files.parsing.grid import quoted
+from fastimpute.files.read_options import ReadOptions
+from fastimpute.files.record import Reading, local_times
+from fastimpute.files.roles import flags_in, kinds_in
+from fastimpute.files.wording import counted, refusal
+from fastimpute.kinds.metadata import METADATA
+from fastimpute.kinds.recognition import statistic_of
+from fastimpute.messages import Option
+from fastimpute.tables.totals import DIRECTION
+
+_DAY = 86_400_000_000
+_MONDAY = np.datetime64("1970-01-05", "us")
+_COVERED = 0.75  # of a period, below which its mean would lean towards the hours that were read
+
+
+def _edges(index: Any, step: int, months: int) -> pd.Index:
+    """The start of each period, and the end of the last. Weeks start on Monday."""
+    zone, by_wall = getattr(index, "tz", None), step % _DAY == 0
+    ends = index[[index.argmin(), index.argmax()]]
+    shift = ends[0].utcoffset() if zone else pd.Timedelta(0)
+    wall = (
+        ends.tz_localize(None)
+        if zone and by_wall
+        else ends.tz_convert(None) + shift
+        if zone
+        else ends
+    )
+    unit, size = ("M", months) if months else ("us", step)
+    origin = 0 if months or index.dtype.kind == "m" else _MONDAY.astype(np.int64)
+    first, last = (
+        np.asarray(wall).astype(f"{index.dtype.kind}8[{unit}]").astype(np.int64) - origin
+    ) // size
+    limits.check_shape(
+        last - first, 20, limits.SPREAD_CELLS, "That step makes", "Choose a longer one."
+    )
+    ticks = (np.arange(first, last + 2) * size + origin).astype(f"{index.dtype.kind}8[{unit}]")
+    edges = pd.Index(ticks.astype(f"{index.dtype.kind}8[us]"), name=index.name)
+    if zone and by_wall:
+        return edges.tz_localize(zone, np.ones(len(edges), bool), "shift_forward")
+    return (edges - shift).tz_localize("UTC").tz_convert(zone) if zone else edges
+
+
+def _coarse(column: pd.Series, edges: pd.Index, statistic: str) -> tuple[np.ndarray, int]:
+    """A value for each period that the readings cover, and the number that they do not."""
+    readings = column.dropna().groupby(level=0).first()
+    coarse = np.full(len(edges) - 1, np.nan)
+    if readings.empty:
+        return coarse, 0
+    periods = edges.searchsorted(readings.index, "right") - 1
+    if statistic == DIRECTION:
+        turns = np.exp(1j * np.radians(readings.to_numpy()))
+        east, north = (np.bincount(periods, part, len(coarse)) for part in (turns.imag, turns.real))
+        coarse = np.degrees(np.arctan2(east, north)).round(9)
+        coarse = coarse % 360 if readings.min() >= 0 else coarse
+    else:
+        values = readings.groupby(periods).agg(statistic)
+        coarse[values.index] = values
+    ticks = ticks_of(readings.index)
+    steps = np.diff(ticks) if len(ticks) > 1 else np.array([np.inf])
+    pace = np.append(paces(ticks), np.nan)
+    pace[-1] = pace[-2] if len(pace) > 1 else np.nan
+    # A reading stands for its sensor's usual interval.
+    spans = np.where(np.isnan(pace), np.quantile(steps, 0.25, method="lower"), pace)
+    covered, counts = (
+        np.bincount(periods, spans, len(coarse)),
+        np.bincount(periods, None, len(coarse)),
+    )
+    length = np.diff(ticks_of(edges))
+    needed = length - np.median(spans) / 2 if statistic == "sum" else _COVERED * length
+    is_whole = (covered >= needed) & (counts > 0)
+    return np.where(is_whole, coarse, np.nan), int((counts[~is_whole] > 0).sum())
+
+
+def resample(reading: Reading, options: ReadOptions) -> None:
+    table, (step, months) = reading.table, duration(options.resample or "", "resample")
+    if table.index.dtype.kind not in ("M" if months else "Mm"):
+        raise refusal(Option("resample"), " needs dates or times on the axis, and none were found.")
+    if options.every is not None:
+        raise refusal(Option("resample"), " adds the absent rows. Leave out ", Option("every"), ".")
+    if reading.offsets is not None and step % _DAY == 0:  # days and months are the local ones
+        table, reading.offsets = table.set_axis(local_times(table.index, reading.offsets)), None
+    kinds = kinds_in(reading, options.kinds)
+    statistics = {
+        name: "last" if kind in ("counter", "state") else str(statistic_of(name, kind))
+        for name, kind in kinds.items()
+        if kind not in METADATA
+    }
+    for name in statistics:
+        if table[name].dtype.kind != "f":
+            raise ValueError(
+                f"Column {name!r} has readings past a limit, which have no mean or sum."
+            )
+    numbers, flagged = table[list(statistics)].copy(), 0
+    for flag in flags_in(table, list(statistics)):
+        flagged += int(numbers.loc[flag.is_bad, flag.sensors].count().sum())
+        numbers.loc[flag.is_bad, flag.sensors] = np.nan
+    parts, partial = [], 0
+    for rows in reading.sites():
+        edges, columns = _edges(table.index[rows], step, months), {}
+        for name, statistic in statistics.items():
+            columns[name], thin = _coarse(numbers[name].iloc[rows], edges, statistic)
+            partial += thin
+        sites = {
+            name: table[name].array.take([rows[0]] * (len(edges) - 1)) for name in reading.groups
+        }
+        parts.append(pd.DataFrame(sites | columns, edges[:-1]))
+    reading.replace_table(pd.concat(parts))
+    reading.fields = [f for f in reading.fields if f.part != "column" or f.name in reading.table]
+    reading.added, reading.records, reading.moved = np.zeros(len(reading.table), bool), None, None
+    _describe(reading, options, statistics, [name for name in table if name not in reading.table])
+    if flagged:
+        reading.caution(f"Left out {counted(flagged, 'reading')} that a flag calls bad.")
+    if partial:
+        periods = counted(partial, "period")
+        reading.caution(f"In {periods} a sensor has too few readings, so these count as gaps.")
+
+
+def _describe(
+    reading: Reading, options: ReadOptions, statistics: dict[str, str], left: list[str]
+) -> None:
+    ways = "; ".join(
+        f"the {way} of {quoted([name for name in statistics if statistics[name] == way], 12)}"
+        for way in dict.fromkeys(statistics.values())
+    )
+    reading.caution(f"Each row stands for the {options.resample} from its stamp: {ways}.")
+    if left:
+        reading.notes.append(f"Resampling leaves out {quoted(left)}.")
