@@ -4,7 +4,7 @@ A method adds only its mathematics, in `_learn` and `_estimate`.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from os import PathLike
 from typing import Annotated, Any, ClassVar, Self
@@ -18,11 +18,17 @@ from fastimpute.imputers.assembly import completed, tuned_kinds
 from fastimpute.imputers.draws import draws_around
 from fastimpute.imputers.fallback import fall_back
 from fastimpute.imputers.finishing import finish
+from fastimpute.imputers.indicator import Indicator, learn_indicator
 from fastimpute.imputers.job import Job
 from fastimpute.imputers.notes import FillWarning, on_faults, warn_of
+from fastimpute.imputers.partitioned import is_partitioned
 from fastimpute.imputers.review import FOLLOWED, SET_ASIDE, fault_list, read_review
 from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
+from fastimpute.imputers.sites.model import check_sites, fit_sites, impute_sites, names_at_fit
+from fastimpute.imputers.sites.parts import SharedPart
+from fastimpute.imputers.sites.shared import SharedFit, estimate_shared, learn_shared
+from fastimpute.imputers.sites.state import SiteModel
 from fastimpute.imputers.storage import save
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import ThreadLimits
@@ -31,11 +37,13 @@ from fastimpute.messages import Message, Option
 from fastimpute.models.error_paths import ErrorPaths, learn_error_paths
 from fastimpute.models.options import check_choice, check_flag
 from fastimpute.tables.codes import Missing, code_rule
+from fastimpute.tables.containers import Container
 from fastimpute.tables.gaps import MaxGap, gap_limit
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.limits import Limits, declared_limits
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.result import Imputation
+from fastimpute.tables.sites import Groups, Sites
 from fastimpute.tables.table import Estimate, Table
 
 __all__ = ["FillWarning", "Imputer", "Seed"]
@@ -70,6 +78,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Whether the rows are a series. "auto" goes by the axis, and without one by the values.
     axis : column label, optional
         The column or index level that holds the time or position.
+    groups : column labels, optional
+        The columns or index levels that name the sites. By default they are found; [] for none.
+    add_indicator : bool
+        Whether `transform` appends a column of 0 and 1 for each that had gaps at `fit`.
     level : float
         The share of true values that the bounds should cover.
     n_jobs : int, optional
@@ -90,6 +102,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     detector_: Annotated[Detector, "columns = len(schema_.columns)"] | None = field(init=False)
     errors_: ErrorPaths | None = field(init=False)
     n_features_in_: int = field(init=False)
+    indicator_: Indicator | None = field(init=False, default=None)
+    sites_: Annotated[SiteModel, "given = len(schema_.columns)"] | None = field(
+        init=False, default=None
+    )
+    shared_: SharedFit | None = field(init=False, default=None)
 
     drivers: Drivers = None
     max_gap: MaxGap = None
@@ -101,6 +118,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     review: Any = None
     ordered: Ordered = "auto"
     axis: Hashable = None
+    groups: Groups = None
+    add_indicator: bool = False
     level: float = 0.95
     n_jobs: int | None = None
     random_state: Seed = None
@@ -129,8 +148,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from X (rows, columns), whose gaps are NaN. `y` is ignored."""
         with ThreadLimits(self.n_jobs):
-            job = self._start_fit(X)
-            if self.infers:
+            container = self._open(X)
+            if sites := self._sites_of(container):
+                fit_sites(self, container, sites, fill=False)
+                return self
+            job = self._start_fit(container)
+            if self.infers or isinstance(container, SharedPart):
                 self._learn_and_tune(job)
             elif job.table.columns:
                 self._learn(job.table)
@@ -140,15 +163,20 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit_impute(self, X: Any) -> Imputation:
         """Learn from X and fill it, with bounds and sources."""
+        if is_partitioned(X):
+            return self.fit(X).impute(X)
         with ThreadLimits(self.n_jobs):
-            job = self._start_fit(X)
+            container = self._open(X)
+            if sites := self._sites_of(container):
+                return fit_sites(self, container, sites, fill=True)
+            job = self._start_fit(container)
             estimate = self._learn_and_tune(job)
             self._fitted = True
             return self._finish(job, estimate)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from X and return it filled."""
-        return self.fit_impute(X).filled
+        return self._output(self.fit_impute(X))
 
     def impute(self, X: Any) -> Imputation:
         """Fill X, with bounds and sources. Columns are matched by label."""
@@ -158,12 +186,20 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Return X filled, in its own type. Columns must be in the order of `fit`."""
         with ThreadLimits(self.n_jobs):
-            return self._impute(X, any_order=False).filled
+            return self._output(self._impute(X, any_order=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns that `transform` returns."""
+        names = super().get_feature_names_out(input_features)
+        return np.append(names, self.indicator_.names(names)) if self.indicator_ else names
 
     def check(self, X: Any) -> Any:
         """List the faults of X, as `result.faults` would, with no fit and no fill."""
         with ThreadLimits(self.n_jobs):
-            found = self._survey(X, detect=True)
+            container = self._open(X)
+            if sites := self._sites_of(container):
+                return check_sites(self, container, sites)
+            found = self._survey(container, detect=True)
         return fault_list(found.screened.faults, found.intake, (FOLLOWED, SET_ASIDE))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -177,6 +213,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError(Message(Option("level"), refusal))
         check_choice("edges", self.edges, ("fill", "leave"))
         check_choice("faults", self.faults, ("keep", "replace"))
+        check_flag("add_indicator", self.add_indicator)
         if self.ordered != "auto":
             check_flag("ordered", self.ordered)
 
@@ -186,11 +223,24 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         review, find_zeros = read_review(self.review, intake), code_rule(self.missing).detect
         return by_rules(intake, limits, flags, review, roles, find_zeros, history)
 
-    def _survey(self, X: Any, detect: bool) -> Survey:
+    def _open(self, X: Any) -> Container:
         self._check_shared_options()
         self._check_options()
+        if is_partitioned(X):
+            from fastimpute.imputers.partitioned.frames import windows_of
+
+            X = windows_of(X)
+        return open_container(X, {}, self.axis, self.groups if self.ordered else [])
+
+    def _sites_of(self, container: Container) -> Sites | None:
+        """Rows in no order have no gap to bridge, and a site's name is a label like any other."""
+        return container.sites if self.ordered else None
+
+    def _output(self, result: Imputation) -> Any:
+        return result.filled if self.indicator_ is None else self.indicator_.added_to(result)
+
+    def _survey(self, container: Container, detect: bool) -> Survey:
         ordered = (self.needs_order or "auto") if self.ordered == "auto" else bool(self.ordered)
-        container = open_container(X, {}, self.axis)
         intake = take_in(container, self.missing, ordered, self.uses_axis)
         if self.max_gap is not None:
             gap_limit(self.max_gap, intake.axis.kind)
@@ -210,20 +260,26 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         is_declared = np.isin(np.arange(len(roles)), declared)
         return Survey(intake, screened, roles, is_declared, limits, flags, detector)
 
-    def _start_fit(self, X: Any) -> Job:
-        survey = self._survey(X, detect=self.infers or self.faults == "replace")
+    def _start_fit(self, container: Container) -> Job:
+        survey = self._survey(container, detect=self.infers or self.faults == "replace")
         infers = self.infers and self.kinds != "continuous"
         schema, table = learn_schema(survey, self.drivers, self.uses_labels, infers)
+        self._keep(schema, survey.flags, survey.detector, container)
+        return self._job(survey.intake, survey.screened, table)
+
+    def _keep(
+        self, schema: Schema, flags: list[Flag], detector: Detector | None, container: Container
+    ) -> None:
         # A fit that fails half-way must not leave a mix of two models.
         self._fitted = False
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self.schema_, self.flags_, self.detector_ = schema, survey.flags, survey.detector
+        self.schema_, self.flags_, self.detector_ = schema, flags, detector
+        self.indicator_ = learn_indicator(container) if self.add_indicator else None
         self.n_features_in_ = len(schema.columns)
         if schema.named and all(isinstance(name, str) for name in schema.columns):
             self.feature_names_in_ = np.array(schema.columns, object)
         self.errors_ = None
-        return self._job(survey.intake, survey.screened, table)
 
     def _job(self, intake: Intake, screened: Screened, fitted: Table | None = None) -> Job:
         replaces = self.faults == "replace"
@@ -232,7 +288,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _learn_and_tune(self, job: Job) -> Estimate:
         if not job.table.columns:
             return Estimate(np.empty(0))
-        estimate = self._learn_and_estimate(job.table)
+        if isinstance(part := job.intake.container, SharedPart):
+            self.shared_, held_out = learn_shared(self, job.table, part.stack)
+            estimate = replace(self._estimate_of(job), held_out=held_out)
+        else:
+            estimate = self._learn_and_estimate(job.table)
         if (held_out := estimate.held_out) is not None:
             self.schema_.kinds = tuned_kinds(self.schema_, held_out, job.variable, self.level)
         if self.infers:
@@ -251,17 +311,27 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             estimate.draws = draws_around(estimate, job.table, self.errors_, count)
         return finish(job, estimate, self.errors_, self.max_gap, self.edges, self.kinds)
 
+    def _estimate_of(self, job: Job) -> Estimate:
+        if self.shared_ and isinstance(part := job.intake.container, SharedPart):
+            return estimate_shared(self, self.shared_, job, part.stack)
+        return self._estimate(job.table) if job.table.columns else Estimate(np.empty(0))
+
     def _impute(self, X: Any, any_order: bool) -> Imputation:
         self._check_fitted()
+        if is_partitioned(X):
+            from fastimpute.imputers.partitioned.frames import LazyImputation
+
+            return LazyImputation(self, X, any_order)  # type: ignore[return-value]
         schema = self.schema_
-        axis = self.axis if self.axis is not None or schema.axis_kind == "time" else False
-        container = open_container(X, schema.labels, axis)
+        container = open_container(X, schema.labels, *names_at_fit(self))
         places = schema.places_in(container, type(self).__name__)
         if places is not None and not any_order:
             raise ValueError(
                 "The columns are in another order than at fit, which would mislead the next step "
                 "of a pipeline. Reorder them, or call impute(), which matches them by label."
             )
+        if self.sites_ or self._sites_of(container):
+            return impute_sites(self, container, places)
         intake = take_in(
             container, self.missing, schema.ordered, self.uses_axis, schema.history, places
         )
@@ -273,8 +343,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             findings = self.detector_.find(screened.for_detector(intake, roles), screened.vouched)
             screened = screened.with_findings(findings)
         job = self._job(intake, screened)
-        estimate = self._estimate(job.table) if job.table.columns else Estimate(np.empty(0))
-        return self._finish(job, estimate)
+        return self._finish(job, self._estimate_of(job))
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -1,6 +1,7 @@
 """What every kind of table offers the imputers, and arrays as the plainest kind."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.tables.axis import Axis, row_axis
 from fastimpute.tables.columns import integer_dtype
+from fastimpute.tables.sites import Sites, sites_of_samples
 from fastimpute.tables.text import NOT_CENSORED, Censored
 
 KnownLabels = Mapping[Hashable, Sequence[Any]]
@@ -32,6 +34,7 @@ class Container:
     is_integer: Bools
     censored: Censored = NOT_CENSORED
     notes: Sequence[str] = ()
+    absent: Bools | None = None  # cells that only pad the table, and need no fill
 
     def axis(self, declared: bool = False) -> Axis:
         """Where the rows lie, which may add to `notes`.
@@ -39,6 +42,11 @@ class Container:
         If they are `declared` to be a series, an index of whole numbers places them in any order.
         """
         return row_axis(len(self.values))
+
+    @cached_property
+    def sites(self) -> Sites | None:
+        """None for a table of one site. If there are several, they have the axis."""
+        return None
 
     @property
     def stamps(self) -> pd.Index:
@@ -99,3 +107,25 @@ class Vector(ArrayContainer):
 
     def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
         return super().restore_names(codes, names)[:, 0]
+
+
+class Samples(ArrayContainer):
+    """An array of samples × steps × features. Each sample is a site."""
+
+    def __init__(self, data: Any) -> None:
+        self._shape = samples, steps, features = data.shape
+        super().__init__(data.reshape(samples * steps, features))
+
+    @property
+    def index(self) -> pd.Index:  # type: ignore[override]
+        return pd.MultiIndex.from_product(map(range, self._shape[:2]), names=["sample", "step"])
+
+    @cached_property
+    def sites(self) -> Sites:
+        return sites_of_samples(*self._shape[:2])
+
+    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
+        return super().restore(values, numbers_only=numbers_only).reshape(self._shape)
+
+    def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
+        return super().restore_names(codes, names).reshape(self._shape)

@@ -10,6 +10,7 @@ import pandas as pd
 from fastimpute.kernels.policy import Floats
 from fastimpute.tables.containers import KnownLabels
 from fastimpute.tables.frames import FrameContainer
+from fastimpute.tables.sites import Groups
 
 
 def _as_pandas(column: nw.Series) -> Any:
@@ -34,9 +35,7 @@ def _pandas_metadata(native: Any) -> dict[str, Any]:
 class ForeignContainer(FrameContainer):
     """A LazyFrame is collected, and what comes back is lazy again."""
 
-    def __init__(
-        self, native: Any, known: KnownLabels, axis: Hashable = None, kept: Sequence[Hashable] = ()
-    ) -> None:
+    def __init__(self, native: Any, known: KnownLabels, axis: Hashable, groups: Groups) -> None:
         given = nw.from_native(native)
         self._lazy = isinstance(given, nw.LazyFrame)
         self._native = frame = given.collect() if self._lazy else given
@@ -45,7 +44,7 @@ class ForeignContainer(FrameContainer):
         levels = [name for name in stored if isinstance(name, str) and name in converted]
         if levels:  # an Arrow table made from pandas has its index among the columns
             converted = converted.set_index(levels, drop=False)
-        super().__init__(converted, known, axis, [*kept, *levels])
+        super().__init__(converted, known, axis, groups, kept=levels)
 
     def _series(self, name: str, values: Any, dtype: Any = None) -> nw.Series:
         return nw.new_series(name, values, dtype, backend=self._native.implementation)

@@ -20,10 +20,26 @@ from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps
 if TYPE_CHECKING:
     from fastimpute.tables.frames import FrameContainer
 
+_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+
 
 class FrameAxis(NamedTuple):
     axis: Axis
     stamps: pd.Index
+
+
+def levels_of(index: pd.Index) -> list[pd.Index]:
+    """The levels of an index. Those named year, month, day and so on count as one, of dates."""
+    levels = [index.get_level_values(k) for k in range(index.nlevels)]
+    parts = {
+        str(level.name).lower(): level
+        for level in levels
+        if str(level.name).lower() in _CALENDAR and level.dtype.kind in "iu"
+    }
+    if not {"year", "month"} <= parts.keys():
+        return levels
+    dates = pd.DatetimeIndex(pd.to_datetime(pd.DataFrame({"day": 1, **parts})))
+    return [level for level in levels if str(level.name).lower() not in parts] + [dates]
 
 
 def key_of(frame: "FrameContainer", name: Hashable, option: str) -> pd.Index:
@@ -54,8 +70,7 @@ def axis_among(
     index, notes = frame.index, []
     if axis_of(index).is_real:
         return None, []
-    levels = [index.get_level_values(k) for k in range(index.nlevels)] if index.nlevels > 1 else []
-    for key in [*levels, *map(pd.Index, columns)]:
+    for key in [*levels_of(index), *map(pd.Index, columns)]:
         try:
             stamps = as_stamps(key)
         except AmbiguousDatesError as error:

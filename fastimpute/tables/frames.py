@@ -20,6 +20,7 @@ from fastimpute.tables.columns import (
 )
 from fastimpute.tables.containers import Container, KnownLabels
 from fastimpute.tables.frame_axis import FrameAxis, axis_among, named_axis
+from fastimpute.tables.sites import Groups, Sites, find_sites, group_names
 from fastimpute.tables.stamps import as_stamps
 from fastimpute.tables.text import Censored
 
@@ -29,7 +30,7 @@ _FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 class FrameContainer(Container):
     """`axis` names the column or index level that is the axis; False rules out every column.
 
-    The columns in `kept` are no sensors, and go back as they came.
+    `groups` names those of the sites. They go back as they came, as do the columns in `kept`.
     """
 
     named = True
@@ -39,15 +40,16 @@ class FrameContainer(Container):
         frame: pd.DataFrame,
         known: KnownLabels,
         axis: Hashable = None,
+        groups: Groups = None,
         kept: Sequence[Hashable] = (),
     ) -> None:
         self.columns, self.index, self._header = frame.columns.tolist(), frame.index, frame.columns
         if not frame.columns.is_unique:
             twice = frame.columns[frame.columns.duplicated()][0]
             raise ValueError(f"Two columns are named {twice!r}. Rename one of them.")
-        self._axis_name, self._attrs = axis, frame.attrs
+        self._axis_name, self._groups, self._attrs = axis, groups, frame.attrs
         self.labels, self.inert, self.is_integer = {}, {}, np.zeros(len(self.columns), bool)
-        kept = kept if axis is None or axis is False else [*kept, axis]
+        kept = [*kept, *group_names(groups), *([] if axis is None or axis is False else [axis])]
         dtypes = frame.dtypes.tolist()
         # Plain floats, nearly all of most tables, move as one block. The others go one by one.
         self._floats = _FLOAT32 if _FLOAT32 in dtypes and _FLOAT64 not in dtypes else _FLOAT64
@@ -86,6 +88,10 @@ class FrameContainer(Container):
         if j in self._apart:
             return self._apart[j].given
         return pd.Series(self.values[:, j], self.index, name=self.columns[j])
+
+    @cached_property
+    def sites(self) -> Sites | None:
+        return find_sites(self, self._groups, self._axis_name)
 
     @cached_property
     def _frame_axis(self) -> FrameAxis | None:
@@ -138,8 +144,10 @@ class FrameContainer(Container):
 
 
 class SeriesContainer(FrameContainer):
-    def __init__(self, series: pd.Series, known: KnownLabels, axis: Hashable = None) -> None:
-        super().__init__(series.to_frame(), known, axis)
+    def __init__(
+        self, series: pd.Series, known: KnownLabels, axis: Hashable, groups: Groups
+    ) -> None:
+        super().__init__(series.to_frame(), known, axis, groups)
         self._name = series.name
 
     def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:

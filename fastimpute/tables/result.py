@@ -146,9 +146,7 @@ class Imputation:
         """One row per gap or replaced reading: its row, column, value, bounds and source, and
         what the method says of it."""
         container, fills, shape = self._intake.container, self._fills, self._intake.values.shape
-        is_listed = self._source_codes != OBSERVED
-        is_listed[:, list(container.inert)] = False
-        rows, columns = np.nonzero(is_listed)
+        rows, columns = self._listed()
         values = self._dense(fills.values)[rows, columns]
         if container.labels:
             values = values.astype(object)
@@ -169,6 +167,11 @@ class Imputation:
         marks = said.columns.intersection(["weak", "extrapolated"])
         said[marks] = said[marks].eq(True)
         return pd.DataFrame(cells).join(said)
+
+    def _listed(self) -> tuple[np.ndarray, ...]:
+        is_listed = self._source_codes != OBSERVED
+        is_listed[:, list(self._intake.container.inert)] = False
+        return np.nonzero(is_listed)
 
     def _per_fill(self) -> pd.DataFrame:
         fills, explanation, said = self._fills, self._explanation, {}

@@ -1,0 +1,118 @@
+"""Faulty readings that are found before the table is cut into parts, and never run across sites.
+
+A wide part finds its own, but for those that a flag column names. Sites that share a model are too
+short for that: they are levelled into one long series, which is searched once.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastimpute.faults.detector import Fault, Period, Readings
+from fastimpute.imputers.review import Review, read_review
+from fastimpute.imputers.sites.parts import review_of_site
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kinds.base import Continuous, Variable
+from fastimpute.kinds.counter import Counter
+from fastimpute.kinds.recognition import KINDS, Kinds
+from fastimpute.models.short_series.grid import departures_of, usual_changes
+from fastimpute.tables.axis import row_axis
+from fastimpute.tables.containers import Container
+from fastimpute.tables.stack import Stack
+from fastimpute.tables.stacking import Stacked
+
+_SAMPLE_ROWS = 3000
+
+
+def within_sites(faults: Sequence[Fault], stack: Stack) -> Iterator[Fault]:
+    """The faults, cut at the seams and trimmed to their readings."""
+    for fault in faults:
+        rows = np.arange(fault.start, fault.end + 1)
+        rows = rows[~np.isnan(stack.values[rows, fault.column])]
+        for own in np.split(rows, np.flatnonzero(np.diff(stack.series[rows])) + 1):
+            if len(own):
+                yield fault._replace(start=int(own[0]), end=int(own[-1]), steps=())
+
+
+def chained(stack: Stack, to_scale: bool = False) -> Floats:
+    """The values as one series, in which each site's first reading repeats the one before it."""
+    values, rows = stack.values, np.arange(len(stack.values))[:, None]
+    if to_scale:
+        usual = usual_changes(stack)
+        values = values / departures_of(stack, usual).scales[stack.series]
+    is_read, columns = ~np.isnan(values), np.arange(values.shape[1])
+    first = np.minimum.reduceat(np.where(is_read, rows, len(rows) - 1), stack.starts[:-1])
+    last = np.maximum.reduceat(np.where(is_read, rows, -1), stack.starts[:-1])
+    opening, closing = (np.where(last < 0, 0.0, values[end, columns]) for end in (first, last))
+    # Each column keeps the level of its first site, so that a counter stays above zero.
+    levels = np.cumsum(closing - opening, axis=0) - closing + opening[0]
+    return values + levels[stack.series]
+
+
+def chained_readings(stack: Stack, roles: list[str]) -> Readings:
+    """For the detector. Kinds that lie on fixed values would lose them, and are not searched."""
+    kinds = [role if role in ("continuous", "skewed", "counter") else "" for role in roles]
+    return Readings(chained(stack, to_scale=True), row_axis(len(stack.at)), kinds)
+
+
+def of_the_table(faults: Sequence[Fault], stack: Stack, rows: Ints, used: Ints) -> list[Fault]:
+    """Those of the chained series that are faults of a site, by the table's `rows` and columns.
+
+    Its levels mean nothing, and a site that never moves is not frozen.
+    """
+    kept = []
+    for fault in within_sites([f for f in faults if f.name not in ("drift", "far value")], stack):
+        site = stack.series[fault.start]
+        column = stack.values[stack.starts[site] : stack.starts[site + 1], fault.column]
+        start, end = rows[[fault.start, fault.end]].tolist()
+        if start >= 0 and (fault.name != "frozen" or np.nanmax(column) > np.nanmin(column)):
+            kept.append(fault._replace(column=int(used[fault.column]), start=start, end=end))
+    return kept
+
+
+def among(periods: Sequence[Period], rows: Ints, used: Ints) -> Iterator[Period]:
+    """Periods of the table, by their places among its `rows` and `used` columns."""
+    for column, *ends in periods:
+        if column in used:
+            first, last = np.searchsorted(rows, ends).tolist()
+            yield int(np.searchsorted(used, column)), first, last
+
+
+def roles_of(stack: Stack, names: list[Any], given: list[str], kinds: Kinds) -> list[str]:
+    """The kind of each column, of which `given` has those that were declared.
+
+    A counter shows only in the chained series, and the other kinds only in the values as they are.
+    """
+    head = stack.starts[: np.searchsorted(stack.starts, _SAMPLE_ROWS) + 1]
+    sample, roles = Stack(stack.values[: head[-1]], stack.at[: head[-1]], head), list(given)
+    chain, axis = chained(sample), row_axis(len(sample.at))
+    for j, name in enumerate(names) if kinds != "continuous" else ():
+        column = Variable(name, sample.values[:, j].copy(), axis, ordered=False)
+        is_declared = not isinstance(kinds, str) and name in kinds
+        if given[j] == Continuous.name and len(column.rows) and not is_declared:
+            counts = Counter.recognise(Variable(name, chain[:, j].copy(), axis, ordered=True))
+            plain = (kind.name for kind in KINDS.values() if kind.recognise(column))
+            roles[j] = Counter.name if counts else next(plain)
+    return roles
+
+
+class _Stamped(Container):
+    def __init__(self, columns: list[Any], stamps: Any) -> None:
+        self.columns, self.index = columns, stamps
+
+
+def review_by_rows(review: Any, table: Stacked, sites: Ints) -> Review:
+    """The user's periods for some sites, as rows of the stacked table."""
+    found: tuple[list[Period], list[Period]] = [], []
+    for site in sites.tolist() if review is not None else ():
+        if len(listed := review_of_site(review, table.sites.keys[site])):
+            rows = table.rows_at(site)
+            stamped = _Stamped(table.intake.columns, table.stamps[rows])
+            own = read_review(
+                listed, replace(table.intake, container=stamped, rows=None, places=None)
+            )
+            for periods, more in zip(found, own, strict=True):
+                periods += [(j, first + rows.start, last + rows.start) for j, first, last in more]
+    return Review(*found)

@@ -1,0 +1,198 @@
+"""A method on many short sites: it learns from all, about their own means, and fills each alone.
+
+`auto` has a model for the purpose. The others learn from the sites laid end to end.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from fastimpute.imputers.fallback import BY_FALLBACK
+from fastimpute.imputers.job import Job
+from fastimpute.kernels.columns import summarise
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.models.short_series.learning import learn_short_series
+from fastimpute.models.short_series.model import ShortSeriesModel
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.gaps import Variogram, interpolate, variogram_of
+from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.result import WEAK
+from fastimpute.tables.stack import Stack
+from fastimpute.tables.table import Estimate, HeldOut, Table
+
+if TYPE_CHECKING:
+    from fastimpute.imputers.base import Imputer
+
+SOURCE = "shared autoregression"
+_PER_GAP = ("values", "lower", "upper", "source", "draws", "sd", "weak", "confidence")
+_FAR_APART = 1e5  # steps
+_STATIC = 1e-9  # of a column's SD: one that moves less within a site only describes the site
+
+
+@dataclass(frozen=True)
+class SharedFit:
+    """`spread` is each column's SD within a site, and the `variogram` is in units of it and steps.
+
+    `model` is `auto`'s, for the columns of numbers, and `usual_sd` its error on hidden readings.
+    """
+
+    spread: Annotated[Floats, "columns"]
+    step: Annotated[float, "0 < ."]
+    variogram: Variogram
+    model: ShortSeriesModel | None = None
+    usual_sd: Annotated[Floats, "columns"] | None = None
+
+    def moves(self, table: Table) -> Bools:
+        return (self.spread > _STATIC) & (table.n_labels == 0)
+
+
+def _steps(stack: Stack, step: float) -> Floats:
+    """An axis in steps, on which each site begins where the one before it ends."""
+    steps = np.diff(stack.at, prepend=stack.at[0]) / step
+    steps[stack.starts[1:-1]] = 1.0
+    return steps.cumsum()
+
+
+def _centred(table: Table, stack: Stack, fit: SharedFit) -> tuple[Table, Floats, Floats]:
+    """The table about each site's means, with those (sites, columns) and the new units."""
+    moves = fit.moves(table)
+    means, units = (
+        np.where(moves, stack.means(stack.values)[0], 0.0),
+        np.where(moves, fit.spread, 1.0),
+    )
+    centred = replace(
+        table,
+        values=(stack.values - means[stack.series]) / units,
+        axis=Axis(_steps(stack, fit.step), "rows"),
+        scale=table.scale * units,
+        variogram=fit.variogram,
+        limits=np.full_like(table.limits, [[-np.inf], [np.inf]]),
+    )
+    return centred, means, units
+
+
+def learn_shared(
+    imputer: "Imputer", table: Table, stack: Stack
+) -> tuple[SharedFit, HeldOut | None]:
+    stack, seed = stack.with_values(table.values), imputer._draw_seed()
+    departures = stack.values - stack.means(stack.values)[0][stack.series]
+    spread = summarise(departures).sd
+    departures /= np.maximum(spread, _STATIC)
+    variogram = variogram_of(
+        departures, Axis(_steps(stack, stack.step), "rows"), np.ones(len(spread))
+    )
+    fit = SharedFit(spread, stack.step, variogram)
+    if not imputer.infers:
+        imputer._learn(replace(_centred(table, stack, fit)[0], ordered=imputer.uses_axis))
+        return fit, None
+    vars(imputer)["model_"] = None  # its blend of models for one long series
+    numbers = np.flatnonzero(fit.moves(table))
+    learnt = learn_short_series(stack.of_columns(numbers), seed) if len(numbers) else None
+    if learnt is None:
+        return fit, None
+    model, held_out = learnt[0], learnt[1]._replace(columns=numbers[learnt[1].columns])
+    counts = np.bincount(held_out.columns, minlength=len(spread))
+    squares = np.bincount(held_out.columns, held_out.sd**2, len(spread))
+    usual_sd = np.sqrt(squares / np.where(counts > 0, counts, np.nan))
+    order = np.argsort(held_out.columns, kind="stable")
+    return replace(fit, model=model, usual_sd=usual_sd), HeldOut._make(x[order] for x in held_out)
+
+
+def estimate_shared(imputer: "Imputer", fit: SharedFit, job: Job, stack: Stack) -> Estimate:
+    """Also gives the job's table an axis, so that errors are drawn along each site on its own."""
+    table, stack = job.table, stack.with_values(job.table.values)
+    apart = Axis(_steps(stack, fit.step) + _FAR_APART * stack.series, "rows")
+    job.table = replace(table, axis=apart, ordered=True)
+    if imputer.infers:
+        estimate = _by_shared_model(imputer, fit, table, stack)
+    else:
+        estimate = _by_method(imputer, fit, table, stack)
+    _fall_back(estimate, fit, table, stack, imputer.level)
+    return estimate
+
+
+def _by_shared_model(imputer: "Imputer", fit: SharedFit, table: Table, stack: Stack) -> Estimate:
+    columns, margin = stack.spans.columns, 0.0
+    (values, sd), weak = np.full((2, len(columns)), np.nan), np.zeros(len(columns), bool)
+    if fit.model is not None and len(columns):
+        moves = fit.moves(table)
+        numbers = stack.of_columns(np.flatnonzero(moves))
+        cells = slice(None) if moves.all() else moves[columns]
+        values[cells], sd[cells], weak[cells] = fit.model.predict(numbers)
+        margin = fit.model.margin(imputer.level)
+    weak |= sd > WEAK * fit.spread[columns]
+    bounds = values - margin * sd, values + margin * sd
+    said = {"models": [SOURCE] * len(fit.spread)}
+    return Estimate(
+        values, *bounds, None, [SOURCE], None, said, sd=sd, weak=weak, usual_sd=fit.usual_sd
+    )
+
+
+def _by_method(imputer: "Imputer", fit: SharedFit, table: Table, stack: Stack) -> Estimate:
+    centred, means, units = _centred(table, stack, fit)
+    if not imputer.uses_axis or not len(stack.spans.rows):
+        estimate = imputer._estimate(centred)
+    else:
+        sites = np.unique(stack.gap_places[0])
+        estimate = _joined([imputer._estimate(_alone(centred, stack, k)) for k in sites.tolist()])
+    shift, unit = means[stack.gap_places], units[stack.spans.columns]
+    for name in ("values", "lower", "upper", "draws"):
+        if (part := getattr(estimate, name)) is not None:
+            setattr(estimate, name, shift + unit * part)
+    estimate.sd = None if estimate.sd is None else estimate.sd * unit
+    estimate.usual_sd = None if estimate.usual_sd is None else estimate.usual_sd * units
+    # A column that describes the site is best told by the site's other rows.
+    is_known = (fit.spread <= _STATIC)[stack.spans.columns] & ~_is_unread(stack)
+    estimate.values[is_known] = np.nan
+    if not imputer.uses_axis and estimate.source is not None:
+        estimate.values[estimate.source == BY_FALLBACK] = np.nan
+    return estimate
+
+
+def _alone(table: Table, stack: Stack, site: int) -> Table:
+    rows = slice(*stack.starts[site : site + 2])
+    axis = Axis(table.axis.at[rows] - table.axis.at[rows.start], "rows")
+    return replace(table, values=table.values[rows], axis=axis, ordered=True)
+
+
+def _joined(parts: list[Estimate]) -> Estimate:
+    joined = replace(
+        parts[0], per_gap=None, notes=list({n: 0 for part in parts for n in part.notes})
+    )
+    for name in (field.name for field in fields(Estimate) if field.name in _PER_GAP):
+        arrays = [getattr(part, name) for part in parts]
+        if name == "source":
+            arrays = [
+                np.zeros(len(p.values), np.int8) if p.source is None else p.source for p in parts
+            ]
+        is_whole = all(array is not None for array in arrays)
+        setattr(joined, name, np.concatenate(arrays, axis=-1) if is_whole else None)
+    return joined
+
+
+def _is_unread(stack: Stack) -> Bools:
+    return (stack.spans.before < 0) & (stack.spans.after < 0)
+
+
+def _fall_back(
+    estimate: Estimate, fit: SharedFit, table: Table, stack: Stack, level: float
+) -> None:
+    """Interpolate within the site what the method left. A label is that of the nearer reading."""
+    cells: Ints = np.flatnonzero(np.isnan(estimate.values) & ~_is_unread(stack))
+    if not len(cells):
+        return
+    spans = stack.spans.take(cells)
+    back, ahead = (distance / fit.step for distance in spans.distances(stack.at))
+    nearest = stack.values[np.where(back <= ahead, spans.before, spans.after), spans.columns]
+    is_label = table.n_labels[spans.columns] > 0
+    values = np.where(is_label, nearest, interpolate(stack.values, stack.at, spans))
+    variance = fit.variogram.interpolation_variance(back, ahead, spans.columns)
+    sd = np.where(is_label, 0.0, np.sqrt(variance) * fit.spread[spans.columns])
+    margin = normal_quantile(level) * sd
+    if estimate.source is None:
+        estimate.source = np.zeros(len(estimate.values), np.int8)
+    parts = {"values": values, "lower": values - margin, "upper": values + margin, "draws": values}
+    for name, part in {**parts, "sd": sd, "source": BY_FALLBACK}.items():
+        if (whole := getattr(estimate, name)) is not None:
+            whole[..., cells] = part

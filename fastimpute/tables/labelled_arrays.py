@@ -1,0 +1,151 @@
+"""xarray's DataArray and Dataset, as a frame with a row for each site and step."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray
+
+from fastimpute.kernels.policy import Floats
+from fastimpute.messages import Message, Option
+from fastimpute.tables.containers import KnownLabels
+from fastimpute.tables.frames import FrameContainer
+from fastimpute.tables.sites import Groups, Sites, group_names
+
+_AXIS_NAMES = ("time", "date", "datetime", "timestamp", "step", "steps", "t")
+
+
+def _dimension(data: Any, name: Hashable, option: str) -> Hashable:
+    """The dimension that an option names, itself or by a coordinate along it."""
+    if name in data.sizes:
+        return name
+    if name in data.coords and data[name].ndim == 1:
+        return data[name].dims[0]
+    known = ", ".join(map(str, data.sizes))
+    raise ValueError(Message(Option(option, name), f" names no dimension. There are: {known}."))
+
+
+def _axis_name(data: Any, dims: Sequence[Hashable], otherwise: Hashable) -> Hashable:
+    """The longest coordinate of dates along one of `dims`, or the dimension named like one."""
+    along = [name for name in data.coords if data[name].ndim == 1 and data[name].dims[0] in dims]
+    dated = [name for name in along if data[name].dtype.kind in "mM"]
+    named = [name for name in dims if str(name).lower() in _AXIS_NAMES]
+    dated.sort(key=lambda name: (name not in named, name not in dims, -data[name].size))
+    return (dated or named or [otherwise])[0]
+
+
+def _index(data: Any, name: Hashable) -> pd.Index:
+    if name not in data.coords:
+        return pd.RangeIndex(data.sizes[name], name=name)
+    index = data[name].to_index() if name in data.sizes else pd.Index(data[name].values)
+    if isinstance(index, xarray.CFTimeIndex):
+        raise ValueError(
+            f"{name!r} has a model's calendar. Call convert_calendar('standard') first."
+        )
+    return index.to_flat_index().rename(name)
+
+
+class _Gridded(FrameContainer):
+    """Rows run along the dimensions in `_rows`: those of the sites, then that of the axis."""
+
+    def _open(self, data: Any, table: Any, header: Any, known: KnownLabels) -> None:
+        levels = [_index(data, name) for name in self._rows]
+        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+        self._anonymous = any(name not in data.coords for name in self._rows[:-1])
+        axis = self._rows[-1] if len(levels) > 1 else None
+        super().__init__(pd.DataFrame(table, index, header), known, axis, self._rows[:-1])
+
+    def _arrange(self, data: Any, sites: list[Hashable], axis: Hashable) -> None:
+        self._data, self._rows = data, [*sites, axis]
+        self._dims = [_dimension(data, name, "groups") for name in self._rows]
+        self._shape = [data.sizes[dim] for dim in self._dims]
+
+    @cached_property
+    def sites(self) -> Sites | None:
+        sites = super().sites
+        if sites and self._rows[-1] not in self._data.coords:
+            sites = replace(sites, axis=replace(sites.axis, kind="rows"))
+        return sites and replace(sites, anonymous=self._anonymous)
+
+    def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
+        raise NotImplementedError
+
+    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
+        return self._from_frame(super().restore(values, numbers_only=numbers_only), True)
+
+    def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
+        text = pd.DataFrame(np.array(names, object)[codes], columns=self._header, dtype=object)
+        return self._from_frame(text, False)
+
+
+def _bare(array: Any) -> Any:
+    array.attrs, array.encoding = {}, {}
+    return array
+
+
+class DataArrayContainer(_Gridded):
+    """Beside the axis, the last dimension holds the sensors and the others the sites."""
+
+    def __init__(self, array: Any, known: KnownLabels, axis: Hashable, groups: Groups) -> None:
+        if not array.ndim:
+            raise ValueError("The DataArray has no dimension to fill along.")
+        sites = group_names(groups)
+        taken = [_dimension(array, name, "groups") for name in sites]
+        dims = [dim for dim in array.dims if dim not in taken]
+        if axis is None or axis is False:
+            axis = _axis_name(array, dims, otherwise=dims[-2:][0])  # as in a plain array
+        others = [dim for dim in dims if dim != _dimension(array, axis, "axis")]
+        self._sensors = others[-1:]
+        self._arrange(array, [*sites, *others[:-1]], axis)
+        header = _index(array, others[-1]) if others else pd.Index([array.name or 0])
+        self.named = bool(others) and others[-1] in array.coords
+        table = array.transpose(*self._dims, *self._sensors).values
+        self._open(array, table.reshape(math.prod(self._shape), len(header)), header, known)
+
+    def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
+        turned = self._data.transpose(*self._dims, *self._sensors)
+        cells = frame.to_numpy(copy=True).reshape(turned.shape)
+        array = turned.copy(deep=False, data=cells).transpose(*self._data.dims)
+        return array if keeps_attrs else _bare(array)
+
+
+class DatasetContainer(_Gridded):
+    """Variables are the sensors, and the dimensions beside the axis are the sites.
+
+    A variable along the axis alone serves every site. One that is not along it is no sensor.
+    """
+
+    def __init__(self, dataset: Any, known: KnownLabels, axis: Hashable, groups: Groups) -> None:
+        numeric = [array for array in dataset.data_vars.values() if array.dtype.kind in "iuf"]
+        dims = max(numeric, key=lambda array: (array.size, array.ndim)).dims if numeric else ()
+        if not dims:
+            raise ValueError("The Dataset has no numeric variable to fill.")
+        if axis is None or axis is False:
+            axis = _axis_name(dataset, dims, otherwise=dims[-1])
+        along = _dimension(dataset, axis, "axis")
+        named = {_dimension(dataset, name, "groups"): name for name in group_names(groups)}
+        self._arrange(dataset, [named.get(dim, dim) for dim in dims if dim != along], axis)
+        sizes, columns = dict(zip(self._dims, self._shape, strict=True)), {}
+        for name, array in dataset.data_vars.items():
+            if along in array.dims and set(array.dims) <= set(sizes):
+                columns[name] = array.variable.set_dims(sizes).values.ravel()
+            elif along in array.dims and array.isnull().any():
+                raise ValueError(
+                    f"Variable {name!r} has gaps, but its dimensions {array.dims} are not among "
+                    f"{tuple(sizes)}. Fill it on its own."
+                )
+        self._open(dataset, columns, None, known)
+
+    def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
+        arrays = {}
+        for name, column in frame.items():
+            given = self._data[name]
+            whole = xarray.Variable(self._dims, column.to_numpy(copy=True).reshape(self._shape))
+            own = whole.isel({dim: 0 for dim in self._dims if dim not in given.dims})
+            array = given.copy(deep=False, data=own.transpose(*given.dims).values)
+            arrays[name] = array if keeps_attrs else _bare(array)
+        return self._data.assign(arrays)

@@ -1,0 +1,198 @@
+"""Which site each row of a table belongs to, as named in `groups` or found from the table."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.messages import Message, Option
+from fastimpute.tables.axis import Axis, axis_along, coordinates
+from fastimpute.tables.frame_axis import key_of, levels_of, named_axis
+from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps
+
+if TYPE_CHECKING:
+    from fastimpute.tables.frames import FrameContainer
+
+Groups = Hashable | Sequence[Hashable] | None
+_SITE_NAME = re.compile(
+    r"(?i)(well|site|station|borehole|piezometer|logger|device|sensor|gauge|meter|turbine|patient"
+    r"|subject|series|unique)([ _-]?(id|name|code|no|number))?"
+)
+_FEWEST_ROWS = 2  # of the average site; a label with fewer is an identifier
+# An overlap of downloads or a clock change repeats some stamps too, and any label that changes
+# often tells a few of those apart by chance.
+_FEWEST_REPEATS = 5
+_LEFT_REPEATED = 0.1  # of the repeats, the share that a site label may leave unexplained
+_FULL_PANEL = 0.5  # the share of all sites and stamps present, for numbers to name the sites
+_MOST_PAIRED = 6
+
+
+@dataclass(frozen=True)
+class Sites:
+    """For each given row, its site in `codes` and its place on the `axis` and among the `stamps`.
+
+    `keys` names the sites in order of appearance. They are `anonymous` if it only numbers them, so
+    that site 0 of one table is not site 0 of the next. `groups` and `axis_name` find them again.
+    With no axis, rows only follow one another, and those of two sites are not `aligned`.
+    """
+
+    codes: Ints
+    keys: pd.Index
+    axis: Axis
+    stamps: pd.Index
+    groups: tuple[Hashable, ...] = ()
+    axis_name: Hashable = None
+    anonymous: bool = False
+    aligned: bool = True
+
+
+def site_name(key: Any) -> str:
+    return "/".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def group_names(groups: Groups) -> list[Hashable]:
+    if groups is None or groups is False:
+        return []
+    return [groups] if isinstance(groups, str) or not np.iterable(groups) else list(groups)
+
+
+def _combined(codes: Sequence[Ints]) -> Ints:
+    joint = codes[0]
+    for part in codes[1:]:
+        joint = pd.factorize(joint * (part.max() + 1) + part)[0]
+    return joint
+
+
+def _stamps_of(frame: "FrameContainer", axis: Hashable, groups: list[Any]) -> pd.Index | None:
+    """Dates from wherever they are; failing those, the positions in the index."""
+    if axis is not None and axis is not False:
+        return named_axis(frame, axis).stamps.rename(axis)
+    is_flat, positions = frame.index.nlevels == 1, None
+    for key in levels_of(frame.index):
+        if (key.name is None or key.name not in groups) and (stamps := as_stamps(key)) is not None:
+            if stamps.dtype.kind in "mM":
+                return stamps.rename(key.name)
+            if stamps.dtype.kind == "f" or not is_flat:
+                positions = stamps.rename(key.name)
+    for j in frame.inert if axis is not False else ():
+        with contextlib.suppress(AmbiguousDatesError):  # the axis of a single site says so
+            dates = None if frame.columns[j] in groups else as_stamps(pd.Index(frame.column(j)))
+            if isinstance(dates, pd.DatetimeIndex):
+                return dates.rename(frame.columns[j])
+    return positions
+
+
+def _candidates(
+    frame: "FrameContainer", stamps: pd.Index, blanks: float
+) -> Iterator[tuple[Hashable, Ints, bool]]:
+    """Columns of labels or whole numbers: the name, the codes, and whether of labels."""
+    for j, name in enumerate(frame.columns):
+        column = frame.values[:, j]
+        is_label = name in frame.labels
+        may_name = is_label or frame.is_integer[j] or _SITE_NAME.fullmatch(str(name))
+        if may_name and name != stamps.name and np.mean(column != np.rint(column)) <= blanks:
+            yield name, pd.factorize(column, use_na_sentinel=False)[0], is_label
+
+
+def _follow_one_another(codes: Ints, at: Floats) -> bool:
+    """Whether each label is one block of rows, and the axis starts again just where they change."""
+    changes, steps = np.diff(codes) != 0, np.diff(at)
+    against = steps * np.median(steps[~changes]) < 0
+    return bool(changes.sum() == codes.max() and against.any() and changes[against].all())
+
+
+def _site_columns(frame: "FrameContainer", stamps: pd.Index) -> list[Hashable]:
+    """The column, or pair of columns, with the fewest labels that explains the repeated stamps."""
+    at, rows = coordinates(stamps), len(stamps)
+    moments, distinct = pd.factorize(at, use_na_sentinel=False)
+    repeats = rows - len(distinct)
+    # Beside so many repeats, a label with a few blanks still names the sites, and gets an error.
+    candidates = _candidates(frame, stamps, blanks=_LEFT_REPEATED * (3 * repeats >= rows))
+    found = [c for c in candidates if 2 <= c[1].max() + 1 <= rows / _FEWEST_ROWS]
+    found.sort(key=lambda candidate: candidate[1].max())
+    for size in (1, 2) if repeats >= _FEWEST_REPEATS else (1,):
+        suitable = []
+        for chosen in itertools.combinations(found[: _MOST_PAIRED if size == 2 else None], size):
+            names, parts, are_labels = zip(*chosen, strict=True)
+            codes = _combined(parts)
+            count, left = codes.max() + 1, rows - 1 - _combined([codes, moments]).max()
+            is_named = any(_SITE_NAME.fullmatch(str(name)) for name in names)
+            explains = repeats > 0 and left <= _LEFT_REPEATED * repeats
+            is_panel = rows >= _FULL_PANEL * count * len(distinct) and 3 * repeats >= rows
+            if count > rows / _FEWEST_ROWS or (repeats >= _FEWEST_REPEATS and not explains):
+                continue
+            if explains and (is_panel or is_named):
+                suitable.append((not is_named, not all(are_labels), list(names)))
+            elif all(are_labels) and (
+                is_named or repeats >= _FEWEST_REPEATS or _follow_one_another(codes, at)
+            ):
+                suitable.append((not is_named, False, list(names)))
+        if suitable:
+            return min(suitable, key=lambda entry: entry[:2])[2]
+    return []
+
+
+def _site_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
+    """The levels of a MultiIndex that are not the axis and do not restate it."""
+    others = []
+    for level in levels_of(frame.index) if frame.index.nlevels > 1 else ():
+        own = as_stamps(level)
+        if own is None or not (own.equals(stamps) or own.dtype.kind in "mM"):
+            others.append(level)
+    if not others:
+        return []
+    codes = _combined([pd.factorize(level, use_na_sentinel=False)[0] for level in others])
+    if not 2 <= codes.max() + 1 <= len(codes) / _FEWEST_ROWS:
+        return []
+    # Numbers beside unique stamps in order, such as the year, only cut one series into periods.
+    is_one_series = stamps.is_unique and stamps.is_monotonic_increasing
+    return [] if is_one_series and all(level.dtype.kind in "iu" for level in others) else others
+
+
+def find_sites(frame: "FrameContainer", groups: Groups, axis: Hashable) -> Sites | None:
+    """None for a table of one site. `groups` of False or [] says that it is one."""
+    names, index = group_names(groups), frame.index
+    could_hold_sites = frame.labels or frame.is_integer.any() or not index.is_unique or frame.inert
+    if not names and (groups is not None or len(index) < 2 * _FEWEST_ROWS):
+        return None
+    if not names and not could_hold_sites and index.nlevels == 1:
+        return None
+    stamps = _stamps_of(frame, axis, names)
+    keys = []
+    if not names and stamps is not None:
+        keys = _site_levels(frame, stamps)
+        names = [] if keys else _site_columns(frame, stamps)
+    keys = keys or [key_of(frame, name, "groups") for name in names]
+    return _sites_by(keys, stamps) if keys else None
+
+
+def _sites_by(keys: list[pd.Index], stamps: pd.Index | None) -> Sites:
+    for key in keys:
+        if key.hasnans:
+            said = f"Row {key.isna().argmax()} names no site in {key.name!r}. Give it one, or pass "
+            raise ValueError(Message(said, Option("groups", []), " if the table is of one site."))
+    codes = _combined([pd.factorize(key)[0] for key in keys])
+    first = np.empty(codes.max() + 1, np.int64)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    named = (
+        keys[0][first] if len(keys) == 1 else pd.MultiIndex.from_arrays([k[first] for k in keys])
+    )
+    groups = tuple(key.name for key in keys)
+    if stamps is None:
+        steps = pd.Index(pd.Series(codes).groupby(codes).cumcount())
+        return Sites(codes, named, Axis(coordinates(steps), "rows"), steps, groups, aligned=False)
+    axis = replace(axis_along(stamps, coordinates(stamps)), row_numbers=stamps.dtype.kind in "iu")
+    return Sites(codes, named, axis, stamps, groups, stamps.name)
+
+
+def sites_of_samples(samples: int, steps: int) -> Sites:
+    """The sites of an array of samples × steps × features."""
+    codes, step = np.divmod(np.arange(samples * steps), max(steps, 1))
+    keys, axis = pd.RangeIndex(samples, name="sample"), Axis(step.astype(np.float64), "rows")
+    return Sites(codes, keys, axis, pd.Index(step), anonymous=True)
