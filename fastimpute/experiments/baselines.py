@@ -52,7 +52,9 @@ def protocol_of(experiment: Experiment) -> str:
     settings, reference = experiment.settings, experiment.methods[-1].imputer
     parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
     parts.append(f"time by {getattr(reference, '__name__', None) or type(reference).__name__}")
-    rare = ["test_size", "target", "model", "scoring"] + ["level"] * (settings["level"] != 0.95)
+    rare = ["test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"] + [
+        "level"
+    ] * (settings["level"] != 0.95)
     return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
 
 

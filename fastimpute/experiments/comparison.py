@@ -12,8 +12,10 @@ from fastimpute.experiments.parallel import Scheduler, open_workers
 from fastimpute.experiments.results import Comparison
 from fastimpute.experiments.runner import Scores, carry_out
 from fastimpute.experiments.tabulation import tabulate
+from fastimpute.kinds.recognition import Kinds
 from fastimpute.progress import progress as show_progress
 from fastimpute.tables.codes import Missing
+from fastimpute.tables.intake import Ordered
 
 Progress = bool | Callable[[int, int], None]
 
@@ -61,6 +63,10 @@ def compare(
     drivers: Any = None,
     hide: Any = None,
     missing: Missing = "auto",
+    kinds: Kinds = "auto",
+    ordered: Ordered = "auto",
+    groups: Any = None,
+    axis: Any = None,
     metric: Any = None,
     level: float = 0.95,
     test_size: float | None = None,
@@ -76,7 +82,7 @@ def compare(
 ) -> Comparison:
     """Hide readings, have every method fill the same gaps, and rank the methods.
 
-    `drivers`, `hide` and `target` may each be a mapping from the tables' names to their own.
+    `drivers`, `hide`, `target`, `groups` and `axis` may map the tables' names to their own.
 
     Parameters
     ----------
@@ -93,7 +99,7 @@ def compare(
     seed : decides the masks, and the `random_state` of each method that has none
     drivers : columns that are never hidden, and that our methods take as drivers
     hide : the columns to hide readings or labels of; by default all the numeric ones
-    missing : values that stand for a lost reading, as for an imputer
+    missing, kinds, ordered, groups, axis : describe the table, as for an imputer
     metric : a name, a function of (truth, fills), or a list or mapping of them
         The first ranks the methods. The default is "nrmse", or "pfc" if only labels are hidden.
     level : the share of readings that bounds are meant to cover
@@ -123,6 +129,10 @@ def compare(
         drivers=drivers,
         hide=hide,
         missing=missing,
+        kinds=kinds,
+        ordered=ordered,
+        groups=groups,
+        axis=axis,
         metric=metric,
         level=level,
         test_size=test_size,

@@ -7,22 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.dataset import Dataset
+from fastimpute.experiments.dataset import Dataset, LabelColumn
 from fastimpute.kernels.policy import Bools, Floats
 
 
+def _indicated(dataset: Dataset) -> list[LabelColumn]:
+    return [*dataset.labels, *filter(None, [dataset.site_column])]
+
+
 def with_indicators(values: Floats, dataset: Dataset) -> Floats:
-    """Replace each column of codes by one of 0 and 1 for each label. A gap is a gap in all."""
+    """Replace codes by a column of 0 and 1 for each label and site. A gap is a gap in all."""
     width = len(dataset.columns)
-    parts = [values[:, :width]]
-    for column, codes in zip(dataset.labels, values[:, width:].T[:, :, None], strict=True):
-        parts.append(np.where(np.isnan(codes), np.nan, codes == column.indicated))
+    parts, coded = [values[:, :width]], [*values[:, width:].T, dataset.sites]
+    for column, codes in zip(_indicated(dataset), coded, strict=False):
+        parts.append(np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == column.indicated))
     return np.hstack(parts)
 
 
 def indicator_names(dataset: Dataset) -> list[Hashable]:
     """`column=label`; but numbers beside numbers, since scikit-learn refuses mixed names."""
-    names = [f"{one.name}={label}" for one in dataset.labels for label in one.labels[one.indicated]]
+    names = [
+        f"{one.name}={label}" for one in _indicated(dataset) for label in one.labels[one.indicated]
+    ]
     if not all(isinstance(name, str) for name in dataset.columns):
         free = (k for k in itertools.count(len(dataset.names)) if k not in dataset.names)
         return list(itertools.islice(free, len(names)))
@@ -36,7 +42,7 @@ def indicator_names(dataset: Dataset) -> list[Hashable]:
 
 def numeric_table(dataset: Dataset, hidden: Bools) -> Any:
     """As `Dataset.without`, with indicator columns in place of the labels."""
-    if not dataset.labels:
+    if not _indicated(dataset):
         return dataset.without(hidden)
     values = with_indicators(np.where(hidden, np.nan, dataset.values), dataset)
     names = pd.Index([*dataset.columns, *indicator_names(dataset)], tupleize_cols=False)
@@ -61,11 +67,17 @@ def _codes_of_indicators(given: pd.DataFrame, dataset: Dataset) -> Floats:
     """The label whose indicator is highest."""
     codes = np.full((len(given), len(dataset.labels)), np.nan)
     ends = np.cumsum([len(column.indicated) for column in dataset.labels])
-    for k, part in enumerate(np.hsplit(_floats(given), ends[:-1])):
+    for k, part in enumerate(np.hsplit(_floats(given), ends)[:-1]):
         if part.shape[1]:
             best = dataset.labels[k].indicated[part.argmax(axis=1)]
             codes[:, k] = np.where(np.isnan(part).any(axis=1), np.nan, best)
     return codes
+
+
+def _in_order(output: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """A `groupby` may sort the sites."""
+    may_match = index.is_unique and output.index.names == index.names
+    return output.reindex(index) if may_match and not output.index.equals(index) else output
 
 
 def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
@@ -75,20 +87,24 @@ def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
     """
     width = len(dataset.columns)
     others = dataset.names[width:] if labels else indicator_names(dataset)
+    if np.ndim(output) == 3 and dataset.steps == np.shape(output)[1]:
+        output = _floats(output).reshape(len(dataset.values), -1)
     if isinstance(output, pd.Series):
         output = output.to_frame()
     if isinstance(output, pd.DataFrame) and not output.columns.equals(dataset.columns):
         present = set(output.columns)
         if present.issuperset(dataset.columns):
             output = output[[*dataset.columns, *others * present.issuperset(others)]]
+    if isinstance(output, pd.DataFrame) and dataset.sites is not None:
+        output = _in_order(output, dataset.index)
     given = (len(dataset.values), width + len(others))
     if np.shape(output) not in (given, (given[0], width)):
         raise ValueError(f"it returned shape {np.shape(output)} for a table of {given}")
-    if not dataset.labels:
+    if not others and not dataset.labels:
         return _floats(output)
     frame, values = pd.DataFrame(output), np.full(dataset.values.shape, np.nan)
     values[:, :width] = _floats(frame.iloc[:, :width])
-    if frame.shape[1] > width:
+    if frame.shape[1] > width and dataset.labels:
         decode = _codes_of_labels if labels else _codes_of_indicators
         values[:, width:] = decode(frame.iloc[:, width:], dataset)
     return values

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.dataset import Dataset, prepare
+from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.fingerprints import code_version
 from fastimpute.experiments.holdout import as_downstream, check_test_size
 from fastimpute.experiments.masks import check_rate
 from fastimpute.experiments.methods import prepare_methods
 from fastimpute.experiments.metrics import Scorer
 from fastimpute.experiments.own_masks import OwnGaps, bind_fixed_mask, read_patterns
+from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.prepared import PreparedMethod
 from fastimpute.experiments.scoring import Scoring, read_metrics
 from fastimpute.experiments.specs import (
@@ -24,9 +25,11 @@ from fastimpute.experiments.specs import (
     name_of,
 )
 from fastimpute.experiments.trials import Case
+from fastimpute.kinds.recognition import Kinds
 from fastimpute.messages import Message, Option
 from fastimpute.models.options import check_count
 from fastimpute.tables.codes import Missing
+from fastimpute.tables.intake import Ordered
 
 DEFAULT_METHODS = ("auto", "correlation", "linear")
 MOST_RUNS = 20_000_000  # their rows take 3 GB
@@ -102,24 +105,22 @@ def check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> No
 
 
 def _datasets(
-    tables: dict[str, Any], drivers: Any, hide: Any, target: Any, **options: Any
+    tables: dict[str, Any], by_table: dict[str, Any], kinds: Any, **options: Any
 ) -> list[Dataset]:
-    own_drivers, own_hide = _by_table("drivers", drivers, tables), _by_table("hide", hide, tables)
-    targets = _by_table("target", target, tables)
+    """Each option in `by_table` has one value for all the tables, or one for each."""
+    own = {option: _by_table(option, given, tables) for option, given in by_table.items()}
+    own |= {o: {name: as_list(own[o][name]) for name in tables} for o in ("drivers", "hide")}
     datasets = [
-        prepare(
-            table,
-            name,
-            drivers=as_list(own_drivers[name]),
-            hide=as_list(own_hide[name]),
-            target=targets[name],
-            **options,
-        )
+        prepare(table, name, kinds=kinds, **{o: own[o][name] for o in own}, **options)
         for name, table in tables.items()
     ]
-    for kind, given, own in (("driver", drivers, own_drivers), ("sensor", hide, own_hide)):
-        for group in [[one] for one in datasets] if isinstance(given, Mapping) else [datasets]:
-            check_names(group, kind, as_list(own[group[0].name]))
+    for kind, option in (("driver", "drivers"), ("sensor", "hide")):
+        differs = isinstance(by_table[option], Mapping)
+        for group in [[one] for one in datasets] if differs else [datasets]:
+            check_names(group, kind, own[option][group[0].name])
+    for name in () if isinstance(kinds, str) else kinds:
+        if not any(name in dataset.options["kinds"] for dataset in datasets):
+            raise ValueError(Message(Option("kinds"), f" names {name!r}, which is no column."))
     return datasets
 
 
@@ -163,6 +164,10 @@ def make_experiment(
     drivers: Any = None,
     hide: Any = None,
     missing: Missing = "auto",
+    kinds: Kinds = "auto",
+    ordered: Ordered = "auto",
+    groups: Any = None,
+    axis: Any = None,
     metric: Any = None,
     level: float = 0.95,
     test_size: float | None = None,
@@ -174,18 +179,21 @@ def make_experiment(
     """Check everything about a comparison, and fill nothing. See `compare`."""
     check_count("runs", runs)
     check_count("seed", seed, 0)
-    kinds = read_patterns(patterns)
+    gaps = read_patterns(patterns)
     for rate in (rates := as_list(rates)):
         check_rate(rate)
     check_distinct("rate", rates)
     prepared, tables = prepare_methods(methods, level), _named_tables(tables)
-    total = len(tables) * len(kinds) * len(rates) * runs * len(prepared)
+    total = len(tables) * len(gaps) * len(rates) * runs * len(prepared)
     if total > MOST_RUNS:
         raise ValueError(f"That is {total:,} runs, and the limit is {MOST_RUNS:,}. Split them up.")
 
     uses_axis = any(getattr(method.imputer, "uses_axis", True) for method in prepared)
-    datasets = _datasets(tables, drivers, hide, target, missing=missing, uses_axis=uses_axis)
-    cases = _cases(list(tables.values()), datasets, kinds, rates, int(seed))
+    by_table = {"drivers": drivers, "hide": hide, "target": target, "groups": groups, "axis": axis}
+    datasets = _datasets(
+        tables, by_table, kinds, missing=missing, ordered=ordered, uses_axis=uses_axis
+    )
+    cases = _cases(list(tables.values()), datasets, gaps, rates, int(seed))
     for dataset in datasets if test_size is not None else ():
         check_test_size(test_size, dataset)
     hides_numbers = any(one.sensors[0] < len(one.columns) for one in datasets)
@@ -200,7 +208,7 @@ def make_experiment(
     settings = {
         "tables": list(tables),
         "methods": [method.name for method in prepared],
-        "patterns": [gaps.label for gaps in kinds],
+        "patterns": [one.label for one in gaps],
         "rates": list(map(float, rates)),
         "runs": int(runs),
         "seed": int(seed),
@@ -210,7 +218,10 @@ def make_experiment(
         "level": float(level),
     }
     rare = {"test_size": test_size, "target": target, "model": model, "scoring": scoring}
-    settings |= {name: name_of(value) for name, value in rare.items() if value is not None}
+    rare |= {"kinds": kinds, "ordered": ordered, "groups": groups, "axis": axis}
+    settings |= {
+        name: name_of(value) for name, value in rare.items() if value not in (None, "auto")
+    }
     settings["code"] = code_version()
     return Experiment(
         datasets, prepared, cases, int(runs), measured, metric, (*greater,), version_key, settings

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import metadata
 from numbers import Number
 from operator import attrgetter
@@ -47,12 +48,13 @@ def _cells_digest(table: Any) -> str:
 
 
 def table_digest(dataset: Dataset) -> str:
-    frame = dataset.without(False)
+    frame = replace(dataset, steps=None).without(False)
     return digest(
         _cells_digest(frame),
         [str(name) for name in getattr(frame, "columns", ())],
         [str(dataset.index.dtype), dataset.sensors.tolist(), list(map(str, dataset.drivers))],
         *([] if dataset.target is None else [_cells_digest(dataset.target)]),
+        *([] if dataset.steps is None else [dataset.steps]),
     )
 
 

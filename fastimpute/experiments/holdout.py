@@ -25,15 +25,18 @@ def check_test_size(test_size: Any, dataset: Dataset) -> None:
         raise ValueError(Message(Option("test_size"), cause))
     test = draw_test_rows(dataset, float(test_size), 0)
     if not test.any() or np.count_nonzero(~test) <= KEPT_READINGS:
-        cause = f" leaves {dataset.name!r} too few rows to learn from or to test on."
+        cause = f" leaves {dataset.name!r} too few rows or sites to learn from or to test on."
         raise ValueError(Message(Option("test_size", test_size), cause))
 
 
 def draw_test_rows(dataset: Dataset, share: float, seed: int) -> Bools:
-    """The last rows of a series, whose neighbours would give a row away; else rows at random."""
-    rows = len(dataset.values)
-    test = np.arange(rows) >= rows - round(share * rows)
-    return test if dataset.ordered else np.random.default_rng(seed).permutation(test)
+    """Whole sites, the end of a series, or else any rows: neighbours would give a row away."""
+    rng, sites = np.random.default_rng(seed), dataset.sites
+    count = len(dataset.values) if sites is None else int(sites[-1]) + 1
+    test = np.arange(count) >= count - round(share * count)
+    if sites is not None:
+        return rng.permutation(test)[sites]
+    return test if dataset.ordered else rng.permutation(test)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Downstream:
             X = np.zeros((len(y), 1))
         else:
             model = clone(self.model).set_params(**dict.fromkeys(seed_options(self.model), seed))
-            X = np.ma.masked_invalid(with_indicators(values[known], dataset))
+            X = np.ma.masked_invalid(with_indicators(values, dataset)[known])
             X = np.where(X.mask, X[~test].mean(axis=0).filled(0.0), X.data)
         model.fit(X[~test], y[~test])
         return float(check_scoring(model, self.scoring)(model, X[test], y[test]))

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.dataset import KEPT_READINGS, Dataset, prepare
+from fastimpute.experiments.dataset import KEPT_READINGS, Dataset
 from fastimpute.experiments.gaps import PATTERNS, Gaps, as_gaps
 from fastimpute.experiments.patterns import Generator, Pattern, Readings
+from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.specs import as_list
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.lazy import lookup
@@ -38,8 +39,11 @@ def _given_column(dataset: Dataset, given: Hashable) -> int:
     return names.index(str(given))
 
 
-def _log_odds(values: Floats, gaps: Gaps) -> Floats:
-    ranks = pd.DataFrame(values).rank(pct=True, ascending=gaps.side == "high")
+def _log_odds(values: Floats, sites: Ints | None, gaps: Gaps) -> Floats:
+    table = pd.DataFrame(values)
+    ranks = (table if sites is None else table.groupby(sites)).rank(
+        pct=True, ascending=gaps.side == "high"
+    )
     return _LOG_ODDS[gaps.mechanism] * ranks.fillna(0.5).to_numpy()
 
 
@@ -72,11 +76,11 @@ class Masks:
             sensors = sensors[sensors != given]
             if not len(sensors):
                 raise ValueError("that needs another column beside the one that is hidden")
-            log_odds = _log_odds(dataset.values[:, [given]], gaps)
+            log_odds = _log_odds(dataset.values[:, [given]], dataset.sites, gaps)
             log_odds = np.broadcast_to(log_odds, (len(log_odds), len(sensors)))
         elif gaps.mechanism == "mnar":
-            log_odds = _log_odds(dataset.values[:, sensors], gaps)
-        observed = ~np.isnan(dataset.values[:, sensors])
+            log_odds = _log_odds(dataset.values[:, sensors], dataset.sites, gaps)
+        observed = dataset.readings[:, sensors]
         counts = observed.sum(axis=0)
         most = int(counts.max())
         longest = min(10, max(most // 8, 1))
@@ -86,7 +90,7 @@ class Masks:
                 f"a run of {length[1]:,} is too long for sensors with at most {most:,} readings"
             )
         readings = Readings(
-            observed, list(map(np.flatnonzero, observed.T)), counts, log_odds, length
+            observed, list(map(np.flatnonzero, observed.T)), counts, log_odds, length, dataset.sites
         )
         return sensors, lookup(PATTERNS, gaps.pattern, "pattern")(readings)
 
@@ -126,6 +130,11 @@ class Masks:
         return hidden, int(rng.integers(2**31))
 
 
+def check_has_plain_layout(table: Any) -> None:
+    if hasattr(table, "dims"):
+        raise ValueError("A mask of cells needs an array or a frame; convert the xarray object")
+
+
 def make_mask(
     table: Any,
     pattern: Gaps | str = "points",
@@ -135,16 +144,19 @@ def make_mask(
     run: int = 0,
     drivers: Sequence[Hashable] = (),
     hide: Sequence[Hashable] = (),
-    missing: Any = "auto",
+    **description: Any,
 ) -> Bools:
     """The cells that `compare` hides in one run, as an array of the table's shape.
+
+    `description` takes `missing`, `kinds`, `ordered`, `groups` and `axis`, as `compare` does.
 
     >>> from fastimpute.samples import fibre
     >>> int(make_mask(fibre(), "runs:length=3-5", 0.2).sum())
     152
     """
     check_count("seed", seed, 0)
-    dataset = prepare(table, drivers=as_list(drivers), hide=as_list(hide), missing=missing)
+    check_has_plain_layout(table)
+    dataset = prepare(table, drivers=as_list(drivers), hide=as_list(hide), **description)
     hidden, _ = Masks(dataset, as_gaps(pattern), rate, seed).draw(run)
     mask = np.zeros(dataset.shape, bool)
     mask[:, dataset.places] = hidden if dataset.rows is None else hidden[dataset.rows]

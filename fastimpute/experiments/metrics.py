@@ -7,6 +7,7 @@ import numpy as np
 
 from fastimpute.experiments.dataset import Dataset
 from fastimpute.kernels.policy import Bools, Floats
+from fastimpute.kinds.angle import TURN, Angle
 
 ERRORS = ("nrmse", "rmse", "mae", "mde", "nmape", "mre", "r2")
 BOUND_SCORES = ("coverage", "width", "interval_score")
@@ -22,7 +23,8 @@ class Scorer:
 
     `cells` are the hidden numbers, and `truth` their readings. A cell left unfilled counts as the
     `worst` guess within its sensor's range, so giving up never pays. `nrmse`, `r2`, `width` and
-    `interval_score` measure each sensor in its own standard deviations.
+    `interval_score` measure each sensor in its own standard deviations. An angle's error is
+    the short way round.
     """
 
     def __init__(self, dataset: Dataset, hidden: Bools, level: float = 0.95) -> None:
@@ -32,21 +34,40 @@ class Scorer:
         self._label_cells = rows, labels + width
         columns = self.cells[1]
         self.truth = truth = dataset.values[self.cells]
+        self._angles = np.flatnonzero(dataset.is_angle[columns])
         self._per_spread = 1 / dataset.spread[columns]
         size = np.abs(truth)
         self._total_size = size.sum()
         self._nonzero = int(np.count_nonzero(size))
         self._per_size = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
-        above = (truth - dataset.low[columns]) * self._per_spread
-        means = np.bincount(columns, above) / np.maximum(np.bincount(columns), 1)
-        deviations = above - means[columns]
+        deviations = self._deviations() * self._per_spread
         variation = float(deviations @ deviations)
         self._variation = variation if variation > 1e-20 * len(truth) else 0.0
+
+    def _deviations(self) -> Floats:
+        """From the mean of each sensor's hidden readings."""
+        columns, angles = self.cells[1], self._angles
+        above = self.truth - self._dataset.low[columns]
+        deviations = above - np.bincount(columns, above)[columns] / np.bincount(columns)[columns]
+        if len(angles):
+            radians = np.radians(self.truth[angles])
+            sums = (np.bincount(columns[angles], wave(radians)) for wave in (np.sin, np.cos))
+            usual = np.degrees(np.arctan2(*sums))[columns[angles]]
+            deviations[angles] = Angle.difference(self.truth[angles], usual)
+        return deviations
 
     @property
     def worst(self) -> Floats:
         low, high = self._dataset.low[self.cells[1]], self._dataset.high[self.cells[1]]
-        return np.where(self.truth - low > high - self.truth, low, high)
+        worst = np.where(self.truth - low > high - self.truth, low, high)
+        worst[self._angles] = (self.truth[self._angles] + TURN / 2) % TURN
+        return worst
+
+    def _offsets(self, fills: Floats) -> Floats:
+        offsets, angles = fills - self.truth, self._angles
+        if len(angles):
+            offsets[angles] = Angle.difference(fills[angles], self.truth[angles])
+        return offsets
 
     def fills_in(self, values: Floats) -> Floats:
         fills = values[self.cells]
@@ -73,11 +94,17 @@ class Scorer:
 
         It is least for the true quantiles. A cell without bounds gets the worst guess for both.
         """
-        truth, bounded = self.truth, filled & (lower <= upper)
+        truth, angles = self.truth, self._angles
+        upper[angles] += TURN * (upper[angles] < lower[angles])  # an arc from 350 to 10
+        bounded = filled & (lower <= upper)
         if not bounded.all():
             lower, upper = (np.where(bounded, end, self.worst) for end in (lower, upper))
-        widths = (upper - lower) * self._per_spread
-        misses = np.maximum(np.maximum(lower - truth, truth - upper), 0) * self._per_spread
+        beyond = np.maximum(lower - truth, truth - upper)
+        if len(angles):
+            beyond[angles] = (np.abs(self._offsets((lower + upper) / 2)) - (upper - lower) / 2)[
+                angles
+            ]
+        widths, misses = (upper - lower) * self._per_spread, beyond.clip(0) * self._per_spread
         return [
             _ratio(np.count_nonzero(misses == 0), len(truth)),
             _ratio(widths.sum(), np.count_nonzero(bounded)),
@@ -92,7 +119,7 @@ class Scorer:
         hidden = len(filled) + len(labels)
         unfilled = hidden - np.count_nonzero(filled) - np.count_nonzero(np.isfinite(labels))
         wrong_labels = np.count_nonzero(labels != self._dataset.values[self._label_cells])
-        errors = self._errors(np.abs(self.fills_in(values) - self.truth))
+        errors = self._errors(np.abs(self._offsets(self.fills_in(values))))
         bounds = [math.nan] * len(BOUND_SCORES)
         if lower is not None and upper is not None:
             bounds = self._bound_scores(filled, lower[self.cells], upper[self.cells])

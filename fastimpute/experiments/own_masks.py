@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.gaps import PATTERNS, Gaps, as_gaps
-from fastimpute.experiments.masks import case_seed
+from fastimpute.experiments.masks import case_seed, check_has_plain_layout
 from fastimpute.experiments.specs import (
     as_list,
     check_distinct,
@@ -73,7 +73,7 @@ def _as_bools(mask: Any, table: Any) -> Bools:
 
 def _sensor_readings(dataset: Dataset) -> Bools:
     readings = np.zeros(dataset.values.shape, bool)
-    readings[:, dataset.sensors] = ~np.isnan(dataset.values[:, dataset.sensors])
+    readings[:, dataset.sensors] = dataset.readings[:, dataset.sensors]
     return readings
 
 
@@ -84,6 +84,7 @@ def _refusal(gaps: OwnGaps, dataset: Dataset, cause: object) -> ValueError:
 def bind_fixed_mask(gaps: OwnGaps, table: Any, dataset: Dataset) -> tuple[OwnGaps, float]:
     """A mask of the `table` as given, in the layout of `dataset.values`, and its rate."""
     try:
+        check_has_plain_layout(table)
         given = _as_bools(gaps.mask, table).reshape(dataset.shape)[:, dataset.places]
     except ValueError as error:
         raise _refusal(gaps, dataset, error) from None
@@ -110,7 +111,7 @@ class OwnMasks:
             return gaps.mask, int(rng.integers(2**31))
         table = self._dataset.without(False)
         try:
-            hidden = _as_bools(gaps.mask(table, self._rate, rng), table) & self._readings
+            hidden = _as_bools(gaps.mask(table, self._rate, rng), table)
         except Exception as error:
             raise _refusal(gaps, self._dataset, f"{type(error).__name__}: {error}") from error
-        return hidden, int(rng.integers(2**31))
+        return hidden.reshape(self._readings.shape) & self._readings, int(rng.integers(2**31))

@@ -16,7 +16,7 @@ class Readings:
     """What a pattern may hide, a column per sensor.
 
     `rows` holds each sensor's observed rows and `counts` their number. `log_odds` (rows, sensors)
-    is the log-odds that a cell is lost, or None if all are alike.
+    is the log-odds that a cell is lost, or None if all are alike. `sites` has each row's site.
     """
 
     observed: Bools
@@ -24,6 +24,7 @@ class Readings:
     counts: Ints
     log_odds: Floats | None
     length: tuple[int, int]
+    sites: Ints | None
 
     def log_odds_of(self, sensor: int, rows: Ints) -> Floats | None:
         return None if self.log_odds is None else self.log_odds[rows, sensor]
@@ -165,14 +166,25 @@ class Mixed(Pattern):
 
 
 class Block(Pattern):
-    """One long gap in each sensor, each at its own time."""
+    """One long gap in each sensor of each site, each at its own time."""
+
+    def __init__(self, readings: Readings) -> None:
+        self.readings, sites = readings, readings.sites
+        self._series = [
+            [rows] if sites is None else np.split(rows, np.flatnonzero(np.diff(sites[rows])) + 1)
+            for rows in readings.rows
+        ]
+        self._room = [
+            np.array([max(len(rows) - KEPT_READINGS, 0) for rows in own]) for own in self._series
+        ]
+        self.capacity = np.array([room.sum() for room in self._room])
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        shares = apportion(cells, self.capacity[sensors], rng)
-        for sensor, share in zip(sensors, shares, strict=True):
-            rows = self.readings.rows[sensor]
-            starts = np.arange(len(rows) - share + 1)
-            keys = rng.gumbel(size=len(starts))
-            if share and (log_odds := self.readings.log_odds_of(sensor, rows)) is not None:
-                keys += window_means(log_odds, starts, share)
-            hidden[rows[keys.argmax() :][:share], sensor] = True
+        shares = iter(apportion(cells, np.concatenate([self._room[j] for j in sensors]), rng))
+        for sensor in sensors:
+            for rows, share in zip(self._series[sensor], shares, strict=False):
+                starts = np.arange(len(rows) - share + 1)
+                keys = rng.gumbel(size=len(starts))
+                if share and (log_odds := self.readings.log_odds_of(sensor, rows)) is not None:
+                    keys += window_means(log_odds, starts, share)
+                hidden[rows[keys.argmax() :][:share], sensor] = True

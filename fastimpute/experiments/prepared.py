@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.encoding import numeric_table, read_output
@@ -80,6 +80,18 @@ def _tables_of(output: Any) -> tuple[Any, Any, Any]:
     return output, None, None
 
 
+def _describe_table(imputer: Imputer, dataset: Dataset) -> None:
+    """Tell one of our methods what was declared of the table, unless it has its own options."""
+    usable = [name for name in dataset.drivers if imputer.uses_labels or name in dataset.columns]
+    options = dataset.options | {"drivers": list(map(dataset.key_of, usable)) or None}
+    if not isinstance(kinds := options["kinds"], str):
+        options["kinds"] = {dataset.key_of(n): kinds[n] for n in dataset.names if n in kinds}
+    for name, value in options.items():
+        own = getattr(imputer, name)
+        if own is None or (isinstance(own, str) and own == "auto"):
+            setattr(imputer, name, value)
+
+
 class PreparedMethod:
     """A named, unfitted imputer or a function. `family` is its name without a grid's options."""
 
@@ -100,15 +112,16 @@ class PreparedMethod:
             imputer.random_state = seed  # set_params takes as long as a small fill
         elif self._seed_options:
             imputer.set_params(**dict.fromkeys(self._seed_options, seed))
-        if self.is_ours and imputer.drivers is None:
-            usable = [n for n in dataset.drivers if imputer.uses_labels or n in dataset.columns]
-            imputer.drivers = usable or None
+        if self.is_ours:
+            _describe_table(imputer, dataset)
         return imputer
 
     def _call(
         self, call: Callable[[Any, Any], Any], imputer: Any, dataset: Dataset, hidden: Bools
     ) -> Fill:
-        table = dataset.without(hidden) if self.labels else numeric_table(dataset, hidden)
+        # A scikit-learn estimator takes no 3-D array, but other code was written for it.
+        labels = self.labels or bool(dataset.steps and not isinstance(imputer, BaseEstimator))
+        table = dataset.without(hidden) if labels else numeric_table(dataset, hidden)
         with joblib.parallel_config("sequential"):  # whatever n_jobs it was given
             start, cpu_start = time.perf_counter(), cpu_time()
             output = call(imputer, table)
@@ -117,10 +130,10 @@ class PreparedMethod:
         if self.is_ours:
             values = read_output(filled, dataset, labels=True)
         else:
-            values = in_table_units(filled, imputer, dataset, hidden, labels=self.labels)
+            values = in_table_units(filled, imputer, dataset, hidden, labels=labels)
         if bounds[0] is None or bounds[1] is None:
             return Fill(values, None, None, seconds, cpu_seconds)
-        lower, upper = (read_output(bound, dataset, labels=self.labels) for bound in bounds)
+        lower, upper = (read_output(bound, dataset, labels=labels) for bound in bounds)
         return Fill(values, lower, upper, seconds, cpu_seconds)
 
     def fill(self, dataset: Dataset, hidden: Bools, seed: int, test: Bools | None = None) -> Fill:

@@ -65,7 +65,7 @@ def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
     if downstream := scoring.downstream:
         measures.append(identify([downstream.model, downstream.scoring], "model"))
     shared = code_version(), scoring.level, scoring.test_size
-    tables = list(map(table_digest, experiment.datasets))
+    tables = [(table_digest(one), one.options) for one in experiment.datasets]
     methods = [identify([one.imputer, one.labels], one.family) for one in experiment.methods]
     keys = {}
     for number, table, gaps, rate, seed in experiment.cases:

@@ -26,6 +26,10 @@ _SHARED = {
     "rates": (list, *_NUMBER),
     "runs": (int,),
     "seed": (int,),
+    "kinds": (str, dict),
+    "ordered": (bool,),
+    "groups": _NAMES,
+    "axis": (str,),
     "metric": (str,),
     "level": (float,),
     "test_size": (float,),
@@ -45,6 +49,7 @@ _TYPE_NAMES = {
     int: "a whole number",
     float: "a number",
     dict: "a table",
+    bool: "true or false",
 }
 
 Read = Callable[..., Any]

@@ -1,6 +1,7 @@
 """Hide, fill and score: the part of a comparison that runs on a worker."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -58,7 +59,8 @@ def warm_up(method: PreparedMethod, dataset: Dataset) -> None:
     if not built_in or method.token in _warmed:
         return
     _warmed.add(method.token)
-    small = dataset.take(slice(max(_WARM_UP_ROWS, _WARM_UP_CELLS // dataset.values.shape[1])))
+    rows, steps = max(_WARM_UP_ROWS, _WARM_UP_CELLS // dataset.values.shape[1]), dataset.steps or 1
+    small = dataset.take(slice(math.ceil(rows / steps) * steps))
     hidden = np.zeros(small.values.shape, bool)
     hidden[2::7, dataset.sensors[0]] = True
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.experiments.comparison import Progress, run_experiments
-from fastimpute.experiments.dataset import Dataset, prepare
+from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.experiment import Experiment, check_names
 from fastimpute.experiments.methods import prepare_methods
 from fastimpute.experiments.parallel import Scheduler
+from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.results import Chart
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.statistics import mean_over_cases

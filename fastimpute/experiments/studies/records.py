@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.dataset import prepare
+from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.specs import as_list
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option

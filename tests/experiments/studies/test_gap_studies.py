@@ -8,7 +8,7 @@ import pytest
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
-from fastimpute.experiments.dataset import prepare
+from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.studies import fibre, multipoint, regression_claims, series
 from fastimpute.imputers.interpolation import SplineImputer
 
