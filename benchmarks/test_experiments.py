@@ -129,5 +129,6 @@ def test_two_workers(figure):
     runs = round(60 * sample / before)
     two = seconds(runs, 2)
     one = (before + seconds(sample, 1)) / 2 * runs / sample
-    value = f"{one / two:.2f}× ({one:.0f} s, extrapolated from {2 * sample} of {runs} masks, to {two:.0f} s)"
+    basis = f"extrapolated from {2 * sample} of {runs} masks"
+    value = f"{one / two:.2f}× ({one:.0f} s, {basis}, to {two:.0f} s)"
     figure("Two workers against one, on a suite of a minute", value, "1.7×")
