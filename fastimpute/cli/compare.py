@@ -20,8 +20,9 @@ from fastimpute.cli.experiment_io import (
     option,
     write_frame,
 )
+from fastimpute.cli.fill_options import Kind, Ordered, kinds_of
 from fastimpute.cli.progress import say
-from fastimpute.cli.reading_options import ReadingOptions, as_arguments, reads_files
+from fastimpute.cli.reading_options import ReadingOptions, as_arguments, joined_files, reads_files
 from fastimpute.messages import with_flags
 
 
@@ -79,6 +80,8 @@ def compare(
         list[str] | None,
         option(panel="Methods", metavar="A,B", help="Input columns, which are never hidden."),
     ] = None,
+    kind: Kind = None,
+    ordered: Ordered = None,
     pattern: gap_options.Patterns = None,
     rate: gap_options.Rates = None,
     length: gap_options.Length = None,
@@ -146,7 +149,7 @@ def compare(
 
     journal = output and output.with_name(f"{output.name}.journal")
     outputs = [output, report, markdown, latex]
-    check_destinations([*outputs, journal], [*sources, reading.get("join")])
+    check_destinations([*outputs, journal], [*sources, *joined_files(reading)])
     if output:
         format_of(output)
     patterns = gap_options.patterns_of(
@@ -156,7 +159,10 @@ def compare(
         mechanism=mechanism,
         given=given,
     )
-    names, files = _table_names(sources), [read_file(path, **reading) for path in sources]
+    names, files = (
+        _table_names(sources),
+        [read_file(path, kinds=kinds_of(kind), **reading) for path in sources],
+    )
     tables = [file.table for file in files]
     joined = [name for file in files for name in file.joined]
     specs = _split(methods, ",".join(DEFAULT_METHODS))
@@ -173,6 +179,10 @@ def compare(
         drivers=list(dict.fromkeys(column_names(drivers, *tables) + joined)),
         hide=column_names(hide, *tables),
         missing=[],
+        kinds=kinds_of(kind),
+        ordered="auto" if ordered is None else ordered,
+        groups={name: file.groups for name, file in zip(names, files, strict=True) if file.groups}
+        or None,
         version_key=version_key,
         **scores,
     )
@@ -187,7 +197,8 @@ def compare(
     comparison = tabulate(experiment, outcome)
     settings = comparison.settings
     words = {name: settings[name] for name in ("methods", "drivers", "hide", "runs")}
-    words |= {name: value for name, value in scores.items() if value is not None}
+    chosen = scores | {"kind": kind, "ordered": ordered}
+    words |= {name: value for name, value in chosen.items() if value is not None}
     words |= {"pattern": settings["patterns"], "rate": settings["rates"], "seed": seed} | reading
     settings["command"] = shlex.join(
         ["fastimpute", "compare", *map(str, sources), *as_arguments(words)]

@@ -19,7 +19,7 @@ from fastimpute.cli.experiment_io import (
     write_frame,
 )
 from fastimpute.cli.progress import say
-from fastimpute.cli.reading_options import ReadingOptions, as_arguments, reads_files
+from fastimpute.cli.reading_options import ReadingOptions, as_arguments, joined_files, reads_files
 from fastimpute.messages import with_flags
 
 
@@ -117,7 +117,7 @@ def study(
     lookup(STUDIES, name, "study")
     if reading and source is None:
         raise ValueError(f"{as_arguments(reading)[0]} says how to read a file, but none is given.")
-    inputs = [source, reading.get("join")]
+    inputs = [source, *joined_files(reading)]
     check_destinations([report], inputs)
     if output:
         check_folder(output)

@@ -1,7 +1,6 @@
 """From a user's table of any type to a `Dataset`."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from fastimpute.kinds.angle import Angle
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.kinds.recognition import Kinds, recognise_kinds
 from fastimpute.messages import Message, Option
-from fastimpute.tables.axis import Axis, sort_rows
 from fastimpute.tables.codes import Missing
 from fastimpute.tables.containers import ArrayContainer
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.opening import open_container
-from fastimpute.tables.sites import Groups, Sites, site_name
+from fastimpute.tables.sites import Groups, site_name
+from fastimpute.tables.stacking import Stacked, stacked
 
 _MOST_INDICATORS = 200  # of one label column, so that memory stays linear in the rows
 
@@ -37,27 +36,17 @@ def _target_of(intake: Intake, target: Hashable) -> pd.Series:
     return values if labels is None else values.map(dict(enumerate(labels)))
 
 
-def _stack_sites(intake: Intake, sites: Sites) -> tuple[Intake, Ints, pd.Index]:
-    """Sort by site and then along the axis. Also gives each row's site, and an index of both."""
-    moments = np.unique(sites.axis.at, return_inverse=True)[1]
-    place = Axis(sites.codes * (moments.max() + 1.0) + moments, "position")
-    values, _, rows = sort_rows(intake.values, place, intake.container.index, intake.columns)
-    first = np.unique(place.at, return_index=True)[1]
-    keys = sites.keys[sites.codes[first]]
+def _site_index(table: Stacked) -> pd.Index:
+    """Each row's site and, if the sites share an axis, its place there."""
+    sites = table.sites
+    keys = sites.keys[table.stack.series]
     levels = [keys.get_level_values(k) for k in range(keys.nlevels)]
     names = [f"site {k}" if key.name is None else key.name for k, key in enumerate(levels, 1)]
     if sites.aligned:
-        levels.append(sites.stamps[first])
+        levels.append(table.stamps)
         names.append("step" if sites.axis_name is None else sites.axis_name)
-    axis = replace(sites.axis, at=sites.axis.at[first])
-    index = (
-        pd.MultiIndex.from_arrays(levels, names=names) if len(levels) > 1 else keys.rename(*names)
-    )
-    return (
-        replace(intake, values=values, rows=rows, axis=axis, ordered=True),
-        sites.codes[first],
-        index,
-    )
+    index = pd.MultiIndex.from_arrays(levels, names=names)
+    return index if index.nlevels > 1 else index.get_level_values(0)
 
 
 def _deviations(values: Floats, is_angle: Bools, sites: Ints | None) -> Floats:
@@ -116,7 +105,8 @@ def prepare(
     intake = take_in(container, missing, False if sites else ordered, uses_axis)
     site_codes, site_column, index = None, None, intake.sorted_stamps()
     if sites:
-        intake, site_codes, index = _stack_sites(intake, sites)
+        by_site = stacked(intake, sites)
+        intake, site_codes, index = by_site.intake, by_site.stack.series, _site_index(by_site)
         site_column = _label_column("site", list(map(site_name, sites.keys)), site_codes)
     if not isinstance(kinds, str):
         kinds = {column: kind for column, kind in kinds.items() if column in names}

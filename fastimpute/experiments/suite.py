@@ -12,7 +12,7 @@ import numpy as np
 
 from fastimpute.experiments.experiment import Experiment, make_experiment
 from fastimpute.experiments.methods import named_methods
-from fastimpute.experiments.specs import check_distinct
+from fastimpute.experiments.specs import as_list, check_distinct
 from fastimpute.lazy import lookup
 
 REFERENCE = "(reference)"
@@ -100,7 +100,8 @@ def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
         raise ValueError("Give it either a file or a sample.")
     options = dict(case.get("options", {}))
     if "join" in options:
-        options["join"] = folder / str(options["join"])
+        joined = options["join"] if isinstance(options["join"], list) else [options["join"]]
+        options["join"] = [folder / str(file) for file in joined]
     try:
         if "file" in case:
             return read(folder / case["file"], **options)
@@ -112,6 +113,7 @@ def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
 def _experiment(name: str, case: dict[str, Any], table: Any, reference: Any) -> Experiment:
     settings = {key: value for key, value in case.items() if key in _SHARED}
     settings.setdefault("runs", 10)
+    settings.setdefault("groups", as_list(case.get("options", {}).get("groups")) or None)
     methods = named_methods(settings.pop("methods", None))
     check_distinct("method", [name for name, _ in methods])
     return make_experiment(

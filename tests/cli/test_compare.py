@@ -50,6 +50,16 @@ def test_many_tables_patterns_and_rates_with_a_report(run):
     assert "fastimpute compare dam.csv short.csv" in Path("page.html").read_text(encoding="utf-8")
 
 
+def test_stacked_sites_with_joined_drivers_and_a_declared_kind(run):
+    wells = pd.concat({"A": DAM[["PL1"]] % 360, "B": DAM[["PL1"]] + 100}, names=["hole"])
+    wells.reset_index("hole").to_csv("wells.csv")
+    DAM[["level"]].to_csv("level.csv")
+    words = "--groups hole --join level.csv --kind PL1=angle -m linear --runs 2 -o runs.csv"
+    assert run(f"wells.csv {words}")[0] == 0
+    expected = compare(wells, "linear", kinds={"PL1": "angle"}, runs=20).runs["mae"]
+    assert pd.read_csv("runs.csv")["mae"].between(expected.min() / 2, expected.max() * 2).all()
+
+
 def test_an_own_function_a_downstream_score_and_the_tables_of_a_paper(run):
     Path("near_the_data.py").write_text("def fill(table): return table.ffill().bfill()")
     words = (

@@ -65,7 +65,8 @@ def test_flags_and_detection_limits_are_no_truth():
 )
 def test_every_method_can_tell_the_sites_apart(table, options):
     def by_well(table):
-        return table.groupby("well").transform(lambda well: well.ffill().bfill()).sort_index()
+        filled = table.groupby("well").transform(lambda well: well.ffill().bfill())
+        return filled.sort_index() if filled.index.is_unique else filled
 
     methods = {"linear": "linear", "grouped": by_well, "knn": KNNImputer(), "mean": SimpleImputer()}
     errors = scores(table, methods, "nrmse", patterns="block", rates=0.2, **options)
@@ -111,5 +112,7 @@ def test_a_3d_array_reaches_a_function_as_it_came(test_size):
 
 
 def test_xarray_scores_as_its_frame():
-    data = xarray.Dataset({"head": (("well", "date"), HEADS)}, {"well": ["W3", "W1", "W2"], "date": DAYS})
+    data = xarray.Dataset(
+        {"head": (("well", "date"), HEADS)}, {"well": ["W3", "W1", "W2"], "date": DAYS}
+    )
     assert scores(data, "linear").equals(scores(WELLS, "linear"))
