@@ -156,7 +156,7 @@ def _add_detector(imputer: Any, screen: Fields) -> None:
             step["after"],
             float(step["size"] * unit[k]),
             past=True,
-            unread=tuple(origin[step["blind"]].tolist()),
+            unconfirmed_for=np.inf if step["blind"] else 0.0,
         )
         for k, steps in screen["steps"].items()
         for step in steps
