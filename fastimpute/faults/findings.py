@@ -69,7 +69,7 @@ def _shifts(steps: list[Step], at: Floats) -> tuple[Floats, Floats]:
 def unconfirmed_by(
     steps: Sequence[Step], usual: Thresholds, values: Floats, at: Floats
 ) -> list[Unconfirmed]:
-    """Where the neighbours of these steps were down, and have not shown since whether they moved."""
+    """Where the neighbours of these steps were down, and have not shown whether they moved."""
     found = []
     for step in (step for step in steps if step.unconfirmed_for):
         j, end, later = step.column, step.after + step.unconfirmed_for, at >= step.after

@@ -19,7 +19,7 @@ def least_fall(resolution: Floats) -> Floats:
 def resets(sensor: Sensor) -> Iterator[Fault]:
     if sensor.kind != "counter" or not sensor.table.ordered:
         return
-    y, rows, usual = sensor.y, sensor.rows, sensor.usual
+    y, usual = sensor.y, sensor.usual
     falls = 1 + np.flatnonzero(y[:-1] - y[1:] > least_fall(usual.resolution[sensor.column]))
     if not len(falls):
         return

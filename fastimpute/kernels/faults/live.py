@@ -90,7 +90,7 @@ def watch_row(
                 s[REPEATS, j] += ((s[RUN, j] > 1) - s[REPEATS, j]) / BESIDE
             s[RUN, j] = s[RUN, j] + 1 if x == s[RAW, j] else 1.0
             fault, change = _fault_of(usual, rules, s, j, x), x - s[SHIFT, j] - s[LAST, j]
-            if fault != s[FAULT, j] and not (s[SUSPECT, j] and (fault == FAR or fault == STEP)):
+            if fault != s[FAULT, j] and not (s[SUSPECT, j] and fault in (FAR, STEP)):
                 s[SINCE, j] = number - (s[RUN, j] - 2 if fault == FROZEN else 0)
             if fault == STEP:
                 _take_step(usual, s, j, change)
