@@ -11,6 +11,7 @@ from fastimpute.messages import with_flags
 COMMANDS = {
     "fill": "fastimpute.cli.fill:fill",
     "inspect": "fastimpute.cli.inspect:inspect",
+    "check": "fastimpute.cli.check:check",
     "compare": "fastimpute.cli.compare:compare",
     "suite": "fastimpute.cli.suite:suite",
     "study": "fastimpute.cli.study:study",

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastimpute.faults.findings import Findings, unconfirmed_by
 from fastimpute.faults.search import Period, search
-from fastimpute.faults.sensor import Fault, Readings, Step
+from fastimpute.faults.sensor import UNLISTED, Fault, Readings, Step
 from fastimpute.faults.thresholds import learn_thresholds
 from fastimpute.faults.watch import Watch, rules_for, state_after
 from fastimpute.kernels.faults.live import find_suspects
@@ -73,7 +73,7 @@ class Detector:
         faults = [
             fault._replace(start=max(fault.start - lead, 0), end=fault.end - lead)
             for fault in faults
-            if fault.end >= lead
+            if fault.end >= lead and fault.name != UNLISTED
         ]
         return Findings(at[lead:], faults, steps, unconfirmed_by(steps, self.usual, values, at))
 
@@ -85,6 +85,7 @@ def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[
     usual = learn_thresholds(table)
     faults = search(table, usual, range(values.shape[1]), vouched)
     steps = [step._replace(past=True) for fault in faults for step in fault.steps]
+    faults = [fault for fault in faults if fault.name != UNLISTED]
     skipped = max(len(at) - _TAIL_ROWS, 0) if table.ordered else len(at)
     tail, tail_at, sound = values[skipped:].copy(), at[skipped:].copy(), values[skipped:].copy()
     for fault in (fault for fault in faults if fault.void and fault.end >= skipped):

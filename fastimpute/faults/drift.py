@@ -23,7 +23,7 @@ _SIZE = 9.0  # SDs of the residual
 _MATERIAL = 0.5  # SDs of the means; a smaller drift may be a curved relation
 # A fifth of the record comes first, to show the relation.
 _SPANS = np.array(
-    [(a, b) for a in range(10, 44, 2) for b in (a + 6, a + 12, a + 22, BLOCKS) if b <= BLOCKS]
+    [(a, b) for a in range(10, 44, 2) for b in (a + 10, a + 16, a + 24, BLOCKS) if b <= BLOCKS]
 )
 _RAMPS = np.clip((np.arange(BLOCKS) + 0.5 - _SPANS[:, :1]) / np.diff(_SPANS), 0, 1)
 

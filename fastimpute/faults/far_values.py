@@ -13,6 +13,7 @@ NAME = "far value"
 # recurs, when it recurs on a side with a long tail, and when it comes once on such a side.
 _RUN, _SCATTERED, _TAIL, _LONE = 0.3, 1.0, 3.0, 10.0
 _OFTEN = 3  # readings
+_CROWD = 50  # readings that show how high an intermittent column goes
 _CODES = 4  # distinct far values to expect at each end
 _VARIED = 5  # distinct readings that make a range
 _OFFSET = 0.01  # of the largest reading
@@ -101,8 +102,8 @@ def _is_code(sensor: Sensor, values: Floats, distance: Floats, count: Ints, long
     if sensor.kind == "intermittent":
         # Sun and a pump's flow crowd up to a limit. Rain has a long tail, and records are broken.
         running = sensor.y[(sensor.y > 0) & (sensor.y <= high)]
-        is_bounded = np.count_nonzero(running > high / 2) > max(len(running) / 5, 10)
-        once = _SCATTERED if is_bounded else _LONE if len(running) > 20 else np.inf
+        is_bounded = np.count_nonzero(running > high / 2) > max(len(running) / 5, _CROWD)
+        once = _SCATTERED if is_bounded else _LONE if len(running) > _CROWD else np.inf
         return impossible | (distance > np.where(often, min(_TAIL, once), once))
     scattered = np.where((values > high) & (sensor.kind == "skewed"), _TAIL, _SCATTERED)
     return (longest >= _OFTEN) | (often & impossible) | ((count >= 2) & (distance > scattered))

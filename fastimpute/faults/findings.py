@@ -1,6 +1,7 @@
 """The faults of a table, and the way between its levels and those that the models know."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,16 @@ from fastimpute.kernels.policy import Floats, Ints
 
 
 class Unconfirmed(NamedTuple):
-    """A column was down from `start` to `end`, and may have shared a neighbour's step of `size`."""
+    """A column was down from `start` to `end`, and may have risen by `size` with a neighbour.
+
+    It is `likely` to have, if the neighbours that were read did.
+    """
 
     column: int
     start: float
     end: float
     size: float
+    likely: bool = False
 
 
 class Findings(NamedTuple):
@@ -41,11 +46,15 @@ class Findings(NamedTuple):
         for j, steps in _by_column(self.steps).items():
             cells = np.flatnonzero(columns == j)
             shift[cells], variance[cells] = _shifts(steps, self.at[rows[cells]])
-        for j, start, end, size in self.unconfirmed:
-            cells = np.flatnonzero(columns == j)
-            at = self.at[rows[cells]]
-            variance[cells[(start < at) & (at < end)]] += size**2 / 3
-        return shift, variance
+        rises, counts, largest = np.zeros((3, len(rows)))
+        cells_of = cache(lambda j: np.flatnonzero(columns == j))
+        for j, start, end, size, likely in self.unconfirmed:
+            at = self.at[rows[cells_of(j)]]
+            cells = cells_of(j)[(start < at) & (at < end)]
+            rises[cells] += size * likely
+            counts[cells] += likely
+            largest[cells] = np.maximum(largest[cells], abs(size))
+        return shift + rises / np.maximum(counts, 1), variance + largest**2 / 3
 
 
 def _by_column(steps: Sequence[Step]) -> dict[int, list[Step]]:
@@ -74,9 +83,9 @@ def unconfirmed_by(
     for step in (step for step in steps if step.unconfirmed_for):
         j, end, later = step.column, step.after + step.unconfirmed_for, at >= step.after
         for k, response in zip(usual.neighbours[j].tolist(), usual.responses[j], strict=True):
-            read = ~np.isnan(values[:, k])
-            if response and (end < np.inf or not read[later].any()):
-                found.append(Unconfirmed(k, step.before, end, step.size * response))
+            read = ~np.isnan(values[:, k]) if end == np.inf else later & False
+            if response and not read[later].any():
+                found.append(Unconfirmed(k, step.before, end, step.size * response, step.shared))
             elif response and not read[~later].any():
                 found.append(Unconfirmed(k, -np.inf, step.after, step.size * response))
     return found

@@ -9,6 +9,7 @@ from fastimpute.faults.far_values import far_values
 from fastimpute.faults.frozen import frozen_runs
 from fastimpute.faults.resets import resets
 from fastimpute.faults.sensor import Fault, Readings, Sensor
+from fastimpute.faults.shared_spikes import shared_spikes
 from fastimpute.faults.spikes import spikes
 from fastimpute.faults.steps import steps
 from fastimpute.kernels.faults.thresholds import Thresholds
@@ -22,6 +23,7 @@ TESTS: tuple[Callable[[Sensor], Iterator[Fault]], ...] = (
     frozen_runs,
     resets,
     spikes,
+    shared_spikes,
     steps,
 )
 _CELLS_PER_TASK = 1_000_000

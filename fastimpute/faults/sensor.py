@@ -13,6 +13,7 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.tables.axis import Axis
 
 SMOOTH = ("continuous", "skewed")  # the kinds whose readings follow on from each other
+UNLISTED = ""  # the name of what is levelled for the models, but is no fault
 
 
 class Readings(NamedTuple):
@@ -31,7 +32,8 @@ class Step(NamedTuple):
     """A column's level rose by `size` between the readings at two times.
 
     If it is `past`, the models know the later level. If the related neighbours were all down, they
-    may have risen with it: it is `unconfirmed_for` that long along the axis.
+    may have risen with it: it is `unconfirmed_for` that long along the axis. If it is `shared`,
+    those that were read did rise.
     """
 
     column: Annotated[int, "0 <= . < columns"]
@@ -40,6 +42,7 @@ class Step(NamedTuple):
     size: float
     past: bool = False
     unconfirmed_for: float = 0.0
+    shared: bool = False
 
 
 class Fault(NamedTuple):

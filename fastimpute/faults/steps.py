@@ -1,9 +1,11 @@
 """A jump that no neighbour shares: a step if the level stays there, a burst if it jumps back."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
+from fastimpute.faults import spikes
 from fastimpute.faults.sensor import SMOOTH, Fault, Sensor, Step, recurs_regularly
 from fastimpute.kernels.faults.contrasts import SIDE
 from fastimpute.kernels.faults.departures import find_jumps
@@ -11,6 +13,7 @@ from fastimpute.kernels.policy import Bools, Floats, Ints
 
 NAME, BURST = "step", "burst"
 _LONGEST_BURST = 30  # readings
+_ABSURD = 10.0  # widths of the range
 _HABIT, _HABIT_SHARE = 10, 0.002  # more jumps than this, and this share, are the sensor's nature
 _WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which a step must last
 _KEPT = 0.7  # the share of its size that must last
@@ -24,11 +27,16 @@ def steps(sensor: Sensor) -> Iterator[Fault]:
         return
     y, single = sensor.y, []
     jumps = [k for k in jumps if not _switches(y, k)]
-    if len(jumps) > max(_HABIT, _HABIT_SHARE * len(y)) or recurs_regularly(sensor.t[jumps]):
+    if recurs_regularly(sensor.t[jumps]) or recurs_regularly(sensor.t[jumps[::2]]):
+        return
+    if len(jumps) > max(_HABIT, _HABIT_SHARE * len(y)):
+        pairs = (pair for pair in itertools.pairwise(jumps) if pair[1] - pair[0] <= 2)
+        yield from filter(None, (_double_spike(sensor, _burst(y, list(pair))) for pair in pairs))
         return
     while jumps:
         if burst := _burst(y, jumps):
-            yield (fault := _burst_fault(sensor, burst))
+            fault = _burst_fault(sensor, burst)
+            yield _double_spike(sensor, burst) or fault
             sensor = sensor.without([fault])
         elif SIDE <= jumps[0] <= len(y) - SIDE:
             single.append(jumps[0])
@@ -55,6 +63,21 @@ def _burst(y: Floats, jumps: list[int]) -> list[int]:
         if abs(total) < (1 - _KEPT) * largest:
             return jumps[:count]
     return []
+
+
+def _double_spike(sensor: Sensor, burst: list[int]) -> Fault | None:
+    """Two readings make no burst, unless a gap may hide more of one and its size is credible."""
+    if not burst or burst[-1] - burst[0] > 2:
+        return None
+    y, first, stop, (low, high) = sensor.y, burst[0], burst[-1], sensor.usual.range[sensor.column]
+    is_credible = abs(y[first] - y[first - 1]) < _ABSURD * (high - low)
+    # Between two spikes, sound readings also lie between two jumps.
+    departure = abs(y[first] - np.median(y[max(first - _LONGEST_BURST, 0) : stop + _LONGEST_BURST]))
+    if departure < abs(y[first] - y[first - 1]) / 2:
+        return None
+    if is_credible and any(map(sensor.follows_gap, range(first, stop + 1))):
+        return None
+    return sensor.fault(first, stop - 1, spikes.NAME, True)
 
 
 def _burst_fault(sensor: Sensor, jumps: list[int]) -> Fault:

@@ -203,6 +203,26 @@ def test_a_jump_that_is_soon_undone_is_a_burst():
     assert faults(values) == [(0, 300, 319, "burst")]
 
 
+def test_two_wild_readings_are_a_spike_unless_a_gap_hides_more():
+    values = wells()
+    values[300:302, 0] += [8, 9]
+    values[500:503, 0] += [8, np.nan, 9]
+    assert faults(values) == [(0, 300, 301, "spike"), (0, 500, 502, "burst")]
+
+
+def test_a_sensor_that_often_changes_level_has_no_steps():
+    rng, values = np.random.default_rng(0), wells(rows=3000, columns=1)
+    values[:, 0] += 30 * (
+        np.repeat(np.arange(40), 15 + rng.multinomial(2400, rng.dirichlet([1] * 40))) % 2
+    )
+    assert faults(values) == []
+
+
+def test_a_downpour_in_a_short_record_is_a_reading():
+    for seed in range(200):
+        assert faults(rain(seed, 150), "intermittent") == []
+
+
 def test_a_counter_has_resets_dropouts_and_spikes():
     y = meter()
     y[600:] -= y[600]

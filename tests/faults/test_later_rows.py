@@ -65,6 +65,18 @@ def test_a_neighbour_that_comes_back_tells_whether_a_step_was_real(real):
     assert not findings.unconfirmed
 
 
+def test_a_shared_spike_beside_a_long_gap_is_levelled_and_not_listed():
+    values = wells()
+    values[540] += 40
+    values[500:540] = values[540, 0] = np.nan
+    findings = learn_detector(readings(values))[1]
+    assert findings.faults == []
+    assert np.nanmax(np.abs(levelled(findings, values) - wells())) < 0.5
+    shift, variance = restored(findings, 0)
+    assert np.flatnonzero(shift).tolist() == np.flatnonzero(variance).tolist() == [540]
+    assert abs(shift[540] - 40) < np.sqrt(variance[540])
+
+
 def test_the_table_of_the_fit_and_any_part_of_it_are_levelled_alike():
     values = wells()
     values[400:, 0] += 9
