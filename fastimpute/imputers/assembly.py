@@ -12,7 +12,7 @@ from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Encoded, Kind, Variable
 from fastimpute.tables.fills import FALLBACK, PLAIN_SOURCES, UNFILLED, Fills
 from fastimpute.tables.normal import normal_quantile
-from fastimpute.tables.table import Estimate, HeldOut, Table
+from fastimpute.tables.table import Estimate, Table
 
 
 def _empty_fills(readings: Floats, table: Table, estimate: Estimate, method: str) -> Fills:
@@ -128,7 +128,7 @@ def assemble(
     for j in (j for j in schema.special if has_gaps[j]):
         if j not in lifted:
             _place_kind(fills, estimate, table, schema, j, variable(j), level)
-        elif schema.kinds[j].encoded:
+        elif not schema.kinds[j].keeps_model:
             fills.source[fills.columns == j] = UNFILLED
     if len(left := (fills.source == UNFILLED).nonzero()[0]):
         for j in np.unique(fills.columns[left]).tolist():
@@ -154,17 +154,21 @@ def _place_unmodelled(
 
 
 def tuned_kinds(
-    schema: Schema, held_out: HeldOut, variable: Callable[[int], Variable], level: float
+    schema: Schema, table: Table, estimate: Estimate, variable: Callable[[int], Variable]
 ) -> list[Kind]:
     """The kinds, with their ways back fitted to the readings that the method hid from itself."""
-    kinds, estimate = list(schema.kinds), Estimate(held_out.values, sd=held_out.sd)
+    kinds, held_out = list(schema.kinds), estimate.held_out
     for j in schema.special:
         plain = schema.encoding.places.get(j)
-        if not plain or kinds[j].width > 1:
+        if not held_out or not plain or kinds[j].width > 1:
             continue
-        if len(cells := (held_out.columns == plain.start).nonzero()[0]):
-            hidden = encoded_part(estimate, held_out.rows[cells], cells[None], plain, schema, level)
-            kinds[j] = kinds[j].tuned(variable(j), hidden)
+        hidden = Estimate(held_out.values, sd=held_out.sd)
+        parts = []
+        for said, (rows, columns) in ((hidden, held_out[:2]), (estimate, table.gaps)):
+            cells = (columns == plain.start).nonzero()[0]
+            parts.append(encoded_part(said, rows[cells], cells[None], plain, schema, 0.5))
+        if len(parts[0].rows):
+            kinds[j] = kinds[j].tuned(variable(j), *parts)
     return kinds
 
 

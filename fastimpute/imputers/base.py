@@ -291,12 +291,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if isinstance(part := job.intake.container, SharedPart):
             self.shared_, held_out = learn_shared(self, job.table, part.stack)
             estimate = replace(self._estimate_of(job), held_out=held_out)
+        elif self.needs_order and not job.table.ordered:
+            estimate = self._estimate_of(job)
         else:
             estimate = self._learn_and_estimate(job.table)
-        if (held_out := estimate.held_out) is not None:
-            self.schema_.kinds = tuned_kinds(self.schema_, held_out, job.variable, self.level)
+        self.schema_.kinds = tuned_kinds(self.schema_, job.table, estimate, job.variable)
         if self.infers:
-            self.errors_ = learn_error_paths(job.table, held_out, self._draw_seed())
+            self.errors_ = learn_error_paths(job.table, estimate.held_out, self._draw_seed())
         estimate.held_out = None
         return estimate
 
@@ -314,6 +315,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _estimate_of(self, job: Job) -> Estimate:
         if self.shared_ and isinstance(part := job.intake.container, SharedPart):
             return estimate_shared(self, self.shared_, job, part.stack)
+        if self.needs_order and not job.table.ordered:
+            return Estimate(np.full(len(job.table.gaps[0]), np.nan))
         return self._estimate(job.table) if job.table.columns else Estimate(np.empty(0))
 
     def _impute(self, X: Any, any_order: bool) -> Imputation:

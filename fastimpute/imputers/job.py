@@ -81,6 +81,8 @@ class Job:
         intake, screened, schema = self.intake, self.screened, self.schema
         given = screened.levelled, self.table, estimate, schema, self.variable, self.lifted
         fills = assemble(*given, self.method, self.level)
+        if (absent := intake.container.absent) is not None:
+            fills = fills.take(~absent[fills.rows, fills.columns])
         constraints.restore_steps(fills, screened.findings, self.level)
         if screened.readings is not intake.values and not self.replaces_faults:
             fills = fills.take(~self.is_reading(fills))

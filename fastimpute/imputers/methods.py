@@ -44,7 +44,9 @@ def check(table: Any, **options: Any) -> "pd.DataFrame":
 
 
 def _as_table(table: Any) -> Any:
-    if getattr(table, "ndim", 2) == 1 and not hasattr(table, "index"):
+    if getattr(table, "ndim", 2) == 1 and not hasattr(
+        table, "name"
+    ):  # a Series or DataArray has one
         from fastimpute.tables.containers import Vector
 
         return Vector(table)

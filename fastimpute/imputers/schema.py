@@ -157,7 +157,7 @@ def contradicted(kind: Kind, variable: Variable, row: int, stamps: Any) -> Value
     return ValueError(Message(fact, Option("kinds"), "."))
 
 
-def _driver_mask(drivers: Drivers, columns: list[Any]) -> Bools:
+def driver_mask(drivers: Drivers, columns: list[Any]) -> Bools:
     if drivers is None:
         return np.zeros(len(columns), bool)
     single = isinstance(drivers, str) or not np.iterable(drivers)
@@ -201,7 +201,7 @@ def learn_schema(
     """A method that `infers` gets relations between columns, and unordered classes as labels."""
     intake, screened, roles, is_declared, declared_limits = survey[:5]
     container, axis, values = intake.container, intake.axis, screened.levelled
-    columns, is_driver = container.columns, _driver_mask(drivers, container.columns)
+    columns, is_driver = container.columns, driver_mask(drivers, container.columns)
     n_labels = _usable_labels(intake, roles, is_driver, uses_labels)
     if not intake.is_number.any() and not n_labels.any():
         raise ValueError("The table has no numeric column to fill.")

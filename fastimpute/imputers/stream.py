@@ -40,6 +40,8 @@ class StreamingImputer(Imputer):
     def stream(self) -> "Stream":
         """Start a stream at the end of the fitted history. The imputer is not changed."""
         self._check_fitted()
+        if self.sites_:
+            raise ValueError("A stream is of one site. Fit an imputer on that site's rows alone.")
         return Stream(self, self._tracker() if len(self.schema_.encoding.origin) else None)
 
 
@@ -174,7 +176,7 @@ class Stream:
         for j in held:
             rows, last = recent[units.ROWS_SINCE, j] + 1, recent[units.LAST, j]
             variance = recent[units.LARGEST_CHANGE, j] * rows
-            if (plain := encoding.places.get(j)) and not schema.kinds[j].encoded:
+            if (plain := encoding.places.get(j)) and schema.kinds[j].keeps_model:
                 age = np.array([at - recent[units.LAST_AT, j]])
                 variance = 2 * encoding.variogram.at(age, np.array([plain.start]))[0]
                 variance *= encoding.scale[plain.start] ** 2

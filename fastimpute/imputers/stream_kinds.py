@@ -57,7 +57,7 @@ class StreamKinds:
             elif j in self._holding:
                 out[:, j] = self._decoded(row, at, j, recent, own)
                 left += out[0, j] != out[0, j]
-            elif j in self._encoded:
+            elif not self._schema.kinds[j].keeps_model:
                 out[:, j], left = np.nan, left + 1
         return left
 

@@ -111,6 +111,11 @@ class Kind:
         return False
 
     @property
+    def keeps_model(self) -> bool:
+        """Whether the column's model still serves once readings have contradicted the kind."""
+        return self.additive and not self.encoded
+
+    @property
     def n_labels(self) -> int:
         """Above 0 if the plain column holds codes of labels."""
         return 0
@@ -139,8 +144,9 @@ class Kind:
         """(width, rows)"""
         return column.y[None]
 
-    def tuned(self, column: Variable, held_out: Encoded) -> Self:
-        """This kind with its way back fitted to predictions of readings that were hidden."""
+    def tuned(self, column: Variable, held_out: Encoded, pending: Encoded) -> Self:
+        """This kind with its way back fitted to predictions of readings that were hidden.
+        Those of the real gaps are `pending`."""
         return self
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:

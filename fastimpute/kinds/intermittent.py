@@ -7,6 +7,7 @@ import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.kinds.cuts import Cut, best_cut
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.codes import has_far_zeros
 
@@ -14,8 +15,7 @@ _OFTEN_OFF = 0.1
 _OFFSET = 0.01  # of the largest reading; an idle instrument may read this far below zero
 _SEASONS, _YEAR = 24, 365.25
 _FEWEST_DAYS = 8  # on which it was off at some time of day, and never on, to rely on that
-_SHORT = 2  # rows to the nearest reading, within which fills have a cut of their own
-_MOST_WET = 1.5  # fills that are on, for each reading that is
+_SHORT = 4  # rows in a gap whose ends still tell what happened in it
 _FEWEST_ON = 10  # hidden readings from which a cut is tuned
 
 
@@ -39,8 +39,7 @@ def _run_lengths(rows: Ints) -> Ints:
 
 @dataclass(frozen=True)
 class Intermittent(Kind):
-    """A prediction under the `cut` is off. The others are multiplied by `gain`, so that totals
-    hold, and are at least the `lowest` running value. Both have an entry for short and long gaps.
+    """A running value lies from `lowest` to `highest`. `cuts` are for short gaps and for long ones.
 
     `timetable` is kept for a column that is off at the same hours every day.
     """
@@ -49,9 +48,9 @@ class Intermittent(Kind):
     bounded = True
 
     lowest: float
+    highest: float
     offset: float
-    cut: Annotated[Floats, "2"]
-    gain: Annotated[Floats, "2"]
+    cuts: tuple[Cut, Cut]
     timetable: Annotated[Floats, "2 24 times_of_day"]
 
     @classmethod
@@ -78,8 +77,8 @@ class Intermittent(Kind):
             if len(shares) and shares.min() < 0.02 and shares.max() > 0.6:
                 timetable = found
         # With no validation: whichever is nearer, of off and the lowest value.
-        cut, offset = np.full(2, lowest / 2), _OFFSET * highest * (column.readings < 0).any()
-        return cls(float(lowest), float(offset), cut, np.ones(2), timetable)
+        cut, offset = Cut(float(lowest / 2)), _OFFSET * highest * (column.readings < 0).any()
+        return cls(float(lowest), float(highest), float(offset), (cut, cut), timetable)
 
     def admits(self, readings: Any, previous: Any) -> Any:
         return readings >= -self.offset
@@ -93,39 +92,33 @@ class Intermittent(Kind):
         off, on = sum(seen[:, (seasons + shift) % _SEASONS, times] for shift in (-1, 0, 1))
         return np.asarray((off >= _FEWEST_DAYS) & (on == 0))
 
-    def tuned(self, column: Variable, held_out: Encoded) -> Self:
-        kept = ~self._is_off_hour(column, held_out.rows)
-        is_long = (_run_lengths(held_out.rows) > 2 * _SHORT)[kept] & column.ordered
-        means, truth = held_out.values[0, kept], column.y[held_out.rows[kept]].clip(0)
-        cut, gain = self.cut.copy(), self.gain.copy()
-        for k, own in enumerate((~is_long, is_long)):
-            own = own if np.count_nonzero(truth[own]) >= _FEWEST_ON else own | True
-            if np.count_nonzero(truth[own]) >= _FEWEST_ON and (means[own] > 0).any():
-                cut[k], gain[k] = self._best_cut(means[own], truth[own])
-        return replace(self, cut=cut, gain=gain)
+    def _is_short(self, column: Variable) -> Bools:
+        spans = column.spans
+        has_ends = (spans.before >= 0) & (spans.after >= 0)
+        return (has_ends & (spans.after - spans.before - 1 <= _SHORT)) | (not column.ordered)
 
-    def _best_cut(self, means: Floats, truth: Floats) -> tuple[float, float]:
-        """Of the cuts that are on about as often as the truth, that with the least RMSE × MAE."""
-        shares = np.minimum(np.mean(truth > 0) * np.linspace(0.7, _MOST_WET, 9), np.mean(means > 0))
-        cuts = np.maximum(np.quantile(means, 1 - shares, method="higher"), self.lowest / 4)
-        kept = np.where(means >= cuts[:, None], means, 0)
-        gains = np.ones(len(cuts))
-        for _ in range(4):  # the lowest value bends the total
-            fills = np.where(kept > 0, np.maximum(kept * gains[:, None], self.lowest), 0)
-            gains = (gains * truth.sum() / (fills.sum(axis=1) + 1e-300)).clip(0.5, 4)
-        errors = np.abs(fills - truth)
-        best = np.argmin(np.sqrt(np.mean(errors**2, axis=1)) * errors.mean(axis=1))
-        return float(cuts[best]), float(gains[best])
+    def tuned(self, column: Variable, held_out: Encoded, pending: Encoded) -> Self:
+        may_run, pending_may_run, read_may_run = (
+            ~self._is_off_hour(column, rows) for rows in (held_out.rows, pending.rows, column.rows)
+        )
+        is_short = (_run_lengths(held_out.rows) <= _SHORT) | (not column.ordered)
+        means, truth = held_out.values[0], column.y[held_out.rows].clip(0)
+        usual, cuts = column.readings[read_may_run].clip(0).mean(), list(self.cuts)
+        pending_may_run &= ~np.isnan(pending.values[0])
+        for k, short in enumerate((True, False)):
+            own = may_run & (is_short == short)
+            own = own if np.count_nonzero(truth[own]) >= _FEWEST_ON else may_run
+            if np.count_nonzero(truth[own]) >= _FEWEST_ON and (means[own] > 0).any():
+                gaps = pending.values[0, pending_may_run & (self._is_short(column) == short)]
+                cuts[k] = best_cut(means[own], truth[own], gaps, usual, self.lowest)
+        return replace(self, cuts=(cuts[0], cuts[1]))
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
-        rows, spans = prediction.rows, column.spans
         means, lower, upper, sd = (part[0] for part in prediction[1:5])
-        has_ends = (spans.before >= 0) & (spans.after >= 0)
-        is_short = has_ends & (spans.after - spans.before - 1 <= 2 * _SHORT)
-        which = np.where(is_short | (not column.ordered), 0, 1)
-        may_run = ~self._is_off_hour(column, rows)
-        running = np.maximum(means * self.gain[which], self.lowest)
-        values = running * ((means >= self.cut[which]) & may_run)
+        may_run = ~self._is_off_hour(column, prediction.rows)
+        short, long = (cut.fills(means, self.lowest) for cut in self.cuts)
+        values = np.where(self._is_short(column), short, long) * may_run
+        values = np.minimum(values, np.maximum(means, self.highest))  # no gain sets a record
         lower = np.minimum(lower * (lower >= self.lowest), values)
         upper = np.maximum(upper * may_run, values)
         return Decoded(values, lower, upper, np.hypot(sd, values - means.clip(0)) * may_run)

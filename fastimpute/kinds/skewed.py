@@ -12,14 +12,18 @@ from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
 
 _LOPSIDED = 2.0  # the 95th percentile is this many times as far from the median as the 5th
-_POWERS = (1.0, 0.5, 0.0)
+# Each power, and the log density per reading by which it must beat the others. On six public tables
+# a root was never far from the best scale, and a logarithm was up to four times as bad.
+_HANDICAPS = {1.0: 0.0, 0.5: 0.0, 0.0: 0.25}
+_ZEROS = 0.005  # a larger share of them would stand out on a logarithmic scale
 _LAGS = (1, 4)
 _MOST_TRIED = 4000
 
 
 @dataclass(frozen=True)
 class Skewed(Kind):
-    """The scale is Box and Cox's, of 1 + y / `unit`, and a straight line below zero.
+    """The scale is Box and Cox's, of 1 + y / `unit`. Below zero and above the `top` reading it goes
+    on as a straight line, so that no small error of a model grows into a record.
 
     A prediction is a median. It moves toward the mean by `lift` times its variance.
     """
@@ -29,6 +33,7 @@ class Skewed(Kind):
 
     power: float = 1.0
     unit: float = 1.0
+    top: float = 1.0
     lift: float = 0.0
 
     @classmethod
@@ -43,7 +48,10 @@ class Skewed(Kind):
     def learn(cls, column: Variable) -> Self:
         positive = column.readings[column.readings > 0]
         unit = float(np.quantile(positive, 0.05)) if len(positive) else 1.0
-        return max((cls(power, unit) for power in _POWERS), key=lambda kind: kind._score(column))
+        top = float(positive.max(initial=unit))
+        powers = [power for power in _HANDICAPS if power or np.mean(column.readings <= 0) <= _ZEROS]
+        scales = (cls(power, unit, top) for power in powers)
+        return max(scales, key=lambda kind: kind._score(column) - _HANDICAPS[kind.power])
 
     def _score(self, column: Variable) -> float:
         """The log density, in the column's unit, of readings predicted without them: from those
@@ -56,14 +64,23 @@ class Skewed(Kind):
         spread = np.mean([np.log(e.std() + 1e-300) for e in errors or [z]])
         return float((self.power - 1) * np.mean(np.log1p(y.clip(0) / self.unit)) - spread)
 
+    def _bent(self, y: Floats | float) -> Floats:
+        log = np.log1p(y / self.unit)
+        return np.expm1(self.power * log) / self.power if self.power else log
+
+    @property
+    def _slope_at_top(self) -> float:
+        return float(self.unit * (1 + self.top / self.unit) ** (1 - self.power))
+
     def _forward(self, y: Floats) -> Floats:
-        log = np.log1p(y.clip(0) / self.unit)
-        bent = np.expm1(self.power * log) / self.power if self.power else log
-        return bent + np.minimum(y, 0) / self.unit
+        within = y.clip(0, self.top)
+        return self._bent(within) + (y - within) / np.where(y < 0, self.unit, self._slope_at_top)
 
     def _back(self, z: Floats) -> Floats:
-        log = np.log1p(self.power * z.clip(0)) / self.power if self.power else z.clip(0, 600)
-        return self.unit * (np.expm1(log) + np.minimum(z, 0))
+        within = z.clip(0, self._bent(self.top))
+        log = np.log1p(self.power * within) / self.power if self.power else within
+        beyond = (z - within) * np.where(z < 0, self.unit, self._slope_at_top)
+        return self.unit * np.expm1(log) + beyond
 
     def _centres(self, medians: Floats, sd: Floats, lift: float) -> Floats:
         """By Taylor, the mean is the median moved by half the variance times the curvature."""
@@ -73,7 +90,7 @@ class Skewed(Kind):
     def encode(self, column: Variable) -> Floats:
         return self._forward(column.y)[None]
 
-    def tuned(self, column: Variable, held_out: Encoded) -> Self:
+    def tuned(self, column: Variable, held_out: Encoded, pending: Encoded) -> Self:
         def loss(lift: float) -> float:
             fills = self._centres(held_out.values[0], held_out.sd[0], lift)
             errors = np.abs(fills - column.y[held_out.rows])

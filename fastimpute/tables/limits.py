@@ -60,7 +60,8 @@ def learn_limits(
     at_ends = np.count_nonzero(sample == seen[:, None], axis=1)
     firm = (at_ends >= np.maximum(_PILED * counts, _FEWEST_PILED)) & (seen[0] < seen[1]) & is_sensor
     inferred = np.where(firm, seen, no_limits(len(counts)))
-    is_off = firm[0] & (seen[0] == 0)  # no input's extreme makes rain negative
+    # No input's extreme makes rain negative, nor a flow that is down to a trickle.
+    is_off = firm[0] & (seen[0] >= 0) & (seen[0] <= _CLEARLY_OUTSIDE * seen[1])
     above_zero = is_sensor & ~firm[0] & (seen[0] >= 0)
     near_zero = np.count_nonzero(sample < 0.1 * seen[1], axis=0) >= _CROWDED * counts
     inferred[0, above_zero] = 0

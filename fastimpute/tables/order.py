@@ -5,12 +5,14 @@ import numpy as np
 from fastimpute.kernels.policy import Floats, Ints
 
 _WINDOW, _MOST_VOTERS = 4096, 32  # rows and columns looked at
-_BLOCKS, _FEW_BLOCKS = 32, 12  # more than twice the classes that a table is usually sorted by
+_BLOCKS, _FEW_BLOCKS = 48, 12  # several for each class that a table may be sorted by
 _FEWEST_ROWS = 64  # to tell a series from sorted rows by more than its smoothness
 # Half the mean squared change over the variance: 1 in no order, and 0.5 where a line between
 # readings is barely worth drawing.
 _PLAINLY_SMOOTH, _SMOOTH, _ROUGH = 0.02, 0.3, 0.5
 _WANDERING = 2.0  # changes of level, over those that the noise explains
+# How often the change over some readings is larger than that over one: 0.5 in no order.
+_LAG, _GROWING = 4, 0.62
 _QUORUM = 1 / 3
 
 
@@ -48,7 +50,15 @@ def _vote(y: Floats, variance: float, alone: bool) -> bool | None:
         return True
     blocks = {4 * _BLOCKS, _BLOCKS, len(rows), _FEW_BLOCKS if alone else _BLOCKS}
     sizes = {max(len(rows) // count, 2) for count in blocks}
-    return bool(roughness < _ROUGH) and any(_wanders(readings, n, noise, alone) for n in sizes)
+    if roughness >= _ROUGH:
+        return False
+    return _changes_grow(readings) or any(_wanders(readings, n, noise, alone) for n in sizes)
+
+
+def _changes_grow(readings: Floats) -> bool:
+    """A sign test, which a few boundaries between classes hardly move."""
+    near, far = (np.abs(readings[k:][: len(readings) - _LAG] - readings[:-_LAG]) for k in (1, _LAG))
+    return bool(np.count_nonzero(far > near) > _GROWING * np.count_nonzero(far != near))
 
 
 def _wanders(readings: Floats, size: int, noise: float, alone: bool) -> bool:

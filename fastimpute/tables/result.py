@@ -138,7 +138,7 @@ class Imputation:
             weak = own["expected_error"] > WEAK * self._explanation.spread
             own.insert(own.columns.get_loc("expected_error") + 1, "weak", weak)
         own = own if intake.places is None else own.set_axis(intake.places)
-        names = pd.Index(intake.container.columns, name="column")
+        names = pd.Index(intake.container.columns, name="column", tupleize_cols=False)
         return pd.DataFrame(counts).join(own).set_axis(names)
 
     @cached_property

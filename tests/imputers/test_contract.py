@@ -1,6 +1,7 @@
 """What every imputer promises."""
 
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -45,9 +46,25 @@ def test_bounds_surround_the_fills_and_cover_the_truth(method, panel, gappy):
     assert (half.upper - half.lower).sum().sum() < 0.7 * (result.upper - result.lower).sum().sum()
 
 
-def test_a_seed_repeats_the_fill_on_any_number_of_threads(method, gappy):
-    one, two = (fill(gappy, method, n_jobs=n_jobs).filled for n_jobs in (1, 2))
-    assert_frame_equal(one, two, check_exact=True)
+@pytest.mark.parametrize(
+    "method", ["auto", "lssvm", "correlation", "pls", "missforest", "mcmc", "knn"]
+)
+def test_a_seed_repeats_the_fill_on_any_number_of_threads(method, monkeypatch):
+    rng, started, start = np.random.default_rng(0), [], threading.Thread.start
+    values = rng.normal(size=(40_000 if method == "pls" else 5000, 2)).cumsum(axis=0) @ rng.normal(
+        size=(2, 12)
+    )
+    values = np.where(
+        rng.random(values.shape) < 0.2, np.nan, values + rng.normal(size=values.shape)
+    )
+    light = {"missforest": {"n_estimators": 8, "max_iter": 2}, "mcmc": {"burn_in": 5, "n_steps": 8}}
+    monkeypatch.setattr(threading.Thread, "start", lambda own: (started.append(own), start(own)))
+    one = fill(values, method, n_jobs=1, **light.get(method, {})).filled
+    assert not started
+    np.testing.assert_array_equal(
+        fill(values, method, n_jobs=2, **light.get(method, {})).filled, one
+    )
+    assert started
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pandas as pd
 from fastimpute.faults.detector import Fault, Findings, learn_detector
 from fastimpute.imputers import notes
 from fastimpute.imputers.review import Review
-from fastimpute.imputers.schema import Schema, _driver_mask, learn_schema
+from fastimpute.imputers.schema import Schema, driver_mask, learn_schema
 from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
 from fastimpute.imputers.sites import screening
 from fastimpute.imputers.sites.constraints import ends_of
@@ -164,7 +164,7 @@ def _schema_of(imputer: Imputer, table: Stacked) -> Schema:
         for name, own in intake.container.labels.items()
         if name not in groups
     }
-    is_number, is_driver = intake.is_number & ~is_site, _driver_mask(imputer.drivers, columns)
+    is_number, is_driver = intake.is_number & ~is_site, driver_mask(imputer.drivers, columns)
     return replace(schema, roles=roles, labels=labels, is_number=is_number, is_driver=is_driver)
 
 

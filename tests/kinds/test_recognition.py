@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastimpute.kinds.recognition import recognise_kinds
+from fastimpute.tables.intake import take_in
+from fastimpute.tables.opening import open_container
+from tests.generating import dated, wander
+
+N = 900
+HOURS = np.arange(N)
+
+
+def kinds_of(table, kinds="auto"):
+    return dict(zip(table, recognise_kinds(take_in(open_container(table, {})), kinds), strict=True))
+
+
+def spiked(y):
+    return np.where(HOURS == 400, 9 * y.max(), y)
+
+
+SERIES = {
+    "angle": [
+        lambda rng: (60 * wander(rng, N)) % 360,
+        lambda rng: (180 + 70 * wander(rng, N) + 180) % 360 - 180,
+        lambda rng: np.round(50 * wander(rng, N) + rng.normal(0, 15, N), -1) % 360,
+    ],
+    "counter": [
+        lambda rng: 900 + rng.gamma(3, 2, N).cumsum(),
+        lambda rng: spiked(rng.poisson(0.3, N).cumsum() * 0.2),
+        lambda rng: rng.poisson(2, (N // 25, 25)).cumsum(axis=1).ravel(),
+    ],
+    "state": [
+        lambda rng: 1.0 * (wander(rng, N) > 0),
+        lambda rng: rng.choice([16, 19.5, 22], N // 30).repeat(30),
+        lambda rng: rng.choice([10, 20, 30, 40, 70], N // 10).repeat(10),
+    ],
+    "intermittent": [
+        lambda rng: (wander(rng, N, 0.8) > 1) * rng.gamma(1, 3, N),
+        lambda rng: np.sin(HOURS * np.pi / 12).clip(0).round(6) * rng.uniform(300, 800, N),
+        lambda rng: (HOURS % 200 > 12) * (80 + wander(rng, N)),
+    ],
+    "skewed": [lambda rng: np.exp(1.2 * wander(rng, N, 0.9))],
+    "continuous": [
+        lambda rng: 20 + wander(rng, N),
+        lambda rng: 180 + 175 * np.sin(HOURS / 20),
+        lambda rng: rng.uniform(0, 360, N),
+        lambda rng: 0.1 * HOURS + rng.normal(0, 0.01, N),
+        lambda rng: np.log1p(HOURS),
+        lambda rng: (-1.52 + 0.01 * np.sin(HOURS / 90)).round(2),
+        lambda rng: (20 + 2 * np.sin(HOURS / 30)).round(),
+        lambda rng: 1000 + np.exp(wander(rng, N)),
+    ],
+}
+
+
+@pytest.mark.parametrize(("kind", "make"), [(k, f) for k, some in SERIES.items() for f in some])
+def test_values_show_the_kind(kind, make):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        table = dated({"x": np.where(rng.random(N) < 0.1, np.nan, make(rng))})
+        assert kinds_of(table) == {"x": kind}
+
+
+def test_a_name_helps_where_the_values_cannot_tell():
+    turns = np.random.default_rng(0).uniform(0, 360, (300, 3))
+    table = pd.DataFrame(turns, columns=["WindDir", "wind_dir_sd", "height"])
+    assert list(kinds_of(table).values()) == ["angle", "continuous", "continuous"]
+
+
+def test_flags_codes_and_dates_are_no_sensors():
+    rng = np.random.default_rng(0)
+    table = dated({"TA": wander(rng, 99), "air_quality": rng.integers(20, 90, 99)})
+    at = table.index
+    table = table.assign(TA_QC=rng.integers(3, size=99), station_id=260, Hour=at.hour, day=at.day)
+    table = table.assign(end=(at + pd.Timedelta("1h")).strftime("%Y%m%d%H%M").astype(int))
+    table = table.assign(min=table.TA - 1)
+    expected = ["continuous"] * 2 + ["flag", "code", "time", "time", "time", "continuous"]
+    assert list(kinds_of(table).values()) == expected
+    assert set(kinds_of(table, "continuous").values()) == {"continuous"}
+    assert kinds_of(table, {"Hour": "State", "TA": "flag"}).items() >= {
+        ("Hour", "state"),
+        ("TA", "flag"),
+    }
+
+
+def test_the_target_of_a_table_of_samples_is_no_flag():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=200), "quality": rng.integers(3, 9, 200)})
+    table["churn_flag"] = rng.integers(2, size=200)
+    assert list(kinds_of(table).values()) == ["continuous", "state", "state"]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "cause"),
+    [("angle", "must be"), ({"y": "angle"}, "no column"), ({"x": "wind"}, "Unknown kind")],
+)
+def test_bad_kinds_are_named(kinds, cause):
+    with pytest.raises(ValueError, match=cause):
+        kinds_of(dated({"x": [1.0, 2, 3]}), kinds)
