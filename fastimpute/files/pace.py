@@ -113,25 +113,48 @@ def between_readings(reading: Reading) -> pd.DataFrame:
         if len(index) < len(rows):
             np.logical_or.at(own, order, seen[rows])
         ticks, counts = ticks_of(index), np.cumsum(own.any(axis=1))
-        on_rounds = usual_step(index[own.any(axis=1)]) is None
-        for j in np.flatnonzero((own[:-1] & ~own[1:]).sum(axis=0) >= _FEWEST):
-            between[rows, j] = _not_due(ticks, own[:, j], counts, on_rounds)[order]
+        is_sparse = counts[-1] > 2 * own.sum(axis=0).max()
+        on_rounds = is_sparse and usual_step(index[own.any(axis=1)]) is None
+        fewest = 1 if on_rounds else _FEWEST
+        for j in np.flatnonzero((own[:-1] & ~own[1:]).sum(axis=0) >= fewest):
+            pace = _slower_pace(ticks[own[:, j]], np.diff(counts[own[:, j]]), on_rounds)
+            between[rows, j] = _not_due(ticks, own[:, j], pace)[order]
     return pd.DataFrame(between, reading.table.index, sensors, copy=False)
 
 
-def _not_due(
-    ticks: np.ndarray, seen: np.ndarray, counts: np.ndarray, on_rounds: bool
-) -> np.ndarray:
-    """`counts` numbers the rows in which anything was read. Sensors that are read `on_rounds`
-    need keep no pace."""
-    own, passed = ticks[seen], np.diff(counts[seen]) > 1
-    not_due = np.zeros(len(ticks), bool)
+def _has_a_rhythm(passed: np.ndarray) -> bool:
+    """Whether intervals of some length, in rows, are commoner than shorter ones and cover much of
+    the record. Readings that are lost at random leave the shortest most often."""
+    lengths, ordered = np.unique(passed[passed > 2]), np.sort(passed)
+    half, low, high = (np.searchsorted(ordered, share * lengths) for share in (0.5, 0.8, 1.2))
+    near = high - low
+    return bool(
+        (
+            (near >= np.maximum(3 * (low - half), _STEADY)) & (near * lengths > passed.sum() / 5)
+        ).any()
+    )
+
+
+def _slower_pace(own: np.ndarray, passed: np.ndarray, on_rounds: bool) -> np.ndarray:
+    """`paces` of a sensor's readings, but NaN where it keeps up with the rows, of which each
+    interval `passed` so many. One that is read `on_rounds`, in rows of its own, never does."""
+    if len(own) < 2:
+        return np.array([np.inf])
     pace = paces(own)
-    if on_rounds:
-        pace = np.where(np.isnan(pace), np.median(np.diff(own)), pace)
     for first, last in _spans(pace):
-        if passed[first:last].mean() < 0.75:
+        if (passed[first:last] > 1).mean() < 0.75:
             pace[first:last] = np.nan
+    if on_rounds or _has_a_rhythm(passed):  # people read instruments about, not exactly, weekly
+        window = pd.DataFrame([np.diff(own), passed]).T.rolling(2 * _STEADY - 1, 1, center=True)
+        step, rows = window.quantile(0.65, "lower").to_numpy().T
+        pace = np.where(np.isnan(pace) & ((rows > 2) | on_rounds), step, pace)
+    return pace
+
+
+def _not_due(ticks: np.ndarray, seen: np.ndarray, pace: np.ndarray) -> np.ndarray:
+    if np.isinf(pace[0]):
+        return ~seen
+    own, not_due = ticks[seen], np.zeros(len(ticks), bool)
     rows = np.flatnonzero(~seen)
     after = np.searchsorted(own, ticks[rows])
     step = pace[np.clip(after - 1, 0, len(pace) - 1)]

@@ -53,7 +53,9 @@ def _cell_list(filled: Filled, title: str, cells: pd.DataFrame, rows: np.ndarray
 
 def _gaps(filled: Filled) -> Sheet:
     cells = filled.result.cells
-    cells = cells[cells["column"].isin(filled.sensors.index)].drop(columns="row")
+    cells = cells[cells["column"].isin(filled.sensors.index)].drop(
+        columns=["row", "site"], errors="ignore"
+    )
     is_gap = filled.marks[filled.sensors.index].to_numpy() != Mark.OBSERVED
     return _cell_list(filled, "Gaps", cells, np.nonzero(is_gap)[0])
 

@@ -61,6 +61,7 @@ class ReadOptions:
     detection_limit: str | float | Sequence[str | float] = ()
     missing: str | float | Sequence[str | float] = "auto"
     keep_zeros: bool = False
+    all_flags: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal is not None and self.decimal not in _DECIMALS:

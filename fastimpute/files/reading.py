@@ -74,6 +74,8 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
         one column. "none" or [] keeps every number.
     keep_zeros : bool
         Zeros far outside a column's other readings are real, and need no note.
+    all_flags : bool
+        Each sensor of a long table gets its column of flags, even if none of them is bad.
     """
     reading = read_file(path, **options)
     for caution in reading.cautions:

@@ -90,8 +90,11 @@ def scans_of(
     sensors, rows = np.divmod(np.unique(sensors.astype(np.int64) * len(at) + rows), len(at))
     if seconds is None:
         is_next = sensors[1:] == sensors[:-1]
-        intervals = pd.Series(np.diff(at[rows])[is_next]).groupby(sensors[1:][is_next]).median()
-        seconds = min(_SCAN_SHARE * intervals.min(), _SCAN_SECONDS) if len(intervals) else 0
+        intervals = pd.Series(np.diff(at[rows])[is_next])
+        usual = intervals.groupby(sensors[1:][is_next]).transform("median")
+        seconds = min(_SCAN_SHARE * usual.min(), _SCAN_SECONDS)
+        if not ((intervals - usual).abs() <= seconds).mean() >= 0.25:  # read by hand, on rounds
+            return None, []
     begins = np.append(True, np.diff(at) > seconds)
     scans = np.cumsum(begins)
     twice = scans[rows][pd.Index(scans[rows] * width + sensors).duplicated()]

@@ -69,9 +69,14 @@ class Outcome(NamedTuple):
         return list(map(with_flags, self.filled.reading.cautions))
 
 
-def read_sources(sources: list[Path], imputer: Imputer, request: Request) -> Reading:
+def read_sources(sources: list[Path], imputer: Imputer, request: Request, **more: Any) -> Reading:
     chosen = imputer.get_params()
-    options = {"kinds": chosen["kinds"], "groups": chosen.get("groups"), **request.reading}
+    options = {
+        "kinds": chosen["kinds"],
+        "groups": chosen["groups"] or None,
+        **request.reading,
+        **more,
+    }
     reading = read_file(sources, **options)
     if request.model is not None:  # in a few new rows, a sensor can look like a record number
         schema, table = imputer.schema_, reading.table
@@ -100,7 +105,7 @@ def _on_the_file(filled: Filled, request: Request) -> Iterator[str]:
 def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
     if request.model is None:
         drivers, groups = request.driver_names(reading, imputer), reading.groups
-        imputer.set_params(drivers=drivers or None, **{"groups": groups} if groups else {})
+        imputer.set_params(drivers=drivers or None, groups=groups)
     table = columns_for(imputer, reading)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
         result = imputer.impute(table) if request.model else imputer.fit_impute(table)
@@ -132,7 +137,9 @@ def fill_file(
     check_destinations([*output.files, *others], inputs)
 
     tell(f"Reading {job.source.name}", 0, None)
-    reading = read_sources(sources, imputer, request)
+    # A model's columns must not depend on which sensors had a bad flag this time.
+    all_flags = bool(job.save_model or request.model)
+    reading = read_sources(sources, imputer, request, all_flags=all_flags)
     output.check_size(reading)
     if request.totals is not None:
         period_of(request.totals, reading)

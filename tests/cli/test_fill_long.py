@@ -115,3 +115,13 @@ def test_a_bare_table_keeps_its_values_but_a_stale_list_of_gaps_is_refused(run, 
     Path("new_gaps.csv").rename("old_gaps.csv")
     fill("may.csv -o old.csv -m mean")
     assert "another run" in run("fill june.csv -o new.csv -m mean --previous old.csv").err
+
+
+def test_a_saved_model_heeds_flags_that_were_all_good_at_its_fit(fill, sensors):
+    long = melted(sensors).assign(flag="GOOD")
+    long.to_csv("history.csv", index=False)
+    long.iloc[9, 2:] = 500, "BAD"
+    long.to_csv("new.csv", index=False)
+    fill("history.csv -o out.csv -m linear --save-model model.npz")
+    fill("new.csv -o out.csv --model model.npz")
+    assert read("out.csv")["PL1"][10:13].max() < sensors["PL1"].max()

@@ -86,3 +86,14 @@ def test_flags_and_limits_of_detection_pass_through(fill, dam):
     assert "2 of 2 missing" in fill("in.csv -o out.csv -m linear --every 1D").out
     out = pd.read_csv("out.csv", dtype=str)
     assert (out["level"][3], out["level_qc"][2], out["level_qc"].isna().sum()) == ("<0.05", "2", 1)
+
+
+def test_a_folder_of_parquet_files_as_one_table(run, fill, dam):
+    Path("in").mkdir()
+    for k, part in enumerate((dam[:50], dam[50:])):  # a gap lies over the edge
+        part.to_parquet(f"in/{k}.parquet")
+    assert "31 cells in 120 rows" in fill("in -o out --dataset -m linear --jobs 1").out
+    assert pd.read_parquet("out")["PL2"].tolist() == pytest.approx(
+        dam["PL2"].interpolate().tolist()
+    )
+    assert "--every does not go" in run("fill in -o other --dataset --every 1D").err

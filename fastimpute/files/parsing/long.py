@@ -154,7 +154,7 @@ def spread_out(records: Records, grid: Grid) -> tuple[pd.DataFrame, pd.Series | 
     source = np.full(len(index) * len(names), -1)
     source[cells.index] = np.arange(len(cells))
     labels, columns = [], []
-    flagged = [set(sensors[flag.is_bad].tolist()) for flag in flags]
+    flagged = [set(sensors[flag.is_bad | grid.options.all_flags].tolist()) for flag in flags]
     for k, own in enumerate(source.reshape(len(index), -1).T):
         for value in values:
             label, picked = records.column(names[k], value), {value: ""}

@@ -100,3 +100,11 @@ def test_days_and_months_are_the_local_ones(read, step):
     expected = table.resample({"1month": "MS"}.get(step, step)).mean()
     found = read(table.to_csv(), resample=step, timezone="Europe/Paris")
     pd.testing.assert_frame_equal(found, expected, check_freq=False)
+
+
+def test_an_instrument_read_about_weekly_is_not_mostly_missing(reading):
+    days = np.cumsum(np.random.default_rng(1).choice([1, 5, 6, 7, 7, 7, 8, 9], 100))
+    weekly = pd.Series(RANDOM.normal(size=100), days).reindex(range(days[0], days[-1] + 1))
+    index = pd.date_range("2020-01-01", periods=len(weekly), name="time")
+    found = reading(csv(index, level=RANDOM.normal(size=len(index)), b=weekly.to_numpy()))
+    assert (found.table["b"].isna() & ~between_readings(found)["b"]).sum() < 5
