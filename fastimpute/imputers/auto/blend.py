@@ -116,7 +116,9 @@ def learn_weights(
         start = prior[offered] / prior[offered].sum()
         common = simplex_weights(C.sum(axis=0), start, tuning.COMMON_PULL)
         own = simplex_weights(C, common, pull if is_number else tuning.OWN_PULL)
-        weights[list(group)] = 0
+        weights[list(group)] /= weights[
+            next(iter(group)), offered, 0
+        ].sum()  # the untried keep theirs
         weights[np.ix_(list(group), offered)] = own.transpose(0, 2, 1)
     return weights
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.imputers.auto.candidates.base import Effort
 from fastimpute.imputers.auto.learning import Learnt, learn
 from fastimpute.imputers.auto.live import tracker_of
-from fastimpute.imputers.auto.model import AutoModel
+from fastimpute.imputers.auto.model import TOO_FEW, AutoModel
 from fastimpute.imputers.stream import StreamingImputer, Tracker
 from fastimpute.models.options import check_choice, check_count
 from fastimpute.tables.axis import Axis
@@ -79,9 +79,9 @@ class AutoImputer(StreamingImputer):
 
     def _estimate(self, table: Table) -> Estimate:
         if (model := self.model_) is None:
-            note = "There are too few readings to validate a model on, so gaps are interpolated."
-            gaps = len(table.gaps[0])
-            return Estimate(np.full(gaps, np.nan), notes=[note] * bool(gaps))
+            return Estimate(
+                np.full(len(table.gaps[0]), np.nan), notes=[TOO_FEW] * bool(table.missing.any())
+            )
         return model.estimate(*model.fill_table(table, self.n_jobs, normal_quantile(self.level)))
 
     def _tracker(self) -> Tracker | None:

@@ -1,5 +1,6 @@
 """The steps of a fit: validate the candidates, fit them to all readings, blend and calibrate."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastimpute.imputers.auto.explanation import inputs_used
 from fastimpute.imputers.auto.model import AutoModel
 from fastimpute.imputers.auto.validation import Hidden, fit_candidates, validate
 from fastimpute.kernels.columns import summarise
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.series.blend import Blended
 from fastimpute.models.series.layout import Layout, learn_layout
 from fastimpute.tables.table import HeldOut, Table
@@ -25,7 +26,7 @@ class Learnt(NamedTuple):
 
     model: AutoModel
     work: Workspace
-    held_out: HeldOut
+    held_out: HeldOut | None
 
 
 def _series_layout(table: Table, sample: Table) -> Layout | None:
@@ -40,68 +41,72 @@ def _series_layout(table: Table, sample: Table) -> Layout | None:
 
 def _weigh(hidden: Hidden, work: Workspace) -> tuple[Floats, Blended, dict[str, Floats]]:
     """The weights, the blend of the hidden readings, and each candidate's mean weights."""
-    prior, width = (
-        np.array([CANDIDATES[name].prior for name in hidden.names]),
-        len(work.table.columns),
+    prior = np.array([CANDIDATES[name].prior for name in hidden.names])
+    pull, width = (
+        tuning.OWN_PULL_IN_SERIES if work.smooth else tuning.OWN_PULL,
+        work.table.n_labels.size,
     )
-    pull = tuning.OWN_PULL_IN_SERIES if work.smooth else tuning.OWN_PULL
     weights = learn_weights(hidden.evidence, hidden.truth, prior, width, pull)
     blended = hidden.evidence.blended(weights, prior)
-    sums = weight_sums(hidden.evidence.columns, blended.weights, width) + 1e-9 * prior
-    usual = sums.T / sums.sum(axis=1)
+    sums = weight_sums(hidden.evidence.columns, blended.weights, width)
+    usual = sums.T / (sums.sum(axis=1) + 1e-300)
     return weights, blended, dict(zip(hidden.names, usual.copy(), strict=True))
 
 
+def _calibrate(hidden: Hidden, blended: Blended, n_labels: Ints) -> tuple[Calibration, HeldOut]:
+    """Also returns the hidden numbers, with their fills and expected errors, column by column."""
+    columns, width = hidden.evidence.columns, len(n_labels)
+    order = np.argsort(columns.astype(np.min_scalar_type(width)), kind="stable")
+    order = order[n_labels[columns[order]] == 0]
+    blended, columns = Blended._make(part.take(order, axis=0) for part in blended), columns[order]
+    calibration, weight = Calibration.neutral(width), hidden.evidence.independence[order]
+    if len(order):
+        calibration = learn_calibration(blended, hidden.truth[order], weight, columns, width)
+    sd = np.sqrt(calibration.variance(blended, columns))
+    return calibration, HeldOut(hidden.rows[order], columns, blended.mean, sd)
+
+
 def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt | None:
-    """None if there is too little to validate on."""
-    if len(table.values) < tuning.FEWEST_ROWS:
-        return None
+    """None if there is too little to validate on, and no candidate can do without."""
     rows, width = sample_rows(table, tuning.VALIDATION_SAMPLE), len(table.columns)
-    sample = take_rows(table, rows)
-    layout = _series_layout(table, sample)
+    sample, enough = take_rows(table, rows), len(rows) >= tuning.FEWEST_ROWS
+    fit_rows = take_rows(table, sample_rows(table, tuning.FIT_SAMPLE))
     work = Workspace(
-        take_rows(table, sample_rows(table, tuning.FIT_SAMPLE)), layout, n_jobs, effort, seed
+        fit_rows, _series_layout(table, sample) if enough else None, n_jobs, effort, seed
     )
     names = [name for name, candidate in CANDIDATES.items() if candidate.applies(work)]
     failed: list[str] = []
-    hidden, previous = validate(Workspace(sample, layout, n_jobs, effort, seed), names, failed)
-    if len(hidden.truth) < tuning.FEWEST_HIDDEN:
-        return None
-    weights, blended, usual = _weigh(hidden, work)
-    work.weights = usual
+    hidden, previous = (
+        validate(replace(work, table=sample), names, failed) if enough else (None, {})
+    )
+    if hidden is None or len(hidden.truth) < tuning.FEWEST_HIDDEN:
+        hidden = Hidden.none([name for name in names if not CANDIDATES[name].needs_validation])
+    weights, blended, work.weights = _weigh(hidden, work)
     fit_candidates(work, hidden.names, previous, failed)
+    if not work.fitted:
+        return None
     if list(work.fitted) != hidden.names:
         hidden = hidden.by(list(work.fitted))
-        weights, blended, usual = _weigh(hidden, work)
-
-    columns, truth, weight = hidden.evidence.columns, hidden.truth, hidden.evidence.independence
-    numbers, calibration = np.flatnonzero(table.n_labels[columns] == 0), Calibration.neutral(width)
-    if len(numbers) < len(columns):
-        blended = Blended._make(part[numbers] for part in blended)
-        columns, truth, weight = columns[numbers], truth[numbers], weight[numbers]
-    if len(numbers):
-        calibration = learn_calibration(blended, truth, weight, columns, width)
-    variance = calibration.variance(blended, columns)
-    with np.errstate(invalid="ignore"):
-        usual_sd = np.sqrt(
-            np.bincount(columns, variance, width) / np.bincount(columns, None, width)
-        )
-    summary, tail = summarise(table.values), slice(-tuning.TAIL_ROWS if layout else -1, None)
+        weights, blended, work.weights = _weigh(hidden, work)
+    calibration, held_out = _calibrate(hidden, blended, table.n_labels)
+    counts = np.bincount(held_out.columns, minlength=width)
+    squares = np.bincount(held_out.columns, held_out.sd**2, width)
+    summary, tail = summarise(table.values), slice(-tuning.TAIL_ROWS if work.layout else -1, None)
     model = AutoModel(
-        layout=layout,
+        layout=work.layout,
         candidates=work.fitted,
         weights={name: weights[:, k].copy() for k, name in enumerate(hidden.names)},
         calibration=calibration,
         low=summary.low,
         high=summary.high,
         readings=summary.readings,
-        usual_sd=usual_sd,
-        usual_weights=usual,
+        usual_sd=np.sqrt(squares / np.where(counts, counts, np.nan)),
+        usual_weights=dict(work.weights),
         inputs=inputs_used(work),
         tail=table.values[tail].copy(),
         tail_at=table.axis.at[tail].copy(),
         failed=failed,
     )
-    held_out = HeldOut(rows[hidden.rows[numbers]], columns, blended.mean, np.sqrt(variance))
-    order = np.argsort(columns.astype(np.min_scalar_type(width)), kind="stable")
-    return Learnt(model, work, HeldOut._make(part[order] for part in held_out))
+    return Learnt(
+        model, work, held_out._replace(rows=rows[held_out.rows]) if counts.any() else None
+    )

@@ -21,6 +21,8 @@ from fastimpute.models.series.layout import Layout
 from fastimpute.models.series.panel import FAR
 from fastimpute.tables.table import Estimate, Table
 
+TOO_FEW = "There are too few readings to validate a model on, so gaps get the plainest fill."
+
 
 class Fills(NamedTuple):
     """An entry for each gap. A label has a `confidence` in place of an `sd`."""
@@ -82,6 +84,10 @@ class AutoModel:
     def _blend(self) -> tuple[Floats, Floats]:
         weights = np.stack([self.weights[name] for name in self.names], axis=1)
         return as_array(weights), np.array([own.prior for own in self.candidates.values()])
+
+    @cached_property
+    def _validated(self) -> bool:
+        return any(own.needs_validation for own in self.candidates.values())
 
     @cached_property
     def _usual_models(self) -> list[str]:
@@ -177,12 +183,15 @@ class AutoModel:
         models = self._usual_models.copy()
         for j in np.flatnonzero(sums.any(axis=1)).tolist():
             models[j] = models_used(sums[j].tolist(), self.names)
+        notes = [
+            f"The {name} failed on this table, so the others stand in." for name in self.failed
+        ]
+        if not self._validated and np.isnan(fills.values).any():
+            notes.append(TOO_FEW)
         return Estimate(
             **fills._asdict(),
             names=self.names,
             per_column={"models": models, "inputs": self.inputs},
-            notes=[
-                f"The {name} failed on this table, so the others stand in." for name in self.failed
-            ],
+            notes=notes,
             usual_sd=self.usual_sd,
         )

@@ -20,7 +20,7 @@ ORDER_SCORE = 4.0  # standard errors below 1 at which a roughness shows any orde
 
 # Validation
 FEWEST_ROWS, FEWEST_HIDDEN = 8, 6
-FOLDS = (60_000, 8000, 1500)  # one more for each of these that the readings do not exceed
+FOLDS = (12_000, 4000, 1500)  # one more for each of these that the readings do not exceed
 MOST_HIDDEN = 0.4  # of a column's readings
 COPIED, COPIED_WINDOWS = 0.06, 40  # the share hidden in copies of the real gaps
 POINTS, UNORDERED_POINTS = 0.04, 0.1
@@ -50,6 +50,12 @@ WIDE_DESIGN = Design(delayed=6, features=LEADING, lags=False, noise=1.0, prior=0
 NEAR_INPUTS, WIDE_INPUTS, FEW_INPUTS = 3, 20, 9  # up to a few, all of them are delayed
 DENSER = 2.0  # a sensor read this much more often is an input of the own history
 LOST_WITH_OUTAGES = 1 / 3  # the share of its inputs that the wide regression may pass over
+
+# Exact relations
+SMALL_TABLE, RELATION_INPUTS = 64, 3  # the most rows and columns; the most inputs
+RELATION_CHOICES = 128  # sets of inputs that are all tried
+RELATION_CHANCE = 1e-3  # that unrelated columns would show one as close
+EXACT = 1e-4  # the share of the variance that may be left, where other candidates run
 
 # The explanation
 NAMED_WEIGHT = 0.1

@@ -22,6 +22,11 @@ class Hidden(NamedTuple):
     rows: Ints
     truth: Floats
 
+    @classmethod
+    def none(cls, names: list[str]) -> "Hidden":
+        cells, parts = np.empty(0, np.int64), np.empty((len(names), 0))
+        return cls(names, Evidence(cells, parts, parts, np.empty((4, 0)), {}), cells, np.empty(0))
+
     def by(self, names: list[str]) -> "Hidden":
         """With only these candidates, and the readings that one of them could fill."""
         kept, (columns, means, variances, around, P) = (

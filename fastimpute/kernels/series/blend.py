@@ -13,6 +13,7 @@ from fastimpute.kernels.series.tuning import (
     PRIOR_IN_VARIANCE,
     USUAL_DEPTH,
 )
+from fastimpute.kernels.simd.lanes import after, item, load, put, total
 
 CLASSES = 2 * DISTANCES  # of gap: by distance from a reading, with the inputs read or lost too
 _PLAIN = 7
@@ -39,41 +40,44 @@ def _blend(
     columns: Ints, means: Floats, variances: Floats, around: Floats, W: Floats, prior: Floats,
     out: Blended,
 ) -> None:  # fmt: skip
-    K = len(prior)
+    blended, pooled_variance, depths, weights, classes, X = out
     for i in range(len(columns)):
         j, isolation, far = columns[i], around[2, i], np.log(max(around[3, i], 1.0))
         place = min(far / np.log(DISTANCE_RATIO), DISTANCES - 1.0)
         for a in range(DISTANCES):
             share = max(1 - abs(place - a), 0.0)
-            out.classes[i, a] = share * (1 - isolation * isolation)
-            out.classes[i, DISTANCES + a] = share * isolation * isolation
+            classes[i, a] = share * (1 - isolation * isolation)
+            classes[i, DISTANCES + a] = share * isolation * isolation
         whole = mean = offered = priors = 0.0
-        for k in range(K):
-            w = 0.0
-            if means[k, i] == means[k, i]:
-                w = 1e-9 * prior[k]  # for when none of the candidates with weight has a fill
-                for a in range(CLASSES):
-                    w += out.classes[i, a] * W[j, k, a]
-                whole, mean = whole + w, mean + w * means[k, i]
-                offered, priors = offered + 1, priors + prior[k]
-            out.weights[i, k] = w
+        k = 0
+        while k < len(prior):
+            w, fill = 0.0, item(means, (k, i))
+            if fill == fill:  # the prior is for when no candidate with weight has a fill
+                w = total(load(classes, (i, 0)) * load(W, (j, k, 0))) + 1e-9 * item(prior, k)
+                whole, mean = whole + w, mean + w * fill
+                offered, priors = offered + 1, priors + item(prior, k)
+            put(weights, (i, k), w)
+            k = after(k)
         mean /= whole
-        pooled, log, plain, apart, weighted = 0.0, 0.0, 0.0, 0.0, 0.0
-        for k in range(K):
-            if means[k, i] == means[k, i]:
-                w = out.weights[i, k] = out.weights[i, k] / whole
-                square = (means[k, i] - mean) ** 2
+        pooled = log = plain = apart = weighted = 0.0
+        k = 0
+        while k < len(prior):
+            square, v = (item(means, (k, i)) - mean) ** 2, item(variances, (k, i))
+            if square == square:
+                w = item(weights, (i, k)) / whole
+                put(weights, (i, k), w)
                 apart, weighted = apart + square / offered, weighted + w * square
-                if variances[k, i] > 0:
-                    w += PRIOR_IN_VARIANCE * prior[k] / priors
-                    pooled, log = pooled + w, log + w * np.log(variances[k, i])
-                    plain += w * variances[k, i]
-        log = log / pooled if pooled > 0 else 0.0
-        variance, depth = np.exp(log), min(far / np.log(FULL_DEPTH), 1.0)
-        out.mean[i], out.variance[i], out.depth[i] = mean, variance, depth
-        X = out.signs
+                if v > 0:
+                    w += PRIOR_IN_VARIANCE * item(prior, k) / priors
+                    pooled, log, plain = pooled + w, log + w * np.log(v), plain + w * v
+            k = after(k)
+        variance, depth = (
+            np.exp(log / pooled) if pooled else 1.0,
+            min(far / np.log(FULL_DEPTH), 1.0),
+        )
+        blended[i], pooled_variance[i], depths[i] = mean, variance, depth
         X[i, 0], X[i, 1], X[i, 2] = 1.0, np.log(around[0, i] + CALM), np.log(1 + around[1, i])
-        X[i, 3] = np.log(plain / pooled) - log if pooled > 0 else 0.0
+        X[i, 3] = np.log(plain / pooled / variance) if pooled else 0.0
         X[i, 4], X[i, 5] = np.log(1 + apart / variance), np.log(1 + 8 * weighted / variance)
         X[i, 6], X[i, 2 * _PLAIN] = isolation, depth * (1 - depth)
         for a in range(_PLAIN):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.series.tuning import BEND_CENTER, LAG_DECAY
+from fastimpute.kernels.series.tuning import BEND_CENTER, LAG_DECAY, OFFSET_PRIOR
+from fastimpute.kernels.simd.lanes import DOUBLES, after, item, load, put
 
 LEVEL, BEND, TRAILING, LEADING = 0, 1, 2, 5
 FEATURES = 6
@@ -53,64 +54,61 @@ def write_features(x: Floats, fade: Floats, out: Floats) -> None:
 
 @helper()
 def _add(x: Floats, weight: float, out: Floats) -> None:
-    if weight != 0:
-        for i in range(len(out)):
-            out[i] += weight * x[i]
+    """out += weight x, over the length of x."""
+    whole = len(x) // DOUBLES * DOUBLES if weight != 0 else len(x)
+    i = 0 if weight != 0 else whole
+    while i < whole:
+        put(out, i, load(out, i) + weight * load(x, i))
+        i = after(i + DOUBLES - 1)
+    while i < len(x):
+        put(out, i, item(out, i) + weight * item(x, i))
+        i = after(i)
 
 
 @kernel()
 def residual(
-    signals: Signals,
-    j: int,
-    inputs: Ints,
-    B: Floats,
-    season: Floats,
-    lags: Floats,
-    work: Floats,
-    out: Floats,
+    signals: Signals, j: int, inputs: Ints, B: Floats, season: Floats, lags: Floats, work: Floats
 ) -> None:
-    """Write sensor j's prediction to out[0], and its readings less that to out[1].
+    """Write sensor j's prediction to work[4], and its readings less that to work[5].
 
     The prediction is Σ B[k, f] × feature f of inputs[k], plus the season terms and the seasonal
-    lags by their coefficients. Means are linear, so the inputs are mixed first, in `work`
-    (4, rows), and each mean is taken once.
+    lags by their coefficients, plus the mean of what is left: new rows may have drifted. Means are
+    linear, so the inputs are mixed first, in work[:4], and each mean is taken once.
     """
-    fade, y, predicted, left = signals.fade, signals.readings[j], out[0, : len(signals.t)], out[1]
+    fade, y, predicted, left = signals.fade, signals.readings[j], work[4], work[5]
     n, delayed = len(y), False
-    for i in range(n):
-        predicted[i] = 0.0
-    for k in range(len(season)):
-        _add(signals.season[k], season[k], predicted)
-    for k in range(len(lags)):
-        _add(signals.lags[j, k], lags[k], predicted)
-    m0, m1, m2, ahead = work[0], work[1], work[2], work[3]
-    for k in range(len(inputs)):
-        x, curve = signals.inputs[inputs[k]], B[k, BEND]
-        b0, b1, b2, b3 = B[k, TRAILING], B[k, TRAILING + 1], B[k, TRAILING + 2], B[k, LEADING]
-        _add(x, B[k, LEVEL] - b0 - b1 - b2, predicted)
-        if curve != 0:
-            for i in range(n):
-                predicted[i] += curve * bend(x[i])
-        if b0 != 0 or b1 != 0 or b2 != 0 or b3 != 0:
-            for i in range(0 if delayed else n):
-                m0[i] = m1[i] = m2[i] = ahead[i] = 0.0
-            for i in range(n):
-                m0[i] += b0 * x[i]
-                m1[i] += b1 * x[i]
-                m2[i] += b2 * x[i]
-                ahead[i] += b3 * x[i]
-            delayed = True
-    if delayed:
-        fast, middle, slow, lead = m0[0], m1[0], m2[0], 0.0
+    for row in range(5 if len(inputs) else 1):
         for i in range(n):
-            fast = m0[i] + fade[0, i] * (fast - m0[i])
-            middle = m1[i] + fade[1, i] * (middle - m1[i])
-            slow = m2[i] + fade[2, i] * (slow - m2[i])
-            k = n - 1 - i
-            lead = fade[0, k + 1] * (lead + (ahead[k + 1] - ahead[k])) if i else 0.0
-            predicted[i] += fast + middle + slow
-            predicted[k] += lead
+            put(work, (4 - row, i), 0.0)
+    for k in range(len(season) + len(lags)):
+        if k < len(season):
+            _add(signals.season[k], season[k], predicted)
+        else:
+            _add(signals.lags[j, k - len(season)], lags[k - len(season)], predicted)
+    for k in range(len(inputs)):
+        x, level, curve = signals.inputs[inputs[k]], B[k, LEVEL], B[k, BEND]
+        for mean in range(FEATURES - TRAILING):
+            weight = B[k, TRAILING + mean]
+            level, delayed = level - (weight if mean < 3 else 0.0), delayed or weight != 0
+            _add(x, weight, work[mean])
+        _add(x, level, predicted)
+        for i in range(n if curve != 0 else 0):
+            predicted[i] += curve * bend(x[i])
+    fast, middle, slow, lead = work[0, 0], work[1, 0], work[2, 0], 0.0
+    for i in range(n if delayed else 0):
+        a, b, c, k = item(work, (0, i)), item(work, (1, i)), item(work, (2, i)), n - 1 - i
+        fast, middle = a + item(fade, (0, i)) * (fast - a), b + item(fade, (1, i)) * (middle - b)
+        slow = c + item(fade, (2, i)) * (slow - c)
+        if i:
+            lead = item(fade, (0, k + 1)) * (lead + (item(work, (3, k + 1)) - item(work, (3, k))))
+        put(predicted, i, item(predicted, i) + fast + middle + slow)
+        put(predicted, k, item(predicted, k) + lead)
+    offset, count = 0.0, OFFSET_PRIOR
     for i in range(n):
+        error = y[i] - predicted[i]
+        offset, count = offset + (error if error == error else 0.0), count + (error == error)
+    for i in range(n):
+        predicted[i] += offset / count
         left[i] = y[i] - predicted[i]
 
 

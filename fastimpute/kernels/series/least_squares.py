@@ -81,9 +81,9 @@ def whitened_gram(
     numbers past its end.
     """
     (delayed, count, cycles), (terms, n), width = shape, signals.season.shape, len(G)
-    f, Z = scratch(width // WIDTH, STATES * WIDTH), scratch(_TILE, width)
-    steps, rows = scratch(_TILE, 2 * WIDTH), np.empty(_TILE, np.int64)
-    size, phi, plain = 0, splat(1.0), len(inputs) - delayed
+    f, Z = scratch(width // WIDTH, np.int64(STATES * WIDTH)), scratch(np.int64(_TILE), width)
+    steps, rows = np.zeros((_TILE, 2 * WIDTH)), np.empty(_TILE, np.int64)
+    size, phi, plain = np.int64(0), splat(1.0), len(inputs) - delayed
     for i in range(n):
         phi = phi * load(signals.decay, WIDTH * i)
         if scale[i] == scale[i]:
@@ -115,23 +115,30 @@ def whitened_gram(
         for r in range(size if len(gain) else 0):
             _whiten_row(Z, r, steps, f)
         add_gram(Z, size, G)
-        size = 0
+        size = np.int64(0)
 
 
 @kernel()
 def bayesian_ridge(
-    G: Floats, rows: int, noise: float, prior: Floats, groups: Ints, beta: Floats, S: Floats
+    G: Floats,
+    rows: int,
+    noise: float,
+    prior: Floats,
+    groups: Ints,
+    updates: int,
+    beta: Floats,
+    S: Floats,
 ) -> bool:
     """The posterior mean and covariance S from the Gram matrix G of [features, y]; False if none.
 
-    `prior` holds the coefficients' variances. For each groups[u], an evidence update (MacKay's)
-    rescales them by group, first by groups[u, 0] and then by groups[u, 1]. That all but removes a
-    season or an input that does not help.
+    `prior` holds the coefficients' variances. Each evidence update (MacKay's) rescales them by
+    group, for each row of `groups` in turn. That all but removes a season or an input that does
+    not help.
     """
     m = len(prior)
-    U, W, sums = scratch(m, m), scratch(m, m), scratch(3, m + 2 * WIDTH)
+    U, W, sums = scratch(m, m), scratch(m, m), np.zeros((3, m + 2 * WIDTH))
     determined, evidence, count, total = sums[0], sums[1], sums[2], G[m, m] + 1e-300
-    for update in range(len(groups) + 1):
+    for update in range(updates + 1):
         unit = DEPENDENCE * noise
         for a in range(m):
             for b in range(m):
@@ -151,8 +158,8 @@ def bayesian_ridge(
             unexplained -= beta[a] * (G[a, m] + unit / prior[a] * beta[a])
             freedom -= determined[a]
         noise = max(unexplained, 1e-12 * total) / max(freedom, rows / 4)
-        for way in range(2 if update < len(groups) else 0):
-            group = groups[update, way]
+        for way in range(len(groups) if update < updates else 0):
+            group = groups[way]
             for a in range(len(count)):
                 evidence[a] = count[a] = 0.5
             for a in range(m):

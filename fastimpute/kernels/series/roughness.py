@@ -6,7 +6,6 @@ from fastimpute.kernels.policy import Floats, kernel
 from fastimpute.kernels.series.process import NOISE, STATES, WIDTH
 from fastimpute.kernels.series.tuning import MIXTURE_UPDATES, NOISE_FLOOR, OUTLIER, TRIPLES
 from fastimpute.kernels.simd.lanes import item, load, put, splat, total
-from fastimpute.kernels.simd.padding import scratch
 
 MOST_SCALES = 40
 
@@ -71,7 +70,7 @@ def fit_mixture(errors: Floats, tau: Floats, C: Floats, c: Floats) -> None:
     Multiplicative updates maximise a Gamma likelihood, so each scale counts by its relative error.
     """
     scales, K = len(errors), len(C)
-    A = scratch(scales + 1, 2 * WIDTH)
+    A = np.zeros((scales + 1, 2 * WIDTH))
     w = A[scales]
     for s in range(scales):
         for a in range(NOISE + 1):

@@ -111,7 +111,7 @@ def _moves(group: Group, panel: Panel) -> Floats:
 
 
 def learn_group(panel: Panel, sensors: Ints) -> Group:
-    """Fit to the first fills, fill again, and fit once more with Student weights on the rows."""
+    """Fit to the first fills, and once more with Student weights on the rows."""
     first, season = panel.inputs[sensors], panel.signals.season
     read = 1 - np.isnan(panel.readings[sensors]).mean(axis=0)
     least = np.min([read[LAGS - lag : len(read) - lag] for lag in range(LAGS + 1)], axis=0)
@@ -121,8 +121,6 @@ def learn_group(panel: Panel, sensors: Ints) -> Group:
     errors = group.filter.T @ Z
     distance = np.einsum("ij,ij->j", errors, errors)
     weight *= 3 / (2 + distance / (np.average(distance, weights=weight) + 1e-300))
-    if tuning.REFILL:
-        Z = _lagged(first + _moves(group, panel)[0], season)
     return Group(sensors, _estimate(Z, weight, len(sensors)))
 
 

@@ -80,8 +80,8 @@ class Clock:
         return season
 
 
-def learn_clock(axis: Axis, values: Floats) -> Clock:
-    """Take the calendar's cycles that the record can show, and look for others."""
+def learn_clock(axis: Axis, values: Floats, search: bool) -> Clock:
+    """Take the calendar's cycles that the record can show, and `search` for others."""
     step = axis.step
     t = (axis.at - axis.at[0]) / step
     cycles = [
@@ -89,7 +89,8 @@ def learn_clock(axis: Axis, values: Floats) -> Clock:
         for name, (days, harmonics, needed) in tuning.CALENDAR.items()
         if axis.kind == "time" and tuning.SHORTEST_PERIOD <= days / step <= t[-1] / needed
     ]
-    cycles += find_cycles(t, values, [cycle.period for cycle in cycles])
+    if search:
+        cycles += find_cycles(t, values, [cycle.period for cycle in cycles])
     if axis.kind == "rows":
         cycles = [cycle._replace(phase=cycle.phase_in(axis.at, values)) for cycle in cycles]
     return Clock(float(axis.at[0]), step, float(t[-1]), axis.kind != "rows", cycles)

@@ -42,10 +42,14 @@ class Layout:
         return values if self.whole else self.widened.widen(values[:, self.taken])
 
     def relearnt(self, table: Table) -> "Layout":
-        """With the clock and the counts of other rows of the same table."""
-        readings = len(table.values) - np.bincount(table.gaps[1], minlength=len(self.spacing))
-        clock = learn_clock(table.axis, self.sensors_of(table.values))
-        return replace(self, clock=clock, readings=readings.astype(float))
+        """For other rows of the same table. They are searched for cycles only if the whole had any."""
+        search = any(cycle.name not in tuning.CALENDAR for cycle in self.clock.cycles)
+        clock = learn_clock(table.axis, self.sensors_of(table.values), search)
+        return replace(self, clock=clock, readings=_readings(table))
+
+
+def _readings(table: Table) -> Floats:
+    return float(len(table.values)) - np.bincount(table.gaps[1], minlength=len(table.columns))
 
 
 def _sampling(y: Floats, t: Floats, n_labels: int) -> tuple[float, float]:
@@ -73,5 +77,8 @@ def learn_layout(table: Table, sample: Table) -> Layout:
     t = sample.axis.at / table.axis.step
     found = [_sampling(y, t, n) for y, n in zip(sample.values.T, table.n_labels, strict=True)]
     spacing, roughness = np.array(found).T.copy()
-    unset = Clock(0.0, 1.0, 1.0, False, [])
-    return Layout(taken, widened, unset, spacing, spacing, roughness).relearnt(table)
+    whole = len(taken) == len(spacing)
+    clock = learn_clock(
+        table.axis, widened.widen(table.values if whole else table.values[:, taken]), True
+    )
+    return Layout(taken, widened, clock, spacing, _readings(table), roughness)

@@ -9,8 +9,8 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import FEATURES, Signals, seasonal_lag, write_features
+from fastimpute.kernels.series.prediction import GapEnds
 from fastimpute.kernels.series.process import WIDTH, decay_of
-from fastimpute.kernels.series.regression import GapEnds
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.series.layout import Layout
 from fastimpute.tables.gaps import Spans, spans_of

@@ -5,18 +5,23 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import FEATURES, residual
-from fastimpute.kernels.series.process import WIDTH
+from fastimpute.kernels.series.prediction import ISOLATION, predict_sensor
+from fastimpute.kernels.series.process import WIDTH, Filtered
 from fastimpute.kernels.series.regression import (
-    ISOLATION,
+    WORK_ROWS,
     Design,
     Regressions,
+    design_columns,
     fit_sensor,
-    predict_sensor,
 )
 from fastimpute.kernels.series.roughness import components
 from fastimpute.models.series.panel import Panel
 
 _NONE = np.empty((ISOLATION + 1, 0))
+
+
+def _work(rows: int) -> tuple[Floats, Filtered]:
+    return np.empty((WORK_ROWS, rows + 2)), Filtered.empty(rows)
 
 
 def fit_regressions(
@@ -37,11 +42,15 @@ def fit_regressions(
         process=np.zeros((p, WIDTH)),
         covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
     )
-    features, C = panel.features(inputs[used]), components(clock.tau)
-    panel.each(
-        lambda j: fit_sensor(signals, features, clock.season_kinds, clock.tau, C, design, model, j),
-        np.flatnonzero(panel.counts >= tuning.FEWEST_READINGS).tolist(),
-    )
+    features, C, n = panel.features(inputs[used]), components(clock.tau), len(panel.t)
+    kinds, lags = tuple(clock.season_kinds.tolist()), len(clock.lag_periods) * design.lags
+
+    def fit(j: int) -> None:
+        pilot = design_columns(int(sizes[j]), 0, 1, kinds, 0)
+        columns = pilot, design_columns(int(sizes[j]), design.delayed, design.features, kinds, lags)
+        fit_sensor(signals, features, clock.tau, C, design, columns, model, j, *_work(n))
+
+    panel.each(fit, np.flatnonzero(panel.counts >= tuning.FEWEST_READINGS).tolist())
     return model
 
 
@@ -59,16 +68,17 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
     out, span = np.full((ISOLATION + 1, len(sensors)), np.nan), layout.clock.span
     gaps = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(cells))
     alone = _NONE if alone is None else alone
-    panel.each(
-        lambda j: predict_sensor(signals, ends, model, j, cells[j], span, drift[j], alone, out),
-        np.flatnonzero(gaps * model.fitted).tolist(),
-    )
+
+    def run(j: int) -> None:
+        work = _work(len(panel.t))
+        predict_sensor(signals, ends, model, j, cells[j], (drift[j], span), alone, *work, out)
+
+    panel.each(run, np.flatnonzero(gaps * model.fitted).tolist())
     return out
 
 
 def residuals(model: Regressions, panel: Panel, j: int) -> Floats:
     """Sensor j's readings less its regression, with NaN for gaps."""
-    work, inputs = np.empty((6, len(panel.t))), model.inputs[j, : model.sizes[j]]
-    coefficients = model.response[j], model.season[j], model.lags[j]
-    residual(panel.signals, j, inputs, *coefficients, work, work[4:])
+    work, inputs = np.empty((WORK_ROWS, len(panel.t))), model.inputs[j, : model.sizes[j]]
+    residual(panel.signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
     return work[5]

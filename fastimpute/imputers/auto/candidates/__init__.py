@@ -5,6 +5,7 @@ A new one is a subclass of `base.Candidate` in a file of its own, and a line her
 
 from fastimpute.imputers.auto.candidates.autoregression import Autoregression
 from fastimpute.imputers.auto.candidates.base import Candidate
+from fastimpute.imputers.auto.candidates.exact_relation import ExactRelation
 from fastimpute.imputers.auto.candidates.forest import Forest
 from fastimpute.imputers.auto.candidates.interpolation import Interpolation
 from fastimpute.imputers.auto.candidates.mixture import Mixtures
@@ -20,6 +21,7 @@ CANDIDATES: dict[str, type[Candidate]] = {
     "autoregression": Autoregression,
     "near regression": NearRegression,
     "wide regression": WideRegression,
+    "exact relation": ExactRelation,
     "normal model": NormalModel,
     "mixture": Mixtures,
     "row trees": RowTrees,

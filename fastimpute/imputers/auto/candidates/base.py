@@ -37,11 +37,13 @@ class Candidate:
     """One way to fill gaps. Its dataclass fields are its whole fitted state, saved by name.
 
     `prior` is its weight before validation, relative to the others'. One that fills `by_row` reads
-    nothing but a gap's own row, so streams run it as it is.
+    nothing but a gap's own row, so streams run it as it is. One that does not
+    `needs_validation` also serves a table that is too small for it.
     """
 
     prior: ClassVar[float]
     by_row: ClassVar[bool] = False
+    needs_validation: ClassVar[bool] = True
 
     @classmethod
     def applies(cls, work: "Workspace") -> bool:

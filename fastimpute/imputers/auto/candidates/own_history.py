@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.imputers.auto.candidates.base import Prediction, Workspace
 from fastimpute.imputers.auto.candidates.regression import SeriesRegression, as_prediction
 from fastimpute.imputers.auto.tuning import DENSER, OWN_DESIGN
-from fastimpute.kernels.series.regression import MEAN
+from fastimpute.kernels.series.prediction import MEAN
 from fastimpute.models.series.neighbours import correlations
 from fastimpute.models.series.regression import fit_regressions, predict
 

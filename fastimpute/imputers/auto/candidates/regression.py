@@ -6,7 +6,8 @@ import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.series.regression import MEAN, VARIANCE, VOLATILITY, Regressions
+from fastimpute.kernels.series.prediction import MEAN, VARIANCE, VOLATILITY
+from fastimpute.kernels.series.regression import Regressions
 from fastimpute.models.series.regression import predict
 
 OWN_HISTORY = "own history"

@@ -1,0 +1,119 @@
+"""One sensor's whole prediction, in one call without the GIL."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.linear.products import dot, subtract_rows
+from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
+from fastimpute.kernels.series.features import Signals, bend, residual
+from fastimpute.kernels.series.process import Filtered, gap_variances, kalman_filter, smooth
+from fastimpute.kernels.series.regression import Regressions
+from fastimpute.kernels.series.tuning import CALM, EXTRAPOLATION, LONG_GAP, SHIFT
+from fastimpute.kernels.simd.lanes import after, item, put
+from fastimpute.kernels.simd.padding import scratch
+
+MEAN, VARIANCE, VOLATILITY, SURPRISE, ISOLATION = range(5)  # the rows of a prediction
+
+
+class GapEnds(NamedTuple):
+    """For each gap: its row, those of the readings around it (or -1), and whether it is `wanted`.
+
+    `share` is the weight of the reading after in a line between the two. `reach` (sensors, rows)
+    is the harmonic mean of the distances to them, and 0 at a reading.
+    """
+
+    rows: Ints
+    before: Ints
+    after: Ints
+    wanted: Bools
+    share: Floats
+    reach: np.ndarray
+
+
+@kernel()
+def predict_sensor(
+    signals: Signals,
+    gaps: GapEnds,
+    model: Regressions,
+    j: int,
+    cells: Ints,
+    drift: tuple[float, float],
+    alone: Floats,
+    work: Floats,
+    filtered: Filtered,
+    out: Floats,
+) -> None:
+    """Write the prediction for sensor j's gaps to out[:, cells].
+
+    In a long gap the variance grows by the share drift[0] a step, up to drift[1] steps, and by
+    aᵀ Σ a, where a is how far the features lie from the line between the gap's ends. As the inputs
+    are lost too, it moves to that of the prediction `alone`, if there is one.
+    """
+    rows, before, later, wanted, share, reach = gaps
+    n, c, inputs = len(signals.t), model.process[j], model.inputs[j, : model.sizes[j]]
+    season, x, shares, covariance = (
+        signals.season,
+        signals.inputs,
+        model.shares[j],
+        model.covariance[j],
+    )
+    residual(signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
+    kalman_filter(signals.decay, c, work[5, :n], SHIFT, filtered)
+    smooth(signals.decay, c, filtered, work, work[3, : len(cells)])
+    gap_variances(signals.decay, c, filtered, work)
+    slots, m = np.empty(len(covariance), np.int64), np.int64(0)
+    for a in range(len(season) + 2 * len(inputs)):
+        slots[m] = a
+        m += covariance[a, a] > 0
+    S = scratch(m + 4, m)  # then the features at a gap's ends, how far off they are, and Σ times it
+    for a in range(m):
+        for b in range(m):
+            S[a, b] = -covariance[slots[a], slots[b]]
+    start, end, apart, product, ends = S[m], S[m + 1], S[m + 2], S[m + 3], (-2, -2)
+    for k in range(len(cells)):
+        cell = cells[k]
+        i = rows[cell]
+        out[MEAN, cell] = work[4, i] + work[3, k]
+        if not wanted[cell]:
+            continue
+        distance, volatility, surprise = item(reach, (j, i)), work[1, k], work[2, k]
+        variance, lost, whole, a = work[0, k] * np.sqrt(volatility + CALM), 0.0, 1e-9, 0
+        while a < len(inputs):
+            other = item(reach, (item(inputs, a), i))
+            lost += item(shares, a) * (other if other < distance else distance)
+            whole, a = whole + item(shares, a), after(a)
+        isolation = (lost + 1e-9 * distance) / (whole * distance)
+        if alone.shape[1] and isolation > 1e-3 and alone[VARIANCE, cell] > 0:
+            mix = isolation * isolation
+            variance *= max(alone[VARIANCE, cell] / variance, 1.0) ** mix
+            volatility += mix * (alone[VOLATILITY, cell] - volatility)
+            surprise += mix * (alone[SURPRISE, cell] - surprise)
+        if distance > LONG_GAP:
+            if ends != (before[cell], later[cell]):
+                ends = before[cell], later[cell]
+                _features(season, x, inputs, slots, m, ends[0], start)
+                _features(season, x, inputs, slots, m, ends[1], end)
+            _features(season, x, inputs, slots, m, i, apart)
+            for a in range(m):
+                apart[a] -= start[a] + share[cell] * (end[a] - start[a])
+                product[a] = 0.0
+            subtract_rows(S, m, apart, product, np.int64(0), m)
+            variance *= 1 + drift[0] * min(distance, drift[1])
+            variance += EXTRAPOLATION * dot(apart, product)
+        out[VARIANCE, cell], out[VOLATILITY, cell] = variance, volatility
+        out[SURPRISE, cell], out[ISOLATION, cell] = surprise, isolation
+
+
+@helper()
+def _features(
+    season: Floats, x: Floats, inputs: Ints, slots: Ints, m: int, row: int, out: Floats
+) -> None:
+    """The features at these `slots` of the covariance, at a row; zeros for the row -1."""
+    for a in range(m):
+        slot = item(slots, a) - len(season)
+        if row < 0 or slot < 0:
+            put(out, a, item(season, (item(slots, a), row)) if row >= 0 else 0.0)
+        else:
+            level = item(x, (item(inputs, slot >> 1), row))
+            put(out, a, bend(level) if slot & 1 else level)
