@@ -1,6 +1,8 @@
 """The last step of every fill: steps put back, then limits, relations, whole numbers and the gaps
 that are to be left. No method applies any of these itself."""
 
+from functools import cache
+
 import numpy as np
 
 from fastimpute.faults.detector import Findings
@@ -79,26 +81,31 @@ def relation_floors(schema: Schema) -> Floats:
 
 def apply_relations(fills: Fills, schema: Schema, readings: Floats) -> None:
     """The less sure of two fills gives way. Bounds only widen, since a relation may yet break."""
-    relations = schema.relations
-    if not (len(relations.orders) or len(relations.signs)) or not len(fills.rows):
+    if not (len(schema.relations.orders) or len(schema.relations.signs)) or not len(fills.rows):
         return
-    limits, relations = schema.limits, relations.unbroken(readings)
-    is_off = np.array([kind.bounded for kind in schema.kinds])
-    floor = relation_floors(schema)
+    holding = cache(lambda: schema.relations.unbroken(readings))
     for block in chunks(len(readings), _CELLS_AT_ONCE // readings.shape[1] + 1):
-        cells = slice(*np.searchsorted(fills.rows, (block.start, block.stop)))
+        cells = slice(*fills.rows.searchsorted((block.start, block.stop)))
         where = fills.rows[cells] - block.start, fills.columns[cells]
-        freedom = np.zeros(readings[block].shape)
-        sd = schema.spread[where[1]] if fills.sd is None else fills.sd[cells]
-        # Zero is what an intermittent column most likely holds, so it moves last.
-        is_pinned = is_off[where[1]] & (fills.values[cells] == 0)
-        freedom[where] = (np.nan_to_num(sd) + 1e-9 * schema.spread[where[1]]) ** 2 * 1e-9**is_pinned
         for part in (fills.values, *(() if fills.draws is None else fills.draws)):
             values = readings[block].copy()
             values[where] = part[cells]
-            relations.enforce(values, freedom, floor, limits.declared[1])
-            part[cells] = values[where]
-    _surround(fills, slice(None))
+            if schema.relations.are_strained(values):
+                freedom = np.zeros(values.shape)
+                freedom[where] = _freedom(fills, cells, schema)
+                holding().enforce(
+                    values, freedom, relation_floors(schema), schema.limits.declared[1]
+                )
+                part[cells] = values[where]
+                _surround(fills, cells)
+
+
+def _freedom(fills: Fills, cells: slice, schema: Schema) -> Floats:
+    """Each fill's variance. An intermittent column that is off moves only if nothing else can."""
+    columns = fills.columns[cells]
+    sd = schema.spread[columns] if fills.sd is None else np.nan_to_num(fills.sd[cells])
+    is_off = np.array([kind.bounded for kind in schema.kinds])[columns] & (fills.values[cells] == 0)
+    return np.asarray((sd + 1e-9 * schema.spread[columns]) ** 2 * np.where(is_off, 1e-9, 1))
 
 
 def _surround(fills: Fills, cells: slice | Ints) -> None:

@@ -189,7 +189,7 @@ class Stream:
 
     def _constrain(self, sound: Floats, at: float, out: Floats) -> None:
         relations, schema, recent = self._relations, self._schema, self._recent
-        if self._is_related and relations.are_strained(out[0]):
+        if self._is_related and relations.are_strained(out[:1]):
             self._relations = relations = relations.unbroken(sound[None])
             freedom = np.where(np.isnan(sound), (out[2] - out[1] + 1e-9 * schema.spread) ** 2, 0)
             ends = relation_floors(schema), schema.limits.declared[1]

@@ -32,9 +32,10 @@ class Relations(NamedTuple):
         sums = [not (np.abs(self._excess(k, values)) > s).any() for k, s in enumerate(self.slack)]
         return Relations(self.orders[orders], *(part[sums] for part in self[1:]))
 
-    def are_strained(self, row: Floats) -> bool:
-        """Whether one row may need `enforce`."""
-        return len(self.signs) > 0 or any(row[a] > row[b] for a, b in self.orders.tolist())
+    def are_strained(self, values: Floats) -> bool:
+        """Whether `enforce` may have anything to do."""
+        pairs = values[:, self.orders]
+        return len(self.signs) > 0 or bool((pairs[..., 0] > pairs[..., 1]).any())
 
     def _excess(self, k: int, values: Floats) -> Floats:
         terms = np.flatnonzero(self.signs[k])
