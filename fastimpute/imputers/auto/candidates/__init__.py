@@ -13,6 +13,7 @@ from fastimpute.imputers.auto.candidates.near_regression import NearRegression
 from fastimpute.imputers.auto.candidates.normal import NormalModel
 from fastimpute.imputers.auto.candidates.own_history import OwnHistory
 from fastimpute.imputers.auto.candidates.row_trees import RowTrees
+from fastimpute.imputers.auto.candidates.series_trees import SeriesTrees
 from fastimpute.imputers.auto.candidates.wide_regression import WideRegression
 
 CANDIDATES: dict[str, type[Candidate]] = {
@@ -22,6 +23,7 @@ CANDIDATES: dict[str, type[Candidate]] = {
     "near regression": NearRegression,
     "wide regression": WideRegression,
     "exact relation": ExactRelation,
+    "series trees": SeriesTrees,
     "normal model": NormalModel,
     "mixture": Mixtures,
     "row trees": RowTrees,
