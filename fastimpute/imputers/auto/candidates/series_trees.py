@@ -27,7 +27,7 @@ def _surroundings(work: Workspace) -> Surroundings:
 
 
 def _sensors(work: Workspace) -> list[int]:
-    """Those with enough readings that have gaps of their own, or all if the table has hardly any."""
+    """The rough ones with gaps of their own; in a table with hardly any gaps, all rough ones."""
     table, layout = work.table, work.layout
     if layout is None or work.effort == "fast":
         return []
