@@ -140,11 +140,10 @@ def _holds_dates(column: pd.Series, content: str) -> bool:
         content = pd.api.types.infer_dtype(column)
     if content != "string":
         return content in _DATE_TYPES
-    present = column.dropna()
-    if present.empty or not is_dated_text(present.iloc[0]):
+    if not len(column) or not is_dated_text(column.iloc[column.notna().argmax()]):
         return False
     try:
-        return as_stamps(pd.Index(present.unique())) is not None
+        return as_stamps(pd.Index(column.dropna().unique())) is not None
     except AmbiguousDatesError:
         return True
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fastimpute.kernels.columns import gap_cells, gap_ends
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.stacks import SeriesSummary, describe_series
 from fastimpute.tables.gaps import Spans
 
 
@@ -53,12 +54,12 @@ class Stack:
         steps = np.delete(np.diff(self.at), self.starts[1:-1] - 1)
         return float(np.median(steps)) if len(steps) else 1.0
 
-    def means(self, values: Floats) -> tuple[Floats, Floats]:
-        """The mean of `values` (rows, columns) in each series, NaN for none, and their count."""
-        is_read = ~np.isnan(values)
-        counts = np.add.reduceat(is_read, self.starts[:-1], dtype=np.float64)
-        sums = np.add.reduceat(np.where(is_read, values, 0.0), self.starts[:-1])
-        return sums / np.where(counts > 0, counts, np.nan), counts
+    @cached_property
+    def summary(self) -> SeriesSummary:
+        return describe_series(self.values, self.starts)
+
+    def by_row(self, of_series: Floats) -> Floats:
+        return np.repeat(of_series, np.diff(self.starts), axis=0)
 
     def rows_of(self, series: Ints) -> tuple[Ints, Ints]:
         """The rows of some series, and where each starts among those."""
@@ -67,7 +68,11 @@ class Stack:
         return np.arange(starts[-1]) + np.repeat(self.starts[series] - starts[:-1], lengths), starts
 
     def with_values(self, values: Floats) -> "Stack":
-        return replace(self, values=values)
+        stack = replace(self, values=values)
+        vars(stack).update(
+            {name: vars(self)[name] for name in vars(self).keys() & {"series", "step"}}
+        )
+        return stack
 
     def of_columns(self, columns: Ints) -> "Stack":
         is_all = len(columns) == self.values.shape[1]

@@ -1,5 +1,6 @@
 """Whether a column of text holds labels or a sensor's readings, some past a detection limit."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastimpute.kernels.policy import Floats, Ints
 
 BELOW, ABOVE = -1, 1
 _CENSORED = r"^([<>≤≥])=?\s*(.+)$"
+_BEGINS_AS_A_NUMBER, _SAMPLE = re.compile(r"[\s<>≤≥=+.-]*\d"), 64
 _NOT_DETECTED = r"(?i)n[./]?d\.?|b\.?d\.?l\.?|not? ?detect\w*|non-?detect\w*|<\s*(lo[dqr]|m?[dr]l)"
 # Codes with letters among codes without, as tickets and diagnoses have, are many or common.
 # A logger's error words are few and rare.
@@ -30,6 +32,9 @@ NOT_CENSORED = Censored(*(np.empty(0, dtype) for dtype in (np.int64, np.int64, f
 def read_numbers(column: pd.Series) -> tuple[Floats, Ints] | None:
     """Each cell's number or limit, and its side of it (0 for a reading); None for labels."""
     codes, distinct = pd.factorize(column)
+    sample = distinct[:: len(distinct) // _SAMPLE + 1].tolist()
+    if 4 * sum(bool(_BEGINS_AS_A_NUMBER.match(str(cell))) for cell in sample) < len(sample):
+        return None
     text = pd.Series([str(cell).strip() for cell in distinct], dtype=object)
     parts = text.str.extract(_CENSORED)
     numbers = pd.to_numeric(parts[1].where(parts[1].notna(), text), errors="coerce")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fastimpute.kernels.short_series import posterior
+from fastimpute.kernels.stacks import describe_series
 from tests.reference import short_series as twin
 
 
@@ -27,3 +28,11 @@ def test_draws_have_the_posterior_mean_and_variance():
     mean, variance, _ = twin.posterior(*arguments)
     assert np.abs((draws.mean(axis=0) - mean) / np.sqrt(variance)).max() < 0.1
     np.testing.assert_allclose(draws.var(axis=0), variance, rtol=0.15)
+
+
+def test_each_series_is_described_alone():
+    Z, starts, _ = problem(6, 1, 0.6)
+    found, rows = np.array(describe_series(Z, starts)), np.arange(len(Z))
+    for k, j in np.ndindex(found.shape[1:]):
+        own = np.where((rows >= starts[k]) & (rows < starts[k + 1]), Z[:, j], np.nan)
+        np.testing.assert_allclose(found[:, k, j], twin.describe(own))

@@ -19,3 +19,12 @@ def posterior(Z, starts, Q):
         variances += np.diag(covariance)[:-p].tolist()
         levels.append(mean[-p:])
     return np.array(values), np.array(variances), np.array(levels)
+
+
+def describe(y):
+    """The count, mean, size of change, and first and last row of one column of one series."""
+    rows = np.flatnonzero(~np.isnan(y))
+    if not len(rows):
+        return 0, np.nan, np.nan, -1, -1
+    change = np.sqrt(np.mean(np.diff(y[rows]) ** 2 / np.diff(rows))) if len(rows) > 1 else np.nan
+    return len(rows), y[rows].mean(), change, rows[0], rows[-1]

@@ -21,8 +21,7 @@ class Ends(NamedTuple):
 
 def ends_of(stack: Stack) -> Ends:
     starts, final = stack.starts[:-1], stack.starts[1:] - 1
-    read = np.where(np.isnan(stack.values), -1, np.arange(len(stack.values))[:, None])
-    last = np.maximum.reduceat(read, starts)
+    last = stack.summary.last
     since = final[:, None] - np.maximum(last, starts[:, None] - 1)
     return Ends(stack.at[final], stack.steps, np.where(last < 0, np.nan, stack.at[last]), since)
 

@@ -158,7 +158,7 @@ class SharedPart(Part):
     def is_unread(self, table: Stack) -> Bools:
         """Which of the table's gaps are in a column that their site never read, here or before."""
         never = np.zeros((len(table.starts) - 1, table.values.shape[1]), bool)
-        never[self.members[:, None], self.used] = self.stack.means(self.values)[1] == 0
+        never[self.members[:, None], self.used] = self.stack.summary.readings == 0
         return np.asarray(never[table.gap_places])
 
     def options(self, imputer: "Imputer", drivers: list[Any]) -> dict[str, Any]:

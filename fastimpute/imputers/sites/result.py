@@ -44,7 +44,8 @@ def _merged(table: Stacked, filled: list[Filled]) -> Fills:
     is_gap = np.isnan(values).ravel()
     for own in places:
         is_gap[own] = True
-    cells, rank = np.flatnonzero(is_gap), is_gap.cumsum() - 1
+    cells, rank = np.flatnonzero(is_gap), np.empty(values.size, np.int64)
+    rank[cells] = np.arange(len(cells))
     names = tuple(dict.fromkeys([*PLAIN_SOURCES, *(name for own in parts for name in own.names)]))
     source, count = np.full(len(cells), UNFILLED, np.int8), 0
     fills = Fills(*np.divmod(cells, values.shape[1]), np.full(len(cells), np.nan), source, names)

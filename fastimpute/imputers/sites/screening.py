@@ -17,7 +17,7 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.base import Continuous, Variable
 from fastimpute.kinds.counter import Counter
 from fastimpute.kinds.recognition import KINDS, Kinds
-from fastimpute.models.short_series.grid import departures_of, usual_changes
+from fastimpute.models.short_series.grid import scales_of, usual_changes
 from fastimpute.tables.axis import row_axis
 from fastimpute.tables.containers import Container
 from fastimpute.tables.stack import Stack
@@ -38,17 +38,14 @@ def within_sites(faults: Sequence[Fault], stack: Stack) -> Iterator[Fault]:
 
 def chained(stack: Stack, to_scale: bool = False) -> Floats:
     """The values as one series, in which each site's first reading repeats the one before it."""
-    values, rows = stack.values, np.arange(len(stack.values))[:, None]
-    if to_scale:
-        usual = usual_changes(stack)
-        values = values / departures_of(stack, usual).scales[stack.series]
-    is_read, columns = ~np.isnan(values), np.arange(values.shape[1])
-    first = np.minimum.reduceat(np.where(is_read, rows, len(rows) - 1), stack.starts[:-1])
-    last = np.maximum.reduceat(np.where(is_read, rows, -1), stack.starts[:-1])
+    values, first, last = stack.values, stack.summary.first, stack.summary.last
+    if to_scale and ((scales := scales_of(stack, usual_changes(stack))) != 1).any():
+        values = values / stack.by_row(scales)
+    columns = np.arange(values.shape[1])
     opening, closing = (np.where(last < 0, 0.0, values[end, columns]) for end in (first, last))
     # Each column keeps the level of its first site, so that a counter stays above zero.
     levels = np.cumsum(closing - opening, axis=0) - closing + opening[0]
-    return values + levels[stack.series]
+    return values + stack.by_row(levels)
 
 
 def chained_readings(stack: Stack, roles: list[str]) -> Readings:
@@ -64,10 +61,9 @@ def of_the_table(faults: Sequence[Fault], stack: Stack, rows: Ints, used: Ints) 
     """
     kept = []
     for fault in within_sites([f for f in faults if f.name not in ("drift", "far value")], stack):
-        site = stack.series[fault.start]
-        column = stack.values[stack.starts[site] : stack.starts[site + 1], fault.column]
+        moves = stack.summary.change[stack.series[fault.start], fault.column] > 0
         start, end = rows[[fault.start, fault.end]].tolist()
-        if start >= 0 and (fault.name != "frozen" or np.nanmax(column) > np.nanmin(column)):
+        if start >= 0 and (fault.name != "frozen" or moves):
             kept.append(fault._replace(column=int(used[fault.column]), start=start, end=end))
     return kept
 

@@ -58,12 +58,12 @@ def _centred(table: Table, stack: Stack, fit: SharedFit) -> tuple[Table, Floats,
     """The table about each site's means, with those (sites, columns) and the new units."""
     moves = fit.moves(table)
     means, units = (
-        np.where(moves, stack.means(stack.values)[0], 0.0),
+        np.where(moves, stack.summary.mean, 0.0),
         np.where(moves, fit.spread, 1.0),
     )
     centred = replace(
         table,
-        values=(stack.values - means[stack.series]) / units,
+        values=(stack.values - stack.by_row(means)) / units,
         axis=Axis(_steps(stack, fit.step), "rows"),
         scale=table.scale * units,
         variogram=fit.variogram,
@@ -76,7 +76,7 @@ def learn_shared(
     imputer: "Imputer", table: Table, stack: Stack
 ) -> tuple[SharedFit, HeldOut | None]:
     stack, seed = stack.with_values(table.values), imputer._draw_seed()
-    departures = stack.values - stack.means(stack.values)[0][stack.series]
+    departures = stack.values - stack.by_row(stack.summary.mean)
     spread = summarise(departures).sd
     departures /= np.maximum(spread, _STATIC)
     variogram = variogram_of(

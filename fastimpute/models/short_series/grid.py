@@ -1,7 +1,5 @@
 """Series as the autoregression takes them: about their own means, to scale, on even steps."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -15,43 +13,24 @@ _FLATTEST = 1e-6
 _CHANCE = 4.0  # over the number of changes, the squared log ratio of scales that chance explains
 
 
-class Departures(NamedTuple):
-    """Each series' `means` and `scales` (series, columns), and its `values` about those means.
-
-    A scale is the size of the series' changes over that of most series, and 1 if that is chance.
-    """
-
-    values: Floats
-    means: Floats
-    scales: Floats
-
-
-def _changes(stack: Stack) -> tuple[Floats, Floats]:
-    """The root mean squared change from reading to reading, per row between them; and how many."""
-    squares = np.diff(stack.values, axis=0, prepend=np.nan) ** 2
-    squares[stack.starts[:-1]] = np.nan
-    spans = stack.spans.take(
-        (stack.spans.before >= 0) & (stack.spans.after == stack.spans.rows + 1)
-    )
-    across = stack.values[spans.after, spans.columns] - stack.values[spans.before, spans.columns]
-    squares[spans.after, spans.columns] = across**2 / (spans.after - spans.before)
-    squares, counts = stack.means(squares)
-    return np.sqrt(squares), counts
-
-
 def usual_changes(stack: Stack) -> Floats:
     """For each column, the root mean squared change from row to row in the median series."""
-    sizes = _changes(stack)[0]
-    return pd.DataFrame(np.where(sizes > 0, sizes, np.nan)).median().fillna(1.0).to_numpy()
+    sizes = [column[column > 0] for column in stack.summary.change.T]
+    return np.array([np.median(own) if len(own) else 1.0 for own in sizes])
 
 
-def departures_of(stack: Stack, usual: Floats) -> Departures:
-    means = stack.means(stack.values)[0]
-    sizes, counts = _changes(stack)
+def scales_of(stack: Stack, usual: Floats) -> Floats:
+    """The size of each series' changes over the `usual`, and 1 where the difference is chance."""
+    sizes, changes = stack.summary.change, stack.summary.readings - 1
     ratio = np.log(np.where(sizes > 0, np.maximum(sizes / usual, _FLATTEST), 1.0))
-    beyond_chance = 1 - _CHANCE / np.maximum(counts * ratio**2, _CHANCE)
-    values = (stack.values - means[stack.series]) / usual
-    return Departures(values, means, np.exp(beyond_chance * ratio))
+    return np.exp(ratio * (1 - _CHANCE / np.maximum(changes * ratio**2, _CHANCE)))
+
+
+def departures_of(stack: Stack, units: Floats) -> Floats:
+    """The values about their series' means, in `units` for each column or each series too."""
+    departures = stack.values - stack.by_row(stack.summary.mean)
+    departures /= units if units.ndim == 1 else stack.by_row(units)
+    return departures
 
 
 def peer_means(values: Floats, at: Floats) -> Floats:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.models.short_series import autoregression
-from fastimpute.models.short_series.grid import departures_of, peer_means, usual_changes
+from fastimpute.models.short_series.grid import departures_of, peer_means, scales_of, usual_changes
 from fastimpute.models.short_series.model import LEVELS, Arranged, ShortSeriesModel
 from fastimpute.tables.gaps import interpolate
 from fastimpute.tables.stack import Stack
@@ -28,7 +28,7 @@ def _hide(stack: Stack, rng: np.random.Generator) -> Bools:
     like_gaps = np.roll(missing, stack.starts[count // 2] + 1, axis=0)
     chosen = rng.random(count) < _HIDDEN_LIKE_GAPS / max(missing.mean(), 1e-9)
     hidden = (like_gaps & chosen[stack.series, None]) | (rng.random(missing.shape) < _HIDDEN_POINTS)
-    left = stack.means(np.where(hidden, np.nan, stack.values))[1]
+    left = stack.with_values(np.where(hidden, np.nan, stack.values)).summary.readings
     return hidden & ~missing & (left > 0)[stack.series]
 
 
@@ -83,7 +83,7 @@ class _Fold:
         if len(model.shared):  # all the series, less the hidden readings
             whole = self.whole.with_values(self.whole.values.copy())
             whole.values[self.rows] = self.trial.values
-            scaled = model.scaled(whole, departures_of(whole, model.usual))
+            scaled = model.scaled(whole)
             peers = peer_means(scaled[:, model.shared], whole.at)[self.rows]
         arranged = model.arrange(self.trial, peers)
         grid = Stack(arranged.grid, np.arange(len(arranged.grid), dtype=float), arranged.starts)
@@ -108,13 +108,13 @@ def learn_short_series(stack: Stack, seed: int) -> tuple[ShortSeriesModel, HeldO
     trial = sample.with_values(np.where(hidden, np.nan, sample.values))
     fold, truth = _Fold(stack, rows, trial, hidden[np.isnan(trial.values)]), sample.values[hidden]
     usual, columns = usual_changes(trial), trial.spans.columns[fold.scored]
-    own, ones = departures_of(trial, usual), np.ones(p)
-    unit = usual[columns] * own.scales[trial.gap_places][fold.scored]
-    shared = _shared_columns(own.values / own.scales[trial.series], trial.at)
-    levels = _levels(stack.means(stack.values)[0])
+    scales, ones = scales_of(trial, usual), np.ones(p)
+    unit = usual[columns] * scales[trial.gap_places][fold.scored]
+    shared = _shared_columns(departures_of(trial, usual * scales), trial.at)
+    levels = _levels(stack.summary.mean)
     blank = ShortSeriesModel(stack.step, usual, shared, False, ones, ones, ones, LEVELS, *levels)
 
-    choices = (False, True) if np.abs(np.log(own.scales)).mean() > _SAME_SCALE else (False,)
+    choices = (False, True) if np.abs(np.log(scales)).mean() > _SAME_SCALE else (False,)
     attempts = [
         fold.start(replace(blank, by_own_scale=choice)).improved(_FIRST_ROUNDS, rng)
         for choice in choices

@@ -7,15 +7,11 @@ import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.models.short_series import autoregression
-from fastimpute.models.short_series.grid import (
-    Departures,
-    departures_of,
-    on_grid,
-    peer_means,
-)
+from fastimpute.models.short_series.grid import departures_of, on_grid, peer_means, scales_of
 from fastimpute.tables.gaps import interpolate
 from fastimpute.tables.stack import Stack
 
+_SURELY_CONSTANT = 4  # equal readings, from which a series is held level
 LEVELS = np.linspace(0, 0.999, 334)
 
 
@@ -35,7 +31,7 @@ class Arranged(NamedTuple):
     scales: Floats
     grid: Floats
     starts: Ints
-    gaps: Ints
+    gaps: Ints | slice
 
 
 @dataclass(frozen=True)
@@ -71,18 +67,20 @@ class ShortSeriesModel:
         return self._predict(self.arrange(stack))
 
     def arrange(self, stack: Stack, peers: Floats | None = None) -> Arranged:
-        own = departures_of(stack, self.usual)
-        values = self.scaled(stack, own)
+        values = self.scaled(stack)
         if len(self.shared):
             peers = peer_means(values[:, self.shared], stack.at) if peers is None else peers
             values = np.hstack([values, peers])
         grid, starts, places = on_grid(stack, values, self.step)
-        cells = places[stack.spans.rows] * grid.shape[1] + stack.spans.columns
-        gaps = np.isnan(grid).ravel().cumsum()[cells] - 1
-        return Arranged(stack, own.means, own.scales, grid, starts, gaps)
+        gaps: Ints | slice = slice(None)
+        if grid.shape != stack.values.shape:
+            cells = places[stack.spans.rows] * grid.shape[1] + stack.spans.columns
+            gaps = np.isnan(grid).ravel().cumsum()[cells] - 1
+        return Arranged(stack, stack.summary.mean, scales_of(stack, self.usual), grid, starts, gaps)
 
-    def scaled(self, stack: Stack, own: Departures) -> Floats:
-        return own.values / own.scales[stack.series] if self.by_own_scale else own.values
+    def scaled(self, stack: Stack) -> Floats:
+        scales = scales_of(stack, self.usual) if self.by_own_scale else 1.0
+        return departures_of(stack, self.usual * scales)
 
     def parts(self, arranged: Arranged) -> tuple[Floats, Floats, Floats]:
         """The autoregression's fills and their standard deviation, and interpolation's fills."""
@@ -98,7 +96,8 @@ class ShortSeriesModel:
         stack, cells = arranged.stack, arranged.stack.gap_places
         values, sd, line = self.parts(arranged)
         is_unread, columns = np.isnan(arranged.means)[cells], stack.spans.columns
-        weights = np.where(_is_constant(stack)[cells], 0.0, self.weights[columns])
+        is_constant = (stack.summary.change == 0) & (stack.summary.readings >= _SURELY_CONSTANT)
+        weights = np.where(is_constant[cells], 0.0, self.weights[columns])
         values = np.where(is_unread, values, line + weights * (values - line))
         sd *= self.widths[columns]
         if is_unread.any():
@@ -115,9 +114,3 @@ class ShortSeriesModel:
             levels[k, lost] = self.mean_level[lost] + (means[k] - self.mean_level)[~lost] @ slopes
             variances[k, lost] = np.diag(C)[lost] - (slopes * C[~lost][:, lost]).sum(axis=0)
         return levels, variances
-
-
-def _is_constant(stack: Stack) -> Bools:
-    low, high = (end.reduceat(stack.values, stack.starts[:-1]) for end in (np.fmin, np.fmax))
-    several = np.add.reduceat(~np.isnan(stack.values), stack.starts[:-1], dtype=np.int64) > 3
-    return (low == high) & several
