@@ -9,6 +9,7 @@ from fastimpute.tables.stacking import Stacked
 
 SHORT = 100  # rows, below which a site learns less from itself than from many like it
 _MANY = 16
+_FEWEST_BESIDE = 36  # rows from which sites that share time learn more from their own neighbours
 _LONGEST_SHARED = 1000  # rows of a site that shares a model only because the sites are as many
 _SAME_TIME = 0.5  # the share of a site's stamps that the longest site must have, to stand beside it
 _MOST_COLUMNS = 500
@@ -63,6 +64,10 @@ def wide_tables(table: Stacked, sites: Ints, columns: int, exact: bool) -> list[
 def layout_of(table: Stacked, columns: int, exact: bool) -> Layout:
     lengths = table.lengths
     is_short = lengths < max(SHORT, min(len(lengths), _LONGEST_SHARED))
+    if not table.sites.anonymous and len(lengths) * columns <= _MOST_COLUMNS:
+        for sites in wide_tables(table, np.arange(len(lengths)), columns, exact):
+            if len(sites) >= _MANY and np.median(lengths[sites]) >= _FEWEST_BESIDE:
+                is_short[sites] = False
     is_short &= np.count_nonzero(is_short) >= _MANY
     wide = wide_tables(table, np.flatnonzero(~is_short), columns, exact)
     return Layout(wide, np.flatnonzero(is_short))

@@ -138,7 +138,11 @@ def learn_short_series(stack: Stack, seed: int) -> tuple[ShortSeriesModel, HeldO
 def _weights(gain: Floats, miss: Floats, columns: Ints, count: int) -> Floats:
     """The share of the autoregression's departure from the line that each column should take."""
     tame = 1 / np.maximum(np.abs(miss) + np.abs(gain), 1)  # so that a few spikes decide nothing
-    return _by_column(tame * gain * miss, tame * gain**2, columns, count).clip(0, 1)
+    agreement = tame * gain * miss
+    # Few hidden readings may favour it by chance: two standard errors are taken off.
+    beyond_chance = 1 - 2 * np.linalg.norm(agreement) / max(agreement.sum(), 1e-300)
+    weights = _by_column(agreement, tame * gain**2, columns, count)
+    return weights.clip(0, 1) * np.sqrt(max(beyond_chance, 0))
 
 
 def _widths(errors: Floats, columns: Ints, count: int) -> Floats:

@@ -9,10 +9,16 @@ from pandas.testing import assert_frame_equal
 
 import fastimpute
 from fastimpute.imputers.methods import METHODS, make_imputer
+from fastimpute.imputers.sites import layout
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Three sites stand side by side, and twenty share a model.
 both_layouts = pytest.mark.parametrize("count", [3, 20])
+
+
+@pytest.fixture(autouse=True)
+def _sixty_days_are_short(monkeypatch):
+    monkeypatch.setattr(layout, "_FEWEST_BESIDE", 100)
 
 
 def wells(count, days=60, seed=0):
