@@ -25,7 +25,8 @@ from fastimpute.imputers.partitioned import is_partitioned
 from fastimpute.imputers.review import FOLLOWED, SET_ASIDE, fault_list, read_review
 from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
-from fastimpute.imputers.sites.model import check_sites, fit_sites, impute_sites, names_at_fit
+from fastimpute.imputers.sites.fitting import check_sites, fit_sites
+from fastimpute.imputers.sites.later import impute_sites, names_at_fit
 from fastimpute.imputers.sites.parts import SharedPart
 from fastimpute.imputers.sites.shared import SharedFit, estimate_shared, learn_shared
 from fastimpute.imputers.sites.state import SiteModel

@@ -52,12 +52,14 @@ def _index(data: Any, name: Hashable) -> pd.Index:
 class _Gridded(FrameContainer):
     """Rows run along the dimensions in `_rows`: those of the sites, then that of the axis."""
 
-    def _open(self, data: Any, table: Any, header: Any, known: KnownLabels) -> None:
+    def _open(
+        self, data: Any, table: Any, header: Any, known: KnownLabels, groups: Groups = ()
+    ) -> None:
         levels = [_index(data, name) for name in self._rows]
         index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
         self._anonymous = any(name not in data.coords for name in self._rows[:-1])
         axis = self._rows[-1] if len(levels) > 1 else None
-        super().__init__(pd.DataFrame(table, index, header), known, axis, self._rows[:-1])
+        super().__init__(pd.DataFrame(table, index, header), known, axis, self._rows[:-1] or groups)
 
     def _arrange(self, data: Any, sites: list[Hashable], axis: Hashable) -> None:
         self._data, self._rows = data, [*sites, axis]
@@ -127,7 +129,8 @@ class DatasetContainer(_Gridded):
         if axis is None or axis is False:
             axis = _axis_name(dataset, dims, otherwise=dims[-1])
         along = _dimension(dataset, axis, "axis")
-        named = {_dimension(dataset, name, "groups"): name for name in group_names(groups)}
+        names = group_names(groups) if len(dims) > 1 else []  # along one, a variable names sites
+        named = {_dimension(dataset, name, "groups"): name for name in names}
         self._arrange(dataset, [named.get(dim, dim) for dim in dims if dim != along], axis)
         sizes, columns = dict(zip(self._dims, self._shape, strict=True)), {}
         for name, array in dataset.data_vars.items():
@@ -138,7 +141,7 @@ class DatasetContainer(_Gridded):
                     f"Variable {name!r} has gaps, but its dimensions {array.dims} are not among "
                     f"{tuple(sizes)}. Fill it on its own."
                 )
-        self._open(dataset, columns, None, known)
+        self._open(dataset, columns, None, known, groups)
 
     def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
         arrays = {}

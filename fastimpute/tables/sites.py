@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Groups = Hashable | Sequence[Hashable] | None
 _SITE_NAME = re.compile(
-    r"(?i)(well|site|station|borehole|piezometer|logger|device|sensor|gauge|meter|turbine|patient"
+    r"(?i)(well|site|location|station|borehole|piezometer|logger|device|sensor|gauge|meter|turbine|patient"
     r"|subject|series|unique)([ _-]?(id|name|code|no|number))?"
 )
 _FEWEST_ROWS = 2  # of the average site; a label with fewer is an identifier
@@ -31,6 +31,8 @@ _FEWEST_REPEATS = 5
 _LEFT_REPEATED = 0.1  # of the repeats, the share that a site label may leave unexplained
 _FULL_PANEL = 0.5  # the share of all sites and stamps present, for numbers to name the sites
 _MOST_PAIRED = 6
+_BLANK_SHARE = 0.1
+NO_SITE = "no site, row"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def site_name(key: Any) -> str:
 
 
 def group_names(groups: Groups) -> list[Hashable]:
-    if groups is None or groups is False:
+    if groups is None or isinstance(groups, bool):
         return []
     return [groups] if isinstance(groups, str) or not np.iterable(groups) else list(groups)
 
@@ -88,15 +90,13 @@ def _stamps_of(frame: "FrameContainer", axis: Hashable, groups: list[Any]) -> pd
     return positions
 
 
-def _candidates(
-    frame: "FrameContainer", stamps: pd.Index, blanks: float
-) -> Iterator[tuple[Hashable, Ints, bool]]:
+def _candidates(frame: "FrameContainer", stamps: pd.Index) -> Iterator[tuple[Hashable, Ints, bool]]:
     """Columns of labels or whole numbers: the name, the codes, and whether of labels."""
     for j, name in enumerate(frame.columns):
         column = frame.values[:, j]
         is_label = name in frame.labels
         may_name = is_label or frame.is_integer[j] or _SITE_NAME.fullmatch(str(name))
-        if may_name and name != stamps.name and np.mean(column != np.rint(column)) <= blanks:
+        if may_name and name != stamps.name and np.mean(column != np.rint(column)) <= _BLANK_SHARE:
             yield name, pd.factorize(column, use_na_sentinel=False)[0], is_label
 
 
@@ -112,9 +112,7 @@ def _site_columns(frame: "FrameContainer", stamps: pd.Index) -> list[Hashable]:
     at, rows = coordinates(stamps), len(stamps)
     moments, distinct = pd.factorize(at, use_na_sentinel=False)
     repeats = rows - len(distinct)
-    # Beside so many repeats, a label with a few blanks still names the sites, and gets an error.
-    candidates = _candidates(frame, stamps, blanks=_LEFT_REPEATED * (3 * repeats >= rows))
-    found = [c for c in candidates if 2 <= c[1].max() + 1 <= rows / _FEWEST_ROWS]
+    found = [c for c in _candidates(frame, stamps) if 2 <= c[1].max() + 1 <= rows / _FEWEST_ROWS]
     found.sort(key=lambda candidate: candidate[1].max())
     for size in (1, 2) if repeats >= _FEWEST_REPEATS else (1,):
         suitable = []
@@ -138,14 +136,18 @@ def _site_columns(frame: "FrameContainer", stamps: pd.Index) -> list[Hashable]:
     return []
 
 
-def _site_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
+def _other_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
     """The levels of a MultiIndex that are not the axis and do not restate it."""
     others = []
     for level in levels_of(frame.index) if frame.index.nlevels > 1 else ():
         own = as_stamps(level)
         if own is None or not (own.equals(stamps) or own.dtype.kind in "mM"):
             others.append(level)
-    if not others:
+    return others
+
+
+def _site_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
+    if not (others := _other_levels(frame, stamps)):
         return []
     codes = _combined([pd.factorize(level, use_na_sentinel=False)[0] for level in others])
     if not 2 <= codes.max() + 1 <= len(codes) / _FEWEST_ROWS:
@@ -156,8 +158,13 @@ def _site_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
 
 
 def find_sites(frame: "FrameContainer", groups: Groups, axis: Hashable) -> Sites | None:
-    """None for a table of one site. `groups` of False or [] says that it is one."""
+    """None for a table of one site. `groups` of False or [] says that it is one.
+
+    True takes all the levels of a MultiIndex but the axis, even if they name one site.
+    """
     names, index = group_names(groups), frame.index
+    if groups is True and (stamps := _stamps_of(frame, axis, [])) is not None:
+        return _sites_by(keys, stamps) if (keys := _other_levels(frame, stamps)) else None
     could_hold_sites = frame.labels or frame.is_integer.any() or not index.is_unique or frame.inert
     if not names and (groups is not None or len(index) < 2 * _FEWEST_ROWS):
         return None
@@ -172,11 +179,23 @@ def find_sites(frame: "FrameContainer", groups: Groups, axis: Hashable) -> Sites
     return _sites_by(keys, stamps) if keys else None
 
 
+def _without_blanks(key: pd.Index) -> pd.Index:
+    """Each of a few rows that name no site is a site of its own."""
+    blank = np.flatnonzero(key.isna())
+    if len(blank) > _BLANK_SHARE * len(key):
+        said = (
+            f"Row {blank[0]} and {len(blank) - 1:,} more name no site in {key.name!r}. Name it in "
+        )
+        raise ValueError(
+            Message(said, "every row, or pass ", Option("groups", []), " for one site.")
+        )
+    labels = key.to_numpy(object, copy=True)
+    labels[blank] = [f"{NO_SITE} {row}" for row in blank]
+    return pd.Index(labels, name=key.name)
+
+
 def _sites_by(keys: list[pd.Index], stamps: pd.Index | None) -> Sites:
-    for key in keys:
-        if key.hasnans:
-            said = f"Row {key.isna().argmax()} names no site in {key.name!r}. Give it one, or pass "
-            raise ValueError(Message(said, Option("groups", []), " if the table is of one site."))
+    keys = [_without_blanks(key) if key.hasnans else key for key in keys]
     codes = _combined([pd.factorize(key)[0] for key in keys])
     first = np.empty(codes.max() + 1, np.int64)
     first[codes[::-1]] = np.arange(len(codes))[::-1]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Ints
 from fastimpute.tables.axis import Axis, sort_rows
 from fastimpute.tables.intake import Intake
@@ -49,7 +50,7 @@ def stacked(intake: Intake, sites: Sites) -> Stacked:
         places = Axis((codes * len(moments) + ranks).astype(np.float64), "position")
         values, places, rows = sort_rows(values, places, _Places(sites), intake.columns)
         codes, ranks = np.divmod(places.at.astype(np.int64), len(moments))
-        at = moments[ranks]
+        at, intake = moments[ranks], replace(intake, summary=summarise(values))
     stack = Stack(values, at, np.searchsorted(codes, np.arange(len(sites.keys) + 1)))
     ordered = replace(
         intake, values=values, axis=replace(sites.axis, at=at), rows=rows, ordered=True

@@ -81,7 +81,8 @@ def test_groups_may_be_named_or_ruled_out():
         groups_of(PANEL, groups="nme")
 
 
-@pytest.mark.parametrize("groups", [None, "name"])
-def test_a_row_without_a_site_is_refused(groups):
-    with pytest.raises(ValueError, match="Row 4 names no site"):
-        groups_of(PANEL.assign(name=PANEL["name"].mask(PANEL.index == 4)), groups=groups)
+def test_a_few_rows_without_a_site_stand_alone_and_many_are_refused():
+    sites = open_container(PANEL.assign(name=PANEL["name"].mask(PANEL.index < 2)), {}).sites
+    assert np.bincount(sites.codes).tolist() == [1, 1, 10, 12, 12]
+    with pytest.raises(ValueError, match="Row 1 and 32 more name no site"):
+        groups_of(PANEL.assign(name=PANEL["name"].mask(PANEL.index % 12 > 0)), groups="name")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastimpute.imputers.sites.layout import moments_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kinds.recognition import KINDS
 from fastimpute.tables.axis import Axis, row_axis
 from fastimpute.tables.containers import Container
 from fastimpute.tables.sites import site_name
@@ -162,15 +163,17 @@ class SharedPart(Part):
         return np.asarray(never[table.gap_places])
 
     def options(self, imputer: "Imputer", drivers: list[Any]) -> dict[str, Any]:
-        options = {"drivers": drivers or None, "review": None, "ordered": False, "edges": "fill"}
-        for option in ("kinds", "limits"):
-            if isinstance(by_column := getattr(imputer, option), Mapping):
-                options[option] = {c: by_column[c] for c in self.columns if c in by_column}
-        if len(self.counters):  # their rates would run across the seams
-            plain = {
-                n: "continuous"
-                for n, role in zip(self.columns, self.roles, strict=True)
-                if role == "counter"
+        options: dict[str, Any] = {
+            "drivers": drivers or None,
+            "review": None,
+            "ordered": False,
+            "edges": "fill",
+        }
+        if isinstance(imputer.limits, Mapping):
+            options["limits"] = {c: imputer.limits[c] for c in self.columns if c in imputer.limits}
+        if imputer.kinds != "continuous":  # a counter's rate would run across the seams
+            roles = zip(self.columns, self.roles, strict=True)
+            options["kinds"] = {
+                c: r.replace("counter", "continuous") for c, r in roles if r in KINDS
             }
-            options["kinds"] = {**options.get("kinds", {}), **plain}  # type: ignore[dict-item]
         return options

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from fastimpute.imputers import notes
 from fastimpute.imputers.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE
 from fastimpute.imputers.schema import Schema
 from fastimpute.imputers.sites import constraints, screening
+from fastimpute.imputers.sites.kinds import inferred_roles
 from fastimpute.imputers.sites.parts import Part, SharedPart
 from fastimpute.imputers.sites.state import SiteModel
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kinds.recognition import KINDS, statistic_of
+from fastimpute.kinds.recognition import KINDS, Kinds, statistic_of
 from fastimpute.messages import Message, Option, some_of
 from fastimpute.tables.fills import FALLBACK, PLAIN_SOURCES, UNFILLED, Fills
 from fastimpute.tables.gaps import gap_limit
@@ -141,7 +142,9 @@ def put_together(
     notes.warn_of(warned)
     said = dict.fromkeys([*warned, *(note for _, own in filled for note in own.notes), *asked])
     is_tested = imputer.infers or replace
-    explanation = _Explanation(table, schema.roles, faults, filled, replace, is_tested)
+    explanation = _Explanation(
+        table, schema.roles, faults, filled, replace, is_tested, imputer.kinds
+    )
     return SiteImputation(
         table.intake, fills, explanation, imputer.method, imputer.level, list(said)
     )
@@ -192,6 +195,7 @@ class _Explanation:
     filled: list[Filled]
     replaced: bool
     is_tested: bool
+    kinds: Kinds
     redrawn = None
 
     def __post_init__(self) -> None:
@@ -248,7 +252,8 @@ class _Explanation:
         unheeded = []
         for part, _ in self.filled:
             if isinstance(part, SharedPart) and not self.is_tested:
-                found = learn_detector(screening.chained_readings(part.stack, part.roles))[1].faults
+                roles = inferred_roles(part.stack, part.columns, part.roles, self.kinds)
+                found = learn_detector(screening.chained_readings(part.stack, roles))[1].faults
                 unheeded = screening.of_the_table(found, part.stack, part.rows[:, 0], part.used)
         listed = [(part, result.faults) for part, result in self.filled]
         return fault_table(self.table, self.found, listed, self.replaced, unheeded)
@@ -313,6 +318,11 @@ class SiteImputation(Imputation):
         cells, sites = super().cells, self._explanation.table.sites
         cells.insert(0, "site", sites.keys.to_flat_index()[sites.codes[self._listed()[0]]])
         return cells
+
+    def with_fills(self, cells: pd.DataFrame) -> Self:
+        result = super().with_fills(cells)
+        vars(result).pop("sites", None)
+        return result
 
     def aggregate(self, period: Any, how: str = "auto") -> Totals:
         """As for one site, with a row for each site and period."""

@@ -14,16 +14,11 @@ from fastimpute.faults.detector import Fault, Period, Readings
 from fastimpute.imputers.review import Review, read_review
 from fastimpute.imputers.sites.parts import review_of_site
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kinds.base import Continuous, Variable
-from fastimpute.kinds.counter import Counter
-from fastimpute.kinds.recognition import KINDS, Kinds
 from fastimpute.models.short_series.grid import scales_of, usual_changes
 from fastimpute.tables.axis import row_axis
 from fastimpute.tables.containers import Container
 from fastimpute.tables.stack import Stack
 from fastimpute.tables.stacking import Stacked
-
-_SAMPLE_ROWS = 3000
 
 
 def within_sites(faults: Sequence[Fault], stack: Stack) -> Iterator[Fault]:
@@ -36,10 +31,10 @@ def within_sites(faults: Sequence[Fault], stack: Stack) -> Iterator[Fault]:
                 yield fault._replace(start=int(own[0]), end=int(own[-1]), steps=())
 
 
-def chained(stack: Stack, to_scale: bool = False) -> Floats:
-    """The values as one series, in which each site's first reading repeats the one before it."""
+def _chained(stack: Stack) -> Floats:
+    """The values as one series at one scale, in which each site starts where the last one ended."""
     values, first, last = stack.values, stack.summary.first, stack.summary.last
-    if to_scale and ((scales := scales_of(stack, usual_changes(stack))) != 1).any():
+    if ((scales := scales_of(stack, usual_changes(stack))) != 1).any():
         values = values / stack.by_row(scales)
     columns = np.arange(values.shape[1])
     opening, closing = (np.where(last < 0, 0.0, values[end, columns]) for end in (first, last))
@@ -51,19 +46,19 @@ def chained(stack: Stack, to_scale: bool = False) -> Floats:
 def chained_readings(stack: Stack, roles: list[str]) -> Readings:
     """For the detector. Kinds that lie on fixed values would lose them, and are not searched."""
     kinds = [role if role in ("continuous", "skewed", "counter") else "" for role in roles]
-    return Readings(chained(stack, to_scale=True), row_axis(len(stack.at)), kinds)
+    return Readings(_chained(stack), row_axis(len(stack.at)), kinds)
 
 
 def of_the_table(faults: Sequence[Fault], stack: Stack, rows: Ints, used: Ints) -> list[Fault]:
     """Those of the chained series that are faults of a site, by the table's `rows` and columns.
 
-    Its levels mean nothing, and a site that never moves is not frozen.
+    Its levels mean nothing, and a site that never moves has no fault.
     """
     kept = []
-    for fault in within_sites([f for f in faults if f.name not in ("drift", "far value")], stack):
+    for fault in within_sites([f for f in faults if f.name != "drift"], stack):
         moves = stack.summary.change[stack.series[fault.start], fault.column] > 0
         start, end = rows[[fault.start, fault.end]].tolist()
-        if start >= 0 and (fault.name != "frozen" or moves):
+        if start >= 0 and moves:
             kept.append(fault._replace(column=int(used[fault.column]), start=start, end=end))
     return kept
 
@@ -74,24 +69,6 @@ def among(periods: Sequence[Period], rows: Ints, used: Ints) -> Iterator[Period]
         if column in used:
             first, last = np.searchsorted(rows, ends).tolist()
             yield int(np.searchsorted(used, column)), first, last
-
-
-def roles_of(stack: Stack, names: list[Any], given: list[str], kinds: Kinds) -> list[str]:
-    """The kind of each column, of which `given` has those that were declared.
-
-    A counter shows only in the chained series, and the other kinds only in the values as they are.
-    """
-    head = stack.starts[: np.searchsorted(stack.starts, _SAMPLE_ROWS) + 1]
-    sample, roles = Stack(stack.values[: head[-1]], stack.at[: head[-1]], head), list(given)
-    chain, axis = chained(sample), row_axis(len(sample.at))
-    for j, name in enumerate(names) if kinds != "continuous" else ():
-        column = Variable(name, sample.values[:, j].copy(), axis, ordered=False)
-        is_declared = not isinstance(kinds, str) and name in kinds
-        if given[j] == Continuous.name and len(column.rows) and not is_declared:
-            counts = Counter.recognise(Variable(name, chain[:, j].copy(), axis, ordered=True))
-            plain = (kind.name for kind in KINDS.values() if kind.recognise(column))
-            roles[j] = Counter.name if counts else next(plain)
-    return roles
 
 
 class _Stamped(Container):

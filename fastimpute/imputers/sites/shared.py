@@ -175,6 +175,15 @@ def _is_unread(stack: Stack) -> Bools:
     return (stack.spans.before < 0) & (stack.spans.after < 0)
 
 
+def _chance_of_same_label(table: Table, stack: Stack, columns: Ints, steps: Floats) -> Floats:
+    """By a Markov chain that draws each label afresh as often as successive readings suggest."""
+    changes = np.delete(np.diff(stack.values, axis=0), stack.starts[1:-1] - 1, axis=0)
+    pairs, same = (np.count_nonzero(part, axis=0) for part in (~np.isnan(changes), changes == 0))
+    blind = 1 / np.maximum(table.n_labels, 2)
+    memory = np.maximum((same + blind) / (pairs + 1) - blind, 0) / (1 - blind)
+    return np.asarray(blind[columns] + (1 - blind[columns]) * memory[columns] ** steps)
+
+
 def _fall_back(
     estimate: Estimate, fit: SharedFit, table: Table, stack: Stack, level: float
 ) -> None:
@@ -193,6 +202,11 @@ def _fall_back(
     if estimate.source is None:
         estimate.source = np.zeros(len(estimate.values), np.int8)
     parts = {"values": values, "lower": values - margin, "upper": values + margin, "draws": values}
+    if is_label.any():
+        if estimate.confidence is None:
+            estimate.confidence = np.full(len(estimate.values), np.nan)
+        kept = _chance_of_same_label(table, stack, spans.columns, np.minimum(back, ahead))
+        parts["confidence"] = np.where(is_label, kept, np.nan)
     for name, part in {**parts, "sd": sd, "source": BY_FALLBACK}.items():
         if (whole := getattr(estimate, name)) is not None:
             whole[..., cells] = part

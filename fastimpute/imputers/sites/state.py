@@ -11,7 +11,7 @@ from fastimpute.faults.detector import Detector
 from fastimpute.imputers.methods import METHODS
 from fastimpute.imputers.sites.constraints import Ends
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.tables.sites import Sites
+from fastimpute.tables.sites import NO_SITE, Sites, site_name
 
 
 @dataclass
@@ -26,7 +26,7 @@ class WideModel:
 class SharedModel:
     """One imputer for the short sites, and for any new one of up to `longest` rows.
 
-    `roles` are the kinds of the columns as the `detector` takes them. `tail` has the last rows of
+    `roles` are the kinds of its columns. `tail` has the last rows of
     the sites in `tail_sites`, which lead into later rows.
     """
 
@@ -59,7 +59,9 @@ class SiteModel:
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
-        return {key: number for number, key in enumerate(self.keys)}
+        return {
+            key: number for number, key in enumerate(self.keys) if NO_SITE not in site_name(key)
+        }
 
     def known(self, sites: Sites) -> Ints:
         """Each site's number at `fit`, or -1 if it is new."""

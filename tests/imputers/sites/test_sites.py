@@ -258,3 +258,32 @@ def test_totals_are_by_site_and_period(count):
     assert width[width > 0].index.get_level_values("well").tolist() == ["W0", "W1"]
     assert ((totals.value - true)["head"].abs() <= width + 1e-9).all()
     assert len({table["head"][75] for table in result.imputations}) == 3
+
+
+@both_layouts
+def test_a_declared_counter_that_falls_is_refused_with_its_site(count):
+    table = wells(count).assign(meter=lambda own: 900 + own.index % 60 * 5.0)
+    table.loc[70, "meter"] -= 8
+    with pytest.raises(ValueError, match=r"W1"):
+        fill(table, "linear", kinds={"meter": "counter"})
+
+
+@both_layouts
+def test_states_and_angles_keep_their_kinds(count):
+    rng, truth = np.random.default_rng(0), wells(count)
+    truth["mode"] = np.repeat(rng.choice([0.0, 2, 5], count * 4), 15)
+    truth["wind_dir"] = (60 * np.sin(truth.index / 5) + rng.normal(0, 3, len(truth))) % 360
+    truth.loc[::60, "wind_dir"] = 180
+    lost = np.arange(7, len(truth), 15)
+    result = fill(without(truth, lost, ["mode", "wind_dir"]))
+    assert result.filled["mode"].equals(truth["mode"])
+    assert ((result.filled["wind_dir"] - truth["wind_dir"] + 180) % 360 - 180).abs().max() < 45
+
+
+def test_one_site_may_come_alone_later():
+    table = without(wells(3), [61]).set_index(["well", "date"]).rename_axis([None, None])
+    imputer = fastimpute.LinearImputer().fit(table)
+    assert_frame_equal(imputer.transform(table[60:63]), imputer.transform(table)[60:63])
+    gappy = samples(20)[1]
+    imputer = fastimpute.LinearImputer().fit(gappy)
+    np.testing.assert_allclose(imputer.transform(gappy[3]), imputer.transform(gappy)[3])
