@@ -1,13 +1,21 @@
 """Markov chains over the parameters of a normal model, and the fills that their draws imply."""
 
-from functools import partial
+from itertools import pairwise
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from fastimpute.kernels.normal.augmentation import Posterior, augment
-from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model, workspace
+from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model
+from fastimpute.kernels.normal.gap_draws import (
+    RowModels,
+    Sums,
+    factor_room,
+    four_models,
+    gap_moments,
+)
 from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.simd.quads import QUAD
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.models.normal import (
     ArrangedGaps,
@@ -21,6 +29,7 @@ CONVERGED_BELOW = 1.1
 _GOOD_ENOUGH, _FIRST_STEPS, _DOUBLINGS = 1.05, 150, 4
 _KEPT, _KEPT_CELLS = 48, 10_000_000
 _WORK_AT_ONCE = 2e8
+_BLOCK_WORK, _BLOCKS_AT_ONCE = 2e7, 8
 _SETTLING = 30
 
 
@@ -52,22 +61,79 @@ def split_r_hat(traces: Floats) -> Floats:
     return np.asarray(np.sqrt((half - 1) / half + between / within))
 
 
-class _Chain:
-    """A chain's state. Under limits, its gaps start at their means under H."""
+def _moments(gaps: ArrangedGaps, models: RowModels) -> Floats:
+    """The means and variances (2, gaps, 4) under four models."""
+    out, p = aligned_zeros(2, len(gaps.places), QUAD), len(models.H)
+    run_tasks(
+        lambda block: gap_moments(gaps.rows, *block, models, out, factor_room(p)),
+        gaps.blocks,
+        gaps.n_jobs,
+    )
+    return out
+
+
+class _FourChains:
+    """Chains that start at the row models H (up to 4, p, padded), and advance together.
+
+    Under limits, their gaps start at their means under H.
+    """
 
     def __init__(
         self, gaps: ArrangedGaps, H: Floats, limits: Floats, rng: np.random.Generator
     ) -> None:
-        self.gaps, self.H, self.rng = gaps, H, rng
-        self.fills, self.limits = np.empty((2, len(gaps.places))), limits[:0]
-        if np.isfinite(limits).any():
-            self.fills[1] = gaps.expect(H)[0][0].clip(*limits[:, gaps.rows.columns])
-            self.limits = limits
-        self.sums, self.room = aligned_zeros(2, H.shape[1], H.shape[1]), workspace(len(H))
+        self.gaps, self.count, self.models = gaps, len(H), four_models(H)
+        self.limits = limits if np.isfinite(limits).any() else limits[:0]
+        self.fills = aligned_zeros(1 + bool(len(self.limits)), len(gaps.places), QUAD)
+        if len(self.limits):
+            self.fills[1] = _moments(gaps, self.models)[0].clip(*limits[:, gaps.rows.columns, None])
+        self.key, self.rng = int(rng.integers(2**62)), rng
+        self.block_rngs = rng.spawn(len(gaps.blocks))
 
-    def advance(self, block: tuple[int, int], posterior: Posterior, trace: Floats) -> None:
-        state = self.H, self.fills, self.sums, self.room
-        augment(self.gaps.rows, *block, posterior, self.limits, self.rng, *state, trace)
+    def _sums(self) -> Sums:
+        return Sums(*(aligned_zeros(*part.shape) for part in self.models))
+
+    def _augment(
+        self,
+        block: tuple[int, int],
+        posterior: Posterior,
+        rng: np.random.Generator,
+        sums: Sums,
+        trace: Floats,
+    ) -> Sums:
+        p, _, q = self.models.H.shape
+        state = self.key, self.models, self.fills, sums
+        room = factor_room(p), aligned_zeros(2, p, q)
+        augment(self.gaps.rows, *block, posterior, self.limits, rng, *state, *room, trace)
+        return sums
+
+    def draw_gaps(self) -> Sums:
+        """Draw every gap once, in blocks of rows that threads share."""
+        unused, no_steps = Posterior(np.empty((0, 0)), 0.0), np.empty((0, QUAD, 2, 0))
+        jobs, whole = list(zip(self.gaps.blocks, self.block_rngs, strict=True)), self._sums()
+
+        def draw(job: tuple[tuple[int, int], np.random.Generator]) -> Sums:
+            return self._augment(job[0], unused, job[1], self._sums(), no_steps)
+
+        for some in chunks(len(jobs), _BLOCKS_AT_ONCE):
+            for sums in run_tasks(draw, jobs[some], self.gaps.n_jobs):
+                whole.C[:] += sums.C
+                whole.G[:] += sums.G
+        self.key += 2 * self.fills.shape[1]
+        return whole
+
+    def advance(self, posterior: Posterior, steps: int) -> Floats:
+        """Returns the traces of these steps, (chains, steps, 2, p)."""
+        trace = np.empty((steps, QUAD, 2, len(self.models.H)))
+        if len(self.gaps.blocks) == 1:
+            self._augment(self.gaps.blocks[0], posterior, self.rng, self._sums(), trace)
+            self.key += 2 * self.fills.shape[1] * steps
+        else:
+            for step in chunks(steps, 1):
+                self._augment((0, 0), posterior, self.rng, self.draw_gaps(), trace[step])
+        return trace.swapaxes(0, 1)[: self.count]
+
+    def row_models(self) -> Floats:
+        return self.models.H.swapaxes(0, 1)[: self.count].copy()
 
 
 class _Chains:
@@ -80,11 +146,8 @@ class _Chains:
         seed: int,
         n_jobs: int | None,
     ) -> None:
-        (n, p), gaps, observed = (
-            values.shape,
-            ArrangedGaps(values, n_jobs),
-            observed_products(values),
-        )
+        (n, p), observed = values.shape, observed_products(values)
+        gaps = ArrangedGaps(values, n_jobs, _BLOCK_WORK)
         observed[range(p), range(p)] += start.prior_scale
         # A column's regression on the others uses up p - 1 degrees of freedom. Unless they are
         # taken off, bounds are too narrow; but a Wishart draw needs more of them than columns.
@@ -92,40 +155,21 @@ class _Chains:
         self.posterior = Posterior(observed, float(max(df, p + 1)))
         k = np.diff(gaps.rows.starts).astype(np.float64)
         work = k @ (k * k / 4 + 4 * padded(p) + 100) + p**3 + 1000
-        self.gaps, self.at_once, self.n_jobs = gaps, max(int(_WORK_AT_ONCE / work), 1), n_jobs
-        self.work, self.chains = work, []
+        self.at_once, rng = max(int(_WORK_AT_ONCE / work), 1), np.random.default_rng(seed)
         # Starts lie further apart than the posterior is wide, so agreement means something.
         errors = np.sqrt(start.covariance.diagonal() / (~np.isnan(values)).sum(axis=0))
-        for rng in np.random.Generator(np.random.SFC64(seed)).spawn(count):
-            mean = start.mean + 2 * errors * rng.standard_normal(p)
-            H = row_model(mean, start.precision * 2 ** rng.uniform(-1, 1))
-            self.chains.append(_Chain(gaps, H, limits, rng))
+        means = start.mean + 2 * errors * rng.standard_normal((count, p))
+        H = np.array([row_model(mean, start.precision * 2 ** rng.uniform(-1, 1)) for mean in means])
+        self.groups = [_FourChains(gaps, H[some], limits, rng) for some in chunks(count, QUAD)]
 
-    def run(self, steps: int, kept: int = 0) -> tuple[Floats, Floats]:
-        """Traces (chains, steps, 2, p), and H at `kept` evenly spaced steps (kept, chains, ...)."""
-        H = self.chains[0].H
-        traces = np.empty((len(self.chains), steps, 2, len(H)))
-        models = np.empty((kept, len(self.chains), *H.shape))
-        marks = {steps * (k + 1) // kept: k for k in range(kept)}
-        *early, last = self.gaps.blocks
-        n_jobs = self.n_jobs if steps * self.work > 2e6 else 1
-
-        def advance(c: int, span: slice) -> None:
-            chain, start = self.chains[c], span.start
-            for stop in sorted({span.stop, *(m for m in marks if start < m < span.stop)}):
-                chain.advance(last, self.posterior, traces[c, start:stop])
-                if stop in marks:
-                    models[marks[stop], c] = chain.H
-                start = stop
-
-        for span in chunks(steps, 1 if early else self.at_once):
-            for block in early:  # one step of a large table is too long for one call
-                task = partial(
-                    _Chain.advance, block=block, posterior=self.posterior, trace=traces[0, :0]
-                )
-                run_tasks(task, self.chains, n_jobs)
-            run_tasks(partial(advance, span=span), range(len(self.chains)), n_jobs)
-        return traces, models
+    def run(self, steps: int, kept: int = 0) -> tuple[Floats, list[Floats]]:
+        """Traces (chains, steps, 2, p), and H (chains, p, padded) at `kept` evenly spaced steps."""
+        marks, traces, models = {steps * (k + 1) // kept for k in range(kept)}, [], []
+        for start, stop in pairwise(sorted({*marks, *range(0, steps, self.at_once), steps})):
+            traces.append(np.vstack([g.advance(self.posterior, stop - start) for g in self.groups]))
+            if stop in marks:
+                models.append(np.vstack([group.row_models() for group in self.groups]))
+        return np.hstack(traces), models
 
 
 def sample_posterior(
@@ -144,7 +188,8 @@ def sample_posterior(
     wanted = max(schedule.n_kept, min(_KEPT, _KEPT_CELLS // (start.precision.size + 1)))
     kept = -(-wanted // schedule.n_chains)
     steps = schedule.n_steps or max(_FIRST_STEPS, 10 * kept)
-    chains.run(done := schedule.burn_in)
+    if done := schedule.burn_in:
+        chains.run(done)
     for _ in range(1 if schedule.n_steps else 1 + _DOUBLINGS):
         traces, models = chains.run(steps, min(kept, steps))
         r_hat, done, steps = split_r_hat(traces).max(axis=0), done + steps, 2 * steps
@@ -165,23 +210,26 @@ def posterior_fills(
 
     Only the draws heed the limits.
     """
-    gaps, count = ArrangedGaps(values, n_jobs), len(sample.models)
-    mean, scatter = np.zeros((2, len(gaps.places)))
-    for seen, H in enumerate(sample.models, start=1):
-        own_mean, own_variance = gaps.expect(H)[0]
-        step = own_mean - mean
-        mean += step / seen
-        scatter += own_variance + step * (own_mean - mean)
-    draws, p = np.empty((n_draws, len(mean))), values.shape[1]
-    unused, no_steps = Posterior(np.empty((0, 0)), 0.0), np.empty((0, 2, p))
+    gaps, count = ArrangedGaps(values, n_jobs, _BLOCK_WORK), len(sample.models)
+    shift, squares = np.zeros((2, len(gaps.places)))
+    for some in chunks(count, QUAD):
+        means, variances = _moments(gaps, four_models(sample.models[some]))
+        if some.start == 0:
+            first = means[:, :1].copy()  # sums about it keep their precision
+        used = (np.arange(QUAD) < some.stop - some.start) / count
+        means -= first
+        shift += means @ used
+        squares += (variances + means * means) @ used
+    mean, variance = first[:, 0] + shift, squares - shift**2
     # An odd stride moves on through the chains as well as along them.
-    stride = max(count // max(n_draws, 1) - 1, 0) | 1
-    for m, rng in enumerate(np.random.default_rng([seed, 1]).spawn(n_draws)):
-        chain = _Chain(gaps, sample.models[m * stride % count].copy(), limits, rng)
-        for block in gaps.blocks * (_SETTLING if len(chain.limits) else 1):
-            chain.advance(block, unused, no_steps)
-        draws[m] = chain.fills[0]
-    return gaps.in_row_order(mean), gaps.in_row_order(scatter / count), gaps.in_row_order(draws)
+    chosen = np.arange(n_draws) * (max(count // max(n_draws, 1) - 1, 0) | 1) % count
+    draws, rng = np.empty((n_draws, len(mean))), np.random.default_rng([seed, 1])
+    for some in chunks(n_draws, QUAD):
+        chains = _FourChains(gaps, sample.models[chosen[some]], limits, rng)
+        for _ in range(_SETTLING if len(chains.limits) else 1):
+            chains.draw_gaps()
+        draws[some] = chains.fills[0].T[: chains.count]
+    return gaps.in_row_order(mean), gaps.in_row_order(variance), gaps.in_row_order(draws)
 
 
 def misfit_variance(sample: Sample, values: Floats, fills: Floats) -> Floats:

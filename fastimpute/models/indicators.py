@@ -8,13 +8,16 @@ from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 
 MOST_LABELS = 20
+# The indicator of a label rarer than both is one far outlier. The data then say nothing about the
+# other gaps of its rows, and chains that draw them never settle.
+_FEWEST_READINGS, _LEAST_SHARE = 10, 0.02
 
 
 class Indicators(NamedTuple):
     """The wide table: its column k comes from column `origin[k]`, and indicates `code[k]` there.
 
     Numbers pass through, with a code of -1. Indicators are standardised by their `share`. Each
-    label column's `commonest` label has no indicator, and stands for those past `MOST_LABELS` too.
+    label column's `commonest` label has no indicator, and stands for the very rare ones too.
     """
 
     origin: Annotated[Ints, "widened", "0 <= . < columns"]
@@ -62,6 +65,7 @@ def learn_indicators(values: Floats, n_labels: Ints) -> Indicators:
             continue
         counts = np.bincount(column[~np.isnan(column)].astype(np.int64), minlength=1)
         commonest[j], *others = np.argsort(-counts, kind="stable")[:MOST_LABELS]
-        wide += [(j, code, counts[code] / counts.sum()) for code in others if counts[code]]
+        least = max(min(_FEWEST_READINGS, _LEAST_SHARE * counts.sum()), 1)
+        wide += [(j, code, counts[code] / counts.sum()) for code in others if counts[code] >= least]
     origin, code, share = np.reshape(wide, (-1, 3)).T
     return Indicators(origin.astype(np.int64), code.astype(np.int64), share.copy(), commonest)

@@ -33,9 +33,9 @@ class Normal(NamedTuple):
 class ArrangedGaps:
     """The gaps of a table, arranged once for any number of models."""
 
-    def __init__(self, values: Floats, n_jobs: int | None = None) -> None:
+    def __init__(self, values: Floats, n_jobs: int | None = None, block_work: float = 2e8) -> None:
         self.rows, self.places = gappy_rows(values)
-        self.blocks, self.n_jobs = row_blocks(self.rows), n_jobs
+        self.blocks, self.n_jobs = row_blocks(self.rows, block_work), n_jobs
 
     def expect(self, H: Floats) -> tuple[Floats, Floats]:
         """Means and variances (2, gaps) as arranged, and the gaps' expected sums of products."""

@@ -103,3 +103,13 @@ def test_bounds_hold_in_later_rows_whose_relations_have_shifted(panel):
     later = panel.iloc[100:] + np.array([0.5, 0, 0, 0, 0])
     result = imputer.impute(later.assign(a=later.a.mask(np.arange(60) % 4 == 0)))
     assert ((result.lower.a <= later.a) & (later.a <= result.upper.a)).all()
+
+
+def test_labels_seen_once_do_not_keep_the_chains_from_settling():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1500, 1)) + rng.normal(size=(1500, 3)), columns=[*"abc"])
+    table["site"] = rng.choice(["north", "south"], 1500)
+    table.loc[:5, ["a", "site"]] = [(np.nan, f"camp {k}") for k in range(6)]
+    imputer = MCMCImputer(random_state=0).fit(table)
+    assert imputer.converged_
+    assert imputer.n_iter_ == 250

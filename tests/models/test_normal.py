@@ -37,6 +37,30 @@ def test_conditional_means_and_variances_match_the_twin(seed, columns, rate):
     np.testing.assert_allclose(variances, np.concatenate([np.diag(v) for _, v in expected]))
 
 
+@pytest.mark.parametrize(("columns", "rate", "count"), [(1, 0.5, 1), (7, 0.6, 4), (19, 0.4, 6)])
+def test_posterior_means_and_variances_mix_those_of_the_twin(columns, rate, count):
+    rng, values = np.random.default_rng(0), np.tile(related(0, 15, columns, rate), (2, 1))
+    roots, means = rng.normal(size=(count, columns, columns + 2)), rng.normal(size=(count, columns))
+    normals = list(zip(means, roots @ roots.swapaxes(1, 2), strict=True))
+    H = np.array([conditional.row_model(mean, np.linalg.inv(V)) for mean, V in normals])
+    parts = [[twin.conditional(*own, row) for row in values] for own in normals]
+    m = np.array([np.concatenate([a for a, _ in own]) for own in parts])
+    v = np.array([np.concatenate([np.diag(b) for _, b in own]) for own in parts])
+    found = posterior_fills(Sample(H, np.ones(columns), 0), values, open_limits(columns), 0, 0)
+    np.testing.assert_allclose(found[:2], [m.mean(axis=0), v.mean(axis=0) + m.var(axis=0)], 1e-7)
+
+
+def test_the_noise_is_standard_normal_and_independent_between_chains_and_rows():
+    H = np.tile(conditional.row_model(np.zeros(1), np.eye(1)), (4, 1, 1))
+    draws = posterior_fills(
+        Sample(H, np.ones(1), 0), np.full((50_000, 1), np.nan), open_limits(1), 8, 0
+    )[2]
+    assert stats.kstest(draws.ravel(), "norm").pvalue > 0.01
+    assert np.mean(np.abs(draws) > 3) == pytest.approx(2 * stats.norm.sf(3), rel=0.1)
+    for moment in (draws, draws**2):
+        assert np.abs(np.corrcoef([*moment[:, 1:], *moment[:, :-1]]) - np.eye(16)).max() < 0.02
+
+
 def test_em_without_a_ridge_is_maximum_likelihood():
     values = related(0, 60, 4, 0.25)
     model = learn_normal(values, ridge=0, tol=1e-10)
@@ -61,14 +85,14 @@ def test_a_table_cut_into_blocks_gives_the_same_posterior(monkeypatch):
         return np.vstack(posterior_fills(sample, values, limits, 2, 0))
 
     whole = fills()
-    monkeypatch.setattr(normal, "row_blocks", lambda rows: conditional.row_blocks(rows, 9000))
+    monkeypatch.setattr(normal, "row_blocks", lambda rows, _: conditional.row_blocks(rows, 9000))
     assert len(normal.ArrangedGaps(values).blocks) > 2
     np.testing.assert_allclose(fills(), whole, atol=1e-9)
 
 
 def test_parameters_are_drawn_from_the_normal_inverse_wishart():
     values, n, p = related(0, 30, 3, 0), 30, 3
-    start, schedule = learn_normal(values, ridge=0), Schedule(1, 0, 4000, 4000)
+    start, schedule = learn_normal(values, ridge=0), Schedule(5, 0, 1000, 5000)
     H = sample_posterior(values, start, open_limits(p), schedule, 0).models
     W, df = -H[:, :, :p], n - 1 - (p - 1) * (1 - p / n)
     wishart = stats.wishart(df, np.linalg.inv(n * np.cov(values.T, bias=True)))

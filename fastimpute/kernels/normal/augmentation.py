@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.normal.conditional import GappyRows, add_products, factorise, solve_row
+from fastimpute.kernels.normal.conditional import GappyRows
+from fastimpute.kernels.normal.gap_draws import RowModels, Sums, add_draws, draw_gaps
+from fastimpute.kernels.normal.noise import fill_normal
 from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.simd.lanes import after, item, put
+from fastimpute.kernels.simd.lanes import after, put
+from fastimpute.kernels.simd.quads import QUAD
 
 
 class Posterior(NamedTuple):
@@ -45,29 +48,10 @@ def _normal_between(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 @helper()
-def _draw_gaps(
-    rows: GappyRows,
-    start: int,
-    stop: int,
-    H: Floats,
-    rng: np.random.Generator,
-    x: Floats,
-    L: Floats,
-) -> None:
-    Z, starts, columns, repeats = rows
-    for gap in range(starts[start], starts[stop]):
-        put(x, gap, rng.standard_normal())
-    for r in range(start, stop):
-        first, k = item(starts, r), item(starts, r + 1) - item(starts, r)
-        if r == start or not repeats[r]:
-            factorise(H, columns, first, k, L)
-        solve_row(H, Z, r, columns, first, k, L, x)
-
-
-@helper()
 def _keep_within(
     rows: GappyRows,
     r: int,
+    chain: int,
     H: Floats,
     limits: Floats,
     rng: np.random.Generator,
@@ -80,31 +64,39 @@ def _keep_within(
     """
     columns, first, last, fits = rows.columns, rows.starts[r], rows.starts[r + 1], True
     for a in range(first, last):
-        fits &= limits[0, columns[a]] <= x[a] <= limits[1, columns[a]]
+        fits &= limits[0, columns[a]] <= x[a, chain] <= limits[1, columns[a]]
     for a in range(first, last):
         if not fits:
             j, b, c = columns[a], 0.0, 0
-            while c < H.shape[1]:
-                b, c = b + H[j, c] * rows.Z[r, c], after(c)
-            c, old[a] = first, 0.0
+            while c < H.shape[2]:
+                b, c = b + H[j, chain, c] * rows.Z[r, c], after(c)
+            c, old[a, chain] = first, 0.0
             while c < last:
-                b, c = b + H[j, columns[c]] * old[c], after(c)
-            mean, sd = b / -H[j, j], 1 / np.sqrt(-H[j, j])
+                b, c = b + H[j, chain, columns[c]] * old[c, chain], after(c)
+            mean, sd = b / -H[j, chain, j], 1 / np.sqrt(-H[j, chain, j])
             z = _normal_between(rng, (limits[0, j] - mean) / sd, (limits[1, j] - mean) / sd)
-            x[a] = mean + sd * z
-        old[a] = x[a]
+            x[a, chain] = mean + sd * z
+        old[a, chain] = x[a, chain]
 
 
 @helper()
 def _draw_parameters(
-    posterior: Posterior, sums: Floats, rng: np.random.Generator, H: Floats, mean: Floats, L: Floats
+    posterior: Posterior,
+    sums: Sums,
+    chain: int,
+    rng: np.random.Generator,
+    models: RowModels,
+    mean: Floats,
+    room: Floats,
 ) -> None:
-    T, C, G, p = posterior.observed, sums[0], sums[1], len(H)
-    n, M, U = T[p, p], C, G  # the sums are spent once S + Ψ = L Lᵀ is known
+    T, (C, G), (H, W), L, M, p = posterior.observed, sums, models, room[0], room[1], len(mean)
+    n = T[p, p]
     for a in range(p):
-        mean[a] = (T[a, p] + C[a, p]) / n
+        mean[a] = (T[a, p] + C[a, chain, p]) / n
         for b in range(a + 1):
-            rest = T[a, b] + C[a, b] + C[b, a] + G[a, b] - n * mean[a] * mean[b]
+            rest = (
+                T[a, b] + C[a, chain, b] + C[b, chain, a] + G[a, b, chain] - n * mean[a] * mean[b]
+            )
             for c in range(b):
                 rest -= L[a, c] * L[b, c]
             L[a, b] = rest * L[b, b] if b < a else 1 / np.sqrt(rest)
@@ -119,22 +111,23 @@ def _draw_parameters(
         for c in range(a):
             for b in range(p):
                 M[c, b] -= L[a, c] * M[a, b]
-    for a in range(p):
+    for a in range(p):  # L is spent, and its first row takes M⁻ᵀ ε
         rest = rng.standard_normal()
         for b in range(a):
-            rest -= M[b, a] * U[0, b]
-        U[0, a] = rest / M[a, a]
-        mean[a] += U[0, a] / np.sqrt(n)
+            rest -= M[b, a] * L[0, b]
+        L[0, a] = rest / M[a, a]
+        mean[a] += L[0, a] / np.sqrt(n)
         for b in range(a + 1):
             product = 0.0
             for c in range(p):
                 product += M[a, c] * M[b, c]
-            H[a, b] = H[b, a] = -product
+            H[a, chain, b] = H[b, chain, a] = -product
+            W[a, b, chain] = W[b, a, chain] = product
     for a in range(p):
         product = 0.0
         for b in range(p):
-            product -= H[a, b] * mean[b]
-        H[a, p] = product
+            product -= H[a, chain, b] * mean[b]
+        H[a, chain, p] = product
 
 
 @kernel()
@@ -145,31 +138,35 @@ def augment(
     posterior: Posterior,
     limits: Floats,
     rng: np.random.Generator,
-    H: Floats,
+    key: int,
+    models: RowModels,
     fills: Floats,
-    sums: Floats,
+    sums: Sums,
     L: Floats,
+    room: Floats,
     trace: Floats,
 ) -> None:
-    """Advance a chain, whose state is H and `fills`, by a step for each row of `trace`.
+    """Advance four chains, whose state is `models` and `fills`, by a step for each row of `trace`.
 
-    A step draws the gaps of the rows `start:stop` into both rows of `fills` (2, gaps), or only
-    the first if `limits` (2, p) is empty, and adds them to `sums` (2, padded, padded). It then
-    draws the parameters, records μ and log diag W in `trace` (steps, 2, p), and clears the sums.
-    With no row in `trace`, only the gaps are drawn, once. L comes from `workspace`.
+    A step draws the gaps of the rows `start:stop` into `fills` (2, gaps, chains), of which only the
+    first half is needed if `limits` (2, p) is empty, and adds them to `sums`. Its noise takes
+    `2 * gaps` counters from `key` on. It then draws the parameters, records μ and log diag W in
+    `trace` (steps, chains, 2, p), and clears the sums. With no row in `trace`, only the gaps are
+    drawn, once. L comes from `factor_room`, and `room` is (2, p, padded).
     """
-    Z, starts, columns, _ = rows
-    x, old, C, G = fills[0], fills[1], sums[0], sums[1]
+    x, old = fills[0], fills[-1]
     for step in range(max(len(trace), 1)):
-        _draw_gaps(rows, start, stop, H, rng, x, L)
+        fill_normal(key + 2 * len(x) * step, 2 * rows.starts[start], 2 * rows.starts[stop], x)
+        draw_gaps(rows, start, stop, models, x, L)
         for r in range(start, stop if len(limits) else start):
-            _keep_within(rows, r, H, limits, rng, x, old)
-        for r in range(start, stop):
-            first = item(starts, r)
-            add_products(Z, r, columns, first, item(starts, r + 1) - first, x, C, G)
+            for chain in range(QUAD):
+                _keep_within(rows, r, chain, models.H, limits, rng, x, old)
+        add_draws(rows, start, stop, x, sums)
         if len(trace):
-            _draw_parameters(posterior, sums, rng, H, trace[step, 0], L)
-            for j in range(len(H)):
-                trace[step, 1, j] = np.log(-H[j, j])
-            for place in range(sums.size):
-                put(sums, place, 0.0)
+            for chain in range(QUAD):
+                _draw_parameters(posterior, sums, chain, rng, models, trace[step, chain, 0], room)
+                for j in range(len(models.W)):
+                    trace[step, chain, 1, j] = np.log(models.W[j, j, chain])
+            for part in sums:
+                for place in range(part.size):
+                    put(part, place, 0.0)

@@ -177,7 +177,7 @@ def _expect(
         add_products(Z, r, columns, first, k, means, C, G)
 
 
-def row_blocks(rows: GappyRows, work: float = 2e8) -> list[tuple[int, int]]:
+def row_blocks(rows: GappyRows, work: float) -> list[tuple[int, int]]:
     """Ranges of rows that each take about `work` operations."""
     k = np.diff(rows.starts).astype(np.float64)
     block = np.cumsum(k * (k * k + 4 * rows.Z.shape[1] + 100)) // work
