@@ -89,11 +89,12 @@ def _lines_of_records(filled: Filled, records: Records) -> _Lines:
 
 def _models(frame: pd.DataFrame, codes: np.ndarray, records: Records) -> pd.DataFrame:
     """A row for each sensor, with only what all its rows say alike, such as its name and unit."""
-    is_fixed = frame.groupby(codes).nunique(dropna=False).le(1).all()
+    groups = frame.groupby(codes)
+    is_fixed = groups.nunique(dropna=False).eq(1).mul(groups.size() > 1, axis=0)
     flags = [flag.name for flag in flags_in(frame.drop(columns=records.keys), records.values)]
     is_fixed[[*records.values, *flags, *(name for name in frame if name in words.REMARK)]] = False
-    models = frame.iloc[np.unique(codes, return_index=True)[1]]
-    return models.where(np.tile(is_fixed | is_fixed.index.isin(records.keys), (len(models), 1)))
+    is_fixed[records.keys] = True
+    return frame.iloc[np.unique(codes, return_index=True)[1]].where(is_fixed.to_numpy())
 
 
 def _cells(frame: pd.DataFrame, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

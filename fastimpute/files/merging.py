@@ -1,5 +1,8 @@
 """Several files as one table: downloads that overlap, and loggers with other columns or clocks."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +16,7 @@ from fastimpute.messages import Message, Option
 
 _AXES = {"M": "dates", "m": "times of day", "f": "positions", "i": "no dates or positions"}
 _NUMBERS = ("integer", "floating", "empty")
+_UNIT_MARKS = re.compile(r"(?i)deg|[][()°\s]")
 _STAGGERED = 2 / 3  # of the rows, in more of which no channel of a scan is read
 
 
@@ -21,6 +25,7 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     first, paths = readings[0], [reading.paths[0] for reading in readings]
     names = [p.name if len({q.name for q in paths}) == len(paths) else str(p) for p in paths]
     _check_alike(readings, names)
+    _share_names(readings, names)
     offsets = _share_zone(readings)
     layout = first.layout if all(r.layout == first.layout for r in readings) else "wide"
     table = _stacked([reading.table for reading in readings]).rename_axis(first.table.index.name)
@@ -55,7 +60,12 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
 def share_scans(reading: Reading, seconds: float | None) -> None:
     """Bring the channels that a logger stamped one by one, or two loggers' clocks, into one row."""
     table = reading.table
-    if table.index.dtype.kind not in "Mm" or reading.groups or reading.layout == "across":
+    if (
+        table.index.dtype.kind not in "Mm"
+        or reading.groups
+        or reading.layout == "across"
+        or seconds == 0
+    ):
         return
     if len(reading.paths) == 1 and seconds is None:
         shares = (table[name].count() / len(table) for name in reading.sensors)
@@ -87,6 +97,26 @@ def _check_alike(readings: list[Reading], names: list[str]) -> None:
         if not readings[0].has_axis and set(first) != set(other):
             fact = f"{names[0]} and {name} have other columns, and no dates or positions. "
             raise refusal(fact, Option("join"), " matches rows by an ID column.")
+
+
+def _share_names(readings: list[Reading], files: list[str]) -> None:
+    """A name keeps its first spelling, whatever its letter case later, and must keep its unit."""
+    spellings: dict[str, str] = {}
+    units: dict[str, tuple[str, str]] = {}
+    for file, reading in zip(files, readings, strict=True):
+        folded = Counter(name.casefold() for name in reading.table)
+        own = (name for name in reading.table if folded[name.casefold()] == 1 and len(name) > 1)
+        new = {name: spellings.setdefault(name.casefold(), name) for name in own}
+        if reading.records is None:
+            reading.table = reading.table.rename(columns=new)
+            reading.fields = [f._replace(name=new.get(f.name, f.name)) for f in reading.fields]
+        for name, unit in reading.units.items():
+            first, earlier = units.setdefault(name, (unit, file))
+            if name in reading.sensors and _UNIT_MARKS.sub("", first) != _UNIT_MARKS.sub("", unit):
+                raise ValueError(
+                    f"{name!r} is in {first} in {earlier}, and in {unit} in {file}. Convert one of "
+                    "them, or rename it if it is another sensor."
+                )
 
 
 def _share_zone(readings: list[Reading]) -> pd.Series | None:
@@ -130,7 +160,12 @@ def _as_category(cells: pd.Series) -> pd.Categorical:
 
 
 def _fields(files: list[list[Field]]) -> list[Field]:
+    """The columns of all the files. If they split their dates differently, these get one."""
     fields = {item.name: item for item in files[0]}
+    axes = [[item for item in own if item.part != "column"] for own in files]
+    if len(axes[0]) > 1 and len({frozenset(item.part for item in own) for own in axes}) > 1:
+        fields = {name: item for name, item in fields.items() if item not in axes[0]}
+        fields = {"": Field("", "time", part="axis")} | fields
     for item in (item for own in files[1:] for item in own if item.part == "column"):
         fields.setdefault(item.name, item)
     height = max(len(item.units) for item in fields.values())

@@ -82,12 +82,12 @@ def scans_of(
 
     A scan is readings of different sensors that follow one another within `seconds`.
     """
-    if stamps.dtype.kind not in "Mm" or stamps.empty:
+    if stamps.dtype.kind not in "Mm" or stamps.empty or seconds == 0:
         return None, []
     rows, distinct = pd.factorize(stamps, sort=True)
     at = np.asarray((distinct - distinct[0]) / pd.Timedelta(seconds=1))
     width = int(sensors.max()) + 1
-    sensors, rows = np.divmod(np.unique(sensors.astype(np.int64) * len(at) + rows), len(at))
+    sensors, rows = np.divmod(np.sort(pd.unique(sensors * len(at) + rows)), len(at))
     if seconds is None:
         is_next = sensors[1:] == sensors[:-1]
         intervals = pd.Series(np.diff(at[rows])[is_next])

@@ -85,6 +85,12 @@ def resample(reading: Reading, options: ReadOptions) -> None:
     table, (step, months) = reading.table, duration(options.resample or "", "resample")
     if table.index.dtype.kind not in ("M" if months else "Mm"):
         raise refusal(Option("resample"), " needs dates or times on the axis, and none were found.")
+    intervals = np.diff(ticks_of(table.index.unique().sort_values()))
+    if len(intervals) and not months and step < 0.9 * np.median(intervals):
+        finer = " is shorter than the file's own step. To add rows, pass "
+        raise refusal(
+            Option("resample", options.resample), finer, Option("every", options.resample), "."
+        )
     if options.every is not None:
         raise refusal(Option("resample"), " adds the absent rows. Leave out ", Option("every"), ".")
     if reading.offsets is not None and step % _DAY == 0:  # days and months are the local ones
@@ -121,8 +127,8 @@ def resample(reading: Reading, options: ReadOptions) -> None:
     if flagged:
         reading.caution(f"Left out {counted(flagged, 'reading')} that a flag calls bad.")
     if partial:
-        periods = counted(partial, "period")
-        reading.caution(f"In {periods} a sensor has too few readings, so these count as gaps.")
+        cells = counted(partial, "cell")
+        reading.caution(f"Too few readings to stand for their period: {cells}, left as gaps.")
 
 
 def _describe(

@@ -27,13 +27,12 @@ def flags_in(table: pd.DataFrame, sensors: list[str]) -> list[Flag]:
     names, found = list(table), []
     for j, owners in flag_columns(names, has_axis=True).items():
         column = table.iloc[:, j]
-        numbers = numbers_of(column.astype(object))
+        codes, distinct = pd.factorize(column)
+        numbers = np.append(numbers_of(pd.Series(distinct, dtype=object)), np.nan)[codes]
         if (own := [names[k] for k in owners if names[k] in sensors]) and not np.nansum(
             numbers % 1
         ):
-            texts = [
-                text for text in column.unique() if isinstance(text, str) and is_bad_word(text)
-            ]
+            texts = [text for text in distinct if isinstance(text, str) and is_bad_word(text)]
             is_bad = column.isin(texts).to_numpy() | (numbers == bad_number(names[j], numbers))
             found.append(Flag(names[j], own, is_bad))
     return found

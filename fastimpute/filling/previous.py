@@ -14,7 +14,7 @@ from fastimpute.files.marks import Mark
 from fastimpute.files.parsing.axis import find_axis
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.dates import in_zone
-from fastimpute.files.parsing.grid import Grid
+from fastimpute.files.parsing.grid import Grid, quoted
 from fastimpute.files.reading import about, read_file
 from fastimpute.files.record import Reading, numbers_of
 from fastimpute.files.wording import counted, listed
@@ -61,6 +61,8 @@ def _placed(cells: pd.DataFrame, at: pd.Index, sites: pd.DataFrame, now: Reading
 
 
 def _stamps(grid: Grid, names: list[str], now: Reading) -> pd.Index:
+    if not set(names) <= set(grid.body):
+        raise ValueError(f"It is no output for this input, as it lacks {quoted(names)}.")
     if not now.has_axis:
         return pd.Index(grid.body[names[0]] - 1)
     grid.options = dataclasses.replace(grid.options, axis=names)

@@ -1,8 +1,8 @@
 """CSV and TSV: UTF-8, decimal points, ISO dates, and every digit of each number."""
 
 import re
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from fastimpute.files.marks import Mark
 from fastimpute.files.parsing.cells import guarded
 from fastimpute.files.writers import Format
 from fastimpute.files.writers.sheet import Sheet, columns_of_kind, header_text
+
+_BREAKS = re.compile(r'["\r\n]')
 
 
 def _is_ascii(sheet: Sheet) -> bool:
@@ -51,24 +53,20 @@ def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
     return body
 
 
-def _speller(separator: str) -> Callable[[Any], str]:
-    """How to write one cell. Before Python 3.13, `csv` leaves a carriage return unquoted."""
-    needs_quotes = re.compile(f'[{separator}"\r\n]').search
-
-    @cache
-    def spell_text(text: str) -> str:
-        text = guarded(text)
-        return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
-
-    return lambda cell: (
-        "" if cell is None else spell_text(cell) if isinstance(cell, str) else str(cell)
-    )
+def _spell(cell: Any, separator: str) -> str:
+    """Before Python 3.13, `csv` leaves a carriage return unquoted."""
+    if not isinstance(cell, str):
+        return "" if cell is None else str(cell)
+    text = guarded(cell)
+    needs_quotes = separator in text or _BREAKS.search(text)
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
 
 def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
     (sheet,) = sheets
     body, counting = _dates_as_text(sheet.layout.body), _counting_columns(sheet)
-    spell, numeric = _speller(separator), set(columns_of_kind(body, "fiu"))
+    spell = lru_cache(2**16, typed=True)(partial(_spell, separator=separator))
+    numeric = set(columns_of_kind(body, "fiu"))
     # Without the byte order mark, Excel garbles whatever is not ASCII.
     encoding = "utf-8" if _is_ascii(sheet) else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
@@ -83,7 +81,9 @@ def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
             row, column = np.nonzero(_is_whole(values))
             cells[row, np.array(counting, int)[column]] = values[row, column].astype(np.int64)
             columns = [
-                map(str if j in numeric and None not in column else spell, column)
+                map(spell, column)
+                if j not in numeric
+                else ["" if x is None else str(x) for x in column]
                 for j, column in enumerate(cells.T.tolist())
             ]
             write(zip(*columns, strict=True))

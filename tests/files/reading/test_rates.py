@@ -108,3 +108,8 @@ def test_an_instrument_read_about_weekly_is_not_mostly_missing(reading):
     index = pd.date_range("2020-01-01", periods=len(weekly), name="time")
     found = reading(csv(index, level=RANDOM.normal(size=len(index)), b=weekly.to_numpy()))
     assert (found.table["b"].isna() & ~between_readings(found)["b"]).sum() < 5
+
+
+def test_resampling_makes_no_finer_step(read):
+    with pytest.raises(ValueError, match="every='1min'"):
+        read(csv(MINUTES), resample="1min")

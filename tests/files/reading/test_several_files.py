@@ -111,3 +111,19 @@ def test_stacked_sites_stay_stacked_and_each_gets_its_own_rows(reading):
     table = reading(stacked.to_csv(), groups="well", every="1h").table
     assert table["well"].tolist() == [1] * 12 + [2] * 6
     assert list(table.index) == [*HOURS, *HOURS[:6]]
+
+
+def test_a_sensor_keeps_its_column_in_any_letter_case_but_not_in_another_unit(saved):
+    def merge(unit):
+        first = saved("Date,Level\n,m\n2024-03-13,1.5\n", "1.csv")
+        return read_file([first, saved(f"Date,LEVEL\n,{unit}\n2024-03-14,2.5\n", "2.csv")]).table
+
+    assert merge("[m]")["Level"].tolist() == [1.5, 2.5]
+    with pytest.raises(ValueError, match=r"in m in 1.csv, and in ft in 2.csv"):
+        merge("ft")
+
+
+def test_the_hours_of_a_second_logger_are_written_beside_a_daily_one(saved):
+    daily = saved("Year,Month,Day,d\n2024,3,13,1.5\n2024,3,14,2.5\n", "1.csv")
+    found = read_file([daily, saved(TABLE.to_csv(), "2.csv")])
+    assert found.lay_out(found.table).body[0].tolist()[:12] == list(HOURS)
