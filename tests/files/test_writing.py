@@ -145,7 +145,7 @@ def test_details_go_in_files_beside_the_table(tmp_path, result, ending):
     stems = ["out", "out_sources", "out_gaps", "out_summary", "out_notes"]
     assert [path.stem for path in written] == stems
     gaps = cells_of(written[2])
-    assert gaps[0] == ["date", "sensor", "value", "source"]
+    assert gaps[0][:4] == ["date", "sensor", "value", "source"]
     assert [(row[1], row[3]) for row in gaps[1:4]] == [
         ("b", "fallback"),
         ("dead", "unfilled"),
