@@ -88,7 +88,7 @@ def learn_encoding(
             described.append((j, 0, 1, 1, count, own.last[places[0]]))
         elif all(own.high[k] > own.low[k] for k in places):
             described += [(j, own.mean[k], own.sd[k], slope, 0, own.last[k]) for k in places]
-    origin, center, scale, slopes, labels, last = np.reshape(described, (-1, 6)).T.copy()
+    origin, center, scale, slopes, labels, last = np.array(described, float).reshape(-1, 6).T.copy()
     origin, labels, last = (part.astype(np.int64) for part in (origin, labels, last))
     unknown = Variogram(np.empty(0), np.empty(0))
     encoding = Encoding(origin, center, scale, slopes, labels, center, axis.at[last], unknown)

@@ -46,7 +46,7 @@ class Job:
     def lifted(self) -> list[int]:
         """The columns whose readings contradict their inferred kind."""
         schema, lifted = self.schema, []
-        for j in () if self.fitted else schema.special:
+        for j in () if self.fitted else schema.refutable:
             if (row := schema.kinds[j].contradiction(self.variable(j))) is not None:
                 if schema.is_declared[j]:
                     stamp = self.intake.sorted_stamps()[row]

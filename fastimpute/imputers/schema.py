@@ -71,12 +71,22 @@ class Schema:
         return [j for j, role in enumerate(self.roles) if role in KINDS and role != Continuous.name]
 
     @cached_property
+    def refutable(self) -> list[int]:
+        """The columns whose kind a later reading could contradict."""
+        return [j for j in self.special if not (self.is_declared[j] and self.kinds[j].open_ended)]
+
+    @cached_property
     def _plain_columns(self) -> tuple[list[Any], Bools, Floats]:
         """Their names, which are drivers, and their declared limits."""
         encoding, origin = self.encoding, self.encoding.origin
         limits = (self.limits.declared[:, origin] - encoding.center) / encoding.scale
         limits[:, np.array([self.kinds[j].encoded for j in origin], bool)] = [[-np.inf], [np.inf]]
-        return [self.columns[j] for j in origin], self.is_driver[origin], limits
+        names = [
+            f"{self.columns[j]} ({part})" if part else self.columns[j]
+            for j in encoding.places
+            for part in self.kinds[j].parts
+        ]
+        return names, self.is_driver[origin], limits
 
     def labels_in_use(self) -> Iterator[tuple[int, int, dict[Any, int]]]:
         """Each label column that the method sees, its plain column, and the code of each label."""

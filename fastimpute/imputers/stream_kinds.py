@@ -17,7 +17,8 @@ _FIRST_ROW = np.zeros(1, np.int64)
 
 class StreamKinds:
     def __init__(self, schema: Schema, level: float) -> None:
-        self._schema, self._level, self._holding = schema, level, list(schema.special)
+        self._schema, self._level = schema, level
+        self._lifted: list[int] = []
         self._encoded = [j for j in schema.encoding.places if schema.kinds[j].encoded]
         # A cumulative fill goes on from the one before: its value, its bounds and its place.
         self._running: dict[int, tuple[Floats, float]] = {}
@@ -30,14 +31,15 @@ class StreamKinds:
     def check(self, row: Floats, at: float, recent: Floats, stamp: Any) -> None:
         """Refuse a reading that breaks a declared kind. An inferred one is lifted for good."""
         schema, lifted = self._schema, []
-        for j in self._holding:
-            if row[j] == row[j] and not schema.kinds[j].admits(row[j], recent[LAST, j]):
+        for j in schema.refutable:
+            is_tried = row[j] == row[j] and j not in self._lifted
+            if is_tried and not schema.kinds[j].admits(row[j], recent[LAST, j]):
                 if schema.is_declared[j]:
                     variable = self._variable(row, at, j, np.nan, np.nan)
                     raise contradicted(schema.kinds[j], variable, 0, stamp or "this row")
                 lifted.append(j)
         if lifted:
-            self._holding = [j for j in self._holding if j not in lifted]
+            self._lifted += lifted
             warn_of(on_lifted(lifted, schema))
 
     def encode(self, row: Floats, at: float, recent: Floats, standard: Floats) -> None:
@@ -54,7 +56,7 @@ class StreamKinds:
         for j in self._schema.special:
             if row[j] == row[j]:
                 self._running.pop(j, None)
-            elif j in self._holding:
+            elif j not in self._lifted:
                 out[:, j] = self._decoded(row, at, j, recent, own)
                 left += out[0, j] != out[0, j]
             elif not self._schema.kinds[j].keeps_model:

@@ -10,7 +10,8 @@ from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Varia
 
 TURN = 360.0
 _NAMES = {"direction", "dir", "winddir", "wdir", "wd", "azimuth", "bearing", "heading", "aspect"}
-_NAMES_OF_SPREADS = {"sd", "std", "stdev", "stddev", "sigma", "dev", "deviation", "var"}
+_OTHER_QUANTITIES = {"sd", "std", "stdev", "stddev", "sigma", "dev", "deviation", "var"}
+_OTHER_QUANTITIES |= {"temp", "temperature", "load", "force", "speed", "radiation", "irradiance"}
 _WRAP, _ACROSS = 300, 30  # a jump this large is a short way round; one within 30 of 180 is not
 
 
@@ -19,7 +20,7 @@ class Angle(Kind):
     """Fills lie from `start` to a turn later. Bounds are the fill ± an arc, and may pass that."""
 
     name = "angle"
-    width = 2
+    parts = ("sine", "cosine")
     encoded = True
     bounded = True
     additive = False
@@ -31,16 +32,16 @@ class Angle(Kind):
         if len(column.rows) < FEWEST_READINGS:
             return False
         low, high = column.quantile(0.005), column.quantile(0.995)
-        if high - low <= TURN / 2 or not (0 <= low <= high <= TURN or max(-low, high) <= TURN / 2):
+        if not (0 <= low <= high <= TURN or max(-low, high) <= TURN / 2):
             return False
-        words = set(words_of(column.name))
-        if words & _NAMES and not words & _NAMES_OF_SPREADS:
-            return True
+        words, counts = set(words_of(column.name)), column.distinct[1]
+        is_switch = counts.max() > len(column.rows) / 3 and column.distinct[0][counts.argmax()] == 0
+        if words & _NAMES and not words & _OTHER_QUANTITIES and not is_switch:
+            return high > TURN / 2 or low < -TURN / 4
         # A number seldom jumps across its whole range, and more often across half of it.
-        jumps, counts = np.abs(column.changes), column.distinct[1]
+        jumps = np.abs(column.changes)
         wraps = np.count_nonzero((jumps > _WRAP) & (jumps <= TURN))
         halves = np.count_nonzero(np.abs(jumps - TURN / 2) < _ACROSS)
-        is_switch = counts.max() > len(column.rows) / 4
         return column.ordered and high - low > 330 and wraps > 2 * halves and not is_switch
 
     @classmethod

@@ -94,17 +94,23 @@ class Decoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Kind:
-    """The models see `width` plain columns; if the kind is not `encoded`, that is the column.
+    """The models see a plain column for each of its `parts`; if the kind is not `encoded`, that is the column.
 
     No inferred limit cuts a kind that is `bounded` by rules of its own. The fills of a
     `cumulative` kind build on one another. An `additive` one may take part in sums and orders.
+    Later readings add to an `open_ended` kind that was declared, and never contradict it.
     """
 
     name: ClassVar[str]
-    width: ClassVar[int] = 1
+    parts: ClassVar[tuple[str, ...]] = ("",)
+    open_ended: ClassVar[bool] = False
     bounded: ClassVar[bool] = False
     additive: ClassVar[bool] = True
     cumulative: ClassVar[bool] = False
+
+    @property
+    def width(self) -> int:
+        return len(self.parts)
 
     @property
     def encoded(self) -> bool:

@@ -1,6 +1,6 @@
 """Switches, setpoints and class codes: columns that take one of a few values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
 
 _MOST_STATES = 10
+_MOST_DECLARED = 256
 _FINE_GRID = 0.02  # values this close, for their size, are one quantity that is read coarsely
 
 
@@ -20,7 +21,7 @@ class State(Kind):
     """
 
     name = "state"
-    bounded = True
+    bounded = open_ended = True
     additive = False
 
     values: Annotated[Floats, "states"]
@@ -59,7 +60,8 @@ class State(Kind):
     @classmethod
     def learn(cls, column: Variable) -> Self:
         values, counts = column.distinct
-        shares, turnover = counts / counts.sum(), np.inf
+        kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_DECLARED])
+        values, shares, turnover = values[kept], counts[kept] / counts[kept].sum(), np.inf
         if column.ordered and len(values) > 1:
             switches = np.count_nonzero(column.changes) / (1 - shares @ shares)
             turnover = switches / np.ptp(column.axis.at[column.rows])
@@ -73,6 +75,16 @@ class State(Kind):
             return column.y[None]
         codes = np.searchsorted(self.values, column.y)
         return np.where(self.values.take(codes, mode="clip") == column.y, codes, np.nan)[None]
+
+    def _with_states_of(self, column: Variable) -> Self:
+        """With any states that came after the fit, each as common as the rarest before."""
+        seen = np.append(column.readings, column.last)
+        new = np.unique(seen[~self.admits(seen, None) & ~np.isnan(seen)])
+        if self.as_label or not 0 < len(new) <= _MOST_DECLARED:
+            return self
+        values = np.append(self.values, new)
+        shares = np.append(self.shares, np.full(len(new), self.shares.min()))[values.argsort()]
+        return replace(self, values=np.sort(values), shares=shares / shares.sum())
 
     def _chances(self, column: Variable, prediction: Encoded) -> Floats:
         """(gaps, states), up to a factor for each gap."""
@@ -89,16 +101,19 @@ class State(Kind):
         misfit = ((self.values - mean) / sd) ** 2 / 2
         chances = np.exp(misfit.min(axis=1, keepdims=True) - misfit) + 1e-3 * self.shares
         # Codes need have no order: between a 1 and a 3 lies no 2. So a Markov chain has its say.
-        spans = column.spans
-        for end, wait in zip(
-            (spans.before, spans.after), spans.distances(column.axis.at), strict=True
-        ):
-            stays = np.exp(-self.turnover * wait)[:, None]
-            chances *= stays * (column.y[end, None] == self.values) / self.shares + 1 - 0.99 * stays
+        spans, at = column.spans, column.axis.at
+        (back, ahead), opens = spans.distances(at), (spans.before < 0) & (column.last_at < at[0])
+        back[opens] = at[spans.rows[opens]] - column.last_at
+        ends = np.where(opens, column.last, column.y[spans.before]), column.y[spans.after]
+        for end, wait in zip(ends, (back, ahead), strict=True):
+            stays = np.exp(-(self.turnover + 1e-300) * wait)[:, None]
+            chances *= stays * (end[:, None] == self.values) / self.shares + 1 - 0.99 * stays
         return chances
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         """The likeliest state. The bounds span the likeliest ones that add up to `level`."""
+        if (widened := self._with_states_of(column)) is not self:
+            return widened.decode(column, prediction, level)
         chances = self._chances(column, prediction)
         chances /= chances.sum(axis=1, keepdims=True)
         order = np.argsort(-chances, axis=1, kind="stable")
@@ -112,6 +127,8 @@ class State(Kind):
         """A draw's rank among all possible ones picks its state, so each comes by its chance."""
         from scipy.special import ndtr
 
+        if (widened := self._with_states_of(column)) is not self:
+            return widened.draw(column, prediction, drawn)
         if self.as_label:
             return np.append(self.values, np.nan)[np.nan_to_num(drawn[0], nan=-1).astype(np.int64)]
         ranks = ndtr(prediction.scores(drawn)[0])[:, None]

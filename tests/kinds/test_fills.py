@@ -151,6 +151,12 @@ def test_a_later_reading_lifts_an_inferred_kind(model, truth):
     assert 0 < streamed(model, without(later, "switch", [30])).switch.iloc[30] < 1
 
 
+def test_a_declared_state_takes_in_a_new_value():
+    table = dated({"set": np.repeat([16.0, 20, 16, 18, 20, 16, 22, 16], 20)})
+    model = fastimpute.LinearImputer(kinds={"set": "state"}).fit(table.iloc[:110])
+    assert model.transform(without(table.iloc[110:], "set", [20])).equals(table.iloc[110:])
+
+
 def test_a_declared_kind_that_the_readings_contradict_names_the_place(truth):
     with pytest.raises(ValueError, match=r"'air'.*counter.*2023-03-01"):
         fill(truth, "linear", kinds={"air": "counter"})
