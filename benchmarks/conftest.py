@@ -1,7 +1,6 @@
 """Fixtures that time work beside its peers, and collect the figures for the docs."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -22,25 +21,38 @@ def pytest_sessionfinish(session):
         path.write_text(json.dumps(_records, indent=1))
 
 
+def pytest_terminal_summary(terminalreporter):
+    ours = {r["work"]: r["seconds"] for r in _records if r.get("side") == OURS}
+    for r in (r for r in _records if r.get("side", OURS) != OURS and r["work"] in ours):
+        ratio = r["seconds"] / ours[r["work"]]
+        verdict = (
+            f" (target {r['target']:g}: {'met' if ratio >= r['target'] else 'MISSED'})"
+            if r["target"]
+            else ""
+        )
+        terminalreporter.write_line(f"{ratio:.3g}× {r['side']}{verdict}: {r['work']}")
+
+
 @pytest.fixture
 def race(benchmark, request):
     """Time one side of some work, warm and on one thread. Our side is named "fastimpute".
 
-    A peer's `target` and `aim` are the ratios to reach against it. Slow work takes `rounds`.
+    A peer's `target` and `aim` are the ratios to reach against it. Slow work takes `rounds`,
+    and a slow peer a small job to `warm_up` on.
     Work timed elsewhere (in R) or on a sample returns its own seconds and sets `self_timed`.
     """
 
-    def run(work, side, call, *, target=None, aim=None, rounds=None, self_timed=False):
+    def run(
+        work, side, call, *, target=None, aim=None, rounds=None, self_timed=False, warm_up=None
+    ):
         if side != OURS and request.config.getoption("benchmark_compare_fail"):
             pytest.skip("a gate judges only our side")
         benchmark.group = work
         own_times = []
         timed = (lambda: own_times.append(call())) if self_timed else call
         with threadpool_limits(1), serial():
-            start = time.perf_counter()
-            if side == OURS or rounds is None:
-                call()
-            first = time.perf_counter() - start
+            if side == OURS or rounds is None or warm_up:
+                (warm_up or call)()
             if rounds is None:
                 benchmark(timed)
             else:
@@ -53,7 +65,7 @@ def race(benchmark, request):
                     "work": work,
                     "side": side,
                     "seconds": seconds,
-                    "first_call": first,
+                    "runs": benchmark.stats.stats.rounds,
                     "target": target,
                     "aim": aim,
                 }

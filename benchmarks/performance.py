@@ -17,7 +17,7 @@ def duration(seconds):
 
 
 def times(ratio):
-    return "" if ratio is None else f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
 
 
 def section(records):
@@ -29,17 +29,12 @@ def section(records):
             "Its time": duration(r["seconds"]),
             "Ours": duration(ours[r["work"]]),
             "Faster by": times(r["seconds"] / ours[r["work"]]),
-            "Target": times(r["target"]),
-            "Aim": times(r["aim"]),
+            "Runs": f"{r['runs']:,}",
         }
         for r in records
         if r.get("side", OURS) != OURS and r["work"] in ours
     ]
-    figures = [
-        {"Measure": r["measure"], "Result": r["value"], "Target": r["target"]}
-        for r in records
-        if "measure" in r
-    ]
+    figures = [{"Measure": r["measure"], "Result": r["value"]} for r in records if "measure" in r]
     return "\n\n".join(markdown(pd.DataFrame(rows)) for rows in (races, figures) if rows)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ class Explanation:
     def spread(self) -> Floats:
         return self.schema.spread
 
+    @cached_property
+    def _recognised(self) -> list[str]:
+        """The kinds, where the method did not look for them."""
+        if self.untested is None:
+            return []
+        return recognise_kinds(self.intake, self.untested[1], values=self.untested[0].readings)
+
     def per_column(self) -> pd.DataFrame:
         schema, encoding, said = self.schema, self.schema.encoding, dict(self.by_method)
         if self.usual_sd is not None:
@@ -54,7 +62,7 @@ class Explanation:
 
     def statistics(self, how: str) -> dict[int, str]:
         """What a period's total is, for each sensor that has one."""
-        kinds, columns = self.per_column()["kind"], self.schema.columns
+        kinds, columns = self._recognised or self.per_column()["kind"], self.schema.columns
         found = {
             j: statistic_of(columns[j], kinds[j], how)
             for j in np.flatnonzero(self.schema.is_sensor)
@@ -66,8 +74,7 @@ class Explanation:
         listed = fault_list(self.found, intake, actions)
         if self.untested is None:
             return listed
-        screened, kinds = self.untested
-        roles = recognise_kinds(intake, kinds, values=screened.readings)
+        screened, roles = self.untested[0], self._recognised
         findings = learn_detector(screened.for_detector(intake, roles), screened.vouched)[1]
         more = fault_list(findings.faults, intake, (LISTED, LISTED))
         return pd.concat([listed, more], ignore_index=True) if len(listed) else more

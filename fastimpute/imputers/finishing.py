@@ -78,5 +78,5 @@ def finish(
         no_draws=estimate.no_draws,
         redrawn=None if errors is None else partial(job.redrawn, estimate, errors),
     )
-    said = [*warned, *asked, *notes.on_unused(schema)]
+    said = [*warned, *asked, *notes.on_weak(fills, schema), *notes.on_unused(schema)]
     return Imputation(intake, fills, explanation, job.method, job.level, said)

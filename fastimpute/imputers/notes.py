@@ -13,6 +13,7 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.metadata import LABEL
 from fastimpute.messages import Message, Option, some_of
 from fastimpute.tables.fills import UNFILLED, Fills
+from fastimpute.tables.result import WEAK
 
 FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
 
@@ -84,6 +85,16 @@ def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:
     for j in np.unique(left).tolist() if len(left) else ():
         if counts[j] == 0 and (schema.is_sensor[j] or schema.roles[j] == LABEL):
             yield f"Column {schema.columns[j]!r} has no reading, so it stays empty."
+
+
+def on_weak(fills: Fills, schema: Schema) -> Iterator[str]:
+    if fills.sd is None:
+        return
+    known = fills.sd == fills.sd
+    columns, width = fills.columns[known], len(schema.columns)
+    squares, counts = (np.bincount(columns, w, width) for w in (fills.sd[known] ** 2, None))
+    if (weak := squares > counts * (WEAK * schema.spread) ** 2).any():
+        yield f"The fills of {_names(weak.nonzero()[0], schema)} are little better than a guess."
 
 
 def on_unused(schema: Schema) -> Iterator[str]:

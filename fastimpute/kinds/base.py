@@ -94,11 +94,11 @@ class Decoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Kind:
-    """The models see a plain column for each of its `parts`; if the kind is not `encoded`, that is the column.
+    """The models see a plain column for each of its `parts`: the column itself, unless `encoded`.
 
-    No inferred limit cuts a kind that is `bounded` by rules of its own. The fills of a
-    `cumulative` kind build on one another. An `additive` one may take part in sums and orders.
-    Later readings add to an `open_ended` kind that was declared, and never contradict it.
+    No inferred limit cuts a kind that is `bounded` by rules of its own. The fills of a `cumulative`
+    kind build on one another. An `additive` one may take part in sums and orders. Later readings
+    add to an `open_ended` kind that was declared, and never contradict it.
     """
 
     name: ClassVar[str]
