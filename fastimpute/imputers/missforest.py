@@ -29,6 +29,8 @@ class MissForestImputer(Imputer):
         Trees per forest.
     max_iter : int
         The most sweeps.
+    sweep_estimators : int, optional
+        Trees per forest in the sweeps before the last. None grows all, as published.
     max_features : "sqrt", int or float
         Columns tried at a node: the root of their number, a count, or a share.
     min_samples_leaf : int
@@ -38,7 +40,7 @@ class MissForestImputer(Imputer):
 
     Attributes
     ----------
-    n_iter_ : the sweeps run, counting a last one that was discarded
+    n_iter_ : the sweeps run, counting one that was discarded
     oob_error_ : as `oob_error` above, by column label
 
     Examples
@@ -62,6 +64,7 @@ class MissForestImputer(Imputer):
 
     n_estimators: int = 100
     max_iter: int = 10
+    sweep_estimators: int | None = 10
     max_features: str | int | float = "sqrt"
     min_samples_leaf: int = 3
     n_imputations: int | None = None
@@ -70,6 +73,7 @@ class MissForestImputer(Imputer):
         for name in ("n_estimators", "max_iter", "min_samples_leaf"):
             check_count(name, getattr(self, name))
         check_count("n_imputations", self.n_imputations, optional=True)
+        check_count("sweep_estimators", self.sweep_estimators, optional=True)
         self._tries(1)
 
     def _tries(self, columns: int) -> int:
@@ -85,7 +89,12 @@ class MissForestImputer(Imputer):
     def _learn(self, table: Table) -> None:
         tries = self._tries(len(table.columns))
         settings = Settings(
-            self.n_estimators, self.max_iter, tries, self.min_samples_leaf, self.n_imputations or 0
+            self.n_estimators,
+            self.max_iter,
+            tries,
+            self.min_samples_leaf,
+            self.n_imputations or 0,
+            self.sweep_estimators or self.n_estimators,
         )
         self.seed_ = self._draw_seed()
         self.model_ = learn_missforest(

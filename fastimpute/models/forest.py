@@ -26,6 +26,10 @@ class Forest(NamedTuple):
         """Each tree's answer (trees, rows); see `leaf_values`."""
         return leaf_values(self.trees, _with_places(X, self.label_places), rows, stride)
 
+    def first(self, count: int) -> "Forest":
+        """The forest of the first trees."""
+        return self._replace(trees=self.trees._replace(starts=self.trees.starts[: count + 1]))
+
 
 class Growth(NamedTuple):
     """Batches of new trees, and which drew the probes. Most are discarded, so joining waits."""

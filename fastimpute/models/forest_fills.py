@@ -17,7 +17,8 @@ from fastimpute.models.forest_errors import margins
 from fastimpute.models.missforest import MissForest, consensus, started
 from fastimpute.models.normal import normal_deviations, normal_fills
 
-_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 3, 2, 4
+_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 2, 2, 4
+_ROUGH_TREES = 16  # enough for the sweeps that only find a start
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 8_000_000, 400_000
 
 
@@ -60,7 +61,8 @@ class _Rows:
         # Labels go first: numbers fitted to the commonest label would then vote to keep it.
         labels = [(j, rows) for j, rows in self.shared if self.model.n_labels[j]]
         for j, rows in labels + self.shared * (_SWEEPS - 1):
-            self.X[j, rows] = consensus(forests[j].answers(self.X, rows), self.model.n_labels[j])
+            answers = forests[j].first(_ROUGH_TREES).answers(self.X, rows)
+            self.X[j, rows] = consensus(answers, self.model.n_labels[j])
         for j, rows in self.gaps:
             answers = forests[j].answers(self.X, rows)
             self.X[j, rows] = consensus(answers, self.model.n_labels[j])

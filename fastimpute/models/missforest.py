@@ -26,13 +26,17 @@ _NORMAL_ROUNDS, _NORMAL_TOLERANCE, _NORMAL_COLUMNS = 20, 3e-3, 300
 
 
 class Settings(NamedTuple):
-    """`tries` is features per node, or 0 for √columns. `min_leaf` is for numbers; labels use 1."""
+    """`tries` is features per node, or 0 for √columns. `min_leaf` is for numbers; labels use 1.
+
+    Sweeps grow `sweep_trees` a forest. If that is fewer than `n_trees`, a last one grows them all.
+    """
 
     n_trees: int = 100
     max_sweeps: int = 10
     tries: int = 0
     min_leaf: int = 3
     n_draws: int = 0
+    sweep_trees: int = 10
 
 
 @dataclass
@@ -105,19 +109,24 @@ class _Sweeper:
         leaf = 1 if classify else min(self.settings.min_leaf, max(len(self.read[j]) // 8, 1))
         return Task(self.X, self.X[j], self.read[j], others, classify, int(tries), int(leaf))
 
-    def seeds(self) -> Ints:
-        return self.rng.integers(2**63, size=self.settings.n_trees)
+    def seeds(self, count: int) -> Ints:
+        return self.rng.integers(2**63, size=count)
 
-    def grow(self, j: int) -> tuple[Growth, Singles]:
+    def grow(self, j: int, n_trees: int) -> tuple[Growth, Singles]:
         return grow_forest(
-            self.task(j), self.n_labels, self.seeds(), self.pool, self.gaps[j], self.probes(j)
+            self.task(j),
+            self.n_labels,
+            self.seeds(n_trees),
+            self.pool,
+            self.gaps[j],
+            self.probes(j),
         )
 
-    def sweep(self, columns: list[int]) -> tuple[dict[int, Growth], Floats]:
+    def sweep(self, columns: list[int], n_trees: int) -> tuple[dict[int, Growth], Floats]:
         """Refill the columns in turn. Returns the forests, and the change in numbers and labels."""
         grown, change = {}, np.zeros(2)
         for j in columns:
-            grown[j], answers = self.grow(j)
+            grown[j], answers = self.grow(j, n_trees)
             fills = consensus(answers, self.n_labels[j])
             step = fills - self.X[j, self.gaps[j]]
             if self.n_labels[j]:
@@ -128,20 +137,23 @@ class _Sweeper:
         return grown, change
 
     def sweep_until_settled(self, order: list[int]) -> tuple[dict[int, Growth], int]:
-        """The forests of the last sweep that helped, and the number of sweeps run."""
+        """The forests of the last sweep that helped if they are whole, and the sweeps run."""
         gappy = [j for j in order if len(self.gaps[j])]
         kept: dict[int, Growth] = {}
-        last_change, sweeps = np.full(2, np.inf), 0
         # With one gappy column the inputs never change, so another sweep would only redraw trees.
-        while sweeps < (self.settings.max_sweeps if len(gappy) > 1 else 1):
+        most = self.settings.max_sweeps if len(gappy) > 1 else 1
+        whole = self.settings.n_trees
+        n_trees = min(self.settings.sweep_trees, whole)
+        last_change, sweeps = np.full(2, np.inf), 0
+        while sweeps < most - (n_trees < whole):
             before = self.X.copy()
-            grown, change = self.sweep(gappy)
+            grown, change = self.sweep(gappy, n_trees)
             sweeps += 1
             if (change >= last_change).all():
                 self.X = before
                 break
             kept, last_change = grown, change
-        return kept, sweeps
+        return (kept, sweeps) if n_trees == whole else ({}, sweeps + 1)
 
     def assess(self, j: int, growth: Growth) -> tuple[Forest, Errors, Donors | None]:
         (forest, in_bag), probes, n_labels = growth.joined(), self.probes(j), self.n_labels[j]
@@ -196,7 +208,7 @@ def learn_missforest(
         table = _Sweeper(values, n_labels, settings, seed, pool)
         order = np.argsort([len(gaps) for gaps in table.gaps], kind="stable")
         kept, sweeps = table.sweep_until_settled(order.tolist())
-        kept |= table.sweep([j for j in order.tolist() if j not in kept])[0]
+        kept |= table.sweep([j for j in order.tolist() if j not in kept], settings.n_trees)[0]
 
         def assess(j: int) -> tuple[Forest, Errors, Donors | None]:
             return table.assess(j, kept.pop(j))
@@ -205,7 +217,9 @@ def learn_missforest(
         forests, errors, donors = map(list, zip(*run(assess, range(len(order))), strict=True))
         for j in () if in_order is None else np.flatnonzero(in_order & (n_labels == 0)).tolist():
             task, probes = table.task(j), table.probes(j)
-            errors[j] = errors_in_blocks(errors[j], task, n_labels, table.seeds(), probes, pool)
+            errors[j] = errors_in_blocks(
+                errors[j], task, n_labels, table.seeds(settings.n_trees), probes, pool
+            )
         model = MissForest(forests, errors, donors, n_labels, table.start, order, sweeps, normal)
         model.redrawn = table.redraw(model) if settings.n_draws else []
     return model

@@ -5,6 +5,7 @@ import pytest
 from fastimpute import MissForestImputer, samples
 from fastimpute.models import missforest
 from fastimpute.models.missforest import Settings, learn_missforest
+from tests.imputers.scoring import error
 
 
 def fill(table, **options):
@@ -22,8 +23,8 @@ def fill(table, **options):
 def test_the_sweep_before_the_change_grows_is_kept(monkeypatch, gappy, changes, run, kept):
     real, sweeps = missforest._Sweeper.sweep, []
 
-    def scripted(self, columns):
-        sweeps.append(real(self, columns)[0])
+    def scripted(self, columns, n_trees):
+        sweeps.append(real(self, columns, n_trees)[0])
         return sweeps[-1], np.array([*changes, (0, 0)][len(sweeps) - 1])
 
     monkeypatch.setattr(missforest._Sweeper, "sweep", scripted)
@@ -34,6 +35,15 @@ def test_the_sweep_before_the_change_grows_is_kept(monkeypatch, gappy, changes, 
             model.forests[j].trees.values, growth.joined()[0].trees.values
         )
     assert (np.diff(gappy.isna().sum().iloc[list(sweeps[0])]) >= 0).all()
+
+
+def test_sweeps_with_few_trees_end_in_whole_forests_that_fill_as_well(panel, gappy):
+    quick, published = (
+        MissForestImputer(sweep_estimators=count, random_state=0).fit(gappy) for count in (10, None)
+    )
+    assert {len(forest.trees.starts) - 1 for forest in quick.model_.forests} == {100}
+    errors = [error(imputer.transform(gappy), panel, gappy) for imputer in (quick, published)]
+    assert errors[0] < 1.05 * errors[1]
 
 
 def test_out_of_bag_errors_foretell_the_real_ones():
