@@ -19,6 +19,7 @@ from fastimpute.models.forest import Forest, Growth, grow_forest, vote_shares
 from fastimpute.models.forest_errors import Errors, errors_in_blocks, errors_out_of_bag
 from fastimpute.models.normal import Normal, learn_normal
 
+_SETTLED = 0.6  # with few trees, a change that falls less than this is mostly their own noise
 _MOST_PROBES = 2000
 _WORTH_THREADS = 3000  # cells
 # The normal model serves only bounds and draws, so a rough one will do, and none if very wide.
@@ -151,6 +152,8 @@ class _Sweeper:
             sweeps += 1
             if (change >= last_change).all():
                 self.X = before
+                break
+            if n_trees < whole and (change >= _SETTLED * last_change).all():
                 break
             kept, last_change = grown, change
         return (kept, sweeps) if n_trees == whole else ({}, sweeps + 1)
