@@ -1,24 +1,26 @@
 """Measure the default method on public data, and rewrite the tables of docs/accuracy.md.
 
-python -m benchmarks.accuracy FOLDER [SECTION ...]
+python -m benchmarks.accuracy FOLDER [SECTION ...] [--masks N] [--cache FOLDER]
 """
 
 import argparse
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
+from threadpoolctl import threadpool_limits
 
-from benchmarks import real_tables
+from benchmarks import real_tables, standings
 from benchmarks.pages import markdown, rewrite
-from benchmarks.real_tables import PATTERNS, PEERS, IterativeImputer, hidden_cells, read
+from benchmarks.peers import IterativeImputer
+from benchmarks.real_tables import PATTERNS, hidden_cells, read
 from fastimpute import impute
 from fastimpute.imputers.methods import make_imputer
+from fastimpute.kernels.threads import serial
 
-RUNS = 3
 STREAMS = ("auto", "correlation", "pls")
 
 
@@ -31,37 +33,7 @@ def coverage(lower, upper, truth, hidden):
 
 
 def each(measure, jobs):
-    def quietly(job):
-        with warnings.catch_warnings(action="ignore"):
-            return measure(*job)
-
-    return pd.DataFrame(Parallel(-1)(delayed(quietly)(job) for job in jobs))
-
-
-def one_mask(name, table, pattern, run):
-    hidden = hidden_cells(table, pattern, run).to_numpy()
-    gappy, scale = table.mask(hidden), table.std()
-    result = impute(gappy, random_state=0, missing=[])
-    fills = {"auto": result.filled} | {peer: fill(gappy) for peer, fill in PEERS.items()}
-    errors = {side: error(filled, table, hidden, scale) for side, filled in fills.items()}
-    covered = coverage(result.lower, result.upper, table, hidden)
-    return {"table": name, "gaps": pattern, **errors, "coverage": covered}
-
-
-def gaps(folder):
-    tables = real_tables.tables(folder).items()
-    jobs = [
-        (*table, pattern, run) for table in tables for pattern in PATTERNS for run in range(RUNS)
-    ]
-    cases = each(one_mask, jobs).groupby(["table", "gaps"], sort=False).mean()
-    cases.insert(4, "ratio", cases.auto / cases[list(PEERS)].min(axis=1))
-    covered = cases.coverage.groupby("gaps", sort=False).mean()
-    summary = (
-        f"The ratio's geometric mean is **{np.exp(np.log(cases.ratio).mean()):.2f}**, and its "
-        f"worst case {cases.ratio.max():.2f}. The 95% bounds cover "
-        + ", ".join(f"{share:.1%} of {pattern}" for pattern, share in covered.items())
-    )
-    return f"{summary} cells.\n\n{markdown(cases.reset_index())}"
+    return pd.DataFrame([measure(*job) for job in jobs])
 
 
 def published(folder):
@@ -101,7 +73,7 @@ def unordered(folder):
     tables["rockburst"] = read(folder, "mine/rockburst.csv").drop(
         columns=["SCF", "B1", "B2", "MR"], errors="ignore"
     )
-    jobs = [(*table, run) for table in tables.items() for run in range(10)]
+    jobs = [(*table, run) for table in tables.items() for run in range(5)]
     cases = each(one_unordered, jobs).groupby("table", sort=False).mean()
     cases.insert(3, "ratio", cases.auto / cases[["missforest", "mcmc"]].min(axis=1))
     return markdown(cases.reset_index())
@@ -135,14 +107,18 @@ def streams(folder):
 
 
 def main():
-    sections = {section.__name__: section for section in (gaps, published, unordered, streams)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("sections", nargs="*", help=f"by default all of {', '.join(sections)}")
+    parser.add_argument("sections", nargs="*", help="of peers, published, unordered and streams")
+    parser.add_argument("--masks", type=int, default=1, help="for each table and kind of gap")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
     arguments = parser.parse_args()
-    for name in arguments.sections or sections:
-        print(text := sections[name](arguments.folder), flush=True)
-        rewrite("accuracy.md", name, text)
+    peers = partial(standings.section, masks=arguments.masks, cache=arguments.cache)
+    sections = {"peers": peers, "published": published, "unordered": unordered, "streams": streams}
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1), serial():
+        for name in arguments.sections or sections:
+            print(text := sections[name](arguments.folder), flush=True)
+            rewrite("accuracy.md", name, text)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
-"""The public monitoring tables that docs/accuracy.md lists, and the gaps made in them."""
+"""The public tables that docs/accuracy.md lists, and the gaps made in them."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, KNNImputer
 
 from fastimpute import read_table
 from fastimpute.experiments import Gaps, make_mask
@@ -21,7 +19,12 @@ TABLES = {
     "fibre strain": ("fibre/forge_strain.csv", slice(None)),
 }
 DRIVERS = {"Water_Level", "Ta", "Tb", "Rainfall"}
+STATIONS = ("bikes", "flux", "solar", "traffic", "turbine", "weather")
+OUTPUTS = {"bikes", "NEE", "LE", "H", "ac_power", "power_kw"}  # the rest of their tables drive them
+UNORDERED = ("abalone", "concrete", "credit", "housing", "letters", "shoppers")
+MOST_LEVELS = 10  # of a number that counts as a label
 PATTERNS = ("points", "runs", "outage", "blackout")
+ROW_PATTERNS = ("random", "dependent")
 
 
 def read(folder, file):
@@ -32,9 +35,44 @@ def tables(folder):
     return {name: read(folder, file).loc[rows] for name, (file, rows) in TABLES.items()}
 
 
+def station(folder, name):
+    """A direction becomes its sine and cosine, as the peers need it."""
+    table = read(folder, f"stations/{name}.csv")
+    if "wind_direction" in table:
+        angle = np.radians(table.pop("wind_direction"))
+        table["wind_east"], table["wind_north"] = np.sin(angle), np.cos(angle)
+    return table
+
+
+def stations(folder):
+    return {name: station(folder, name) for name in STATIONS}
+
+
+def with_labels(table):
+    numbers = table.select_dtypes("number").nunique() > MOST_LEVELS
+    return table.astype({name: float if numbers.get(name) else "category" for name in table})
+
+
+def unordered(folder):
+    return {
+        name: with_labels(pd.read_csv(Path(folder, "rows", f"{name}.csv"))) for name in UNORDERED
+    }
+
+
+def hidden_in_rows(table, pattern, run):
+    """A quarter of the cells: at random, or more often where the first number is high."""
+    draws = np.random.default_rng(run).random(table.shape)
+    if pattern == "dependent":
+        cause = table.select_dtypes("number").columns[0]
+        draws /= 2 * table[cause].rank(pct=True).to_numpy()[:, None]
+        draws[:, table.columns == cause] = 1
+    return table.notna() & (draws < 0.25)
+
+
 def hidden_cells(table, pattern, run):
     """A tenth of the readings of the sensors that the pattern strikes."""
-    sensors = [name for name in table if name not in DRIVERS]
+    sensors = [name for name in table if name in OUTPUTS]
+    sensors = sensors or [name for name in table if name not in DRIVERS]
     spacing = max(round(len(table) / table[sensors].count().median()), 1)
     if pattern == "outage":
         struck = np.random.default_rng(run).permutation(len(sensors))[: max(len(sensors) // 4, 2)]
@@ -47,22 +85,3 @@ def hidden_cells(table, pattern, run):
     }[pattern]
     mask = make_mask(table[sensors], gaps, 0.1, seed=0, run=run)
     return pd.DataFrame(mask, table.index, sensors).reindex(columns=table.columns, fill_value=False)
-
-
-def standardised(imputer):
-    """scikit-learn's imputers do best on standardised columns."""
-
-    def fill(gappy):
-        center, scale = gappy.mean(), gappy.std()
-        return (
-            imputer.fit_transform((gappy - center) / scale) * scale.to_numpy() + center.to_numpy()
-        )
-
-    return fill
-
-
-PEERS = {
-    "linear": lambda gappy: gappy.interpolate("index", limit_direction="both").to_numpy(),
-    "KNNImputer": standardised(KNNImputer()),
-    "IterativeImputer": standardised(IterativeImputer()),
-}
