@@ -12,7 +12,7 @@ from fastimpute.faults.search import Period, search
 from fastimpute.faults.sensor import UNLISTED, Fault, Readings, Step
 from fastimpute.faults.thresholds import learn_thresholds
 from fastimpute.faults.watch import Watch, rules_for, state_after
-from fastimpute.kernels.faults.live import find_suspects
+from fastimpute.kernels.faults.live import LAST, find_suspects
 from fastimpute.kernels.faults.thresholds import Thresholds
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.tables.axis import Axis
@@ -49,8 +49,8 @@ class Detector:
         """The faults outside the `vouched` periods. Steps are levelled to the end of the fit."""
         values, at = as_array(readings.values), as_array(readings.axis.at)
         dated = self.ordered and readings.axis.kind != "rows"
-        end = self.tail_at[-1] if dated and len(self.tail_at) else np.inf
-        lead = len(self.tail_at) if len(at) and at[0] > end else 0
+        follows = dated and len(at) and len(self.tail_at) and at[0] > self.tail_at[-1]
+        lead = len(self.tail_at) if follows else 0
         columns = np.arange(values.shape[1])
         if len(at) < _FEW_ROWS:
             state = self.state if lead else np.full_like(self.state, np.nan)
@@ -63,19 +63,32 @@ class Detector:
         table = Readings(values, Axis(at, readings.axis.kind), readings.kinds, self.ordered)
         vouched = [(j, first + lead, last + lead) for j, first, last in vouched]
         faults = search(table, self.usual, columns.tolist(), vouched)
-        steps = [step for step in self.steps if dated and _holds_in(step, table)]
-        steps += [
-            step._replace(past=bool(step.after <= end and not lead))
-            for fault in faults
-            if not any(_overlap(step, known) for step in fault.steps for known in steps)
-            for step in fault.steps
-        ]
+        steps = self._steps_in(table, faults, dated, bool(lead))
         faults = [
             fault._replace(start=max(fault.start - lead, 0), end=fault.end - lead)
             for fault in faults
             if fault.end >= lead and fault.name != UNLISTED
         ]
         return Findings(at[lead:], faults, steps, unconfirmed_by(steps, self.usual, values, at))
+
+    def _steps_in(self, table: Readings, faults: list[Fault], dated: bool, led: bool) -> list[Step]:
+        """The fit's steps that hold for these rows, and the new ones among `faults`."""
+
+        def is_among(step: Step, others: list[Step]) -> bool:
+            return any(_overlap(step, other) for other in others)
+
+        # Row numbers mean other times in another table, unless it shows the same step there.
+        found = [step for fault in faults for step in fault.steps]
+        known = [s for s in self.steps if (dated or is_among(s, found)) and _holds_in(s, table)]
+        new = []
+        for fault in (
+            f for f in faults if f.steps and not any(is_among(s, known) for s in f.steps)
+        ):
+            # Unless the tail leads into the rows, the models know the side that is nearer to it.
+            height = table.values[fault.end, fault.column] - self.state[LAST, fault.column]
+            past = not led and abs(height) < abs(height - fault.steps[0].size)
+            new += [step._replace(past=bool(past)) for step in fault.steps]
+        return known + new
 
 
 def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[Detector, Findings]:

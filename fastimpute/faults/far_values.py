@@ -12,9 +12,11 @@ NAME = "far value"
 # How far a value must lie from the other readings, in widths of their range: as a run, when it
 # recurs, when it recurs on a side with a long tail, and when it comes once on such a side.
 _RUN, _SCATTERED, _TAIL, _LONE = 0.3, 1.0, 3.0, 10.0
+_HOLDS = 0.8  # the share of repeats from which a run is nothing strange, as for a setpoint
 _OFTEN = 3  # readings
 _CROWD = 50  # readings that show how high an intermittent column goes
 _CODES = 4  # distinct far values to expect at each end
+_NOTCHES = 4  # mean distances between distinct readings, which make no wide gap
 _VARIED = 5  # distinct readings that make a range
 _OFFSET = 0.01  # of the largest reading
 _NO_STATE = -50  # class codes such as -1 and -9 lie above this
@@ -32,6 +34,8 @@ def bulk(distinct: Floats) -> tuple[float, float]:
     margin = _RUN * (high[0] - low[0])
     if low[0] - low[-1] <= margin and high[-1] - high[0] <= margin:
         return low[-1], high[-1]
+    # The notches of a coarse sensor are wide gaps too.
+    margin = max(margin, _NOTCHES * (high[0] - low[0]) / (len(distinct) - 2 * outer - 1))
     below, above = (np.argmax(np.append(abs(np.diff(end)) > margin, True)) for end in (low, high))
     return low[below], high[above]
 
@@ -106,4 +110,10 @@ def _is_code(sensor: Sensor, values: Floats, distance: Floats, count: Ints, long
         once = _SCATTERED if is_bounded else _LONE if len(running) > _CROWD else np.inf
         return impossible | (distance > np.where(often, min(_TAIL, once), once))
     scattered = np.where((values > high) & (sensor.kind == "skewed"), _TAIL, _SCATTERED)
-    return (longest >= _OFTEN) | (often & impossible) | ((count >= 2) & (distance > scattered))
+    others = sensor.y[(low <= sensor.y) & (sensor.y <= high)]
+    holds = np.count_nonzero(others[1:] == others[:-1]) > _HOLDS * len(others)
+    return (
+        ((longest >= _OFTEN) & (not holds))
+        | (often & impossible)
+        | ((count >= 2) & (distance > scattered))
+    )

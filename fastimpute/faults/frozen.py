@@ -53,7 +53,9 @@ def _rests(sensor: Sensor, first: int, last: int, leapt: bool) -> bool:
     """Whether the run may be true: at saturation, at a turning point, or on a setpoint."""
     j, y, value = sensor.column, sensor.y, sensor.y[first]
     low, high = sensor.usual.range[j]
-    if not leapt and (value in (low, high) or not min(low, y.min()) < value < max(high, y.max())):
+    is_extreme = value in (low, high) or not min(low, y.min()) < value < max(high, y.max())
+    # A rising sensor that sticks for good is at its highest too, so that shows no saturation.
+    if is_extreme and not leapt and (last < len(y) - 1 or value in y[: max(first - 1, 0)]):
         return True
     around = np.append(y[max(first - BESIDE, 0) : first + 1], y[last + 1 : last + BESIDE])
     changes = np.abs(np.diff(around))
@@ -64,7 +66,7 @@ def _rests(sensor: Sensor, first: int, last: int, leapt: bool) -> bool:
         return True
     unit = _ROUND * 10 ** np.floor(np.log10(sensor.usual.resolution[j]) + 1e-3)
     is_set = value == 0 or (_is_round(value, unit) and _is_round(around, unit).mean() < 0.2)
-    return bool(is_set) and not _left_behind(sensor, first, last)
+    return bool(is_set) and ((is_extreme and not leapt) or not _left_behind(sensor, first, last))
 
 
 def _is_round(values: Floats, unit: float) -> np.ndarray:

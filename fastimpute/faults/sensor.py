@@ -85,6 +85,12 @@ class Sensor:
         late = self.t[k] - self.t[k - 1] > 1.5 * self.usual.spacing[self.column]
         return bool(late or self.rows[k] - self.rows[k - 1] > 1)
 
+    def jumps_unseen(self, k: int) -> bool:
+        """Whether the sensor has related neighbours, and all were down when it moved to y[k]."""
+        related = self.usual.neighbours[self.column][self.usual.responses[self.column] != 0]
+        before, after = self.table.values[self.rows[k - 1 : k + 1]][:, related]
+        return bool(len(related) and np.isnan(after - before).all())
+
     def fault(self, first: int, last: int, name: str, void: bool, *steps: Step) -> Fault:
         """The fault of readings y[first] to y[last]."""
         return Fault(self.column, int(self.rows[first]), int(self.rows[last]), name, void, steps)

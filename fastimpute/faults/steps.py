@@ -1,20 +1,18 @@
-"""A jump that no neighbour shares: a step if the level stays there, a burst if it jumps back."""
+"""A jump that no neighbour shares, after which the level stays. `bursts.py` has those undone."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from fastimpute.faults import spikes
+from fastimpute.faults.bursts import bursts, split_bursts
 from fastimpute.faults.sensor import SMOOTH, Fault, Sensor, Step, recurs_regularly
 from fastimpute.kernels.faults.contrasts import SIDE
 from fastimpute.kernels.faults.departures import find_jumps
 from fastimpute.kernels.policy import Bools, Floats, Ints
 
-NAME, BURST = "step", "burst"
-_LONGEST_BURST = 30  # readings
-_ABSURD = 10.0  # widths of the range
+NAME = "step"
 _HABIT, _HABIT_SHARE = 10, 0.002  # more jumps than this, and this share, are the sensor's nature
+_MODE_CHANGES = 4  # steps back and forth that make a way of working
 _WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which a step must last
 _KEPT = 0.7  # the share of its size that must last
 _PLACES = np.linspace(0, 1, 41)  # where two windows are compared, to learn how they usually differ
@@ -25,69 +23,34 @@ _SAMPLE = 500  # readings that the regression on the neighbours uses
 def steps(sensor: Sensor) -> Iterator[Fault]:
     if sensor.kind not in SMOOTH or not len(jumps := sensor.search(find_jumps)):
         return
-    y, single = sensor.y, []
-    jumps = [k for k in jumps if not _switches(y, k)]
+    jumps = [k for k in jumps if not _switches(sensor, k)]
     if recurs_regularly(sensor.t[jumps]) or recurs_regularly(sensor.t[jumps[::2]]):
         return
-    if len(jumps) > max(_HABIT, _HABIT_SHARE * len(y)):
-        pairs = (pair for pair in itertools.pairwise(jumps) if pair[1] - pair[0] <= 2)
-        yield from filter(None, (_double_spike(sensor, _burst(y, list(pair))) for pair in pairs))
+    groups, single = split_bursts(sensor.y, jumps)
+    is_habit = len(jumps) > max(_HABIT, _HABIT_SHARE * len(sensor.y))
+    found = list(bursts(sensor, groups))
+    yield from (fault for fault in found if fault.void or not is_habit)
+    y, single = sensor.y, [k for k in single if SIDE <= k <= len(sensor.y) - SIDE]
+    if is_habit or not single or _alternate(y[single] - y[np.subtract(single, 1)]):
         return
-    while jumps:
-        if burst := _burst(y, jumps):
-            fault = _burst_fault(sensor, burst)
-            yield _double_spike(sensor, burst) or fault
-            sensor = sensor.without([fault])
-        elif SIDE <= jumps[0] <= len(y) - SIDE:
-            single.append(jumps[0])
-        jumps = jumps[max(len(burst), 1) :]
-    for k, size in _lasting(sensor, np.array(single)) if single else ():
+    places, sensor = sensor.rows[single], sensor.without(found)
+    for k, size in _lasting(sensor, np.searchsorted(sensor.rows, places)):
         step = sensor.step(k, size)
-        if kept := _unless_followed(sensor, k, step) if _is_unconfirmed(sensor, k) else step:
+        if kept := _unless_followed(sensor, k, step) if sensor.jumps_unseen(k) else step:
             yield sensor.fault(k - sensor.follows_gap(k), k, NAME, False, kept)
 
 
-def _switches(y: Floats, k: int) -> bool:
-    """Whether the jump to y[k] starts or ends a spell at zero, as a pump's does."""
-    return not y[k : k + 2].any() or not y[max(k - 2, 0) : k].any()
+def _switches(sensor: Sensor, k: int) -> bool:
+    """Whether the jump to y[k] starts or ends a spell at zero, or on a setpoint."""
+    held = int(min(sensor.usual.frozen[sensor.column], len(sensor.y)))
+    sides = sensor.y[k : k + held], sensor.y[max(k - held, 0) : k][::-1]
+    return any(not side[:2].any() or (len(side) == held and not np.ptp(side)) for side in sides)
 
 
-def _burst(y: Floats, jumps: list[int]) -> list[int]:
-    """The first jumps, if they soon bring the level back."""
-    total = largest = 0.0
-    for count, k in enumerate(jumps, 1):
-        if k - jumps[0] > _LONGEST_BURST:
-            break
-        total += y[k] - y[k - 1]
-        largest = max(largest, abs(total))
-        if abs(total) < (1 - _KEPT) * largest:
-            return jumps[:count]
-    return []
-
-
-def _double_spike(sensor: Sensor, burst: list[int]) -> Fault | None:
-    """Two readings make no burst, unless a gap may hide more of one and its size is credible."""
-    if not burst or burst[-1] - burst[0] > 2:
-        return None
-    y, first, stop, (low, high) = sensor.y, burst[0], burst[-1], sensor.usual.range[sensor.column]
-    is_credible = abs(y[first] - y[first - 1]) < _ABSURD * (high - low)
-    # Between two spikes, sound readings also lie between two jumps.
-    departure = abs(y[first] - np.median(y[max(first - _LONGEST_BURST, 0) : stop + _LONGEST_BURST]))
-    if departure < abs(y[first] - y[first - 1]) / 2:
-        return None
-    if is_credible and any(map(sensor.follows_gap, range(first, stop + 1))):
-        return None
-    return sensor.fault(first, stop - 1, spikes.NAME, True)
-
-
-def _burst_fault(sensor: Sensor, jumps: list[int]) -> Fault:
-    """A burst is levelled as steps that add up to nothing."""
-    sizes = sensor.y[jumps] - sensor.y[np.subtract(jumps, 1)]
-    sizes[-1] -= sizes.sum()
-    first, *others = (sensor.step(k, size) for k, size in zip(jumps, sizes, strict=True))
-    if _is_unconfirmed(sensor, jumps[0]) and _is_unconfirmed(sensor, jumps[-1]):
-        first = first._replace(unconfirmed_for=others[-1].after - first.after)
-    return sensor.fault(jumps[0], jumps[-1] - 1, BURST, False, first, *others)
+def _alternate(sizes: Floats) -> bool:
+    """Whether each step is undone by another, as between the speeds of a pump."""
+    undone = np.abs(sizes[:, None] / sizes + 1) < (1 - _KEPT) / 2
+    return len(sizes) >= _MODE_CHANGES and undone.any(axis=1).mean() > 0.75
 
 
 def _lasting(sensor: Sensor, jumps: Ints) -> Iterator[tuple[int, float]]:
@@ -134,14 +97,6 @@ def _explained(sensor: Sensor, jumps: Ints) -> Floats:
     gram = design[:-1] @ design[:-1].T
     gram += np.diag(1e-6 * gram.diagonal() + (gram.diagonal() == 0))
     return np.asarray(np.linalg.solve(gram, design[:-1] @ design[-1])[: len(inputs)] @ inputs)
-
-
-def _is_unconfirmed(sensor: Sensor, k: int) -> bool:
-    """Whether the sensor has related neighbours, and all were down when it jumped to y[k]."""
-    usual, j, values = sensor.usual, sensor.column, sensor.table.values
-    related = usual.neighbours[j][usual.responses[j] != 0]
-    changes = values[sensor.rows[k], related] - values[sensor.rows[k - 1], related]
-    return bool(len(related) and np.isnan(changes).all())
 
 
 def _unless_followed(sensor: Sensor, k: int, step: Step) -> Step | None:

@@ -90,6 +90,12 @@ def test_a_frozen_run_starts_at_its_first_repeat(columns, end, last):
     assert faults(values) == [(0, 301, last, "frozen")]
 
 
+def test_a_rising_sensor_that_sticks_is_frozen_and_one_that_reaches_its_limit_is_not():
+    y = (wells()[:, 0] / 20 + np.arange(800) / 8).round(2)
+    assert faults(np.minimum(y, y[700])) == [(0, 701, 799, "frozen")]
+    assert faults(np.minimum(y, 90)) == []
+
+
 def test_a_logger_that_freezes_every_channel_is_found():
     values = wells(columns=3)
     values[300:340] = values[300]
@@ -216,6 +222,16 @@ def test_a_sensor_that_often_changes_level_has_no_steps():
         np.repeat(np.arange(40), 15 + rng.multinomial(2400, rng.dirichlet([1] * 40))) % 2
     )
     assert faults(values) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_notches_setpoints_speeds_and_a_long_tail_are_no_faults(seed):
+    rng = np.random.default_rng(seed)
+    assert faults((2 * wander(rng, 1500, 0.995)).round()) == []
+    assert faults(np.repeat(rng.integers(30, 90, 15) / 2, 100)) == []
+    speeds = np.repeat([50, 95, 50, 95, 50], rng.integers(60, 400, 5))
+    assert faults(speeds + rng.standard_normal(len(speeds))) == []
+    assert faults(np.exp(wander(rng, 1500, 0.8)), "skewed") == []
 
 
 def test_a_downpour_in_a_short_record_is_a_reading():

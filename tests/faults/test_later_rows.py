@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastimpute.faults.detector import learn_detector
+from fastimpute.tables.axis import row_axis
 from tests.faults.tables import listed, readings, wells
 
 
@@ -86,6 +87,18 @@ def test_the_table_of_the_fit_and_any_part_of_it_are_levelled_alike():
         part = detector.find(readings(values[start:stop], start=start))
         assert_allclose(levelled(part, values[start:stop]), levelled(findings, values)[start:stop])
     assert not detector.find(readings(wells(1))).steps
+
+
+@pytest.mark.parametrize("shifted", [slice(None, 150), slice(150, None)])
+def test_undated_rows_are_levelled_to_the_side_that_the_fit_knows(shifted):
+    def undated(values):
+        return readings(values)._replace(axis=row_axis(len(values)))
+
+    truth = wells()
+    later = truth[500:].copy()
+    later[shifted, 0] += 15
+    findings = learn_detector(undated(truth[:500]))[0].find(undated(later))
+    assert np.abs(levelled(findings, later) - truth[500:]).max() < 0.3
 
 
 def test_later_rows_are_judged_by_the_end_of_the_fit():
