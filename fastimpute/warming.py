@@ -3,36 +3,57 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fastimpute import kernels, samples
 from fastimpute.imputers.methods import METHODS, make_imputer
-from fastimpute.imputers.stream import StreamingImputer
 from fastimpute.kernels.ahead import compile_ahead
 from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.models.lssvm import LSSVMRegressor
 from fastimpute.models.pls import PLSRegressor
 
-# The other baselines have no kernels of their own.
-_COMPILED = [name for name in METHODS if name not in ("spline", "knn", "mlp", "stepwise", "mean")]
+_NO_KERNELS = ("spline", "mlp", "stepwise", "mean")  # but those of every method
+_STREAMS = [("auto", {}), ("correlation", {}), ("correlation", {"core": "lssvm"}), ("pls", {})]
 
 
-def _fill(method: str, stream: bool = False, **options: object) -> None:
-    table = samples.dam(days=200).iloc[:, :8]
-    table.index = table.index[0] + (table.index - table.index[0]) / 24  # hours bring a daily cycle
+def _with_gaps(table: pd.DataFrame) -> pd.DataFrame:
     hidden = np.random.default_rng(0).random(table.shape) < 0.1
-    hidden[60:90, 5] = hidden[120:124] = True
-    imputer = make_imputer(method, random_state=0, **options).fit(table.mask(hidden))
-    imputer.transform(table.mask(hidden))
-    if stream and isinstance(imputer, StreamingImputer):
-        imputer.stream().push(np.where(hidden[60], np.nan, table.iloc[-1]))
+    hidden[60:90, -1] = hidden[120:124] = True
+    return table.mask(hidden)
 
 
-def _streams() -> None:
-    for method in ("auto", "correlation", "pls"):
-        _fill(method, stream=True)
-    _fill("correlation", stream=True, core="lssvm")
+def _fill(method: str, **options: Any) -> None:
+    table = _with_gaps(samples.dam(days=800 if method == "auto" else 200).iloc[:, :8])
+    make_imputer(method, random_state=0, **options).fit_impute(table)
+
+
+def _later_rows() -> None:
+    table = _with_gaps(samples.dam(days=200).iloc[:, :8])
+    for method, options in _STREAMS:
+        imputer: Any = make_imputer(method, random_state=0, **options).fit(table[:-1])
+        row = table.iloc[-1].mask(table.columns == table.columns[0])
+        imputer.transform(row.to_frame().T)
+        imputer.stream().push(row)
+
+
+def _station() -> None:
+    """Kinds, faults, daily cycles, curves and draws."""
+    table = samples.station(faults=True, gaps=True)
+    make_imputer("auto", random_state=0, n_imputations=2).fit_impute(table)
+
+
+def _unordered_rows() -> None:
+    make_imputer("auto", random_state=0).fit_impute(samples.outburst(gaps=True))
+
+
+def _sites() -> None:
+    table = _with_gaps(samples.dam(days=240).iloc[:, :3])
+    make_imputer("auto", random_state=0, groups="site").fit_impute(
+        table.assign(site=np.arange(240) // 12)
+    )
 
 
 def _public_kernels() -> None:
@@ -50,8 +71,11 @@ def _public_kernels() -> None:
 
 
 JOBS: dict[str, Callable[[], None]] = {
-    **{name: partial(_fill, name) for name in _COMPILED},
-    "streams": _streams,
+    **{name: partial(_fill, name) for name in METHODS if name not in _NO_KERNELS},
+    "later rows": _later_rows,
+    "a station": _station,
+    "unordered rows": _unordered_rows,
+    "sites": _sites,
     "public kernels": _public_kernels,
 }
 

@@ -1,29 +1,77 @@
 """Files of earlier releases still open, and fill as they did. See scripts/model-fixtures."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
 from fastimpute import load
+from fastimpute.imputers.auto.candidates import CANDIDATES
 from fastimpute.imputers.storage import FORMAT_VERSION
+from fastimpute.kinds.recognition import KINDS
+from tests.stored_models.stored import STORE, fills, name_of, streamed_fills, table_of
 
-STORE = Path(__file__).parent.parent / "stored_models"
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+CURRENT = sorted(STORE.glob(f"format{FORMAT_VERSION}/*.npz"))
+EARLIER = sorted(set(STORE.glob("*/*.npz")) - set(CURRENT))
 
 
 def test_every_method_has_a_file_of_this_format(method):
-    path = STORE / f"format{FORMAT_VERSION}" / f"{method}.npz"
-    assert path.exists(), "Run scripts/model-fixtures."
+    assert method in {path.stem for path in CURRENT}, "Run scripts/model-fixtures."
 
 
-@pytest.mark.parametrize(
-    "path", sorted(STORE.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
+def test_every_candidate_and_kind_is_in_some_file():
+    models = [load(path) for path in [*CURRENT, *EARLIER] if path.stem.startswith("auto")]
+    fitted = [model.model_ for model in models if getattr(model, "model_", None)]
+    assert {name for own in fitted for name in own.candidates} >= CANDIDATES.keys()
+    assert {kind.name for model in models for kind in model.schema_.kinds} >= KINDS.keys()
+
+
+def now_and_then(path):
+    """The numbers of today's fills and of the stored ones, in SDs of their columns."""
+    model, table = load(path), table_of(path)
+    spread = table.std(numeric_only=True).replace(0, 1)
+    for ending, output in {".csv": fills, ".stream.csv": streamed_fills}.items():
+        if path.with_suffix(ending).exists():
+            now, then = output(model, table), pd.read_csv(path.with_suffix(ending))
+            is_number = now.column.isin(spread.index).to_numpy()
+            labelled = ~is_number & then.value.notna().to_numpy()
+            assert now.value[labelled].tolist() == then.value[labelled].tolist()
+            unit = spread[now.column[is_number]].to_numpy()[:, None]
+            yield [part.loc[is_number, then.columns].to_numpy(float) / unit for part in (now, then)]
+
+
+@pytest.mark.parametrize("path", CURRENT, ids=name_of)
 def test_a_stored_model_fills_as_when_it_was_written(path):
-    table = pd.read_csv(path.with_name("table.csv"), index_col=0, parse_dates=True)
-    expected = pd.read_csv(path.with_suffix(".csv"))
-    cells = load(path).impute(table).cells
-    # Other processors round differently, so the match is to a share of each column's spread.
-    spread = table.std()[cells.column].to_numpy()[:, None]
-    np.testing.assert_allclose(cells[expected.columns] / spread, expected / spread, 0, 1e-4)
+    for now, then in now_and_then(path):
+        np.testing.assert_allclose(now, then, 0, 1e-4)  # other processors round differently
+
+
+@pytest.mark.parametrize("path", EARLIER, ids=name_of)
+def test_a_migrated_model_fills_nearly_as_its_release_did(path):
+    for now, then in now_and_then(path):
+        moved = np.abs(now[:, 0] - then[:, 0])
+        assert np.median(moved) < 0.01
+        assert np.sqrt(np.mean(moved**2)) < 0.05
+        if then.shape[1] > 1:
+            widths = [np.diff(part[:, 1:]).ravel() + 1e-9 for part in (now, then)]
+            assert 0.85 < np.nanmedian(widths[0] / widths[1]) < 1.2
+
+
+@pytest.mark.parametrize("path", EARLIER, ids=name_of)
+def test_a_migrated_model_is_saved_in_this_format(path, tmp_path):
+    model, table = load(path), table_of(path)
+    model.save(tmp_path / "again.npz")
+    assert_frame_equal(fills(load(tmp_path / "again.npz"), table), fills(model, table))
+
+
+def test_a_migrated_model_keeps_its_options_its_steps_and_its_explanation():
+    path = STORE / "format1" / "auto-faults.npz"
+    result = (model := load(path)).impute(table_of(path))
+    assert model.drivers == ["gate"]
+    assert result.faults[["sensor", "fault"]].to_numpy().tolist() == [
+        ["b", "step"],
+        ["c", "spike"],
+        ["c", "spike"],
+    ]
+    assert "gate" in result.sensors.inputs["a"]
