@@ -19,6 +19,7 @@ from fastimpute.imputers import storage
 from fastimpute.imputers.methods import make_imputer
 from fastimpute.imputers.storage import DamagedFileError, ForeignFileError, NewerFormatError
 from fastimpute.imputers.storage.archive import checksum
+from fastimpute.imputers.storage.values import arrays_in, decode, encode
 
 
 @pytest.fixture
@@ -39,6 +40,8 @@ def assert_reloads(imputer, rows, path):
     before, after = imputer.impute(rows), loaded.impute(rows)
     for part in ("filled", "cells", "sensors"):
         assert_frame_equal(getattr(after, part), getattr(before, part), check_exact=True)
+    if imputer.method == "mcmc" and imputer.schema_.ordered:  # it refuses to draw a series
+        return loaded
     for one, other in zip(before.imputations or (), after.imputations or (), strict=True):
         assert_frame_equal(one, other, check_exact=True)
     return loaded
@@ -107,6 +110,25 @@ def test_options_and_the_output_setting_survive(gappy, path):
     loaded = load(path)
     assert (list(loaded.drivers), loaded.limits) == (["a", "b"], {"a": (-9, None)})
     assert isinstance(loaded.transform(gappy.to_numpy()), pd.DataFrame)
+
+
+def test_a_review_of_faults_survives(gappy, path):
+    start, end = gappy.index[[5, 9]]
+    review = pd.DataFrame({"sensor": "a", "start": [start, None], "end": end, "action": "reject"})
+    loaded = assert_reloads(MeanImputer(review=review).fit(gappy), gappy, path)
+    assert_frame_equal(loaded.review, review)
+
+
+def test_many_small_arrays_share_one_entry_and_keep_their_types():
+    arrays = [
+        np.full((k % 3, 2), k % 2, kind) for k, kind in enumerate(["f4", "?", "i8", "U3"] * 9)
+    ]
+    arrays += [np.ones((2, 3), order="F"), np.array([1], "M8[s]")]
+    tree, data = encode(arrays)
+    for new, old in zip(decode(tree, arrays_in(data)), arrays, strict=True):
+        np.testing.assert_array_equal(new, old, strict=True)
+        assert (new.flags.aligned, new.flags.writeable) == (True, True)
+        assert np.isfortran(new) == np.isfortran(old)
 
 
 def test_one_of_our_regressors_survives_as_a_core(gappy, path):

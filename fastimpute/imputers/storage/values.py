@@ -58,8 +58,14 @@ _FORMS = {
     "dict": _Form(Mapping, lambda entries: entries.items(), lambda *pairs: dict(pairs)),
     "range": _Form(range, lambda span: (span.start, span.stop, span.step), range),
     "objects": _Form(np.ndarray, lambda array: (array.shape, *array.flat), _objects),
+    "transposed": _Form(np.ndarray, lambda array: (array.T,), np.transpose),
     "index": _Form(pd.Index, iter, lambda *items: pd.Index(items)),
     "series": _Form(pd.Series, lambda series: (series.to_numpy(), series.index), pd.Series),
+    "frame": _Form(
+        pd.DataFrame,
+        lambda frame: (frame.to_numpy(object), frame.index, frame.columns),
+        lambda *parts: pd.DataFrame(*parts).infer_objects(),
+    ),
     "NA": _Form(type(pd.NA), lambda _: (), lambda: pd.NA),
     "NaT": _Form(type(pd.NaT), lambda _: (), lambda: pd.NaT),
     "Timestamp": _Form(pd.Timestamp, _stamp_parts, _stamp),
@@ -107,6 +113,8 @@ def encode(value: Any) -> tuple[Any, np.ndarray]:
             return {name: tree(part, f"{place}.{name}") for name, part in value.items()}
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
             array = np.asarray(value)
+            if np.isfortran(array):  # BLAS would round differently in the other order
+                return ["transposed", tree(array.T, place)]
             blocks.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
             blocks.append(np.zeros(-array.nbytes % _ALIGNMENT, np.uint8))
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
