@@ -30,7 +30,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Floats, labels: Floats, starts: Ints) -> "Rows":
-        classes = np.where(labels == labels, labels + starts[:-1], -1)
+        # The kernel indexes by these, so they stay in range whatever a model file said.
+        classes = np.where(labels == labels, np.minimum(labels + starts[:-1], starts[1:] - 1), -1)
         within = np.minimum(np.maximum(numbers, -_FARTHEST), _FARTHEST)
         return cls(as_array(within), as_array(classes, np.int64), starts)
 

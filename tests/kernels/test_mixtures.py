@@ -37,7 +37,14 @@ def test_the_expectation_step_and_the_fills_match_the_twin(p, components):
         np.testing.assert_allclose(ours, in_lanes(theirs), atol=1e-10)
     gaps = np.hstack([np.isnan(X), np.isnan(X), np.repeat(classes < 0, np.diff(STARTS), axis=1)])
     fills = reference.conditionals(X, classes, *parameters)
-    np.testing.assert_allclose(conditionals(model, X, classes)[gaps], fills[gaps], atol=1e-10)
+    np.testing.assert_allclose(conditionals(model, 1, X, classes)[gaps], fills[gaps], atol=1e-10)
+
+
+def test_the_fills_of_several_mixtures_are_their_mean():
+    both, (X, classes, _), _ = example(5, 16)
+    halves = [Components(*(part[[k]] for part in both[:-1]), STARTS) for k in range(2)]
+    expected = sum(conditionals(half, 1, X, classes) for half in halves) / 2
+    np.testing.assert_allclose(conditionals(both, 2, X, classes), expected)
 
 
 def test_em_follows_a_curve_and_a_far_row_stays_finite():
@@ -48,9 +55,9 @@ def test_em_follows_a_curve_and_a_far_row_stays_finite():
     rows, pooled = Rows.of(X, X[:, :0], STARTS[:1]), np.cov(truth.T)
     model = improve(first_guess(rows, truth[:24], pooled), rows, pooled, 25)
     asked = np.isnan(X[:, 1]) & ~np.isnan(X[:, 0])
-    mean, square = conditionals(model, *rows[:2])[asked][:, [1, 3]].T
+    mean, square = conditionals(model, 1, *rows[:2])[asked][:, [1, 3]].T
     errors = mean - truth[asked, 1]
     # The prior widens each component, though far less than to the 0.7 of the whole column.
     assert np.std(errors) < np.sqrt(np.mean(square - mean**2)) < 0.15
     far = Rows.of(np.array([[1e300, np.nan]]), X[:1, :0], STARTS[:1])
-    assert np.isfinite(conditionals(model, *far[:2])).all()
+    assert np.isfinite(conditionals(model, 1, *far[:2])).all()

@@ -11,6 +11,7 @@ where d_m and V are the mean and covariance of the gaps, and q is the readings' 
 distance. The product of the pivots is det W_mm, which completes their likelihood.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,11 @@ class Row(NamedTuple):
 
 def lanes(*shape: int) -> Floats:
     return aligned_zeros(*shape, DOUBLES)
+
+
+def stacked(parts: Sequence[Floats]) -> Floats:
+    """The blocks of these arrays, one after another."""
+    return np.concatenate(parts, out=lanes(sum(map(len, parts)), *parts[0].shape[1:-1]))
 
 
 def row_room(blocks: int, p: int) -> Row:

@@ -1,5 +1,6 @@
 """The mean of a few mixtures of normals, which fill a cell from the rest of its row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -7,16 +8,17 @@ import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
 from fastimpute.imputers.auto.candidates.row_trees import unrelated_in_time
-from fastimpute.kernels.mixtures.components import Components
+from fastimpute.kernels.mixtures.components import Components, stacked
 from fastimpute.kernels.mixtures.em import conditionals
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.policy import Ints
 from fastimpute.kernels.simd.lanes import DOUBLES
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.models.mixture import MOST_NUMBERS, Rows, first_guess, improve
 from fastimpute.tables.table import Table
 
 # For each effort: the mixtures, the most components of one, and its steps of EM
-_SIZES = {"standard": (6, 128, 10), "fast": (2, 32, 8)}
+_SIZES = {"standard": (6, 128, 7), "fast": (2, 32, 5)}
+_EARLY_STEPS, _FEW_ROWS = 3, 1500  # while components are wide, a third of the rows is enough
 _FURTHER_STEPS = 3  # from the last fold's fit, when the hidden readings are back
 _ROWS_A_COLUMN = 3  # for each component
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CLASSES = 60, 10_000, 128
@@ -32,12 +34,24 @@ def _columns(table: Table) -> tuple[Ints, Ints]:
 
 @dataclass
 class Mixtures(Candidate):
+    """The blocks of `components` are those of `count` mixtures, one after another."""
+
     prior = 0.5
     by_row = True
 
     numbers_at: Annotated[Ints, "numbers", "0 <= . < columns"]
     labels_at: Annotated[Ints, "labels", "0 <= . < columns"]
-    mixtures: list[Components]
+    count: Annotated[int, "1 <= ."]
+    components: Components
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        blocks = len(self.components.mean)
+        if not blocks or blocks % self.count:
+            raise ValueError("the mixtures are not of one size")
+
+    def _mixture(self, k: int) -> Components:
+        *parts, starts = self.components
+        return Components._make([*(np.split(part, self.count)[k] for part in parts), starts])
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
@@ -63,32 +77,36 @@ class Mixtures(Candidate):
             order = rng.permutation(len(filled))[:size]
             rows = Rows.of(table.values[order][:, numbers], table.values[order][:, labels], starts)
             if previous is not None and work.weights is not None:
-                return improve(previous.mixtures[k], rows, pooled, _FURTHER_STEPS)
+                return improve(previous._mixture(k), rows, pooled, _FURTHER_STEPS)
             start = first_guess(rows, filled[order[:components]], pooled)
+            few = max(len(order) // 3, _FEW_ROWS)
+            start = improve(start, Rows(rows[0][:few], rows[1][:few], starts), pooled, _EARLY_STEPS)
             return improve(start, rows, pooled, steps)
 
-        return cls(numbers, labels, run_tasks(learn, range(count), work.n_jobs))
+        *parts, _ = zip(*run_tasks(learn, range(count), work.n_jobs), strict=True)
+        return cls(numbers, labels, count, Components._make([*map(stacked, parts), starts]))
 
     def predict(self, work: Workspace) -> Prediction:
-        table, starts, p = work.table, self.mixtures[0].starts, len(self.numbers_at)
+        table, starts, p = work.table, self.components.starts, len(self.numbers_at)
         rows, columns = table.gaps
-        asked = np.flatnonzero(np.bincount(rows if work.wanted is None else rows[work.wanted]))
-        asked = asked[np.argsort(table.missing[asked].sum(axis=1), kind="stable")]
-        found = np.full((len(table.values), 2 * p + starts[-1]), np.nan)
+        # Rows with as many gaps go together, so that the kernel's loops are predictable.
+        gaps = np.bincount(rows, minlength=len(table.values))
+        asked = np.bincount(rows if work.wanted is None else rows[work.wanted]).nonzero()[0]
+        asked = asked[gaps[asked].argsort(kind="stable")]
+        found = np.full((len(gaps), 2 * p + self.components.labels.shape[1]), np.nan)
 
         def fill(part: slice) -> None:
             values = table.values[asked[part]]
             X, classes, _ = Rows.of(values[:, self.numbers_at], values[:, self.labels_at], starts)
-            sums: Floats | int = sum(conditionals(own, X, classes) for own in self.mixtures)
-            found[asked[part]] = sums / len(self.mixtures)
+            found[asked[part]] = conditionals(self.components, self.count, X, classes)
 
         run_tasks(fill, chunks(len(asked), _ROWS_A_TASK), work.n_jobs)
         mean, square = np.full((2, len(rows)), np.nan)
-        cells = np.flatnonzero(table.n_labels[columns] == 0)
-        place = np.searchsorted(self.numbers_at, columns[cells])
-        mean[cells], square[cells] = found[rows[cells], place], found[rows[cells], p + place]
+        cells = (table.n_labels[columns] == 0).nonzero()[0]
+        own, place = rows[cells], self.numbers_at.searchsorted(columns[cells])
+        mean[cells], square[cells] = found[own, place], found[own, p + place]
         chances = {
-            j: found[table.missing[:, j], 2 * p + starts[k] : 2 * p + starts[k + 1]]
+            j: found[rows[work.by_column[j]], 2 * p + starts[k] : 2 * p + starts[k + 1]]
             for k, j in enumerate(self.labels_at.tolist())
         }
         return Prediction(mean, np.maximum(square - mean**2, 1e-12), chances)
