@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ class Dataset:
     places: Ints
     notes: list[str]
 
-    @property
+    @cached_property
     def names(self) -> list[Hashable]:
         return [*self.columns, *(column.name for column in self.labels)]
 

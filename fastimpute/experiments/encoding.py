@@ -85,6 +85,9 @@ def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
 
     The method was given `labels`, or else indicators. It may return the numeric columns alone.
     """
+    is_plain = isinstance(output, pd.DataFrame) and not _indicated(dataset)
+    if is_plain and output.columns.equals(dataset.columns) and len(output) == len(dataset.values):
+        return _floats(output)
     width = len(dataset.columns)
     others = dataset.names[width:] if labels else indicator_names(dataset)
     if np.ndim(output) == 3 and dataset.steps == np.shape(output)[1]:

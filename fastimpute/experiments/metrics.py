@@ -29,17 +29,17 @@ class Scorer:
 
     def __init__(self, dataset: Dataset, hidden: Bools, level: float = 0.95) -> None:
         self._dataset, self._level, width = dataset, level, len(dataset.columns)
-        self.cells = np.nonzero(hidden[:, :width])
-        rows, labels = np.nonzero(hidden[:, width:])
+        self.cells = hidden[:, :width].nonzero()
+        rows, labels = hidden[:, width:].nonzero()
         self._label_cells = rows, labels + width
         columns = self.cells[1]
         self.truth = truth = dataset.values[self.cells]
-        self._angles = np.flatnonzero(dataset.is_angle[columns])
+        self._angles = dataset.is_angle[columns].nonzero()[0]
         self._per_spread = 1 / dataset.spread[columns]
         size = np.abs(truth)
         self._total_size = size.sum()
         self._nonzero = int(np.count_nonzero(size))
-        self._per_size = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
+        self._per_size = np.divide(1, size, out=np.zeros(len(size)), where=size > 0)
         deviations = self._deviations() * self._per_spread
         variation = float(deviations @ deviations)
         self._variation = variation if variation > 1e-20 * len(truth) else 0.0
@@ -95,7 +95,8 @@ class Scorer:
         It is least for the true quantiles. A cell without bounds gets the worst guess for both.
         """
         truth, angles = self.truth, self._angles
-        upper[angles] += TURN * (upper[angles] < lower[angles])  # an arc from 350 to 10
+        if len(angles):
+            upper[angles] += TURN * (upper[angles] < lower[angles])  # an arc from 350 to 10
         bounded = filled & (lower <= upper)
         if not bounded.all():
             lower, upper = (np.where(bounded, end, self.worst) for end in (lower, upper))
@@ -104,7 +105,10 @@ class Scorer:
             beyond[angles] = (np.abs(self._offsets((lower + upper) / 2)) - (upper - lower) / 2)[
                 angles
             ]
-        widths, misses = (upper - lower) * self._per_spread, beyond.clip(0) * self._per_spread
+        widths, misses = (
+            (upper - lower) * self._per_spread,
+            np.maximum(beyond, 0) * self._per_spread,
+        )
         return [
             _ratio(np.count_nonzero(misses == 0), len(truth)),
             _ratio(widths.sum(), np.count_nonzero(bounded)),
@@ -115,12 +119,15 @@ class Scorer:
         self, values: Floats, lower: Floats | None = None, upper: Floats | None = None
     ) -> list[float]:
         """The values of `SCORES`."""
-        filled, labels = np.isfinite(values[self.cells]), values[self._label_cells]
-        hidden = len(filled) + len(labels)
-        unfilled = hidden - np.count_nonzero(filled) - np.count_nonzero(np.isfinite(labels))
-        wrong_labels = np.count_nonzero(labels != self._dataset.values[self._label_cells])
-        errors = self._errors(np.abs(self._offsets(self.fills_in(values))))
+        fills, labels = values[self.cells], values[self._label_cells]
+        filled, hidden = np.isfinite(fills), len(fills) + len(labels)
+        if unfilled := len(fills) - np.count_nonzero(filled):
+            fills = self.fills_in(values)
+        errors, pfc = self._errors(np.abs(self._offsets(fills))), math.nan
+        if len(labels):
+            unfilled += np.count_nonzero(np.isnan(labels))
+            pfc = float(np.mean(labels != self._dataset.values[self._label_cells]))
         bounds = [math.nan] * len(BOUND_SCORES)
         if lower is not None and upper is not None:
             bounds = self._bound_scores(filled, lower[self.cells], upper[self.cells])
-        return [hidden, int(unfilled), *errors, _ratio(wrong_labels, len(labels)), *bounds]
+        return [hidden, int(unfilled), *errors, pfc, *bounds]

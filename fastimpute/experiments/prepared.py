@@ -99,6 +99,7 @@ class PreparedMethod:
         self.name, self.family, self.token = name, family, uuid.uuid4().hex
         self.imputer = clone(imputer, safe=False)
         self.is_ours = isinstance(imputer, Imputer)
+        self.is_built_in = type(imputer).__module__.startswith("fastimpute.")
         self.labels = bool(labels) or self.is_ours
         self._seed_options = seed_options(self.imputer)
         if self.is_ours:
@@ -107,8 +108,10 @@ class PreparedMethod:
                 self.imputer.missing = []  # the table's codes are settled before it is masked
 
     def _fresh_copy(self, dataset: Dataset, seed: int) -> Any:
-        imputer = copy.deepcopy(self.imputer)
-        if self.is_ours and self._seed_options == ["random_state"]:
+        # A fit of ours changes none of its options but a generator, so they can be shared.
+        is_shallow = self.is_built_in and self._seed_options == ["random_state"]
+        imputer = copy.copy(self.imputer) if is_shallow else copy.deepcopy(self.imputer)
+        if is_shallow:
             imputer.random_state = seed  # set_params takes as long as a small fill
         elif self._seed_options:
             imputer.set_params(**dict.fromkeys(self._seed_options, seed))

@@ -75,10 +75,13 @@ class MaskScorer:
             cause = f"{type(error).__name__}: {error}"
             raise ValueError(f"The downstream model failed on {dataset.name!r}: {cause}") from error
 
+    def _nothing(self) -> Fill:
+        gaps = np.full(self._hidden.shape, np.nan)
+        return Fill(gaps, gaps, gaps, math.nan, math.nan)
+
     def __call__(self, fill: Fill | None) -> list[float]:
         """The values of `Scoring.columns`. A run that failed (None) has filled nothing."""
-        nothing = np.broadcast_to(np.nan, self._hidden.shape)
-        values, lower, upper, *times = fill or Fill(nothing, nothing, nothing, math.nan, math.nan)
+        values, lower, upper, *times = fill or self._nothing()
         scorer, extra = self._scorer, []
         if own := self._scoring.own:
             bounds = tuple(scorer.fills_in(end) for end in (lower, upper) if end is not None)

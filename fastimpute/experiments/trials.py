@@ -1,6 +1,7 @@
 """Hide, fill and score: the part of a comparison that runs on a worker."""
 
 import contextlib
+import itertools
 import math
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,8 +15,11 @@ from fastimpute.experiments.masks import Masks
 from fastimpute.experiments.own_masks import OwnGaps, OwnMasks
 from fastimpute.experiments.prepared import PreparedMethod
 from fastimpute.experiments.scoring import MaskScorer, Scoring
+from fastimpute.kernels.policy import Bools
 
 _WARM_UP_CELLS, _WARM_UP_ROWS = 2000, 40
+# Small masks are drawn many at a time: between fills, cold caches double their cost.
+_BATCH_CELLS, _BATCH_TRIALS = 100_000, 50
 _ERROR_CHARACTERS = 300
 _warmed: set[str] = set()
 
@@ -55,8 +59,7 @@ class Row(NamedTuple):
 
 def warm_up(method: PreparedMethod, dataset: Dataset) -> None:
     """Load the kernels of one of our own methods, so that no run's time includes that."""
-    built_in = type(method.imputer).__module__.startswith("fastimpute.")
-    if not built_in or method.token in _warmed:
+    if not method.is_built_in or method.token in _warmed:
         return
     _warmed.add(method.token)
     rows, steps = max(_WARM_UP_ROWS, _WARM_UP_CELLS // dataset.values.shape[1]), dataset.steps or 1
@@ -67,6 +70,24 @@ def warm_up(method: PreparedMethod, dataset: Dataset) -> None:
         method.fill(small, hidden, 0)
 
 
+def _with_masks(
+    dataset: Dataset, scoring: Scoring, case: Case, trials: Iterable[tuple[int, int]]
+) -> Iterator[tuple[int, int, Bools, int, MaskScorer]]:
+    """Add each trial's hidden cells, seed and scorer."""
+    masks, trials = case.masks(dataset), iter(trials)
+    size = min(max(_BATCH_CELLS // dataset.values.size, 1), _BATCH_TRIALS)
+    drawn: dict[int, tuple[Bools, int, MaskScorer]] = {}
+
+    def draw(run: int) -> tuple[Bools, int, MaskScorer]:
+        hidden, seed = masks.draw(run)
+        return hidden, seed, MaskScorer(scoring, dataset, hidden, seed)
+
+    while batch := list(itertools.islice(trials, size)):
+        with warnings.catch_warnings(action="ignore"):
+            drawn = {run: drawn.get(run) or draw(run) for run in dict(batch)}
+        yield from ((run, method, *drawn[run]) for run, method in batch)
+
+
 def run_trials(
     dataset: Dataset,
     methods: list[PreparedMethod],
@@ -75,15 +96,11 @@ def run_trials(
     trials: Iterable[tuple[int, int]],
 ) -> Iterator[Row]:
     """Carry out (run, method) pairs. Those of one run share its mask, so keep them together."""
-    masks, drawn = case.masks(dataset), None
-    for run, k in trials:
+    for run, k, hidden, seed, score in _with_masks(dataset, scoring, case, trials):
         warm_up(methods[k], dataset)
+        fill, text, final = None, "", True
         # A warning would come once a run, and the caller's filters must not change a score.
         with warnings.catch_warnings(action="ignore"):
-            if run != drawn:
-                (hidden, seed), drawn = masks.draw(run), run
-                score = MaskScorer(scoring, dataset, hidden, seed)
-            fill, text, final = None, "", True
             try:
                 fill = methods[k].fill(dataset, hidden, seed, score.test)
             except (Exception, SystemExit) as error:
