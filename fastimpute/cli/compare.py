@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Context
 
 from fastimpute.atomic import atomic_path
-from fastimpute.cli import gap_options
+from fastimpute.cli import gap_options, score_options
 from fastimpute.cli.experiment_io import (
     Fresh,
     Jobs,
@@ -24,10 +24,6 @@ from fastimpute.cli.fill_options import Kind, Ordered, kinds_of
 from fastimpute.cli.progress import say
 from fastimpute.cli.reading_options import ReadingOptions, as_arguments, joined_files, reads_files
 from fastimpute.messages import with_flags
-
-
-def _score_option(metavar: str, help: str) -> Any:
-    return option(panel="Scores", metavar=metavar, help=help)
 
 
 def _table_option(form: str) -> Any:
@@ -89,25 +85,12 @@ def compare(
     mechanism: gap_options.Mechanism = None,
     given: gap_options.Given = None,
     hide: gap_options.Hide = None,
-    metric: Annotated[
-        str | None,
-        _score_option(
-            "A,B",
-            "nrmse (the default), rmse, mae, mde, nmape, mre, r2, pfc, interval_score, downstream "
-            "or module.function. The first ranks.",
-        ),
-    ] = None,
-    level: Annotated[float, _score_option("SHARE", "What bounds are meant to cover.")] = 0.95,
-    test_size: Annotated[
-        float | None, _score_option("SHARE", "Score only these rows, which no method learns from.")
-    ] = None,
-    target: Annotated[
-        str | None, _score_option("COLUMN", "What --model predicts. No method sees it.")
-    ] = None,
-    model: Annotated[
-        str | None, _score_option("SPEC", "A downstream model: sklearn.linear_model.Ridge:alpha=2.")
-    ] = None,
-    scoring: Annotated[str | None, _score_option("NAME", "Its scikit-learn scorer.")] = None,
+    metric: score_options.Metric = None,
+    level: score_options.Level = 0.95,
+    test_size: score_options.TestSize = None,
+    target: score_options.Target = None,
+    model: score_options.Model = None,
+    scoring: score_options.Scoring = None,
     runs: Annotated[
         int, option(panel="Running", metavar="N", help="Masks for each table, pattern and rate.")
     ] = 50,

@@ -1,7 +1,7 @@
 """Gap masks, metrics, the runner for repeated experiments, statistics, and the studies.
 
 A comparison flows through:
-  what was asked    dataset, methods, gaps, scoring -> experiment
+  what was asked    collection, preparation (a dataset), methods, gaps, scoring -> experiment
   who does what     comparison -> runner, parallel, journal
   one run           trials: masks -> prepared (the fill) -> metrics, holdout
   the result        tabulation, ranking, statistics -> results

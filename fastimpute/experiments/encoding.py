@@ -18,7 +18,8 @@ def _indicated(dataset: Dataset) -> list[LabelColumn]:
 def with_indicators(values: Floats, dataset: Dataset) -> Floats:
     """Replace codes by a column of 0 and 1 for each label and site. A gap is a gap in all."""
     width = len(dataset.columns)
-    parts, coded = [values[:, :width]], [*values[:, width:].T, dataset.sites]
+    parts = [values[:, :width]]
+    coded: list[Any] = [*values[:, width:].T, dataset.sites]
     for column, codes in zip(_indicated(dataset), coded, strict=False):
         parts.append(np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == column.indicated))
     return np.hstack(parts)

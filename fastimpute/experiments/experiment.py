@@ -1,14 +1,11 @@
 """What a comparison will run, with every option checked before any work starts."""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
+from fastimpute.experiments.collection import named_tables, prepare_all
 from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.fingerprints import code_version
 from fastimpute.experiments.holdout import as_downstream, check_test_size
@@ -16,7 +13,6 @@ from fastimpute.experiments.masks import check_rate
 from fastimpute.experiments.methods import prepare_methods
 from fastimpute.experiments.metrics import Scorer
 from fastimpute.experiments.own_masks import OwnGaps, bind_fixed_mask, read_patterns
-from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.prepared import PreparedMethod
 from fastimpute.experiments.scoring import Scoring, read_metrics
 from fastimpute.experiments.specs import (
@@ -67,73 +63,16 @@ class Experiment:
         return [(self.datasets[case.table].name, case.gaps.label, case.rate) for case in self.cases]
 
 
-def _named_tables(tables: Any) -> dict[str, Any]:
-    if isinstance(tables, Mapping) and not hasattr(tables, "dims"):  # an xarray Dataset is one
-        check_distinct("table", list(map(str, tables)))
-        return {str(name): table for name, table in tables.items()}
-    if isinstance(tables, str | PathLike):
-        raise ValueError("compare takes tables, not paths. Read each with fastimpute.read_table.")
-    if isinstance(tables, list | tuple) and all(
-        isinstance(table, pd.Series) or np.ndim(table) >= 2 for table in tables
-    ):
-        check_distinct("table", list(range(len(tables))))
-        return {f"table {k}": table for k, table in enumerate(tables, 1)}
-    return {"table": tables}
-
-
-def _by_table(option: str, given: Any, tables: Mapping[str, Any]) -> dict[str, Any]:
-    """One value for all the tables, or a mapping of their names to their own."""
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(tables, given)
-    own = {str(name): value for name, value in given.items()}
-    for name in own.keys() - tables.keys():
-        known = f" names the table {name!r}, but the tables are: {', '.join(tables)}."
-        raise ValueError(Message(Option(option), known))
-    return dict.fromkeys(tables) | own
-
-
-def check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> None:
-    """A "driver" or "sensor" may be absent from some of the `datasets`, but not from all."""
-    found = {name for one in datasets for name in one.drivers}
-    if kind == "sensor":
-        found = {one.names[j] for one in datasets for j in one.sensors}
-    for name in names:
-        if name not in found:
-            lack = "No table has the" if len(datasets) > 1 else f"{datasets[0].name!r} has no"
-            columns = dict.fromkeys(str(n) for dataset in datasets for n in dataset.names[:30])
-            raise ValueError(f"{lack} {kind} {name!r}. Columns: {', '.join(columns)}.")
-
-
-def _datasets(
-    tables: dict[str, Any], by_table: dict[str, Any], kinds: Any, **options: Any
-) -> list[Dataset]:
-    """Each option in `by_table` has one value for all the tables, or one for each."""
-    own = {option: _by_table(option, given, tables) for option, given in by_table.items()}
-    own |= {o: {name: as_list(own[o][name]) for name in tables} for o in ("drivers", "hide")}
-    datasets = [
-        prepare(table, name, kinds=kinds, **{o: own[o][name] for o in own}, **options)
-        for name, table in tables.items()
-    ]
-    for kind, option in (("driver", "drivers"), ("sensor", "hide")):
-        differs = isinstance(by_table[option], Mapping)
-        for group in [[one] for one in datasets] if differs else [datasets]:
-            check_names(group, kind, own[option][group[0].name])
-    for name in () if isinstance(kinds, str) else kinds:
-        if not any(name in dataset.options["kinds"] for dataset in datasets):
-            raise ValueError(Message(Option("kinds"), f" names {name!r}, which is no column."))
-    return datasets
-
-
 def _cases(
     tables: list[Any], datasets: list[Dataset], patterns: list[Any], rates: list[Any], seed: int
 ) -> list[Case]:
     cases: list[Case] = []
     for (k, dataset), gaps in itertools.product(enumerate(datasets), patterns):
-        kinds = [(gaps, float(rate)) for rate in rates]
+        hidden = [(gaps, float(rate)) for rate in rates]
         if isinstance(gaps, OwnGaps) and gaps.is_fixed:
-            kinds = [bind_fixed_mask(gaps, tables[k], dataset)]
-        for kind in kinds:
-            cases.append(case := Case(len(cases), k, *kind, seed))
+            hidden = [bind_fixed_mask(gaps, tables[k], dataset)]
+        for gaps_and_rate in hidden:
+            cases.append(case := Case(len(cases), k, *gaps_and_rate, seed))
             masks = case.masks(dataset)  # which refuses what is impossible
             if isinstance(gaps, OwnGaps) and not masks.draw(0)[0].any():
                 raise ValueError(f"The mask {gaps.label!r} hides no reading of {dataset.name!r}.")
@@ -183,14 +122,14 @@ def make_experiment(
     for rate in (rates := as_list(rates)):
         check_rate(rate)
     check_distinct("rate", rates)
-    prepared, tables = prepare_methods(methods, level), _named_tables(tables)
+    prepared, tables = prepare_methods(methods, level), named_tables(tables)
     total = len(tables) * len(gaps) * len(rates) * runs * len(prepared)
     if total > MOST_RUNS:
         raise ValueError(f"That is {total:,} runs, and the limit is {MOST_RUNS:,}. Split them up.")
 
     uses_axis = any(getattr(method.imputer, "uses_axis", True) for method in prepared)
     by_table = {"drivers": drivers, "hide": hide, "target": target, "groups": groups, "axis": axis}
-    datasets = _datasets(
+    datasets = prepare_all(
         tables, by_table, kinds, missing=missing, ordered=ordered, uses_axis=uses_axis
     )
     cases = _cases(list(tables.values()), datasets, gaps, rates, int(seed))

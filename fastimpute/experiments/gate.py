@@ -44,7 +44,8 @@ def measure_experiments(experiments: list[Experiment], **execution: Any) -> Meas
     first = list(map(runs_table, experiments, run_experiments(experiments, **execution)))
     extra = list(map(_extra_passes, experiments, first))
     repeats = [one for one, count in zip(experiments, extra, strict=True) for _ in range(count)]
-    scores = run_experiments(repeats, **execution | {"journal": None}) if repeats else []
+    execution["journal"] = None
+    scores = run_experiments(repeats, **execution) if repeats else []
     again = map(runs_table, repeats, scores)
     measures: Measures = {}
     for experiment, runs, count in zip(experiments, first, extra, strict=True):

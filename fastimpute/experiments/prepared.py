@@ -83,8 +83,10 @@ def _tables_of(output: Any) -> tuple[Any, Any, Any]:
 def _describe_table(imputer: Imputer, dataset: Dataset) -> None:
     """Tell one of our methods what was declared of the table, unless it has its own options."""
     usable = [name for name in dataset.drivers if imputer.uses_labels or name in dataset.columns]
-    options = dataset.options | {"drivers": list(map(dataset.key_of, usable)) or None}
-    if not isinstance(kinds := options["kinds"], str):
+    options: dict[str, Any] = dataset.options | {
+        "drivers": list(map(dataset.key_of, usable)) or None
+    }
+    if not isinstance(kinds := dataset.options["kinds"], str):
         options["kinds"] = {dataset.key_of(n): kinds[n] for n in dataset.names if n in kinds}
     for name, value in options.items():
         own = getattr(imputer, name)

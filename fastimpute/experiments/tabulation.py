@@ -63,7 +63,7 @@ def _method_notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
         if unfilled := int(scores.of("unfilled")[..., k][errors == 0].sum()):
             yield (
                 f"{method.name} left {unfilled:,} hidden cells unfilled. Each is scored as the "
-                "worst guess within its sensor's range."
+                "worst guess."
             )
         if np.isnan(scores.of(metric)[..., k]).all() and not errors.all():
             yield f"{method.name} has no {metric}, so it is not ranked."
@@ -71,18 +71,18 @@ def _method_notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
             yield f"{method.name} has no fit and transform, so it filled the test rows unaided."
 
 
-def _notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
+def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]:
     yield from (note for dataset in experiment.datasets for note in dataset.notes)
     yield from _method_notes(experiment, scores)
     undefined = np.isnan(scores.of(experiment.metric)).all(axis=2)
     if undefined.any() and not undefined.all():
         yield f"{experiment.metric} is undefined on {undefined.sum():,} masks, which it leaves out."
-    tables, pairs = len(experiment.datasets), math.comb(len(experiment.methods), 2)
+    tables, pairs = len(experiment.datasets), math.comb(ranked, 2)
     # Wilcoxon's least p-value is 2 / 2^tables, and Holm multiplies it by the pairs.
     if pairs and 1 < tables < (needed := math.floor(math.log2(2 * pairs / (1 - LEVEL))) + 1):
         yield (
             f"Each table counts once in the tests, and it takes {needed} to show a difference "
-            f"among {len(experiment.methods)} methods. Compare on one table to test on it alone."
+            f"among {ranked} methods. Compare on one table to test on it alone."
         )
     if experiment.has_fixed_masks and tables == 1:
         yield "A fixed mask is no sample of masks, so there are no intervals or tests."
@@ -105,10 +105,11 @@ def _blank_absent_bounds(experiment: Experiment, scores: Scores) -> None:
 
 def tabulate(experiment: Experiment, scores: Scores) -> Comparison:
     _blank_absent_bounds(experiment, scores)
+    ranked = rank_methods(experiment, scores)
     return Comparison(
-        **rank_methods(experiment, scores)._asdict(),
+        **ranked._asdict(),
         summary=_summary(experiment, scores),
-        notes=tuple(_notes(experiment, scores)),
+        notes=tuple(_notes(experiment, scores, len(ranked.ranks))),
         runs=runs_table(experiment, scores),
         metric=experiment.metric,
         settings=dict(experiment.settings),

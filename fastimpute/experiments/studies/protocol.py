@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.experiments.collection import check_names
 from fastimpute.experiments.comparison import Progress, run_experiments
 from fastimpute.experiments.dataset import Dataset
-from fastimpute.experiments.experiment import Experiment, check_names
+from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.methods import prepare_methods
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.preparation import prepare
