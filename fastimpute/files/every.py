@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files import limits
-from fastimpute.files.record import local_times
+from fastimpute.files.offsets import local_times
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Message, Option
 

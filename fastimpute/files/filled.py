@@ -24,12 +24,17 @@ COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
 def _as_frame(table: Any, names: pd.Index) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
-    if (np.ndim(table) == 2 and isinstance(table, np.ndarray)) or np.ndim(table) == 1:
+    if hasattr(type(table), "data_vars") or getattr(table, "ndim", 2) > 2:
+        raise ValueError(
+            "This needs a table of rows and columns. Fill a frame, or use its `cells`."
+        )
+    if isinstance(table, np.ndarray | pd.Series):
         return pd.DataFrame(table).set_axis(names, axis=1).infer_objects()
-    container: Any = open_container(table, {}, False)
-    frame = pd.DataFrame(
-        {name: container.column(j).array for j, name in enumerate(container.columns)}
-    )
+    container: Any = open_container(table, {})
+    frame = pd.concat(map(container.column, range(len(names))), axis=1).set_axis(names, axis=1)
+    if not hasattr(type(table), "schema"):  # xarray
+        return frame.set_axis(container.index)
+    frame = frame.reset_index(drop=True)  # Polars and Arrow have their dates among the columns
     dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
     return frame.set_index(dates[0], drop=False) if len(dates) == 1 else frame
 
@@ -67,8 +72,8 @@ class Filled:
         if isinstance(result, Filled):
             return result
         table = _as_frame(result.filled, result.sensors.index)
-        is_pandas = isinstance(result.filled, pd.DataFrame | pd.Series)
-        fields = _fields_of(table, is_pandas and not table.index.equals(pd.RangeIndex(len(table))))
+        is_plain = table.index.equals(pd.RangeIndex(len(table)))
+        fields = _fields_of(table, not is_plain and not hasattr(type(result.filled), "schema"))
         settings = {"Method": result.method}
         return cls(result, Reading(table, [], fields), settings)
 

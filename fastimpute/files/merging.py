@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files import limits
+from fastimpute.files.offsets import local_times
 from fastimpute.files.parsing.grid import quoted
 from fastimpute.files.read_options import ReadOptions
-from fastimpute.files.record import Field, Reading, Records, label_cells, local_times, sensor_names
+from fastimpute.files.record import Field, Reading, Records, label_cells, sensor_names
 from fastimpute.files.repeats import one_row_each, scans_of, settle_repeats, slots_of
 from fastimpute.files.wording import counted, refusal
 from fastimpute.messages import Message, Option

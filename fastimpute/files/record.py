@@ -1,13 +1,13 @@
 """A table as read, with all that is needed to describe the file and to write it back."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fastimpute.files.offsets import with_offsets
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.words import is_unit
 
@@ -56,7 +56,8 @@ def sensor_names(table: pd.DataFrame) -> list[Any]:
 
 def numbers_of(column: pd.Series) -> np.ndarray:
     """A sensor's readings, with NaN for those past a detection limit."""
-    return np.asarray(pd.to_numeric(column, errors="coerce"), np.float64)
+    is_plain = column.dtype.kind == "f"
+    return np.asarray(column if is_plain else pd.to_numeric(column, errors="coerce"), np.float64)
 
 
 def label_cells(labels: pd.Series) -> pd.Series:
@@ -224,7 +225,7 @@ class Reading:
     def _part_of(self, index: Any, part: str, parts: set[str]) -> Any:
         if part == "axis":
             is_mixed = self.offsets is not None and isinstance(index, pd.DatetimeIndex)
-            return _with_offsets(index, self.offsets) if is_mixed else index.array
+            return with_offsets(index, self.offsets) if is_mixed else index.array
         if part == "date":
             return index.tz_localize(None).normalize().array
         whole = np.asarray(getattr(index, part))
@@ -234,25 +235,3 @@ class Reading:
                 (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])
             )
         return whole
-
-
-def _minutes_ahead(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
-    """The offset that the file gave each stamp, or the row before it."""
-    known = offsets.sort_index()
-    return np.asarray(known)[np.maximum(known.index.searchsorted(index, "right") - 1, 0)]
-
-
-def local_times(index: pd.DatetimeIndex, offsets: pd.Series | None) -> pd.DatetimeIndex:
-    """What the clock on the wall showed."""
-    if offsets is None:
-        return index.tz_localize(None)
-    return index.tz_convert(None) + _minutes_ahead(index, offsets).astype("m8[m]")
-
-
-def _with_offsets(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
-    minutes = _minutes_ahead(index, offsets)
-    texts = np.empty(len(index), object)
-    for offset in np.unique(minutes):
-        zone = timezone(timedelta(minutes=int(offset)))
-        texts[minutes == offset] = index[minutes == offset].tz_convert(zone).astype(str)
-    return texts

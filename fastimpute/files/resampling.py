@@ -7,10 +7,11 @@ import pandas as pd
 
 from fastimpute.files import limits
 from fastimpute.files.every import duration, ticks_of
+from fastimpute.files.offsets import local_times
 from fastimpute.files.pace import paces
 from fastimpute.files.parsing.grid import quoted
 from fastimpute.files.read_options import ReadOptions
-from fastimpute.files.record import Reading, local_times
+from fastimpute.files.record import Reading
 from fastimpute.files.roles import flags_in, kinds_in
 from fastimpute.files.wording import counted, refusal
 from fastimpute.kinds.metadata import METADATA

@@ -180,7 +180,7 @@ def test_a_list_too_long_for_a_sheet_continues_on_the_next():
     assert parts == {"Gaps 1": [0, 1, 2], "Gaps 2": [3, 4]}
 
 
-@pytest.mark.parametrize("kind", ["array", "vector", "series", "polars"])
+@pytest.mark.parametrize("kind", ["array", "vector", "series", "polars", "xarray"])
 def test_the_result_of_any_container_can_be_written(tmp_path, kind):
     values = np.array([1.0, np.nan, 3.0])
     if kind == "polars":
@@ -188,12 +188,16 @@ def test_the_result_of_any_container_can_be_written(tmp_path, kind):
 
         days = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
         table = polars.DataFrame({"day": days, "x": values})
+    elif kind == "xarray":
+        import xarray
+
+        table = xarray.DataArray(values, {"day": pd.date_range("2024-01-01", periods=3)}, name="x")
     else:
         table = {"array": values[:, None], "vector": values, "series": pd.Series(values)}[kind]
     write_result(fastimpute.impute(table, "linear"), path := tmp_path / "out.xlsx")
     rows = cells_of(path)
     assert [row[-1] for row in rows[1:]] == pytest.approx([1, 2, 3])
-    assert len(rows[0]) == 1 + (kind == "polars")
+    assert len(rows[0]) == 1 + (kind in ("polars", "xarray"))
 
 
 def test_a_polars_time_zone_is_written(tmp_path):

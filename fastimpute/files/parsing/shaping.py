@@ -107,7 +107,7 @@ def _mention_stray_dates(index: pd.DatetimeIndex, grid: Grid) -> None:
 def _settle_repeats(reading: Reading, grid: Grid) -> None:
     """Rows that repeat a stamp stay as they are, if their readings agree."""
     table = reading.table
-    if (unnamed := table[reading.groups].isna().any(axis=1).to_numpy()).any():
+    if reading.groups and (unnamed := table[reading.groups].isna().any(axis=1).to_numpy()).any():
         where = place(grid.body, np.argmax(unnamed))
         raise ValueError(f"There is no site in {quoted(reading.groups)} at {where}. Give it one.")
     if table.index.is_monotonic_increasing and table.index.is_unique:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.record import Layout
+from fastimpute.files.record import Layout, label_cells
 
 _CELLS_PER_BLOCK = 200_000
 
@@ -60,9 +60,8 @@ def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
     for j, dtype in enumerate(body.dtypes):
         if dtype.kind == "m":
             body[j] = _clock_text(body[j])
-        elif isinstance(dtype, pd.CategoricalDtype):  # or a blank turns integers into floats
-            labels = np.array([*dtype.categories.tolist(), None], object)
-            body[j] = pd.Series(labels[body[j].cat.codes], body.index, object)
+        elif isinstance(dtype, pd.CategoricalDtype):
+            body[j] = label_cells(body[j])
     return body
 
 
