@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.marks import Mark, marks_of
-from fastimpute.files.parsing.grid import quoted
 from fastimpute.files.record import Field, Reading
 from fastimpute.files.wording import counted
 from fastimpute.kinds.metadata import LABEL, METADATA
@@ -179,9 +178,6 @@ class Filled:
     @property
     def notes(self) -> list[str]:
         """What a reader must know, the gravest first."""
-        weak = [f"Little better than a guess: the fills of {quoted(self.weak, 8)}."] * bool(
-            self.weak
-        )
         reading = self.reading
-        notes = [*weak, *reading.cautions, *self.own_notes, *self.result.notes, *reading.notes]
+        notes = [*reading.cautions, *self.own_notes, *self.result.notes, *reading.notes]
         return list(dict.fromkeys(map(self.wording, notes)))

@@ -111,7 +111,9 @@ def write_result(result: Imputation, path: FilePath, *, details: bool = False) -
     A workbook has sheets for bounds, sources and a summary. For the other formats, `details`
     writes these as files beside `path`.
     """
-    filled, draws = Filled.of(result), len(result.imputations or ())
+    filled, draws = Filled.of(result), 0
+    with contextlib.suppress(ValueError):  # a method may fill a series, yet refuse to draw it
+        draws = len(result.imputations or ())
     output = TableOutput(Path(path), details=details, bounds=bool(result.level), imputations=draws)
     check_destinations(output.files, [])
     output.check_size(filled.reading)

@@ -177,8 +177,14 @@ def fill_as_dataset(folders: Job, request: Request, scheduler: str | None) -> tu
         drivers = [name for names in request.drivers for name in names.split(",")]
         groups = own["groups"].split(",") if "groups" in own else None
         imputer.set_params(drivers=drivers or None, groups=groups, axis=own.get("axis"))
-    options = {"scheduler": scheduler, "workers": request.jobs, "details": request.details}
-    done = fill_dataset(folders.source, folders.output, imputer, **options)
+    done = fill_dataset(
+        folders.source,
+        folders.output,
+        imputer,
+        scheduler=scheduler,
+        workers=request.jobs,
+        details=request.details,
+    )
     if folders.save_model:
         imputer.set_params(n_jobs=None, review=None).save(folders.save_model)
     headline = (

@@ -109,7 +109,7 @@ def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
     table = columns_for(imputer, reading)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
         result = imputer.impute(table) if request.model else imputer.fit_impute(table)
-    if len(result.imputations or ()) < request.settings.get("n_imputations", 0):
+    if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
         raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
     filled = Filled(result, reading, between=between_readings(reading), wording=with_flags)
     filled.own_notes += _on_the_file(filled, request)

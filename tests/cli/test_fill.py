@@ -294,7 +294,7 @@ def test_a_file_that_kills_its_worker_does_not_stop_a_folder(run, folder, dam, m
             yield task(*call)
 
     pd.concat([dam] * 3).to_csv("in/bad.csv")  # the largest goes first
-    monkeypatch.setattr("fastimpute.experiments.parallel.Workers.map", dying_map)
+    monkeypatch.setattr("fastimpute.experiments.parallel.LocalWorkers.map", dying_map)
     check_folder(run("fill in -o out/new -m linear --jobs 2"), folder)
 
 

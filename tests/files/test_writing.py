@@ -217,3 +217,10 @@ def test_each_level_of_an_index_gets_a_column_and_of_a_header_a_row(tmp_path, en
     cells = cells_of(write_result(result, tmp_path / f"out.{ending}", details=True)[0])
     assert cells[:2] == [["well", "day", "P1", "P1"], ["", "", "level", "T"]]
     assert list(map(str, cells[3])) == ["W1", "2024-03-14", "1.5", "3.5"]
+
+
+def test_a_series_that_its_method_will_not_draw_is_still_written(tmp_path):
+    table = fastimpute.samples.dam(days=120, sensors=3)
+    table.iloc[40:50, 0] = np.nan
+    written = write_result(fastimpute.impute(table, "mcmc"), tmp_path / "out.csv")
+    assert pd.read_csv(written[0]).notna().all(axis=None)
