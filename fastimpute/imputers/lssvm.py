@@ -90,16 +90,12 @@ class LSSVMImputer(Imputer):
 
     def _estimate(self, table: Table) -> Estimate:
         profile, checked = _profile(table), self.long_gaps == "checked"
+        wavelet = self.denoise if isinstance(self.denoise, str) else "db4"
 
         def fill(j: int) -> tuple[Floats, Floats]:
             y = as_array(table.values[:, j])
-            values, variances = fill_column(profile, y, self.models_[j], checked)
-            if not self.denoise or not np.isfinite(values).any():
-                return values, variances
-            # Tuning and bounds stay on raw readings: a denoised one has seen its neighbours.
-            y = denoised(y, profile.at, self.denoise if isinstance(self.denoise, str) else "db4")
-            smooth, _ = fill_column(profile, y, self.models_[j], checked)
-            return smooth, variances + (smooth - values) ** 2
+            smooth = denoised(y, profile.at, wavelet) if self.denoise else y
+            return fill_column(profile, y, smooth, self.models_[j], checked)
 
         by_column = run_tasks(fill, range(len(table.columns)), self._threads(table))
         values, variances = np.empty((2, len(table.gaps[1])))
@@ -128,7 +124,7 @@ class LSSVMImputer(Imputer):
 def _profile(table: Table) -> Profile:
     """Positions and layers. A layer's label is one indicator each; its gaps take the nearest."""
     at, layers = as_array(table.axis.at), [np.empty((len(table.values), 0))]
-    for j in np.flatnonzero(table.is_driver):
+    for j in table.is_driver.nonzero()[0]:
         read = np.flatnonzero(~table.missing[:, j])
         column = np.zeros(len(at))
         if len(read):
@@ -136,4 +132,4 @@ def _profile(table: Table) -> Profile:
             column = table.values[read[np.searchsorted(middles, at)], j]
         labels = np.arange(table.n_labels[j])
         layers.append(column[:, None] == labels if len(labels) else column[:, None])
-    return Profile(at, as_array(np.hstack(layers)))
+    return Profile(at, as_array(np.concatenate(layers, axis=1)))

@@ -1,5 +1,9 @@
 """Wavelet denoising of a profile's readings."""
 
+import functools
+import math
+from typing import Any
+
 import numpy as np
 
 from fastimpute.kernels.policy import Floats
@@ -15,7 +19,14 @@ def check_wavelet(name: object) -> None:
         raise ValueError(f"denoise must be True, False or a wavelet like 'db4', not {name!r}.")
 
 
-def denoised(y: Floats, at: Floats, wavelet: str) -> Floats:
+@functools.cache
+def _wavelet(name: str) -> Any:
+    import pywt
+
+    return pywt.Wavelet(name)
+
+
+def denoised(y: Floats, at: Floats, name: str) -> Floats:
     """Shrink the small details of y, at the universal threshold. Gaps stay gaps.
 
     The transform needs an unbroken series, so it sees a line across each gap. The noise is
@@ -23,13 +34,22 @@ def denoised(y: Floats, at: Floats, wavelet: str) -> Floats:
     """
     import pywt
 
-    read = ~np.isnan(y)
-    levels = min(pywt.dwt_max_level(int(read.sum()), wavelet), _LEVELS)
+    read, wavelet = y == y, _wavelet(name)
+    readings = y[read]
+    levels = min(pywt.dwt_max_level(len(readings), wavelet.dec_len), _LEVELS)
     if levels == 0:
         return y
-    finest = pywt.dwt(y[read], wavelet, mode="smooth")[1]
-    threshold = np.median(np.abs(finest)) / _MEDIAN_ABSOLUTE_NORMAL * np.sqrt(2 * np.log(len(y)))
-    coarse, *details = pywt.wavedec(np.interp(at, at[read], y[read]), wavelet, level=levels)
-    # The garrote leaves large details, such as a strain peak, almost whole.
-    kept = [d * (1 - threshold**2 / np.maximum(d**2, threshold**2 + 1e-300)) for d in details]
-    return np.where(read, pywt.waverec([coarse, *kept], wavelet)[: len(y)], np.nan)
+    finest = np.abs(pywt.dwt(readings, wavelet, mode="smooth")[1])
+    finest.sort()
+    noise = (
+        (finest[len(finest) // 2] + finest[(len(finest) - 1) // 2]) / 2 / _MEDIAN_ABSOLUTE_NORMAL
+    )
+    limit = 2 * math.log(len(y)) * noise**2
+    smooth, details = np.interp(at, at[read], readings), []
+    for _ in range(levels):
+        smooth, detail = pywt.dwt(smooth, wavelet)
+        # The garrote leaves large details, such as a strain peak, almost whole.
+        details.append(detail * (1 - limit / np.maximum(detail * detail, limit + 1e-300)))
+    for detail in reversed(details):
+        smooth = pywt.idwt(smooth[: len(detail)], detail, wavelet)
+    return np.where(read, smooth[: len(y)], np.nan)

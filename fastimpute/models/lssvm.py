@@ -8,10 +8,10 @@ import numpy as np
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.svm.gaussian import gaussian_kernel
 from fastimpute.kernels.svm.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
+from fastimpute.kernels.svm.search import GAMMAS, PLACES, REACH, START_SIGMA2, walk
 from fastimpute.kernels.threads import chunks
 from fastimpute.models.options import check_positive
 from fastimpute.models.regression import Regressor
-from fastimpute.models.search import GAMMAS, START_SIGMA2, walk
 
 MAX_ROWS = 12_000
 _TUNING_ROWS = 1000
@@ -90,14 +90,19 @@ class LSSVMRegressor(Regressor):
         start = START_SIGMA2 * (points.var(axis=0).sum() or 1.0)
 
         @functools.cache
-        def tuned(doublings: int) -> LSSVMTuning:
-            return lssvm_tune(points, y, [start * 2.0**doublings], gammas)
+        def tuned(place: int) -> LSSVMTuning:
+            return lssvm_tune(points, y, [start * 2.0 ** (place - REACH)], gammas)
 
-        def error_at(doublings: int) -> float:
-            return float(tuned(doublings).errors.min())
+        def error_at(place: int) -> float:
+            return float(np.fmin(tuned(place).errors.min(), np.inf))
 
         # Detail much finer or coarser than the start shows no slope there.
-        return tuned(walk(error_at, min((0, -6, 4), key=error_at)))
+        place = first = min((REACH, REACH - 6, REACH + 4), key=error_at)
+        errors = np.full(PLACES, np.nan)
+        while np.isnan(errors[place]):
+            errors[place] = error_at(place)
+            place = walk(errors, first)
+        return tuned(place)
 
     def _kernel(self, points: Floats) -> Floats:
         return gaussian_kernel(points, self.support_vectors_, 0.5 / self.sigma2_, self.n_jobs)

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastimpute.kernels import gaussian_kernel, lssvm_solve, lssvm_tune
-from fastimpute.kernels.svm import profiles
+from fastimpute.kernels.svm import profiles, search
+from fastimpute.models.profiles import Search, tune_profiles
 from tests.reference import regressions as twin
 
 
@@ -72,12 +73,41 @@ def test_hidden_blocks_and_the_likelihood_match_real_refits(sigma):
 def test_fills_match_one_dense_solve(n, tolerance):
     X, y = curve(n)
     read, gaps = np.flatnonzero(np.arange(n) % 9 > 2), np.flatnonzero(np.arange(n) % 9 <= 2)
-    y, sigma, out = y - np.sin(2 * X[:, 0]), 12 / n, np.empty((len(gaps), 4))
+    y, sigma, out = y - np.sin(2 * X[:, 0]), 12 / n, np.empty((3, len(gaps)))
     profile, setting = profiles.Profile(X[:, 0].copy(), X[:, :0].copy()), (sigma, 30.0, 0.0, 1)
     after = np.searchsorted(read, gaps)
-    profiles.fill_profile(profile, y, read, gaps, after, profiles.Setting(*setting), out)
-    exact = twin.lssvm_refit(X, y, gaps, sigma**2, 30.0)
-    assert np.abs(out.T[:2] - exact).mean() < tolerance
+    both, setting = np.array([y, 2 * y + 1]), profiles.Setting(*setting)
+    profiles.fill_profile(profile, both, read, gaps, after, setting, 1e9, out)
+    values, variances = twin.lssvm_refit(X, y, gaps, sigma**2, 30.0)
+    out[2] /= 1e9 * 16 / (16 + min(len(read), 128) - 1)  # the pooled signal outweighs the window's
+    assert np.abs(out - [values, 2 * values + 1, variances]).mean() < tolerance
+
+
+def test_the_walk_asks_for_each_error_that_it_needs_and_ends_at_the_lowest():
+    truth, errors, asked = (np.arange(search.PLACES) - 9.2) ** 2, np.full(search.PLACES, np.nan), []
+    while np.isnan(errors[place := search.walk(errors, 16)]):
+        errors[place] = truth[place]
+        asked.append(place)
+    assert (place, asked) == (9, [16, 14, 12, 10, 8, 9])
+
+
+def test_tuning_finds_the_best_width_of_refits():
+    X, y = curve(30)
+    at = X[:, 0].copy()
+    search_all = Search("blocks", 50.0, None)
+    single, blocks = tune_profiles(profiles.Profile(at, X[:, :0].copy()), y[:, None], search_all)[
+        0
+    ].classes
+
+    def error(sigma, length):
+        hidden = np.lib.stride_tricks.sliding_window_view(np.arange(1, 29), length)
+        fills = [twin.lssvm_refit(X, y, rows, sigma**2, 50.0)[0] for rows in hidden]
+        return np.sqrt(np.mean((fills - y[hidden]) ** 2))
+
+    for tuned, length in ((single, 1), (blocks, 4)):
+        errors = [error(tuned.setting.sigma * 2 ** (k / 2), length) for k in (-1, 0, 1)]
+        assert tuned.error == pytest.approx(errors[1], rel=0.1)
+        assert np.argmin(errors) == 1
 
 
 def test_bad_arguments_are_named():

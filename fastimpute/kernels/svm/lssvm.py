@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from fastimpute.kernels.linear.cholesky import forward
 from fastimpute.kernels.policy import Floats, helper, kernel
 from fastimpute.kernels.public import as_numbers, as_samples, compiled_as, contiguous, public_kernel
-from fastimpute.kernels.simd.lanes import DOUBLES
 from fastimpute.kernels.simd.padding import scratch
-from fastimpute.kernels.svm.gaussian import fill_gaussian, gaussian_kernel
+from fastimpute.kernels.svm.gaussian import fill_gaussian
 from fastimpute.kernels.svm.spectrum import ALPHA, ONES, Spectrum, invert, lanczos, project
+from fastimpute.kernels.svm.tridiagonal import score_ridges
 from fastimpute.kernels.threads import one_blas_thread, run_tasks
 
 # Above this, a matrix leaves the cache and LAPACK's blocked routines win.
@@ -99,7 +99,7 @@ def factorise(X: Floats, sigma2: float) -> Spectrum:
     return lanczos(K)
 
 
-@kernel()
+@helper()
 def _score(spectrum: Spectrum, y: Floats, gammas: Floats, errors: Floats) -> None:
     projected, inverse = project(spectrum, y), scratch(ONES + 2, len(y))
     for g in range(len(gammas)):
@@ -114,13 +114,6 @@ def _score(spectrum: Spectrum, y: Floats, gammas: Floats, errors: Floats) -> Non
 def _score_grid(X: Floats, y: Floats, sigma2s: Floats, gammas: Floats, errors: Floats) -> None:
     for s in range(len(sigma2s)):
         _score(factorise(X, sigma2s[s]), y, gammas, errors[s])
-
-
-def _eigenvectors(X: Floats, sigma2: float) -> Spectrum:
-    values, vectors = np.linalg.eigh(gaussian_kernel(X, gamma=0.5 / sigma2))
-    Q = np.zeros((len(X) + 1, -(-len(X) // DOUBLES) * DOUBLES))
-    Q[:-1, : len(X)] = vectors.T
-    return Spectrum(Q, values.clip(0), np.zeros(len(X)))
 
 
 @kernel()
@@ -157,7 +150,7 @@ def lssvm_tune(
     def score(s: int) -> None:
         if len(y) > _SMALL:
             with one_blas_thread:
-                _score(_eigenvectors(X, widths[s]), y, ridges, errors[s])
+                score_ridges(X, y, widths[s], ridges, errors[s])
         else:
             _score_grid(X, y, widths[s : s + 1], ridges, errors[s : s + 1])
 

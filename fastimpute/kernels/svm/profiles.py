@@ -20,6 +20,7 @@ WINDOW = 128
 # size of the signal; and minus twice the log likelihood.
 SINGLE, BLOCKS, SINGLE_RATIO, BLOCKS_RATIO, SIGNAL, DEVIANCE = range(6)
 _BATCH = 64
+_POOLED_READINGS = 16  # how strongly a window's signal size is drawn toward the profile's
 
 
 class Profile(NamedTuple):
@@ -37,6 +38,11 @@ class Setting(NamedTuple):
     gamma: float
     layer_weight: float
     stride: Annotated[int, "1 <= . <= 1099511627776"]
+
+
+@helper(inline=True)
+def local_signal(own: float, freedom: int, pooled: float) -> float:
+    return (freedom * own + _POOLED_READINGS * pooled) / (freedom + _POOLED_READINGS)
 
 
 @helper()
@@ -132,15 +138,22 @@ def _window(read: Ints, following: int, stride: int) -> Ints:
 
 @kernel()
 def fill_profile(
-    profile: Profile, y: Floats, read: Ints, gaps: Ints, after: Ints, setting: Setting, out: Floats
+    profile: Profile,
+    y: Floats,
+    read: Ints,
+    gaps: Ints,
+    after: Ints,
+    setting: Setting,
+    pooled: float,
+    out: Floats,
 ) -> None:
     """Predict the sorted rows `gaps`, each of which lies before the reading `read[after]`.
 
-    `out` (gaps, 4) takes the prediction, its variance for a signal of size one, and the size
-    of the signal in the window with its degrees of freedom.
+    y (2, rows) holds the readings and a denoised copy. `out` (3, gaps) takes the prediction from
+    each, and the first one's variance, for a signal of the size that the window and `pooled` show.
     """
     ridge, k = 1.0 / setting.gamma, 0
-    U, B = scratch(WINDOW, WINDOW + 2), scratch(WINDOW, _BATCH)
+    U, B = scratch(WINDOW, WINDOW + 3), scratch(WINDOW, _BATCH)
     while k < len(gaps):
         rows = _window(read, after[k], setting.stride)
         stop = k + 1
@@ -150,20 +163,24 @@ def fill_profile(
                 if setting.stride > 1 or other[0] != rows[0]:
                     break
             stop += 1
-        n, offset = len(rows), y[rows[0]]
+        n, offset = len(rows), y[0, rows[0]]
         points = _points(profile, rows, rows[0], setting.sigma, setting.layer_weight)
         fill_gaussian(points, points, 0.5, U)
         for i in range(n):
-            U[i, i], U[i, n], U[i, n + 1] = 1.0 + ridge, 1.0, y[rows[i]] - offset
-        if not forward(U, n, U, n + 2, np.bool_(True)):
+            U[i, i], U[i, n] = 1.0 + ridge, 1.0
+            U[i, n + 1], U[i, n + 2] = y[0, rows[i]] - offset, y[1, rows[i]] - offset
+        if not forward(U, n, U, n + 3, np.bool_(True)):
             U.fill(np.nan)
-        weight = bias = signal = 0.0
+        weight = bias = smooth_bias = signal = 0.0
         for i in range(n):
             weight, bias = weight + U[i, n] ** 2, bias + U[i, n] * U[i, n + 1]
-        bias /= weight
+            smooth_bias += U[i, n] * U[i, n + 2]
+        bias, smooth_bias = bias / weight, smooth_bias / weight
         for i in range(n):
             U[i, n + 1] -= bias * U[i, n]
+            U[i, n + 2] -= smooth_bias * U[i, n]
             signal += U[i, n + 1] ** 2
+        signal = local_signal(signal / max(n - 1, 1), n - 1, pooled)
         for start in range(k, stop, _BATCH):
             batch = gaps[start : min(start + _BATCH, stop)]
             wanted = _points(profile, batch, rows[0], setting.sigma, setting.layer_weight)
@@ -171,12 +188,12 @@ def fill_profile(
             fill_gaussian(points, wanted, 0.5, B)
             forward(U, n, B, len(batch), np.bool_(False))
             for b in range(len(batch)):
-                value, explained, unexplained = bias + offset, 0.0, 1.0
+                value, smooth, explained, unexplained = bias, smooth_bias, 0.0, 1.0
                 for i in range(n):
-                    value += B[i, b] * U[i, n + 1]
+                    value, smooth = value + B[i, b] * U[i, n + 1], smooth + B[i, b] * U[i, n + 2]
                     explained += B[i, b] ** 2
                     unexplained -= B[i, b] * U[i, n]
-                out[start + b, 0] = value
-                out[start + b, 1] = max(1.0 - explained, 0.0) + ridge + unexplained**2 / weight
-                out[start + b, 2], out[start + b, 3] = signal / max(n - 1, 1), n - 1
+                variance = max(1.0 - explained, 0.0) + ridge + unexplained**2 / weight
+                out[0, start + b], out[1, start + b] = value + offset, smooth + offset
+                out[2, start + b] = signal * variance
         k = stop
