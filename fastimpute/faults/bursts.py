@@ -1,5 +1,6 @@
 """Jumps that soon bring the level back: a burst, or a spike of two readings."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,17 +11,22 @@ from fastimpute.kernels.policy import Floats
 
 NAME = "burst"
 _LONGEST = 30  # readings
-_LEFT = 0.3  # the share of a burst's height that may be left after it
+_LEFT = 0.05, 0.3  # the share of its height that a burst may leave: always, and within the noise
 _ABSURD = 10.0  # widths of the range
 
 
-def split_bursts(y: Floats, jumps: list[int]) -> tuple[list[list[int]], list[int]]:
+def split_bursts(
+    y: Floats, jumps: list[int], threshold: float
+) -> tuple[list[list[int]], list[int]]:
     """The groups of jumps that cancel, and the jumps that stand alone."""
     groups, single, start = [], [], 0
     while start < len(jumps):
         near = [k for k in jumps[start : start + _LONGEST + 1] if k - jumps[start] <= _LONGEST]
         heights = np.abs(np.cumsum([y[k] - y[k - 1] for k in near]))
-        count = 1 + int(np.argmax(heights < _LEFT * np.maximum.accumulate(heights)))
+        left = np.clip(threshold, *np.outer(_LEFT, np.maximum.accumulate(heights)))
+        # The signal may move on beneath a burst, or the burst may wander.
+        is_back = np.minimum(heights, np.abs(y[near] - y[near[0] - 1])) < left
+        count = 1 + int(np.argmax(is_back))
         if count > 1:
             groups.append(near[:count])
         else:
@@ -30,10 +36,11 @@ def split_bursts(y: Floats, jumps: list[int]) -> tuple[list[list[int]], list[int
 
 
 def bursts(sensor: Sensor, groups: list[list[int]]) -> Iterator[Fault]:
-    if not groups:
+    # One reading has been judged already, as a spike.
+    if not (groups := [jumps for jumps in groups if jumps[-1] - jumps[0] > 1]):
         return
-    peaks = spikes.are_peaks(sensor, [g[0] for g in groups], [g[-1] - 1 for g in groups])
-    for jumps in (group for group, is_peak in zip(groups, peaks, strict=True) if not is_peak):
+    natural = spikes.are_natural(sensor, [g[0] for g in groups], [g[-1] - 1 for g in groups])
+    for jumps in itertools.compress(groups, ~natural):
         first, stop = jumps[0], jumps[-1]
         if _is_double_spike(sensor, first, stop):
             yield sensor.fault(first, stop - 1, spikes.NAME, True)

@@ -19,7 +19,7 @@ from fastimpute.tables.axis import Axis
 
 __all__ = ["Detector", "Fault", "Findings", "Period", "Readings", "Watch", "learn_detector"]
 
-_TAIL_ROWS = 128
+_TAIL_ROWS, _RECENT_ROWS = 128, 768  # those that are kept, and those that prepare a stream
 _FEW_ROWS = 48  # fewer can hold no drift, so only columns with a suspect reading are tested
 
 
@@ -36,7 +36,7 @@ class Detector:
     steps: list[Step]
     tail: Annotated[Floats, "tail columns"]
     tail_at: Annotated[Floats, "tail"]
-    state: Annotated[Floats, "11 columns"]
+    state: Annotated[Floats, "12 columns"]
 
     @cached_property
     def _rules(self) -> Floats:
@@ -99,12 +99,13 @@ def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[
     faults = search(table, usual, range(values.shape[1]), vouched)
     steps = [step._replace(past=True) for fault in faults for step in fault.steps]
     faults = [fault for fault in faults if fault.name != UNLISTED]
-    skipped = max(len(at) - _TAIL_ROWS, 0) if table.ordered else len(at)
-    tail, tail_at, sound = values[skipped:].copy(), at[skipped:].copy(), values[skipped:].copy()
+    skipped = max(len(at) - _RECENT_ROWS, 0) if table.ordered else len(at)
+    recent, sound = values[skipped:], values[skipped:].copy()
     for fault in (fault for fault in faults if fault.void and fault.end >= skipped):
         sound[max(fault.start - skipped, 0) : fault.end + 1 - skipped, fault.column] = np.nan
-    Findings(tail_at, [], steps).level(sound)
-    state = state_after(tail, tail_at, sound)
+    Findings(at[skipped:], [], steps).level(sound)
+    state = state_after(recent, at[skipped:], sound)
+    tail, tail_at = recent[-_TAIL_ROWS:].copy(), at[skipped:][-_TAIL_ROWS:].copy()
     detector = Detector(usual, table.kinds, table.ordered, steps, tail, tail_at, state)
     return detector, Findings(at, faults, steps, unconfirmed_by(steps, usual, values, at))
 

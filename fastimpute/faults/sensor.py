@@ -13,6 +13,7 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.tables.axis import Axis
 
 SMOOTH = ("continuous", "skewed")  # the kinds whose readings follow on from each other
+_FEWEST_EVENTS, _ON_TIME, _LATE = 5, 0.75, 0.1  # a schedule; months differ by under a tenth
 UNLISTED = ""  # the name of what is levelled for the models, but is no fault
 
 
@@ -126,7 +127,7 @@ class Sensor:
 
 def recurs_regularly(times: Floats) -> bool:
     """Whether events keep to a schedule, as a weekly flush or a total since midnight does."""
-    if len(times) < 5:
+    if len(times) < _FEWEST_EVENTS:
         return False
     waits = np.diff(times)
-    return bool(np.mean(np.abs(waits / np.median(waits) - 1) < 0.11) > 0.7)
+    return bool(np.mean(np.abs(waits / np.median(waits) - 1) < _LATE) > _ON_TIME)

@@ -11,7 +11,7 @@ from fastimpute.kernels.faults.departures import find_jumps
 from fastimpute.kernels.policy import Bools, Floats, Ints
 
 NAME = "step"
-_HABIT, _HABIT_SHARE = 10, 0.002  # more jumps than this, and this share, are the sensor's nature
+_HABIT, _HABIT_SHARE = 10, 0.002  # more jumps of a size than this, and this share, are natural
 _MODE_CHANGES = 4  # steps back and forth that make a way of working
 _WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which a step must last
 _KEPT = 0.7  # the share of its size that must last
@@ -24,17 +24,35 @@ def steps(sensor: Sensor) -> Iterator[Fault]:
     if sensor.kind not in SMOOTH or not len(jumps := sensor.search(find_jumps)):
         return
     jumps = [k for k in jumps if not _switches(sensor, k)]
-    if recurs_regularly(sensor.t[jumps]) or recurs_regularly(sensor.t[jumps[::2]]):
+    rises = sensor.y[jumps] > sensor.y[np.subtract(jumps, 1, dtype=int)]
+    if recurs_regularly(sensor.t[jumps][rises]) or recurs_regularly(sensor.t[jumps][~rises]):
         return
-    groups, single = split_bursts(sensor.y, jumps)
-    is_habit = len(jumps) > max(_HABIT, _HABIT_SHARE * len(sensor.y))
-    found = list(bursts(sensor, groups))
-    yield from (fault for fault in found if fault.void or not is_habit)
-    y, single = sensor.y, [k for k in single if SIDE <= k <= len(sensor.y) - SIDE]
-    if is_habit or not single or _alternate(y[single] - y[np.subtract(single, 1)]):
+    y, threshold = sensor.y, sensor.usual.change[sensor.column, 0]
+    changes, most = np.abs(y[1:] - y[:-1]), max(_HABIT, _HABIT_SHARE * len(y))
+    events = np.sort(changes[changes > threshold])
+
+    def is_rare(k: int) -> bool:
+        return bool(len(events) - np.searchsorted(events, changes[k - 1] / 2) <= most)
+
+    groups, single = split_bursts(y, jumps, threshold)
+    found = [
+        fault
+        for fault in bursts(sensor, groups)
+        if fault.void or is_rare(int(np.searchsorted(sensor.rows, fault.start)))
+    ]
+    yield from found
+    single = [k for k in single if SIDE <= k <= len(y) - SIDE and is_rare(k)]
+    if len(events) > most or sensor.kind == "skewed":
+        single = [k for k in single if _moves_the_median(y, k)]
+    if not single or _revisits(y[single] - y[np.subtract(single, 1)]):
         return
     places, sensor = sensor.rows[single], sensor.without(found)
-    for k, size in _lasting(sensor, np.searchsorted(sensor.rows, places)):
+    single = np.searchsorted(sensor.rows, places).tolist()
+    # Each jump is judged with the others taken out, so again if one of those is no step.
+    while len(sizes := dict(_lasting(sensor, np.array(single)))) not in (0, len(single)):
+        if not (single := [k for k in sizes if _moves_the_median(sensor.y, k)]):
+            return
+    for k, size in sizes.items():
         step = sensor.step(k, size)
         if kept := _unless_followed(sensor, k, step) if sensor.jumps_unseen(k) else step:
             yield sensor.fault(k - sensor.follows_gap(k), k, NAME, False, kept)
@@ -47,10 +65,19 @@ def _switches(sensor: Sensor, k: int) -> bool:
     return any(not side[:2].any() or (len(side) == held and not np.ptp(side)) for side in sides)
 
 
-def _alternate(sizes: Floats) -> bool:
-    """Whether each step is undone by another, as between the speeds of a pump."""
-    undone = np.abs(sizes[:, None] / sizes + 1) < (1 - _KEPT) / 2
-    return len(sizes) >= _MODE_CHANGES and undone.any(axis=1).mean() > 0.75
+def _revisits(sizes: Floats) -> bool:
+    """Whether the steps go to and fro among a few levels, as between the speeds of a pump."""
+    levels = np.append(0, sizes.cumsum())
+    visits = np.count_nonzero(
+        abs(levels[:, None] - levels) < (1 - _KEPT) * abs(sizes).min(), axis=1
+    )
+    return len(sizes) >= _MODE_CHANGES and np.count_nonzero(visits == 1) <= 1
+
+
+def _moves_the_median(y: Floats, k: int) -> bool:
+    """Where floods or jams are common, means and their usual differences say little."""
+    before, after = y[max(k - _WINDOWS[-2], 0) : k], y[k : k + _WINDOWS[-2]]
+    return bool((np.median(after) - np.median(before)) / (y[k] - y[k - 1]) > 0.5)
 
 
 def _lasting(sensor: Sensor, jumps: Ints) -> Iterator[tuple[int, float]]:

@@ -43,6 +43,9 @@ def state_after(values: Floats, at: Floats, sound: Floats) -> Floats:
     state[live.RUN] = np.count_nonzero(unbroken & read[::-1], axis=0)
     repeats = np.count_nonzero(sound[1:] == sound[:-1], axis=0)
     state[live.REPEATS] = (repeats + 1) / (read.sum(axis=0) + 2)
+    changes = np.nan_to_num(np.abs(sound[1:] - sound[:-1]), copy=False)
+    if len(changes) >= spikes.SURGES:
+        state[live.SURGE] = np.partition(changes, -spikes.SURGES, axis=0)[-spikes.SURGES]
     return state
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from tests.faults.tables import faults, wander, wells
 
@@ -232,6 +233,19 @@ def test_notches_setpoints_speeds_and_a_long_tail_are_no_faults(seed):
     speeds = np.repeat([50, 95, 50, 95, 50], rng.integers(60, 400, 5))
     assert faults(speeds + rng.standard_normal(len(speeds))) == []
     assert faults(np.exp(wander(rng, 1500, 0.8)), "skewed") == []
+
+
+@pytest.mark.parametrize("kind", ["skewed", "continuous"])
+@pytest.mark.parametrize("recession", [0.5, 0.7, 0.9])
+def test_storms_in_a_lone_river_are_no_faults_but_a_new_datum_is(kind, recession):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        storms = rng.lognormal(3, 1, 1000) * (rng.random(1000) < 0.04)
+        flow = lfilter([1], [1, -recession], storms) + np.exp(0.4 * wander(rng, 1000, 0.99))
+        # A small storm on the recession of a large one leaves no trail.
+        assert [fault[3] for fault in faults(flow, kind)] in ([], ["spike"])
+        flow[500:] += 2000
+        assert [f for f in faults(flow, kind) if f[3] != "spike"] == [(0, 500, 500, "step")]
 
 
 def test_a_downpour_in_a_short_record_is_a_reading():

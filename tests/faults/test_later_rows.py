@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 
 from fastimpute.faults.detector import learn_detector
 from fastimpute.tables.axis import row_axis
@@ -152,6 +153,14 @@ def test_a_stream_leaves_a_shared_event_and_a_pump_alone():
     values[550:570, 0] = 0
     values[600:] += 9
     assert streamed(values)[0] == []
+
+
+def test_a_stream_takes_storms_like_those_of_the_fit_as_they_come():
+    rng = np.random.default_rng(0)
+    flow = lfilter([1], [1, -0.7], rng.uniform(10, 40, 800) * (rng.random(800) < 0.02))
+    flow += wells()[:, 0]
+    flow[700] += 500
+    assert streamed(flow[:, None], "skewed")[0] == [(0, 200, 200, "spike")]
 
 
 def test_a_stream_lists_a_reset_and_a_code_among_rain():

@@ -138,6 +138,9 @@ def spikes(X, at, usual, j):
             limit = usual.spike[j] + allowance(usual, j, wait) - usual.change[j, 0]
         if abs(e) <= min(2 * local_noise(y, k - 1, k + 1, 12), 10 * limit):
             continue
+        usual_rise = local_noise(y, k - 1, k + 1, 12) * (t[b] - t[a]) / usual.spacing[j]
+        if b != k and (y[b] - y[a]) / e > max(0.2, usual_rise / abs(e)):
+            continue
         passes = {i - k: (y[k] - y[i]) / e for i in range(max(k - 3, 0), min(k + 4, len(y)))}
         beside = all(share > 0.5 for d, share in passes.items() if abs(d) == 1)
         further = np.mean([share > 0.25 for d, share in passes.items() if abs(d) > 1]) >= 0.5

@@ -21,6 +21,7 @@ _NEAR, _ABOVE_NEAR = 12, 2.0  # readings on each side, and how far to pass their
 _WIDE, _ABOVE_WIDE = 100, 1.5  # the same for a jump, since a sensor may have spells of jumping
 _GROSS = 10.0  # thresholds, past which local noise is taken to be more faults
 _SUDDEN = 0.45  # the largest share of a jump that the change before or after it may be
+_TRAIL = 0.2  # the largest share of a spike that may be left at the next reading
 _ONE_SIDED = 2.0  # times the threshold, for the first and last reading
 _LONG_WAIT = 4.0  # readings, from which the relations over sixteen apply
 
@@ -95,7 +96,12 @@ def find_spikes(
             limit = usual.spike[j] + allowance(usual.change, j, wait) - usual.change[j, 0]
         if not (abs(e) > LEAST_UNEXPLAINED * limit and _stands_alone(y, k, e)):
             continue
-        if abs(e) <= min(_ABOVE_NEAR * local_noise(y, k - 1, k + 1, _NEAR), _GROSS * limit):
+        noise = local_noise(y, k - 1, k + 1, _NEAR)
+        if abs(e) <= min(_ABOVE_NEAR * noise, _GROSS * limit):
+            continue
+        # An event dies away. After a spike the sensor is back at once.
+        left = (y[b] - y[a]) * np.sign(e) if b != k else 0.0
+        if left > max(_TRAIL * abs(e), noise * (t[b] - t[a]) / spacing):
             continue
         if _unexplained(X, at, usual, j, rows[a], rows[k], rows[b], e, limit) > 1:
             found[count] = k

@@ -9,7 +9,8 @@ from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 # Rows of the running state, which has a column for each sensor. LAST is the latest sound reading,
 # less SHIFT; RAW is the latest of any sort, and RUN counts how often it came.
 LAST, LAST_AT, RAW, RUN, REPEATS, SUSPECT, SHIFT, VARIANCE, SCORE, FAULT, SINCE = range(11)
-STATE_ROWS = 11
+SURGE = 11  # the size of change that the sensor has soundly made several times
+STATE_ROWS = 12
 # Rows of the rules: a reading is suspect by its change, by its value, or by falling.
 CALM, LOWEST, HIGHEST, FALL = range(4)
 NONE, SPIKE, FAR, FROZEN, STEP, RESET = range(6)
@@ -43,6 +44,7 @@ def _fault_of(usual: Thresholds, rules: Floats, s: Floats, j: int, x: float) -> 
     The next tells what it was: a far value if it repeats, and a step if it stays away.
     """
     lone = s[SCORE, j] > _BLIND and rules[CALM, j] < np.inf and x != 0
+    lone = lone and abs(x - s[SHIFT, j] - s[LAST, j]) > _BLIND * s[SURGE, j]
     lone = lone and (s[RAW, j] != 0 or x > rules[HIGHEST, j])  # a pump starts from zero
     votes = 0.0
     for n in range(usual.neighbours.shape[1] if lone else 0):
