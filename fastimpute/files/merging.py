@@ -101,13 +101,13 @@ def _check_alike(readings: list[Reading], names: list[str]) -> None:
 
 
 def _share_names(readings: list[Reading], files: list[str]) -> None:
-    """A name keeps its first spelling, whatever its letter case later, and must keep its unit."""
+    """A name keeps its first spelling, in any case or with underscores, and must keep its unit."""
     spellings: dict[str, str] = {}
     units: dict[str, tuple[str, str]] = {}
     for file, reading in zip(files, readings, strict=True):
-        folded = Counter(name.casefold() for name in reading.table)
-        own = (name for name in reading.table if folded[name.casefold()] == 1 and len(name) > 1)
-        new = {name: spellings.setdefault(name.casefold(), name) for name in own}
+        keys = {name: name.casefold().replace("_", " ") for name in reading.table if len(name) > 1}
+        counts = Counter(keys.values())
+        new = {n: spellings.setdefault(key, n) for n, key in keys.items() if counts[key] == 1}
         if reading.records is None:
             reading.table = reading.table.rename(columns=new)
             reading.fields = [f._replace(name=new.get(f.name, f.name)) for f in reading.fields]
