@@ -1,12 +1,41 @@
 """What the default method says of each column: its models and their inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
 
 from fastimpute.imputers.auto import tuning
 from fastimpute.imputers.auto.candidates.base import Workspace
+from fastimpute.kernels.policy import Floats
 
 
-def models_used(weights: Sequence[float], names: Sequence[str]) -> str:
+@dataclass
+class ColumnExplanation(Mapping[str, list[str]]):
+    """Each column's "models" and "inputs", worded only when they are read.
+
+    `sums` (columns, candidates) are the weights in its fills. One with no gaps has the `usual`.
+    """
+
+    usual: Mapping[str, Floats]
+    sums: Floats
+    inputs: list[str]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("models", "inputs"))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, key: str) -> list[str]:
+        if key != "models":
+            return {"inputs": self.inputs}[key]
+        usual = np.array(list(self.usual.values())).T
+        weights = np.where(self.sums.any(axis=1, keepdims=True), self.sums, usual)
+        return [_models(own, list(self.usual)) for own in weights.tolist()]
+
+
+def _models(weights: list[float], names: list[str]) -> str:
     """The candidates with much of the weight, such as "forest 60%, normal model 40%"."""
     total, ranked = sum(weights), sorted(zip(weights, names, strict=True), reverse=True)
     named = (pair for pair in ranked if pair[0] > tuning.NAMED_WEIGHT * total)

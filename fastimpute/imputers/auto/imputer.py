@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Effort
+from fastimpute.imputers.auto.filling import fill_table
 from fastimpute.imputers.auto.learning import Learnt, learn
 from fastimpute.imputers.auto.live import tracker_of
 from fastimpute.imputers.auto.model import TOO_FEW, AutoModel
@@ -82,7 +83,7 @@ class AutoImputer(StreamingImputer):
             return Estimate(
                 np.full(len(table.gaps[0]), np.nan), notes=[TOO_FEW] * bool(table.missing.any())
             )
-        return model.estimate(*model.fill_table(table, self.n_jobs, normal_quantile(self.level)))
+        return model.estimate(*fill_table(model, table, self.n_jobs, normal_quantile(self.level)))
 
     def _tracker(self) -> Tracker | None:
         if (model := self.model_) is None:

@@ -1,6 +1,5 @@
 """The steps of a fit: validate the candidates, fit them to all readings, blend and calibrate."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,21 +67,22 @@ def _calibrate(hidden: Hidden, blended: Blended, n_labels: Ints) -> tuple[Calibr
 
 def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt | None:
     """None if there is too little to validate on, and no candidate can do without."""
-    rows, width = sample_rows(table, tuning.VALIDATION_SAMPLE), len(table.columns)
+    rows, width = sample_rows(table, tuning.VALIDATION_SAMPLE[effort]), len(table.columns)
     sample, enough = take_rows(table, rows), len(rows) >= tuning.FEWEST_ROWS
     fit_rows = take_rows(table, sample_rows(table, tuning.FIT_SAMPLE))
     work = Workspace(
         fit_rows, _series_layout(table, sample) if enough else None, n_jobs, effort, seed
     )
     names = [name for name, candidate in CANDIDATES.items() if candidate.applies(work)]
-    failed: list[str] = []
-    hidden, previous = (
-        validate(replace(work, table=sample), names, failed) if enough else (None, {})
-    )
+    failed: set[str] = set()
+    hidden, previous = validate(work, sample, names, failed) if enough else (None, {})
     if hidden is None or len(hidden.truth) < tuning.FEWEST_HIDDEN:
         hidden = Hidden.none([name for name in names if not CANDIDATES[name].needs_validation])
     weights, blended, work.weights = _weigh(hidden, work)
-    fit_candidates(work, hidden.names, previous, failed)
+    work.fitted = {name: own for name, own in work.fitted.items() if name in hidden.names}
+    work.predictions = {name: work.predictions[name] for name in work.fitted}
+    rest = [name for name in hidden.names if name not in work.fitted.keys() | failed]
+    fit_candidates(work, rest, previous, failed)
     if not work.fitted:
         return None
     if list(work.fitted) != hidden.names:
@@ -105,7 +105,7 @@ def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt
         inputs=inputs_used(work),
         tail=table.values[tail].copy(),
         tail_at=table.axis.at[tail].copy(),
-        failed=failed,
+        failed=sorted(failed),
     )
     return Learnt(
         model, work, held_out._replace(rows=rows[held_out.rows]) if counts.any() else None

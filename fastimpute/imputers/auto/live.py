@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastimpute.imputers.auto.candidates.base import Workspace
 from fastimpute.imputers.auto.model import AutoModel
-from fastimpute.imputers.auto.tuning import STREAM_MARGIN
 from fastimpute.imputers.stream import Tracker
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.series.blend import DISTANCES
@@ -44,10 +42,7 @@ class RowTracker:
 
 def tracker_of(model: AutoModel, history: Table, z: float) -> Tracker | None:
     """`history` holds the model's tail."""
-    work = Workspace(history, model.layout, 1, fitted=model.candidates)
-    ranges = np.array([model.low, model.high])
-    trackers = (own.stream(work, ranges, STREAM_MARGIN * z) for own in model.candidates.values())
-    series = next(filter(None, trackers), None)
+    series = model.series_tracker(history, z)
     if any(own.by_row for own in model.candidates.values()):
         return RowTracker(model, history, series, z)
     return series

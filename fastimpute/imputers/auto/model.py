@@ -1,5 +1,6 @@
 """All that AutoImputer learns, and how it fills a table."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +10,14 @@ import numpy as np
 
 from fastimpute.imputers.auto import tuning
 from fastimpute.imputers.auto.blend import evidence_of, weight_sums
-from fastimpute.imputers.auto.blocks import sample_size, take_rows, with_context
 from fastimpute.imputers.auto.calibration import Calibration
 from fastimpute.imputers.auto.candidates import CANDIDATES
 from fastimpute.imputers.auto.candidates.base import Candidate, Workspace
-from fastimpute.imputers.auto.explanation import models_used
-from fastimpute.kernels.policy import Bools, Floats, as_array
+from fastimpute.imputers.auto.explanation import ColumnExplanation
+from fastimpute.imputers.stream import Tracker
+from fastimpute.kernels.columns import summarise
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series.tuning import BEYOND, FEWEST_READINGS
-from fastimpute.kernels.threads import chunks, run_tasks, thread_count
 from fastimpute.models.series.layout import Layout
 from fastimpute.models.series.panel import FAR
 from fastimpute.tables.table import Estimate, Table
@@ -75,6 +76,8 @@ class AutoModel:
     def check_state(self, sizes: Mapping[str, int]) -> None:
         if not self.candidates.keys() == self.weights.keys() == self.usual_weights.keys():
             raise ValueError("the weights are not those of the candidates")
+        if not len(self.tail_at) or not (np.diff(self.tail_at) > 0).all():
+            raise ValueError("the tail's rows are not in order")
 
     @cached_property
     def names(self) -> list[str]:
@@ -90,9 +93,24 @@ class AutoModel:
         return any(own.needs_validation for own in self.candidates.values())
 
     @cached_property
-    def _usual_models(self) -> list[str]:
-        weights = np.array([self.usual_weights[name] for name in self.names]).T.tolist()
-        return [models_used(own, self.names) for own in weights]
+    def streamed(self) -> bool:
+        return all(own.streamed for own in self.candidates.values())
+
+    @cached_property
+    def forecaster(self) -> int:
+        """The place of the candidate that leads a stream."""
+        return int(np.argmax(self._blend[1]))
+
+    @cached_property
+    def last_at(self) -> Floats:
+        """Where each column's last reading lies, as far as the tail shows."""
+        return np.where(np.isnan(self.tail), -np.inf, self.tail_at[:, None]).max(axis=0)
+
+    @cached_property
+    def far(self) -> Floats:
+        """The steps past an end of each column's record from which no fold is like a gap."""
+        readings = np.maximum(tuning.FAR_BEYOND * self.readings, tuning.FAR_BEYOND_READINGS)
+        return readings * self.layout.spacing if self.layout else readings
 
     def workspace(self, table: Table, n_jobs: int | None, wanted: Bools | None = None) -> Workspace:
         """The table with every candidate's prediction."""
@@ -107,10 +125,8 @@ class AutoModel:
         blended, columns, confidence = evidence.blended(*self._blend), evidence.columns, None
         variance = self.calibration.variance(blended, columns)
         values = np.where(self.readings[columns] < FEWEST_READINGS, np.nan, blended.mean)
-        # A fill passes the range of all readings only as far as it is sure, and is less sure there.
-        beyond = values - np.minimum(np.maximum(values, self.low[columns]), self.high[columns])
-        withdrawn = beyond * variance / (variance + beyond**2 + 1e-300)
-        values, sd = values - withdrawn, np.sqrt(variance + withdrawn**2 + (BEYOND * beyond) ** 2)
+        self._near_readings(work, columns, values, variance)
+        sd = np.sqrt(variance)
         margin = sd * (blended.classes @ self.calibration.factors(z))
         if work.table.n_labels.any():
             confidence = np.full(len(values), np.nan)
@@ -119,70 +135,55 @@ class AutoModel:
                 P = np.einsum("ck,kcl->cl", blended.weights[cells], np.where(P == P, P, 0))
                 values[cells] = P.argmax(axis=1) + blended.mean[cells]  # 0, or NaN with no offer
                 confidence[cells], sd[cells], margin[cells] = P.max(axis=1), np.nan, 0
-        source, weak = blended.weights.argmax(axis=1).astype(np.int8), self._far_beyond(work)
+        source, weak = (
+            blended.weights.argmax(axis=1).astype(np.int8),
+            self._far_beyond(work, len(sd)),
+        )
         fills = Fills(values, values - margin, values + margin, sd, source, weak, confidence)
         return fills, weight_sums(columns, blended.weights, len(self.low))
 
-    def _far_beyond(self, work: Workspace) -> Bools:
-        """Which gaps lie so far past an end of their column's record that no fold is like them."""
-        columns = work.table.gaps[1]
+    def _near_readings(
+        self, work: Workspace, columns: Ints, values: Floats, variance: Floats
+    ) -> None:
+        """A fill leaves the range of all readings only as far as it is sure, and less sure."""
+        if ((values < self.low[columns]) | (values > self.high[columns])).any():
+            seen = summarise(work.table.values)
+            low, high = np.fmin(self.low, seen.low), np.fmax(self.high, seen.high)
+            beyond = values - values.clip(low[columns], high[columns])
+            withdrawn = beyond * variance / (variance + beyond**2 + 1e-300)
+            values -= withdrawn
+            variance += withdrawn**2 + (BEYOND * beyond) ** 2
+
+    def _far_beyond(self, work: Workspace, count: int) -> Bools:
         if self.layout is None:
-            far = np.zeros(len(columns), bool)
-        else:
-            bridges = work.panel.table_bridges
-            readings = np.maximum(tuning.FAR_BEYOND * self.readings, tuning.FAR_BEYOND_READINGS)
-            far = (
-                np.minimum(bridges.back, bridges.ahead) > (readings * self.layout.spacing)[columns]
-            )
-            far &= (bridges.back == FAR) != (bridges.ahead == FAR)
+            return np.zeros(count, bool)
+        bridges = work.panel.table_bridges
+        far = np.minimum(bridges.back, bridges.ahead) > self.far[bridges.spans.columns]
+        far &= (bridges.back == FAR) != (bridges.ahead == FAR)
         return far if work.wanted is None else far[work.wanted]
 
-    def _fill_block(
-        self, table: Table, rows: slice, n_jobs: int | None, z: float
-    ) -> tuple[Fills, Floats]:
-        """Fill some rows of a series in view of those around, and of the tail if it leads in."""
-        part, at, (start, stop) = table, table.axis.at, (rows.start, rows.stop)
-        if stop - start < len(at):
-            taken = with_context(table.values, rows) if self.layout else np.arange(start, stop)
-            part, skipped = take_rows(table, taken), int(np.searchsorted(taken, start))
-            start, stop = skipped, skipped + stop - start
-        anchored = self.layout and self.layout.clock.anchored and table.axis.kind != "rows"
-        if anchored and at[0] > self.tail_at[-1]:
-            axis = replace(part.axis, at=np.concatenate([self.tail_at, part.axis.at]))
-            part = replace(part, values=np.concatenate([self.tail, part.values]), axis=axis)
-            start, stop = start + len(self.tail), stop + len(self.tail)
-        wanted = None if part is table else (part.gaps[0] >= start) & (part.gaps[0] < stop)
-        return self.fill(self.workspace(part, n_jobs, wanted), z)
+    def series_tracker(self, history: Table, z: float) -> Tracker | None:
+        """A running forecast from the end of the fit. `history` lends its columns to the tail."""
+        if z not in self._trackers:
+            axis = replace(history.axis, at=self.tail_at)
+            table = replace(history, values=self.tail, axis=axis)
+            work, ranges = (
+                Workspace(table, self.layout, 1, fitted=self.candidates),
+                np.array([self.low, self.high]),
+            )
+            found = (
+                own.stream(work, ranges, tuning.STREAM_MARGIN * z)
+                for own in self.candidates.values()
+            )
+            self._trackers[z] = next(filter(None, found), None)
+        return copy.copy(self._trackers[z])
 
-    def fill_table(self, table: Table, n_jobs: int | None, z: float) -> tuple[Fills, Floats]:
-        """As `fill`. A long table is filled in blocks, so that memory does not grow with it."""
-        (n, width), gap_rows = table.values.shape, table.gaps[0]
-        blocks = chunks(n, sample_size(width, tuning.FIT_SAMPLE))
-        if len(blocks) == 1:
-            return self._fill_block(table, blocks[0], n_jobs, z)
-        values, lower, upper, sd = (np.empty(len(gap_rows)) for _ in range(4))
-        confidence = np.empty(len(sd)) if table.n_labels.any() else None
-        source, weak = np.empty(len(sd), np.int8), np.empty(len(sd), bool)
-        fills = Fills(values, lower, upper, sd, source, weak, confidence)
-
-        def fill(rows: slice) -> Floats | float:
-            cells = slice(*np.searchsorted(gap_rows, (rows.start, rows.stop)))
-            if cells.start == cells.stop:
-                return 0.0
-            found, sums = self._fill_block(table, rows, n_jobs, z)
-            for whole, part in zip(fills, found, strict=True):
-                if whole is not None:
-                    whole[cells] = part
-            return sums
-
-        threads = min(thread_count(n_jobs), max(len(blocks) // tuning.BLOCKS_A_THREAD, 2))
-        return fills, sum(run_tasks(fill, blocks, threads), np.zeros((width, len(self.names))))
+    @cached_property
+    def _trackers(self) -> dict[float, Tracker | None]:
+        return {}
 
     def estimate(self, fills: Fills, sums: Floats) -> Estimate:
-        """The fills with their explanation. A column with no gaps is explained by validation."""
-        models = self._usual_models.copy()
-        for j in np.flatnonzero(sums.any(axis=1)).tolist():
-            models[j] = models_used(sums[j].tolist(), self.names)
+        """The fills with their explanation."""
         notes = [
             f"The {name} failed on this table, so the others stand in." for name in self.failed
         ]
@@ -191,7 +192,9 @@ class AutoModel:
         return Estimate(
             **fills._asdict(),
             names=self.names,
-            per_column={"models": models, "inputs": self.inputs},
+            per_column=ColumnExplanation(
+                {n: self.usual_weights[n] for n in self.names}, sums, self.inputs
+            ),
             notes=notes,
             usual_sd=self.usual_sd,
         )

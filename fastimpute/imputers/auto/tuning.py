@@ -8,7 +8,7 @@ from fastimpute.kernels.series.regression import Design
 
 # Rows taken from a long table: (cells, fewest rows, most rows, windows, readings of each column)
 FIT_SAMPLE = (2**21, 4096, 2**16, 8, 512)
-VALIDATION_SAMPLE = (2**19, 2048, 12_000, 4, 64)
+VALIDATION_SAMPLE = {"standard": (2**19, 2048, 12_000, 4, 64), "fast": (2**14, 1024, 4096, 2, 64)}
 CONTEXT_BEFORE, CONTEXT_AFTER = 2048, 512  # rows around each block of a long series
 CONTEXT_READINGS = 32  # added from further away, for a column with none there
 TAIL_ROWS = 512  # of the fit, which lead into later rows
@@ -20,7 +20,8 @@ ORDER_SCORE = 4.0  # standard errors below 1 at which a roughness shows any orde
 
 # Validation
 FEWEST_ROWS, FEWEST_HIDDEN = 8, 6
-FOLDS = (12_000, 4000, 1500)  # one more for each of these that the readings do not exceed
+# One fold, and one more for each of these that the readings do not exceed
+FOLDS = {"standard": (12_000, 4000, 1500), "fast": (3000, 1000)}
 MOST_HIDDEN = 0.4  # of a column's readings
 COPIED, COPIED_WINDOWS = 0.06, 40  # the share hidden in copies of the real gaps
 POINTS, UNORDERED_POINTS = 0.04, 0.1
@@ -36,7 +37,7 @@ WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
 # The bounds
 WORST_ERROR = 16.0  # the same, when the variance is fitted
 SLOPE_RIDGE, OFFSET_RIDGE, OFFSET_TIE = 100.0, 12.5, 25.0  # the tie is between short and long gaps
-SCORING_STEPS = 6
+SCORING_STEPS = 3
 HEAVY_TAILS = 1.15  # quantiles over the normal's, before any is seen
 COMMON_QUANTILE_PULL, CLASS_QUANTILE_PULL = 3.0, 5.0  # in errors beyond the quantile
 OPTIMISM, OPTIMISM_ERRORS = 1.2, 30.0  # bounds grow by the first over √(errors + the second)
@@ -46,8 +47,11 @@ FAR_BEYOND, FAR_BEYOND_READINGS = 0.05, 10.0  # past a record by this share of i
 # The series candidates
 OWN_DESIGN = Design(delayed=6, features=LEADING, lags=True, noise=0.0, prior=0.3)
 NEAR_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.0, prior=0.03)
-WIDE_DESIGN = Design(delayed=6, features=LEADING, lags=False, noise=1.0, prior=0.03)
-NEAR_INPUTS, WIDE_INPUTS, FEW_INPUTS = 3, 20, 9  # up to a few, all of them are delayed
+WIDE_DESIGN = {
+    effort: Design(delayed, features=LEADING, lags=False, noise=1.0, prior=0.03)
+    for effort, delayed in (("standard", 6), ("fast", 3))
+}
+NEAR_INPUTS, WIDE_INPUTS = 3, {"standard": 20, "fast": 12}
 DENSER = 2.0  # a sensor read this much more often is an input of the own history
 LOST_WITH_OUTAGES = 1 / 3  # the share of its inputs that the wide regression may pass over
 

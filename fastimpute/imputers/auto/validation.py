@@ -1,5 +1,6 @@
 """Hide more readings, fit every candidate afresh, and see how each does on them."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from fastimpute.imputers.auto.candidates import CANDIDATES
 from fastimpute.imputers.auto.candidates.base import Candidate, Workspace
 from fastimpute.imputers.auto.holdout import hide
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.threads import run_tasks, thread_count
+from fastimpute.tables.table import Table
 
 
 class Hidden(NamedTuple):
@@ -44,7 +47,7 @@ class Hidden(NamedTuple):
 
 
 def fit_candidates(
-    work: Workspace, names: Sequence[str], previous: Mapping[str, Candidate], failed: list[str]
+    work: Workspace, names: Sequence[str], previous: Mapping[str, Candidate], failed: set[str]
 ) -> None:
     """Fit each in turn and add it to `work`, unless it withdraws, or fails and joins `failed`."""
     for name in names:
@@ -52,11 +55,11 @@ def fit_candidates(
             if (candidate := CANDIDATES[name].fit(work, previous.get(name))) is not None:
                 work.add(name, candidate)
         except np.linalg.LinAlgError:
-            failed.append(name)
+            failed.add(name)
 
 
-def _fold(whole: Workspace, rng: np.random.Generator) -> Workspace:
-    table, layout = whole.table, whole.layout
+def _fold(whole: Workspace, table: Table, rng: np.random.Generator) -> Workspace:
+    layout = whole.layout
     hidden = hide(table.missing, table.is_driver, layout is not None, rng)
     # Columns that come from one of the user's, such as a sine and a cosine, are lost together.
     _, first, place = np.unique(table.origin, return_index=True, return_inverse=True)
@@ -69,19 +72,28 @@ def _fold(whole: Workspace, rng: np.random.Generator) -> Workspace:
 
 
 def validate(
-    whole: Workspace, names: list[str], failed: list[str]
+    final: Workspace, sample: Table, names: list[str], failed: set[str]
 ) -> tuple[Hidden, dict[str, Candidate]]:
-    """The hidden readings, and the last fold's fits. Few readings need more folds."""
-    rng, readings = np.random.default_rng(whole.seed), np.count_nonzero(~whole.table.missing)
-    limits = tuning.FOLDS[1:] if whole.effort == "fast" else tuning.FOLDS
+    """The readings hidden in a sample of the rows, and the last fold's fits.
+
+    Few readings need more folds. The leading candidates that are independent are fitted to `final`
+    here too: on a few threads, whole folds overlap better than the sensors of one.
+    """
+    rng, readings = np.random.default_rng(final.seed), np.count_nonzero(~sample.missing)
+    count = 1 + sum(readings <= limit for limit in tuning.FOLDS[final.effort])
+    works = [_fold(final, sample, rng) for _ in range(count)]
+    first = list(itertools.takewhile(lambda name: CANDIDATES[name].independent, names))
+    threads = thread_count(final.n_jobs)
+    jobs = threads if first and threads <= count + 1 else 1
+    run_tasks(lambda work: fit_candidates(work, first, {}, failed), [final, *works], jobs)
     folds: list[Hidden] = []
     fitted: dict[str, Candidate] = {}
-    for _ in range(1 + sum(readings <= limit for limit in limits)):
-        work = _fold(whole, rng)
-        fit_candidates(work, names, fitted, failed)
-        fitted, names = work.fitted, list(work.fitted)
+    while works:
+        work = works.pop(0)
+        fit_candidates(work, [name for name in names if name not in first], fitted, failed)
+        fitted, names = work.fitted, [name for name in names if name in work.fitted]
         evidence, rows = evidence_of(work, names), work.table.gaps[0][work.wanted]
-        folds.append(Hidden(names, evidence, rows, whole.table.values[rows, evidence.columns]))
+        folds.append(Hidden(names, evidence, rows, sample.values[rows, evidence.columns]))
     _, parts, all_rows, truth = zip(*(fold.by(names) for fold in folds), strict=True)
     columns, means, variances, around, labels = zip(*parts, strict=True)
     P = {

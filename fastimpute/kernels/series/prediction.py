@@ -60,6 +60,11 @@ def predict_sensor(
     )
     residual(signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
     kalman_filter(signals.decay, c, work[5, :n], SHIFT, filtered)
+    unfiltered = 0
+    for i in range(n):
+        unfiltered += filtered.innovation[i] != filtered.innovation[i]
+    if unfiltered != len(cells):  # an overflow; the smoother would take its NaNs for gaps
+        return
     smooth(signals.decay, c, filtered, work, work[3, : len(cells)])
     gap_variances(signals.decay, c, filtered, work)
     slots, m = np.empty(len(covariance), np.int64), np.int64(0)

@@ -45,9 +45,10 @@ def _scale_row(row: Any, phi: Any, a: int) -> Any:
 def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filtered) -> None:
     """Factor the covariance of the readings as L V Lᵀ, and solve L z = y.
 
-    Where z² > `limit` V, and the next reading's error z' would be so too, on the same side, the
-    level shifts with variance z z'. s0 to s7 are the rows of what earlier readings explain of the
-    state's covariance.
+    Where the forecast for the next row would miss both this reading and the next on one side, each
+    by over √`limit` SDs, the process cannot follow: the level shifts, with the product of the two
+    errors as its variance. s0 to s7 are the rows of what earlier readings explain of the state's
+    covariance.
     """
     gain, V, z, shift = out
     s0 = s1 = s2 = s3 = s4 = s5 = s7 = f = phi = splat(0.0)
@@ -68,10 +69,11 @@ def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filter
             k, across = i + 1, load(decay, WIDTH * (i + 1))
             while y[k] != y[k] and k + 1 < len(y):
                 k, across = k + 1, across * load(decay, WIDTH * (k + 1))
-            following = y[k] - total((f + u * (error / variance)) * across)
-            spread = variance + 2 * total(whole * (load(decay, WIDTH * (i + 1)) - across))
-            if following * following > limit * spread and following * error > 0:
-                q = shift[i] = following * error
+            updated, step = f + u * (error / variance), load(decay, WIDTH * (i + 1))
+            left, following = y[i] - total(updated * step), y[k] - total(updated * across)
+            spread = variance + 2 * total(whole * (step - across))
+            if left * following > 0 and min(left**2 / variance, following**2 / spread) > limit:
+                q = shift[i] = following * error if following * error > 0 else 0.0
                 u, s7, variance = u + offset * q, s7 - offset * q, variance + q
         g = u * (1 / variance)
         V[i], z[i], f, phi = variance, error, f + g * error, splat(1.0)

@@ -51,7 +51,7 @@ EXTRAPOLATION = 3.0  # how much it understates errors beyond the rows that were 
 SHORT_RECORD = 40.0  # readings under which slower drifts than the record's are likelier
 
 # The choice of inputs
-SHORTLIST = 40
+SHORTLIST = 24
 CORRELATION_CAP = 4.0  # keeps one shared spike from making two sensors look alike
 LEVEL_RIDGE, SWING_RIDGE = 0.01, 0.1
 LAPSE = 16  # readings that an input may be away from one and still count as in service

@@ -111,17 +111,12 @@ def _moves(group: Group, panel: Panel) -> Floats:
 
 
 def learn_group(panel: Panel, sensors: Ints) -> Group:
-    """Fit to the first fills, and once more with Student weights on the rows."""
+    """Fit to the panel's inputs. A row counts by how much of it, and of its lags, was read."""
     first, season = panel.inputs[sensors], panel.signals.season
     read = 1 - np.isnan(panel.readings[sensors]).mean(axis=0)
     least = np.min([read[LAGS - lag : len(read) - lag] for lag in range(LAGS + 1)], axis=0)
     weight = (least**2 + 1e-3) * _closeness(panel.dt) ** 2
-    Z = _lagged(first, season)
-    group = Group(sensors, _estimate(Z, weight, len(sensors)))
-    errors = group.filter.T @ Z
-    distance = np.einsum("ij,ij->j", errors, errors)
-    weight *= 3 / (2 + distance / (np.average(distance, weights=weight) + 1e-300))
-    return Group(sensors, _estimate(Z, weight, len(sensors)))
+    return Group(sensors, _estimate(_lagged(first, season), weight, len(sensors)))
 
 
 def group_fills(groups: list[Group], panel: Panel) -> Floats:

@@ -42,7 +42,7 @@ class Layout:
         return values if self.whole else self.widened.widen(values[:, self.taken])
 
     def relearnt(self, table: Table) -> "Layout":
-        """For other rows of the same table. They are searched for cycles only if the whole had any."""
+        """For other rows of the same table. Cycles are sought only if the whole had any."""
         search = any(cycle.name not in tuning.CALENDAR for cycle in self.clock.cycles)
         clock = learn_clock(table.axis, self.sensors_of(table.values), search)
         return replace(self, clock=clock, readings=_readings(table))

@@ -10,6 +10,8 @@ from fastimpute.kernels.series.regression import Regressions
 from fastimpute.kernels.series.streaming import STAGES, Track, track_row
 from fastimpute.models.series.panel import Panel
 
+_RUNNING = ("clock", "sensors", "means", "filters", "features", "season", "decay")
+
 
 def _stacked(parts: list[np.ndarray]) -> np.ndarray:
     """Arrays (sensors, inputs, ...) as one, padded to the most inputs."""
@@ -62,6 +64,13 @@ class SeriesTracker:
             track_row(self._track, row, at, self._out)
         self._served = np.flatnonzero((layout.widened.code < 0) & own.fitted)
         self._whole = layout.whole and len(self._served) == p
+
+    def __copy__(self) -> "SeriesTracker":
+        """One that runs on from here by itself."""
+        twin, track = object.__new__(SeriesTracker), self._track
+        state = {name: getattr(track, name).copy() for name in _RUNNING}
+        vars(twin).update(vars(self), _track=track._replace(**state), _out=self._out.copy())
+        return twin
 
     def step(self, row: Floats, at: float, out: Floats) -> None:
         layout = self._layout

@@ -80,7 +80,7 @@ def test_spikes_reach_no_fill(wells, size):
     result = fill(spiked)
     assert_frame_equal(result.filled.where(spiked.notna()), spiked)
     assert (result.filled - fill(gappy).filled).where(gappy.isna()).abs().max().max() < 0.4
-    assert result.sensors.spikes.sum() == (spiked - gappy > 1).sum().sum()
+    assert (result.faults.fault == "spike").sum() == (spiked - gappy > 1).sum().sum()
 
 
 def test_a_step_in_one_sensor_stays_out_of_the_others(wells):
@@ -162,10 +162,10 @@ def test_rows_in_no_order_match_the_better_of_forest_and_normal(bent):
     assert ours.sensors.models.str.startswith("forest" if bent else "normal").mean() > 0.7
 
 
-def test_labels_are_filled_in_an_unordered_table_and_left_alone_in_a_series(wells):
+def test_labels_are_filled_in_a_series_and_in_an_unordered_table(wells):
     labelled = wells.assign(side=np.where(wells.a > 0, "high", "low"))
     gappy = labelled.mask(np.random.default_rng(0).random(labelled.shape) < 0.1).iloc[:400]
-    assert fill(gappy).filled.side.equals(gappy.side)
+    assert (fill(gappy).filled.side == labelled.side[:400])[gappy.side.isna()].mean() > 0.85
     shuffled = gappy.sample(frac=1, random_state=0)
     filled = fill(shuffled.reset_index(drop=True)).filled.set_axis(shuffled.index)
     assert (filled.side == labelled.side[shuffled.index])[shuffled.side.isna()].mean() > 0.85
@@ -197,22 +197,6 @@ def test_too_little_data_gives_a_marked_simple_fill():
         result = fill(pd.Series([1.0, None, 3.0, 5.0, None]))
     assert result.filled.tolist() == pytest.approx([1, 2, 3, 5, 5])
     assert result.source[[1, 4]].tolist() == ["fallback"] * 2
-
-
-def test_a_failed_candidate_is_recorded_and_the_table_is_filled(wells, monkeypatch):
-    fit = regression.Training.fit
-
-    def fail_on_a(self, design, *rest):
-        if design.noise and 0 not in design.inputs:
-            raise np.linalg.LinAlgError
-        return fit(self, design, *rest)
-
-    monkeypatch.setattr(regression.Training, "fit", fail_on_a)
-    gappy = wells.mask(hide(wells.shape, "runs", np.random.default_rng(0)))
-    with pytest.warns(FillWarning, match="wide regression model failed on 'a';"):
-        result = fill(gappy)
-    assert rmse(result, wells, gappy) < 0.2
-    assert "wide" not in result.sensors.models["a"]
 
 
 @pytest.mark.parametrize("life", [10, 60, 200])

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
+from fastimpute.imputers.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.kernels.series.tuning import DENSE, FEWEST_READINGS, LAGS, LARGEST_GROUP
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.series.autoregression import Group, group_fills, learn_group
@@ -13,16 +13,12 @@ from fastimpute.models.series.neighbours import group_sensors
 
 
 @dataclass
-class Autoregression(Candidate):
+class Autoregression(SeriesCandidate):
     """Its fills replace those in the panel's inputs."""
 
     prior = 0.07
 
     groups: list[Group]
-
-    @classmethod
-    def applies(cls, work: Workspace) -> bool:
-        return work.layout is not None and not work.table.n_labels.all()
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:

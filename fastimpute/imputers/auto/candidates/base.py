@@ -36,13 +36,19 @@ class Prediction(NamedTuple):
 class Candidate:
     """One way to fill gaps. Its dataclass fields are its whole fitted state, saved by name.
 
-    `prior` is its weight before validation, relative to the others'. One that fills `by_row` reads
-    nothing but a gap's own row, so streams run it as it is. One that does not
-    `needs_validation` also serves a table that is too small for it.
+    Attributes
+    ----------
+    prior : its weight before validation, relative to the others'.
+    by_row : it reads nothing but a gap's own row, so streams run it as it is.
+    streamed : the running forecast of a series stands in for it on a row with none after.
+    independent : its fit uses neither `previous` nor `weights`, so all folds may run at once.
+    needs_validation : if not, it also serves a table that is too small to validate on.
     """
 
     prior: ClassVar[float]
     by_row: ClassVar[bool] = False
+    streamed: ClassVar[bool] = False
+    independent: ClassVar[bool] = False
     needs_validation: ClassVar[bool] = True
 
     @classmethod
@@ -73,6 +79,17 @@ class Candidate:
         `ranges` holds the lowest and the highest reading of each column.
         """
         return None
+
+
+@dataclass
+class SeriesCandidate(Candidate):
+    """One of the linear models of rows in order."""
+
+    streamed = independent = True
+
+    @classmethod
+    def applies(cls, work: "Workspace") -> bool:
+        return work.layout is not None and not work.table.n_labels.all()
 
 
 @dataclass

@@ -1,16 +1,17 @@
 """A line between the readings around a gap; for a label, a Markov chain between them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Self
 
 import numpy as np
 
-from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
+from fastimpute.imputers.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.kernels.policy import Floats
 
 
 @dataclass
-class Interpolation(Candidate):
+class Interpolation(SeriesCandidate):
     """A label column keeps its label for a mean time of 1 / `rates`, then draws one by `shares`."""
 
     prior = 0.01
@@ -19,6 +20,10 @@ class Interpolation(Candidate):
     shares: dict[Annotated[int, "0 <= . < columns"], Annotated[Floats, "_"]] = field(
         default_factory=dict
     )
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        if self.rates.keys() != self.shares.keys():
+            raise ValueError("the rates and the shares are not of the same columns")
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:

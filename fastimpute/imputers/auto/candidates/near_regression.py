@@ -16,6 +16,10 @@ class NearRegression(SeriesRegression):
     prior = 0.3
 
     @classmethod
+    def applies(cls, work: Workspace) -> bool:
+        return super().applies(work) and work.effort != "fast" and len(work.table.columns) > 1
+
+    @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         panel, (inputs, shares, _) = work.panel, work.neighbours
         drivers = work.table.is_driver[panel.origin][inputs].sum(axis=1, keepdims=True)

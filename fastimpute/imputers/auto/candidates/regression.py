@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
+from fastimpute.imputers.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.series.prediction import MEAN, VARIANCE, VOLATILITY
 from fastimpute.kernels.series.regression import Regressions
@@ -14,14 +14,10 @@ OWN_HISTORY = "own history"
 
 
 @dataclass
-class SeriesRegression(Candidate):
+class SeriesRegression(SeriesCandidate):
     """Its variance holds while its inputs are read, and that of the own history when none is."""
 
     regressions: Regressions
-
-    @classmethod
-    def applies(cls, work: Workspace) -> bool:
-        return work.layout is not None and not work.table.n_labels.all()
 
     def predict(self, work: Workspace) -> Prediction:
         own, alone = work.predictions.get(OWN_HISTORY), None

@@ -21,14 +21,13 @@ class WideRegression(SeriesRegression):
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
-        inputs, shares, outlasts = (part[:, : tuning.WIDE_INPUTS] for part in work.neighbours)
-        usable, design = shares > 0, tuning.WIDE_DESIGN
+        count, design = tuning.WIDE_INPUTS[work.effort], tuning.WIDE_DESIGN[work.effort]
+        inputs, shares, outlasts = (part[:, :count] for part in work.neighbours)
+        usable = shares > 0
         # It leaves to the near regression the inputs that share the sensor's long outages, so that
         # it has others to go by in those; unless too few would be left for the other gaps.
         spare = np.maximum(tuning.LOST_WITH_OUTAGES * usable.sum(axis=1), 1)
         used = usable & (outlasts | ((usable & ~outlasts).sum(axis=1) > spare)[:, None])
-        if inputs.shape[1] <= tuning.FEW_INPUTS:
-            design = design._replace(delayed=tuning.FEW_INPUTS)
         return cls(fit_regressions(work.panel, inputs, shares, used, design))
 
     def explain(self, work: Workspace) -> dict[int, dict[str, float]]:
