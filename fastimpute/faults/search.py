@@ -40,7 +40,7 @@ def search(
         for j in (j for j in columns[some] if table.kinds[j]):
             sensor = Sensor.of(table, usual, j)
             for test in TESTS:
-                if found := _outside(vouched, list(test(sensor))):
+                if found := list(test(sensor)):
                     sensor = sensor.without(found)
                     faults += found
             means[j] = drift.means_of(sensor)
@@ -49,8 +49,8 @@ def search(
     tasks = chunks(len(columns), _CELLS_PER_TASK // (len(table.values) + 1) + 1)
     faults = [fault for found in run_tasks(test_columns, tasks) for fault in found]
     if table.ordered and len(table.values) >= drift.FEWEST_ROWS and len(columns) > 1:
-        faults += _outside(vouched, list(drift.drifts(table, usual, means)))
-    return sorted(faults)
+        faults += drift.drifts(table, usual, means)
+    return sorted(_outside(vouched, faults))
 
 
 def _outside(vouched: Sequence[Period], faults: list[Fault]) -> list[Fault]:

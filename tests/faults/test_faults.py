@@ -297,5 +297,4 @@ def test_vouched_periods_are_left_out():
     values[100, 0], values[500:520, 1] = 30, 85
     values[600:, 2] += 5
     left = faults(values, vouched=[(0, 90, 110), (1, 500, 509), (2, 600, 600), (3, 0, 799)])
-    assert [fault for fault in left if fault[3] == "far value"] == [(1, 510, 519, "far value")]
-    assert not [fault for fault in left if fault[0] != 1 and fault[3] != "drift"]
+    assert left == [(1, 510, 519, "far value")]
