@@ -125,7 +125,7 @@ class ResidualForecast:
         if np.isnan(residual):
             far, drift = min(age / 20, 1), 2 * self.moved / self.elapsed * age
             variance *= (1 - far) * (0.3 + 0.7 * self.volatility) + far * (1 + self.volatility)
-            return mean, variance + drift**2 + self.unfollowed**2 / 3 + borrowed
+            return mean, variance + drift**2 + self.unfollowed**2 / 3 + borrowed, drift
         error = residual - mean
         square = error**2 / (variance + borrowed)
         shift = max(error * self.surprise, 0) * (square > 9)
@@ -135,7 +135,7 @@ class ResidualForecast:
         self.surprise = error * (square > 9 and shift == 0)
         self.unfollowed = self.surprise * self.c[6] / variance
         self.t, self.y, self.shifts = [*self.t, t], [*self.y, residual], [*self.shifts, shift]
-        return mean, variance
+        return mean, variance, 0
 
 
 def stream(rows, t, season, tau, memory, models, start, last_at, low, high):
@@ -157,14 +157,15 @@ def stream(rows, t, season, tau, memory, models, start, last_at, low, high):
             for j, (coefficients, inputs, B, _) in enumerate(model):
                 fitted = coefficients @ season[:, i] + np.sum(B[:, :5] * F[inputs])
                 borrowed = (np.abs(B[:, 0]) @ sd[inputs]) ** 2
-                mean, spread = filters[stage][j].step(t[i], row[j] - fitted, borrowed, age[j])
+                mean, spread, drift = filters[stage][j].step(t[i], row[j] - fitted, borrowed, age[j])
                 if lost[j] and stage == 0:
                     held = 0.3 / (1 + age[j] / 40)
                     own[j] = np.array([(1 - held) * (fitted + mean) + held * last[j], spread])
                     value[j], variance[j] = own[j]
                 elif lost[j]:
                     trust = 1 / (1 + (spread / own[j][1]) ** 2)
-                    value[j], variance[j] = own[j] + trust * ([fitted + mean, spread] - own[j])
+                    alone = own[j] + [0, drift**2]
+                    value[j], variance[j] = alone + trust * ([fitted + mean, spread] - alone)
         sd = np.sqrt(variance + ((value - value.clip(low, high)) / 4) ** 2)
         found[:, i, lost] = value[lost], sd[lost]
         last, last_at = np.where(lost, last, row), np.where(lost, last_at, t[i])

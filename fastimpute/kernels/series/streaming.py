@@ -62,8 +62,8 @@ class Track(NamedTuple):
 @helper(inline=True)
 def _filter_step(
     S: Floats, c: Floats, decay: Floats, residual: float, borrowed: float, age: float
-) -> tuple[float, float]:
-    """Forecast the residual and its variance, then take it in unless it is NaN.
+) -> tuple[float, float, float]:
+    """Forecast the residual, its variance and its drift, then take it in unless it is NaN.
 
     As in `kalman_filter`, two surprises on one side shift the level; here, at the second.
     """
@@ -81,7 +81,7 @@ def _filter_step(
         near = STREAM_CALM + (1 - STREAM_CALM) * volatility
         drift = DRIFT_MARGIN * recent[MOVED] / recent[ELAPSED] * age
         variance *= (1 - far) * near + far * (1 + volatility)
-        return forecast, variance + drift**2 + recent[UNFOLLOWED] ** 2 / 3 + borrowed
+        return forecast, variance + drift**2 + recent[UNFOLLOWED] ** 2 / 3 + borrowed, drift
     error, keep = residual - forecast, 1 - 1 / DRIFT_MEMORY
     square = error * error / (variance + borrowed)
     surprise = error if square > SHIFT else 0.0
@@ -101,7 +101,7 @@ def _filter_step(
     put(S, WIDTH * MEAN, f + gain * error)
     for a in range(WIDTH):
         put(S, WIDTH * a, load(S, WIDTH * a) + gain * lane_of(u, a))
-    return forecast, variance
+    return forecast, variance, 0.0
 
 
 @kernel()
@@ -144,7 +144,7 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
                     predicted += item(B, (j, k, feature)) * item(F, (other, feature))
                 borrowed += abs(item(B, (j, k, LEVEL))) * item(F, (other, LEADING))
             S, c = track.filters[stage, j], track.process[model, j]
-            value, variance = _filter_step(S, c, decay, row[j] - predicted, borrowed**2, age)
+            value, variance, drift = _filter_step(S, c, decay, row[j] - predicted, borrowed**2, age)
             if row[j] == row[j]:
                 continue
             value += predicted
@@ -154,7 +154,7 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
             else:
                 trust = 1 / (1 + (variance / s[OWN_VARIANCE, j]) ** 2)
                 value += (1 - trust) * (s[OWN_VALUE, j] - value)
-                variance += (1 - trust) * (s[OWN_VARIANCE, j] - variance)
+                variance += (1 - trust) * (s[OWN_VARIANCE, j] + drift**2 - variance)
             s[VALUE, j], s[VARIANCE, j] = value, variance
     for j in range(len(row)):
         value = s[VALUE, j]

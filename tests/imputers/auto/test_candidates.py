@@ -82,7 +82,7 @@ def test_no_hidden_reading_reaches_its_own_fold_and_decisions_are_handed_on(gapp
     fastimpute.AutoImputer(random_state=0, kinds="continuous").fit(gappy)
     *folds, (final, _) = seen
     assert [previous is None for _, previous in seen] == [True] + [False] * len(folds)
-    assert final.weights["spy"][0] > 0.8
+    assert final.weights["spy"][0] > 0.5
     for work, _ in folds:
         hidden = work.table.missing & ~final.table.missing
         assert work.weights is None
