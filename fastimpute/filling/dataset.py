@@ -65,8 +65,9 @@ def _draft_folder(target: Path) -> Iterator[Path]:
 
 
 def _write(piece: Piece, folders: dict[str, Path], digits: int) -> pd.DataFrame:
+    partition, within = piece.number
     for name, folder in folders.items():
-        piece.table(name).to_parquet(folder / f"part-{piece.number:0{digits}}.parquet")
+        piece.table(name).to_parquet(folder / f"part-{partition:0{digits}}-{within:04}.parquet")
     source = piece.table("source")
     unfilled, observed = ((source == name).to_numpy().sum() for name in ("unfilled", "observed"))
     counts = len(source), source.size - observed - unfilled, unfilled, 1, piece.result.notes

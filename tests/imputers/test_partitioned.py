@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.fixture(autouse=True)
 def _small_and_serial(monkeypatch):
     monkeypatch.setattr(frames, "_MARGIN", 100)
+    monkeypatch.setattr(frames, "_PIECE_CELLS", 500)
     with dask.config.set(scheduler="synchronous"):
         yield
 
@@ -42,6 +43,7 @@ def test_lines_and_limits_reach_across_any_number_of_partitions(table, max_gap):
 
 def test_the_default_matches_the_fill_in_memory(table, monkeypatch):
     monkeypatch.setattr(frames, "_MARGIN", 400)
+    monkeypatch.setattr(frames, "_PIECE_CELLS", 1500)
     result = fastimpute.impute(partitioned(table, 4), random_state=0)
     whole = fastimpute.AutoImputer(random_state=0).fit(table).impute(table)
     errors = (result.filled.compute() - whole.filled).abs()

@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,8 +16,14 @@ import pandas as pd
 
 from fastimpute.imputers.indicator import Indicator
 from fastimpute.imputers.notes import FillWarning
-from fastimpute.imputers.partitioned.overlap import Overlap, concatenated, numbers_rows
-from fastimpute.kernels.threads import ThreadLimits
+from fastimpute.imputers.partitioned.overlap import (
+    Edges,
+    Overlap,
+    concatenated,
+    numbers_rows,
+    surroundings,
+)
+from fastimpute.kernels.threads import ThreadLimits, chunks
 from fastimpute.tables.codes import code_rule
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.result import Imputation
@@ -35,7 +41,7 @@ if TYPE_CHECKING:
 
 _FIT_CELLS, _FEWEST_FIT_ROWS, _WINDOWS = 2_000_000, 10_000, 8
 _MARGIN = 2048  # rows; enough for the longest trailing mean and cycle that a fill looks at
-_PARTITION_BYTES = "32MiB"  # a fill takes several times its input
+_PARTITION_BYTES, _PIECE_CELLS = "32MiB", 3_000_000  # a fill takes several times its input
 
 
 def as_frame(data: Any) -> Any:
@@ -87,7 +93,7 @@ class Piece(NamedTuple):
     result: Imputation
     rows: slice
     index: pd.Index
-    number: int
+    number: tuple[int, int]  # of the partition, and within it
 
     def table(self, name: str) -> Any:
         return getattr(self.result, name).iloc[self.rows].set_axis(self.index)
@@ -102,14 +108,23 @@ class _Filler:
     any_order: bool
     warns: bool
 
-    def __call__(self, part: Any, borrowed: Any, number: int) -> Piece:
-        whole, rows = part, slice(None)
-        if self.overlap is not None:
-            whole, rows = self.overlap.widened(part, *borrowed.iloc[0])
+    def __call__(self, part: Any, borrowed: Any, number: int) -> Iterator[Piece]:
+        """A large partition is filled piece by piece."""
+        count, overlap = -(-part.size // _PIECE_CELLS), self.overlap
+        pieces = [part.iloc[rows] for rows in chunks(len(part), -(-len(part) // count))]
+        tables = ((piece, slice(None)) for piece in pieces)
+        if overlap is not None:
+            edges = [overlap.edges(piece) for piece in pieces] if count > 1 else [None]
+            around = surroundings(edges, overlap.behind, overlap.ahead, *borrowed.iloc[0])
+            tables = (
+                overlap.widened(own, *sides) for own, sides in zip(pieces, around, strict=True)
+            )
+        for k, (whole, rows) in enumerate(tables):
             self._check_order(whole, rows)
-        quiet = warnings.catch_warnings(action="ignore", category=FillWarning)
-        with ThreadLimits(self.imputer.n_jobs), nullcontext() if self.warns else quiet:
-            return Piece(self.imputer._impute(whole, self.any_order), rows, part.index, number)
+            quiet = warnings.catch_warnings(action="ignore", category=FillWarning)
+            with ThreadLimits(self.imputer.n_jobs), nullcontext() if self.warns else quiet:
+                result = self.imputer._impute(whole, self.any_order)
+            yield Piece(result, rows, pieces[k].index, (number, k))
 
     def _check_order(self, whole: Any, rows: slice) -> None:
         """The borrowed rows are the neighbours only if the partitions follow one another."""
@@ -126,29 +141,30 @@ class _Filler:
             )
 
 
-def _one_cell(value: Any) -> pd.Series:
-    return pd.Series({0: value}, dtype=object)
+def _one_cell(*values: Any) -> pd.Series:
+    return pd.Series({0: values}, dtype=object)
 
 
-def _surroundings(frame: Any, overlap: Overlap | None) -> Any:
+def _edges(part: Any, overlap: Overlap) -> pd.Series:
+    return _one_cell(*overlap.edges(part))
+
+
+def _step(step: Callable, side: Any, cell: pd.Series) -> Any:
+    return step(side, Edges(*cell.iloc[0]))
+
+
+def _borrowed(frame: Any, overlap: Overlap) -> Any:
     """A frame with the same partitions, whose one cell holds what each borrows.
 
     The edges come from a pass of their own, so no partition waits in memory for the others.
     """
     edges = frame.map_partitions(_edges, overlap, meta=(None, object), enforce_metadata=False)
-    around = dask.delayed(_around, nout=frame.npartitions)(overlap, edges.to_delayed())
+    steps = (dask.delayed(partial(_step, step)) for step in (overlap.behind, overlap.ahead))
+    cells = [dask.delayed(_one_cell)(*sides) for sides in surroundings(edges.to_delayed(), *steps)]
     with dask.config.set({"dataframe.convert-string": False}):
         return dask.dataframe.from_delayed(
-            list(around), meta=(None, object), divisions=frame.divisions, verify_meta=False
+            cells, meta=(None, object), divisions=frame.divisions, verify_meta=False
         )
-
-
-def _edges(part: Any, overlap: Overlap) -> pd.Series:
-    return _one_cell(overlap.edges(part))
-
-
-def _around(overlap: Overlap, edges: list[pd.Series]) -> list[pd.Series]:
-    return [_one_cell(sides) for sides in overlap.surroundings([cell.iloc[0] for cell in edges])]
 
 
 class LazyImputation:
@@ -169,11 +185,13 @@ class LazyImputation:
     def map(self, use: Callable[[Piece], Any], empty: Any) -> Any:
         """A lazy frame of what `use` makes of each partition's fill; `empty` has its columns."""
         overlap = self._filler.overlap
-        borrowed = None if overlap is None else _surroundings(self._frame, overlap)
+        borrowed = None if overlap is None else _borrowed(self._frame, overlap)
         filler = self._filler
 
         def fill(part: Any, around: Any, partition_info: Any = None) -> Any:
-            return use(filler(part, around, partition_info["number"])) if len(part) else empty
+            if not len(part):
+                return empty
+            return pd.concat(map(use, filler(part, around, partition_info["number"])))
 
         return self._frame.map_partitions(fill, borrowed, meta=empty, enforce_metadata=False)
 

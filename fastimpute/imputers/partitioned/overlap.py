@@ -4,7 +4,7 @@ They are the nearest rows and, for a sensor that is out at the edge, the rows ar
 its gap, however many partitions away that is.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +24,28 @@ class Borrowed(NamedTuple):
     rows: Any
     distances: Ints
 
+    def moved(self, rows: int) -> "Borrowed":
+        return Borrowed(self.rows, self.distances + rows)
+
+
+class Edges(NamedTuple):
+    """What a partition lends to the earlier ones and to the later ones."""
+
+    head: Borrowed
+    tail: Borrowed
+    length: int
+
+
+def surroundings(
+    edges: list[Any], behind: Callable, ahead: Callable, before: Any = None, after: Any = None
+) -> Iterator[tuple[Any, Any]]:
+    """For each partition, what it borrows from before it and after it, by `Overlap`'s two steps."""
+    befores, afters = [before], [after]
+    for earlier, later in zip(edges[:-1], edges[:0:-1], strict=True):
+        befores.append(behind(befores[-1], earlier))
+        afters.append(ahead(afters[-1], later))
+    return zip(befores, afters[::-1], strict=True)
+
 
 @dataclass(frozen=True)
 class Overlap:
@@ -33,23 +55,21 @@ class Overlap:
     groups: Sequence[Hashable] = ()
     codes: Sequence[float] = ()
 
-    def edges(self, part: Any) -> tuple[Borrowed, Borrowed, int]:
-        """What a partition lends to the earlier ones and to the later ones, and its length."""
+    def edges(self, part: Any) -> Edges:
         rows = np.arange(len(part))
         head, tail = Borrowed(part, rows + 1), Borrowed(part, len(part) - rows)
-        return self._trimmed(head), self._trimmed(tail), len(part)
+        return Edges(self._trimmed(head), self._trimmed(tail), len(part))
 
-    def surroundings(self, edges: list[tuple[Borrowed, Borrowed, int]]) -> list[list[Borrowed]]:
-        """For each partition, what it borrows from before it and from after it."""
-        nothing = Borrowed(edges[0][0].rows.iloc[:0], np.empty(0, np.int64))
-        before, after = [nothing], [nothing]
-        for _, tail, length in edges[:-1]:
-            far = before[-1]._replace(distances=before[-1].distances + length)
-            before.append(self._trimmed(_joined(far, tail)))
-        for head, _, length in edges[:0:-1]:
-            far = after[-1]._replace(distances=after[-1].distances + length)
-            after.append(self._trimmed(_joined(head, far)))
-        return [list(sides) for sides in zip(before, after[::-1], strict=True)]
+    def behind(self, before: Borrowed | None, edges: Edges) -> Borrowed:
+        """What a partition passes on to the next, given what it borrows from `before` it."""
+        if before is None:
+            return edges.tail
+        return self._trimmed(_joined(before.moved(edges.length), edges.tail))
+
+    def ahead(self, after: Borrowed | None, edges: Edges) -> Borrowed:
+        if after is None:
+            return edges.head
+        return self._trimmed(_joined(edges.head, after.moved(edges.length)))
 
     def sites_of(self, rows: Any) -> Ints:
         if not self.groups or not len(rows):
@@ -78,8 +98,12 @@ class Overlap:
         rows = np.unique(np.concatenate(kept))
         return Borrowed(side.rows.iloc[rows], side.distances[rows])
 
-    def widened(self, part: Any, before: Borrowed, after: Borrowed) -> tuple[Any, slice]:
+    def widened(
+        self, part: Any, before: Borrowed | None, after: Borrowed | None
+    ) -> tuple[Any, slice]:
         """The partition among its borrowed rows, and where it lies."""
+        nothing = Borrowed(part.iloc[:0], np.empty(0, np.int64))
+        before, after = before or nothing, after or nothing
         whole = concatenated([before.rows, part, after.rows])
         places = np.r_[-before.distances, : len(part), len(part) - 1 + after.distances]
         start, sites = len(before.rows), self.sites_of(whole)
