@@ -15,6 +15,8 @@ from fastimpute.tables.sites import Groups
 
 def _as_pandas(column: nw.Series) -> Any:
     dtype = column.dtype
+    if isinstance(dtype, nw.Float64):
+        return column.to_numpy()
     if dtype.is_integer() and dtype.base_type().__name__[-3:] != "128":
         return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     if dtype.is_numeric():
@@ -29,7 +31,9 @@ def _as_pandas(column: nw.Series) -> Any:
 
 
 def _pandas_metadata(native: Any) -> dict[str, Any]:
-    return getattr(native.schema, "pandas_metadata", None) or {}
+    return (
+        native.schema.pandas_metadata if hasattr(native, "replace_schema_metadata") else None
+    ) or {}
 
 
 class ForeignContainer(FrameContainer):
@@ -39,7 +43,8 @@ class ForeignContainer(FrameContainer):
         given = nw.from_native(native)
         self._lazy = isinstance(given, nw.LazyFrame)
         self._native = frame = given.collect() if self._lazy else given
-        converted = pd.DataFrame({name: _as_pandas(frame[name]) for name in frame.columns})
+        self._arrays = {column.name: _as_pandas(column) for column in frame.iter_columns()}
+        converted = pd.DataFrame(self._arrays)
         stored = _pandas_metadata(frame.to_native()).get("index_columns", ())
         levels = [name for name in stored if isinstance(name, str) and name in converted]
         if levels:  # an Arrow table made from pandas has its index among the columns
@@ -50,7 +55,7 @@ class ForeignContainer(FrameContainer):
         return nw.new_series(name, values, dtype, backend=self._native.implementation)
 
     def _column(self, name: str, array: Any) -> nw.Series:
-        dtype = self._native.schema[name]
+        dtype = self._native.get_column(name).dtype
         if array.dtype.kind in "iu":
             whole = self._series(name, array.to_numpy(array.dtype.numpy_dtype, na_value=0))
             empty = np.flatnonzero(array.isna()).tolist()
@@ -81,7 +86,7 @@ class ForeignContainer(FrameContainer):
             array = values[:, j]
             if j in self._apart:
                 array = self._restored(j, array, numbers_only)
-            elif not numbers_only and np.array_equal(array, _as_pandas(self._native[name])):
+            elif not numbers_only and np.array_equal(array, self._arrays[name]):
                 continue
             if array is not None:
                 changed.append(self._column(name, array))

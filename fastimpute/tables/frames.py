@@ -63,13 +63,14 @@ class FrameContainer(Container):
             self.values = copy_of(frame.to_numpy())
             return
         self.values = np.empty(frame.shape)
-        for j, (name, column) in enumerate(frame.items()):
-            if j not in apart:
-                self.values[:, j] = column.values
-            elif name in kept:
-                self._add(j, passed_through(column.copy()))
-            else:
-                self._add(j, read_column(column.copy(), known.get(name)))
+        if plain := [j for j in range(len(dtypes)) if j not in apart]:
+            self.values[:, plain] = frame.take(plain, axis=1).to_numpy()
+        for j in sorted(apart):
+            name = self.columns[j]
+            column = (frame[name] if self._header.nlevels == 1 else frame.iloc[:, j]).copy()
+            self._add(
+                j, passed_through(column) if name in kept else read_column(column, known.get(name))
+            )
 
     def _add(self, j: int, column: Column) -> None:
         self._apart[j], self.values[:, j] = column, column.values

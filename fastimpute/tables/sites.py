@@ -103,8 +103,10 @@ def _candidates(frame: "FrameContainer", stamps: pd.Index) -> Iterator[tuple[Has
 def _follow_one_another(codes: Ints, at: Floats) -> bool:
     """Whether each label is one block of rows, and the axis starts again just where they change."""
     changes, steps = np.diff(codes) != 0, np.diff(at)
+    if changes.sum() != codes.max():
+        return False
     against = steps * np.median(steps[~changes]) < 0
-    return bool(changes.sum() == codes.max() and against.any() and changes[against].all())
+    return bool(against.any() and changes[against].all())
 
 
 def _site_columns(frame: "FrameContainer", stamps: pd.Index) -> list[Hashable]:

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.fixture(autouse=True)
 def _small_and_serial(monkeypatch):
     monkeypatch.setattr(frames, "_MARGIN", 100)
+    monkeypatch.setattr(frames, "_MARGIN_CELLS", 0)
     monkeypatch.setattr(frames, "_PIECE_CELLS", 500)
     with dask.config.set(scheduler="synchronous"):
         yield
@@ -46,9 +47,9 @@ def test_the_default_matches_the_fill_in_memory(table, monkeypatch):
     monkeypatch.setattr(frames, "_PIECE_CELLS", 1500)
     result = fastimpute.impute(partitioned(table, 4), random_state=0)
     whole = fastimpute.AutoImputer(random_state=0).fit(table).impute(table)
-    errors = (result.filled.compute() - whole.filled).abs()
-    assert not (errors > 0.1 * (whole.upper - whole.lower) + 1e-9).any(axis=None)
-    assert np.allclose(result.upper.compute(), whole.upper, rtol=0, atol=0.2)
+    width = whole.upper - whole.lower + 1e-9
+    assert ((result.filled.compute() - whole.filled).abs() < 0.1 * width).all(axis=None)
+    assert ((result.upper.compute() - whole.upper).abs() < 0.25 * width).all(axis=None)
     assert (result.source.compute() == "observed").equals(table.notna())
     with pytest.raises(AttributeError, match="rows of interest"):
         _ = result.cells

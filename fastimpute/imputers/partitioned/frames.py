@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from fastimpute.imputers.base import Imputer
 
 _FIT_CELLS, _FEWEST_FIT_ROWS, _WINDOWS = 2_000_000, 10_000, 8
-_MARGIN = 2048  # rows; enough for the longest trailing mean and cycle that a fill looks at
+_MARGIN, _MARGIN_CELLS = 2048, 80_000  # at least; trailing means and slow residuals look far back
 _PARTITION_BYTES, _PIECE_CELLS = "32MiB", 3_000_000  # a fill takes several times its input
 
 
@@ -84,7 +84,8 @@ def _overlap_for(imputer: "Imputer") -> Overlap | None:
         return None
     longest = int(imputer.max_gap) if isinstance(imputer.max_gap, Integral) else 0
     codes = code_rule(imputer.missing).stated.tolist()
-    return Overlap(max(_MARGIN, longest + 1), sites.groups if sites else (), codes)
+    margin = max(_MARGIN, _MARGIN_CELLS // imputer.n_features_in_, longest + 1)
+    return Overlap(margin, sites.groups if sites else (), codes)
 
 
 class Piece(NamedTuple):

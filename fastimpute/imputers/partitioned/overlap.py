@@ -15,7 +15,7 @@ from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.tables.codes import LOGGER_CODES
 
 _FEWEST_ROWS = 64  # of each site, where many share the margin
-_AT_A_GAP = 4  # the margin, over the rows kept on each side of a far gap's end
+_WHOLE_GAP = 4  # margins; of a gap that ends further away, only the rows around its end are kept
 
 
 class Borrowed(NamedTuple):
@@ -93,8 +93,8 @@ class Overlap:
         for rows in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
             kept.append(rows[:margin])
             for nearest in np.unique(is_read[rows].argmax(axis=0)):
-                reach = margin // _AT_A_GAP
-                kept.append(rows[max(nearest - reach, 0) : nearest + reach])
+                reach, is_near = margin // 2, side.distances[rows[nearest]] < _WHOLE_GAP * margin
+                kept.append(rows[0 if is_near else max(nearest - reach, 0) : nearest + reach])
         rows = np.unique(np.concatenate(kept))
         return Borrowed(side.rows.iloc[rows], side.distances[rows])
 

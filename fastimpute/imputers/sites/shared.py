@@ -88,7 +88,8 @@ def learn_shared(
         return fit, None
     vars(imputer)["model_"] = None  # its blend of models for one long series
     numbers = np.flatnonzero(fit.moves(table))
-    learnt = learn_short_series(stack.of_columns(numbers), seed) if len(numbers) else None
+    given = stack.of_columns(numbers), table.origin[numbers], seed
+    learnt = learn_short_series(*given) if len(numbers) else None
     if learnt is None:
         return fit, None
     model, held_out = learnt[0], learnt[1]._replace(columns=numbers[learnt[1].columns])

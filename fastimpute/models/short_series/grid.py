@@ -7,7 +7,7 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.models.short_series.autoregression import MOST_LAGS
 from fastimpute.tables.stack import Stack
 
-_FEWEST_PEERS = 5  # other series read at a stamp, for their mean to say more than their noise
+_FEWEST_PEERS = 10  # series read at a stamp, for their mean to owe little to any one
 _LONGEST_HOLE = 24  # absent rows that are put back; the model has forgotten much by then
 _FLATTEST = 1e-6
 _CHANCE = 4.0  # over the number of changes, the squared log ratio of scales that chance explains
@@ -34,14 +34,16 @@ def departures_of(stack: Stack, units: Floats) -> Floats:
 
 
 def peer_means(values: Floats, at: Floats) -> Floats:
-    """For each cell, the mean of the other series at its stamp; NaN where they are few."""
+    """For each cell, the mean of all the series at its stamp; NaN where they are few.
+
+    Its own reading is left in: a regression could work that out from a mean that lacks just it.
+    """
     moments, is_read = pd.factorize(at)[0], ~np.isnan(values)
-    read = np.where(is_read, values, 0.0)
     sums, counts = (
-        np.column_stack([np.bincount(moments, column) for column in part.T])[moments] - part
-        for part in (read, is_read)
+        np.column_stack([np.bincount(moments, column) for column in part.T])
+        for part in (np.where(is_read, values, 0.0), is_read)
     )
-    return sums / np.where(counts >= _FEWEST_PEERS, counts, np.nan)
+    return (sums / np.where(counts >= _FEWEST_PEERS, counts, np.nan))[moments]
 
 
 def on_grid(stack: Stack, values: Floats, step: float) -> tuple[Floats, Ints, Ints]:

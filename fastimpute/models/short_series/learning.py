@@ -17,26 +17,26 @@ from fastimpute.tables.table import HeldOut
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN, _SAMPLE_SERIES = 6000, 120, 30
 _FIRST_ROUNDS, _ROUNDS, _FINAL_ROUNDS = 4, 6, 4  # EM slows with the gaps, so `_ROUNDS` grows
 _HIDDEN_POINTS, _HIDDEN_LIKE_GAPS = 0.06, 0.12
-_SHARED_VARIANCE = 0.1  # of a column, that the other series must explain for their mean to be used
+_SHARED_VARIANCE = 0.15  # of a column, that the other series must explain for their mean to be used
 _SAME_SCALE = 0.1  # the mean log scale below which the series are taken to be alike
 _PRIOR_CELLS = 30  # hidden readings at which a column's own weight and errors count for half
 
 
-def _hide(stack: Stack, rng: np.random.Generator) -> Bools:
+def _hide(stack: Stack, origin: Ints, rng: np.random.Generator) -> Bools:
     """Readings in the pattern of other series' gaps, and single ones; never a column's last."""
     missing, count = np.isnan(stack.values), len(stack.starts) - 1
     like_gaps = np.roll(missing, stack.starts[count // 2] + 1, axis=0)
     chosen = rng.random(count) < _HIDDEN_LIKE_GAPS / max(missing.mean(), 1e-9)
-    hidden = (like_gaps & chosen[stack.series, None]) | (rng.random(missing.shape) < _HIDDEN_POINTS)
+    points = rng.random(missing.shape)[:, np.searchsorted(origin, origin)] < _HIDDEN_POINTS
+    hidden = (like_gaps & chosen[stack.series, None]) | points
     left = stack.with_values(np.where(hidden, np.nan, stack.values)).summary.readings
     return hidden & ~missing & (left > 0)[stack.series]
 
 
 def _shared_columns(values: Floats, at: Floats) -> Ints:
     peers = peer_means(values, at)
-    both = ~np.isnan(values + peers)
-    x, y = np.where(both, peers, 0.0), np.where(both, values, 0.0)
-    cross, squares = np.einsum("ij,ij->j", x, y), (x * x).sum(axis=0) * np.nansum(values**2, axis=0)
+    x, y = (np.where(np.isnan(values + peers), 0.0, own) for own in (peers, values))
+    cross, squares = (x * y).sum(axis=0), (x * x).sum(axis=0) * np.nansum(values**2, axis=0)
     return np.flatnonzero((cross > 0) & (cross**2 > _SHARED_VARIANCE * squares))
 
 
@@ -96,13 +96,15 @@ class _Fold:
         return [part[self.scored] for part in model.parts(arranged)]
 
 
-def learn_short_series(stack: Stack, seed: int) -> tuple[ShortSeriesModel, HeldOut] | None:
-    """None if too few readings can be hidden."""
+def learn_short_series(
+    stack: Stack, origin: Ints, seed: int
+) -> tuple[ShortSeriesModel, HeldOut] | None:
+    """None if too few readings can be hidden. Columns of one `origin` are lost together."""
     rng, count, p = np.random.default_rng(seed), len(stack.starts) - 1, stack.values.shape[1]
     wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN * p) * count // len(stack.values)
     rows, starts = stack.rows_of(np.sort(rng.permutation(count)[: max(wanted, _SAMPLE_SERIES)]))
     sample = Stack(stack.values[rows], stack.at[rows], starts)
-    hidden = _hide(sample, rng)
+    hidden = _hide(sample, origin, rng)
     if hidden.sum() < _PRIOR_CELLS:
         return None
     trial = sample.with_values(np.where(hidden, np.nan, sample.values))

@@ -36,7 +36,7 @@ class Arranged(NamedTuple):
 
 @dataclass(frozen=True)
 class ShortSeriesModel:
-    """`shared` lists the columns whose mean over the other series is an input as well.
+    """`shared` lists the columns whose mean over all the series is an input as well.
 
     `weights` is the autoregression's share of each column's fills, `widths` what its standard
     deviation must be multiplied by, and `quantiles` the size of errors in units of the product.
