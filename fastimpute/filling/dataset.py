@@ -110,4 +110,4 @@ def fill_dataset(
         parts = LazyImputation(imputer, frame, warns=False).map(write, empty).compute()
     notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
     notes += [note for own in parts.pop("notes") for note in own]
-    return DatasetReport(*map(int, parts.sum()), notes=list(dict.fromkeys(notes)))
+    return DatasetReport._make([*map(int, parts.sum()), list(dict.fromkeys(notes))])

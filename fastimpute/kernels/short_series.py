@@ -132,7 +132,7 @@ def _solve(
         _factor(V, full, s, p)
         for c in range(p):
             s[c, 0] += levels[series, c]
-        _back_solve(V, full, s, p, np.int64(0))
+        _back_solve(V, full, s, p, np.int64(0))  # type: ignore[arg-type]
         for c in range(p):
             levels[series, c] = s[c, 0]
         for i in range(n):

@@ -80,7 +80,7 @@ class FrameContainer(Container):
         elif isinstance(column, WrittenNumbers):
             rows = np.flatnonzero(column.sides)
             own = rows, np.full(len(rows), j), column.limits[rows], column.sides[rows]
-            self.censored = Censored(*map(np.append, self.censored, own))
+            self.censored = Censored._make(map(np.append, self.censored, own))
         elif type(column) is Column:
             self.inert[j] = np.flatnonzero(pd.isna(column.given.array))
 

@@ -14,15 +14,15 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import Axis, axis_along, coordinates
 from fastimpute.tables.frame_axis import key_of, levels_of, named_axis
-from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps
+from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps, is_dated_text
 
 if TYPE_CHECKING:
     from fastimpute.tables.frames import FrameContainer
 
 Groups = Hashable | Sequence[Hashable] | None
 _SITE_NAME = re.compile(
-    r"(?i)(well|site|location|station|borehole|piezometer|logger|device|sensor|gauge|meter|turbine|patient"
-    r"|subject|series|unique)([ _-]?(id|name|code|no|number))?"
+    r"(?i)(well|site|location|station|borehole|piezometer|logger|device|sensor|gauge|meter|turbine"
+    r"|patient|subject|series|unique)([ _-]?(id|name|code|no|number))?"
 )
 _FEWEST_ROWS = 2  # of the average site; a label with fewer is an identifier
 # An overlap of downloads or a clock change repeats some stamps too, and any label that changes
@@ -30,7 +30,7 @@ _FEWEST_ROWS = 2  # of the average site; a label with fewer is an identifier
 _FEWEST_REPEATS = 5
 _LEFT_REPEATED = 0.1  # of the repeats, the share that a site label may leave unexplained
 _FULL_PANEL = 0.5  # the share of all sites and stamps present, for numbers to name the sites
-_MOST_PAIRED = 6
+_FEWEST_IN_A_SERIES, _MOST_PAIRED = 6, 6
 _BLANK_SHARE = 0.1
 NO_SITE = "no site, row"
 
@@ -90,6 +90,16 @@ def _stamps_of(frame: "FrameContainer", axis: Hashable, groups: list[Any]) -> pd
     return positions
 
 
+def _unread_moments(frame: "FrameContainer") -> pd.Index | None:
+    """Numbers for moments that give no axis: an index's last level of labels, or unclear dates."""
+    if frame.index.nlevels > 1:
+        return pd.Index(frame.index.codes[-1], name=frame.index.names[-1])
+    for column in map(frame.column, frame.inert):
+        if is_dated_text(column.iloc[0]):
+            return pd.Index(pd.factorize(column)[0], name=column.name)
+    return None
+
+
 def _candidates(frame: "FrameContainer", stamps: pd.Index) -> Iterator[tuple[Hashable, Ints, bool]]:
     """Columns of labels or whole numbers: the name, the codes, and whether of labels."""
     for j, name in enumerate(frame.columns):
@@ -107,6 +117,13 @@ def _follow_one_another(codes: Ints, at: Floats) -> bool:
         return False
     against = steps * np.median(steps[~changes]) < 0
     return bool(against.any() and changes[against].all())
+
+
+def _are_series(codes: Ints, at: Floats, repeats: int) -> bool:
+    """The customers of a table of sales explain its repeated dates too, but most have few rows."""
+    if repeats >= _FEWEST_REPEATS and np.median(np.bincount(codes)) >= _FEWEST_IN_A_SERIES:
+        return True
+    return _follow_one_another(codes, at)
 
 
 def _site_columns(frame: "FrameContainer", stamps: pd.Index) -> list[Hashable]:
@@ -129,9 +146,7 @@ def _site_columns(frame: "FrameContainer", stamps: pd.Index) -> list[Hashable]:
                 continue
             if explains and (is_panel or is_named):
                 suitable.append((not is_named, not all(are_labels), list(names)))
-            elif all(are_labels) and (
-                is_named or repeats >= _FEWEST_REPEATS or _follow_one_another(codes, at)
-            ):
+            elif all(are_labels) and (is_named or _are_series(codes, at, repeats)):
                 suitable.append((not is_named, False, list(names)))
         if suitable:
             return min(suitable, key=lambda entry: entry[:2])[2]
@@ -145,7 +160,7 @@ def _other_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
         own = as_stamps(level)
         if own is None or not (own.equals(stamps) or own.dtype.kind in "mM"):
             others.append(level)
-    return others
+    return others[: frame.index.nlevels - 1]
 
 
 def _site_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
@@ -173,10 +188,10 @@ def find_sites(frame: "FrameContainer", groups: Groups, axis: Hashable) -> Sites
     if not names and not could_hold_sites and index.nlevels == 1:
         return None
     stamps = _stamps_of(frame, axis, names)
-    keys = []
-    if not names and stamps is not None:
-        keys = _site_levels(frame, stamps)
-        names = [] if keys else _site_columns(frame, stamps)
+    keys, moments = [], _unread_moments(frame) if stamps is None and not names else stamps
+    if not names and moments is not None:
+        keys = _site_levels(frame, moments)
+        names = [] if keys else _site_columns(frame, moments)
     keys = keys or [key_of(frame, name, "groups") for name in names]
     return _sites_by(keys, stamps) if keys else None
 

@@ -86,3 +86,16 @@ def test_a_few_rows_without_a_site_stand_alone_and_many_are_refused():
     assert np.bincount(sites.codes).tolist() == [1, 1, 10, 12, 12]
     with pytest.raises(ValueError, match="Row 1 and 32 more name no site"):
         groups_of(PANEL.assign(name=PANEL["name"].mask(PANEL.index % 12 > 0)), groups="name")
+
+
+def test_sites_are_found_beside_moments_that_give_no_axis():
+    unclear = PANEL.assign(date=PANEL["date"].dt.strftime("%d/%m/%Y"))
+    seasons = PANEL.assign(date=PANEL["date"].dt.strftime("day %d")).set_index(["name", "date"])
+    assert groups_of(unclear) == groups_of(seasons) == (("name",), None)
+
+
+def test_the_customers_of_a_table_of_sales_are_no_sites():
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(0, 200, 900), "D")
+    buyers = [f"c{k}" for k in rng.integers(0, 300, 900)]
+    assert groups_of(pd.DataFrame({"day": days, "buyer": buyers, "sum": rng.random(900)})) is None

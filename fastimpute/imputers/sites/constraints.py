@@ -46,7 +46,8 @@ def too_long(stack: Stack, earlier: Ends, limit: GapLimit) -> Bools:
     start = np.where(before >= 0, at[before], opened)
     end = np.where(after >= 0, at[after], at[bottom - 1] + step)
     first = np.where(before >= 0, before + 1, top - earlier.rows_since[sites, columns])
-    return limit.is_passed(np.where(after >= 0, after, bottom) - first, end - start - step, step)
+    rows = np.where(after >= 0, after, bottom) - first
+    return limit.is_passed(rows, end - start - step, step)  # type: ignore[arg-type]
 
 
 def past_the_ends(stack: Stack, earlier: Ends) -> Bools:

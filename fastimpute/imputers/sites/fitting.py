@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.imputers import notes
+from fastimpute.imputers.sites.explanation import Filled, fault_table
 from fastimpute.imputers.sites.kinds import check_counter, inferred_roles
 from fastimpute.imputers.sites.layout import SHORT, layout_of
+from fastimpute.imputers.sites.merging import put_together
 from fastimpute.imputers.sites.parts import Part, SharedPart
-from fastimpute.imputers.sites.result import Filled, fault_table
 from fastimpute.imputers.sites.run import Run, start_run
 from fastimpute.imputers.sites.state import SharedModel, WideModel
 from fastimpute.kernels.policy import Ints
@@ -81,7 +82,7 @@ def fit_sites(imputer: Imputer, container: Container, sites: Sites, fill: bool) 
     imputer._keep(run.schema, run.flags, None, container)
     imputer.sites_, imputer._fitted = run.model, True
     if fill:
-        return run.result(filled)
+        return put_together(run, filled)
     notes.warn_of([*run.table.intake.notes, *notes.on_faults(run.faults, run.schema, False)])
 
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.imputers.sites.explanation import Filled
 from fastimpute.imputers.sites.fitting import fitted_parts
 from fastimpute.imputers.sites.layout import wide_tables
+from fastimpute.imputers.sites.merging import put_together
 from fastimpute.imputers.sites.parts import Part, SharedPart
-from fastimpute.imputers.sites.result import Filled
 from fastimpute.imputers.sites.run import Run, start_run
 from fastimpute.imputers.sites.state import SharedModel
 from fastimpute.kernels.policy import Ints
@@ -88,7 +89,7 @@ def impute_sites(imputer: Imputer, container: Container, places: Ints | None) ->
             filled.append(_fill_short_sites(run, short, known, shared))
             is_left[short] = False
     filled += _fill_new_sites(run, is_left) if is_left.any() else []
-    return run.result(filled, known)
+    return put_together(run, filled, known)
 
 
 def _impute_unknown_sites(imputer: Imputer, container: Container, sites: Sites) -> Imputation:
@@ -99,7 +100,7 @@ def _impute_unknown_sites(imputer: Imputer, container: Container, sites: Sites) 
     if not sites.anonymous:
         run, filled = fitted_parts(imputer, container, sites, fill=True)
         run.table.intake.notes.append("The model is of one site, so these sites are learnt afresh.")
-        return run.result(filled)
+        return put_together(run, filled)
     run, filled = start_run(imputer, container, sites), []
     run.model.used, own = np.arange(len(container.columns)), copy.copy(imputer)
     own.max_gap = None
@@ -107,7 +108,7 @@ def _impute_unknown_sites(imputer: Imputer, container: Container, sites: Sites) 
         part = run.wide_part(site)
         part.columns = container.columns
         filled.append(Filled(part, own.impute(part)))
-    return run.result(filled)
+    return put_together(run, filled)
 
 
 def _fill_new_sites(run: Run, is_new: np.ndarray) -> Iterator[Filled]:

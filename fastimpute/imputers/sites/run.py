@@ -15,7 +15,6 @@ from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, lear
 from fastimpute.imputers.sites import screening
 from fastimpute.imputers.sites.constraints import ends_of
 from fastimpute.imputers.sites.parts import Part, SharedPart, WidePart
-from fastimpute.imputers.sites.result import Filled, SiteImputation, put_together
 from fastimpute.imputers.sites.state import SharedModel, SiteModel
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.metadata import CODE, METADATA
@@ -67,14 +66,13 @@ class Run:
     def imputer_for(self, part: Part, fitted: Imputer | None = None) -> Imputer:
         """The user's imputer as the part needs it; or the part's own, with the user's options."""
         imputer = type(self.imputer)() if fitted is None else copy.copy(fitted)
-        own = {"groups": [], "axis": None, "max_gap": None, "add_indicator": False}
+        own: dict[str, Any] = {"groups": [], "axis": None, "max_gap": None, "add_indicator": False}
         own |= {"random_state": self.model.seed}
         if isinstance(part, WidePart):
             own |= part.options(self.imputer, self._drivers, self.table.sites.aligned)
         elif isinstance(part, SharedPart):
             own |= part.options(self.imputer, self._drivers)
-        vars(imputer).update(self.imputer.get_params(deep=False) | own)
-        return imputer
+        return imputer.set_params(**self.imputer.get_params(deep=False) | own)
 
     def wide_part(self, sites: Ints, keys: list[Any] | None = None, wanted: Any = True) -> WidePart:
         keys = self.table.sites.keys[sites].tolist() if keys is None else keys
@@ -106,20 +104,15 @@ class Run:
             found = shared.detector.find(readings, vouched).faults
         self._set_aside(screening.of_the_table(found, stack, rows, used))
 
-    def result(self, filled: list[Filled], known: Ints | None = None) -> SiteImputation:
-        given = self.imputer, self.schema, self.model, self.table
-        return put_together(*given, self.faults, filled, known)
-
 
 def _schema_of(imputer: Imputer, table: Stacked) -> Schema:
     """What each column is. It has no plain columns: the parts learn those."""
     intake, groups = table.intake, table.sites.groups
     columns, values = intake.columns, intake.values
     limits = declared_limits(imputer.limits, columns, intake.is_number)
-    nothing = [CODE] * len(columns), np.zeros(len(columns), bool), limits, [], None
-    schema = learn_schema(
-        Survey(intake, Screened(values, values, []), *nothing), None, False, False
-    )[0]
+    unused, undeclared = [CODE] * len(columns), np.zeros(len(columns), bool)
+    survey = Survey(intake, Screened(values, values, []), unused, undeclared, limits, [], None)
+    schema = learn_schema(survey, None, False, False)[0]
     is_site = np.array([name in groups for name in columns])
     roles = np.where(is_site, CODE, recognise_kinds(intake, imputer.kinds, infer=False)).tolist()
     labels = {

@@ -86,7 +86,7 @@ def learn_shared(
     if not imputer.infers:
         imputer._learn(replace(_centred(table, stack, fit)[0], ordered=imputer.uses_axis))
         return fit, None
-    vars(imputer)["model_"] = None  # its blend of models for one long series
+    imputer.model_ = None  # type: ignore[attr-defined]
     numbers = np.flatnonzero(fit.moves(table))
     given = stack.of_columns(numbers), table.origin[numbers], seed
     learnt = learn_short_series(*given) if len(numbers) else None
@@ -100,6 +100,11 @@ def learn_shared(
     return replace(fit, model=model, usual_sd=usual_sd), HeldOut._make(x[order] for x in held_out)
 
 
+def guesses_levels(imputer: "Imputer") -> bool:
+    """Whether the method fills a column that a site never read. One that follows a series cannot."""
+    return imputer.infers or not imputer.uses_axis
+
+
 def estimate_shared(imputer: "Imputer", fit: SharedFit, job: Job, stack: Stack) -> Estimate:
     """Also gives the job's table an axis, so that errors are drawn along each site on its own."""
     table, stack = job.table, stack.with_values(job.table.values)
@@ -110,6 +115,12 @@ def estimate_shared(imputer: "Imputer", fit: SharedFit, job: Job, stack: Stack) 
     else:
         estimate = _by_method(imputer, fit, table, stack)
     _fall_back(estimate, fit, table, stack, imputer.level)
+    if len(
+        unread := np.flatnonzero(
+            np.isnan(estimate.values) & (table.n_labels == 0)[stack.spans.columns]
+        )
+    ):
+        _adopt(estimate, unread, np.zeros(len(unread)), np.ones(len(unread)), imputer.level)
     return estimate
 
 
@@ -199,15 +210,19 @@ def _fall_back(
     values = np.where(is_label, nearest, interpolate(stack.values, stack.at, spans))
     variance = fit.variogram.interpolation_variance(back, ahead, spans.columns)
     sd = np.where(is_label, 0.0, np.sqrt(variance) * fit.spread[spans.columns])
-    margin = normal_quantile(level) * sd
-    if estimate.source is None:
-        estimate.source = np.zeros(len(estimate.values), np.int8)
-    parts = {"values": values, "lower": values - margin, "upper": values + margin, "draws": values}
+    _adopt(estimate, cells, values, sd, level)
     if is_label.any():
         if estimate.confidence is None:
             estimate.confidence = np.full(len(estimate.values), np.nan)
         kept = _chance_of_same_label(table, stack, spans.columns, np.minimum(back, ahead))
-        parts["confidence"] = np.where(is_label, kept, np.nan)
+        estimate.confidence[cells] = np.where(is_label, kept, np.nan)
+
+
+def _adopt(estimate: Estimate, cells: Ints, values: Floats, sd: Floats, level: float) -> None:
+    if estimate.source is None:
+        estimate.source = np.zeros(len(estimate.values), np.int8)
+    margin = normal_quantile(level) * sd
+    parts = {"values": values, "lower": values - margin, "upper": values + margin, "draws": values}
     for name, part in {**parts, "sd": sd, "source": BY_FALLBACK}.items():
         if (whole := getattr(estimate, name)) is not None:
             whole[..., cells] = part

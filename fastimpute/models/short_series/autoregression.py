@@ -83,7 +83,8 @@ def first_guess(X: Floats, starts: Ints, lags: int) -> Floats:
 
 def improve(Z: Floats, starts: Ints, Q: Floats, rounds: int, rng: np.random.Generator) -> Floats:
     """Draw the gaps and fit again, in turn. The last half of the rounds are averaged."""
-    p, X, missing, kept = Z.shape[1], Z.copy(), np.isnan(Z), []
+    p, X, missing = Z.shape[1], Z.copy(), np.isnan(Z)
+    kept: list[Floats] = []
     for k in range(rounds):
         draw = posterior(Z, starts, Q, rng)
         X[missing] = draw.values
