@@ -160,11 +160,11 @@ def _other_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
         own = as_stamps(level)
         if own is None or not (own.equals(stamps) or own.dtype.kind in "mM"):
             others.append(level)
-    return others[: frame.index.nlevels - 1]
+    return others
 
 
-def _site_levels(frame: "FrameContainer", stamps: pd.Index) -> list[pd.Index]:
-    if not (others := _other_levels(frame, stamps)):
+def _site_levels(others: list[pd.Index], stamps: pd.Index) -> list[pd.Index]:
+    if not others:
         return []
     codes = _combined([pd.factorize(level, use_na_sentinel=False)[0] for level in others])
     if not 2 <= codes.max() + 1 <= len(codes) / _FEWEST_ROWS:
@@ -190,7 +190,8 @@ def find_sites(frame: "FrameContainer", groups: Groups, axis: Hashable) -> Sites
     stamps = _stamps_of(frame, axis, names)
     keys, moments = [], _unread_moments(frame) if stamps is None and not names else stamps
     if not names and moments is not None:
-        keys = _site_levels(frame, moments)
+        others = levels_of(index)[:-1] if stamps is None else _other_levels(frame, stamps)
+        keys = _site_levels(others, moments)
         names = [] if keys else _site_columns(frame, moments)
     keys = keys or [key_of(frame, name, "groups") for name in names]
     return _sites_by(keys, stamps) if keys else None

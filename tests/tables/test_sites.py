@@ -99,3 +99,7 @@ def test_the_customers_of_a_table_of_sales_are_no_sites():
     days = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(0, 200, 900), "D")
     buyers = [f"c{k}" for k in rng.integers(0, 300, 900)]
     assert groups_of(pd.DataFrame({"day": days, "buyer": buyers, "sum": rng.random(900)})) is None
+
+
+def test_an_index_may_name_the_sites_while_a_column_has_the_dates():
+    assert groups_of(PANEL.assign(dam="d").set_index(["dam", "name"])) == (("dam", "name"), "date")

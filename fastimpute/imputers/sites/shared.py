@@ -101,7 +101,7 @@ def learn_shared(
 
 
 def guesses_levels(imputer: "Imputer") -> bool:
-    """Whether the method fills a column that a site never read. One that follows a series cannot."""
+    """Whether the method fills a column that a site never read. A series method cannot."""
     return imputer.infers or not imputer.uses_axis
 
 
