@@ -1,16 +1,21 @@
-"""The default method: against IterativeImputer, and as tables grow."""
+"""The default method: against its peers, on threads, and as tables grow."""
 
+import functools
 import os
 import time
 
 import numpy as np
 import pytest
 
-from benchmarks import real_tables
+from benchmarks import peers, real_tables
 from benchmarks.test_published_methods import panel, peak_bytes
 from fastimpute import impute, samples
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore")
+WORK = {
+    "generated": "a generated dam, 1,461 × 33",
+    "public": "seven public tables × four kinds of gap",
+}
 
 
 def seconds(table, n_jobs=1):
@@ -19,25 +24,55 @@ def seconds(table, n_jobs=1):
     return time.perf_counter() - start
 
 
-@pytest.mark.parametrize("side", ["fastimpute", "IterativeImputer"])
-@pytest.mark.parametrize("data", ["generated", "public"])
-def test_against_iterative_imputer(race, side, data):
-    if data == "generated":
-        work, tables = "auto with bounds, a generated dam, 1,461 × 33", [samples.dam(gaps=True)]
-    elif folder := os.environ.get("FASTIMPUTE_DATA"):
-        work = "auto with bounds, seven public tables × four kinds of gap"
-        tables = [
-            table.mask(real_tables.hidden_cells(table, pattern, 0))
-            for table in real_tables.tables(folder).values()
-            for pattern in real_tables.PATTERNS
-        ]
-    else:
+@functools.cache
+def public_tables():
+    if not (folder := os.environ.get("FASTIMPUTE_DATA")):
         pytest.skip("FASTIMPUTE_DATA names no folder of public tables")
-    if side == "fastimpute":
-        race(work, side, lambda: [impute(table, missing=[]) for table in tables], rounds=1)
-    else:
-        fill = real_tables.PEERS[side]
-        race(work, side, lambda: [fill(table) for table in tables], target=1, aim=5, rounds=1)
+    return [
+        table.mask(real_tables.hidden_cells(table, pattern, 0))
+        for table in real_tables.tables(folder).values()
+        for pattern in real_tables.PATTERNS
+    ]
+
+
+@pytest.mark.parametrize("ours", [True, False])
+@pytest.mark.parametrize(
+    ("data", "effort", "peer", "target", "aim"),
+    [
+        ("generated", "standard", "IterativeImputer", 2, 10),
+        ("public", "standard", "IterativeImputer", 4, 10),
+        ("public", "fast", "datafiller", 1, 3),
+    ],
+)
+def test_against_a_peer(race, ours, data, effort, peer, target, aim):
+    tables = public_tables() if data == "public" else [samples.dam(gaps=True)]
+    work = f"auto{' (fast)' * (effort == 'fast')} with bounds, {WORK[data]}"
+    fill = functools.partial(impute, effort=effort) if ours else peers.SERIES[peer]
+    goal = {} if ours else {"target": target, "aim": aim}
+    race(
+        work,
+        "fastimpute" if ours else peer,
+        lambda: [fill(table) for table in tables],
+        rounds=2 if ours else 1,
+        warm_up=lambda: fill(tables[0]),
+        **goal,
+    )
+
+
+def test_auto_on_two_threads(figure):
+    times = [[seconds(table, jobs) for jobs in (1, 2, 1, 2)] for table in public_tables()]
+    one, two = np.reshape(times, (-1, 2, 2)).min(axis=1).sum(axis=0)
+    figure(f"auto, {WORK['public']}: two threads against one", f"{one / two:.2f}×", "1.6×")
+
+
+def test_auto_on_sparse_counts(figure):
+    rng, rows = np.random.default_rng(0), np.arange(2700)[:, None]
+    counts = rng.poisson(np.exp(np.sin(rows / 17)) * rng.uniform(20, 200, 80)).astype(float)
+    dense, sparse = (
+        np.where(rng.random(counts.shape) < lost, np.nan, counts) for lost in (0.3, 0.9)
+    )
+    ratio = min(seconds(sparse) for _ in range(2)) / min(seconds(dense) for _ in range(2))
+    figure("auto, 2,700 × 80 generated counts: time at 90% missing against 30%", f"{ratio:.1f}×")
 
 
 def test_auto_on_a_long_table(figure):
@@ -46,7 +81,7 @@ def test_auto_on_a_long_table(figure):
     peak = peak_bytes(lambda: seconds(X, 2))
     one, two = np.min([(seconds(X), seconds(X, 2)) for _ in range(2)], axis=0)
     figure("auto, 1,000,000 × 50: time", f"{one:.1f} s")
-    figure("The same: peak memory over the input's", f"{peak / X.nbytes:.1f}×", "8×, aim 4×")
+    figure("The same: peak memory over the input's", f"{peak / X.nbytes:.1f}×", "4×, aim 3×")
     figure("The same: time against 100,000 rows", f"{one / short:.1f}×", "at most 12×")
     figure("The same: two threads against one", f"{one / two:.2f}×", "1.7×, aim 1.9×")
 

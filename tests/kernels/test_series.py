@@ -200,7 +200,7 @@ def test_a_whole_prediction_matches_its_definition(fitted):
     )
     assert_allclose(mean, linear[rows] + smoothed, atol=1e-9)
     reach, share = panel.bridges.reach[cells], panel.bridges.share[cells, None]
-    lost = np.minimum(panel.ends.reach[inputs][:, rows] / reach, 1)
+    lost = np.minimum(panel.reach.T[inputs][:, rows] / reach, 1)
     assert_allclose(isolation, np.average(lost, 0, wide.shares[0]), atol=1e-6)
     X = np.hstack([signals.season.T, *(part[:, :2] for part in parts)])
     apart, readings = X[rows] - (1 - share) * X[before] - share * X[after], layout.readings[0]

@@ -1,7 +1,5 @@
 """One sensor's whole prediction, in one call without the GIL."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastimpute.kernels.linear.products import dot, subtract_rows
@@ -13,28 +11,14 @@ from fastimpute.kernels.series.tuning import CALM, EXTRAPOLATION, LONG_GAP, SHIF
 from fastimpute.kernels.simd.lanes import after, item, put
 from fastimpute.kernels.simd.padding import scratch
 
-MEAN, VARIANCE, VOLATILITY, SURPRISE, ISOLATION = range(5)  # the rows of a prediction
-
-
-class GapEnds(NamedTuple):
-    """For each gap: its row, those of the readings around it (or -1), and whether it is `wanted`.
-
-    `share` is the weight of the reading after in a line between the two. `reach` (sensors, rows)
-    is the harmonic mean of the distances to them, and 0 at a reading.
-    """
-
-    rows: Ints
-    before: Ints
-    after: Ints
-    wanted: Bools
-    share: Floats
-    reach: np.ndarray
+MEAN, VARIANCE, VOLATILITY, SURPRISE, ISOLATION = range(5)  # the columns of a prediction
 
 
 @kernel()
 def predict_sensor(
     signals: Signals,
-    gaps: GapEnds,
+    wanted: Bools,
+    reach: np.ndarray,
     model: Regressions,
     j: int,
     cells: Ints,
@@ -44,14 +28,17 @@ def predict_sensor(
     filtered: Filtered,
     out: Floats,
 ) -> None:
-    """Write the prediction for sensor j's gaps to out[:, cells].
+    """Write the prediction for sensor j's gaps to out[cells].
+
+    Gaps that are not `wanted` get only a mean. `reach` (rows, sensors) is the harmonic mean of the
+    distances to the readings around a gap, and 0 at a reading.
 
     In a long gap the variance grows by the share drift[0] a step, up to drift[1] steps, and by
     aᵀ Σ a, where a is how far the features lie from the line between the gap's ends. As the inputs
     are lost too, it moves to that of the prediction `alone`, if there is one.
     """
-    rows, before, later, wanted, share, reach = gaps
-    n, c, inputs = len(signals.t), model.process[j], model.inputs[j, : model.sizes[j]]
+    t, y = signals.t, signals.readings[j]
+    n, c, inputs = len(t), model.process[j], model.inputs[j, : model.sizes[j]]
     season, x, shares, covariance = (
         signals.season,
         signals.inputs,
@@ -75,39 +62,44 @@ def predict_sensor(
     for a in range(m):
         for b in range(m):
             S[a, b] = -covariance[slots[a], slots[b]]
-    start, end, apart, product, ends = S[m], S[m + 1], S[m + 2], S[m + 3], (-2, -2)
+    start, end, apart, product = S[m], S[m + 1], S[m + 2], S[m + 3]
+    i = before = later = np.int64(-1)
     for k in range(len(cells)):
-        cell = cells[k]
-        i = rows[cell]
-        out[MEAN, cell] = work[4, i] + work[3, k]
+        cell, i = cells[k], i + 1
+        while item(y, i) == item(y, i):
+            before, i = i, after(i)
+        out[cell, MEAN] = work[4, i] + work[3, k]
         if not wanted[cell]:
             continue
-        distance, volatility, surprise = item(reach, (j, i)), work[1, k], work[2, k]
+        distance, volatility, surprise = item(reach, (i, j)), work[1, k], work[2, k]
         variance, lost, whole, a = work[0, k] * np.sqrt(volatility + CALM), 0.0, 1e-9, 0
         while a < len(inputs):
-            other = item(reach, (item(inputs, a), i))
+            other = item(reach, (i, item(inputs, a)))
             lost += item(shares, a) * (other if other < distance else distance)
             whole, a = whole + item(shares, a), after(a)
         isolation = (lost + 1e-9 * distance) / (whole * distance)
-        if alone.shape[1] and isolation > 1e-3 and alone[VARIANCE, cell] > 0:
+        if len(alone) and isolation > 1e-3 and alone[cell, VARIANCE] > 0:
             mix = isolation * isolation
-            variance *= max(alone[VARIANCE, cell] / variance, 1.0) ** mix
-            volatility += mix * (alone[VOLATILITY, cell] - volatility)
-            surprise += mix * (alone[SURPRISE, cell] - surprise)
+            variance *= max(alone[cell, VARIANCE] / variance, 1.0) ** mix
+            volatility += mix * (alone[cell, VOLATILITY] - volatility)
+            surprise += mix * (alone[cell, SURPRISE] - surprise)
         if distance > LONG_GAP:
-            if ends != (before[cell], later[cell]):
-                ends = before[cell], later[cell]
-                _features(season, x, inputs, slots, m, ends[0], start)
-                _features(season, x, inputs, slots, m, ends[1], end)
+            if later < i:
+                later = i
+                while later < n and item(y, later) != item(y, later):
+                    later = after(later)
+                _features(season, x, inputs, slots, m, before, start)
+                _features(season, x, inputs, slots, m, later if later < n else before, end)
+            share = 1.0 if before < 0 or later == n else (t[i] - t[before]) / (t[later] - t[before])
             _features(season, x, inputs, slots, m, i, apart)
             for a in range(m):
-                apart[a] -= start[a] + share[cell] * (end[a] - start[a])
+                apart[a] -= start[a] + share * (end[a] - start[a])
                 product[a] = 0.0
             subtract_rows(S, m, apart, product, np.int64(0), m)
             variance *= 1 + drift[0] * min(distance, drift[1])
             variance += EXTRAPOLATION * dot(apart, product)
-        out[VARIANCE, cell], out[VOLATILITY, cell] = variance, volatility
-        out[SURPRISE, cell], out[ISOLATION, cell] = surprise, isolation
+        out[cell, VARIANCE], out[cell, VOLATILITY] = variance, volatility
+        out[cell, SURPRISE], out[cell, ISOLATION] = surprise, isolation
 
 
 @helper()

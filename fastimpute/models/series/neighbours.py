@@ -47,7 +47,7 @@ def rank_neighbours(panel: Panel) -> Neighbours:
     p, is_driver = len(panel.origin), panel.table.is_driver[panel.origin]
     levels = correlations(panel.inputs)
     swings = correlations(panel.features(np.arange(p))[..., TRAILING + 1])
-    reach = panel.ends.reach
+    reach = panel.reach.T
     in_service = reach <= (tuning.LAPSE * panel.layout.spacing[panel.origin, None]).astype("f4")
     # The fills of a dead input come from the sensor itself, and would pass for its best guide.
     usable = (_often_with(reach == 0, in_service, tuning.SERVICE) | is_driver) & ~panel.siblings

@@ -9,7 +9,6 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import FEATURES, Signals, seasonal_lag, write_features
-from fastimpute.kernels.series.prediction import GapEnds
 from fastimpute.kernels.series.process import WIDTH, decay_of
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.series.layout import Layout
@@ -113,13 +112,11 @@ class Panel:
         return np.asarray(origin[:, None] == origin)
 
     @cached_property
-    def ends(self) -> GapEnds:
-        reach, (rows, _, before, after) = (
-            np.zeros(self.inputs.shape, np.float32),
-            self.bridges.spans,
-        )
-        reach.put(self._flat, self.bridges.reach)
-        return GapEnds(rows, before, after, self.wanted, self.bridges.share, reach)
+    def reach(self) -> np.ndarray:
+        """The bridges' reach as (rows, sensors), with 0 at the readings."""
+        reach, spans = np.zeros(self.values.shape, np.float32), self.bridges.spans
+        reach[spans.rows, spans.columns] = self.bridges.reach
+        return reach
 
     @cached_property
     def signals(self) -> Signals:

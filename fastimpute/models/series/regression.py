@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import FEATURES, residual
 from fastimpute.kernels.series.prediction import ISOLATION, predict_sensor
@@ -17,7 +17,7 @@ from fastimpute.kernels.series.regression import (
 from fastimpute.kernels.series.roughness import components
 from fastimpute.models.series.panel import Panel
 
-_NONE = np.empty((ISOLATION + 1, 0))
+_NONE = np.empty((0, ISOLATION + 1))
 
 
 def _work(rows: int) -> tuple[Floats, Filtered]:
@@ -61,20 +61,22 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
     prediction that needs no other sensor.
     """
     layout, sensors = panel.layout, panel.bridges.spans.columns
-    signals, ends, cells = panel.signals, panel.ends, panel.by_sensor
+    signals, reach, cells = panel.signals, panel.reach, panel.by_sensor
     readings = np.maximum(layout.readings, 1)
     # A gap that is long beside the whole record may hold a drift that the record could not show.
     drift = ((1 + tuning.SHORT_RECORD / readings) / (readings * layout.spacing))[panel.origin]
-    out, span = np.full((ISOLATION + 1, len(sensors)), np.nan), layout.clock.span
+    out, span = np.full((len(sensors), ISOLATION + 1), np.nan), layout.clock.span
     gaps = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(cells))
-    alone = _NONE if alone is None else alone
+    alone = _NONE if alone is None else as_array(alone.T)
 
     def run(j: int) -> None:
         work = _work(len(panel.t))
-        predict_sensor(signals, ends, model, j, cells[j], (drift[j], span), alone, *work, out)
+        predict_sensor(
+            signals, panel.wanted, reach, model, j, cells[j], (drift[j], span), alone, *work, out
+        )
 
     panel.each(run, np.flatnonzero(gaps * model.fitted).tolist())
-    return out
+    return out.T
 
 
 def residuals(model: Regressions, panel: Panel, j: int) -> Floats:

@@ -22,7 +22,7 @@ class SeriesRegression(SeriesCandidate):
     def predict(self, work: Workspace) -> Prediction:
         own, alone = work.predictions.get(OWN_HISTORY), None
         if own is not None and own.variance is not None and own.signs is not None:
-            alone = work.panel.from_table(np.vstack([own.mean, own.variance, own.signs]))
+            alone = work.panel.from_table(np.column_stack([own.mean, own.variance, own.signs.T]).T)
         return as_prediction(work, predict(self.regressions, work.panel, False, alone))
 
 
