@@ -77,3 +77,10 @@ def learn_trees(
     splits, values, own = boost(taken, is_label[inputs], target, chances, len(rows), how, rng)
     splits[..., 1], gains[inputs] = inputs[splits[..., 1]], own / (own.sum() + 1e-300)
     return BoostedTrees(splits, values, start, gains)
+
+
+def mean_of(fits: Sequence[BoostedTrees]) -> BoostedTrees:
+    """Of fits with the same inputs and the same number of leaves."""
+    splits, values, starts, gains = zip(*fits, strict=True)
+    shrunk = np.concatenate(values) / np.float32(len(fits))
+    return BoostedTrees(np.concatenate(splits), shrunk, np.mean(starts, 0), np.mean(gains, 0))

@@ -1,6 +1,7 @@
 """Boosted trees for each column, number or label, which fill a cell from the rest of its row."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastimpute.kernels.boosting.bins import Codes, Singles, encode, learn_edges
 from fastimpute.kernels.boosting.rounds import Boosting
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.models.boosted import BoostedTrees, learn_trees
+from fastimpute.models.boosted import BoostedTrees, learn_trees, mean_of
 from fastimpute.models.neighbours import closest_columns
 
 _BOOSTING = {
@@ -21,7 +22,7 @@ _WHITE = 0.6  # the roughness from which a column's own past says little
 _FEWEST_READINGS, _MOST_ROWS, _MOST_INPUTS, _MOST_CLASSES = 12, 20_000, 96, 128
 _WIDEST = 200  # beyond it, only labels get trees
 _HELD_OUT = 5  # one reading in so many decides when to stop
-_MORE_ROUNDS = 1.2  # in the final fit, which holds nothing out
+_FITS, _BAGGED_ROWS = {"standard": 3, "fast": 1}, 3000  # fewer readings get several fits
 _LEAST_GAPS = 0.08  # the share that an input is given, so that the trees learn to do without it
 _LEAST_WEIGHT = 0.03
 
@@ -46,9 +47,7 @@ class ColumnTrees(NamedTuple):
         return chances
 
 
-def _learn_column(
-    work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints, rounds: int | None
-) -> ColumnTrees:
+def _learn_column(work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints) -> ColumnTrees:
     table, how, rng = work.table, _BOOSTING[work.effort], np.random.default_rng([work.seed, j])
     y, classes = table.values[:, j], np.empty(0, np.int64)
     rows = rng.permutation(np.flatnonzero(y == y))[:_MOST_ROWS]
@@ -57,14 +56,12 @@ def _learn_column(
         ranked = np.argsort(-counts, kind="stable")
         classes = ranked[: min(count, _MOST_CLASSES) - 1]
         y = np.minimum(np.argsort(ranked), len(classes))[np.nan_to_num(y).astype(np.int64)]
-    held_out, rows = np.split(rows, [len(rows) // _HELD_OUT if rounds is None else 0])
-    how = how if rounds is None else how._replace(rounds=round(_MORE_ROUNDS * rounds))
-    how = how._replace(bins=bins)
-    outputs = len(classes) + 1 if count else 0
-    is_label = table.n_labels > 0
-    trees = learn_trees(
-        codes, is_label, y, rows, held_out, how, rng, classes=outputs, inputs=inputs
-    )
+    how, outputs, fits = how._replace(bins=bins), len(classes) + 1 if count else 0, []
+    learn = partial(learn_trees, codes, table.n_labels > 0, y, classes=outputs, inputs=inputs)
+    for k in range(min(_BAGGED_ROWS // len(rows) + 1, _FITS[work.effort])):
+        held = np.arange(len(rows)) % _HELD_OUT == k
+        fits.append(learn(rows[~held], rows[held], how, rng))
+    trees = mean_of(fits)
     return ColumnTrees(trees, classes)
 
 
@@ -90,9 +87,7 @@ class RowTrees(Candidate):
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:
         table, targets, rng = work.table, cls._targets(work), np.random.default_rng(work.seed)
-        rounds: dict[int, int] = {}
-        if previous is not None and work.weights is not None:
-            rounds = {j: len(own.trees.splits) for j, own in previous.by_column.items()}
+        if work.weights is not None:
             used = (work.weights["row trees"] >= _LEAST_WEIGHT) | (table.n_labels > 0)
             targets = [j for j in targets if used[j]]
         if not targets:
@@ -109,7 +104,7 @@ class RowTrees(Candidate):
         def learn(j: int) -> ColumnTrees:
             inputs = closest[j] if width > _MOST_INPUTS else np.arange(width)
             inputs = inputs[table.origin[inputs] != table.origin[j]]
-            return _learn_column(work, codes, bins, j, inputs, rounds.get(j))
+            return _learn_column(work, codes, bins, j, inputs)
 
         return cls(edges, dict(zip(targets, run_tasks(learn, targets, work.n_jobs), strict=True)))
 
