@@ -1,53 +1,54 @@
-"""A quick test of whether trees would help a sensor, on a few of its readings."""
+"""A quick test of whether trees would help a sensor, on a few of its readings.
+
+It is plain NumPy, so that a table with no curve never has to compile the trees.
+"""
 
 import numpy as np
 
-from fastimpute.kernels.boosting.bins import encode, learn_edges
-from fastimpute.kernels.boosting.rounds import Boosting
-from fastimpute.kernels.policy import Ints
-from fastimpute.models.boosted import learn_trees
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.models.curves.surroundings import Surroundings
 
-_ROWS, _WIDEST, _INPUTS = 1500, 12, 4
-_BOOSTING = Boosting(rounds=16, leaves=8, rate=0.4, share=1.0, bins=16, fewest=16.0, clip=2.5)
+_ROWS, _WIDEST, _INPUTS = 1500, 12, 3
+_BINS, _SHRINKAGE, _CLIP = 12, 30.0, 3.0  # the shrinkage in rows, the clip in mean errors
 _HELD_OUT = 3
 
 
-def gain_of_trees(around: Surroundings, j: int, columns: Ints, rng: np.random.Generator) -> float:
-    """The share of the held-out absolute error that a few trees take from a linear model.
+def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
+    G = (X * fitted) @ X.T
+    return np.asarray(
+        np.linalg.solve(G + np.diag(1e-3 * G.diagonal() + 1e-9), X @ (y * fitted)) @ X
+    )
+
+
+def _less_steps(errors: Floats, features: Floats, factors: Floats, fitted: Bools) -> Floats:
+    """Take from the errors, in turn, each factor times a step function of each feature."""
+    edges = np.sort(features, axis=1)[:, np.arange(1, _BINS) * len(errors) // _BINS]
+    squares, limit = factors**2 * fitted, _CLIP * np.abs(errors).mean()
+    for feature, own in zip(features, edges, strict=True):
+        bins = own.searchsorted(feature)
+        for factor, square in zip(factors, squares, strict=True):
+            pull = np.bincount(bins, errors.clip(-limit, limit) * factor * fitted)
+            steps = pull / (np.bincount(bins, square) + _SHRINKAGE * square.mean() + 1e-300)
+            errors = errors - steps[bins] * factor
+    return errors
+
+
+def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.Generator) -> float:
+    """The share of the held-out absolute error that step functions take from a linear model.
 
     Both predict how far a reading lies from the line between two others, some rows to each side.
     """
     y, read = around.table.values[:, j], np.flatnonzero(~around.table.missing[:, j])
     places = np.linspace(_WIDEST, len(read) - _WIDEST - 1, min(_ROWS, len(read))).astype(np.int64)
     reach = rng.integers(1, _WIDEST + 1, len(places))
-    rows = read[[places, places - reach, places + reach]]
+    rows = read[np.array([places, places - reach, places + reach])]
     inputs = np.nan_to_num(around.filled[columns[:_INPUTS]].take(rows, axis=1))
     terms = np.concatenate([inputs, around.season[2:].take(rows, axis=1), y[rows][None]])
     lines = (terms[:, 1] + terms[:, 2]) / 2
     moves, held = terms[:, 0] - lines, around.blocks[rows[0]] % _HELD_OUT == 0
-    if held.all() or not held.any():
-        return 0.0
-    X, target = moves[:-1], moves[-1]
-    G = X[:, ~held] @ X[:, ~held].T
-    linear = (
-        np.linalg.solve(G + (1e-3 * G.diagonal() + 1e-9) * np.eye(len(X)), X @ (target * ~held)) @ X
-    )
-    features = [
-        linear,
-        lines[-1],
-        reach,
-        inputs[:, 0],
-        moves[: len(inputs)],
-        around.phases[:2, rows[0]],
-    ]
-    X, errors = np.vstack(features), target - linear
-    is_label = np.zeros(len(X), bool)
-    codes = encode(X, learn_edges(X, is_label, _BOOSTING.bins))
-    trees = learn_trees(codes, is_label, errors, np.flatnonzero(~held), rows[0, :0], _BOOSTING, rng)
-    left = errors[held] - trees.numbers(codes[:, held])
-    return float(
-        1
-        - np.abs(left).sum()
-        / (min(np.abs(errors[held]).sum(), np.abs(target[held]).sum()) + 1e-300)
-    )
+    linear = _linear_fit(moves[:-1], moves[-1], ~held)
+    features = np.vstack([lines[-1], inputs[:, 0], around.phases[:2, rows[0]], linear])
+    errors = moves[-1] - linear
+    left = _less_steps(errors, features, np.array([linear, np.ones(len(linear))]), ~held)
+    before, plain, after = (np.abs(part[held]).sum() for part in (errors, moves[-1], left))
+    return float(1 - (after + 1e-300) / (min(before, plain) + 1e-300))

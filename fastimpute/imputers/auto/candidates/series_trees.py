@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
 from fastimpute.imputers.auto.candidates.row_trees import unrelated_in_time
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.models.curves.probe import gain_of_trees
+from fastimpute.models.curves.probe import gain_of_curves
 from fastimpute.models.curves.relation import feature_columns
 from fastimpute.models.curves.sensor import SensorTrees, learn_sensor
 from fastimpute.models.curves.surroundings import CLOCKS, Surroundings
@@ -17,7 +17,7 @@ from fastimpute.models.neighbours import closest_columns
 _FEWEST_READINGS = 600
 _INPUTS = 8
 _SMOOTH = 0.003  # the roughness under which the steps of a tree are coarser than a line's error
-_LEAST_GAIN = 0.08  # in the probe; sensors below it gained under 3% from the trees
+_LEAST_GAIN = 0.02  # in the probe, which finds about a third of what the trees gain
 _LEAST_WEIGHT = 0.05
 
 
@@ -59,7 +59,7 @@ class SeriesTrees(Candidate):
         def learn(j: int) -> SensorTrees | None:
             inputs = closest[j][table.origin[closest[j]] != table.origin[j]][:_INPUTS]
             rng = np.random.default_rng([work.seed, j])
-            if previous is None and gain_of_trees(around, j, inputs, rng) < _LEAST_GAIN:
+            if previous is None and gain_of_curves(around, j, inputs, rng) < _LEAST_GAIN:
                 return None
             return learn_sensor(around, j, inputs, rng)
 
