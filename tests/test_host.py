@@ -233,12 +233,15 @@ def test_warmup_reaches_every_kernel_with_its_listed_signature():
             for name, item in vars(importlib.import_module(module.name)).items():
                 if hasattr(item, "py_func") and item.__module__ == module.name:
                     name = f"{module.name.split('.', 2)[2]}:{name}"
-                    if item.stats.cache_path and listed.pop(name, None) != item.signatures:
+                    wanted = listed.pop(name, None)
+                    # One that only other kernels call is loaded as part of them.
+                    if item.stats.cache_path and (not wanted or item.signatures not in (wanted, [])):
                         print(name, "has", len(item.signatures), "signatures")
         print(*listed, end="")
     """
     remedy = "Reach each kernel once in warming.py, and run scripts/kernel-signatures."
-    assert output(start(code)).splitlines()[1:] == [], remedy
+    found = output(start(code)).splitlines()[1:]
+    assert not found, "\n".join([remedy, *found])
 
 
 def test_helpers_compile_what_a_job_will_need_and_start_only_if_it_is_not_cached(tmp_path):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 
 from fastimpute.kernels.threads import thread_count
@@ -32,7 +33,7 @@ def described(kind: Any) -> Any:
         return {f"{named.__module__}:{named.__qualname__}": [described(part) for part in kind]}
     if isinstance(kind, types.BaseTuple):
         return [described(part) for part in kind]
-    return str(kind)
+    return "generator" if isinstance(kind, types.NumPyRandomGeneratorType) else str(kind)
 
 
 def type_of(description: Any) -> Any:
@@ -42,23 +43,28 @@ def type_of(description: Any) -> Any:
         return types.BaseTuple.from_types(list(map(type_of, parts)), pkgutil.resolve_name(path))
     if isinstance(description, list):
         return types.BaseTuple.from_types(list(map(type_of, description)))
+    if description == "generator":
+        return numba.typeof(np.random.default_rng())
+    if description.startswith("Literal[int]"):
+        return types.literal(int(description.removeprefix("Literal[int]").strip("()")))
     name, *array = description.split()
     element = types.boolean if name == "bool" else getattr(types, name)
     return types.Array(element, int(array[0]), array[1], len(array) > 2) if array else element
 
 
-def _signatures(job: str | None) -> dict[str, list[Any]]:
+def _listed(job: str | None) -> list[tuple[str, list[str], list[Any]]]:
+    """Each kernel's name, jobs and arguments, the last to be needed first."""
     listed = json.loads(SIGNATURES.read_text("utf-8"))
-    return {name: arguments for name, jobs, arguments in listed if job is None or job in jobs}
+    return [entry for entry in reversed(listed) if job is None or job in entry[1]]
 
 
-def _kernel(name: str) -> Any:
+def kernel_named(name: str) -> Any:
     return pkgutil.resolve_name(f"fastimpute.kernels.{name}")
 
 
 def _awaits_compiling(name: str) -> bool:
     try:
-        kernel = _kernel(name)
+        kernel = kernel_named(name)
     except (ImportError, AttributeError):  # a developer has yet to write the list again
         return False
     folder = not numba.config.DISABLE_JIT and kernel.stats.cache_path
@@ -71,10 +77,11 @@ def compile_ahead(job: str | None, n_jobs: int | None = None) -> Iterator[None]:
 
     Nothing starts if that is already cached. Only for a process of our own, never a host's.
     """
-    names = list(_signatures(job))
-    count = min(thread_count(n_jobs) - 1, _MOST_HELPERS, len(names) // 4)
-    if count and job is not None and not _awaits_compiling(names[-1]):
-        count = 0
+    listed = _listed(job)
+    count = min(thread_count(n_jobs) - 1, _MOST_HELPERS, len(listed) // 4)
+    if count and job is not None:
+        least_shared = min(listed, key=lambda entry: len(entry[1]))[0]
+        count *= _awaits_compiling(least_shared)
     command = [sys.executable, "-P", "-m", __name__, job or "", str(count)]
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     silent: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
@@ -87,8 +94,8 @@ def compile_ahead(job: str | None, n_jobs: int | None = None) -> Iterator[None]:
 
 
 def _help(job: str, helpers: str, place: str) -> None:
-    for name, arguments in [*_signatures(job or None).items()][::-1][int(place) :: int(helpers)]:
-        _kernel(name).compile(tuple(map(type_of, arguments)))
+    for name, _, arguments in _listed(job or None)[int(place) :: int(helpers)]:
+        kernel_named(name).compile(tuple(map(type_of, arguments)))
 
 
 if __name__ == "__main__":
