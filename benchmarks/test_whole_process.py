@@ -18,6 +18,7 @@ table[:] = IterativeImputer().fit_transform(table)
 table.to_csv("out.csv")
 """
 FILL = ["-m", "fastimpute", "fill", "in.csv", "-o", "out.csv"]
+TWO_THREADS = {"OMP_NUM_THREADS": "2"}  # which also caps the processes that compile
 
 
 @pytest.fixture
@@ -46,6 +47,18 @@ def test_a_small_fill(race, run, side):
 
 @pytest.mark.parametrize("method", ["auto", "lssvm", "correlation", "pls", "missforest", "mcmc"])
 def test_the_first_fill(figure, run, tmp_path, method):
-    arguments, cache = [*FILL, "--method", method], str(tmp_path / "cache")
-    cold, warm = (run(arguments, NUMBA_CACHE_DIR=cache) for _ in range(2))
-    figure(f"Compiling at the first fill by {method}", f"{cold - warm:.1f} s", "30 s, aim 10 s")
+    """A table of the size of a dam's piezometer record. One cold run, and the best of two warm."""
+    samples.dam(days=2391, sensors=17, gaps=True).round(3).to_csv(tmp_path / "in.csv")
+    cold = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), **TWO_THREADS}
+    first, *later = (run([*FILL, "--method", method], **cold) for _ in range(3))
+    figure(
+        f"First fill of 2,391 × 20 by {method}, empty cache, two cores",
+        f"{first:.1f} s, {first / min(later):.1f} times the second",
+        "at most 4 times, aim 2" * (method == "auto"),
+    )
+
+
+def test_warmup(figure, run, tmp_path):
+    cold = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), **TWO_THREADS}
+    seconds = run(["-m", "fastimpute", "warmup"], **cold)
+    figure("`fastimpute warmup`, empty cache, two cores", f"{seconds:.0f} s")
