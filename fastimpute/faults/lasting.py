@@ -11,19 +11,24 @@ _WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which 
 _KEPT = 0.7  # the share of its size that must last
 _PLACES = np.linspace(0, 1, 41)  # where two windows are compared, to learn how they usually differ
 _ONE_IN = 12  # a difference that this few places pass is more than chance
+_ABOVE_EVENTS = 2.0  # a jump under this many times a natural one may well be another
 _SAMPLE = 500  # readings that the regression on the neighbours uses
 
 
-def lasting_sizes(sensor: Sensor, jumps: list[int], has_events: bool) -> dict[int, float]:
-    """The size of each jump that stays.
+def lasting_sizes(sensor: Sensor, jumps: list[int], event: float) -> dict[int, float]:
+    """The size of each jump that stays, in a sensor whose natural events reach the size `event`.
 
     Each is judged with the others taken out, and so again if one of those proves to be an event.
     """
-    while jumps := [k for k in jumps if not has_events or _moves_the_median(sensor.y, k)]:
+    y = sensor.y
+    while jumps := [
+        k for k in jumps if abs(y[k] - y[k - 1]) > _ABOVE_EVENTS * event or _moves_the_median(y, k)
+    ]:
         sizes = dict(_unfaded(sensor, np.array(jumps)))
         if len(sizes) == len(jumps):
             return sizes
-        jumps, has_events = list(sizes), True
+        event = max(event, *(abs(y[k] - y[k - 1]) for k in jumps if k not in sizes))
+        jumps = list(sizes)
     return {}
 
 

@@ -14,6 +14,7 @@ from fastimpute.kernels.policy import Floats
 NAME = "step"
 # Jumps of a size are the sensor's nature if it has more than one in 500 readings, within limits.
 _RARE, _FEW, _MANY = 500, 10, 100
+_ABOVE_COMMON = 1.3
 _MODE_CHANGES = 4  # steps back and forth that make a way of working
 _SAME_LEVEL = 0.3  # of the smallest step
 
@@ -33,11 +34,10 @@ def steps(sensor: Sensor) -> Iterator[Fault]:
     if not single or _revisits(changes[single]):
         return
     rows, sensor = sensor.rows[single], sensor.without(found)
-    single, has_events = (
-        np.searchsorted(sensor.rows, rows).tolist(),
-        rare > 0 or sensor.kind == "skewed",
-    )
-    for k, size in lasting_sizes(sensor, single, has_events).items():
+    single, event = np.searchsorted(sensor.rows, rows).tolist(), rare
+    if sensor.kind == "skewed":  # its largest event is far above the next
+        event = np.inf
+    for k, size in lasting_sizes(sensor, single, event).items():
         step = sensor.step(k, size)
         if kept := _unless_followed(sensor, k, step) if sensor.jumps_unseen(k) else step:
             yield sensor.fault(k - sensor.follows_gap(k), k, NAME, False, kept)
@@ -48,7 +48,7 @@ def _rare_size(sizes: Floats, jumps: list[int], threshold: float) -> float:
     is_event, most = sizes > threshold, min(max(len(sizes) // _RARE, _FEW), _MANY)
     is_event[jumps] = True
     events = np.sort(sizes[is_event])
-    return 2 * float(events[-1 - most]) if len(events) > most else 0.0
+    return _ABOVE_COMMON * float(events[-1 - most]) if len(events) > most else 0.0
 
 
 def _switches(sensor: Sensor, k: int) -> bool:

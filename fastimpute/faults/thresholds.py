@@ -14,8 +14,10 @@ from fastimpute.kernels.policy import Floats
 _FOR_RANGE, _FOR_CONTRASTS, _FOR_LAGS, _FOR_NEIGHBOURS = 16384, 2048, 256, 512
 _FEWEST = 10  # contrasts
 _ROUNDING = 1e-6  # of the range; a smaller contrast is zero
-# Each of these makes 5.5 SDs of normal noise. The second follows a heavier tail.
-_TIMES_QUARTILE, _TIMES_PERCENTILE = 4.8, 2.1
+_TIMES_QUARTILE = 4.8  # 5.5 SDs of normal noise
+# Times the 99th percentile, for a heavier tail: of a change, a bend, a jump and a shift. The last
+# two are lower, since a step must also last.
+_TAILS = np.array([2.1, 2.1, 1.6, 1.6])
 _GROSS = 12.0  # times the upper quartile: a fault, which must not raise the threshold
 _LEAST = 0.4  # of the threshold for a change: a smaller fault does no harm
 
@@ -71,7 +73,7 @@ def _completed(
     far.sort()
     waits = np.count_nonzero(near[:, WAIT], axis=1)
     spacing = np.where(waits, near[np.arange(len(near)), WAIT, -1 - waits // 2], 1)
-    (limits, quartiles), (lagged, longer) = _limits(near[:, :WAIT]), _limits(far)
+    (limits, quartiles), (lagged, longer) = _limits(near[:, :WAIT], _TAILS), _limits(far, _TAILS[0])
     # One step lies in many long changes, and would pass for their tail. The quartile is safe.
     growth = np.where(np.isfinite(lagged), longer / np.maximum(quartiles[:, :1], _ROUNDING), np.inf)
     change = np.hstack([limits[:, :1], np.minimum(lagged, limits[:, :1] * growth)])
@@ -92,7 +94,7 @@ def _completed(
     )
 
 
-def _limits(sizes: np.ndarray) -> tuple[Floats, Floats]:
+def _limits(sizes: np.ndarray, times_percentile: Floats) -> tuple[Floats, Floats]:
     """Thresholds and upper quartiles, from sorted sizes (columns, contrasts, samples).
 
     Zeros are left out, since dry days say nothing of the size of rain.
@@ -109,6 +111,6 @@ def _limits(sizes: np.ndarray) -> tuple[Floats, Floats]:
     count = above(_ROUNDING)
     quartile = largest(count // 4)
     percentile = largest(above(_GROSS * quartile[..., None]) + np.maximum(count // 100, 4))
-    limit = np.maximum(_TIMES_QUARTILE * quartile, _TIMES_PERCENTILE * percentile)
+    limit = np.maximum(_TIMES_QUARTILE * quartile, times_percentile * percentile)
     # A quantile of few readings is itself uncertain.
     return np.where(count >= _FEWEST, limit * (1 + 20 / np.maximum(count, 1)), np.inf), quartile
