@@ -22,7 +22,7 @@ def lasting_sizes(sensor: Sensor, jumps: list[int], event: float) -> dict[int, f
     """
     y = sensor.y
     while jumps := [
-        k for k in jumps if abs(y[k] - y[k - 1]) > _ABOVE_EVENTS * event or _moves_the_median(y, k)
+        k for k in jumps if abs(y[k] - y[k - 1]) > _ABOVE_EVENTS * event or _moves_the_bulk(y, k)
     ]:
         sizes = dict(_unfaded(sensor, np.array(jumps)))
         if len(sizes) == len(jumps):
@@ -32,10 +32,14 @@ def lasting_sizes(sensor: Sensor, jumps: list[int], event: float) -> dict[int, f
     return {}
 
 
-def _moves_the_median(y: Floats, k: int) -> bool:
-    """Where floods or jams are common, means and their usual differences say little."""
-    before, after = y[max(k - _WINDOWS[-2], 0) : k], y[k : k + _WINDOWS[-2]]
-    return bool((np.median(after) - np.median(before)) / (y[k] - y[k - 1]) > 0.5)
+def _moves_the_bulk(y: Floats, k: int) -> bool:
+    """Where floods or jams are common, means and their usual differences say little.
+
+    A wet spell lifts the median too, but not the low readings.
+    """
+    sides = np.sort(y[max(k - _WINDOWS[-2], 0) : k]), np.sort(y[k : k + _WINDOWS[-2]])
+    before, after = (side[[len(side) // 10, len(side) // 2]] for side in sides)
+    return bool(((after - before) / (y[k] - y[k - 1]) > 0.5).all())
 
 
 def _unfaded(sensor: Sensor, jumps: Ints) -> Iterator[tuple[int, float]]:
