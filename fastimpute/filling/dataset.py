@@ -20,6 +20,7 @@ from fastimpute.imputers.partitioned.frames import LazyImputation, Piece, as_fra
 from fastimpute.kernels.threads import thread_count
 
 DETAILS = ("lower", "upper", "source")
+_MOST_NOTES = 30
 
 
 class DatasetReport(NamedTuple):
@@ -110,4 +111,7 @@ def fill_dataset(
         parts = LazyImputation(imputer, frame, warns=False).map(write, empty).compute()
     notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
     notes += [note for own in parts.pop("notes") for note in own]
-    return DatasetReport._make([*map(int, parts.sum()), list(dict.fromkeys(notes))])
+    notes = list(dict.fromkeys(notes))
+    if (more := len(notes) - _MOST_NOTES) > 0:
+        notes[_MOST_NOTES:] = [f"Later parts of the table have {more:,} more notes."]
+    return DatasetReport._make([*map(int, parts.sum()), notes])

@@ -23,8 +23,10 @@ from fastimpute.imputers.partitioned.overlap import (
     numbers_rows,
     surroundings,
 )
+from fastimpute.imputers.sites.later import names_at_fit
 from fastimpute.kernels.threads import ThreadLimits, chunks
 from fastimpute.tables.codes import code_rule
+from fastimpute.tables.containers import Container
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.result import Imputation
 
@@ -124,8 +126,17 @@ class _Filler:
             self._check_order(whole, rows)
             quiet = warnings.catch_warnings(action="ignore", category=FillWarning)
             with ThreadLimits(self.imputer.n_jobs), nullcontext() if self.warns else quiet:
-                result = self.imputer._impute(whole, self.any_order)
+                result = self.imputer._impute(self._opened(whole, rows), self.any_order)
             yield Piece(result, rows, pieces[k].index, (number, k))
+
+    def _opened(self, whole: Any, rows: slice) -> Container:
+        """Borrowed rows need no fills, and their gaps no notes, where sorting leaves them apart."""
+        imputer = self.imputer
+        container = open_container(whole, imputer.schema_.labels, *names_at_fit(imputer))
+        if self.overlap and not container.sites and (np.diff(container.axis().at) > 0).all():
+            container.absent = np.ones(container.values.shape, bool)
+            container.absent[rows] = False
+        return container
 
     def _check_order(self, whole: Any, rows: slice) -> None:
         """The borrowed rows are the neighbours only if the partitions follow one another."""
