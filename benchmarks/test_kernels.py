@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -54,7 +55,33 @@ def test_lssvm_tuning(race, side):
     else:
         grid = {"gamma": 0.5 / sigma2s, "alpha": 1 / gammas}
         search = GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error")
-        race(work, side, lambda: search.fit(X, y), target=200, aim=1000, rounds=2)
+        options = {"target": 200, "aim": 1000, "warm_up": lambda: search.fit(X[:20], y[:20])}
+        race(work, side, lambda: search.fit(X, y), rounds=2, **options)
+
+
+def errors_by_eigh(X, y, sigma2s, gammas):
+    """Leave-one-out errors in closed form, with every γ in one matrix product."""
+    distances, errors = cdist(X, X, "sqeuclidean"), []
+    for sigma2 in sigma2s:
+        values, V = np.linalg.eigh(np.exp(distances * (-0.5 / sigma2)))
+        W = 1 / (values[:, None] + 1 / gammas)
+        alpha, u = V @ (W * (y @ V)[:, None]), V @ (W * V.sum(axis=0)[:, None])
+        alpha -= u * alpha.sum(axis=0) / u.sum(axis=0)
+        errors.append(np.mean((alpha / ((V * V) @ W - u * u / u.sum(axis=0))) ** 2, axis=0))
+    return np.array(errors)
+
+
+@pytest.mark.parametrize("side", ["fastimpute", "NumPy, one eigh for each σ²"])
+def test_lssvm_tuning_at_full_rank(race, side):
+    X, y = regression(1000, 4)
+    grid = np.logspace(-1, 0.5, 10), np.logspace(-1, 5, 10)
+    work = "lssvm_tune, 1,000 × 4 at full rank, 10 × 10 grid"
+    tune = kernels.lssvm_tune if side == "fastimpute" else errors_by_eigh
+    if side == "fastimpute":
+        widest = grid[0][-1:], grid[1]
+        np.testing.assert_allclose(tune(X, y, *widest).errors, errors_by_eigh(X, y, *widest), 1e-6)
+    options = {"target": 1.5, "aim": 3, "warm_up": lambda: tune(X[:400], y[:400], *grid)}
+    race(work, side, lambda: tune(X, y, *grid), rounds=3, **options)
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "scikit-learn PLSRegression"])
@@ -84,7 +111,15 @@ def test_nan_corr(race, side):
     if side == "fastimpute":
         race(work, side, lambda: kernels.nan_corr(X))
     elif side == "DataFrame.corr":
-        race(work, side, pd.DataFrame(X).corr, target=12, aim=40, rounds=2)
+        race(
+            work,
+            side,
+            pd.DataFrame(X).corr,
+            target=12,
+            aim=40,
+            rounds=2,
+            warm_up=pd.DataFrame(X[:99]).corr,
+        )
     else:
         numbagg, by_column = pytest.importorskip("numbagg"), np.ascontiguousarray(X.T)
         numbagg.nancorrmatrix(by_column[:3, :10].copy())

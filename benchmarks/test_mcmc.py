@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.test_kernels import best_time
 from benchmarks.unordered_cases import TABLES, hide, run_r
 from fastimpute import MCMCImputer, impute, pool
 from fastimpute.models.normal import learn_normal
 from tests.reference.pooled_coverage import coverage
 
-STEPS, SAMPLED_STEPS = 1000, 250
+STEPS = 1000
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "R norm::da.norm"])
@@ -26,13 +27,27 @@ def test_speed(race, side):
         return
     script = (
         "s <- prelim.norm(as.matrix(x)); start <- em.norm(s, showits = FALSE); rngseed(1); "
-        f"out <- data.frame(seconds = system.time(da.norm(s, start, steps = {SAMPLED_STEPS}))[3])"
+        "invisible(da.norm(s, start, steps = 10)); "
+        f"out <- data.frame(seconds = system.time(da.norm(s, start, steps = {STEPS}))[3])"
     )
 
     def seconds():
-        return run_r("norm", script, table).seconds.item() * STEPS / SAMPLED_STEPS
+        return run_r("norm", script, table).seconds.item()
 
-    race(work, side, seconds, target=5, aim=15, rounds=1, self_timed=True)
+    race(work, side, seconds, target=20, aim=40, rounds=3, self_timed=True)
+
+
+@pytest.mark.filterwarnings("ignore:Column .* is categorical")
+def test_a_table_with_labels(figure):
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(3000, 3))
+    table = pd.DataFrame(causes @ rng.normal(size=(3, 10)) + rng.normal(size=(3000, 10)))
+    for k, labels in enumerate((2, 2, 3, 8, 9, 10, 13, 20)):  # some labels are very rare
+        scores = causes @ rng.normal(size=(3, labels)) - 3 * np.log1p(np.arange(labels))
+        table[10 + k] = pd.Categorical((scores + rng.gumbel(size=scores.shape)).argmax(axis=1))
+    gappy = hide(table, 0, rate=0.2)
+    seconds = best_time(lambda: impute(gappy, "mcmc", random_state=0, n_jobs=1), 2)
+    figure("mcmc on 3,000 rows of 10 numbers and 8 labels, 20% missing", f"{seconds:.1f} s")
 
 
 def test_em_agrees_with_norm(figure):
@@ -65,7 +80,7 @@ def test_pooling_agrees_with_mice(figure):
     figure("pool against mice::pool.scalar, largest relative difference", f"{apart:.0e}")
 
 
-@pytest.mark.parametrize(("method", "runs"), [("mcmc", 1000), ("missforest", 300)])
+@pytest.mark.parametrize(("method", "runs"), [("mcmc", 1000), ("missforest", 500)])
 def test_pooled_intervals_cover(figure, method, runs):
     shares = coverage(
         lambda table, seed: (
@@ -77,5 +92,5 @@ def test_pooled_intervals_cover(figure, method, runs):
     figure(
         f"Pooled 95% intervals from {method} that cover, {runs:,} simulations missing at random",
         "mean {:.1%}, slope {:.1%}".format(*shares),
-        "93 to 97%" if method == "mcmc" else "",
+        "93 to 97%",
     )

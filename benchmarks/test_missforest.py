@@ -16,43 +16,58 @@ from fastimpute import MissForestImputer, impute
 from fastimpute.kernels.threads import run_tasks
 
 SWEEPS, LEAF = 3, 5  # R's leaf size
+WHOLE_SWEEPS = {"max_iter": SWEEPS, "sweep_estimators": None, "random_state": 0}
 MASKS = 20
 TIMED = {"133 × 5": "outburst (generated)", "569 × 30": "breast cancer"}
+
+
+def r_seconds(table, options=""):
+    """R's time for one fill, after a small one that loads its code."""
+    script = (
+        "invisible(missForest(x[1:30, 1:3], maxiter = 1, num.threads = 1)); "
+        f"out <- data.frame(seconds = system.time(missForest(x, {options}num.threads = 1))[3])"
+    )
+    return run_r("missForest", script, table).seconds.item()
+
+
+@pytest.mark.parametrize("side", ["fastimpute", "R missForest"])
+@pytest.mark.parametrize("size", TIMED)
+def test_speed_at_the_defaults(race, size, side):
+    """Ours includes bounds. `test_error_against_r` compares the errors at these settings."""
+    table = hide(TABLES[TIMED[size]](), 0)
+    work = f"MissForest, {size}, 10% missing, each side's defaults"
+    if side == "fastimpute":
+        race(work, side, lambda: MissForestImputer(random_state=0).fit_transform(table))
+    else:
+        options = {"target": 20, "aim": 40, "rounds": 3 if table.size < 1000 else 1}
+        race(work, side, lambda: r_seconds(table), self_timed=True, **options)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("side", ["fastimpute", "R missForest", "IterativeImputer(RandomForest)"])
 @pytest.mark.parametrize("size", TIMED)
-def test_speed(race, size, side):
+def test_speed_on_the_same_trees(race, size, side):
     table = hide(TABLES[TIMED[size]](), 0)
-    work = f"MissForest, {size}, 10% missing, 100 trees, {SWEEPS} sweeps"
+    work = f"MissForest, {size}, 10% missing, 100 trees in each of {SWEEPS} sweeps"
     if side == "fastimpute":
-        imputer = MissForestImputer(max_iter=SWEEPS, min_samples_leaf=LEAF, random_state=0)
+        imputer = MissForestImputer(min_samples_leaf=LEAF, **WHOLE_SWEEPS)
         assert imputer.fit(table).n_iter_ == SWEEPS
         race(work, side, lambda: imputer.fit_transform(table))
     elif side == "R missForest":
-        script = (
-            "invisible(missForest(x[1:30, 1:3], maxiter = 1, num.threads = 1)); "
-            f"seconds <- replicate({3 if table.size < 1000 else 1}, "
-            f"system.time(missForest(x, maxiter = {SWEEPS}, num.threads = 1))[3]); "
-            "out <- data.frame(seconds)"
+        options = {"target": 10, "aim": 25, "rounds": 3 if table.size < 1000 else 1}
+        race(
+            work,
+            side,
+            lambda: r_seconds(table, f"maxiter = {SWEEPS}, "),
+            self_timed=True,
+            **options,
         )
-
-        def seconds():
-            return run_r("missForest", script, table).seconds.min()
-
-        race(work, side, seconds, target=10, aim=25, rounds=1, self_timed=True)
     else:
         tries = int(table.shape[1] ** 0.5)
         forest = RandomForestRegressor(max_features=tries, min_samples_leaf=LEAF, random_state=0)
-        peer = IterativeImputer(forest, max_iter=1)
-
-        def seconds():  # every sweep is the same work, so one is timed
-            start = time.perf_counter()
-            peer.fit_transform(table)
-            return SWEEPS * (time.perf_counter() - start)
-
-        race(work, side, seconds, target=30, aim=100, rounds=1, self_timed=True)
+        fill = IterativeImputer(forest, max_iter=SWEEPS, tol=0).fit_transform
+        options = {"target": 30, "aim": 100, "warm_up": lambda: fill(table.iloc[:30, :2])}
+        race(work, side, lambda: fill(table), rounds=1, **options)
 
 
 @pytest.mark.skipif(not os.environ.get("FASTIMPUTE_SLOW"), reason="R takes five minutes")
@@ -85,32 +100,33 @@ def test_two_threads(figure):
     seconds, filled = {(1,): [], (2,): [], (1, 1): []}, {}
 
     def fill(n_jobs):
-        imputer = MissForestImputer(max_iter=SWEEPS, n_jobs=n_jobs, random_state=0)
+        imputer = MissForestImputer(n_jobs=n_jobs, **WHOLE_SWEEPS)
         filled[n_jobs] = imputer.fit_transform(values)
 
-    for fits in list(seconds) * 4:
+    for fits in list(seconds) * 3:
         start = time.perf_counter()
         run_tasks(fill, fits, len(fits))
         seconds[fits].append(time.perf_counter() - start)
     np.testing.assert_array_equal(filled[1], filled[2])
     one, two, apart = map(min, seconds.values())
     figure(
-        "MissForest on two threads, 5,000 × 10, identical output",
+        "MissForest on two threads, 5,000 × 10, the same trees, identical output",
         f"{one / two:.2f}× (two separate fits at once: {2 * one / apart:.2f}×)",
         "1.7×",
     )
 
 
 LARGE = """
-import pathlib, re, time
+import pathlib, re, sys, time
 import numpy as np
 from fastimpute import impute
 
-rng = np.random.default_rng(0)
-values = rng.normal(size=(100_000, 4)) @ rng.normal(size=(4, 20)) + rng.normal(size=(100_000, 20))
+rng, rows = np.random.default_rng(0), int(sys.argv[1])
+values = rng.normal(size=(rows, 4)) @ rng.normal(size=(4, 20)) + rng.normal(size=(rows, 20))
 values[rng.random(values.shape) < 0.1] = np.nan
+impute(values[:50], "missforest")
 start = time.perf_counter()
-assert np.isfinite(impute(values, "missforest", max_iter=2, random_state=0).filled).all()
+assert np.isfinite(impute(values, "missforest", random_state=0).filled).all()
 # getrusage would report the peak of the parent process, which a child inherits.
 status = pathlib.Path("/proc/self/status").read_text()
 print(int(re.search("VmHWM:.*?([0-9]+)", status)[1]) * 1024, time.perf_counter() - start)
@@ -118,12 +134,12 @@ print(int(re.search("VmHWM:.*?([0-9]+)", status)[1]) * 1024, time.perf_counter()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory(figure):
-    """Two sweeps reach the peak, because no more than two sweeps' forests are ever held."""
-    done = subprocess.run([sys.executable, "-c", LARGE], capture_output=True, check=True)
+@pytest.mark.parametrize("rows", [20_000, 100_000])
+def test_long_tables(figure, rows):
+    done = subprocess.run([sys.executable, "-c", LARGE, str(rows)], capture_output=True, check=True)
     peak, seconds = map(float, done.stdout.split())
     figure(
-        "MissForest on 100,000 × 20, peak memory of the process",
-        f"{peak / 1e9:.2f} GB ({seconds:.0f} s for two sweeps on all cores)",
+        f"MissForest at its defaults on {rows:,} × 20, all cores; peak memory of the process",
+        f"{seconds:.1f} s; {peak / 1e9:.2f} GB",
         "under 2 GB",
     )

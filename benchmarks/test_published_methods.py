@@ -1,4 +1,4 @@
-"""LS-SVM, correlation tiers and PLS as imputers: against a peer, and as tables grow."""
+"""LS-SVM, correlation tiers, PLS and KNN as imputers: against a peer, and as tables grow."""
 
 import time
 import tracemalloc
@@ -9,7 +9,14 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from benchmarks.test_kernels import best_time
-from fastimpute import AutoImputer, CorrelationImputer, LSSVMImputer, PLSImputer, samples
+from fastimpute import (
+    AutoImputer,
+    CorrelationImputer,
+    KNNImputer,
+    LSSVMImputer,
+    PLSImputer,
+    samples,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -42,13 +49,13 @@ def test_correlation_imputer(race, side):
     if side == "fastimpute":
         race(work, side, lambda: CorrelationImputer().fit_transform(X))
     else:
-        race(work, side, lambda: IterativeImputer().fit_transform(X), target=15, aim=50, rounds=2)
+        race(work, side, lambda: IterativeImputer().fit_transform(X), target=15, aim=50)
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "IterativeImputer.transform"])
 @pytest.mark.parametrize("imputer", [AutoImputer, CorrelationImputer, PLSImputer])
 def test_one_live_row(race, side, imputer):
-    """The mean over a new stream's first 1,000 rows, each with other gaps."""
+    """The mean over a new stream's first 1,000 rows, each with other gaps; the peer's over 50."""
     values = samples.dam(days=2461, drivers=False).to_numpy()
     history, rows = hidden(values[:1461]), values[1461:].copy()
     np.put_along_axis(rows, np.random.default_rng(0).random(rows.shape).argsort()[:, :3], np.nan, 1)
@@ -66,7 +73,8 @@ def test_one_live_row(race, side, imputer):
     else:
         peer = IterativeImputer().fit(history)
         options = {"target": 50, "aim": 300, "rounds": 2, "self_timed": True}
-        race(work, side, lambda: each(lambda row: peer.transform(row[None]), 10), **options)
+        peer.transform(rows[:1])
+        race(work, side, lambda: each(lambda row: peer.transform(row[None]), 50), **options)
 
 
 def test_a_whole_fibre(figure):
@@ -96,3 +104,11 @@ def test_correlation_on_a_long_table(figure):
 def test_correlation_on_a_wide_table(figure):
     narrow, wide = seconds(panel(2000, 200), repeats=3), seconds(panel(2000, 2000))
     figure("correlation, 2,000 rows: 2,000 sensors against 200", f"{wide / narrow:.1f}×", "25×")
+
+
+def test_knn_on_a_long_table(figure):
+    X, fill = panel(80_000, 20), KNNImputer(n_jobs=1).fit_transform
+    fill(X[:100])
+    short, long = (best_time(lambda n=n: fill(X[:n]), 1) for n in (20_000, 80_000))
+    figure("knn, 80,000 × 20, one run: time", f"{long:.1f} s")
+    figure("The same: time against 20,000 rows", f"{long / short:.1f}×", "at most 6×")
