@@ -89,7 +89,7 @@ def test_a_single_series_is_filled_by_its_season(dam):
 def test_a_flow_that_nearly_dries_up_is_not_filled_below_zero(dam):
     flow = (dam.level - dam.level.median()).clip(lower=0.01).rename("flow")
     gappy = dam[["level"]].join(flow.where(flow.index.year != 2020))
-    assert impute(gappy, "pls", drivers="level", n_components=1).filled.flow.min() == 0
+    assert impute(gappy, "pls", drivers="level", n_components=1).filled.flow.min() == 0.01
 
 
 def test_twins_that_fail_together_are_filled_from_the_rest(dam):

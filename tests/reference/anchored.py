@@ -44,9 +44,9 @@ def _side(r, p, other_end, distance, usual):
 
 
 def surprise(y, p, row, before, after, usual, unused, variance):
-    """The offset and the added variance at a gap with ten readings on each side."""
+    """The offset and the added variance at a gap with eight readings on each side."""
     r, share = y - p, (row - before) / (after - before)
-    back, ahead = before - np.arange(10), after + np.arange(10)
+    back, ahead = before - np.arange(8), after + np.arange(8)
     a, rest_a, errors_a, lag_a = _side(r[back], p[back], r[after], row - before, usual)
     b, rest_b, errors_b, lag_b = _side(r[ahead], p[ahead], r[before], after - row, usual)
     step = share * (1 - share) * min((a - b) ** 2, (r[before] - r[after]) ** 2)

@@ -13,8 +13,8 @@ from fastimpute.kernels.anchored.lags import (
     entry_at,
     usual_errors,
 )
-from fastimpute.kernels.anchored.surprise import surprise_at
-from fastimpute.kernels.anchored.working import LEAST_VARIANCE, WorkingTable
+from fastimpute.kernels.anchored.surprise import ROOM_ROWS, Linear, surprise_at
+from fastimpute.kernels.anchored.working import LEAST_VARIANCE, WINDOW, WorkingTable
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd.lanes import DOUBLES, first, lane_of, load, total
 
@@ -94,6 +94,7 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
     at, values, sd = work
     inputs, coef, lag_tables, precision = models
     x, D = np.zeros(1 + inputs.shape[1]), np.zeros(inputs.shape[1])
+    places, room = np.empty(WINDOW, np.int32), np.zeros((ROOM_ROWS, WINDOW + 1))
     for g in range(len(which)):
         m, row, j, before, after = which[g], gaps[g, 0], gaps[g, 1], gaps[g, 2], gaps[g, 3]
         count = 0
@@ -114,10 +115,13 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
         y_b = far * mu2 + (0.0 if back <= ahead else own * mu1)
         variances, share = two + own * own * (one - two), far if back <= ahead else 1 - far
         # An offset in the residuals is carried into the gap in full, not only by μ.
-        surprise = surprise_at(
-            work, inputs[m, :count], coef[m], usual_errors(lag_tables[m]), gaps[g],
-            (1 - share - y_a, share - y_b), share, back, ahead, lane_of(variances, 2),
-        )  # fmt: skip
+        model, usual = Linear(inputs, coef, m, count, places, room), usual_errors(lag_tables, m)
+        gap, unused, expected = (
+            (j, before, after),
+            (1 - share - y_a, share - y_b),
+            lane_of(variances, 2),
+        )
+        surprise = surprise_at(work, model, usual, gap, unused, share, back, ahead, expected)
         shift, unexpected = surprise.shift, surprise.variance
         if lane_of(variances, 3) < UNANCHORED / 2:
             y_a, y_b = y_a + surprise.before, y_b + surprise.after
@@ -135,7 +139,7 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
             read += sd[row, c] == 0
         noise = together = 0.0
         if len(precision):
-            least = 0.1 * lane_of(variances, 2)
+            least = 0.1 * expected
             noise = _condition(precision[m], coef[m], x[: count + 1], D[:count], least)
         fills = x[0] * load(coef, (m, 0, 0)) + (y_a * values[a, j] + y_b * values[b, j] + shift)
         for k in range(count):
@@ -146,13 +150,13 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
         spread = first(FOLDS + 1, fills - value)
         unsteady, noise = 0.25 * total(spread * spread), noise + 0.5 * together**2
         line = values[a, j] + share * (values[b, j] - values[a, j])
-        gain = max(lane_of(variances, 3) - lane_of(variances, 2), 0.0) + LEAST_VARIANCE
+        gain = max(lane_of(variances, 3) - expected, 0.0) + LEAST_VARIANCE
         # A move that stands far above its own uncertainty is an event, and is followed.
         by_chance = _EVENT_OVER_INPUTS**2 * noise + _EVENT_OVER_FOLDS**2 * unsteady
         gain = max(gain, (value - line) ** 2 - by_chance)
         trust = gain / (gain + noise + unsteady) if a != b else 1.0
         value = line + trust * (value - line)
-        variance = lane_of(variances, 2) + trust * (noise + unsteady)
+        variance = expected + trust * (noise + unsteady)
         is_usable = inputs[m, 0] >= 0 and variance < _NO_BETTER_THAN_A_GUESS
         out[g, VALUE], out[g, VARIANCE] = value if is_usable else np.nan, variance + unexpected
         out[g, READ_INPUTS] = read

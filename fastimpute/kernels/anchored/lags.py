@@ -12,7 +12,7 @@ import numpy as np
 
 from fastimpute.kernels.anchored.working import LEAST_VARIANCE
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.simd.lanes import DOUBLES, first, load, splat, total, where_at_most
+from fastimpute.kernels.simd.lanes import DOUBLES, first, lane_of, load, splat, total, where_at_most
 
 LAGS = 10  # the last stays empty, to end a search and to pad a load
 ONE_END, TWO_ENDS, ENTRY_SIZE = 1, 5, 9
@@ -128,12 +128,13 @@ def calibrate(
 
 
 @helper(inline=True)
-def usual_errors(lag_table: Floats) -> UsualErrors:
+def usual_errors(lag_tables: Floats, m: int) -> UsualErrors:
     last = 0
-    while last < LAGS - 2 and lag_table[last + 1, 0] > 0:
+    while last < LAGS - 2 and lag_tables[m, last + 1, 0] > 0:
         last += 1
-    mu, nu, nearest = lag_table[0, ONE_END], lag_table[0, ONE_END + 1], lag_table[0, ONE_END + 2]
-    regression, spacing = lag_table[last, ONE_END + 2], lag_table[0, 0]
+    entry = load(lag_tables, (m, 0, ONE_END))
+    mu, nu, nearest = lane_of(entry, 0), lane_of(entry, 1), lane_of(entry, 2)
+    regression, spacing = lag_tables[m, last, ONE_END + 2], lag_tables[m, 0, 0]
     return UsualErrors(regression, nearest + LEAST_VARIANCE, spacing, mu, nu, mu if last else 1.0)
 
 

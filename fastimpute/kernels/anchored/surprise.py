@@ -8,19 +8,29 @@ garrote, so that residuals of the usual size change nothing.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastimpute.kernels.anchored.lags import SPAN_TOLERANCE, UsualErrors
 from fastimpute.kernels.anchored.working import (
-    AFTER,
-    BEFORE,
-    COLUMN,
     LEAST_VARIANCE,
     WINDOW,
     WorkingTable,
 )
 from fastimpute.kernels.policy import Floats, Ints, helper
-from fastimpute.kernels.simd.lanes import after, item
+from fastimpute.kernels.simd.bits import lowest_bit, set_bits
+from fastimpute.kernels.simd.lanes import (
+    first,
+    gather,
+    item,
+    lane_of,
+    load,
+    put,
+    splat,
+    total,
+    where_at_most,
+)
 
+_AT, _R, _P, ROOM_ROWS = range(4)
 # In standard errors. A single residual has heavier tails than a mean of several.
 _OFFSET_LIMIT, _JUMP_LIMIT = 2.5, 3.0
 # Errors beside the gap may be this much above their usual variance by chance.
@@ -29,6 +39,20 @@ _CHANCE_EXCESS = 0.6
 _OFFSET_LIFE = 64
 # However steady, an offset seen in n readings is expected to last n times this many of their spans.
 _LIFE_PER_READING = 4
+
+
+class Linear(NamedTuple):
+    """Model `m` of `inputs` and `coef`, which has `size` inputs.
+
+    `places` (WINDOW,) and `room` (ROOM_ROWS, WINDOW + 1), whose last column is zeros, are for work.
+    """
+
+    inputs: Ints
+    coef: Floats
+    m: int
+    size: int
+    places: NDArray[np.int32]
+    room: Floats
 
 
 class Surprise(NamedTuple):
@@ -61,7 +85,7 @@ class Side(NamedTuple):
     scatter: float
     rate: float
     squares: float
-    pairs: int
+    pairs: float
 
 
 @helper(inline=True)
@@ -70,44 +94,44 @@ def _garrote(value: float, limit: float) -> float:
     return 1.0 - limit / (value * value) if value * value > limit else 0.0
 
 
-@helper()
+@helper(inline=True)
 def _read_side(
-    work: WorkingTable, inputs: Ints, coef: Floats, usual: UsualErrors, j: int, end: int, step: int
+    work: WorkingTable, model: Linear, usual: UsualErrors, j: int, end: int, step: int
 ) -> Side:
     """Column j's residuals in `WINDOW` rows, from its reading in row `end` (or -1) on by `step`."""
     if end < 0:
-        return Side(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
-    at, values, sd = work
-    n = pairs = 0
-    first = second = sum_r = sum_rr = sum_e = sum_ee = last_r = last_p = last_at = 0.0
-    for i in range(end, min(max(end + step * WINDOW, -1), len(at)), step):
-        if item(sd, (i, j)) != 0:
-            continue
-        p, k = item(coef, (0, 0)), 0
-        while k < len(inputs):
-            p, k = p + item(coef, (k + 1, 0)) * item(values, (i, item(inputs, k))), after(k)
-        r = item(values, (i, j)) - p
-        first, second = r if n == 0 else first, r if n == 1 else second
-        if n and abs(item(at, i) - last_at) <= SPAN_TOLERANCE * usual.spacing:
-            e = last_r - usual.mu * r - usual.nu * (last_p - p)
-            sum_e, sum_ee, pairs = sum_e + e, sum_ee + e * e, pairs + 1
-        n, sum_r, sum_rr = n + 1, sum_r + r, sum_rr + r * r
-        last_r, last_p, last_at = r, p, item(at, i)
-    blur = 0.0  # of the residuals, by inputs that are not readings
-    for k in range(len(inputs)):
-        blur += (item(coef, (k + 1, 0)) * item(sd, (end, item(inputs, k)))) ** 2
-    mean, scatter = sum_r / n, (sum_rr - sum_r * sum_r / n) / max(n - 1, 1)
+        return Side(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    (at, values, sd), (inputs, coef, m, size, places, room) = work, model
+    rows, read, width = end + 1 if step < 0 else len(at) - end, 0, values.shape[1]
+    for k in range(WINDOW):
+        read |= ((item(sd, (end + min(k, rows - 1) * step, j)) == 0) & (k < rows)) << k
+    n = set_bits(read)
+    for k in range(WINDOW):  # a lane for each reading, and the end's again in the rest
+        away, read = lowest_bit(read) % 64 * step, read & (read - 1)
+        put(places, k, away * width)
+        put(room, (_AT, k), step * item(at, end + away))
+    p, blur = splat(item(coef, (m, 0, 0))), 0.0  # `blur` is by inputs that are not readings
+    for k in range(size):
+        cell, slope = end * width + item(inputs, (m, k)), item(coef, (m, k + 1, 0))
+        p, blur = p + slope * gather(values, cell, places), blur + (slope * item(sd, cell)) ** 2
+    r = gather(values, end * width + j, places) - p
+    put(room, (_R, 0), r)
+    put(room, (_P, 0), p)
+    mean = total(first(n, r)) / n
+    scatter = total(first(n, (r - mean) * (r - mean))) / max(n - 1, 1)
     by_chance = usual.regression * (usual.persistence + (1 - usual.persistence) / n) + blur
     share = _garrote(mean, _OFFSET_LIMIT**2 * max(by_chance, scatter / n))
-    bias = (1 - usual.mu) * share * mean
-    squares = (sum_ee - 2 * bias * sum_e + pairs * bias * bias) / usual.nearest
-    limit = _JUMP_LIMIT**2 * (usual.regression + blur)
+    offset, limit = share * mean, _JUMP_LIMIT**2 * (usual.regression + blur)
+    apart = load(room, (_AT, 1)) - load(room, (_AT, 0))
+    paired = where_at_most(apart, SPAN_TOLERANCE * usual.spacing, first(n - 1, splat(1.0)), 0.0)
+    errors = r - offset - usual.mu * (load(room, (_R, 1)) - offset)
+    errors -= usual.nu * (p - load(room, (_P, 1)))
+    squares = total(paired * errors * errors) / usual.nearest
     # On a steady slope b, the scatter over a span s is (b s)² / 12.
-    span = abs(item(at, end) - last_at) + usual.spacing
-    rate = 12 * max(scatter - (1 + _CHANCE_EXCESS) * usual.nearest - blur, 0.0) / span**2
-    rate += (mean / (_LIFE_PER_READING * n * span)) ** 2
-    second = second if n > 1 else share * mean
-    return Side(first, second, share * mean, share, limit, scatter, rate, squares, pairs)
+    moving = 12 * max(scatter - (1 + _CHANCE_EXCESS) * usual.nearest - blur, 0.0)
+    rate = (moving + (mean / (_LIFE_PER_READING * n)) ** 2) / (n * usual.spacing) ** 2
+    second = lane_of(r, 1) if n > 1 else offset
+    return Side(lane_of(r, 0), second, offset, share, limit, scatter, rate, squares, total(paired))
 
 
 @helper(inline=True)
@@ -132,26 +156,25 @@ def _level_at(side: Side, other_end: float, distance: float) -> tuple[float, flo
     return lasting * level, lasting * share, whole - lasting * level
 
 
-@helper()
+@helper(inline=True)
 def surprise_at(
     work: WorkingTable,
-    inputs: Ints,
-    coef: Floats,
+    model: Linear,
     usual: UsualErrors,
-    gap: Ints,
+    gap: tuple[int, int, int],
     unused: tuple[float, float],
     share: float,
     back: float,
     ahead: float,
     variance: float,
 ) -> Surprise:
-    """The surprise beside a `gap` that lies a `share` of the way between its ends.
+    """The surprise beside a `gap` (column, before, after), a `share` of the way between its ends.
 
     They are `back` and `ahead` away. Its fill has left these shares of their residuals `unused`,
     and expects this `variance`.
     """
-    a = _read_side(work, inputs, coef, usual, gap[COLUMN], gap[BEFORE], np.int64(-1))
-    b = _read_side(work, inputs, coef, usual, gap[COLUMN], gap[AFTER], np.int64(1))
+    a = _read_side(work, model, usual, gap[0], gap[1], np.int64(-1))
+    b = _read_side(work, model, usual, gap[0], gap[2], np.int64(1))
     level_a, taken_a, left_a = _level_at(a, b.end, back)
     level_b, taken_b, left_b = _level_at(b, a.end, ahead)
     offset = unused[0] * level_a + unused[1] * level_b
@@ -165,6 +188,6 @@ def surprise_at(
     # An offset is a mean over the window, and lags if it is moving.
     added += unused[0] ** 2 * a.share * a.scatter / 2 + unused[1] ** 2 * b.share * b.scatter / 2
     # More noise would add to the variance and more movement multiply it, so this lies between.
-    excess = (a.squares + b.squares) / max(a.pairs + b.pairs, 1) - 1 - _CHANCE_EXCESS
+    excess = (a.squares + b.squares) / max(a.pairs + b.pairs, 1.0) - 1 - _CHANCE_EXCESS
     added += max(excess, 0.0) * np.sqrt(variance * min(usual.nearest, variance))
     return Surprise(offset, before, after, offset - before * a.end - after * b.end, added)

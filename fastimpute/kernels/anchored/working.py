@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.simd.lanes import DOUBLES
 
 ROW, COLUMN, BEFORE, AFTER, PLACE, GAP_SIZE = range(6)
 LEAST_VARIANCE = 1e-30
-WINDOW = 10  # the rows on each side of a gap that its fill may look at
+WINDOW = DOUBLES  # the rows on each side of a gap that its fill may look at
 
 
 class WorkingTable(NamedTuple):
