@@ -28,7 +28,7 @@ def sample_rows(table: Table, sample: Sample) -> Ints:
     Rows are added where a column would have too few readings.
     """
     (n, width), (windows, fewest) = table.values.shape, sample[3:]
-    if n <= (size := sample_size(width, sample)):
+    if n <= tuning.WHOLE * (size := sample_size(width, sample)):
         return np.arange(n)
     length = size // windows if table.ordered else 1
     starts = np.linspace(0, n - length, size // length).astype(np.int64)

@@ -58,7 +58,7 @@ def fill_table(model: AutoModel, table: Table, n_jobs: int | None, z: float) -> 
     (n, width), gap_rows = table.values.shape, table.gaps[0]
     if n == 1 and _follows_tail(model, table) and (filled := _next_row(model, table, z)):
         return filled
-    if n <= (size := sample_size(width, tuning.FIT_SAMPLE)):
+    if n <= tuning.WHOLE * (size := sample_size(width, tuning.FIT_SAMPLE)):
         return _fill_block(model, table, slice(0, n), n_jobs, z)
     values, lower, upper, sd = (np.empty(len(gap_rows)) for _ in range(4))
     confidence = np.empty(len(sd)) if table.n_labels.any() else None

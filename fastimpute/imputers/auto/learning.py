@@ -67,7 +67,8 @@ def _calibrate(hidden: Hidden, blended: Blended, n_labels: Ints) -> tuple[Calibr
 
 def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt | None:
     """None if there is too little to validate on, and no candidate can do without."""
-    rows, width = sample_rows(table, tuning.VALIDATION_SAMPLE[effort]), len(table.columns)
+    size = (tuning.SERIES_SAMPLE if table.ordered else tuning.ROWS_SAMPLE)[effort]
+    rows, width = sample_rows(table, size), len(table.columns)
     sample, enough = take_rows(table, rows), len(rows) >= tuning.FEWEST_ROWS
     fit_rows = take_rows(table, sample_rows(table, tuning.FIT_SAMPLE))
     work = Workspace(

@@ -6,9 +6,12 @@ Those of the series mathematics are in `kernels.series.tuning`, a layer below.
 from fastimpute.kernels.series.features import FEATURES, LEADING
 from fastimpute.kernels.series.regression import Design
 
-# Rows taken from a long table: (cells, fewest rows, most rows, windows, readings of each column)
+# Rows taken from a long table for the fit, and for validation in a series and in other rows:
+# (cells, fewest rows, most rows, windows, readings of each column)
 FIT_SAMPLE = (2**21, 4096, 2**16, 8, 512)
-VALIDATION_SAMPLE = {"standard": (2**19, 2048, 12_000, 4, 64), "fast": (2**14, 1024, 4096, 2, 64)}
+SERIES_SAMPLE = {"standard": (2**16, 1536, 12_000, 3, 64), "fast": (2**14, 1024, 4096, 2, 64)}
+ROWS_SAMPLE = {"standard": (2**19, 2048, 12_000, 1, 64), "fast": (2**14, 1024, 4096, 1, 64)}
+WHOLE = 4 / 3  # a table up to this many times a sample's size is taken whole
 CONTEXT_BEFORE, CONTEXT_AFTER = 2048, 512  # rows around each block of a long series
 CONTEXT_READINGS = 32  # added from further away, for a column with none there
 TAIL_ROWS = 512  # of the fit, which lead into later rows
