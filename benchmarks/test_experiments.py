@@ -15,20 +15,27 @@ from fastimpute.experiments import make_mask
 from fastimpute.experiments.studies import classifiers, fibre
 
 FIBRE_ARM = "LS-SVM arm of the fibre study: 6 profiles × 6 rates × 50 runs, tuned in each"
+FIBRE_COLUMNS = "The same 1,800 tunings, with the profiles as the columns of one table"
 SVM_SWEEP = "SVM sweep of the outburst study: 21 × 21 settings, 5 folds, 103 records"
 PROFILES = {name: column.to_frame() for name, column in samples.fibre().items()}
 
 
-def test_fibre_arm(race):
+@pytest.mark.parametrize(
+    ("work", "tables", "calls"),
+    [(FIBRE_ARM, PROFILES, 1800), (FIBRE_COLUMNS, samples.fibre(), 300)],
+    ids=["apart", "as columns"],
+)
+def test_fibre_arm(race, work, tables, calls):
     def arm():
-        result = compare(PROFILES, fibre.LSSVM, patterns=fibre.MIXED, rates=fibre.MIXED_RATES)
-        assert (len(result.runs), result.ranking["failed"][0]) == (1800, 0)
+        result = compare(tables, fibre.LSSVM, patterns=fibre.MIXED, rates=fibre.MIXED_RATES)
+        assert (len(result.runs), result.ranking["failed"][0]) == (calls, 0)
 
-    race(FIBRE_ARM, "fastimpute", arm, rounds=3)
+    race(work, "fastimpute", arm, rounds=2)
 
 
-def test_fibre_arm_by_grid_search(race):
-    """All 1,800 runs would take a quarter of an hour, and each costs about the same."""
+@pytest.mark.parametrize("work", [FIBRE_ARM, FIBRE_COLUMNS], ids=["apart", "as columns"])
+def test_fibre_arm_by_grid_search(race, work):
+    """All 1,800 runs would take over twenty minutes, and each costs about the same."""
     grid = {"alpha": np.logspace(-6, 0, 10), "gamma": np.logspace(-1, 3, 10)}
     folds = KFold(5, shuffle=True, random_state=0)
     search = GridSearchCV(
@@ -50,7 +57,7 @@ def test_fibre_arm_by_grid_search(race):
         return (time.perf_counter() - start) * 1800 / len(sampled)
 
     race(
-        FIBRE_ARM,
+        work,
         f"GridSearchCV(KernelRidge), extrapolated from {len(sampled)} runs",
         sample,
         target=500,

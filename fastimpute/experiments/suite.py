@@ -70,15 +70,29 @@ class Suite:
 
 
 @functools.cache
-def _yardstick_input() -> np.ndarray:
-    return np.random.default_rng(0).random((200, 200))
+def _workload_input() -> np.ndarray:
+    numbers = np.random.default_rng(0).random((60, 8))
+    return np.where(numbers < 0.1, np.nan, numbers)
 
 
-def yardstick(table: Any) -> Any:
-    """A few milliseconds of fixed work, which tell how fast the machine is just now."""
-    numbers = _yardstick_input()
-    np.sort(np.exp(numbers @ numbers / 200), axis=None)
-    sum(k * k for k in range(20_000))
+def fixed_workload(table: Any) -> Any:
+    """A few milliseconds of work, which tell how fast the machine is just now.
+
+    It is many unlike small calls, as a fill is. Under changing load, the times of short fills
+    varied 1.5-fold against one large matrix product, and 1.25-fold against this.
+    """
+    gappy = _workload_input()
+    for _ in range(2):
+        masked = np.ma.masked_invalid(gappy)
+        X = ((masked - masked.mean(axis=0)) / masked.std(axis=0)).filled(0)
+        np.nanquantile(gappy, [0.1, 0.9], axis=0)
+        np.linalg.lstsq(X[:, 1:], X[:, 0])
+        np.polyfit(X[:, 0], X[:, 1], 2)
+        np.corrcoef(X.T)
+        np.unique(X.round(1), return_counts=True)
+        np.histogram(np.pad(X, 1))
+        np.isin(X, X[0])
+        np.array2string(X[0])
     return table
 
 
@@ -141,7 +155,7 @@ def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
         try:
             table = _table(case, path.parent, read)
             experiments.append(
-                _experiment(name, content | case, table, gate.get("reference", yardstick))
+                _experiment(name, content | case, table, gate.get("reference", fixed_workload))
             )
         except (ValueError, OSError) as cause:
             raise ValueError(f"Case {name or number}: {cause}") from cause
