@@ -64,6 +64,7 @@ def test_fibre_arm_by_grid_search(race, work):
         aim=1000,
         rounds=1,
         self_timed=True,
+        warm_up=lambda: KernelRidge(kernel="rbf").fit(np.eye(5), np.arange(5)),
     )
 
 
