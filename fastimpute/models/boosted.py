@@ -11,6 +11,7 @@ from fastimpute.kernels.boosting.rounds import Boosting, boost, sum_of_trees
 from fastimpute.kernels.policy import Bools, Floats, Ints
 
 _USUAL_EFFECT = 0.5
+_LEADING, _MARGIN = 0.1, 0.1  # shares of the gains, and of an input's range
 
 
 class BoostedTrees(NamedTuple):
@@ -46,6 +47,26 @@ class BoostedTrees(NamedTuple):
             raise ValueError("a tree has no output, no leaf or too many")
         if self.splits[..., 1].max(initial=0) >= len(self.gains):
             raise ValueError("a tree splits on an input that does not exist")
+
+
+class Coverage(NamedTuple):
+    """How far the leading inputs went in the fitted rows. Beyond that, trees are flat."""
+
+    leading: Annotated[Ints, "leading", "0 <= ."]
+    low: Annotated[Floats, "leading"]
+    high: Annotated[Floats, "leading"]
+
+    @classmethod
+    def of(cls, trees: BoostedTrees, X: np.ndarray, is_number: Bools, rows: Ints) -> "Coverage":
+        """X is (inputs, rows), and may stop short of the last inputs."""
+        leading = np.flatnonzero((trees.gains[: len(X)] >= _LEADING) & is_number)
+        seen = X[leading].take(rows, axis=1).astype(float)
+        low, high = np.fmin.reduce(seen, axis=1), np.fmax.reduce(seen, axis=1)
+        return cls(leading, low - _MARGIN * (high - low), high + _MARGIN * (high - low))
+
+    def is_left(self, X: np.ndarray, rows: Ints) -> Bools:
+        values = X.T[rows[:, None], self.leading]
+        return np.asarray(((values < self.low) | (values > self.high)).any(axis=1))
 
 
 def learn_trees(

@@ -68,3 +68,9 @@ def boosted_chances(codes, is_label, y, chances, leading, how):
         chances = chances * np.exp(np.clip(how.rate * newton, -1, 1))[leaf]
         chances /= chances.sum(axis=1, keepdims=True)
     return chances
+
+
+def same_time_mean(y, others, weights, before, after):
+    """Of one row's `others`, leaving out -1, gaps and the rows between `before` and `after`."""
+    kept = (others >= 0) & ~np.isnan(y[others]) & ((others <= before) | (others >= after))
+    return np.average(y[others[kept]], weights=weights[kept]) if kept.any() else np.nan

@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.models.boosted import Coverage
 from fastimpute.models.curves.bridging import (
     Bridging,
     autocorrelation,
@@ -23,18 +24,19 @@ class SensorTrees(NamedTuple):
     relation: Relation
     correlation: Annotated[Floats, "11"]
     bridging: Bridging
+    coverage: Coverage
 
     def predict(self, around: Surroundings, j: int, rows: Ints) -> Floats:
-        """The fills of column j in these `rows` of its gaps."""
+        """The fills of column j in these `rows` of its gaps; NaN where its inputs are new to it."""
         y, X = around.table.values[:, j].copy(), features_of(around, self.input_columns)
         related = self.relation.predict(X, around.blocks, y == y)
-        if np.isnan(y).all():
-            return np.asarray(related[rows])
-        cells, levels = real_gaps(around, j, self.input_columns, rows), X[: len(self.input_columns)]
-        parts = related[rows], levels[:, rows], cells.line(levels)
-        return self.bridging.predict(
-            signs_of(around, y, y - related, self.correlation, cells, *parts)
-        )
+        fills, levels = related[rows], X[: len(self.input_columns)]
+        if not np.isnan(y).all():
+            cells = real_gaps(around, j, self.input_columns, rows)
+            parts = fills, levels[:, rows], cells.line(levels)
+            signs = signs_of(around, y, y - related, self.correlation, cells, *parts)
+            fills = self.bridging.predict(signs)
+        return np.where(self.coverage.is_left(X, rows), np.nan, fills)
 
 
 def learn_sensor(
@@ -55,4 +57,6 @@ def learn_sensor(
     own[changed] = relation.predict(values[:, changed], around.blocks[rows[changed]], True)
     signs = signs_of(around, y, y - related, correlation, cells, own, values[: len(columns)], lines)
     bridging = learn_bridging(signs, y[rows], around.blocks[rows], rng)
-    return SensorTrees(columns, relation, correlation, bridging)
+    is_number, read = around.table.n_labels[feature_columns(columns)] == 0, np.flatnonzero(y == y)
+    coverage = Coverage.of(relation.folds[0], X[: len(is_number)], is_number, read)
+    return SensorTrees(columns, relation, correlation, bridging, coverage)

@@ -5,6 +5,7 @@ A new one is a subclass of `base.Candidate` in a file of its own, and a line her
 
 from fastimpute.imputers.auto.candidates.autoregression import Autoregression
 from fastimpute.imputers.auto.candidates.base import Candidate
+from fastimpute.imputers.auto.candidates.daily_shape import DailyShape
 from fastimpute.imputers.auto.candidates.exact_relation import ExactRelation
 from fastimpute.imputers.auto.candidates.forest import Forest
 from fastimpute.imputers.auto.candidates.interpolation import Interpolation
@@ -23,6 +24,7 @@ CANDIDATES: dict[str, type[Candidate]] = {
     "near regression": NearRegression,
     "wide regression": WideRegression,
     "exact relation": ExactRelation,
+    "daily shape": DailyShape,
     "series trees": SeriesTrees,
     "normal model": NormalModel,
     "mixture": Mixtures,

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
-from fastimpute.imputers.auto.candidates.row_trees import unrelated_in_time
+from fastimpute.imputers.auto.candidates.costly import unrelated_in_time
 from fastimpute.kernels.mixtures.components import Components, stacked
 from fastimpute.kernels.mixtures.em import conditionals
 from fastimpute.kernels.policy import Ints

@@ -7,18 +7,18 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
+from fastimpute.imputers.auto.candidates.costly import unrelated_in_time
 from fastimpute.kernels.boosting.bins import Codes, Singles, encode, learn_edges
 from fastimpute.kernels.boosting.rounds import Boosting
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.models.boosted import BoostedTrees, learn_trees, mean_of
+from fastimpute.models.boosted import BoostedTrees, Coverage, learn_trees, mean_of
 from fastimpute.models.neighbours import closest_columns
 
 _BOOSTING = {
     "standard": Boosting(rounds=300, leaves=32, fewest=4.0, clip=6.0),
     "fast": Boosting(rounds=100, rate=0.2, clip=6.0, patience=5),
 }
-_WHITE = 0.6  # the roughness from which a column's own past says little
 _FEWEST_READINGS, _MOST_ROWS, _MOST_INPUTS, _MOST_CLASSES = 12, 20_000, 96, 128
 _WIDEST = 200  # beyond it, only labels get trees
 _HELD_OUT = 5  # one reading in so many decides when to stop
@@ -27,18 +27,12 @@ _LEAST_GAPS = 0.08  # the share that an input is given, so that the trees learn 
 _LEAST_WEIGHT = 0.03
 
 
-def unrelated_in_time(work: Workspace) -> Bools:
-    """The columns that the rest of their row may fill better than the series models do."""
-    if work.layout is None:
-        return np.ones(len(work.table.columns), bool)
-    return (work.table.n_labels > 0) | ((work.layout.roughness > _WHITE) & (not work.smooth))
-
-
 class ColumnTrees(NamedTuple):
     """A label's trees tell apart its commonest `classes`, and the last output is all the others."""
 
     trees: Annotated[BoostedTrees, "inputs = columns", "outputs = len(classes) + 1"]
     classes: Annotated[Ints, "_", "0 <= ."]
+    coverage: Coverage
 
     def chances(self, codes: Codes, count: int) -> Floats:
         found = self.trees.chances(codes)
@@ -62,7 +56,9 @@ def _learn_column(work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints
         held = np.arange(len(rows)) % _HELD_OUT == k
         fits.append(learn(rows[~held], rows[held], how, rng))
     trees = mean_of(fits)
-    return ColumnTrees(trees, classes)
+    return ColumnTrees(
+        trees, classes, Coverage.of(trees, table.values.T, table.n_labels == 0, rows)
+    )
 
 
 @dataclass
@@ -114,11 +110,12 @@ class RowTrees(Candidate):
 
         def fill(j: int) -> None:
             own, cells = self.by_column[j], work.by_column[j]
-            inputs = codes.take(table.gaps[0][cells], axis=1)
+            inputs = codes.take(rows := table.gaps[0][cells], axis=1)
             if table.n_labels[j]:
                 chances[j] = own.chances(inputs, table.n_labels[j])
             else:
-                mean[cells] = own.trees.numbers(inputs)
+                beyond = own.coverage.is_left(table.values.T, rows)
+                mean[cells] = np.where(beyond, np.nan, own.trees.numbers(inputs))
 
         asked = [j for j in self.by_column if len(work.by_column[j])]
         run_tasks(fill, asked, work.n_jobs if len(mean) > 1000 else 1)

@@ -1,21 +1,23 @@
 """Boosted trees for the sensors of a series whose relations are curved."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Self
 
 import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
-from fastimpute.imputers.auto.candidates.row_trees import unrelated_in_time
+from fastimpute.imputers.auto.candidates.costly import rough_sensors
+from fastimpute.kernels.policy import Ints
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.models.curves.probe import gain_of_curves
 from fastimpute.models.curves.relation import feature_columns
 from fastimpute.models.curves.sensor import SensorTrees, learn_sensor
 from fastimpute.models.curves.surroundings import CLOCKS, Surroundings
-from fastimpute.models.neighbours import closest_columns
 
 _FEWEST_READINGS = 600
-_INPUTS = 8
+_INPUTS, _LABELS = 8, 4
+_FIRST_PROBED = 9
 _SMOOTH = 0.003  # the roughness under which the steps of a tree are coarser than a line's error
 _LEAST_GAIN = 0.02  # in the probe, which finds about a third of what the trees gain
 _LEAST_WEIGHT = 0.05
@@ -27,15 +29,30 @@ def _surroundings(work: Workspace) -> Surroundings:
 
 
 def _sensors(work: Workspace) -> list[int]:
-    """The rough ones with gaps of their own; in a table with hardly any gaps, all rough ones."""
-    table, layout = work.table, work.layout
-    if layout is None or work.effort == "fast":
-        return []
-    columns = table.gaps[1] if work.wanted is None else table.gaps[1][~work.wanted]
-    lost = np.bincount(columns, minlength=len(table.columns)) / len(table.values)
-    chosen = (lost >= (lost.max() - 0.01) / 10) & (table.n_labels == 0) & ~table.is_driver
-    chosen &= (layout.roughness > _SMOOTH) & ~unrelated_in_time(work)
-    return np.flatnonzero(chosen & (layout.readings >= _FEWEST_READINGS)).tolist()
+    rough = rough_sensors(work, _SMOOTH)
+    return [j for j in rough if len(work.table.values) - len(work.by_column[j]) >= _FEWEST_READINGS]
+
+
+def _inputs(work: Workspace, j: int) -> Ints:
+    """The columns behind the sensor's best neighbours, and then some labels."""
+    origin, (neighbours, shares, _) = work.panel.origin, work.neighbours
+    sensor = np.searchsorted(origin, j)
+    ranked = origin[neighbours[sensor, shares[sensor] > 0]][:_INPUTS]
+    columns = np.append(ranked, np.flatnonzero(work.table.n_labels)[:_LABELS])
+    return np.array(list(dict.fromkeys(columns.tolist())), np.int64)
+
+
+def _curved(work: Workspace, around: Surroundings) -> list[int]:
+    """The sensors that pass the probe. Of many, the rest are tried only if one of a few passes."""
+
+    @cache
+    def passes(j: int) -> bool:
+        rng = np.random.default_rng([work.seed, j])
+        return gain_of_curves(around, j, _inputs(work, j), rng) >= _LEAST_GAIN
+
+    sensors = _sensors(work)
+    first = sensors[:: len(sensors) // _FIRST_PROBED + 1]
+    return list(filter(passes, sensors)) if any(map(passes, first)) else []
 
 
 @dataclass
@@ -46,22 +63,18 @@ class SeriesTrees(Candidate):
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
-        return bool(_sensors(work))
+        return work.effort == "standard" and bool(_sensors(work))
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:
-        table, around = work.table, _surroundings(work)
-        closest = closest_columns(table.values, min(_INPUTS + 1, len(table.columns) - 1))
-        sensors = _sensors(work) if previous is None else list(previous.by_column)
+        around = _surroundings(work)
+        sensors = _curved(work, around) if previous is None else list(previous.by_column)
         if work.weights is not None:
             sensors = [j for j in sensors if work.weights["series trees"][j] >= _LEAST_WEIGHT]
+        inputs = {j: _inputs(work, j) for j in sensors}
 
         def learn(j: int) -> SensorTrees | None:
-            inputs = closest[j][table.origin[closest[j]] != table.origin[j]][:_INPUTS]
-            rng = np.random.default_rng([work.seed, j])
-            if previous is None and gain_of_curves(around, j, inputs, rng) < _LEAST_GAIN:
-                return None
-            return learn_sensor(around, j, inputs, rng)
+            return learn_sensor(around, j, inputs[j], np.random.default_rng([work.seed, j]))
 
         found = zip(sensors, run_tasks(learn, sensors, work.n_jobs), strict=True)
         by_column = {j: trees for j, trees in found if trees is not None}
