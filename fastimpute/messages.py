@@ -1,10 +1,12 @@
 """Notes and errors that name an option, so that Python shows keywords and the command flags."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 _FLAGS = {"n_imputations": "imputations", "n_jobs": "jobs", "random_state": "seed", "kinds": "kind"}
+_NAME = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\b\d+"""
 
 
 class Option(NamedTuple):
@@ -53,13 +55,30 @@ class Message(str):
         return Message, self.parts
 
 
-def some_of(names: Sequence[Any], most: int = 5) -> str:
+def some_of(names: Sequence[Any], most: int | None = 5) -> str:
     """
     >>> some_of(["a", "b", "c"], most=2)
     "'a', 'b' and 1 more"
     """
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    rest = f" and {len(names) - most:,} more" if most and len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest
+
+
+def shortened(note: str, most: int = 5) -> str:
+    """A note lists every name, for reports. This cuts its lists for a terminal.
+
+    >>> shortened("Faults in 'a', 'b, c', 'd' and so on.", most=2)
+    "Faults in 'a', 'b, c' and 1 more and so on."
+    """
+
+    def cut(found: re.Match[str]) -> str:
+        names = re.findall(_NAME, found[0])
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+
+    short, cuts = re.subn(f"(?:{_NAME})(?:, (?:{_NAME})){{{most},}}", cut, note)
+    if cuts and isinstance(note, Message):
+        return Message(*(p if isinstance(p, Option) else shortened(p, most) for p in note.parts))
+    return short if cuts else note
 
 
 def with_flags(said: object) -> str:

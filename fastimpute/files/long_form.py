@@ -105,7 +105,7 @@ def _cells(frame: pd.DataFrame, rows: np.ndarray, columns: np.ndarray) -> np.nda
     return np.column_stack([np.full(len(frame), np.nan), *parts])[rows, places[1:]]
 
 
-def long_sheet(filled: Filled, title: str, values: object) -> Sheet:
+def long_sheet(filled: Filled, title: str, values: object, shaded: bool = False) -> Sheet:
     """`values` is the filled table of the result, or one of its imputations."""
     reading, result = filled.reading, filled.result
     lines = (
@@ -137,7 +137,8 @@ def long_sheet(filled: Filled, title: str, values: object) -> Sheet:
     header = unique_names([*(f.name if f.part == "column" else f.header for f in fields), *own])
     body = pd.DataFrame(dict(enumerate([*reading.cells_of(frame, fields), *own.values()])))
     marks = np.zeros(body.shape, np.int8)
-    marks[:, place] = np.nan_to_num(_cells(filled.marks, rows, columns))
+    shades = filled.shades if shaded else filled.marks
+    marks[:, place] = np.nan_to_num(_cells(shades, rows, columns))
     marks[:, -3:-1] = marks[:, [place]]
     is_axis = [item.part != "column" for item in fields] + [False] * len(own)
     return Sheet(title, Layout(header, [], body, is_axis), marks)

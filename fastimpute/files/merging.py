@@ -32,7 +32,7 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     table = _stacked([reading.table for reading in readings]).rename_axis(first.table.index.name)
     merged = Reading(table, paths, _fields([r.fields for r in readings]), layout, how=first.how)
     merged.groups, merged.offsets = first.groups, offsets
-    merged.how["Files"] = f"{quoted(names, 20)}, of which the first is described here"
+    merged.how["Files"] = f"{quoted(names)}, of which the first is described here"
     for name, reading in zip(names, readings, strict=True):
         merged.notes += [Message(f"{name}: ", note) for note in reading.notes]
         merged.cautions += [Message(f"{name}: ", note) for note in reading.cautions]

@@ -136,7 +136,7 @@ def _describe(
     reading: Reading, options: ReadOptions, statistics: dict[str, str], left: list[str]
 ) -> None:
     ways = "; ".join(
-        f"the {way} of {quoted([name for name in statistics if statistics[name] == way], 12)}"
+        f"the {way} of {quoted([name for name in statistics if statistics[name] == way])}"
         for way in dict.fromkeys(statistics.values())
     )
     reading.caution(f"Each row stands for the {options.resample} from its stamp: {ways}.")

@@ -11,7 +11,7 @@ from fastimpute.files.roles import kinds_in
 from fastimpute.files.wording import counted, listed, one_line, text_width
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.kinds.recognition import Kinds
-from fastimpute.messages import Message, Option, with_flags
+from fastimpute.messages import Message, Option, shortened, with_flags
 
 _SHOWN = 3
 
@@ -63,7 +63,7 @@ def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
     }
     names = ", ".join(path.name for path in reading.paths)
     lines = [one_line(names), *_aligned([[f"  {k}", v] for k, v in facts.items()])]
-    lines += [f"  {one_line(with_flags(note))}" for note in reading.notes]
+    lines += [f"  {one_line(shortened(with_flags(note)))}" for note in reading.notes]
     lines += [
         "",
         *_sensor_lines([(n, kinds.get(n, "driver")) for n in sensors], missing, is_due),

@@ -38,12 +38,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Sequence[Any], most: int = 8) -> str:
+def listed(names: Sequence[Any], most: int | None = 8) -> str:
     """
     >>> listed(["a", "b", "c", "d"], most=2)
     'a, b and 2 more'
     """
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    rest = f" and {len(names) - most:,} more" if most and len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest
 
 

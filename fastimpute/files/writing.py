@@ -20,7 +20,9 @@ from fastimpute.files.writers.sheet import Sheet
 from fastimpute.tables.result import Imputation
 
 Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
-_PART_NAME = r"_(lower|upper|sources|totals|arrived|gaps|faults|summary|notes|imputation_\d+)"
+_PART_NAME = (
+    r"_(lower|upper|sources|totals|arrived|outages|gaps|faults|summary|notes|imputation_\d+)"
+)
 
 
 def silent(activity: str, done: int, total: int | None) -> None:

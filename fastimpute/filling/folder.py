@@ -16,7 +16,7 @@ from fastimpute.files.wording import counted
 from fastimpute.files.writers import FORMATS, format_of
 from fastimpute.filling.one_file import Job, fill_file
 from fastimpute.filling.request import Request
-from fastimpute.messages import Option, with_flags
+from fastimpute.messages import Option, shortened, with_flags
 
 _MOST_NOTES = 4
 _FOR_A_DATASET = {"axis", "groups", "missing", "keep_zeros"}
@@ -106,7 +106,7 @@ def _attempt(job: Job, request: Request, remote: bool = False) -> Attempt:
         return Attempt(name, True, with_flags(error).removeprefix(f"{name}: "))
     except Exception as error:  # whatever is wrong with this file, the others go on
         return Attempt(name, True, f"{type(error).__name__}: {error}")
-    notes = (*outcome.filled.notes, *outcome.warnings)
+    notes = (*map(shortened, outcome.filled.notes), *outcome.warnings)
     return Attempt(
         name, False, outcome.filled.headline, notes, (*outcome.changes(), *outcome.warnings)
     )
@@ -191,4 +191,4 @@ def fill_as_dataset(folders: Job, request: Request, scheduler: str | None) -> tu
         f"Filled {counted(done.filled, 'cell')} in {counted(done.rows, 'row')} with "
         f"{imputer.method}, into {folders.output}; {done.unfilled:,} left unfilled."
     )
-    return headline, list(map(with_flags, done.notes))
+    return headline, list(map(shortened, map(with_flags, done.notes)))

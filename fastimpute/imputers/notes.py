@@ -11,7 +11,7 @@ from fastimpute.imputers.schema import Schema
 from fastimpute.imputers.screening import STRAY_ZERO
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.metadata import LABEL
-from fastimpute.messages import Message, Option, some_of
+from fastimpute.messages import Message, Option, shortened, some_of
 from fastimpute.tables.fills import UNFILLED, Fills
 from fastimpute.tables.result import WEAK
 
@@ -24,11 +24,11 @@ class FillWarning(UserWarning):
 
 def warn_of(notes: Iterable[str]) -> None:
     for note in notes:
-        warnings.warn(note, FillWarning, stacklevel=4)
+        warnings.warn(shortened(note), FillWarning, stacklevel=4)
 
 
 def _names(columns: Iterable[int], schema: Schema) -> str:
-    return some_of([schema.columns[j] for j in dict.fromkeys(columns)])
+    return some_of([schema.columns[j] for j in dict.fromkeys(columns)], None)
 
 
 def _summed_up(faults: Sequence[Fault], schema: Schema) -> str:

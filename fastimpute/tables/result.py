@@ -104,6 +104,11 @@ class Imputation:
         return self._explanation.faults()
 
     @cached_property
+    def row_labels(self) -> tuple[pd.Index, pd.Index | None]:
+        """Each row's stamp and, if there are several, its site, as `faults` names them."""
+        return self._intake.container.stamps, None
+
+    @cached_property
     def _source_codes(self) -> np.ndarray:
         intake = self._intake
         codes = self._dense(self._fills.source, np.full(intake.values.shape, OBSERVED, np.int8))

@@ -96,7 +96,7 @@ def place(cells: pd.Series | pd.DataFrame, row: Any) -> str:
     return f"{cells.index.name} {cells.index[row]}"
 
 
-def quoted(texts: Iterable[Any], most: int = 5) -> str:
+def quoted(texts: Iterable[Any], most: int | None = None) -> str:
     """
     >>> quoted(["a", "b", "c"], 2)
     "'a', 'b' and 1 more"

@@ -75,8 +75,9 @@ def _settle_shared(
     for j in part.counters.tolist():
         constraints.keep_counting(fills, np.flatnonzero(is_own & (fills.columns == j)), stack)
     if (unread := is_own & part.is_unread(stack)).any():
-        names = some_of([table.intake.columns[j] for j in np.unique(fills.columns[unread])])
-        sites = some_of(table.sites.keys[np.unique(stack.series[fills.rows[unread]])].tolist())
+        names = some_of([table.intake.columns[j] for j in np.unique(fills.columns[unread])], None)
+        keys = table.sites.keys[np.unique(stack.series[fills.rows[unread]])]
+        sites = some_of(keys.tolist(), None)
         is_guessed = guesses_levels(imputer)
         fate = "are guessed from the other sites" if is_guessed else "stay empty"
         yield f"Some sites ({sites}) have no reading in {names}. Those cells {fate}."

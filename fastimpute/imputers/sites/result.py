@@ -62,6 +62,11 @@ class SiteImputation(Imputation):
         cells.insert(0, "site", sites.keys.to_flat_index()[sites.codes[self._listed()[0]]])
         return cells
 
+    @cached_property
+    def row_labels(self) -> tuple[pd.Index, pd.Index | None]:
+        sites = self._explanation.table.sites
+        return sites.stamps, sites.keys.to_flat_index()[sites.codes]
+
     def with_fills(self, cells: pd.DataFrame) -> Self:
         result = super().with_fills(cells)
         vars(result).pop("sites", None)
