@@ -9,7 +9,7 @@ import pandas as pd
 from fastimpute.experiments.dataset import KEPT_READINGS, Dataset, LabelColumn
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.angle import Angle
-from fastimpute.kinds.metadata import METADATA
+from fastimpute.kinds.metadata import METADATA, are_identifiers
 from fastimpute.kinds.recognition import Kinds, recognise_kinds
 from fastimpute.messages import Message, Option
 from fastimpute.tables.codes import Missing
@@ -25,7 +25,7 @@ _MOST_INDICATORS = 200  # of one label column, so that memory stays linear in th
 def _label_column(name: Hashable, labels: Sequence[Any], codes: Floats | Ints) -> LabelColumn:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
     commonest = np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]
-    if len(counts) > max(10, counts.sum() / 2):  # identifiers, which our methods ignore too
+    if are_identifiers(len(counts), counts.sum()):
         commonest = commonest[:0]
     return LabelColumn(name, pd.Index(labels), np.sort(commonest))
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from fastimpute.faults.detector import Detector, learn_detector
+from fastimpute.faults.detector import Detector
 from fastimpute.imputers.assembly import completed, tuned_kinds
 from fastimpute.imputers.draws import draws_around
 from fastimpute.imputers.fallback import fall_back
@@ -24,7 +24,14 @@ from fastimpute.imputers.notes import FillWarning, on_faults, warn_of
 from fastimpute.imputers.partitioned import is_partitioned
 from fastimpute.imputers.review import FOLLOWED, SET_ASIDE, fault_list, read_review
 from fastimpute.imputers.schema import Drivers, Schema, learn_schema
-from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
+from fastimpute.imputers.screening import (
+    Flag,
+    Screened,
+    Survey,
+    by_rules,
+    detect_faults,
+    learn_flags,
+)
 from fastimpute.imputers.sites.fitting import check_sites, fit_sites
 from fastimpute.imputers.sites.later import impute_sites, names_at_fit
 from fastimpute.imputers.sites.parts import SharedPart
@@ -249,14 +256,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         roles = recognise_kinds(intake, self.kinds, infer=False)
         flags = learn_flags(intake, roles)
         screened = self._screen(intake, limits, flags, roles, None)
-        if self.infers:
-            roles = recognise_kinds(intake, self.kinds, values=screened.readings)
         detector = None
         if detect:
-            seen_as = roles if self.infers else recognise_kinds(intake, self.kinds)
-            readings = screened.for_detector(intake, seen_as)
-            detector, findings = learn_detector(readings, screened.vouched)
-            screened = screened.with_findings(findings)
+            recognised, detector, findings = detect_faults(intake, screened, self.kinds)
+            roles, screened = recognised if self.infers else roles, screened.with_findings(findings)
         declared = list(declared_kinds(self.kinds, intake.columns))
         is_declared = np.isin(np.arange(len(roles)), declared)
         return Survey(intake, screened, roles, is_declared, limits, flags, detector)

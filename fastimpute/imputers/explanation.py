@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.faults.detector import Fault, learn_detector
+from fastimpute.faults.detector import Fault
 from fastimpute.imputers.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_list
 from fastimpute.imputers.schema import Schema
-from fastimpute.imputers.screening import Screened
+from fastimpute.imputers.screening import Screened, detect_faults
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import Continuous
-from fastimpute.kinds.recognition import Kinds, recognise_kinds, statistic_of
+from fastimpute.kinds.recognition import Kinds, statistic_of
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.intake import Intake
 
@@ -40,11 +40,12 @@ class Explanation:
         return self.schema.spread
 
     @cached_property
-    def _recognised(self) -> list[str]:
-        """The kinds, where the method did not look for them."""
+    def _tested(self) -> tuple[list[str], list[Fault]]:
+        """The kinds and the faults, where the method did not look for them."""
         if self.untested is None:
-            return []
-        return recognise_kinds(self.intake, self.untested[1], values=self.untested[0].readings)
+            return [], []
+        roles, _, findings = detect_faults(self.intake, *self.untested)
+        return roles, findings.faults
 
     def per_column(self) -> pd.DataFrame:
         schema, encoding, said = self.schema, self.schema.encoding, dict(self.by_method)
@@ -62,7 +63,7 @@ class Explanation:
 
     def statistics(self, how: str) -> dict[int, str]:
         """What a period's total is, for each sensor that has one."""
-        kinds, columns = self._recognised or self.per_column()["kind"], self.schema.columns
+        kinds, columns = self._tested[0] or self.per_column()["kind"], self.schema.columns
         found = {
             j: statistic_of(columns[j], kinds[j], how)
             for j in np.flatnonzero(self.schema.is_sensor)
@@ -72,9 +73,7 @@ class Explanation:
     def faults(self) -> pd.DataFrame:
         intake, actions = self.intake, (FOLLOWED, REPLACED if self.replaced else SET_ASIDE)
         listed = fault_list(self.found, intake, actions)
-        if self.untested is None:
+        if not (unheeded := self._tested[1]):
             return listed
-        screened, roles = self.untested[0], self._recognised
-        findings = learn_detector(screened.for_detector(intake, roles), screened.vouched)[1]
-        more = fault_list(findings.faults, intake, (LISTED, LISTED))
+        more = fault_list(unheeded, intake, (LISTED, LISTED))
         return pd.concat([listed, more], ignore_index=True) if len(listed) else more

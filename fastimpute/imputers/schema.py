@@ -13,7 +13,7 @@ from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.limits import ColumnLimits
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import Continuous, Kind, Variable
-from fastimpute.kinds.metadata import LABEL
+from fastimpute.kinds.metadata import LABEL, are_identifiers
 from fastimpute.kinds.recognition import KINDS
 from fastimpute.kinds.relations import Relations, learn_relations
 from fastimpute.kinds.state import State
@@ -185,7 +185,7 @@ def _usable_labels(intake: Intake, roles: list[str], is_driver: Bools, uses_labe
     for j in np.flatnonzero(~intake.is_number).tolist():
         name = intake.container.columns[j]
         count = len(intake.container.labels.get(name, ()))
-        is_identifier = count > max(10, intake.summary.readings[j] / 2)
+        is_identifier = are_identifiers(count, intake.summary.readings[j])
         counts[j] = count * (uses_labels and not is_identifier and roles[j] == LABEL)
         if is_identifier and is_driver[j]:
             raise ValueError(f"Driver {name!r} has a label for almost every row. Leave it out.")

@@ -6,12 +6,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.faults.detector import Detector, Fault, Findings, Period, Readings
+from fastimpute.faults import far_values
+from fastimpute.faults.detector import Detector, Fault, Findings, Period, Readings, learn_detector
 from fastimpute.imputers.review import Review
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import FLAG, bad_number, flag_columns, is_bad_word
-from fastimpute.kinds.recognition import KINDS
+from fastimpute.kinds.recognition import KINDS, Kinds, recognise_kinds
 from fastimpute.tables.codes import has_far_zeros, zeros_are_a_state
 from fastimpute.tables.intake import Intake
 
@@ -91,6 +92,20 @@ class Survey(NamedTuple):
     limits: Floats
     flags: list[Flag]
     detector: Detector | None
+
+
+def detect_faults(
+    intake: Intake, screened: Screened, kinds: Kinds
+) -> tuple[list[str], Detector, Findings]:
+    """Each column's kind, and the faults that a column of that kind shows."""
+    roles = recognise_kinds(intake, kinds, values=screened.readings)
+    detector, findings = learn_detector(screened.for_detector(intake, roles), screened.vouched)
+    # A far value hides a kind: -77.7 among rain would make its downpours look like spikes.
+    if far := [fault for fault in findings.faults if fault.name == far_values.NAME]:
+        again = recognise_kinds(intake, kinds, values=_without(screened.readings, far))
+        if again != roles:
+            return again, *learn_detector(screened.for_detector(intake, again), screened.vouched)
+    return roles, detector, findings
 
 
 def _without(values: Floats, faults: list[Fault]) -> Floats:

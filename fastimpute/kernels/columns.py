@@ -138,20 +138,3 @@ def semivariance(X: Floats, lags: Ints, pairs: int = 2000) -> Floats:
     total, count = np.zeros((2, len(lags), X.shape[1]))
     _lagged_squares(as_array(X), as_array(lags, np.int64), int(pairs), total, count)
     return np.divide(total, 2 * count, out=np.full_like(total, np.nan), where=count > 0)
-
-
-@kernel()
-def _largest_jumps(X: Floats, last: Floats, largest: Floats) -> None:
-    for i in range(len(X)):
-        for j in range(X.shape[1]):
-            x = X[i, j]
-            change = abs(x - last[j])
-            largest[j] = change if change > largest[j] else largest[j]
-            last[j] = x if x == x else last[j]
-
-
-def largest_jumps(X: Floats) -> Floats:
-    """The largest change between successive readings of each column."""
-    largest = np.zeros(X.shape[1])
-    _largest_jumps(as_array(X), np.full(X.shape[1], np.nan), largest)
-    return largest

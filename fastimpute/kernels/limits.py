@@ -25,8 +25,9 @@ class ColumnLimits(NamedTuple):
 
 
 @helper()
-def _holds(limits: ColumnLimits, side: int, j: int, row: Floats) -> bool:
-    outward = 2.0 * side - 1
+def _holds(limits: ColumnLimits, outward: float, j: int, row: Floats) -> bool:
+    """Whether the inferred floor (`outward` -1) or ceiling (+1) still stands."""
+    side = int(outward > 0)
     if outward * (limits.seen[side, j] - limits.inferred[side, j]) > 0:
         return False
     for k in range(limits.inputs.shape[1]):
@@ -44,10 +45,10 @@ def hold(
     """A fill of column j in `row`, and its bounds (NaN for none), within the limits."""
     low, high = limits.declared[0, j], limits.declared[1, j]
     floor, ceiling, least = limits.inferred[0, j], limits.inferred[1, j], low
-    if (value < floor or lower < floor) and floor > low and _holds(limits, 0, j, row):
+    if (value < floor or lower < floor) and floor > low and _holds(limits, -1.0, j, row):
         low = floor if limits.firm[0, j] else low
         least = floor if limits.firm[0, j] or not upper < floor else low
-    if (value > ceiling or upper > ceiling) and ceiling < high and _holds(limits, 1, j, row):
+    if (value > ceiling or upper > ceiling) and ceiling < high and _holds(limits, 1.0, j, row):
         high = ceiling
     # A fill that was stopped at a limit is no surer for that.
     if value < least:

@@ -82,6 +82,11 @@ def is_bad_word(flag: Any) -> bool:
     return not _BAD.isdisjoint(words) and words[0] not in ("no", "not")
 
 
+def are_identifiers(labels: int, rows: float) -> bool:
+    """Whether there are so many labels for their rows that they only name them."""
+    return bool(labels > max(10, rows / 2))
+
+
 def is_code(column: Variable) -> bool:
     """Whole numbers under a name such as `station` or `logger_id`."""
     words = words_of(column.name)

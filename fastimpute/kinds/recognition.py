@@ -84,7 +84,7 @@ def recognise_kinds(
                 raise ValueError(f"Column {name!r} holds no numbers, so it is no {declared[j]}.")
             other = TIME if name not in container.labels else FLAG if j in flags else LABEL
             return declared[j].replace(State.name, LABEL) if j in declared else other
-        if j in declared or not looks:
+        if j in declared or not looks or not (infer or container.named):
             return declared.get(j, Continuous.name)
         sample = slice(None, None, 1 if infer else len(values) // 512 + 1)
         column = Variable(name, values[sample, j].copy(), intake.axis.take(sample), intake.ordered)

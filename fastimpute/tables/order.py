@@ -14,6 +14,7 @@ _WANDERING = 2.0  # changes of level, over those that the noise explains
 # How often the change over some readings is larger than that over one: 0.5 in no order.
 _LAG, _GROWING = 4, 0.62
 _QUORUM = 1 / 3
+_LANDSLIDE = 3  # votes, from columns spread over the table, that spare the others theirs
 
 
 def rows_form_a_series(values: Floats, columns: Ints, variance: Floats) -> bool:
@@ -24,8 +25,14 @@ def rows_form_a_series(values: Floats, columns: Ints, variance: Floats) -> bool:
     """
     start = max(len(values) - _WINDOW, 0) // 2
     window, voters = values[start : start + _WINDOW], columns[:: len(columns) // _MOST_VOTERS + 1]
-    votes = [_vote(window[:, j], variance[j], alone=len(columns) == 1) for j in voters.tolist()]
-    cast = [vote for vote in votes if vote is not None]
+    cast: list[bool] = []
+    for j in np.concatenate([voters[k::_LANDSLIDE] for k in range(_LANDSLIDE)]).tolist():
+        if (vote := _vote(window[:, j], variance[j], alone=len(columns) == 1)) is not None:
+            cast.append(vote)
+        if sum(cast) >= max(_LANDSLIDE, 2 * _QUORUM * len(cast)):
+            return True
+        if len(cast) >= 3 * _LANDSLIDE and not any(cast):
+            return False
     # Numbers that only climb, or are very few, have nothing to go by but their order.
     return sum(cast) >= _QUORUM * len(cast) and len(columns) > 0
 
@@ -48,10 +55,10 @@ def _vote(y: Floats, variance: float, alone: bool) -> bool | None:
     )
     if roughness < (_SMOOTH if len(y) < _FEWEST_ROWS else _PLAINLY_SMOOTH):
         return True
-    blocks = {4 * _BLOCKS, _BLOCKS, len(rows), _FEW_BLOCKS if alone else _BLOCKS}
-    sizes = {max(len(rows) // count, 2) for count in blocks}
     if roughness >= _ROUGH:
         return False
+    blocks = {4 * _BLOCKS, _BLOCKS, len(rows), _FEW_BLOCKS if alone else _BLOCKS}
+    sizes = {max(len(rows) // count, 2) for count in blocks}
     return _changes_grow(readings) or any(_wanders(readings, n, noise, alone) for n in sizes)
 
 

@@ -100,6 +100,15 @@ def test_far_zeros_are_a_state_in_runs_and_stray_otherwise(truth):
     assert "missing=[0]" in result.notes[0]
 
 
+def test_a_far_value_does_not_hide_a_kind():
+    rng = np.random.default_rng(0)
+    rain = ((wander(rng, 3000, 0.7) - 1).clip(0) * rng.lognormal(0, 1, 3000)).round(1)
+    rain[500:580] = -77.7
+    result = fill(without(dated({"rain": rain}), "rain", [1000]))
+    assert result.sensors.kind["rain"] == "intermittent"
+    assert result.faults.fault.tolist() == ["far value"]
+
+
 def test_a_stream_sets_aside_what_a_batch_does(truth):
     table = truth.assign(a_qc="good")
     model = fastimpute.AutoImputer(limits={"c": (0, 50)}, faults="replace", missing=[-99.9])

@@ -33,11 +33,9 @@ def test_gap_cells_and_their_ends_match_pandas(frame):
     assert_array_equal(columns.copy_of(X), X)
 
 
-def test_semivariance_and_jumps_match_pandas(frame):
+def test_semivariance_matches_pandas(frame):
     expected = [(frame.diff(lag) ** 2).mean() / 2 for lag in (1, 4)]
     assert_allclose(columns.semivariance(frame.to_numpy(), np.array([1, 4]), 10**6), expected)
-    jumps = frame.ffill().diff().abs().max().fillna(0)
-    assert_allclose(columns.largest_jumps(frame.to_numpy()), jumps)
 
 
 def test_thread_counts_follow_caps_defaults_and_nesting(monkeypatch):
