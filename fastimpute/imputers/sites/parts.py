@@ -42,8 +42,10 @@ class Part(Container):
             np.tile(intake.is_integer[used], blocks),
         )
         labels = intake.container.labels
-        self.labels = {
-            new: labels[old] for new, old in zip(names, given, strict=True) if old in labels
+        self.labels = {  # a site that never gave a label has none to learn from
+            names[k]: [] if np.isnan(self.values[:, k]).all() else labels[name]
+            for k, name in enumerate(given)
+            if name in labels
         }
         self.absent = np.repeat(rows < 0, len(used), axis=1) if (rows < 0).any() else None
 
@@ -115,8 +117,9 @@ class WidePart(Part):
         chosen: dict[bytes, str] = {}
         for block in range(len(self.keys)):
             if len(chosen) + len(drivers) <= max(_MOST_DRIVERS, len(drivers)):
-                for name in (self.names_of(column)[block] for column in drivers):
-                    chosen.setdefault(self.values[:, self.columns.index(name)].tobytes(), name)
+                for name in (self.names_of(driver)[block] for driver in drivers):
+                    if not np.isnan(column := self.values[:, self.columns.index(name)]).all():
+                        chosen.setdefault(column.tobytes(), name)
         return list(chosen.values()) or None
 
     def _review(self, review: Any) -> pd.DataFrame | None:

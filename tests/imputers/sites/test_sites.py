@@ -290,3 +290,11 @@ def test_one_site_may_come_alone_later():
     gappy = samples(20)[1]
     imputer = fastimpute.LinearImputer().fit(gappy)
     np.testing.assert_allclose(imputer.transform(gappy[3]), imputer.transform(gappy)[3])
+
+
+@pytest.mark.parametrize("method", ["auto", "missforest"])
+def test_a_label_may_be_blank_at_a_whole_site(method):
+    table = without(wells(2), [30]).assign(sky=["sun", "rain"] * 30 + [None] * 60)
+    filled = fill(table, method, drivers="sky").filled
+    assert filled["head"].notna().all()
+    assert filled["sky"].equals(table["sky"])
