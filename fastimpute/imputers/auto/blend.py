@@ -101,25 +101,22 @@ def learn_weights(
     first = evidence.blended(weights, prior)
     shares, sd = first.classes * evidence.independence[:, None], np.sqrt(first.variance)
     errors = (evidence.means - truth) / sd
-    groups: dict[tuple[bool, ...], dict[int, Floats]] = {}
+    groups: dict[tuple[bool, tuple[int, ...]], dict[int, Floats]] = {}
     for j, cells in enumerate(places_by_column(evidence.columns, columns)):
         if not len(cells):
             continue
         own = errors[:, cells, None]
         if (P := evidence.probabilities.get(j)) is not None:
             own = P - (truth[cells, None] == np.arange(P.shape[2]))
-        offered = np.isfinite(own[..., 0]).any(axis=1)
-        products = _products(own[offered], shares[cells], first.weights[cells].T[offered])
-        groups.setdefault((P is None, *offered.tolist()), {})[j] = products
-    for (is_number, *offers), group in groups.items():
-        offered, C = np.flatnonzero(offers), np.array(list(group.values()))
-        start = prior[offered] / prior[offered].sum()
-        common = simplex_weights(C.sum(axis=0), start, tuning.COMMON_PULL)
+        tried = np.flatnonzero(np.isfinite(own[..., 0]).any(axis=1))
+        products = _products(own[tried], shares[cells], first.weights[cells].T[tried])
+        groups.setdefault((P is None, tuple(tried.tolist())), {})[j] = products
+    for (is_number, offered), group in groups.items():
+        members, C, start = np.array(list(group)), np.array(list(group.values())), prior[[*offered]]
+        common = simplex_weights(C.sum(axis=0), start / start.sum(), tuning.COMMON_PULL)
         own = simplex_weights(C, common, pull if is_number else tuning.OWN_PULL)
-        weights[list(group)] /= weights[
-            next(iter(group)), offered, 0
-        ].sum()  # the untried keep theirs
-        weights[np.ix_(list(group), offered)] = own.transpose(0, 2, 1)
+        weights[members] *= prior.sum() / start.sum()  # one that was not tried keeps its prior odds
+        weights[np.ix_(members, offered)] = own.transpose(0, 2, 1)
     return weights
 
 
@@ -127,4 +124,4 @@ def weight_sums(columns: Ints, weights: Floats, count: int) -> Floats:
     """Each candidate's weights (gaps, candidates) summed over each of `count` columns."""
     size = weights.shape[1]
     places = (columns[:, None] * size + np.arange(size)).ravel()
-    return np.bincount(places, weights.ravel(), count * size).reshape(count, size)
+    return as_array(np.bincount(places, weights.ravel(), count * size)).reshape(count, size)

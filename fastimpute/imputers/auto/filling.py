@@ -65,10 +65,10 @@ def fill_table(model: AutoModel, table: Table, n_jobs: int | None, z: float) -> 
     source, weak = np.empty(len(sd), np.int8), np.empty(len(sd), bool)
     fills = Fills(values, lower, upper, sd, source, weak, confidence)
 
-    def fill(rows: slice) -> Floats | float:
+    def fill(rows: slice) -> Floats:
         cells = slice(*np.searchsorted(gap_rows, (rows.start, rows.stop)))
         if cells.start == cells.stop:
-            return 0.0
+            return np.zeros((width, len(model.names)))
         found, sums = _fill_block(model, table, rows, n_jobs, z)
         for whole, part in zip(fills, found, strict=True):
             if whole is not None:
@@ -77,4 +77,4 @@ def fill_table(model: AutoModel, table: Table, n_jobs: int | None, z: float) -> 
 
     blocks = chunks(n, size // 2)
     threads = min(thread_count(n_jobs), max(len(blocks) // tuning.BLOCKS_A_THREAD, 2))
-    return fills, sum(run_tasks(fill, blocks, threads), np.zeros((width, len(model.names))))
+    return fills, np.sum(run_tasks(fill, blocks, threads), axis=0)

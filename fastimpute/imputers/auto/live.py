@@ -22,22 +22,25 @@ class RowTracker:
         by_row = {name: own for name, own in model.candidates.items() if own.by_row}
         self._model = replace(model, layout=None, candidates=by_row)
         self._table, self._series, self._z = history, series, z
-        self._share = sum(model.weights[name][:, 1:DISTANCES].mean(axis=1) for name in by_row)
+        weights = {
+            name: (model.usual_weights[name] > 0) * own[:, 1:DISTANCES].mean(axis=1)
+            for name, own in model.weights.items()
+        }
+        share = np.sum([weights[name] for name in by_row], axis=0)
+        self._share = share / (np.sum(list(weights.values()), axis=0) + 1e-300)
 
     def step(self, row: Floats, at: float, out: Floats) -> None:
+        lost = np.flatnonzero(np.isnan(row))
         if self._series is not None:
             self._series.step(row, at, out)
-        table = replace(
-            self._table, values=row[None], axis=replace(self._table.axis, at=np.array([at]))
-        )
-        if not len(lost := table.gaps[1]):
+        forecast, share = out[:, lost], self._share[lost]
+        if not (share.any() or np.isnan(forecast).any()):
             return
-        found = np.array(self._model.fill(self._model.workspace(table, 1), self._z)[0][:3])
-        if self._series is not None:
-            forecast = out[:, lost]
-            mixed = forecast + np.asarray(self._share)[lost] * (found - forecast)
-            found = np.where(np.isnan(mixed), np.fmax(found, forecast), mixed)
-        out[:, lost] = found
+        axis = replace(self._table.axis, at=np.array([at]))
+        work = self._model.workspace(replace(self._table, values=row[None], axis=axis), 1)
+        found = np.array(self._model.fill(work, self._z)[0][:3])
+        mixed = forecast + share * (found - forecast)
+        out[:, lost] = np.where(np.isnan(mixed), np.fmax(found, forecast), mixed)
 
 
 def tracker_of(model: AutoModel, history: Table, z: float) -> Tracker | None:

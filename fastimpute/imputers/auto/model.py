@@ -125,7 +125,7 @@ class AutoModel:
         blended, columns, confidence = evidence.blended(*self._blend), evidence.columns, None
         variance = self.calibration.variance(blended, columns)
         values = np.where(self.readings[columns] < FEWEST_READINGS, np.nan, blended.mean)
-        self._near_readings(work, columns, values, variance)
+        self._widen_beyond(work, columns, values, variance)
         sd = np.sqrt(variance)
         margin = sd * (blended.classes @ self.calibration.factors(z))
         if work.table.n_labels.any():
@@ -142,17 +142,15 @@ class AutoModel:
         fills = Fills(values, values - margin, values + margin, sd, source, weak, confidence)
         return fills, weight_sums(columns, blended.weights, len(self.low))
 
-    def _near_readings(
+    def _widen_beyond(
         self, work: Workspace, columns: Ints, values: Floats, variance: Floats
     ) -> None:
-        """A fill leaves the range of all readings only as far as it is sure, and less sure."""
+        """Add to the variance of the fills that lie outside all readings, at the fit and now."""
         if ((values < self.low[columns]) | (values > self.high[columns])).any():
             seen = summarise(work.table.values)
             low, high = np.fmin(self.low, seen.low), np.fmax(self.high, seen.high)
             beyond = values - values.clip(low[columns], high[columns])
-            withdrawn = beyond * variance / (variance + beyond**2 + 1e-300)
-            values -= withdrawn
-            variance += withdrawn**2 + (BEYOND * beyond) ** 2
+            variance += (BEYOND * beyond) ** 2
 
     def _far_beyond(self, work: Workspace, count: int) -> Bools:
         if self.layout is None:

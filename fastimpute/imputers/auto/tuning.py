@@ -49,12 +49,13 @@ FAR_BEYOND, FAR_BEYOND_READINGS = 0.05, 10.0  # past a record by this share of i
 
 # The series candidates
 OWN_DESIGN = Design(delayed=6, features=LEADING, lags=True, noise=0.0, prior=0.3)
-NEAR_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.0, prior=0.03)
+NEAR_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.0, prior=0.1)
 WIDE_DESIGN = {
     effort: Design(delayed, features=LEADING, lags=False, noise=1.0, prior=0.03)
     for effort, delayed in (("standard", 6), ("fast", 3))
 }
 NEAR_INPUTS, WIDE_INPUTS = 3, {"standard": 20, "fast": 12}
+NEAR_SHARE = 0.5  # of the near regression's fills in the wide one's inputs
 DENSER = 2.0  # a sensor read this much more often is an input of the own history
 LOST_WITH_OUTAGES = 1 / 3  # the share of its inputs that the wide regression may pass over
 

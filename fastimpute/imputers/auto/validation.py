@@ -12,7 +12,7 @@ from fastimpute.imputers.auto.blend import Evidence, evidence_of
 from fastimpute.imputers.auto.candidates import CANDIDATES
 from fastimpute.imputers.auto.candidates.base import Candidate, Workspace
 from fastimpute.imputers.auto.holdout import hide
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import run_tasks, thread_count
 from fastimpute.tables.table import Table
 
@@ -36,7 +36,7 @@ class Hidden(NamedTuple):
             [*map(self.names.index, names)],
             self.evidence,
         )
-        cells: Bools = np.isfinite(means[kept]).any(axis=0)
+        cells = np.asarray(np.isfinite(means[kept]).any(axis=0))
         if names == self.names and cells.all():
             return self
         parts = (part.compress(cells, axis=1) for part in (means[kept], variances[kept], around))

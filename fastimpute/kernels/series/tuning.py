@@ -66,7 +66,7 @@ DENSE = 0.25  # of the densest sensor's readings, to take part
 SOLVED_ROWS, SOLVED_MARGIN = 2048, 128  # rows solved at a time, and their context on each side
 TETHER = 0.01  # the precision that ties a gap to its first fill
 LEVEL_WEIGHT = 0.05  # of a row's levels, beside its changes
-LAG_RIDGE, SEASON_RIDGE, COVARIANCE_RIDGE, LEVEL_FLOOR = 10.0, 0.1, 0.3, 1e-3
+LAG_RIDGE, SEASON_RIDGE, COVARIANCE_RIDGE, LEVEL_FLOOR = 30.0, 0.1, 0.3, 1e-3
 CONTRADICTION = 5.0  # SDs from the levels' relation at both ends of a gap, which halve its move
 
 # The blend

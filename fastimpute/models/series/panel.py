@@ -74,10 +74,11 @@ class Panel:
     def each(self, task: Callable[[Item], None], items: Iterable[Item]) -> None:
         run_tasks(task, items, self.n_jobs)
 
-    def adopt(self, fills: Floats) -> None:
-        """Put fills in the inputs' gaps, for the models that follow. NaN leaves the earlier one."""
-        offered = np.isfinite(fills)
-        self.inputs.put(self._flat[offered], fills[offered])
+    def adopt(self, fills: Floats, share: float = 1.0) -> None:
+        """Move the inputs' gaps toward these fills, for the models that follow. NaN moves none."""
+        earlier = self.inputs.take(self._flat)
+        moved = earlier + share * (fills - earlier)
+        self.inputs.put(self._flat, np.where(np.isfinite(moved), moved, earlier))
         self._featured[:] = False
 
     def in_table(self, found: Floats) -> Floats:

@@ -164,3 +164,12 @@ def test_a_fast_fill_is_nearly_as_good_and_its_bounds_hold():
     assert 0.93 < inside(fast, truth, gappy) < 0.975
     with pytest.raises(ValueError, match="effort"):
         impute(gappy, effort="quick")
+
+
+def test_a_stream_of_a_short_series_with_an_exact_relation_stays_close():
+    truth = gauges(60).assign(twice=lambda table: 2 * table.v)
+    stream = AutoImputer(random_state=0).fit(truth.iloc[:50]).stream()
+    for _, row in truth.iloc[50:].iterrows():
+        error = (stream.push(row.mask(row.index.isin(["twice", "x"]))) - row).abs()
+        assert error["twice"] < 0.01
+        assert error["x"] < 0.4

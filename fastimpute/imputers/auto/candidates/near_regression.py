@@ -5,14 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from fastimpute.imputers.auto.candidates.base import Workspace
+from fastimpute.imputers.auto.candidates.base import Prediction, Workspace
 from fastimpute.imputers.auto.candidates.regression import SeriesRegression
-from fastimpute.imputers.auto.tuning import NEAR_DESIGN, NEAR_INPUTS
+from fastimpute.imputers.auto.tuning import NEAR_DESIGN, NEAR_INPUTS, NEAR_SHARE
 from fastimpute.models.series.regression import fit_regressions
 
 
 @dataclass
 class NearRegression(SeriesRegression):
+    """The panel's inputs move part of the way to its fills."""
+
     prior = 0.3
 
     @classmethod
@@ -27,3 +29,8 @@ class NearRegression(SeriesRegression):
             np.arange(shares.shape[1]) < NEAR_INPUTS + drivers.clip(0, NEAR_INPUTS)
         )
         return cls(fit_regressions(panel, inputs, shares, used, NEAR_DESIGN))
+
+    def predict(self, work: Workspace) -> Prediction:
+        prediction = super().predict(work)
+        work.panel.adopt(work.panel.from_table(prediction.mean), NEAR_SHARE)
+        return prediction

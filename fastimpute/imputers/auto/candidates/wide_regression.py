@@ -11,6 +11,7 @@ from fastimpute.imputers.auto.candidates.regression import OWN_HISTORY, SeriesRe
 from fastimpute.imputers.stream import Tracker
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.series.features import LEVEL
+from fastimpute.models.series.neighbours import Neighbours
 from fastimpute.models.series.regression import fit_regressions
 from fastimpute.models.series.tracker import SeriesTracker
 
@@ -22,7 +23,7 @@ class WideRegression(SeriesRegression):
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         count, design = tuning.WIDE_INPUTS[work.effort], tuning.WIDE_DESIGN[work.effort]
-        inputs, shares, outlasts = (part[:, :count] for part in work.neighbours)
+        inputs, shares, outlasts = Neighbours._make(part[:, :count] for part in work.neighbours)
         usable = shares > 0
         # It leaves to the near regression the inputs that share the sensor's long outages, so that
         # it has others to go by in those; unless too few would be left for the other gaps.
