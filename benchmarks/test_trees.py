@@ -13,7 +13,6 @@ from fastimpute.kernels.boosting.bins import encode, learn_edges
 from fastimpute.kernels.boosting.rounds import Boosting
 from fastimpute.models.boosted import learn_trees
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.FillWarning")
 INPUTS = 30
 # LightGBM gets the trees, rows and inputs that we take, so that it does no more work.
 ALIKE = {"num_leaves": 16, "bagging_fraction": 0.5, "bagging_freq": 1, "feature_fraction": 0.53}

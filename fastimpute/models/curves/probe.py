@@ -10,7 +10,7 @@ from fastimpute.models.curves.surroundings import Surroundings
 
 _ROWS, _WIDEST, _INPUTS = 1500, 12, 3
 _BINS, _SHRINKAGE, _CLIP = 12, 30.0, 3.0  # the shrinkage in rows, the clip in mean errors
-_HELD_OUT = 3
+_GRID, _HELD_OUT = 6, 3
 
 
 def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
@@ -20,12 +20,25 @@ def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
     )
 
 
+def _bins(x: Floats, count: int) -> Ints:
+    return np.sort(x, axis=None)[np.arange(1, count) * x.size // count].searchsorted(x)
+
+
+def _joint_moves(inputs: Floats, y: Floats, fitted: Bools) -> Floats:
+    """How the mean of y moves on a grid of two inputs, which may matter only together."""
+    cells = np.zeros(y.shape, np.int64)
+    for x in inputs[:2]:
+        cells = cells * _GRID + _bins(x, _GRID)
+    counts = np.bincount(cells.ravel(), np.tile(fitted, len(y)))
+    means = (np.bincount(cells.ravel(), (y * fitted).ravel()) / (counts + 1))[cells]
+    return np.asarray(means[0] - (means[1] + means[2]) / 2)
+
+
 def _less_steps(errors: Floats, features: Floats, factors: Floats, fitted: Bools) -> Floats:
     """Take from the errors, in turn, each factor times a step function of each feature."""
-    edges = np.sort(features, axis=1)[:, np.arange(1, _BINS) * len(errors) // _BINS]
     squares, limit = factors**2 * fitted, _CLIP * np.abs(errors).mean()
-    for feature, own in zip(features, edges, strict=True):
-        bins = own.searchsorted(feature)
+    for feature in features:
+        bins = _bins(feature, _BINS)
         for factor, square in zip(factors, squares, strict=True):
             pull = np.bincount(bins, errors.clip(-limit, limit) * factor * fitted)
             steps = pull / (np.bincount(bins, square) + _SHRINKAGE * square.mean() + 1e-300)
@@ -49,6 +62,8 @@ def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.G
     linear = _linear_fit(moves[:-1], moves[-1], ~held)
     features = np.vstack([lines[-1], inputs[:, 0], around.phases[:2, rows[0]], linear])
     errors = moves[-1] - linear
-    left = _less_steps(errors, features, np.array([linear, np.ones(len(linear))]), ~held)
+    joint = _joint_moves(inputs, terms[-1], ~held)
+    left = moves[-1] - _linear_fit(np.array([linear, joint]), moves[-1], ~held)
+    left = _less_steps(left, features, np.array([linear, np.ones(len(linear))]), ~held)
     before, plain, after = (np.abs(part[held]).sum() for part in (errors, moves[-1], left))
     return float(1 - (after + 1e-300) / (min(before, plain) + 1e-300))

@@ -10,8 +10,6 @@ from fastimpute.imputers.auto.candidates import CANDIDATES
 from fastimpute.kernels.series.same_time import same_time_means
 from tests.reference.boosting import same_time_mean
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.FillWarning")
-
 
 def wandering(rng, rows, memory=0.95):
     return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.standard_normal(rows))
