@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from fastimpute.lazy import exports
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "AutoImputer": "imputers.auto.imputer",

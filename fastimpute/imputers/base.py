@@ -248,7 +248,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return result.filled if self.indicator_ is None else self.indicator_.added_to(result)
 
     def _survey(self, container: Container, detect: bool) -> Survey:
-        ordered = (self.needs_order or "auto") if self.ordered == "auto" else bool(self.ordered)
+        ordered = True if self.needs_order and self.ordered == "auto" else self.ordered
+        ordered = "auto" if ordered == "auto" else bool(ordered)
         intake = take_in(container, self.missing, ordered, self.uses_axis)
         if self.max_gap is not None:
             gap_limit(self.max_gap, intake.axis.kind)

@@ -78,7 +78,8 @@ def learn_encoding(
     variable: Callable[[int], Variable],
 ) -> tuple[Encoding, Floats]:
     """Encode those of the `wanted` columns that vary. Also returns the standardised values."""
-    encoded, described = {}, []
+    encoded: dict[int, Floats] = {}
+    described: list[tuple[float, ...]] = []
     for j in wanted.tolist():
         kind, own, places, slope = kinds[j], summary, [j], 1.0
         if kind.encoded:

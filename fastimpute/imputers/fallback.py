@@ -104,7 +104,7 @@ def unmodelled(
     own_step = axis.step if len(y) > 1 else schema.step
     before = schema.last_at[j] if schema.is_followed_by(axis) else -np.inf
     both, at = np.append(schema.last[j], y)[:, None], np.append(axis.at[0] - own_step, axis.at)
-    summary, count = summarise(both), max(schema.readings[j], np.count_nonzero(y == y))
+    summary, count = summarise(both), max(schema.readings[j], float(np.count_nonzero(y == y)))
     variance = np.fmax(summary.sd, schema.spread[j]) ** 2
     variogram = variogram_of(both, Axis(at, axis.kind), variance)
     if not (y == y).any() or before > -np.inf:

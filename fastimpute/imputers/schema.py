@@ -153,9 +153,19 @@ class Schema:
 
     def table(self, standard: Floats, axis: Axis) -> Table:
         encoding, (names, is_driver, limits) = self.encoding, self._plain_columns
-        units = encoding.center, encoding.scale, encoding.n_labels
-        rest = self.ordered, encoding.origin, encoding.variogram, limits
-        return Table(standard, axis, names, *units, is_driver, *rest)
+        return Table(
+            values=standard,
+            axis=axis,
+            columns=names,
+            center=encoding.center,
+            scale=encoding.scale,
+            n_labels=encoding.n_labels,
+            is_driver=is_driver,
+            ordered=self.ordered,
+            origin=encoding.origin,
+            variogram=encoding.variogram,
+            limits=limits,
+        )
 
 
 def contradicted(kind: Kind, variable: Variable, row: int, stamps: Any) -> ValueError:

@@ -168,7 +168,8 @@ def by_rules(
             values[:, j], intake, np.empty(0) if history is None else history[:, j]
         ):
             bad.append((STRAY_ZERO, int(j), values[:, j] == 0))
-    faults, taken = [], {}
+    faults: list[Fault] = []
+    taken: dict[int, Bools] = {}
     for name, j, rows in bad:
         rows = rows & ~taken.setdefault(j, review.vouched_rows(j, len(values)))
         faults += _runs(name, j, values[:, j], rows)

@@ -12,6 +12,7 @@ TURN = 360.0
 _NAMES = {"direction", "dir", "winddir", "wdir", "wd", "azimuth", "bearing", "heading", "aspect"}
 _OTHER_QUANTITIES = {"sd", "std", "stdev", "stddev", "sigma", "dev", "deviation", "var"}
 _OTHER_QUANTITIES |= {"temp", "temperature", "load", "force", "speed", "radiation", "irradiance"}
+_SPAN = 330  # of the readings of a direction that has wrapped
 _WRAP, _ACROSS = 300, 30  # a jump this large is a short way round; one within 30 of 180 is not
 
 
@@ -42,7 +43,7 @@ class Angle(Kind):
         jumps = np.abs(column.changes)
         wraps = np.count_nonzero((jumps > _WRAP) & (jumps <= TURN))
         halves = np.count_nonzero(np.abs(jumps - TURN / 2) < _ACROSS)
-        return column.ordered and high - low > 330 and wraps > 2 * halves and not is_switch
+        return bool(column.ordered and high - low > _SPAN and wraps > 2 * halves and not is_switch)
 
     @classmethod
     def learn(cls, column: Variable) -> Self:

@@ -65,7 +65,7 @@ class Counter(Kind):
         rates = (changes / np.diff(column.axis.at[column.rows]))[changes > 0]
         bends = np.diff(rates)
         bends = np.sign(bends[np.abs(bends) > 1e-6 * rates.mean()])
-        return np.count_nonzero(np.diff(bends)) >= 4 and _memory(rates) > _NOISY
+        return bool(np.count_nonzero(np.diff(bends)) >= 4) and _memory(rates) > _NOISY
 
     @classmethod
     def learn(cls, column: Variable) -> Self:

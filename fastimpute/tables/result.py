@@ -181,7 +181,7 @@ class Imputation:
     def _per_fill(self) -> pd.DataFrame:
         fills, explanation, said = self._fills, self._explanation, {}
         is_filled = fills.source != UNFILLED
-        if fills.sd is not None:
+        if fills.sd is not None and fills.weak is not None:
             weak = fills.weak | (fills.sd > WEAK * explanation.spread[fills.columns])
             said = {"expected_error": fills.sd.astype(float), "weak": weak & is_filled}
         if fills.confidence is not None:
