@@ -29,8 +29,8 @@ LOGGER_CODES = np.union1d(
     _CODES, _SINGLES[(np.abs(_SINGLES) % 1000 > 0) | (np.abs(_SINGLES) > 1e11)]
 )
 
-_FAR_WIDTHS = 10  # ranges of the readings above them, which not even a heavy tail reaches
-_LIGHT_TAIL = 1.7  # a range under this many times that of the lower 90% ends abruptly
+_FAR_WIDTHS = 12  # ranges of the readings above them, which not even a heavy tail reaches
+_LIGHT_TAIL = 2.5  # times the lower half of the readings; an upper half within that ends abruptly
 _TOP_CODES = 999  # lower numbers at the top of a column, such as 99.9, are ordinary readings
 _SUSTAINED = 4  # rows in the mean run of zeros, from which they are a state
 
@@ -102,12 +102,12 @@ def _is_far(code: float, others: Floats, share: float) -> bool:
     if distance <= abs(code) / 2:
         return False
     # A spike on the other side must not hide a long code.
-    first, most, last = np.quantile(distinct, [0.01, 0.9, 0.99], method="nearest")
+    first, median, last = np.quantile(distinct, [0.01, 0.5, 0.99], method="nearest")
     if code < 0:
         return bool(distance > (last - first) * (1 if code < -5000 else 3))
     if len(distinct) == 1 and distinct[0] == 0:  # off, and full
         return False
-    is_abrupt = last - first <= _LIGHT_TAIL * (most - first) and share < 0.3
+    is_abrupt = last - median <= _LIGHT_TAIL * (median - first) and share < 0.3
     return bool(distance > (last - first) * (3 if is_abrupt else _FAR_WIDTHS))
 
 

@@ -31,3 +31,11 @@ def test_only_far_values_are_codes(readings, extra, expected):
     lost = judge_codes(column).lost
     assert lost + [0] * has_far_zeros(column[~np.isin(column, lost)]) == expected
     assert may_hold_codes(column.min(), column.max()) or not lost
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_code_within_reach_of_a_heavy_tail_is_kept_and_one_above_a_light_tail_is_not(seed):
+    rng = np.random.default_rng(seed)
+    amounts, sun = rng.lognormal(8, 0.7, 250).round(), rng.uniform(0, 1200, 250).round()
+    assert judge_codes(np.r_[np.zeros(2000), amounts, [99999] * 9]) == ([], [99999])
+    assert judge_codes(np.r_[np.zeros(250), sun, [9999] * 9]) == ([9999], [])
