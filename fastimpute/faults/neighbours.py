@@ -38,7 +38,7 @@ def choose_neighbours(changes: Floats, limits: Floats, usable: Bools) -> dict[st
 
 def _most_alike(z: Floats, usable: Bools) -> Ints:
     """A shared event counts, but weighs little. A column that is often down ranks lower."""
-    count = max(min(_NEIGHBOURS, np.count_nonzero(usable) - 1), 0)
+    count = max(min(_NEIGHBOURS, int(usable.sum()) - 1), 0)
     z = np.where(np.isnan(z), 0, z.clip(-0.5, 0.5)).transpose(1, 0, 2)
     z /= np.sqrt(np.einsum("ajk,ajk->aj", z, z))[..., None] + 1e-12
     neighbours = np.zeros((len(usable), count), np.int64)

@@ -14,6 +14,7 @@ from fastimpute.tables.axis import Axis
 
 SMOOTH = ("continuous", "skewed")  # the kinds whose readings follow on from each other
 _FEWEST_EVENTS, _ON_TIME, _LATE = 5, 0.75, 0.1  # a schedule; months differ by under a tenth
+_ALIKE = 0.2  # the least share of a change that a state's usual switch brings, to explain it
 UNLISTED = ""  # the name of what is levelled for the models, but is no fault
 
 
@@ -101,12 +102,21 @@ class Sensor:
         return Step(self.column, float(self.t[k - 1]), float(self.t[k]), float(size))
 
     def search(self, kernel: Callable[..., int]) -> list[int]:
-        """The places in y that a kernel of `departures.py` finds."""
+        """The places in y that a kernel of `departures.py` finds, and no state explains."""
         if len(self.y) < 3 or self.usual.change[self.column, 0] == np.inf:
             return []
         table, found = (self.table.values, self.table.axis.at), np.empty(len(self.y), np.int64)
         count = kernel(*table, self.usual, self.column, self.rows, self.y, self.t, found)
-        return list(found[:count].tolist())
+        return list(self._unswitched(found[:count]).tolist())
+
+    def _unswitched(self, places: Ints) -> Ints:
+        """Leave out changes that come with a switch of state, if its switches usually bring one."""
+        for j in (j for j, kind in enumerate(self.table.kinds) if kind == "state" and len(places)):
+            switches = 1 + np.flatnonzero(np.abs(np.diff(self.table.values[self.rows, j])) > 0)
+            if (along := np.isin(places, switches)).any():
+                sizes = np.abs(np.diff(self.y, prepend=self.y[0]))
+                places = places[~along | (np.median(sizes[switches]) < _ALIKE * sizes[places])]
+        return places
 
     def runs(self, shortest: float = np.inf, low: float = -np.inf, high: float = np.inf) -> Ints:
         """First and last places (runs, 2) of equal readings: many, or outside low to high."""

@@ -24,6 +24,8 @@ def spikes(sensor: Sensor) -> Iterator[Fault]:
 
 def are_natural(sensor: Sensor, first: list[int], last: list[int]) -> Bools:
     """Which excursions, from the `first` readings to the `last`, are in the sensor's nature."""
+    if 2 * np.count_nonzero(sensor.y) < len(sensor.y):  # rain, though not of that kind
+        return np.asarray(sensor.y[first] > 0)
     return _are_surges(sensor.y, first, last) | _are_peaks(sensor, first, last)
 
 

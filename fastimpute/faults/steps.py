@@ -64,7 +64,7 @@ def _revisits(sizes: Floats) -> bool:
     visits = np.count_nonzero(
         abs(levels[:, None] - levels) < _SAME_LEVEL * abs(sizes).min(), axis=1
     )
-    return len(sizes) >= _MODE_CHANGES and np.count_nonzero(visits == 1) <= 1
+    return len(sizes) >= _MODE_CHANGES and int(np.count_nonzero(visits == 1)) <= 1
 
 
 def _unless_followed(sensor: Sensor, k: int, step: Step) -> Step | None:

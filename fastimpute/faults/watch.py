@@ -5,7 +5,7 @@ import numpy as np
 from fastimpute.faults import far_values, frozen, resets, spikes, steps
 from fastimpute.faults.sensor import SMOOTH, Fault
 from fastimpute.kernels.faults import live
-from fastimpute.kernels.faults.thresholds import Thresholds
+from fastimpute.kernels.faults.thresholds import LEAST_UNEXPLAINED, Thresholds
 from fastimpute.kernels.policy import Floats
 
 _NAMES = {
@@ -23,7 +23,7 @@ def rules_for(usual: Thresholds, kinds: list[str], ordered: bool) -> Floats:
     least = np.minimum.reduce([usual.spike, usual.jump, usual.shift, usual.change[:, 0]])
     return np.vstack(
         [
-            np.where(smooth, live.LEAST_UNEXPLAINED * least, np.inf),
+            np.where(smooth, LEAST_UNEXPLAINED * least, np.inf),
             far_values.fences(usual.range, kinds, ordered),
             np.where(counts, resets.least_fall(usual.resolution), np.inf),
         ]

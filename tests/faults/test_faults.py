@@ -76,6 +76,13 @@ def test_two_sensors_that_spike_at_once_are_outvoted():
     assert faults(values) == [(0, 400, 400, "spike"), (1, 400, 400, "spike")]
 
 
+def test_a_jump_at_a_switch_is_a_fault_only_if_switches_bring_none():
+    valve, heater = np.arange(800) >= 400, np.arange(800) // 10 % 2
+    y, kinds = wells()[:, 0] + 9 * valve, ["continuous", "state"]
+    assert faults(np.column_stack([y, valve]), kinds) == []
+    assert faults(np.column_stack([y, heater]), kinds) == [(0, 400, 400, "step")]
+
+
 def test_a_weekly_flush_is_no_spike():
     values = wells(rows=2000, columns=1)
     values[50::168] += 9 + np.random.default_rng(0).random((12, 1))
@@ -124,7 +131,7 @@ def test_a_sensor_at_rest_is_not_frozen(name, seed):
 def test_a_pump_that_stops_and_dry_spells_are_no_fault(kind):
     pump = (75 + wells()[:, 0]) * (np.arange(800) % 211 < 170)
     assert faults(pump, kind) == []
-    assert all(faults(rain(seed), "intermittent") == [] for seed in range(20))
+    assert all(faults(rain(seed), kind) == [] for seed in range(20))
 
 
 def test_a_dead_zero_is_found_where_close_neighbours_carry_on():
