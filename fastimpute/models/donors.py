@@ -105,7 +105,7 @@ def redraw_donors(
     for j, rows in incomplete * (_SWEEPS - 1) + gaps:
         if j in out_of_bag:
             read, y, unseen = out_of_bag[j]
-            predicted = np.mean(forests[j].answers(X, read), 0, np.float64, where=unseen)
+            predicted = (forests[j].answers(X, read) * unseen).sum(axis=0) / unseen.sum(axis=0)
             donors[j] = learn_donors(predicted, X[:, read], y, numbers[numbers != j], rng)
         X[j, rows] = draw_column(forests[j], donors[j], X, rows, rng)
     return donors

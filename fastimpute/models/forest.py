@@ -12,7 +12,7 @@ from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.kernels.trees.walks import Trees, join_trees, leaf_values
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.
-_WORTH_A_BATCH, _LONGEST_BATCH = 50_000, 10_000_000
+_SHORTEST_BATCH, _LONGEST_BATCH = 50_000, 10_000_000
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -94,7 +94,7 @@ def grow_forest(
     draws = min(len(task.training), MAX_DRAWS)
     work = len(seeds) * (draws * (task.tries + 1) + len(task.y) // 4 + 4 * len(asked))
     # Several batches a thread, so that a core slowed by other work does not hold up the rest.
-    shared = min(work // _WORTH_A_BATCH, 6 * pool.size) if pool.size > 1 else 1
+    shared = min(work // _SHORTEST_BATCH, 6 * pool.size) if pool.size > 1 else 1
     batches = max(shared, -(-work // _LONGEST_BATCH), 1)
     trees, answers, in_bag = zip(
         *pool.run(grow, chunks(len(seeds), -(-len(seeds) // batches))), strict=True

@@ -20,7 +20,7 @@ from fastimpute.models.normal import normal_deviations, normal_fills
 _SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 2, 2, 4
 _ROUGH_TREES = 16  # enough for the sweeps that only find a start
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 8_000_000, 1_600_000
-_WORTH_THREADS = 100_000  # walks
+_THREADED_WALKS = 100_000
 
 
 class ForestFills(NamedTuple):
@@ -107,7 +107,7 @@ def forest_fills(
     cells, walks = len(gappy) * values.shape[1] * n_trees, int(gaps.sum()) * n_trees
     count = max(-(-cells // _CELLS_AT_ONCE), -(-walks // _WALKS_AT_ONCE))
     # Equal blocks, in fours, keep threads equally busy. Draws depend on them, so `n_jobs` must not.
-    count = -(-count // 4) * 4 if walks > _WORTH_THREADS else count
+    count = -(-count // 4) * 4 if walks > _THREADED_WALKS else count
     blocks = chunks(len(gappy), -(-len(gappy) // count))
 
     def fill(block: slice) -> tuple[_Rows, Floats]:

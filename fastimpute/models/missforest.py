@@ -21,7 +21,7 @@ from fastimpute.models.normal import Normal, learn_normal
 
 _SETTLED = 0.6  # with few trees, a change that falls less than this is mostly their own noise
 _MOST_PROBES = 2000
-_WORTH_THREADS = 3000  # cells
+_THREADED_CELLS = 3000
 # The normal model serves only bounds and draws, so a rough one will do, and none if very wide.
 _NORMAL_ROUNDS, _NORMAL_TOLERANCE, _NORMAL_COLUMNS = 20, 3e-3, 300
 
@@ -216,7 +216,7 @@ def learn_missforest(
         def assess(j: int) -> tuple[Forest, Errors, Donors | None]:
             return table.assess(j, kept.pop(j))
 
-        run = pool.run if values.size > _WORTH_THREADS else map
+        run = pool.run if values.size > _THREADED_CELLS else map
         forests, errors, donors = map(list, zip(*run(assess, range(len(order))), strict=True))
         for j in () if in_order is None else np.flatnonzero(in_order & (n_labels == 0)).tolist():
             task, probes = table.task(j), table.probes(j)

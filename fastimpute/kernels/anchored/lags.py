@@ -13,6 +13,7 @@ import numpy as np
 from fastimpute.kernels.anchored.working import LEAST_VARIANCE
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd.lanes import DOUBLES, first, lane_of, load, splat, total, where_at_most
+from fastimpute.kernels.simd.literals import any_int
 
 LAGS = 10  # the last stays empty, to end a search and to pad a load
 ONE_END, TWO_ENDS, ENTRY_SIZE = 1, 5, 9
@@ -59,7 +60,7 @@ def _add(sums: Any, r: Any, carried: Any, change: Any) -> Any:
 
 
 @helper()
-def _fit_entry(sums: Any, rr: float, scale: float, entry: Floats, side: int | np.int64) -> None:
+def _fit_entry(sums: Any, rr: float, scale: float, entry: Floats, side: int) -> None:
     """Least squares for μ in [0, 1] and ν in [-1, 0]."""
     rc, rq, cq = total(sums[0]), total(sums[1]), total(sums[3])
     cc, qq = total(sums[2]) + 1e-200, total(sums[4]) + 1e-200
@@ -88,7 +89,7 @@ def calibrate(
             squares, count = squares + w * r * r, count + w
     variance = total(squares) / total(count) * (1 + 3 / total(count))
     lag_table.fill(0.0)
-    entry, lag, reach = 0, 1, 0.0
+    entry, lag, reach = 0, any_int(1), 0.0
     while anchor and 3 * lag < m and entry < LAGS - 2:
         typical = _typical_span(at, m, lag)
         longest, shortest = typical * SPAN_TOLERANCE, typical / SPAN_TOLERANCE
@@ -116,8 +117,8 @@ def calibrate(
             lag_table[entry, 0] = reach = total(distance) / trials
             # Trials overlap, so long ones are few, and fitting μ and ν flatters them.
             scale = (1 + 3 / trials + 2 * lag / m) / trials
-            _fit_entry(one, total(squares), scale, lag_table[entry], np.int64(ONE_END))
-            _fit_entry(two, total(squares), scale, lag_table[entry], np.int64(TWO_ENDS))
+            _fit_entry(one, total(squares), scale, lag_table[entry], any_int(ONE_END))
+            _fit_entry(two, total(squares), scale, lag_table[entry], any_int(TWO_ENDS))
             entry += 1
         lag *= _GROWTH
     lag_table[entry, 0] = _GROWTH * reach if entry else max(at[m - 1] - at[0], 1e-300)

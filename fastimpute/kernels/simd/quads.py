@@ -54,7 +54,7 @@ def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             kind = ir.VectorType(_INT, len(places))
             return builder.fadd(*(builder.shuffle_vector(x, y, kind(order)) for order in orders))
 
-        ab, cd = (add(*args[k : k + 2], [0, 8, 2, 10, 4, 12, 6, 14], 1) for k in (0, 2))
+        ab, cd = (add(args[k], args[k + 1], [0, 8, 2, 10, 4, 12, 6, 14], 1) for k in (0, 2))
         halves = add(ab, cd, [0, 1, 8, 9, 4, 5, 12, 13], 2)
         return add(halves, halves, [0, 1, 2, 3], 4)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastimpute.kernels.linear.cholesky import forward
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.simd.literals import any_int
 from fastimpute.kernels.simd.padding import scratch
 from fastimpute.kernels.svm.gaussian import fill_gaussian
 from fastimpute.kernels.svm.lssvm import factorise
@@ -153,7 +154,8 @@ def fill_profile(
     each, and the first one's variance, for a signal of the size that the window and `pooled` show.
     """
     ridge, k = 1.0 / setting.gamma, 0
-    U, B = scratch(WINDOW, WINDOW + 3), scratch(WINDOW, _BATCH)
+    size = any_int(WINDOW)
+    U, B = scratch(size, size + 3), scratch(size, any_int(_BATCH))
     while k < len(gaps):
         rows = _window(read, after[k], setting.stride)
         stop = k + 1

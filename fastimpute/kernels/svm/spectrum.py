@@ -7,6 +7,7 @@ import numpy as np
 from fastimpute.kernels.linear.products import dot, multiply_rows, subtract_rows
 from fastimpute.kernels.policy import Floats, helper
 from fastimpute.kernels.simd.lanes import DOUBLES, item, load, put, splat
+from fastimpute.kernels.simd.literals import any_int
 from fastimpute.kernels.simd.padding import padded, scratch
 
 BLOCK = 4  # the inverse is formed on this many diagonals
@@ -29,7 +30,7 @@ def _orthogonalise(Q: Floats, rows: int, v: Floats, overlaps: Floats) -> float:
     before = dot(v, v)
     for _ in range(2):
         multiply_rows(Q, rows, v, overlaps)
-        subtract_rows(Q, rows, overlaps, v, np.int64(0), len(v))
+        subtract_rows(Q, rows, overlaps, v, any_int(0), len(v))
         after = dot(v, v)
         if after > 0.5 * before:
             break
@@ -40,9 +41,9 @@ def _orthogonalise(Q: Floats, rows: int, v: Floats, overlaps: Floats) -> float:
 def lanczos(K: Floats) -> Spectrum:
     """Tridiagonalise a padded Gaussian kernel matrix, and stop once its trace is used up."""
     n = len(K)
-    Q, work = scratch(n + 1, n), scratch(4, n)
+    Q, work = scratch(n + 1, n), scratch(any_int(4), n)
     v, overlaps, diagonal, coupling = work[0], work[1], work[2], work[3]
-    rank, trace, link, state = 0, float(n), 0.0, 1
+    rank, trace, link, state = any_int(0), float(n), 0.0, 1
     while rank < n and (trace > _NEGLIGIBLE or link > _NEGLIGIBLE):
         length = link
         if link < 1e-13:  # start, or start again, in a direction with no symmetry
@@ -86,7 +87,11 @@ def project(spectrum: Spectrum, y: Floats) -> Floats:
     """What does not depend on the ridge: the band of I - QᵀQ, that matrix times y and 1, and then
     Q y and Q 1."""
     n, rank = len(y), len(spectrum.diagonal)
-    given, out, steps = scratch(ONES + 1, n), scratch(ONES + 3, n), np.empty((rank, 4))
+    given, out, steps = (
+        scratch(any_int(ONES + 1), n),
+        scratch(any_int(ONES + 3), n),
+        np.empty((rank, 4)),
+    )
     for i in range(n):
         given[0, i], given[ALPHA, i], given[ONES, i] = 1.0, y[i], 1.0
     multiply_rows(spectrum.Q, rank, given[ALPHA], out[-2])
