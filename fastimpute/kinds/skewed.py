@@ -16,14 +16,15 @@ _LOPSIDED = 2.0  # the 95th percentile is this many times as far from the median
 # a root was never far from the best scale, and a logarithm was up to four times as bad.
 _HANDICAPS = {1.0: 0.0, 0.5: 0.0, 0.0: 0.25}
 _ZEROS = 0.005  # a larger share of them would stand out on a logarithmic scale
+_HEADROOM = 4  # times the highest reading: room for a flood that other sensors saw
 _LAGS = (1, 4)
 _MOST_TRIED = 4000
 
 
 @dataclass(frozen=True)
 class Skewed(Kind):
-    """The scale is Box and Cox's, of 1 + y / `unit`. Below zero and above the `top` reading it goes
-    on as a straight line, so that no small error of a model grows into a record.
+    """The scale is Box and Cox's, of 1 + y / `unit`. Below zero and above `top` it goes
+    on as a straight line, so that no small error of a model grows without end.
 
     A prediction is a median. It moves toward the mean by `lift` times its variance.
     """
@@ -48,7 +49,7 @@ class Skewed(Kind):
     def learn(cls, column: Variable) -> Self:
         positive = column.readings[column.readings > 0]
         unit = float(np.quantile(positive, 0.05)) if len(positive) else 1.0
-        top = float(positive.max(initial=unit))
+        top = _HEADROOM * float(positive.max(initial=unit))
         powers = [power for power in _HANDICAPS if power or np.mean(column.readings <= 0) <= _ZEROS]
         scales = (cls(power, unit, top) for power in powers)
         return max(scales, key=lambda kind: kind._score(column) - _HANDICAPS[kind.power])

@@ -121,7 +121,15 @@ class State(Kind):
         likely = np.where(np.cumsum(ranked, axis=1) - ranked < level, states, states[:, :1])
         values = np.where(np.isnan(ranked[:, 0]), np.nan, states[:, 0])
         sd = np.sqrt((ranked * (states - states[:, :1]) ** 2).sum(axis=1))
-        return Decoded(values, likely.min(axis=1), likely.max(axis=1), sd, ranked[:, 0])
+        lower, upper, confidence = likely.min(axis=1), likely.max(axis=1), ranked[:, 0]
+        # The other sensors may point well past every state that was read, to a new one.
+        mean, step = prediction.values[0], np.ptp(self.values) / max(len(self.values) - 1, 1)
+        beyond = np.abs(mean - mean.clip(self.values[0], self.values[-1])) * (not self.as_label)
+        is_new = beyond > np.fmax(step, prediction.sd[0]) / 2
+        lower[is_new] = np.fmin(lower, np.fmin(mean, prediction.lower[0]))[is_new]
+        upper[is_new] = np.fmax(upper, np.fmax(mean, prediction.upper[0]))[is_new]
+        sd, confidence = np.hypot(sd, beyond * is_new), np.where(is_new, confidence / 2, confidence)
+        return Decoded(values, lower, upper, sd, confidence, is_new)
 
     def draw(self, column: Variable, prediction: Encoded, drawn: Floats) -> Floats:
         """A draw's rank among all possible ones picks its state, so each comes by its chance."""

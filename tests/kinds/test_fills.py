@@ -112,6 +112,26 @@ def test_no_code_is_made_up_between_two_others():
     assert set(fill(without(dated({"x": codes}), "x", lost)).filled.x[lost]) == {1, 3}
 
 
+def test_a_state_that_was_never_read_is_within_the_bounds():
+    rng = np.random.default_rng(0)
+    gate = rng.choice([0.0, 25, 50], 400)
+    gate[:5] = 100
+    truth = pd.DataFrame({"gate": gate, "flow": 2 * gate + rng.normal(size=400)})
+    result = fill(without(truth, "gate", slice(0, 9)), "mcmc", kinds={"gate": "state"})
+    assert result.filled.gate[:9].tolist() == gate[:9].clip(0, 50).tolist()
+    assert (result.upper.gate[:5] > 98).all()
+    assert (result.upper.gate[5:9] == gate[5:9]).all()
+
+
+def test_a_flood_far_above_a_skewed_record_is_followed():
+    rng = np.random.default_rng(0)
+    flow = np.exp(wander(rng, 1000))
+    flow[600:630] += 3 * flow.max() * np.hanning(30)
+    truth = dated({name: flow * rng.normal(1, 0.02, 1000) for name in "abc"})
+    filled = fill(without(truth, "a", slice(600, 630))).filled
+    assert filled.a.max() == pytest.approx(truth.a.max(), rel=0.25)
+
+
 def test_classes_in_no_order_are_labels_to_the_models():
     rng = np.random.default_rng(0)
     classes = rng.integers(1, 4, 500)
