@@ -4,46 +4,38 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.marks import Mark, marks_of
-from fastimpute.files.record import Field, Reading
+from fastimpute.files.marks import Mark, is_gap, marks_of
+from fastimpute.files.places import Places
+from fastimpute.files.precision import decimals_of
+from fastimpute.files.record import Reading, numbers_of
+from fastimpute.files.result_frames import as_frame, fields_of
 from fastimpute.files.wording import counted
+from fastimpute.imputers.review import FOLLOWED, REPLACED, SET_ASIDE
 from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.kinds.recognition import statistic_of
-from fastimpute.tables.opening import open_container
 from fastimpute.tables.result import Imputation
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
+_CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")
 
 
-def _as_frame(table: Any, names: pd.Index) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        return table
-    if hasattr(type(table), "data_vars") or getattr(table, "ndim", 2) > 2:
-        raise ValueError(
-            "This needs a table of rows and columns. Fill a frame, or use its `cells`."
-        )
-    if isinstance(table, np.ndarray | pd.Series):
-        return pd.DataFrame(table).set_axis(names, axis=1).infer_objects()
-    container: Any = open_container(table, {})
-    frame = pd.concat(map(container.column, range(len(names))), axis=1).set_axis(names, axis=1)
-    if not hasattr(type(table), "schema"):  # xarray
-        return frame.set_axis(container.index)
-    frame = frame.reset_index(drop=True)  # Polars and Arrow have their dates among the columns
-    dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
-    return frame.set_index(dates[0], drop=False) if len(dates) == 1 else frame
+class Trial(NamedTuple):
+    """Readings that were hidden and filled again, in `runs` fits on `rows` of the table.
 
+    `cells` has each one's `sensor` by position, its `reading`, `fill` and `error`, and whether the
+    bounds `held` it. `scores` has a row per sensor. `longest` is the most rows hidden on end.
+    """
 
-def _fields_of(table: pd.DataFrame, has_index: bool) -> list[Field]:
-    """A field for each level of the index, and a header row for each level of the columns."""
-    more = table.columns.nlevels - 1
-    levels = [Field(k, name, ("",) * more, "axis") for k, name in enumerate(table.index.names)]
-    columns = [Field(name, *((name[0], name[1:]) if more else (name,))) for name in table.columns]
-    return levels * has_index + columns
+    cells: pd.DataFrame
+    scores: pd.DataFrame
+    runs: int
+    rows: int
+    longest: int
 
 
 @dataclass
@@ -51,16 +43,16 @@ class Filled:
     """A result, as frames with the labels of `reading.table`.
 
     Text columns that the imputer was not given come back unchanged and count as observed.
-    `settings` say how to repeat the fill. `trial` adds columns to `sensors`. `between` marks the
-    cells at which no reading was due. `arrived` lists the published fills that a reading has
-    overtaken. `wording` spells the options in `notes`.
+    `settings` say how to repeat the fill. `trial` gives `sensors` any errors that the method does
+    not state. `between` marks the cells at which no reading was due. `arrived` lists the published
+    fills that a reading has overtaken. `wording` spells the options in `notes`.
     """
 
     result: Imputation
     reading: Reading
     settings: dict[str, str] = field(default_factory=dict)
     own_notes: list[str] = field(default_factory=list)
-    trial: pd.DataFrame | None = None
+    trial: Trial | None = None
     between: pd.DataFrame | None = None
     arrived: pd.DataFrame | None = None
     wording: Callable[[object], str] = str
@@ -70,15 +62,15 @@ class Filled:
         """Wrap the result of any imputer, on any kind of table."""
         if isinstance(result, Filled):
             return result
-        table = _as_frame(result.filled, result.sensors.index)
+        table = as_frame(result.filled, result.sensors.index)
         is_plain = table.index.equals(pd.RangeIndex(len(table)))
-        fields = _fields_of(table, not is_plain and not hasattr(type(result.filled), "schema"))
+        fields = fields_of(table, not is_plain and not hasattr(type(result.filled), "schema"))
         settings = {"Method": result.method}
         return cls(result, Reading(table, [], fields), settings)
 
     def frame(self, part: Any) -> pd.DataFrame:
         """A table of the result as a frame of the columns that the imputer was given."""
-        return _as_frame(part, self.result.sensors.index).set_axis(self.reading.table.index)
+        return as_frame(part, self.result.sensors.index).set_axis(self.reading.table.index)
 
     def whole(self, part: Any) -> pd.DataFrame:
         """A table of the result, with the columns that passed by the imputer."""
@@ -90,6 +82,57 @@ class Filled:
     def marks(self) -> pd.DataFrame:
         marks = marks_of(self.frame(self.result.source).drop(columns=self._metadata))
         return marks.reindex(columns=self.reading.table.columns, fill_value=np.int8(Mark.OBSERVED))
+
+    @cached_property
+    def places(self) -> Places:
+        return Places(self.result)
+
+    @property
+    def is_series(self) -> bool:
+        return self.places.stamps.dtype.kind in "fmM" or "extrapolated" in self.result.cells
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        """The sensors' `cells` of the result, with each `row` by position."""
+        cells, names = self.result.cells, self.sensors.index
+        rows = np.nonzero(is_gap(self.marks[names].to_numpy()))[0]
+        return cells[cells["column"].isin(names)].assign(row=rows)
+
+    @cached_property
+    def faults(self) -> pd.DataFrame:
+        """The result's faults, with the `rows` of each, and whether it `is_change` of level."""
+        faults = self.result.faults
+        is_change = faults["action"].eq(FOLLOWED) | faults["fault"].isin(_CHANGES_OF_LEVEL)
+        rows = pd.Series(self.places.rows_of(faults), faults.index, object)
+        return faults.assign(rows=rows, is_change=is_change)
+
+    @cached_property
+    def shades(self) -> pd.DataFrame:
+        """`marks`, with weak and extrapolated fills and faulty readings told apart."""
+        shades, gaps = self.marks.to_numpy(copy=True), self.gaps
+        names = self.marks.columns.to_flat_index()
+        rows, columns = gaps["row"].to_numpy(), names.get_indexer(gaps["column"])
+        for flag, mark in (("extrapolated", Mark.EXTRAPOLATED), ("weak", Mark.WEAK)):
+            own = np.asarray(gaps.get(flag, False)) & (shades[rows, columns] == Mark.FILLED)
+            shades[rows[own], columns[own]] = mark
+        for fault in self.faults.itertuples():
+            column = shades[:, names.get_loc(fault.sensor)]
+            rows = fault.rows[~is_gap(column[fault.rows])]
+            if fault.action in (SET_ASIDE, REPLACED):
+                column[rows] = Mark.FAULTY
+            else:
+                rows = rows[: 1 if fault.is_change else None]
+                column[rows[column[rows] == Mark.OBSERVED]] = Mark.SUSPECT
+        return pd.DataFrame(shades, self.marks.index, self.marks.columns, copy=False)
+
+    @cached_property
+    def decimals(self) -> dict[Any, int]:
+        """To how many each numeric sensor is read."""
+        table, marks = self.frame(self.result.filled), self.marks
+        return {
+            name: decimals_of(numbers_of(table[name])[marks[name].to_numpy() == Mark.OBSERVED])
+            for name in self.numeric
+        }
 
     @property
     def _metadata(self) -> list[Any]:
@@ -104,10 +147,13 @@ class Filled:
     def sensors(self) -> pd.DataFrame:
         """A row for each sensor that is written: its `COUNTS`, and the method's own account.
 
-        The fills `between` the readings of a slower sensor are counted apart.
+        Replaced readings, and the fills `between` the readings of a slower sensor, count apart.
         """
         sensors = self.result.sensors
         sensors = sensors[~sensors.index.isin([*self.reading.joined, *self._metadata])].copy()
+        if (replaced := (self.marks[sensors.index].to_numpy() == Mark.REPLACED).sum(axis=0)).any():
+            sensors.insert(sensors.columns.get_loc("unfilled") + 1, "replaced", replaced)
+            sensors["filled"] -= replaced
         if self.between is not None and self.between.any(axis=None):
             between = self.between.reindex(columns=sensors.index, fill_value=False).to_numpy()
             marks = np.where(between, self.marks[sensors.index], Mark.OBSERVED)
@@ -116,7 +162,9 @@ class Filled:
             sensors["fallback"] -= (marks == Mark.FALLBACK).sum(axis=0)
             sensors["unfilled"] -= (marks == Mark.UNFILLED).sum(axis=0)
         sensors.insert(1, "missing", sensors["filled"] + sensors["unfilled"])
-        return sensors if self.trial is None else sensors.join(self.trial)
+        if self.trial is not None and "expected_error" not in sensors:
+            sensors["expected_error"] = self.trial.scores["rmse"].reindex(sensors.index)
+        return sensors
 
     @cached_property
     def numeric(self) -> list[Any]:
@@ -125,8 +173,7 @@ class Filled:
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        replaced = int((self.marks[self.sensors.index] == Mark.REPLACED).sum().sum())
-        return {name: int(self.sensors[name].sum()) for name in COUNTS} | {"replaced": replaced}
+        return {name: int(np.sum(self.sensors.get(name, 0))) for name in (*COUNTS, "replaced")}
 
     @property
     def slower_amounts(self) -> list[Any]:
@@ -168,11 +215,14 @@ class Filled:
         missing, filled, left = (self.totals[name] for name in ("missing", "filled", "unfilled"))
         between = int(np.sum(self.sensors.get("between", 0)))
         also = f" {counted(between, 'fill')} between the readings of slower sensors count apart."
+        also *= bool(between)
+        if replaced := self.totals["replaced"]:
+            also += f" Replaced {counted(replaced, 'faulty reading')}."
         if missing == 0:
-            return "The table has no gaps" + ("." + also if between else ", so nothing was filled.")
+            return "The table has no gaps" + ("." + also if also else ", so nothing was filled.")
         return (
             f"Filled {filled:,} of {counted(missing, 'missing cell')} with {self.result.method}; "
-            f"{left:,} left unfilled.{also * bool(between)}"
+            f"{left:,} left unfilled.{also}"
         )
 
     @property

@@ -8,11 +8,25 @@ import pandas as pd
 
 
 class Mark(IntEnum):
+    """A result's `source` gives those up to `REPLACED`. The rest tell its cells further apart."""
+
     OBSERVED = 0
     UNFILLED = 1
     FALLBACK = 2
     FILLED = 3
     REPLACED = 4
+    WEAK = 5
+    EXTRAPOLATED = 6
+    FAULTY = 7
+    SUSPECT = 8
+
+
+def is_gap(marks: np.ndarray) -> np.ndarray:
+    return (marks >= Mark.UNFILLED) & (marks <= Mark.EXTRAPOLATED)
+
+
+def is_fill(marks: np.ndarray) -> np.ndarray:
+    return (marks >= Mark.FALLBACK) & (marks <= Mark.EXTRAPOLATED)
 
 
 class Look(NamedTuple):
@@ -27,14 +41,25 @@ class Look(NamedTuple):
 LOOKS = {
     Mark.OBSERVED: Look("Reading", "A reading, exactly as it was read.", "#24466b", "#dfe6ee"),
     Mark.FILLED: Look("Filled", "Estimated by the method.", "#e07b00", "#ffdfa8"),
+    Mark.WEAK: Look("Weak", "A fill that is little better than a guess.", "#6f7a00", "#f3ef9c"),
+    Mark.EXTRAPOLATED: Look(
+        "Extrapolated", "A fill before the first reading or after the last.", "#00998a", "#b5e8e0"
+    ),
     Mark.FALLBACK: Look(
         "Fallback",
         "Filled by interpolation, because the method could not apply.",
         "#9a4fc4",
         "#e3cdf3",
     ),
-    Mark.REPLACED: Look("Replaced", "A faulty reading, replaced by a fill.", "#c0263c", "#f7c3ca"),
+    Mark.REPLACED: Look("Replaced", "A fill in place of a faulty reading.", "#2f8fe8", "#bcdcfa"),
     Mark.UNFILLED: Look("Left empty", "A gap that was not filled.", "#4a4a4a", "#cfcfcf"),
+    Mark.FAULTY: Look("Faulty", "A faulty reading, which steered no fill.", "#d0112b", "#f59aa5"),
+    Mark.SUSPECT: Look(
+        "Suspect",
+        "A reading listed among the faults, yet used; or the first after a change of level.",
+        "#e8619f",
+        "#fcdcec",
+    ),
 }
 _PLAIN = {"observed": Mark.OBSERVED, "unfilled": Mark.UNFILLED, "fallback": Mark.FALLBACK}
 

@@ -10,18 +10,23 @@ import pandas as pd
 from fastimpute.files.filled import Filled
 from fastimpute.files.long_form import long_sheet
 from fastimpute.files.marks import LOOKS, Mark
-from fastimpute.files.record import Reading
+from fastimpute.files.outages import NUMBERS, outages_of
+from fastimpute.files.precision import ANY_DECIMALS
+from fastimpute.files.record import Layout, Reading
 from fastimpute.files.wording import shown
 from fastimpute.files.writers.sheet import Sheet, plain_layout
 
 Part = Callable[[Filled], Sheet | None]  # None: there is nothing to list
+_FILLS = ("value", "lower", "upper", "published", *NUMBERS)
+_NOTE_LENGTH = 30_000  # characters in a cell, past which a note goes on in the next row
 
 
-def _as_in_file(filled: Filled, title: str, table: Any) -> Sheet:
+def _as_in_file(filled: Filled, title: str, table: Any, shaded: bool) -> Sheet:
     layout = filled.reading.lay_out(filled.whole(table))
     is_cell = ~np.array(layout.is_axis)
     marks = np.zeros(layout.body.shape, np.int8)
-    marks[:, is_cell] = filled.reading.lay_out(filled.marks).body.loc[:, is_cell]
+    shades = filled.shades if shaded else filled.marks
+    marks[:, is_cell] = filled.reading.lay_out(shades).body.loc[:, is_cell]
     return Sheet(title, layout, marks)
 
 
@@ -36,6 +41,14 @@ def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].map(spell) for name in nested})
 
 
+def _decimals(filled: Filled, layout: Layout, sensors: pd.Series) -> dict[int, np.ndarray]:
+    """Fills and bounds in a list are shown as finely as their sensors are read."""
+    names = pd.Index(list(filled.decimals), tupleize_cols=False)
+    decimals = np.array([*filled.decimals.values(), ANY_DECIMALS])[names.get_indexer(sensors)]
+    cells = zip(layout.header, layout.is_axis, strict=True)
+    return {j: decimals for j, (name, label) in enumerate(cells) if not label and name in _FILLS}
+
+
 def _cell_list(filled: Filled, title: str, cells: pd.DataFrame, rows: np.ndarray) -> Sheet:
     """`cells` begins with the sensor's name. Before it go the stamp and the site of `rows`."""
     table, index = filled.reading.table, filled.reading.table.index
@@ -48,16 +61,19 @@ def _cell_list(filled: Filled, title: str, cells: pd.DataFrame, rows: np.ndarray
     labels = [*names, *filled.reading.groups, "sensor"]
     layout = plain_layout(pd.concat([p.reset_index(drop=True) for p in parts], axis=1), len(labels))
     layout.header[: len(labels)] = labels
-    return Sheet(title, layout)
+    return Sheet(title, layout, decimals=_decimals(filled, layout, cells["column"]))
 
 
 def _gaps(filled: Filled) -> Sheet:
-    cells = filled.result.cells
-    cells = cells[cells["column"].isin(filled.sensors.index)].drop(
-        columns=["row", "site"], errors="ignore"
-    )
-    is_gap = filled.marks[filled.sensors.index].to_numpy() != Mark.OBSERVED
-    return _cell_list(filled, "Gaps", cells, np.nonzero(is_gap)[0])
+    cells = filled.gaps.drop(columns=["row", "site"], errors="ignore")
+    return _cell_list(filled, "Gaps", cells, filled.gaps["row"].to_numpy())
+
+
+def _outages(filled: Filled) -> Sheet | None:
+    if (outages := outages_of(filled)).empty:
+        return None
+    layout = plain_layout(_plain_cells(outages), list(outages).index("start"))
+    return Sheet("Outages", layout, decimals=_decimals(filled, layout, outages["sensor"]))
 
 
 def _arrived(filled: Filled) -> Sheet | None:
@@ -121,7 +137,12 @@ def _notes(filled: Filled) -> Sheet:
         *filled.reading.how.items(),
     ]
     # A file's name may hold bytes that are no text.
-    rows = [(topic, text.encode(errors="backslashreplace").decode()) for topic, text in rows]
+    texts = [(topic, text.encode(errors="backslashreplace").decode()) for topic, text in rows]
+    rows = [
+        (topic, text[start : start + _NOTE_LENGTH])
+        for topic, text in texts
+        for start in range(0, len(text) or 1, _NOTE_LENGTH)
+    ]
     marks = np.zeros((len(rows), 2), np.int8)
     marks[1 : 1 + len(key), 0] = key
     return Sheet("Notes", plain_layout(pd.DataFrame(rows, columns=["topic", "text"])), marks)
@@ -137,19 +158,20 @@ def parts_of(
     arrived: bool = False,
 ) -> dict[str, Part]:
     """The tables to write, in order, by the name that ends the file name of each."""
-    arrange = long_sheet if long else _as_in_file
+    arrange = partial(long_sheet if long else _as_in_file, shaded=details)
     parts: dict[str, Part] = {"": lambda f: arrange(f, "Filled", f.result.filled)}
     if details and bounds and not long:
-        parts["lower"] = lambda f: _as_in_file(f, "Lower bounds", f.result.lower)
-        parts["upper"] = lambda f: _as_in_file(f, "Upper bounds", f.result.upper)
+        parts["lower"] = lambda f: arrange(f, "Lower bounds", f.result.lower)
+        parts["upper"] = lambda f: arrange(f, "Upper bounds", f.result.upper)
     if details and not long:
-        parts["sources"] = lambda f: _as_in_file(f, "Sources", f.result.source)
+        parts["sources"] = lambda f: arrange(f, "Sources", f.result.source)
     if totals is not None:
         parts["totals"] = partial(_totals, period=totals)
     if arrived:
         parts["arrived"] = _arrived
     if details:
-        parts |= {"gaps": _gaps, "faults": _faults, "summary": _summary, "notes": _notes}
+        parts |= {"gaps": _gaps, "outages": _outages, "faults": _faults}
+        parts |= {"summary": _summary, "notes": _notes}
     for number in range(1, imputations + 1):
         parts[f"imputation_{number}"] = partial(_imputation, number=number, arrange=arrange)
     return parts

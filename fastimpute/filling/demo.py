@@ -1,4 +1,4 @@
-"""The demo: lose readings of a generated dam, fill them, and check the fills against the truth."""
+"""The demo: lose readings of generated tables, fill them, and check the fills against the truth."""
 
 from pathlib import Path
 
@@ -10,14 +10,17 @@ from fastimpute.atomic import atomic_path
 from fastimpute.files.destinations import check_destinations, check_folder
 from fastimpute.files.filled import Filled
 from fastimpute.files.writing import Tell, silent
-from fastimpute.filling.one_file import Job, fill_file
+from fastimpute.filling.one_file import Job, Outcome, fill_file
 from fastimpute.filling.request import Request
 from fastimpute.imputers.methods import impute
-from fastimpute.report.sensor_plots import truth_figure
+from fastimpute.report.sensor_plots import Pictured, truth_figure
+from fastimpute.samples.stations import station_faults
 
 _DAYS, _SENSORS = 1096, 12
-_PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)", "SW1": "seepage weir (l/s)"}
-_PICTURED_DAYS = slice(385, 655)
+_DAM_PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)"}
+_DAM_DAYS = slice(385, 655)
+_STATION_PICTURED = {"wind_direction": "vane (°)", "soil_temp_10cm": "probe with a fault (°C)"}
+_STATION_HOURS = slice(480, 720)
 _GENERATED = "These data are generated, not measured."
 
 
@@ -50,37 +53,67 @@ def _check_against(truth: pd.DataFrame, gappy: pd.DataFrame, filled: Filled) -> 
     return text
 
 
+def _faults_found(filled: Filled) -> str:
+    known = station_faults()
+    pairs = known.reset_index().merge(filled.result.faults, on="sensor", suffixes=("", "_found"))
+    met = pairs[(pairs["start_found"] <= pairs["end"]) & (pairs["end_found"] >= pairs["start"])]
+    return f"The list of faults has {met['index'].nunique()} of the {len(known)} that were put in."
+
+
+def _fill(table: pd.DataFrame, job: Job, request: Request, tell: Tell) -> Outcome:
+    with atomic_path(job.source) as draft:
+        table.to_csv(draft)
+    return fill_file(job, request, tell, notes=[_GENERATED])
+
+
 def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[str]:
-    """Write the sample, a workbook, a report and a picture in `folder`; return what to print."""
-    drivers = ",".join(samples.DAM_DRIVERS)
-    arguments = [f"--method={method}", f"--drivers={drivers}", "--seed=0"]
-    request = Request(method=method, drivers=[drivers], arguments=arguments)
-    request.imputer()
+    """Write the samples, their workbooks and reports, and a picture; return what to print."""
+    drivers, arguments = ",".join(samples.DAM_DRIVERS), [f"--method={method}", "--seed=0"]
+    plain = Request(method=method, arguments=arguments)
+    driven = Request(
+        method=method, drivers=[drivers], arguments=[*arguments, f"--drivers={drivers}"]
+    )
+    plain.imputer()
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    job = Job(folder / "generated_dam.csv", folder / "demo.xlsx", folder / "demo.html")
+    jobs = [
+        Job(folder / f"generated_{sample}.csv", folder / f"{name}.xlsx", folder / f"{name}.html")
+        for sample, name in (("dam", "demo"), ("station", "station"))
+    ]
     picture = folder / "demo.png"
-    check_destinations([job.source, job.output, job.report, picture], [])
+    check_destinations([*(path for job in jobs for path in job[:3]), picture], [])
 
-    truth = samples.dam(days=_DAYS, sensors=_SENSORS)
+    truth, weather = samples.dam(days=_DAYS, sensors=_SENSORS), samples.station()
     gappy = truth.copy()
     gappy.iloc[:, :_SENSORS] = truth.iloc[:, :_SENSORS].mask(
         _lost_readings(np.random.default_rng(0))
     )
-    with atomic_path(job.source) as draft:
-        gappy.to_csv(draft)
-    outcome = fill_file(job, request, tell, notes=[_GENERATED])
+    dam = _fill(gappy, jobs[0], driven, tell)
+    station = _fill(samples.station(faults=True, gaps=True), jobs[1], plain, tell)
     tell("Drawing the picture", 0, None)
-    titles = {name: f"{name}, a generated {kind}" for name, kind in _PICTURED.items()}
+    pictured = [
+        Pictured(outcome.filled, table[name], f"{name}, a generated {kind}", rows)
+        for outcome, table, names, rows in (
+            (dam, truth, _DAM_PICTURED, _DAM_DAYS),
+            (station, weather, _STATION_PICTURED, _STATION_HOURS),
+        )
+        for name, kind in names.items()
+    ]
     with atomic_path(picture) as draft:
-        truth_figure(outcome.filled, truth, titles, _PICTURED_DAYS).savefig(draft, dpi=130)
+        truth_figure(pictured).savefig(draft, dpi=130)
     return [
         "A generated dam, not real data: three years of daily readings, some of them lost.",
         "",
-        *outcome._replace(written=[*outcome.written, picture]).lines(),
+        *dam.lines(),
         "",
         "Because the data are generated, the lost readings are known.",
-        _check_against(truth, gappy, outcome.filled),
+        _check_against(truth, gappy, dam.filled),
+        "",
+        "A generated weather station: 60 days of hourly readings of every kind, with faults.",
+        "",
+        *station._replace(written=[*station.written, picture]).lines(),
+        "",
+        _faults_found(station.filled),
         "",
         "For a file of your own: fastimpute fill IN -o filled.xlsx --report report.html",
     ]

@@ -24,7 +24,7 @@ from fastimpute.files.writing import TableOutput, Tell, draft_of, silent
 from fastimpute.filling.provenance import settings_of
 from fastimpute.filling.request import Request, columns_for
 from fastimpute.imputers.base import FillWarning, Imputer
-from fastimpute.messages import Message, with_flags
+from fastimpute.messages import Message, shortened, with_flags
 from fastimpute.report.terminal import fill_summary
 
 
@@ -66,7 +66,7 @@ class Outcome(NamedTuple):
 
     def changes(self) -> list[str]:
         """The notes on readings that were blanked, moved, replaced or left out."""
-        return list(map(with_flags, self.filled.reading.cautions))
+        return [shortened(with_flags(note)) for note in self.filled.reading.cautions]
 
 
 def read_sources(sources: list[Path], imputer: Imputer, request: Request, **more: Any) -> Reading:
@@ -152,13 +152,11 @@ def fill_file(
     if job.previous:
         filled = keep_published(filled, published, job.previous.name)
     filled.own_notes[:0] = notes
-    if job.report and request.model is None and "expected_error" not in filled.result.sensors:
-        from fastimpute.filling.trial import expected_errors
+    if job.report and request.model is None:
+        from fastimpute.report.trial import run_trial
 
-        tell("Measuring the expected errors", 0, None)
-        with warnings.catch_warnings(action="ignore", category=FillWarning):
-            errors = expected_errors(filled, imputer, columns_for(imputer, reading))
-        filled = dataclasses.replace(filled, trial=errors)
+        tell("Trying the method on hidden readings", 0, None)
+        filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
     if job.report or output.has_details:
         command = ["fastimpute", "fill", *map(str, sources), "-o", str(job.output)]
         command += [*request.arguments, *[f"--previous={job.previous}"] * bool(job.previous)]

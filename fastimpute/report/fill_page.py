@@ -1,36 +1,35 @@
 """The report of a fill."""
 
+import dataclasses
+import datetime
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from fastimpute.files.filled import COUNTS, Filled
-from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.filled import Filled
+from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
 from fastimpute.files.read_options import FilePath
-from fastimpute.files.wording import listed, shown
+from fastimpute.files.wording import counted, shown
 from fastimpute.files.writing import Tell, silent
-from fastimpute.report.html import Page, html_table
+from fastimpute.imputers.base import Imputer
+from fastimpute.report import fill_tables, trial_plots
+from fastimpute.report.html import Page
 from fastimpute.report.sensor_plots import BUCKETS, PageCharts
-from fastimpute.report.table_plots import correlation_map, gap_map
-from fastimpute.report.traces import Trace, Traces
+from fastimpute.report.table_plots import correlated, correlation_map, gap_map
+from fastimpute.report.traces import Traces, title_of
+from fastimpute.report.trial import RATE, run_trial
 from fastimpute.tables.result import Imputation
 
 MOST_CHARTS = 600
-_MOST_CLOSE_UPS = 100
+_MOST_CLOSE_UPS = _MOST_SITE_CHARTS = 100
 _BUCKETS_PER_PAGE = 120_000
-_HEADINGS = {
-    "fallback": "by fallback",
-    "oob_error": "out-of-bag error",
-    "r_hat": "R-hat",
-    "r2": "R²",
-    "r2_held_out": "held-out R²",
-}
 
 
 class Panel(NamedTuple):
-    """One sensor's part of the page."""
+    """The part of the page for one sensor at one site."""
 
     name: str
     anchor: str
@@ -39,82 +38,123 @@ class Panel(NamedTuple):
     chart: Markup | None
 
 
-def _usual_margin(trace: Trace) -> float:
-    widths = (trace.upper - trace.lower)[trace.marks >= Mark.FALLBACK]
-    widths = widths[np.isfinite(widths)]
-    return float(np.median(widths)) / 2 if len(widths) else np.nan
-
-
-def _facts(sensor: dict[str, Any]) -> list[str]:
-    if sensor["missing"] == 0:
-        return ["no gaps"]
-    facts = [f"{sensor['filled']:,} filled"]
-    facts += [f"{sensor['fallback']:,} of them by fallback"] * bool(sensor["fallback"])
-    facts += [f"{sensor['unfilled']:,} left empty"] * bool(sensor["unfilled"])
-    for name in ("expected_error", "models", "inputs"):
+def _facts(marks: np.ndarray, sensor: dict[str, Any]) -> Iterator[str]:
+    counts = np.bincount(marks, minlength=len(Mark))
+    if "kind" in sensor:
+        yield sensor["kind"]
+    fills = int(is_fill(marks).sum())
+    yield counted(fills, "fill") if is_gap(marks).any() else "no gaps"
+    for mark, look in LOOKS.items():
+        if counts[mark] and mark not in (Mark.OBSERVED, Mark.FILLED):
+            yield f"{counts[mark]:,} {look.name.lower()}"
+    for name in ("expected_error", "models", "inputs") if fills else ():
         if text := shown(sensor.get(name)):
-            facts.append(f"{name.replace('_', ' ')}: {text}")
-    return facts
+            yield f"{name.replace('_', ' ')}: {text}"
 
 
-def _filled_labels(filled: Filled, name: Any) -> list[str]:
-    labels = filled.frame(filled.result.filled)[name][filled.marks[name].to_numpy() > Mark.UNFILLED]
-    counts = [f"{label} ({count:,})" for label, count in labels.value_counts().items() if count]
-    return [f"as {listed(counts)}"] * bool(counts)
+def _filled_labels(labels: pd.Series, marks: np.ndarray) -> list[str]:
+    counts = labels[is_fill(marks)].value_counts()
+    texts = [f"{label} ({count:,})" for label, count in counts.items() if count]
+    return [f"filled as {', '.join(texts)}"] * bool(texts)
 
 
-def _sensor_table(filled: Filled, margins: dict[Any, float]) -> pd.DataFrame:
-    sensors = filled.sensors.copy()
-    share = sensors["missing"] / (sensors["missing"] + sensors["observed"])
-    sensors.insert(2, "% missing", (100 * share).round(1))
-    if filled.result.level:
-        sensors.insert(len(COUNTS) + 1, "usual bound ±", [margins.get(n) for n in sensors.index])
-    if len(sensors) <= MOST_CHARTS:  # these long texts then stand above each chart
-        sensors = sensors.drop(columns=["models", "inputs"], errors="ignore")
-    if "expected_error" in sensors:
-        sensors.insert(len(COUNTS) + 1, "expected_error", sensors.pop("expected_error"))
-    sensors = sensors.dropna(axis=1, how="all").rename(columns=_HEADINGS)
-    sensors = sensors.rename(columns=lambda name: name.replace("_", " "))
-    sensors.index = pd.Index([str(name) for name in sensors.index], name="sensor")
-    return sensors.reset_index()
+def _charted(filled: Filled) -> list[tuple[Any, Any]]:
+    """Sensors and their sites: as many as fit, by their gaps. Those with none go last."""
+    names, sites = filled.sensors.index, filled.places.sites
+    marks = filled.shades[names].to_numpy() != Mark.OBSERVED
+    counts = np.array([marks[rows].sum(axis=0) for rows in sites.values()]).T.ravel()
+    most = MOST_CHARTS if len(sites) == 1 else _MOST_SITE_CHARTS
+    chosen = sorted(np.argsort(-counts, kind="stable")[:most], key=lambda k: (counts[k] == 0, k))
+    keys = list(sites)
+    return [(names[k // len(keys)], keys[k % len(keys)]) for k in chosen]
 
 
-def write_fill_report(result: Imputation | Filled, path: FilePath, *, tell: Tell = silent) -> None:
-    """Write one offline page: the gaps, each sensor's fills and bounds, and the settings."""
-    filled, page = Filled.of(result), Page("fill.html")
-    traces, numeric, weak = Traces(filled), set(filled.numeric), set(filled.weak)
-    charted = set(filled.sensors.nlargest(MOST_CHARTS, "missing").index)
-    buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(len(charted), 1))
-    close_ups = len(charted) <= _MOST_CLOSE_UPS
-    charts, margins = PageCharts(traces.abscissa, buckets, close_ups), {}
-    panels: dict[int, Panel] = {}
-    sensors = zip(filled.sensors.index, filled.sensors.to_dict("records"), strict=True)
-    for row, (name, sensor) in enumerate(sensors):
-        tell("Drawing the report", len(panels), len(charted))
-        facts, chart = _facts(sensor), None
-        if name not in numeric:
-            facts += _filled_labels(filled, name)
+class _Panels:
+    def __init__(self, filled: Filled, page: Page, count: int, tell: Tell) -> None:
+        self._filled, self._page, self._count, self._tell = filled, page, count, tell
+        self._traces, self._drawn = Traces(filled), 0
+        self._table = filled.whole(filled.result.filled)
+        buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(count, 1))
+        self.charts = PageCharts(self._traces.abscissa, buckets, count <= _MOST_CLOSE_UPS)
+        own = filled.result.sensors
+        self._said = {(name, None): said for name, said in own.to_dict("index").items()}
+        self._said |= {(name, None): said for name, said in filled.sensors.to_dict("index").items()}
+        if filled.places.site_of is not None:
+            by_site = filled.result.sites.to_dict("index")  # type: ignore[attr-defined]
+            self._said = {(name, site): said for (site, name), said in by_site.items()}
+
+    def of(self, name: Any, site: Any) -> Panel:
+        self._tell("Drawing the report", self._drawn, self._count)
+        self._drawn += 1
+        filled, title, chart = self._filled, title_of(name, site), None
+        rows, said = filled.places.sites[site], self._said.get((name, site), {})
+        marks, column = filled.shades[name].to_numpy()[rows], self._table[name]
+        facts = list(_facts(marks, said))
+        if name not in filled.decimals and column.dtype.kind != "f":
+            facts += _filled_labels(column.iloc[rows], marks)
+        elif np.isfinite((trace := self._traces.of(name, site)).values).any():
+            chart = self._page.figure(self.charts.draw(trace), f"Readings and fills of {title}")
         else:
-            trace = traces[name]
-            margins[name] = _usual_margin(trace)
-            if not np.isfinite(trace.values).any():
-                facts = ["no reading, so nothing to draw"]
-            elif name in charted:
-                chart = page.figure(charts.draw(trace), f"Readings and fills of {name}")
-        if name in charted:
-            panels[row] = Panel(str(name), f"sensor-{row + 1}", facts, name in weak, chart)
-    complete = (filled.sensors["missing"] == 0).tolist()  # these go last
-    paths = filled.reading.paths
-    correlations = len(numeric) > 1 and page.figure(correlation_map(filled), "Correlations")
+            facts.append("no number to draw")
+        weak = said.get("weak") is True and bool(is_fill(marks).any())
+        return Panel(title, f"sensor-{self._drawn}", facts, weak, chart)
+
+
+def _evidence(filled: Filled, page: Page) -> dict[str, Any] | None:
+    if (trial := filled.trial) is None:
+        return None
+    held, figure = trial.cells.get("held"), trial_plots.trial_figure(filled, trial)
+    return {
+        "trial": trial,
+        "rate": RATE,
+        "coverage": None if held is None else held.astype(float).mean(),
+        "table": fill_tables.trial_table(filled, trial),
+        "figure": figure and page.figure(figure, "Hidden readings against their fills"),
+        "most_plots": trial_plots.MOST_PLOTS,
+        "most_points": trial_plots.MOST_POINTS,
+    }
+
+
+def write_fill_report(
+    result: Imputation | Filled,
+    path: FilePath,
+    *,
+    imputer: Imputer | None = None,
+    tell: Tell = silent,
+) -> None:
+    """Write one offline page: the gaps and faults, each sensor's fills, and the settings.
+
+    Given the `imputer` that made the result, it adds the evidence of a trial on hidden readings.
+    """
+    filled, page = Filled.of(result), Page("fill.html")
+    if imputer is not None:
+        filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
+    charted, paths, sites = _charted(filled), filled.reading.paths, list(filled.places.sites)
+    joined = [(name, sites[0]) for name in filled.reading.joined]
+    drawing = _Panels(filled, page, len(charted) + len(joined), tell)
+    panels, drivers = ([drawing.of(*key) for key in keys] for keys in (charted, joined))
+    first_panels = {name: own for (name, _), own in zip(charted[::-1], panels[::-1], strict=True)}
+    has_all = len(charted) == len(filled.sensors) * len(sites)
+    present = np.bincount(filled.shades.to_numpy().ravel("K"), minlength=len(Mark)) > 0
+    present[Mark.FAULTY] |= present[Mark.REPLACED]
+    correlations = len(correlated(filled)) > 1 and correlation_map(filled)
     page.write(
         path,
         filled.settings,
         title=f"Gaps filled in {paths[0].name}" if paths else "Gaps filled",
+        date=f"{datetime.datetime.now().astimezone():%Y-%m-%d at %H:%M %Z}",
         filled=filled,
-        looks=LOOKS,
+        looks={mark: look for mark, look in LOOKS.items() if present[mark]},
         gap_map=page.figure(gap_map(filled), "Where each sensor has gaps"),
-        correlation_map=correlations,
-        sensors=html_table(_sensor_table(filled, margins)),
-        panels=dict(sorted(panels.items(), key=lambda item: complete[item[0]])),
-        close_ups=charts.has_close_up,
+        correlation_map=correlations and page.figure(correlations, "Correlations"),
+        sensors=fill_tables.sensor_table(filled, has_all),
+        links=dict(enumerate(map(first_panels.get, filled.sensors.index))),
+        evidence=_evidence(filled, page),
+        outages=fill_tables.outage_table(filled),
+        faults=fill_tables.fault_table(filled),
+        amounts=fill_tables.totals_table(filled),
+        panels=panels,
+        has_all=has_all,
+        drivers=drivers,
+        close_ups=drawing.charts.has_close_up,
     )

@@ -1,19 +1,20 @@
 """One sensor with its readings, fills and bounds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib import dates
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fastimpute.files.filled import Filled
-from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.wording import counted, listed
 from fastimpute.report import style
 from fastimpute.report.trace_drawing import draw_trace
-from fastimpute.report.traces import Abscissa, Trace, Traces, longest_fill
+from fastimpute.report.traces import Abscissa, Trace, Traces, longest_fill, title_of
 from fastimpute.tables.result import Imputation
 
 BUCKETS = 900
@@ -31,7 +32,7 @@ def _close_up(trace: Trace, abscissa: Abscissa) -> tuple[Trace, str] | None:
     at = trace.at[start]
     where = f"{dates.num2date(at, 'UTC'):%Y-%m-%d}" if abscissa.kind == "time" else f"{at:.7g}"
     title = f"{counted(stop - start, 'row')} from {where}"
-    return trace.between(start - around, stop + around), title
+    return trace.take(slice(max(start - around, 0), stop + around)), title
 
 
 class PageCharts:
@@ -51,7 +52,7 @@ class PageCharts:
                 axes = style.tidy(figure.add_axes((left, 0.19, width, 0.72)))
                 axes.tick_params(labelsize=style.FONT_SIZE - 1, left=False)
                 axes.xaxis.set_label_coords(0.5, -0.16)
-                axes.yaxis.set_label_coords(0, 0)
+                axes.yaxis.set_label_coords(0, 1.04)
 
     def draw(self, trace: Trace) -> Figure:
         detail = _close_up(trace, self._abscissa) if self._close_ups else None
@@ -59,56 +60,69 @@ class PageCharts:
         for axes in figure.axes:
             for drawn in (*axes.lines, *axes.collections, *axes.patches):
                 drawn.remove()
-            axes.relim()
         whole, part = figure.axes[0], figure.axes[-1]
         draw_trace(whole, trace, self._abscissa, self._buckets, 8)
+        unit = {"rotation": 0, "ha": "right", "va": "bottom", "size": style.FONT_SIZE}
+        whole.set_ylabel(style.label(trace.unit, 12), **unit)
         if detail:
             self.has_close_up = True
             draw_trace(part, detail[0], self._abscissa, self._buckets // 3, 4)
             part.set_title(detail[1], loc="left", fontsize=style.FONT_SIZE, pad=3, y=1)
             whole.axvspan(*detail[0].at[[0, -1]], color="#eef1f5", linewidth=0, zorder=0)
-        return figure if self._abscissa.name.isascii() else style.finished(figure)
+        return figure if (self._abscissa.name + trace.unit).isascii() else style.finished(figure)
 
 
 def add_key(figure: Figure, marks: set[int], level: float | None, more: dict[str, Any]) -> None:
-    key: dict[str, Any] = {
-        look.name: Line2D([], [], color=look.ink, linewidth=3.5 if mark == Mark.UNFILLED else 1.5)
-        for mark, look in LOOKS.items()
-        if mark in marks
-    }
-    if level and max(marks) >= Mark.FALLBACK:
+    def sample(mark: Mark) -> Line2D:
+        if mark >= Mark.FAULTY:
+            return Line2D([], [], color=LOOKS[mark].ink, marker="x", linestyle="")
+        return Line2D([], [], color=LOOKS[mark].ink, lw=3.5 if mark == Mark.UNFILLED else 1.5)
+
+    key: dict[str, Any] = {look.name: sample(mark) for mark, look in LOOKS.items() if mark in marks}
+    if level and is_fill(np.array(list(marks))).any():
         key[f"{level * 100:g}% bounds"] = Patch(color=LOOKS[Mark.FILLED].ink, alpha=0.25, lw=0)
     key |= more
     figure.legend(key.values(), key, loc="outside lower center", ncols=len(key), frameon=False)
 
 
-def sensor_figure(result: Imputation | Filled, sensor: Any) -> Figure:
-    """One sensor's readings, with its fills and their bounds."""
+def sensor_figure(result: Imputation | Filled, sensor: Any, site: Any = None) -> Figure:
+    """One sensor's readings, with its fills, their bounds and its faults, at one `site`."""
     filled = Filled.of(result)
     if sensor not in filled.numeric:
         raise ValueError(
             f"No numeric sensor is named {sensor!r}. Choose from: {listed(filled.numeric, 30)}."
         )
+    if site not in (sites := list(filled.places.sites)):
+        raise ValueError(f"No site is named {site!r}. Choose from: {listed(sites, 30)}.")
     traces = Traces(filled)
-    trace = traces[sensor]
+    trace = traces.of(sensor, site)
     figure, axes = style.new_figure(3.2)
     draw_trace(axes, trace, traces.abscissa, 2 * BUCKETS, 9)
-    style.set_title(axes, sensor)
+    style.set_title(axes, title_of(sensor, site))
+    axes.set_ylabel(style.label(trace.unit), size=style.FONT_SIZE)
     add_key(figure, set(np.unique(trace.marks).tolist()), filled.result.level, {})
     return style.finished(figure)
 
 
-def truth_figure(filled: Filled, truth: Any, titles: dict[Any, str], rows: slice) -> Figure:
-    """Some `rows` of the sensors in `titles`, with the true values of their gaps."""
-    figure = Figure((style.WIDTH, 0.5 + 1.9 * len(titles)), layout="constrained")
-    traces, marks = Traces(filled), set()
-    for axes, (name, title) in zip(
-        figure.subplots(len(titles), squeeze=False)[:, 0], titles.items(), strict=True
+class Pictured(NamedTuple):
+    """Some `rows` of a sensor of generated data, whose `truth` is known."""
+
+    filled: Filled
+    truth: pd.Series
+    title: str
+    rows: slice
+
+
+def truth_figure(sensors: list[Pictured]) -> Figure:
+    """The sensors, with the true values of their gaps."""
+    figure, marks = Figure((style.WIDTH, 0.5 + 1.7 * len(sensors)), layout="constrained"), set()
+    for axes, (filled, truth, title, rows) in zip(
+        figure.subplots(len(sensors), squeeze=False)[:, 0], sensors, strict=True
     ):
-        trace = traces[name].between(rows.start, rows.stop)
+        traces = Traces(filled)
+        trace = traces.of(truth.name).take(rows)
         draw_trace(style.tidy(axes), trace, traces.abscissa, 2 * BUCKETS, 12)
-        lost = trace.marks != Mark.OBSERVED
-        values = truth[name].to_numpy()[traces.abscissa.order][rows]
+        lost, values = is_fill(trace.marks), truth.to_numpy()[traces.rows_of(None)][rows]
         (dots,) = axes.plot(
             trace.at[lost], values[lost], ".", color="black", ms=3.5, mew=0, zorder=5
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
@@ -12,10 +13,12 @@ from matplotlib.patches import Patch
 
 from fastimpute.files.filled import Filled
 from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.record import numbers_of
 from fastimpute.files.wording import text_width
 from fastimpute.kernels.policy import Floats
+from fastimpute.kinds.angle import Angle
 from fastimpute.report import style
-from fastimpute.report.traces import Abscissa, abscissa_of
+from fastimpute.report.traces import Abscissa, abscissa_of, title_of
 from fastimpute.tables.result import Imputation
 
 _PIXELS, _MOST_BANDS = 800, 1000
@@ -24,29 +27,26 @@ _FEWEST_PAIRS = 5  # rows that two sensors must share for their r to be shown
 _MOST_CORRELATED, _MOST_CELLS = 1000, 10_000_000
 
 
-def _pixel_rows(at: Floats) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
-    """For each pixel column, the first row in it and the row after its last; and the extent."""
+def _step(at: Floats) -> float:
     steps = np.diff(at)
-    step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
-    extent = (at[0] - step / 2, at[-1] + step / 2)
-    cells = max(1, round((extent[1] - extent[0]) / step))
-    edges = np.linspace(*extent, min(cells, _PIXELS) + 1)
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
+
+
+def _pixel_rows(at: Floats, edges: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel column, the first row in it and the row after its last."""
     places = np.searchsorted(at, edges)
     starts, stops = places[:-1].copy(), places[1:]
     # Stamps that are a little irregular leave pixels empty, though no row is absent there.
     after = stops.clip(1, len(at) - 1)
-    starts[
-        (starts == stops)
-        & (stops > 0)
-        & (at[after - 1 + (len(at) > 1)] - at[after - 1] < 1.9 * step)
-    ] -= 1
-    return starts, stops, extent
+    is_between = at[after - 1 + (len(at) > 1)] - at[after - 1] < 1.9 * _step(at)
+    starts[(starts == stops) & (stops > 0) & (stops < len(at)) & is_between] -= 1
+    return starts, stops
 
 
 def _shares(marks: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Floats:
     """The share of each `Mark` in each pixel column of one sensor: (pixels, marks)."""
     counts = np.zeros((len(starts), len(Mark)))
-    for mark in list(Mark)[1:]:
+    for mark in np.unique(marks[marks != Mark.OBSERVED]):
         rows = np.flatnonzero(marks == mark)
         counts[:, mark] = np.searchsorted(rows, stops) - np.searchsorted(rows, starts)
     counts[:, Mark.OBSERVED] = stops - starts - counts.sum(axis=1)
@@ -54,12 +54,18 @@ def _shares(marks: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Floats:
 
 
 def _gap_image(filled: Filled, abscissa: Abscissa) -> tuple[Floats, tuple[float, float], set[int]]:
-    starts, stops, extent = _pixel_rows(abscissa.at)
-    names = filled.sensors.index
-    shares = np.zeros((min(len(names), _MOST_BANDS), len(starts), len(Mark)))
-    for j, name in enumerate(names):
-        marks = filled.marks[name].to_numpy()[abscissa.order]
-        shares[j * len(shares) // len(names)] += _shares(marks, starts, stops)
+    """A band for each sensor at each site in turn, or for several if they are very many."""
+    at, marks = abscissa.at, filled.shades[filled.sensors.index].to_numpy()
+    sites = [rows[np.argsort(at[rows], kind="stable")] for rows in filled.places.sites.values()]
+    step = _step(at[max(sites, key=len)])
+    extent = (at.min() - step / 2, at.max() + step / 2)
+    edges = np.linspace(*extent, np.clip(round((extent[1] - extent[0]) / step), 1, _PIXELS) + 1)
+    count = marks.shape[1] * len(sites)
+    shares = np.zeros((min(count, _MOST_BANDS), len(edges) - 1, len(Mark)))
+    for k, rows in enumerate(sites):
+        pixels = _pixel_rows(at[rows], edges)
+        for j in range(marks.shape[1]):
+            shares[(j * len(sites) + k) * len(shares) // count] += _shares(marks[rows, j], *pixels)
     # One gap among a thousand readings must still show, and so must one reading among gaps.
     shares += 0.2 * (shares > 0) * shares.sum(axis=2, keepdims=True)
     total = shares.sum(axis=2, keepdims=True)
@@ -69,9 +75,10 @@ def _gap_image(filled: Filled, abscissa: Abscissa) -> tuple[Floats, tuple[float,
 
 
 def gap_map(result: Imputation | Filled) -> Figure:
-    """A band for each sensor, showing its readings, fills, fallbacks and gaps left."""
+    """A band for each sensor, showing its readings, fills, faults and gaps left."""
     filled = Filled.of(result)
-    abscissa, names = abscissa_of(filled.reading.table.index), filled.sensors.index
+    abscissa, sites = abscissa_of(filled), filled.places.sites
+    names = [title_of(name, site) for name in filled.sensors.index for site in sites]
     image, extent, present = _gap_image(filled, abscissa)
     figure, axes = style.new_figure(1.1 + min(0.17 * max(len(names), 4), 8.5))
     box = (*extent, len(names) - 0.5, -0.5)
@@ -88,23 +95,49 @@ def gap_map(result: Imputation | Filled) -> Figure:
     key = {LOOKS[mark].name: Patch(color=_COLOURS[mark]) for mark in LOOKS if mark in present}
     if (image == 1).all(axis=2).any():
         key["No row in the table"] = Patch(facecolor="white", edgecolor="#9aa3ad")
-    look = {"ncols": len(key), "frameon": False, "fontsize": style.FONT_SIZE}
+    look = {
+        "ncols": len(key),
+        "frameon": False,
+        "columnspacing": 1,
+        "handlelength": 1,
+        "fontsize": style.FONT_SIZE,
+    }
     figure.legend(key.values(), key, loc="outside upper right", **look)
     return style.finished(figure)
+
+
+def correlated(filled: Filled) -> list[Any]:
+    """The numeric sensors and joined drivers, but for angles, which have no Pearson's r."""
+    kinds, table = filled.result.sensors["kind"], filled.reading.table
+    drivers = [name for name in filled.reading.joined if table[name].dtype.kind == "f"]
+    return [name for name in (*filled.numeric, *drivers) if kinds.get(name) != Angle.name]
+
+
+def _without_outliers(values: Floats) -> Floats:
+    """One reading that is further from the middle 98% than those are wide would decide r alone."""
+    ranked = np.sort(values[np.isfinite(values)])
+    if not len(ranked):
+        return values
+    low, high = ranked[[tail := len(ranked) // 100 + (len(ranked) > 10), -1 - tail]]
+    is_far = (high > low) & ((values < 2 * low - high) | (values > 2 * high - low))
+    return np.where(is_far, np.nan, values)
 
 
 def _correlations(filled: Filled, names: list[Any]) -> Floats:
     from fastimpute.kernels import nan_corr
 
-    frame = filled.frame(filled.result.filled)
-    rows: Any = slice(None)
+    frame = filled.whole(filled.result.filled)
+    rows = np.arange(len(frame))
     if len(frame) * len(names) > _MOST_CELLS:  # at random, because a stride could follow a cycle
-        rows = np.sort(
-            np.random.default_rng(0).permutation(len(frame))[: _MOST_CELLS // len(names)]
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[: _MOST_CELLS // len(names)])
+    values = np.column_stack([numbers_of(frame[name].iloc[rows]) for name in names])
+    values[filled.shades[names].to_numpy()[rows] != Mark.OBSERVED] = np.nan
+    if (sites := filled.places.site_of) is not None:
+        values -= (
+            pd.DataFrame(values).groupby(sites.factorize()[0][rows]).transform("median").values
         )
-    values = frame.iloc[rows][names].to_numpy(np.float64, na_value=np.nan)
-    is_reading = filled.marks.iloc[rows][names].to_numpy() == Mark.OBSERVED
-    return np.asarray(nan_corr(np.where(is_reading, values, np.nan), min_periods=_FEWEST_PAIRS))
+    values = np.column_stack([_without_outliers(column) for column in values.T])
+    return np.asarray(nan_corr(values, min_periods=_FEWEST_PAIRS))
 
 
 def _write_values(axes: Axes, r: Floats) -> None:
@@ -115,13 +148,13 @@ def _write_values(axes: Axes, r: Floats) -> None:
 
 
 def correlation_map(result: Imputation | Filled, sensors: Sequence[Any] | None = None) -> Figure:
-    """Pearson's r between sensors, from their readings alone: fills would flatter it.
+    """Pearson's r between sensors, from their sound readings alone: fills would flatter it.
 
     It shows `sensors`, or else every numeric one, evenly thinned to 1,000.
     """
     filled = Filled.of(result)
-    every = -(-len(filled.numeric) // _MOST_CORRELATED)
-    names = list(filled.numeric[::every] if sensors is None else sensors)
+    names = correlated(filled)
+    names = list(names[:: -(-len(names) // _MOST_CORRELATED)] if sensors is None else sensors)
     r = _correlations(filled, names)
     longest = max(text_width(style.label(name)) for name in names)
     side = float(np.clip(1.5 + 0.42 * len(names), 2.6, 6.8)) + 0.06 * longest

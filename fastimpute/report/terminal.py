@@ -6,6 +6,7 @@ import pandas as pd
 
 from fastimpute.files.filled import Filled
 from fastimpute.files.wording import counted, listed, one_line, shown_column, text_width
+from fastimpute.messages import shortened
 
 _MOST_SENSORS, _MOST_NOTES = 24, 12
 _HEADINGS = {"fallback": "by fallback", "expected_error": "expected error"}
@@ -54,7 +55,7 @@ def fill_summary(filled: Filled) -> list[str]:
         by_source = [f"{name} {cells:,}" for name, cells in filled.sources.items()]
         lines.append(f"Filled by: {listed(by_source)}.")
     lines += [*_finding_lines(filled), *_sensor_lines(filled.sensors), ""]
-    lines += [f"Note: {note}" for note in notes[:_MOST_NOTES]]
+    lines += [f"Note: {shortened(note)}" for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:
         rest = counted(len(notes) - _MOST_NOTES, "more note")
         lines.append(f"{rest}: a workbook, --details or --report has them all.")

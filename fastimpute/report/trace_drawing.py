@@ -1,4 +1,4 @@
-"""Draw a sensor's readings, fills, bounds and gaps on one pair of axes."""
+"""Draw a sensor's readings, fills, bounds, gaps and faults on one pair of axes."""
 
 from typing import Any
 
@@ -6,13 +6,15 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from fastimpute.files.marks import LOOKS, Mark
-from fastimpute.files.survey import runs_of
+from fastimpute.files.marks import LOOKS, Mark, is_fill
+from fastimpute.files.pace import runs_of
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.report import style
 from fastimpute.report.traces import Abscissa, Buckets, Trace
 
 _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
+_FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
+_REACH = 0.6  # how far bounds may stretch a chart at each end, in ranges of its values
 
 
 def _dots(axes: Axes, at: Floats, values: Floats, mark: Mark, size: float, layer: float) -> None:
@@ -25,13 +27,13 @@ def _extremes(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floa
     return np.append(at[which], at[both]), np.append(low[which], high[both])
 
 
-def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, mark: Mark) -> None:
+def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) -> None:
     at, low, high = buckets.with_cuts(low, high)
     if not buckets.single:  # visit each bucket's two extremes, in the direction of travel
         falls = np.append(low[1:] < low[:-1], False)
         at = np.repeat(at, 2)
         low = np.column_stack([np.where(falls, high, low), np.where(falls, low, high)]).ravel()
-    axes.plot(at, low, color=LOOKS[mark].ink, linewidth=0.9 if mark == Mark.OBSERVED else 1.2)
+    axes.plot(at, low, **look)
 
 
 def _segments(
@@ -45,67 +47,126 @@ def _segments(
         axes.plot(*ends, solid_capstyle="butt", **look)
 
 
-def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark, joined: bool) -> None:
+def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     """A gap wide enough to see is a line in a band. Any other is a dot on a bar."""
-    is_fill, ink = trace.marks == mark, LOOKS[mark].ink
-    has_fill, has_reading = buckets.any(is_fill), buckets.any(trace.marks == Mark.OBSERVED)
-    in_gap = buckets.any(trace.marks >= Mark.FALLBACK) & ~has_reading
-    wide = has_fill & in_gap & buckets.beside(in_gap) & joined
+    own, ink = trace.marks == mark, LOOKS[mark].ink
+    low, high = buckets.lowest(trace.values, own), buckets.highest(trace.values, own)
+    lower, upper = buckets.lowest(trace.lower, own), buckets.highest(trace.upper, own)
+    in_gap = buckets.any(own) & ~buckets.any(trace.marks == Mark.OBSERVED) & trace.is_line
+    wide = in_gap & buckets.beside(in_gap)
     if wide.any():
-        reach, rows = wide | buckets.beside(wide), trace.marks != Mark.UNFILLED
-        low, high, lower, upper = (
-            np.where(reach, part, np.nan)
-            for part in (
-                buckets.lowest(trace.values, rows),
-                buckets.highest(trace.values, rows),
-                buckets.lowest(trace.lower, rows),
-                buckets.highest(trace.upper, rows),
-            )
-        )
-        _line(axes, buckets, low, high, mark)
+        wide |= buckets.any(own) & buckets.beside(wide)
+        ends = [np.where(wide, part, np.nan) for part in (low, high, lower, upper)]
+        _line(axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2)
         if np.isfinite(lower[wide]).any():
-            at, lower, upper = buckets.with_cuts(lower, upper)
-            axes.fill_between(at, lower, upper, color=ink, alpha=0.25, linewidth=0)
-    narrow = has_fill & ~wide
-    low, high = buckets.lowest(trace.values, is_fill), buckets.highest(trace.values, is_fill)
-    size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5)
+            axes.fill_between(*buckets.with_cuts(*ends[2:]), color=ink, alpha=0.25, linewidth=0)
+    narrow = buckets.any(own) & ~wide
+    size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5 if trace.is_line else 4)
     _dots(axes, *_extremes(buckets.at, low, high, narrow), mark, size, layer)
-    lower, upper = buckets.lowest(trace.lower, is_fill), buckets.highest(trace.upper, is_fill)
-    bar = narrow & np.isfinite(lower)
-    at = buckets.at[bar]
-    _segments(axes, (at, at), (lower[bar], upper[bar]), color=ink, alpha=0.35, lw=1.6, zorder=1)
+    for turn in (0, -360, 360) if trace.is_angle else (0,):  # an arc may pass the wrap
+        bottom, top = axes.get_ylim()
+        bar = narrow & (lower + turn < top) & (upper + turn > bottom)
+        at, ys = buckets.at[bar], (lower[bar] + turn, upper[bar] + turn)
+        _segments(axes, (at, at), ys, color=ink, alpha=0.3, lw=1.4, zorder=1)
 
 
 def _draw_unfilled(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     starts, lengths = runs_of(buckets.any(trace.marks == Mark.UNFILLED))
     half = max(buckets.step, (trace.at[-1] - trace.at[0]) / 400) / 2
-    ends, floor = (
-        (buckets.at[starts] - half, buckets.at[starts + lengths - 1] + half),
-        0.02 + 0.0 * starts,
-    )
+    ends = buckets.at[starts] - half, buckets.at[starts + lengths - 1] + half
+    floor = np.full(len(starts), 0.02)
     look = {"color": LOOKS[Mark.UNFILLED].ink, "lw": 3.5, "transform": axes.get_xaxis_transform()}
     _segments(axes, ends, (floor, floor), **look)
 
 
-def draw_trace(axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int) -> None:
-    """Draw on `axes`, in about `count` buckets. Rows without an axis are not joined by lines."""
-    buckets, is_reading = Buckets(trace.at, count), trace.marks == Mark.OBSERVED
-    joined = abscissa.kind != "rows" or not buckets.single
+def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, ink: str) -> None:
+    """An arrowhead stands for what lies off the chart."""
+    bottom, top = axes.get_ylim()
+    for past, edge, marker in ((low < bottom, bottom, "v"), (high > top, top, "^")):
+        if past.any():
+            look = {"color": ink, "ms": 4.5, "mew": 0, "clip_on": False, "zorder": 6}
+            axes.plot(at[past], np.full(past.sum(), edge), marker, **look)
+
+
+def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
+    is_suspect = trace.marks == Mark.SUSPECT
+    for mark, own in ((Mark.SUSPECT, is_suspect), (Mark.FAULTY, ~is_suspect)):
+        low, high = buckets.lowest(trace.faulty, own), buckets.highest(trace.faulty, own)
+        at, values = _extremes(buckets.at, low, high, np.isfinite(low))
+        inside = np.clip(values, *axes.get_ylim()) == values
+        if inside.any():
+            look = {"color": LOOKS[mark].ink, "ms": 4.5, "mew": 1.1, "zorder": 6}
+            axes.plot(at[inside], values[inside], "x", **look)
+        _draw_past_edges(axes, buckets.at, low, high, LOOKS[mark].ink)
+    starts, ends = np.reshape(trace.changes, (-1, 2)).T
+    floor, ink = np.zeros(len(starts)), LOOKS[Mark.SUSPECT].ink
+    look = {"color": ink, "transform": axes.get_xaxis_transform()}
+    _segments(axes, (starts, starts), (floor, floor + 1), lw=0.9, dashes=(3, 2), **look)
+    _segments(axes, (starts, ends), (floor + 0.99, floor + 0.99), lw=2.5, **look)
+
+
+def _limits(trace: Trace) -> tuple[float, float]:
+    """All fills and sound readings, and as much of the bounds as leaves those readable."""
+    values = trace.values[np.isfinite(trace.values) & (trace.marks != Mark.FAULTY)]
+    if trace.is_angle:
+        return (-180, 180) if values.min(initial=0) < 0 else (0, 360)
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    span = high - low or abs(high) / 10 or 1
+    fills = is_fill(trace.marks)
+    low = max(np.fmin.reduce(trace.lower[fills], initial=low), low - _REACH * span)
+    high = min(np.fmax.reduce(trace.upper[fills], initial=high), high + _REACH * span)
+    margin = 0.08 * (high - low or span)
+    return low - margin, high + margin
+
+
+def _sampled(trace: Trace, count: int) -> Trace:
+    """About `count` rows of each mark, and the extremes, for rows that no line joins."""
+    kept = [np.flatnonzero(trace.marks == mark) for mark in np.unique(trace.marks)]
+    kept = [rows[:: len(rows) // count + 1] for rows in kept]
+    known = np.where(trace.marks == Mark.FAULTY, np.nan, trace.values)
+    ends = [np.nanargmin(known), np.nanargmax(known)] if np.isfinite(known).any() else []
+    return trace.take(np.unique(np.concatenate([*kept, [0, len(known) - 1, *ends]])))
+
+
+def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
+    is_reading = (trace.marks == Mark.OBSERVED) | (trace.marks == Mark.SUSPECT)
+    is_reading &= np.isfinite(trace.values)
     low, high = buckets.lowest(trace.values, is_reading), buckets.highest(trace.values, is_reading)
     alone = has_reading = buckets.any(is_reading)
-    if joined:
-        _line(axes, buckets, low, high, Mark.OBSERVED)
+    if trace.is_line:
+        if buckets.single and is_fill(trace.marks).any():  # what joins a fill to a reading
+            values = np.where(trace.marks == Mark.FAULTY, np.nan, trace.values)
+            _line(axes, buckets, values, values, color="#b4bcc6", linewidth=0.7, zorder=1.2)
+        _line(axes, buckets, low, high, color=LOOKS[Mark.OBSERVED].ink, linewidth=0.9)
         if 4 * is_reading.sum() > len(is_reading):  # else fills would hide the few readings
             alone = has_reading & ~buckets.beside(has_reading)
-    _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, 2.6, 4.5)
-    for mark in (Mark.FILLED, Mark.FALLBACK):
+    size, layer = (2.6, 4.5) if trace.is_line else (2.2, 3)
+    _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, size, layer)
+
+
+def draw_trace(axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int) -> None:
+    """Draw on `axes`, in about `count` buckets."""
+    bottom, top = axes.set_ylim(_limits(trace))
+    if not trace.is_line:
+        trace = _sampled(trace, count // 2)
+    buckets = Buckets(trace.at, count if trace.is_line else len(trace.at))
+    if not trace.is_angle:
+        for mark in _FILLS:
+            own = trace.marks == mark
+            ends = buckets.lowest(trace.lower, own), buckets.highest(trace.upper, own)
+            _draw_past_edges(axes, buckets.at, *ends, LOOKS[mark].ink)
+        near = 2 * bottom - top, 2 * top - bottom  # an infinite bound would not be drawn
+        trace = trace._replace(lower=trace.lower.clip(*near), upper=trace.upper.clip(*near))
+    _draw_readings(axes, trace, buckets)
+    for mark in _FILLS:
         if (trace.marks == mark).any():
-            _draw_fills(axes, trace, buckets, mark, joined)
+            _draw_fills(axes, trace, buckets, mark)
     _draw_unfilled(axes, trace, buckets)
+    _draw_faults(axes, trace, buckets)
     margin = (trace.at[-1] - trace.at[0]) / 100 or 1.0
     axes.set_xlim(trace.at[0] - margin, trace.at[-1] + margin)
-    axes.margins(y=0.08)
-    axes.yaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
+    usual = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
+    axes.yaxis.set_major_locator(ticker.MultipleLocator(90) if trace.is_angle else usual)
     if abscissa.kind == "time":
         style.show_dates(axes.xaxis, ticks)
         axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE - 1)

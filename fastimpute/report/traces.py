@@ -1,76 +1,125 @@
 """A sensor's readings, fills and bounds in the order of the axis, thinned to what can be seen."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files.filled import Filled
-from fastimpute.files.marks import Mark
-from fastimpute.files.survey import runs_of
+from fastimpute.files.marks import Mark, is_fill
+from fastimpute.files.pace import runs_of
+from fastimpute.files.parsing.words import is_unit
+from fastimpute.files.record import numbers_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kinds.angle import Angle
 from fastimpute.report.style import as_numbers
+from fastimpute.tables.sites import site_name
+
+_IN_BRACKETS = re.compile(r"[(\[（]([^(\[（]+)[)\]）]\s*$")
 
 
 class Abscissa(NamedTuple):
-    """`at` is sorted, and `order` gives the table's row for each of its entries."""
+    """`at` places each row of the table."""
 
     at: Floats
-    order: Ints | slice
     kind: str  # "time", "position" or "rows"
     name: str
 
 
-def abscissa_of(index: pd.Index) -> Abscissa:
+def abscissa_of(filled: Filled) -> Abscissa:
+    index = filled.places.stamps
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if index.dtype.kind == "M" or index.inferred_type in ("date", "datetime"):
-        at, kind, name = as_numbers(index), "time", ""
-    elif isinstance(index, pd.TimedeltaIndex):
-        at, kind, name = np.asarray(index / pd.Timedelta(days=1)), "position", "days"
-    elif index.dtype.kind in "iuf" and not index.equals(pd.RangeIndex(len(index))):
-        at, kind, name = index.to_numpy(np.float64), "position", str(index.name or "position")
-    else:
-        at, kind, name = np.arange(1.0, len(index) + 1), "rows", "row"
-    order = slice(None) if (at[1:] >= at[:-1]).all() else np.argsort(at, kind="stable")
-    return Abscissa(at[order], order, kind, name)
+        return Abscissa(as_numbers(index), "time", "")
+    if isinstance(index, pd.TimedeltaIndex):
+        return Abscissa(np.asarray(index / pd.Timedelta(days=1)), "position", "days")
+    if index.dtype.kind in "iuf" and not filled.places.is_numbered:
+        return Abscissa(index.to_numpy(np.float64), "position", str(index.name or "position"))
+    return Abscissa(np.arange(1.0, len(index) + 1), "rows", "row")
+
+
+def unit_of(filled: Filled, name: Any) -> str:
+    """From the row under the header, or else from a name such as "level (m)"."""
+    found = _IN_BRACKETS.search(str(name))
+    return filled.reading.units.get(name, found[1] if found and is_unit(found[1]) else "")
+
+
+def title_of(name: Any, site: Any) -> str:
+    return str(name) if site is None else f"{name} at {site_name(site)}"
 
 
 class Trace(NamedTuple):
+    """One sensor at one site. `faulty` has the readings of its faults, replaced or not, and NaN.
+
+    `changes` are the periods of its changes of level. Only a `line` may join its rows.
+    """
+
     at: Floats
     values: Floats
     marks: np.ndarray
     lower: Floats
     upper: Floats
+    faulty: Floats
+    changes: list[tuple[float, float]]
+    unit: str
+    is_angle: bool
+    is_line: bool
 
-    def between(self, start: int, stop: int) -> "Trace":
-        return Trace(*(part[max(start, 0) : stop] for part in self))
+    def take(self, rows: slice | Ints) -> "Trace":
+        parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
+        return Trace(*parts)
 
 
 class Traces:
     """Hands out the `Trace` of each sensor. Without bounds, `lower` and `upper` are NaN."""
 
     def __init__(self, filled: Filled) -> None:
-        self.abscissa = abscissa_of(filled.reading.table.index)
-        self._marks, result = filled.marks, filled.result
+        self.abscissa, self._filled, result = abscissa_of(filled), filled, filled.result
         tables = (result.filled, result.lower, result.upper)
         self._frames = [None if table is None else filled.frame(table) for table in tables]
+        self._frames[0] = filled.whole(result.filled)
+        self._changes: dict[tuple[Any, Any], list[tuple[float, float]]] = {}
+        for fault in filled.faults[filled.faults["is_change"]].to_dict("records"):
+            at = self.abscissa.at[fault["rows"]]
+            key = fault["sensor"], fault.get("site")
+            self._changes.setdefault(key, []).append((at[0], at[-1]))
 
-    def _column(self, frame: pd.DataFrame | None, name: Any) -> Floats:
-        if frame is None:
-            return np.full(len(self.abscissa.at), np.nan)
-        column = frame[name].to_numpy(np.float64, na_value=np.nan)
-        return np.ascontiguousarray(column[self.abscissa.order])
+    def rows_of(self, site: Any) -> Ints:
+        """A local clock goes back once a year, and a chart must not."""
+        rows = self._filled.places.sites[site]
+        return rows[np.argsort(self.abscissa.at[rows], kind="stable")]
 
-    def __getitem__(self, name: Any) -> Trace:
-        values, lower, upper = (self._column(frame, name) for frame in self._frames)
-        marks = self._marks[name].to_numpy()[self.abscissa.order]
-        return Trace(self.abscissa.at, values, marks, lower, upper)
+    def of(self, name: Any, site: Any = None) -> Trace:
+        filled, rows = self._filled, self.rows_of(site)
+        values, lower, upper, read = (
+            np.full(len(rows), np.nan)
+            if frame is None or name not in frame
+            else numbers_of(frame[name].iloc[rows])
+            for frame in (*self._frames, filled.reading.table)
+        )
+        marks = filled.shades[name].to_numpy()[rows]
+        # A result from Python no longer holds the readings that it replaced.
+        is_faulty = (marks >= Mark.FAULTY) | (marks == Mark.REPLACED) & (read != values)
+        is_angle = filled.result.sensors["kind"].get(name) == Angle.name
+        return Trace(
+            self.abscissa.at[rows],
+            values,
+            marks,
+            lower,
+            upper,
+            np.where(is_faulty, read, np.nan),
+            self._changes.get((name, site), []),
+            unit_of(filled, name),
+            is_angle,
+            filled.is_series and not is_angle,
+        )
 
 
 def longest_fill(trace: Trace) -> tuple[int, int] | None:
     """The rows of the longest filled gap; one between readings if there is any."""
-    starts, lengths = runs_of(trace.marks >= Mark.FALLBACK)
+    starts, lengths = runs_of(is_fill(trace.marks))
     stops = starts + lengths
     if len(starts) == 0:
         return None

@@ -126,7 +126,7 @@ def test_text_too_long_for_a_cell_is_refused_not_cut(tmp_path):
 def test_a_workbook_shades_each_kind_of_cell_on_every_sheet(tmp_path, result):
     write_result(result, path := tmp_path / "filled.xlsx")
     book = openpyxl.load_workbook(path)
-    assert book.sheetnames == ["Filled", "Sources", "Gaps", "Summary", "Notes"]
+    assert book.sheetnames == ["Filled", "Sources", "Gaps", "Outages", "Summary", "Notes"]
     expected = {"B3": Mark.FILLED, "C2": Mark.FALLBACK} | {f"D{r}": Mark.UNFILLED for r in "2345"}
     for name in ("Filled", "Sources"):
         cells = [cell for row in book[name].iter_rows(min_row=2) for cell in row]
@@ -142,7 +142,7 @@ def test_a_workbook_shades_each_kind_of_cell_on_every_sheet(tmp_path, result):
 def test_details_go_in_files_beside_the_table(tmp_path, result, ending):
     written = write_result(result, tmp_path / f"out.{ending}", details=True)
     assert sorted(written) == sorted(tmp_path.iterdir())
-    stems = ["out", "out_sources", "out_gaps", "out_summary", "out_notes"]
+    stems = ["out", "out_sources", "out_gaps", "out_outages", "out_summary", "out_notes"]
     assert [path.stem for path in written] == stems
     gaps = cells_of(written[2])
     assert gaps[0][:4] == ["date", "sensor", "value", "source"]

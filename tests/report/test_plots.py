@@ -46,8 +46,8 @@ def test_a_chart_of_the_page_keeps_nothing_of_the_one_before():
     table.iloc[100:110] = np.nan
     traces = Traces(Filled.of(fastimpute.impute(table, "lssvm")))
     used, fresh = (PageCharts(traces.abscissa, 900, True) for _ in range(2))
-    inline_svg(used.draw(traces["step_1"]), "", 0)
-    pictures = [inline_svg(charts.draw(traces["step_2"]), "", 0) for charts in (used, fresh)]
+    inline_svg(used.draw(traces.of("step_1")), "", 0)
+    pictures = [inline_svg(charts.draw(traces.of("step_2")), "", 0) for charts in (used, fresh)]
     assert pictures[0] == pictures[1]
 
 
@@ -80,7 +80,7 @@ def test_the_gap_map_colours_each_cell_and_leaves_absent_dates_white():
     result = fastimpute.impute(table, "spline", max_gap=1)
     image = plots.gap_map(result).axes[0].images[0].get_array()
     colours = {"-": LOOKS[Mark.OBSERVED].tint, " ": "white"}
-    colours |= {letter: LOOKS[mark].ink for letter, mark in zip("ubf", list(Mark)[1:], strict=True)}
+    colours |= {letter: LOOKS[mark].ink for letter, mark in zip("ubf", list(Mark)[1:4], strict=True)}
     expected = [[to_rgb(colours[letter]) for letter in row] for row in ("b-f--  --", "-uu--  --")]
     np.testing.assert_allclose(image, expected, atol=1e-9)
 

@@ -1,7 +1,7 @@
 """A table ready to be written, in any format."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,22 +15,32 @@ _CELLS_PER_BLOCK = 200_000
 
 @dataclass
 class Sheet:
-    """`marks` holds the `Mark` of each cell of the body. `advance` is told the rows written."""
+    """`marks` holds the `Mark` of each cell of the body. `advance` is told the rows written.
+
+    `decimals` says to how many each row of some columns of a list is shown.
+    """
 
     title: str
     layout: Layout
     marks: np.ndarray | None = None
     advance: Callable[[int], None] = lambda rows: None
+    decimals: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def stretches(self) -> Iterator[slice]:
+        """Runs of rows that are small enough to spell at once."""
+        length, width = self.layout.body.shape
+        step = max(1, _CELLS_PER_BLOCK // width)
+        for start in range(0, length, step):
+            yield slice(start, stop := min(start + step, length))
+            self.advance(stop)
 
     def blocks(self, body: pd.DataFrame) -> Iterator[tuple[slice, np.ndarray]]:
         """Cut `body` into runs of rows, as Python objects with None for an empty cell."""
-        step, body = max(1, _CELLS_PER_BLOCK // body.shape[1]), _as_cells(body)
-        for start in range(0, len(body), step):
-            rows = slice(start, min(start + step, len(body)))
+        body = _as_cells(body)
+        for rows in self.stretches():
             cells = body.iloc[rows].to_numpy(object, copy=True)
             cells[body.iloc[rows].isna().to_numpy()] = None
             yield rows, cells
-            self.advance(rows.stop)
 
     def split(self, rows: int) -> Iterator["Sheet"]:
         """Continue a list that is too long for one sheet on further sheets."""
@@ -40,13 +50,14 @@ class Sheet:
             return
         for number, start in enumerate(range(0, len(body), rows), 1):
             layout = self.layout._replace(body=body.iloc[start : start + rows])
-            yield Sheet(f"{self.title} {number}", layout)
+            decimals = {j: own[start : start + rows] for j, own in self.decimals.items()}
+            yield Sheet(f"{self.title} {number}", layout, decimals=decimals)
 
 
-def _clock_text(times: pd.Series) -> pd.Series:
+def clock_text(times: pd.Series) -> pd.Series:
     """Durations as a clock shows them, with hours that run on past 24.
 
-    >>> _clock_text(pd.Series(pd.to_timedelta(["9h30min", "1D1s"]))).tolist()
+    >>> clock_text(pd.Series(pd.to_timedelta(["9h30min", "1D1s"]))).tolist()
     ['09:30:00', '24:00:01']
     """
     days, clock = divmod(times.dropna().abs(), pd.Timedelta(days=1))
@@ -59,7 +70,7 @@ def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
     body = body.copy(deep=False)
     for j, dtype in enumerate(body.dtypes):
         if dtype.kind == "m":
-            body[j] = _clock_text(body[j])
+            body[j] = clock_text(body[j])
         elif isinstance(dtype, pd.CategoricalDtype):
             body[j] = label_cells(body[j])
     return body

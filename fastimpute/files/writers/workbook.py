@@ -1,195 +1,198 @@
-"""An Excel workbook: a worksheet for each table, with the filled cells shaded."""
+"""An Excel workbook: a worksheet for each table, with the filled cells shaded.
 
-import datetime
-import math
-import tempfile
-from collections.abc import Iterable
+XlsxWriter takes microseconds a cell, so it writes only an empty workbook, with the styles, widths
+and panes. The rows from `sheet_xml` are then put into a copy of that.
+"""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xlsxwriter
-from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.utility import xl_range
 
-from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
+from fastimpute.files.precision import ANY_DECIMALS, decimals_of
 from fastimpute.files.wording import text_width
 from fastimpute.files.writers import Format
-from fastimpute.files.writers.sheet import Sheet, columns_of_kind
+from fastimpute.files.writers.sheet import Sheet, clock_text, columns_of_kind
+from fastimpute.files.writers.sheet_xml import (
+    DATE_PATTERNS,
+    date_pattern,
+    rows_xml,
+    spell_cells,
+    spell_column,
+)
 
 _LIMIT = (1_048_576, 16_384)
-_LONGEST_TEXT = 32_767
 _WIDEST_HEADER, _WIDEST_TEXT = 24, 100
 _SAMPLE_ROWS = 300
-_HEADER = {"bold": True, "bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
-_FIRST_DATE = datetime.datetime(1900, 3, 1)  # spreadsheets disagree about earlier days
-
-
-class _Exact(float):
-    """XlsxWriter formats a number to 16 digits, which changes those that need 17."""
-
-    def __format__(self, spec: str) -> str:
-        return repr(self)
+_LONGEST_CELL = 200  # bytes, as a mean over a sheet, to tell whether it may pass a plain zip's 2 GB
+_HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
+_NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
 
 
 class _Styles:
-    """Cell formats, each made once."""
+    """Numbers the cell styles. Each takes one number for every one of the `DATE_PATTERNS`."""
 
-    def __init__(self, workbook: Any) -> None:
-        self._workbook = workbook
-        self._made: dict[tuple[Any, ...], Any] = {}
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[Any, ...], int] = {}
 
-    def __call__(self, **properties: Any) -> Any:
-        key = tuple(properties.items())
-        if key not in self._made:
-            self._made[key] = self._workbook.add_format(properties)
-        return self._made[key]
+    def __call__(self, look: dict[str, Any]) -> int:
+        return self._numbers.setdefault(tuple(look.items()), len(self._numbers)) * len(
+            DATE_PATTERNS
+        )
 
+    def add_to(self, workbook: Any) -> None:
+        """A workbook keeps only the styles in use, so each goes on a blank cell, to be replaced."""
+        for look, number in self._numbers.items():
+            for j, pattern in enumerate(DATE_PATTERNS):
+                style = workbook.add_format(dict(look) | ({"num_format": pattern} if j else {}))
+                workbook.worksheets()[0].write_blank(number, j, None, style)
 
-def _date_pattern(stamps: pd.DatetimeIndex | pd.Timestamp) -> str | None:
-    """How to show these dates; None if a cell cannot hold them exactly."""
-    if stamps.tz is None and not np.any(stamps < _FIRST_DATE):
-        for unit, clock in (("D", ""), ("s", " hh:mm:ss"), ("ms", " hh:mm:ss.000")):
-            if np.all(stamps == stamps.floor(unit)):
-                return "yyyy-mm-dd" + clock
-    return None
-
-
-def _fill_pattern(readings: np.ndarray) -> str:
-    """Show fills to the decimals of the readings beside them. The cell keeps every digit."""
-    size = np.abs(readings[np.isfinite(readings)]).max(initial=0)
-    if not 1e-4 < size < 1e9:
-        return "General"
-    most = max(1, 7 - int(np.log10(size)))
-    fits = (
-        d for d in range(1, most) if np.allclose(readings, readings.round(d), 0, 1e-9 * size, True)
-    )
-    return "0." + "0" * next(fits, most)
+    @staticmethod
+    def read_from(xml: str) -> np.ndarray:
+        """For each number, what ends the reference of a cell in that style."""
+        cells = re.findall(r'<c r="\w+"(?: s="(\d+)")?', xml)
+        return np.array([f'" s="{n}"' if n.strip("0") else '"' for n in cells], object)
 
 
-def _list_pattern(values: np.ndarray) -> str:
-    """Fixed decimals for a column of a list, unless they would hide its small numbers."""
+def _list_decimals(values: np.ndarray) -> int:
+    """Four digits for the numbers of a list, unless fixed decimals would hide its small ones."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    is_even = sizes.max(initial=0) < 1e5 * sizes.min(initial=np.inf)
-    return _fill_pattern(sizes) if is_even else "General"
+    if not len(sizes) or sizes.max() > 1e5 * sizes.min():
+        return ANY_DECIMALS
+    return min(decimals_of(sizes), max(0, 3 - int(np.floor(np.log10(sizes.min())))))
+
+
+def _shown_to(decimals: int) -> dict[str, Any]:
+    return {} if decimals == ANY_DECIMALS else {"num_format": ("0." + "0" * decimals).rstrip(".")}
 
 
 class _Page:
-    def __init__(self, worksheet: Any, styles: _Styles, sheet: Sheet) -> None:
-        self.worksheet, self.styles, self.sheet = worksheet, styles, sheet
-        header, unit_rows, self.body, self.is_axis = sheet.layout
-        self.heading = [header, *unit_rows]
-        self.sample = self.body.iloc[:: max(1, len(self.body) // _SAMPLE_ROWS)]
+    def __init__(self, sheet: Sheet, styles: _Styles) -> None:
+        self.sheet = sheet
+        header, unit_rows, body, self.is_axis = sheet.layout
+        self.heading, self.body = [header, *unit_rows], body.copy(deep=False)
+        for j in columns_of_kind(body, "m"):
+            self.body[j] = clock_text(body[j])
+        self.sample = self.body.iloc[:: max(1, len(body) // _SAMPLE_ROWS)]
         self.kinds = [dtype.kind for dtype in self.body.dtypes]
         self.patterns = {
-            j: _date_pattern(pd.DatetimeIndex(self.body[j]).dropna())
-            for j in columns_of_kind(self.body, "M")
+            j: date_pattern(pd.DatetimeIndex(body[j]).dropna()) for j in columns_of_kind(body, "M")
         }
-        self.widths = [self._width(j) for j in self.body]
-        self.looks = [self._looks(j) for j in self.body]
+        self.widths = [self._width(j) for j in body]
+        self.styles = [self._styles(j, styles) for j in body]
+        self.heading_styles = [
+            [styles(_HEADER | self._side(j) | {"bold": row == 0}) for j in body]
+            for row in range(len(self.heading))
+        ]
 
     def _width(self, j: int) -> int:
         title = min(max(text_width(row[j]) for row in self.heading), _WIDEST_HEADER)
         if self.kinds[j] in "fiub":
             return max(title, 9) + 3
         if j in self.patterns:
-            return max(title, len(self.patterns[j] or "yyyy-mm-dd hh:mm:ss+hh:mm")) + 3
+            pattern = DATE_PATTERNS[self.patterns[j]] or "yyyy-mm-dd hh:mm:ss+hh:mm"
+            return max(title, len(pattern)) + 3
         cells = map(text_width, self.sample[j].dropna().unique())
         return min(max(title, 8, *cells) + 3, _WIDEST_TEXT)
 
-    def _looks(self, j: int) -> list[dict[str, Any]]:
-        """The column's cell properties for each `Mark`."""
-        plain: dict[str, Any] = {}
-        if self.patterns.get(j):
-            plain = {"num_format": self.patterns[j], "align": "left"}
-        elif j > 0 and self.kinds[j] == "O":  # apart from the number before it
-            plain = {"align": "left", "indent": 1}
-        elif self.sheet.marks is None and self.kinds[j] == "f":
-            plain = {"num_format": _list_pattern(self.body[j].to_numpy(float, na_value=np.nan))}
-        fill = dict(plain)
-        if self.sheet.marks is not None and self.kinds[j] == "f":
-            marks = self.sheet.marks[self.sample.index, j]
-            fill["num_format"] = _fill_pattern(self.sample[j].to_numpy()[marks == Mark.OBSERVED])
-        return [fill | {"bg_color": LOOKS[mark].tint} if mark else plain for mark in Mark]
+    def _side(self, j: int) -> dict[str, Any]:
+        """Text stands apart from the number before it."""
+        is_number = self.kinds[j] in "fiub"
+        return {"align": "right"} if is_number else {"align": "left", "indent": int(j > 0)}
 
-    def _put_text(self, row: int, j: int, text: str, style: Any) -> None:
-        if len(text) > _LONGEST_TEXT:
-            raise ValueError(f"A text in row {row + 1} is too long for a workbook. Write CSV.")
-        if text.startswith("<r>"):  # XlsxWriter would take it for its own markup
-            self.worksheet.write_rich_string(row, j, text[:1], style, text[1:], style)
+    def _styles(self, j: int, styles: _Styles) -> np.ndarray:
+        """The style of each cell of a column. A cell keeps every digit, however few it shows."""
+        column, marks = self.body[j], self.sheet.marks
+        plain = {} if self.kinds[j] in "fiub" else self._side(j)
+        if self.widths[j] == _WIDEST_TEXT:
+            plain |= {"text_wrap": True}
+        if marks is None and j in self.sheet.decimals:
+            codes, distinct = pd.factorize(self.sheet.decimals[j])
+            looks = [plain | _shown_to(decimals) for decimals in distinct]
+        elif marks is None:
+            is_float, codes = self.kinds[j] == "f", np.zeros(len(column), np.int8)
+            looks = [_shown_to(_list_decimals(_floats(column))) if is_float else plain]
         else:
-            self.worksheet.write_string(row, j, text, style)
+            codes, fill = marks[:, j], plain
+            if is_fill(codes).any() and not isinstance(column.dtype, pd.CategoricalDtype):
+                fill = plain | _shown_to(decimals_of(_floats(column[~is_gap(codes)])))
+            looks = [
+                (fill if is_gap(np.array(mark)) else plain) | {"bg_color": LOOKS[mark].tint}
+                for mark in list(Mark)[1 : codes.max(initial=0) + 1]
+            ]
+            looks.insert(Mark.OBSERVED, plain)
+        return np.array([styles(look) for look in looks], np.int16)[codes]
 
-    def _put(self, row: int, j: int, cell: Any, look: dict[str, Any]) -> None:
-        """Write a cell of any type. Text is never taken for a formula, a number or a link."""
-        pattern = None
-        if isinstance(cell, datetime.date):
-            known = j in self.patterns and row >= len(self.heading)
-            pattern = self.patterns[j] if known else _date_pattern(pd.Timestamp(cell))
-        elif isinstance(cell, datetime.time) and not cell.microsecond:
-            pattern = "hh:mm:ss"
-        if pattern:
-            self.worksheet.write_datetime(
-                row, j, cell, self.styles(**look | {"num_format": pattern})
-            )
-        elif cell is None or cell == "":
-            self.worksheet.write_blank(row, j, None, self.styles(**look))
-        elif isinstance(cell, bool | np.bool_):
-            self.worksheet.write_boolean(row, j, bool(cell), self.styles(**look))
-        elif isinstance(cell, float | np.floating) and math.isfinite(cell):
-            self.worksheet.write_number(row, j, _Exact(cell), self.styles(**look))
-        elif isinstance(cell, int | np.integer) and abs(int(cell)) < 1e15:
-            self.worksheet.write_number(row, j, cell, self.styles(**look))
-        else:
-            self._put_text(row, j, str(cell), self.styles(**look))
-
-    def _write_heading(self) -> None:
-        for row, cells in enumerate(self.heading):
-            lines = max(
-                -(-text_width(c) // (w - 3)) for c, w in zip(cells, self.widths, strict=True)
-            )
-            self.worksheet.set_row(row, 3 + 15 * min(max(lines, 1), 6))
-            for j, cell in enumerate(cells):
-                side = "right" if self.kinds[j] in "fiub" else "left"
-                look = {
-                    "bold": row == 0,
-                    "align": side,
-                    "indent": self.looks[j][0].get("indent", 0),
-                }
-                self._put(row, j, cell, _HEADER | look)
-
-    def write(self) -> None:
-        worksheet, top, marks = self.worksheet, len(self.heading), self.sheet.marks
+    def add_to(self, workbook: Any) -> None:
+        worksheet, top = workbook.add_worksheet(self.sheet.title), len(self.heading)
         for j, width in enumerate(self.widths):
             worksheet.set_column(j, j, width)
         worksheet.freeze_panes(top, [*self.is_axis, False].index(False))
         worksheet.repeat_rows(0, top - 1)
-        if marks is None:
+        worksheet.set_landscape()
+        if sum(self.widths) < 250:
+            worksheet.fit_to_pages(1, 0)
+        if self.sheet.marks is None:
             worksheet.autofilter(0, 0, len(self.body), len(self.widths) - 1)
-        self._write_heading()
-        styles = [[self.styles(**look) for look in looks] for looks in self.looks]
-        for rows, cells in self.sheet.blocks(self.body):
-            shades = np.zeros(cells.shape, int) if marks is None else marks[rows]
-            lines = zip(cells, shades, strict=True)
-            for row, (line, line_marks) in enumerate(lines, top + rows.start):
-                for j, (cell, mark) in enumerate(zip(line, line_marks.tolist(), strict=True)):
-                    if type(cell) is float and math.isfinite(cell):
-                        worksheet.write_number(row, j, _Exact(cell), styles[j][mark])
-                    elif cell is not None or mark:
-                        self._put(row, j, cell, self.looks[j][mark])
+
+    def _rows(self, style_texts: np.ndarray) -> Iterator[bytes]:
+        for row, cells in enumerate(self.heading):
+            widths = zip(cells, self.widths, strict=True)
+            lines = np.clip(max(-(-text_width(cell) // (w - 3)) for cell, w in widths), 1, 6)
+            texts, patterns = spell_cells(cells)
+            styles = style_texts[np.add(self.heading_styles[row], patterns)]
+            yield rows_xml(row, texts[None], styles, f' ht="{3 + 15 * lines}" customHeight="1"')
+        for rows in self.sheet.stretches():
+            block = self.body.iloc[rows]
+            texts, styles = np.empty(block.shape, object), np.empty(block.shape, np.int16)
+            for j, column in block.items():
+                texts[:, j], patterns = spell_column(column, self.patterns.get(j, 0))
+                styles[:, j] = self.styles[j][rows] + patterns
+            yield rows_xml(len(self.heading) + rows.start, texts, style_texts[styles])
+
+    def xml(self, empty: str, style_texts: np.ndarray) -> Iterator[bytes]:
+        """The worksheet `empty`, with the rows in it."""
+        cells = xl_range(0, 0, len(self.heading) + len(self.body) - 1, len(self.widths) - 1)
+        before, after = _NO_ROWS.split(re.sub(r'(?<=<dimension ref=")[^"]*', cells, empty))
+        yield f"{before}<sheetData>".encode()
+        yield from self._rows(style_texts)
+        yield f"</sheetData>{after}".encode()
+
+
+def _floats(column: pd.Series) -> np.ndarray:
+    return pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
 def _write(sheets: Iterable[Sheet], path: Path) -> None:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
-        workbook = xlsxwriter.Workbook(path, options)
-        styles = _Styles(workbook)
-        for sheet in sheets:
-            _Page(workbook.add_worksheet(sheet.title), styles, sheet).write()
-        try:
-            workbook.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
+    styles, buffer = _Styles(), io.BytesIO()
+    pages = {
+        f"xl/worksheets/sheet{number}.xml": _Page(sheet, styles)
+        for number, sheet in enumerate(sheets, 1)
+    }
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
+        for page in pages.values():
+            page.add_to(workbook)
+        styles.add_to(workbook)
+    with (
+        zipfile.ZipFile(buffer) as empty,
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
+    ):
+        style_texts = styles.read_from(empty.read(next(iter(pages))).decode())
+        for name in empty.namelist():
+            if name not in pages:
+                book.writestr(name, empty.read(name))
+                continue
+            is_large = pages[name].body.size * _LONGEST_CELL >= 2**31
+            with book.open(name, "w", force_zip64=is_large) as part:
+                part.writelines(pages[name].xml(empty.read(name).decode(), style_texts))
 
 
 WORKBOOK = Format(_write, has_sheets=True, limit=_LIMIT)

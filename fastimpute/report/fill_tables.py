@@ -1,0 +1,149 @@
+"""The tables of the report of a fill. Fills and bounds are shown as finely as they were read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.filled import COUNTS, Filled, Trial
+from fastimpute.files.outages import NUMBERS, outages_of
+from fastimpute.files.parsing.cells import text_of
+from fastimpute.files.precision import ANY_DECIMALS, fixed
+from fastimpute.files.wording import shown
+from fastimpute.kinds.recognition import statistic_of
+from fastimpute.report.html import HtmlTable, html_table
+from fastimpute.report.traces import unit_of
+from fastimpute.tables.sites import site_name
+from fastimpute.tables.totals import RISE, SUM
+
+_MOST_OUTAGES, _LONGEST_OUTAGES = 2_000, 200  # past the one, only the other are listed
+_PERIODS = {
+    "D": ("day", 45, "%Y-%m-%d"),
+    "MS": ("month", 1500, "%Y-%m"),
+    "YS": ("year", np.inf, "%Y"),
+}
+_HEADINGS = {
+    "fallback": "by fallback",
+    "unfilled": "left empty",
+    "oob_error": "out-of-bag error",
+    "r_hat": "R-hat",
+    "r2": "R²",
+    "r2_held_out": "held-out R²",
+}
+
+
+def _stamps(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "M":
+        return column.map(text_of)
+    texts = column.astype(str)  # which gives every row the same parts of the time
+    return texts.str.removesuffix(":00") if texts.str.fullmatch(r".{16}:00").all() else texts
+
+
+def _table(filled: Filled, frame: pd.DataFrame, fills: Sequence[str] = ()) -> HtmlTable:
+    """`frame` has a column `sensor`. Those named in `fills` are in its unit."""
+    frame, names = frame.dropna(axis=1, how="all").reset_index(drop=True), list(frame["sensor"])
+    decimals = [filled.decimals.get(name, ANY_DECIMALS) for name in names]
+    fills = [name for name in fills if name in frame]
+    for name in fills:
+        frame[name] = list(map(fixed, frame[name], decimals))
+    units = {name: unit_of(filled, name) for name in set(names)}
+    if any(units.values()) and "fault" not in frame:
+        frame.insert(list(frame).index("sensor") + 1, "unit", [units[name] for name in names])
+    frame["sensor"] = list(map(str, names))
+    if "site" in frame:
+        frame["site"] = list(map(site_name, frame["site"]))
+    for end in frame.columns.intersection(["start", "end"]):
+        frame[end] = _stamps(frame[end])
+    table = html_table(frame)
+    return table._replace(is_number=list(table.is_number | frame.columns.isin(fills)))
+
+
+def sensor_table(filled: Filled, has_panels: bool) -> HtmlTable:
+    sensors = filled.sensors.copy()
+    if has_panels:  # these long texts then stand above each chart
+        sensors = sensors.drop(columns=["models", "inputs"], errors="ignore")
+    rows = sensors["missing"] + sensors["observed"] + sensors.get("replaced", 0)
+    sensors["% missing"] = (100 * sensors["missing"] / rows).round(1)
+    if filled.result.level:
+        gaps = filled.gaps
+        margins = ((gaps["upper"] - gaps["lower"]) / 2).groupby(gaps["column"]).median()
+        sensors["usual bound ±"] = [margins.get(name, np.nan) for name in sensors.index]
+    first = ["kind", *COUNTS[:2], "% missing", *COUNTS[2:], "replaced", "between"]
+    first = [name for name in (*first, "expected_error", "usual bound ±") if name in sensors]
+    sensors = sensors[[*first, *sensors.columns.drop([*first, "spikes", "steps"], "ignore")]]
+    sensors = sensors.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
+    sensors.insert(0, "sensor", sensors.index.to_flat_index())
+    return _table(filled, sensors)
+
+
+def trial_table(filled: Filled, trial: Trial) -> HtmlTable:
+    scores = trial.scores
+    columns = {
+        "sensor": scores.index.to_flat_index(),
+        "readings hidden": scores["hidden"],
+        "RMSE": scores["rmse"],
+        "mean error": scores["bias"],
+        "usual bound ±": scores["margin"],
+        "% within bounds": (100 * scores["coverage"]).round(1),
+        "% of labels right": (100 * scores["right"]).round(1),
+    }
+    return _table(filled, pd.DataFrame(columns))
+
+
+def outage_table(filled: Filled) -> tuple[HtmlTable, int] | None:
+    """With the number of outages, which may be more than it lists."""
+    if (outages := outages_of(filled)).empty:
+        return None
+    count = len(outages)
+    if count > _MOST_OUTAGES:
+        outages = outages.nlargest(_LONGEST_OUTAGES, "rows")
+    longest_first = outages.sort_values("rows", ascending=False, kind="stable")
+    return _table(filled, longest_first, NUMBERS), count
+
+
+def fault_table(filled: Filled) -> HtmlTable | None:
+    if (faults := filled.faults).empty:
+        return None
+    ends = np.array([rows[[0, -1]] for rows in faults["rows"]])
+    listed = filled.result.faults.assign(
+        start=filled.places.labels(ends[:, 0]), end=filled.places.labels(ends[:, 1])
+    )
+    listed.insert(list(listed).index("end") + 1, "rows", faults["rows"].map(len))
+    return _table(filled, listed)
+
+
+def _period(filled: Filled) -> tuple[Any, str, str | None]:
+    """One that gives a few dozen totals at most: as `aggregate` takes it, in words, its format."""
+    stamps = filled.places.stamps
+    span = stamps.max() - stamps.min()
+    if stamps.dtype.kind == "M":
+        return next((p, word, f) for p, (word, days, f) in _PERIODS.items() if span.days <= days)
+    if stamps.dtype.kind == "m":
+        days = 10 ** len(str(span.days // 5)) // 10
+        return f"{days}D", "day" if days == 1 else f"{days} days", None
+    length = 10 ** np.floor(np.log10(span / 3 or 1))
+    return length, f"{shown(length)} along the axis", None
+
+
+def totals_table(filled: Filled) -> tuple[HtmlTable, str] | None:
+    """The sums of amounts such as rain and the rises of counters, and their period in words."""
+    kinds = filled.sensors["kind"].loc[filled.numeric]
+    names = [name for name, kind in kinds.items() if statistic_of(name, kind) in (SUM, RISE)]
+    if not names or not filled.is_series or filled.places.stamps.dtype.kind not in "iufmM":
+        return None
+    period, word, spelling = _period(filled)
+    totals = filled.with_amounts_between(0).aggregate(period)
+    index = totals.value.index
+    starts = index.get_level_values(-1)
+    labels = {"site": index.droplevel(-1).to_flat_index()} if index.nlevels > 1 else {}
+    labels[word if spelling else "from"] = starts.strftime(spelling) if spelling else starts
+    ends = {"total": totals.value, "lower": totals.lower, "upper": totals.upper}
+    frames = [
+        pd.DataFrame(
+            {"sensor": [name] * len(index), **labels, "statistic": totals.how[name]}
+            | {title: own[name].to_numpy() for title, own in ends.items() if own is not None}
+        )
+        for name in names
+    ]
+    return _table(filled, pd.concat(frames), list(ends)), word

@@ -1,0 +1,126 @@
+"""Evidence for a fill: hide readings, fit again without them, and compare."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from fastimpute.files.filled import Filled, Trial
+from fastimpute.files.marks import Mark, is_fill, is_gap
+from fastimpute.files.pace import runs_of
+from fastimpute.files.record import numbers_of
+from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.kernels.policy import Bools, Ints
+from fastimpute.kinds.angle import Angle
+
+RATE = 0.1  # of each sensor's readings
+_FEWEST_HIDDEN = 5  # readings of a sensor, below which it gets no score
+_CELLS, _FEWEST_ROWS = 150_000, 2_000  # of all fits together, and of one
+_MOST_RUNS, _MOST_SHIFTS = 3, 200
+
+
+def _stretch(filled: Filled, has_fill: Bools, width: int) -> Ints:
+    """All rows of a small table. Of a large one, a stretch among the fills, at some sites."""
+    most, parts, taken = max(_CELLS // width, _FEWEST_ROWS), [], 0
+    sites = list(filled.places.sites.values())
+    length = max(most // len(sites), _FEWEST_ROWS // 2)
+    for rows in sorted(sites, key=lambda rows: not has_fill[rows].any()):
+        fills = np.flatnonzero(has_fill[rows])
+        middle = fills[len(fills) // 2] if len(fills) else len(rows) // 2
+        parts.append(rows[max(min(middle - length // 2, len(rows) - length), 0) :][:length])
+        if (taken := taken + len(parts[-1])) >= most:
+            break
+    return np.concatenate(parts)
+
+
+def shifted_gaps(gaps: Bools, readings: Bools, rng: np.random.Generator) -> Bools:
+    """The readings that the `gaps` cover when all move along the rows, until `RATE` are hidden.
+
+    So each sensor is tried on gaps as long as its own, and sensors that failed together still do.
+    """
+    hidden, room = np.zeros_like(gaps), (RATE * readings.sum(axis=0)).astype(int) * gaps.any(axis=0)
+    for shift in rng.integers(1, len(gaps), _MOST_SHIFTS):
+        if not len(own := np.flatnonzero(room)):
+            break
+        fresh = gaps[:, own] & np.roll(readings[:, own] & ~hidden[:, own], -shift, axis=0)
+        start = rng.integers(len(gaps))  # where the count begins, lest early gaps take all the room
+        fresh = np.roll(fresh, -start, axis=0)
+        fresh &= fresh.cumsum(axis=0) <= room[own]
+        hidden[:, own] |= np.roll(fresh, start + shift, axis=0)
+        room[own] -= fresh.sum(axis=0)
+    return hidden
+
+
+def _compared(filled: Filled, name: Any, readings: pd.Series, said: list[pd.Series]) -> Any:
+    """`said` has the fills of the `readings`, and any bounds. A label's error is 0 or 1."""
+    if name not in filled.decimals:
+        wrong = (said[0].to_numpy(object) != readings.to_numpy(object)).astype(float)
+        return pd.DataFrame({"error": wrong})[said[0].notna().to_numpy()]
+    reading, fill, *bounds = map(numbers_of, (readings, *said))
+    if filled.sensors["kind"].loc[[name]].item() == Angle.name:
+        reading = fill + (reading - fill + 180) % 360 - 180
+    cells = pd.DataFrame({"reading": reading, "fill": fill, "error": fill - reading})
+    if bounds:
+        slack = 1e-12 * np.abs(reading)
+        cells["held"] = (bounds[0] - slack <= reading) & (reading <= bounds[1] + slack)
+        cells["margin"] = (bounds[1] - bounds[0]) / 2
+    return cells[np.isfinite(cells["error"])]
+
+
+def _scores(cells: pd.DataFrame, filled: Filled) -> pd.DataFrame:
+    """The cells' `sensor` is its place among the sensors."""
+    cells = cells.reindex(columns=["sensor", "error", "held", "margin"]).astype({"held": float})
+    by_sensor = cells.assign(square=cells["error"] ** 2).groupby("sensor")
+    means = by_sensor.mean()
+    is_label = ~filled.sensors.index[means.index].isin(filled.numeric)
+    scores = {
+        "hidden": by_sensor.size(),
+        "rmse": np.sqrt(means["square"]).mask(is_label),
+        "bias": means["error"].mask(is_label),
+        "coverage": means["held"],
+        "margin": by_sensor["margin"].median(),
+        "right": 1 - means["error"].where(is_label),
+    }
+    found = pd.DataFrame(scores).set_axis(filled.sensors.index[means.index])
+    return found[found["hidden"] >= _FEWEST_HIDDEN]
+
+
+def run_trial(filled: Filled, imputer: Imputer) -> Trial | None:
+    """Try a copy of `imputer` on the sensors that it filled; None if no readings can be spared.
+
+    The copy is fitted from nothing, so no hidden reading reaches its models or its bounds.
+    """
+    names, table = filled.sensors.index, filled.frame(filled.result.filled)
+    shades = filled.shades[names].to_numpy()
+    gaps = is_fill(shades)
+    if filled.between is not None:
+        gaps &= ~filled.between.reindex(columns=names, fill_value=False).to_numpy()
+    if not gaps.any():
+        return None
+    rows = _stretch(filled, gaps.any(axis=1), table.shape[1])
+    given = np.sort(rows)
+    lost = is_gap(filled.marks[table.columns].to_numpy()[given])
+    table, columns = table.iloc[given], table.columns.get_indexer(names)
+    readings = np.isin(shades[rows], (Mark.OBSERVED, Mark.SUSPECT))
+    runs, found, longest = int(np.clip(_CELLS // table.size, 1, _MOST_RUNS)), [], 0
+    for run in range(runs if len(rows) * RATE >= 1 else 0):
+        along = shifted_gaps(gaps[rows], readings, np.random.default_rng(run))
+        longest = max(longest, *(runs_of(own).lengths.max(initial=0) for own in along.T))
+        hidden = np.zeros_like(lost)
+        hidden[:, columns] = along[np.argsort(rows)]
+        try:
+            with warnings.catch_warnings(action="ignore", category=FillWarning):
+                result = clone(imputer).fit_impute(table.mask(lost | hidden))
+        except ValueError:  # too few readings to spare; the real fill stands all the same
+            return None
+        parts = [part for part in (result.filled, result.lower, result.upper) if part is not None]
+        for k, j in enumerate(columns):
+            if len(own := np.flatnonzero(hidden[:, j])):
+                reading, *said = (part.iloc[own, j] for part in (table, *parts))
+                found.append(_compared(filled, names[k], reading, said).assign(sensor=k))
+    if not found or (scores := _scores(cells := pd.concat(found), filled)).empty:
+        return None
+    cells = cells[names[cells["sensor"]].isin(scores.index)]
+    return Trial(cells, scores, runs, len(rows), int(longest))
