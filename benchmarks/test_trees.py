@@ -1,6 +1,7 @@
 """The boosted-tree kernel, and the default method on curved and unordered tables, by LightGBM."""
 
 import os
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -42,13 +43,15 @@ def their_trees(X, y):
 def test_trees(race, side, rows, target, aim):
     (X, y), (new, truth) = friedman(rows, 0), friedman(20_000, 1)
     work = f"Boosted trees with no more error than the peer's, {rows:,} × {INPUTS}, generated"
+    warm_up = partial(their_trees, X[:100], y[:100])
     if side == "fastimpute":
         errors = [np.std(fit(X, y)(new) - truth) for fit in (our_trees, their_trees)]
         assert errors[0] <= errors[1]
         race(work, side, lambda: our_trees(X, y), rounds=3)
     else:
-        their_trees(X[:100], y[:100])
-        race(work, side, lambda: their_trees(X, y), target=target, aim=aim, rounds=3)
+        race(
+            work, side, lambda: their_trees(X, y), target=target, aim=aim, rounds=3, warm_up=warm_up
+        )
 
 
 def gappy_tables(load, patterns, hide):
@@ -61,7 +64,7 @@ def run(race, work, side, tables, peer, effort="standard", **targets):
     if side == "fastimpute":
         race(work, side, lambda: [impute(t, missing=[], effort=effort) for t in tables], rounds=1)
     else:
-        peer(tables[0].iloc[:500])
+        targets["warm_up"] = partial(peer, tables[0].iloc[:500])
         race(work, side, lambda: [peer(table) for table in tables], rounds=1, **targets)
 
 

@@ -38,7 +38,7 @@ class Rows(NamedTuple):
     def usual_chances(self) -> Floats:
         """(classes, 1)"""
         counts = np.bincount(self.classes[self.classes >= 0], minlength=self.starts[-1])
-        return self.shares(counts[None, :, None] + 0.5)[0]
+        return self.shares(as_array(counts[None, :, None] + 0.5))[0]
 
     def shares(self, counts: Floats) -> Floats:
         """Counts (blocks, classes, lanes), divided by their label's total."""

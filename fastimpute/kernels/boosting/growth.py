@@ -113,7 +113,7 @@ def _count(codes: Codes, work: Workspace, leaf: int) -> None:
             r = item(rows, i)
             value = item(packed, r)
             for lane in range(DOUBLES):
-                place = origin + lane + DOUBLES * np.int64(item(codes, starts[lane] + r))
+                place = origin + lane + DOUBLES * item(codes, starts[lane] + r)
                 put(histogram, place, item(histogram, place) + value)
 
 
@@ -159,7 +159,7 @@ def _partition(column: Codes, low: int, high: int, work: Workspace, leaf: int, n
     kept, moved, stop = spans[leaf, 0], 0, spans[leaf, 1]
     for i in range(kept, stop):
         r = item(rows, i)
-        outside = np.int64(np.uint8(item(column, r) - low) > np.uint8(high - low))
+        outside = int(np.uint8(item(column, r) - low) > np.uint8(high - low))
         put(rows, kept, r)
         put(spare, moved, r)
         kept, moved = kept + 1 - outside, moved + outside
@@ -188,7 +188,7 @@ def grow(
     for leaf in range(len(sums)):
         spans[leaf, 0], spans[leaf, 1], sums[leaf] = 0, 0, 0.0
     spans[0, 1] = count
-    bins, leaf = histograms.shape[1] // len(work.chosen), np.int64(0)
+    bins, leaf = histograms.shape[1] // len(work.chosen), 0
     for new in range(len(sums)):
         small = new
         if new:
@@ -222,7 +222,7 @@ def grow(
 
 
 @helper()
-def route(codes: Codes, splits: Splits, start: int, leaves: Codes) -> None:
+def route(codes: Codes, splits: Splits, start: int | np.int64, leaves: Codes) -> None:
     """The leaf of each row from `start` on. A split is one pass over bytes, which vectorises."""
     for r in range(len(leaves)):
         leaves[r] = 0

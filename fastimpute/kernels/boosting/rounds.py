@@ -149,7 +149,7 @@ def _boost(
                 packed[r] = ROW + np.rint(LARGEST_GRADIENT * min(max(y[r] / delta, -1.0), 1.0))
         _choose_inputs(draws[t], work)
         grow(codes, is_label, work, count, how.fewest, how.ridge, splits[t])
-        route(codes, splits[t], np.int64(0), leaves)
+        route(codes, splits[t], np.int64(0), leaves)  # a plain 0 would compile it again
         if labelled:
             _step_labels(y, chances, work, how, values[t])
             before, loss = loss, _log_loss(chances, y, trained)

@@ -24,7 +24,7 @@ def _bins(x: Floats, count: int) -> Ints:
     return np.sort(x, axis=None)[np.arange(1, count) * x.size // count].searchsorted(x)
 
 
-def _joint_moves(inputs: Floats, y: Floats, fitted: Bools) -> Floats:
+def _joint_moves(inputs: np.ndarray, y: Floats, fitted: Bools) -> Floats:
     """How the mean of y moves on a grid of two inputs, which may matter only together."""
     cells = np.zeros(y.shape, np.int64)
     for x in inputs[:2]:

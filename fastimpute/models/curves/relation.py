@@ -6,7 +6,7 @@ import numpy as np
 
 from fastimpute.kernels.boosting.bins import Singles, encode, learn_edges
 from fastimpute.kernels.boosting.rounds import Boosting
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.models.boosted import BoostedTrees, learn_trees
 from fastimpute.models.curves.surroundings import CLOCKS, Surroundings
 
@@ -32,7 +32,7 @@ class Relation(NamedTuple):
     edges: Annotated[Singles, "inputs _"]
     folds: Annotated[list[BoostedTrees], "2", "outputs = 1"]
 
-    def predict(self, X: Singles, blocks: Ints, is_read: np.ndarray) -> Floats:
+    def predict(self, X: Singles, blocks: Ints, is_read: Bools | bool) -> Floats:
         """A reading is predicted out of fold, so its residual is as large as a gap's would be."""
         codes = encode(X, self.edges)
         found = np.array([trees.numbers(codes) for trees in self.folds])

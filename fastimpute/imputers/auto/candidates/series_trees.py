@@ -57,7 +57,7 @@ def _curved(work: Workspace, around: Surroundings) -> list[int]:
 
 @dataclass
 class SeriesTrees(Candidate):
-    prior = 1.0
+    prior = 3.0  # it runs only where the probe passed, and is then mostly the best
 
     by_column: dict[Annotated[int, "0 <= . < columns"], SensorTrees]
 
