@@ -188,7 +188,8 @@ def grow(
     for leaf in range(len(sums)):
         spans[leaf, 0], spans[leaf, 1], sums[leaf] = 0, 0, 0.0
     spans[0, 1] = count
-    bins, leaf = histograms.shape[1] // len(work.chosen), 0
+    bins = histograms.shape[1] // len(work.chosen)
+    leaf: Any = np.int64(0)  # a plain 0 would compile the helpers twice
     for new in range(len(sums)):
         small = new
         if new:

@@ -51,7 +51,7 @@ def in_runs(table, length):
 
 
 def error(filled, gappy, truth):
-    return np.sqrt(np.mean((filled.y - truth.y)[gappy.y.isna()] ** 2))
+    return np.sqrt(np.mean((filled.y[gappy.y.isna()] - truth.y) ** 2))
 
 
 @pytest.mark.parametrize(
