@@ -10,8 +10,16 @@ _PAIR = 2 * DOUBLES  # entries worked on at once. As many zeros follow each row 
 
 @kernel()
 def _solve(
-    cells: Ints, M: Floats, w: Floats, N: Floats, v: Floats, ridge: float, T: Floats, U: Floats, x: Floats
-) -> None:  # fmt: skip
+    cells: Ints,
+    M: Floats,
+    w: Floats,
+    N: Floats,
+    v: Floats,
+    ridge: float,
+    T: Floats,
+    U: Floats,
+    x: Floats,
+) -> None:
     """Row i of the factor starts at U[start[i]], and covers the cells from i up to stop[i]."""
     rows, columns, start, stop = cells[0], cells[1], cells[2], cells[3]
     p, lags, first = len(N), len(T) - 1, 0
@@ -80,10 +88,9 @@ def solve_gaps(
     stop = np.searchsorted(rows, rows + lags, "right")
     sizes = stop - places + _PAIR
     cells = np.array([rows, columns, np.cumsum(sizes) - sizes, stop], np.int64)
-    M, N = (
-        np.hstack([part, np.zeros((len(part), DOUBLES))]) for part in (M, N)
-    )  # whole lanes are read
+    # The kernel reads whole lanes.
+    M, N = (as_array(np.hstack([part, np.zeros((len(part), DOUBLES))])) for part in (M, N))
     T, U = np.empty((lags + 1, N.shape[1])), np.zeros(sizes.sum())
-    x, w = np.append(b, np.zeros(_PAIR)), np.append(w, np.zeros(lags))
-    _solve(cells, as_array(M), w, as_array(N), as_array(v), float(ridge), T, U, x)
+    x = np.append(b, np.zeros(_PAIR))
+    _solve(cells, M, as_array(w), N, as_array(v), float(ridge), T, U, x)
     return x[: len(rows)]

@@ -37,9 +37,14 @@ class Blended(NamedTuple):
 
 @kernel()
 def _blend(
-    columns: Ints, means: Floats, variances: Floats, around: Floats, W: Floats, prior: Floats,
+    columns: Ints,
+    means: Floats,
+    variances: Floats,
+    around: Floats,
+    W: Floats,
+    prior: Floats,
     out: Blended,
-) -> None:  # fmt: skip
+) -> None:
     blended, pooled_variance, depths, weights, classes, X = out
     for i in range(len(columns)):
         j, isolation, far = columns[i], around[2, i], np.log(max(around[3, i], 1.0))
