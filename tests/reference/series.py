@@ -157,7 +157,8 @@ def stream(rows, t, season, tau, memory, models, start, last_at, low, high):
             for j, (coefficients, inputs, B, _) in enumerate(model):
                 fitted = coefficients @ season[:, i] + np.sum(B[:, :5] * F[inputs])
                 borrowed = (np.abs(B[:, 0]) @ sd[inputs]) ** 2
-                mean, spread, drift = filters[stage][j].step(t[i], row[j] - fitted, borrowed, age[j])
+                step = filters[stage][j].step
+                mean, spread, drift = step(t[i], row[j] - fitted, borrowed, age[j])
                 if lost[j] and stage == 0:
                     held = 0.3 / (1 + age[j] / 40)
                     own[j] = np.array([(1 - held) * (fitted + mean) + held * last[j], spread])

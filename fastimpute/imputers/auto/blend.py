@@ -116,7 +116,7 @@ def learn_weights(
         common = simplex_weights(C.sum(axis=0), start / start.sum(), tuning.COMMON_PULL)
         own = simplex_weights(C, common, pull if is_number else tuning.OWN_PULL)
         weights[members] *= prior.sum() / start.sum()  # one that was not tried keeps its prior odds
-        weights[np.ix_(members, offered)] = own.transpose(0, 2, 1)
+        weights[np.ix_(members, np.array(offered))] = own.transpose(0, 2, 1)
     return weights
 
 

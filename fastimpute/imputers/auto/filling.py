@@ -22,7 +22,7 @@ def _follows_tail(model: AutoModel, table: Table) -> bool:
 def _next_row(model: AutoModel, table: Table, z: float) -> Filled | None:
     """A lone later row has no readings ahead, so a stream does as well, and many times faster."""
     columns, at = table.gaps[1], float(table.axis.at[0])
-    if model.layout is None or not model.streamed or table.n_labels[columns].any():
+    if model.layout is None or not (model.streamed & (table.n_labels == 0))[columns].all():
         return None
     if (tracker := model.series_tracker(table, z)) is None:
         return None

@@ -93,8 +93,12 @@ class AutoModel:
         return any(own.needs_validation for own in self.candidates.values())
 
     @cached_property
-    def streamed(self) -> bool:
-        return all(own.streamed for own in self.candidates.values())
+    def streamed(self) -> Bools:
+        """The columns in which a series' running forecast stands in for nearly all the weight."""
+        share = np.zeros(len(self.low))
+        for name, own in self.candidates.items():
+            share += own.streamed * self.usual_weights[name] - (not own.needs_validation)
+        return share > tuning.STREAMED_SHARE
 
     @cached_property
     def forecaster(self) -> int:

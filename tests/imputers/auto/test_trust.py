@@ -1,4 +1,4 @@
-"""Fills follow the readings beside them, and bounds answer to surprise. The tables are generated."""
+"""Fills follow the readings beside them, and bounds answer to surprise. Tables are generated."""
 
 import numpy as np
 import pandas as pd
@@ -129,10 +129,8 @@ def test_a_stream_of_unordered_rows_gives_the_fills_of_the_batch():
 
 def test_one_later_row_is_filled_as_a_stream_would_and_leaves_the_model_as_it_was():
     truth = gauges()
-    imputer, row = (
-        AutoImputer(random_state=0).fit(truth.iloc[:-1]),
-        truth.iloc[-1:].assign(v=np.nan),
-    )
+    imputer = AutoImputer(effort="fast", random_state=0).fit(truth.iloc[:-1])
+    row = truth.iloc[-1:].assign(v=np.nan)
     first, streamed = imputer.impute(row), imputer.stream().impute(row.iloc[0])
     assert first.upper.v.item() == pytest.approx(streamed.upper.v)
     assert_frame_equal(imputer.impute(row).upper, first.upper)
