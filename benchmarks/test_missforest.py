@@ -31,15 +31,15 @@ def r_seconds(table, options=""):
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "R missForest"])
-@pytest.mark.parametrize("size", TIMED)
-def test_speed_at_the_defaults(race, size, side):
+@pytest.mark.parametrize("name", ["outburst (generated)", "wine", "breast cancer"])
+def test_speed_at_the_defaults(race, name, side):
     """Ours includes bounds. `test_error_against_r` compares the errors at these settings."""
-    table = hide(TABLES[TIMED[size]](), 0)
-    work = f"MissForest, {size}, 10% missing, each side's defaults"
+    table = hide(TABLES[name](), 0)
+    work = f"MissForest, {len(table)} × {table.shape[1]}, 10% missing, each side's defaults"
     if side == "fastimpute":
         race(work, side, lambda: MissForestImputer(random_state=0).fit_transform(table))
     else:
-        options = {"target": 20, "aim": 40, "rounds": 3 if table.size < 1000 else 1}
+        options = {"target": 20, "aim": 40, "rounds": 3 if table.size < 5000 else 1}
         race(work, side, lambda: r_seconds(table), self_timed=True, **options)
 
 
