@@ -49,7 +49,7 @@ def bursts(sensor: Sensor, groups: list[list[int]]) -> Iterator[Fault]:
         sizes = sensor.y[jumps] - sensor.y[np.subtract(jumps, 1)]
         sizes[-1] -= sizes.sum()
         up, *others = (sensor.step(k, size) for k, size in zip(jumps, sizes, strict=True))
-        if sensor.jumps_unseen(first) and sensor.jumps_unseen(stop):
+        if (sensor.unseen_by(first) & sensor.unseen_by(stop)).any():
             up = up._replace(unconfirmed_for=others[-1].after - up.after)
         yield sensor.fault(first, stop - 1, NAME, False, up, *others)
 

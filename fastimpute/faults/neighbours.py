@@ -32,7 +32,7 @@ def choose_neighbours(changes: Floats, limits: Floats, usable: Bools) -> dict[st
         "slopes": r * ratios,
         "correlations": r,
         # Noise weakens a correlation, but not the response to a large event.
-        "responses": related * np.clip(1.5 * r[..., 1], -1, 1) / ratios[..., 1],
+        "responses": related * np.sign(r[..., 1]) / ratios[..., 1],
     }
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastimpute.kernels.faults.contrasts import gather
 from fastimpute.kernels.faults.runs import find_runs
-from fastimpute.kernels.faults.thresholds import Thresholds
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.faults.thresholds import AS_CLOSE, Thresholds
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
 
 SMOOTH = ("continuous", "skewed")  # the kinds whose readings follow on from each other
@@ -33,7 +33,7 @@ class Readings(NamedTuple):
 class Step(NamedTuple):
     """A column's level rose by `size` between the readings at two times.
 
-    If it is `past`, the models know the later level. If the related neighbours were all down, they
+    If it is `past`, the models know the later level. If the closest neighbours were down, they
     may have risen with it: it is `unconfirmed_for` that long along the axis. If it is `shared`,
     those that were read did rise.
     """
@@ -87,11 +87,13 @@ class Sensor:
         late = self.t[k] - self.t[k - 1] > 1.5 * self.usual.spacing[self.column]
         return bool(late or self.rows[k] - self.rows[k - 1] > 1)
 
-    def jumps_unseen(self, k: int) -> bool:
-        """Whether the sensor has related neighbours, and all were down when it moved to y[k]."""
-        related = self.usual.neighbours[self.column][self.usual.responses[self.column] != 0]
-        before, after = self.table.values[self.rows[k - 1 : k + 1]][:, related]
-        return bool(len(related) and np.isnan(after - before).all())
+    def unseen_by(self, k: int) -> Bools:
+        """The related neighbours that were down at the jump to y[k], if none much closer saw it."""
+        usual, j = self.usual, self.column
+        before, after = self.table.values[self.rows[k - 1 : k + 1]][:, usual.neighbours[j]]
+        down, unexplained = np.isnan(after - before), 1 - usual.correlations[j, :, 1] ** 2
+        closest = unexplained[~down].min(initial=np.inf)
+        return np.asarray(down & (usual.responses[j] != 0) & (unexplained < AS_CLOSE * closest))
 
     def fault(self, first: int, last: int, name: str, void: bool, *steps: Step) -> Fault:
         """The fault of readings y[first] to y[last]."""
@@ -112,8 +114,9 @@ class Sensor:
     def _unswitched(self, places: Ints) -> Ints:
         """Leave out changes that come with a switch of state, if its switches usually bring one."""
         for j in (j for j, kind in enumerate(self.table.kinds) if kind == "state" and len(places)):
-            switches = 1 + np.flatnonzero(np.abs(np.diff(self.table.values[self.rows, j])) > 0)
-            if (along := np.isin(places, switches)).any():
+            moves = np.abs(np.diff(self.table.values[self.rows, j], prepend=np.nan))
+            # A state that was not read may have switched.
+            if (along := moves[places] != 0).any() and (switches := moves > 0).any():
                 sizes = np.abs(np.diff(self.y, prepend=self.y[0]))
                 places = places[~along | (np.median(sizes[switches]) < _ALIKE * sizes[places])]
         return places

@@ -38,9 +38,8 @@ def steps(sensor: Sensor) -> Iterator[Fault]:
     if sensor.kind == "skewed":  # its largest event is far above the next
         event = np.inf
     for k, size in lasting_sizes(sensor, single, event).items():
-        step = sensor.step(k, size)
-        if kept := _unless_followed(sensor, k, step) if sensor.jumps_unseen(k) else step:
-            yield sensor.fault(k - sensor.follows_gap(k), k, NAME, False, kept)
+        if step := _unless_followed(sensor, k, sensor.step(k, size)):
+            yield sensor.fault(k - sensor.follows_gap(k), k, NAME, False, step)
 
 
 def _rare_size(sizes: Floats, jumps: list[int], threshold: float) -> float:
@@ -68,12 +67,16 @@ def _revisits(sizes: Floats) -> bool:
 
 
 def _unless_followed(sensor: Sensor, k: int, step: Step) -> Step | None:
-    """For an unconfirmed step, the neighbours that came back tell whether it was real."""
+    """If the closest neighbours were down, those that came back tell whether it was real."""
     usual, j, followed = sensor.usual, sensor.column, []
-    for other, response in zip(usual.neighbours[j], usual.responses[j], strict=True):
+    if not (unseen := sensor.unseen_by(k)).any():
+        return step
+    for other, response in zip(
+        usual.neighbours[j, unseen], usual.responses[j, unseen], strict=True
+    ):
         parts = np.split(sensor.table.values[:, other], [sensor.rows[k]])
         before, after = (part[~np.isnan(part)] for part in parts)
-        if response and len(before) and len(after):
+        if len(before) and len(after):
             followed.append((after[0] - before[-1]) / (response * step.size) > 0.5)
     if not followed:
         return step._replace(unconfirmed_for=np.inf)

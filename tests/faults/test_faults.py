@@ -80,6 +80,9 @@ def test_a_jump_at_a_switch_is_a_fault_only_if_switches_bring_none():
     valve, heater = np.arange(800) >= 400, np.arange(800) // 10 % 2
     y, kinds = wells()[:, 0] + 9 * valve, ["continuous", "state"]
     assert faults(np.column_stack([y, valve]), kinds) == []
+    gate = np.repeat(np.arange(16) % 2, 50) + (abs(np.arange(800) - 425) < 10) * 3.0
+    flow = wells()[:, 0] + 9 * gate
+    assert faults(np.column_stack([flow, np.where(gate > 1, np.nan, gate)]), kinds) == []
     assert faults(np.column_stack([y, heater]), kinds) == [(0, 400, 400, "step")]
 
 

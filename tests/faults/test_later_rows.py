@@ -67,6 +67,15 @@ def test_a_neighbour_that_comes_back_tells_whether_a_step_was_real(real):
     assert not findings.unconfirmed
 
 
+def test_distant_neighbours_cannot_deny_what_an_unread_twin_may_have_shared():
+    values = wells()
+    values[:, 1] = values[:, 0] + 0.003 * np.random.default_rng(0).standard_normal(800)
+    values[300:325, 0] += 5
+    values[290:340, 1] = np.nan
+    variance = restored(learn_detector(readings(values))[1], 1)[1]
+    assert (1.96 * np.sqrt(variance[300:325]) > 5).all()
+
+
 def test_a_shared_spike_beside_a_long_gap_is_levelled_and_not_listed():
     values = wells()
     values[540] += 40

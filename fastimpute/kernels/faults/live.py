@@ -3,7 +3,13 @@
 import numpy as np
 
 from fastimpute.kernels.faults.runs import BESIDE, CHANCE
-from fastimpute.kernels.faults.thresholds import LEAST_UNEXPLAINED, Thresholds, allowance, vote_of
+from fastimpute.kernels.faults.thresholds import (
+    AS_CLOSE,
+    LEAST_UNEXPLAINED,
+    Thresholds,
+    allowance,
+    vote_of,
+)
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 
 # Rows of the running state, which has a column for each sensor. LAST is the latest sound reading,
@@ -65,15 +71,17 @@ def _fault_of(usual: Thresholds, rules: Floats, s: Floats, j: int, x: float) -> 
 
 @helper()
 def _take_step(usual: Thresholds, s: Floats, j: int, size: float) -> None:
-    """Level the sensor from here on. Neighbours that are down may have moved with it."""
+    """Level the sensor from here on. Close neighbours that are down may have moved with it."""
     s[SHIFT, j] += size
     if abs(s[SHIFT, j]) < LEAST_UNEXPLAINED * usual.change[j, 0]:  # a burst is over
         s[SHIFT, j] = 0
-    unconfirmed = True
+    closest = np.inf  # the least variance that a neighbour which was read leaves unexplained
     for n, k in enumerate(usual.neighbours[j]):
-        unconfirmed &= usual.responses[j, n] == 0 or s[SCORE, k] != s[SCORE, k]
+        if s[SCORE, k] == s[SCORE, k]:
+            closest = min(closest, 1 - usual.correlations[j, n, 1] ** 2)
     for n, k in enumerate(usual.neighbours[j]):
-        if unconfirmed and usual.responses[j, n] != 0:
+        is_close = 1 - usual.correlations[j, n, 1] ** 2 < AS_CLOSE * closest
+        if s[SCORE, k] != s[SCORE, k] and is_close:
             s[VARIANCE, k] = (s[SHIFT, j] * usual.responses[j, n]) ** 2 / 3
 
 

@@ -9,6 +9,7 @@ from fastimpute.kernels.policy import Floats, Ints, helper
 LAGS = (1, 4, 16, 64)
 NEAR = 64  # rows in which to look for a neighbour's reading
 LEAST_UNEXPLAINED = 0.4  # neighbours lower a threshold to no less than this share
+AS_CLOSE = 1.5  # times the variance that one neighbour leaves, for another to be as close
 _FAINT, _PROPORTION, _TOKEN, _CLEAR = 0.4, 0.4, 0.03, 3.0
 
 
