@@ -14,6 +14,8 @@ from fastimpute.kinds.base import Kind, Variable
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, variogram_of
 
+_ROUNDING = 1e-14  # numbers that differ by less, for their size, are equal
+
 
 @dataclass
 class Encoding:
@@ -64,7 +66,7 @@ class Encoding:
         center = self.center[columns]
         plain = standard * self.scale[columns] + center
         # Rounding must not turn a dry day into -1e-17.
-        plain[np.abs(plain) < 1e-14 * np.abs(center)] = 0.0
+        plain[np.abs(plain) < _ROUNDING * np.abs(center)] = 0.0
         return plain
 
 
@@ -87,7 +89,7 @@ def learn_encoding(
             own, places = summarise(encoded[j].T), list(range(kind.width))
         if count := n_labels[j] or kind.n_labels:
             described.append((j, 0, 1, 1, count, own.last[places[0]]))
-        elif all(own.high[k] > own.low[k] for k in places):
+        elif all(own.high[k] - own.low[k] > _ROUNDING * abs(own.mean[k]) for k in places):
             described += [(j, own.mean[k], own.sd[k], slope, 0, own.last[k]) for k in places]
     origin, center, scale, slopes, labels, last = np.array(described, float).reshape(-1, 6).T.copy()
     origin, labels, last = (part.astype(np.int64) for part in (origin, labels, last))

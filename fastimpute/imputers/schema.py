@@ -1,6 +1,6 @@
 """What every imputer learns about the user's columns, and the table that its method then sees."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Annotated, Any, cast
@@ -60,6 +60,14 @@ class Schema:
     ordered: bool
     step: float
     end: float
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        places = self.encoding.places
+        widths_differ = any(
+            own.stop - own.start != self.kinds[j].width for j, own in places.items()
+        )
+        if widths_differ or (np.diff(self.encoding.origin) < 0).any():
+            raise ValueError("its plain columns are not those of its kinds")
 
     @cached_property
     def is_sensor(self) -> Bools:

@@ -11,8 +11,9 @@ from fastimpute.faults.detector import Detector, Fault, Findings, Period, Readin
 from fastimpute.imputers.review import Review
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kinds.metadata import FLAG, bad_number, flag_columns, is_bad_word
+from fastimpute.kinds.metadata import FLAG, LABEL, bad_number, flag_columns, is_bad_word
 from fastimpute.kinds.recognition import KINDS, Kinds, recognise_kinds
+from fastimpute.kinds.state import State
 from fastimpute.tables.codes import has_far_zeros, zeros_are_a_state
 from fastimpute.tables.intake import Intake
 
@@ -70,7 +71,8 @@ class Screened:
     findings: Findings | None = None
 
     def for_detector(self, intake: Intake, roles: list[str]) -> Readings:
-        kinds = [role if role in KINDS else "" for role in roles]
+        """A label's change can confirm a jump, as a state's does."""
+        kinds = [role if role in KINDS else State.name if role == LABEL else "" for role in roles]
         return Readings(self.readings, intake.axis, kinds, intake.ordered)
 
     def with_findings(self, findings: Findings) -> "Screened":

@@ -16,6 +16,7 @@ _OFFSET = 0.01  # of the largest reading; an idle instrument may read this far b
 _SEASONS, _YEAR = 24, 365.25
 _FEWEST_DAYS = 8  # on which it was off at some time of day, and never on, to rely on that
 _SHORT = 4  # rows in a gap whose ends still tell what happened in it
+_CELLS_A_GAP = 16
 _FEWEST_ON = 10  # hidden readings from which a cut is tuned
 
 
@@ -101,7 +102,10 @@ class Intermittent(Kind):
         may_run, pending_may_run, read_may_run = (
             ~self._is_off_hour(column, rows) for rows in (held_out.rows, pending.rows, column.rows)
         )
-        is_short = (_run_lengths(held_out.rows) <= _SHORT) | (not column.ordered)
+        lengths = _run_lengths(held_out.rows) if column.ordered else np.ones_like(held_out.rows)
+        # The cells of a gap err together, so a few long ones must not decide.
+        may_run &= held_out.rows % (lengths // _CELLS_A_GAP | 1) == 0
+        is_short = lengths <= _SHORT
         means, truth = held_out.values[0], column.y[held_out.rows].clip(0)
         usual, cuts = column.readings[read_may_run].clip(0).mean(), list(self.cuts)
         pending_may_run &= ~np.isnan(pending.values[0])

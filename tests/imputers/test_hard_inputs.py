@@ -72,6 +72,12 @@ def test_awkward_shapes_are_filled_better_than_by_the_mean(method, shape):
     assert error < mean_error * (1.001 if method == "mean" else 0.7)
 
 
+def test_a_constant_with_rounding_noise_is_no_input(gappy):
+    noisy = np.where(np.arange(160) % 3, 0.3, 0.1 + 0.2)
+    filled = fill(gappy.assign(k=noisy), "knn").filled
+    assert_frame_equal(filled[gappy.columns], fill(gappy, "knn").filled)
+
+
 def test_a_single_series_and_a_single_reading(method, gappy):
     assert fill(gappy.a, method).filled.notna().all()
     result = fill(gappy.assign(once=[7.0, *[np.nan] * 159]), method)

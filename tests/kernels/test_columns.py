@@ -41,7 +41,7 @@ def test_semivariance_matches_pandas(frame):
 def test_thread_counts_follow_caps_defaults_and_nesting(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (threads.thread_count(), threads.thread_count(3)) == (1, 3)
-    with threads.default_threads(5):
+    with threads.ThreadLimits(5):
         assert threads.thread_count() == 5
     assert threads.run_tasks(lambda _: threads.thread_count(4), range(4), 2) == [1] * 4
     with pytest.raises(ValueError, match="n_jobs"):
