@@ -1,4 +1,6 @@
-"""Writing a filled table as CSV, and reading a sheet with one cell far from its table."""
+"""Writing a filled table as CSV or a workbook, and reading a sheet with one far cell."""
+
+import time
 
 import numpy as np
 import pandas as pd
@@ -6,8 +8,11 @@ import pytest
 
 from fastimpute import impute, read_table
 from fastimpute.files.writing import write_result
+from fastimpute.filling.one_file import Job, fill_file
+from fastimpute.filling.request import Request
 
 _WRITING = "Write 50,000 × 20 as CSV, with every digit"
+_WORKBOOK = "Write 50,000 × 20 as a workbook; ours has its sources and gaps too"
 _FAR_CELL = "Read a 300-row sheet with a cell in row 19,000, column 1,000"
 
 
@@ -30,6 +35,30 @@ def test_write_result(race, result, tmp_path):
 def test_to_csv(race, result, tmp_path):
     path = tmp_path / "out.csv"
     race(_WRITING, "DataFrame.to_csv", lambda: result.filled.to_csv(path), target=1, rounds=3)
+
+
+def test_write_workbook(race, result, tmp_path):
+    race(_WORKBOOK, "fastimpute", lambda: write_result(result, tmp_path / "out.xlsx"), rounds=1)
+
+
+def test_to_excel(race, result, tmp_path):
+    write = lambda: result.filled.to_excel(tmp_path / "out.xlsx", engine="xlsxwriter")  # noqa: E731
+    race(_WORKBOOK, "DataFrame.to_excel", write, target=1, rounds=1)
+
+
+def test_fill_to_a_workbook_and_a_report(figure, tmp_path):
+    source, request = tmp_path / "in.csv", Request(jobs=1)
+    job = Job(source, tmp_path / "out.xlsx", tmp_path / "report.html")
+    generated(500).to_csv(source)
+    fill_file(job, request)  # loads the kernels and the fonts
+    generated(50_000).to_csv(source)
+    times = [("Starting", time.perf_counter())]
+    fill_file(job, request, lambda activity, *_: times.append((activity, time.perf_counter())))
+    end, fitted = time.perf_counter(), next(at for name, at in times if name.startswith("Trying"))
+    figure(
+        "`fill` of 50,000 × 20 to a workbook and a report, one thread, one run",
+        f"{end - times[0][1]:.1f} s, of which {end - fitted:.1f} s after the fill",
+    )
 
 
 @pytest.fixture(scope="module")

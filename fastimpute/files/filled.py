@@ -27,8 +27,9 @@ _CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")
 class Trial(NamedTuple):
     """Readings that were hidden and filled again, in `runs` fits on `rows` of the table.
 
-    `cells` has each one's `sensor` by position, its `reading`, `fill` and `error`, and whether the
-    bounds `held` it. `scores` has a row per sensor. `longest` is the most rows hidden on end.
+    `cells` has each one's `row` and `sensor` by position, its `reading`, `fill` and `error`, and
+    whether the bounds `held` it. `scores` has a row per sensor. `longest` is the most rows
+    hidden on end.
     """
 
     cells: pd.DataFrame
@@ -93,10 +94,14 @@ class Filled:
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
-        """The sensors' `cells` of the result, with each `row` by position."""
+        """The sensors' `cells` of the result, with each `row` by position. Labels get no bounds."""
         cells, names = self.result.cells, self.sensors.index
         rows = np.nonzero(is_gap(self.marks[names].to_numpy()))[0]
-        return cells[cells["column"].isin(names)].assign(row=rows)
+        cells = cells[cells["column"].isin(names)].assign(row=rows)
+        cells.loc[~cells["column"].isin(self.numeric), cells.columns.isin(["lower", "upper"])] = (
+            None
+        )
+        return cells
 
     @cached_property
     def faults(self) -> pd.DataFrame:

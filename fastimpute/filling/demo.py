@@ -19,8 +19,8 @@ from fastimpute.samples.stations import station_faults
 _DAYS, _SENSORS = 1096, 12
 _DAM_PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)"}
 _DAM_DAYS = slice(385, 655)
-_STATION_PICTURED = {"wind_direction": "vane (°)", "soil_temp_10cm": "probe with a fault (°C)"}
-_STATION_HOURS = slice(480, 720)
+_STATION_PICTURED = {"sun": "pyranometer (W/m²)", "pressure": "barometer with a fault (hPa)"}
+_STATION_HOURS = slice(1045, 1300)
 _GENERATED = "These data are generated, not measured."
 
 

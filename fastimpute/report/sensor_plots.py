@@ -66,7 +66,7 @@ class PageCharts:
         whole.set_ylabel(style.label(trace.unit, 12), **unit)
         if detail:
             self.has_close_up = True
-            draw_trace(part, detail[0], self._abscissa, self._buckets // 3, 4)
+            draw_trace(part, detail[0], self._abscissa, self._buckets // 3, 4, reach=3)
             part.set_title(detail[1], loc="left", fontsize=style.FONT_SIZE, pad=3, y=1)
             whole.axvspan(*detail[0].at[[0, -1]], color="#eef1f5", linewidth=0, zorder=0)
         return figure if (self._abscissa.name + trace.unit).isascii() else style.finished(figure)

@@ -14,7 +14,6 @@ from fastimpute.report.traces import Abscissa, Buckets, Trace
 
 _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
 _FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
-_REACH = 0.6  # how far bounds may stretch a chart at each end, in ranges of its values
 
 
 def _dots(axes: Axes, at: Floats, values: Floats, mark: Mark, size: float, layer: float) -> None:
@@ -105,7 +104,7 @@ def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     _segments(axes, (starts, ends), (floor + 0.99, floor + 0.99), lw=2.5, **look)
 
 
-def _limits(trace: Trace) -> tuple[float, float]:
+def _limits(trace: Trace, reach: float) -> tuple[float, float]:
     """All fills and sound readings, and as much of the bounds as leaves those readable."""
     values = trace.values[np.isfinite(trace.values) & (trace.marks != Mark.FAULTY)]
     if trace.is_angle:
@@ -113,8 +112,8 @@ def _limits(trace: Trace) -> tuple[float, float]:
     low, high = (values.min(), values.max()) if len(values) else (0, 0)
     span = high - low or abs(high) / 10 or 1
     fills = is_fill(trace.marks)
-    low = max(np.fmin.reduce(trace.lower[fills], initial=low), low - _REACH * span)
-    high = min(np.fmax.reduce(trace.upper[fills], initial=high), high + _REACH * span)
+    low = max(np.fmin.reduce(trace.lower[fills], initial=low), low - reach * span)
+    high = min(np.fmax.reduce(trace.upper[fills], initial=high), high + reach * span)
     margin = 0.08 * (high - low or span)
     return low - margin, high + margin
 
@@ -144,9 +143,11 @@ def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, size, layer)
 
 
-def draw_trace(axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int) -> None:
-    """Draw on `axes`, in about `count` buckets."""
-    bottom, top = axes.set_ylim(_limits(trace))
+def draw_trace(
+    axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int, reach: float = 0.6
+) -> None:
+    """Draw in about `count` buckets. Bounds may stretch each end by `reach` ranges of the values."""
+    bottom, top = axes.set_ylim(_limits(trace, reach))
     if not trace.is_line:
         trace = _sampled(trace, count // 2)
     buckets = Buckets(trace.at, count if trace.is_line else len(trace.at))

@@ -50,6 +50,13 @@ def title_of(name: Any, site: Any) -> str:
     return str(name) if site is None else f"{name} at {site_name(site)}"
 
 
+def _drawn(column: pd.Series) -> Floats:
+    """A reading such as "<0.05" is drawn at its limit."""
+    if column.dtype.kind == "O":
+        column = column.astype(str).str.lstrip("<>≤≥= ")
+    return numbers_of(column)
+
+
 class Trace(NamedTuple):
     """One sensor at one site. `faulty` has the readings of its faults, replaced or not, and NaN.
 
@@ -96,7 +103,7 @@ class Traces:
         values, lower, upper, read = (
             np.full(len(rows), np.nan)
             if frame is None or name not in frame
-            else numbers_of(frame[name].iloc[rows])
+            else _drawn(frame[name].iloc[rows])
             for frame in (*self._frames, filled.reading.table)
         )
         marks = filled.shades[name].to_numpy()[rows]

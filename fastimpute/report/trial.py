@@ -53,7 +53,9 @@ def shifted_gaps(gaps: Bools, readings: Bools, rng: np.random.Generator) -> Bool
     return hidden
 
 
-def _compared(filled: Filled, name: Any, readings: pd.Series, said: list[pd.Series]) -> Any:
+def _compared(
+    filled: Filled, name: Any, readings: pd.Series, said: list[pd.Series]
+) -> pd.DataFrame:
     """`said` has the fills of the `readings`, and any bounds. A label's error is 0 or 1."""
     if name not in filled.decimals:
         wrong = (said[0].to_numpy(object) != readings.to_numpy(object)).astype(float)
@@ -119,7 +121,8 @@ def run_trial(filled: Filled, imputer: Imputer) -> Trial | None:
         for k, j in enumerate(columns):
             if len(own := np.flatnonzero(hidden[:, j])):
                 reading, *said = (part.iloc[own, j] for part in (table, *parts))
-                found.append(_compared(filled, names[k], reading, said).assign(sensor=k))
+                cells = _compared(filled, names[k], reading, said)
+                found.append(cells.assign(row=given[own[cells.index]], sensor=k))
     if not found or (scores := _scores(cells := pd.concat(found), filled)).empty:
         return None
     cells = cells[names[cells["sensor"]].isin(scores.index)]

@@ -1,6 +1,7 @@
 """Hidden readings against their fills."""
 
 import numpy as np
+import pandas as pd
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
@@ -13,9 +14,18 @@ MOST_PLOTS, MOST_POINTS = 40, 250
 _ACROSS, _SIDE = 5, 1.45  # plots in a row, and the inches of each
 
 
+def _about_each_site(filled: Filled, cells: pd.DataFrame) -> pd.DataFrame:
+    """Sites far apart in level would make any fill look perfect."""
+    if filled.places.site_of is None or "reading" not in cells:
+        return cells
+    groups = [cells["sensor"].to_numpy(), filled.places.site_of.factorize()[0][cells["row"]]]
+    level = cells["reading"].groupby(groups).transform("median").to_numpy()
+    return cells.assign(reading=cells["reading"] - level, fill=cells["fill"] - level)
+
+
 def trial_figure(filled: Filled, trial: Trial) -> Figure | None:
     """A plot for each numeric sensor with the most fills; None if only labels were tried."""
-    sensors, by_sensor = filled.sensors, trial.cells.groupby("sensor")
+    sensors, by_sensor = filled.sensors, _about_each_site(filled, trial.cells).groupby("sensor")
     tried = [k for k in by_sensor.groups if sensors.index[k] in filled.decimals]
     tried = sorted(sorted(tried, key=lambda k: -sensors["filled"].iloc[k])[:MOST_PLOTS])
     if not tried:
