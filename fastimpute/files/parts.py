@@ -45,8 +45,10 @@ def _decimals(filled: Filled, layout: Layout, sensors: pd.Series) -> dict[int, n
     """Fills and bounds in a list are shown as finely as their sensors are read."""
     names = pd.Index(list(filled.decimals), tupleize_cols=False)
     decimals = np.array([*filled.decimals.values(), ANY_DECIMALS])[names.get_indexer(sensors)]
-    cells = zip(layout.header, layout.is_axis, strict=True)
-    return {j: decimals for j, (name, label) in enumerate(cells) if not label and name in _FILLS}
+    finer = np.where(decimals == ANY_DECIMALS, decimals, decimals + 1)
+    shown_to = dict.fromkeys(_FILLS, decimals) | {"expected_error": finer}
+    cells = enumerate(zip(layout.header, layout.is_axis, strict=True))
+    return {j: shown_to[name] for j, (name, is_label) in cells if name in shown_to and not is_label}
 
 
 def _cell_list(filled: Filled, title: str, cells: pd.DataFrame, rows: np.ndarray) -> Sheet:

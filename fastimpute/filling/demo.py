@@ -19,7 +19,7 @@ from fastimpute.samples.stations import station_faults
 _DAYS, _SENSORS = 1096, 12
 _DAM_PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)"}
 _DAM_DAYS = slice(385, 655)
-_STATION_PICTURED = {"sun": "pyranometer (W/m²)", "pressure": "barometer with a fault (hPa)"}
+_STATION_PICTURED = {"sun": "pyranometer (W/m²)", "pressure": "barometer that jumps (hPa)"}
 _STATION_HOURS = slice(1045, 1300)
 _GENERATED = "These data are generated, not measured."
 
@@ -83,7 +83,7 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     picture = folder / "demo.png"
     check_destinations([*(path for job in jobs for path in job[:3]), picture], [])
 
-    truth, weather = samples.dam(days=_DAYS, sensors=_SENSORS), samples.station()
+    truth, weather = samples.dam(days=_DAYS, sensors=_SENSORS), samples.station(faults=True)
     gappy = truth.copy()
     gappy.iloc[:, :_SENSORS] = truth.iloc[:, :_SENSORS].mask(
         _lost_readings(np.random.default_rng(0))

@@ -146,7 +146,7 @@ def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
 def draw_trace(
     axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int, reach: float = 0.6
 ) -> None:
-    """Draw in about `count` buckets. Bounds may stretch each end by `reach` ranges of the values."""
+    """Draw in about `count` buckets. Bounds may add `reach` times the range at each end."""
     bottom, top = axes.set_ylim(_limits(trace, reach))
     if not trace.is_line:
         trace = _sampled(trace, count // 2)

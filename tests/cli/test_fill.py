@@ -345,6 +345,8 @@ def test_the_demo_says_its_data_are_generated_and_writes_everything(run):
     assert "generated" in outcome.out.splitlines()[0]
     assert "; 0 left unfilled" in outcome.out
     assert "generated" in Path("shown/demo.html").read_text("utf-8")
+    assert "7 of the 7" in outcome.out
+    assert "intermittent" in Path("shown/station.html").read_text("utf-8")
     assert Path("shown/demo.png").read_bytes().startswith(b"\x89PNG")
     sheets = pd.read_excel("shown/demo.xlsx", sheet_name=None, index_col=0, engine="calamine")
     assert (sheets["Lower bounds"] <= sheets["Filled"]).all(axis=None)

@@ -18,7 +18,7 @@ from fastimpute.files.writers.sheet import Sheet, plain_layout
 from fastimpute.files.writing import write_result
 
 AWKWARD = ["=A1", "+1", "@x", "{=SUM(A1)}", "水位", "a,b", 'say "x"', "007", " pad ", "<r>a</r>"]
-AWKWARD += ["https://example.com", "two\nlines", "_x0041_", "T", "T"]
+AWKWARD += ["https://example.com", "two\nlines", "_x0041_", "a<b&c\x07", "T", "T"]
 
 
 def write(path, layout):
@@ -136,6 +136,54 @@ def test_a_workbook_shades_each_kind_of_cell_on_every_sheet(tmp_path, result):
     assert [cell.value for cell in book["Sources"][2]][1:] == ["observed", "fallback", "unfilled"]
     assert [cell.value for cell in book["Summary"][4]] == ["dead", 0, 4, 0, 0, 4, "continuous"]
     assert book["Filled"].freeze_panes == "B2"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("faults", "spike"), [("keep", Mark.FAULTY), ("replace", Mark.REPLACED)])
+def test_faults_and_doubtful_fills_get_their_own_colours(tmp_path, faults, spike):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"level": np.sin(np.arange(300) / 20).round(2), "noise": rng.integers(0, 99, 300) * 1.0},
+        pd.date_range("2024-01-01", periods=300, name="day"),
+    )
+    table.iloc[[0, 50], 0] = table.iloc[60, 1] = np.nan
+    table.iloc[100, 0] = 9
+    result = fastimpute.impute(table[::-1], faults=faults, random_state=0)
+    write_result(result, path := tmp_path / "out.xlsx")
+    book = openpyxl.load_workbook(path)
+    cells = [cell for row in book["Filled"].iter_rows(min_row=2) for cell in row]
+    shaded = {(301 - c.row, c.column - 2): c for c in cells if c.fill.patternType}
+    expected = {
+        (0, 0): Mark.EXTRAPOLATED,
+        (50, 0): Mark.FILLED,
+        (60, 1): Mark.WEAK,
+        (100, 0): spike,
+    }
+    assert {place: "#" + cell.fill.fgColor.rgb[2:].lower() for place, cell in shaded.items()} == {
+        place: LOOKS[mark].tint for place, mark in expected.items()
+    }
+    assert (shaded[50, 0].number_format, shaded[60, 1].number_format) == ("0.00", "0")
+    shown = {row[1].value: row[2].number_format for row in book["Gaps"].iter_rows(min_row=2)}
+    assert shown == {"level": "0.00", "noise": "0"}
+    assert book["Faults"]["D2"].value == "spike"
+    assert [cell.value for cell in book["Summary"][2]][:4] == [
+        "level",
+        298 - (faults != "keep"),
+        2,
+        2,
+    ]
+
+
+def test_an_outage_ends_with_its_site(tmp_path):
+    days = [*pd.date_range("2024-01-01", periods=4)] * 2
+    heads = [1.0, 2, None, None, None, 7, 8, 9]
+    table = pd.DataFrame({"well": [*"AAAABBBB"], "day": days, "head": heads})
+    result = fastimpute.impute(table, "linear", groups="well")
+    write_result(result, tmp_path / "out.csv", details=True)
+    assert [row[:5] for row in cells_of(tmp_path / "out_outages.csv")[1:]] == [
+        ["A", "head", "2024-01-03", "2024-01-04", "2"],
+        ["B", "head", "2024-01-01", "2024-01-01", "1"],
+    ]
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])

@@ -1,3 +1,5 @@
+import datetime
+import re
 import warnings
 from html.parser import HTMLParser
 
@@ -120,6 +122,58 @@ def test_past_the_limit_the_sensors_with_most_gaps_are_charted(tmp_path, dam, mo
     page = Page(path)
     assert page.figures[2:] == ["Readings and fills of PZ1"]
     assert set(dam.columns) <= set(page.text)
+
+
+def report_of(tmp_path, table, **request):
+    table.to_csv(source := tmp_path / "in.csv")
+    job = Job(source, tmp_path / "out.csv", tmp_path / "report.html")
+    return fill_file(job, Request(**request)).filled, Page(job.report)
+
+
+def test_a_station_shows_its_kinds_faults_totals_outages_and_evidence(tmp_path):
+    station = samples.station(days=50, faults=True, gaps=True)
+    station = station[["pressure", "wind_direction", "rain", "rain_total"]]
+    filled, page = report_of(tmp_path, station.rename(columns={"pressure": "pressure (hPa)"}))
+    assert f"Run on {datetime.date.today().year}-" in page
+    assert "wind_direction angle" in page
+    assert "pressure (hPa) 2024-04-07 00:00 2024-04-07 00:00 1 spike set aside" in page
+    totals = filled.result.aggregate("MS")
+    for name, statistic in (("rain", "sum"), ("rain_total", "rise")):
+        ends = [f"{own[name].iloc[1]:.1f}" for own in (totals.value, totals.lower, totals.upper)]
+        assert f"{name} 2024-05 {statistic} {' '.join(ends)}" in page
+    assert f"bounds held {100 * filled.trial.cells['held'].mean():.3g}% of them" in page
+    assert 0.85 < filled.trial.scores.loc["wind_direction", "coverage"] <= 1
+    assert filled.trial.cells["error"].abs().max() <= 180
+    assert {"hPa", "hidden reading"} <= set(page.drawn)
+
+
+def test_an_outage_is_one_row_to_the_decimals_of_its_sensor(tmp_path):
+    days = pd.date_range("2024-01-01", periods=6, name="day")
+    table = pd.DataFrame({"a": [1.1, None, None, 2.1, 2.3, 2.2], "b": [1, 2, 3, None, 6, 8]}, days)
+    page = report_of(tmp_path, table, method="linear")[1]
+    assert "a 2024-01-02 2024-01-03 2 2 1.4 1.8 b 2024-01-04 2024-01-04 1 1 4 4" in page
+
+
+def test_sites_are_drawn_apart_with_detection_limits_and_a_joined_driver(tmp_path, dam):
+    wells = dam.iloc[:, :2].melt(var_name="well", value_name="head", ignore_index=False)
+    wells["nitrate"] = np.resize(["<0.05", "0.31", "0.12", "", "0.27", "0.4", "0.09"], len(wells))
+    samples.dam(days=300)[["level"]].to_csv(level := tmp_path / "level.csv")
+    reading = {"groups": ["well"], "join": [level]}
+    page = report_of(tmp_path, wells, method="linear", reading=reading)[1]
+    charts = [name.removeprefix("Readings and fills of ") for name in page.figures[:5]]
+    assert charts[:4] == [
+        f"{name} at {well}" for name in ("head", "nitrate") for well in dam.columns[:2]
+    ]
+    assert charts[4].startswith("level")
+
+
+@pytest.mark.filterwarnings("ignore:Fills reach")
+def test_no_list_stops_short(tmp_path):
+    table = samples.dam(days=100, sensors=9, drivers=False)
+    table.iloc[:20] = np.nan
+    write_fill_report(fastimpute.impute(table, "linear"), path := tmp_path / "report.html")
+    assert ", ".join(map(repr, table)) in Page(path)
+    assert not re.search(r"and \d+ more", path.read_text("utf-8"))
 
 
 def test_a_comparison_shows_the_ranking_the_rates_and_the_failures(tmp_path):

@@ -80,7 +80,9 @@ def test_the_gap_map_colours_each_cell_and_leaves_absent_dates_white():
     result = fastimpute.impute(table, "spline", max_gap=1)
     image = plots.gap_map(result).axes[0].images[0].get_array()
     colours = {"-": LOOKS[Mark.OBSERVED].tint, " ": "white"}
-    colours |= {letter: LOOKS[mark].ink for letter, mark in zip("ubf", list(Mark)[1:4], strict=True)}
+    colours |= {
+        letter: LOOKS[mark].ink for letter, mark in zip("ubf", list(Mark)[1:4], strict=True)
+    }
     expected = [[to_rgb(colours[letter]) for letter in row] for row in ("b-f--  --", "-uu--  --")]
     np.testing.assert_allclose(image, expected, atol=1e-9)
 
@@ -90,6 +92,34 @@ def test_correlations_come_from_readings_not_fills():
     table.iloc[20:150, 0] = np.nan
     image = plots.correlation_map(fastimpute.impute(table, "mean")).axes[0].images[0].get_array()
     np.testing.assert_allclose(image, table.corr(), atol=1e-9)
+
+
+def test_one_spike_leaves_the_correlations_alone():
+    table = samples.dam(days=200, sensors=3, drivers=False)
+    clean = table.corr()
+    table.iloc[0, 0] = 1e4
+    image = plots.correlation_map(fastimpute.impute(table, "mean")).axes[0].images[0].get_array()
+    np.testing.assert_allclose(image, clean, atol=0.02)
+
+
+@pytest.mark.parametrize("rows", [300, 30_000])
+def test_a_peak_beside_a_gap_is_not_in_the_colour_of_fills(rows):
+    series = pd.Series(np.sin(np.arange(rows) / 9), np.arange(rows) / 10, name="s")
+    series.iloc[100 : rows // 2] = np.nan
+    series.iloc[94:100] = [1, 2, 3, 4, 5, 6]
+    result = fastimpute.impute(series, "mean")
+    fills = drawn(plots.sensor_figure(result, "s").axes[0], Mark.FILLED)
+    assert set(fills[:, 1]) == set(result.cells["value"])
+
+
+@pytest.mark.parametrize("bound", [1e9, np.inf, np.nan])
+def test_one_huge_bound_flattens_no_chart(bound):
+    series = pd.Series(np.sin(np.arange(300) / 9), np.arange(300) / 10, name="s")
+    result = fastimpute.impute(series.mask(series.index == 15), "lssvm")
+    cell = {"row": [150], "column": "s", "value": 0, "lower": -1, "upper": bound, "source": "x"}
+    axes = plots.sensor_figure(result.with_fills(pd.DataFrame(cell)), "s").axes[0]
+    assert np.ptp(axes.get_ylim()) < 5
+    assert sum(line.get_marker() == "^" for line in axes.lines) == (bound > 0)
 
 
 def test_the_error_figure_follows_the_summary():

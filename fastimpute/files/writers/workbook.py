@@ -112,8 +112,6 @@ class _Page:
         """The style of each cell of a column. A cell keeps every digit, however few it shows."""
         column, marks = self.body[j], self.sheet.marks
         plain = {} if self.kinds[j] in "fiub" else self._side(j)
-        if self.widths[j] == _WIDEST_TEXT:
-            plain |= {"text_wrap": True}
         if marks is None and j in self.sheet.decimals:
             codes, distinct = pd.factorize(self.sheet.decimals[j])
             looks = [plain | _shown_to(decimals) for decimals in distinct]
@@ -135,7 +133,8 @@ class _Page:
         worksheet, top = workbook.add_worksheet(self.sheet.title), len(self.heading)
         for j, width in enumerate(self.widths):
             worksheet.set_column(j, j, width)
-        worksheet.freeze_panes(top, [*self.is_axis, False].index(False))
+        worksheet.freeze_panes(top, labels := [*self.is_axis, False].index(False))
+        worksheet.repeat_columns(0, max(labels - 1, 0))
         worksheet.repeat_rows(0, top - 1)
         worksheet.set_landscape()
         if sum(self.widths) < 250:
