@@ -62,7 +62,7 @@ class PageCharts:
                 drawn.remove()
         whole, part = figure.axes[0], figure.axes[-1]
         draw_trace(whole, trace, self._abscissa, self._buckets, 8)
-        unit = {"rotation": 0, "ha": "right", "va": "bottom", "size": style.FONT_SIZE}
+        unit: Any = {"rotation": 0, "ha": "right", "va": "bottom", "size": style.FONT_SIZE}
         whole.set_ylabel(style.label(trace.unit, 12), **unit)
         if detail:
             self.has_close_up = True

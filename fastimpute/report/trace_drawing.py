@@ -58,7 +58,8 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
         ends = [np.where(wide, part, np.nan) for part in (low, high, lower, upper)]
         _line(axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2)
         if np.isfinite(lower[wide]).any():
-            axes.fill_between(*buckets.with_cuts(*ends[2:]), color=ink, alpha=0.25, linewidth=0)
+            at, bottoms, tops = buckets.with_cuts(*ends[2:])
+            axes.fill_between(at, bottoms, tops, color=ink, alpha=0.25, linewidth=0)
     narrow = buckets.any(own) & ~wide
     size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5 if trace.is_line else 4)
     _dots(axes, *_extremes(buckets.at, low, high, narrow), mark, size, layer)
@@ -83,7 +84,7 @@ def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, ink: str
     bottom, top = axes.get_ylim()
     for past, edge, marker in ((low < bottom, bottom, "v"), (high > top, top, "^")):
         if past.any():
-            look = {"color": ink, "ms": 4.5, "mew": 0, "clip_on": False, "zorder": 6}
+            look: Any = {"color": ink, "ms": 4.5, "mew": 0, "clip_on": False, "zorder": 6}
             axes.plot(at[past], np.full(past.sum(), edge), marker, **look)
 
 
@@ -94,7 +95,7 @@ def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
         at, values = _extremes(buckets.at, low, high, np.isfinite(low))
         inside = np.clip(values, *axes.get_ylim()) == values
         if inside.any():
-            look = {"color": LOOKS[mark].ink, "ms": 4.5, "mew": 1.1, "zorder": 6}
+            look: Any = {"color": LOOKS[mark].ink, "ms": 4.5, "mew": 1.1, "zorder": 6}
             axes.plot(at[inside], values[inside], "x", **look)
         _draw_past_edges(axes, buckets.at, low, high, LOOKS[mark].ink)
     starts, ends = np.reshape(trace.changes, (-1, 2)).T

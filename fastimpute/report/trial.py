@@ -101,7 +101,7 @@ def run_trial(filled: Filled, imputer: Imputer) -> Trial | None:
         gaps &= ~filled.between.reindex(columns=names, fill_value=False).to_numpy()
     if not gaps.any():
         return None
-    rows = _stretch(filled, gaps.any(axis=1), table.shape[1])
+    rows = _stretch(filled, np.asarray(gaps.any(axis=1)), table.shape[1])
     given = np.sort(rows)
     lost = is_gap(filled.marks[table.columns].to_numpy()[given])
     table, columns = table.iloc[given], table.columns.get_indexer(names)

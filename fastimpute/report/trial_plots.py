@@ -1,5 +1,7 @@
 """Hidden readings against their fills."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
@@ -45,7 +47,7 @@ def trial_figure(filled: Filled, trial: Trial) -> Figure | None:
         cells = cells.iloc[np.union1d(shown, [cells["error"].abs().argmax()])]
         held = np.asarray(cells.get("held", np.ones(len(cells))), bool)
         for own, mark in ((held, Mark.OBSERVED), (~held, Mark.FAULTY)):
-            look = {"color": LOOKS[mark].ink, "ms": 2.8, "mew": 0, "alpha": 0.7}
+            look: Any = {"color": LOOKS[mark].ink, "ms": 2.8, "mew": 0, "alpha": 0.7}
             axes.plot(cells["reading"][own], cells["fill"][own], "o", **look)
         ends = np.array([axes.get_xlim(), axes.get_ylim()])
         ends = np.array([ends.min(), ends.max()])

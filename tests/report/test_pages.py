@@ -160,7 +160,9 @@ def test_sites_are_drawn_apart_with_detection_limits_and_a_joined_driver(tmp_pat
     samples.dam(days=300)[["level"]].to_csv(level := tmp_path / "level.csv")
     reading = {"groups": ["well"], "join": [level]}
     page = report_of(tmp_path, wells, method="linear", reading=reading)[1]
-    charts = [name.removeprefix("Readings and fills of ") for name in page.figures[:5]]
+    charts = [
+        name.removeprefix("Readings and fills of ") for name in page.figures if " of " in name
+    ]
     assert charts[:4] == [
         f"{name} at {well}" for name in ("head", "nitrate") for well in dam.columns[:2]
     ]

@@ -96,10 +96,9 @@ def test_correlations_come_from_readings_not_fills():
 
 def test_one_spike_leaves_the_correlations_alone():
     table = samples.dam(days=200, sensors=3, drivers=False)
-    clean = table.corr()
     table.iloc[0, 0] = 1e4
     image = plots.correlation_map(fastimpute.impute(table, "mean")).axes[0].images[0].get_array()
-    np.testing.assert_allclose(image, clean, atol=0.02)
+    np.testing.assert_allclose(image, table.mask(table == 1e4).corr(), atol=1e-9)
 
 
 @pytest.mark.parametrize("rows", [300, 30_000])
