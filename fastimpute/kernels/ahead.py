@@ -17,7 +17,9 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.extending import is_jitted
 
+from fastimpute.kernels.cache import files_of
 from fastimpute.kernels.threads import thread_count
 
 SIGNATURES = Path(__file__).with_name("signatures.json")
@@ -28,11 +30,11 @@ def described(kind: Any) -> Any:
     """A numba type as JSON."""
     if isinstance(kind, types.Array):
         return f"{kind.dtype} {kind.ndim} {kind.layout}" + " readonly" * (not kind.mutable)
-    if isinstance(kind, types.BaseNamedTuple):
+    if hasattr(kind, "instance_class"):
         named = kind.instance_class
         return {f"{named.__module__}:{named.__qualname__}": [described(part) for part in kind]}
-    if isinstance(kind, types.BaseTuple):
-        return [described(part) for part in kind]
+    if isinstance(kind, types.Tuple | types.UniTuple):
+        return [described(part) for part in kind.types]
     return "generator" if isinstance(kind, types.NumPyRandomGeneratorType) else str(kind)
 
 
@@ -45,7 +47,7 @@ def type_of(description: Any) -> Any:
         return types.BaseTuple.from_types(list(map(type_of, description)))
     if description == "generator":
         return numba.typeof(np.random.default_rng())
-    if description.startswith("Literal[int]"):
+    if description.startswith("Literal[int]"):  # a constant that one kernel gives another
         return types.literal(int(description.removeprefix("Literal[int]").strip("()")))
     name, *array = description.split()
     element = types.boolean if name == "bool" else getattr(types, name)
@@ -67,8 +69,7 @@ def _awaits_compiling(name: str) -> bool:
         kernel = kernel_named(name)
     except (ImportError, AttributeError):  # a developer has yet to write the list again
         return False
-    folder = not numba.config.DISABLE_JIT and kernel.stats.cache_path
-    return bool(folder) and not any(Path(folder).glob(f"*.{kernel.py_func.__qualname__}-*.nbc"))
+    return is_jitted(kernel) and bool(kernel.stats.cache_path) and not files_of(kernel)
 
 
 @contextlib.contextmanager

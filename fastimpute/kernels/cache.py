@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import is_jitted
 
 _SIBLING_IMPORT = re.compile(
     r"^from fastimpute\.kernels\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE
@@ -37,7 +38,7 @@ def _digest(text: str) -> str:
 
 def keep_on_disk(kernel: Any, flags: str) -> Any:
     """Cache what numba compiles for `kernel`, if any cache folder is writable."""
-    if numba.config.DISABLE_JIT:
+    if not is_jitted(kernel):  # NUMBA_DISABLE_JIT is set
         return kernel
     # numba names cache files after the function, and watches only the function's own file.
     module = kernel.py_func.__module__.removeprefix("fastimpute.kernels.")
@@ -62,9 +63,13 @@ def load_or_compile(kernel: Any, signature: Any) -> Any:
     return type(kernel).compile(kernel, signature)
 
 
+def files_of(kernel: Any) -> list[Path]:
+    return list(Path(kernel.stats.cache_path).glob(f"*.{kernel.py_func.__qualname__}-*.nb?"))
+
+
 def _discard_files(kernel: Any) -> None:
     try:
-        for path in Path(kernel.stats.cache_path).glob(f"*.{kernel.py_func.__qualname__}-*.nb?"):
+        for path in files_of(kernel):
             path.unlink(missing_ok=True)
     except OSError:  # they are not ours to delete, so look under another name
         kernel.py_func.__qualname__ += "_" + uuid.uuid4().hex[:6]

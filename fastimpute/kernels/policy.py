@@ -1,5 +1,6 @@
 """The one compile policy: every flag, and the array layout kernels expect."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -18,7 +19,8 @@ _SHARED = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Full fastmath would make every NaN test false. These flags keep NaN and still vectorise sums.
 _REORDERING = ("reassoc", "contract", "nsz", "arcp")
 _AS_WRITTEN = ("contract",)
-_FLAGS = repr((_SHARED, _REORDERING, _AS_WRITTEN)) + "checked" * bool(numba.config.BOUNDSCHECK)
+BOUNDS_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
+_FLAGS = repr((_SHARED, _REORDERING, _AS_WRITTEN)) + "checked" * BOUNDS_CHECKED
 
 
 def _options(exact: bool) -> dict[str, Any]:

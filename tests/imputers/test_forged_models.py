@@ -8,7 +8,6 @@ tries every alteration in place of one in eight.
 import itertools
 import json
 
-import numba
 import numpy as np
 import pytest
 
@@ -18,10 +17,11 @@ from fastimpute.imputers.storage.archive import checksum
 from fastimpute.imputers.storage.declarations import class_named, fields_of
 from fastimpute.imputers.storage.states import MODEL, to_plain
 from fastimpute.imputers.storage.values import Fields, encode
+from fastimpute.kernels.policy import BOUNDS_CHECKED
 from tests.stored_models.stored import STORE, can_stream, fitted_rows, name_of, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-STRIDE = 1 if numba.config.BOUNDSCHECK else 8
+STRIDE = 1 if BOUNDS_CHECKED else 8
 OUT_OF_BOUNDS = "index is out of bounds"  # numba's words; NumPy's differ
 
 

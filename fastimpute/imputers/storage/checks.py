@@ -22,7 +22,7 @@ def check_state(imputer: Any) -> None:
 
 
 def _check_record(record: Any, outer: Sizes, place: str) -> None:
-    fields, sizes = fields_of(type(record)), dict(outer)
+    fields, sizes = fields_of(record.__class__), dict(outer)
     if is_imputer(type(record)):
         record._check_shared_options()
         record._check_options()

@@ -49,7 +49,7 @@ def to_plain(value: Any, declared: Declared) -> Any:
 
 
 def plain_fields(record: Any) -> Fields:
-    fields = fields_of(type(record)).items()
+    fields = fields_of(record.__class__).items()
     return Fields({n: to_plain(getattr(record, n), of) for n, of in fields if hasattr(record, n)})
 
 
