@@ -62,17 +62,6 @@ def serial() -> Iterator[None]:
         _local.serial = before
 
 
-@contextlib.contextmanager
-def default_threads(n_jobs: int | None) -> Iterator[None]:
-    """Let `n_jobs` stand for None in all calls from this thread."""
-    before = _local.n_jobs
-    _local.n_jobs = n_jobs or before
-    try:
-        yield
-    finally:
-        _local.n_jobs = before
-
-
 class ThreadPool:
     """The calling thread and others, which start when first needed and end with the `with`.
 

@@ -17,6 +17,7 @@ from fastimpute.models.nearest import group_donors
 
 _CORES = {"LSSVMRegressor": "lssvm", "PLSRegressor": "pls"}
 _BY_ROW = ("mean", "knn", "mcmc", "missforest")
+_REGRESSIONS = ("mlp", "stepwise")
 _FOLLOWS_ORDER = 0.5  # the semivariance of successive rows, under which a line beats the mean
 
 
@@ -67,7 +68,8 @@ def _used_row_order(method: str, state: Fields) -> bool:
     if model := state.get("model_") if method == "auto" else None:
         return bool(model["plan"]["series"])
     smoothest = np.fmin.reduce(schema["variogram"]["gamma"][0, schema["used"]], initial=np.inf)
-    return method not in _BY_ROW or bool(smoothest < _FOLLOWS_ORDER)
+    needs_evidence = method in _BY_ROW or (method in _REGRESSIONS and schema["axis_kind"] == "rows")
+    return not needs_evidence or bool(smoothest < _FOLLOWS_ORDER)
 
 
 def migrate(tree: Any, arrays: list[np.ndarray]) -> Any:
