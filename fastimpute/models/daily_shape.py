@@ -49,9 +49,10 @@ def _components(days: Floats, rank: int) -> tuple[Floats, Floats]:
 
 
 def has_sharp_shape(days: Floats) -> bool:
-    """Whether a few kinds of day tell more than a line between readings two slots away does."""
+    """Whether a few kinds of day explain most of the series, and more than a short line does."""
     bends = days[:, 2:-2] - (days[:, :-4] + days[:, 4:]) / 2
-    return bool(_components(days, _FEWEST_COMPONENTS + 1)[1].mean() < np.square(bends).mean() / 2)
+    left = _components(days, _FEWEST_COMPONENTS + 1)[1].mean()
+    return bool(left < min(np.square(bends).mean() / 2, days.var() / 5))
 
 
 def _normal(days: Floats) -> Normal:

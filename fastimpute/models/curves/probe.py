@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.models.curves.surroundings import Surroundings
 
-_ROWS, _WIDEST, _INPUTS = 1500, 12, 3
+_ROWS, _WIDEST, _INPUTS = 2500, 12, 3
 _BINS, _SHRINKAGE, _CLIP = 12, 30.0, 3.0  # the shrinkage in rows, the clip in mean errors
 _GRID, _HELD_OUT = 6, 3
 
