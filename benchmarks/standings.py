@@ -21,6 +21,11 @@ GROUPS = {
     "stations": (real_tables.stations, PATTERNS, hidden_cells, peers.SERIES),
     "unordered": (real_tables.unordered, ROW_PATTERNS, hidden_in_rows, peers.ROWS),
 }
+TITLES = {
+    "monitoring": "dams, wells, air and fibres",
+    "stations": "stations",
+    "unordered": "unordered tables",
+}
 CASE = ["group", "table", "gaps"]
 WARM_UP_ROWS = 1000
 
@@ -99,20 +104,19 @@ def by_method(cases):
 
 
 def plot(summary):
-    figure = Figure((10, 3.6), layout="constrained")
+    figure = Figure((10, 4), layout="constrained")
     groups = summary.groupby("group", sort=False)
     for axes, (group, methods) in zip(figure.subplots(1, len(groups)), groups, strict=True):
-        for method in methods.itertuples():
+        # Names go above and below in turn, so that those of like errors do not collide.
+        for rank, method in enumerate(methods.sort_values("RMSE").itertuples()):
             colour = style.series_look(0)["color"] if method.method in OURS else "#6b7580"
-            place = method.seconds, method.RMSE
+            place, lift = (method.seconds, method.RMSE), 6 if rank % 2 else -12
             axes.plot(*place, "o", color=colour)
             look = {"color": colour, "fontsize": style.FONT_SIZE - 1, "ha": "center"}
-            lift = -12 if method.method in OURS else 6
             axes.annotate(method.method, place, (0, lift), textcoords="offset points", **look)
         style.tidy(axes).margins(0.22, 0.12)
         style.show_logarithms(axes, "x")
-        style.show_logarithms(axes, "y")
-        style.set_title(axes, f"{group.capitalize()} tables")
+        style.set_title(axes, TITLES[group].capitalize())
         axes.axhline(1, color="#9aa3ad", linewidth=0.7, zorder=0)
     figure.supxlabel("CPU seconds for all cases", fontsize=style.FONT_SIZE)
     figure.supylabel("RMSE over the best peer's", fontsize=style.FONT_SIZE)
@@ -124,7 +128,7 @@ def section(folder, masks, cache):
     plot(summary := by_method(cases))
     ours = cases[cases.method == "auto"]
     overall = summary[summary.method == "auto"].itertuples()
-    headline = ", ".join(f"**{own.RMSE:.2f}** on {own.group} tables" for own in overall)
+    headline = "; ".join(f"**{own.RMSE:.2f}** on {TITLES[own.group]}" for own in overall)
     coverage = ours.groupby(["group", "gaps"]).coverage.mean()
     tables = ours.groupby("table", sort=False).RMSE.agg(geometric_mean)
     return (
