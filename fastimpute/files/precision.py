@@ -11,8 +11,13 @@ _MOST_DIGITS, _SAMPLE = 6, 5_000
 def decimals_of(readings: Floats) -> int:
     """The fewest that hold every reading, up to the noise of arithmetic and of float32.
 
+    Failing that, those that hold most: the rest are averages. Failing that too, all were computed,
+    and get the digits that show how they vary.
+
     >>> decimals_of(np.array([15.019999999999982, 12.5])), decimals_of(np.array([96.0, np.nan]))
     (2, 0)
+    >>> decimals_of(np.array([1.25, 1.31, 4 / 3])), decimals_of(np.array([100 / 3, 200 / 3]))
+    (2, 4)
     """
     readings = readings[np.isfinite(readings)]
     readings = readings[:: len(readings) // _SAMPLE + 1]
@@ -21,10 +26,12 @@ def decimals_of(readings: Floats) -> int:
         return ANY_DECIMALS
     is_single = np.array_equal(readings, readings.astype(np.float32))
     noise = size * (1e-7 if is_single else 1e-11)
-    fits = (d for d in range(10) if np.abs(readings - readings.round(d)).max() <= noise)
-    # Computed values have no last digit, so they get those that show how they vary.
-    spread = np.ptp(readings) or size
-    return min(next(fits, 9), max(0, _MOST_DIGITS - 1 - int(np.floor(np.log10(spread)))))
+    most = max(0, _MOST_DIGITS - 1 - int(np.floor(np.log10(np.ptp(readings) or size))))
+    readings = readings[readings != 0]
+    held = np.array(
+        [np.mean(np.abs(readings - readings.round(d)) <= noise) for d in range(most + 1)]
+    )
+    return int([*np.flatnonzero(held == 1), *np.flatnonzero(held > 0.5), most][0])
 
 
 def fixed(value: float, decimals: int) -> str:

@@ -63,6 +63,8 @@ def sensor_table(filled: Filled, has_panels: bool) -> HtmlTable:
     sensors = filled.sensors.copy()
     if has_panels:  # these long texts then stand above each chart
         sensors = sensors.drop(columns=["models", "inputs"], errors="ignore")
+    if not filled.totals["fallback"]:
+        del sensors["fallback"]
     rows = sensors["missing"] + sensors["observed"] + sensors.get("replaced", 0)
     sensors["% missing"] = (100 * sensors["missing"] / rows).round(1)
     if filled.result.level:
