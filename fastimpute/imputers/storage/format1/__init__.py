@@ -67,9 +67,11 @@ def _used_row_order(method: str, state: Fields) -> bool:
         return True
     if model := state.get("model_") if method == "auto" else None:
         return bool(model["plan"]["series"])
-    smoothest = np.fmin.reduce(schema["variogram"]["gamma"][0, schema["used"]], initial=np.inf)
-    needs_evidence = method in _BY_ROW or (method in _REGRESSIONS and schema["axis_kind"] == "rows")
-    return not needs_evidence or bool(smoothest < _FOLLOWS_ORDER)
+    numbers = schema["used"][schema["is_number"][schema["used"]]]
+    follows = schema["variogram"]["gamma"][0, numbers] < _FOLLOWS_ORDER
+    if method in _REGRESSIONS and schema["axis_kind"] == "rows":  # they now treat all columns alike
+        return bool(2 * follows.sum() >= len(follows))
+    return method not in _BY_ROW or bool(follows.any() or not len(follows))
 
 
 def migrate(tree: Any, arrays: list[np.ndarray]) -> Any:
