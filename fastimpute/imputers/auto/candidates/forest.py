@@ -1,13 +1,16 @@
-"""MissForest, which is no longer fitted: model files of format 1 hold one, and fill with it."""
+"""MissForest, which fills a cell from the rest of its row, and earns its time on small tables."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from fastimpute.imputers.auto.candidates.base import Candidate, Prediction, Workspace
 from fastimpute.models.forest_fills import forest_fills
-from fastimpute.models.missforest import MissForest
+from fastimpute.models.missforest import MissForest, Settings, learn_missforest
 
+_MOST_ROWS, _MOST_CELLS = 500, 5000  # below which it took 2 to 6% from the blend's error
+_SETTINGS = Settings(n_trees=64, max_sweeps=3)
 _LEAST_VARIANCE = 1e-3
 
 
@@ -20,7 +23,16 @@ class Forest(Candidate):
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
-        return False
+        rows, width = work.table.values.shape
+        small = rows <= _MOST_ROWS and rows * width <= _MOST_CELLS and width > 1
+        return small and work.effort == "standard" and work.layout is None
+
+    @classmethod
+    def fit(cls, work: Workspace, previous: Self | None) -> Self:
+        table = work.table
+        return cls(
+            learn_missforest(table.values, table.n_labels, _SETTINGS, work.seed, work.n_jobs)
+        )
 
     def predict(self, work: Workspace) -> Prediction:
         table, probabilities = work.table, {}
