@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.extending import is_jitted
 
 _SIBLING_IMPORT = re.compile(
     r"^from fastimpute\.kernels\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE
@@ -38,7 +37,7 @@ def _digest(text: str) -> str:
 
 def keep_on_disk(kernel: Any, flags: str) -> Any:
     """Cache what numba compiles for `kernel`, if any cache folder is writable."""
-    if not is_jitted(kernel):  # NUMBA_DISABLE_JIT is set
+    if not hasattr(kernel, "py_func"):  # NUMBA_DISABLE_JIT is set
         return kernel
     # numba names cache files after the function, and watches only the function's own file.
     module = kernel.py_func.__module__.removeprefix("fastimpute.kernels.")

@@ -33,13 +33,14 @@ def kernel(*, exact: bool = False) -> Callable[[Function], Function]:
     `exact` forbids reassociation. Call a kernel with one set of types only (see `as_array`):
     each other layout compiles again, and the cache has no lock for a second signature.
     """
-    compiler = numba.njit(**_options(exact))
-    return lambda function: cast(Function, keep_on_disk(compiler(function), _FLAGS))
+    compiler: Any = numba.njit(**_options(exact))
+    return lambda function: keep_on_disk(compiler(function), _FLAGS)
 
 
 def helper(*, exact: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Compile a function that only kernels call. It is cached as part of its callers."""
-    decorate = numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(exact))
+    options = _options(exact) | {"no_cpython_wrapper": True}
+    decorate = numba.njit(forceinline=inline, **options)
     return cast(Callable[[Function], Function], decorate)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 import re
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from fastimpute.imputers.base import Imputer
 
 FORMAT_VERSION = 2
+# Listed by name, as the methods are: a migration needs the imputers, and they need `save`.
+_MIGRATIONS = {1: "fastimpute.imputers.storage.format1:migrate"}
 
 
 def save(imputer: "Imputer", path: str | os.PathLike[str]) -> None:
@@ -46,10 +49,8 @@ def load(path: str | os.PathLike[str]) -> "Imputer":
             text, arrays = archive.contents()
             manifest = json.loads(text)
             written_by = str(manifest["written_by"])
-            if archive.version == 1:
-                from fastimpute.imputers.storage.format1 import migrate
-
-                return migrate(manifest["model"], arrays)
+            if archive.version in _MIGRATIONS:
+                return pkgutil.resolve_name(_MIGRATIONS[archive.version])(manifest["model"], arrays)
             imputer = from_plain(decode(manifest["model"], arrays_in(*arrays)), MODEL)
             check_state(imputer)
             return imputer
