@@ -39,7 +39,7 @@ def kernel(*, exact: bool = False) -> Callable[[Function], Function]:
 
 def helper(*, exact: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Compile a function that only kernels call. It is cached as part of its callers."""
-    options = _options(exact) | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _options(exact) | {"no_cpython_wrapper": True}
     decorate = numba.njit(forceinline=inline, **options)
     return cast(Callable[[Function], Function], decorate)
 
