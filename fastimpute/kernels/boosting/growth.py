@@ -185,8 +185,8 @@ def grow(
     spans, sums, histograms, merit = work.spans, work.sums, work.histograms, work.merit
     for lane in range(len(work.chosen)):
         work.is_number[lane] = 1.0 - is_label[work.chosen[lane]]
-    for leaf in range(len(sums)):
-        spans[leaf, 0], spans[leaf, 1], sums[leaf] = 0, 0, 0.0
+    for k in range(len(sums)):
+        spans[k, 0], spans[k, 1], sums[k] = 0, 0, 0.0
     spans[0, 1] = count
     bins = histograms.shape[1] // len(work.chosen)
     leaf: Any = np.int64(0)  # a plain 0 would compile the helpers twice
