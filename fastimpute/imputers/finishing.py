@@ -55,6 +55,7 @@ def finish(
 ) -> Imputation:
     intake, screened, schema = job.intake, job.screened, job.schema
     fills, furthest = job.fills(estimate)
+    estimate.lower = estimate.upper = estimate.draws = None  # the fills hold them now
     warned = [*intake.notes, *estimate.notes, *notes.on_lifted(job.lifted, schema)]
     warned += notes.on_faults(screened.faults, schema, job.replaces_faults)
     warned += notes.on_far_fills(furthest, job.limits.seen, schema)

@@ -10,8 +10,16 @@ from fastimpute.imputers.notes import warn_of
 from fastimpute.imputers.screening import FLAGGED, OUTSIDE_LIMITS, STRAY_ZERO, may_stray
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.stream_units import count_unseen
-from fastimpute.tables.codes import code_rule, has_far_zeros, is_stated, judge_codes, may_hold_codes
+from fastimpute.tables.codes import (
+    LOGGER_CODES,
+    code_rule,
+    has_far_zeros,
+    is_stated,
+    judge_codes,
+)
 from fastimpute.tables.intake import code_note
+
+_SUSPECT = frozenset([0.0, *LOGGER_CODES.tolist()])
 
 
 class StreamScreen:
@@ -28,9 +36,10 @@ class StreamScreen:
         if len(self._rule.stated):
             values[is_stated(values, self._rule.stated)] = np.nan
         if count_unseen(values, self._seen):
-            unseen = (values < self._seen[0]) | (values > self._seen[1]) | np.isinf(values)
-            for j in np.flatnonzero(unseen).tolist():
-                if name := self._judge(values, j):
+            for j, (x, low, high) in enumerate(
+                zip(values.tolist(), *self._seen.tolist(), strict=True)
+            ):
+                if (x < low or x > high or abs(x) == np.inf) and (name := self._judge(values, j)):
                     void[j] = name
         for flag in self._flags:
             if not pd.isna(cell := entries[flag.column]) and flag.condemns(cell):
@@ -39,10 +48,10 @@ class StreamScreen:
 
     def _judge(self, values: Floats, j: int) -> str | None:
         schema, value = self._schema, values[j]
-        if np.isinf(value):
+        if abs(value) == np.inf:
             name = schema.columns[j]
             raise ValueError(f"Column {name!r} is infinite. Replace it with NaN to have it filled.")
-        if self._rule.detect and (value == 0 or may_hold_codes(value, value)):
+        if self._rule.detect and value in _SUSPECT:
             readings = np.append(schema.history[:, j], value)
             if value in judge_codes(readings).lost:
                 warn_of([code_note(schema.columns[j], value, 1, lost=True)])
@@ -50,5 +59,5 @@ class StreamScreen:
                 return None
             if value == 0 and self._may_stray[j] and has_far_zeros(readings):
                 return STRAY_ZERO
-        low, high = schema.limits.declared[:, j]
-        return None if low <= value <= high else OUTSIDE_LIMITS
+        declared = schema.limits.declared
+        return None if declared[0, j] <= value <= declared[1, j] else OUTSIDE_LIMITS

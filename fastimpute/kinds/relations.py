@@ -34,8 +34,8 @@ class Relations(NamedTuple):
 
     def are_strained(self, values: Floats) -> bool:
         """Whether `enforce` may have anything to do."""
-        pairs = values[:, self.orders]
-        return len(self.signs) > 0 or bool((pairs[..., 0] > pairs[..., 1]).any())
+        pairs = values.take(self.orders, axis=1)
+        return len(self.signs) > 0 or bool(np.count_nonzero(pairs[..., 0] > pairs[..., 1]))
 
     def _excess(self, k: int, values: Floats) -> Floats:
         terms = np.flatnonzero(self.signs[k])

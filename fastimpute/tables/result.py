@@ -163,9 +163,10 @@ class Imputation:
             "column": pd.Index(container.columns).to_flat_index()[columns],
             "value": values,
         }
+        is_label = np.array([name in container.labels for name in container.columns])[columns]
         for name, bound in (("lower", fills.lower), ("upper", fills.upper)):
             if bound is not None:
-                cells[name] = self._dense(bound)[rows, columns]
+                cells[name] = np.where(is_label, np.nan, self._dense(bound)[rows, columns])
         cells["source"] = pd.Categorical.from_codes(self._source_codes[rows, columns], fills.names)
         places = self._dense(np.arange(len(fills.rows)), np.full(shape, -1))[rows, columns]
         said = self._per_fill().reindex(places).reset_index(drop=True)
