@@ -12,7 +12,7 @@ _FOLDER = Option("--output", "-o", metavar="FOLDER", help="Where the files go.")
 
 
 def demo(output: Annotated[Path, _FOLDER] = Path("demo-output"), method: Method = None) -> None:
-    """Fill a generated dam, and write a workbook, a report and a picture.
+    """Fill a generated dam and weather station, and write workbooks, reports and a picture.
 
     \b
     Examples:

@@ -10,6 +10,7 @@ from fastimpute.kernels.policy import Floats
 _WET_RATIOS = np.linspace(0.7, 1.6, 7)  # fills that are on, for each reading that is
 _KEPT = 0.985  # of the total, with which a cut needs no amends
 _WELL_KNOWN = 0.7  # the correlation of means and readings, from which their level is believed
+_EXACT = 0.9  # the same, from which all that a cut takes away is noise
 _FEWEST_GAPS = 50
 
 
@@ -58,10 +59,12 @@ def best_cut(means: Floats, truth: Floats, pending: Floats, usual: float, lowest
         return best(holding)
     apart = means - means.mean()
     r = apart @ truth / (len(truth) * apart.std() * truth.std() + 1e-300)
+    if r >= _EXACT:
+        return best(plain)
     slope = float(np.clip(r * truth.std() / (apart.std() + 1e-300), 0.1, 1))
     cut = best(_amended(means, share, truth.sum(), slope, lowest) for share in shares)
     if len(pending) < _FEWEST_GAPS:
         return cut
     expected = max(usual + slope * np.clip(r / _WELL_KNOWN, 0, 1) * (pending.mean() - usual), 0)
-    share = np.mean(means >= cut.least) * np.clip(expected / usual, 0.5, 1.25)
+    share = np.mean(means >= cut.least) * min(expected / usual, 1.25)
     return _amended(pending, share, expected * len(pending), slope, lowest)
