@@ -235,7 +235,8 @@ def test_warmup_reaches_every_kernel_with_its_listed_signature():
                     name = f"{module.name.split('.', 2)[2]}:{name}"
                     wanted = listed.pop(name, None)
                     # One that only other kernels call is loaded as part of them.
-                    if item.stats.cache_path and (not wanted or item.signatures not in (wanted, [])):
+                    is_amiss = not wanted or item.signatures not in (wanted, [])
+                    if item.stats.cache_path and is_amiss:
                         print(name, "has", len(item.signatures), "signatures")
         print(*listed, end="")
     """

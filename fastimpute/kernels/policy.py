@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A literal argument would compile its callee once more, so kernels pass integer(0) for 0.
+integer = cast(Callable[[int], int], np.int64)
 
 _SHARED = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Full fastmath would make every NaN test false. These flags keep NaN and still vectorise sums.

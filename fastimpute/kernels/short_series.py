@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, Ints, as_array, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, as_array, helper, integer, kernel
 
 
 class Posterior(NamedTuple):
@@ -132,7 +132,7 @@ def _solve(
         _factor(V, full, s, p)
         for c in range(p):
             s[c, 0] += levels[series, c]
-        _back_solve(V, full, s, p, np.int64(0))  # type: ignore[arg-type]
+        _back_solve(V, full, s, p, integer(0))
         for c in range(p):
             levels[series, c] = s[c, 0]
         for i in range(n):

@@ -50,7 +50,7 @@ class Counter(Kind):
     def recognise(cls, column: Variable) -> bool:
         changes, along_a_line = column.changes, column.axis.kind == "position"
         rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
-        if rises < max(FEWEST_READINGS / 2, 2 * falls) or not column.ordered:
+        if 2 * rises < FEWEST_READINGS or rises < 2 * falls or not column.ordered:
             return False
         if (along_a_line and column.axis.is_real) or column.quantile(0.01) < 0:
             return False

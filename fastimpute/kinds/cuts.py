@@ -27,7 +27,7 @@ class Cut(NamedTuple):
 
 def _plain(means: Floats, share: float, lowest: float) -> Cut:
     """The cut that leaves a `share` of the means on."""
-    least = np.quantile(means, 1 - min(share, np.mean(means > 0)), method="higher")
+    least = np.quantile(means, 1 - min(share, float(np.mean(means > 0))), method="higher")
     return Cut(max(float(least), lowest / 4))
 
 

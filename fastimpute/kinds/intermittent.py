@@ -30,7 +30,7 @@ def _timetable(column: Variable, count: int) -> Floats:
     """How often it was off and on, as (2, seasons, times of day)."""
     seasons, times = (part[column.rows] for part in _slots(column.axis, count))
     cells = ((column.readings > 0) * _SEASONS + seasons) * count + times
-    return np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, count) * 1.0
+    return np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, -1).astype(float)
 
 
 def _run_lengths(rows: Ints) -> Ints:
@@ -90,7 +90,7 @@ class Intermittent(Kind):
             return np.zeros(len(rows), bool)
         seen = np.maximum(self.timetable, _timetable(column, count))
         seasons, times = (part[rows] for part in _slots(column.axis, count))
-        off, on = sum(seen[:, (seasons + shift) % _SEASONS, times] for shift in (-1, 0, 1))
+        off, on = seen[:, (seasons + np.array([[-1], [0], [1]])) % _SEASONS, times].sum(axis=1)
         return np.asarray((off >= _FEWEST_DAYS) & (on == 0))
 
     def _is_short(self, column: Variable) -> Bools:

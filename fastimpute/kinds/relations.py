@@ -10,6 +10,7 @@ _FEWEST_ROWS = 30  # that obey a relation, before it is one
 _MOST_COLUMNS = 200
 _ROWS_TRIED = 256
 _ORDERS_PER_COLUMN = 3  # the tightest; the others mostly follow from them
+_TOGETHER = 0.9  # the spread of a difference, over that of unrelated columns
 _PASSES = 4
 
 
@@ -67,18 +68,22 @@ class Relations(NamedTuple):
 
 def _orders(sample: Floats) -> Ints:
     """Pairs in order that move together, and come close enough for a fill to cross."""
-    found = []
-    for a, y in enumerate(sample.T):
-        room = sample - y[:, None]
-        shared = np.count_nonzero(~np.isnan(room), axis=0)
-        above = np.flatnonzero((shared >= _FEWEST_ROWS) & ~(room < 0).any(axis=0))
-        if len(above := above[above != a]):
-            closest, spread = np.nanmin(room[:, above], axis=0), np.nanstd(room[:, above], axis=0)
-            unrelated = np.hypot(np.nanstd(y), np.nanstd(sample[:, above], axis=0))
-            above = above[(closest <= spread) & ((spread < 0.9 * unrelated) | (closest == 0))]
-            tightest = np.argsort(np.nanmean(room[:, above], axis=0))[:_ORDERS_PER_COLUMN]
-            found += [(a, b) for b in above[tightest]]
-    return np.array(found, np.int64).reshape(-1, 2)
+    read, columns = ~np.isnan(sample), np.ascontiguousarray(sample.T)
+    shared = read.T.astype(np.float32) @ read.astype(np.float32)
+    passes = np.array([(y > columns).any(axis=1) for y in columns])
+    a, b = np.nonzero(~passes & (shared >= _FEWEST_ROWS) & ~np.eye(len(columns), dtype=bool))
+    room = columns[b] - columns[a]
+    closest = np.fmin.reduce(room, axis=1)
+    # A spread is less than the range, and that rules out most pairs cheaply.
+    near = closest <= (np.fmax.reduce(room, axis=1) - closest) / 2
+    if not near.any():
+        return np.empty((0, 2), np.int64)
+    a, b, room, closest = a[near], b[near], room[near], closest[near]
+    spread, unrelated = np.nanstd(room, axis=1), np.hypot(*np.nanstd(columns[[a, b]], axis=2))
+    kept = (closest <= spread) & ((spread < _TOGETHER * unrelated) | (closest == 0))
+    pairs = np.column_stack([a, b])[kept][np.lexsort((np.nanmean(room[kept], axis=1), a[kept]))]
+    ranks = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
+    return pairs[ranks < _ORDERS_PER_COLUMN]
 
 
 def _resolution(y: Floats) -> float:
@@ -91,7 +96,8 @@ def _resolution(y: Floats) -> float:
 
 def _sums(complete: Floats) -> list[tuple[Floats, float, float]]:
     """Regress each column on those before it, and keep the fits whose coefficients are ±1."""
-    centred, found, free = complete - complete.mean(axis=0), [], []
+    centred, found = complete - complete.mean(axis=0), []
+    free: list[int] = []
     gram, spread = centred.T @ centred, centred.std(axis=0)
     for j in np.flatnonzero(spread).tolist():
         among = gram[np.ix_(free, free)]

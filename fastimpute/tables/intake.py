@@ -97,7 +97,7 @@ def _are_positions(at: Floats) -> bool:
 def _is_shuffled(container: Container) -> bool:
     """Whether an index of whole numbers is in no order. That of tables stacked end to end is."""
     index = container.index
-    return index.dtype.kind in "iu" and np.count_nonzero(np.diff(index) < 0) > len(index) / 10
+    return index.dtype.kind in "iu" and int(np.count_nonzero(np.diff(index) < 0)) > len(index) / 10
 
 
 def _order_of(

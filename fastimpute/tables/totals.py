@@ -116,7 +116,7 @@ def _bounds_of(
             for j, *parts in zip(totallers, *found, strict=True)
         }
     return {
-        j: own.value + ends[j].clip([[-np.inf], [0]], [[0], [np.inf]])
+        j: own.value + np.array([np.minimum(ends[j][0], 0), np.maximum(ends[j][1], 0)])
         for j, own in totallers.items()
     }
 

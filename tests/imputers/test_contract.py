@@ -51,9 +51,9 @@ def test_bounds_surround_the_fills_and_cover_the_truth(method, panel, gappy):
 )
 def test_a_seed_repeats_the_fill_on_any_number_of_threads(method, monkeypatch):
     rng, started, start = np.random.default_rng(0), [], threading.Thread.start
-    values = rng.normal(size=(100_000 if method in ("pls", "mcmc") else 5000, 2)).cumsum(axis=0) @ rng.normal(
-        size=(2, 12)
-    )
+    values = rng.normal(size=(100_000 if method in ("pls", "mcmc") else 5000, 2)).cumsum(
+        axis=0
+    ) @ rng.normal(size=(2, 12))
     values = np.where(
         rng.random(values.shape) < 0.2, np.nan, values + rng.normal(size=values.shape)
     )

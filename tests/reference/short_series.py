@@ -1,12 +1,14 @@
 """Slow twin of the short-series kernel: one dense precision matrix a series."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
 def posterior(Z, starts, Q):
     p = Z.shape[1]
     D, values, variances, levels = Q.shape[1] - p, [], [], []
-    for top, end in zip(starts[:-1], starts[1:], strict=True):
+    for top, end in pairwise(starts):
         z = np.append(Z[top:end], np.full(p, np.nan))
         precision = np.zeros((len(z), len(z)))
         for t in range(end - top - D // p + 1):

@@ -100,9 +100,8 @@ def blend(
     means' (plain and weighted), and the isolation; the same times the depth; and a curve in depth.
     """
     n = len(columns)
-    out = Blended(
-        *np.empty((3, n)), np.empty((n, len(prior))), np.empty((n, CLASSES)), np.empty((n, SIGNS))
-    )
+    widths = len(prior), CLASSES, SIGNS
+    out = Blended._make([*np.empty((3, n)), *(np.empty((n, width)) for width in widths)])
     _blend(columns, means, variances, around, W, prior, out)
     return out
 

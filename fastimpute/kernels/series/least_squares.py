@@ -4,7 +4,7 @@ import numpy as np
 
 from fastimpute.kernels.linear.cholesky import forward
 from fastimpute.kernels.linear.products import add_gram
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.series.features import FEATURES, Signals
 from fastimpute.kernels.series.process import NOISE, STATES, WIDTH
 from fastimpute.kernels.series.tuning import DEPENDENCE, OUTLIER, STUDENT
@@ -81,9 +81,9 @@ def whitened_gram(
     numbers past its end.
     """
     (delayed, count, cycles), (terms, n), width = shape, signals.season.shape, len(G)
-    f, Z = scratch(width // WIDTH, np.int64(STATES * WIDTH)), scratch(np.int64(_TILE), width)
+    f, Z = scratch(width // WIDTH, integer(STATES * WIDTH)), scratch(integer(_TILE), width)
     steps, rows = np.zeros((_TILE, 2 * WIDTH)), np.empty(_TILE, np.int64)
-    size, phi, plain = np.int64(0), splat(1.0), len(inputs) - delayed
+    size, phi, plain = integer(0), splat(1.0), len(inputs) - delayed
     for i in range(n):
         phi = phi * load(signals.decay, WIDTH * i)
         if scale[i] == scale[i]:
@@ -115,7 +115,7 @@ def whitened_gram(
         for r in range(size if len(gain) else 0):
             _whiten_row(Z, r, steps, f)
         add_gram(Z, size, G)
-        size = np.int64(0)
+        size = integer(0)
 
 
 @kernel()

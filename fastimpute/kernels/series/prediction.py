@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastimpute.kernels.linear.products import dot, subtract_rows
-from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Bools, Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.series.features import Signals, bend, residual
 from fastimpute.kernels.series.process import Filtered, gap_variances, kalman_filter, smooth
 from fastimpute.kernels.series.regression import Regressions
@@ -54,7 +54,7 @@ def predict_sensor(
         return
     smooth(signals.decay, c, filtered, work, work[3, : len(cells)])
     gap_variances(signals.decay, c, filtered, work)
-    slots, m = np.empty(len(covariance), np.int64), np.int64(0)
+    slots, m = np.empty(len(covariance), np.int64), integer(0)
     for a in range(len(season) + 2 * len(inputs)):
         slots[m] = a
         m += covariance[a, a] > 0
@@ -63,7 +63,7 @@ def predict_sensor(
         for b in range(m):
             S[a, b] = -covariance[slots[a], slots[b]]
     start, end, apart, product = S[m], S[m + 1], S[m + 2], S[m + 3]
-    i = before = later = np.int64(-1)
+    i = before = later = integer(-1)
     for k in range(len(cells)):
         cell, i = cells[k], i + 1
         while item(y, i) == item(y, i):
@@ -95,7 +95,7 @@ def predict_sensor(
             for a in range(m):
                 apart[a] -= start[a] + share * (end[a] - start[a])
                 product[a] = 0.0
-            subtract_rows(S, m, apart, product, np.int64(0), m)
+            subtract_rows(S, m, apart, product, integer(0), m)
             variance *= 1 + drift[0] * min(distance, drift[1])
             variance += EXTRAPOLATION * dot(apart, product)
         out[cell, VARIANCE], out[cell, VOLATILITY] = variance, volatility

@@ -49,7 +49,9 @@ class Layout:
 
 
 def _readings(table: Table) -> Floats:
-    return float(len(table.values)) - np.bincount(table.gaps[1], minlength=len(table.columns))
+    return len(table.values) - np.bincount(table.gaps[1], minlength=len(table.columns)).astype(
+        float
+    )
 
 
 def _sampling(y: Floats, t: Floats, n_labels: int) -> tuple[float, float]:
