@@ -6,10 +6,12 @@ import time
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_wine
+from sklearn.impute import SimpleImputer
 
 from benchmarks import peers, real_tables
 from benchmarks.test_published_methods import panel, peak_bytes
-from fastimpute import impute, samples
+from fastimpute import AutoImputer, impute, samples
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 WORK = {
@@ -89,3 +91,18 @@ def test_auto_on_a_long_table(figure):
 def test_auto_on_a_wide_table(figure):
     narrow, wide = min(seconds(panel(2000, 200)) for _ in range(2)), seconds(panel(2000, 2000))
     figure("auto, 2,000 rows: 2,000 sensors against 200", f"{wide / narrow:.1f}×", "25×")
+
+
+@pytest.mark.parametrize("side", ["fastimpute", "SimpleImputer"])
+@pytest.mark.parametrize(("form", "target"), [("frame", 1), ("array", 0.5)])
+@pytest.mark.parametrize("data", ["a generated dam", "shuffled wine"])
+def test_one_row(race, side, form, target, data):
+    table = samples.dam(days=730, sensors=10)
+    if data == "shuffled wine":
+        table = load_wine(as_frame=True).data.sample(frac=1, random_state=0)
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
+    table.iloc[-1, [4, 7]] = np.nan
+    table = table if form == "frame" else table.to_numpy()
+    imputer = AutoImputer(random_state=0) if side == "fastimpute" else SimpleImputer()
+    transform = functools.partial(imputer.fit(table[:-1]).transform, table[-1:])
+    race(f"auto's transform of one row of 13, {data}, {form}", side, transform, target=target)

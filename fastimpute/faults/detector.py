@@ -62,7 +62,7 @@ class Detector:
             values, at = np.vstack([self.tail, values]), np.append(self.tail_at, at)
         table = Readings(values, Axis(at, readings.axis.kind), readings.kinds, self.ordered)
         vouched = [(j, first + lead, last + lead) for j, first, last in vouched]
-        faults = search(table, self.usual, columns.tolist(), vouched)
+        faults = search(table, self.usual, columns.tolist(), vouched, len(at) - lead >= _FEW_ROWS)
         steps = self._steps_in(table, faults, dated, bool(lead))
         faults = [
             fault._replace(start=max(fault.start - lead, 0), end=fault.end - lead)

@@ -30,9 +30,14 @@ _CELLS_PER_TASK = 1_000_000
 
 
 def search(
-    table: Readings, usual: Thresholds, columns: Sequence[int], vouched: Sequence[Period]
+    table: Readings,
+    usual: Thresholds,
+    columns: Sequence[int],
+    vouched: Sequence[Period],
+    with_drift: bool = True,
 ) -> list[Fault]:
     """Test these columns one by one, and then for drift from each other."""
+    with_drift &= table.ordered and len(table.values) >= drift.FEWEST_ROWS and len(columns) > 1
     means = np.full((len(table.kinds), drift.BLOCKS), np.nan)
 
     def test_columns(some: slice) -> list[Fault]:
@@ -43,12 +48,13 @@ def search(
                 if found := list(test(sensor)):
                     sensor = sensor.without(found)
                     faults += found
-            means[j] = drift.means_of(sensor)
+            if with_drift:
+                means[j] = drift.means_of(sensor)
         return faults
 
     tasks = chunks(len(columns), _CELLS_PER_TASK // (len(table.values) + 1) + 1)
     faults = [fault for found in run_tasks(test_columns, tasks) for fault in found]
-    if table.ordered and len(table.values) >= drift.FEWEST_ROWS and len(columns) > 1:
+    if with_drift:
         faults += drift.drifts(table, usual, means)
     return sorted(_outside(vouched, faults))
 
