@@ -15,6 +15,7 @@ from fastimpute.files.precision import decimals_of
 from fastimpute.files.record import Reading, numbers_of
 from fastimpute.files.result_frames import as_frame, fields_of
 from fastimpute.files.wording import counted
+from fastimpute.imputers.notes import SkippedRows
 from fastimpute.imputers.review import FOLLOWED, REPLACED, SET_ASIDE
 from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.kinds.recognition import statistic_of
@@ -234,5 +235,6 @@ class Filled:
     def notes(self) -> list[str]:
         """What a reader must know, the gravest first."""
         reading = self.reading
-        notes = [*reading.cautions, *self.own_notes, *self.result.notes, *reading.notes]
+        of_fills = [note for note in self.result.notes if not isinstance(note, SkippedRows)]
+        notes = [*reading.cautions, *self.own_notes, *of_fills, *reading.notes]
         return list(dict.fromkeys(map(self.wording, notes)))

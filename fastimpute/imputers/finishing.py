@@ -80,4 +80,5 @@ def finish(
         redrawn=None if errors is None else partial(job.redrawn, estimate, errors),
     )
     said = [*warned, *asked, *notes.on_weak(fills, schema), *notes.on_unused(schema)]
+    said += notes.on_skipped_rows(intake.axis)
     return Imputation(intake, fills, explanation, job.method, job.level, said)

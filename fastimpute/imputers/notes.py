@@ -1,5 +1,8 @@
 """What a reader of the fills must know, a sentence each."""
 
+import inspect
+import itertools
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,19 +15,31 @@ from fastimpute.imputers.screening import STRAY_ZERO
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.metadata import LABEL
 from fastimpute.messages import Message, Option, shortened, some_of
+from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import UNFILLED, Fills
 from fastimpute.tables.result import WEAK
 
 FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
+_OFF_GRID = 0.1  # of a step
 
 
 class FillWarning(UserWarning):
     """Something a reader of the fills must know. It is also in the result's `notes`."""
 
 
+class SkippedRows(str):
+    """A note that the command words itself, since it can add the rows."""
+
+
 def warn_of(notes: Iterable[str]) -> None:
     for note in notes:
-        warnings.warn(shortened(note), FillWarning, stacklevel=4)
+        warnings.warn(shortened(note), FillWarning, stacklevel=_levels_to_the_caller())
+
+
+def _levels_to_the_caller() -> int:
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    is_ours = (frame.f_globals.get("__name__", "").startswith("fastimpute.") for frame in frames)
+    return sum(itertools.takewhile(bool, is_ours))
 
 
 def _names(columns: Iterable[int], schema: Schema) -> str:
@@ -85,6 +100,19 @@ def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:
     for j in np.unique(left).tolist() if len(left) else ():
         if counts[j] == 0 and (schema.is_sensor[j] or schema.roles[j] == LABEL):
             yield f"Column {schema.columns[j]!r} has no reading, so it stays empty."
+
+
+def on_skipped_rows(axis: Axis) -> Iterator[str]:
+    """Of an axis of dates that is mostly regular. Weekends are no gaps in a table of workdays."""
+    if axis.kind != "time" or len(axis.at) <= FAR_ROWS:
+        return
+    skipped = np.diff(axis.at) / axis.step - 1
+    is_regular = np.mean(np.abs(skipped) < _OFF_GRID) > 0.5 and skipped.min() > -_OFF_GRID
+    is_workdays = axis.step == 1 and ((np.floor(axis.local) + 3) % 7 < 5).all()
+    if is_regular and not is_workdays and (count := int(np.rint(skipped).sum())):
+        yield SkippedRows(
+            f"The dates skip {count:,} of their usual steps. To have those filled, add their rows."
+        )
 
 
 def on_weak(fills: Fills, schema: Schema) -> Iterator[str]:

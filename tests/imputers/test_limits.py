@@ -105,6 +105,18 @@ def test_a_stream_counts_a_gap_as_a_batch_does(max_gap, rng):
         assert np.isnan(stream.push(row).a) == np.isnan(so_far)
 
 
+def test_skipped_dates_are_noted_but_weekends_are_not(rng):
+    table = dated({"a": wander(rng, 70)}, "D")
+    assert "skip 3 " in fill(table.drop(table.index[[8, 9, 30]]), "linear").notes[0]
+    assert not fill(table[table.index.dayofweek < 5], "linear").notes
+
+
+def test_a_warning_points_at_the_caller(rng):
+    with pytest.warns(UserWarning, match="no reading") as caught:
+        fastimpute.impute(dated({"a": wander(rng, 30), "b": np.nan}), "linear")
+    assert caught[0].filename == __file__
+
+
 def test_stamps_must_have_a_zone_if_the_fit_had_one(rng):
     table = dated({"a": wander(rng, 100), "b": wander(rng, 100)})
     model = fastimpute.CorrelationImputer().fit(table.iloc[:90].tz_localize("Asia/Tokyo"))
