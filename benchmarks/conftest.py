@@ -38,7 +38,7 @@ def race(benchmark, request):
     """Time one side of some work, warm and on one thread. Our side is named "fastimpute".
 
     A peer's `target` and `aim` are the ratios to reach against it. Slow work takes `rounds`,
-    and a slow peer a small job to `warm_up` on.
+    and may `warm_up` on a smaller job.
     Work timed elsewhere (in R) or on a sample returns its own seconds and sets `self_timed`.
     """
 
@@ -51,7 +51,7 @@ def race(benchmark, request):
         own_times = []
         timed = (lambda: own_times.append(call())) if self_timed else call
         with threadpool_limits(1), serial():
-            if side == OURS or rounds is None or warm_up:
+            if side == OURS or warm_up or not self_timed:
                 (warm_up or call)()
             if rounds is None:
                 benchmark(timed)
