@@ -43,13 +43,13 @@ def on_indicators(imputer):
     return fill
 
 
-def datafiller_series(gappy):
+def datafiller_series(gappy, interpolated=15):
     """It needs even dates, which a profile is given."""
     dated = isinstance(gappy.index, pd.DatetimeIndex)
     table = gappy if dated else gappy.set_axis(pd.date_range("2000", periods=len(gappy)))
     even = table.asfreq(table.index.diff().median())
     imputer = TimeSeriesImputer(
-        lags=(-1, 1), interpolate_gaps_less_than=15, add_time_features=dated, rng=0
+        lags=(-1, 1), interpolate_gaps_less_than=interpolated, add_time_features=dated, rng=0
     )
     inputs = min(20, 3 * table.shape[1])
     return imputer(even, n_nearest_features=inputs).loc[table.index].set_axis(gappy.index)

@@ -18,6 +18,11 @@ WORK = {
     "generated": "a generated dam, 1,461 × 33",
     "public": "seven public tables × four kinds of gap",
 }
+PEERS = {
+    "IterativeImputer": peers.SERIES["IterativeImputer"],
+    "datafiller": functools.partial(peers.datafiller_series, interpolated=None),
+    "datafiller, interpolating gaps under 15 rows": peers.datafiller_series,
+}
 
 
 def seconds(table, n_jobs=1):
@@ -44,12 +49,13 @@ def public_tables():
         ("generated", "standard", "IterativeImputer", 2, 10),
         ("public", "standard", "IterativeImputer", 4, 10),
         ("public", "fast", "datafiller", 1, 3),
+        ("public", "fast", "datafiller, interpolating gaps under 15 rows", 1, 3),
     ],
 )
 def test_against_a_peer(race, ours, data, effort, peer, target, aim):
     tables = public_tables() if data == "public" else [samples.dam(gaps=True)]
     work = f"auto{' (fast)' * (effort == 'fast')} with bounds, {WORK[data]}"
-    fill = functools.partial(impute, effort=effort) if ours else peers.SERIES[peer]
+    fill = functools.partial(impute, effort=effort) if ours else PEERS[peer]
     goal = {} if ours else {"target": target, "aim": aim}
     race(
         work,
