@@ -52,7 +52,7 @@ def rounded(values: Floats) -> Floats:
 
 
 def holm(p_values: Floats) -> Floats:
-    """Holm's step-down correction, which holds the chance of any false check to the level.
+    """Holm's step-down correction, which holds the chance of any false finding to the level.
 
     >>> holm(np.array([0.01, 0.04, 0.03])).round(2).tolist()
     [0.03, 0.06, 0.06]

@@ -32,7 +32,7 @@ class Workers(Protocol):
 
 @functools.lru_cache(maxsize=1)
 def _openmp(modules_loaded: int) -> ThreadpoolController:
-    """Check the libraries takes milliseconds, so look again only after an import."""
+    """Finding the libraries takes milliseconds, so look again only after an import."""
     return ThreadpoolController().select(user_api="openmp")
 
 

@@ -45,15 +45,22 @@ def _mark(estimate: Estimate, cells: Ints | Bools) -> None:
     estimate.source[cells] = BY_FALLBACK
 
 
+def give_fallback(
+    estimate: Estimate, cells: Ints, values: Floats, sd: Floats, level: float
+) -> None:
+    """Put these values in the cells and in every draw of them, marked as the fallback's."""
+    _adopt(estimate, cells, values, sd, level)
+    _mark(estimate, cells)
+    if estimate.draws is not None:
+        estimate.draws[:, cells] = values
+
+
 def fall_back(estimate: Estimate, table: Table, schema: Schema, level: float) -> None:
     """Give a value to each number that the method left."""
     if len(cells := (~np.isfinite(estimate.values)).nonzero()[0]):
         cells = cells[table.n_labels[table.gaps[1][cells]] == 0]
         values, variance = _interpolation(table, schema, cells)
-        _adopt(estimate, cells, values, np.sqrt(variance), level)
-        _mark(estimate, cells)
-        if estimate.draws is not None:
-            estimate.draws[:, cells] = values
+        give_fallback(estimate, cells, values, np.sqrt(variance), level)
 
 
 def follows_row_order(table: Table) -> Bools:

@@ -9,7 +9,6 @@ from fastimpute.imputers.explanation import Explanation
 from fastimpute.imputers.job import Job
 from fastimpute.imputers.review import REPLACED
 from fastimpute.kinds.recognition import Kinds
-from fastimpute.messages import Message, Option
 from fastimpute.models.error_paths import ErrorPaths
 from fastimpute.tables.fills import UNFILLED, Fills
 from fastimpute.tables.gaps import MaxGap, gap_limit, spans_of
@@ -26,8 +25,7 @@ def _leave_long_gaps(job: Job, fills: Fills, max_gap: MaxGap) -> list[str]:
         spans, job.intake.axis, schema, gap_limit(max_gap, schema.axis_kind)
     )
     fills.leave(too_long)
-    said = Message("Gaps longer than ", Option("max_gap", max_gap), " are left unfilled, as asked.")
-    return [said] * bool(too_long.any())
+    return list(notes.on_long_gaps(too_long, max_gap))
 
 
 def _mark_edges(job: Job, fills: Fills, edges: str) -> list[str]:

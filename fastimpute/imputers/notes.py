@@ -12,11 +12,12 @@ import numpy as np
 from fastimpute.faults.detector import Fault
 from fastimpute.imputers.schema import Schema
 from fastimpute.imputers.screening import STRAY_ZERO
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import LABEL
 from fastimpute.messages import Message, Option, shortened, some_of
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import UNFILLED, Fills
+from fastimpute.tables.gaps import MaxGap
 from fastimpute.tables.result import WEAK
 
 FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
@@ -93,6 +94,12 @@ def on_ends(fills: Fills, reach: Ints, schema: Schema, counts: Floats) -> Iterat
         yield Message(
             fact, "They are the least certain; ", Option("edges", "leave"), " leaves them out."
         )
+
+
+def on_long_gaps(too_long: Bools, max_gap: MaxGap) -> Iterator[str]:
+    if too_long.any():
+        limit = Option("max_gap", max_gap)
+        yield Message("Gaps longer than ", limit, " are left unfilled, as asked.")
 
 
 def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:

@@ -16,18 +16,29 @@ SET_ASIDE, REPLACED, FOLLOWED, LISTED = "set aside", "replaced", "followed", "li
 _REJECT, _VOUCH = ("reject", "rejected", ""), ("vouch", "vouched", "accept", "accepted")
 
 
-def fault_list(faults: Sequence[Fault], intake: Intake, actions: Sequence[str]) -> pd.DataFrame:
-    """A row a fault. `actions` are those for a fault that is followed, and for one that is void."""
-    stamps, names = intake.sorted_stamps(), pd.Index(intake.columns).to_flat_index()
+def fault_frame(
+    faults: Sequence[Fault], actions: Sequence[str], stamps: pd.Index, names: list[Any]
+) -> pd.DataFrame:
+    """A row a fault, with the action taken on each."""
     columns, starts, ends = np.reshape([fault[:3] for fault in faults], (-1, 3)).astype(np.int64).T
     listed = {
-        "sensor": names[columns],
+        "sensor": pd.Index(names).to_flat_index()[columns],
         "start": stamps[starts],
         "end": stamps[ends],
         "fault": pd.array([fault.name for fault in faults], str),
-        "action": pd.array([actions[fault.void] for fault in faults], str),
+        "action": pd.array(list(actions), str),
     }
     return pd.DataFrame(listed)
+
+
+def fault_list(faults: Sequence[Fault], intake: Intake, actions: Sequence[str]) -> pd.DataFrame:
+    """`actions` are those for a fault that is followed, and for one that is void."""
+    taken = [actions[fault.void] for fault in faults]
+    return fault_frame(faults, taken, intake.sorted_stamps(), intake.columns)
+
+
+def review_frame(review: Any) -> pd.DataFrame:
+    return pd.DataFrame(review).rename(columns=lambda name: str(name).strip().lower())
 
 
 class Review(NamedTuple):
@@ -67,7 +78,7 @@ def read_review(review: Any, intake: Intake) -> Review:
     """The periods whose action is "reject" (or empty) and "vouch". Ours change nothing."""
     if review is None:
         return Review()
-    listed = pd.DataFrame(review).rename(columns=lambda name: str(name).strip().lower())
+    listed = review_frame(review)
     if absent := [name for name in ("sensor", "start", "end", "action") if name not in listed]:
         raise _refusal(f"must be a copy of the list of faults, but has no column {absent[0]!r}.")
     stamps, places = intake.sorted_stamps(), {str(name): j for j, name in enumerate(intake.columns)}

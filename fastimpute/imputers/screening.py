@@ -76,7 +76,7 @@ class Screened:
         return Readings(self.readings, intake.axis, kinds, intake.ordered)
 
     def with_findings(self, findings: Findings) -> "Screened":
-        readings = levelled = _without(self.readings, findings.faults)
+        readings = levelled = without_void(self.readings, findings.faults)
         if findings.steps:
             findings.level(levelled := copy_of(readings))
         return Screened(
@@ -104,13 +104,13 @@ def detect_faults(
     detector, findings = learn_detector(screened.for_detector(intake, roles), screened.vouched)
     # A far value hides a kind: -77.7 among rain would make its downpours look like spikes.
     if far := [fault for fault in findings.faults if fault.name == far_values.NAME]:
-        again = recognise_kinds(intake, kinds, values=_without(screened.readings, far))
+        again = recognise_kinds(intake, kinds, values=without_void(screened.readings, far))
         if again != roles:
             return again, *learn_detector(screened.for_detector(intake, again), screened.vouched)
     return roles, detector, findings
 
 
-def _without(values: Floats, faults: list[Fault]) -> Floats:
+def without_void(values: Floats, faults: list[Fault]) -> Floats:
     if void := [fault for fault in faults if fault.void]:
         values = copy_of(values)
     for fault in void:
@@ -176,5 +176,5 @@ def by_rules(
         rows = rows & ~taken.setdefault(j, review.vouched_rows(j, len(values)))
         faults += _runs(name, j, values[:, j], rows)
         taken[j] = taken[j] | rows
-    readings = _without(values, faults)
+    readings = without_void(values, faults)
     return Screened(readings, readings, sorted(faults), review.vouched)

@@ -62,7 +62,7 @@ def _compared(
         return pd.DataFrame({"error": wrong})[said[0].notna().to_numpy()]
     reading, fill, *bounds = map(numbers_of, (readings, *said))
     if filled.sensors["kind"].loc[[name]].item() == Angle.name:
-        reading = fill + (reading - fill + 180) % 360 - 180
+        reading = fill + Angle.difference(reading, fill)
     cells = pd.DataFrame({"reading": reading, "fill": fill, "error": fill - reading})
     if bounds:
         slack = 1e-12 * np.abs(reading)

@@ -59,6 +59,12 @@ class HeldOut(NamedTuple):
     values: Floats
     sd: Floats
 
+    def usual_sd(self, width: int) -> Floats:
+        """The root mean square of `sd` in each of `width` columns; NaN where none was hidden."""
+        counts = np.bincount(self.columns, minlength=width)
+        squares = np.bincount(self.columns, self.sd**2, width)
+        return np.sqrt(squares / np.where(counts > 0, counts, np.nan))
+
 
 @dataclass
 class Estimate:

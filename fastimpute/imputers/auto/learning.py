@@ -90,8 +90,6 @@ def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt
         hidden = hidden.by(list(work.fitted))
         weights, blended, work.weights = _weigh(hidden, work)
     calibration, held_out = _calibrate(hidden, blended, table.n_labels)
-    counts = np.bincount(held_out.columns, minlength=width)
-    squares = np.bincount(held_out.columns, held_out.sd**2, width)
     summary, tail = summarise(table.values), slice(-tuning.TAIL_ROWS if work.layout else -1, None)
     model = AutoModel(
         layout=work.layout,
@@ -101,7 +99,7 @@ def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt
         low=summary.low,
         high=summary.high,
         readings=summary.readings,
-        usual_sd=np.sqrt(squares / np.where(counts, counts, np.nan)),
+        usual_sd=held_out.usual_sd(width),
         usual_weights=dict(work.weights),
         inputs=inputs_used(work),
         tail=table.values[tail].copy(),
@@ -109,5 +107,5 @@ def learn(table: Table, seed: int, effort: Effort, n_jobs: int | None) -> Learnt
         failed=sorted(failed),
     )
     return Learnt(
-        model, work, held_out._replace(rows=rows[held_out.rows]) if counts.any() else None
+        model, work, held_out._replace(rows=rows[held_out.rows]) if len(held_out.rows) else None
     )

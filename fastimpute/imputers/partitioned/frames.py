@@ -55,7 +55,7 @@ def as_frame(data: Any) -> Any:
     if not any(file.is_file() and file.suffix in (".parquet", ".parq", ".pq") for file in files):
         raise ValueError(
             f"{os.fspath(data)!r} is no Parquet file, nor a folder of them. Pass a table, such as "
-            "one from fastimpute.read_file."
+            "one from fastimpute.read_table."
         )
     return dask.dataframe.read_parquet(
         path, split_row_groups="adaptive", blocksize=_PARTITION_BYTES

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.faults.detector import Fault, learn_detector
-from fastimpute.imputers.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE
+from fastimpute.imputers.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
 from fastimpute.imputers.sites import screening
 from fastimpute.imputers.sites.kinds import inferred_roles
 from fastimpute.imputers.sites.parts import Part, SharedPart
@@ -50,16 +50,11 @@ def fault_table(
     for part, frame in listed:
         found += _in_the_table(part, frame, table.stack)
     found.sort(key=lambda entry: (table.stack.series[entry[0].start], *entry[0][:3]))
-    columns, starts, ends = np.reshape([f[:3] for f, _ in found], (-1, 3)).astype(np.int64).T
-    frame = {
-        "site": table.sites.keys.to_flat_index()[table.stack.series[starts]],
-        "sensor": pd.Index(table.intake.columns).to_flat_index()[columns],
-        "start": table.stamps[starts],
-        "end": table.stamps[ends],
-        "fault": pd.array([fault.name for fault, _ in found], str),
-        "action": pd.array([action for _, action in found], str),
-    }
-    return pd.DataFrame(frame)
+    ordered, actions = [fault for fault, _ in found], [action for _, action in found]
+    frame = fault_frame(ordered, actions, table.stamps, table.intake.columns)
+    sites = table.stack.series[[fault.start for fault in ordered]]
+    frame.insert(0, "site", table.sites.keys.to_flat_index()[sites])
+    return frame
 
 
 @dataclass

@@ -17,7 +17,7 @@ from fastimpute.imputers.sites.result import SiteImputation
 from fastimpute.imputers.sites.run import Run
 from fastimpute.imputers.sites.shared import guesses_levels
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.messages import Message, Option, some_of
+from fastimpute.messages import some_of
 from fastimpute.tables.fills import PLAIN_SOURCES, UNFILLED, Fills
 from fastimpute.tables.gaps import gap_limit
 from fastimpute.tables.result import WEAK
@@ -121,10 +121,7 @@ def put_together(run: Run, filled: list[Filled], known: Ints | None = None) -> S
         warned += _settle_shared(imputer, part, fills, table, stack, earlier)
     if (max_gap := imputer.max_gap) is not None:
         fills.leave(too_long := constraints.too_long(stack, earlier, gap_limit(max_gap, kind)))
-        note = Message(
-            "Gaps longer than ", Option("max_gap", max_gap), " are left unfilled, as asked."
-        )
-        asked = [note] * bool(too_long.any())
+        asked = list(notes.on_long_gaps(too_long, max_gap))
     if faults or replace:
         fills = _settle_faults(fills, faults, table.stack.values, replace)
     notes.warn_of(warned)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.imputers.review import review_frame
 from fastimpute.imputers.sites.layout import moments_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.recognition import KINDS
@@ -135,7 +136,7 @@ class WidePart(Part):
 
 def review_of_site(review: Any, key: Any) -> pd.DataFrame:
     """The rows that name the site, or none."""
-    listed = pd.DataFrame(review).rename(columns=lambda name: str(name).strip().lower())
+    listed = review_frame(review)
     if "site" not in listed:
         return listed
     named = listed["site"].map(site_name)

@@ -8,16 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastimpute.faults.detector import Fault, Findings, learn_detector
+from fastimpute.faults.detector import Fault, learn_detector
 from fastimpute.imputers.review import Review
 from fastimpute.imputers.schema import Schema, driver_mask, learn_schema
-from fastimpute.imputers.screening import Flag, Screened, Survey, by_rules, learn_flags
+from fastimpute.imputers.screening import (
+    Flag,
+    Screened,
+    Survey,
+    by_rules,
+    learn_flags,
+    without_void,
+)
 from fastimpute.imputers.sites import screening
 from fastimpute.imputers.sites.constraints import ends_of
 from fastimpute.imputers.sites.parts import Part, SharedPart, WidePart
 from fastimpute.imputers.sites.state import SharedModel, SiteModel
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.kinds.metadata import CODE, METADATA
+from fastimpute.kinds.metadata import CODE, METADATA, are_identifiers
 from fastimpute.kinds.recognition import recognise_kinds
 from fastimpute.tables.containers import Container
 from fastimpute.tables.gaps import gap_limit
@@ -56,8 +63,7 @@ class Run:
     def _set_aside(self, faults: list[Fault]) -> None:
         found = list(screening.within_sites(faults, self.table.stack))
         self.faults += found
-        screened = Screened(self.readings, self.readings, [])
-        self.readings = screened.with_findings(Findings(self.table.stack.at, found)).readings
+        self.readings = without_void(self.readings, found)
 
     @property
     def _drivers(self) -> list[Any]:
@@ -116,7 +122,7 @@ def _schema_of(imputer: Imputer, table: Stacked) -> Schema:
     is_site = np.array([name in groups for name in columns])
     roles = np.where(is_site, CODE, recognise_kinds(intake, imputer.kinds, infer=False)).tolist()
     labels = {
-        name: own if len(own) <= max(10, len(values) / 2) else []
+        name: [] if are_identifiers(len(own), len(values)) else own
         for name, own in intake.container.labels.items()
         if name not in groups
     }

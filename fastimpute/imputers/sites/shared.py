@@ -3,12 +3,12 @@
 `auto` has a model for the purpose. The others learn from the sites laid end to end.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from fastimpute.imputers.fallback import BY_FALLBACK
+from fastimpute.imputers.fallback import BY_FALLBACK, give_fallback
 from fastimpute.imputers.job import Job
 from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints
@@ -16,7 +16,6 @@ from fastimpute.models.short_series.learning import learn_short_series
 from fastimpute.models.short_series.model import ShortSeriesModel
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, interpolate, variogram_of
-from fastimpute.tables.normal import normal_quantile
 from fastimpute.tables.result import WEAK
 from fastimpute.tables.stack import Stack
 from fastimpute.tables.table import Estimate, HeldOut, Table
@@ -93,9 +92,7 @@ def learn_shared(
     if learnt is None:
         return fit, None
     model, held_out = learnt[0], learnt[1]._replace(columns=numbers[learnt[1].columns])
-    counts = np.bincount(held_out.columns, minlength=len(spread))
-    squares = np.bincount(held_out.columns, held_out.sd**2, len(spread))
-    usual_sd = np.sqrt(squares / np.where(counts > 0, counts, np.nan))
+    usual_sd = held_out.usual_sd(len(spread))
     order = np.argsort(held_out.columns, kind="stable")
     return replace(fit, model=model, usual_sd=usual_sd), HeldOut._make(x[order] for x in held_out)
 
@@ -120,7 +117,7 @@ def estimate_shared(imputer: "Imputer", fit: SharedFit, job: Job, stack: Stack) 
             np.isnan(estimate.values) & (table.n_labels == 0)[stack.spans.columns]
         )
     ):
-        _adopt(estimate, unread, np.zeros(len(unread)), np.ones(len(unread)), imputer.level)
+        give_fallback(estimate, unread, np.zeros(len(unread)), np.ones(len(unread)), imputer.level)
     return estimate
 
 
@@ -172,7 +169,7 @@ def _joined(parts: list[Estimate]) -> Estimate:
     joined = replace(
         parts[0], per_gap=None, notes=list({n: 0 for part in parts for n in part.notes})
     )
-    for name in (field.name for field in fields(Estimate) if field.name in _PER_GAP):
+    for name in _PER_GAP:
         arrays = [getattr(part, name) for part in parts]
         if name == "source":
             arrays = [
@@ -210,19 +207,9 @@ def _fall_back(
     values = np.where(is_label, nearest, interpolate(stack.values, stack.at, spans))
     variance = fit.variogram.interpolation_variance(back, ahead, spans.columns)
     sd = np.where(is_label, 0.0, np.sqrt(variance) * fit.spread[spans.columns])
-    _adopt(estimate, cells, values, sd, level)
+    give_fallback(estimate, cells, values, sd, level)
     if is_label.any():
         if estimate.confidence is None:
             estimate.confidence = np.full(len(estimate.values), np.nan)
         kept = _chance_of_same_label(table, stack, spans.columns, np.minimum(back, ahead))
         estimate.confidence[cells] = np.where(is_label, kept, np.nan)
-
-
-def _adopt(estimate: Estimate, cells: Ints, values: Floats, sd: Floats, level: float) -> None:
-    if estimate.source is None:
-        estimate.source = np.zeros(len(estimate.values), np.int8)
-    margin = normal_quantile(level) * sd
-    parts = {"values": values, "lower": values - margin, "upper": values + margin, "draws": values}
-    for name, part in {**parts, "sd": sd, "source": BY_FALLBACK}.items():
-        if (whole := getattr(estimate, name)) is not None:
-            whole[..., cells] = part

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastimpute.kernels.anchored.working import LEAST_VARIANCE
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.simd.lanes import DOUBLES, first, lane_of, load, splat, total, where_at_most
-from fastimpute.kernels.simd.literals import any_int
 
 LAGS = 10  # the last stays empty, to end a search and to pad a load
 ONE_END, TWO_ENDS, ENTRY_SIZE = 1, 5, 9
@@ -89,7 +88,7 @@ def calibrate(
             squares, count = squares + w * r * r, count + w
     variance = total(squares) / total(count) * (1 + 3 / total(count))
     lag_table.fill(0.0)
-    entry, lag, reach = 0, any_int(1), 0.0
+    entry, lag, reach = 0, integer(1), 0.0
     while anchor and 3 * lag < m and entry < LAGS - 2:
         typical = _typical_span(at, m, lag)
         longest, shortest = typical * SPAN_TOLERANCE, typical / SPAN_TOLERANCE
@@ -117,8 +116,8 @@ def calibrate(
             lag_table[entry, 0] = reach = total(distance) / trials
             # Trials overlap, so long ones are few, and fitting μ and ν flatters them.
             scale = (1 + 3 / trials + 2 * lag / m) / trials
-            _fit_entry(one, total(squares), scale, lag_table[entry], any_int(ONE_END))
-            _fit_entry(two, total(squares), scale, lag_table[entry], any_int(TWO_ENDS))
+            _fit_entry(one, total(squares), scale, lag_table[entry], integer(ONE_END))
+            _fit_entry(two, total(squares), scale, lag_table[entry], integer(TWO_ENDS))
             entry += 1
         lag *= _GROWTH
     lag_table[entry, 0] = _GROWTH * reach if entry else max(at[m - 1] - at[0], 1e-300)

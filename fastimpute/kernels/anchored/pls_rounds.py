@@ -6,8 +6,7 @@ import numpy as np
 
 from fastimpute.kernels.linear.pls import cross_validate, nipals, scales_of, squared_error, summed
 from fastimpute.kernels.linear.products import dot, multiply_rows
-from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.simd.literals import any_int
+from fastimpute.kernels.policy import Floats, helper, integer, kernel
 from fastimpute.kernels.simd.padding import scratch
 
 BY_PRESS, BY_Q2 = -1, -2
@@ -75,7 +74,7 @@ def iterate_pls(
     and `gaps` the rows to fill. `out` takes the components, the rounds kept, and R² on the
     readings, on held-out readings and on the filled series.
     """
-    folds, G = len(grams), summed(grams, any_int(-1))
+    folds, G = len(grams), summed(grams, integer(-1))
     scales = scales_of(G, p, np.ones(p), np.bool_(True))
     out[0] = count = _count_components(ruling, G, scales, rules.components)
     path, trial, kept = scratch(count + 1, len(G)), models.copy(), np.inf

@@ -16,7 +16,7 @@ from fastimpute.kernels.anchored.working import (
     WINDOW,
     WorkingTable,
 )
-from fastimpute.kernels.policy import Floats, Ints, helper
+from fastimpute.kernels.policy import Floats, Ints, helper, integer
 from fastimpute.kernels.simd.bits import lowest_bit, set_bits
 from fastimpute.kernels.simd.lanes import (
     first,
@@ -29,7 +29,6 @@ from fastimpute.kernels.simd.lanes import (
     total,
     where_at_most,
 )
-from fastimpute.kernels.simd.literals import any_int
 
 _AT, _R, _P, ROOM_ROWS = range(4)
 # In standard errors. A single residual has heavier tails than a mean of several.
@@ -174,8 +173,8 @@ def surprise_at(
     They are `back` and `ahead` away. Its fill has left these shares of their residuals `unused`,
     and expects this `variance`.
     """
-    a = _read_side(work, model, usual, gap[0], gap[1], any_int(-1))
-    b = _read_side(work, model, usual, gap[0], gap[2], any_int(1))
+    a = _read_side(work, model, usual, gap[0], gap[1], integer(-1))
+    b = _read_side(work, model, usual, gap[0], gap[2], integer(1))
     level_a, taken_a, left_a = _level_at(a, b.end, back)
     level_b, taken_b, left_b = _level_at(b, a.end, ahead)
     offset = unused[0] * level_a + unused[1] * level_b

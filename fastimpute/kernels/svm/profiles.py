@@ -9,8 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from fastimpute.kernels.linear.cholesky import forward
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.simd.literals import any_int
+from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.simd.padding import scratch
 from fastimpute.kernels.svm.gaussian import fill_gaussian
 from fastimpute.kernels.svm.lssvm import factorise
@@ -154,8 +153,8 @@ def fill_profile(
     each, and the first one's variance, for a signal of the size that the window and `pooled` show.
     """
     ridge, k = 1.0 / setting.gamma, 0
-    size = any_int(WINDOW)
-    U, B = scratch(size, size + 3), scratch(size, any_int(_BATCH))
+    size = integer(WINDOW)
+    U, B = scratch(size, size + 3), scratch(size, integer(_BATCH))
     while k < len(gaps):
         rows = _window(read, after[k], setting.stride)
         stop = k + 1

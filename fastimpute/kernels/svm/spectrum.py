@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.linear.products import dot, multiply_rows, subtract_rows
-from fastimpute.kernels.policy import Floats, helper
+from fastimpute.kernels.policy import Floats, helper, integer
 from fastimpute.kernels.simd.lanes import DOUBLES, item, load, put, splat
-from fastimpute.kernels.simd.literals import any_int
 from fastimpute.kernels.simd.padding import padded, scratch
 
 BLOCK = 4  # the inverse is formed on this many diagonals
@@ -30,7 +29,7 @@ def _orthogonalise(Q: Floats, rows: int, v: Floats, overlaps: Floats) -> float:
     before = dot(v, v)
     for _ in range(2):
         multiply_rows(Q, rows, v, overlaps)
-        subtract_rows(Q, rows, overlaps, v, any_int(0), len(v))
+        subtract_rows(Q, rows, overlaps, v, integer(0), len(v))
         after = dot(v, v)
         if after > 0.5 * before:
             break
@@ -41,9 +40,9 @@ def _orthogonalise(Q: Floats, rows: int, v: Floats, overlaps: Floats) -> float:
 def lanczos(K: Floats) -> Spectrum:
     """Tridiagonalise a padded Gaussian kernel matrix, and stop once its trace is used up."""
     n = len(K)
-    Q, work = scratch(n + 1, n), scratch(any_int(4), n)
+    Q, work = scratch(n + 1, n), scratch(integer(4), n)
     v, overlaps, diagonal, coupling = work[0], work[1], work[2], work[3]
-    rank, trace, link, state = any_int(0), float(n), 0.0, 1
+    rank, trace, link, state = integer(0), float(n), 0.0, 1
     while rank < n and (trace > _NEGLIGIBLE or link > _NEGLIGIBLE):
         length = link
         if link < 1e-13:  # start, or start again, in a direction with no symmetry
@@ -88,8 +87,8 @@ def project(spectrum: Spectrum, y: Floats) -> Floats:
     Q y and Q 1."""
     n, rank = len(y), len(spectrum.diagonal)
     given, out, steps = (
-        scratch(any_int(ONES + 1), n),
-        scratch(any_int(ONES + 3), n),
+        scratch(integer(ONES + 1), n),
+        scratch(integer(ONES + 3), n),
         np.empty((rank, 4)),
     )
     for i in range(n):

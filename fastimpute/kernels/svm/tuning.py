@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
-from fastimpute.kernels.simd.literals import any_int
+from fastimpute.kernels.policy import Bools, Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.svm.profiles import (
     DEVIANCE,
     SIGNAL,
@@ -125,7 +124,7 @@ def tune_column(
     Returns the place, σ, γ, the layer weight, the size of the signal, the calibration of the
     variance, the error, and whether that beats a line's.
     """
-    errors, weight, best = np.empty(PLACES), any_int(0), 0
+    errors, weight, best = np.empty(PLACES), integer(0), 0
     for turn in range(2):  # the width without layers, then their weight, then the width again
         start = place
         for k in range(PLACES):

@@ -11,6 +11,7 @@ from fastimpute.imputers.auto.calibration import Calibration
 from fastimpute.imputers.auto.candidates.base import Workspace
 from fastimpute.imputers.auto.candidates.interpolation import Interpolation
 from fastimpute.imputers.auto.explanation import inputs_used
+from fastimpute.imputers.screening import without_void
 from fastimpute.imputers.storage.states import plain_fields
 from fastimpute.imputers.storage.values import Fields
 from fastimpute.kernels.policy import Floats
@@ -163,8 +164,7 @@ def _add_detector(imputer: Any, screen: Fields) -> None:
     ]
     imputer.detector_ = replace(detector, steps=known)
     findings = imputer.detector_.find(Readings(values, axis, kinds, schema.ordered))
-    for fault in (fault for fault in findings.faults if fault.void):
-        values[fault.start : fault.end + 1, fault.column] = np.nan
+    values = without_void(values, findings.faults)
     findings.level(values)
     imputer.detector_ = replace(detector, steps=findings.steps)
     model.tail = encoding.standardised(values, {})
