@@ -107,10 +107,12 @@ def plot(summary):
     figure = Figure((10, 4), layout="constrained")
     groups = summary.groupby("group", sort=False)
     for axes, (group, methods) in zip(figure.subplots(1, len(groups)), groups, strict=True):
-        # Names go above and below in turn, so that those of like errors do not collide.
-        for rank, method in enumerate(methods.sort_values("RMSE").itertuples()):
+        # A name goes on the side where the next error is further away.
+        methods = methods.sort_values("RMSE")
+        room = np.diff(methods.RMSE, prepend=-np.inf, append=np.inf)
+        for method, is_above in zip(methods.itertuples(), room[1:] > room[:-1], strict=True):
             colour = style.series_look(0)["color"] if method.method in OURS else "#6b7580"
-            place, lift = (method.seconds, method.RMSE), 6 if rank % 2 else -12
+            place, lift = (method.seconds, method.RMSE), 6 if is_above else -12
             axes.plot(*place, "o", color=colour)
             look = {"color": colour, "fontsize": style.FONT_SIZE - 1, "ha": "center"}
             axes.annotate(method.method, place, (0, lift), textcoords="offset points", **look)
