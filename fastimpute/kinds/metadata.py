@@ -24,11 +24,12 @@ _CALENDAR = {
     "year": ("year", "yr", "yyyy"),
     "month": ("month", "mon", "mo", "mm"),
     "day": ("day", "dy", "dd"),
-    "dayofyear": ("doy", "day", "jday", "yday", "julian"),
+    "day_of_year": ("doy", "day", "jday", "yday", "julian"),
     "hour": ("hour", "hr", "hh"),
     "minute": ("minute", "min", "mi", "mm"),
-    "dayofweek": ("weekday", "dow", "dayofweek"),
+    "day_of_week": ("weekday", "dow", "dayofweek"),
 }
+_DECIMAL_PARTS = ("year", "day_of_year", "hour")
 _CALENDAR_WORDS = {word for words in _CALENDAR.values() for word in words}
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "unix", "elapsed"}
 _STAMP_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -113,8 +114,19 @@ def restates_time(column: Variable) -> bool:
     if words & _TIME_WORDS and np.ptp(y) and np.corrcoef(y, at)[0, 1] > 1 - 1e-7:
         return True
     stamps = pd.to_datetime(seconds, unit="s")
-    # Hours may be decimal or count to 24, and midnight may belong to the day before.
-    return any(
-        words & set(names) and np.mean(np.abs(y - getattr(stamps, part) - 0.25) < 0.8) > 0.9
-        for part, names in _CALENDAR.items()
-    )
+    named = (part for part, names in _CALENDAR.items() if words & set(names))
+    return any(_equals_part(y, stamps, part) for part in named)
+
+
+def _equals_part(y: Floats, stamps: pd.DatetimeIndex, part: str) -> bool:
+    """Whether the values follow a part of the date. Units such as mm and min share their names,
+    so lying near a part that hardly changes confirms nothing."""
+    expected = np.asarray(getattr(stamps, part), np.float64)
+    if not np.ptp(expected):
+        return bool(expected[0] and (y == expected).all())
+    if part in _DECIMAL_PARTS:
+        y = np.floor(y)
+    is_unusual = expected != np.median(expected)
+    # Hours may count to 24, and midnight may belong to the day before.
+    matches = (y == expected + offset for offset in (0, 1))
+    return any(match.mean() > 0.9 and match[is_unusual].mean() > 0.5 for match in matches)

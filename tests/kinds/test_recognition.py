@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fastimpute import impute
 from fastimpute.kinds.recognition import recognise_kinds
 from fastimpute.tables.intake import take_in
 from fastimpute.tables.opening import open_container
@@ -98,3 +99,13 @@ def test_the_target_of_a_table_of_samples_is_no_flag():
 def test_bad_kinds_are_named(kinds, cause):
     with pytest.raises(ValueError, match=cause):
         kinds_of(dated({"x": [1.0, 2, 3]}), kinds)
+
+
+@pytest.mark.parametrize("name", ["Crack J1 (mm)", "Seepage (L/min)", "Rain (mm)", "flow m3/day"])
+@pytest.mark.parametrize(("step", "rows"), [("D", 400), ("D", 45), ("h", 300), ("10min", 140)])
+@pytest.mark.parametrize("level", [0.3, 1.6])
+def test_a_unit_is_no_part_of_the_date(name, step, rows, level):
+    readings = level + 0.05 * np.random.default_rng(0).normal(size=rows)
+    table = pd.DataFrame({name: readings}, pd.date_range("2024", periods=rows, freq=step))
+    table.iloc[20:23] = np.nan
+    assert impute(table, "linear").filled[name].notna().all()
