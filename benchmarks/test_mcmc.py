@@ -7,7 +7,7 @@ import pytest
 from benchmarks.test_kernels import best_time
 from benchmarks.unordered_cases import TABLES, hide, run_r
 from fastimpute import MCMCImputer, impute, pool
-from fastimpute.models.normal import learn_normal
+from fastimpute.methods.normal import learn_normal
 from tests.reference.pooled_coverage import coverage
 
 STEPS = 1000

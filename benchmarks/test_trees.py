@@ -12,7 +12,7 @@ from benchmarks.standings import timed
 from fastimpute import impute
 from fastimpute.kernels.boosting.bins import encode, learn_edges
 from fastimpute.kernels.boosting.rounds import Boosting
-from fastimpute.models.boosted import learn_trees
+from fastimpute.methods.auto.boosted import learn_trees
 
 INPUTS = 30
 # LightGBM gets the trees, rows and inputs that we take, so that it does no more work.

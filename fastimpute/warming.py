@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import kernels, samples
-from fastimpute.imputers.methods import METHODS, make_imputer
+from fastimpute.imputers.regressors import LSSVMRegressor, PLSRegressor
 from fastimpute.kernels.ahead import compile_ahead
 from fastimpute.kernels.svm.classification import svm_path
-from fastimpute.models.lssvm import LSSVMRegressor
-from fastimpute.models.pls import PLSRegressor
+from fastimpute.methods import METHODS, make_imputer
 
 _NO_KERNELS = ("spline", "mlp", "stepwise", "mean")  # but those of every method
 _STREAMS = [("auto", {}), ("correlation", {}), ("correlation", {"core": "lssvm"}), ("pls", {})]

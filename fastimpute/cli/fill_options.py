@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fastimpute.experiments.specs import plain_value
-from fastimpute.imputers.methods import METHODS
+from fastimpute.methods import METHODS
 
 
 def _option(panel: str, metavar: str, text: str, *flags: str) -> Any:

@@ -23,7 +23,7 @@ from fastimpute.experiments.specs import (
 from fastimpute.experiments.trials import Case
 from fastimpute.kinds.recognition import Kinds
 from fastimpute.messages import Message, Option
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 from fastimpute.tables.codes import Missing
 from fastimpute.tables.intake import Ordered
 

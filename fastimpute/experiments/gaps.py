@@ -9,7 +9,7 @@ from typing import Any
 from fastimpute.experiments.specs import parse_spec
 from fastimpute.lazy import lookup
 from fastimpute.messages import Message, Option
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 
 PATTERNS = {
     "points": "fastimpute.experiments.patterns:Points",

@@ -16,7 +16,7 @@ from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.specs import as_list
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.lazy import lookup
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 
 # The log-odds of loss between a column's lowest and highest value.
 _LOG_ODDS = {"mar": 4.0, "mnar": 20.0}

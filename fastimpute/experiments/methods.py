@@ -21,7 +21,7 @@ from fastimpute.experiments.specs import (
     plain_value,
 )
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.methods import METHODS, make_imputer
+from fastimpute.methods import METHODS, make_imputer
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.notes import SkippedRows
+from fastimpute.engine.result import Imputation
+from fastimpute.engine.review import FOLLOWED, REPLACED, SET_ASIDE
 from fastimpute.files.marks import Mark, is_gap, marks_of
 from fastimpute.files.places import Places
 from fastimpute.files.precision import decimals_of
 from fastimpute.files.record import Reading, numbers_of
 from fastimpute.files.result_frames import as_frame, fields_of
 from fastimpute.files.wording import counted
-from fastimpute.imputers.notes import SkippedRows
-from fastimpute.imputers.review import FOLLOWED, REPLACED, SET_ASIDE
 from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.kinds.recognition import statistic_of
-from fastimpute.tables.result import Imputation
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
 _CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.result import Imputation
 from fastimpute.kernels.policy import Ints
-from fastimpute.tables.result import Imputation
 
 
 class Places:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fastimpute.atomic import atomic_path
+from fastimpute.engine.result import Imputation
 from fastimpute.files.destinations import check_destinations
 from fastimpute.files.filled import Filled
 from fastimpute.files.parts import parts_of
@@ -17,7 +18,6 @@ from fastimpute.files.record import Reading
 from fastimpute.files.wording import listed
 from fastimpute.files.writers import format_of
 from fastimpute.files.writers.sheet import Sheet
-from fastimpute.tables.result import Imputation
 
 Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
 _PART_NAME = (

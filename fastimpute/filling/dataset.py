@@ -14,9 +14,9 @@ import distributed
 import pandas as pd
 
 from fastimpute.atomic import draft_beside
+from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
 from fastimpute.experiments.cluster import connect
 from fastimpute.imputers.base import FillWarning, Imputer
-from fastimpute.imputers.partitioned.frames import LazyImputation, Piece, as_frame
 from fastimpute.kernels.threads import thread_count
 
 DETAILS = ("lower", "upper", "source")

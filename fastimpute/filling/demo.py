@@ -12,7 +12,7 @@ from fastimpute.files.filled import Filled
 from fastimpute.files.writing import Tell, silent
 from fastimpute.filling.one_file import Job, Outcome, fill_file
 from fastimpute.filling.request import Request
-from fastimpute.imputers.methods import impute
+from fastimpute.methods import impute
 from fastimpute.report.sensor_plots import Pictured, truth_figure
 from fastimpute.samples.stations import station_faults
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastimpute.imputers.methods import make_imputer
 from fastimpute.messages import Option, some_of
+from fastimpute.methods import make_imputer
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastimpute.imputers.fallback import BY_FALLBACK, unmodelled
 from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.columns import blank, gap_cells
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Encoded, Kind, Variable
+from fastimpute.methods.fallback import BY_FALLBACK, unmodelled
 from fastimpute.tables.fills import FALLBACK, PLAIN_SOURCES, UNFILLED, Fills
 from fastimpute.tables.normal import normal_quantile
-from fastimpute.tables.table import Estimate, Table
+from fastimpute.tables.table import Estimate, StandardTable
 
 
-def _empty_fills(readings: Floats, table: Table, estimate: Estimate, method: str) -> Fills:
+def _empty_fills(readings: Floats, table: StandardTable, estimate: Estimate, method: str) -> Fills:
     """`own` gets each fill's place among the estimate's, or -1, unless those are the same."""
     width, (rows, columns) = readings.shape[1], table.gaps
     gaps, own = table.gaps, None
@@ -35,7 +35,7 @@ def _empty_fills(readings: Floats, table: Table, estimate: Estimate, method: str
     return fills
 
 
-def _place_plain(fills: Fills, estimate: Estimate, table: Table, schema: Schema) -> None:
+def _place_plain(fills: Fills, estimate: Estimate, table: StandardTable, schema: Schema) -> None:
     encoding = schema.encoding
 
     def place(cells: slice) -> None:
@@ -80,7 +80,7 @@ def encoded_part(
 def _place_kind(
     fills: Fills,
     estimate: Estimate,
-    table: Table,
+    table: StandardTable,
     schema: Schema,
     j: int,
     variable: Variable,
@@ -113,7 +113,7 @@ def _place_kind(
 
 def assemble(
     levelled: Floats,
-    table: Table,
+    table: StandardTable,
     estimate: Estimate,
     schema: Schema,
     variable: Callable[[int], Variable],
@@ -154,7 +154,7 @@ def _place_unmodelled(
 
 
 def tuned_kinds(
-    schema: Schema, table: Table, estimate: Estimate, variable: Callable[[int], Variable]
+    schema: Schema, table: StandardTable, estimate: Estimate, variable: Callable[[int], Variable]
 ) -> list[Kind]:
     """The kinds, with their ways back fitted to the readings that the method hid from itself."""
     kinds, held_out = list(schema.kinds), estimate.held_out

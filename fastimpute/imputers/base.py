@@ -13,18 +13,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from fastimpute.faults.detector import Detector
-from fastimpute.imputers.assembly import completed, tuned_kinds
-from fastimpute.imputers.draws import draws_around
-from fastimpute.imputers.fallback import fall_back
-from fastimpute.imputers.finishing import finish
-from fastimpute.imputers.indicator import Indicator, learn_indicator
-from fastimpute.imputers.job import Job
-from fastimpute.imputers.notes import FillWarning, on_faults, warn_of
-from fastimpute.imputers.partitioned import is_partitioned
-from fastimpute.imputers.review import FOLLOWED, SET_ASIDE, fault_list, read_review
-from fastimpute.imputers.schema import Drivers, Schema, learn_schema
-from fastimpute.imputers.screening import (
+from fastimpute.engine.notes import FillWarning, on_faults, warn_of
+from fastimpute.engine.result import Imputation
+from fastimpute.engine.review import FOLLOWED, SET_ASIDE, fault_list, read_review
+from fastimpute.engine.screening import (
     Flag,
     Screened,
     Survey,
@@ -32,27 +24,35 @@ from fastimpute.imputers.screening import (
     detect_faults,
     learn_flags,
 )
+from fastimpute.faults.detector import Detector
+from fastimpute.imputers.assembly import completed, tuned_kinds
+from fastimpute.imputers.draws import draws_around
+from fastimpute.imputers.finishing import finish
+from fastimpute.imputers.indicator import Indicator, learn_indicator
+from fastimpute.imputers.job import Job
+from fastimpute.imputers.partitioned import is_partitioned
+from fastimpute.imputers.schema import Drivers, Schema, learn_schema
 from fastimpute.imputers.sites.fitting import check_sites, fit_sites
 from fastimpute.imputers.sites.later import impute_sites, names_at_fit
 from fastimpute.imputers.sites.parts import SharedPart
-from fastimpute.imputers.sites.shared import SharedFit, estimate_shared, learn_shared
 from fastimpute.imputers.sites.state import SiteModel
 from fastimpute.imputers.storage import save
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import ThreadLimits
 from fastimpute.kinds.recognition import Kinds, declared_kinds, recognise_kinds
 from fastimpute.messages import Message, Option
-from fastimpute.models.error_paths import ErrorPaths, learn_error_paths
-from fastimpute.models.options import check_choice, check_flag
+from fastimpute.methods.error_paths import ErrorPaths, learn_error_paths
+from fastimpute.methods.fallback import fall_back
+from fastimpute.methods.shared.method import SharedFit, estimate_shared, learn_shared
+from fastimpute.options import check_choice, check_flag
 from fastimpute.tables.codes import Missing, code_rule
 from fastimpute.tables.containers import Container
 from fastimpute.tables.gaps import MaxGap, gap_limit
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.limits import Limits, declared_limits
 from fastimpute.tables.opening import open_container
-from fastimpute.tables.result import Imputation
 from fastimpute.tables.sites import Groups, Sites
-from fastimpute.tables.table import Estimate, Table
+from fastimpute.tables.table import Estimate, StandardTable
 
 __all__ = ["FillWarning", "Imputer", "Seed"]
 
@@ -135,14 +135,14 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _check_options(self) -> None:
         """Raise ValueError for a bad value of one of the method's own options."""
 
-    def _learn(self, table: Table) -> None:
+    def _learn(self, table: StandardTable) -> None:
         """Keep all that `_estimate` needs, for every column, in attributes that end in `_`."""
 
-    def _estimate(self, table: Table) -> Estimate:
+    def _estimate(self, table: StandardTable) -> Estimate:
         """Estimate the gaps. Many threads may call this at once, so it changes no state."""
         raise NotImplementedError
 
-    def _learn_and_estimate(self, table: Table) -> Estimate:
+    def _learn_and_estimate(self, table: StandardTable) -> Estimate:
         """Override this where one pass can do both."""
         self._learn(table)
         return self._estimate(table)
@@ -235,7 +235,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._check_shared_options()
         self._check_options()
         if is_partitioned(X):
-            from fastimpute.imputers.partitioned.frames import windows_of
+            from fastimpute.engine.partitions import windows_of
 
             X = windows_of(X)
         return open_container(X, {}, self.axis, self.groups if self.ordered else [])
@@ -286,7 +286,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(schema.columns, object)
         self.errors_ = None
 
-    def _job(self, intake: Intake, screened: Screened, fitted: Table | None = None) -> Job:
+    def _job(self, intake: Intake, screened: Screened, fitted: StandardTable | None = None) -> Job:
         replaces = self.faults == "replace"
         return Job(intake, screened, self.schema_, self.method, self.level, replaces, fitted)
 
@@ -327,7 +327,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _impute(self, X: Any, any_order: bool) -> Imputation:
         self._check_fitted()
         if is_partitioned(X):
-            from fastimpute.imputers.partitioned.frames import LazyImputation
+            from fastimpute.engine.partitions import LazyImputation
 
             return LazyImputation(self, X, any_order)  # type: ignore[return-value]
         schema = self.schema_

@@ -3,12 +3,12 @@
 import numpy as np
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.models.error_paths import ErrorPaths
-from fastimpute.tables.table import Estimate, Table
+from fastimpute.methods.error_paths import ErrorPaths
+from fastimpute.tables.table import Estimate, StandardTable
 
 
 def draws_around(
-    estimate: Estimate, table: Table, errors: ErrorPaths | None, count: int, batch: int = 0
+    estimate: Estimate, table: StandardTable, errors: ErrorPaths | None, count: int, batch: int = 0
 ) -> Floats:
     """(count, gaps). Each `batch` has other draws, and repeats its own."""
     if errors is None or estimate.sd is None:
@@ -23,7 +23,7 @@ def draws_around(
 
 def _labels(
     estimate: Estimate,
-    table: Table,
+    table: StandardTable,
     j: int,
     cells: np.ndarray,
     count: int,

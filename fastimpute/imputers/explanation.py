@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_list
+from fastimpute.engine.screening import Screened, detect_faults
 from fastimpute.faults.detector import Fault
-from fastimpute.imputers.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_list
 from fastimpute.imputers.schema import Schema
-from fastimpute.imputers.screening import Screened, detect_faults
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import Continuous
 from fastimpute.kinds.recognition import Kinds, statistic_of

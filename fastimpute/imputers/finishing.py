@@ -4,15 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from fastimpute.imputers import constraints, notes
+from fastimpute.engine import notes
+from fastimpute.engine.result import Imputation
+from fastimpute.engine.review import REPLACED
+from fastimpute.imputers import constraints
 from fastimpute.imputers.explanation import Explanation
 from fastimpute.imputers.job import Job
-from fastimpute.imputers.review import REPLACED
 from fastimpute.kinds.recognition import Kinds
-from fastimpute.models.error_paths import ErrorPaths
+from fastimpute.methods.error_paths import ErrorPaths
 from fastimpute.tables.fills import UNFILLED, Fills
 from fastimpute.tables.gaps import MaxGap, gap_limit, spans_of
-from fastimpute.tables.result import Imputation
 from fastimpute.tables.table import Estimate
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.result import Imputation
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.messages import Message, Option
 from fastimpute.tables.containers import Container
-from fastimpute.tables.result import Imputation
 
 
 @dataclass(frozen=True)

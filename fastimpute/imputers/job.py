@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
+from fastimpute.engine.screening import Screened
 from fastimpute.imputers import constraints
 from fastimpute.imputers.assembly import assemble
 from fastimpute.imputers.draws import draws_around
 from fastimpute.imputers.schema import Schema, contradicted
-from fastimpute.imputers.screening import Screened
 from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.limits import ColumnLimits
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.base import Variable
-from fastimpute.models.error_paths import ErrorPaths
+from fastimpute.methods.error_paths import ErrorPaths
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.intake import Intake
-from fastimpute.tables.table import Estimate, Table
+from fastimpute.tables.table import Estimate, StandardTable
 
 # Draws behind the bounds of a total: fewer on a large table, and a few million cells at a time.
 _MOST_DRAWS, _FEWEST_DRAWS, _CELLS_IN_ALL, _CELLS_AT_ONCE = 400, 80, 2**25, 2**21
@@ -34,7 +34,7 @@ class Job:
     method: str
     level: float
     replaces_faults: bool
-    fitted: Table | None = None
+    fitted: StandardTable | None = None
     _variables: dict[int, Variable] = field(default_factory=dict)
 
     def variable(self, j: int) -> Variable:
@@ -55,7 +55,7 @@ class Job:
         return lifted
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> StandardTable:
         if self.fitted:
             return self.fitted
         schema, kinds = self.schema, self.schema.kinds

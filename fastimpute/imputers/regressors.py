@@ -1,36 +1,193 @@
-"""Other sensors as the inputs of a regression, for the baselines that fit one per column."""
+"""What the regressors share: scikit-learn's checks of their input."""
+
+import functools
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.models.neighbours import closest_columns, often_read_with
-from fastimpute.tables.gaps import interpolate
-from fastimpute.tables.table import Table
-
-
-def completed_inputs(table: Table) -> Floats:
-    """The table with no gap: interpolated where rows are in order, else at the column's mean."""
-    if not table.ordered:
-        return np.nan_to_num(table.values)
-    complete = table.values.copy()
-    complete[table.gaps] = interpolate(table.values, table.axis.at, table.spans)
-    return np.nan_to_num(complete)
+from fastimpute.kernels.linear.pls import pls_fit
+from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.svm.gaussian import gaussian_kernel
+from fastimpute.kernels.svm.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
+from fastimpute.kernels.svm.search import GAMMAS, PLACES, REACH, START_SIGMA2, walk
+from fastimpute.kernels.threads import chunks
+from fastimpute.options import check_positive
 
 
-def axis_is_input(table: Table, is_real: bool, sensors: Ints) -> bool:
-    """Row numbers start again in every new table, so they serve only where no sensor does."""
-    return table.ordered and (is_real or not len(sensors))
+def _is_plain(array: Any, ndim: int) -> bool:
+    return type(array) is np.ndarray and array.dtype == np.float64 and array.ndim == ndim
 
 
-def closest_sensors(table: Table, count: int) -> list[Ints]:
-    """For each column, up to `count` other numeric sensors, the most correlated first.
+class Regressor(RegressorMixin, BaseEstimator):
+    def _samples(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        """Check training data. The kernels refuse NaN, so plain arrays need no slow check."""
+        if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) > 1 and X.shape[1]:
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = X.shape[1]
+            return X, y
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        return X, y.astype(np.float64)
 
-    One that is seldom read with the column would enter mostly as stand-ins, so it comes last.
+    def _inputs(self, X: Any) -> Floats:
+        check_is_fitted(self, "intercept_")
+        return validate_data(self, X, dtype=np.float64, reset=False)
+
+
+MAX_ROWS = 12_000
+_TUNING_ROWS = 1000
+
+
+class LSSVMRegressor(Regressor):
+    """LS-SVM with K = exp(-|x - x'|² / 2σ²), tuned by leave-one-out error in closed form.
+
+    It keeps a dense kernel matrix, so it takes up to 12,000 rows and tunes on up to 1,000 of
+    them. `LSSVMImputer` fills profiles of any length.
+
+    Parameters
+    ----------
+    gamma, sigma2 : float, optional
+        The weight of the fit against smoothness, and the squared width. Each is tuned if absent.
+    scale : bool
+        Standardise the inputs; `sigma2` is then in standard deviations.
+    n_jobs : int, optional
+        Threads for large kernel matrices.
+
+    Attributes
+    ----------
+    gamma_, sigma2_ : the values used
+    dual_coef_, intercept_ : α (rows,) and the bias
+    loo_error_ : the leave-one-out mean squared error found by tuning; NaN without tuning
+
+    >>> x = np.linspace(0, 6, 40)[:, None]
+    >>> LSSVMRegressor().fit(x, np.sin(x[:, 0])).predict([[np.pi / 2]]).round(3).tolist()
+    [1.0]
     """
-    is_sensor, read = (table.n_labels == 0) & ~table.is_driver, ~table.missing
-    screened = min(2 * count, len(is_sensor) - 1)
-    closest = []
-    for j, ranked in enumerate(closest_columns(table.values, screened, among=is_sensor)):
-        own = ranked[is_sensor[ranked] & (table.origin[ranked] != table.origin[j])]
-        closest.append(own[np.argsort(~often_read_with(read, j, own), kind="stable")][:count])
-    return closest
+
+    def __init__(
+        self,
+        gamma: float | None = None,
+        sigma2: float | None = None,
+        *,
+        scale: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.gamma = gamma
+        self.sigma2 = sigma2
+        self.scale = scale
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from X (rows, features) and y (rows,), which have no gaps."""
+        check_positive("gamma", self.gamma)
+        check_positive("sigma2", self.sigma2)
+        X, y = self._samples(X, y)
+        if not (np.isfinite(X).all() and np.isfinite(y).all()):
+            raise ValueError("X or y has NaN or infinity. Fill or drop those rows.")
+        if len(y) > MAX_ROWS:
+            raise ValueError(
+                f"LSSVMRegressor takes up to {MAX_ROWS:,} rows, not {len(y):,}. "
+                "Fit it on a sample, or fill a long profile with LSSVMImputer."
+            )
+        self.center_, sd = X.mean(axis=0), (X - X[0]).std(axis=0)
+        varies = sd > 1e-15 * np.abs(self.center_)
+        self.scale_ = np.where(varies & bool(self.scale), sd, 1.0)
+        self.support_vectors_ = points = (X - self.center_) / self.scale_
+        if self.gamma is None or self.sigma2 is None:
+            self.sigma2_, self.gamma_, errors = self._tune(points, y)
+            self.loo_error_ = float(errors.min())
+        else:
+            self.sigma2_, self.gamma_, self.loo_error_ = self.sigma2, self.gamma, np.nan
+        self.dual_coef_, self.intercept_ = lssvm_solve(self._kernel(points), y, self.gamma_)
+        return self
+
+    def _tune(self, points: Floats, y: Floats) -> LSSVMTuning:
+        rows = np.random.default_rng(0).permutation(len(y))[:_TUNING_ROWS]
+        points, y = points[rows], y[rows]
+        gammas = GAMMAS if self.gamma is None else [self.gamma]
+        if self.sigma2 is not None:
+            return lssvm_tune(points, y, [self.sigma2], gammas)
+        # Distances grow with the number of inputs, so the published start does too.
+        start = START_SIGMA2 * (points.var(axis=0).sum() or 1.0)
+
+        @functools.cache
+        def tuned(place: int) -> LSSVMTuning:
+            return lssvm_tune(points, y, [start * 2.0 ** (place - REACH)], gammas)
+
+        def error_at(place: int) -> float:
+            return float(np.fmin(tuned(place).errors.min(), np.inf))
+
+        # Detail much finer or coarser than the start shows no slope there.
+        place = first = min((REACH, REACH - 6, REACH + 4), key=error_at)
+        errors = np.full(PLACES, np.nan)
+        while np.isnan(errors[place]):
+            errors[place] = error_at(place)
+            place = walk(errors, first)
+        return tuned(place)
+
+    def _kernel(self, points: Floats) -> Floats:
+        return gaussian_kernel(points, self.support_vectors_, 0.5 / self.sigma2_, self.n_jobs)
+
+    def predict(self, X: Any) -> Floats:
+        points = (self._inputs(X) - self.center_) / self.scale_
+        batches = chunks(len(points), max(2**22 // len(self.dual_coef_), 1))
+        sums = [self._kernel(points[rows]) @ self.dual_coef_ for rows in batches]
+        return np.concatenate(sums) + self.intercept_
+
+
+class PLSRegressor(Regressor):
+    """NIPALS partial least squares, with the number of components chosen by cross-validity.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default components are added while Q² is at least 0.0975. Either way they stop at the
+        numerical rank, so repeated or constant columns are harmless.
+    scale : bool
+        Standardise the inputs, rather than only centre them.
+    folds : int
+        Interleaved folds for Q². As many as rows gives leave-one-out.
+    n_jobs : int, optional
+        Threads for large inputs. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_, intercept_ : (features,) and float, in the original units
+    n_components_ : the components used
+    q2_ : the cross-validity of each, and of the first one refused; empty given `n_components`
+
+    >>> model = PLSRegressor(2).fit([[0, 1], [1, 0], [2, 2], [3, 1]], [2, 1, 6, 5])
+    >>> model.coef_.round(9).tolist()
+    [1.0, 2.0]
+    """
+
+    coef_: Floats
+    intercept_: float
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        scale: bool = True,
+        folds: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.folds = folds
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from X (rows, features) and y (rows,), which have no gaps."""
+        if not isinstance(self.n_components, Integral | None):
+            raise ValueError(f"n_components must be a whole number, not {self.n_components!r}.")
+        if not isinstance(self.folds, Integral):
+            raise ValueError(f"folds must be a whole number, not {self.folds!r}.")
+        fit = pls_fit(*self._samples(X, y), self.n_components, self.scale, self.folds, self.n_jobs)
+        self.coef_, self.intercept_, self.n_components_, self.q2_ = fit
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        return self._inputs(X) @ self.coef_ + self.intercept_

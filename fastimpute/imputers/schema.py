@@ -7,8 +7,8 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 
+from fastimpute.engine.screening import Survey
 from fastimpute.imputers.encoding import Encoding, learn_encoding
-from fastimpute.imputers.screening import Survey
 from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.limits import ColumnLimits
 from fastimpute.kernels.policy import Bools, Floats, Ints
@@ -22,7 +22,7 @@ from fastimpute.tables.axis import Axis, AxisKind
 from fastimpute.tables.containers import Container
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.limits import learn_limits
-from fastimpute.tables.table import Table
+from fastimpute.tables.table import StandardTable
 
 Drivers = Hashable | Sequence[Hashable] | None
 _HISTORY_ROWS = 48
@@ -159,9 +159,9 @@ class Schema:
         last = (self.last[j], self.last_at[j]) if self.is_followed_by(axis) else ()
         return Variable(self.columns[j], values[:, j].copy(), axis, self.ordered, *last)
 
-    def table(self, standard: Floats, axis: Axis) -> Table:
+    def table(self, standard: Floats, axis: Axis) -> StandardTable:
         encoding, (names, is_driver, limits) = self.encoding, self._plain_columns
-        return Table(
+        return StandardTable(
             values=standard,
             axis=axis,
             columns=names,
@@ -225,7 +225,7 @@ def _learn_kind(role: str, variable: Variable, is_declared: bool, intake: Intake
 
 def learn_schema(
     survey: Survey, drivers: Drivers, uses_labels: bool, infers: bool
-) -> tuple[Schema, Table]:
+) -> tuple[Schema, StandardTable]:
     """A method that `infers` gets relations between columns, and unordered classes as labels."""
     intake, screened, roles, is_declared, declared_limits = survey[:5]
     container, axis, values = intake.container, intake.axis, screened.levelled

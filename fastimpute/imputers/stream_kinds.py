@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.imputers.notes import on_lifted, warn_of
+from fastimpute.engine.notes import on_lifted, warn_of
 from fastimpute.imputers.schema import Schema, contradicted
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.stream_units import LAST, LAST_AT

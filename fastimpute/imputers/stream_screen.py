@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.notes import warn_of
+from fastimpute.engine.screening import FLAGGED, OUTSIDE_LIMITS, STRAY_ZERO, may_stray
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.notes import warn_of
-from fastimpute.imputers.screening import FLAGGED, OUTSIDE_LIMITS, STRAY_ZERO, may_stray
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.stream_units import count_unseen
 from fastimpute.tables.codes import (

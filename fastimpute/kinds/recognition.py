@@ -21,7 +21,7 @@ from fastimpute.kinds.metadata import (
 from fastimpute.kinds.skewed import Skewed
 from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
-from fastimpute.models.options import check_choice
+from fastimpute.options import check_choice
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.totals import DIRECTION, MEAN, RISE, SUM
 

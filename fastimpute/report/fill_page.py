@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import Filled
 from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
 from fastimpute.files.read_options import FilePath
@@ -21,7 +22,6 @@ from fastimpute.report.sensor_plots import BUCKETS, PageCharts
 from fastimpute.report.table_plots import correlated, correlation_map, gap_map
 from fastimpute.report.traces import Traces, title_of
 from fastimpute.report.trial import RATE, run_trial
-from fastimpute.tables.result import Imputation
 
 MOST_CHARTS = 600
 _MOST_CLOSE_UPS = _MOST_SITE_CHARTS = 100

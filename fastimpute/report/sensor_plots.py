@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import Filled
 from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.wording import counted, listed
 from fastimpute.report import style
 from fastimpute.report.trace_drawing import draw_trace
 from fastimpute.report.traces import Abscissa, Trace, Traces, longest_fill, title_of
-from fastimpute.tables.result import Imputation
 
 BUCKETS = 900
 _FEWEST_FOR_CLOSE_UP = 200  # rows

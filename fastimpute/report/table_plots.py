@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import Filled
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.files.record import numbers_of
@@ -19,7 +20,6 @@ from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.angle import Angle
 from fastimpute.report import style
 from fastimpute.report.traces import Abscissa, abscissa_of, title_of
-from fastimpute.tables.result import Imputation
 
 _PIXELS, _MOST_BANDS = 800, 1000
 _COLOURS = {mark: look.ink if mark else look.tint for mark, look in LOOKS.items()}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 from fastimpute.samples.signals import delayed, wander
 
 FIBRE_LAYERS = ("rock", "modulus")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 
 OUTBURST_LABEL = "outcome"
 _ACCIDENT_SHARE = 62 / 133

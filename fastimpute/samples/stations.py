@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 from fastimpute.samples.signals import Floats, delayed, wander
 
 _FEWEST_DAYS = 30

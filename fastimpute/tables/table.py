@@ -14,7 +14,7 @@ from fastimpute.tables.gaps import Spans, Variogram
 
 
 @dataclass(frozen=True)
-class Table:
+class StandardTable:
     """Readings sorted along a strictly increasing axis, with NaN for gaps.
 
     Numeric columns are standardised as at `fit`: a reading is `center + scale * value`. A label
@@ -68,7 +68,7 @@ class HeldOut(NamedTuple):
 
 @dataclass
 class Estimate:
-    """A method's fills: one entry per cell of `Table.gaps`, in the table's standardised units.
+    """A method's fills: one entry per gap, in the table's standardised units.
 
     A NaN value hands the cell to the fallback. `source` indexes `names`; without it the method's
     name is used. `draws` is (imputations, gaps). `per_column` (one entry per table column) and

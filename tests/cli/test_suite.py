@@ -7,7 +7,7 @@ import pytest
 
 from fastimpute import samples
 from fastimpute.cli import main
-from fastimpute.imputers.interpolation import LinearImputer
+from fastimpute.methods.interpolation import LinearImputer
 
 SUITE = """
 methods = ["linear", "mean"]

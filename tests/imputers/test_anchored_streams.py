@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
 from fastimpute import CorrelationImputer, PLSImputer, samples
-from fastimpute.imputers import anchored_streams
+from fastimpute.methods.anchored import trackers as anchored_streams
 from tests.imputers.scoring import coverage, error, points, runs
 from tests.reference import anchored as twin
 

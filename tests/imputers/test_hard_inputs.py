@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from fastimpute import impute
 from fastimpute.imputers.base import FillWarning
-from fastimpute.imputers.methods import make_imputer
+from fastimpute.methods import make_imputer
 
 
 def fill(table, method, **options):

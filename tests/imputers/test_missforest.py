@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from fastimpute import MissForestImputer, samples
-from fastimpute.models import missforest
-from fastimpute.models.missforest import Settings, learn_missforest
+from fastimpute.methods.missforest import sweeps as missforest
+from fastimpute.methods.missforest.sweeps import Settings, learn_missforest
 from tests.imputers.scoring import error
 
 

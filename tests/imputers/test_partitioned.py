@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fastimpute
-from fastimpute.imputers.partitioned import frames
+from fastimpute.engine import partitions as frames
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

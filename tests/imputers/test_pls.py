@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastimpute import PLSImputer, impute, samples
-from fastimpute.models.factors import learn_factors
+from fastimpute.methods.factors import learn_factors
 from tests.imputers.scoring import coverage, error, points, runs
-from tests.models.test_factors import table_of
+from tests.methods.test_factors import table_of
 from tests.reference import regressions as twin
 
 DRIVERS = list(samples.DAM_DRIVERS)

@@ -8,9 +8,9 @@ import pytest
 
 from fastimpute import MeanImputer, load
 from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.methods import METHODS
 from fastimpute.imputers.storage import NewerFormatError
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods import METHODS
 
 
 class Lags(NamedTuple):

@@ -6,9 +6,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import load
-from fastimpute.imputers.auto.candidates import CANDIDATES
 from fastimpute.imputers.storage import FORMAT_VERSION
 from fastimpute.kinds.recognition import KINDS
+from fastimpute.methods.auto.candidates import CANDIDATES
 from tests.stored_models.stored import STORE, fills, name_of, streamed_fills, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastimpute import AutoImputer
 from fastimpute.imputers.base import FillWarning
-from fastimpute.imputers.methods import make_imputer
+from fastimpute.methods import make_imputer
 
 HISTORY = 120
 

@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from fastimpute import impute, pool
 from fastimpute.imputers.base import FillWarning
-from fastimpute.imputers.methods import make_imputer
+from fastimpute.methods import make_imputer
 from tests.reference.pooled_coverage import coverage
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is categorical")

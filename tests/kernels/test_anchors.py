@@ -7,10 +7,10 @@ from scipy.signal import lfilter
 
 from fastimpute.kernels.anchored import anchors, lags
 from fastimpute.kernels.anchored.working import WorkingTable
-from fastimpute.models import working
+from fastimpute.methods.anchored import working
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, interpolated, spans_of
-from fastimpute.tables.table import Table
+from fastimpute.tables.table import StandardTable
 from tests.reference import anchored
 from tests.reference import regressions as twin
 
@@ -22,7 +22,9 @@ def test_the_working_table_is_the_interpolated_table_however_it_is_cut(monkeypat
     X = np.where(rng.random((90, 4)) < [0.1, 0.6, 0.93, 1], np.nan, rng.random((90, 4)))
     at, blank = rng.random(90).cumsum(), np.zeros(4)
     variogram = Variogram(np.ones(1), np.ones((1, 4)))
-    table = Table(X, Axis(at, "position"), list("abcd"), *[blank] * 4, True, blank, variogram, None)
+    table = StandardTable(
+        X, Axis(at, "position"), list("abcd"), *[blank] * 4, True, blank, variogram, None
+    )
     work, pieces = working.working_table(table, 2)
     assert_allclose(work.values, np.nan_to_num(interpolated(X, at)))
     assert_array_equal(work.sd < 0, np.isnan(X))

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from fastimpute.kernels import gaussian_kernel, lssvm_solve, lssvm_tune
 from fastimpute.kernels.svm import profiles, search
-from fastimpute.models.profiles import Search, tune_profiles
+from fastimpute.methods.lssvm.profiles import Search, tune_profiles
 from tests.reference import regressions as twin
 
 

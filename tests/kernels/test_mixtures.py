@@ -3,7 +3,7 @@ import pytest
 
 from fastimpute.kernels.mixtures.components import Components
 from fastimpute.kernels.mixtures.em import conditionals, expected_sums, inverses
-from fastimpute.models.mixture import Rows, first_guess, improve
+from fastimpute.methods.auto.mixture import Rows, first_guess, improve
 from tests.reference import mixtures as reference
 
 STARTS = np.array([0, 2, 5])

@@ -12,7 +12,7 @@ from fastimpute.kernels.series import features, least_squares, process, roughnes
 from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.series.blend import blend, simplex_weights
 from fastimpute.kernels.series.regression import Design
-from fastimpute.models.series.regression import fit_regressions, predict, residuals
+from fastimpute.methods.auto.series.regression import fit_regressions, predict, residuals
 from fastimpute.tables.axis import Axis
 from tests.reference import series as twin
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastimpute
-from fastimpute.imputers.methods import METHODS
+from fastimpute.methods import METHODS
 from tests.generating import covered, dated, fill, gaps_of, wander, without
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")

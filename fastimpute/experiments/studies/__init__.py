@@ -11,7 +11,7 @@ from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.results import StudyResult
 from fastimpute.experiments.studies.protocol import Setup
 from fastimpute.lazy import lookup
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 from fastimpute.tables.codes import Missing
 
 STUDIES = {

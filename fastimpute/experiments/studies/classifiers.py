@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.imputers.elm import ACTIVATIONS, ELMClassifier
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.svm.classification import svm_path
-from fastimpute.models.elm import ACTIVATIONS, ELMClassifier
-from fastimpute.models.forest import tree_predictions
+from fastimpute.methods.missforest.forest import tree_predictions
 
 TREES, CHOSEN_TREES = np.arange(50, 1001, 50), 250
 UNITS, CHOSEN_UNITS = (5, 10, 15, 20, 30, 50, 75, 100, 150, 200), 15

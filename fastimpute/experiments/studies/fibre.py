@@ -21,7 +21,7 @@ from fastimpute.experiments.studies.protocol import (
     unfilled_notes,
     versus,
 )
-from fastimpute.models.options import check_count
+from fastimpute.options import check_count
 
 LSSVM = "lssvm:denoise=true:long_gaps=lssvm"
 METHODS = {

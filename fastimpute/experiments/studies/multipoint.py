@@ -22,7 +22,7 @@ from fastimpute.experiments.studies.protocol import (
     unfilled_notes,
     versus,
 )
-from fastimpute.models.tiers import MOST_INPUTS
+from fastimpute.methods.anchored.tiers import MOST_INPUTS
 from fastimpute.tables.axis import axis_of
 from fastimpute.tables.gaps import spans_of
 

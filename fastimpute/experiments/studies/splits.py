@@ -8,8 +8,8 @@ import numpy as np
 
 from fastimpute.experiments.studies.classifiers import CLASSIFIERS, Problem
 from fastimpute.experiments.studies.records import Records
-from fastimpute.imputers.methods import make_imputer
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.methods import make_imputer
 
 COMPLETE = "complete cases"
 ARMS = (COMPLETE, "mcmc", "missforest")

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.result import Imputation
+from fastimpute.engine.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
 from fastimpute.faults.detector import Fault, learn_detector
-from fastimpute.imputers.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
 from fastimpute.imputers.sites import screening
 from fastimpute.imputers.sites.kinds import inferred_roles
 from fastimpute.imputers.sites.parts import Part, SharedPart
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.recognition import KINDS, Kinds, statistic_of
 from fastimpute.tables.fills import Fills
-from fastimpute.tables.result import Imputation
 from fastimpute.tables.stack import Stack
 from fastimpute.tables.stacking import Stacked
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.imputers import notes
+from fastimpute.engine import notes
 from fastimpute.imputers.sites.explanation import Filled, fault_table
 from fastimpute.imputers.sites.kinds import check_counter, inferred_roles
 from fastimpute.imputers.sites.layout import SHORT, layout_of

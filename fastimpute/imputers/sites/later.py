@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.result import Imputation
 from fastimpute.imputers.sites.explanation import Filled
 from fastimpute.imputers.sites.fitting import fitted_parts
 from fastimpute.imputers.sites.layout import wide_tables
@@ -19,7 +20,6 @@ from fastimpute.imputers.sites.state import SharedModel
 from fastimpute.kernels.policy import Ints
 from fastimpute.tables.containers import Container
 from fastimpute.tables.intake import take_in
-from fastimpute.tables.result import Imputation
 from fastimpute.tables.sites import Sites, sites_of_samples
 from fastimpute.tables.stack import Stack
 from fastimpute.tables.stacking import stacked

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastimpute.engine import notes
+from fastimpute.engine.result import WEAK
+from fastimpute.engine.review import REPLACED
 from fastimpute.faults.detector import Fault
-from fastimpute.imputers import notes
-from fastimpute.imputers.review import REPLACED
 from fastimpute.imputers.sites import constraints
 from fastimpute.imputers.sites.constraints import Ends
 from fastimpute.imputers.sites.explanation import Filled, SiteExplanation
 from fastimpute.imputers.sites.parts import SharedPart
 from fastimpute.imputers.sites.result import SiteImputation
 from fastimpute.imputers.sites.run import Run
-from fastimpute.imputers.sites.shared import guesses_levels
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.messages import some_of
+from fastimpute.methods.shared.method import guesses_levels
 from fastimpute.tables.fills import PLAIN_SOURCES, UNFILLED, Fills
 from fastimpute.tables.gaps import gap_limit
-from fastimpute.tables.result import WEAK
 from fastimpute.tables.stack import Stack
 from fastimpute.tables.stacking import Stacked
 

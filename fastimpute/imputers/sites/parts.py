@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.imputers.review import review_frame
+from fastimpute.engine.review import review_frame
 from fastimpute.imputers.sites.layout import moments_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.recognition import KINDS

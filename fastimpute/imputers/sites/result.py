@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.result import WEAK, Imputation
 from fastimpute.imputers.sites.explanation import SiteExplanation
 from fastimpute.kernels.policy import Floats
 from fastimpute.tables.fills import FALLBACK, UNFILLED
-from fastimpute.tables.result import WEAK, Imputation
 from fastimpute.tables.totals import Totals, totals_of
 
 

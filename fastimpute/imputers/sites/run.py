@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastimpute.faults.detector import Fault, learn_detector
-from fastimpute.imputers.review import Review
-from fastimpute.imputers.schema import Schema, driver_mask, learn_schema
-from fastimpute.imputers.screening import (
+from fastimpute.engine.review import Review
+from fastimpute.engine.screening import (
     Flag,
     Screened,
     Survey,
@@ -19,6 +17,8 @@ from fastimpute.imputers.screening import (
     learn_flags,
     without_void,
 )
+from fastimpute.faults.detector import Fault, learn_detector
+from fastimpute.imputers.schema import Schema, driver_mask, learn_schema
 from fastimpute.imputers.sites import screening
 from fastimpute.imputers.sites.constraints import ends_of
 from fastimpute.imputers.sites.parts import Part, SharedPart, WidePart

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.engine.review import Review, read_review
 from fastimpute.faults.detector import Fault, Period, Readings
-from fastimpute.imputers.review import Review, read_review
 from fastimpute.imputers.sites.parts import review_of_site
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.models.short_series.grid import scales_of, usual_changes
+from fastimpute.methods.shared.grid import scales_of, usual_changes
 from fastimpute.tables.axis import row_axis
 from fastimpute.tables.containers import Container
 from fastimpute.tables.stack import Stack

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 
 from fastimpute.faults.detector import Detector
-from fastimpute.imputers.methods import METHODS
 from fastimpute.imputers.sites.constraints import Ends
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods import METHODS
 from fastimpute.tables.sites import NO_SITE, Sites, site_name
 
 

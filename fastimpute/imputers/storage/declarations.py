@@ -14,7 +14,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union
 
 import numpy as np
 
-from fastimpute.imputers.methods import METHODS
+from fastimpute.methods import METHODS
 
 Table = Mapping[str, Any]
 Form = Literal["value", "choice", "array", "list", "tuple", "dict", "record", "part"]

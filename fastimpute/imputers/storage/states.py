@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-from fastimpute.imputers.methods import METHODS
 from fastimpute.imputers.storage.declarations import (
     Declared,
     Table,
@@ -14,12 +13,13 @@ from fastimpute.imputers.storage.declarations import (
 )
 from fastimpute.imputers.storage.errors import UnknownNameError
 from fastimpute.imputers.storage.values import Fields, refusal
+from fastimpute.methods import METHODS
 
 MODEL = Declared("part", METHODS)
 # Regressors that an option may hold. They are stored unfitted, as the methods use them.
 CORES = {
-    "lssvm": "fastimpute.models.lssvm:LSSVMRegressor",
-    "pls": "fastimpute.models.pls:PLSRegressor",
+    "lssvm": "fastimpute.imputers.regressors:LSSVMRegressor",
+    "pls": "fastimpute.imputers.regressors:PLSRegressor",
 }
 
 

@@ -10,7 +10,7 @@ from fastimpute import samples
 from fastimpute.experiments import run_study
 from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.studies import fibre, multipoint, regression_claims, series
-from fastimpute.imputers.interpolation import SplineImputer
+from fastimpute.methods.interpolation import SplineImputer
 
 FIBRE = samples.fibre(positions=200, steps=1, layers=True)
 

@@ -8,8 +8,8 @@ import xarray
 from pandas.testing import assert_frame_equal
 
 import fastimpute
-from fastimpute.imputers.methods import METHODS, make_imputer
 from fastimpute.imputers.sites import layout
+from fastimpute.methods import METHODS, make_imputer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Three sites stand side by side, and twenty share a model.

@@ -13,7 +13,7 @@ from fastimpute.imputers.storage.format1.auto import complete_auto, migrate_auto
 from fastimpute.imputers.storage.format1.schema import migrate_schema
 from fastimpute.imputers.storage.states import MODEL, from_plain, plain_fields
 from fastimpute.imputers.storage.values import Fields, decode
-from fastimpute.models.nearest import group_donors
+from fastimpute.methods.knn import group_donors
 
 _CORES = {"LSSVMRegressor": "lssvm", "PLSRegressor": "pls"}
 _BY_ROW = ("mean", "knn", "mcmc", "missforest")

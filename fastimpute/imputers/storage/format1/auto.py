@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.engine.screening import without_void
 from fastimpute.faults.detector import Readings, learn_detector
 from fastimpute.faults.sensor import Step
-from fastimpute.imputers.auto.calibration import Calibration
-from fastimpute.imputers.auto.candidates.base import Workspace
-from fastimpute.imputers.auto.candidates.interpolation import Interpolation
-from fastimpute.imputers.auto.explanation import inputs_used
-from fastimpute.imputers.screening import without_void
 from fastimpute.imputers.storage.states import plain_fields
 from fastimpute.imputers.storage.values import Fields
 from fastimpute.kernels.policy import Floats
-from fastimpute.models.error_paths import learn_error_paths
+from fastimpute.methods.auto.calibration import Calibration
+from fastimpute.methods.auto.candidates.base import Workspace
+from fastimpute.methods.auto.candidates.interpolation import Interpolation
+from fastimpute.methods.auto.explanation import inputs_used
+from fastimpute.methods.error_paths import learn_error_paths
 from fastimpute.tables.axis import Axis
 
 # Format 1 knew a candidate by its place among these.

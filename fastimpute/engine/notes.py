@@ -1,0 +1,140 @@
+"""What a reader of the fills must know, a sentence each."""
+
+import inspect
+import itertools
+import traceback
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from fastimpute.engine.result import WEAK
+from fastimpute.engine.screening import STRAY_ZERO
+from fastimpute.faults.detector import Fault
+from fastimpute.imputers.schema import Schema
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kinds.metadata import LABEL
+from fastimpute.messages import Message, Option, shortened, some_of
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.fills import UNFILLED, Fills
+from fastimpute.tables.gaps import MaxGap
+
+FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
+_OFF_GRID = 0.1  # of a step
+
+
+class FillWarning(UserWarning):
+    """Something a reader of the fills must know. It is also in the result's `notes`."""
+
+
+class SkippedRows(str):
+    """A note that the command words itself, since it can add the rows."""
+
+
+def warn_of(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(shortened(note), FillWarning, stacklevel=_levels_to_the_caller())
+
+
+def _levels_to_the_caller() -> int:
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    is_ours = (frame.f_globals.get("__name__", "").startswith("fastimpute.") for frame in frames)
+    return sum(itertools.takewhile(bool, is_ours))
+
+
+def _names(columns: Iterable[int], schema: Schema) -> str:
+    return some_of([schema.columns[j] for j in dict.fromkeys(columns)], None)
+
+
+def _summed_up(faults: Sequence[Fault], schema: Schema) -> str:
+    counts = ", ".join(f"{name} ({n:,})" for name, n in Counter(f.name for f in faults).items())
+    return f"{_names((fault.column for fault in faults), schema)}: {counts}"
+
+
+def on_faults(faults: Sequence[Fault], schema: Schema, replaced: bool) -> Iterator[str]:
+    fate = "were replaced" if replaced else "stay in the output, but steer no fill"
+    if zeros := [fault.column for fault in faults if fault.name == STRAY_ZERO]:
+        fact = f"Zeros lie far outside the other readings of {_names(zeros, schema)}. They {fate}. "
+        remedies = Option("missing", [0]), " if they are lost readings, or ", Option("missing", [])
+        yield Message(fact, "Pass ", *remedies, " if they are real.")
+    if void := [fault for fault in faults if fault.void and fault.name != STRAY_ZERO]:
+        remedy = () if replaced else (" Pass ", Option("faults", "replace"), " to fill them.")
+        yield Message(f"Faulty readings in {_summed_up(void, schema)}. They {fate}.", *remedy)
+    if followed := [fault for fault in faults if not fault.void]:
+        yield f"Changes of level in {_summed_up(followed, schema)}. The fills follow them."
+
+
+def on_lifted(lifted: Sequence[int], schema: Schema) -> Iterator[str]:
+    for j in lifted:
+        yield (
+            f"Column {schema.columns[j]!r} was of the kind {schema.roles[j]} at fit, but these "
+            "readings contradict that, so it is filled as a continuous one. Fit again."
+        )
+
+
+def on_far_fills(furthest: Floats, seen: Floats, schema: Schema) -> Iterator[str]:
+    """Far is further from the readings than they are wide."""
+    for j in ((furthest > seen[1] - seen[0]) & (seen[1] > seen[0])).nonzero()[0].tolist():
+        if schema.kinds[j].width == 1:
+            yield (
+                f"Column {schema.columns[j]!r} has fills up to {furthest[j]:.3g} outside its "
+                f"readings, which run from {seen[0, j]:.6g} to {seen[1, j]:.6g}. Check them, and "
+                "the stamps and other readings of their rows."
+            )
+
+
+def on_ends(fills: Fills, reach: Ints, schema: Schema, counts: Floats) -> Iterator[str]:
+    far = (reach > FAR_ROWS) & (fills.source != UNFILLED) & (counts[fills.columns] > 0)
+    if far.any():
+        fact = (
+            f"Fills reach up to {reach[far].max():,} rows before the first reading or after the "
+            f"last, in {_names(np.unique(fills.columns[far]), schema)}. "
+        )
+        yield Message(
+            fact, "They are the least certain; ", Option("edges", "leave"), " leaves them out."
+        )
+
+
+def on_long_gaps(too_long: Bools, max_gap: MaxGap) -> Iterator[str]:
+    if too_long.any():
+        limit = Option("max_gap", max_gap)
+        yield Message("Gaps longer than ", limit, " are left unfilled, as asked.")
+
+
+def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:
+    left = fills.columns[fills.source == UNFILLED]
+    for j in np.unique(left).tolist() if len(left) else ():
+        if counts[j] == 0 and (schema.is_sensor[j] or schema.roles[j] == LABEL):
+            yield f"Column {schema.columns[j]!r} has no reading, so it stays empty."
+
+
+def on_skipped_rows(axis: Axis) -> Iterator[str]:
+    """Of an axis of dates that is mostly regular. Weekends are no gaps in a table of workdays."""
+    if axis.kind != "time" or len(axis.at) <= FAR_ROWS:
+        return
+    skipped = np.diff(axis.at) / axis.step - 1
+    is_regular = np.mean(np.abs(skipped) < _OFF_GRID) > 0.5 and skipped.min() > -_OFF_GRID
+    is_workdays = axis.step == 1 and ((np.floor(axis.local) + 3) % 7 < 5).all()
+    if is_regular and not is_workdays and (count := int(np.rint(skipped).sum())):
+        yield SkippedRows(
+            f"The dates skip {count:,} of their usual steps. To have those filled, add their rows."
+        )
+
+
+def on_weak(fills: Fills, schema: Schema) -> Iterator[str]:
+    if fills.sd is None:
+        return
+    known = fills.sd == fills.sd
+    columns, width = fills.columns[known], len(schema.columns)
+    squares, counts = (np.bincount(columns, w, width) for w in (fills.sd[known] ** 2, None))
+    if (weak := squares > counts * (WEAK * schema.spread) ** 2).any():
+        yield f"The fills of {_names(weak.nonzero()[0], schema)} are little better than a guess."
+
+
+def on_unused(schema: Schema) -> Iterator[str]:
+    unused = ~schema.is_sensor & [role != "time" for role in schema.roles]
+    unused[schema.encoding.origin] = False
+    if unused.any():
+        names = _names(np.flatnonzero(unused), schema)
+        yield f"Flags, codes and text pass through unused, blanks included: {names}."

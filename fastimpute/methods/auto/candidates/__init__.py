@@ -1,0 +1,33 @@
+"""The candidates by name, in the order in which they run. Each may use the fills of those before.
+
+A new one is a subclass of `base.Candidate` in a file of its own, and a line here.
+"""
+
+from fastimpute.methods.auto.candidates.autoregression import Autoregression
+from fastimpute.methods.auto.candidates.base import Candidate
+from fastimpute.methods.auto.candidates.daily_shape import DailyShape
+from fastimpute.methods.auto.candidates.exact_relation import ExactRelation
+from fastimpute.methods.auto.candidates.forest import RowForest
+from fastimpute.methods.auto.candidates.interpolation import Interpolation
+from fastimpute.methods.auto.candidates.mixture import Mixtures
+from fastimpute.methods.auto.candidates.near_regression import NearRegression
+from fastimpute.methods.auto.candidates.normal import NormalModel
+from fastimpute.methods.auto.candidates.own_history import OwnHistory
+from fastimpute.methods.auto.candidates.row_trees import RowTrees
+from fastimpute.methods.auto.candidates.series_trees import SeriesTrees
+from fastimpute.methods.auto.candidates.wide_regression import WideRegression
+
+CANDIDATES: dict[str, type[Candidate]] = {
+    "interpolation": Interpolation,
+    "own history": OwnHistory,
+    "autoregression": Autoregression,
+    "near regression": NearRegression,
+    "wide regression": WideRegression,
+    "exact relation": ExactRelation,
+    "daily shape": DailyShape,
+    "series trees": SeriesTrees,
+    "normal model": NormalModel,
+    "mixture": Mixtures,
+    "row trees": RowTrees,
+    "forest": RowForest,
+}

@@ -1,0 +1,111 @@
+"""The steps of a fit: validate the candidates, fit them to all readings, blend and calibrate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.columns import summarise
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.series.blend import Blended
+from fastimpute.methods.auto import tuning
+from fastimpute.methods.auto.blend import learn_weights, weight_sums
+from fastimpute.methods.auto.blocks import sample_rows, take_rows
+from fastimpute.methods.auto.calibration import Calibration, learn_calibration
+from fastimpute.methods.auto.candidates import CANDIDATES
+from fastimpute.methods.auto.candidates.base import Effort, Workspace
+from fastimpute.methods.auto.explanation import inputs_used
+from fastimpute.methods.auto.model import AutoModel
+from fastimpute.methods.auto.series.layout import Layout, learn_layout
+from fastimpute.methods.auto.validation import Hidden, fit_candidates, validate
+from fastimpute.tables.table import HeldOut, StandardTable
+
+
+class Learnt(NamedTuple):
+    """`work` has the candidates' predictions for the rows that they were fitted on."""
+
+    model: AutoModel
+    work: Workspace
+    held_out: HeldOut | None
+
+
+def _series_layout(table: StandardTable, sample: StandardTable) -> Layout | None:
+    """None unless the order of the rows may be used, and some column shows it or all else lacks."""
+    if not table.ordered:
+        return None
+    layout = learn_layout(table, sample)
+    pairs = np.clip(layout.readings, 1, len(sample.values))
+    shown = layout.roughness < np.maximum(1 - tuning.ORDER_SCORE / np.sqrt(pairs), tuning.SMOOTH)
+    return layout if shown.any() or len(shown) == 1 or np.isnan(layout.roughness).all() else None
+
+
+def _weigh(hidden: Hidden, work: Workspace) -> tuple[Floats, Blended, dict[str, Floats]]:
+    """The weights, the blend of the hidden readings, and each candidate's mean weights."""
+    prior = np.array([CANDIDATES[name].prior for name in hidden.names])
+    pull, width = (
+        tuning.OWN_PULL_IN_SERIES if work.smooth else tuning.OWN_PULL,
+        work.table.n_labels.size,
+    )
+    weights = learn_weights(hidden.evidence, hidden.truth, prior, width, pull)
+    blended = hidden.evidence.blended(weights, prior)
+    sums = weight_sums(hidden.evidence.columns, blended.weights, width)
+    usual = sums.T / (sums.sum(axis=1) + 1e-300)
+    return weights, blended, dict(zip(hidden.names, usual.copy(), strict=True))
+
+
+def _calibrate(hidden: Hidden, blended: Blended, n_labels: Ints) -> tuple[Calibration, HeldOut]:
+    """Also returns the hidden numbers, with their fills and expected errors, column by column."""
+    columns, width = hidden.evidence.columns, len(n_labels)
+    order = np.argsort(columns.astype(np.min_scalar_type(width)), kind="stable")
+    order = order[n_labels[columns[order]] == 0]
+    blended, columns = Blended._make(part.take(order, axis=0) for part in blended), columns[order]
+    calibration, weight = Calibration.neutral(width), hidden.evidence.independence[order]
+    if len(order):
+        calibration = learn_calibration(blended, hidden.truth[order], weight, columns, width)
+    sd = np.sqrt(calibration.variance(blended, columns))
+    return calibration, HeldOut(hidden.rows[order], columns, blended.mean, sd)
+
+
+def learn(table: StandardTable, seed: int, effort: Effort, n_jobs: int | None) -> Learnt | None:
+    """None if there is too little to validate on, and no candidate can do without."""
+    size = (tuning.SERIES_SAMPLE if table.ordered else tuning.ROWS_SAMPLE)[effort]
+    rows, width = sample_rows(table, size), len(table.columns)
+    sample, enough = take_rows(table, rows), len(rows) >= tuning.FEWEST_ROWS
+    fit_rows = take_rows(table, sample_rows(table, tuning.FIT_SAMPLE))
+    work = Workspace(
+        fit_rows, _series_layout(table, sample) if enough else None, n_jobs, effort, seed
+    )
+    names = [name for name, candidate in CANDIDATES.items() if candidate.applies(work)]
+    failed: set[str] = set()
+    hidden, previous = validate(work, sample, names, failed) if enough else (None, {})
+    if hidden is None or len(hidden.truth) < tuning.FEWEST_HIDDEN:
+        hidden = Hidden.none([name for name in names if not CANDIDATES[name].needs_validation])
+    weights, blended, work.weights = _weigh(hidden, work)
+    work.fitted = {name: own for name, own in work.fitted.items() if name in hidden.names}
+    work.predictions = {name: work.predictions[name] for name in work.fitted}
+    rest = [name for name in hidden.names if name not in work.fitted.keys() | failed]
+    fit_candidates(work, rest, previous, failed)
+    if not work.fitted:
+        return None
+    if list(work.fitted) != hidden.names:
+        hidden = hidden.by(list(work.fitted))
+        weights, blended, work.weights = _weigh(hidden, work)
+    calibration, held_out = _calibrate(hidden, blended, table.n_labels)
+    summary, tail = summarise(table.values), slice(-tuning.TAIL_ROWS if work.layout else -1, None)
+    model = AutoModel(
+        layout=work.layout,
+        candidates=work.fitted,
+        weights={name: weights[:, k].copy() for k, name in enumerate(hidden.names)},
+        calibration=calibration,
+        low=summary.low,
+        high=summary.high,
+        readings=summary.readings,
+        usual_sd=held_out.usual_sd(width),
+        usual_weights=dict(work.weights),
+        inputs=inputs_used(work),
+        tail=table.values[tail].copy(),
+        tail_at=table.axis.at[tail].copy(),
+        failed=sorted(failed),
+    )
+    return Learnt(
+        model, work, held_out._replace(rows=rows[held_out.rows]) if len(held_out.rows) else None
+    )

@@ -1,0 +1,204 @@
+"""All that AutoImputer learns, and how it fills a table."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastimpute.engine.stream import Tracker
+from fastimpute.kernels.columns import summarise
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.series.tuning import BEYOND, FEWEST_READINGS
+from fastimpute.methods.auto import tuning
+from fastimpute.methods.auto.blend import evidence_of, weight_sums
+from fastimpute.methods.auto.calibration import Calibration
+from fastimpute.methods.auto.candidates import CANDIDATES
+from fastimpute.methods.auto.candidates.base import Candidate, Workspace
+from fastimpute.methods.auto.explanation import ColumnExplanation
+from fastimpute.methods.auto.series.layout import Layout
+from fastimpute.methods.auto.series.panel import FAR
+from fastimpute.tables.table import Estimate, StandardTable
+
+TOO_FEW = "There are too few readings to validate a model on, so gaps get the plainest fill."
+
+
+class Fills(NamedTuple):
+    """An entry for each gap. A label has a `confidence` in place of an `sd`."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
+    sd: Floats
+    source: np.ndarray
+    weak: Bools
+    confidence: Floats | None
+
+
+@dataclass
+class AutoModel:
+    """The fitted `candidates`, with their `weights` in each column and class of gap.
+
+    `low` and `high` are the range of each column's `readings`. `usual_sd` and `usual_weights` are
+    means over the hidden readings. The fit's `tail` leads into later rows.
+    """
+
+    layout: Layout | None
+    candidates: Annotated[
+        dict[str, Candidate], CANDIDATES, "sensors = sensors", "terms = terms", "lagged = lagged"
+    ]
+    weights: dict[str, Annotated[Floats, "columns 8"]]
+    calibration: Calibration
+    low: Annotated[Floats, "columns"]
+    high: Annotated[Floats, "columns"]
+    readings: Annotated[Floats, "columns"]
+    usual_sd: Annotated[Floats, "columns"]
+    usual_weights: dict[str, Annotated[Floats, "columns"]]
+    inputs: Annotated[list[str], "columns"]
+    tail: Annotated[Floats, "tail columns"]
+    tail_at: Annotated[Floats, "tail"]
+    failed: list[str]
+
+    @property
+    def sensors(self) -> int:
+        return len(self.layout.origin) if self.layout else 0
+
+    @property
+    def terms(self) -> int:
+        return len(self.layout.clock.season_kinds) if self.layout else 0
+
+    @property
+    def lagged(self) -> int:
+        return len(self.layout.clock.lag_periods) if self.layout else 0
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        if not self.candidates.keys() == self.weights.keys() == self.usual_weights.keys():
+            raise ValueError("the weights are not those of the candidates")
+        if not len(self.tail_at) or not (np.diff(self.tail_at) > 0).all():
+            raise ValueError("the tail's rows are not in order")
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.candidates)
+
+    @cached_property
+    def _blend(self) -> tuple[Floats, Floats]:
+        weights = np.stack([self.weights[name] for name in self.names], axis=1)
+        return as_array(weights), np.array([own.prior for own in self.candidates.values()])
+
+    @cached_property
+    def _validated(self) -> bool:
+        return any(own.needs_validation for own in self.candidates.values())
+
+    @cached_property
+    def streamed(self) -> Bools:
+        """The columns in which a series' running forecast stands in for nearly all the weight."""
+        share = np.zeros(len(self.low))
+        for name, own in self.candidates.items():
+            share += own.streamed * self.usual_weights[name] - (not own.needs_validation)
+        return share > tuning.STREAMED_SHARE
+
+    @cached_property
+    def forecaster(self) -> int:
+        """The place of the candidate that leads a stream."""
+        return int(np.argmax(self._blend[1]))
+
+    @cached_property
+    def last_at(self) -> Floats:
+        """Where each column's last reading lies, as far as the tail shows."""
+        return np.where(np.isnan(self.tail), -np.inf, self.tail_at[:, None]).max(axis=0)
+
+    @cached_property
+    def far(self) -> Floats:
+        """The steps past an end of each column's record from which no fold is like a gap."""
+        readings = np.maximum(tuning.FAR_BEYOND * self.readings, tuning.FAR_BEYOND_READINGS)
+        return readings * self.layout.spacing if self.layout else readings
+
+    def workspace(
+        self, table: StandardTable, n_jobs: int | None, wanted: Bools | None = None
+    ) -> Workspace:
+        """The table with every candidate's prediction."""
+        work = Workspace(table, self.layout, n_jobs, wanted=wanted)
+        for name, candidate in self.candidates.items():
+            work.add(name, candidate)
+        return work
+
+    def fill(self, work: Workspace, z: float) -> tuple[Fills, Floats]:
+        """The wanted gaps with bounds that stand for z normal SDs, and the `weight_sums`."""
+        evidence = evidence_of(work, self.names)
+        blended, columns, confidence = evidence.blended(*self._blend), evidence.columns, None
+        variance = self.calibration.variance(blended, columns)
+        values = np.where(self.readings[columns] < FEWEST_READINGS, np.nan, blended.mean)
+        self._widen_beyond(work, columns, values, variance)
+        sd = np.sqrt(variance)
+        margin = sd * (blended.classes @ self.calibration.factors(z))
+        if work.table.n_labels.any():
+            confidence = np.full(len(values), np.nan)
+            for j, P in evidence.probabilities.items():
+                cells = np.flatnonzero(columns == j)
+                P = np.einsum("ck,kcl->cl", blended.weights[cells], np.where(P == P, P, 0))
+                values[cells] = P.argmax(axis=1) + blended.mean[cells]  # 0, or NaN with no offer
+                confidence[cells], sd[cells], margin[cells] = P.max(axis=1), np.nan, 0
+        source, weak = (
+            blended.weights.argmax(axis=1).astype(np.int8),
+            self._far_beyond(work, len(sd)),
+        )
+        fills = Fills(values, values - margin, values + margin, sd, source, weak, confidence)
+        return fills, weight_sums(columns, blended.weights, len(self.low))
+
+    def _widen_beyond(
+        self, work: Workspace, columns: Ints, values: Floats, variance: Floats
+    ) -> None:
+        """Add to the variance of the fills that lie outside all readings, at the fit and now."""
+        if ((values < self.low[columns]) | (values > self.high[columns])).any():
+            seen = summarise(work.table.values)
+            low, high = np.fmin(self.low, seen.low), np.fmax(self.high, seen.high)
+            beyond = values - values.clip(low[columns], high[columns])
+            variance += (BEYOND * beyond) ** 2
+
+    def _far_beyond(self, work: Workspace, count: int) -> Bools:
+        if self.layout is None:
+            return np.zeros(count, bool)
+        bridges = work.panel.table_bridges
+        far = np.minimum(bridges.back, bridges.ahead) > self.far[bridges.spans.columns]
+        far &= (bridges.back == FAR) != (bridges.ahead == FAR)
+        return far if work.wanted is None else far[work.wanted]
+
+    def series_tracker(self, history: StandardTable, z: float) -> Tracker | None:
+        """A running forecast from the end of the fit. `history` lends its columns to the tail."""
+        if z not in self._trackers:
+            axis = replace(history.axis, at=self.tail_at)
+            table = replace(history, values=self.tail, axis=axis)
+            work, ranges = (
+                Workspace(table, self.layout, 1, fitted=self.candidates),
+                np.array([self.low, self.high]),
+            )
+            found = (
+                own.stream(work, ranges, tuning.STREAM_MARGIN * z)
+                for own in self.candidates.values()
+            )
+            self._trackers[z] = next(filter(None, found), None)
+        return copy.copy(self._trackers[z])
+
+    @cached_property
+    def _trackers(self) -> dict[float, Tracker | None]:
+        return {}
+
+    def estimate(self, fills: Fills, sums: Floats) -> Estimate:
+        """The fills with their explanation."""
+        notes = [
+            f"The {name} failed on this table, so the others stand in." for name in self.failed
+        ]
+        if not self._validated and np.isnan(fills.values).any():
+            notes.append(TOO_FEW)
+        return Estimate(
+            **fills._asdict(),
+            names=self.names,
+            per_column=ColumnExplanation(
+                {n: self.usual_weights[n] for n in self.names}, sums, self.inputs
+            ),
+            notes=notes,
+            usual_sd=self.usual_sd,
+        )

@@ -1,0 +1,141 @@
+"""LS-SVM along a profile: each column is filled from its own readings."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import numpy as np
+
+from fastimpute.imputers.base import Imputer
+from fastimpute.imputers.bounds import normal_estimate
+from fastimpute.kernels.policy import Floats, as_array
+from fastimpute.kernels.svm.profiles import Profile
+from fastimpute.kernels.threads import run_tasks
+from fastimpute.methods.lssvm.profiles import (
+    ProfileModel,
+    Search,
+    check_wavelet,
+    denoised,
+    fill_column,
+    tune_profiles,
+)
+from fastimpute.options import check_choice, check_positive
+from fastimpute.tables.table import Estimate, StandardTable
+
+_SHARED_COLUMNS = 16
+_THREADED_ROWS = 256
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LSSVMImputer(Imputer):
+    """Fill profiles, such as a fibre's, by a least-squares support vector machine on position.
+
+    `drivers` are rock-layer attributes, as numbers or labels. Held-out error sets their weight.
+
+    Parameters
+    ----------
+    gamma, sigma2 : float, optional
+        Fixed values, with `sigma2` on standardised positions. Each is tuned if absent.
+    criterion : "blocks", "loo" or "likelihood"
+        What tuning minimises: the error on hidden stretches as long as the gap, the
+        leave-one-out error, or the marginal likelihood's deviance.
+    denoise : bool or str
+        Train on readings denoised with this wavelet; True is "db4". Output keeps the raw readings.
+    long_gaps : "checked" or "lssvm"
+        "checked" leaves a long gap to the fallback, unless LS-SVM beat a straight line on
+        hidden stretches of that length.
+
+    The other parameters are those of every imputer.
+    """
+
+    method = "lssvm"
+    needs_order = True
+    has_bounds = True
+    uses_labels = True
+
+    models_: Annotated[list[ProfileModel], "columns"] = field(init=False)
+    spread_: float = field(init=False)
+
+    gamma: float | None = None
+    sigma2: float | None = None
+    criterion: str = "blocks"
+    denoise: bool | str = False
+    long_gaps: str = "checked"
+
+    def _check_options(self) -> None:
+        check_positive("gamma", self.gamma)
+        check_positive("sigma2", self.sigma2)
+        check_choice("criterion", self.criterion, ("blocks", "loo", "likelihood"))
+        check_choice("long_gaps", self.long_gaps, ("checked", "lssvm"))
+        if self.denoise not in (True, False):
+            check_wavelet(self.denoise)
+
+    def _threads(self, table: StandardTable) -> int | None:
+        return self.n_jobs if len(table.values) >= _THREADED_ROWS else 1
+
+    def _learn(self, table: StandardTable) -> None:
+        profile, self.spread_ = _profile(table), float(table.axis.at.std())
+        sigma = None if self.sigma2 is None else self.sigma2**0.5 * self.spread_
+        search = Search(self.criterion, self.gamma, sigma)
+        by_mask: dict[bytes, list[int]] = {}
+        for j in np.flatnonzero(~table.is_driver & (table.n_labels == 0)).tolist():
+            by_mask.setdefault(np.packbits(table.missing[:, j]).tobytes(), []).append(j)
+        groups = [
+            same[start : start + _SHARED_COLUMNS]
+            for same in by_mask.values()
+            for start in range(0, len(same), _SHARED_COLUMNS)
+        ]
+        tuned = run_tasks(
+            lambda group: tune_profiles(profile, table.values[:, group], search),
+            groups,
+            self._threads(table),
+        )
+        self.models_ = [ProfileModel(1.0, []) for _ in table.columns]
+        for group, models in zip(groups, tuned, strict=True):
+            for j, model in zip(group, models, strict=True):
+                self.models_[j] = model
+
+    def _estimate(self, table: StandardTable) -> Estimate:
+        profile, checked = _profile(table), self.long_gaps == "checked"
+        wavelet = self.denoise if isinstance(self.denoise, str) else "db4"
+
+        def fill(j: int) -> tuple[Floats, Floats]:
+            y = as_array(table.values[:, j])
+            smooth = denoised(y, profile.at, wavelet) if self.denoise else y
+            return fill_column(profile, y, smooth, self.models_[j], checked)
+
+        by_column = run_tasks(fill, range(len(table.columns)), self._threads(table))
+        values, variances = np.empty((2, len(table.gaps[1])))
+        order = np.argsort(table.gaps[1], kind="stable")
+        values[order], variances[order] = map(np.concatenate, zip(*by_column, strict=True))
+        estimate = normal_estimate(values, variances, self.level)
+        estimate.per_column = self._diagnostics(table)
+        return estimate
+
+    def _diagnostics(self, table: StandardTable) -> dict[str, Any]:
+        """The model for single lost readings."""
+        rows = np.full((len(self.models_), 4), np.nan)
+        for row, model, scale in zip(rows, self.models_, table.scale, strict=True):
+            if model.classes:
+                sigma, gamma, weight, _ = model.classes[0].setting
+                row[:] = gamma, (sigma / self.spread_) ** 2, model.classes[0].error * scale, weight
+        names = [
+            "gamma",
+            "sigma2",
+            "held_out_error",
+            *["layer_weight"] * int(table.is_driver.any()),
+        ]
+        return dict(zip(names, rows.T, strict=False))
+
+
+def _profile(table: StandardTable) -> Profile:
+    """Positions and layers. A layer's label is one indicator each; its gaps take the nearest."""
+    at, layers = as_array(table.axis.at), [np.empty((len(table.values), 0))]
+    for j in table.is_driver.nonzero()[0]:
+        read = np.flatnonzero(~table.missing[:, j])
+        column = np.zeros(len(at))
+        if len(read):
+            middles = (at[read[1:]] + at[read[:-1]]) / 2
+            column = table.values[read[np.searchsorted(middles, at)], j]
+        labels = np.arange(table.n_labels[j])
+        layers.append(column[:, None] == labels if len(labels) else column[:, None])
+    return Profile(at, as_array(np.concatenate(layers, axis=1)))

@@ -1,0 +1,194 @@
+"""One LS-SVM for each length of gap in a profile, tuned on hidden stretches of that length.
+
+Class 0 is a lost reading or two, and class 1 a run of about four. Each further class is four times
+as long, and sees the profile through a quarter as many readings.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.kernels.svm.profiles import DEVIANCE, SINGLE, WINDOW, Profile, Setting, fill_profile
+from fastimpute.kernels.svm.search import GAMMAS, PLACES, REACH
+from fastimpute.kernels.svm.spectrum import BLOCK
+from fastimpute.kernels.svm.tuning import Grid, Trials, lay_windows, tune_column
+from fastimpute.kernels.threads import chunks
+
+LEAST_READINGS = 8
+_LEAST_THINNED = 16
+_WINDOWS = 8
+_LAYER_WEIGHTS = np.array([0.0, 0.3, 2.0])
+_SCORES = {"blocks": (0, 1), "loo": (SINGLE, SINGLE), "likelihood": (DEVIANCE, DEVIANCE)}
+# The longest span of each class in usual spacings, and of a gap past an end that is still filled.
+_SPANS = np.array([3.21, *(10.01 * float(BLOCK) ** k for k in range(32))])
+_PAST_AN_END = 6.01
+_GAPS_AT_ONCE = 4096
+
+
+class Search(NamedTuple):
+    """`gamma` and `sigma` are fixed values or None."""
+
+    criterion: str
+    gamma: float | None
+    sigma: float | None
+
+
+@dataclass
+class GapModel:
+    """An error has the variance `calibration` × the kernel's × the signal's size near the gap."""
+
+    setting: Setting
+    signal: float
+    calibration: float
+    error: float
+    beats_line: bool
+
+
+@dataclass
+class ProfileModel:
+    spacing: float
+    classes: list[GapModel]
+
+
+def _blank_trials(readings: int, stride: int, columns: int, grid: Grid) -> Trials:
+    thinned, weights = readings // stride, len(grid.layer_weights)
+    size = min(thinned, WINDOW)
+    # Thinned windows overlap in span but not in readings.
+    count = min(-(-readings // size), _WINDOWS if thinned > WINDOW else 2)
+    return Trials(
+        np.empty((count, size), np.int64),
+        np.empty((columns, count, size)),
+        np.zeros((2, count, size)),
+        np.empty((weights, PLACES, columns, len(grid.gammas), 6, count)),
+        np.zeros((weights, PLACES), bool),
+    )
+
+
+def tune_profiles(profile: Profile, values: Floats, search: Search) -> list[ProfileModel]:
+    """Tune the columns of `values`, which have the same gaps and so share every factorisation."""
+    values, read = as_array(values), (values[:, 0] == values[:, 0]).nonzero()[0]
+    if len(read) < LEAST_READINGS:
+        return [ProfileModel(1.0, []) for _ in values.T]
+    steps = profile.at[read[1:]] - profile.at[read[:-1]]
+    steps.sort()
+    usual = len(steps) - len(steps) // 50 - 1
+    spacing, columns = float(steps[:usual].sum()) / usual, values.shape[1]
+    gammas = GAMMAS if search.gamma is None else np.array([search.gamma], float)
+    weights = _LAYER_WEIGHTS[: None if profile.layers.shape[1] else 1]
+    grid = Grid(float(search.sigma or 0), 0.0, gammas, weights)
+    models, places = [ProfileModel(spacing, []) for _ in range(columns)], [REACH] * columns
+    stride = 1
+    while stride == 1 or len(read) // stride >= _LEAST_THINNED:
+        trials = _blank_trials(len(read), stride, columns, grid)
+        grid = grid._replace(start=lay_windows(profile.at, values, read, stride, spacing, trials))
+        for j, model in enumerate(models):
+            for kind in (0, 1) if stride == 1 else (1,):
+                score = _SCORES[search.criterion][kind]
+                places[j], sigma, gamma, weight, signal, calibration, error, beats_line = (
+                    tune_column(profile, trials, grid, j, kind, score, places[j])
+                )
+                setting, is_used = Setting(sigma, gamma, weight, stride), stride == 1 or beats_line
+                model.classes.append(GapModel(setting, signal, calibration, error, is_used))
+        stride *= BLOCK
+    return models
+
+
+def fill_column(
+    profile: Profile, y: Floats, smooth: Floats, model: ProfileModel, checked: bool
+) -> tuple[Floats, Floats]:
+    """For each gap of y, the prediction from its denoised copy `smooth`, and the variance.
+
+    Both are NaN where the model should not be used. With `checked`, that is so in long gaps where
+    a line did better or nothing could be tried, beyond the next place past either end of the
+    readings, and where the curve overshoots the readings by half their range.
+    """
+    missing, both, count = np.isnan(y), np.array([y, smooth]), len(model.classes)
+    read, gaps = (~missing).nonzero()[0], missing.nonzero()[0]
+    fills = np.full((3, len(gaps)), np.nan)
+    if len(read) < 2 or not count:
+        return fills[1], fills[2]
+    after = gaps - np.arange(len(gaps))
+    ends = np.concatenate([profile.at[:1], profile.at[read], profile.at[-1:]])
+    spans = (ends[1:] - ends[:-1]) / model.spacing
+    spans[:: len(read)] *= BLOCK  # with one end, a gap is as hard as one four times as long
+    if checked:
+        spans[:: len(read)][spans[:: len(read)] > _PAST_AN_END] = np.inf
+    classes = _SPANS[: count if checked else count - 1].searchsorted(spans[after])
+
+    def predict(tuned: GapModel, cells: Ints) -> Floats:
+        parts = []
+        for part in chunks(len(cells), _GAPS_AT_ONCE):
+            some, out = cells[part], np.empty((3, part.stop - part.start))
+            fill_profile(
+                profile, both, read, gaps[some], after[some], tuned.setting, tuned.signal, out
+            )
+            out[2] *= tuned.calibration
+            parts.append(out)
+        return np.concatenate(parts, axis=1)
+
+    for k, tuned in enumerate(model.classes):
+        cells = (classes == k).nonzero()[0]
+        if len(cells) and (tuned.beats_line or not checked):
+            own = predict(tuned, cells)
+            if k > 1:  # thinning loses the slope at the gap's ends, where the finer model is surer
+                finer = predict(model.classes[1], cells)
+                own += (finer - own) / (1 + ((finer[2] + 1e-30) / (own[2] + 1e-30)) ** 2)
+            fills[:, cells] = own
+    if checked:
+        low, high = y[read].min(), y[read].max()
+        overshoots = (np.abs(fills[:2] - (low + high) / 2) > high - low + 1e-9).any(axis=0)
+        if overshoots.any():
+            fills[:, np.isin(after, after[overshoots])] = np.nan
+    # The variance was calibrated on raw readings: a denoised one has seen its neighbours.
+    return fills[1], fills[2] + (fills[1] - fills[0]) ** 2
+
+
+_LEVELS = 3
+_MEDIAN_ABSOLUTE_NORMAL = 0.6745
+
+
+def check_wavelet(name: object) -> None:
+    import pywt
+
+    if name not in pywt.wavelist(kind="discrete"):
+        raise ValueError(f"denoise must be True, False or a wavelet like 'db4', not {name!r}.")
+
+
+@functools.cache
+def _wavelet(name: str) -> Any:
+    import pywt
+
+    return pywt.Wavelet(name)
+
+
+def denoised(y: Floats, at: Floats, name: str) -> Floats:
+    """Shrink the small details of y, at the universal threshold. Gaps stay gaps.
+
+    The transform needs an unbroken series, so it sees a line across each gap. The noise is
+    measured on the readings alone.
+    """
+    import pywt
+
+    read, wavelet = y == y, _wavelet(name)
+    readings = y[read]
+    levels = min(pywt.dwt_max_level(len(readings), wavelet.dec_len), _LEVELS)
+    if levels == 0:
+        return y
+    finest = np.abs(pywt.dwt(readings, wavelet, mode="smooth")[1])
+    finest.sort()
+    noise = (
+        (finest[len(finest) // 2] + finest[(len(finest) - 1) // 2]) / 2 / _MEDIAN_ABSOLUTE_NORMAL
+    )
+    limit = 2 * math.log(len(y)) * noise**2
+    smooth, details = np.interp(at, at[read], readings), []
+    for _ in range(levels):
+        smooth, detail = pywt.dwt(smooth, wavelet)
+        # The garrote leaves large details, such as a strain peak, almost whole.
+        details.append(detail * (1 - limit / np.maximum(detail * detail, limit + 1e-300)))
+    for detail in reversed(details):
+        smooth = pywt.idwt(smooth[: len(detail)], detail, wavelet)
+    return np.where(read, smooth[: len(y)], np.nan)

@@ -1,0 +1,247 @@
+"""Four chains of data augmentation, which the kernels advance together."""
+
+from itertools import pairwise
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.normal.augmentation import Posterior, augment
+from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model
+from fastimpute.kernels.normal.gap_draws import (
+    RowModels,
+    Sums,
+    factor_room,
+    four_models,
+    gap_moments,
+)
+from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.simd.quads import QUAD
+from fastimpute.kernels.threads import chunks, run_tasks
+from fastimpute.methods.normal import (
+    ArrangedGaps,
+    Normal,
+    crowding_of,
+    observed_products,
+    with_readings,
+)
+
+_BLOCKS_AT_ONCE = 8
+
+
+def moments(gaps: ArrangedGaps, models: RowModels) -> Floats:
+    """The means and variances (2, gaps, 4) under four models."""
+    out, p = aligned_zeros(2, len(gaps.places), QUAD), len(models.H)
+    run_tasks(
+        lambda block: gap_moments(gaps.rows, *block, models, out, factor_room(p)),
+        gaps.blocks,
+        gaps.n_jobs,
+    )
+    return out
+
+
+class FourChains:
+    """Chains that start at the row models H (up to 4, p, padded), and advance together.
+
+    Under limits, their gaps start at their means under H.
+    """
+
+    def __init__(
+        self, gaps: ArrangedGaps, H: Floats, limits: Floats, rng: np.random.Generator
+    ) -> None:
+        self.gaps, self.count, self.models = gaps, len(H), four_models(H)
+        self.limits = limits if np.isfinite(limits).any() else limits[:0]
+        self.fills = aligned_zeros(1 + bool(len(self.limits)), len(gaps.places), QUAD)
+        if len(self.limits):
+            self.fills[1] = moments(gaps, self.models)[0].clip(*limits[:, gaps.rows.columns, None])
+        self.key, self.rng = int(rng.integers(2**62)), rng
+        self.block_rngs = rng.spawn(len(gaps.blocks))
+
+    def _sums(self) -> Sums:
+        return Sums(*(aligned_zeros(*part.shape) for part in self.models))
+
+    def _augment(
+        self,
+        block: tuple[int, int],
+        posterior: Posterior,
+        rng: np.random.Generator,
+        sums: Sums,
+        trace: Floats,
+    ) -> Sums:
+        p, _, q = self.models.H.shape
+        state = self.key, self.models, self.fills, sums
+        room = factor_room(p), aligned_zeros(2, p, q)
+        augment(
+            self.gaps.rows, block[0], block[1], posterior, self.limits, rng, *state, *room, trace
+        )
+        return sums
+
+    def draw_gaps(self) -> Sums:
+        """Draw every gap once, in blocks of rows that threads share."""
+        unused, no_steps = Posterior(np.empty((0, 0)), 0.0), np.empty((0, QUAD, 2, 0))
+        jobs, whole = list(zip(self.gaps.blocks, self.block_rngs, strict=True)), self._sums()
+
+        def draw(job: tuple[tuple[int, int], np.random.Generator]) -> Sums:
+            return self._augment(job[0], unused, job[1], self._sums(), no_steps)
+
+        for some in chunks(len(jobs), _BLOCKS_AT_ONCE):
+            for sums in run_tasks(draw, jobs[some], self.gaps.n_jobs):
+                whole.C[:] += sums.C
+                whole.G[:] += sums.G
+        self.key += 2 * self.fills.shape[1]
+        return whole
+
+    def advance(self, posterior: Posterior, steps: int) -> Floats:
+        """Returns the traces of these steps, (chains, steps, 2, p)."""
+        trace = np.empty((steps, QUAD, 2, len(self.models.H)))
+        if len(self.gaps.blocks) == 1:
+            self._augment(self.gaps.blocks[0], posterior, self.rng, self._sums(), trace)
+            self.key += 2 * self.fills.shape[1] * steps
+        else:
+            for step in chunks(steps, 1):
+                self._augment((0, 0), posterior, self.rng, self.draw_gaps(), trace[step])
+        return trace.swapaxes(0, 1)[: self.count]
+
+    def row_models(self) -> Floats:
+        return self.models.H.swapaxes(0, 1)[: self.count].copy()
+
+
+CONVERGED_BELOW = 1.1
+_GOOD_ENOUGH, _FIRST_STEPS, _DOUBLINGS = 1.05, 150, 4
+_KEPT, _KEPT_CELLS = 48, 10_000_000
+_WORK_AT_ONCE = 2e8
+_BLOCK_WORK = 2e7
+_SETTLING = 30
+
+
+class Schedule(NamedTuple):
+    """Each chain runs `burn_in` steps and then `n_steps`, which None extends until they agree."""
+
+    n_chains: int = 4
+    burn_in: int = 100
+    n_steps: int | None = None
+    n_kept: int = 1
+
+
+class Sample(NamedTuple):
+    """Draws of the row model H (draws, p, padded); R-hat per column; the steps of each chain."""
+
+    models: Annotated[Floats, "_ variables variables//8*8+8"]
+    r_hat: Annotated[Floats, "variables"]
+    steps: int
+
+
+def split_r_hat(traces: Floats) -> Floats:
+    """Gelman and Rubin's R-hat of traces (chains, steps, ...), with each chain cut in two."""
+    half = traces.shape[1] // 2
+    halves = np.concatenate([traces[:, :half], traces[:, half : 2 * half]])
+    within, between = (
+        halves.var(axis=1, ddof=1).mean(axis=0),
+        halves.mean(axis=1).var(axis=0, ddof=1),
+    )
+    return np.asarray(np.sqrt((half - 1) / half + between / within))
+
+
+class _Chains:
+    def __init__(
+        self,
+        values: Floats,
+        start: Normal,
+        limits: Floats,
+        count: int,
+        seed: int,
+        n_jobs: int | None,
+    ) -> None:
+        (n, p), observed = values.shape, observed_products(values)
+        gaps = ArrangedGaps(values, n_jobs, _BLOCK_WORK)
+        observed[range(p), range(p)] += start.prior_scale
+        # A column's regression on the others uses up p - 1 degrees of freedom. Unless they are
+        # taken off, bounds are too narrow; but a Wishart draw needs more of them than columns.
+        df = n - 1 + start.prior_rows - (p - 1) * (1 - crowding_of(values))
+        self.posterior = Posterior(observed, float(max(df, p + 1)))
+        k = np.diff(gaps.rows.starts).astype(np.float64)
+        work = k @ (k * k / 4 + 4 * padded(p) + 100) + p**3 + 1000
+        self.at_once, rng = max(int(_WORK_AT_ONCE / work), 1), np.random.default_rng(seed)
+        # Starts lie further apart than the posterior is wide, so agreement means something.
+        errors = np.sqrt(start.covariance.diagonal() / (~np.isnan(values)).sum(axis=0))
+        means = start.mean + 2 * errors * rng.standard_normal((count, p))
+        H = np.array([row_model(mean, start.precision * 2 ** rng.uniform(-1, 1)) for mean in means])
+        self.groups = [FourChains(gaps, H[some], limits, rng) for some in chunks(count, QUAD)]
+
+    def run(self, steps: int, kept: int = 0) -> tuple[Floats, list[Floats]]:
+        """Traces (chains, steps, 2, p), and H (chains, p, padded) at `kept` evenly spaced steps."""
+        marks, traces, models = {steps * (k + 1) // kept for k in range(kept)}, [], []
+        for start, stop in pairwise(sorted({*marks, *range(0, steps, self.at_once), steps})):
+            traces.append(np.vstack([g.advance(self.posterior, stop - start) for g in self.groups]))
+            if stop in marks:
+                models.append(np.vstack([group.row_models() for group in self.groups]))
+        return np.hstack(traces), models
+
+
+def sample_posterior(
+    values: Floats,
+    start: Normal,
+    limits: Floats,
+    schedule: Schedule,
+    seed: int,
+    n_jobs: int | None = None,
+) -> Sample:
+    """Run chains from around the EM fit `start`, with gaps kept within `limits` (2, columns).
+
+    Any run of consecutive draws is spread over the chains.
+    """
+    chains = _Chains(with_readings(values), start, limits, schedule.n_chains, seed, n_jobs)
+    wanted = max(schedule.n_kept, min(_KEPT, _KEPT_CELLS // (start.precision.size + 1)))
+    kept = -(-wanted // schedule.n_chains)
+    steps = schedule.n_steps or max(_FIRST_STEPS, 10 * kept)
+    if done := schedule.burn_in:
+        chains.run(done)
+    for _ in range(1 if schedule.n_steps else 1 + _DOUBLINGS):
+        traces, models = chains.run(steps, min(kept, steps))
+        r_hat, done, steps = split_r_hat(traces).max(axis=0), done + steps, 2 * steps
+        if r_hat.max(initial=1) < _GOOD_ENOUGH:
+            break
+    return Sample(np.concatenate(models), r_hat, done)
+
+
+def posterior_fills(
+    sample: Sample,
+    values: Floats,
+    limits: Floats,
+    n_draws: int,
+    seed: int,
+    n_jobs: int | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """The posterior mean and variance of each NaN, row by row, and draws (n_draws, gaps).
+
+    Only the draws heed the limits.
+    """
+    gaps, count = ArrangedGaps(values, n_jobs, _BLOCK_WORK), len(sample.models)
+    shift, squares = np.zeros((2, len(gaps.places)))
+    for some in chunks(count, QUAD):
+        means, variances = moments(gaps, four_models(sample.models[some]))
+        if some.start == 0:
+            first = means[:, :1].copy()  # sums about it keep their precision
+        used = (np.arange(QUAD) < some.stop - some.start) / count
+        means -= first
+        shift += means @ used
+        squares += (variances + means * means) @ used
+    mean, variance = first[:, 0] + shift, squares - shift**2
+    # An odd stride moves on through the chains as well as along them.
+    chosen = np.arange(n_draws) * (max(count // max(n_draws, 1) - 1, 0) | 1) % count
+    draws, rng = np.empty((n_draws, len(mean))), np.random.default_rng([seed, 1])
+    for some in chunks(n_draws, QUAD):
+        chains = FourChains(gaps, sample.models[chosen[some]], limits, rng)
+        for _ in range(_SETTLING if len(chains.limits) else 1):
+            chains.draw_gaps()
+        draws[some] = chains.fills[0].T[: chains.count]
+    return gaps.in_row_order(mean), gaps.in_row_order(variance), gaps.in_row_order(draws)
+
+
+def misfit_variance(sample: Sample, values: Floats, fills: Floats) -> Floats:
+    """Per column, by how much the model's squared error on these readings exceeds its own claim."""
+    H, read, X = sample.models.mean(axis=0), ~np.isnan(values), values.copy()
+    X[~read], p = fills, len(H)
+    claimed = -1 / H.diagonal()
+    errors = (X @ H[:, :p] + H[:, p]) * claimed
+    excess = np.sum(errors**2 - claimed, axis=0, where=read)
+    return np.asarray(excess.clip(0) / (read.sum(axis=0) + 1))

@@ -1,0 +1,116 @@
+"""The back-propagation network baseline."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastimpute.imputers.base import Imputer
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods.factors import record_ends
+from fastimpute.methods.neighbours import axis_is_input, closest_sensors, completed_inputs
+from fastimpute.options import check_count
+from fastimpute.tables.table import Estimate, StandardTable
+
+_MAX_TRAINING_ROWS = 5000
+_WEIGHT_DECAY = 0.01
+# Along the axis, ±3 lets small starting weights put their bends anywhere in the record.
+_AXIS_REACH = 3.0
+# Training is chaotic: unrounded, the last digit left by a change of unit gives another network.
+_GRAIN = 2.0**-9
+
+
+class Network(NamedTuple):
+    """The weights and biases of the hidden layer and of the output."""
+
+    weights: Annotated[list[Annotated[Floats, "_ _"]], "2"]
+    biases: Annotated[list[Annotated[Floats, "_"]], "2"]
+
+    def predict(self, inputs: Floats) -> Floats:
+        hidden = np.tanh(inputs @ self.weights[0] + self.biases[0])
+        return np.asarray(hidden @ self.weights[1][:, 0] + self.biases[1])
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class MLPImputer(Imputer):
+    """A network per column (scikit-learn's `MLPRegressor`) on the axis, drivers and other sensors.
+
+    Parameters
+    ----------
+    n_hidden : int
+        Units of the one hidden layer, which is tanh.
+    n_sensors : int
+        How many of the most correlated other sensors are inputs. With 0, each column is filled
+        from the axis and the drivers, which may be labels such as rock layers.
+    max_iter : int
+        Steps of L-BFGS, on at most 5,000 evenly spread readings.
+    """
+
+    method = "mlp"
+    uses_labels = True
+
+    ends_: Annotated[Floats, "2"] = field(init=False)
+    sensors_: Annotated[list[Annotated[Ints, "_", "0 <= . < columns"]], "columns"] = field(
+        init=False
+    )
+    networks_: dict[Annotated[int, "0 <= . < columns"], Network] = field(init=False)
+    n_iter_: int = field(init=False)
+
+    n_hidden: int = 10
+    n_sensors: int = 8
+    max_iter: int = 200
+
+    def _check_options(self) -> None:
+        check_count("n_hidden", self.n_hidden)
+        check_count("n_sensors", self.n_sensors, least=0)
+        check_count("max_iter", self.max_iter)
+
+    def _learn(self, table: StandardTable) -> None:
+        self.ends_ = record_ends(table.axis.at)
+        self.sensors_ = closest_sensors(table, self.n_sensors)
+        self.networks_, self.n_iter_ = {}, 1
+        complete, seed = completed_inputs(table), self._draw_seed()
+        for j in np.flatnonzero(table.n_labels == 0).tolist():
+            rows = np.flatnonzero(~table.missing[:, j])
+            rows = rows[:: -(-len(rows) // _MAX_TRAINING_ROWS)]
+            inputs = self._inputs(table, complete, rows, j)
+            if inputs.shape[1]:
+                self.networks_[j] = self._train(inputs, table.values[rows, j], seed)
+
+    def _train(self, inputs: Floats, target: Floats, seed: int) -> Network:
+        from sklearn.neural_network import MLPRegressor
+
+        network = MLPRegressor(
+            hidden_layer_sizes=(self.n_hidden,),
+            activation="tanh",
+            solver="lbfgs",
+            alpha=_WEIGHT_DECAY,
+            max_iter=self.max_iter,
+            random_state=seed,
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the step limit is the budget
+            network.fit(*(np.round(part / _GRAIN) * _GRAIN for part in (inputs, target)))
+        self.n_iter_ = max(self.n_iter_, int(network.n_iter_))
+        return Network(network.coefs_, network.intercepts_)
+
+    def _inputs(self, table: StandardTable, complete: Floats, rows: Ints, j: int) -> Floats:
+        parts = [complete[np.ix_(rows, self.sensors_[j])]]
+        for k in np.flatnonzero(table.is_driver):
+            if table.n_labels[k]:
+                parts.append(table.values[rows, k, None] == np.arange(table.n_labels[k]))
+            elif k != j:
+                parts.append(complete[rows, k, None])
+        if axis_is_input(table, self.schema_.axis_kind != "rows", self.sensors_[j]):
+            place = np.interp(table.axis.at[rows], self.ends_, [-_AXIS_REACH, _AXIS_REACH])
+            parts.append(place[:, None])
+        return np.hstack(parts)
+
+    def _estimate(self, table: StandardTable) -> Estimate:
+        complete, fills = completed_inputs(table), np.full_like(table.values, np.nan)
+        for j, network in self.networks_.items():
+            rows = np.flatnonzero(table.missing[:, j])
+            fills[rows, j] = network.predict(self._inputs(table, complete, rows, j))
+        return Estimate(fills[table.missing])

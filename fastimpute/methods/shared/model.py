@@ -1,0 +1,116 @@
+"""The shared model: the autoregression blended with interpolation."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.methods.shared import autoregression
+from fastimpute.methods.shared.grid import departures_of, on_grid, peer_means, scales_of
+from fastimpute.tables.gaps import interpolate
+from fastimpute.tables.stack import Stack
+
+_SURELY_CONSTANT = 4  # equal readings, from which a series is held level
+LEVELS = np.linspace(0, 0.999, 334)
+
+
+class SiteFills(NamedTuple):
+    """For each gap in row-major order. `is_unread` where its series never read that column."""
+
+    values: Floats
+    sd: Floats
+    is_unread: Bools
+
+
+class Arranged(NamedTuple):
+    """A stack on the grid. `gaps` says which of the grid's gaps are the stack's."""
+
+    stack: Stack
+    means: Floats
+    scales: Floats
+    grid: Floats
+    starts: Ints
+    gaps: Ints | slice
+
+
+@dataclass(frozen=True)
+class ShortSeriesModel:
+    """`shared` lists the columns whose mean over all the series is an input as well.
+
+    `weights` is the autoregression's share of each column's fills, `widths` what its standard
+    deviation must be multiplied by, and `quantiles` the size of errors in units of the product.
+    """
+
+    step: Annotated[float, "0 < ."]
+    usual: Annotated[Floats, "sensors"]
+    shared: Annotated[Ints, "shared", "0 <= . < sensors"]
+    by_own_scale: bool
+    precision: Annotated[Floats, "2 window window"]
+    weights: Annotated[Floats, "sensors"]
+    widths: Annotated[Floats, "sensors"]
+    quantiles: Annotated[Floats, "334"]
+    mean_level: Annotated[Floats, "sensors"]
+    level_covariance: Annotated[Floats, "sensors sensors"]
+
+    def check_state(self, sizes: object) -> None:
+        width = len(self.usual) + len(self.shared)
+        lags, left = divmod(self.precision.shape[1] - 2 * width, max(width, 1))
+        if left or not 1 <= lags <= autoregression.MOST_LAGS:
+            raise ValueError("the precision is not that of a window of these columns")
+
+    def margin(self, level: float) -> float:
+        """The multiple of a fill's `sd` that covers `level` of the true values."""
+        return float(np.interp(level, LEVELS, self.quantiles))
+
+    def predict(self, stack: Stack) -> SiteFills:
+        return self._predict(self.arrange(stack))
+
+    def arrange(self, stack: Stack, peers: Floats | None = None) -> Arranged:
+        values = self.scaled(stack)
+        if len(self.shared):
+            peers = peer_means(values[:, self.shared], stack.at) if peers is None else peers
+            values = np.hstack([values, peers])
+        grid, starts, places = on_grid(stack, values, self.step)
+        gaps: Ints | slice = slice(None)
+        if grid.shape != stack.values.shape:
+            cells = places[stack.spans.rows] * grid.shape[1] + stack.spans.columns
+            gaps = np.isnan(grid).ravel().cumsum()[cells] - 1
+        return Arranged(stack, stack.summary.mean, scales_of(stack, self.usual), grid, starts, gaps)
+
+    def scaled(self, stack: Stack) -> Floats:
+        scales = scales_of(stack, self.usual) if self.by_own_scale else 1.0
+        return departures_of(stack, self.usual * scales)
+
+    def parts(self, arranged: Arranged) -> tuple[Floats, Floats, Floats]:
+        """The autoregression's fills and their standard deviation, and interpolation's fills."""
+        stack, cells = arranged.stack, arranged.stack.gap_places
+        found = autoregression.condition(arranged.grid, arranged.starts, self.precision)
+        usual, scales = self.usual[stack.spans.columns], arranged.scales[cells]
+        moves = found.values[arranged.gaps] * usual * (scales if self.by_own_scale else 1)
+        sd = np.sqrt(found.variances[arranged.gaps]) * usual * scales
+        line = interpolate(stack.values, stack.at, stack.spans)
+        return np.nan_to_num(arranged.means)[cells] + moves, sd, line
+
+    def _predict(self, arranged: Arranged) -> SiteFills:
+        stack, cells = arranged.stack, arranged.stack.gap_places
+        values, sd, line = self.parts(arranged)
+        is_unread, columns = np.isnan(arranged.means)[cells], stack.spans.columns
+        is_constant = (stack.summary.change == 0) & (stack.summary.readings >= _SURELY_CONSTANT)
+        weights = np.where(is_constant[cells], 0.0, self.weights[columns])
+        values = np.where(is_unread, values, line + weights * (values - line))
+        sd *= self.widths[columns]
+        if is_unread.any():
+            levels, variances = self._unread_levels(arranged.means)
+            values, sd = values + levels[cells], np.sqrt(sd**2 + variances[cells])
+        return SiteFills(values, sd, is_unread)
+
+    def _unread_levels(self, means: Floats) -> tuple[Floats, Floats]:
+        """The level of a column that a series never read, from those that it did; else zeros."""
+        levels, variances, C = *np.zeros((2, *means.shape)), self.level_covariance
+        for k in np.flatnonzero(np.isnan(means).any(axis=1)):
+            lost = np.isnan(means[k])
+            slopes = np.linalg.solve(C[~lost][:, ~lost], C[~lost][:, lost])
+            levels[k, lost] = self.mean_level[lost] + (means[k] - self.mean_level)[~lost] @ slopes
+            variances[k, lost] = np.diag(C)[lost] - (slopes * C[~lost][:, lost]).sum(axis=0)
+        return levels, variances

@@ -1,0 +1,152 @@
+"""Stepwise regression by partial F tests, on cross products."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc
+
+from fastimpute.imputers.base import Imputer
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods.factors import Factors, learn_factors
+from fastimpute.methods.neighbours import axis_is_input, closest_sensors, completed_inputs
+from fastimpute.options import check_count
+from fastimpute.tables.table import Estimate, StandardTable
+
+# An input enters only if this share of its variance is not explained by those already in.
+_TOLERANCE = 1e-7
+
+
+class StepwiseFit(NamedTuple):
+    """`coef` is zero for the inputs left out.
+
+    The part of a fill that comes from time and season may lie within `calendar_range`.
+    """
+
+    coef: Annotated[Floats, "_"]
+    intercept: float
+    r2: float
+    calendar_range: tuple[float, float] = (-np.inf, np.inf)
+
+
+def _sweep(A: Floats, k: int) -> None:
+    """Gauss-Jordan on pivot k, which takes input k into the regression or out of it again."""
+    pivot, row, column = A[k, k], A[k] / A[k, k], A[:, k].copy()
+    A -= np.outer(column, row)
+    A[k], A[:, k], A[k, k] = row, -column / pivot, 1 / pivot
+
+
+def stepwise(X: Floats, y: Floats, p_enter: float = 0.05, p_remove: float = 0.10) -> StepwiseFit:
+    """Regress y (rows,) on the columns of X (rows, inputs) that earn their place.
+
+    Each step drops the weakest input if its p-value exceeds `p_remove`, or else adds the
+    strongest other one if its p-value is below `p_enter`.
+    """
+    n, p = X.shape
+    Z = np.column_stack([X, y])
+    center = Z.mean(axis=0)
+    scale = np.where(np.ptp(Z, axis=0) > 1e-12 * np.abs(center), Z.std(axis=0) * np.sqrt(n), np.inf)
+    Z = (Z - center) / scale
+    A, inside = Z.T @ Z, np.zeros(p, bool)
+    for _ in range(4 * p):
+        rss, df, diagonal = max(A[p, p], 1e-14), n - 1 - inside.sum(), A.diagonal()[:p]
+        change = A[:p, p] ** 2 / np.maximum(diagonal, _TOLERANCE)
+        k = int(np.argmin(np.where(inside, change, np.inf)))
+        if not inside[k] or fdtrc(1, df, change[k] * df / rss) <= p_remove:
+            gains = np.where(~inside & (diagonal > _TOLERANCE), change, 0.0)
+            k = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))  # the first of equals
+            F = gains[k] * (df - 1) / max(rss - gains[k], 1e-14)
+            if df < 3 or fdtrc(1, df - 1, F) >= p_enter:
+                break
+        _sweep(A, k)
+        inside[k] = not inside[k]
+    if not inside.any():
+        return StepwiseFit(np.zeros(p), float(center[p]), 0.0)
+    coef = np.where(inside, A[:p, p], 0.0) * scale[p] / scale[:p]
+    return StepwiseFit(coef, float(center[p] - coef @ center[:p]), float(1 - A[p, p]))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class StepwiseImputer(Imputer):
+    """Stepwise regression of each column on the dam factors of `pls` and on other sensors.
+
+    A column for which no input is significant is interpolated by the fallback. So is a gap
+    where time and season would move the fill far more than they ever moved a reading.
+
+    Parameters
+    ----------
+    p_enter, p_remove : float
+        An input enters below the first p-value, and leaves again above the second.
+    n_sensors : int
+        How many of the most correlated other sensors are candidates; 0 for the factors alone.
+    water_level : column label, optional
+        The driver that is raised to the fourth power, if its name does not show it.
+    """
+
+    method = "stepwise"
+
+    factors_: Factors = field(init=False)
+    inputs_: Annotated[list[Annotated[Ints, "_", "0 <= ."]], "columns"] = field(init=False)
+    fits_: Annotated[list[StepwiseFit], "columns"] = field(init=False)
+
+    p_enter: float = 0.05
+    p_remove: float = 0.1
+    n_sensors: int = 8
+    water_level: Hashable | None = None
+
+    def _check_options(self) -> None:
+        check_count("n_sensors", self.n_sensors, least=0)
+        are_numbers = isinstance(self.p_enter, Real) and isinstance(self.p_remove, Real)
+        if not (are_numbers and 0 < self.p_enter <= self.p_remove <= 1):
+            raise ValueError(
+                f"Need 0 < p_enter <= p_remove <= 1, not {self.p_enter!r} and {self.p_remove!r}."
+            )
+
+    def _learn(self, table: StandardTable) -> None:
+        self.factors_, factors = learn_factors(table, self.water_level)
+        candidates = np.hstack([factors, completed_inputs(table)])
+        self.inputs_, self.fits_ = [], []
+        for j, sensors in enumerate(closest_sensors(table, self.n_sensors)):
+            start = (
+                0 if axis_is_input(table, table.axis.is_real, sensors) else self.factors_.calendar
+            )
+            stop = self.factors_.calendar if table.is_driver[j] else factors.shape[1]
+            inputs = np.concatenate([np.arange(start, stop), factors.shape[1] + sensors])
+            X = candidates[:, inputs]
+            fit = self._regress(table, X, j, sensors)
+            dated = self._calendar_part(X[~table.missing[:, j]], inputs, fit)
+            room = max(float(np.ptp(dated)), 1.0)
+            self.inputs_.append(inputs)
+            self.fits_.append(
+                fit._replace(calendar_range=(float(dated.min() - room), float(dated.max() + room)))
+            )
+
+    def _calendar_part(self, X: Floats, inputs: Ints, fit: StepwiseFit) -> Floats:
+        return X @ np.where(inputs < self.factors_.calendar, fit.coef, 0.0)
+
+    def _regress(self, table: StandardTable, X: Floats, j: int, sensors: Ints) -> StepwiseFit:
+        read, y = ~table.missing[:, j], table.values[:, j]
+        fit = stepwise(X[read], y[read], self.p_enter, self.p_remove)
+        # Stand-ins for the gaps of an input weaken its coefficient, so real readings are preferred.
+        chosen = sensors[fit.coef[X.shape[1] - len(sensors) :] != 0]
+        real = read & ~table.missing[:, chosen].any(axis=1)
+        if max(0.8 * read.sum(), 10 * X.shape[1]) <= real.sum() < read.sum():
+            return stepwise(X[real], y[real], self.p_enter, self.p_remove)
+        return fit
+
+    def _estimate(self, table: StandardTable) -> Estimate:
+        candidates = np.hstack([self.factors_.of(table), completed_inputs(table)])
+        names = [*self.factors_.names, *map(str, table.columns)]
+        fills, chosen = np.full_like(table.values, np.nan), []
+        for j, (inputs, fit) in enumerate(zip(self.inputs_, self.fits_, strict=True)):
+            chosen.append(", ".join(names[k] for k in inputs[fit.coef != 0]))
+            if fit.coef.any():
+                rows = np.flatnonzero(table.missing[:, j])
+                X, (low, high) = candidates[np.ix_(rows, inputs)], fit.calendar_range
+                dated = self._calendar_part(X, inputs, fit)
+                is_near = (low <= dated) & (dated <= high)
+                fills[rows, j] = np.where(is_near, X @ fit.coef + fit.intercept, np.nan)
+        per_column = {"inputs": chosen, "r2": [fit.r2 for fit in self.fits_]}
+        return Estimate(fills[table.missing], per_column=per_column)

@@ -1,1 +1,0 @@
-"""Regressors and classifiers, and the dam factors that they take as inputs."""

@@ -1,0 +1,173 @@
+"""Fills follow the readings beside them, and bounds answer to surprise. Tables are generated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from fastimpute import AutoImputer, impute
+from fastimpute.methods.auto import tuning
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+
+
+def gauges(rows=800, seed=0):
+    """Five daily gauges of two slow causes, with a noise of 0.05."""
+    rng = np.random.default_rng(seed)
+    causes = np.array([np.cos(np.arange(rows) / 45), 0.04 * rng.standard_normal(rows).cumsum()])
+    values = causes.T @ rng.uniform(0.6, 1.4, (2, 5)) + 0.05 * rng.standard_normal((rows, 5))
+    return pd.DataFrame(50 + values, pd.date_range("2020-01-01", periods=rows), list("vwxyz"))
+
+
+def inside(result, truth, gappy):
+    return ((result.lower <= truth) & (truth <= result.upper)).to_numpy()[gappy.isna()].mean()
+
+
+def worst(result, truth):
+    return (result.filled - truth).abs().max().max()
+
+
+@pytest.mark.parametrize(("size", "length"), [(1, 12), (-6, 8), (40, 25)])
+def test_gaps_inside_an_event_follow_it(size, length):
+    truth = gauges()
+    truth.iloc[400 : 400 + length, 0] += size
+    gappy = truth.copy()
+    gappy.iloc[403:405, 0] = np.nan
+    assert worst(impute(gappy, random_state=0), truth) < 0.25
+
+
+@pytest.mark.parametrize("rate", [0.003, -0.05])
+def test_a_fitted_model_follows_a_drift_and_keeps_it_out_of_the_other_gauges(rate):
+    truth = gauges()
+    truth.iloc[500:, 0] += rate * np.arange(300)
+    later = truth.iloc[500:]
+    gappy = later.mask(np.random.default_rng(0).random(later.shape) < 0.15)
+    gappy.iloc[150:180, 0] = gappy.iloc[220:225] = np.nan
+    result = AutoImputer(random_state=0).fit(truth.iloc[:500]).impute(gappy)
+    assert (result.filled - later).abs().to_numpy()[gappy.isna()].mean() < 0.12
+    assert inside(result, later, gappy) > 0.88
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_bounds_cover_a_long_gap_at_the_end_of_a_drift(live):
+    truth = gauges()
+    truth.iloc[500:, 0] += 0.03 * np.arange(300)
+    later = truth.iloc[500:]
+    gappy, imputer = later.copy(), AutoImputer(random_state=0).fit(truth.iloc[:500])
+    gappy.iloc[200:, 0] = np.nan
+    if live:
+        stream = imputer.stream()
+        rows = [stream.impute(row) for _, row in gappy.iterrows()]
+        lower, upper = np.array([(row.lower.v, row.upper.v) for row in rows]).T
+    else:
+        result = imputer.impute(gappy)
+        lower, upper = result.lower.v, result.upper.v
+    assert later.v.between(lower, upper).iloc[200:].mean() > 0.9
+    assert np.asarray(upper - lower)[200] < 1.5
+
+
+@pytest.mark.parametrize("lost", [slice(0, 150), slice(650, 800)])
+def test_fills_far_beyond_a_record_are_weak(lost):
+    truth = gauges()
+    truth["v"] += 2 * np.sqrt(np.arange(800)) if lost.start == 0 else (np.arange(800) / 400) ** 4
+    gappy = truth.copy()
+    gappy.iloc[lost, 0] = gappy.iloc[300:450, 1] = np.nan
+    weak = impute(gappy, random_state=0).cells.groupby("column").weak.mean()
+    assert weak["v"] > 0.7
+    assert weak["w"] == 0
+
+
+def test_inputs_beyond_their_fitted_range_are_followed():
+    truth = gauges()
+    truth.iloc[600:660] += 6 * np.sin(np.linspace(0, np.pi, 60))[:, None] * truth.std().to_numpy()
+    gappy = truth.iloc[500:].copy()
+    gappy.iloc[95:165, 0] = np.nan
+    result = AutoImputer(random_state=0).fit(truth.iloc[:500]).impute(gappy)
+    assert worst(result, truth.iloc[500:]) < 0.8
+    assert inside(result, truth.iloc[500:], gappy) > 0.8
+
+
+def test_bounds_stay_sharp_where_the_new_rows_have_readings_beyond_the_fitted_range():
+    truth = gauges().add(np.linspace(0, 30, 800), axis=0)
+    gappy = truth.iloc[400:].mask(np.eye(400, 5, -390, dtype=bool))
+    result = AutoImputer(random_state=0).fit(truth.iloc[:400]).impute(gappy)
+    assert (result.upper - result.lower).max().max() < 1
+
+
+@pytest.mark.parametrize("rows", [6, 9, 30])
+def test_a_small_table_uses_an_exact_relation(rows):
+    table = pd.DataFrame(np.random.default_rng(rows).normal(size=(rows, 3)), columns=list("abc"))
+    table.loc[rows - 1, "a"] = 5
+    truth = table.assign(total=2 * table.a - table.b)
+    gappy = truth.copy()
+    gappy.iloc[-1, -1] = np.nan
+    result = impute(gappy, random_state=0)
+    assert worst(result, truth) < 0.02
+    assert result.cells.source.tolist() == ["exact relation"]
+
+
+def test_chance_is_not_taken_for_a_relation():
+    rng = np.random.default_rng(0)
+    tables = [
+        np.where(np.eye(5, 4, dtype=bool)[::-1], np.nan, rng.normal(size=(5, 4))) for _ in range(30)
+    ]
+    assert all(set(impute(table).cells.source) == {"fallback"} for table in tables)
+
+
+def test_a_stream_of_unordered_rows_gives_the_fills_of_the_batch():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 420)
+    table = np.column_stack([x, np.abs(x), np.cos(3 * x)]) + 0.05 * rng.standard_normal((420, 3))
+    imputer, later = AutoImputer(random_state=0).fit(table[:400]), table[400:].copy()
+    later[::2, 1] = later[1::2, 2] = np.nan
+    stream, batch = imputer.stream(), imputer.impute(later)
+    rows = [stream.impute(row) for row in later]
+    assert np.allclose([row.filled for row in rows], batch.filled)
+    assert np.allclose([row.upper for row in rows], batch.upper)
+    assert np.abs(batch.filled - table[400:]).max() < 0.35
+
+
+def test_one_later_row_is_filled_as_a_stream_would_and_leaves_the_model_as_it_was():
+    truth = gauges()
+    imputer = AutoImputer(effort="fast", random_state=0).fit(truth.iloc[:-1])
+    row = truth.iloc[-1:].assign(v=np.nan)
+    first, streamed = imputer.impute(row), imputer.stream().impute(row.iloc[0])
+    assert first.upper.v.item() == pytest.approx(streamed.upper.v)
+    assert_frame_equal(imputer.impute(row).upper, first.upper)
+    assert worst(first, truth.iloc[-1:]) < 0.2
+
+
+def test_a_long_table_filled_in_blocks_is_filled_as_well_as_whole(monkeypatch):
+    truth = gauges(3000)
+    gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.05)
+    gappy.iloc[700:1900, 0] = np.nan
+    imputer = AutoImputer(random_state=0).fit(gappy)
+    whole = imputer.impute(gappy)
+    monkeypatch.setattr(tuning, "FIT_SAMPLE", (0, 800, 800, 4, 64))
+    monkeypatch.setattr(tuning, "CONTEXT_BEFORE", 256)
+    monkeypatch.setattr(tuning, "CONTEXT_AFTER", 64)
+    in_blocks = imputer.impute(gappy)
+    assert worst(in_blocks, whole.filled) < 0.05
+    assert inside(impute(gappy, random_state=0), truth, gappy) > 0.9
+
+
+def test_a_fast_fill_is_nearly_as_good_and_its_bounds_hold():
+    truth = gauges(5000)
+    gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.1)
+    fast, standard = (
+        impute(gappy, effort=effort, random_state=0) for effort in ("fast", "standard")
+    )
+    errors = [np.square(result.filled - truth).mean().mean() for result in (fast, standard)]
+    assert errors[0] < 1.1 * errors[1]
+    assert 0.93 < inside(fast, truth, gappy) < 0.975
+    with pytest.raises(ValueError, match="effort"):
+        impute(gappy, effort="quick")
+
+
+def test_a_stream_of_a_short_series_with_an_exact_relation_stays_close():
+    truth = gauges(60).assign(twice=lambda table: 2 * table.v)
+    stream = AutoImputer(random_state=0).fit(truth.iloc[:50]).stream()
+    for _, row in truth.iloc[50:].iterrows():
+        error = (stream.push(row.mask(row.index.isin(["twice", "x"]))) - row).abs()
+        assert error["twice"] < 0.01
+        assert error["x"] < 0.4
