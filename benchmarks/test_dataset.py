@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import fastimpute
-from fastimpute.filling.dataset import fill_dataset
+from fastimpute.filling.folder import fill_dataset
 
 ROWS = int(os.environ.get("FASTIMPUTE_DATASET_ROWS", 1_000_000))
 COLUMNS, FILE_ROWS = 20, 100_000

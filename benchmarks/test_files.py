@@ -8,7 +8,7 @@ import pytest
 
 from fastimpute import impute, read_table
 from fastimpute.files.writing import write_result
-from fastimpute.filling.one_file import Job, fill_file
+from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request
 
 _WRITING = "Write 50,000 × 20 as CSV, with every digit"
@@ -48,7 +48,7 @@ def test_to_excel(race, result, tmp_path):
 
 def test_fill_to_a_workbook_and_a_report(figure, tmp_path):
     source, request = tmp_path / "in.csv", Request(jobs=1)
-    job = Job(source, tmp_path / "out.xlsx", tmp_path / "report.html")
+    job = FileJob(source, tmp_path / "out.xlsx", tmp_path / "report.html")
     generated(500).to_csv(source)
     fill_file(job, request)  # loads the kernels and the fonts
     generated(50_000).to_csv(source)

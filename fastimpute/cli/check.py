@@ -65,10 +65,9 @@ def check(
       fastimpute check station.csv -o faults.csv
       fastimpute check station.csv --review faults.csv
     """
-    from fastimpute.files.destinations import check_destinations
-    from fastimpute.files.parts import fault_sheet
-    from fastimpute.files.writers import format_of
-    from fastimpute.files.writing import draft_of
+    from fastimpute.files.formats import format_of
+    from fastimpute.files.output_tables import fault_sheet
+    from fastimpute.files.writing import check_destinations, draft_of
     from fastimpute.filling.one_file import read_sources
     from fastimpute.imputers.base import FillWarning
 

@@ -126,9 +126,9 @@ def compare(
     from fastimpute.experiments.experiment import DEFAULT_METHODS, make_experiment
     from fastimpute.experiments.specs import importing_from
     from fastimpute.experiments.tabulation import tabulate
-    from fastimpute.files.destinations import check_destinations
+    from fastimpute.files.formats import format_of
     from fastimpute.files.reading import read_file
-    from fastimpute.files.writers import format_of
+    from fastimpute.files.writing import check_destinations
 
     journal = output and output.with_name(f"{output.name}.journal")
     outputs = [output, report, markdown, latex]

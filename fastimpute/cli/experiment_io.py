@@ -50,8 +50,8 @@ def frame_lines(frame: "pd.DataFrame") -> list[str]:
 
 def write_frame(frame: "pd.DataFrame", path: Path) -> None:
     from fastimpute.atomic import atomic_path
-    from fastimpute.files.writers import format_of
-    from fastimpute.files.writers.sheet import Sheet, plain_layout
+    from fastimpute.files.formats import format_of
+    from fastimpute.files.formats.sheet import Sheet, plain_layout
 
     kind, sheet = format_of(path), Sheet("Runs", plain_layout(frame))
     with atomic_path(path) as draft:

@@ -9,12 +9,12 @@ from fastimpute.cli.reading_options import ReadingOptions, as_arguments, reads_f
 from fastimpute.filling.request import DEFAULT_SEED, Request
 
 if TYPE_CHECKING:
-    from fastimpute.filling.one_file import Job
+    from fastimpute.filling.one_file import FileJob
 
 _SOME_FILES_FAILED = 1
 
 
-def _one_file(job: "Job", request: Request, quiet: bool) -> None:
+def _one_file(job: "FileJob", request: Request, quiet: bool) -> None:
     from fastimpute.filling.one_file import fill_file
 
     with progress("Starting", quiet=quiet) as update:
@@ -25,7 +25,7 @@ def _one_file(job: "Job", request: Request, quiet: bool) -> None:
 
 
 def _folder(
-    folders: "Job", request: Request, ending: str | None, scheduler: str | None, quiet: bool
+    folders: "FileJob", request: Request, ending: str | None, scheduler: str | None, quiet: bool
 ) -> None:
     from fastimpute.filling.folder import fill_folder, plan_folder
 
@@ -47,7 +47,7 @@ def _folder(
 
 
 def _dataset(
-    folders: "Job", request: Request, ending: str | None, scheduler: str | None, quiet: bool
+    folders: "FileJob", request: Request, ending: str | None, scheduler: str | None, quiet: bool
 ) -> None:
     from fastimpute.filling.folder import fill_as_dataset
 
@@ -132,9 +132,9 @@ def fill(
     if source.is_file() and (ending or scheduler or dataset):
         raise ValueError(f"--format, --dataset and --scheduler are for a folder, not for {source}.")
     with compile_ahead((method or "auto").lower(), jobs):
-        from fastimpute.filling.one_file import Job
+        from fastimpute.filling.one_file import FileJob
 
-        job = Job(source, output, report, save_model, previous, more)
+        job = FileJob(source, output, report, save_model, previous, more)
         if dataset:
             _dataset(job, request, ending, scheduler, quiet)
         elif source.is_dir():

@@ -39,7 +39,7 @@ def _summary(result: Any) -> list[str]:
 
 def _write_folder(result: Any, folder: Path, inputs: list[Any]) -> None:
     from fastimpute.atomic import atomic_path
-    from fastimpute.files.destinations import check_destinations
+    from fastimpute.files.writing import check_destinations
     from fastimpute.report.plots import chart_figure
 
     def file(title: str, suffix: str) -> Path:
@@ -110,8 +110,8 @@ def study(
     fastimpute study regression dam.xlsx --drivers level,rain --report study.html
     """
     from fastimpute.experiments.studies import STUDIES, run_study
-    from fastimpute.files.destinations import check_destinations, check_folder
     from fastimpute.files.reading import read_file
+    from fastimpute.files.writing import check_destinations, check_folder
     from fastimpute.lazy import lookup
 
     lookup(STUDIES, name, "study")

@@ -49,8 +49,8 @@ def suite(
     from fastimpute.experiments.junit import as_junit
     from fastimpute.experiments.specs import importing_from
     from fastimpute.experiments.suite import load_suite
-    from fastimpute.files.destinations import check_destinations
     from fastimpute.files.reading import read_table
+    from fastimpute.files.writing import check_destinations
 
     context.with_resource(importing_from(source.parent))
     loaded = load_suite(source, read_table)

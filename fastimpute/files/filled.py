@@ -12,14 +12,13 @@ import pandas as pd
 from fastimpute.engine.notes import SkippedRows
 from fastimpute.engine.result import Imputation
 from fastimpute.engine.review import FOLLOWED, REPLACED, SET_ASIDE
-from fastimpute.files.marks import Mark, is_gap, marks_of
-from fastimpute.files.places import Places
-from fastimpute.files.precision import decimals_of
-from fastimpute.files.record import Reading, numbers_of
-from fastimpute.files.result_frames import as_frame, fields_of
+from fastimpute.files.marks import Mark, decimals_of, is_gap, marks_of
+from fastimpute.files.record import Field, Reading, numbers_of
 from fastimpute.files.wording import counted
+from fastimpute.kernels.policy import Ints
 from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.kinds.recognition import statistic_of
+from fastimpute.tables.opening import open_container
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
 _CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")
@@ -41,7 +40,7 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Filled:
+class FilledTable:
     """A result, as frames with the labels of `reading.table`.
 
     Text columns that the imputer was not given come back unchanged and count as observed.
@@ -60,9 +59,9 @@ class Filled:
     wording: Callable[[object], str] = str
 
     @classmethod
-    def of(cls, result: "Imputation | Filled") -> "Filled":
+    def of(cls, result: "Imputation | FilledTable") -> "FilledTable":
         """Wrap the result of any imputer, on any kind of table."""
-        if isinstance(result, Filled):
+        if isinstance(result, FilledTable):
             return result
         table = as_frame(result.filled, result.sensors.index)
         is_plain = table.index.equals(pd.RangeIndex(len(table)))
@@ -86,7 +85,7 @@ class Filled:
         return marks.reindex(columns=self.reading.table.columns, fill_value=np.int8(Mark.OBSERVED))
 
     @cached_property
-    def places(self) -> Places:
+    def places(self) -> "Places":
         return Places(self.result)
 
     @property
@@ -238,3 +237,63 @@ class Filled:
         of_fills = [note for note in self.result.notes if not isinstance(note, SkippedRows)]
         notes = [*reading.cautions, *self.own_notes, *of_fills, *reading.notes]
         return list(dict.fromkeys(map(self.wording, notes)))
+
+
+class Places:
+    """`sites` gives each site's rows along the axis. A table of one site has the key None."""
+
+    def __init__(self, result: Imputation) -> None:
+        self.stamps, self.site_of = result.row_labels
+        stamps = self.stamps
+        self._is_sorted = stamps.dtype.kind in "iufmM" or isinstance(stamps, pd.PeriodIndex)
+        self.is_numbered = stamps.dtype.kind == "i" and stamps.equals(pd.RangeIndex(len(stamps)))
+        order = stamps.argsort(kind="stable") if self._is_sorted else np.arange(len(stamps))
+        self.sites: dict[Any, Ints] = {None: order}
+        if self.site_of is not None:
+            codes, keys = self.site_of.factorize()
+            order = order[np.argsort(codes[order], kind="stable")]
+            self.sites = dict(zip(keys, np.split(order, np.bincount(codes).cumsum()), strict=False))
+        self.order = order
+
+    def labels(self, rows: Ints) -> pd.Index:
+        """The stamps of `rows`. Rows that have none count from 1, as a reader does."""
+        return (self.stamps[rows] + 1 if self.is_numbered else self.stamps[rows]).to_flat_index()
+
+    def rows_of(self, periods: pd.DataFrame) -> list[Ints]:
+        """The rows of each period, from its `start` to its `end`, at its `site` if it has one."""
+        found, sites = [], periods.get("site", [None] * len(periods))
+        stamps = {site: self.stamps[self.sites[site]].to_flat_index() for site in set(sites)}
+        for site, start, end in zip(sites, periods["start"], periods["end"], strict=True):
+            own = stamps[site]
+            if self._is_sorted:
+                first, stop = own.searchsorted(start), own.searchsorted(end, "right")
+            else:
+                first, stop = np.flatnonzero(own.isin([start, end]))[[0, -1]] + [0, 1]
+            found.append(self.sites[site][first:stop])
+        return found
+
+
+def as_frame(table: Any, names: pd.Index) -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        return table
+    if hasattr(type(table), "data_vars") or getattr(table, "ndim", 2) > 2:
+        raise ValueError(
+            "This needs a table of rows and columns. Fill a frame, or use its `cells`."
+        )
+    if isinstance(table, np.ndarray | pd.Series):
+        return pd.DataFrame(table).set_axis(names, axis=1).infer_objects()
+    container: Any = open_container(table, {})
+    frame = pd.concat(map(container.column, range(len(names))), axis=1).set_axis(names, axis=1)
+    if not hasattr(type(table), "schema"):  # xarray
+        return frame.set_axis(container.index)
+    frame = frame.reset_index(drop=True)  # Polars and Arrow have their dates among the columns
+    dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
+    return frame.set_index(dates[0], drop=False) if len(dates) == 1 else frame
+
+
+def fields_of(table: pd.DataFrame, has_index: bool) -> list[Field]:
+    """A field for each level of the index, and a header row for each level of the columns."""
+    more = table.columns.nlevels - 1
+    levels = [Field(k, name, ("",) * more, "axis") for k, name in enumerate(table.index.names)]
+    columns = [Field(name, *((name[0], name[1:]) if more else (name,))) for name in table.columns]
+    return levels * has_index + columns

@@ -158,3 +158,24 @@ def _numbers_in(text: str) -> list[float]:
     except ValueError:
         return []
     return numbers + [-number for number in numbers if math.isinf(number)]
+
+
+MAX_FILE_BYTES = 2_000_000_000
+MAX_LINE_CHARACTERS = 16_000_000
+MAX_COLUMNS = 500_000
+MAX_CELLS = 250_000_000
+MAX_UNPACKED_BYTES = 800_000_000
+MAX_SHEET_CELLS = 20_000_000
+# A table that `every` or a long layout spreads out is mostly gaps, each of which gets a fill.
+MAX_SPREAD_CELLS = 60_000_000
+
+
+def check_shape(rows: float, columns: int, limit: int, what: str, remedy: str) -> None:
+    """Refuse a table past `limit` cells. `what` leads up to its shape, as in "It has"."""
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"{what} {columns:,} columns, past the limit of {MAX_COLUMNS:,}. {remedy}")
+    if rows * columns > limit:
+        raise ValueError(
+            f"{what} {rows:,.0f} rows of {columns:,} columns, past the limit of {limit:,} cells. "
+            + remedy
+        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,20 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.every import Step, absent_stamps, with_rows
-from fastimpute.files.joining import align
-from fastimpute.files.merging import merge, share_scans
-from fastimpute.files.pace import stretches
-from fastimpute.files.parsing.grid import find_columns, quoted, unique_names
-from fastimpute.files.parsing.header import NO_NUMBERS
+from fastimpute.files.combining import align, merge, share_scans
+from fastimpute.files.formats import is_workbook, read_raw
+from fastimpute.files.pace import Step, absent_stamps, stretches, with_rows
+from fastimpute.files.parsing.dates import read_dates, stamp_kind
+from fastimpute.files.parsing.header import NO_NUMBERS, NO_ROWS
+from fastimpute.files.parsing.raw_table import RawTable, find_columns, quoted, unique_names
 from fastimpute.files.parsing.shaping import shape_table
 from fastimpute.files.read_options import FilePath, ReadOptions, as_list
-from fastimpute.files.record import Code, Field, Layout, Reading
-from fastimpute.files.sources import is_workbook, read_grid
+from fastimpute.files.record import Reading
 from fastimpute.files.wording import counted, refusal
 from fastimpute.messages import Message, Option
-
-__all__ = ["Code", "Field", "Layout", "Reading", "read_file", "read_table"]
 
 
 def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFrame:
@@ -124,9 +122,9 @@ def _read_all(paths: list[Path], options: ReadOptions) -> Reading:
     readings = []
     for path in paths:
         with about([path]):
-            grid = read_grid(path, options)
-            grid.is_one_of_several = len(paths) > 1
-            readings.append(shape_table(grid, path))
+            raw = read_raw(path, options)
+            raw.is_one_of_several = len(paths) > 1
+            readings.append(shape_table(raw, path))
             if not readings[-1].sensors:
                 raise ValueError(NO_NUMBERS)
     if len(paths) == 1:
@@ -170,7 +168,7 @@ def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     if len(as_list(options.join)) > 1 and not is_workbook(path):
         changes["sheet"] = None
     shared = dataclasses.replace(options, **changes)
-    second = shape_table(read_grid(path, shared), path)
+    second = shape_table(read_raw(path, shared), path)
     columns, how = align(second.table, reading.table)
     matched = int(columns.notna().any(axis=1).sum())
     if not matched:
@@ -187,3 +185,37 @@ def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     reading.cautions += [Message(f"{path.name}: ", note) for note in second.cautions]
     if matched < len(table):
         reading.notes.append(f"{path.name} has nothing for {counted(len(table) - matched, 'row')}.")
+
+
+def sheets_titled(path: Path, title: str) -> list[str]:
+    """The sheets that hold a list, which goes on to "Gaps 2" if it is too long for one."""
+    if not is_workbook(path):
+        return []
+    from fastimpute.files.formats.workbook_reader import sheet_names
+
+    with about([path]):
+        return [name for name in sheet_names(path) if re.fullmatch(rf"{title}( \d+)?", name)]
+
+
+def read_list(path: Path, sheet: str | None = None) -> RawTable | None:
+    """The cells under the first line, or None if there are none."""
+    with about([path]):
+        try:
+            raw = read_raw(path, ReadOptions(header=1, sheet=sheet))
+        except ValueError as error:
+            if str(error) in (NO_ROWS, NO_NUMBERS):
+                return None
+            raise
+    raw.body = raw.body.dropna(how="all")
+    return raw if len(raw.body) else None
+
+
+def read_review(path: Path) -> pd.DataFrame | None:
+    """An edited list of faults, with its dates read however a spreadsheet saved them."""
+    raw = read_list(path, next(iter(sheets_titled(path, "Faults")), None))
+    if raw is None:
+        return None
+    with about([path]):
+        ends = [name for name in ("start", "end") if name in raw.body]
+        dated = {n: read_dates(raw.body[n], raw) for n in ends if stamp_kind(raw.body[n]) == "date"}
+    return raw.body.assign(**dated)

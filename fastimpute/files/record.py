@@ -1,13 +1,13 @@
 """A table as read, with all that is needed to describe the file and to write it back."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.offsets import with_offsets
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.words import is_unit
 
@@ -38,7 +38,7 @@ class Field(NamedTuple):
     part: str = "column"
 
 
-class Layout(NamedTuple):
+class SheetLayout(NamedTuple):
     """A table arranged as in the file: `header` and each of `unit_rows` has a cell per column of
     `body`, whose own labels are just 0, 1, 2... `is_axis` marks the columns that label the rows."""
 
@@ -66,7 +66,7 @@ def label_cells(labels: pd.Series) -> pd.Series:
     return pd.Series(cells, labels.index, object)
 
 
-class Records(NamedTuple):
+class LongRows(NamedTuple):
     """The rows of a long file. `keys` name the sensor, and `values` hold its readings.
 
     In a profile the one key is the position, and each stamp is a sensor.
@@ -143,7 +143,7 @@ class Reading:
     cautions: list[str] = field(default_factory=list)
     offsets: pd.Series | None = None
     groups: list[str] = field(default_factory=list)
-    records: Records | None = None
+    records: LongRows | None = None
     moved: pd.Series | None = None
 
     @property
@@ -185,7 +185,7 @@ class Reading:
         self.notes.append(sentence)
         self.cautions.append(sentence)
 
-    def lay_out(self, frame: pd.DataFrame) -> Layout:
+    def lay_out(self, frame: pd.DataFrame) -> SheetLayout:
         """Arrange `frame`, which has the labels of `table`, as the file was: with its exact
         headers, unit rows and axis columns, and without the second file's columns.
 
@@ -194,7 +194,7 @@ class Reading:
         if self.layout == "across":
             return self._lay_across(frame)
         cells = self.cells_of(frame, self.fields)
-        return Layout(
+        return SheetLayout(
             [item.header for item in self.fields],
             [list(row) for row in zip(*(item.units for item in self.fields), strict=True)],
             pd.DataFrame(dict(enumerate(cells)), copy=False),
@@ -213,14 +213,14 @@ class Reading:
             for name, _, _, part in fields
         ]
 
-    def _lay_across(self, frame: pd.DataFrame) -> Layout:
+    def _lay_across(self, frame: pd.DataFrame) -> SheetLayout:
         # Here a field is a row of the file, and its header and units are the cells that label it.
         labels = pd.DataFrame([[item.header, *item.units] for item in self.fields], dtype=object)
         cells = frame[[item.name for item in self.fields[1:]]].to_numpy()
         values = pd.DataFrame(cells.T, dtype=cells.dtype)  # or text gets a block per position
         body = pd.concat([labels[1:].reset_index(drop=True), values], axis=1, ignore_index=True)
         is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
-        return Layout([*labels.iloc[0], *self.positions], [], body, is_axis)
+        return SheetLayout([*labels.iloc[0], *self.positions], [], body, is_axis)
 
     def _part_of(self, index: Any, part: str, parts: set[str]) -> Any:
         if part == "axis":
@@ -235,3 +235,26 @@ class Reading:
                 (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])
             )
         return whole
+
+
+def _minutes_ahead(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
+    """The offset that the file gave each stamp, or the row before it."""
+    known = offsets.sort_index()
+    return np.asarray(known)[np.maximum(known.index.searchsorted(index, "right") - 1, 0)]
+
+
+def local_times(index: pd.DatetimeIndex, offsets: pd.Series | None) -> pd.DatetimeIndex:
+    """What the clock on the wall showed."""
+    if offsets is None:
+        return index.tz_localize(None)
+    return index.tz_convert(None) + _minutes_ahead(index, offsets).astype("m8[m]")
+
+
+def with_offsets(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
+    """The stamps as text, each with its own offset."""
+    minutes = _minutes_ahead(index, offsets)
+    texts = np.empty(len(index), object)
+    for offset in np.unique(minutes):
+        zone = timezone(timedelta(minutes=int(offset)))
+        texts[minutes == offset] = index[minutes == offset].tz_convert(zone).astype(str)
+    return texts

@@ -5,13 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files import limits
-from fastimpute.files.every import duration, ticks_of
-from fastimpute.files.offsets import local_times
-from fastimpute.files.pace import paces
-from fastimpute.files.parsing.grid import quoted
-from fastimpute.files.read_options import ReadOptions
-from fastimpute.files.record import Reading
+from fastimpute.files.pace import DAY, duration, paces, ticks_of
+from fastimpute.files.parsing.raw_table import quoted
+from fastimpute.files.read_options import MAX_SPREAD_CELLS, ReadOptions, check_shape
+from fastimpute.files.record import Reading, local_times
 from fastimpute.files.roles import flags_in, kinds_in
 from fastimpute.files.wording import counted, refusal
 from fastimpute.kinds.metadata import METADATA
@@ -19,14 +16,13 @@ from fastimpute.kinds.recognition import statistic_of
 from fastimpute.messages import Option
 from fastimpute.tables.totals import DIRECTION
 
-_DAY = 86_400_000_000
 _MONDAY = np.datetime64("1970-01-05", "us")
 _COVERED = 0.75  # of a period, below which its mean would lean towards the hours that were read
 
 
 def _edges(index: Any, step: int, months: int) -> pd.Index:
     """The start of each period, and the end of the last. Weeks start on Monday."""
-    zone, by_wall = getattr(index, "tz", None), step % _DAY == 0
+    zone, by_wall = getattr(index, "tz", None), step % DAY == 0
     ends = index[[index.argmin(), index.argmax()]]
     shift = ends[0].utcoffset() if zone else pd.Timedelta(0)
     wall = (
@@ -41,9 +37,7 @@ def _edges(index: Any, step: int, months: int) -> pd.Index:
     first, last = (
         np.asarray(wall).astype(f"{index.dtype.kind}8[{unit}]").astype(np.int64) - origin
     ) // size
-    limits.check_shape(
-        last - first, 20, limits.SPREAD_CELLS, "That step makes", "Choose a longer one."
-    )
+    check_shape(last - first, 20, MAX_SPREAD_CELLS, "That step makes", "Choose a longer one.")
     ticks = (np.arange(first, last + 2) * size + origin).astype(f"{index.dtype.kind}8[{unit}]")
     edges = pd.Index(ticks.astype(f"{index.dtype.kind}8[us]"), name=index.name)
     if zone and by_wall:
@@ -94,7 +88,7 @@ def resample(reading: Reading, options: ReadOptions) -> None:
         )
     if options.every is not None:
         raise refusal(Option("resample"), " adds the absent rows. Leave out ", Option("every"), ".")
-    if reading.offsets is not None and step % _DAY == 0:  # days and months are the local ones
+    if reading.offsets is not None and step % DAY == 0:  # days and months are the local ones
         table, reading.offsets = table.set_axis(local_times(table.index, reading.offsets)), None
     kinds = kinds_in(reading, options.kinds)
     statistics = {

@@ -5,7 +5,7 @@ import pandas as pd
 
 from fastimpute.files.pace import between_readings, runs_of, stretches
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.grid import quoted
+from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.record import Code, Reading, sensor_names
 from fastimpute.files.roles import kinds_in
 from fastimpute.files.wording import counted, listed, one_line, text_width

@@ -3,21 +3,21 @@
 import contextlib
 import glob
 import itertools
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fastimpute.atomic import atomic_path
+from fastimpute.atomic import atomic_path, draft_beside
 from fastimpute.engine.result import Imputation
-from fastimpute.files.destinations import check_destinations
-from fastimpute.files.filled import Filled
-from fastimpute.files.parts import parts_of
+from fastimpute.files.filled import FilledTable
+from fastimpute.files.formats import format_of
+from fastimpute.files.formats.sheet import Sheet
+from fastimpute.files.output_tables import parts_of
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.record import Reading
 from fastimpute.files.wording import listed
-from fastimpute.files.writers import format_of
-from fastimpute.files.writers.sheet import Sheet
 
 Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
 _PART_NAME = (
@@ -76,7 +76,7 @@ class TableOutput:
         stale = [path.name for path in self._leftovers()]
         return [f"Warning: an earlier run left {listed(stale)}."] if stale else []
 
-    def _sheets(self, filled: Filled, file: Path, tell: Tell) -> Iterator[Sheet]:
+    def _sheets(self, filled: FilledTable, file: Path, tell: Tell) -> Iterator[Sheet]:
         for name in self.files[file]:
             if (sheet := self._parts[name](filled)) is None:
                 continue
@@ -86,7 +86,7 @@ class TableOutput:
             sheet.advance(0)
             yield from sheet.split(self._format.limit[0] - 1) if self._format.limit else [sheet]
 
-    def write(self, filled: Filled, drafts: contextlib.ExitStack, tell: Tell = silent) -> None:
+    def write(self, filled: FilledTable, drafts: contextlib.ExitStack, tell: Tell = silent) -> None:
         """Write drafts, which replace their files when `drafts` closes without an error."""
         for file in list(self.files):
             sheets = self._sheets(filled, file, tell)
@@ -113,7 +113,7 @@ def write_result(result: Imputation, path: FilePath, *, details: bool = False) -
     A workbook has sheets for bounds, sources and a summary. For the other formats, `details`
     writes these as files beside `path`.
     """
-    filled, draws = Filled.of(result), 0
+    filled, draws = FilledTable.of(result), 0
     with contextlib.suppress(ValueError):  # a method may fill a series, yet refuse to draw it
         draws = len(result.imputations or ())
     output = TableOutput(Path(path), details=details, bounds=bool(result.level), imputations=draws)
@@ -122,3 +122,52 @@ def write_result(result: Imputation, path: FilePath, *, details: bool = False) -
     with contextlib.ExitStack() as drafts:
         output.write(filled, drafts)
     return list(output.files)
+
+
+def _obstacle(path: Path, inputs: list[Path]) -> str | None:
+    if path.is_dir():
+        return "it is a folder. Give a file name"
+    if not path.resolve().parent.is_dir():
+        return f"there is no folder {path.parent}. Create it first"
+    if path.exists():
+        if any(path.samefile(given) for given in inputs):
+            return "it is an input, which is never overwritten. Choose another name"
+        if not path.is_file():
+            return "it is not an ordinary file"
+        if not os.access(path, os.W_OK):
+            return "it is read-only"
+        path.open("r+b").close()  # fails on Windows while Excel holds the file
+    with draft_beside(path.resolve()):
+        return None
+
+
+def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Raise OSError unless each output can be written, and is no input and no other output."""
+    existing = [path for path in inputs if path is not None and path.exists()]
+    seen = set()
+    for path in filter(None, outputs):
+        try:
+            obstacle = _obstacle(path, existing)
+        except OSError as error:
+            obstacle = error.strerror
+        if obstacle is None and path.resolve() in seen:
+            obstacle = "two outputs have this name"
+        if obstacle is not None:
+            raise OSError(f"Cannot write {path}: {obstacle}.")
+        seen.add(path.resolve())
+
+
+def check_folder(folder: Path, source: Path | None = None) -> None:
+    """Raise OSError unless `folder` can be made and written in, and is not the folder `source`."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        if not nearest.is_dir():
+            raise NotADirectoryError(0, f"{nearest} is a file")
+        if source is not None and folder.resolve() == source.resolve():
+            raise OSError(0, "it holds the inputs, which are never overwritten")
+        with draft_beside(nearest / "probe"):
+            pass
+    except OSError as error:
+        raise OSError(
+            f"Cannot write in {folder}: {error.strerror}. Name another folder."
+        ) from error

@@ -7,10 +7,9 @@ import pandas as pd
 
 from fastimpute import samples
 from fastimpute.atomic import atomic_path
-from fastimpute.files.destinations import check_destinations, check_folder
-from fastimpute.files.filled import Filled
-from fastimpute.files.writing import Tell, silent
-from fastimpute.filling.one_file import Job, Outcome, fill_file
+from fastimpute.files.filled import FilledTable
+from fastimpute.files.writing import Tell, check_destinations, check_folder, silent
+from fastimpute.filling.one_file import FileJob, FileOutcome, fill_file
 from fastimpute.filling.request import Request
 from fastimpute.methods import impute
 from fastimpute.report.sensor_plots import Pictured, truth_figure
@@ -34,7 +33,7 @@ def _lost_readings(rng: np.random.Generator) -> np.ndarray:
     return lost
 
 
-def _check_against(truth: pd.DataFrame, gappy: pd.DataFrame, filled: Filled) -> str:
+def _check_against(truth: pd.DataFrame, gappy: pd.DataFrame, filled: FilledTable) -> str:
     truth, lost = truth[gappy.columns[:_SENSORS]], gappy.isna().to_numpy()[:, :_SENSORS]
 
     def at_gaps(table: pd.DataFrame) -> np.ndarray:
@@ -53,14 +52,14 @@ def _check_against(truth: pd.DataFrame, gappy: pd.DataFrame, filled: Filled) -> 
     return text
 
 
-def _faults_found(filled: Filled) -> str:
+def _faults_found(filled: FilledTable) -> str:
     known = station_faults()
     pairs = known.reset_index().merge(filled.result.faults, on="sensor", suffixes=("", "_found"))
     met = pairs[(pairs["start_found"] <= pairs["end"]) & (pairs["end_found"] >= pairs["start"])]
     return f"The list of faults has {met['index'].nunique()} of the {len(known)} that were put in."
 
 
-def _fill(table: pd.DataFrame, job: Job, request: Request, tell: Tell) -> Outcome:
+def _fill(table: pd.DataFrame, job: FileJob, request: Request, tell: Tell) -> FileOutcome:
     with atomic_path(job.source) as draft:
         table.to_csv(draft)
     return fill_file(job, request, tell, notes=[_GENERATED])
@@ -77,7 +76,9 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     jobs = [
-        Job(folder / f"generated_{sample}.csv", folder / f"{name}.xlsx", folder / f"{name}.html")
+        FileJob(
+            folder / f"generated_{sample}.csv", folder / f"{name}.xlsx", folder / f"{name}.html"
+        )
         for sample, name in (("dam", "demo"), ("station", "station"))
     ]
     picture = folder / "demo.png"

@@ -3,19 +3,28 @@
 import contextlib
 import dataclasses
 import os
+import shutil
+import warnings
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import pandas as pd
+
+from fastimpute.atomic import draft_beside
+from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
+from fastimpute.experiments.cluster import connect
 from fastimpute.experiments.parallel import Workers, open_workers
-from fastimpute.files.destinations import check_destinations, check_folder
+from fastimpute.files.formats import FORMATS, READERS, format_of
 from fastimpute.files.read_options import ReadOptions
-from fastimpute.files.sources import READERS
 from fastimpute.files.wording import counted
-from fastimpute.files.writers import FORMATS, format_of
-from fastimpute.filling.one_file import Job, fill_file
+from fastimpute.files.writing import check_destinations, check_folder
+from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request
+from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.kernels.threads import thread_count
 from fastimpute.messages import Option, shortened, with_flags
 
 _MOST_NOTES = 4
@@ -60,7 +69,7 @@ def _ending(path: Path, wanted: str | None) -> str:
     return next(name for name in FORMATS if READERS[f".{name}"] == READERS[path.suffix.lower()])
 
 
-def plan_folder(folders: Job, request: Request, ending: str | None = None) -> list[Job]:
+def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -> list[FileJob]:
     """A job for each table in `folders.source`, whose outputs go in the other folders."""
     imputer = request.imputer()
     if ending is not None:
@@ -85,7 +94,7 @@ def plan_folder(folders: Job, request: Request, ending: str | None = None) -> li
         model = folders.save_model and folders.save_model / f"{stem}.npz"
         previous = folders.previous and folders.previous / name
         previous = previous if previous and previous.exists() else None  # a new file has none
-        jobs.append(Job(path, folders.output / name, report, model, previous))
+        jobs.append(FileJob(path, folders.output / name, report, model, previous))
     # The details of a.csv could take the name of the filled a_lower.csv.
     written = Counter(path for job in jobs for path in job.tables(request, imputer).files)
     inputs = {path.resolve() for path in tables}
@@ -96,7 +105,7 @@ def plan_folder(folders: Job, request: Request, ending: str | None = None) -> li
     return jobs
 
 
-def _attempt(job: Job, request: Request, remote: bool = False) -> Attempt:
+def _attempt(job: FileJob, request: Request, remote: bool = False) -> Attempt:
     name = job.source.name
     if remote and not os.path.lexists(job.source):
         return Attempt(name, True, f"A worker cannot see {job.source}. Use a shared folder.")
@@ -121,7 +130,7 @@ def _for_workers(request: Request) -> Request:
     return dataclasses.replace(request, reading=reading, model=model, review=review, jobs=1)
 
 
-def _on_workers(jobs: list[Job], request: Request, workers: Workers) -> Iterator[Attempt]:
+def _on_workers(jobs: list[FileJob], request: Request, workers: Workers) -> Iterator[Attempt]:
     calls = {job.source.name: (job.absolute(), request, not workers.share_disk) for job in jobs}
     with contextlib.suppress(OSError):
         for attempt in workers.map(_attempt, list(calls.values())):
@@ -136,7 +145,7 @@ def _on_workers(jobs: list[Job], request: Request, workers: Workers) -> Iterator
 
 
 def fill_folder(
-    jobs: list[Job], request: Request, scheduler: str | None = None
+    jobs: list[FileJob], request: Request, scheduler: str | None = None
 ) -> Iterator[Attempt]:
     """Do the jobs, `request.jobs` at a time, and yield how each ended as it comes."""
     waiting = sorted(jobs, key=lambda job: job.source.exists() and job.source.stat().st_size)
@@ -153,7 +162,9 @@ def fill_folder(
             yield from _on_workers(waiting[::-1], _for_workers(request), workers)
 
 
-def fill_as_dataset(folders: Job, request: Request, scheduler: str | None) -> tuple[str, list[str]]:
+def fill_as_dataset(
+    folders: FileJob, request: Request, scheduler: str | None
+) -> tuple[str, list[str]]:
     """Fill a folder of Parquet files as one table. Returns the headline and the notes."""
     whole = {
         "report": folders.report,
@@ -166,8 +177,6 @@ def fill_as_dataset(folders: Job, request: Request, scheduler: str | None) -> tu
     for name in [*filter(whole.get, whole), *request.reading.keys() - own.keys()]:
         raise ValueError(f"{Option(name).flag} does not go with --dataset.")
     check_destinations([folders.save_model], request.other_inputs)
-    from fastimpute.filling.dataset import fill_dataset
-
     imputer, lost = request.imputer(), ReadOptions(**own).lost
     if lost.texts or lost.by_column:
         raise ValueError("With --dataset, --missing takes only numbers, for all columns.")
@@ -192,3 +201,105 @@ def fill_as_dataset(folders: Job, request: Request, scheduler: str | None) -> tu
         f"{imputer.method}, into {folders.output}; {done.unfilled:,} left unfilled."
     )
     return headline, list(map(shortened, map(with_flags, done.notes)))
+
+
+DETAILS = ("lower", "upper", "source")
+_MOST_DATASET_NOTES = 30
+
+
+class DatasetReport(NamedTuple):
+    """`filled` and `unfilled` count cells, and `files` the Parquet files of the filled table."""
+
+    rows: int
+    filled: int
+    unfilled: int
+    files: int
+    notes: list[str]
+
+
+def detail_folders(output: Path) -> dict[str, Path]:
+    return {name: output.with_name(f"{output.name}_{name}") for name in DETAILS}
+
+
+@contextlib.contextmanager
+def _client(scheduler: Any, workers: int | None) -> Iterator[Any]:
+    import distributed
+
+    if scheduler is not None:
+        with connect(scheduler) as cluster:
+            yield cluster.client
+        return
+    local = distributed.LocalCluster(
+        n_workers=thread_count(workers), threads_per_worker=1, dashboard_address=None
+    )
+    with local, distributed.Client(local, set_as_default=False) as client:
+        yield client
+
+
+@contextlib.contextmanager
+def _draft_folder(target: Path) -> Iterator[Path]:
+    """A hidden folder that becomes `target` if all goes well."""
+    with draft_beside(target) as name:
+        name.unlink()
+        name.mkdir()
+        try:
+            yield name
+            if target.exists():
+                target.rmdir()
+            name.rename(target)
+        finally:
+            shutil.rmtree(name, ignore_errors=True)
+
+
+def _write(piece: Piece, folders: dict[str, Path], digits: int) -> pd.DataFrame:
+    partition, within = piece.number
+    for name, folder in folders.items():
+        piece.table(name).to_parquet(folder / f"part-{partition:0{digits}}-{within:04}.parquet")
+    source = piece.table("source")
+    unfilled, observed = ((source == name).to_numpy().sum() for name in ("unfilled", "observed"))
+    counts = len(source), source.size - observed - unfilled, unfilled, 1, piece.result.notes
+    return pd.DataFrame([counts], columns=DatasetReport._fields)
+
+
+def fill_dataset(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    imputer: Imputer,
+    *,
+    scheduler: Any = None,
+    workers: int | None = None,
+    details: bool = False,
+) -> DatasetReport:
+    """Fill the table in `folder` into the new folder `output`, fitting `imputer` unless it is.
+
+    The work runs on `workers` local processes, or behind a `scheduler` whose workers see both
+    folders under the same paths. `details` also writes the bounds and sources, beside `output`.
+    """
+    import dask
+
+    frame, targets = as_frame(Path(folder).resolve()), {"filled": Path(output).resolve()}
+    if details:
+        wanted = DETAILS if imputer.has_bounds else ("source",)
+        targets |= {name: detail_folders(targets["filled"])[name] for name in wanted}
+    for target in targets.values():
+        if target.is_relative_to(Path(folder).resolve()):
+            raise ValueError(f"{target} would become part of the input. Choose another output.")
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise ValueError(f"{target} exists already. Choose a new or empty folder.")
+    with contextlib.ExitStack() as stack:
+        drafts = {name: stack.enter_context(_draft_folder(to)) for name, to in targets.items()}
+        client = stack.enter_context(_client(scheduler, workers))
+        stack.enter_context(dask.config.set(scheduler=client))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FillWarning)
+            if not imputer.__sklearn_is_fitted__():
+                imputer.fit(frame)
+        write = partial(_write, folders=drafts, digits=len(str(frame.npartitions)))
+        empty = pd.DataFrame(columns=DatasetReport._fields)
+        parts = LazyImputation(imputer, frame, warns=False).map(write, empty).compute()
+    notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
+    notes += [note for own in parts.pop("notes") for note in own]
+    notes = list(dict.fromkeys(notes))
+    if (more := len(notes) - _MOST_DATASET_NOTES) > 0:
+        notes[_MOST_DATASET_NOTES:] = [f"Later parts of the table have {more:,} more notes."]
+    return DatasetReport._make([*map(int, parts.sum()), notes])

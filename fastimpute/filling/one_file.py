@@ -2,33 +2,36 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import itertools
+import platform
 import shlex
 import warnings
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.files.destinations import check_destinations
-from fastimpute.files.filled import Filled
+from fastimpute import __version__
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
+from fastimpute.files.output_tables import period_of
 from fastimpute.files.pace import between_readings
-from fastimpute.files.parsing.grid import quoted
-from fastimpute.files.parts import period_of
-from fastimpute.files.reading import Reading, read_file
+from fastimpute.files.parsing.raw_table import quoted
+from fastimpute.files.reading import read_file
+from fastimpute.files.record import Reading
 from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed
-from fastimpute.files.writing import TableOutput, Tell, draft_of, silent
-from fastimpute.filling.provenance import settings_of
+from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
 from fastimpute.filling.request import Request, columns_for
 from fastimpute.imputers.base import FillWarning, Imputer
 from fastimpute.messages import Message, shortened, with_flags
 from fastimpute.report.terminal import fill_summary
 
 
-class Job(NamedTuple):
+class FileJob(NamedTuple):
     """One table and its outputs. It is read from `source` and any `more` files."""
 
     source: Path
@@ -38,9 +41,9 @@ class Job(NamedTuple):
     previous: Path | None = None
     more: tuple[Path, ...] = ()
 
-    def absolute(self) -> "Job":
+    def absolute(self) -> "FileJob":
         paths: list[Any] = [path and path.absolute() for path in self[:-1]]
-        return Job(*paths)._replace(more=tuple(path.absolute() for path in self.more))
+        return FileJob(*paths)._replace(more=tuple(path.absolute() for path in self.more))
 
     def tables(self, request: Request, imputer: Imputer) -> TableOutput:
         return TableOutput(
@@ -54,10 +57,10 @@ class Job(NamedTuple):
         )
 
 
-class Outcome(NamedTuple):
+class FileOutcome(NamedTuple):
     """`warnings` concern the files written, not the fills."""
 
-    filled: Filled
+    filled: FilledTable
     written: list[Path]
     warnings: list[str]
 
@@ -87,7 +90,7 @@ def read_sources(sources: list[Path], imputer: Imputer, request: Request, **more
     return reading
 
 
-def _on_the_file(filled: Filled, request: Request) -> Iterator[str]:
+def _on_the_file(filled: FilledTable, request: Request) -> Iterator[str]:
     """What the imputer cannot know, since it sees only a table."""
     reading = filled.reading
     if not reading.has_axis and "axis" not in request.reading:
@@ -102,7 +105,7 @@ def _on_the_file(filled: Filled, request: Request) -> Iterator[str]:
         yield f"IDs and text pass through unused, blanks included: {quoted(passed)}."
 
 
-def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
+def _fill(reading: Reading, imputer: Imputer, request: Request) -> FilledTable:
     if request.model is None:
         drivers, groups = request.driver_names(reading, imputer), reading.groups
         imputer.set_params(drivers=drivers or None, groups=groups)
@@ -111,7 +114,7 @@ def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
         result = imputer.impute(table) if request.model else imputer.fit_impute(table)
     if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
         raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
-    filled = Filled(result, reading, between=between_readings(reading), wording=with_flags)
+    filled = FilledTable(result, reading, between=between_readings(reading), wording=with_flags)
     filled.own_notes += _on_the_file(filled, request)
     marks = filled.marks[reading.sensors]
     if (changed := ((marks != Mark.OBSERVED) & reading.table[reading.sensors].notna()).sum()).any():
@@ -125,8 +128,8 @@ def _fill(reading: Reading, imputer: Imputer, request: Request) -> Filled:
 
 
 def fill_file(
-    job: Job, request: Request, tell: Tell = silent, notes: Sequence[str] = ()
-) -> Outcome:
+    job: FileJob, request: Request, tell: Tell = silent, notes: Sequence[str] = ()
+) -> FileOutcome:
     """Do one job. If it fails, no output appears and earlier outputs stay as they were."""
     imputer = request.imputer()
     output = job.tables(request, imputer)
@@ -172,4 +175,26 @@ def fill_file(
 
             with draft_of(job.report, drafts) as draft:
                 write_fill_report(filled, draft, tell=tell)
-    return Outcome(filled, [*output.files, *others], output.warnings())
+    return FileOutcome(filled, [*output.files, *others], output.warnings())
+
+
+_LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
+
+
+def _fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()})"
+
+
+def settings_of(imputer: Imputer, inputs: list[Path], command: str) -> dict[str, str]:
+    """The command, the files read, every option of the imputer, and the versions, by topic."""
+    options = imputer.get_params(deep=False)
+    del options["n_jobs"], options["review"]  # one changes no fill, and the other is an input
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
+    return {
+        "Command": command,
+        "Input": "; ".join(map(_fingerprint, inputs)),
+        "Method": imputer.method,
+        "Options": ", ".join(f"{name}={value!r}" for name, value in options.items()),
+        "Software": f"fastimpute {__version__}, Python {platform.python_version()}, {versions}",
+    }

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.filled import Filled
-from fastimpute.files.lists import read_list, sheets_titled
-from fastimpute.files.long_form import ACCOUNT, axis_fields
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
-from fastimpute.files.parsing.axis import find_axis
+from fastimpute.files.output_tables import ACCOUNT, axis_fields
+from fastimpute.files.parsing.axis_columns import find_axis
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.dates import in_zone
-from fastimpute.files.parsing.grid import Grid, quoted
-from fastimpute.files.reading import about, read_file
+from fastimpute.files.parsing.raw_table import RawTable, quoted
+from fastimpute.files.reading import about, read_file, read_list, sheets_titled
 from fastimpute.files.record import Reading, numbers_of
 from fastimpute.files.wording import counted, listed
 
@@ -60,31 +59,31 @@ def _placed(cells: pd.DataFrame, at: pd.Index, sites: pd.DataFrame, now: Reading
     return cells.assign(column=list(map(names.get, _keys(cells["column"]))))
 
 
-def _stamps(grid: Grid, names: list[str], now: Reading) -> pd.Index:
-    if not set(names) <= set(grid.body):
+def _stamps(raw: RawTable, names: list[str], now: Reading) -> pd.Index:
+    if not set(names) <= set(raw.body):
         raise ValueError(f"It is no output for this input, as it lacks {quoted(names)}.")
     if not now.has_axis:
-        return pd.Index(grid.body[names[0]] - 1)
-    grid.options = dataclasses.replace(grid.options, axis=names)
-    found, zone = find_axis(grid), getattr(now.table.index, "tz", None)
+        return pd.Index(raw.body[names[0]] - 1)
+    raw.options = dataclasses.replace(raw.options, axis=names)
+    found, zone = find_axis(raw), getattr(now.table.index, "tz", None)
     assert found is not None  # or the axis that was named would have been refused
     is_local = zone is not None and getattr(found.index, "tz", zone) is None
     return in_zone(found.index, zone) if is_local else found.index
 
 
-def _from_gaps(grid: Grid, now: Reading) -> pd.DataFrame:
-    body = grid.body
+def _from_gaps(raw: RawTable, now: Reading) -> pd.DataFrame:
+    body = raw.body
     if not {*now.groups, "sensor", "value", "source"} <= set(body):
         raise ValueError("Its list of gaps lacks the site, the sensor, the value or the source.")
     cells = body.rename(columns={"sensor": "column"}).reindex(columns=_CELL)
-    return _placed(cells, _stamps(grid, [body.columns[0]], now), body, now)
+    return _placed(cells, _stamps(raw, [body.columns[0]], now), body, now)
 
 
-def _from_long_form(grid: Grid, now: Reading) -> pd.DataFrame:
-    body = grid.body = grid.body[~grid.body.iloc[:, -1].isin(["observed", "unfilled"])]
+def _from_long_form(raw: RawTable, now: Reading) -> pd.DataFrame:
+    body = raw.body = raw.body[~raw.body.iloc[:, -1].isin(["observed", "unfilled"])]
     if body.empty:
         return pd.DataFrame(columns=[*_CELL, "row"])
-    at, records = _stamps(grid, [item.header for item in axis_fields(now)], now), now.records
+    at, records = _stamps(raw, [item.header for item in axis_fields(now)], now), now.records
     names, value = body.iloc[:, -5], body.iloc[:, -4]
     if records and set(records.keys) <= set(body):
         at, codes, sensors = records.locate(body.set_axis(at))
@@ -126,15 +125,15 @@ def published_fills(path: Path, now: Reading) -> pd.DataFrame:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     titles = sheets_titled(path, "Gaps")
-    grids = [read_list(path, title) for title in titles] or [read_list(path)]
-    is_long = not titles and grids[0] and [n.split()[0] for n in grids[0].body][-3:] == ACCOUNT
+    raws = [read_list(path, title) for title in titles] or [read_list(path)]
+    is_long = not titles and raws[0] and [n.split()[0] for n in raws[0].body][-3:] == ACCOUNT
     table = None if titles or is_long else _from_table(path, now)
     if table is not None:
         if not gaps_file(path).is_file():
             return table
-        grids = [read_list(gaps_file(path))]
+        raws = [read_list(gaps_file(path))]
     with about([path]):
-        parts = [(_from_long_form if is_long else _from_gaps)(grid, now) for grid in grids if grid]
+        parts = [(_from_long_form if is_long else _from_gaps)(raw, now) for raw in raws if raw]
     cells = pd.concat(parts) if parts else pd.DataFrame(columns=[*_CELL, "row"])
     cells = cells[cells["value"].notna() & (cells["source"] != "unfilled")].reset_index(drop=True)
     cells["value"] = _typed(cells, now)
@@ -159,7 +158,7 @@ def _typed(cells: pd.DataFrame, now: Reading) -> np.ndarray:
     return values
 
 
-def keep_published(filled: Filled, cells: pd.DataFrame, name: str) -> Filled:
+def keep_published(filled: FilledTable, cells: pd.DataFrame, name: str) -> FilledTable:
     """`cells` are the `published_fills` of the file `name`."""
     table, result = filled.reading.table, filled.result
     is_known = (cells["row"] >= 0) & cells["column"].isin(filled.sensors.index)

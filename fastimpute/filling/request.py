@@ -71,7 +71,7 @@ class Request:
         if self.reading.get("keep_zeros") or "none" in self.reading.get("missing", ()):
             imputer.set_params(missing=[])
         if self.review is not None:
-            from fastimpute.files.lists import read_review
+            from fastimpute.files.reading import read_review
 
             imputer.set_params(review=read_review(self.review))
         return imputer.set_params(n_jobs=self.jobs)

@@ -10,7 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from fastimpute.engine.result import Imputation
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import counted, shown
@@ -58,7 +58,7 @@ def _filled_labels(labels: pd.Series, marks: np.ndarray) -> list[str]:
     return [f"filled as {', '.join(texts)}"] * bool(texts)
 
 
-def _charted(filled: Filled) -> list[tuple[Any, Any]]:
+def _charted(filled: FilledTable) -> list[tuple[Any, Any]]:
     """Sensors and their sites: as many as fit, by their gaps. Those with none go last."""
     names, sites = filled.sensors.index, filled.places.sites
     marks = filled.shades[names].to_numpy() != Mark.OBSERVED
@@ -70,7 +70,7 @@ def _charted(filled: Filled) -> list[tuple[Any, Any]]:
 
 
 class _Panels:
-    def __init__(self, filled: Filled, page: Page, count: int, tell: Tell) -> None:
+    def __init__(self, filled: FilledTable, page: Page, count: int, tell: Tell) -> None:
         self._filled, self._page, self._count, self._tell = filled, page, count, tell
         self._traces, self._drawn = Traces(filled), 0
         self._table = filled.whole(filled.result.filled)
@@ -100,7 +100,7 @@ class _Panels:
         return Panel(title, f"sensor-{self._drawn}", facts, weak, chart)
 
 
-def _evidence(filled: Filled, page: Page) -> dict[str, Any] | None:
+def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
     if (trial := filled.trial) is None:
         return None
     held, figure = trial.cells.get("held"), trial_plots.trial_figure(filled, trial)
@@ -116,7 +116,7 @@ def _evidence(filled: Filled, page: Page) -> dict[str, Any] | None:
 
 
 def write_fill_report(
-    result: Imputation | Filled,
+    result: Imputation | FilledTable,
     path: FilePath,
     *,
     imputer: Imputer | None = None,
@@ -126,7 +126,7 @@ def write_fill_report(
 
     Given the `imputer` that made the result, it adds the evidence of a trial on hidden readings.
     """
-    filled, page = Filled.of(result), Page("fill.html")
+    filled, page = FilledTable.of(result), Page("fill.html")
     if imputer is not None:
         filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
     charted, paths, sites = _charted(filled), filled.reading.paths, list(filled.places.sites)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.filled import COUNTS, Filled, Trial
-from fastimpute.files.outages import NUMBERS, outages_of
+from fastimpute.files.filled import COUNTS, FilledTable, Trial
+from fastimpute.files.marks import ANY_DECIMALS, fixed
+from fastimpute.files.output_tables import NUMBERS, outages_of
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.precision import ANY_DECIMALS, fixed
 from fastimpute.files.wording import shown
 from fastimpute.kinds.recognition import statistic_of
 from fastimpute.report.html import HtmlTable, html_table
@@ -40,7 +40,7 @@ def _stamps(column: pd.Series) -> pd.Series:
     return texts.str.removesuffix(":00") if texts.str.fullmatch(r".{16}:00").all() else texts
 
 
-def _table(filled: Filled, frame: pd.DataFrame, fills: Sequence[str] = ()) -> HtmlTable:
+def _table(filled: FilledTable, frame: pd.DataFrame, fills: Sequence[str] = ()) -> HtmlTable:
     """`frame` has a column `sensor`. Those named in `fills` are in its unit."""
     frame, names = frame.dropna(axis=1, how="all").reset_index(drop=True), list(frame["sensor"])
     decimals = [filled.decimals.get(name, ANY_DECIMALS) for name in names]
@@ -59,7 +59,7 @@ def _table(filled: Filled, frame: pd.DataFrame, fills: Sequence[str] = ()) -> Ht
     return table._replace(is_number=list(table.is_number | frame.columns.isin(fills)))
 
 
-def sensor_table(filled: Filled, has_panels: bool) -> HtmlTable:
+def sensor_table(filled: FilledTable, has_panels: bool) -> HtmlTable:
     sensors = filled.sensors.copy()
     if has_panels:  # these long texts then stand above each chart
         sensors = sensors.drop(columns=["models", "inputs"], errors="ignore")
@@ -79,7 +79,7 @@ def sensor_table(filled: Filled, has_panels: bool) -> HtmlTable:
     return _table(filled, sensors)
 
 
-def trial_table(filled: Filled, trial: Trial) -> HtmlTable:
+def trial_table(filled: FilledTable, trial: Trial) -> HtmlTable:
     scores = trial.scores
     columns = {
         "sensor": scores.index.to_flat_index(),
@@ -93,7 +93,7 @@ def trial_table(filled: Filled, trial: Trial) -> HtmlTable:
     return _table(filled, pd.DataFrame(columns))
 
 
-def outage_table(filled: Filled) -> tuple[HtmlTable, int] | None:
+def outage_table(filled: FilledTable) -> tuple[HtmlTable, int] | None:
     """With the number of outages, which may be more than it lists."""
     if (outages := outages_of(filled)).empty:
         return None
@@ -104,7 +104,7 @@ def outage_table(filled: Filled) -> tuple[HtmlTable, int] | None:
     return _table(filled, longest_first, NUMBERS), count
 
 
-def fault_table(filled: Filled) -> HtmlTable | None:
+def fault_table(filled: FilledTable) -> HtmlTable | None:
     if (faults := filled.faults).empty:
         return None
     ends = np.array([rows[[0, -1]] for rows in faults["rows"]])
@@ -115,7 +115,7 @@ def fault_table(filled: Filled) -> HtmlTable | None:
     return _table(filled, listed)
 
 
-def _period(filled: Filled) -> tuple[Any, str, str | None]:
+def _period(filled: FilledTable) -> tuple[Any, str, str | None]:
     """One that gives a few dozen totals at most: as `aggregate` takes it, in words, its format."""
     stamps = filled.places.stamps
     span = stamps.max() - stamps.min()
@@ -128,7 +128,7 @@ def _period(filled: Filled) -> tuple[Any, str, str | None]:
     return length, f"{shown(length)} along the axis", None
 
 
-def totals_table(filled: Filled) -> tuple[HtmlTable, str] | None:
+def totals_table(filled: FilledTable) -> tuple[HtmlTable, str] | None:
     """The sums of amounts such as rain and the rises of counters, and their period in words."""
     kinds = filled.sensors["kind"].loc[filled.numeric]
     names = [name for name, kind in kinds.items() if statistic_of(name, kind) in (SUM, RISE)]

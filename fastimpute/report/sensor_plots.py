@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fastimpute.engine.result import Imputation
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.wording import counted, listed
 from fastimpute.report import style
@@ -85,9 +85,9 @@ def add_key(figure: Figure, marks: set[int], level: float | None, more: dict[str
     figure.legend(key.values(), key, loc="outside lower center", ncols=len(key), frameon=False)
 
 
-def sensor_figure(result: Imputation | Filled, sensor: Any, site: Any = None) -> Figure:
+def sensor_figure(result: Imputation | FilledTable, sensor: Any, site: Any = None) -> Figure:
     """One sensor's readings, with its fills, their bounds and its faults, at one `site`."""
-    filled = Filled.of(result)
+    filled = FilledTable.of(result)
     if sensor not in filled.numeric:
         raise ValueError(
             f"No numeric sensor is named {sensor!r}. Choose from: {listed(filled.numeric, 30)}."
@@ -107,7 +107,7 @@ def sensor_figure(result: Imputation | Filled, sensor: Any, site: Any = None) ->
 class Pictured(NamedTuple):
     """Some `rows` of a sensor of generated data, whose `truth` is known."""
 
-    filled: Filled
+    filled: FilledTable
     truth: pd.Series
     title: str
     rows: slice

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from fastimpute.engine.result import Imputation
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.files.record import numbers_of
 from fastimpute.files.wording import text_width
@@ -53,7 +53,9 @@ def _shares(marks: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Floats:
     return counts / np.maximum(stops - starts, 1)[:, None]
 
 
-def _gap_image(filled: Filled, abscissa: Abscissa) -> tuple[Floats, tuple[float, float], set[int]]:
+def _gap_image(
+    filled: FilledTable, abscissa: Abscissa
+) -> tuple[Floats, tuple[float, float], set[int]]:
     """A band for each sensor at each site in turn, or for several if they are very many."""
     at, marks = abscissa.at, filled.shades[filled.sensors.index].to_numpy()
     sites = [rows[np.argsort(at[rows], kind="stable")] for rows in filled.places.sites.values()]
@@ -74,9 +76,9 @@ def _gap_image(filled: Filled, abscissa: Abscissa) -> tuple[Floats, tuple[float,
     return image, extent, set(np.flatnonzero(shares.any(axis=(0, 1))).tolist())
 
 
-def gap_map(result: Imputation | Filled) -> Figure:
+def gap_map(result: Imputation | FilledTable) -> Figure:
     """A band for each sensor, showing its readings, fills, faults and gaps left."""
-    filled = Filled.of(result)
+    filled = FilledTable.of(result)
     abscissa, sites = abscissa_of(filled), filled.places.sites
     names = [title_of(name, site) for name in filled.sensors.index for site in sites]
     image, extent, present = _gap_image(filled, abscissa)
@@ -106,7 +108,7 @@ def gap_map(result: Imputation | Filled) -> Figure:
     return style.finished(figure)
 
 
-def correlated(filled: Filled) -> list[Any]:
+def correlated(filled: FilledTable) -> list[Any]:
     """The numeric sensors and joined drivers, but for angles, which have no Pearson's r."""
     kinds, table = filled.result.sensors["kind"], filled.reading.table
     drivers = [name for name in filled.reading.joined if table[name].dtype.kind == "f"]
@@ -123,7 +125,7 @@ def _without_outliers(values: Floats) -> Floats:
     return np.where(is_far, np.nan, values)
 
 
-def _correlations(filled: Filled, names: list[Any]) -> Floats:
+def _correlations(filled: FilledTable, names: list[Any]) -> Floats:
     from fastimpute.kernels import nan_corr
 
     frame = filled.whole(filled.result.filled)
@@ -147,12 +149,14 @@ def _write_values(axes: Axes, r: Floats) -> None:
             axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size=8)
 
 
-def correlation_map(result: Imputation | Filled, sensors: Sequence[Any] | None = None) -> Figure:
+def correlation_map(
+    result: Imputation | FilledTable, sensors: Sequence[Any] | None = None
+) -> Figure:
     """Pearson's r between sensors, from their sound readings alone: fills would flatter it.
 
     It shows `sensors`, or else every numeric one, evenly thinned to 1,000.
     """
-    filled = Filled.of(result)
+    filled = FilledTable.of(result)
     names = correlated(filled)
     names = list(names[:: -(-len(names) // _MOST_CORRELATED)] if sensors is None else sensors)
     r = _correlations(filled, names)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.wording import counted, listed, one_line, shown_column, text_width
 from fastimpute.messages import shortened
 
@@ -37,7 +37,7 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
     return ["", *aligned(rows), *[f"  and {counted(rest, 'more sensor')} with gaps"] * bool(rest)]
 
 
-def _finding_lines(filled: Filled) -> list[str]:
+def _finding_lines(filled: FilledTable) -> list[str]:
     kinds, faults = filled.sensors["kind"], filled.result.faults
     special = kinds[kinds != "continuous"]
     by_kind = [f"{kind} ({listed(list(own.index), 6)})" for kind, own in special.groupby(special)]
@@ -46,7 +46,7 @@ def _finding_lines(filled: Filled) -> list[str]:
     return lines + [f"Faults: {listed(by_fault)}. `fastimpute check` lists them."] * bool(by_fault)
 
 
-def fill_summary(filled: Filled) -> list[str]:
+def fill_summary(filled: FilledTable) -> list[str]:
     """What was read, what was filled and by what, and what was left, line by line."""
     reading, notes = filled.reading, filled.notes
     size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.sensors), 'sensor')}"

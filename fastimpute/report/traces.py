@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark, is_fill
 from fastimpute.files.pace import runs_of
 from fastimpute.files.parsing.words import is_unit
@@ -27,7 +27,7 @@ class Abscissa(NamedTuple):
     name: str
 
 
-def abscissa_of(filled: Filled) -> Abscissa:
+def abscissa_of(filled: FilledTable) -> Abscissa:
     index = filled.places.stamps
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
@@ -40,7 +40,7 @@ def abscissa_of(filled: Filled) -> Abscissa:
     return Abscissa(np.arange(1.0, len(index) + 1), "rows", "row")
 
 
-def unit_of(filled: Filled, name: Any) -> str:
+def unit_of(filled: FilledTable, name: Any) -> str:
     """From the row under the header, or else from a name such as "level (m)"."""
     found = _IN_BRACKETS.search(str(name))
     return filled.reading.units.get(name, found[1] if found and is_unit(found[1]) else "")
@@ -82,7 +82,7 @@ class Trace(NamedTuple):
 class Traces:
     """Hands out the `Trace` of each sensor. Without bounds, `lower` and `upper` are NaN."""
 
-    def __init__(self, filled: Filled) -> None:
+    def __init__(self, filled: FilledTable) -> None:
         self.abscissa, self._filled, result = abscissa_of(filled), filled, filled.result
         tables = (result.filled, result.lower, result.upper)
         self._frames = [None if table is None else filled.frame(table) for table in tables]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fastimpute.files.filled import Filled, Trial
+from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import Mark, is_fill, is_gap
 from fastimpute.files.pace import runs_of
 from fastimpute.files.record import numbers_of
@@ -21,7 +21,7 @@ _CELLS, _FEWEST_ROWS = 150_000, 2_000  # of all fits together, and of one
 _MOST_RUNS, _MOST_SHIFTS = 3, 200
 
 
-def _stretch(filled: Filled, has_fill: Bools, width: int) -> Ints:
+def _stretch(filled: FilledTable, has_fill: Bools, width: int) -> Ints:
     """All rows of a small table. Of a large one, a stretch among the fills, at some sites."""
     most, parts, taken = max(_CELLS // width, _FEWEST_ROWS), [], 0
     sites = list(filled.places.sites.values())
@@ -54,7 +54,7 @@ def shifted_gaps(gaps: Bools, readings: Bools, rng: np.random.Generator) -> Bool
 
 
 def _compared(
-    filled: Filled, name: Any, readings: pd.Series, said: list[pd.Series]
+    filled: FilledTable, name: Any, readings: pd.Series, said: list[pd.Series]
 ) -> pd.DataFrame:
     """`said` has the fills of the `readings`, and any bounds. A label's error is 0 or 1."""
     if name not in filled.decimals:
@@ -71,7 +71,7 @@ def _compared(
     return cells[np.isfinite(cells["error"])]
 
 
-def _scores(cells: pd.DataFrame, filled: Filled) -> pd.DataFrame:
+def _scores(cells: pd.DataFrame, filled: FilledTable) -> pd.DataFrame:
     """The cells' `sensor` is its place among the sensors."""
     cells = cells.reindex(columns=["sensor", "error", "held", "margin"]).astype({"held": float})
     by_sensor = cells.assign(square=cells["error"] ** 2).groupby("sensor")
@@ -89,7 +89,7 @@ def _scores(cells: pd.DataFrame, filled: Filled) -> pd.DataFrame:
     return found[found["hidden"] >= _FEWEST_HIDDEN]
 
 
-def run_trial(filled: Filled, imputer: Imputer) -> Trial | None:
+def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
     """Try a copy of `imputer` on the sensors that it filled; None if no readings can be spared.
 
     The copy is fitted from nothing, so no hidden reading reaches its models or its bounds.

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from fastimpute.files.filled import Filled, Trial
+from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.report import style
 from fastimpute.report.traces import unit_of
@@ -16,7 +16,7 @@ MOST_PLOTS, MOST_POINTS = 40, 250
 _ACROSS, _SIDE = 5, 1.45  # plots in a row, and the inches of each
 
 
-def _about_each_site(filled: Filled, cells: pd.DataFrame) -> pd.DataFrame:
+def _about_each_site(filled: FilledTable, cells: pd.DataFrame) -> pd.DataFrame:
     """Sites far apart in level would make any fill look perfect."""
     if filled.places.site_of is None or "reading" not in cells:
         return cells
@@ -25,7 +25,7 @@ def _about_each_site(filled: Filled, cells: pd.DataFrame) -> pd.DataFrame:
     return cells.assign(reading=cells["reading"] - level, fill=cells["fill"] - level)
 
 
-def trial_figure(filled: Filled, trial: Trial) -> Figure | None:
+def trial_figure(filled: FilledTable, trial: Trial) -> Figure | None:
     """A plot for each numeric sensor with the most fills; None if only labels were tried."""
     sensors, by_sensor = filled.sensors, _about_each_site(filled, trial.cells).groupby("sensor")
     tried = [k for k in by_sensor.groups if sensors.index[k] in filled.decimals]

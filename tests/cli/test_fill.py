@@ -10,7 +10,7 @@ import pytest
 
 import fastimpute
 from fastimpute import samples
-from fastimpute.files.writers import FORMATS
+from fastimpute.files.formats import FORMATS
 
 
 def read(path):
@@ -216,7 +216,7 @@ def test_a_failure_in_the_last_output_spares_all_the_old_ones(run, monkeypatch, 
 
 
 def test_a_table_too_large_for_a_sheet_is_refused_before_the_fill(run, monkeypatch):
-    from fastimpute.files.writers import workbook
+    from fastimpute.files.formats import workbook_writer as workbook
 
     monkeypatch.setattr(workbook, "WORKBOOK", workbook.WORKBOOK._replace(limit=(120, 100)))
     monkeypatch.setattr(fastimpute.LinearImputer, "fit_impute", None)

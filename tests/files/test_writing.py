@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import fastimpute
+from fastimpute.files.formats import FORMATS, format_of
+from fastimpute.files.formats.sheet import Sheet, plain_layout
 from fastimpute.files.marks import LOOKS, Mark
-from fastimpute.files.record import Layout
-from fastimpute.files.writers import FORMATS, format_of
-from fastimpute.files.writers.sheet import Sheet, plain_layout
+from fastimpute.files.record import SheetLayout
 from fastimpute.files.writing import write_result
 
 AWKWARD = ["=A1", "+1", "@x", "{=SUM(A1)}", "水位", "a,b", 'say "x"', "007", " pad ", "<r>a</r>"]
@@ -64,7 +64,7 @@ def test_every_digit_survives(tmp_path_factory, ending, numbers):
 def test_text_survives_exactly_in_headers_and_cells(tmp_path, ending):
     path = tmp_path / f"table.{ending}"
     body = pd.DataFrame([AWKWARD]).astype("category")
-    write(path, Layout(AWKWARD, [], body, [False] * len(AWKWARD)))
+    write(path, SheetLayout(AWKWARD, [], body, [False] * len(AWKWARD)))
     guarded = {"=A1": "'=A1", "@x": "'@x"} if ending in ("csv", "tsv") else {}
     assert cells_of(path) == [[guarded.get(text, text) for text in AWKWARD]] * 2
 
@@ -90,7 +90,7 @@ def test_times_without_dates_read_back(tmp_path, ending):
 
 def test_a_workbook_holds_no_formula_or_link(tmp_path):
     path = tmp_path / "table.xlsx"
-    write(path, Layout(AWKWARD, [AWKWARD], pd.DataFrame([AWKWARD]), [False] * len(AWKWARD)))
+    write(path, SheetLayout(AWKWARD, [AWKWARD], pd.DataFrame([AWKWARD]), [False] * len(AWKWARD)))
     page = openpyxl.load_workbook(path).active
     assert {(c.data_type, c.hyperlink) for row in page.iter_rows() for c in row} == {("s", None)}
 
@@ -210,7 +210,7 @@ def test_csv_keeps_counts_whole_and_marks_utf8_only_where_excel_needs_it(tmp_pat
 
 
 def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastimpute.files.writers.sheet._CELLS_PER_BLOCK", 1)
+    monkeypatch.setattr("fastimpute.files.formats.sheet._CELLS_PER_BLOCK", 1)
     stamps = pd.to_datetime(["2024-03-01 00:00", "2024-03-01 06:00"])
     write(path := tmp_path / "out.csv", plain_layout(pd.DataFrame({"t": stamps})))
     assert cells_of(path)[1:] == [["2024-03-01 00:00:00"], ["2024-03-01 06:00:00"]]
@@ -218,7 +218,7 @@ def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path, monkeypatch):
 
 def test_parquet_names_twin_headers_apart(tmp_path):
     path = tmp_path / "table.parquet"
-    write(path, Layout(["T", "T", 101.0], [], pd.DataFrame([[1.0, 2.0, 3.0]]), [False] * 3))
+    write(path, SheetLayout(["T", "T", 101.0], [], pd.DataFrame([[1.0, 2.0, 3.0]]), [False] * 3))
     assert pd.read_parquet(path).iloc[0].to_dict() == {"T": 1, "T (2)": 2, "101": 3}
 
 

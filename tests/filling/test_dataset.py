@@ -5,7 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fastimpute
-from fastimpute.filling.dataset import fill_dataset
+from fastimpute.filling.folder import fill_dataset
 
 TABLE = pd.DataFrame(
     {"a": np.arange(60.0) ** 2, "b": np.nan}, pd.date_range("2024", periods=60, name="day")

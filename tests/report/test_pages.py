@@ -11,7 +11,7 @@ import pytest
 import fastimpute
 from fastimpute import samples
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.filling.one_file import Job, fill_file
+from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request
 from fastimpute.report import fill_page, style
 from fastimpute.report.pages import write_comparison_report, write_fill_report, write_study_report
@@ -71,7 +71,7 @@ def test_names_stay_text_and_chinese_needs_no_font_here(tmp_path, dam, monkeypat
 
 def test_a_report_has_the_errors_the_bounds_and_the_settings(tmp_path, dam):
     dam.to_csv(source := tmp_path / "dam.csv")
-    job = Job(source, tmp_path / "out.csv", tmp_path / "report.html")
+    job = FileJob(source, tmp_path / "out.csv", tmp_path / "report.html")
     fill_file(job, Request(method="pls", settings={"level": 0.9}, arguments=["--method=pls"]))
     page = Page(job.report)
     for words in ("expected error", "90% bounds", "usual bound", "--method=pls", "SHA-256"):
@@ -83,7 +83,7 @@ def test_the_trial_finds_the_error_of_a_method_that_states_none(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(0, [1, 50], (2000, 2)), columns=["calm", "wild"])
     table.mask(rng.random(table.shape) < 0.1).to_csv(source := tmp_path / "in.csv", index=False)
-    job = Job(source, tmp_path / "out.csv", tmp_path / "report.html")
+    job = FileJob(source, tmp_path / "out.csv", tmp_path / "report.html")
     errors = fill_file(job, Request(method="mean")).filled.sensors["expected_error"]
     assert errors.tolist() == pytest.approx([1, 50], rel=0.1)
 
@@ -126,7 +126,7 @@ def test_past_the_limit_the_sensors_with_most_gaps_are_charted(tmp_path, dam, mo
 
 def report_of(tmp_path, table, **request):
     table.to_csv(source := tmp_path / "in.csv")
-    job = Job(source, tmp_path / "out.csv", tmp_path / "report.html")
+    job = FileJob(source, tmp_path / "out.csv", tmp_path / "report.html")
     return fill_file(job, Request(**request)).filled, Page(job.report)
 
 

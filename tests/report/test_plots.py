@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 import fastimpute
 from fastimpute import samples
 from fastimpute.experiments.results import Chart
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.report import plots, style
 from fastimpute.report.sensor_plots import PageCharts
@@ -44,7 +44,7 @@ def test_a_sensor_figure_shows_each_reading_fill_and_bound():
 def test_a_chart_of_the_page_keeps_nothing_of_the_one_before():
     table = samples.fibre(positions=400, steps=2) * [1e6, 1]
     table.iloc[100:110] = np.nan
-    traces = Traces(Filled.of(fastimpute.impute(table, "lssvm")))
+    traces = Traces(FilledTable.of(fastimpute.impute(table, "lssvm")))
     used, fresh = (PageCharts(traces.abscissa, 900, True) for _ in range(2))
     inline_svg(used.draw(traces.of("step_1")), "", 0)
     pictures = [inline_svg(charts.draw(traces.of("step_2")), "", 0) for charts in (used, fresh)]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import fastimpute
-from fastimpute.files.filled import Filled
+from fastimpute.files.filled import FilledTable
 from fastimpute.files.pace import runs_of
 from fastimpute.report import trial
 
@@ -16,7 +16,7 @@ def noise(rows):
 
 def test_no_hidden_reading_reaches_a_fit_and_a_long_table_is_cut(monkeypatch):
     table, imputer, seen = noise(9_000), fastimpute.MeanImputer(), []
-    filled, fit = Filled.of(imputer.fit_impute(table)), fastimpute.MeanImputer.fit_impute
+    filled, fit = FilledTable.of(imputer.fit_impute(table)), fastimpute.MeanImputer.fit_impute
     monkeypatch.setattr(trial, "_CELLS", 6_000)
     monkeypatch.setattr(type(imputer), "fit_impute", lambda me, X: seen.append(X) or fit(me, X))
     found = trial.run_trial(filled, imputer)
@@ -32,7 +32,7 @@ def test_no_hidden_reading_reaches_a_fit_and_a_long_table_is_cut(monkeypatch):
 @pytest.mark.parametrize("level", [0.5, 0.9])
 def test_the_coverage_is_that_of_the_bounds(level):
     imputer = fastimpute.MCMCImputer(level=level, ordered=False, random_state=0)
-    found = trial.run_trial(Filled.of(imputer.fit_impute(noise(2_000))), imputer)
+    found = trial.run_trial(FilledTable.of(imputer.fit_impute(noise(2_000))), imputer)
     assert found.scores["coverage"].tolist() == pytest.approx([level] * 2, abs=0.06)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.date_spellings import match_stamp
-from fastimpute.files.parsing.words import UNIT
+from fastimpute.files.parsing.words import LENGTH_UNIT, UNIT
 
 Row = Sequence[Any]
 
@@ -45,7 +45,7 @@ _SIGNED = re.compile(r"[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
-class Kind(enum.Enum):
+class CellType(enum.Enum):
     EMPTY = enum.auto()
     NUMBER = enum.auto()
     DATE = enum.auto()
@@ -82,25 +82,29 @@ def is_blank(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str) else bool(pd.isna(cell))
 
 
-def kind_of(cell: Any) -> Kind:
+def kind_of(cell: Any) -> CellType:
     if isinstance(cell, str):
         return _kind_of_shape(cell[:80].translate(_TO_ZEROS))
     if is_blank(cell):
-        return Kind.EMPTY
+        return CellType.EMPTY
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
-        return Kind.DATE
-    return Kind.NUMBER if isinstance(cell, Number) and not isinstance(cell, bool) else Kind.TEXT
+        return CellType.DATE
+    return (
+        CellType.NUMBER
+        if isinstance(cell, Number) and not isinstance(cell, bool)
+        else CellType.TEXT
+    )
 
 
 @functools.lru_cache(4096)
-def _kind_of_shape(shape: str) -> Kind:
+def _kind_of_shape(shape: str) -> CellType:
     shape = tidy(shape)
     if is_marker(shape):
-        return Kind.EMPTY
+        return CellType.EMPTY
     shape = censored[2] if (censored := CENSORED.fullmatch(shape)) else shape
     if NUMBER.fullmatch(shape) or INFINITY.fullmatch(shape):
-        return Kind.NUMBER
-    return Kind.DATE if match_stamp(shape) else Kind.TEXT
+        return CellType.NUMBER
+    return CellType.DATE if match_stamp(shape) else CellType.TEXT
 
 
 def text_of(cell: Any) -> str:
@@ -117,3 +121,31 @@ def text_of(cell: Any) -> str:
 def spread(cells: Any, count: int) -> Any:
     """At most `count` of the cells or rows, evenly spaced."""
     return cells[:: len(cells) // count + 1]
+
+
+_POSITION = re.compile(
+    r"(?:(?:[xz]\s?=|(?:pos|position|depth|distance|tiefe|深度|位置)[ _=]?)\s?)?"
+    r"(?P<number>[-+]?(?:0|[1-9]\d*|\d+(?=[.,]))(?:[.,]\d*)?(?:e[-+]?\d+)?)"
+    rf"[ _]?[(\[]?(?P<unit>{LENGTH_UNIT})?[)\]]?",
+    re.IGNORECASE,
+)
+
+
+def position_of(cell: Any) -> tuple[float, str] | None:
+    """The number and unit of a header such as 12.5, "12,5 m" or "x=12.5". "007" is a name."""
+    found = _POSITION.fullmatch(tidy(text_of(cell)))
+    return (float(found["number"].replace(",", ".")), found["unit"] or "") if found else None
+
+
+def positions_of(cells: Sequence[Any], fewest: int = 5) -> np.ndarray | None:
+    """The cells as numbers, if all are positions in one unit and they only rise or only fall."""
+    found = []
+    for cell in cells:
+        if (position := position_of(cell)) is None:
+            return None
+        found.append(position)
+    numbers = np.array([number for number, _ in found])
+    steps = np.diff(numbers)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    one_unit = len({unit for _, unit in found} - {""}) <= 1
+    return numbers if len(found) >= fewest and in_order and one_unit else None

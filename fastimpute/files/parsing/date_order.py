@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastimpute.files.parsing.date_spellings import Fields
+from fastimpute.files.parsing.date_spellings import DateParts
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Message, Option
 
@@ -26,7 +26,7 @@ def calendar_days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.nd
     return np.where(exists, days * 86_400_000_000, np.iinfo(np.int64).min).view("M8[us]")
 
 
-def stamps_in(order: str, fields: Fields) -> np.ndarray:
+def stamps_in(order: str, fields: DateParts) -> np.ndarray:
     """The local times, if the cells whose order is open are in `order`."""
     written = fields[:3]
     parts = (np.where(fields.is_open, written[k], written[j]) for j, k in enumerate(ORDERS[order]))
@@ -35,7 +35,7 @@ def stamps_in(order: str, fields: Fields) -> np.ndarray:
     return stamps
 
 
-def choose_order(fields: Fields, quote: Callable[[int], str]) -> tuple[str, str]:
+def choose_order(fields: DateParts, quote: Callable[[int], str]) -> tuple[str, str]:
     """The order of the open cells and the reason for it. `quote` shows a cell in a message."""
     stamps = {order: stamps_in(order, fields) for order in ORDERS}
     fails = {order: np.isnat(stamps[order]) & fields.is_open for order in ORDERS}

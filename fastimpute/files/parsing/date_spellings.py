@@ -27,14 +27,14 @@ _MONTH_OF = {name: month for month, names in enumerate(_MONTHS, 1) for name in n
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "mez": 1, "cest": 2, "mesz": 2}
 _NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
 _WEEKDAY = r"(?:(?:mo|tu|we|th|fr|sa|su|di|mi|do|so|lu|ma|me|je|ve)[a-z]{0,8}\.?,?\s+)??"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er)?"
+_DAY_NUMBER = r"(?P<day>\d\d?)(?:st|nd|rd|th|er)?"
 _DATES = [
     r"(?P<year>\d{4})[-/._]\s?(?P<month>\d\d?)[-/._]\s?(?P<day>\d\d?)\.?",
     r"(?P<year>\d{4}|\d\d)\s?年\s?(?P<month>\d\d?)\s?月(?:\s?(?P<day>\d\d?)\s?[日号]?)?",
     r"(?P<first>\d\d?)(?P<mark>[-/.])\s?(?P<middle>\d\d?)[-/.]\s?(?P<last>\d{4}|\d\d)",
-    rf"{_DAY}[-/. ]{{0,2}}{_NAME}[-/, ]{{0,2}}(?P<year>\d{{4}}|\d\d)",
-    rf"{_NAME}[-/ ]{_DAY}[-/, ]{{1,2}}(?P<year>\d{{4}})",
-    rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+    rf"{_DAY_NUMBER}[-/. ]{{0,2}}{_NAME}[-/, ]{{0,2}}(?P<year>\d{{4}}|\d\d)",
+    rf"{_NAME}[-/ ]{_DAY_NUMBER}[-/, ]{{1,2}}(?P<year>\d{{4}})",
+    rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY_NUMBER}",
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
 ]
 _WHOLE_MONTHS = [
@@ -81,7 +81,7 @@ def match_stamp(text: str) -> re.Match[str] | None:
     return None
 
 
-class Fields(NamedTuple):
+class DateParts(NamedTuple):
     """An entry per cell. Where the order is open, `year`, `month` and `day` hold the first,
     middle and last number as written. A time alone has no date; unreadable text has nothing."""
 
@@ -97,14 +97,14 @@ class Fields(NamedTuple):
     is_dotted: np.ndarray
 
 
-def split_stamps(texts: np.ndarray) -> Fields:
+def split_stamps(texts: np.ndarray) -> DateParts:
     """Take apart an array of strings.
 
     Cells that differ only in their digits share a shape. A pattern is matched once a shape, and
     the digits at the places it found are then read for all those cells together.
     """
     kinds = [np.int32] * 3 + [np.int64, np.int32] + [bool] * 5
-    fields = Fields(*(np.zeros(len(texts), kind) for kind in kinds))
+    fields = DateParts(*(np.zeros(len(texts), kind) for kind in kinds))
     weights = np.random.default_rng(0).integers(1, 2**63, _LONGEST + 1, np.uint64)
     for start in range(0, len(texts), _CHUNK):
         part = texts[start : start + _CHUNK]
@@ -123,7 +123,7 @@ def split_stamps(texts: np.ndarray) -> Fields:
     return fields
 
 
-def _store(fields: Fields, rows: np.ndarray, found: re.Match[str], digits: np.ndarray) -> None:
+def _store(fields: DateParts, rows: np.ndarray, found: re.Match[str], digits: np.ndarray) -> None:
     said = {name: text for name, text in found.groupdict().items() if text}
     number = dict.fromkeys(_NUMBERS.split(), np.zeros(1, np.int64))
     for name in said.keys() & number.keys():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing import words
-from fastimpute.files.parsing.cells import Kind, kind_of, spread, text_of
+from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.date_order import (
     ORDER_NAMES,
     ORDERS,
@@ -15,8 +15,8 @@ from fastimpute.files.parsing.date_order import (
     choose_order,
     stamps_in,
 )
-from fastimpute.files.parsing.date_spellings import Fields, split_stamps
-from fastimpute.files.parsing.grid import DAY_ZERO, Grid, place
+from fastimpute.files.parsing.date_spellings import DateParts, split_stamps
+from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, place
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
 
@@ -28,8 +28,8 @@ def stamp_kind(cells: pd.Series) -> str | None:
     """ "date" or "clock", if most of the column is dates or times of day."""
     if cells.dtype.kind != "O":
         return {"M": "date", "m": "clock"}.get(cells.dtype.kind)
-    sample = [cell for cell in spread(cells.dropna(), 40) if kind_of(cell) is not Kind.EMPTY]
-    stamps = [_as_text(cell) for cell in sample if kind_of(cell) is Kind.DATE]
+    sample = [cell for cell in spread(cells.dropna(), 40) if kind_of(cell) is not CellType.EMPTY]
+    stamps = [_as_text(cell) for cell in sample if kind_of(cell) is CellType.DATE]
     if len(stamps) * 2 < max(len(sample), 1):
         return None
     fields = split_stamps(np.array(stamps, object))
@@ -79,7 +79,7 @@ def _from_months(numbers: np.ndarray, name: str) -> np.ndarray | None:
     return stamps if name in words.MONTH or follows_on else None
 
 
-def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.DatetimeIndex | None:
+def dates_from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.DatetimeIndex | None:
     """Read 20200105 and months; also serials and Unix times, under a name that says so."""
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     present = numbers[np.isfinite(numbers)]
@@ -93,67 +93,69 @@ def dates_from_numbers(numbers: np.ndarray, name: str, grid: Grid) -> pd.Datetim
         if np.isnat(stamps[np.isfinite(numbers)]).mean() <= (0.2 if is_named and high < 1e8 else 0):
             return pd.DatetimeIndex(stamps)
     if (months := _from_months(numbers, name)) is not None:
-        grid.log.how["Dates"] = "years and months"
+        raw.log.how["Dates"] = "years and months"
         return pd.DatetimeIndex(months)
     if is_named and _SERIALS[0] <= low and high <= _SERIALS[1]:
-        grid.log.how["Dates"] = f"spreadsheet serial numbers, counted from {grid.day_zero}"
-        return pd.DatetimeIndex(_from_serials(numbers, grid.day_zero))
+        raw.log.how["Dates"] = f"spreadsheet serial numbers, counted from {raw.day_zero}"
+        return pd.DatetimeIndex(_from_serials(numbers, raw.day_zero))
     for per_second in (1, 1000) if name in words.DATE or name in words.TIME else ():
         if _UNIX_SECONDS[0] <= low / per_second and high / per_second <= _UNIX_SECONDS[1]:
-            grid.log.how["Dates"] = "Unix times"
+            raw.log.how["Dates"] = "Unix times"
             micro = np.round(numbers * (1e6 / per_second))
             return pd.DatetimeIndex(micro.astype("M8[us]")).tz_localize("UTC")
     return None
 
 
-def read_dates(cells: pd.Series, grid: Grid, clock: np.ndarray | None = None) -> pd.DatetimeIndex:
+def read_dates(
+    cells: pd.Series, raw: RawTable, clock: np.ndarray | None = None
+) -> pd.DatetimeIndex:
     """Read a column of dates, with NaT for its blanks. `clock` helps to settle their order."""
-    stated = grid.options.dates
+    stated = raw.options.dates
     if cells.dtype.kind == "M":
         given = pd.DatetimeIndex(cells)
         is_fine = given.unit == "ns" and (given.nanosecond > 0).any()
         return given if is_fine else given.as_unit("us")
     if stated and "%" in stated:
-        return _by_pattern(cells, stated, grid)
-    fields = split_stamps(_texts(cells, grid.day_zero))
+        return _by_pattern(cells, stated, raw)
+    fields = split_stamps(_texts(cells, raw.day_zero))
     order = stated or "ymd"
     if fields.is_open.any():
         reason = "as stated"
         if not stated:
             order, reason = _settle_order(cells, fields, clock)
-        grid.log.how["Dates"] = f"{ORDER_NAMES[order]}, {reason}"
+        raw.log.how["Dates"] = f"{ORDER_NAMES[order]}, {reason}"
     stamps = stamps_in(order, fields)
     refuse_unread(cells, np.isnat(stamps), f"a date ({ORDER_NAMES[order]})" if stated else "a date")
     _refuse_half_converted(cells, fields, stamps)
     index = _with_zone(stamps, fields, cells)
-    if len(pd.unique(fields.offset_minutes[fields.has_zone])) > 1 and not grid.options.timezone:
-        grid.offsets = pd.Series(fields.offset_minutes, index)[fields.has_zone]
+    if len(pd.unique(fields.offset_minutes[fields.has_zone])) > 1 and not raw.options.timezone:
+        raw.offsets = pd.Series(fields.offset_minutes, index)[fields.has_zone]
     return index
 
 
-def _settle_order(cells: pd.Series, fields: Fields, clock: np.ndarray | None) -> tuple[str, str]:
+def _settle_order(cells: pd.Series, fields: DateParts, clock: np.ndarray | None) -> tuple[str, str]:
     rows = np.flatnonzero(fields.has_date)
     if clock is not None:
         fields = fields._replace(microseconds=np.maximum(clock.view(np.int64), 0))
     return choose_order(
-        fields if len(rows) == len(cells) else Fields(*(field[rows] for field in fields)),
+        fields if len(rows) == len(cells) else DateParts(*(field[rows] for field in fields)),
         lambda k: f"{cells.iloc[rows[k]]!r} at {place(cells, rows[k])}",
     )
 
 
-def _by_pattern(cells: pd.Series, pattern: str, grid: Grid) -> pd.DatetimeIndex:
+def _by_pattern(cells: pd.Series, pattern: str, raw: RawTable) -> pd.DatetimeIndex:
     texts = cells.map(text_of)
     if cells.dtype.kind in "iuf":  # 05012020 lost its zero when it became a number
         texts = texts.str.zfill(len(datetime.datetime(2000, 1, 1).strftime(pattern)))
     stamps = pd.to_datetime(texts, format=pattern, errors="coerce", utc="%z" in pattern)
     refuse_unread(cells, stamps.isna().to_numpy(), f"a date like {pattern}")
-    grid.log.how["Dates"] = pattern
+    raw.log.how["Dates"] = pattern
     return pd.DatetimeIndex(stamps).as_unit("us")
 
 
 def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
     for row in np.flatnonzero(unread):
-        if kind_of(cells.iloc[row]) is not Kind.EMPTY:
+        if kind_of(cells.iloc[row]) is not CellType.EMPTY:
             pattern = (" give a pattern such as ", Option("dates", "%d/%m/%Y"), ",")
             raise refusal(
                 f"Column {cells.name!r} has {text_of(cells.iloc[row])[:60]!r} at "
@@ -165,7 +167,7 @@ def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
             )
 
 
-def _refuse_half_converted(cells: pd.Series, fields: Fields, stamps: np.ndarray) -> None:
+def _refuse_half_converted(cells: pd.Series, fields: DateParts, stamps: np.ndarray) -> None:
     """A spreadsheet set to the other order swaps the dates it can, and leaves the rest as text."""
     fixed = fields.has_date & ~fields.is_open
     if not (fields.is_open.any() and fixed.any() and (fields.day[fixed] <= 12).all()):
@@ -185,7 +187,7 @@ def _refuse_half_converted(cells: pd.Series, fields: Fields, stamps: np.ndarray)
         )
 
 
-def _with_zone(stamps: np.ndarray, fields: Fields, cells: pd.Series) -> pd.DatetimeIndex:
+def _with_zone(stamps: np.ndarray, fields: DateParts, cells: pd.Series) -> pd.DatetimeIndex:
     if not fields.has_zone.any():
         return pd.DatetimeIndex(stamps)
     if (bare := fields.has_date & ~fields.has_zone).any():

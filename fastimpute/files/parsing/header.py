@@ -8,13 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.files.parsing import words
-from fastimpute.files.parsing.cells import Kind, Row, is_blank, kind_of, spread, text_of
-from fastimpute.files.parsing.positions import positions_of
+from fastimpute.files.parsing.cells import (
+    CellType,
+    Row,
+    is_blank,
+    kind_of,
+    positions_of,
+    spread,
+    text_of,
+)
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Message, Option
 
 _COLUMNS_SEEN = 200
-_VALUES = (Kind.NUMBER, Kind.DATE)
+_VALUES = (CellType.NUMBER, CellType.DATE)
 NO_ROWS = "There is a header, but no rows of readings."
 NO_NUMBERS = Message(
     "No numeric column was found, so there is nothing to fill. If the file has readings, say how "
@@ -31,10 +38,10 @@ class Header(NamedTuple):
     rows: list[int]
     start: int
     names: list[str]
-    key: tuple[int, Kind] | None
+    key: tuple[int, CellType] | None
 
 
-def _kinds(row: Row) -> list[Kind]:
+def _kinds(row: Row) -> list[CellType]:
     return [kind_of(cell) for cell in row[:_COLUMNS_SEEN]]
 
 
@@ -42,11 +49,11 @@ def _is_empty(row: Row) -> bool:
     return all(map(is_blank, row))
 
 
-def _votes(sample: list[list[Kind]], weights: list[int]) -> dict[int, Counter[Kind]]:
-    votes: dict[int, Counter[Kind]] = {}
+def _votes(sample: list[list[CellType]], weights: list[int]) -> dict[int, Counter[CellType]]:
+    votes: dict[int, Counter[CellType]] = {}
     for row, weight in zip(sample[::-1], weights[::-1], strict=True):  # ties go against a header
         for j, kind in enumerate(row):
-            if weight and kind is not Kind.EMPTY:
+            if weight and kind is not CellType.EMPTY:
                 votes.setdefault(j, Counter())[kind] += weight
     return votes
 
@@ -65,7 +72,7 @@ class _Pattern:
             raise ValueError(NO_ROWS if lone else NO_NUMBERS)
         self.kinds = {j: votes[j].most_common(1)[0][0] for j in sorted(votes)}
         common = [j for j in self.kinds if votes[j].total() * 2 >= sum(weights)] or list(self.kinds)
-        dates = [j for j in common if self.kinds[j] is Kind.DATE]
+        dates = [j for j in common if self.kinds[j] is CellType.DATE]
         first = (dates or common)[0]
         self.key = (first, self.kinds[first]) if self.kinds[first] in _VALUES else None
         if self.key:  # a wide title does not add columns
@@ -75,16 +82,16 @@ class _Pattern:
         usual = np.median(counts[counts > 0]) if counts.any() else 1
         self._enough = max(min(usual, 2), usual / 2)
 
-    def _has_key(self, kinds: list[Kind]) -> bool:
+    def _has_key(self, kinds: list[CellType]) -> bool:
         return not self.key or kinds[self.key[0] : self.key[0] + 1] == [self.key[1]]
 
-    def _agreeing(self, kinds: list[Kind]) -> int:
+    def _agreeing(self, kinds: list[CellType]) -> int:
         return sum(kind in _VALUES and kind is self.kinds.get(j) for j, kind in enumerate(kinds))
 
     def clashing(self, row: Row) -> int:
         """How many of the row's cells are out of place in a column of numbers or dates."""
         return sum(
-            self.kinds.get(j) in _VALUES and kind not in (Kind.EMPTY, self.kinds[j])
+            self.kinds.get(j) in _VALUES and kind not in (CellType.EMPTY, self.kinds[j])
             for j, kind in enumerate(_kinds(row))
         )
 
@@ -94,8 +101,8 @@ class _Pattern:
             (j, kind), cell = self.key, text_of(row[self.key[0]])
             if kinds[j] is kind:
                 return True
-            is_slip = cell[:1].isdigit() if kind is Kind.DATE else _has_digits(cell)
-            if kinds[j] is Kind.TEXT and not is_slip:
+            is_slip = cell[:1].isdigit() if kind is CellType.DATE else _has_digits(cell)
+            if kinds[j] is CellType.TEXT and not is_slip:
                 return False
         if self._agreeing(kinds):
             return self._agreeing(kinds) > self.clashing(row)
@@ -192,7 +199,7 @@ def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> in
     def merit(k: int) -> tuple[bool, bool, int, int]:
         row, names_axis = rows[k][:_COLUMNS_SEEN], False
         if pattern.key and pattern.key[0] < len(row):
-            timed = pattern.key[1] is Kind.DATE
+            timed = pattern.key[1] is CellType.DATE
             lists = (words.DATE, words.TIME) if timed else (words.POSITION, words.DEPTH)
             names_axis = any(row[pattern.key[0]] in names for names in lists)
         names = {text_of(c) for j, c in enumerate(row) if j in pattern.kinds and _is_name(c)}
@@ -209,7 +216,7 @@ def _is_name(cell: object) -> bool:
 
 
 def _lists_positions(row: Row) -> bool:
-    numbers = list(itertools.dropwhile(lambda cell: kind_of(cell) is not Kind.NUMBER, row))
+    numbers = list(itertools.dropwhile(lambda cell: kind_of(cell) is not CellType.NUMBER, row))
     return positions_of([cell for cell in numbers if not is_blank(cell)]) is not None
 
 
@@ -218,11 +225,11 @@ def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bo
     row, corner = rows[start], min(*pattern.kinds, len(rows[start]) - 1)
     if pattern.clashing(row) or is_blank(row[corner]) or _texts(row) == _counting(len(row)):
         return True
-    if pattern.key and pattern.key[1] is Kind.DATE:
+    if pattern.key and pattern.key[1] is CellType.DATE:
         return False
     following = next((other for other in rows[start + 1 :] if not _is_empty(other)), [])
     if not following:
-        return Kind.TEXT in _kinds(row)
+        return CellType.TEXT in _kinds(row)
     is_titled = row[corner] in words.POSITION or row[corner] in words.DEPTH
     return _lists_positions(row) and (is_titled or not _lists_positions(following))
 

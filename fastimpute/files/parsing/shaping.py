@@ -1,95 +1,101 @@
 """From a grid of cells to a typed, indexed table, in whichever layout the file has."""
 
+import dataclasses
+import itertools
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.across import turn
-from fastimpute.files.parsing.axis import FoundAxis, find_axis, refuse_unplaced
-from fastimpute.files.parsing.blocks import repeats_of_axis
-from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.columns import type_columns
-from fastimpute.files.parsing.dates import in_zone
-from fastimpute.files.parsing.grid import Grid, place, quoted
+from fastimpute.files.combining import one_row_each, scans_of, settle_repeats, slots_of
+from fastimpute.files.parsing import words
+from fastimpute.files.parsing.axis_columns import (
+    FoundAxis,
+    find_axis,
+    refuse_unplaced,
+    repeats_of_axis,
+)
+from fastimpute.files.parsing.cells import CellType, kind_of, position_of, positions_of, text_of
+from fastimpute.files.parsing.column_types import as_labels, type_columns
+from fastimpute.files.parsing.dates import in_zone, read_dates, stamp_kind
 from fastimpute.files.parsing.header import NO_ROWS
-from fastimpute.files.parsing.long import long_records, spread_out
-from fastimpute.files.parsing.lost import settle_codes
-from fastimpute.files.parsing.rows import keep_readings
-from fastimpute.files.record import Field, Reading, sensor_names
-from fastimpute.files.repeats import one_row_each, settle_repeats, slots_of
+from fastimpute.files.parsing.raw_table import RawTable, keep_readings, place, quoted, unique_names
+from fastimpute.files.read_options import MAX_SPREAD_CELLS, check_shape
+from fastimpute.files.record import Field, LongRows, Reading, sensor_names
+from fastimpute.files.roles import flags_in, settle_codes
 from fastimpute.files.wording import counted, refusal
 from fastimpute.messages import Message, Option
 
 
-def shape_table(grid: Grid, path: Path) -> Reading:
-    keep_readings(grid)
-    log, layout, headers = grid.log, "wide", []
-    if turned := turn(grid):
-        grid, layout, headers = turned.grid, "across", turned.headers
+def shape_table(raw: RawTable, path: Path) -> Reading:
+    keep_readings(raw)
+    log, layout, headers = raw.log, "wide", []
+    if turned := turn(raw):
+        raw, layout, headers = turned.raw, "across", turned.headers
         axis: FoundAxis | None = FoundAxis(turned.index, {})
     else:
-        axis = find_axis(grid)
+        axis = find_axis(raw)
     parts = axis.parts if axis else {}
-    groups = grid.named(grid.options.groups, "groups")
-    labels = [*repeats_of_axis(grid, parts), *groups]
-    columns = type_columns(grid, [name for name in grid.body if name not in parts], labels)
+    groups = raw.named(raw.options.groups, "groups")
+    labels = [*repeats_of_axis(raw, parts), *groups]
+    columns = type_columns(raw, [name for name in raw.body if name not in parts], labels)
     for name, column in columns.items():
         if isinstance(column, np.ndarray):
             column.flags.writeable = True  # pandas lends its arrays read-only, but these are ours
             columns[name] = column if column.dtype.kind == "f" else pd.Series(column, dtype=object)
-    table = pd.DataFrame(columns, pd.RangeIndex(len(grid.body)), copy=False)
-    table = _indexed(table, axis, grid)
+    table = pd.DataFrame(columns, pd.RangeIndex(len(raw.body)), copy=False)
+    table = _indexed(table, axis, raw)
     if isinstance(table.index, pd.DatetimeIndex) and not turned and not groups:
-        _mention_stray_dates(table.index, grid)
-    fields = [field._replace(part=parts.get(field.name, field.part)) for field in grid.fields]
+        _mention_stray_dates(table.index, raw)
+    fields = [field._replace(part=parts.get(field.name, field.part)) for field in raw.fields]
     if any(part == "axis" and not text_of(header) for _, header, _, part in fields) and not turned:
         table.index.name = None
     reading = Reading(table, [path], fields, layout, headers, how=log.how, notes=log.notes)
-    reading.cautions, reading.offsets, reading.groups = log.cautions, grid.offsets, groups
-    lines = grid.body.index
-    if axis and not turned and not groups and (records := long_records(table, fields, grid)):
-        (reading.table, reading.moved), reading.records = spread_out(records, grid), records
+    reading.cautions, reading.offsets, reading.groups = log.cautions, raw.offsets, groups
+    lines = raw.body.index
+    if axis and not turned and not groups and (records := long_records(table, fields, raw)):
+        (reading.table, reading.moved), reading.records = spread_out(records, raw), records
         name, reading.layout, lines = reading.table.index.name or "", "long", None
         reading.fields = [Field(name, name, part="axis"), *(Field(n, n) for n in reading.table)]
-    elif not axis and (grid.options.long or grid.options.layout == "long"):
+    elif not axis and (raw.options.long or raw.options.layout == "long"):
         raise refusal(
             "A long table needs a time or a position in each row. Pass ",
             Option("axis", "COLUMN"),
             ".",
         )
-    reading.codes = settle_codes(reading.table, grid, lines)
+    reading.codes = settle_codes(reading.table, raw, lines)
     if axis and lines is not None:
-        _settle_repeats(reading, grid)
+        _check_repeats(reading, raw)
     source = "the header" if turned else "chainages" if axis else "none"
     log.how["Axis"] = quoted(parts) or source
     return reading
 
 
-def _indexed(table: pd.DataFrame, axis: FoundAxis | None, grid: Grid) -> pd.DataFrame:
+def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.DataFrame:
     """Set the index. Rows without a stamp, a label or a reading were only there for the eye."""
     keep = None
     if axis and axis.index.hasnans:
-        refuse_unplaced(axis, grid, table[sensor_names(table)].notna().any(axis=1).to_numpy())
+        refuse_unplaced(axis, raw, table[sensor_names(table)].notna().any(axis=1).to_numpy())
         keep = axis.index.notna()
     elif not axis and len(sensor_names(table)) < table.shape[1]:
         keep = table.notna().any(axis=1).to_numpy()
     if axis:
         table.index = axis.index
     if keep is not None and not keep.all():
-        table, grid.body = table[keep].copy(), grid.body[keep]
+        table, raw.body = table[keep].copy(), raw.body[keep]
         table = table if axis else table.reset_index(drop=True)
     if len(table) == 0:
         raise ValueError(NO_ROWS)
-    if grid.options.timezone:
+    if raw.options.timezone:
         if not isinstance(table.index, pd.DatetimeIndex):
             raise refusal(Option("timezone"), " needs dates on the axis, and none were found.")
-        table.index = in_zone(table.index, grid.options.timezone)
+        table.index = in_zone(table.index, raw.options.timezone)
     return table
 
 
-def _mention_stray_dates(index: pd.DatetimeIndex, grid: Grid) -> None:
+def _mention_stray_dates(index: pd.DatetimeIndex, raw: RawTable) -> None:
     """A mistyped year or month moves one row far away, in a file that is otherwise in order."""
     if index.is_monotonic_increasing or index.is_monotonic_decreasing:
         return
@@ -97,18 +103,18 @@ def _mention_stray_dates(index: pd.DatetimeIndex, grid: Grid) -> None:
     away, across = np.minimum(abs(steps[:-1]), abs(steps[1:])), abs(steps[:-1] + steps[1:])
     strays = 1 + np.flatnonzero(away > np.maximum(4 * across, 20))
     if len(strays) and min((steps < 0).sum(), (steps > 0).sum()) <= max(len(steps) / 10, 1):
-        grid.log.caution(
+        raw.log.caution(
             f"Check {counted(len(strays), 'date')} far from the rows on both sides, first "
-            f"{text_of(index[strays[0]])} at {place(grid.body, strays[0])}. Dates are used as "
+            f"{text_of(index[strays[0]])} at {place(raw.body, strays[0])}. Dates are used as "
             "written, so a mistyped one moves its readings."
         )
 
 
-def _settle_repeats(reading: Reading, grid: Grid) -> None:
+def _check_repeats(reading: Reading, raw: RawTable) -> None:
     """Rows that repeat a stamp stay as they are, if their readings agree."""
     table = reading.table
     if reading.groups and (unnamed := table[reading.groups].isna().any(axis=1).to_numpy()).any():
-        where = place(grid.body, np.argmax(unnamed))
+        where = place(raw.body, np.argmax(unnamed))
         raise ValueError(f"There is no site in {quoted(reading.groups)} at {where}. Give it one.")
     if table.index.is_monotonic_increasing and table.index.is_unique:
         return
@@ -120,8 +126,257 @@ def _settle_repeats(reading: Reading, grid: Grid) -> None:
         ".",
     )
     slots = slots_of(table.index, *(table[name] for name in reading.groups))
-    line = partial(place, grid.body)
-    table, dropped = settle_repeats(table, slots, grid.options.repeats, line, advice)
+    line = partial(place, raw.body)
+    table, dropped = settle_repeats(table, slots, raw.options.repeats, line, advice)
     for note in dropped:
         reading.caution(note)
         reading.replace_table(one_row_each(table, slots))
+
+
+class Turned(NamedTuple):
+    """`raw` has a column per row of the file, and `headers` the header cell of each position."""
+
+    raw: RawTable
+    index: pd.Index
+    headers: list[Any]
+
+
+def turn(raw: RawTable) -> Turned | None:
+    """Transpose the table if it lies on its side."""
+    stated = raw.options.layout
+    if stated not in (None, "across") or (not stated and (raw.options.axis or raw.options.long)):
+        return None
+    headers = [field.header for field in raw.fields]
+    heads_series = (kind_of(c) is CellType.DATE or position_of(c) is not None for c in headers)
+    lead = next((j for j, is_head in enumerate(heads_series) if is_head), len(headers))
+    cells = pd.Series(headers[lead:], range(lead + 1, len(headers) + 1), object, "the header")
+    cells.index.name = "column"
+    positions = positions_of(headers[lead:], 2 if stated else 5)
+    index: pd.Index
+    if positions is not None and (stated or _is_profile(raw, lead, positions)):
+        corner = text_of(headers[0]) if lead else ""
+        is_named = corner in words.POSITION or corner in words.DEPTH
+        index = pd.Index(positions, name=corner if is_named else "position")
+    elif len(cells) > 1 and all(kind_of(cell) is CellType.DATE for cell in cells):
+        if not stated and not _lists_sensors(raw, lead):
+            return None
+        index = read_dates(cells, raw).rename("date")
+    elif stated:
+        raise refusal(
+            Option("layout", "across"),
+            " needs a header of dates, or of positions in order, after the "
+            "columns that label the rows. Name its line with ",
+            Option("header"),
+            ".",
+        )
+    else:
+        return None
+    raw.log.how["Layout"] = "across: a series in each row"
+    return Turned(_transposed(raw, lead, cells.index, str(index.name)), index, headers[lead:])
+
+
+def _is_profile(raw: RawTable, lead: int, positions: np.ndarray) -> bool:
+    """A thermistor string logged for years is a table of sensors; a fibre is a profile."""
+    rows, corner = len(raw.body), raw.fields[0].name
+    is_numbering = positions[0] in (0, 1) and (np.diff(positions) == 1).all()
+    is_years = positions.min() >= 1900 and positions.max() <= 2100 and (positions % 1 == 0).all()
+    first = raw.body.iloc[:, 0]
+    if lead and (corner in words.POSITION or corner in words.DEPTH):
+        # The corner names either the column under it or the positions beside it.
+        return kind_of(first.iloc[0]) is not CellType.NUMBER
+    if lead and stamp_kind(first):
+        return len(positions) > max(rows, 99 if is_numbering or is_years else 0)
+    return len(positions) > max(rows, 19 if is_numbering or is_years else 0)
+
+
+def _lists_sensors(raw: RawTable, lead: int) -> bool:
+    """Under a header of dates, rows are sensors unless a column gives their positions."""
+    if lead > 1 and kind_of(raw.body.iloc[0, 0]) is CellType.TEXT and raw.body.iloc[:, 0].is_unique:
+        return True
+    for name in raw.body.columns[:lead]:
+        is_number = kind_of(raw.body[name].iloc[0]) is CellType.NUMBER
+        if is_number and not any(
+            name in w for w in (words.IDENTIFIER, words.COUNTER, words.SENSOR)
+        ):
+            return lead > 1 and name not in words.POSITION and name not in words.DEPTH
+    return lead > 0
+
+
+def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> RawTable:
+    body = raw.body
+    body = body[body.notna().to_numpy().any(axis=1)]
+    labels, corner = body.iloc[:, :lead], [field.header for field in raw.fields[:lead]]
+    if not lead:
+        labels, corner = pd.DataFrame([f"profile {k + 1}" for k in range(len(body))]), [axis_name]
+    telling = [n for n in labels if labels[n].nunique() > 1] or [labels.columns[0]]
+    alone = [
+        n for n in telling if labels[n].is_unique and kind_of(labels[n].iloc[0]) is CellType.TEXT
+    ]
+    given = labels[alone[:1] or telling].to_numpy(object)
+    names = unique_names(
+        " ".join(filter(None, map(text_of, row))) or f"profile {k}"
+        for k, row in enumerate(given, 1)
+    )
+    cells = labels.astype(object).where(labels.notna(), "").to_numpy()
+    fields = [Field(axis_name, corner[0], tuple(corner[1:]), "axis")]
+    fields += [Field(name, row[0], tuple(row[1:])) for name, row in zip(names, cells, strict=True)]
+    turned = pd.DataFrame(body.iloc[:, lead:].to_numpy().T, places, names)
+    return dataclasses.replace(raw, fields=fields, body=turned, key=None)
+
+
+_STATED, _WITH_QUANTITY = Option("long", "SENSOR,VALUE"), Option("long", "SENSOR,QUANTITY,VALUE")
+
+
+def long_records(table: pd.DataFrame, fields: list[Field], raw: RawTable) -> LongRows | None:
+    """The table as records, if it is long."""
+    if (columns := _long_columns(table, raw)) is None:
+        return None
+    key, *others = columns[0]
+    is_position = not others and table[key].dtype.kind == "f" and key not in words.SENSOR
+    is_profile = is_position and table[key].nunique() > table.index.nunique()
+    return LongRows(table, fields, *columns, is_profile)
+
+
+def _long_columns(table: pd.DataFrame, raw: RawTable) -> tuple[list[str], list[str]] | None:
+    """The columns that name the sensor, and those that hold its readings."""
+    stated = raw.named(raw.options.long, "long")
+    if stated:
+        if (
+            len(stated) < 2
+            or not set(stated) <= set(table)
+            or stated[-1] not in sensor_names(table)
+        ):
+            raise refusal(
+                Option("long"),
+                f" takes the column of sensor names and then the column of their readings, "
+                f"which must be numbers. It was given {quoted(stated)}.",
+            )
+        return stated[:-1], stated[-1:]
+    if raw.options.layout == "wide":
+        return None
+    keys = _keys(table, raw.options.layout == "long")
+    values = [n for n in sensor_names(table) if keys and n not in keys and table[n].notna().any()]
+    flags = {flag.name for flag in flags_in(table[values], values)}
+    values = [name for name in values if name not in flags]
+    if values:
+        return keys, [name for name in values if name in words.VALUE][:1] or values
+    if raw.options.layout == "long":
+        raise refusal("No column of sensor names was found. Pass ", _STATED, ".")
+    return None
+
+
+def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
+    kinds = dict.fromkeys(table, "O") | dict.fromkeys(sensor_names(table), "f")
+    labels = [name for name in kinds if kinds[name] != "f"]
+    index, rows = table.index, len(table)
+    repeats = 0.0 if _is_strict(index) else index.duplicated().mean()
+    numbered = [n for n in kinds if kinds[n] == "f" and _may_name(n)] if len(kinds) > 1 else []
+    counts = {name: table[name].nunique() for name in labels + numbered}
+    fewest = 1 if is_stated else 2
+    keys = [n for n in counts if fewest <= counts[n] < rows and table[n].count() >= 0.9 * rows]
+    keys.sort(key=lambda n: (n not in words.SENSOR, n in words.REMARK, -table[n].count()))
+    if repeats >= 0.2:
+        choices = [[key] for key in keys] + [list(p) for p in itertools.combinations(keys[:6], 2)]
+        for choice in choices:
+            pairs = pd.MultiIndex.from_arrays([index, *(table[key] for key in choice)])
+            # Any column tells repeated stamps apart if it has enough values, but sensors recur.
+            cells = index.nunique() * len(table[choice].drop_duplicates())
+            is_named = all(key in words.SENSOR or key in words.PLACE for key in choice)
+            recurs = is_stated or rows >= 0.5 * cells or (is_named and set(choice) <= set(labels))
+            if recurs and pairs.duplicated().mean() <= 0.05 * repeats:
+                return [name for name in kinds if name in choice]
+    # Readings taken on rounds share no stamps, so only the names tell.
+    measures = sum(kinds[name] == "f" and table[name].notna().any() for name in kinds if keys)
+    for key in keys:
+        most = 0 if key in words.REMARK else 6 if key in words.SENSOR else 2 * (key in words.PLACE)
+        # "Well 1" and "Dew point" may hold whole numbers too, but then no column is "Value".
+        is_name = kinds[key] != "f" or any(name in words.VALUE for name in kinds)
+        is_name = is_name or (words.plain(key).isalpha() and _takes_turns(table[key]))
+        is_likely = is_name and measures <= most and counts[key] <= rows / 2
+        if is_stated or (is_likely and _mixed(table[key])):
+            return [key]
+    return []
+
+
+def _is_strict(index: pd.Index) -> bool:
+    return index.is_monotonic_increasing and index.is_unique
+
+
+def _may_name(name: str) -> bool:
+    return any(name in spellings for spellings in (words.SENSOR, words.POSITION, words.DEPTH))
+
+
+def _mixed(names: pd.Series) -> bool:
+    """Whether the sensors run side by side, rather than one replacing another."""
+    codes = pd.factorize(names.dropna().sort_index(kind="stable"))[0]
+    return bool(np.count_nonzero(np.diff(codes)) > codes.max())
+
+
+def _takes_turns(numbers: pd.Series) -> bool:
+    """Whether whole numbers change from row to row along one route, as readings do not."""
+    route = numbers.dropna().sort_index(kind="stable").to_numpy()
+    moves = pd.DataFrame({"here": route[:-1], "next": route[1:]})[route[:-1] != route[1:]]
+    usual = moves.value_counts().groupby(level="here").max().sum()
+    return bool((route % 1 == 0).all() and usual >= 0.7 * len(route))
+
+
+def spread_out(records: LongRows, raw: RawTable) -> tuple[pd.DataFrame, pd.Series | None]:
+    """A row per stamp and a column per sensor, and the stamps that moved to share a row.
+
+    `raw.body` has the rows of `records`.
+    """
+    table, _, keys, values, _ = records
+    log, lines = raw.log, raw.body.iloc[:, :0]
+    named = table[keys].notna().all(axis=1).to_numpy()
+    if (nameless := ~named & table[values].notna().any(axis=1).to_numpy()).any():
+        log.caution(
+            f"Left out {counted(int(nameless.sum()), 'reading')} with no name in {quoted(keys)}, "
+            f"first at {place(lines, np.argmax(nameless))}."
+        )
+    table, lines = table[named], lines[named]
+    if table.empty:
+        raise refusal(f"The column {quoted(keys)} names no sensor. Pass ", _STATED, ".")
+    axis, sensors, names = records.locate(table)
+    moved, notes = scans_of(axis, sensors, raw.options.scan)
+    axis = axis if moved is None else pd.Index(moved[axis], name=axis.name)
+    rows, index = pd.factorize(axis, sort=True)
+    check_shape(
+        len(index),
+        len(names) * len(values),
+        MAX_SPREAD_CELLS,
+        "With a column per sensor, this long table would have",
+        "Round its times to a common step, or split it.",
+    )
+    flags = flags_in(table.drop(columns=keys), values)
+    cells = table[values].assign(**{flag.name: as_labels(table[flag.name], raw) for flag in flags})
+    cells, dropped = settle_repeats(
+        cells.set_axis(axis),
+        slots := rows * len(names) + sensors,
+        raw.options.repeats,
+        lambda row: place(lines, row),
+        Message(" Or name every column that tells them apart, as in ", _WITH_QUANTITY, "."),
+        lambda row, value: records.column(names[sensors[row]], value),
+    )
+    for note in notes + dropped:
+        log.caution(note)
+    cells = one_row_each(cells.set_axis(slots), slots)
+    source = np.full(len(index) * len(names), -1)
+    source[cells.index] = np.arange(len(cells))
+    labels, columns = [], []
+    flagged = [set(sensors[flag.is_bad | raw.options.all_flags].tolist()) for flag in flags]
+    for k, own in enumerate(source.reshape(len(index), -1).T):
+        for value in values:
+            label, picked = records.column(names[k], value), {value: ""}
+            for flag, with_bad in zip(flags, flagged, strict=True):
+                if k in with_bad and value in flag.sensors:  # paired by name, for the imputer
+                    picked[flag.name] = "_flag"
+            for name, ending in picked.items():
+                labels.append(label + ending)
+                columns.append(
+                    pd.Series(cells[name].array.take(own, allow_fill=True)).infer_objects()
+                )
+    log.how["Layout"] = f"long: sensors in {quoted(keys)}, readings in {quoted(values)}"
+    if unused := [name for name in table if name not in keys and name not in values]:
+        log.notes.append(f"The table has a column per sensor, which leaves out {quoted(unused)}.")
+    wide = pd.DataFrame(dict(zip(unique_names(labels), columns, strict=True)))
+    return wide.set_axis(index.rename(axis.name)), moved

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from fastimpute import read_table
-from fastimpute.files import limits
+from fastimpute.files.read_options import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, MAX_UNPACKED_BYTES
 
 CAPPED = """
 import resource, sys
@@ -27,12 +27,12 @@ for case in sys.argv[1:]:
 def test_refusals_fit_in_two_gigabytes(saved, workbook, tmp_path):
     huge = saved("a,b\n1,2\n", "huge.csv")
     with huge.open("r+b") as stream:
-        stream.truncate(limits.FILE_BYTES + 1)
+        stream.truncate(MAX_FILE_BYTES + 1)
     with (
         zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb,
         bomb.open("xl/sharedStrings.xml", "w") as part,
     ):
-        for _ in range(limits.UNPACKED_BYTES // 10**7 + 1):
+        for _ in range(MAX_UNPACKED_BYTES // 10**7 + 1):
             part.write(bytes(10**7))
     long = "time,sensor,value\n" + "".join(
         f"{1.6e9 + k:.0f},s{k % 4000},1.5\n" for k in range(20000)
@@ -41,7 +41,7 @@ def test_refusals_fit_in_two_gigabytes(saved, workbook, tmp_path):
         huge,
         tmp_path / "bomb.xlsx",
         workbook(lambda sheet: sheet.cell(1_048_576, 16_384, "x"), Data=[["a"], [1]]),
-        saved("1," * limits.LINE_CHARACTERS, "line.csv"),
+        saved("1," * MAX_LINE_CHARACTERS, "line.csv"),
         saved("a," * 100_000 + "\n" + "1," * 100_000 + "\n" * 20_000, "sparse.csv"),
         saved(long, "long.csv"),
         str(saved("Date,a\n1950-01-01,1\n2050-01-01,2\n", "dates.csv")) + "@1s",

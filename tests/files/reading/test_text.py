@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from fastimpute import read_table
+from fastimpute.files.formats import text_reader as text_source
 from fastimpute.files.reading import read_file
-from fastimpute.files.sources import text as text_source
 
 nan = np.nan
 HEAD = "Date,P1,Level\n"

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.files.formats.sheet import Format, Sheet, columns_of_kind, header_text
 from fastimpute.files.marks import Mark
 from fastimpute.files.parsing.cells import guarded
-from fastimpute.files.writers import Format
-from fastimpute.files.writers.sheet import Sheet, columns_of_kind, header_text
 
 _BREAKS = re.compile(r'["\r\n]')
 

@@ -8,8 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.cells import CENSORED, INFINITY, NOT_DETECTED, NUMBER, is_marker, tidy
-from fastimpute.files.parsing.grid import Grid, place
+from fastimpute.files.parsing import words
+from fastimpute.files.parsing.cells import (
+    BLANKS,
+    CENSORED,
+    INFINITY,
+    NOT_DETECTED,
+    NUMBER,
+    CellType,
+    is_marker,
+    kind_of,
+    spread,
+    text_of,
+    tidy,
+)
+from fastimpute.files.parsing.raw_table import RawTable, place, quoted
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
 from fastimpute.tables.codes import LOGGER_CODES
@@ -83,7 +96,7 @@ def reads_as_decimal(mark: str, seen: frozenset[str], separator: str, has_hundre
     return mark == "." or (separator == ";" and not seen)
 
 
-class Numbers(NamedTuple):
+class NumberColumn(NamedTuple):
     """A column read as numbers. `strays` marks the cells that are neither numbers nor missing.
 
     `signs` has the "<" or ">" of each cell whose value is a limit, if there are any.
@@ -96,10 +109,10 @@ class Numbers(NamedTuple):
     signs: np.ndarray | None = None
 
 
-def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
+def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
     """Read a column, or return None if it is text rather than numbers."""
     if cells.dtype.kind in "iuf":
-        return Numbers(cells.to_numpy(np.float64, na_value=np.nan), np.zeros(0, bool), [])
+        return NumberColumn(cells.to_numpy(np.float64, na_value=np.nan), np.zeros(0, bool), [])
     if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
         return None
     codes, distinct = pd.factorize(cells)
@@ -108,10 +121,10 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
     signs, undetected = np.zeros(len(values), "U3"), []
     open_cells: dict[int, Spelling] = {}
     units: dict[str, int] = {}
-    markers, stated = [], grid.options.lost.texts
+    markers, stated = [], raw.options.lost.texts
     # One marker turns a whole column into text, so its ordinary cells get a short way through.
-    mark = grid.options.decimal_mark or ("," if grid.marks == {","} else ".")
-    is_sure = grid.options.decimal or reads_as_decimal(mark, grid.marks, grid.separator, True)
+    mark = raw.options.decimal_mark or ("," if raw.marks == {","} else ".")
+    is_sure = raw.options.decimal or reads_as_decimal(mark, raw.marks, raw.separator, True)
     ordinary = re.compile(rf"-?\d+(?:[{mark}]\d+)?" if is_sure else r"-?\d+").fullmatch
     for k, cell in enumerate(distinct.tolist()):
         if isinstance(cell, float):
@@ -157,7 +170,7 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
             Option("labels"),
             ".",
         )
-    decimal = grid.options.decimal_mark
+    decimal = raw.options.decimal_mark
     if decimal and (marks == _OTHER[decimal]).any():
         raise refusal(
             f"Column {cells.name!r} has {quote(int(np.argmax(marks == _OTHER[decimal])))}, which "
@@ -166,7 +179,7 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
             ". Correct the cell or the option.",
         )
     own = frozenset(mark for mark in _OTHER if (marks == mark).any())
-    if (unsure := _settle_open(values, open_cells, own, grid)) is not None:
+    if (unsure := _settle_open(values, open_cells, own, raw)) is not None:
         spelling = open_cells[unsure]
         raise refusal(
             f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with ",
@@ -185,19 +198,19 @@ def read_numbers(cells: pd.Series, grid: Grid) -> Numbers | None:
         markers += map(tidy, distinct[undetected])
     elif undetected and not is_stray.any():
         values[undetected] = _detection_limit(
-            str(cells.name), distinct[undetected[0]], quote(undetected[0]), grid
+            str(cells.name), distinct[undetected[0]], quote(undetected[0]), raw
         )
         signs[undetected] = "<"
     censored = signs[codes] if (signs != "").any() else None
-    return Numbers(values[codes], is_stray[codes], markers, next(iter(units), ""), censored)
+    return NumberColumn(values[codes], is_stray[codes], markers, next(iter(units), ""), censored)
 
 
 def _spell_limit(text: str) -> Spelling | None:
     return spell(found[2] if (found := CENSORED.fullmatch(text)) else text)
 
 
-def _detection_limit(name: str, text: str, where: str, grid: Grid) -> float:
-    stated = grid.options.detection_limits
+def _detection_limit(name: str, text: str, where: str, raw: RawTable) -> float:
+    stated = raw.options.detection_limits
     if (limit := stated.get(name, stated.get(""))) is None:
         raise refusal(
             f"Column {name!r} has {where}. If it means not detected, give the limit, as in ",
@@ -206,7 +219,7 @@ def _detection_limit(name: str, text: str, where: str, grid: Grid) -> float:
             Option("missing", text.strip()),
             ".",
         )
-    grid.log.notes.append(f"{text.strip()!r} in {name!r} is taken, and written, as <{limit:g}.")
+    raw.log.notes.append(f"{text.strip()!r} in {name!r} is taken, and written, as <{limit:g}.")
     return limit
 
 
@@ -225,18 +238,18 @@ def _are_annotated(cells: pd.Index) -> bool:
 
 
 def _settle_open(
-    values: np.ndarray, open_cells: dict[int, Spelling], own: frozenset[str], grid: Grid
+    values: np.ndarray, open_cells: dict[int, Spelling], own: frozenset[str], raw: RawTable
 ) -> int | None:
     """Decide the cells like 10,851 in place, or return one that cannot be decided."""
     sizes = np.abs(np.delete(values, list(open_cells)))
     sizes = sizes[np.isfinite(sizes) & ~np.isin(sizes, LOGGER_CODES)]
     low, high = (sizes.min(), sizes.max()) if len(sizes) else (0, 0)
-    stated, seen = grid.options.decimal_mark, own or grid.marks
+    stated, seen = raw.options.decimal_mark, own or raw.marks
     smallest = min((abs(spelling.grouped) for spelling in open_cells.values()), default=0)
     for k, (value, mark, _, grouped, _) in open_cells.items():
         if stated:
             values[k] = value if mark == stated else grouped
-        elif reads_as_decimal(mark, seen, grid.separator, high >= 100):
+        elif reads_as_decimal(mark, seen, raw.separator, high >= 100):
             continue
         elif high < 10 * low and low / 2 <= abs(value) <= 2 * high:
             continue  # as a decimal it lies among the other readings
@@ -245,3 +258,140 @@ def _settle_open(
         else:
             return k
     return None
+
+
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
+_CODE = re.compile(r"\s*(?:0\d+|\d{16,})\s*")
+
+
+def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> dict[str, Any]:
+    """Each column as an array (a sensor) or a Categorical (anything else)."""
+    sensors = set(raw.named(raw.options.sensors, "sensors"))
+    labels = set(raw.named(raw.options.labels, "labels"))
+    if both := sensors & labels:
+        raise refusal(
+            f"{quoted(sorted(both))} is in both ",
+            Option("sensors"),
+            " and ",
+            Option("labels"),
+            ". Choose one.",
+        )
+    # A figure jotted beside the table would otherwise be copied into every row, as a fill.
+    jotted = {n for n in raw.headless() if n in names and _is_sparse(raw.body[n])}
+    labels |= {*known_labels, *jotted} - sensors
+    columns, markers, units = {}, {}, {}
+    for name in names:
+        cells = raw.body[name]
+        is_label = name in labels or (name not in sensors and _is_identifier(cells, raw))
+        numbers = None if is_label else read_numbers(cells, raw)
+        if name in sensors and numbers is None:
+            is_text = cells.map(lambda cell: kind_of(cell) in (CellType.TEXT, CellType.DATE))
+            _refuse_stray(cells, is_text.to_numpy(bool))
+            numbers = read_numbers(cells.astype(object), raw)
+        if numbers is None or (name not in sensors and _is_remarks(name, numbers)):
+            columns[name] = as_labels(cells, raw)
+            continue
+        _refuse_stray(cells, numbers.strays)
+        columns[name] = numbers.values if numbers.signs is None else _with_limits(numbers, cells)
+        markers.update(dict.fromkeys(numbers.markers))
+        units.update({name: numbers.unit} if numbers.unit else {})
+    if markers:
+        raw.log.notes.append(f"Text that counts as missing: {quoted(markers)}.")
+    if units:
+        raw.log.notes.append(f"Units typed beside the numbers were left out in {quoted(units)}.")
+    return columns
+
+
+def _with_limits(numbers: NumberColumn, cells: pd.Series) -> np.ndarray:
+    """Numbers, and text such as "<0.05": as written, unless that is not how we write a number."""
+    assert numbers.signs is not None
+    column = numbers.values.astype(object)
+    for row in np.flatnonzero(numbers.signs != ""):
+        sign, limit, text = numbers.signs[row], column[row], str(cells.iloc[row]).strip()
+        plain = re.fullmatch(r"[<>≤≥]=? ?(-?\d*\.?\d+(?:[eE][-+]?\d+)?)", text)
+        column[row] = text if plain and float(plain[1]) == limit else f"{sign}{limit:.15g}"
+    return column
+
+
+def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:
+    if strays.any():
+        row = int(np.argmax(strays))
+        text = text_of(cells.iloc[row])[:60]
+        raise refusal(
+            f"Column {cells.name!r} holds numbers, but {place(cells, row)} has the text {text!r}. "
+            f"Correct it, pass ",
+            Option("missing", text),
+            " if it marks a lost reading, or pass ",
+            Option("labels", cells.name),
+            " if the column is not a sensor.",
+        )
+
+
+def _is_sparse(cells: pd.Series) -> bool:
+    return bool(cells.count() <= min(len(cells) / 4, 20))
+
+
+def _is_remarks(name: str, numbers: NumberColumn) -> bool:
+    return name in words.REMARK and bool(numbers.strays.any() or np.isnan(numbers.values).all())
+
+
+def _is_identifier(cells: pd.Series, raw: RawTable) -> bool:
+    name = str(cells.name)
+    if cells.dtype.kind == "f" and np.nansum(np.nan_to_num(cells.to_numpy()[:64], posinf=0) % 1):
+        return False  # the quick way out for nearly every sensor
+    present = cells.dropna()
+    if present.empty:
+        return False
+    if cells.dtype.kind not in "iuf":
+        sample = [text_of(cell) for cell in spread(present, 200)]
+        if name in words.IDENTIFIER or (name in words.COUNTER and _are_numbered(sample)):
+            return not any(re.fullmatch(r"-?\d+[.,]\d{2,}", text) for text in sample)
+        codes = [text for text in sample if _CODE.fullmatch(text)]
+        # Loggers also pad readings with zeros, but those do not count upwards.
+        is_whole = bool(codes) and all(text.isdecimal() for text in sample)
+        is_first = name == raw.fields[0].name
+        if is_whole and (is_first or len(codes[0]) > 15 or sample == sorted(set(sample))):
+            return True
+        present = pd.to_numeric(present, errors="coerce") if _WHOLE.fullmatch(sample[0]) else None
+        if present is None or present.hasnans:
+            return False
+    if present.dtype.kind == "f" and (present != present.round()).any():
+        return False
+    if name in words.IDENTIFIER or (present.dtype.kind != "f" and present.abs().max() > 2**53):
+        return True
+    steps = np.diff(present.to_numpy(np.float64))
+    is_first = name == raw.fields[0].name
+    if name in words.COUNTER or (is_first and not text_of(raw.fields[0].header)):
+        counts = (steps == 1).mean() >= 0.8 if len(steps) else True
+        return bool(counts or (is_first and present.is_unique and name != "NO"))
+    is_whole = len(present) == len(cells) and len(steps) >= 19
+    return bool(is_first and is_whole and present.iloc[0] in (0, 1) and (steps == 1).all())
+
+
+def _are_numbered(texts: list[str]) -> bool:
+    """Case numbers with a mark here and there, as in "1#", "2", "3a"."""
+    marked = [text for text in texts if kind_of(text) is CellType.TEXT]
+    return any(text[0].isdigit() for text in marked) and len(set(texts)) == len(texts)
+
+
+def as_labels(cells: pd.Series, raw: RawTable) -> pd.Categorical:
+    """A column that passes through. Whole numbers stay numbers; all else stays as written."""
+    codes, distinct = pd.factorize(cells)
+    if distinct.dtype.kind == "f" and (np.abs(distinct) < 2**53).all():
+        distinct = distinct.astype(np.int64) if (distinct % 1 == 0).all() else distinct
+    if distinct.dtype.kind != "O":
+        distinct = pd.Index(distinct.tolist()) if distinct.dtype.kind in "iu" else distinct
+        return pd.Categorical.from_codes(codes, distinct, validate=False)
+    stated, labels = raw.options.lost.texts, []
+    for cell in distinct.tolist():
+        if isinstance(cell, str):
+            cell = cell.strip()
+            cell = None if cell in BLANKS or cell.casefold() in stated else cell
+        labels.append(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    present = [label for label in labels if label is not None]
+    if all(_WHOLE.fullmatch(str(label)) for label in present):
+        labels = [label if label is None else int(label) for label in labels]
+    elif len(set(map(type, present))) > 1:
+        labels = [label if label is None else str(label) for label in labels]
+    merged, categories = pd.factorize(np.array([*labels, None], object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(categories.tolist()), validate=False)

@@ -1,14 +1,15 @@
 """A table ready to be written, in any format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.record import Layout, label_cells
+from fastimpute.files.record import SheetLayout, label_cells
 
 _CELLS_PER_BLOCK = 200_000
 
@@ -21,7 +22,7 @@ class Sheet:
     """
 
     title: str
-    layout: Layout
+    layout: SheetLayout
     marks: np.ndarray | None = None
     advance: Callable[[int], None] = lambda rows: None
     decimals: dict[int, np.ndarray] = field(default_factory=dict)
@@ -54,6 +55,14 @@ class Sheet:
             yield Sheet(f"{self.title} {number}", layout, decimals=decimals)
 
 
+class Format(NamedTuple):
+    """`write` gets one sheet, unless the format `has_sheets`. `limit` is (rows, columns)."""
+
+    write: Callable[[Iterable[Sheet], Path], None]
+    has_sheets: bool = False
+    limit: tuple[int, int] | None = None
+
+
 def clock_text(times: pd.Series) -> pd.Series:
     """Durations as a clock shows them, with hours that run on past 24.
 
@@ -76,10 +85,10 @@ def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
     return body
 
 
-def plain_layout(frame: pd.DataFrame, label_columns: int = 1) -> Layout:
+def plain_layout(frame: pd.DataFrame, label_columns: int = 1) -> SheetLayout:
     """A frame under its own column names, without its index."""
     body = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
-    return Layout(list(frame.columns), [], body, [j < label_columns for j in body])
+    return SheetLayout(list(frame.columns), [], body, [j < label_columns for j in body])
 
 
 def header_text(cell: Any) -> str:

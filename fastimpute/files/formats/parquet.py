@@ -1,20 +1,23 @@
 """Parquet files, which bring their own names and types."""
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from fastimpute.files import limits
+from fastimpute.files.formats.sheet import Format, Sheet, header_text
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.grid import Grid, Log, unique_names
-from fastimpute.files.read_options import ReadOptions
+from fastimpute.files.parsing.raw_table import Log, RawTable, unique_names
+from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import Field
 
 try:
     import pyarrow as pa
     from pyarrow import parquet
 except ImportError:
-    raise ImportError("Reading Parquet needs pyarrow: pip install 'fastimpute[parquet]'.") from None
+    raise ImportError("Parquet needs pyarrow: pip install 'fastimpute[parquet]'.") from None
 
 
 def _plain(column: pd.Series) -> pd.Series:
@@ -33,12 +36,12 @@ def _plain(column: pd.Series) -> pd.Series:
     return column
 
 
-def read_parquet(path: Path, options: ReadOptions) -> Grid:
+def read_parquet(path: Path, options: ReadOptions) -> RawTable:
     try:
         with path.open("rb") as stream:
             file = parquet.ParquetFile(stream)
             shape = file.metadata.num_rows, file.metadata.num_columns
-            limits.check_shape(*shape, limits.CELLS, "It has", "Split it by period or by sensor.")
+            check_shape(*shape, MAX_CELLS, "It has", "Split it by period or by sensor.")
             if nested := [item.name for item in file.schema_arrow if pa.types.is_nested(item.type)]:
                 raise ValueError(f"Column {nested[0]!r} holds lists or records. Flatten it.")
             body = pd.read_parquet(stream)
@@ -59,4 +62,25 @@ def read_parquet(path: Path, options: ReadOptions) -> Grid:
     body = pd.DataFrame(dict(zip(names, columns, strict=True)))
     body.index = pd.RangeIndex(1, len(body) + 1, name="row")
     fields = [Field(name, header) for name, header in zip(body.columns, headers, strict=True)]
-    return Grid(fields, body, options, Log({"Format": "Parquet"}), is_bare=True)
+    return RawTable(fields, body, options, Log({"Format": "Parquet"}), is_bare=True)
+
+
+def _array(column: pd.Series) -> Any:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # a workbook column may mix numbers and text
+        return pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+
+
+def _write(sheets: Iterable[Sheet], path: Path) -> None:
+    (sheet,) = sheets
+    header, unit_rows, body, _ = sheet.layout
+    heading = json.dumps({"version": 1, "header": header, "units": unit_rows}, default=str)
+    arrays = [_array(column) for _, column in body.items()]
+    table = pa.table(
+        arrays, unique_names(map(header_text, header)), metadata={"fastimpute": heading}
+    )
+    parquet.write_table(table, path)
+
+
+PARQUET = Format(_write)

@@ -1,0 +1,61 @@
+"""File formats. Each is a function `(path, options) -> Grid`, listed under its extensions."""
+
+from pathlib import Path
+
+from fastimpute.files.formats.sheet import Format
+from fastimpute.files.parsing.raw_table import RawTable
+from fastimpute.files.read_options import MAX_FILE_BYTES, ReadOptions
+from fastimpute.lazy import lookup
+
+_READERS_BY_SUFFIXES = {
+    ".csv .tsv .txt .dat": "fastimpute.files.formats.text_reader:read_text",
+    ".xlsx .xlsm .xlsb .xls .ods": "fastimpute.files.formats.workbook_reader:read_workbook",
+    ".parquet .pq": "fastimpute.files.formats.parquet:read_parquet",
+}
+READERS = {
+    suffix: reader
+    for suffixes, reader in _READERS_BY_SUFFIXES.items()
+    for suffix in suffixes.split()
+}
+
+
+def is_workbook(path: Path) -> bool:
+    return READERS.get(path.suffix.lower()) == READERS[".xlsx"]
+
+
+def read_raw(path: Path, options: ReadOptions) -> RawTable:
+    """Read a file by its extension. Loggers invent their own, so an unknown one means text."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if not path.is_file():
+        raise OSError(f"{path} is {'a folder' if path.is_dir() else 'a stream'}, not a file.")
+    size = path.stat().st_size
+    if size == 0:
+        raise ValueError("The file is empty.")
+    if size > MAX_FILE_BYTES:
+        raise ValueError(
+            f"The file has {size:,} bytes, past the limit of {MAX_FILE_BYTES / 1e9:g} GB. "
+            "Split it by period or by sensor."
+        )
+    suffix = path.suffix.lower()
+    raw: RawTable = lookup(READERS, suffix if suffix in READERS else ".txt", "format")(
+        path, options
+    )
+    return raw
+
+
+FORMATS = {
+    "csv": "fastimpute.files.formats.text_writer:CSV",
+    "tsv": "fastimpute.files.formats.text_writer:TSV",
+    "xlsx": "fastimpute.files.formats.workbook_writer:WORKBOOK",
+    "parquet": "fastimpute.files.formats.parquet:PARQUET",
+}
+
+
+def format_of(path: Path) -> Format:
+    """The format that the ending of `path` names."""
+    name = path.suffix.lower().removeprefix(".")
+    if name not in FORMATS:
+        endings = ", ".join(f".{name}" for name in FORMATS)
+        raise ValueError(f"Cannot write {path}: end its name in one of {endings}.")
+    return lookup(FORMATS, name, "format")

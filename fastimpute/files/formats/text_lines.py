@@ -1,0 +1,268 @@
+"""What separates the cells of a text file."""
+
+import csv
+import io
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
+from fastimpute.files.parsing.header import Header
+from fastimpute.files.parsing.raw_table import Log
+from fastimpute.files.read_options import MAX_CELLS, MAX_LINE_CHARACTERS, check_shape
+from fastimpute.files.wording import counted, refusal
+from fastimpute.messages import Option
+
+SPACE = " "
+SEPARATOR_NAMES = {
+    "\t": "tab",
+    ";": "semicolon",
+    ",": "comma",
+    "|": "bar",
+    "，": "full-width comma",
+}
+SEPARATOR_NAMES |= {SPACE: "space"}
+NO_SEPARATOR = "\x1f"  # stands in for the separator of a single column
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
+
+
+def split_lines(lines: Iterable[str], separator: str, padded: bool = False) -> Iterator[list[str]]:
+    """The rows of cells. `padded` allows spaces before an opening quote."""
+    if separator == SPACE:
+        return ([quoted or bare for quoted, bare in _WORD.findall(line)] for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded)
+
+
+def find_separator(lines: list[str]) -> str:
+    """The separator that leaves the most of the text in whole numbers and dates."""
+    filled = [line[:4000] for line in lines if line.strip()]
+    best = _best_for(spread(filled[len(filled) // 3 :], 20))
+    if best == NO_SEPARATOR:  # a few rows under many lines of export details
+        best = _best_for(filled[-2:]) if len(filled) > 4 else best
+        best = best if best != SPACE and all(best in line for line in filled[-2:]) else NO_SEPARATOR
+    return NO_SEPARATOR if _is_one_column(filled, best) else best
+
+
+def _best_for(sample: list[str]) -> str:
+    best, best_share = NO_SEPARATOR, -1.0
+    for separator in SEPARATOR_NAMES:
+        rows = [next(split_lines([line], separator, True)) for line in sample if separator in line]
+        if sum(len(row) > 1 for row in rows) * 2 < max(len(sample), 1):
+            continue
+        sizes: Counter[bool] = Counter()
+        for cell in (cell for row in rows for cell in row):
+            kind = kind_of(cell)
+            # Split at spaces, "2020-01-05,12.50 m" would pass for a date with a time.
+            is_cut = separator == SPACE and "," in (cell if kind is CellType.DATE else cell[-1:])
+            is_value = kind in (CellType.NUMBER, CellType.DATE) and not is_cut
+            sizes[is_value] += len(cell.strip())
+        share = sizes[True] / max(sizes.total(), 1)
+        if separator == SPACE and best != NO_SEPARATOR:
+            share -= 0.1 if best == "," else 1  # spaces also stand within names, dates and text
+        if share > best_share + 0.02:
+            best, best_share = separator, share
+    return best
+
+
+def _is_one_column(lines: list[str], separator: str) -> bool:
+    """Under a header of one name, "1,5" and "1 234" are each one number."""
+    if separator not in (",", SPACE):
+        return False
+    kinds = [kind_of(line.strip()) for line in lines[:200]]
+    if CellType.NUMBER not in kinds:
+        return False
+    first = kinds.index(CellType.NUMBER)
+    is_whole = kinds[first:].count(CellType.TEXT) <= 0.1 * len(kinds)
+    return first > 0 and is_whole and (separator == SPACE or "," not in lines[first - 1])
+
+
+def join_words(line: str, width: int) -> list[str] | None:
+    """Split a header over `width` space-separated columns whose names may hold spaces too."""
+    line = re.sub(r"^(?:#|~A\w*)", "", line.strip()).strip()
+    by_gaps = re.split(r"\s{2,}", line)
+    by_brackets = re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)
+    options = (next(split_lines([line], SPACE)), by_gaps, by_brackets)
+    return next((cells for cells in options if len(cells) == width), None)
+
+
+HEAD_CHARACTERS = 48_000
+LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
+
+
+class Lines(NamedTuple):
+    """How many cells each line has, whether any is written in, and whether the last line ends."""
+
+    counts: np.ndarray
+    is_written: np.ndarray
+    is_ended: bool
+
+
+def check_size(rows: float, columns: int) -> None:
+    check_shape(rows, columns, MAX_CELLS, "It has about", "Split it by period or sensor.")
+
+
+@dataclass
+class TextFile:
+    path: Path
+    encoding: str
+    separator: str = NO_SEPARATOR
+    padded: bool = False
+    line_end: str | None = None
+    mended: str | None = None
+
+    def open(self) -> TextIO:
+        if self.mended is not None:
+            return io.StringIO(self.mended, newline="")
+        return self.path.open(encoding=self.encoding, newline="")
+
+    def mend_returns(self) -> bool:
+        """Read an unquoted carriage return as a space, where its line is just one whole row."""
+        with self.open() as stream:
+            text = stream.read()
+        if not LONE_RETURN.search(text):
+            return False
+        lines = text.split("\n")
+        usual = statistics.mode(line.count(self.separator) for line in lines if line.strip())
+        for k, line in enumerate(lines):
+            if usual and line.count(self.separator) == usual and '"' not in line:
+                lines[k] = LONE_RETURN.sub(" ", line)
+        self.mended = "\n".join(lines)
+        return True
+
+    def head(self) -> tuple[list[str], bool]:
+        """The first lines, and whether they are all."""
+        lines: list[str] = []
+        size = 0
+        with self.open() as stream:
+            while size < HEAD_CHARACTERS or (len(lines) < 80 and size < MAX_LINE_CHARACTERS):
+                line = stream.readline(MAX_LINE_CHARACTERS + 1)
+                if not line:
+                    return lines, True
+                if "\0" in line:
+                    raise UnicodeError
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise ValueError(
+                        f"Line {len(lines) + 1} is past the limit of {MAX_LINE_CHARACTERS:,} "
+                        "characters, so this is not a table."
+                    )
+                lines.append(line if lines else line.removeprefix("\ufeff"))
+                size += len(line)
+        return lines, False
+
+    @cached_property
+    def lines(self) -> Lines:
+        with self.open() as stream:
+            rows = split_lines(stream, self.separator, self.padded)
+            counts = np.fromiter(
+                (len(r) * (1 if any(map(str.strip, r)) else -1) for r in rows), int
+            )
+        return Lines(np.abs(counts), counts > 0, self.is_ended())
+
+    def is_ended(self) -> bool:
+        with self.path.open("rb") as raw:
+            raw.seek(-min(self.path.stat().st_size, 4), 2)
+            return raw.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+
+    def count_lines(self) -> int:
+        with self.open() as stream:
+            blocks = iter(lambda: stream.read(2**22), "")
+            return sum(block.count(self.line_end or "\n") for block in blocks)
+
+
+def check_quotes(rows: list[list[str]], separator: str) -> None:
+    swallowed = re.compile(rf"[\r\n]\d[^\r\n]*{re.escape(separator)}")
+    for number, row in enumerate(rows, 1):
+        if any(swallowed.search(cell) for cell in row):
+            raise ValueError(f"A quote opens in line {number} and is not closed there. Remove it.")
+
+
+def mend_header(rows: list[list[str]], lines: list[str], header: Header) -> Header:
+    """Give the header of a space-separated file a cell per column, or refuse it."""
+    body = [row for row in rows[header.start :] if row]
+    if not header.rows or not body:
+        return header
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    top = header.rows[0]
+    names = join_words(lines[top], width)
+    has_stamp = [kind_of(cell) for cell in body[0][:2]] == [CellType.DATE, CellType.DATE]
+    if names is None and has_stamp and (names := join_words(lines[top], width - 1)):
+        names.insert(1, "")  # one name over a date and its time
+    if names is None:
+        raise refusal(
+            f"The cells are separated by spaces, and the header in line {top + 1} has "
+            f"{len(rows[top])} words for {counted(width, 'column')}. Quote the names, or pass ",
+            Option("separator"),
+            " or ",
+            Option("header"),
+            ".",
+        )
+    rows[top] = names
+    return header._replace(names=[text_of(name) for name in names])
+
+
+def check_lines(
+    lines: Lines,
+    body: pd.DataFrame,
+    rows: list[list[str]],
+    header: Header,
+    separator: str,
+    log: Log,
+) -> np.ndarray:
+    """Refuse the lines whose cells may have shifted. Returns the numbers of the spacer lines."""
+    counts, is_written = lines.counts[header.start :], lines.is_written[header.start :]
+    if len(counts) != len(body):
+        raise ValueError("Its lines cannot be told apart; look for a quote that is never closed.")
+    usual = int(np.bincount(counts[is_written], minlength=1).argmax())
+    width = max(len(rows[k]) for k in header.rows) if header.rows else usual
+
+    def holds_readings(row: int) -> bool:
+        kinds = [kind_of(cell) for cell in body.iloc[row, : counts[row]]]
+        if header.key and header.key[0] < len(kinds) and kinds[header.key[0]] is header.key[1]:
+            return True
+        return CellType.NUMBER in kinds and (not header.key or kinds[0] is not CellType.TEXT)
+
+    beyond = body.iloc[:, width:].dropna(how="all")
+    for line, cells in zip(beyond.index, beyond.to_numpy(object), strict=True):
+        if any(map(text_of, cells)) and holds_readings(row := line - header.start - 1):
+            raise refusal(
+                f"Line {line} has {counts[row]} cells, but the table has {width} columns. Look for "
+                "a decimal comma or a separator within a cell, or pass ",
+                Option("separator"),
+                " or ",
+                Option("header"),
+                ".",
+            )
+    named = len(header.names) - next((k for k, n in enumerate(header.names[::-1]) if n), 0)
+    short = np.flatnonzero(is_written & (counts < (named or usual)))
+    first = next((row for row in short.tolist() if holds_readings(row)), None)
+    if first is not None:
+        fact = f"Line {body.index[first]} has only {counts[first]} of {named or usual} cells"
+        if separator == SPACE:
+            raise ValueError(
+                f"{fact}, and spaces do not show which is missing. Write NA in the gap."
+            )
+        if first == len(body) - 1 and first > 0 and not lines.is_ended:
+            raise ValueError(f"{fact} and no end, so the file was cut off. Delete that line.")
+        log.caution(
+            f"{fact} ({counted(len(short), 'short line')} in all). The last columns count as "
+            "missing there."
+        )
+    return _spacers(body.index.to_numpy(), counts, is_written, width)
+
+
+def _spacers(
+    numbers: np.ndarray, counts: np.ndarray, is_written: np.ndarray, width: int
+) -> np.ndarray:
+    """Within the table, a line of bare separators is a row of gaps, and so is a blank line in a
+    single column. Below the table they are neither, but for the `""` that stands for one gap."""
+    is_row = is_written | (counts == 1) if width == 1 else is_written
+    is_below = np.arange(len(counts)) > np.max(np.flatnonzero(is_row), initial=-1)
+    return np.asarray(numbers[is_below | (~is_written & (counts <= 1) & (width > 1))])

@@ -1,0 +1,346 @@
+"""Find the columns that say when or where each row was read, and make the index from them."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastimpute.files.parsing import words
+from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
+from fastimpute.files.parsing.column_types import read_numbers
+from fastimpute.files.parsing.date_order import calendar_days
+from fastimpute.files.parsing.dates import (
+    clock_from_numbers,
+    dates_from_numbers,
+    read_clock,
+    read_dates,
+    refuse_unread,
+    stamp_kind,
+)
+from fastimpute.files.parsing.raw_table import RawTable, place, quoted
+from fastimpute.files.parsing.words import EXTREME, plain
+from fastimpute.files.wording import refusal
+from fastimpute.messages import Option
+
+_SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+# An axis stands at one end of a table, so the middle of a very wide one is not searched.
+_ENDS = 30
+
+
+class FoundAxis(NamedTuple):
+    """`index` may have gaps. `parts` gives the `Field.part` of each column it came from."""
+
+    index: pd.Index
+    parts: dict[str, str]
+
+
+def find_axis(raw: RawTable) -> FoundAxis | None:
+    stated = raw.options.axis
+    if stated == "none" and "none" not in raw.body:
+        return None
+    names = raw.named(stated, "axis")
+    if not names:
+        taken = {*raw.named(raw.options.sensors, "sensors")}
+        taken |= {*raw.named(raw.options.labels, "labels")}
+        columns = list(raw.body.columns)
+        names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
+    found = _dates(raw, names) or _calendar(raw, names) or _clock(raw, names)
+    if found is None and (positions := position_index(raw, names)) is not None:
+        found = FoundAxis(positions, {positions.name: "axis"})
+    if found is None and len(stations := chainages(raw, names[0] if names else "")):
+        return FoundAxis(stations, {})
+    if stated is not None and (found is None or len(found.parts) < len(names)):
+        raise refusal(
+            Option("axis"),
+            f" names {quoted(names)}, which is not a column of dates or positions, a date "
+            "and a time, or a year, a month and a day.",
+        )
+    return found
+
+
+def _is_timed(name: str) -> bool:
+    return name in words.DATE or name in words.TIME
+
+
+def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
+    body, pattern = raw.body, "%" in (raw.options.dates or "")
+    kinds = {n: stamp_kind(body[n]) for n in names if _is_timed(n) or n not in words.IDENTIFIER}
+    dated = [name for name in kinds if kinds[name] == "date"]
+    # A column of installation or export dates hardly varies, and one of service dates is sparse.
+    dated.sort(key=lambda name: len(dated) > 1 and -min(body[name].nunique(), len(body) // 2))
+    clocks = [name for name in kinds if kinds[name] == "clock"]
+    clock = read_clock(body[clocks[0]]) if clocks and dated else None
+    if dated and _is_incidental(body[dated[0]], raw) and clock is None:
+        dated = []
+    if not dated and pattern and not clocks:
+        dated = ([name for name in names if _is_timed(name)] or names)[:1]
+    if dated:
+        return _with_clock(raw, names, dated[0], read_dates(body[dated[0]], raw, clock), clocks)
+    for name in names:
+        is_first = name == names[0] and name not in words.IDENTIFIER
+        if kinds.get(name) or not (_is_timed(name) or is_first):
+            continue
+        if pattern:
+            return _with_clock(raw, names, name, read_dates(body[name], raw), clocks)
+        numbers = numbers_in(raw, name)
+        index = None if numbers is None else dates_from_numbers(numbers, name, raw)
+        if index is not None:
+            refuse_unread(body[name], index.isna(), "a date")
+            return _with_clock(raw, names, name, index, clocks)
+        _refuse_unknown_dates(body[name], numbers, is_first)
+    return None
+
+
+def _is_incidental(cells: pd.Series, raw: RawTable) -> bool:
+    """One survey date beside a whole profile, or a few dates of visits, are not the axis."""
+    if raw.options.axis is not None or len(cells) < 3:
+        return False
+    if cells.name != raw.fields[0].name and cells.count() < len(cells) / 2:
+        return True
+    return bool(cells.iloc[0] == cells.iloc[-1]) and cells.nunique() == 1
+
+
+def _refuse_unknown_dates(cells: pd.Series, numbers: np.ndarray | None, is_first: bool) -> None:
+    """A column called "Date" must not pass as a sensor or a label because of its spelling."""
+    name = str(cells.name)
+    if numbers is not None:
+        is_date = name in words.DATE and name not in words.ELAPSED and np.fmin.reduce(numbers) > 1e4
+    else:
+        spelled = [sum(map(str.isdigit, text_of(cell))) > 1 for cell in spread(cells.dropna(), 20)]
+        is_date = is_first and _is_timed(name) and sum(spelled) > len(spelled) / 2
+    if is_date and not words.has_time_unit(name):
+        refuse_unread(cells, np.ones(len(cells), bool), "a date in a known spelling")
+
+
+def _with_clock(
+    raw: RawTable, names: list[str], name: str, dates: pd.DatetimeIndex, clocks: list[str]
+) -> FoundAxis:
+    """Add the time of day, if it has its own column or columns."""
+    others = [other for other in names if other != name]
+    parts = {n: part for part in _SECONDS for n in others if n in words.CALENDAR[part]}
+    timed = [n for n in others if n in words.TIME and words.plain(n) not in ("t", "ts")]
+    present = dates.dropna()[:2000] if clocks or parts or timed else dates[:0]
+    clock = None
+    if present.empty or (present != present.normalize()).any():
+        pass
+    elif clocks:
+        clock, parts = read_clock(raw.body[clocks[0]]), {clocks[0]: "time"}
+    elif "hour" in parts.values() and len(parts) > 1:
+        clock = _time_of_day(raw, parts)
+    elif (timed or "hour" in parts.values()) and (dates.has_duplicates or dates.hasnans):
+        other = [*timed, *parts][0]
+        numbers = numbers_in(raw, other)
+        clock = None if numbers is None else clock_from_numbers(numbers)
+        parts = {other: "time"}
+    if clock is None:
+        return FoundAxis(dates.rename(name), {name: "axis"})
+    # People write the date once a day, and leave out the time of a day without readings.
+    carried = pd.DatetimeIndex(dates.to_series().ffill())
+    stamps = carried.where(~np.isnat(clock) | dates.notna()) + np.where(np.isnat(clock), 0, clock)
+    return FoundAxis(stamps.rename(" ".join([name, *parts])), {name: "date", **parts})
+
+
+def _time_of_day(raw: RawTable, parts: dict[str, str]) -> np.ndarray | None:
+    seconds: Any = np.zeros(len(raw.body))
+    for name, part in parts.items():
+        if part in _SECONDS:
+            if (numbers := numbers_in(raw, name)) is None:
+                return None
+            if part == "hour" and np.fmax.reduce(numbers) > 24:  # 930 for half past nine
+                return clock_from_numbers(numbers)
+            seconds = seconds + numbers * _SECONDS[part]
+    return np.round(seconds * 1e6).astype("m8[us]")
+
+
+def _calendar(raw: RawTable, names: list[str]) -> FoundAxis | None:
+    """Year, month and day in columns of their own."""
+    found: dict[str, str] = {}
+    for part, spellings in words.CALENDAR.items():
+        matches = [name for name in names if name in spellings]
+        if matches and (part not in ("minute", "second") or list(found)[-1:] in _BEFORE[part]):
+            found[part] = matches[0]
+    if "year" not in found or not {"month", "day_of_year"} & found.keys():
+        return None
+    if "month" in found:
+        found.pop("day_of_year", None)
+    numbers = {part: numbers_in(raw, name) for part, name in found.items()}
+    parts = {name: part for part, name in found.items()}
+    clock = _time_of_day(raw, parts)
+    for name in names if "hour" not in found else ():
+        if name in words.TIME and stamp_kind(raw.body[name]) == "clock":
+            clock, parts[name] = read_clock(raw.body[name]), "time"
+            break
+    if clock is None or any(column is None for column in numbers.values()):
+        return None
+
+    def whole(part: str) -> np.ndarray:
+        column = pd.Series(numbers.get(part, np.ones(len(clock))))
+        if part == "year" or (part == "month" and "day" in found):  # written only when it changes
+            column = column.ffill()
+        return column.fillna(-1).clip(-1, 9999).to_numpy(np.int64)
+
+    stamps = calendar_days(whole("year"), whole("month"), whole("day")) + clock
+    stamps += (whole("day_of_year") - 1).astype("m8[D]")
+    stamps[(whole("day_of_year") < 1) | (whole("year") < 0)] = np.datetime64("NaT", "us")
+    return FoundAxis(pd.DatetimeIndex(stamps, name="date"), parts)
+
+
+_BEFORE = {"minute": [["hour"]], "second": [["minute"]]}
+
+
+def _clock(raw: RawTable, names: list[str]) -> FoundAxis | None:
+    """Times without a date. A clock that falls by half a day or more has passed midnight."""
+    for name in names:
+        if (name == names[0] or _is_timed(name)) and stamp_kind(raw.body[name]) == "clock":
+            times = pd.Series(read_clock(raw.body[name]))
+            days = (times.ffill().diff() <= pd.Timedelta(hours=-12)).cumsum()
+            times += days.to_numpy().astype("m8[D]")
+            return FoundAxis(pd.TimedeltaIndex(times, name=name), {name: "axis"})
+    return None
+
+
+def refuse_unplaced(found: FoundAxis, raw: RawTable, has_readings: np.ndarray) -> None:
+    if (lost := found.index.isna() & has_readings).any():
+        what = "position" if found.index.dtype.kind == "f" else "valid date or time"
+        raise refusal(
+            f"There are readings but no {what} in {quoted(found.parts)} at "
+            f"{place(raw.body, np.argmax(lost))}. Give it one or delete it; if the rows have no "
+            "order, pass ",
+            Option("axis", "none"),
+            ".",
+        )
+
+
+_CHAINAGE = re.compile(r"[A-Z]{0,2}(\d+)(\+|(?<=0)-)(\d{3}(?:\.\d+)?)")
+
+
+def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
+    """The column as numbers, unless it is text."""
+    cells = raw.body[name]
+    if cells.dtype.kind == "O" and CellType.NUMBER not in map(kind_of, spread(cells.dropna(), 20)):
+        return None
+    numbers = read_numbers(cells, raw)
+    return None if numbers is None else numbers.values
+
+
+def position_index(raw: RawTable, names: list[str]) -> pd.Index | None:
+    """Positions or elapsed time. The less the name says, the more the values have to."""
+    leading = [n for n in names if n not in words.IDENTIFIER and n not in words.COUNTER][:1]
+    lists = (words.POSITION, words.DEPTH, words.TIME, words.DATE, words.ELAPSED)
+    named = [name for name in names if any(name in spellings for spellings in lists)]
+    for name in dict.fromkeys([n for n in named if n in leading] + named + leading + names[:1]):
+        numbers = numbers_in(raw, name)
+        if numbers is None:
+            continue
+        if raw.options.axis is not None or _is_axis(raw, name, numbers, name in named, leading):
+            refuse_unread(raw.body[name], ~np.isfinite(numbers), "a position")
+            return pd.Index(numbers, name=name)
+    return None
+
+
+def chainages(raw: RawTable, name: str) -> pd.Index:
+    """Stations such as K1+250.5, in metres. Their column stays, so that it is written as it was."""
+    cells = raw.body.get(name, ())
+    if not len(cells) or not all(_CHAINAGE.fullmatch(text_of(cell)) for cell in cells):
+        return pd.Index([])
+    parts = cells.map(text_of).str.extract(_CHAINAGE)
+    metres = parts[0].astype(float) * 1000 + (parts[1] + parts[2]).astype(float)
+    is_axis = metres.is_unique and metres.is_monotonic_increasing
+    return pd.Index(metres if is_axis else [], name="position")
+
+
+def _is_axis(
+    raw: RawTable, name: str, numbers: np.ndarray, named: bool, leading: list[str]
+) -> bool:
+    present = numbers[np.isfinite(numbers)]
+    is_first = name in leading
+    is_complete = raw.body[~np.isfinite(numbers)].isna().all(axis=None)
+    is_headless = is_first and name in raw.headless()
+    if len(present) < 2 or raw.body.shape[1] == 1:
+        return False
+    if not (named or is_headless or _is_even(present[:50], 0.9)):
+        return False
+    steps = np.diff(present)
+    in_order = max((steps > 0).mean(), (steps < 0).mean())
+    is_sorted = is_first and is_complete and in_order == 1 and len(steps) >= 19
+    if not named:
+        if is_sorted and is_headless and (present % 1).any():
+            return True  # as pandas writes an index without a name
+        counts_rows = (steps == 1).all() and present[0] % 1 == 0
+        is_sensor = any(map(str.isdigit, name)) and not name.startswith("column ")
+        return bool(is_sorted and not counts_rows and not is_sensor and _is_even(present, 0.9))
+    if words.plain(name) == "t" and name[0] == "T" and not words.has_time_unit(name):
+        return False  # a temperature
+    is_letter = len(words.plain(name)) == 1 and name.isascii()
+    is_likely = is_first or (name in words.POSITION and len(steps) >= 19)
+    if is_sorted or (is_likely and is_complete and in_order >= 0.9 and not is_letter):
+        return True
+    distinct = np.unique(present)
+    if len(distinct) < (10 if in_order < 1 else 5 if is_letter else 3):
+        return False
+    repeats = np.unique(present, return_counts=True)[1]
+    is_listed_alike = (repeats == np.median(repeats)).mean() >= 0.8
+    may_lack = in_order >= 0.9 and len(present) >= 0.8 * len(numbers) and not is_letter
+    return bool(is_listed_alike and _is_even(distinct, 0.8) and (is_complete or may_lack))
+
+
+def _is_even(numbers: np.ndarray, share: float) -> bool:
+    steps = np.diff(numbers)
+    usual = np.median(steps)
+    return bool(usual != 0 and (np.abs(steps - usual) <= 0.15 * abs(usual)).mean() >= share)
+
+
+def _stem(name: str) -> str:
+    """The name without the numbering that tells "Date 1" from "Date 2" or "Date.1"."""
+    return re.sub(r"\s*\d+$", "", plain(name))
+
+
+def repeats_of_axis(raw: RawTable, parts: dict[str, str]) -> list[str]:
+    """The columns that repeat the axis. One that differs from it means that the readings beside
+    it belong to other rows, which is refused."""
+    if not parts or raw.options.axis is not None:
+        return []
+    body, columns = raw.body, list(raw.body.columns)
+    stems = {_stem(name): name for name in parts}
+    repeats = []
+    for j, name in enumerate(columns[:-1]):
+        axis = stems.get(_stem(name)) if name not in parts else None
+        is_dated = axis is None and name not in parts and _heads_block(raw, columns, j, parts)
+        if (axis is None and not is_dated) or _times_an_extreme(raw, name):
+            continue
+        axis = axis or next(iter(parts))
+        # "Depth 1", "Depth 2" in a row are sensors.
+        if j <= columns.index(axis) + 1 or _stem(columns[j + 1]) == _stem(name):
+            continue
+        own, first = (body[n].map(_comparable).to_numpy() for n in (name, axis))
+        if (differs := (own != first) & (own != "")).any():
+            raise refusal(
+                f"There seem to be tables side by side: {name!r} differs from {axis!r} at "
+                f"{place(body, np.argmax(differs))}. Give each its own file and use ",
+                Option("join"),
+                ", or pass ",
+                Option("axis", axis),
+                " if that column holds for every reading in its row.",
+            )
+        repeats.append(name)
+    return repeats
+
+
+def _times_an_extreme(raw: RawTable, name: str) -> bool:
+    units = next(field.units for field in raw.fields if field.name == name)
+    return any(cell in EXTREME for cell in (name, *units))
+
+
+def _comparable(cell: object) -> str:
+    """Digits without padding, so that a date compares equal to its text."""
+    return " ".join(re.findall(r"[1-9]\d*|[^\W\dT]+", text_of(cell)))
+
+
+def _heads_block(raw: RawTable, columns: list[str], j: int, parts: dict[str, str]) -> bool:
+    """Whether a column of dates, mostly distinct, has readings on both sides of it."""
+    if j < 2 or raw.body[columns[j]].dtype.kind in "iuf" or columns[j - 1] in parts:
+        return False
+    before, own, after = (spread(raw.body[name].dropna(), 10) for name in columns[j - 1 : j + 2])
+    wanted = ((before, CellType.NUMBER), (own, CellType.DATE), (after, CellType.NUMBER))
+    return own.is_unique and all(set(map(kind_of, cells)) == {kind} for cells, kind in wanted)
