@@ -18,7 +18,7 @@ from fastimpute.imputers.storage.declarations import class_named, fields_of
 from fastimpute.imputers.storage.states import MODEL, to_plain
 from fastimpute.imputers.storage.values import Fields, encode
 from fastimpute.kernels.policy import BOUNDS_CHECKED
-from tests.stored_models.stored import STORE, can_stream, fitted_rows, name_of, table_of
+from tests.stored_models.stored import STORE, can_stream, fitted_rows, given, name_of, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 STRIDE = 1 if BOUNDS_CHECKED else 8
@@ -143,8 +143,8 @@ def outcome(path, table):
     """Any error in Python is safe: it is a kernel that cannot tell where an array ends."""
     try:
         model = load(path)
-        model.impute(table)
-        if can_stream(model):
+        model.impute(given(table))
+        if can_stream(model, table):
             stream = model.stream()
             for row in range(min(len(table), 4)):
                 stream.push(table.iloc[row])

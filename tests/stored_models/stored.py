@@ -22,21 +22,28 @@ def table_path(model_path):
 
 
 def table_of(model_path):
-    table = pd.read_csv(table_path(model_path))
+    table = pd.read_csv(table_path(model_path)).rename(columns={"0": 0, "1": 1})
     return table.set_index(pd.to_datetime(table.pop("date"))) if "date" in table else table
+
+
+def given(table):
+    """What the model is given: a table with a column `sample` stands for a 3-D array."""
+    if "sample" not in table:
+        return table
+    return table[[0, 1]].to_numpy().reshape(table["sample"].nunique(), -1, 2)
 
 
 def fitted_rows(table):
     return len(table) * 5 // 6
 
 
-def can_stream(model):
-    return hasattr(model, "stream") and model.get_params().get("groups") is None
+def can_stream(model, table):
+    return hasattr(model, "stream") and "site" not in table and "sample" not in table
 
 
 def fills(model, table):
     """A row for each gap, with its column."""
-    return model.impute(table).cells.filter(["column", *PARTS])
+    return model.impute(given(table)).cells.filter(["column", *PARTS])
 
 
 def streamed_fills(model, table):
