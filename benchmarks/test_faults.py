@@ -8,11 +8,9 @@ import pytest
 
 from fastimpute import impute, samples
 from fastimpute.faults.detector import Readings, learn_detector
-from fastimpute.faults.far_values import far_values
-from fastimpute.faults.frozen import frozen_runs
+from fastimpute.faults.failures import far_values, frozen_runs
+from fastimpute.faults.jumps import spikes, steps
 from fastimpute.faults.sensor import Sensor
-from fastimpute.faults.spikes import spikes
-from fastimpute.faults.steps import steps
 from fastimpute.tables.axis import row_axis
 
 pytest.importorskip("saqc")

@@ -10,9 +10,8 @@ import pytest
 from benchmarks import lightgbm_peers, peers, real_tables
 from benchmarks.standings import timed
 from fastimpute import impute
-from fastimpute.kernels.boosting.bins import encode, learn_edges
-from fastimpute.kernels.boosting.rounds import Boosting
-from fastimpute.methods.auto.boosted import learn_trees
+from fastimpute.kernels.boosting import Boosting, encode, learn_edges
+from fastimpute.methods.auto.candidates.trees import learn_trees
 
 INPUTS = 30
 # LightGBM gets the trees, rows and inputs that we take, so that it does no more work.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fastimpute import kernels, samples
 from fastimpute.imputers.regressors import LSSVMRegressor, PLSRegressor
-from fastimpute.kernels.ahead import compile_ahead
+from fastimpute.kernels.compiling import compile_ahead
 from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.methods import METHODS, make_imputer
 

@@ -222,7 +222,7 @@ def test_warmup_reaches_every_kernel_with_its_listed_signature():
     code = """
         import importlib, json, pkgutil, fastimpute.kernels as package
         from fastimpute.cli import main
-        from fastimpute.kernels.ahead import SIGNATURES, type_of
+        from fastimpute.kernels.compiling import SIGNATURES, type_of
         try:
             main(["warmup"])
         except SystemExit as end:
@@ -248,19 +248,19 @@ def test_warmup_reaches_every_kernel_with_its_listed_signature():
 def test_helpers_compile_what_a_job_will_need_and_start_only_if_it_is_not_cached(tmp_path):
     code = """
         import subprocess, sys, fastimpute
-        from fastimpute.kernels import ahead
+        from fastimpute.kernels import compiling
         from fastimpute.kernels.compiling import watch_compiling
         from fastimpute.warming import JOBS
         started, compiled, start = [], [], subprocess.Popen
         def start_helper(command, **settings):
             started.append(start(command, **settings))
             return started[-1]
-        ahead.subprocess.Popen = start_helper
-        with ahead.compile_ahead("linear", n_jobs=2):
+        compiling.subprocess.Popen = start_helper
+        with compiling.compile_ahead("linear", n_jobs=2):
             print([helper.wait() for helper in started])
             with watch_compiling(compiled.append):
                 JOBS["linear"]()
-        with ahead.compile_ahead("linear", n_jobs=2):
+        with compiling.compile_ahead("linear", n_jobs=2):
             print(len(started), compiled)
     """
     assert output(start(code, NUMBA_CACHE_DIR=str(tmp_path))).splitlines() == ["[0]", "1 []"]

@@ -19,7 +19,7 @@ def demo(output: Annotated[Path, _FOLDER] = Path("demo-output"), method: Method 
       fastimpute demo
       fastimpute demo -o trial --method correlation
     """
-    from fastimpute.kernels.ahead import compile_ahead
+    from fastimpute.kernels.compiling import compile_ahead
 
     with compile_ahead((method or "auto").lower()), progress("Generating a dam") as update:
         from fastimpute.filling.demo import run_demo

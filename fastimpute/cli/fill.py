@@ -107,7 +107,7 @@ def fill(
       fastimpute fill today.csv -o today_filled.csv --model dam.npz
       fastimpute fill loggers/ -o filled/ --format xlsx --jobs 4
     """
-    from fastimpute.kernels.ahead import compile_ahead
+    from fastimpute.kernels.compiling import compile_ahead
 
     if model is None:  # so that the outputs record them
         method, seed = method or "auto", DEFAULT_SEED if seed is None else seed

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastimpute.engine.review import Review
-from fastimpute.faults import far_values
 from fastimpute.faults.detector import Detector, Fault, Findings, Period, Readings, learn_detector
+from fastimpute.faults.failures import FAR_VALUE
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import FLAG, LABEL, bad_number, flag_columns, is_bad_word
@@ -103,7 +103,7 @@ def detect_faults(
     roles = recognise_kinds(intake, kinds, values=screened.readings)
     detector, findings = learn_detector(screened.for_detector(intake, roles), screened.vouched)
     # A far value hides a kind: -77.7 among rain would make its downpours look like spikes.
-    if far := [fault for fault in findings.faults if fault.name == far_values.NAME]:
+    if far := [fault for fault in findings.faults if fault.name == FAR_VALUE]:
         again = recognise_kinds(intake, kinds, values=without_void(screened.readings, far))
         if again != roles:
             return again, *learn_detector(screened.for_detector(intake, again), screened.vouched)

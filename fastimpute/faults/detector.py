@@ -1,21 +1,255 @@
-"""Learn what is usual from one table, and find the faults in it and in later rows."""
+"""Faults in a stream, as far as the rows so far can tell.
 
-from collections.abc import Sequence
+The faults of a table, and the way between its levels and those that the models know.
+
+The table of tests, and the order in which they run.
+
+Learn what is usual from one table, and find the faults in it and in later rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated
+from functools import cache, cached_property
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastimpute.faults.findings import Findings, unconfirmed_by
-from fastimpute.faults.search import Period, search
-from fastimpute.faults.sensor import UNLISTED, Fault, Readings, Step
+from fastimpute.faults import drift
+from fastimpute.faults.failures import (
+    FAR_VALUE,
+    FROZEN,
+    RESET,
+    far_values,
+    fences,
+    frozen_runs,
+    least_fall,
+    resets,
+)
+from fastimpute.faults.jumps import SPIKE, STEP, SURGES, shared_spikes, spikes, steps_and_bursts
+from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, Readings, Sensor, Step
 from fastimpute.faults.thresholds import learn_thresholds
-from fastimpute.faults.watch import Watch, rules_for, state_after
-from fastimpute.kernels.faults.live import LAST, find_suspects
-from fastimpute.kernels.faults.thresholds import Thresholds
-from fastimpute.kernels.policy import Floats, as_array
+from fastimpute.kernels import live_faults
+from fastimpute.kernels.faults import LEAST_UNEXPLAINED, Thresholds
+from fastimpute.kernels.live_faults import LAST, find_suspects
+from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.tables.axis import Axis
+
+_NAMES = {
+    live_faults.SPIKE: SPIKE,
+    live_faults.FAR: FAR_VALUE,
+    live_faults.FROZEN: FROZEN,
+    live_faults.STEP: STEP,
+    live_faults.RESET: RESET,
+}
+
+
+def rules_for(usual: Thresholds, kinds: list[str], ordered: bool) -> Floats:
+    """What makes a reading suspect, as the rows that `kernels/live_faults.py` names."""
+    smooth, counts = np.isin(kinds, SMOOTH) & ordered, np.equal(kinds, "counter") & ordered
+    least = np.minimum.reduce([usual.spike, usual.jump, usual.shift, usual.change[:, 0]])
+    return np.vstack(
+        [
+            np.where(smooth, LEAST_UNEXPLAINED * least, np.inf),
+            fences(usual.range, kinds, ordered),
+            np.where(counts, least_fall(usual.resolution), np.inf),
+        ]
+    )
+
+
+def state_after(values: Floats, at: Floats, sound: Floats) -> Floats:
+    """The running state after rows of `values`, of which `sound` lacks the void readings."""
+    state, columns = np.zeros((live_faults.STATE_ROWS, values.shape[1])), np.arange(values.shape[1])
+    if not len(at):
+        state[[live_faults.LAST, live_faults.RAW]] = np.nan
+        return state
+    last, raw = (len(at) - 1 - np.argmin(np.isnan(v[::-1]), axis=0) for v in (sound, values))
+    state[live_faults.LAST], state[live_faults.LAST_AT] = sound[last, columns], at[last]
+    state[live_faults.RAW], read = values[raw, columns], ~np.isnan(values)
+    unbroken = np.logical_and.accumulate(((values == state[live_faults.RAW]) | ~read)[::-1])
+    state[live_faults.RUN] = np.count_nonzero(unbroken & read[::-1], axis=0)
+    repeats = np.count_nonzero(sound[1:] == sound[:-1], axis=0)
+    state[live_faults.REPEATS] = (repeats + 1) / (read.sum(axis=0) + 2)
+    changes = np.nan_to_num(np.abs(sound[1:] - sound[:-1]), copy=False)
+    if len(changes) >= SURGES:
+        state[live_faults.SURGE] = np.partition(changes, -SURGES, axis=0)[-SURGES]
+    return state
+
+
+class Watch:
+    """Judges one row at a time. `shift` and `variance` are what to add to each column's fill."""
+
+    def __init__(self, usual: Thresholds, rules: Floats, state: Floats) -> None:
+        self._usual, self._rules, self._state, self._rows = usual, rules, state.copy(), 0
+
+    @property
+    def shift(self) -> Floats:
+        return self._state[live_faults.SHIFT]
+
+    @property
+    def variance(self) -> Floats:
+        return self._state[live_faults.VARIANCE]
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Those that reach the latest row, counting rows from the first that was watched.
+
+        A `spike` may turn out to be the start of a far value or a step, and is then named so.
+        """
+        codes, since = self._state[live_faults.FAULT].astype(int), self._state[live_faults.SINCE]
+        return [
+            Fault(
+                j, max(int(since[j]), 0), self._rows - 1, _NAMES[code], code <= live_faults.FROZEN
+            )
+            for j, code in enumerate(codes.tolist())
+            if code
+        ]
+
+    def step(self, row: Floats, at: float) -> bool:
+        """Blank and level a row in place. Returns whether there is anything to restore or list."""
+        self._rows += 1
+        return live_faults.watch_row(
+            self._usual, self._rules, self._state, row, at, self._rows - 1.0
+        )
+
+
+class Unconfirmed(NamedTuple):
+    """A column was down from `start` to `end`, and may have risen by `size` with a neighbour.
+
+    It is `likely` to have, if the neighbours that were read did.
+    """
+
+    column: int
+    start: float
+    end: float
+    size: float
+    likely: bool = False
+
+
+class Findings(NamedTuple):
+    """`faults` are in order of column and row. `steps` are those to level, on the axis `at`."""
+
+    at: Floats
+    faults: list[Fault]
+    steps: Sequence[Step] = ()
+    unconfirmed: Sequence[Unconfirmed] = ()
+
+    def level(self, values: Floats) -> None:
+        """Take the steps out of `values` (rows, columns), in place."""
+        for j, steps in _by_column(self.steps).items():
+            values[:, j] -= _shifts(steps, self.at)[0]
+
+    def restore(self, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+        """What to add to the fills of these cells, and to their variances.
+
+        Where two levels are possible, a third of the squared distance lets 95% bounds reach both.
+        """
+        shift, variance = np.zeros((2, len(rows)))
+        for j, steps in _by_column(self.steps).items():
+            cells = np.flatnonzero(columns == j)
+            shift[cells], variance[cells] = _shifts(steps, self.at[rows[cells]])
+        rises, counts, largest = np.zeros((3, len(rows)))
+        cells_of = cache(lambda j: np.flatnonzero(columns == j))
+        for j, start, end, size, likely in self.unconfirmed:
+            at = self.at[rows[cells_of(j)]]
+            cells = cells_of(j)[(start < at) & (at < end)]
+            rises[cells] += size * likely
+            counts[cells] += likely
+            largest[cells] = np.maximum(largest[cells], abs(size))
+        return shift + rises / np.maximum(counts, 1), variance + largest**2 / 3
+
+
+def _by_column(steps: Sequence[Step]) -> dict[int, list[Step]]:
+    columns: dict[int, list[Step]] = {}
+    for step in sorted(steps):
+        columns.setdefault(step.column, []).append(step)
+    return columns
+
+
+def _shifts(steps: list[Step], at: Floats) -> tuple[Floats, Floats]:
+    """One column's height above the level that the models know, and its variance inside a step."""
+    before, after, size, past = np.array([step[1:5] for step in steps]).T
+    k = np.maximum(np.searchsorted(before, at) - 1, 0)
+    passed = np.clip((at - before[k]) / (after - before)[k], 0, 1)
+    shift = (size.cumsum() - size - size @ past)[k] + passed * size[k]
+    distance = (passed > 0) * (passed < 1) * size[k] * np.maximum(passed, 1 - passed)
+    # Steps that cancel must leave the readings after them exactly as they were.
+    return np.where(abs(shift) > 1e-12 * abs(size).sum(), shift, 0), distance**2 / 3
+
+
+def unconfirmed_by(
+    steps: Sequence[Step], usual: Thresholds, values: Floats, at: Floats
+) -> list[Unconfirmed]:
+    """Where the neighbours of these steps were down, and have not shown whether they moved."""
+    found = []
+    for step in (step for step in steps if step.unconfirmed_for):
+        j, end, later = step.column, step.after + step.unconfirmed_for, at >= step.after
+        for k, response in zip(usual.neighbours[j].tolist(), usual.responses[j], strict=True):
+            read = ~np.isnan(values[:, k]) if end == np.inf else later & False
+            if response and not read[later].any():
+                found.append(Unconfirmed(k, step.before, end, step.size * response, step.shared))
+            elif response and not read[~later].any():
+                found.append(Unconfirmed(k, -np.inf, step.after, step.size * response))
+    return found
+
+
+Period = tuple[int, int, int]  # a column, and the first and last row
+
+# Each test sees a sensor without the faults that those before it found.
+TESTS: tuple[Callable[[Sensor], Iterator[Fault]], ...] = (
+    far_values,
+    frozen_runs,
+    resets,
+    spikes,
+    shared_spikes,
+    steps_and_bursts,
+)
+_CELLS_PER_TASK = 1_000_000
+
+
+def search(
+    table: Readings,
+    usual: Thresholds,
+    columns: Sequence[int],
+    vouched: Sequence[Period],
+    with_drift: bool = True,
+) -> list[Fault]:
+    """Test these columns one by one, and then for drift from each other."""
+    with_drift &= table.ordered and len(table.values) >= drift.FEWEST_ROWS and len(columns) > 1
+    means = np.full((len(table.kinds), drift.BLOCKS), np.nan)
+
+    def test_columns(some: slice) -> list[Fault]:
+        faults = []
+        for j in (j for j in columns[some] if table.kinds[j]):
+            sensor = Sensor.of(table, usual, j)
+            for test in TESTS:
+                if found := list(test(sensor)):
+                    sensor = sensor.without(found)
+                    faults += found
+            if with_drift:
+                means[j] = drift.means_of(sensor)
+        return faults
+
+    tasks = chunks(len(columns), _CELLS_PER_TASK // (len(table.values) + 1) + 1)
+    faults = [fault for found in run_tasks(test_columns, tasks) for fault in found]
+    if with_drift:
+        faults += drift.drifts(table, usual, means)
+    return sorted(_outside(vouched, faults))
+
+
+def _outside(vouched: Sequence[Period], faults: list[Fault]) -> list[Fault]:
+    """A void fault keeps its rows outside the vouched periods; any other is dropped whole."""
+    for column, start, end in vouched if faults else ():
+        kept = []
+        for fault in faults:
+            if fault.column != column or fault.end < start or end < fault.start:
+                kept.append(fault)
+            elif fault.void:
+                parts = fault._replace(end=start - 1), fault._replace(start=end + 1)
+                kept += [part for part in parts if part.start <= part.end]
+        faults = kept
+    return faults
+
 
 __all__ = ["Detector", "Fault", "Findings", "Period", "Readings", "Watch", "learn_detector"]
 

@@ -9,9 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastimpute.faults.sensor import SMOOTH, Fault, Readings, Sensor
-from fastimpute.kernels.faults.contrasts import block_means
-from fastimpute.kernels.faults.ramps import fit_ramps
-from fastimpute.kernels.faults.thresholds import Thresholds
+from fastimpute.kernels.faults import Thresholds, block_means, fit_ramps
 from fastimpute.kernels.policy import Floats, Ints
 
 NAME = "drift"

@@ -6,9 +6,7 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from fastimpute.kernels.faults.contrasts import gather
-from fastimpute.kernels.faults.runs import find_runs
-from fastimpute.kernels.faults.thresholds import AS_CLOSE, Thresholds
+from fastimpute.kernels.faults import AS_CLOSE, Thresholds, find_runs, gather
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
 

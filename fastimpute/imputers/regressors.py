@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastimpute.kernels.linear.pls import pls_fit
+from fastimpute.kernels.pls import pls_fit
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.svm.gaussian import gaussian_kernel
 from fastimpute.kernels.svm.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
-from fastimpute.kernels.svm.search import GAMMAS, PLACES, REACH, START_SIGMA2, walk
+from fastimpute.kernels.svm.profiles import GAMMAS, PLACES, REACH, START_SIGMA2, walk
 from fastimpute.kernels.threads import chunks
 from fastimpute.options import check_positive
 

@@ -24,7 +24,7 @@ def _source_digest(module: str) -> str:
     source = path.read_text("utf-8")
     siblings = []
     for name, members in _SIBLING_IMPORT.findall(source):
-        if Path(__file__).parent.joinpath(*name.split(".")).is_dir():
+        if Path(__file__).parent.joinpath(*name.split("."), "__init__.py").exists():
             siblings += [f"{name}.{member}" for member in _MEMBER.findall(members.split("#")[0])]
         elif name not in _NEVER_COMPILED:
             siblings.append(name)

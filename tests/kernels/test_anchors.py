@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
-from fastimpute.kernels.anchored import anchors, lags
-from fastimpute.kernels.anchored.working import WorkingTable
+from fastimpute.kernels.anchored import anchors
+from fastimpute.kernels.anchored.working import ENTRY_SIZE, LAGS, TWO_ENDS, WorkingTable, calibrate
 from fastimpute.methods.anchored import working
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, interpolated, spans_of
@@ -35,11 +35,11 @@ def test_an_entry_is_the_regression_on_hidden_readings():
     rng, m = np.random.default_rng(0), 2001
     signal, residual = lfilter([1], [1, -0.8], rng.standard_normal((2, m + 8)))
     y, p = signal + 0.5 * residual, signal + 0.5 * rng.standard_normal(m + 8)
-    entries, edges = np.empty((lags.LAGS, lags.ENTRY_SIZE)), np.array([0, 700, m])
-    lags.calibrate(np.arange(m + 8.0), y, np.stack([p, p]), np.ones(m + 8), edges, True, entries)
+    entries, edges = np.empty((LAGS, ENTRY_SIZE)), np.array([0, 700, m])
+    calibrate(np.arange(m + 8.0), y, np.stack([p, p]), np.ones(m + 8), edges, True, entries)
     for entry, lag in enumerate((1, 3)):
         assert entries[entry, 0] == lag
-        found = entries[entry, lags.TWO_ENDS :][:3]
+        found = entries[entry, TWO_ENDS:][:3]
         assert_allclose(found, twin.anchoring(y[:m], p[:m], lag), rtol=0.005)
 
 

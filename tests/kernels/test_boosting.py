@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from fastimpute.kernels.boosting.bins import encode, learn_edges
-from fastimpute.kernels.boosting.rounds import Boosting, boost, sum_of_trees
-from fastimpute.methods.auto.boosted import learn_trees
+from fastimpute.kernels.boosting import Boosting, boost, encode, learn_edges, sum_of_trees
+from fastimpute.methods.auto.candidates.trees import learn_trees
 from tests.reference import boosting as reference
 
 WHOLE = Boosting(rounds=3, leaves=5, rate=0.5, share=1.0, bins=8, fewest=6.0, clip=2.0)

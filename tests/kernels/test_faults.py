@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastimpute.faults.detector import learn_detector
 from fastimpute.faults.sensor import Sensor
-from fastimpute.kernels.faults import contrasts, departures, live, ramps, runs
+from fastimpute.kernels import faults, live_faults
 from tests.faults.tables import readings, wells
 from tests.reference import faults as twin
 
@@ -29,23 +29,23 @@ def sensor(request):
 @pytest.mark.parametrize("name", ["spikes", "jumps"])
 def test_departures_match_their_twins(sensor, name):
     expected = getattr(twin, name)(sensor.table.values, sensor.table.axis.at, sensor.usual, 0)
-    assert sensor.search(getattr(departures, f"find_{name}")) == expected != []
+    assert sensor.search(getattr(faults, f"find_{name}")) == expected != []
 
 
 def test_contrasts_match_their_twins(sensor):
     y, t, column = sensor.y, sensor.t, sensor.table.values[:, 0]
     assert_array_equal(y, column[~np.isnan(column)])
     near, far = np.zeros((5, len(y)), np.float32), np.zeros((3, len(y)), np.float32)
-    contrasts.sample_contrasts(y, t, 2.0, near, far)
+    faults.sample_contrasts(y, t, 2.0, near, far)
     inner = range(4, len(y) - 3)
     expected = [[twin.bend(y, t, k), twin.jump(y, t, k), twin.shift(y, k)] for k in inner]
     assert_allclose(2 * near[1:4, 3:-4].T, np.abs(expected), rtol=1e-5)
     assert_allclose(near[4, :-1], np.diff(t))
     for lag, sizes in zip(twin.LAGS, [near[0], *far], strict=True):
         assert_allclose(2 * sizes[:-lag], np.abs(y[lag:] - y[:-lag]), rtol=1e-5)
-    contrasts.sample_changes(y, sensor.rows, 500, changes := np.zeros((2, 100)))
+    faults.sample_changes(y, sensor.rows, 500, changes := np.zeros((2, 100)))
     assert_allclose(changes, twin.changes_at(column, range(0, 500, 5)))
-    contrasts.block_means(y, sensor.rows, 500 / 64, means := np.empty(64))
+    faults.block_means(y, sensor.rows, 500 / 64, means := np.empty(64))
     assert_allclose(means, twin.block_means(column, 64))
 
 
@@ -55,10 +55,10 @@ def test_runs_match_their_twins(seed):
     y = np.repeat(rng.integers(9, size=900), rng.choice([1] * 40 + [2, 9, 25], 900)).astype(float)
     found, every = np.empty((len(y), 2), np.int64), twin.runs(y)
     expected = [[a, b] for a, b in every if b - a >= 5 or y[a] in (0, 8)]
-    found = found[: runs.find_runs(y, 6.0, 0.5, 7.5, found)]
+    found = found[: faults.find_runs(y, 6.0, 0.5, 7.5, found)]
     assert found.tolist() == expected
     abrupt = [run for run in expected if twin.is_abrupt(y, *run)]
-    assert found[: runs.keep_abrupt(y, found)].tolist() == abrupt != []
+    assert found[: faults.keep_abrupt(y, found)].tolist() == abrupt != []
 
 
 def test_relations_match_numpy():
@@ -66,7 +66,7 @@ def test_relations_match_numpy():
     z = 0.1 + 0.3 * (rng.standard_normal((1, 2, 200)) + rng.standard_normal((3, 2, 200)))
     z[rng.random(z.shape) < 0.1] = np.nan
     neighbours, found = np.array([[1, 2], [0, 2], [0, 1]]), np.zeros((2, 3, 2, 2))
-    contrasts.relate(z, neighbours, *found)
+    faults.relate(z, neighbours, *found)
     for j, n, lag in np.ndindex(3, 2, 2):
         expected = twin.relation(z[j, lag], z[neighbours[j, n], lag], centred=lag == 0)
         assert_allclose(found[:, j, n, lag], expected)
@@ -79,7 +79,7 @@ def test_ramps_match_least_squares():
     means[0] += 2 * means[1] + 6 * shapes[4]
     means[[0, 1, 3], [3, 17, 30]] = np.nan
     inputs, out = np.array([[1, -1, 3], [0, 1, 3]]), np.zeros((4, 2))
-    ramps.fit_ramps(means, np.array([0, 2]), inputs, shapes, np.empty((5, 40)), out)
+    faults.fit_ramps(means, np.array([0, 2]), inputs, shapes, np.empty((5, 40)), out)
     assert_allclose(out[:3, 0], twin.best_ramp(means[0], means[[1, 3]], shapes))
     assert_allclose(out[:3, 1], twin.best_ramp(means[2], means[[0, 1, 3]], shapes))
 
@@ -105,8 +105,8 @@ def test_each_rule_makes_a_column_suspect():
         [[5.1, 7, 5, 4.9, 5, -1], [5.2, 7.1, np.nan, 4.9, 5, -1.1], [5, 7, 5.1, 5, 5, -1]]
     )
     rules = np.tile([[1.0], [-np.inf], [np.inf], [np.inf]], 6)
-    rules[live.FALL, 3], rules[:2, 5] = 0.05, (np.inf, 0)
-    state, found = np.zeros((live.STATE_ROWS, 6)), np.empty(6, np.int64)
-    state[[live.LAST, live.RAW]], state[live.RUN] = 5, 1
-    count = live.find_suspects(rows, rules, np.full(6, 4.0), state, found)
+    rules[live_faults.FALL, 3], rules[:2, 5] = 0.05, (np.inf, 0)
+    state, found = np.zeros((live_faults.STATE_ROWS, 6)), np.empty(6, np.int64)
+    state[[live_faults.LAST, live_faults.RAW]], state[live_faults.RUN] = 5, 1
+    count = live_faults.find_suspects(rows, rules, np.full(6, 4.0), state, found)
     assert found[:count].tolist() == [1, 3, 4, 5]

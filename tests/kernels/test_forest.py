@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastimpute.kernels.trees.forest import MAX_DRAWS, Task, grow_trees
-from fastimpute.kernels.trees.walks import join_trees, leaf_values
+from fastimpute.kernels.forest import MAX_DRAWS, Task, grow_trees, join_trees, leaf_values
 from tests.reference import trees as twin
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastimpute.kernels import gaussian_kernel, lssvm_solve, lssvm_tune
-from fastimpute.kernels.svm import profiles, search
+from fastimpute.kernels.svm import profiles
 from fastimpute.methods.lssvm.profiles import Search, tune_profiles
 from tests.reference import regressions as twin
 
@@ -84,8 +84,12 @@ def test_fills_match_one_dense_solve(n, tolerance):
 
 
 def test_the_walk_asks_for_each_error_that_it_needs_and_ends_at_the_lowest():
-    truth, errors, asked = (np.arange(search.PLACES) - 9.2) ** 2, np.full(search.PLACES, np.nan), []
-    while np.isnan(errors[place := search.walk(errors, 16)]):
+    truth, errors, asked = (
+        (np.arange(profiles.PLACES) - 9.2) ** 2,
+        np.full(profiles.PLACES, np.nan),
+        [],
+    )
+    while np.isnan(errors[place := profiles.walk(errors, 16)]):
         errors[place] = truth[place]
         asked.append(place)
     assert (place, asked) == (9, [16, 14, 12, 10, 8, 9])

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from fastimpute.kernels.mixtures.components import Components
-from fastimpute.kernels.mixtures.em import conditionals, expected_sums, inverses
-from fastimpute.methods.auto.mixture import Rows, first_guess, improve
+from fastimpute.kernels.normal.mixtures import Components, conditionals, expected_sums, inverses
+from fastimpute.methods.auto.candidates.mixtures import Rows, first_guess, improve
 from tests.reference import mixtures as reference
 
 STARTS = np.array([0, 2, 5])

@@ -8,11 +8,11 @@ from scipy.optimize import minimize
 from scipy.signal import lfilter
 
 from fastimpute import AutoImputer
-from fastimpute.kernels.series import features, least_squares, process, roughness
+from fastimpute.kernels.series import features, fitting, process
 from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.series.blend import blend, simplex_weights
-from fastimpute.kernels.series.regression import Design
-from fastimpute.methods.auto.series.regression import fit_regressions, predict, residuals
+from fastimpute.kernels.series.fitting import Design
+from fastimpute.methods.auto.candidates.regressions import fit_regressions, predict, residuals
 from fastimpute.tables.axis import Axis
 from tests.reference import series as twin
 
@@ -24,7 +24,7 @@ def irregular(seed, rows=60):
     """Times, a valid covariance, the decay and a gappy series."""
     rng = np.random.default_rng(seed)
     t = np.cumsum(rng.exponential(1, rows) + 0.1)
-    c = rng.exponential(1, 12) @ roughness.components(TAU)
+    c = rng.exponential(1, 12) @ process.components(TAU)
     y = np.where(rng.random(rows) < rng.uniform(0.1, 0.6), np.nan, rng.standard_normal(rows))
     return t, c, process.decay_of(np.diff(t, prepend=t[0]), TAU), y
 
@@ -39,8 +39,8 @@ def run(decay, c, y, limit=np.inf):
 
 
 def bridge_errors(t, y):
-    out = np.empty((roughness.MOST_SCALES, 3))
-    return out[: roughness.bridge_errors(t, y, np.empty((4, len(y) + 1)), out)]
+    out = np.empty((process.MOST_SCALES, 3))
+    return out[: process.bridge_errors(t, y, np.empty((4, len(y) + 1)), out)]
 
 
 @pytest.fixture(scope="module")
@@ -117,8 +117,8 @@ def test_bridge_errors_match_numpy(seed):
 @pytest.mark.parametrize("memory", [0.0, 0.7, 0.97])
 def test_the_fitted_process_forecasts_as_well_as_the_true_one(memory):
     y = lfilter([1], [1, -memory], np.random.default_rng(0).standard_normal(4000))
-    errors, C, c = bridge_errors(np.arange(4000.0), y), roughness.components(TAU), np.empty(8)
-    roughness.fit_mixture(errors, TAU, C, c)
+    errors, C, c = bridge_errors(np.arange(4000.0), y), process.components(TAU), np.empty(8)
+    process.fit_mixture(errors, TAU, C, c)
     assert_allclose(c, twin.mixture(errors, TAU, C), atol=1e-9)
     filtered = run(process.decay_of(np.ones(4000), TAU), c, y)[0]
     assert np.mean(filtered.innovation**2) == pytest.approx(1, rel=0.04)
@@ -142,7 +142,7 @@ def test_the_bayesian_ridge_matches_a_dense_one(width):
     Z[:, -1] += Z[:, 0]
     groups, (G, S), beta = rng.integers(3, size=(2, width)), np.zeros((2, side, side)), 0 * prior
     G[: width + 1, : width + 1] = np.triu(Z.T @ Z)
-    assert least_squares.bayesian_ridge(G, 80, 0.7, prior.copy(), groups, 2, beta, S)
+    assert fitting.bayesian_ridge(G, 80, 0.7, prior.copy(), groups, 2, beta, S)
     expected = twin.bayesian_ridge(Z[:, :-1], Z[:, -1], 0.7, prior, groups, 2)
     assert_allclose(beta, expected[0], atol=1e-9)
     assert_allclose(S[:width, :width], expected[1], atol=1e-9)
@@ -154,7 +154,7 @@ def test_a_whole_fit_matches_dense_generalised_least_squares(fitted, delayed, co
     signals, clock = panel.signals, panel.layout.clock
     design = Design(delayed, count, False, 0.5, 0.2)
     model = fit_regressions(panel, inputs, np.ones((4, 3)), inputs >= 0, design)
-    y, C = panel.readings[0], roughness.components(clock.tau)
+    y, C = panel.readings[0], process.components(clock.tau)
     read, terms = ~np.isnan(y), len(signals.season)
 
     def process_of(X, beta):

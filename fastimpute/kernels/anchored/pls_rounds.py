@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.linear.pls import cross_validate, nipals, scales_of, squared_error, summed
-from fastimpute.kernels.linear.products import dot, multiply_rows
+from fastimpute.kernels.matrices import dot, multiply_rows
+from fastimpute.kernels.pls import cross_validate, nipals, scales_of, squared_error, summed
 from fastimpute.kernels.policy import Floats, helper, integer, kernel
-from fastimpute.kernels.simd.padding import scratch
+from fastimpute.kernels.simd import scratch
 
 BY_PRESS, BY_Q2 = -1, -2
 _MOST_COMPONENTS = 12

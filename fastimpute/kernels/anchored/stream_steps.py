@@ -16,8 +16,13 @@ from fastimpute.kernels.anchored.anchors import (
     estimate_gaps,
 )
 from fastimpute.kernels.anchored.factors import FactorPlan, fill_factors
-from fastimpute.kernels.anchored.regressions import TrainingSet, train
-from fastimpute.kernels.anchored.tiers import RankedNeighbours, choose_inputs, scrambled
+from fastimpute.kernels.anchored.tiers import (
+    RankedNeighbours,
+    TrainingSet,
+    choose_inputs,
+    scrambled,
+    train,
+)
 from fastimpute.kernels.anchored.working import (
     AFTER,
     BEFORE,

@@ -1,19 +1,198 @@
-"""Correlation tiers: each sensor's running sums with its neighbours, and the choice of inputs.
+"""Least squares of one sensor on some of its neighbours, over the rows where all were read.
 
+Correlation tiers: each sensor's running sums with its neighbours, and the choice of inputs.
 Sums are (columns, slots, lanes), and hold n, Σx, Σy, Σx², Σy² and Σxy for column x and neighbour y.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.anchored.anchors import READ_INPUTS, VALUE, VARIANCE
-from fastimpute.kernels.anchored.regressions import KEY_SHIFT
-from fastimpute.kernels.anchored.working import GAP_SIZE, PLACE, WorkingTable, settle
-from fastimpute.kernels.linear.correlation import pearson
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
-from fastimpute.kernels.simd.lanes import DOUBLES, load, put, splat, total
-from fastimpute.kernels.simd.padding import scratch
+from fastimpute.kernels.anchored.anchors import FOLDS, READ_INPUTS, VALUE, VARIANCE, Models
+from fastimpute.kernels.anchored.working import GAP_SIZE, PLACE, WorkingTable, calibrate, settle
+from fastimpute.kernels.correlation import pearson
+from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
+from fastimpute.kernels.simd import (
+    DOUBLES,
+    first,
+    item,
+    load,
+    lowest_bit,
+    put,
+    scratch,
+    splat,
+    total,
+)
+
+KEY_SHIFT = 32
+# Rows of the workspace, `room`. Each neighbour then has two: its values, and which were read.
+_AT, _ONES, _Y, _WEIGHT, _PREDICTIONS = range(5)
+_NEIGHBOURS = _PREDICTIONS + FOLDS
+_ROWS_PER_TERM = 6
+_RIDGE = 1e-9
+
+
+class History(NamedTuple):
+    """The rows kept from `fit`, by column: (columns, rows), with gaps interpolated."""
+
+    at: Annotated[Floats, "rows"]
+    values: Annotated[Floats, "columns rows"]
+    read: Annotated[Bools, "columns rows"]
+
+
+class TrainingSet(NamedTuple):
+    """`neighbours` (columns, slots) are each column's possible inputs, the closest first."""
+
+    history: History
+    neighbours: Annotated[Ints, "columns slots", "0 <= . < columns"]
+    min_shared: Annotated[int, "5 <= ."]
+    anchor: bool
+
+
+def workspace_for(training: TrainingSet) -> Floats:
+    """Working space for `train`, aligned with the cache lines."""
+    rows = _NEIGHBOURS + 2 * training.neighbours.shape[1]
+    # Rows of an odd number of cache lines share no cache set.
+    width = (len(training.history.at) // (2 * DOUBLES) * 2 + 3) * DOUBLES
+    raw = np.zeros(rows * width + DOUBLES)
+    skip = -(raw.ctypes.data // 8) % DOUBLES
+    return raw[skip : skip + rows * width].reshape(rows, width)
+
+
+@helper()
+def _fold_grams(room: Floats, terms: Ints, q: int, edges: Ints, grams: Floats) -> None:
+    """grams[a, b, 1 + f] = Σ weight × term a × term b over fold f, for a ≤ b."""
+    for f in range(FOLDS):
+        stop = edges[f + 1]
+        for a in range(0, q, 2):
+            for b in range(a // 4 * 4, q, 4):
+                t0, t1, t2, t3 = terms[b], terms[b + 1], terms[b + 2], terms[b + 3]
+                u_row, v_row = terms[a], terms[a + 1]
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+                for i in range(edges[f], stop, DOUBLES):
+                    w = first(stop - i, load(room, (_WEIGHT, i)))
+                    u, v = w * load(room, (u_row, i)), w * load(room, (v_row, i))
+                    x0, x1 = load(room, (t0, i)), load(room, (t1, i))
+                    x2, x3 = load(room, (t2, i)), load(room, (t3, i))
+                    s0, s1, s2, s3 = s0 + u * x0, s1 + u * x1, s2 + u * x2, s3 + u * x3
+                    s4, s5, s6, s7 = s4 + v * x0, s5 + v * x1, s6 + v * x2, s7 + v * x3
+                tile = (s0, s1, s2, s3, s4, s5, s6, s7)
+                for k in range(8):
+                    grams[a + k // 4, b + k % 4, 1 + f] = total(tile[k])
+
+
+@helper()
+def _solve_folds(grams: Floats, q: int, coef: Floats) -> None:
+    """Regress the last term on the others: on all folds in lane 0, and without one in the next."""
+    for a in range(q):
+        for b in range(a, q):
+            grams[a, b, 0] = 0.0
+            folds = first(FOLDS + 1, load(grams, (a, b, 0)))
+            put(grams, (a, b, 0), total(folds) - folds)
+    ridge = _RIDGE * load(grams, (0, 0, 0))
+    for a in range(q - 1):
+        inverse = 1.0 / (load(grams, (a, a, 0)) + ridge * (1.0 if a else 0.0))
+        put(grams, (a, a, 0), inverse)
+        for b in range(a + 1, q - 1):
+            factor = load(grams, (a, b, 0)) * inverse
+            for c in range(b, q):
+                put(grams, (b, c, 0), load(grams, (b, c, 0)) - factor * load(grams, (a, c, 0)))
+    for a in range(q - 2, -1, -1):
+        left = load(grams, (a, q - 1, 0))
+        for b in range(a + 1, q - 1):
+            left -= load(grams, (a, b, 0)) * load(coef, (b, 0))
+        put(coef, (a, 0), left * load(grams, (a, a, 0)))
+
+
+@helper()
+def _predict_folds(room: Floats, terms: Ints, q: int, m: int, coef: Floats) -> None:
+    for i in range(0, m, DOUBLES):
+        p0 = p1 = p2 = p3 = p4 = splat(0.0)
+        for a in range(q - 1):
+            x = load(room, (terms[a], i))
+            p0, p1 = p0 + x * item(coef, (a, 1)), p1 + x * item(coef, (a, 2))
+            p2, p3 = p2 + x * item(coef, (a, 3)), p3 + x * item(coef, (a, 4))
+            p4 += x * item(coef, (a, 5))
+        predictions = (p0, p1, p2, p3, p4)
+        for f in range(FOLDS):
+            put(room, (_PREDICTIONS + f, i), predictions[f])
+
+
+@helper()
+def _narrow(room: Floats, read: int, m: int, least: int) -> int:
+    """Keep only the rows where an input was read, if `least` are left. Returns how many are."""
+    count = splat(0.0)
+    for i in range(0, m, DOUBLES):
+        count += load(room, (_WEIGHT, i)) * load(room, (read, i))
+    if total(count) < least:
+        return 0
+    for i in range(0, m, DOUBLES):
+        put(room, (_WEIGHT, i), load(room, (_WEIGHT, i)) * load(room, (read, i)))
+    return int(total(count))
+
+
+@helper()
+def _cut_folds(weight: Floats, m: int, count: int, edges: Ints) -> None:
+    """Consecutive folds with equally many rows of weight 1."""
+    i, seen = 0, 0.0
+    for f in range(1, FOLDS):
+        wanted = f * count // FOLDS
+        while seen + DOUBLES <= wanted:
+            i, seen = i + DOUBLES, seen + total(load(weight, i))
+        while seen < wanted:
+            i, seen = i + 1, seen + weight[i]
+        edges[f] = i
+    edges[0], edges[FOLDS] = 0, m
+
+
+@kernel()
+def train(training: TrainingSet, keys: Ints, models: Models, start: int, room: Floats) -> None:
+    """Fit the models from `start` on. A key is a column above `KEY_SHIFT` and a bit per slot below.
+
+    An input that would leave too few complete rows is dropped, from the key too. Sorted keys
+    are the fastest.
+    """
+    (at, values, read), neighbours, min_shared, anchor = training
+    most = models.inputs.shape[1]
+    rows, terms = np.empty(len(at) + 1, np.int64), np.empty(most + 6, np.int64)
+    grams, edges = np.zeros((most + 6, most + 6, DOUBLES)), np.empty(FOLDS + 1, np.int64)
+    target, m, loaded = -1, 0, 0
+    for n in range(len(keys)):
+        if keys[n] >> KEY_SHIFT != target:
+            target, m, loaded = keys[n] >> KEY_SHIFT, 0, 0
+            for i in range(len(at)):
+                rows[m], room[_AT, m], room[_Y, m] = i, at[i], values[target, i]
+                room[_ONES, i] = 1.0
+                m += read[target, i]
+        for i in range(0, m + 1, DOUBLES):
+            put(room, (_WEIGHT, i), first(m - i, splat(1.0)))
+        inputs, coef = models.inputs[start + n], models.coef[start + n]
+        inputs.fill(-1)
+        terms.fill(_ONES)
+        slots, k, count = keys[n] & (2**KEY_SHIFT - 1), 0, 0
+        while slots:
+            slot, slots = lowest_bit(slots), slots & (slots - 1)
+            column, place = neighbours[target, slot], _NEIGHBOURS + 2 * slot
+            if not loaded >> slot & 1:
+                loaded |= 1 << slot
+                for i in range(m):
+                    row = np.uint64(rows[i])
+                    room[place, i], room[place + 1, i] = values[column, row], read[column, row]
+            least = max(min_shared, _ROWS_PER_TERM * (k + 2) if k else 0)
+            left = _narrow(room, place + 1, m, least)
+            if left:
+                inputs[k], terms[k + 1], k, count = column, place, k + 1, left
+            else:
+                keys[n] ^= 1 << slot
+        if k:
+            terms[k + 1] = _Y
+            _cut_folds(room[_WEIGHT], m, count, edges)
+            _fold_grams(room, terms, k + 2, edges, grams)
+            _solve_folds(grams, k + 2, coef)
+            _predict_folds(room, terms, k + 2, m, coef)
+            P, lag_table = room[_PREDICTIONS:_NEIGHBOURS], models.lag_tables[start + n]
+            calibrate(room[_AT], room[_Y], P, room[_WEIGHT], edges, anchor, lag_table)
+
 
 _BLOCK = 248
 _HASH = 0x5851F42D4C957F2D

@@ -1,21 +1,213 @@
-"""Data augmentation under a multivariate normal: draw the gaps, then the parameters, in turn.
+"""Standard normal draws that vectorise: the Box-Muller transform of a hashed counter.
 
+Draw the gaps of rows for four chains at once, in the letters of `conditional`.
+The chains share the pattern of gaps, so each step of a row's small solve is one instruction for
+all four. Products with a whole row z go by lanes of columns, and share the loads of z.
+
+Data augmentation under a multivariate normal: draw the gaps, then the parameters, in turn.
 The letters are those of `conditional`. With the completed table's mean x̄ and scatter S, and a
 prior with the diagonal scale Ψ, the parameters are drawn from
-
     W ~ Wishart(df, (S + Ψ)⁻¹),  μ ~ N(x̄, W⁻¹ / n).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.normal.conditional import GappyRows
-from fastimpute.kernels.normal.gap_draws import RowModels, Sums, add_draws, draw_gaps
-from fastimpute.kernels.normal.noise import fill_normal
-from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.simd.lanes import after, put
-from fastimpute.kernels.simd.quads import QUAD
+from fastimpute.kernels.normal.conditional import GappyRows, aligned_zeros
+from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.simd import (
+    DOUBLES,
+    QUAD,
+    after,
+    item,
+    lane_of,
+    load,
+    put,
+    quad,
+    root,
+    splat,
+    totals,
+)
+
+# The constants of the SplitMix64 generator.
+_STEP, _MIX_1, _MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+_ATANH = tuple(2 / k for k in range(11, 0, -2))
+_SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(6, -1, -1))
+_COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(6, -1, -1))
+
+
+@helper(inline=True)
+def _hashed(counter: np.uint64) -> np.int64:
+    z = counter * _STEP
+    z = (z ^ z >> np.uint64(30)) * _MIX_1
+    z = (z ^ z >> np.uint64(27)) * _MIX_2
+    return np.int64(z ^ z >> np.uint64(31))
+
+
+@helper(inline=True)
+def _log(u: float) -> float:
+    """With u = 2^k m and m near 1, log u = k log 2 + 2 atanh((m - 1) / (m + 1))."""
+    bits = np.float64(u).view(np.int64)
+    k = (bits - _ROOT_HALF) >> 52
+    m = np.int64(bits - (k << 52)).view(np.float64)
+    s, c = (m - 1) / (m + 1), _ATANH
+    t = s * s
+    return float(
+        k * math.log(2) + s * (((((c[0] * t + c[1]) * t + c[2]) * t + c[3]) * t + c[4]) * t + c[5])
+    )
+
+
+@helper(inline=True)
+def _series(c: tuple[float, ...], t: float) -> float:
+    return (((((c[0] * t + c[1]) * t + c[2]) * t + c[3]) * t + c[4]) * t + c[5]) * t + c[6]
+
+
+@helper()
+def fill_normal(key: int, start: int, stop: int, out: Floats) -> None:
+    """Write the pairs `start:stop` of `out.flat`. Pair i depends on `key` + i alone.
+
+    A pair's radius takes 32 bits, so no draw passes 6.8; its error is under 1e-8.
+    """
+    for i in range(start, stop):
+        bits = _hashed(np.uint64(key + i))
+        radius = np.sqrt(-2 * _log(((bits & 0xFFFFFFFF) + 0.5) * 2.0**-32))
+        angle, sign = ((bits >> 33) + 0.5) * (math.pi * 2.0**-31), 1 - (bits >> 31 & 2)
+        put(out, 2 * i, radius * angle * _series(_SIN, angle * angle))
+        put(out, 2 * i + 1, radius * sign * _series(_COS, angle * angle))
+
+
+class RowModels(NamedTuple):
+    """Each chain's H, as (p, chains, padded), and its precision W again as (p, p, chains)."""
+
+    H: Floats
+    W: Floats
+
+
+def four_models(H: Floats) -> RowModels:
+    """From up to four row models (models, p, padded), which repeat if fewer."""
+    p, q = H.shape[1:]
+    models = RowModels(aligned_zeros(p, QUAD, q), aligned_zeros(p, p, QUAD))
+    models.H[:] = H[np.arange(QUAD) % len(H)].transpose(1, 0, 2)
+    models.W[:] = -models.H[:, :, :p].transpose(0, 2, 1)
+    return models
+
+
+def factor_room(p: int) -> Floats:
+    """Working space L, for a packed factor and then L⁻¹b."""
+    return aligned_zeros(p * (p + 3) // 2, QUAD)
+
+
+class Sums(NamedTuple):
+    """C = Σ x zᵀ, laid out as H, and the lower triangle of G = Σ x xᵀ, laid out as W."""
+
+    C: Floats
+    G: Floats
+
+
+@helper(inline=True)
+def _factorise(W: Floats, columns: Ints, first: int, k: int, L: Floats) -> None:
+    """W_mm = L Lᵀ, with L packed by rows and its diagonal stored as the reciprocal."""
+    a = row = 0
+    while a < k:
+        of_w, b, other = item(columns, first + a) * len(W), 0, 0
+        while b <= a:
+            rest, c = quad(W, of_w + item(columns, first + b)), 0
+            while c < b:
+                rest, c = rest - quad(L, row + c) * quad(L, other + c), after(c)
+            put(L, QUAD * (row + b), rest * quad(L, other + b) if b < a else 1.0 / root(rest))
+            b = after(b)
+            other += b
+        a = after(a)
+        row += a
+
+
+@helper()
+def draw_gaps(
+    rows: GappyRows, start: int, stop: int, models: RowModels, x: Floats, L: Floats
+) -> None:
+    """Turn standard normal x (gaps, chains) into L⁻ᵀ(L⁻¹b + x) for the rows `start:stop`."""
+    (Z, starts, columns, repeats), (H, W) = rows, models
+    q, y = Z.shape[1], len(L) - len(H)
+    for r in range(start, stop):
+        first, k = item(starts, r), item(starts, r + 1) - item(starts, r)
+        if r == start or not repeats[r]:
+            _factorise(W, columns, first, k, L)
+        a = row = 0
+        while a < k:
+            s0 = s1 = s2 = s3 = splat(0.0)
+            h, c = item(columns, first + a) * QUAD * q, 0
+            while c * DOUBLES < q:
+                z, place = load(Z, r * q + c * DOUBLES), h + c * DOUBLES
+                s0, s1 = s0 + z * load(H, place), s1 + z * load(H, place + q)
+                s2, s3 = s2 + z * load(H, place + 2 * q), s3 + z * load(H, place + 3 * q)
+                c = after(c)
+            rest, c = totals(s0, s1, s2, s3), 0
+            while c < a:
+                rest, c = rest - quad(L, row + c) * quad(L, y + c), after(c)
+            put(L, QUAD * (y + a), rest * quad(L, row + a))
+            a = after(a)
+            row += a
+        while a > 0:
+            row, a = row - a, a - 1
+            rest, c, below = quad(L, y + a) + quad(x, first + a), a + 1, row + 2 * a + 1
+            while c < k:
+                rest, c = rest - quad(L, below) * quad(x, first + c), after(c)
+                below += c
+            put(x, QUAD * (first + a), rest * quad(L, row + a))
+
+
+@helper()
+def add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: Sums) -> None:
+    (Z, starts, columns, _), (C, G) = rows, sums
+    q = Z.shape[1]
+    for r in range(start, stop):
+        first = a = item(starts, r)
+        while a < item(starts, r + 1):
+            j, own, c = item(columns, a), quad(x, a), 0
+            while c * DOUBLES < q:
+                z = load(Z, r * q + c * DOUBLES)
+                for chain in range(QUAD):
+                    place = (j * QUAD + chain) * q + c * DOUBLES
+                    put(C, place, load(C, place) + z * lane_of(own, chain))
+                c = after(c)
+            c = first
+            while c <= a:
+                place = j * len(G) + item(columns, c)
+                put(G, QUAD * place, quad(G, place) + own * quad(x, c))
+                c = after(c)
+            a = after(a)
+
+
+@kernel()
+def gap_moments(
+    rows: GappyRows, start: int, stop: int, models: RowModels, out: Floats, L: Floats
+) -> None:
+    """Write each gap's mean and variance under each model to `out` (2, gaps, chains), all zeros."""
+    (_, starts, _, repeats), means, variances, y = rows, out[0], out[1], len(L) - len(models.H)
+    while start < stop:
+        end = start + 1
+        while end < stop and repeats[end]:
+            end += 1
+        draw_gaps(rows, start, end, models, means, L)
+        k = starts[start + 1] - starts[start]
+        for b in range(k):  # the variance is the square of L⁻¹'s column b
+            row = b * (b + 1) // 2
+            entry = quad(L, row + b)
+            squares, a = entry * entry, b + 1
+            while a < k:
+                put(L, QUAD * (y + a - 1), entry)
+                row += a
+                rest, c = quad(L, row + b) * quad(L, y + b), b + 1
+                while c < a:
+                    rest, c = rest + quad(L, row + c) * quad(L, y + c), after(c)
+                entry = 0.0 - rest * quad(L, row + a)
+                squares, a = squares + entry * entry, after(a)
+            for r in range(start, end):
+                put(variances, QUAD * (starts[r] + b), squares)
+        start = end
 
 
 class Posterior(NamedTuple):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
-from fastimpute.kernels.simd.lanes import DOUBLES, after, item, load, put, splat, total
+from fastimpute.kernels.simd import DOUBLES, after, item, load, put, splat, total
 
 
 class GappyRows(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, as_array, kernel
-from fastimpute.kernels.simd.lanes import DOUBLES, after, item, lane_of, load, put, splat, total
+from fastimpute.kernels.simd import DOUBLES, after, item, lane_of, load, put, splat, total
 
 _PAIR = 2 * DOUBLES  # entries worked on at once. As many zeros follow each row of the factor.
 

@@ -13,7 +13,7 @@ from fastimpute.kernels.series.tuning import (
     PRIOR_IN_VARIANCE,
     USUAL_DEPTH,
 )
-from fastimpute.kernels.simd.lanes import after, item, load, put, total
+from fastimpute.kernels.simd import after, item, load, put, total
 
 CLASSES = 2 * DISTANCES  # of gap: by distance from a reading, with the inputs read or lost too
 _PLAIN = 7

@@ -3,15 +3,18 @@
 Each input x has `FEATURES`: x itself; its bend ½(√(1 + x²) - 1.35); three trailing means less x;
 and a leading mean less x. `fade[b, i]` is the weight that mean b keeps from row i - 1 to row i;
 the leading mean uses fade[0].
+
+A series at the same time of other days, leaving out the readings inside a gap.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, as_array, helper, kernel
 from fastimpute.kernels.series.tuning import BEND_CENTER, LAG_DECAY, OFFSET_PRIOR
-from fastimpute.kernels.simd.lanes import DOUBLES, after, item, load, put
+from fastimpute.kernels.simd import DOUBLES, after, item, load, put
 
 LEVEL, BEND, TRAILING, LEADING = 0, 1, 2, 5
 FEATURES = 6
@@ -147,3 +150,40 @@ def seasonal_lag(y: Floats, cycle: Ints, fade: Floats, work: Floats, out: Floats
             weights[i] += weight[i]
     for i in range(n):
         out[i] /= weights[i]
+
+
+@kernel()
+def _means(
+    y: Floats, others: NDArray[np.int32], weights: Floats, rows: Ints, ends: Ints, out: Floats
+) -> None:
+    for i in range(rows.shape[1]):
+        before, after = ends[0, i], ends[1, i]
+        for part in range(len(rows)):
+            start, total, weight = rows[part, i] * len(weights), 0.0, 0.0
+            for k in range(len(weights)):
+                other = item(others, start + k)
+                value = item(y, max(other, 0))
+                counts = (other >= 0) & (value == value) & ((other <= before) | (other >= after))
+                total += item(weights, k) * value if counts else 0.0
+                weight += item(weights, k) * counts
+            out[part, i] = total / weight
+
+
+def same_time_means(
+    y: Floats, others: NDArray[np.int32], weights: Floats, rows: Ints, ends: Ints
+) -> Floats:
+    """For `rows` (any, gaps), weighted means of y over the rows `others[row]`.
+
+    They leave out any that is -1, is missing, or lies between the gap's `ends` (2, gaps), and are
+    NaN if none is left.
+    """
+    out = np.empty(rows.shape)
+    _means(
+        as_array(y),
+        as_array(others, np.int32),
+        as_array(weights),
+        as_array(rows, np.int64),
+        as_array(ends, np.int64),
+        out,
+    )
+    return out

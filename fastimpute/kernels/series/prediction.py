@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from fastimpute.kernels.linear.products import dot, subtract_rows
+from fastimpute.kernels.matrices import dot, subtract_rows
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.series.features import Signals, bend, residual
+from fastimpute.kernels.series.fitting import Regressions
 from fastimpute.kernels.series.process import Filtered, gap_variances, kalman_filter, smooth
-from fastimpute.kernels.series.regression import Regressions
 from fastimpute.kernels.series.tuning import CALM, EXTRAPOLATION, LONG_GAP, SHIFT
-from fastimpute.kernels.simd.lanes import after, item, put
-from fastimpute.kernels.simd.padding import scratch
+from fastimpute.kernels.simd import after, item, put, scratch
 
 MEAN, VARIANCE, VOLATILITY, SURPRISE, ISOLATION = range(5)  # the columns of a prediction
 

@@ -25,7 +25,7 @@ from fastimpute.kernels.series.tuning import (
     STREAM_OUTLIER,
     TREND_LIMIT,
 )
-from fastimpute.kernels.simd.lanes import item, lane_of, load, put, splat, total
+from fastimpute.kernels.simd import item, lane_of, load, put, splat, total
 
 STAGES = 3
 LOW, HIGH, LAST, LAST_AT, VALUE, VARIANCE, OWN_VALUE, OWN_VARIANCE = range(8)  # of `Track.sensors`

@@ -5,13 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastimpute.kernels.linear.cholesky import forward
+from fastimpute.kernels.matrices import forward
 from fastimpute.kernels.policy import Floats, helper, kernel
 from fastimpute.kernels.public import as_numbers, as_samples, compiled_as, contiguous, public_kernel
-from fastimpute.kernels.simd.padding import scratch
-from fastimpute.kernels.svm.gaussian import fill_gaussian
-from fastimpute.kernels.svm.spectrum import ALPHA, ONES, Spectrum, invert, lanczos, project
-from fastimpute.kernels.svm.tridiagonal import score_ridges
+from fastimpute.kernels.simd import scratch
+from fastimpute.kernels.svm.gaussian import (
+    ALPHA,
+    ONES,
+    Spectrum,
+    fill_gaussian,
+    invert,
+    lanczos,
+    project,
+    score_ridges,
+)
 from fastimpute.kernels.threads import one_blas_thread, run_tasks
 
 # Above this, a matrix leaves the cache and LAPACK's blocked routines win.

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastimpute.kernels.anchored.anchors import VALUE, VARIANCE, WEIGHTS, Models
-from fastimpute.kernels.anchored.regressions import History
+from fastimpute.kernels.anchored.tiers import History
 from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats, Ints
 

@@ -11,7 +11,7 @@ import numpy as np
 from fastimpute.engine.stream import StreamingImputer, Tracker
 from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.kernels.anchored.anchors import FOLDS
-from fastimpute.kernels.anchored.regressions import KEY_SHIFT
+from fastimpute.kernels.anchored.tiers import KEY_SHIFT
 from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.methods.anchored.cores import CORES, Core

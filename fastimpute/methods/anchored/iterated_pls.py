@@ -14,13 +14,12 @@ from fastimpute.kernels.anchored.anchors import (
     blank_models,
     estimate_gaps,
 )
-from fastimpute.kernels.anchored.lags import calibrate
 from fastimpute.kernels.anchored.pls_rounds import Rules, iterate_pls
 from fastimpute.kernels.anchored.stream_steps import PLS_PASSES, settle_pls
-from fastimpute.kernels.anchored.working import PLACE, WorkingTable
-from fastimpute.kernels.linear.pls import add_fold_grams
+from fastimpute.kernels.anchored.working import PLACE, WorkingTable, calibrate
+from fastimpute.kernels.pls import add_fold_grams
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.simd.lanes import DOUBLES
+from fastimpute.kernels.simd import DOUBLES
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.anchored.working import learning_rows
 from fastimpute.methods.factors import TREND, Factors

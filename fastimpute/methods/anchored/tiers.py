@@ -12,27 +12,25 @@ from fastimpute.kernels.anchored.anchors import (
     blank_models,
     estimate_gaps,
 )
-from fastimpute.kernels.anchored.regressions import (
+from fastimpute.kernels.anchored.tiers import (
     KEY_SHIFT,
     History,
-    TrainingSet,
-    train,
-    workspace_for,
-)
-from fastimpute.kernels.anchored.tiers import (
     RankedNeighbours,
     TierFills,
+    TrainingSet,
     add_neighbour_sums,
     choose_inputs,
     put_back,
     rank_neighbours,
     record,
     take_keyed,
+    train,
+    workspace_for,
 )
 from fastimpute.kernels.anchored.working import GAP_SIZE, WorkingTable
-from fastimpute.kernels.linear.products import sum_over_rows
+from fastimpute.kernels.matrices import sum_over_rows
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.simd.lanes import DOUBLES
+from fastimpute.kernels.simd import DOUBLES
 from fastimpute.kernels.threads import Item, Outcome, chunks, run_tasks
 from fastimpute.methods.anchored.cores import Core
 from fastimpute.methods.anchored.working import learning_rows

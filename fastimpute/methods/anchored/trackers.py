@@ -4,7 +4,6 @@ import numpy as np
 
 from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.anchored.anchors import blank_models
-from fastimpute.kernels.anchored.regressions import workspace_for
 from fastimpute.kernels.anchored.stream_steps import (
     MOTION_SIZE,
     Past,
@@ -15,6 +14,7 @@ from fastimpute.kernels.anchored.stream_steps import (
     step_pls,
     step_tiers,
 )
+from fastimpute.kernels.anchored.tiers import workspace_for
 from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats
 from fastimpute.methods.anchored.cores import Core

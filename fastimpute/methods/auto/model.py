@@ -13,13 +13,12 @@ from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series.tuning import BEYOND, FEWEST_READINGS
 from fastimpute.methods.auto import tuning
-from fastimpute.methods.auto.blend import evidence_of, weight_sums
-from fastimpute.methods.auto.calibration import Calibration
+from fastimpute.methods.auto.blend import Calibration, evidence_of, weight_sums
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Workspace
 from fastimpute.methods.auto.explanation import ColumnExplanation
-from fastimpute.methods.auto.series.layout import Layout
-from fastimpute.methods.auto.series.panel import FAR
+from fastimpute.methods.auto.layout import Layout
+from fastimpute.methods.auto.panel import FAR
 from fastimpute.tables.table import Estimate, StandardTable
 
 TOO_FEW = "There are too few readings to validate a model on, so gaps get the plainest fill."

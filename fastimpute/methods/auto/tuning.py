@@ -4,7 +4,7 @@ Those of the series mathematics are in `kernels.series.tuning`, a layer below.
 """
 
 from fastimpute.kernels.series.features import FEATURES, LEADING
-from fastimpute.kernels.series.regression import Design
+from fastimpute.kernels.series.fitting import Design
 
 # Rows taken from a long table for the fit, and for validation in a series and in other rows:
 # (cells, fewest rows, most rows, windows, readings of each column)

@@ -12,10 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.svm.profiles import DEVIANCE, SINGLE, WINDOW, Profile, Setting, fill_profile
-from fastimpute.kernels.svm.search import GAMMAS, PLACES, REACH
-from fastimpute.kernels.svm.spectrum import BLOCK
-from fastimpute.kernels.svm.tuning import Grid, Trials, lay_windows, tune_column
+from fastimpute.kernels.svm.gaussian import BLOCK
+from fastimpute.kernels.svm.profiles import (
+    DEVIANCE,
+    GAMMAS,
+    PLACES,
+    REACH,
+    SINGLE,
+    WINDOW,
+    Grid,
+    Profile,
+    Setting,
+    Trials,
+    fill_profile,
+    lay_windows,
+    tune_column,
+)
 from fastimpute.kernels.threads import chunks
 
 LEAST_READINGS = 8

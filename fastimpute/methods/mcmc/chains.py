@@ -5,17 +5,18 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.normal.augmentation import Posterior, augment
-from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model
-from fastimpute.kernels.normal.gap_draws import (
+from fastimpute.kernels.normal.augmentation import (
+    Posterior,
     RowModels,
     Sums,
+    augment,
     factor_room,
     four_models,
     gap_moments,
 )
+from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.simd.quads import QUAD
+from fastimpute.kernels.simd import QUAD
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.normal import (
     ArrangedGaps,

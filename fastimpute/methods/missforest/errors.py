@@ -9,10 +9,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from fastimpute.kernels.forest import Indices, Singles, Task
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import ThreadPool
-from fastimpute.kernels.trees.forest import Task
-from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.methods.missforest.forest import Forest, grow_forest, vote_shares
 
 _BLOCKS = 5

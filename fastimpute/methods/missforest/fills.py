@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.columns import gap_cells
+from fastimpute.kernels.forest import Indices, Singles
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import chunks, run_tasks
-from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.methods.missforest.errors import Donors, draw_column, margins
 from fastimpute.methods.missforest.sweeps import MissForest, consensus, started
 from fastimpute.methods.normal import normal_deviations, normal_fills

@@ -5,11 +5,19 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastimpute.kernels.forest import (
+    MAX_DRAWS,
+    MAX_FEATURES,
+    Indices,
+    Singles,
+    Task,
+    Trees,
+    grow_trees,
+    join_trees,
+    leaf_values,
+)
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.threads import ThreadPool, chunks
-from fastimpute.kernels.trees.forest import MAX_DRAWS, MAX_FEATURES, Task, grow_trees
-from fastimpute.kernels.trees.splits import Indices, Singles
-from fastimpute.kernels.trees.walks import Trees, join_trees, leaf_values
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.
 _SHORTEST_BATCH, _LONGEST_BATCH = 50_000, 10_000_000

@@ -10,10 +10,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.forest import Indices, Singles, Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.threads import ThreadPool
-from fastimpute.kernels.trees.forest import Task
-from fastimpute.kernels.trees.splits import Indices, Singles
 from fastimpute.methods.missforest.errors import (
     Donors,
     Errors,

@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 from fastimpute import AutoImputer, load, samples
-from fastimpute.kernels.series.same_time import same_time_means
+from fastimpute.kernels.series.features import same_time_means
 from fastimpute.methods.auto.candidates import CANDIDATES
 from tests.reference.boosting import same_time_mean
 

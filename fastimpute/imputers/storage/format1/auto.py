@@ -11,7 +11,7 @@ from fastimpute.faults.sensor import Step
 from fastimpute.imputers.storage.states import plain_fields
 from fastimpute.imputers.storage.values import Fields
 from fastimpute.kernels.policy import Floats
-from fastimpute.methods.auto.calibration import Calibration
+from fastimpute.methods.auto.blend import Calibration
 from fastimpute.methods.auto.candidates.base import Workspace
 from fastimpute.methods.auto.candidates.interpolation import Interpolation
 from fastimpute.methods.auto.explanation import inputs_used

@@ -7,15 +7,15 @@ from fastimpute.methods.auto.candidates.autoregression import Autoregression
 from fastimpute.methods.auto.candidates.base import Candidate
 from fastimpute.methods.auto.candidates.daily_shape import DailyShape
 from fastimpute.methods.auto.candidates.exact_relation import ExactRelation
-from fastimpute.methods.auto.candidates.forest import RowForest
 from fastimpute.methods.auto.candidates.interpolation import Interpolation
-from fastimpute.methods.auto.candidates.mixture import Mixtures
-from fastimpute.methods.auto.candidates.near_regression import NearRegression
-from fastimpute.methods.auto.candidates.normal import NormalModel
-from fastimpute.methods.auto.candidates.own_history import OwnHistory
-from fastimpute.methods.auto.candidates.row_trees import RowTrees
+from fastimpute.methods.auto.candidates.mixtures import Mixtures, NormalModel
+from fastimpute.methods.auto.candidates.regressions import (
+    NearRegression,
+    OwnHistory,
+    WideRegression,
+)
 from fastimpute.methods.auto.candidates.series_trees import SeriesTrees
-from fastimpute.methods.auto.candidates.wide_regression import WideRegression
+from fastimpute.methods.auto.candidates.trees import RowForest, RowTrees
 
 CANDIDATES: dict[str, type[Candidate]] = {
     "interpolation": Interpolation,

@@ -1,15 +1,144 @@
-"""A vector autoregression over the gaps of all sensors that are read densely."""
+"""A vector autoregression over a group of sensors, which fills all their gaps at once.
+
+It is what lets sensors that are down together be filled from those that are not.
+
+A vector autoregression over the gaps of all sensors that are read densely.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.series import tuning
+from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.series.tuning import DENSE, FEWEST_READINGS, LAGS, LARGEST_GROUP
-from fastimpute.kernels.threads import run_tasks
+from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
-from fastimpute.methods.auto.series.autoregression import Group, group_fills, learn_group
-from fastimpute.methods.auto.series.neighbours import group_sensors
+from fastimpute.methods.auto.panel import Panel, group_sensors
+
+
+class Group(NamedTuple):
+    """The gaps minimise the squares of [x(t), x(t-1), x(t-2), season(t)] @ `filter`.
+
+    Half its columns are errors of the autoregression. The others are departures from the usual
+    relation of the levels, which count by the share of their row that was read.
+    """
+
+    sensors: Annotated[Ints, "members", "0 <= . < sensors"]
+    filter: Annotated[Floats, "3*members+terms 2*members"]
+
+
+def _lagged(x: Floats, season: Floats) -> Floats:
+    """From (sensors, rows) to the terms of `Group.filter`, from row LAGS on."""
+    lags = [x[:, LAGS - lag : x.shape[1] - lag] for lag in range(LAGS + 1)]
+    return np.vstack([*lags, season[:, LAGS:]])
+
+
+def _closeness(dt: Floats) -> Floats:
+    """The weight of each row's error: a random walk's, across rows that lie far apart."""
+    steps = [dt[LAGS - lag : len(dt) - lag] for lag in range(LAGS)]
+    return 1 / np.maximum(np.max(steps, axis=0), 1)
+
+
+def _estimate(Z: Floats, weight: Floats, p: int) -> Floats:
+    """Ridge toward each sensor's own autoregression, on the weighted columns of Z."""
+    scaled = Z * np.sqrt(weight)
+    G, rows, own = scaled @ scaled.T, weight.sum(), np.arange(p)
+    pasts = own[:, None] + p * np.arange(1, LAGS + 1)
+    among = G[pasts[:, :, None], pasts[:, None, :]] + 1e-9 * rows * np.eye(LAGS)
+    B = np.zeros((len(G) - p, p))
+    B[pasts - p, own[:, None]] = np.linalg.solve(among, G[pasts, own[:, None], None])[..., 0]
+    change = (G[own, own] - 2 * G[own, own + p] + G[own + p, own + p]) / rows + 1e-9
+    ridge = np.full(len(B), tuning.SEASON_RIDGE)
+    ridge[: LAGS * p] = tuning.LAG_RIDGE * np.outer(np.arange(1, LAGS + 1) ** 2, change).ravel()
+    B += np.linalg.solve(G[p:, p:] + np.diag(ridge), G[p:, :p] - G[p:, p:] @ B)
+    A = np.vstack([np.eye(p), -B])
+    C = A.T @ G @ A / max(rows - LAGS - len(B) / 2, rows / 2)
+    C[own, own] = np.maximum(C[own, own], 0) * (1 + tuning.COVARIANCE_RIDGE * p / rows) + 1e-9
+    # An autoregression forgets in a long gap how the sensors' levels relate, so that counts too.
+    seasons = slice((LAGS + 1) * p, None)
+    among = G[seasons, seasons] + tuning.LEVEL_FLOOR * rows * np.eye(len(G) - seasons.start)
+    levels = np.eye(len(G), p)
+    levels[seasons] = -np.linalg.solve(among, G[seasons, :p])
+    spread = (levels.T @ G @ levels / rows + tuning.LEVEL_FLOOR * np.eye(p)) / tuning.LEVEL_WEIGHT
+    pairs = ((A, C), (levels, spread))
+    return np.hstack([taps @ np.linalg.inv(np.linalg.cholesky(V)).T for taps, V in pairs])
+
+
+def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats) -> Floats:
+    """How far each gap moves from its `first` fill, and each cell's departure from the others.
+
+    The departure is that from the levels' relation once the gaps have moved, in SDs. The first
+    lags stay put.
+    """
+    p, n = first.shape
+    weight, terms = np.zeros(n + LAGS), (LAGS + 1) * p
+    weight[LAGS:n] = _closeness(dt)
+    A, L, read = F[:terms, :p], F[:p, p:], 1 - missing.mean(axis=0)
+    N, (moves, departure) = L @ L.T, (out := np.zeros((2, p, n)))
+    departure += N @ first + (L @ F[terms:, p:].T) @ season
+    errors = F[terms:, :p].T @ season[:, LAGS:]
+    taps = [(A[lag * p : (lag + 1) * p], slice(LAGS - lag, n - lag)) for lag in range(LAGS + 1)]
+    for tap, rows in taps:
+        errors += tap.T @ first[:, rows]
+    errors *= weight[LAGS:n]
+    gradient = departure * read
+    for tap, rows in taps:
+        gradient[:, rows] += tap @ errors
+    at, sensors = np.divmod(np.flatnonzero(missing.T[LAGS:]) + LAGS * p, p)
+    energy = A @ A.T, weight, N, read
+    moves[sensors, at] = solve_gaps(at, sensors, *energy, tuning.TETHER, -gradient[sensors, at])
+    departure += N @ moves
+    departure /= np.sqrt(tuning.LEVEL_WEIGHT * N.diagonal())[:, None]
+    return out
+
+
+def _moves(group: Group, panel: Panel) -> Floats:
+    """`_solve` for all rows, a block at a time and in view of the rows around it."""
+    first, missing = panel.inputs[group.sensors], np.isnan(panel.readings[group.sensors])
+    n, season = len(panel.t), panel.signals.season
+    out = np.zeros((2, *first.shape))
+
+    def solve(block: slice) -> None:
+        start = max(block.start - tuning.SOLVED_MARGIN, 0)
+        rows = slice(start, block.stop + tuning.SOLVED_MARGIN)
+        found = _solve(
+            group.filter, first[:, rows], missing[:, rows], season[:, rows], panel.dt[rows]
+        )
+        out[..., block] = found[..., block.start - start : block.stop - start]
+
+    if n > LAGS:
+        panel.each(solve, chunks(n, -(-n // -(-n // tuning.SOLVED_ROWS))))
+    return out
+
+
+def learn_group(panel: Panel, sensors: Ints) -> Group:
+    """Fit to the panel's inputs. A row counts by how much of it, and of its lags, was read."""
+    first, season = panel.inputs[sensors], panel.signals.season
+    read = 1 - np.isnan(panel.readings[sensors]).mean(axis=0)
+    least = np.min([read[LAGS - lag : len(read) - lag] for lag in range(LAGS + 1)], axis=0)
+    weight = (least**2 + 1e-3) * _closeness(panel.dt) ** 2
+    return Group(sensors, _estimate(_lagged(first, season), weight, len(sensors)))
+
+
+def group_fills(groups: list[Group], panel: Panel) -> Floats:
+    """A fill for each of the panel's gaps, and NaN for the sensors in no group.
+
+    Where a sensor departs from the others at both ends of a gap, as in an event or after a drift
+    of its own, the gap stays at its first fill.
+    """
+    moves, departure = found = np.full((2, *panel.inputs.shape), np.nan)
+    for group, part in zip(
+        groups, run_tasks(lambda group: _moves(group, panel), groups, panel.n_jobs), strict=True
+    ):
+        found[:, group.sensors] = part
+    rows, sensors, before, after = panel.bridges.spans
+    start = departure[sensors, np.where(before < 0, after, before)]
+    end = departure[sensors, np.where(after < 0, before, after)]
+    against = np.maximum(start * end, 0) / tuning.CONTRADICTION**2
+    return np.asarray(panel.inputs[sensors, rows] + moves[sensors, rows] / (1 + against**2))
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""What a candidate is, and the rows that it works on."""
+"""What a candidate is, and the rows that it works on.
+
+Which columns are worth the time of the costly candidates.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,9 +12,8 @@ import numpy as np
 
 from fastimpute.engine.stream import Tracker
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.methods.auto.series.layout import Layout
-from fastimpute.methods.auto.series.neighbours import Neighbours, rank_neighbours
-from fastimpute.methods.auto.series.panel import Panel, places_by_column
+from fastimpute.methods.auto.layout import Layout
+from fastimpute.methods.auto.panel import Neighbours, Panel, places_by_column, rank_neighbours
 from fastimpute.methods.auto.tuning import SMOOTH
 from fastimpute.tables.table import StandardTable
 
@@ -155,3 +157,28 @@ class Workspace:
         for name, candidate in self.fitted.items():
             work.add(name, candidate)
         return work
+
+
+_WHITE = 0.6  # the roughness from which a column's own past says little
+_FEW_GAPS = 0.01  # of a column
+
+
+def unrelated_in_time(work: Workspace) -> Bools:
+    """The columns that the rest of their row may fill better than the series models do."""
+    if work.layout is None:
+        return np.ones(len(work.table.columns), bool)
+    return (work.table.n_labels > 0) | ((work.layout.roughness > _WHITE) & (not work.smooth))
+
+
+def rough_sensors(work: Workspace, roughness: float) -> list[int]:
+    """The numbers of a series that are this rough, and have a tenth of the most gaps that any has.
+
+    Where all have few gaps, the fit is for later rows, and any sensor may have gaps in those.
+    """
+    table, layout = work.table, work.layout
+    if layout is None:
+        return []
+    columns = table.gaps[1] if work.wanted is None else table.gaps[1][~work.wanted]
+    lost = np.bincount(columns, minlength=len(table.columns)) / len(table.values)
+    chosen = (lost >= (lost.max() - _FEW_GAPS) / 10) & (layout.roughness > roughness)
+    return np.flatnonzero(chosen & (table.n_labels == 0) & ~table.is_driver).tolist()

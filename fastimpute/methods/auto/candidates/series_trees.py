@@ -1,19 +1,194 @@
-"""Boosted trees for the sensors of a series whose relations are curved."""
+"""A sensor as a function of the others and the clock, by trees that never saw the row's block.
+
+A quick test of whether trees would help a sensor, on a few of its readings.
+It is plain NumPy, so that a table with no curve never has to compile the trees.
+
+One sensor's two stages of trees, fitted and applied.
+
+Boosted trees for the sensors of a series whose relations are curved.
+"""
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from fastimpute.kernels.policy import Ints
+from fastimpute.kernels.boosting import Boosting, Singles, encode, learn_edges
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace
-from fastimpute.methods.auto.candidates.costly import rough_sensors
-from fastimpute.methods.auto.curves.probe import gain_of_curves
-from fastimpute.methods.auto.curves.relation import feature_columns
-from fastimpute.methods.auto.curves.sensor import SensorTrees, learn_sensor
-from fastimpute.methods.auto.curves.surroundings import CLOCKS, Surroundings
+from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace, rough_sensors
+from fastimpute.methods.auto.candidates.bridging import (
+    CLOCKS,
+    Bridging,
+    Surroundings,
+    autocorrelation,
+    learn_bridging,
+    made_up_gaps,
+    real_gaps,
+    signs_of,
+)
+from fastimpute.methods.auto.candidates.trees import BoostedTrees, Coverage, learn_trees
+
+DELAYED = 3  # the first inputs, which also come smoothed
+_FOLDS = 2
+_MOST_ROWS = 20_000
+_BOOSTING = Boosting(rounds=150, rate=0.25, width=8, clip=2.5, patience=6)
+
+
+def features_of(around: Surroundings, columns: Ints) -> Singles:
+    """(features, rows): the columns, their first few smoothed, and the clock."""
+    return np.vstack([around.filled[columns], around.smoothed(columns[:DELAYED]), around.phases])
+
+
+def feature_columns(columns: Ints) -> Ints:
+    """The column behind each feature but those of the clock."""
+    return np.append(columns, np.tile(columns[:DELAYED], 3))
+
+
+class Relation(NamedTuple):
+    """`folds[k]` were fitted without every block whose number leaves the remainder k."""
+
+    edges: Annotated[Singles, "inputs _"]
+    folds: Annotated[list[BoostedTrees], "2", "outputs = 1"]
+
+    def predict(self, X: Singles, blocks: Ints, is_read: Bools | bool) -> Floats:
+        """A reading is predicted out of fold, so its residual is as large as a gap's would be."""
+        codes = encode(X, self.edges)
+        found = np.array([trees.numbers(codes) for trees in self.folds])
+        return np.where(is_read, found[blocks % _FOLDS, np.arange(len(blocks))], found.mean(axis=0))
+
+
+def learn_relation(
+    around: Surroundings, j: int, columns: Ints, X: Singles, rng: np.random.Generator
+) -> Relation | None:
+    """None if the readings all lie in one fold."""
+    table, y = around.table, around.table.values[:, j]
+    is_label = np.append(table.n_labels[feature_columns(columns)] > 0, np.zeros(CLOCKS, bool))
+    edges = learn_edges(X, is_label, _BOOSTING.bins)
+    codes, rows = encode(X, edges), np.flatnonzero(y == y)
+    # An input's fills would blur the curve, and some were made from this very sensor.
+    codes[: len(columns)] *= ~table.missing.T[columns]
+    rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+    parts = [rows[around.blocks[rows] % _FOLDS == k] for k in range(_FOLDS)]
+    if not all(map(len, parts)):
+        return None
+    folds = [
+        learn_trees(
+            codes, is_label, y, np.concatenate(parts[:k] + parts[k + 1 :]), own, _BOOSTING, rng
+        )
+        for k, own in enumerate(parts)
+    ]
+    return Relation(edges, folds)
+
+
+_PROBED_ROWS, _WIDEST, _PROBED_INPUTS = 2500, 12, 3
+_BINS, _SHRINKAGE, _CLIP = 12, 30.0, 3.0  # the shrinkage in rows, the clip in mean errors
+_GRID, _HELD_OUT = 6, 3
+
+
+def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
+    G = (X * fitted) @ X.T
+    return np.asarray(
+        np.linalg.solve(G + np.diag(1e-3 * G.diagonal() + 1e-9), X @ (y * fitted)) @ X
+    )
+
+
+def _bins(x: Floats, count: int) -> Ints:
+    return np.sort(x, axis=None)[np.arange(1, count) * x.size // count].searchsorted(x)
+
+
+def _joint_moves(inputs: np.ndarray, y: Floats, fitted: Bools) -> Floats:
+    """How the mean of y moves on a grid of two inputs, which may matter only together."""
+    cells = np.zeros(y.shape, np.int64)
+    for x in inputs[:2]:
+        cells = cells * _GRID + _bins(x, _GRID)
+    counts = np.bincount(cells.ravel(), np.tile(fitted, len(y)))
+    means = (np.bincount(cells.ravel(), (y * fitted).ravel()) / (counts + 1))[cells]
+    return np.asarray(means[0] - (means[1] + means[2]) / 2)
+
+
+def _less_steps(errors: Floats, features: Floats, factors: Floats, fitted: Bools) -> Floats:
+    """Take from the errors, in turn, each factor times a step function of each feature."""
+    squares, limit = factors**2 * fitted, _CLIP * np.abs(errors).mean()
+    for feature in features:
+        bins = _bins(feature, _BINS)
+        for factor, square in zip(factors, squares, strict=True):
+            pull = np.bincount(bins, errors.clip(-limit, limit) * factor * fitted)
+            steps = pull / (np.bincount(bins, square) + _SHRINKAGE * square.mean() + 1e-300)
+            errors = errors - steps[bins] * factor
+    return errors
+
+
+def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.Generator) -> float:
+    """The share of the held-out absolute error that step functions take from a linear model.
+
+    Both predict how far a reading lies from the line between two others, some rows to each side.
+    """
+    y, read = around.table.values[:, j], np.flatnonzero(~around.table.missing[:, j])
+    places = np.linspace(_WIDEST, len(read) - _WIDEST - 1, min(_PROBED_ROWS, len(read))).astype(
+        np.int64
+    )
+    reach = rng.integers(1, _WIDEST + 1, len(places))
+    rows = read[np.array([places, places - reach, places + reach])]
+    inputs = np.nan_to_num(around.filled[columns[:_PROBED_INPUTS]].take(rows, axis=1))
+    terms = np.concatenate([inputs, around.season[2:].take(rows, axis=1), y[rows][None]])
+    lines = (terms[:, 1] + terms[:, 2]) / 2
+    moves, held = terms[:, 0] - lines, around.blocks[rows[0]] % _HELD_OUT == 0
+    linear = _linear_fit(moves[:-1], moves[-1], ~held)
+    features = np.vstack([lines[-1], inputs[:, 0], around.phases[:2, rows[0]], linear])
+    errors = moves[-1] - linear
+    joint = _joint_moves(inputs, terms[-1], ~held)
+    left = moves[-1] - _linear_fit(np.array([linear, joint]), moves[-1], ~held)
+    left = _less_steps(left, features, np.array([linear, np.ones(len(linear))]), ~held)
+    before, plain, after = (np.abs(part[held]).sum() for part in (errors, moves[-1], left))
+    return float(1 - (after + 1e-300) / (min(before, plain) + 1e-300))
+
+
+class SensorTrees(NamedTuple):
+    """`correlation` is that of the relation's residuals, by lag."""
+
+    input_columns: Annotated[Ints, "_", "0 <= . < columns"]
+    relation: Relation
+    correlation: Annotated[Floats, "11"]
+    bridging: Bridging
+    coverage: Coverage
+
+    def predict(self, around: Surroundings, j: int, rows: Ints) -> Floats:
+        """The fills of column j in these `rows` of its gaps; NaN where its inputs are new to it."""
+        y, X = around.table.values[:, j].copy(), features_of(around, self.input_columns)
+        related = self.relation.predict(X, around.blocks, y == y)
+        fills, levels = related[rows], X[: len(self.input_columns)]
+        if not np.isnan(y).all():
+            cells = real_gaps(around, j, self.input_columns, rows)
+            parts = fills, levels[:, rows], cells.line(levels)
+            signs = signs_of(around, y, y - related, self.correlation, cells, *parts)
+            fills = self.bridging.predict(signs)
+        return np.where(self.coverage.is_left(X, rows), np.nan, fills)
+
+
+def learn_sensor(
+    around: Surroundings, j: int, columns: Ints, rng: np.random.Generator
+) -> SensorTrees | None:
+    """Trees for column j, from the other `columns`. None if its readings are too close together."""
+    y, X = around.table.values[:, j].copy(), features_of(around, columns)
+    if (relation := learn_relation(around, j, columns, X, rng)) is None:
+        return None
+    related = relation.predict(X, around.blocks, y == y)
+    correlation, cells = autocorrelation(y - related), made_up_gaps(around, j, columns, rng)
+    rows, lines = cells.rows[0], cells.line(X[: len(columns)])
+    # An input that is lost with the sensor is known no better than by its own line.
+    made_up = cells.lost & ~around.table.missing[rows].T[columns]
+    changed, values, own = np.flatnonzero(made_up.any(axis=0)), X.take(rows, axis=1), related[rows]
+    for feature, k in enumerate(feature_columns(np.arange(len(columns)))):
+        values[feature, made_up[k]] = lines[k, made_up[k]]
+    own[changed] = relation.predict(values[:, changed], around.blocks[rows[changed]], True)
+    signs = signs_of(around, y, y - related, correlation, cells, own, values[: len(columns)], lines)
+    bridging = learn_bridging(signs, y[rows], around.blocks[rows], rng)
+    is_number, read = around.table.n_labels[feature_columns(columns)] == 0, np.flatnonzero(y == y)
+    coverage = Coverage.of(relation.folds[0], X[: len(is_number)], is_number, read)
+    return SensorTrees(columns, relation, correlation, bridging, coverage)
+
 
 _FEWEST_READINGS = 600
 _INPUTS, _LABELS = 8, 4

@@ -1,1 +1,0 @@
-"""The passes over readings that the tests for faults make."""

@@ -1,1 +1,0 @@
-"""Dense linear algebra, correlations and partial least squares."""

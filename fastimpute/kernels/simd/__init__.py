@@ -1,1 +1,0 @@
-"""Explicit SIMD, bit counts and padded arrays."""

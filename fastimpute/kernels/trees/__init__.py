@@ -1,1 +1,0 @@
-"""Growing trees, and walking rows down them."""

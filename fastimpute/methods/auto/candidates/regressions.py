@@ -1,0 +1,288 @@
+"""Each sensor as a regression on seasons and other sensors, plus a process for what is left.
+
+The own-history and wide regressions on live rows.
+
+What the three regressions of a series share.
+
+A sensor's seasons and its own readings, with the drivers and any much denser sensors.
+
+A regression on the changes of a few neighbours, and of as many drivers.
+
+A regression on the levels of many neighbours. It looks only back, so a stream can run it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fastimpute.engine.stream import Tracker
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.series import streaming
+from fastimpute.kernels.series.features import FEATURES, LEVEL, residual
+from fastimpute.kernels.series.fitting import (
+    WORK_ROWS,
+    Design,
+    Regressions,
+    design_columns,
+    fit_sensor,
+)
+from fastimpute.kernels.series.prediction import (
+    ISOLATION,
+    MEAN,
+    VARIANCE,
+    VOLATILITY,
+    predict_sensor,
+)
+from fastimpute.kernels.series.process import NOISE, WIDTH, Filtered, components
+from fastimpute.kernels.series.streaming import STAGES, Track, track_row
+from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHORT_RECORD
+from fastimpute.methods.auto import tuning
+from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
+from fastimpute.methods.auto.panel import Neighbours, Panel, correlations
+from fastimpute.methods.auto.tuning import DENSER, NEAR_DESIGN, NEAR_INPUTS, NEAR_SHARE, OWN_DESIGN
+
+_NONE = np.empty((0, ISOLATION + 1))
+
+
+def _work(rows: int) -> tuple[Floats, Filtered]:
+    return np.empty((WORK_ROWS, rows + 2)), Filtered.empty(rows)
+
+
+def fit_regressions(
+    panel: Panel, inputs: Ints, shares: Floats, used: Bools, design: Design
+) -> Regressions:
+    """Fit each sensor to those of its `inputs` (sensors, inputs) that are `used`."""
+    sizes, signals, clock = used.sum(axis=1), panel.signals, panel.layout.clock
+    p, width, terms = len(sizes), sizes.max(initial=0), len(signals.season)
+    first = np.arange(p)[:, None], np.argsort(~used, axis=1, kind="stable")[:, :width]
+    model = Regressions(
+        fitted=np.zeros(p, bool),
+        inputs=np.ascontiguousarray(inputs[first]),
+        sizes=sizes,
+        shares=np.ascontiguousarray((shares * used)[first]),
+        response=np.zeros((p, width, FEATURES)),
+        season=np.zeros((p, terms)),
+        lags=np.zeros((p, len(clock.lag_periods))),
+        process=np.zeros((p, WIDTH)),
+        covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
+    )
+    features, C, n = panel.features(inputs[used]), components(clock.tau), len(panel.t)
+    kinds, lags = tuple(clock.season_kinds.tolist()), len(clock.lag_periods) * design.lags
+
+    def fit(j: int) -> None:
+        pilot = design_columns(int(sizes[j]), 0, 1, kinds, 0)
+        columns = pilot, design_columns(int(sizes[j]), design.delayed, design.features, kinds, lags)
+        fit_sensor(signals, features, clock.tau, C, design, columns, model, j, *_work(n))
+
+    panel.each(fit, np.flatnonzero(panel.counts >= FEWEST_READINGS).tolist())
+    return model
+
+
+def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None = None) -> Floats:
+    """Rows of MEAN, VARIANCE, VOLATILITY, SURPRISE and ISOLATION for the panel's gaps.
+
+    Unless `every` gap needs a mean, sensors with none that is wanted are left out. `alone` is a
+    prediction that needs no other sensor.
+    """
+    layout, sensors = panel.layout, panel.bridges.spans.columns
+    signals, reach, cells = panel.signals, panel.reach, panel.by_sensor
+    readings = np.maximum(layout.readings, 1)
+    # A gap that is long beside the whole record may hold a drift that the record could not show.
+    drift = ((1 + SHORT_RECORD / readings) / (readings * layout.spacing))[panel.origin]
+    out, span = np.full((len(sensors), ISOLATION + 1), np.nan), layout.clock.span
+    gaps = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(cells))
+    alone = _NONE if alone is None else as_array(alone.T)
+
+    def run(j: int) -> None:
+        work = _work(len(panel.t))
+        predict_sensor(
+            signals, panel.wanted, reach, model, j, cells[j], (drift[j], span), alone, *work, out
+        )
+
+    panel.each(run, np.flatnonzero(gaps * model.fitted).tolist())
+    return out.T
+
+
+def residuals(model: Regressions, panel: Panel, j: int) -> Floats:
+    """Sensor j's readings less its regression, with NaN for gaps."""
+    work, inputs = np.empty((WORK_ROWS, len(panel.t))), model.inputs[j, : model.sizes[j]]
+    residual(panel.signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
+    return work[5]
+
+
+_RUNNING = ("clock", "sensors", "means", "filters", "features", "season", "decay")
+
+
+def _stacked(parts: list[np.ndarray]) -> np.ndarray:
+    """Arrays (sensors, inputs, ...) as one, padded to the most inputs."""
+    width = max(part.shape[1] for part in parts)
+    stack = np.zeros((len(parts), len(parts[0]), width, *parts[0].shape[2:]), parts[0].dtype)
+    for whole, part in zip(stack, parts, strict=True):
+        whole[:, : part.shape[1]] = part
+    return stack
+
+
+class SeriesTracker:
+    """Forecasts each row from the past and its own readings, `quantile` SDs to either side.
+
+    It finds its state by running through the `history`. `ranges` (2, columns) are the readings'.
+    """
+
+    def __init__(
+        self, own: Regressions, wide: Regressions, history: Panel, ranges: Floats, quantile: float
+    ) -> None:
+        self._layout = layout = history.layout
+        clock, p, models = layout.clock, len(layout.origin), (own, wide)
+        t = (history.table.axis.at - clock.origin) / clock.step
+        sensors = np.zeros((streaming.OWN_VARIANCE + 1, p))
+        sensors[streaming.LOW], sensors[streaming.HIGH] = ranges[:, layout.origin]
+        sensors[streaming.LAST] = start = history.inputs[:, 0]
+        sensors[streaming.LAST_AT] = t[0] - clock.span
+        filters = np.zeros((STAGES, p, streaming.FILTER_ROWS, WIDTH))
+        filters[..., streaming.RECENT, streaming.VOLATILITY] = 1
+        filters[..., streaming.RECENT, streaming.ELAPSED] = DRIFT_MEMORY
+        process = np.array([model.process for model in models])
+        process[~np.array([model.fitted for model in models]), NOISE] = 1
+        self._track = Track(
+            clock=np.array([t[0] - 1, clock.span, clock.anchored, quantile]),
+            scales=np.concatenate([clock.tau, (np.inf, np.inf), clock.memory]),
+            waves=clock.waves,
+            sensors=sensors,
+            coefficients=np.array([model.season for model in models]),
+            inputs=_stacked([model.inputs for model in models]),
+            sizes=np.array([model.sizes for model in models]),
+            response=_stacked([model.response for model in models]),
+            process=process,
+            means=np.tile(start[:, None], (STAGES, 1, len(clock.memory))),
+            filters=filters,
+            features=np.zeros((p, FEATURES)),
+            season=np.ones(len(clock.season_kinds)),
+            decay=np.zeros(WIDTH + len(clock.memory)),
+        )
+        self._out = np.empty((3, p))
+        for row, at in zip(as_array(history.values), t.tolist(), strict=True):
+            track_row(self._track, row, at, self._out)
+        self._served = np.flatnonzero((layout.widened.code < 0) & own.fitted)
+        self._whole = layout.whole and len(self._served) == p
+
+    def __copy__(self) -> "SeriesTracker":
+        """One that runs on from here by itself."""
+        twin, track = object.__new__(SeriesTracker), self._track
+        state = {name: getattr(track, name).copy() for name in _RUNNING}
+        vars(twin).update(vars(self), _track=track._replace(**state), _out=self._out.copy())
+        return twin
+
+    def step(self, row: Floats, at: float, out: Floats) -> None:
+        layout = self._layout
+        t = (at - layout.clock.origin) / layout.clock.step
+        if self._whole:
+            track_row(self._track, row, t, out)
+        else:
+            self._out[:] = np.nan
+            track_row(self._track, as_array(layout.sensors_of(row[None])[0]), t, self._out)
+            out[:, layout.origin[self._served]] = self._out[:, self._served]
+
+
+OWN_HISTORY = "own history"
+
+
+@dataclass
+class SeriesRegression(SeriesCandidate):
+    """Its variance holds while its inputs are read, and that of the own history when none is."""
+
+    regressions: Regressions
+
+    def predict(self, work: Workspace) -> Prediction:
+        own, alone = work.predictions.get(OWN_HISTORY), None
+        if own is not None and own.variance is not None and own.signs is not None:
+            alone = work.panel.from_table(np.column_stack([own.mean, own.variance, own.signs.T]).T)
+        return as_prediction(work, predict(self.regressions, work.panel, False, alone))
+
+
+def as_prediction(work: Workspace, found: Floats) -> Prediction:
+    found = work.panel.in_table(found)
+    return Prediction(found[MEAN], found[VARIANCE], signs=found[VOLATILITY:])
+
+
+@dataclass
+class OwnHistory(SeriesRegression):
+    """Its fills replace the lines in the panel's inputs."""
+
+    prior = 0.02
+
+    @classmethod
+    def fit(cls, work: Workspace, previous: Self | None) -> Self:
+        panel, most = work.panel, OWN_DESIGN.delayed
+        is_driver, counts = work.table.is_driver[panel.origin], panel.counts
+        score = allowed = (is_driver | (counts >= DENSER * counts[:, None])) & ~is_driver[:, None]
+        if allowed.sum(axis=1).max() > most:
+            score = np.round(allowed * (1 + np.abs(correlations(panel.inputs)) + is_driver), 6)
+        inputs = np.argsort(-1.0 * score, axis=1, kind="stable")[:, :most]
+        used = np.take_along_axis(allowed, inputs, axis=1)
+        return cls(fit_regressions(panel, inputs, np.zeros(used.shape), used, OWN_DESIGN))
+
+    def predict(self, work: Workspace) -> Prediction:
+        found = predict(self.regressions, work.panel, every=True)
+        work.panel.adopt(found[MEAN])
+        return as_prediction(work, found)
+
+
+@dataclass
+class NearRegression(SeriesRegression):
+    """The panel's inputs move part of the way to its fills."""
+
+    prior = 0.3
+
+    @classmethod
+    def applies(cls, work: Workspace) -> bool:
+        return super().applies(work) and work.effort != "fast" and len(work.table.columns) > 1
+
+    @classmethod
+    def fit(cls, work: Workspace, previous: Self | None) -> Self:
+        panel, (inputs, shares, _) = work.panel, work.neighbours
+        drivers = work.table.is_driver[panel.origin][inputs].sum(axis=1, keepdims=True)
+        used = (shares > 0) & (
+            np.arange(shares.shape[1]) < NEAR_INPUTS + drivers.clip(0, NEAR_INPUTS)
+        )
+        return cls(fit_regressions(panel, inputs, shares, used, NEAR_DESIGN))
+
+    def predict(self, work: Workspace) -> Prediction:
+        prediction = super().predict(work)
+        work.panel.adopt(work.panel.from_table(prediction.mean), NEAR_SHARE)
+        return prediction
+
+
+@dataclass
+class WideRegression(SeriesRegression):
+    prior = 0.6
+
+    @classmethod
+    def fit(cls, work: Workspace, previous: Self | None) -> Self:
+        count, design = tuning.WIDE_INPUTS[work.effort], tuning.WIDE_DESIGN[work.effort]
+        inputs, shares, outlasts = Neighbours._make(part[:, :count] for part in work.neighbours)
+        usable = shares > 0
+        # It leaves to the near regression the inputs that share the sensor's long outages, so that
+        # it has others to go by in those; unless too few would be left for the other gaps.
+        spare = np.maximum(tuning.LOST_WITH_OUTAGES * usable.sum(axis=1), 1)
+        used = usable & (outlasts | ((usable & ~outlasts).sum(axis=1) > spare)[:, None])
+        return cls(fit_regressions(work.panel, inputs, shares, used, design))
+
+    def explain(self, work: Workspace) -> dict[int, dict[str, float]]:
+        model, origin, clock = self.regressions, work.panel.origin, work.panel.layout.clock
+        terms = ["trend", *(cycle.name for cycle in clock.cycles)]
+        sizes = (np.abs(model.response).sum(axis=2) + np.abs(model.response[..., LEVEL])) / 2
+        effects = {}
+        for k in np.flatnonzero(work.table.n_labels[origin] == 0).tolist():
+            seasons = np.sqrt(np.bincount(clock.season_kinds, model.season[k] ** 2)[1:] / 2)
+            names = [str(work.table.columns[j]) for j in origin[model.inputs[k]]]
+            # A label's indicators share its name, and the largest comes last.
+            found = zip([*sizes[k], *seasons], [*names, *terms], strict=True)
+            effects[int(origin[k])] = {name: float(size) for size, name in sorted(found)}
+        return effects
+
+    def stream(self, history: Workspace, ranges: Floats, quantile: float) -> Tracker | None:
+        own = history.fitted.get(OWN_HISTORY)
+        if not isinstance(own, SeriesRegression):
+            return None
+        return SeriesTracker(own.regressions, self.regressions, history.panel, ranges, quantile)
