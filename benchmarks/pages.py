@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fastimpute.atomic import atomic_path
-from fastimpute.experiments.typesetting import markdown_text
+from fastimpute.experiments.results import markdown_text
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 

@@ -41,8 +41,8 @@ def rate_of(text: str) -> Any:
 
 def patterns_of(specs: list[str], **options: Any) -> list[Any]:
     """Apply the `options` that were given to each of our own patterns."""
-    from fastimpute.experiments.gaps import as_gaps
-    from fastimpute.experiments.own_masks import names_own_mask
+    from fastimpute.experiments.masking import names_own_mask
+    from fastimpute.experiments.patterns import as_gaps
     from fastimpute.experiments.specs import plain_value
 
     if (few := options["concentrate"]) is not None:

@@ -45,8 +45,7 @@ def suite(
     from dataclasses import replace
 
     from fastimpute.experiments import gate
-    from fastimpute.experiments.baselines import load_baseline, save_baseline
-    from fastimpute.experiments.junit import as_junit
+    from fastimpute.experiments.gate import as_junit, load_baseline, save_baseline
     from fastimpute.experiments.specs import importing_from
     from fastimpute.experiments.suite import load_suite
     from fastimpute.files.reading import read_table

@@ -14,19 +14,19 @@ from fastimpute.lazy import exports
 
 _MODULES = {
     "Comparison": "results",
-    "Gaps": "gaps",
-    "Method": "methods",
+    "Gaps": "patterns",
+    "Method": "contenders",
     "StudyResult": "results",
     "compare": "comparison",
-    "make_mask": "masks",
+    "make_mask": "masking",
     "run_study": "studies",
 }
 
 if TYPE_CHECKING:
     from fastimpute.experiments.comparison import compare as compare
-    from fastimpute.experiments.gaps import Gaps as Gaps
-    from fastimpute.experiments.masks import make_mask as make_mask
-    from fastimpute.experiments.methods import Method as Method
+    from fastimpute.experiments.contenders import Method as Method
+    from fastimpute.experiments.masking import make_mask as make_mask
+    from fastimpute.experiments.patterns import Gaps as Gaps
     from fastimpute.experiments.results import Comparison as Comparison
     from fastimpute.experiments.results import StudyResult as StudyResult
     from fastimpute.experiments.studies import run_study as run_study

@@ -1,13 +1,142 @@
-"""Finished runs, a line each, so that a comparison can resume after any kind of stop."""
+"""Digests of data and settings, which decide whether a stored run may be reused.
+
+Code is never inspected, since it may read anything. It counts as unchanged if it is an estimator
+of an installed release, or if its author gives it a version key.
+"""
 
 import contextlib
+import datetime
+import functools
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from importlib import metadata
+from numbers import Number
+from operator import attrgetter
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from fastimpute.experiments.fingerprints import digest
+import joblib
+import numpy as np
+import pandas as pd
+
+import fastimpute
+from fastimpute.experiments.preparation import Dataset
+
+_LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
+_IN_CODE_VERSION = {"builtins", "fastimpute", "numba", "numpy", "pandas", "sklearn", "scipy"}
+_PLAIN = (type(None), str, bytes, Number, np.generic, range, datetime.date, datetime.timedelta)
+
+
+@functools.cache
+def code_version() -> str:
+    """Our version, a digest of our source, and the versions of the libraries that compute."""
+    source = hashlib.sha256()
+    for path in sorted(Path(fastimpute.__file__).parent.rglob("*.py"), key=Path.as_posix):
+        source.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    libraries = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
+    return f"fastimpute {fastimpute.__version__} ({source.hexdigest()[:12]}), {libraries}"
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def _cells_digest(table: Any) -> str:
+    cells = pd.util.hash_pandas_object(pd.DataFrame(table)).to_numpy()
+    return hashlib.sha256(cells.tobytes()).hexdigest()
+
+
+def table_digest(dataset: Dataset) -> str:
+    frame = replace(dataset, steps=None).without(False)
+    return digest(
+        _cells_digest(frame),
+        [str(name) for name in getattr(frame, "columns", ())],
+        [str(dataset.index.dtype), dataset.sensors.tolist(), list(map(str, dataset.drivers))],
+        *([] if dataset.target is None else [_cells_digest(dataset.target)]),
+        *([] if dataset.steps is None else [dataset.steps]),
+    )
+
+
+class _OwnCodeError(Exception):
+    """Met in a value that only its author can know to be unchanged."""
+
+
+_distributions = functools.cache(metadata.packages_distributions)
+
+
+def _release(module: str) -> str | None:
+    """The version of the package that holds `module`, if that came from a package index."""
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "").resolve()
+    package = module.partition(".")[0]
+    for name in _distributions().get(package, ()):
+        release = metadata.distribution(name)
+        home = Path(str(release.locate_file(package))).resolve()
+        # A folder or a commit that was installed may change and keep its version.
+        from_index = release.read_text("RECORD") and not release.read_text("direct_url.json")
+        if from_index and (home in file.parents or home == file.with_suffix("")):
+            return f"{name} {release.version}"
+    return None
+
+
+def _describe_code(code: Any, vouched: bool, is_estimator: bool = False) -> tuple[Any, ...]:
+    """A class or function by name. The name must lead to it, as that of a closure does not."""
+    module = getattr(code, "__module__", None) or ""
+    name = getattr(code, "__qualname__", None) or type(code).__qualname__
+    try:
+        is_named = attrgetter(name)(sys.modules[module]) is code
+    except (KeyError, AttributeError):
+        is_named = False
+    if is_named and module.partition(".")[0] in _IN_CODE_VERSION:
+        return module, name
+    release = _release(module) if is_named and is_estimator else None
+    if release is None and not vouched:
+        raise _OwnCodeError
+    return module, name, release
+
+
+def _describe(value: Any, vouched: bool) -> Any:
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if isinstance(value, Mapping):
+        return {repr(key): _describe(item, vouched) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value).__name__, [_describe(item, vouched) for item in value]
+    if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame | np.random.RandomState):
+        return joblib.hash(value)
+    if isinstance(value, functools.partial):
+        return _describe([value.func, value.args, value.keywords], vouched)
+    if hasattr(value, "__self__") and hasattr(value, "__func__"):
+        return _describe([value.__self__, value.__func__], vouched)
+    if hasattr(value, "__name__"):
+        return _describe_code(value, vouched)
+    attributes = getattr(value, "__dict__", {})
+    if not hasattr(value, "get_params"):
+        if not vouched:
+            raise _OwnCodeError
+        plain = {name: item for name, item in attributes.items() if isinstance(item, _PLAIN)}
+        return _describe([type(value), plain], vouched)
+    # A frozen estimator keeps what it has learnt, which its parameters do not show.
+    if not vouched and any(name.endswith("_") and name[0] != "_" for name in attributes):
+        raise _OwnCodeError
+    options = _describe(value.get_params(deep=False), vouched)
+    return _describe_code(type(value), vouched, is_estimator=True), options
+
+
+def fingerprint(value: Any, name: str, version_key: Any) -> str | None:
+    """A digest of a method, metric or mask, or None if it cannot be known to be unchanged.
+
+    `version_key` vouches for the user's own code: one key for all, or a mapping by `name`.
+    """
+    key = version_key.get(name) if isinstance(version_key, Mapping) else version_key
+    try:
+        return digest(_describe(value, vouched=False))
+    except _OwnCodeError:
+        return None if key is None else digest(name, str(key), _describe(value, vouched=True))
+
 
 _FORMAT = b"fastimpute runs "
 _HEADER = _FORMAT + b"1\n"

@@ -1,12 +1,15 @@
-"""From a user's table of any type to a `Dataset`."""
+"""A table made ready for experiments: checked once, in axis order, with its sensors marked."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.dataset import KEPT_READINGS, Dataset, LabelColumn
+from fastimpute.experiments.specs import as_list, check_distinct
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.angle import Angle
 from fastimpute.kinds.metadata import METADATA, are_identifiers
@@ -18,6 +21,86 @@ from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.sites import Groups, site_name
 from fastimpute.tables.stacking import Stacked, stacked
+
+KEPT_READINGS = 2  # a mask leaves every sensor this many
+
+
+class LabelColumn(NamedTuple):
+    """`labels` is indexed by code. The codes in `indicated` each get an indicator column."""
+
+    name: Hashable
+    labels: pd.Index
+    indicated: Ints
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`values` (rows, columns) has the numeric `columns`, and then the codes of the `labels`.
+
+    Of these, `sensors` lists the columns whose `readings` may be hidden. `spread`, `low` and `high`
+    are each one's standard deviation and range, which scale the scores. No method sees those, or
+    the `target` of a downstream model. `options` tell our methods how the table was read.
+
+    Several `sites` lie end to end, and are named in the index. Those of a 3-D array each have
+    `steps` rows. The table as given has `shape`; `rows` maps its rows to `values`, and `places`
+    the columns of `values` to its own.
+    """
+
+    name: str
+    values: Floats
+    readings: Bools
+    index: pd.Index
+    columns: pd.Index
+    labels: list[LabelColumn]
+    drivers: list[Hashable]
+    sensors: Ints
+    is_angle: Bools
+    spread: Floats
+    low: Floats
+    high: Floats
+    target: pd.Series | None
+    ordered: bool
+    sites: Ints | None
+    site_column: LabelColumn | None
+    steps: int | None
+    is_array: bool
+    options: dict[str, Any]
+    shape: tuple[int, int]
+    rows: Ints | None
+    places: Ints
+    notes: list[str]
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        return [*self.columns, *(column.name for column in self.labels)]
+
+    def key_of(self, name: Hashable) -> Hashable:
+        """What a column is called in the table that a method gets."""
+        return self.names.index(name) if self.is_array else name
+
+    def take(self, rows: slice | Bools) -> "Dataset":
+        """Some of the rows, to give to a method. Of a 3-D array, take whole samples."""
+        values, index = self.values[rows], self.index[rows]
+        if isinstance(self.index, pd.RangeIndex) and not self.ordered:
+            index = pd.RangeIndex(len(values))  # or the rows' numbers would pass for positions
+        sites = None if self.sites is None else self.sites[rows]
+        return replace(self, values=values, index=index, sites=sites, target=None)
+
+    def without(self, hidden: Bools | bool) -> Any:
+        """A fresh copy of the table in which the `hidden` cells are gaps."""
+        values, width = np.where(hidden, np.nan, self.values), len(self.columns)
+        if self.is_array:
+            return values.reshape(-1, self.steps, width) if self.steps else values
+        frame = pd.DataFrame(values[:, :width], self.index, self.columns, copy=False)
+        if not self.labels:
+            return frame
+        codes = np.nan_to_num(values[:, width:], nan=-1).astype(np.int64)
+        labels = {
+            column.name: pd.Categorical.from_codes(own, column.labels)
+            for column, own in zip(self.labels, codes.T, strict=True)
+        }
+        return pd.concat([frame, pd.DataFrame(labels, self.index)], axis=1)
+
 
 _MOST_INDICATORS = 200  # of one label column, so that memory stays linear in the rows
 
@@ -169,3 +252,60 @@ def prepare(
         places=places,
         notes=intake.notes,
     )
+
+
+def named_tables(tables: Any) -> dict[str, Any]:
+    if isinstance(tables, Mapping) and not hasattr(tables, "dims"):  # an xarray Dataset is one
+        check_distinct("table", list(map(str, tables)))
+        return {str(name): table for name, table in tables.items()}
+    if isinstance(tables, str | PathLike):
+        raise ValueError("compare takes tables, not paths. Read each with fastimpute.read_table.")
+    if isinstance(tables, list | tuple) and all(
+        isinstance(table, pd.Series) or np.ndim(table) >= 2 for table in tables
+    ):
+        check_distinct("table", list(range(len(tables))))
+        return {f"table {k}": table for k, table in enumerate(tables, 1)}
+    return {"table": tables}
+
+
+def _by_table(option: str, given: Any, tables: Mapping[str, Any]) -> dict[str, Any]:
+    """One value for all the tables, or a mapping of their names to their own."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(tables, given)
+    own = {str(name): value for name, value in given.items()}
+    for name in own.keys() - tables.keys():
+        known = f" names the table {name!r}, but the tables are: {', '.join(tables)}."
+        raise ValueError(Message(Option(option), known))
+    return dict.fromkeys(tables) | own
+
+
+def check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> None:
+    """A "driver" or "sensor" may be absent from some of the `datasets`, but not from all."""
+    found = {name for one in datasets for name in one.drivers}
+    if kind == "sensor":
+        found = {one.names[j] for one in datasets for j in one.sensors}
+    for name in names:
+        if name not in found:
+            lack = "No table has the" if len(datasets) > 1 else f"{datasets[0].name!r} has no"
+            columns = dict.fromkeys(str(n) for dataset in datasets for n in dataset.names[:30])
+            raise ValueError(f"{lack} {kind} {name!r}. Columns: {', '.join(columns)}.")
+
+
+def prepare_all(
+    tables: dict[str, Any], by_table: dict[str, Any], kinds: Any, **options: Any
+) -> list[Dataset]:
+    """Each option in `by_table` has one value for all the tables, or one for each."""
+    own = {option: _by_table(option, given, tables) for option, given in by_table.items()}
+    own |= {o: {name: as_list(own[o][name]) for name in tables} for o in ("drivers", "hide")}
+    datasets = [
+        prepare(table, name, kinds=kinds, **{o: own[o][name] for o in own}, **options)
+        for name, table in tables.items()
+    ]
+    for kind, option in (("driver", "drivers"), ("sensor", "hide")):
+        differs = isinstance(by_table[option], Mapping)
+        for group in [[one] for one in datasets] if differs else [datasets]:
+            check_names(group, kind, own[option][group[0].name])
+    for name in () if isinstance(kinds, str) else kinds:
+        if not any(name in dataset.options["kinds"] for dataset in datasets):
+            raise ValueError(Message(Option("kinds"), f" names {name!r}, which is no column."))
+    return datasets

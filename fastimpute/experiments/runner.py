@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.experiments.experiment import Experiment
-from fastimpute.experiments.fingerprints import code_version, digest, fingerprint, table_digest
-from fastimpute.experiments.journal import Journal
-from fastimpute.experiments.own_masks import OwnGaps
-from fastimpute.experiments.trials import Case, Row, run_trials, warm_up
-from fastimpute.experiments.workers import Workers, one_thread
+from fastimpute.experiments.experiment import Case, Experiment, Row, run_trials, warm_up
+from fastimpute.experiments.journal import Journal, code_version, digest, fingerprint, table_digest
+from fastimpute.experiments.masking import OwnGaps
+from fastimpute.experiments.parallel import Workers, one_thread
 
 # A task this long hides the cost of sending it, and is all that a kill can cost a worker.
 _TASK_SECONDS = 0.15

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.experiments.contenders import named_methods
 from fastimpute.experiments.experiment import Experiment, make_experiment
-from fastimpute.experiments.methods import named_methods
 from fastimpute.experiments.specs import as_list, check_distinct
 from fastimpute.lazy import lookup
 

@@ -13,7 +13,7 @@ from fastimpute.filling.one_file import FileJob, FileOutcome, fill_file
 from fastimpute.filling.request import Request
 from fastimpute.methods import impute
 from fastimpute.report.sensor_plots import Pictured, truth_figure
-from fastimpute.samples.stations import station_faults
+from fastimpute.samples import station_faults
 
 _DAYS, _SENSORS = 1096, 12
 _DAM_PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)"}

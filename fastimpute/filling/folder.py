@@ -15,8 +15,7 @@ import pandas as pd
 
 from fastimpute.atomic import draft_beside
 from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
-from fastimpute.experiments.cluster import connect
-from fastimpute.experiments.parallel import Workers, open_workers
+from fastimpute.experiments.parallel import Workers, connect, open_workers
 from fastimpute.files.formats import FORMATS, READERS, format_of
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.wording import counted

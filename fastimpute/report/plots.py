@@ -6,8 +6,12 @@
 'P1'
 """
 
-from fastimpute.report.score_plots import chart_figure, error_figure, ranking_figure
-from fastimpute.report.score_ranks import critical_difference_figure
+from fastimpute.report.score_plots import (
+    chart_figure,
+    critical_difference_figure,
+    error_figure,
+    ranking_figure,
+)
 from fastimpute.report.sensor_plots import sensor_figure
 from fastimpute.report.table_plots import correlation_map, gap_map
 

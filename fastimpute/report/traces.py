@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
 
 from fastimpute.files.filled import FilledTable
-from fastimpute.files.marks import Mark, is_fill
+from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.pace import runs_of
 from fastimpute.files.parsing.words import is_unit
 from fastimpute.files.record import numbers_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.angle import Angle
+from fastimpute.report import style
 from fastimpute.report.style import as_numbers
 from fastimpute.tables.sites import site_name
 
@@ -172,3 +175,169 @@ class Buckets:
         near[1:] |= flags[:-1] & ~self.is_cut
         near[:-1] |= flags[1:] & ~self.is_cut
         return near
+
+
+_CROWD = 150  # dots of fills, past which they shrink and go behind the readings
+_FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
+
+
+def _dots(axes: Axes, at: Floats, values: Floats, mark: Mark, size: float, layer: float) -> None:
+    if len(at):
+        axes.plot(at, values, "o", color=LOOKS[mark].ink, markersize=size, mew=0, zorder=layer)
+
+
+def _extremes(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floats, Floats]:
+    both = which & (high > low)
+    return np.append(at[which], at[both]), np.append(low[which], high[both])
+
+
+def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) -> None:
+    at, low, high = buckets.with_cuts(low, high)
+    if not buckets.single:  # visit each bucket's two extremes, in the direction of travel
+        falls = np.append(low[1:] < low[:-1], False)
+        at = np.repeat(at, 2)
+        low = np.column_stack([np.where(falls, high, low), np.where(falls, low, high)]).ravel()
+    axes.plot(at, low, **look)
+
+
+def _segments(
+    axes: Axes, xs: tuple[Floats, Floats], ys: tuple[Floats, Floats], **look: Any
+) -> None:
+    """Many short lines as one path, which is far quicker to draw and smaller to store."""
+    if len(xs[0]):
+        ends = [
+            np.column_stack([*pair, np.full(len(pair[0]), np.nan)]).ravel() for pair in (xs, ys)
+        ]
+        axes.plot(*ends, solid_capstyle="butt", **look)
+
+
+def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
+    """A gap wide enough to see is a line in a band. Any other is a dot on a bar."""
+    own, ink = trace.marks == mark, LOOKS[mark].ink
+    low, high = buckets.lowest(trace.values, own), buckets.highest(trace.values, own)
+    lower, upper = buckets.lowest(trace.lower, own), buckets.highest(trace.upper, own)
+    in_gap = buckets.any(own) & ~buckets.any(trace.marks == Mark.OBSERVED) & trace.is_line
+    wide = in_gap & buckets.beside(in_gap)
+    if wide.any():
+        wide |= buckets.any(own) & buckets.beside(wide)
+        ends = [np.where(wide, part, np.nan) for part in (low, high, lower, upper)]
+        _line(axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2)
+        if np.isfinite(lower[wide]).any():
+            at, bottoms, tops = buckets.with_cuts(*ends[2:])
+            axes.fill_between(at, bottoms, tops, color=ink, alpha=0.25, linewidth=0)
+    narrow = buckets.any(own) & ~wide
+    size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5 if trace.is_line else 4)
+    _dots(axes, *_extremes(buckets.at, low, high, narrow), mark, size, layer)
+    for turn in (0, -360, 360) if trace.is_angle else (0,):  # an arc may pass the wrap
+        bottom, top = axes.get_ylim()
+        bar = narrow & (lower + turn < top) & (upper + turn > bottom)
+        at, ys = buckets.at[bar], (lower[bar] + turn, upper[bar] + turn)
+        _segments(axes, (at, at), ys, color=ink, alpha=0.3, lw=1.4, zorder=1)
+
+
+def _draw_unfilled(axes: Axes, trace: Trace, buckets: Buckets) -> None:
+    starts, lengths = runs_of(buckets.any(trace.marks == Mark.UNFILLED))
+    half = max(buckets.step, (trace.at[-1] - trace.at[0]) / 400) / 2
+    ends = buckets.at[starts] - half, buckets.at[starts + lengths - 1] + half
+    floor = np.full(len(starts), 0.02)
+    look = {"color": LOOKS[Mark.UNFILLED].ink, "lw": 3.5, "transform": axes.get_xaxis_transform()}
+    _segments(axes, ends, (floor, floor), **look)
+
+
+def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, ink: str) -> None:
+    """An arrowhead stands for what lies off the chart."""
+    bottom, top = axes.get_ylim()
+    for past, edge, marker in ((low < bottom, bottom, "v"), (high > top, top, "^")):
+        if past.any():
+            look: Any = {"color": ink, "ms": 4.5, "mew": 0, "clip_on": False, "zorder": 6}
+            axes.plot(at[past], np.full(past.sum(), edge), marker, **look)
+
+
+def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
+    is_suspect = trace.marks == Mark.SUSPECT
+    for mark, own in ((Mark.SUSPECT, is_suspect), (Mark.FAULTY, ~is_suspect)):
+        low, high = buckets.lowest(trace.faulty, own), buckets.highest(trace.faulty, own)
+        at, values = _extremes(buckets.at, low, high, np.isfinite(low))
+        inside = np.clip(values, *axes.get_ylim()) == values
+        if inside.any():
+            look: Any = {"color": LOOKS[mark].ink, "ms": 4.5, "mew": 1.1, "zorder": 6}
+            axes.plot(at[inside], values[inside], "x", **look)
+        _draw_past_edges(axes, buckets.at, low, high, LOOKS[mark].ink)
+    starts, ends = np.reshape(trace.changes, (-1, 2)).T
+    floor, ink = np.zeros(len(starts)), LOOKS[Mark.SUSPECT].ink
+    look = {"color": ink, "transform": axes.get_xaxis_transform()}
+    _segments(axes, (starts, starts), (floor, floor + 1), lw=0.9, dashes=(3, 2), **look)
+    _segments(axes, (starts, ends), (floor + 0.99, floor + 0.99), lw=2.5, **look)
+
+
+def _limits(trace: Trace, reach: float) -> tuple[float, float]:
+    """All fills and sound readings, and as much of the bounds as leaves those readable."""
+    values = trace.values[np.isfinite(trace.values) & (trace.marks != Mark.FAULTY)]
+    if trace.is_angle:
+        return (-180, 180) if values.min(initial=0) < 0 else (0, 360)
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    span = high - low or abs(high) / 10 or 1
+    fills = is_fill(trace.marks)
+    low = max(np.fmin.reduce(trace.lower[fills], initial=low), low - reach * span)
+    high = min(np.fmax.reduce(trace.upper[fills], initial=high), high + reach * span)
+    margin = 0.08 * (high - low or span)
+    return low - margin, high + margin
+
+
+def _sampled(trace: Trace, count: int) -> Trace:
+    """About `count` rows of each mark, and the extremes, for rows that no line joins."""
+    kept = [np.flatnonzero(trace.marks == mark) for mark in np.unique(trace.marks)]
+    kept = [rows[:: len(rows) // count + 1] for rows in kept]
+    known = np.where(trace.marks == Mark.FAULTY, np.nan, trace.values)
+    ends = [np.nanargmin(known), np.nanargmax(known)] if np.isfinite(known).any() else []
+    return trace.take(np.unique(np.concatenate([*kept, [0, len(known) - 1, *ends]])))
+
+
+def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
+    is_reading = (trace.marks == Mark.OBSERVED) | (trace.marks == Mark.SUSPECT)
+    is_reading &= np.isfinite(trace.values)
+    low, high = buckets.lowest(trace.values, is_reading), buckets.highest(trace.values, is_reading)
+    alone = has_reading = buckets.any(is_reading)
+    if trace.is_line:
+        if buckets.single and is_fill(trace.marks).any():  # what joins a fill to a reading
+            values = np.where(trace.marks == Mark.FAULTY, np.nan, trace.values)
+            _line(axes, buckets, values, values, color="#b4bcc6", linewidth=0.7, zorder=1.2)
+        _line(axes, buckets, low, high, color=LOOKS[Mark.OBSERVED].ink, linewidth=0.9)
+        if 4 * is_reading.sum() > len(is_reading):  # else fills would hide the few readings
+            alone = has_reading & ~buckets.beside(has_reading)
+    size, layer = (2.6, 4.5) if trace.is_line else (2.2, 3)
+    _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, size, layer)
+
+
+def draw_trace(
+    axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int, reach: float = 0.6
+) -> None:
+    """Draw in about `count` buckets. Bounds may add `reach` times the range at each end."""
+    bottom, top = axes.set_ylim(_limits(trace, reach))
+    if not trace.is_line:
+        trace = _sampled(trace, count // 2)
+    buckets = Buckets(trace.at, count if trace.is_line else len(trace.at))
+    if not trace.is_angle:
+        for mark in _FILLS:
+            own = trace.marks == mark
+            ends = buckets.lowest(trace.lower, own), buckets.highest(trace.upper, own)
+            _draw_past_edges(axes, buckets.at, *ends, LOOKS[mark].ink)
+        near = 2 * bottom - top, 2 * top - bottom  # an infinite bound would not be drawn
+        trace = trace._replace(lower=trace.lower.clip(*near), upper=trace.upper.clip(*near))
+    _draw_readings(axes, trace, buckets)
+    for mark in _FILLS:
+        if (trace.marks == mark).any():
+            _draw_fills(axes, trace, buckets, mark)
+    _draw_unfilled(axes, trace, buckets)
+    _draw_faults(axes, trace, buckets)
+    margin = (trace.at[-1] - trace.at[0]) / 100 or 1.0
+    axes.set_xlim(trace.at[0] - margin, trace.at[-1] + margin)
+    usual = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
+    axes.yaxis.set_major_locator(ticker.MultipleLocator(90) if trace.is_angle else usual)
+    if abscissa.kind == "time":
+        style.show_dates(axes.xaxis, ticks)
+        axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE - 1)
+    else:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE, labelpad=2)
+    style.add_grid(axes)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fastimpute import samples
 from fastimpute.experiments import Gaps, make_mask
-from fastimpute.experiments.gaps import PATTERNS, as_gaps
+from fastimpute.experiments.patterns import PATTERNS, as_gaps
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from fastimpute import compare, samples
-from fastimpute.experiments import cluster as cluster_module
+from fastimpute.experiments import parallel
 from fastimpute.experiments.parallel import open_workers
 
 FIBRE = samples.fibre(steps=2)
@@ -67,7 +67,7 @@ def test_a_method_that_the_workers_cannot_import_is_named(address, monkeypatch):
 
 
 def test_workers_with_other_code_are_refused(address, monkeypatch):
-    monkeypatch.setattr(cluster_module, "code_version", lambda: "another release")
+    monkeypatch.setattr(parallel, "code_version", lambda: "another release")
     with pytest.raises(OSError, match="Install the same versions"):
         compare(FIBRE, "linear", scheduler=address)
 
@@ -119,7 +119,7 @@ def test_a_client_is_used_and_left_open(address):
 
 
 def test_a_scheduler_without_workers_is_refused(monkeypatch):
-    monkeypatch.setattr(cluster_module, "_FIRST_WORKER_SECONDS", 0.2)
+    monkeypatch.setattr(parallel, "_FIRST_WORKER_SECONDS", 0.2)
     with start_cluster(0) as cluster, pytest.raises(OSError, match="no free worker"):
         compare(FIBRE, "linear", scheduler=cluster.scheduler_address)
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from fastimpute import compare
 from fastimpute.report.pages import write_comparison_report
-from fastimpute.report.score_ranks import critical_difference_figure, tied_groups
+from fastimpute.report.score_plots import critical_difference_figure, tied_groups
 
 
 def with_errors(errors, runs=2, tables=None):

@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fastimpute import compare, samples
-from fastimpute.experiments import Method, fingerprints, runner
-from fastimpute.experiments.fingerprints import fingerprint
+from fastimpute.experiments import Method, runner
+from fastimpute.experiments import journal as journal_module
+from fastimpute.experiments.journal import fingerprint
 
 FIBRE = samples.fibre(steps=2)
 TIMES = ["seconds", "cpu_seconds"]
@@ -173,7 +174,7 @@ def test_an_estimator_of_an_installed_package_is_known_by_its_version(tmp_path, 
     (release / "RECORD").write_text("filler.py,,\n")
     (tmp_path / "filler.py").write_text("import sklearn.impute as i\nclass F(i.KNNImputer): pass")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(fingerprints, "_distributions", lambda: {"filler": ["filler"]})
+    monkeypatch.setattr(journal_module, "_distributions", lambda: {"filler": ["filler"]})
     estimator = importlib.import_module("filler").F()
     first = fingerprint(estimator, "m", None)
     (release / "METADATA").write_text("Name: filler\nVersion: 1.1\n")

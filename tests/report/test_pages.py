@@ -13,7 +13,7 @@ from fastimpute import samples
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request
-from fastimpute.report import fill_page, style
+from fastimpute.report import pages, style
 from fastimpute.report.pages import write_comparison_report, write_fill_report, write_study_report
 
 MARKUP = "<script>alert(1)</script>"
@@ -117,7 +117,7 @@ def test_a_long_table_makes_no_larger_page(tmp_path):
 
 
 def test_past_the_limit_the_sensors_with_most_gaps_are_charted(tmp_path, dam, monkeypatch):
-    monkeypatch.setattr(fill_page, "MOST_CHARTS", 1)
+    monkeypatch.setattr(pages, "MOST_CHARTS", 1)
     write_fill_report(fastimpute.impute(dam, "linear"), path := tmp_path / "report.html")
     page = Page(path)
     assert page.figures[2:] == ["Readings and fills of PZ1"]

@@ -12,8 +12,8 @@ from fastimpute.experiments.results import Chart
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.report import plots, style
+from fastimpute.report.html import inline_svg
 from fastimpute.report.sensor_plots import PageCharts
-from fastimpute.report.svg import inline_svg
 from fastimpute.report.traces import Traces
 
 

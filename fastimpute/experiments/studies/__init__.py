@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fastimpute.experiments.comparison import Progress
-from fastimpute.experiments.fingerprints import code_version
+from fastimpute.experiments.journal import code_version
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.results import StudyResult
 from fastimpute.experiments.studies.protocol import Setup

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.dataset import Dataset
 from fastimpute.experiments.experiment import make_experiment
-from fastimpute.experiments.gaps import Gaps
+from fastimpute.experiments.patterns import Gaps
+from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.experiments.studies.protocol import (

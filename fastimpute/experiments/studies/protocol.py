@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.collection import check_names
 from fastimpute.experiments.comparison import Progress, run_experiments
-from fastimpute.experiments.dataset import Dataset
+from fastimpute.experiments.contenders import prepare_methods
 from fastimpute.experiments.experiment import Experiment
-from fastimpute.experiments.methods import prepare_methods
 from fastimpute.experiments.parallel import Scheduler
-from fastimpute.experiments.preparation import prepare
+from fastimpute.experiments.preparation import Dataset, check_names, prepare
 from fastimpute.experiments.results import Chart
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.statistics import mean_over_cases

@@ -1,26 +1,145 @@
-"""Iterated PLS on a dam's loads, against stepwise regression and plain PLS."""
+"""Single instruments with their inputs, as the regression study takes them."""
 
 import itertools
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastimpute import samples
+from fastimpute.experiments.contenders import prepare_methods
 from fastimpute.experiments.experiment import Experiment, make_experiment
-from fastimpute.experiments.methods import prepare_methods
-from fastimpute.experiments.results import Chart, StudyResult
+from fastimpute.experiments.preparation import Dataset
+from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.studies.protocol import (
     Setup,
     all_runs,
     by_method,
+    evenly,
     fill_chart,
     long_form,
     rate_chart,
     unfilled_notes,
+    versus,
 )
-from fastimpute.experiments.studies.regression_claims import ITERATED, PLAIN, STEPWISE, claims
-from fastimpute.experiments.studies.series import instrument_series, kind_of
+from fastimpute.tables.axis import axis_of
+
+_MOST_SERIES = 6
+_YEAR = 365.25
+_TRENDING_SHARE, _PERIODIC_SHARE = 0.5, 0.25
+_PERSISTENT = 0.8
+
+
+def kind_of(series: pd.Series) -> str:
+    """Name a series by the shares of its variance in a quadratic trend and a yearly cycle."""
+    series = series.dropna()
+    days, values = axis_of(series.index).at, series.to_numpy() - series.mean()
+    time, angle = (days - days.mean()) / days.std(), 2 * np.pi * days / _YEAR
+    waves = [wave(k * angle) for k in (1, 2) for wave in (np.sin, np.cos)]
+    factors = np.column_stack([np.ones(len(days)), time, time**2, *waves])
+    parts = factors * np.linalg.lstsq(factors, values)[0]
+    trend, season = (part.sum(axis=1).var() / values.var() for part in np.hsplit(parts, [3]))
+    if season > max(trend, _PERIODIC_SHARE):
+        return "periodic"
+    return "trending" if trend > _TRENDING_SHARE else "irregular"
+
+
+def _at_readings(table: pd.DataFrame, name: Hashable, inputs: list[Hashable]) -> pd.DataFrame:
+    """The rows in which the instrument was read, so that only hidden readings are filled.
+
+    Of an input such as rain, one day says little about a week, so its mean since the last
+    reading is taken.
+    """
+    read = table[name].notna().to_numpy()
+    series = table.loc[read, [name, *inputs]]
+    since = table[inputs].select_dtypes("number").groupby(read.cumsum() - read).mean()
+    since = since.iloc[: len(series)].set_axis(series.index)
+    with np.errstate(all="ignore"):
+        fleeting = since.columns[since.corrwith(series[since.columns]) < _PERSISTENT]
+    series[fleeting] = since[fleeting]
+    return series
+
+
+def instrument_series(
+    dataset: Dataset, table: pd.DataFrame, *, every: bool
+) -> dict[Hashable, pd.DataFrame]:
+    """Six sensors, or `every` one, each beside the drivers or else beside the other columns."""
+    if axis_of(dataset.index).kind != "time":
+        raise ValueError("The regression study needs dates, for the season and the elapsed time.")
+    names = list(dataset.columns[dataset.sensors])
+    return {
+        name: _at_readings(table, name, dataset.drivers or list(dataset.columns.drop([name])))
+        for name in (names if every else evenly(names, _MOST_SERIES))
+    }
+
+
+ITERATED, PLAIN, STEPWISE = "iterated pls", "plain pls", "stepwise"
+_ABOUT_HALF, _GOOD_R2, _USABLE_R2 = 0.6, 0.8, 0.5
+
+
+def _halved(block: pd.DataFrame) -> Claim:
+    errors = by_method(block, "series", "mre")
+    # Each series has its own zero, so ratios are averaged, not errors.
+    ratios = {m: np.exp(np.log(errors[ITERATED] / errors[m]).mean()) for m in (STEPWISE, PLAIN)}
+    measured = " and ".join(f"{versus(ratio, 1)} {method}" for method, ratio in ratios.items())
+    return Claim(
+        "In a block of 10%, iterating about halves the relative error of stepwise and plain PLS.",
+        f"Its relative error is {measured} (geometric mean over the series).",
+        bool(max(ratios.values()) <= _ABOUT_HALF),
+    )
+
+
+def _good_fit(block: pd.DataFrame) -> Claim:
+    r2 = by_method(block, "series", "r2", "median")[ITERATED]
+    return Claim(
+        "There, its R² is above 0.8.",
+        f"Above 0.8 on {(r2 > _GOOD_R2).sum()} of {len(r2)} series; from {r2.min():.2f} "
+        f"to {r2.max():.2f}.",
+        bool((r2 > _GOOD_R2).all()),
+    )
+
+
+def _usable_to(points: pd.DataFrame, method: str) -> pd.Series:
+    """For each series, the rate up to which R² stays usable; 0 if it never is."""
+    r2 = by_method(points, ["series", "rate"], "r2", "median")[method].unstack().sort_index(axis=1)
+    return ((r2 > _USABLE_R2).cumprod(axis=1) * r2.columns.to_numpy()).max(axis=1)
+
+
+def _usable(points: pd.DataFrame, kind: str, rate: float) -> Claim:
+    published = f"On {kind} series it is usable (R² > 0.5) to {rate:.0%} missing."
+    points = points[points["kind"] == kind]
+    if points.empty:
+        return Claim(published, f"No series is {kind}.", None)
+    usable = _usable_to(points, ITERATED) >= rate
+    r2 = by_method(points[points["rate"] == rate], "series", "r2", "median")[ITERATED]
+    measured = f"On {usable.sum()} of {len(usable)} series; the lowest R² there is {r2.min():.2f}."
+    return Claim(published, measured, bool(usable.all()))
+
+
+def _stepwise_fails(points: pd.DataFrame) -> Claim:
+    beyond = _usable_to(points, STEPWISE) > 0.2
+    last = points[points["rate"] == points["rate"].max()]
+    r2 = by_method(last, "series", "r2", "median")[STEPWISE]
+    return Claim(
+        "Stepwise regression is usable only to 20% missing.",
+        f"It is usable beyond 20% on {beyond.sum()} of {len(beyond)} series; at "
+        f"{last['rate'].max():.0%} its lowest R² is {r2.min():.2f}.",
+        not beyond.any(),
+    )
+
+
+def claims(runs: pd.DataFrame) -> list[Claim]:
+    block, points = runs[runs["pattern"] == "block"], runs[runs["pattern"] == "points"]
+    return [
+        _halved(block),
+        _good_fit(block),
+        _usable(points, "periodic", 0.4),
+        _usable(points, "trending", 0.3),
+        _stepwise_fails(points),
+    ]
+
 
 _PUBLISHED = "pls:rounds=published:anchor=false"
 METHODS = {

@@ -9,7 +9,7 @@ import pytest
 from fastimpute import samples
 from fastimpute.experiments import run_study
 from fastimpute.experiments.preparation import prepare
-from fastimpute.experiments.studies import fibre, multipoint, regression_claims, series
+from fastimpute.experiments.studies import fibre, multipoint, regression
 from fastimpute.methods.interpolation import SplineImputer
 
 FIBRE = samples.fibre(positions=200, steps=1, layers=True)
@@ -83,20 +83,20 @@ def test_regression_says_which_claims_its_data_cannot_test():
 
 def test_series_are_told_apart_by_their_shape():
     for kind in ("periodic", "trending"):
-        assert series.kind_of(samples.dam_series(kind)[kind]) == kind
-    assert series.kind_of(samples.dam()["rain"]) == "irregular"
+        assert regression.kind_of(samples.dam_series(kind)[kind]) == kind
+    assert regression.kind_of(samples.dam()["rain"]) == "irregular"
 
 
 def test_a_weekly_instrument_gets_the_days_level_and_the_weeks_rain():
     table = samples.dam(days=350, sensors=1)
     table["PL1"] = table["PL1"].iloc[6::7]
     dataset = prepare(table, drivers=["level", "rain"], hide=["PL1"])
-    weekly = series.instrument_series(dataset, table, every=True)["PL1"]
+    weekly = regression.instrument_series(dataset, table, every=True)["PL1"]
     assert weekly["level"].equals(table["level"].iloc[6::7])
     assert np.allclose(weekly["rain"], table["rain"].to_numpy().reshape(50, 7).mean(axis=1))
 
 
-def test_regression_claims_hold_on_the_published_figures():
+def test_regression_hold_on_the_published_figures():
     rows = [
         (kind, kind, pattern, rate, method, error, 0.9 if rate <= limit else 0.4)
         for kind, usable in (("periodic", 0.4), ("trending", 0.3))
@@ -108,11 +108,9 @@ def test_regression_claims_hold_on_the_published_figures():
         ]
     ]
     runs = pd.DataFrame(rows, columns=["series", "kind", "pattern", "rate", "method", "mre", "r2"])
-    assert all(claim.holds for claim in regression_claims.claims(runs))
+    assert all(claim.holds for claim in regression.claims(runs))
     swapped = runs.replace({"iterated pls": "stepwise", "stepwise": "iterated pls"})
-    assert [claim.holds for claim in regression_claims.claims(swapped)] == [False, True] + [
-        False
-    ] * 3
+    assert [claim.holds for claim in regression.claims(swapped)] == [False, True] + [False] * 3
 
 
 @pytest.mark.parametrize(

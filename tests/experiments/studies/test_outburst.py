@@ -6,8 +6,8 @@ from sklearn.svm import SVC
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
-from fastimpute.experiments.studies import classifiers, outburst_claims, splits
-from fastimpute.experiments.studies.records import read_records
+from fastimpute.experiments.studies import classifiers, outburst, splits
+from fastimpute.experiments.studies.splits import read_records
 
 TABLE = samples.outburst(gaps=True)
 RECORDS = read_records(TABLE, None, None, "auto", 0)
@@ -78,7 +78,7 @@ def test_claims_follow_the_gains():
             for name, base in (("forest", 0.85), ("elm", 0.8), ("svm", svm))
         ]
         runs = pd.DataFrame(rows, columns=["run", "arm", "classifier", "accuracy"])
-        return [claim.verdict for claim in outburst_claims.claims(runs)]
+        return [claim.verdict for claim in outburst.claims(runs)]
 
     assert verdicts(0.06, 0.7) == ["holds"] * 3
     assert verdicts(0.04, 0.82) == ["does not hold", "holds", "does not hold"]
