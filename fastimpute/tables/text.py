@@ -9,9 +9,14 @@ import pandas as pd
 from fastimpute.kernels.policy import Floats, Ints
 
 BELOW, ABOVE = -1, 1
-_CENSORED = r"^([<>≤≥])=?\s*(.+)$"
+CENSORED = re.compile(r"^([<>≤≥]=?\s*)(.+)$")  # the sign, and the limit
 _BEGINS_AS_A_NUMBER, _SAMPLE = re.compile(r"[\s<>≤≥=+.-]*\d"), 64
-_NOT_DETECTED = r"(?i)n[./]?d\.?|b\.?d\.?l\.?|not? ?detect\w*|non-?detect\w*|<\s*(lo[dqr]|m?[dr]l)"
+# "ND" and its spellings may also mean "no data".
+NOT_DETECTED = re.compile(
+    r"n[./ ]?[dn]\.?|b\.?[dq]\.?l\.?|not? ?detect\w*|non-?detect\w*|<\s*(?:lo[dqr]|m?[dr]l|bg|nwg)"
+    r"|未检出",
+    re.IGNORECASE,
+)
 # Codes with letters among codes without, as tickets and diagnoses have, are many or common.
 # A logger's error words are few and rare.
 _LETTERED_CODES, _LETTERED_SHARE = 5, 0.05
@@ -36,11 +41,11 @@ def read_numbers(column: pd.Series) -> tuple[Floats, Ints] | None:
     if 4 * sum(bool(_BEGINS_AS_A_NUMBER.match(str(cell))) for cell in sample) < len(sample):
         return None
     text = pd.Series([str(cell).strip() for cell in distinct], dtype=object)
-    parts = text.str.extract(_CENSORED)
+    parts = text.str.extract(CENSORED)
     numbers = pd.to_numeric(parts[1].where(parts[1].notna(), text), errors="coerce")
     numbers = numbers.to_numpy(np.float64)
     is_number = ~np.isnan(numbers)
-    sides = np.where(parts[0].isin(["<", "≤"]), BELOW, ABOVE) * (parts[0].notna() & is_number)
+    sides = np.where(text.str.startswith(("<", "≤")), BELOW, ABOVE) * (parts[0].notna() & is_number)
     sides = sides.to_numpy(np.int64)
     is_word = ~is_number & (text != "").to_numpy()
     if is_number.sum() < max(is_word.sum(), 1):
@@ -55,7 +60,7 @@ def read_numbers(column: pd.Series) -> tuple[Floats, Ints] | None:
 
 def _are_labels(readings: pd.Series, sides: Ints, words: pd.Series, counts: Ints) -> bool:
     if readings.empty:  # classes such as "<30" and ">30"
-        return sides.min() < 0 < sides.max() or not words.str.fullmatch(_NOT_DETECTED).all()
+        return sides.min() < 0 < sides.max() or not words.str.fullmatch(NOT_DETECTED).all()
     if sides.any():
         return False
     whole = bool(readings.str.fullmatch(r"\d+").all())
@@ -67,7 +72,7 @@ def _are_labels(readings: pd.Series, sides: Ints, words: pd.Series, counts: Ints
 
 
 def _refuse(column: pd.Series, codes: Ints, words: pd.Series) -> None:
-    undetected = words[words.str.fullmatch(_NOT_DETECTED)]
+    undetected = words[words.str.fullmatch(NOT_DETECTED)]
     code, word = next((words if undetected.empty else undetected).items())
     place = (
         f"Column {column.name!r} holds numbers, but row {column.index[np.argmax(codes == code)]}"

@@ -42,9 +42,38 @@ def test_an_index_of_any_type_is_the_axis(index):
     assert filled.index.equals(index)
 
 
-def test_text_dates_that_read_both_ways_are_refused():
+HOURLY = pd.date_range("2024-03-01 12:00", periods=40, freq="h")
+TWICE_A_MONTH = pd.to_datetime([f"2024-{month}-{day}" for month in (1, 2, 3, 4) for day in (3, 9)])
+
+
+@pytest.mark.parametrize(
+    ("dates", "pattern"),
+    [
+        (HOURLY, "%d/%m/%Y %H:%M"),
+        (HOURLY, "%m/%d/%Y %I:%M %p"),
+        (HOURLY[:2], "%d.%m.%Y %H:%M"),
+        (TWICE_A_MONTH, "%d-%m-%Y"),
+        (TWICE_A_MONTH, "%d %b %Y"),
+    ],
+)
+def test_text_dates_are_read_alike_in_a_frame_and_in_a_file(dates, pattern, tmp_path):
+    table = pd.DataFrame({"a": 1.5}, dates.strftime(pattern).rename("date"))
+    table.to_csv(tmp_path / "table.csv")
+    assert list(fastimpute.read_table(tmp_path / "table.csv").index) == list(dates)
+    np.testing.assert_array_equal(axis_of(table.index).at, axis_of(dates).at)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["01/02/2020", "01/03/2020"],
+        ["01/03/2020", "01/04/2020", "02/03/2020", "02/04/2020"],
+        sorted(TWICE_A_MONTH.strftime("%d/%m/%Y")),  # as `groupby` leaves them
+    ],
+)
+def test_text_dates_that_read_both_ways_are_refused(texts):
     with pytest.raises(ValueError, match="day or the month first"):
-        axis_of(pd.Index(["01/02/2020", "01/03/2020"]))
+        axis_of(pd.Index(texts))
 
 
 @pytest.mark.parametrize(

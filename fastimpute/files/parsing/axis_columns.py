@@ -9,7 +9,6 @@ import pandas as pd
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.column_types import read_numbers
-from fastimpute.files.parsing.date_order import calendar_days
 from fastimpute.files.parsing.dates import (
     clock_from_numbers,
     dates_from_numbers,
@@ -22,6 +21,7 @@ from fastimpute.files.parsing.raw_table import RawTable, place, quoted
 from fastimpute.files.parsing.words import EXTREME, plain
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
+from fastimpute.tables.stamps import calendar_days
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.date_spellings import match_stamp
 from fastimpute.files.parsing.words import LENGTH_UNIT, UNIT
+from fastimpute.tables.stamps import match_stamp
+from fastimpute.tables.text import CENSORED
 
 Row = Sequence[Any]
 
@@ -33,13 +34,6 @@ NUMBER = re.compile(
     rf"(?:[eED](?P<exponent>[-+−]?\d+))?(?: ?(?P<unit>{UNIT})| (?P<letter>[CFKVAsh]))?",
 )
 INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|\d\.#inf)", re.IGNORECASE)
-# "ND" and its spellings may also mean "no data".
-NOT_DETECTED = re.compile(
-    r"n[./ ]?[dn]\.?|b\.?[dq]\.?l\.?|not? ?detect\w*|non-?detect\w*|< ?(?:lo[dqr]|m?[dr]l|bg|nwg)|"
-    r"未检出",
-    re.IGNORECASE,
-)
-CENSORED = re.compile(r"([<>≤≥]=? ?)(.+)")
 _FORMULA = re.compile(r"'*[\t\r]*[-=+@]")
 _SIGNED = re.compile(r"[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)

@@ -11,9 +11,7 @@ import pandas as pd
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import (
     BLANKS,
-    CENSORED,
     INFINITY,
-    NOT_DETECTED,
     NUMBER,
     CellType,
     is_marker,
@@ -26,6 +24,7 @@ from fastimpute.files.parsing.raw_table import RawTable, place, quoted
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
 from fastimpute.tables.codes import LOGGER_CODES
+from fastimpute.tables.text import CENSORED, NOT_DETECTED
 
 MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}

@@ -8,17 +8,19 @@ import pandas as pd
 
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
-from fastimpute.files.parsing.date_order import (
-    ORDER_NAMES,
-    ORDERS,
-    calendar_days,
-    choose_order,
-    stamps_in,
-)
-from fastimpute.files.parsing.date_spellings import DateParts, split_stamps
 from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, place
 from fastimpute.files.wording import refusal
-from fastimpute.messages import Option
+from fastimpute.messages import Message, Option
+from fastimpute.tables.stamps import (
+    ORDER_NAMES,
+    ORDERS,
+    DateParts,
+    calendar_days,
+    ruled_out,
+    settle_order,
+    split_stamps,
+    stamps_in,
+)
 
 _SERIALS = (10_000, 73_050)  # 1927 to 2099
 _UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
@@ -122,7 +124,7 @@ def read_dates(
     if fields.is_open.any():
         reason = "as stated"
         if not stated:
-            order, reason = _settle_order(cells, fields, clock)
+            order, reason = _order_of(cells, fields, clock)
         raw.log.how["Dates"] = f"{ORDER_NAMES[order]}, {reason}"
     stamps = stamps_in(order, fields)
     refuse_unread(cells, np.isnat(stamps), f"a date ({ORDER_NAMES[order]})" if stated else "a date")
@@ -133,13 +135,37 @@ def read_dates(
     return index
 
 
-def _settle_order(cells: pd.Series, fields: DateParts, clock: np.ndarray | None) -> tuple[str, str]:
+def _order_of(cells: pd.Series, fields: DateParts, clock: np.ndarray | None) -> tuple[str, str]:
+    """The order of day and month and the reason for it, or an error that quotes the cells."""
     rows = np.flatnonzero(fields.has_date)
     if clock is not None:
         fields = fields._replace(microseconds=np.maximum(clock.view(np.int64), 0))
-    return choose_order(
-        fields if len(rows) == len(cells) else DateParts(*(field[rows] for field in fields)),
-        lambda k: f"{cells.iloc[rows[k]]!r} at {place(cells, rows[k])}",
+    if len(rows) < len(cells):
+        fields = DateParts(*(field[rows] for field in fields))
+
+    def quote(marked: np.ndarray) -> str:
+        row = rows[np.argmax(marked)]
+        return f"{cells.iloc[row]!r} at {place(cells, row)}"
+
+    orders, reason = settle_order(fields)
+    if len(orders) == 1:
+        return orders[0], reason
+    if not orders:
+        against = ruled_out(fields)
+        raise ValueError(
+            f"The dates are not all in one order: {quote(against['mdy'])} cannot be month first, "
+            f"and {quote(against['dmy'])} cannot be day first. Correct one of them."
+        )
+    stamps = np.array([stamps_in(order, fields) for order in orders])
+    differs = (stamps != stamps[0]).any(axis=0)
+    days = stamps[:, np.argmax(differs)].astype("M8[D]")
+    choices = [
+        Message(", or " * bool(k), Option("dates", order), f" for {days[k]}")
+        for k, order in enumerate(orders)
+    ]
+    ways = " or ".join(ORDER_NAMES[order] for order in orders)
+    raise refusal(
+        f"The dates are ambiguous: {quote(differs)} can be read {ways}. Pass ", *choices, "."
     )
 
 
