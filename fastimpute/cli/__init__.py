@@ -1,8 +1,10 @@
-"""The command line: arguments, progress and exit codes. One file a command."""
+"""The command line: arguments, progress and exit codes."""
 
 import atexit
 import gc
 import sys
+from collections.abc import Iterable
+from typing import TextIO
 
 from fastimpute import __version__
 from fastimpute.lazy import lookup
@@ -10,21 +12,31 @@ from fastimpute.messages import with_flags
 
 COMMANDS = {
     "fill": "fastimpute.cli.fill:fill",
-    "inspect": "fastimpute.cli.inspect:inspect",
+    "inspect": "fastimpute.cli.check:inspect",
     "check": "fastimpute.cli.check:check",
     "compare": "fastimpute.cli.compare:compare",
-    "suite": "fastimpute.cli.suite:suite",
+    "suite": "fastimpute.cli.compare:suite",
     "study": "fastimpute.cli.study:study",
-    "demo": "fastimpute.cli.demo:demo",
-    "warmup": "fastimpute.cli.warmup:warmup",
+    "demo": "fastimpute.cli.fill:demo",
+    "warmup": "fastimpute.cli.fill:warmup",
 }
+
+
+def say(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """Print lines that hold users' names, whatever the terminal can show."""
+    from fastimpute.files.wording import one_line
+
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        print(one_line(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit. Bad input ends in one line on standard error and status 2."""
     if arguments is None:
         arguments = sys.argv[1:]
-        # In a process of our own, walking numba's and pandas' objects took a third of a small fill.
+        # Collecting garbage among numba's and pandas' objects took a third of a small fill.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     if arguments == ["--version"]:
@@ -40,8 +52,6 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="fastimpute")
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        message = (
-            " ".join(with_flags(error).split()) or "There is not enough memory for this table."
-        )
-        print(f"Error: {message}", file=sys.stderr)
+        message = " ".join(with_flags(error).split())
+        print(f"Error: {message or 'There is not enough memory for this table.'}", file=sys.stderr)
         sys.exit(2)

@@ -1,37 +1,112 @@
-"""`fastimpute compare`."""
+"""`fastimpute compare`, and `fastimpute suite`, which holds comparisons against a baseline."""
 
+import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context
+from typer import Argument, Context, Exit
 
 from fastimpute.atomic import atomic_path
-from fastimpute.cli import gap_options, score_options
-from fastimpute.cli.experiment_io import (
+from fastimpute.cli import say
+from fastimpute.cli.arguments import (
+    FILLING,
+    READING,
     Fresh,
+    Given,
     Jobs,
     Quiet,
     Report,
     Scheduler,
     Seed,
-    column_names,
-    frame_lines,
+    as_arguments,
+    group,
+    imputer_settings,
     option,
-    write_frame,
+    subset,
+    takes,
 )
-from fastimpute.cli.fill_options import Kind, Ordered, kinds_of
-from fastimpute.cli.progress import say
-from fastimpute.cli.reading_options import ReadingOptions, as_arguments, joined_files, reads_files
+from fastimpute.filling.request import split_names
 from fastimpute.messages import with_flags
 
+_METHODS = {
+    "--methods -m A,B": (
+        list[str],
+        "Such as linear, correlation:core=svr, sklearn.impute.KNNImputer or mine.fill. "
+        "The default is auto, correlation and linear.",
+    ),
+    "--drivers A,B": (list[str], "Input columns, which are never hidden."),
+}
+_GAPS = {
+    "--pattern A,B": (
+        list[str],
+        "points (the default), runs, mixed, block, blackout, copy or module.function.",
+    ),
+    "--rate A,B": (list[str], "Shares of the readings to hide; 0.1 by default."),
+    "--length N": (str, "Readings in a run, such as 5 or 3-10 (the default)."),
+    "--concentrate N": (str, "Put all the gaps in this many sensors, or in a 'few'."),
+    "--mechanism NAME": (str, "mcar (at random), mar (by another column) or mnar (out of range)."),
+    "--given COLUMN": (str, "The other column, for mar."),
+    "--hide A,B": (list[str], "Hide only these sensors or labels."),
+}
+_SCORES = {
+    "--metric A,B": (
+        str,
+        "nrmse (the default), rmse, mae, mde, nmape, mre, r2, pfc, interval_score, downstream or "
+        "module.function. The first ranks.",
+    ),
+    "--level SHARE": (float, "What bounds are meant to cover. The default is 0.95."),
+    "--test-size SHARE": (float, "Score only rows that no method learns from."),
+    "--target COLUMN": (str, "What --model predicts. No method sees it."),
+    "--model SPEC": (str, "Such as sklearn.linear_model.Ridge:alpha=2."),
+    "--scoring NAME": (str, "The model's scikit-learn scorer."),
+}
+_RUNS = option("Running", "--runs N", "Masks for each table, pattern and rate.")
+_VERSION = option("Running", "--version-key KEY", "Resume your own code while this is the same.")
+_RUNS_FILE = (
+    "A row per run: .csv, .tsv, .xlsx or .parquet. Finished runs are kept in OUT.journal, so the "
+    "same command resumes."
+)
+_TYPESET = {
+    "--markdown FILE": (Path, "Write methods by tables as Markdown."),
+    "--latex FILE": (Path, "Write methods by tables as LaTeX."),
+}
+_BASELINE = option("Gate", "--baseline FILE", "Another baseline than the suite names.")
+_SAVE = option("Gate", "--save", "Save the results as the new baseline.")
+_VERDICTS = {
+    "--json FILE": (Path, "Write the verdict as JSON."),
+    "--markdown FILE": (Path, "Write it as Markdown, for a job summary."),
+    "--junit FILE": (Path, "Write it as JUnit XML."),
+}
 
-def _table_option(form: str) -> Any:
-    return option(panel="Output", metavar="FILE", help=f"Write methods by tables as {form}.")
+
+def _write_text(text: str, path: Path) -> None:
+    with atomic_path(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
-def _split(given: list[str] | None, default: str) -> list[str]:
-    return [part.strip() for text in given or [default] for part in text.split(",") if part.strip()]
+def _rate_of(text: str) -> Any:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return text
+
+
+def _patterns_of(gaps: Given) -> list[Any]:
+    """The patterns named, with the options given applied to each built-in one."""
+    from fastimpute.experiments.masking import names_own_mask
+    from fastimpute.experiments.patterns import as_gaps
+    from fastimpute.experiments.specs import plain_value
+
+    options = subset(gaps, "length", "concentrate", "mechanism", "given")
+    if (few := options.get("concentrate")) is not None:
+        options["concentrate"] = True if few == "few" else plain_value(few)
+    specs = split_names(gaps.get("pattern", ["points"]))
+    patterns = [spec if names_own_mask(spec) else as_gaps(spec, **options) for spec in specs]
+    if "length" in options and not any(getattr(item, "length", None) for item in patterns):
+        raise ValueError("--length needs a pattern with runs: runs, mixed or blackout.")
+    return patterns
 
 
 def _table_names(paths: list[Path]) -> list[str]:
@@ -43,6 +118,8 @@ def _table_names(paths: list[Path]) -> list[str]:
 
 
 def _summary(comparison: Any) -> list[str]:
+    from fastimpute.files.wording import frame_lines
+
     ranking, tables = comparison.ranking, len(comparison.settings["tables"])
     sample = f"{tables} tables" if tables > 1 else f"{len(comparison.runs) // len(ranking):,} masks"
     lines = [f"{comparison.metric} over {sample}, with 95% intervals, best first:", ""]
@@ -56,67 +133,33 @@ def _summary(comparison: Any) -> list[str]:
     return lines + [f"Note: {with_flags(note)}" for note in comparison.notes]
 
 
-@reads_files
+@takes(
+    methods=group("Methods", _METHODS),
+    filling=subset(FILLING, "kind", "ordered"),
+    gaps=group("Gaps", _GAPS),
+    scores=group("Scores", _SCORES),
+    typeset=group("Output", _TYPESET),
+    reading=READING,
+)
 def compare(
+    *,
     context: Context,
     sources: Annotated[list[Path], Argument(metavar="IN...", help="One or more table files.")],
-    reading: ReadingOptions,
-    methods: Annotated[
-        list[str] | None,
-        option(
-            "--methods",
-            "-m",
-            panel="Methods",
-            metavar="A,B",
-            help="Such as linear, correlation:core=svr, sklearn.impute.KNNImputer or mine.fill. "
-            "The default is auto, correlation and linear.",
-        ),
-    ] = None,
-    drivers: Annotated[
-        list[str] | None,
-        option(panel="Methods", metavar="A,B", help="Input columns, which are never hidden."),
-    ] = None,
-    kind: Kind = None,
-    ordered: Ordered = None,
-    pattern: gap_options.Patterns = None,
-    rate: gap_options.Rates = None,
-    length: gap_options.Length = None,
-    concentrate: gap_options.Concentrate = None,
-    mechanism: gap_options.Mechanism = None,
-    given: gap_options.Given = None,
-    hide: gap_options.Hide = None,
-    metric: score_options.Metric = None,
-    level: score_options.Level = 0.95,
-    test_size: score_options.TestSize = None,
-    target: score_options.Target = None,
-    model: score_options.Model = None,
-    scoring: score_options.Scoring = None,
-    runs: Annotated[
-        int, option(panel="Running", metavar="N", help="Masks for each table, pattern and rate.")
-    ] = 50,
+    methods: Given,
+    filling: Given,
+    gaps: Given,
+    scores: Given,
+    runs: Annotated[int, _RUNS] = 50,
     seed: Seed = 0,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     fresh: Fresh = False,
-    version_key: Annotated[
-        str | None,
-        option(panel="Running", metavar="KEY", help="Resume your own code while this is the same."),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        option(
-            "--output",
-            "-o",
-            panel="Output",
-            metavar="OUT",
-            help="A row per run: .csv, .tsv, .xlsx or .parquet. Finished runs are kept in "
-            "OUT.journal, so the same command resumes.",
-        ),
-    ] = None,
+    version_key: Annotated[str | None, _VERSION] = None,
+    output: Annotated[Path | None, option("Output", "--output -o OUT", _RUNS_FILE)] = None,
     report: Report = None,
-    markdown: Annotated[Path | None, _table_option("Markdown")] = None,
-    latex: Annotated[Path | None, _table_option("LaTeX")] = None,
+    typeset: Given,
     quiet: Quiet = False,
+    reading: Given,
 ) -> None:
     """Hide readings, fill them by several methods, and rank the methods.
 
@@ -128,45 +171,35 @@ def compare(
     from fastimpute.experiments.tabulation import tabulate
     from fastimpute.files.formats import format_of
     from fastimpute.files.reading import read_file
-    from fastimpute.files.writing import check_destinations
+    from fastimpute.files.writing import check_destinations, write_list
 
     journal = output and output.with_name(f"{output.name}.journal")
-    outputs = [output, report, markdown, latex]
-    check_destinations([*outputs, journal], [*sources, *joined_files(reading)])
+    outputs = [output, report, *typeset.values()]
+    check_destinations([*outputs, journal], [*sources, *reading.get("join", ())])
     if output:
         format_of(output)
-    patterns = gap_options.patterns_of(
-        _split(pattern, "points"),
-        length=length,
-        concentrate=concentrate,
-        mechanism=mechanism,
-        given=given,
-    )
-    names, files = (
-        _table_names(sources),
-        [read_file(path, kinds=kinds_of(kind), **reading) for path in sources],
-    )
-    tables = [file.table for file in files]
-    joined = [name for file in files for name in file.joined]
-    specs = _split(methods, ",".join(DEFAULT_METHODS))
+    patterns = _patterns_of(gaps)
+    declared = imputer_settings(filling)
+    files = {
+        name: read_file(path, **subset(declared, "kinds"), **reading)
+        for name, path in zip(_table_names(sources), sources, strict=True)
+    }
+    columns = {name for file in files.values() for name in file.table}
+    joined = [name for file in files.values() for name in file.joined]
     context.with_resource(importing_from(".", first=False))  # a data folder shadows no library
-    scores: dict[str, Any] = {"metric": metric, "level": level, "test_size": test_size}
-    scores |= {"target": target, "model": model, "scoring": scoring}
     experiment = make_experiment(
-        dict(zip(names, tables, strict=True)),
-        specs,
+        {name: file.table for name, file in files.items()},
+        split_names(methods.get("methods", DEFAULT_METHODS)),
         patterns=patterns,
-        rates=[gap_options.rate_of(text) for text in _split(rate, "0.1")],
+        rates=[_rate_of(text) for text in split_names(gaps.get("rate", ["0.1"]))],
         runs=runs,
         seed=seed,
-        drivers=list(dict.fromkeys(column_names(drivers, *tables) + joined)),
-        hide=column_names(hide, *tables),
+        drivers=list(dict.fromkeys(split_names(methods.get("drivers", ()), columns) + joined)),
+        hide=split_names(gaps.get("hide", ()), columns),
         missing=[],
-        kinds=kinds_of(kind),
-        ordered="auto" if ordered is None else ordered,
-        groups={name: file.groups for name, file in zip(names, files, strict=True) if file.groups}
-        or None,
+        groups={name: file.groups for name, file in files.items() if file.groups} or None,
         version_key=version_key,
+        **declared,
         **scores,
     )
     (outcome,) = run_experiments(
@@ -179,25 +212,81 @@ def compare(
     )
     comparison = tabulate(experiment, outcome)
     settings = comparison.settings
-    words = {name: settings[name] for name in ("methods", "drivers", "hide", "runs")}
-    chosen = scores | {"kind": kind, "ordered": ordered}
-    words |= {name: value for name, value in chosen.items() if value is not None}
+    words = subset(settings, "methods", "drivers", "hide", "runs") | scores | filling
     words |= {"pattern": settings["patterns"], "rate": settings["rates"], "seed": seed} | reading
-    settings["command"] = shlex.join(
-        ["fastimpute", "compare", *map(str, sources), *as_arguments(words)]
-    )
-    comparison.notes += tuple(note for file in files for note in file.notes)
+    command = ["fastimpute", "compare", *map(str, sources), *as_arguments(words)]
+    settings["command"] = shlex.join(command)
+    comparison.notes += tuple(note for file in files.values() for note in file.notes)
     if output:
-        write_frame(comparison.runs, output)
+        write_list(comparison.runs, output, "Runs")
     if report:
         from fastimpute.report.pages import write_comparison_report
 
         write_comparison_report(comparison, report)
-    for path, typeset in ((markdown, comparison.to_markdown), (latex, comparison.to_latex)):
-        if path:
-            with atomic_path(path) as draft:
-                draft.write_text(typeset(), encoding="utf-8")
+    for form, path in typeset.items():
+        _write_text(comparison.to_latex() if form == "latex" else comparison.to_markdown(), path)
     if not quiet:
         say([*_summary(comparison), *(f"Wrote {path}" for path in outputs if path)])
     if comparison.ranking["failed"].sum() == len(comparison.runs):
         raise ValueError(f"Every run failed. First: {comparison.runs['error'].iloc[0]}")
+
+
+@takes(verdicts=group("Output", _VERDICTS))
+def suite(
+    *,
+    context: Context,
+    source: Annotated[Path, Argument(metavar="SUITE.toml", help="The suite's description.")],
+    save: Annotated[bool, _SAVE] = False,
+    baseline: Annotated[Path | None, _BASELINE] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    fresh: Fresh = False,
+    verdicts: Given,
+    quiet: Quiet = False,
+) -> None:
+    """Run a suite of comparisons, and exit with 1 if error or time has regressed.
+
+    fastimpute suite suite.toml --save
+
+    fastimpute suite suite.toml --json verdict.json --markdown summary.md
+    """
+    from fastimpute.experiments import gate
+    from fastimpute.experiments.gate import as_junit, load_baseline, save_baseline
+    from fastimpute.experiments.specs import importing_from
+    from fastimpute.experiments.suite import load_suite
+    from fastimpute.files.reading import read_table
+    from fastimpute.files.writing import check_destinations
+
+    context.with_resource(importing_from(source.parent))
+    loaded = load_suite(source, read_table)
+    loaded = replace(loaded, baseline=baseline or loaded.baseline)
+    can_resume = os.access(source.parent, os.W_OK)  # a checkout may be mounted read-only
+    journal = source.with_name(f"{source.name}.journal") if can_resume else None
+    check_destinations(
+        [*verdicts.values(), journal, loaded.baseline if save else None],
+        [source, *loaded.files, None if save else loaded.baseline],
+    )
+    execution = {
+        "n_jobs": jobs,
+        "scheduler": scheduler,
+        "journal": journal,
+        "resume": not fresh,
+        "progress": not quiet,
+    }
+    if save:
+        measures = gate.measure_experiments(loaded.experiments, **execution)
+        checks = gate.assess(loaded, measures, measures)
+    else:
+        checks = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
+    if journal:
+        journal.unlink()  # the next run must take its own times
+    if save:
+        save_baseline(measures, loaded.baseline)
+    forms = {"json": gate.as_json, "markdown": gate.as_markdown, "junit": as_junit}
+    for form, path in verdicts.items():
+        _write_text(forms[form](checks), path)
+    faults = [f"Regressed: {one.key}: {'; '.join(one.faults)}." for one in checks if one.faults]
+    ending = f"Saved {loaded.baseline}" if save else f"{source}: {gate.headline(checks)}."
+    say(faults + [ending] * (not quiet))
+    if faults:
+        raise Exit(1)

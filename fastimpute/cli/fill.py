@@ -1,17 +1,57 @@
-"""`fastimpute fill`."""
+"""`fastimpute fill`, and `demo` and `warmup`, which fill generated tables."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from fastimpute.cli import fill_options as options
-from fastimpute.cli.progress import progress, say
-from fastimpute.cli.reading_options import ReadingOptions, as_arguments, reads_files
+from typer import Argument
+
+from fastimpute.cli import say
+from fastimpute.cli.arguments import (
+    FILLING,
+    READING,
+    Given,
+    Report,
+    as_arguments,
+    group,
+    imputer_settings,
+    method_options,
+    option,
+    subset,
+    takes,
+)
 from fastimpute.filling.request import DEFAULT_SEED, Request
+from fastimpute.progress import progress
 
 if TYPE_CHECKING:
     from fastimpute.filling.one_file import FileJob
 
 _SOME_FILES_FAILED = 1
+_SOURCES = "A table file; several, which make one table; or a folder."
+_TABLE = "The filled table: .xlsx, .csv, .tsv or .parquet. For a folder, a folder."
+_QUIET = "Print only errors, and changes to readings."
+_WRITING = {
+    "--details": (bool, "Also write bounds, sources and a summary. A workbook always has them."),
+    "--output-layout KIND": (
+        str,
+        "wide, or long: a row for each reading, with its bounds and source.",
+    ),
+    "--totals PERIOD": (str, "Also write sums and means with bounds, by period: D, W, MS or YS."),
+    "--imputations M": (int, "Also write M completed tables (auto, mcmc and missforest)."),
+    "--save-model FILE": (Path, "Also write the fitted model."),
+}
+_FOLDER = {
+    "--format NAME": (str, "xlsx, csv, tsv or parquet. The default is each file's own."),
+    "--dataset": (
+        bool,
+        "Take a folder of Parquet files as one table, which need not fit in memory.",
+    ),
+    "--scheduler ADDRESS": (
+        str,
+        "Fill on this Dask cluster, whose workers must see the same folders.",
+    ),
+}
 
 
 def _one_file(job: "FileJob", request: Request, quiet: bool) -> None:
@@ -24,14 +64,12 @@ def _one_file(job: "FileJob", request: Request, quiet: bool) -> None:
     say([*(f"Note: {note}" for note in outcome.changes() if quiet), *outcome.warnings], sys.stderr)
 
 
-def _folder(
-    folders: "FileJob", request: Request, ending: str | None, scheduler: str | None, quiet: bool
-) -> None:
+def _folder(folders: "FileJob", request: Request, folder: Given, quiet: bool) -> None:
     from fastimpute.filling.folder import fill_folder, plan_folder
 
-    jobs, attempts = plan_folder(folders, request, ending), []
+    jobs, attempts = plan_folder(folders, request, folder.get("format")), []
     with progress("Filling files", len(jobs), quiet=quiet) as update:
-        for attempt in fill_folder(jobs, request, scheduler):
+        for attempt in fill_folder(jobs, request, folder.get("scheduler")):
             attempts.append(attempt)
             update(len(attempts))
     for attempt in sorted(attempts):
@@ -46,50 +84,33 @@ def _folder(
         sys.exit(_SOME_FILES_FAILED)
 
 
-def _dataset(
-    folders: "FileJob", request: Request, ending: str | None, scheduler: str | None, quiet: bool
-) -> None:
+def _dataset(folders: "FileJob", request: Request, folder: Given, quiet: bool) -> None:
     from fastimpute.filling.folder import fill_as_dataset
 
-    if ending not in (None, "parquet"):
+    if folder.get("format") not in (None, "parquet"):
         raise ValueError("--dataset writes Parquet. Leave out --format.")
     with progress("Filling the dataset", quiet=quiet):
-        headline, notes = fill_as_dataset(folders, request, scheduler)
+        headline, notes = fill_as_dataset(folders, request, folder.get("scheduler"))
     say([headline] * (not quiet))
     say((f"Note: {note}" for note in notes), sys.stderr if quiet else sys.stdout)
 
 
-@reads_files
+@takes(
+    writing=group("Output", _WRITING),
+    filling=FILLING,
+    folder=group("A folder", _FOLDER),
+    reading=READING,
+)
 def fill(
-    sources: options.Sources,
-    output: options.Output,
-    reading: ReadingOptions,
-    report: options.Report = None,
-    details: options.Details = False,
-    output_layout: options.OutputLayout = None,
-    totals: options.Totals = None,
-    imputations: options.Imputations = None,
-    save_model: options.SaveModel = None,
-    quiet: options.Quiet = False,
-    method: options.Method = None,
-    drivers: options.Drivers = None,
-    max_gap: options.MaxGap = None,
-    edges: options.Edges = None,
-    previous: options.Previous = None,
-    kind: options.Kind = None,
-    limits: options.Limits = None,
-    faults: options.Faults = None,
-    review: options.Review = None,
-    ordered: options.Ordered = None,
-    effort: options.Effort = None,
-    level: options.Level = None,
-    option: options.OwnOptions = None,
-    seed: options.Seed = None,
-    model: options.Model = None,
-    jobs: options.Jobs = None,
-    ending: options.Ending = None,
-    dataset: options.Dataset = False,
-    scheduler: options.Scheduler = None,
+    *,
+    sources: Annotated[list[Path], Argument(metavar="IN...", help=_SOURCES)],
+    output: Annotated[Path, option("Output", "--output -o OUT", _TABLE)],
+    report: Report = None,
+    writing: Given,
+    quiet: Annotated[bool, option("Output", "--quiet -q", _QUIET)] = False,
+    filling: Given,
+    folder: Given,
+    reading: Given,
 ) -> None:
     """Fill the gaps of a table, or of every table in a folder.
 
@@ -109,39 +130,76 @@ def fill(
     """
     from fastimpute.kernels.compiling import compile_ahead
 
-    if model is None:  # so that the outputs record them
-        method, seed = method or "auto", DEFAULT_SEED if seed is None else seed
-    plain: dict[str, Any] = {"max_gap": max_gap, "edges": edges, "faults": faults}
-    plain |= {"ordered": ordered, "effort": effort, "level": level}
-    parsed = {"kinds": kind and options.kinds_of(kind), "limits": options.limits_of(limits)}
-    parsed |= {"random_state": seed, "n_imputations": imputations}
-    own: dict[str, Any] = {"method": method, "model": model, "drivers": drivers, "review": review}
-    own |= {"details": details or None, "output_layout": output_layout, "totals": totals}
-    typed = {"kind": kind, "limits": limits, "seed": seed, "imputations": imputations}
+    # The outputs record the options that change a fill, with the default method and seed.
+    save_model = writing.pop("save_model", None)
+    previous = filling.pop("previous", None)
+    jobs = filling.pop("jobs", None)
+    defaults = {} if "model" in filling else {"method": "auto", "seed": DEFAULT_SEED}
+    given = defaults | filling | writing
     request = Request(
-        **_given(own),
-        settings=_given(plain | parsed),
-        options=options.method_options(option or []),
+        **subset(
+            given, "method", "model", "drivers", "review", "details", "output_layout", "totals"
+        ),
+        settings=imputer_settings(given),
+        options=method_options(given.get("option", [])),
         jobs=jobs,
         reading=reading,
-        arguments=as_arguments(_given(own | plain | typed | {"option": option}) | reading),
+        arguments=as_arguments(given | reading),
     )
-    source, more = sources[0], tuple(sources[1:])
+    source, *more = sources
     if source.is_dir() and more:
         raise ValueError(f"{source} is a folder, which must be the only input.")
-    if source.is_file() and (ending or scheduler or dataset):
+    if source.is_file() and folder:
         raise ValueError(f"--format, --dataset and --scheduler are for a folder, not for {source}.")
-    with compile_ahead((method or "auto").lower(), jobs):
+    with compile_ahead((request.method or "auto").lower(), jobs):
         from fastimpute.filling.one_file import FileJob
 
-        job = FileJob(source, output, report, save_model, previous, more)
-        if dataset:
-            _dataset(job, request, ending, scheduler, quiet)
+        job = FileJob(source, output, report, save_model, previous, tuple(more))
+        if "dataset" in folder:
+            _dataset(job, request, folder, quiet)
         elif source.is_dir():
-            _folder(job, request, ending, scheduler, quiet)
+            _folder(job, request, folder, quiet)
         else:
             _one_file(job, request, quiet)
 
 
-def _given(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None and value != []}
+_DEMO_FOLDER = option("Output", "--output -o FOLDER", "Where the files go.")
+
+
+@takes(filling=subset(FILLING, "method"))
+def demo(filling: Given, output: Annotated[Path, _DEMO_FOLDER] = Path("demo-output")) -> None:
+    """Fill a generated dam and weather station, and write workbooks, reports and a picture.
+
+    \b
+    Examples:
+      fastimpute demo
+      fastimpute demo -o trial --method correlation
+    """
+    from fastimpute.kernels.compiling import compile_ahead
+
+    method = filling.get("method", "auto")
+    with compile_ahead(method.lower()), progress("Generating a dam") as update:
+        from fastimpute.filling.demo import run_demo
+
+        lines = run_demo(output, method, update.tell)
+    say(lines)
+
+
+def warmup() -> None:
+    """Compile every kernel into the disk cache, so that no later run waits for it.
+
+    \b
+    In a container image, after installing:
+      ENV NUMBA_CACHE_DIR=/var/cache/fastimpute
+      RUN fastimpute warmup
+    """
+    start = time.perf_counter()
+    with progress("Warming up") as update:
+        from fastimpute.kernels.compiling import is_cached
+        from fastimpute.warming import warm_up
+
+        if not is_cached():
+            raise OSError("No cache folder is writable. Set NUMBA_CACHE_DIR to one that is.")
+
+        warm_up(update.tell)
+    say([f"All kernels are compiled and cached ({time.perf_counter() - start:.0f} s)."])

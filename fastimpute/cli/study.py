@@ -7,27 +7,43 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from fastimpute.cli.experiment_io import (
+from fastimpute.atomic import atomic_path
+from fastimpute.cli import say
+from fastimpute.cli.arguments import (
+    READING,
+    Given,
     Jobs,
     Quiet,
     Report,
     Scheduler,
     Seed,
-    column_names,
-    frame_lines,
+    as_arguments,
+    group,
+    only_given,
     option,
-    write_frame,
+    takes,
 )
-from fastimpute.cli.progress import say
-from fastimpute.cli.reading_options import ReadingOptions, as_arguments, joined_files, reads_files
+from fastimpute.filling.request import split_names
+from fastimpute.lazy import lookup
 from fastimpute.messages import with_flags
 
-
-def _protocol_option(metavar: str, help: str) -> Any:
-    return option(panel="Protocol", metavar=metavar, help=help)
+_NAME = Argument(metavar="NAME", help="fibre, multipoint, regression or outburst.")
+_SOURCE = Argument(metavar="[IN]", help="Your table. Without one, generated data.")
+_PROTOCOL = {
+    "--drivers A,B": (list[str], "Loads or rock layers, which are never hidden."),
+    "--hide A,B": (list[str], "The profiles or instruments to study."),
+    "--positions N": (int, "fibre: readings in a profile; 127 by default."),
+    "--label COLUMN": (str, "outburst: the class."),
+    "--drop A,B": (list[str], "outburst: columns that are no features."),
+    "--order NAME": (str, "outburst: split-first, or 'published' to fill first, with leaks."),
+}
+_RUNS = option("Running", "--runs N", "Masks or splits; 2 is a quick trial.")
+_FOLDER = option("Output", "--output -o FOLDER", "Write tables and figures.")
 
 
 def _summary(result: Any) -> list[str]:
+    from fastimpute.files.wording import frame_lines
+
     lines = [f"{result.title} ({result.data}), {result.settings['runs']} runs"]
     for title, table in result.tables.items():
         lines += ["", title, *frame_lines(table)]
@@ -38,14 +54,12 @@ def _summary(result: Any) -> list[str]:
 
 
 def _write_folder(result: Any, folder: Path, inputs: list[Any]) -> None:
-    from fastimpute.atomic import atomic_path
-    from fastimpute.files.writing import check_destinations
+    from fastimpute.files.writing import check_destinations, write_list
     from fastimpute.report.plots import chart_figure
 
     def file(title: str, suffix: str) -> Path:
-        return folder / (
-            "_".join(re.findall("[a-z0-9]+", title.lower().replace("²", "2")))[:80] + suffix
-        )
+        words = re.findall("[a-z0-9]+", title.lower().replace("²", "2"))
+        return folder / ("_".join(words)[:80] + suffix)
 
     tables = {"claims": result.verdicts, "runs": result.runs} | result.tables
     frames = {file(title, ".csv"): table for title, table in tables.items()}
@@ -53,55 +67,26 @@ def _write_folder(result: Any, folder: Path, inputs: list[Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     check_destinations([*frames, *charts], inputs)
     for path, frame in frames.items():
-        write_frame(frame, path)
+        write_list(frame, path, "Runs")
     for path, chart in charts.items():
         with atomic_path(path) as draft:
             chart_figure(chart).savefig(draft, dpi=150)
 
 
-@reads_files
+@takes(protocol=group("Protocol", _PROTOCOL), reading=READING)
 def study(
-    name: Annotated[
-        str, Argument(metavar="NAME", help="fibre, multipoint, regression or outburst.")
-    ],
-    reading: ReadingOptions,
-    source: Annotated[
-        Path | None, Argument(metavar="[IN]", help="Your table. Without one, generated data.")
-    ] = None,
-    drivers: Annotated[
-        list[str] | None, _protocol_option("A,B", "Loads or rock layers, which are never hidden.")
-    ] = None,
-    hide: Annotated[
-        list[str] | None, _protocol_option("A,B", "The profiles or instruments to study.")
-    ] = None,
-    positions: Annotated[
-        int | None, _protocol_option("N", "fibre: readings in a profile; 127 by default.")
-    ] = None,
-    label: Annotated[str | None, _protocol_option("COLUMN", "outburst: the class.")] = None,
-    drop: Annotated[
-        list[str] | None, _protocol_option("A,B", "outburst: columns that are no features.")
-    ] = None,
-    order: Annotated[
-        str | None,
-        _protocol_option(
-            "NAME", "outburst: split-first, or 'published' to fill first, with leaks."
-        ),
-    ] = None,
-    runs: Annotated[
-        int | None,
-        option(panel="Running", metavar="N", help="Masks or splits; 2 is a quick trial."),
-    ] = None,
+    *,
+    name: Annotated[str, _NAME],
+    source: Annotated[Path | None, _SOURCE] = None,
+    protocol: Given,
+    runs: Annotated[int | None, _RUNS] = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
-    output: Annotated[
-        Path | None,
-        option(
-            "--output", "-o", panel="Output", metavar="FOLDER", help="Write tables and figures."
-        ),
-    ] = None,
+    output: Annotated[Path | None, _FOLDER] = None,
     report: Report = None,
     quiet: Quiet = False,
+    reading: Given,
 ) -> None:
     """Repeat a published study, and set each of its claims beside what is measured.
 
@@ -112,24 +97,23 @@ def study(
     from fastimpute.experiments.studies import STUDIES, run_study
     from fastimpute.files.reading import read_file
     from fastimpute.files.writing import check_destinations, check_folder
-    from fastimpute.lazy import lookup
 
     lookup(STUDIES, name, "study")
     if reading and source is None:
         raise ValueError(f"{as_arguments(reading)[0]} says how to read a file, but none is given.")
-    inputs = [source, *joined_files(reading)]
+    inputs = [source, *reading.get("join", ())]
     check_destinations([report], inputs)
     if output:
         check_folder(output)
     files = [read_file(source, **reading)] if source else []
     tables = [file.table for file in files]
     joined = [column for file in files for column in file.joined if name != "outburst"]
-    given = {
-        "drivers": list(dict.fromkeys(column_names(drivers, *tables) + joined)),
-        "hide": column_names(hide, *tables),
-        "drop": column_names(drop, *tables),
-    } | {"positions": positions, "label": label, "order": order}
-    options: dict[str, Any] = {k: v for k, v in given.items() if v is not None and v != []}
+    columns = {column for table in tables for column in table}
+    lists = {
+        key: split_names(protocol.get(key, ()), columns) for key in ("drivers", "hide", "drop")
+    }
+    lists["drivers"] = list(dict.fromkeys(lists["drivers"] + joined))
+    options = only_given(protocol | lists)
     result = run_study(
         name,
         *tables,

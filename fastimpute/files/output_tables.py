@@ -85,12 +85,12 @@ def _arrived(filled: FilledTable) -> Sheet | None:
     return _cell_list(filled, "Arrived", cells.drop(columns="row"), cells["row"].to_numpy())
 
 
-def fault_sheet(faults: pd.DataFrame) -> Sheet:
-    return Sheet("Faults", plain_layout(_plain_cells(faults)))
+def list_sheet(title: str, frame: pd.DataFrame) -> Sheet:
+    return Sheet(title, plain_layout(_plain_cells(frame)))
 
 
 def _faults(filled: FilledTable) -> Sheet | None:
-    return fault_sheet(filled.result.faults) if len(filled.result.faults) else None
+    return list_sheet("Faults", filled.result.faults) if len(filled.result.faults) else None
 
 
 def period_of(text: str, reading: Reading) -> Any:
@@ -119,7 +119,7 @@ def _totals(filled: FilledTable, period: str) -> Sheet:
 
 
 def _summary(filled: FilledTable) -> Sheet:
-    return Sheet("Summary", plain_layout(_plain_cells(filled.sensors.reset_index(names="sensor"))))
+    return list_sheet("Summary", filled.sensors.reset_index(names="sensor"))
 
 
 def _notes(filled: FilledTable) -> Sheet:

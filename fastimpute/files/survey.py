@@ -8,7 +8,7 @@ from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.record import Code, Reading, sensor_names
 from fastimpute.files.roles import kinds_in
-from fastimpute.files.wording import counted, listed, one_line, text_width
+from fastimpute.files.wording import aligned, counted, listed, one_line
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.kinds.recognition import Kinds
 from fastimpute.messages import Message, Option, shortened, with_flags
@@ -62,7 +62,7 @@ def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
         "Suspect codes": "none" if not reading.codes else "",
     }
     names = ", ".join(path.name for path in reading.paths)
-    lines = [one_line(names), *_aligned([[f"  {k}", v] for k, v in facts.items()])]
+    lines = [one_line(names), *aligned(list(facts.items()), left=(0, 1))]
     lines += [f"  {one_line(shortened(with_flags(note)))}" for note in reading.notes]
     lines += [
         "",
@@ -94,18 +94,7 @@ def _sensor_lines(
         counts = [f"{(~column).sum():,}", _share(column), f"{len(lengths):,}"]
         pattern = ", ".join(filter(None, ["read less often" * is_slower, gap_pattern(column)]))
         rows.append([one_line(name, 32), kind, *counts, *sizes, pattern])
-    return [*_aligned(rows), "Usual and longest gaps are in readings."]
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    """The first and last columns are text, and those between are numbers."""
-    widths = [max(map(text_width, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for first, *middle, last in rows:
-        numbers = [cell.rjust(width) for cell, width in zip(middle, widths[1:], strict=False)]
-        padded = first + " " * (widths[0] - text_width(first))
-        lines.append("  ".join([padded, *numbers, one_line(last)]).rstrip())
-    return lines
+    return [*aligned(rows, left=(0, 7), indent=""), "Usual and longest gaps are in readings."]
 
 
 def _blackouts(missing: np.ndarray, index: pd.Index) -> str:

@@ -1,7 +1,8 @@
 """Numbers and names as a reader sees them in a terminal, a workbook or a report."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,30 @@ def shown_column(column: pd.Series, digits: int = 3) -> list[str]:
             decimals = max(decimals, -int(np.floor(np.log10(low))))
             return ["" if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
     return [shown(cell, digits) for cell in column]
+
+
+def aligned(
+    rows: Sequence[Iterable[Any]], left: Container[int] = (0,), indent: str = "  "
+) -> list[str]:
+    """Rows of cells as lines. The columns in `left` are flush left, and the others flush right.
+
+    >>> aligned([["name", "n"], ["a", 12]], indent="")
+    ['name   n', 'a     12']
+    """
+    cells = [list(map(one_line, row)) for row in rows]
+    widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(j: int, cell: str) -> str:
+        space = " " * (widths[j] - text_width(cell))
+        return cell + space if j in left else space + cell
+
+    return [(indent + "  ".join(starmap(padded, enumerate(row)))).rstrip() for row in cells]
+
+
+def frame_lines(frame: pd.DataFrame) -> list[str]:
+    """A table of results for a terminal, with four digits."""
+    columns = [[name, *shown_column(column, 4)] for name, column in frame.items()]
+    return aligned(list(zip(*columns, strict=True)))
 
 
 def refusal(*parts: str | Option) -> ValueError:

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fastimpute.atomic import atomic_path, draft_beside
 from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.formats import format_of
 from fastimpute.files.formats.sheet import Sheet
-from fastimpute.files.output_tables import parts_of
+from fastimpute.files.output_tables import list_sheet, parts_of
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.record import Reading
 from fastimpute.files.wording import listed
@@ -84,7 +86,7 @@ class TableOutput:
             total = len(sheet.layout.body)
             sheet.advance = lambda rows, a=activity, n=total: tell(a, rows, n)  # type: ignore[misc]
             sheet.advance(0)
-            yield from sheet.split(self._format.limit[0] - 1) if self._format.limit else [sheet]
+            yield from self._format.pages(sheet)
 
     def write(self, filled: FilledTable, drafts: contextlib.ExitStack, tell: Tell = silent) -> None:
         """Write drafts, which replace their files when `drafts` closes without an error."""
@@ -105,6 +107,13 @@ def draft_of(path: Path, drafts: contextlib.ExitStack) -> Iterator[Path]:
         yield draft
     except OSError as error:
         raise OSError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_list(frame: pd.DataFrame, path: Path, title: str) -> None:
+    """Write a frame without its index, in the format that `path` names."""
+    file_format = format_of(path)
+    with contextlib.ExitStack() as drafts, draft_of(path, drafts) as draft:
+        file_format.write(file_format.pages(list_sheet(title, frame)), draft)
 
 
 def write_result(result: Imputation, path: FilePath, *, details: bool = False) -> list[Path]:

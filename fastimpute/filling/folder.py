@@ -21,7 +21,7 @@ from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.wording import counted
 from fastimpute.files.writing import check_destinations, check_folder
 from fastimpute.filling.one_file import FileJob, fill_file
-from fastimpute.filling.request import Request
+from fastimpute.filling.request import Request, split_names
 from fastimpute.imputers.base import FillWarning, Imputer
 from fastimpute.kernels.threads import thread_count
 from fastimpute.messages import Option, shortened, with_flags
@@ -182,8 +182,8 @@ def fill_as_dataset(
     if lost.numbers:
         imputer.set_params(missing=lost.numbers)
     if request.model is None:
-        drivers = [name for names in request.drivers for name in names.split(",")]
-        groups = own["groups"].split(",") if "groups" in own else None
+        drivers = split_names(request.drivers)
+        groups = split_names([own["groups"]]) if "groups" in own else None
         imputer.set_params(drivers=drivers or None, groups=groups, axis=own.get("axis"))
     done = fill_dataset(
         folders.source,

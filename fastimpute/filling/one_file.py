@@ -7,12 +7,13 @@ import itertools
 import platform
 import shlex
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fastimpute import __version__
 from fastimpute.files.filled import FilledTable
@@ -21,13 +22,14 @@ from fastimpute.files.output_tables import period_of
 from fastimpute.files.pace import between_readings
 from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.reading import read_file
-from fastimpute.files.record import Reading
+from fastimpute.files.record import Reading, sensor_names
+from fastimpute.files.roles import flags_in
 from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
-from fastimpute.filling.request import Request, columns_for
+from fastimpute.filling.request import Request, split_names
 from fastimpute.imputers.base import FillWarning, Imputer
-from fastimpute.messages import Message, shortened, with_flags
+from fastimpute.messages import Message, shortened, some_of, with_flags
 from fastimpute.report.terminal import fill_summary
 
 
@@ -72,7 +74,7 @@ class FileOutcome(NamedTuple):
         return [shortened(with_flags(note)) for note in self.filled.reading.cautions]
 
 
-def read_sources(sources: list[Path], imputer: Imputer, request: Request, **more: Any) -> Reading:
+def _read_sources(sources: list[Path], imputer: Imputer, request: Request, **more: Any) -> Reading:
     chosen = imputer.get_params()
     options = {
         "kinds": chosen["kinds"],
@@ -88,6 +90,41 @@ def read_sources(sources: list[Path], imputer: Imputer, request: Request, **more
         if not set(own) <= set(reading.sensors):
             return read_file(sources, **options | {"sensors": own})
     return reading
+
+
+def _is_class(column: pd.Series) -> bool:
+    """Not IDs, which seldom repeat, nor remarks and event flags, whose blanks are no gaps."""
+    return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
+
+
+def _columns_for(imputer: Imputer, reading: Reading) -> pd.DataFrame:
+    """The columns that the imputer sees. Other text columns pass through untouched."""
+    table, chosen = reading.table, imputer.get_params()
+    wanted = {*sensor_names(table), *reading.groups}
+    if hasattr(imputer, "schema_"):
+        wanted |= set(imputer.schema_.columns)
+    else:
+        for name in (name for name in chosen["drivers"] or () if name not in table):
+            raise ValueError(
+                f"Unknown driver {name!r}. The columns are: {some_of(list(table), 30)}."
+            )
+        wanted |= {*(chosen["drivers"] or ())}
+        wanted |= {*chosen["kinds"]} if isinstance(chosen["kinds"], Mapping) else set()
+        flags = flags_in(table, reading.sensors) if reading.has_axis else []
+        wanted |= {flag.name for flag in flags}
+        if not reading.has_axis or (imputer.uses_labels and not imputer.uses_axis):
+            wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
+    return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
+
+
+def check_file(sources: list[Path], request: Request) -> tuple[pd.DataFrame, list[str]]:
+    """The faults of a table, and the notes on readings that the reader changed or left out."""
+    imputer = request.imputer()
+    with warnings.catch_warnings(action="ignore", category=FillWarning):
+        reading = _read_sources(sources, imputer, request)
+        if reading.groups:
+            imputer.set_params(groups=reading.groups)
+        return imputer.check(_columns_for(imputer, reading)), reading.cautions
 
 
 def _on_the_file(filled: FilledTable, request: Request) -> Iterator[str]:
@@ -107,9 +144,12 @@ def _on_the_file(filled: FilledTable, request: Request) -> Iterator[str]:
 
 def _fill(reading: Reading, imputer: Imputer, request: Request) -> FilledTable:
     if request.model is None:
-        drivers, groups = request.driver_names(reading, imputer), reading.groups
-        imputer.set_params(drivers=drivers or None, groups=groups)
-    table = columns_for(imputer, reading)
+        drivers = split_names(request.drivers, reading.table)
+        if not request.drivers:
+            joined = reading.table[reading.joined]
+            drivers = reading.joined if imputer.uses_labels else sensor_names(joined)
+        imputer.set_params(drivers=list(drivers) or None, groups=reading.groups)
+    table = _columns_for(imputer, reading)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
         result = imputer.impute(table) if request.model else imputer.fit_impute(table)
     if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
@@ -142,7 +182,7 @@ def fill_file(
     tell(f"Reading {job.source.name}", 0, None)
     # A model's columns must not depend on which sensors had a bad flag this time.
     all_flags = bool(job.save_model or request.model)
-    reading = read_sources(sources, imputer, request, all_flags=all_flags)
+    reading = _read_sources(sources, imputer, request, all_flags=all_flags)
     output.check_size(reading)
     if request.totals is not None:
         period_of(request.totals, reading)

@@ -1,21 +1,18 @@
-"""What the user asks of a fill, and the imputer and the columns that follow from it."""
+"""What the user asks of a fill, and the imputer that follows from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastimpute.messages import Option, some_of
+from fastimpute.messages import Option
 from fastimpute.methods import make_imputer
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from fastimpute.files.record import Reading
     from fastimpute.imputers.base import Imputer
 
 DEFAULT_SEED = 0
-# Keywords of every imputer, which have flags of their own.
+# Keywords of every imputer, each of which has a command-line flag.
 _SHARED = (
     "drivers max_gap missing level n_jobs random_state n_imputations edges faults review ordered "
     "groups axis"
@@ -27,7 +24,7 @@ _FREE_AFTER_FIT = ("max_gap", "edges", "faults", "review")
 class Request:
     """Each field is an option of `fastimpute fill`.
 
-    `settings` holds keywords of the imputer that have flags of their own, `options` those given
+    `settings` holds keywords of the imputer with a command-line flag, `options` those given
     with --option, and `reading` keywords of `read_file`. `arguments` are the command-line words
     that say the same as the other fields; outputs record them.
     """
@@ -100,40 +97,12 @@ class Request:
             )
         return imputer.set_params(**{name: self.settings[name] for name in free})
 
-    def driver_names(self, reading: "Reading", imputer: "Imputer") -> list[str]:
-        """The drivers named, with or without commas, or else the second file's columns."""
-        table = reading.table
-        if not self.drivers:
-            return [
-                n for n in reading.joined if imputer.uses_labels or table[n].dtype != "category"
-            ]
-        names = [n for item in self.drivers for n in ([item] if item in table else item.split(","))]
-        return [name if name in table else name.strip() for name in names if name.strip()]
 
+def split_names(items: Iterable[str], known: Container[str] = ()) -> list[str]:
+    """Names given singly or with commas. A `known` name stays whole, even if it has a comma.
 
-def _is_class(column: "pd.Series") -> bool:
-    """Not IDs, which seldom repeat, nor remarks and event flags, whose blanks are no gaps."""
-    return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
-
-
-def columns_for(imputer: "Imputer", reading: "Reading") -> "pd.DataFrame":
-    """The columns that the imputer sees. Other text columns pass through untouched."""
-    from fastimpute.files.record import sensor_names
-    from fastimpute.files.roles import flags_in
-
-    table, chosen = reading.table, imputer.get_params()
-    wanted = {*sensor_names(table), *reading.groups}
-    if hasattr(imputer, "schema_"):
-        wanted |= set(imputer.schema_.columns)
-    else:
-        for name in (name for name in chosen["drivers"] or () if name not in table):
-            raise ValueError(
-                f"Unknown driver {name!r}. The columns are: {some_of(list(table), 30)}."
-            )
-        wanted |= {*(chosen["drivers"] or ())}
-        wanted |= {*chosen["kinds"]} if isinstance(chosen["kinds"], Mapping) else set()
-        flags = flags_in(table, reading.sensors) if reading.has_axis else []
-        wanted |= {flag.name for flag in flags}
-        if not reading.has_axis or (imputer.uses_labels and not imputer.uses_axis):
-            wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
-    return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
+    >>> split_names(["a, b", "c, d"], known=["c, d"])
+    ['a', 'b', 'c, d']
+    """
+    names = [name for item in items for name in ([item] if item in known else item.split(","))]
+    return [name if name in known else name.strip() for name in names if name.strip()]

@@ -1,25 +1,13 @@
 """The account of a fill as plain text, the same on a terminal and in a log."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from fastimpute.files.filled import FilledTable
-from fastimpute.files.wording import counted, listed, one_line, shown_column, text_width
+from fastimpute.files.wording import aligned, counted, listed, one_line, shown_column
 from fastimpute.messages import shortened
 
 _MOST_SENSORS, _MOST_NOTES = 24, 12
 _HEADINGS = {"fallback": "by fallback", "expected_error": "expected error"}
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Rows of cells as lines: the first column to the left, and the others to the right."""
-    widths = [max(map(text_width, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for name, *cells in rows:
-        padded = [" " * (w - text_width(c)) + c for c, w in zip(cells, widths[1:], strict=True)]
-        lines.append("  ".join(["", name + " " * (widths[0] - text_width(name)), *padded]).rstrip())
-    return lines
 
 
 def _sensor_lines(sensors: pd.DataFrame) -> list[str]:

@@ -76,12 +76,10 @@ class AmbiguousDatesError(ValueError):
 
 def _day_or_month_first(text: pd.Series, first: str, name: Any) -> pd.Index | None:
     written = text.dropna()
-    cells = (
-        written.str.replace(r"^(\d+) (\d+) ", r"\1/\2/", regex=True)
-        if " " in first[:3]
-        else written
-    )
-    fields = split_stamps(cells.to_numpy(object))
+    cells = written.to_numpy(object)
+    if " " in first[:3]:  # in a file, spaces between numbers separate cells
+        cells = written.str.replace(r"^(\d+) (\d+) ", r"\1/\2/", regex=True).to_numpy(object)
+    fields = split_stamps(cells)
     orders, _ = settle_order(fields, trust_sorting=not written.is_monotonic_increasing)
     if len(orders) > 1:
         raise AmbiguousDatesError(
@@ -90,10 +88,10 @@ def _day_or_month_first(text: pd.Series, first: str, name: Any) -> pd.Index | No
         )
     if not orders:
         return None
-    utc = pd.Series(
-        stamps_in(orders[0], fields) - fields.offset_minutes.astype("m8[m]"), written.index
-    )
-    return None if utc.hasnans else pd.DatetimeIndex(utc.reindex(text.index))
+    utc = stamps_in(orders[0], fields) - fields.offset_minutes.astype("m8[m]")
+    if np.isnat(utc).any():
+        return None
+    return pd.DatetimeIndex(pd.Series(utc, written.index).reindex(text.index))
 
 
 def _times_of_day(text: pd.Series) -> pd.TimedeltaIndex:

@@ -216,11 +216,9 @@ def test_a_failure_in_the_last_output_spares_all_the_old_ones(run, monkeypatch, 
 
 
 def test_a_table_too_large_for_a_sheet_is_refused_before_the_fill(run, monkeypatch):
-    from fastimpute.files.formats import workbook_writer as workbook
-
-    monkeypatch.setattr(workbook, "WORKBOOK", workbook.WORKBOOK._replace(limit=(120, 100)))
+    Path("tall.csv").write_text("a\n" + "1.5\n" * 1_048_576)
     monkeypatch.setattr(fastimpute.LinearImputer, "fit_impute", None)
-    assert "121 rows" in run("fill dam.csv -o out.xlsx -m linear").err
+    assert "1,048,577 rows" in run("fill tall.csv -o out.xlsx -m linear").err
 
 
 def test_headers_units_and_split_dates_come_back_as_they_were(fill):

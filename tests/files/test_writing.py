@@ -1,6 +1,7 @@
 import csv
 import datetime
 import json
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -15,7 +16,7 @@ from fastimpute.files.formats import FORMATS, format_of
 from fastimpute.files.formats.sheet import Sheet, plain_layout
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.files.record import SheetLayout
-from fastimpute.files.writing import write_result
+from fastimpute.files.writing import write_list, write_result
 
 AWKWARD = ["=A1", "+1", "@x", "{=SUM(A1)}", "水位", "a,b", 'say "x"', "007", " pad ", "<r>a</r>"]
 AWKWARD += ["https://example.com", "two\nlines", "_x0041_", "a<b&c\x07", "T", "T"]
@@ -209,11 +210,10 @@ def test_csv_keeps_counts_whole_and_marks_utf8_only_where_excel_needs_it(tmp_pat
     assert path.read_bytes().startswith("\ufeffcount,水位\n".encode())
 
 
-def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastimpute.files.formats.sheet._CELLS_PER_BLOCK", 1)
-    stamps = pd.to_datetime(["2024-03-01 00:00", "2024-03-01 06:00"])
-    write(path := tmp_path / "out.csv", plain_layout(pd.DataFrame({"t": stamps})))
-    assert cells_of(path)[1:] == [["2024-03-01 00:00:00"], ["2024-03-01 06:00:00"]]
+def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path):
+    stamps = pd.to_datetime(["2024-03-01 00:00", "2024-03-01 06:00"]).repeat([300_000, 1])
+    write_list(pd.DataFrame({"t": stamps}), path := tmp_path / "out.csv", "Times")
+    assert set(path.read_text().splitlines()) == {"t", "2024-03-01 00:00:00", "2024-03-01 06:00:00"}
 
 
 def test_parquet_names_twin_headers_apart(tmp_path):
@@ -223,9 +223,10 @@ def test_parquet_names_twin_headers_apart(tmp_path):
 
 
 def test_a_list_too_long_for_a_sheet_continues_on_the_next():
-    sheet = Sheet("Gaps", plain_layout(pd.DataFrame({"x": range(5)})))
-    parts = {part.title: part.layout.body[0].tolist() for part in sheet.split(3)}
-    assert parts == {"Gaps 1": [0, 1, 2], "Gaps 2": [3, 4]}
+    sheet = Sheet("Gaps", plain_layout(pd.DataFrame({"x": range(1_048_577)})))
+    pages = format_of(Path("out.xlsx")).pages(sheet)
+    ends = {page.title: page.layout.body[0].iloc[[0, -1]].tolist() for page in pages}
+    assert ends == {"Gaps 1": [0, 1_048_574], "Gaps 2": [1_048_575, 1_048_576]}
 
 
 @pytest.mark.parametrize("kind", ["array", "vector", "series", "polars", "xarray"])

@@ -43,17 +43,6 @@ class Sheet:
             cells[body.iloc[rows].isna().to_numpy()] = None
             yield rows, cells
 
-    def split(self, rows: int) -> Iterator["Sheet"]:
-        """Continue a list that is too long for one sheet on further sheets."""
-        body = self.layout.body
-        if len(body) <= rows:
-            yield self
-            return
-        for number, start in enumerate(range(0, len(body), rows), 1):
-            layout = self.layout._replace(body=body.iloc[start : start + rows])
-            decimals = {j: own[start : start + rows] for j, own in self.decimals.items()}
-            yield Sheet(f"{self.title} {number}", layout, decimals=decimals)
-
 
 class Format(NamedTuple):
     """`write` gets one sheet, unless the format `has_sheets`. `limit` is (rows, columns)."""
@@ -61,6 +50,19 @@ class Format(NamedTuple):
     write: Callable[[Iterable[Sheet], Path], None]
     has_sheets: bool = False
     limit: tuple[int, int] | None = None
+
+    def pages(self, sheet: Sheet) -> Iterator[Sheet]:
+        """A list that is too long for one sheet continues on further sheets."""
+        body = sheet.layout.body
+        if self.limit is None or len(body) < self.limit[0]:
+            yield sheet
+            return
+        length = self.limit[0] - 1
+        for number, start in enumerate(range(0, len(body), length), 1):
+            rows = slice(start, start + length)
+            layout = sheet.layout._replace(body=body.iloc[rows])
+            decimals = {j: column[rows] for j, column in sheet.decimals.items()}
+            yield Sheet(f"{sheet.title} {number}", layout, decimals=decimals)
 
 
 def clock_text(times: pd.Series) -> pd.Series:

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from fastimpute import read_table
-from fastimpute.files.formats import text_reader as text_source
 from fastimpute.files.reading import read_file
 
 nan = np.nan
@@ -102,15 +101,8 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["counted", "not counted"])
-def size(request, monkeypatch):
-    """Large files skip the count of every line's cells."""
-    if request.param == "not counted":
-        monkeypatch.setattr(text_source, "COUNTED_BYTES", 0)
-
-
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_clean_table(form, read, size):
+def test_every_form_gives_the_clean_table(form, read):
     index = pd.date_range("2024-03-13", periods=4, name="Date", unit="us")
     expected = pd.DataFrame(VALUES, index, ["P1", "Level"])
     pd.testing.assert_frame_equal(read(FORMS[form]), expected, check_freq=False)
@@ -171,9 +163,50 @@ def test_a_two_column_profile(text, read):
         (bytes(range(256)), "not UTF-8"),
     ],
 )
-def test_bad_input_names_the_place(text, message, read, size):
+def test_bad_input_names_the_place(text, message, read):
     with pytest.raises(ValueError, match=f"^table.csv: .*({message})"):
         read(text)
+
+
+@pytest.fixture(scope="module")
+def long_head():
+    """A header and 5 MB of clean rows. In a file so large, lines are counted only on suspicion."""
+    days = pd.date_range("1800-01-01", periods=70_000).strftime("%Y-%m-%d")
+    return HEAD + "".join(f"{day},1.5{'0' * 30},1201.25{'0' * 20}\n" for day in days)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "no last line end",
+        "trailing separator on one row",
+        "blank rows",
+        "repeated header",
+        "remark within",
+        "statistics",
+        "unlabelled statistics",
+        "signature",
+        "marker #WERT!",
+    ],
+)
+def test_the_end_of_a_large_file_reads_like_a_small_one(form, long_head, read):
+    table = read(long_head + FORMS[form].removeprefix(HEAD))
+    pd.testing.assert_frame_equal(table[70_000:], read(CLEAN), check_freq=False)
+
+
+@pytest.mark.parametrize(
+    ("end", "message"),
+    [
+        (BODY.replace("-2.25", "-2,25"), "Line 70004 has 4 cells"),
+        (BODY.replace(",3,1204.75\n", ",3"), "Line 70005 .* cut off"),
+        (BODY.replace("-2.25", "~0.1"), "line 70004 has the text"),
+        (BODY.replace(",1202.5", ',"1202.5'), "quote"),
+        ("Date,P7,P8\n" + BODY, "second table .* line 70002"),
+    ],
+)
+def test_bad_input_at_the_end_of_a_large_file_names_the_place(end, message, long_head, read):
+    with pytest.raises(ValueError, match=message):
+        read(long_head + end)
 
 
 def test_the_time_of_a_minimum_is_no_second_table(reading):
@@ -261,7 +294,7 @@ def test_one_column(text, name, expected, read):
     pd.testing.assert_frame_equal(read(text), pd.DataFrame({name: expected}))
 
 
-def test_a_row_of_bare_separators_is_a_blackout_where_rows_have_no_stamp(read, size):
+def test_a_row_of_bare_separators_is_a_blackout_where_rows_have_no_stamp(read):
     np.testing.assert_array_equal(read("a,b\n1.5,2\n,\n\n3,4\n"), [[1.5, 2], [nan, nan], [3, 4]])
 
 
@@ -316,7 +349,7 @@ def test_numbers_survive_a_round_trip(tmp_path):
         table.iloc[0, 0] = nan  # the caller owns the table
 
 
-def test_surprises_far_below_the_first_lines(saved, size):
+def test_surprises_far_below_the_first_lines(saved):
     stamps = pd.date_range("2020-01-01", periods=4000, freq="h")
     lines = [f"{stamp},{k}.5,7" for k, stamp in enumerate(stamps)]
     lines[3000] = f"{stamps[3000]},OVER,7,,"

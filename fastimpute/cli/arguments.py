@@ -1,0 +1,238 @@
+"""The options that several commands share, and how their text becomes keywords.
+
+Options come in groups. A command names the groups it takes, and gets each as a dict of the options
+that the user gave:
+
+    @takes(reading=READING)
+    def show(path: Path, reading: Given) -> None:
+        table = read_file(path, **reading).table
+"""
+
+import ast
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fastimpute.experiments.specs import plain_value
+from fastimpute.messages import Option
+from fastimpute.methods import METHODS
+
+Given = dict[str, Any]
+Group = dict[str, inspect.Parameter]
+Command = Callable[..., None]
+
+
+def option(panel: str, usage: str, text: str) -> Any:
+    """`usage` is the flags and then any placeholder, as in "--jobs -j N"."""
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = next((word for word in usage.split() if word not in flags), "")
+    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def group(panel: str, options: dict[str, tuple[Any, str]]) -> Group:
+    """Options by `usage`, each with its type and its help. The first flag gives the keyword."""
+    parameters = {}
+    for usage, (kind, text) in options.items():
+        name = usage.replace("/", " ").split()[0].removeprefix("--").replace("-", "_")
+        annotation: Any = Annotated[kind | None, option(panel, usage, text)]
+        parameters[name] = inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+    return parameters
+
+
+def takes(**groups: Group) -> Callable[[Command], Command]:
+    """Replace each of these parameters of a command by the options of its group."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {
+                key: only_given({name: arguments.pop(name) for name in options})
+                for key, options in groups.items()
+            }
+            command(**arguments, **given)
+
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for name, declared in inspect.signature(command).parameters.items()
+            for parameter in groups.get(name, {name: declared}).values()
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def only_given(values: Given) -> Given:
+    return {name: value for name, value in values.items() if value is not None and value != []}
+
+
+def subset(values: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
+
+
+def as_arguments(given: Given) -> list[str]:
+    """The command-line words that repeat these options.
+
+    >>> as_arguments({"missing": ["0"], "keep_zeros": True, "ordered": False})
+    ['--missing=0', '--keep-zeros', '--no-ordered']
+    """
+    return [
+        Option(name, value).flag if isinstance(value, bool) else f"{Option(name).flag}={value}"
+        for name, values in given.items()
+        for value in (values if isinstance(values, list) else [values])
+    ]
+
+
+_READING = {
+    "--missing CODE": (
+        list[str],
+        "A number or text that stands for a lost reading, such as 0, or COLUMN=0 for one column; "
+        "may be repeated. 'none' keeps logger codes such as -9999 as readings.",
+    ),
+    "--keep-zeros": (bool, "Zeros far outside a column's other readings are real."),
+    "--every STEP": (str, "Add the absent dates or positions at this step, as 1D, 0.5 or auto."),
+    "--resample STEP": (str, "Bring the readings to a coarser step, each by its kind."),
+    "--repeats WHICH": (str, "first or last: which of two readings with one stamp counts."),
+    "--scan SECONDS": (float, "Channels read so close together share a row; 0 keeps each stamp."),
+    "--detection-limit LIMIT": (
+        list[str],
+        "What ND lies below: 0.05, or COLUMN=0.05; may be repeated.",
+    ),
+    "--join FILE": (list[Path], "A file with drivers or rock layers; may be repeated."),
+    "--join-sheet NAME": (str, "The sheet with drivers or rock layers."),
+    "--sheet NAME": (str, "The workbook's sheet, by name or by number from 1."),
+    "--encoding NAME": (str, "The text encoding if not UTF-8, such as gbk or cp1252."),
+    "--separator CHAR": (str, "What separates the cells: a character, 'tab' or 'space'."),
+    "--decimal MARK": (str, "The decimal mark: 'point' or 'comma'."),
+    "--header LINE": (int, "The line with the column names, from 1; 0 if there is none."),
+    "--dates ORDER": (str, "How dates are written: dmy, mdy, ymd, or a pattern like %d%m%Y."),
+    "--timezone ZONE": (str, "The zone of local times, such as Europe/Zurich."),
+    "--axis COLUMN": (str, "The time or position column; 'none' if the rows have no order."),
+    "--groups A,B": (str, "The columns that name the site, in a file of stacked sites."),
+    "--layout KIND": (str, "wide, long (a reading a row) or across (positions across the top)."),
+    "--long SENSOR,VALUE": (str, "The columns of a long table that hold names and readings."),
+    "--sensors A,B": (str, "Columns that are sensors, whatever they look like."),
+    "--labels A,B": (str, "Columns that are IDs or classes, not sensors."),
+}
+READING = group("Reading", _READING)
+
+_FILLING = {
+    "--method -m NAME": (str, f"One of {', '.join(METHODS)}. The default is auto."),
+    "--drivers A,B": (list[str], "Input columns, such as water level and rain."),
+    "--max-gap SIZE": (str, "Leave longer gaps empty: a number of rows, or a time such as 14D."),
+    "--edges WHAT": (
+        str,
+        "fill, or leave what lies before a sensor's first reading and after its last.",
+    ),
+    "--previous OLD": (
+        Path,
+        "An earlier output, whose fills and bounds stay as they were published.",
+    ),
+    "--kind --kinds NAME=KIND": (
+        list[str],
+        "A column's kind, such as wind=angle; may be repeated. continuous alone infers none.",
+    ),
+    "--limits NAME=LOW:HIGH": (
+        list[str],
+        "A column's physical limits, such as humidity=0:100 or rain=0:; may be repeated.",
+    ),
+    "--faults WHAT": (str, "keep faulty readings in the output, or replace them."),
+    "--review FILE": (Path, "A copy of the list of faults, with the actions reject and vouch."),
+    "--ordered/--no-ordered": (
+        bool,
+        "Whether the rows are a series. By default the axis or the values tell.",
+    ),
+    "--effort HOW": (str, "standard, or fast: auto tries less."),
+    "--level SHARE": (
+        float,
+        "The share of true values that the bounds should hold. The default is 0.95.",
+    ),
+    "--option NAME=VALUE": (
+        list[str],
+        "One of the method's own options, such as core=svr; may be repeated.",
+    ),
+    "--seed N": (int, "The default is 0, so that runs repeat."),
+    "--model FILE": (Path, "Fill with a saved model; fit nothing."),
+    "--jobs -j N": (int, "Threads; for a folder, files at a time. The default is every core."),
+}
+FILLING = group("Filling", _FILLING)
+
+Jobs = Annotated[int, option("Running", "--jobs -j N", "Worker processes; -1 for all cores.")]
+_SCHEDULER = option("Running", "--scheduler ADDRESS", "Use the workers of this Dask scheduler.")
+Scheduler = Annotated[str | None, _SCHEDULER]
+Seed = Annotated[int, option("Running", "--seed N", "Decides the masks.")]
+Fresh = Annotated[bool, option("Running", "--fresh", "Start again, without the finished runs.")]
+_REPORT = option("Output", "--report OUT.html", "Also write an offline report.")
+Report = Annotated[Path | None, _REPORT]
+Quiet = Annotated[bool, option("Output", "--quiet -q", "Print only errors.")]
+
+
+def imputer_settings(given: Given) -> Given:
+    """The keywords of an imputer that the `FILLING` options stand for."""
+    parsed = {
+        "kinds": given.get("kind") and _kinds_of(given["kind"]),
+        "limits": _limits_of(given.get("limits")),
+        "random_state": given.get("seed"),
+        "n_imputations": given.get("imputations"),
+    }
+    plain = subset(given, "max_gap", "edges", "faults", "ordered", "effort", "level")
+    return plain | only_given(parsed)
+
+
+def _value(text: str) -> Any:
+    """A number, truth value, list or mapping as Python spells it, and anything else as text."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return plain_value(text)
+
+
+def method_options(pairs: list[str]) -> dict[str, Any]:
+    """
+    >>> method_options(["core=svr", "n-estimators=50", "denoise=false"])
+    {'core': 'svr', 'n_estimators': 50, 'denoise': False}
+    """
+    options = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise ValueError(f"Write --option as NAME=VALUE, such as core=svr, not {pair!r}.")
+        options[name.strip().replace("-", "_")] = _value(text.strip())
+    return options
+
+
+def _kinds_of(pairs: list[str]) -> Any:
+    """
+    >>> _kinds_of(["wind=angle"]), _kinds_of(["continuous"])
+    ({'wind': 'angle'}, 'continuous')
+    """
+    if pairs in (["auto"], ["continuous"]):
+        return pairs[0]
+    for pair in (pair for pair in pairs if "=" not in pair):
+        raise ValueError(f"Write --kind as NAME=KIND, such as wind=angle, not {pair!r}.")
+    return {name: kind.strip() for name, _, kind in (pair.rpartition("=") for pair in pairs)}
+
+
+def _limits_of(pairs: list[str] | None) -> Any:
+    """
+    >>> _limits_of(["humidity=0:100", "rain=0:"]), _limits_of(["0:"])
+    ({'humidity': (0.0, 100.0), 'rain': (0.0, None)}, (0.0, None))
+    """
+    limits = {}
+    for pair in pairs or ():
+        name, _, ends = pair.rpartition("=")
+        try:
+            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+        except ValueError:
+            raise ValueError(
+                f"Write --limits as NAME=LOW:HIGH, such as a=0:9, not {pair!r}."
+            ) from None
+        limits[name] = low, high
+    return limits[""] if list(limits) == [""] else limits or None
