@@ -120,7 +120,8 @@ def _table_names(paths: list[Path]) -> list[str]:
 def _summary(comparison: Any) -> list[str]:
     from fastimpute.files.wording import frame_lines
 
-    ranking, tables = comparison.ranking, len(comparison.settings["tables"])
+    ranking = comparison.ranking
+    tables = len(comparison.settings["tables"])
     sample = f"{tables} tables" if tables > 1 else f"{len(comparison.runs) // len(ranking):,} masks"
     lines = [f"{comparison.metric} over {sample}, with 95% intervals, best first:", ""]
     lines += frame_lines(ranking.dropna(axis=1, how="all"))
@@ -186,7 +187,7 @@ def compare(
     }
     columns = {name for file in files.values() for name in file.table}
     joined = [name for file in files.values() for name in file.joined]
-    context.with_resource(importing_from(".", first=False))  # a data folder shadows no library
+    context.with_resource(importing_from(".", first=False))  # installed libraries come first
     experiment = make_experiment(
         {name: file.table for name, file in files.items()},
         split_names(methods.get("methods", DEFAULT_METHODS)),
@@ -279,7 +280,7 @@ def suite(
     else:
         checks = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
     if journal:
-        journal.unlink()  # the next run must take its own times
+        journal.unlink()  # the next run must measure times afresh
     if save:
         save_baseline(measures, loaded.baseline)
     forms = {"json": gate.as_json, "markdown": gate.as_markdown, "junit": as_junit}

@@ -67,7 +67,8 @@ def _one_file(job: "FileJob", request: Request, quiet: bool) -> None:
 def _folder(folders: "FileJob", request: Request, folder: Given, quiet: bool) -> None:
     from fastimpute.filling.folder import fill_folder, plan_folder
 
-    jobs, attempts = plan_folder(folders, request, folder.get("format")), []
+    jobs = plan_folder(folders, request, folder.get("format"))
+    attempts = []
     with progress("Filling files", len(jobs), quiet=quiet) as update:
         for attempt in fill_folder(jobs, request, folder.get("scheduler")):
             attempts.append(attempt)
@@ -135,7 +136,7 @@ def fill(
     previous = filling.pop("previous", None)
     jobs = filling.pop("jobs", None)
     defaults = {} if "model" in filling else {"method": "auto", "seed": DEFAULT_SEED}
-    given = defaults | filling | writing
+    given: Given = defaults | filling | writing
     request = Request(
         **subset(
             given, "method", "model", "drivers", "review", "details", "output_layout", "totals"

@@ -1,4 +1,8 @@
-"""Several files as one table: downloads that overlap, and loggers with other columns or clocks."""
+"""Combine rows: several files into one table, repeated stamps, the channels of a scan, and joins.
+
+Rows that stand for the same moment at the same site share a slot. A scan is one pass of a logger
+over its channels, which it may stamp one by one.
+"""
 
 import re
 from collections import Counter
@@ -8,10 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.pace import DAY
+from fastimpute.files.pace import DAY, raw_ticks
 from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import (
     Field,
@@ -22,18 +25,21 @@ from fastimpute.files.record import (
     numbers_of,
     sensor_names,
 )
-from fastimpute.files.wording import counted, refusal
+from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
 
 _AXES = {"M": "dates", "m": "times of day", "f": "positions", "i": "no dates or positions"}
 _NUMBERS = ("integer", "floating", "empty")
 _UNIT_MARKS = re.compile(r"(?i)deg|[][()°\s]")
-_STAGGERED = 2 / 3  # of the rows, in more of which no channel of a scan is read
+_STAGGERED = 2 / 3  # in a file of staggered scans, no sensor is read in a larger share of rows
+_SCAN_SECONDS = 120  # the longest pause between the channels of a scan
+_SCAN_SHARE = 0.25  # of the shortest interval at which a sensor is read
 
 
 def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     """The rows of all the files, in order along the axis, under the first file's axis columns."""
-    first, paths = readings[0], [reading.paths[0] for reading in readings]
+    first = readings[0]
+    paths = [reading.paths[0] for reading in readings]
     names = [p.name if len({q.name for q in paths}) == len(paths) else str(p) for p in paths]
     _check_alike(readings, names)
     _share_names(readings, names)
@@ -41,12 +47,11 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     layout = first.layout if all(r.layout == first.layout for r in readings) else "wide"
     table = _stacked([reading.table for reading in readings]).rename_axis(first.table.index.name)
     merged = Reading(table, paths, _fields([r.fields for r in readings]), layout, how=first.how)
-    merged.groups, merged.offsets = first.groups, offsets
+    merged.groups = first.groups
+    merged.offsets = offsets
     merged.how["Files"] = f"{quoted(names)}, of which the first is described here"
     for name, reading in zip(names, readings, strict=True):
-        merged.notes += [Message(f"{name}: ", note) for note in reading.notes]
-        merged.cautions += [Message(f"{name}: ", note) for note in reading.cautions]
-        merged.codes += reading.codes
+        merged.add_notes_of(reading, name)
         merged.positions += reading.positions * (layout == "across")
     if layout == "long":
         merged.records = _records([r.records for r in readings if r.records])
@@ -58,8 +63,7 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     files = np.repeat(names, [len(reading.table) for reading in readings])
     slots = slots_of(table.index, *(table[name] for name in merged.groups))
     table, dropped = settle_repeats(table, slots, options.repeats, lambda row: str(files[row]))
-    for note in dropped:
-        merged.caution(note)
+    merged.caution(*dropped)
     if repeats := len(slots) - slots.max() - 1:
         merged.notes.append(f"Merged {counted(repeats, 'row')} with another at the same stamp.")
     merged.replace_table(one_row_each(table, slots).sort_index(kind="stable"))
@@ -69,14 +73,10 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
 
 
 def share_scans(reading: Reading, seconds: float | None) -> None:
-    """Bring the channels that a logger stamped one by one, or two loggers' clocks, into one row."""
+    """Put the readings of one scan in one row, though their stamps differ by seconds."""
     table = reading.table
-    if (
-        table.index.dtype.kind not in "Mm"
-        or reading.groups
-        or reading.layout == "across"
-        or seconds == 0
-    ):
+    is_timed = table.index.dtype.kind in "Mm"
+    if not is_timed or reading.groups or reading.layout == "across" or seconds == 0:
         return
     if len(reading.paths) == 1 and seconds is None:
         shares = (table[name].count() / len(table) for name in reading.sensors)
@@ -85,7 +85,8 @@ def share_scans(reading: Reading, seconds: float | None) -> None:
     rows, sensors = np.nonzero(table[reading.sensors].notna().to_numpy())
     moved, notes = scans_of(table.index[rows], sensors, seconds)
     if moved is not None:
-        earlier, reading.moved = reading.moved, moved
+        earlier = reading.moved
+        reading.moved = moved
         index = reading.rows_at(table.index)
         reading.table = one_row_each(table.set_axis(index), slots_of(index))
         if earlier is not None:
@@ -111,7 +112,7 @@ def _check_alike(readings: list[Reading], names: list[str]) -> None:
 
 
 def _share_names(readings: list[Reading], files: list[str]) -> None:
-    """A name keeps its first spelling, in any case or with underscores, and must keep its unit."""
+    """Unify names that differ only in case or underscores, and refuse a change of unit."""
     spellings: dict[str, str] = {}
     units: dict[str, tuple[str, str]] = {}
     for file, reading in zip(files, readings, strict=True):
@@ -147,19 +148,20 @@ def _share_zone(readings: list[Reading]) -> pd.Series | None:
 
 
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """One under another. A column is a sensor if some file has its readings, and none has text."""
+    """Stack the tables. A column is a sensor if some file has its readings, and none has text."""
     names = list(dict.fromkeys(name for table in tables for name in table))
     shape = sum(map(len, tables)), len(names)
     check_shape(*shape, MAX_CELLS, "Together they have", "Split them by period.")
     read = {n for table in tables for n in sensor_names(table) if table[n].notna().any()}
     labels = [table.drop(columns=sensor_names(table)) for table in tables]
-    texts = {
-        n for own in labels for n in own if own[n].cat.categories.inferred_type not in _NUMBERS
-    }
-    kept = {name for own in labels for name in own} - (read - texts)
+    categories = [(name, part[name].cat.categories) for part in labels for name in part]
+    texts = {name for name, found in categories if found.inferred_type not in _NUMBERS}
+    kept = {name for part in labels for name in part} - (read - texts)
     plain = [
-        table.assign(**{n: label_cells(own[n]) if n in kept else own[n].astype(float) for n in own})
-        for table, own in zip(tables, labels, strict=True)
+        table.assign(
+            **{n: label_cells(part[n]) if n in kept else part[n].astype(float) for n in part}
+        )
+        for table, part in zip(tables, labels, strict=True)
     ]
     stacked = pd.concat([table.dropna(axis=1, how="all") for table in plain]).reindex(columns=names)
     return stacked.assign(**{name: _as_category(stacked[name]) for name in kept})
@@ -171,27 +173,23 @@ def _as_category(cells: pd.Series) -> pd.Categorical:
 
 
 def _fields(files: list[list[Field]]) -> list[Field]:
-    """The columns of all the files. If they split their dates differently, these get one."""
+    """The columns of all the files. Dates that they split differently become one column."""
     fields = {item.name: item for item in files[0]}
-    axes = [[item for item in own if item.part != "column"] for own in files]
-    if len(axes[0]) > 1 and len({frozenset(item.part for item in own) for own in axes}) > 1:
+    axes = [[item for item in file if item.part != "column"] for file in files]
+    if len(axes[0]) > 1 and len({frozenset(item.part for item in file) for file in axes}) > 1:
         fields = {name: item for name, item in fields.items() if item not in axes[0]}
         fields = {"": Field("", "time", part="axis")} | fields
-    for item in (item for own in files[1:] for item in own if item.part == "column"):
+    for item in (item for file in files[1:] for item in file if item.part == "column"):
         fields.setdefault(item.name, item)
     height = max(len(item.units) for item in fields.values())
     return [item._replace(units=(*item.units, *[""] * height)[:height]) for item in fields.values()]
 
 
 def _records(files: list[LongRows]) -> LongRows | None:
-    if any((own.keys, own.values) != (files[0].keys, files[0].values) for own in files):
+    if any((file.keys, file.values) != (files[0].keys, files[0].values) for file in files):
         return None
-    frame = _stacked([own.frame for own in files])
-    return files[0]._replace(frame=frame, fields=_fields([own.fields for own in files]))
-
-
-_SCAN_SECONDS = 120  # the longest pause between the channels of a scan
-_SCAN_SHARE = 0.25  # of the shortest interval at which a sensor is read
+    frame = _stacked([file.frame for file in files])
+    return files[0]._replace(frame=frame, fields=_fields([file.fields for file in files]))
 
 
 def slots_of(*keys: Any) -> np.ndarray:
@@ -216,8 +214,10 @@ def settle_repeats(
     advice: str = "",
     subject: Callable[[int, str], str] = lambda row, column: column,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Rows may share a slot if their readings agree. Otherwise `keep` says which reading counts,
-    and the others are blanked. `place` tells where a row came from. Also returns what to say."""
+    """Refuse different readings in one slot, or blank all but the "first" or "last" to `keep`.
+
+    `place` says where a row came from, for messages. Returns the table and any note.
+    """
     rows = np.flatnonzero(pd.Index(slots).duplicated(keep=False))
     repeated = table.iloc[rows][sensor_names(table)]
     if repeated.empty:
@@ -227,7 +227,9 @@ def settle_repeats(
     if not loses.any():
         return table, []
     k, j = np.argwhere(loses)[0]
-    row, name, stamp = rows[k], repeated.columns[j], table.index[rows[k]]
+    row = rows[k]
+    name = repeated.columns[j]
+    stamp = table.index[rows[k]]
     other = np.argmax((slots == slots[row]) & (table[name] == kept[k, j]).to_numpy())
     first, second = sorted((int(row), int(other)))
     fact = (
@@ -249,9 +251,8 @@ def settle_repeats(
     # The flags of a reading that is left out must not pass to the one that is kept.
     blank.loc[rows[loses.any(axis=1)], table.columns.difference(repeated.columns)] = True
     left = counted(int(loses.sum()), "reading")
-    return table.mask(blank.to_numpy()), [
-        f"{fact}The {keep} counts, which leaves out {left} in all."
-    ]
+    note = f"{fact}The {keep} counts, which leaves out {left} in all."
+    return table.mask(blank.to_numpy()), [note]
 
 
 def scans_of(
@@ -272,7 +273,9 @@ def scans_of(
         intervals = pd.Series(np.diff(at[rows])[is_next])
         usual = intervals.groupby(sensors[1:][is_next]).transform("median")
         seconds = min(_SCAN_SHARE * usual.min(), _SCAN_SECONDS)
-        if not ((intervals - usual).abs() <= seconds).mean() >= 0.25:  # read by hand, on rounds
+        if (
+            not ((intervals - usual).abs() <= seconds).mean() >= 0.25
+        ):  # no steady rate: read by hand
             return None, []
     begins = np.append(True, np.diff(at) > seconds)
     scans = np.cumsum(begins)
@@ -285,13 +288,9 @@ def scans_of(
     # A row has the stamp of its first reading, or of one on a whole minute.
     order = np.lexsort((distinct.as_unit("ms").asi8 % 60_000 != 0, scans))
     leads = order[np.flatnonzero(np.append(True, np.diff(scans)))][scans]
-    return pd.Series(distinct[leads], distinct), [
-        Message(
-            f"Readings up to {np.abs(at - at[leads]).max():g} s apart share a row, as one scan. ",
-            Option("scan", 0),
-            " keeps their own stamps.",
-        )
-    ]
+    fact = f"Readings up to {np.abs(at - at[leads]).max():g} s apart share a row, as one scan. "
+    note = Message(fact, Option("scan", 0), " keeps their own stamps.")
+    return pd.Series(distinct[leads], distinct), [note]
 
 
 def align(second: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -312,28 +311,28 @@ def align(second: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, str]
     if isinstance(index, pd.DatetimeIndex) and _is_daily(second.index):
         days = second.set_axis(second.index.tz_localize(None))
         return days.reindex(index.tz_localize(None).normalize()).reset_index(drop=True), "by date"
-    at, known = _ticks(index), _ticks(second.index)
+    at = raw_ticks(index)
+    known = raw_ticks(second.index)
     columns = {name: _between(at, known, column) for name, column in second.items()}
     how = "exactly" if np.isin(at, known).all() else "interpolated between neighbouring rows"
     return pd.DataFrame(columns), how
 
 
-def _ticks(index: Any) -> np.ndarray:
-    return np.asarray(index if index.dtype.kind == "f" else index.as_unit("us").asi8, np.float64)
-
-
 def _is_daily(index: Any) -> bool:
-    wall = _ticks(index.tz_localize(None))
+    wall = raw_ticks(index.tz_localize(None))
     return len(wall) > 1 and not (wall % DAY).any() and np.median(np.diff(wall)) == DAY
 
 
 def _between(at: np.ndarray, known: np.ndarray, column: pd.Series) -> Any:
-    """A label holds until the next one. Numbers are interpolated, but never across a gap of the
-    second file: that is for the imputer, which marks its fills."""
+    """The column's values `at` other coordinates. A label holds until the next one.
+
+    Numbers are interpolated, but never across a gap: that is for the imputer, which marks fills.
+    """
     before = np.searchsorted(known, at, side="right") - 1
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array.take(before, allow_fill=True)
-    values, after = numbers_of(column), np.minimum(before + 1, len(known) - 1)
+    values = numbers_of(column)
+    after = np.minimum(before + 1, len(known) - 1)
     usual = np.median(np.diff(known)) if len(known) > 1 else 0
     is_near = (before >= 0) & (at < known[after]) & (known[after] - known[before] <= 1.5 * usual)
     between = np.where(is_near, np.interp(at, known, values), np.nan)
@@ -347,7 +346,8 @@ def _by_layer(second: pd.DataFrame, at: np.ndarray) -> pd.DataFrame | None:
     numeric = [name for name, dtype in second.dtypes.items() if dtype.kind == "f"]
     tops = [name for name in numeric if name in words.TOP]
     bottoms = [name for name in numeric if name in words.BOTTOM and name not in tops[:1]]
-    top, bottom = (tops or [None])[0], (bottoms or [None])[0]
+    top = (tops or [None])[0]
+    bottom = (bottoms or [None])[0]
     if not top and not bottom and len(numeric) > 1 and len(second) > 1:
         first, other = (second[name].to_numpy() for name in numeric[:2])
         top, bottom = numeric[:2] if (first[1:] == other[:-1]).all() else (None, None)
@@ -357,7 +357,8 @@ def _by_layer(second: pd.DataFrame, at: np.ndarray) -> pd.DataFrame | None:
     if second[edges].isna().any(axis=None):
         raise ValueError(f"A layer has no value in {' or '.join(map(repr, edges))}. Give it one.")
     second = second.sort_values(edges[0])
-    low, high = second[edges].min(axis=1).to_numpy(), second[edges].max(axis=1).to_numpy()
+    low = second[edges].min(axis=1).to_numpy()
+    high = second[edges].max(axis=1).to_numpy()
     if not bottom:
         high = np.append(low[1:], np.inf)
     elif not top:

@@ -1,4 +1,4 @@
-"""A filled table with its account: what was filled, by what, and what was left."""
+"""A filled table as frames, with its counts: what was filled, by what, and what was left."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Trial(NamedTuple):
 
     `cells` has each one's `row` and `sensor` by position, its `reading`, `fill` and `error`, and
     whether the bounds `held` it. `scores` has a row per sensor. `longest` is the most rows
-    hidden on end.
+    hidden in one run.
     """
 
     cells: pd.DataFrame
@@ -39,20 +39,57 @@ class Trial(NamedTuple):
     longest: int
 
 
+class Places:
+    """Where a result's rows lie. `sites` has each site's rows in order; one site's key is None."""
+
+    def __init__(self, result: Imputation) -> None:
+        self.stamps, self.site_of = result.row_labels
+        stamps = self.stamps
+        self._is_sorted = stamps.dtype.kind in "iufmM" or isinstance(stamps, pd.PeriodIndex)
+        self.is_numbered = stamps.dtype.kind == "i" and stamps.equals(pd.RangeIndex(len(stamps)))
+        order = stamps.argsort(kind="stable") if self._is_sorted else np.arange(len(stamps))
+        self.sites: dict[Any, Ints] = {None: order}
+        if self.site_of is not None:
+            codes, keys = self.site_of.factorize()
+            order = order[np.argsort(codes[order], kind="stable")]
+            self.sites = dict(zip(keys, np.split(order, np.bincount(codes).cumsum()), strict=False))
+        self.order = order
+
+    def labels(self, rows: Ints) -> pd.Index:
+        """The stamps of `rows`. Rows that have none are numbered from 1."""
+        return (self.stamps[rows] + 1 if self.is_numbered else self.stamps[rows]).to_flat_index()
+
+    def rows_of(self, periods: pd.DataFrame) -> list[Ints]:
+        """The rows of each period, from its `start` to its `end`, at its `site` if it has one."""
+        found = []
+        sites = periods.get("site", [None] * len(periods))
+        stamps = {site: self.stamps[self.sites[site]].to_flat_index() for site in set(sites)}
+        for site, start, end in zip(sites, periods["start"], periods["end"], strict=True):
+            site_stamps = stamps[site]
+            if self._is_sorted:
+                first = site_stamps.searchsorted(start)
+                stop = site_stamps.searchsorted(end, "right")
+            else:
+                first, stop = np.flatnonzero(site_stamps.isin([start, end]))[[0, -1]] + [0, 1]
+            found.append(self.sites[site][first:stop])
+        return found
+
+
 @dataclass
 class FilledTable:
     """A result, as frames with the labels of `reading.table`.
 
     Text columns that the imputer was not given come back unchanged and count as observed.
-    `settings` say how to repeat the fill. `trial` gives `sensors` any errors that the method does
-    not state. `between` marks the cells at which no reading was due. `arrived` lists the published
-    fills that a reading has overtaken. `wording` spells the options in `notes`.
+    `settings` say how to repeat the fill. `trial` supplies expected errors if the method gives
+    none. `between` marks the cells at which no reading was due. `arrived` lists the published
+    fills for which a reading has since come. `job_notes` are notes that neither the reader nor the
+    imputer made. `wording` spells the options in `notes`.
     """
 
     result: Imputation
     reading: Reading
     settings: dict[str, str] = field(default_factory=dict)
-    own_notes: list[str] = field(default_factory=list)
+    job_notes: list[str] = field(default_factory=list)
     trial: Trial | None = None
     between: pd.DataFrame | None = None
     arrived: pd.DataFrame | None = None
@@ -74,8 +111,9 @@ class FilledTable:
         return as_frame(part, self.result.sensors.index).set_axis(self.reading.table.index)
 
     def whole(self, part: Any) -> pd.DataFrame:
-        """A table of the result, with the columns that passed by the imputer."""
-        frame, table = self.frame(part), self.reading.table
+        """A table of the result, with the columns that the imputer was not given."""
+        frame = self.frame(part)
+        table = self.reading.table
         passed = [name for name in table.columns if name not in frame.columns]
         return pd.concat([frame, table[passed]], axis=1) if passed else frame
 
@@ -85,7 +123,7 @@ class FilledTable:
         return marks.reindex(columns=self.reading.table.columns, fill_value=np.int8(Mark.OBSERVED))
 
     @cached_property
-    def places(self) -> "Places":
+    def places(self) -> Places:
         return Places(self.result)
 
     @property
@@ -95,12 +133,12 @@ class FilledTable:
     @cached_property
     def gaps(self) -> pd.DataFrame:
         """The sensors' `cells` of the result, with each `row` by position. Labels get no bounds."""
-        cells, names = self.result.cells, self.sensors.index
+        cells = self.result.cells
+        names = self.sensors.index
         rows = np.nonzero(is_gap(self.marks[names].to_numpy()))[0]
         cells = cells[cells["column"].isin(names)].assign(row=rows)
-        cells.loc[~cells["column"].isin(self.numeric), cells.columns.isin(["lower", "upper"])] = (
-            None
-        )
+        is_bound = cells.columns.isin(["lower", "upper"])
+        cells.loc[~cells["column"].isin(self.numeric), is_bound] = None
         return cells
 
     @cached_property
@@ -114,12 +152,14 @@ class FilledTable:
     @cached_property
     def shades(self) -> pd.DataFrame:
         """`marks`, with weak and extrapolated fills and faulty readings told apart."""
-        shades, gaps = self.marks.to_numpy(copy=True), self.gaps
+        shades = self.marks.to_numpy(copy=True)
+        gaps = self.gaps
         names = self.marks.columns.to_flat_index()
-        rows, columns = gaps["row"].to_numpy(), names.get_indexer(gaps["column"])
+        rows = gaps["row"].to_numpy()
+        columns = names.get_indexer(gaps["column"])
         for flag, mark in (("extrapolated", Mark.EXTRAPOLATED), ("weak", Mark.WEAK)):
-            own = np.asarray(gaps.get(flag, False)) & (shades[rows, columns] == Mark.FILLED)
-            shades[rows[own], columns[own]] = mark
+            is_marked = np.asarray(gaps.get(flag, False)) & (shades[rows, columns] == Mark.FILLED)
+            shades[rows[is_marked], columns[is_marked]] = mark
         for fault in self.faults.itertuples():
             column = shades[:, names.get_loc(fault.sensor)]
             rows = fault.rows[~is_gap(column[fault.rows])]
@@ -132,8 +172,9 @@ class FilledTable:
 
     @cached_property
     def decimals(self) -> dict[Any, int]:
-        """To how many each numeric sensor is read."""
-        table, marks = self.frame(self.result.filled), self.marks
+        """The number of decimals to which each numeric sensor is read."""
+        table = self.frame(self.result.filled)
+        marks = self.marks
         return {
             name: decimals_of(numbers_of(table[name])[marks[name].to_numpy() == Mark.OBSERVED])
             for name in self.numeric
@@ -143,16 +184,14 @@ class FilledTable:
     def _metadata(self) -> list[Any]:
         """Flags, codes and dates, whose blanks are no gaps."""
         sensors = self.result.sensors
-        return list(
-            {*sensors.index[sensors["kind"].isin(METADATA)], *self.reading.groups}
-            & {*sensors.index}
-        )
+        is_metadata = sensors["kind"].isin(METADATA) | sensors.index.isin(self.reading.groups)
+        return list(sensors.index[is_metadata])
 
     @cached_property
     def sensors(self) -> pd.DataFrame:
-        """A row for each sensor that is written: its `COUNTS`, and the method's own account.
+        """A row for each sensor that is written: its `COUNTS`, and the result's `sensors`.
 
-        Replaced readings, and the fills `between` the readings of a slower sensor, count apart.
+        Replaced readings, and fills `between` a slower sensor's readings, are counted separately.
         """
         sensors = self.result.sensors
         sensors = sensors[~sensors.index.isin([*self.reading.joined, *self._metadata])].copy()
@@ -182,7 +221,7 @@ class FilledTable:
 
     @property
     def slower_amounts(self) -> list[Any]:
-        """The sensors, such as hourly rain, whose readings include the rows between them."""
+        """The slower sensors whose readings are sums since the last, such as hourly rain."""
         kinds = self.sensors["kind"]
         slower = [] if self.between is None else self.between.columns[self.between.any()]
         return [name for name in slower if statistic_of(name, kinds.get(name, "")) == "sum"]
@@ -201,7 +240,8 @@ class FilledTable:
     @cached_property
     def sources(self) -> dict[str, int]:
         """The number of cells that each model filled, most first."""
-        source, cells = self.frame(self.result.source), Counter[str]()
+        source = self.frame(self.result.source)
+        cells = Counter[str]()
         for name in self.sensors.index[(self.marks[self.sensors.index] > Mark.UNFILLED).any()]:
             cells.update(source[name].value_counts(sort=False).to_dict())
         return {n: c for n, c in cells.most_common() if c and n not in ("observed", "unfilled")}
@@ -211,9 +251,8 @@ class FilledTable:
         """The sensors whose fills are little better than a guess."""
         if "weak" not in self.sensors:
             return []
-        return list(
-            self.sensors.index[self.sensors["weak"].eq(True) & (self.sensors["filled"] > 0)]
-        )
+        is_weak = self.sensors["weak"].eq(True) & (self.sensors["filled"] > 0)
+        return list(self.sensors.index[is_weak])
 
     @property
     def headline(self) -> str:
@@ -235,42 +274,8 @@ class FilledTable:
         """What a reader must know, the gravest first."""
         reading = self.reading
         of_fills = [note for note in self.result.notes if not isinstance(note, SkippedRows)]
-        notes = [*reading.cautions, *self.own_notes, *of_fills, *reading.notes]
+        notes = [*reading.cautions, *self.job_notes, *of_fills, *reading.notes]
         return list(dict.fromkeys(map(self.wording, notes)))
-
-
-class Places:
-    """`sites` gives each site's rows along the axis. A table of one site has the key None."""
-
-    def __init__(self, result: Imputation) -> None:
-        self.stamps, self.site_of = result.row_labels
-        stamps = self.stamps
-        self._is_sorted = stamps.dtype.kind in "iufmM" or isinstance(stamps, pd.PeriodIndex)
-        self.is_numbered = stamps.dtype.kind == "i" and stamps.equals(pd.RangeIndex(len(stamps)))
-        order = stamps.argsort(kind="stable") if self._is_sorted else np.arange(len(stamps))
-        self.sites: dict[Any, Ints] = {None: order}
-        if self.site_of is not None:
-            codes, keys = self.site_of.factorize()
-            order = order[np.argsort(codes[order], kind="stable")]
-            self.sites = dict(zip(keys, np.split(order, np.bincount(codes).cumsum()), strict=False))
-        self.order = order
-
-    def labels(self, rows: Ints) -> pd.Index:
-        """The stamps of `rows`. Rows that have none count from 1, as a reader does."""
-        return (self.stamps[rows] + 1 if self.is_numbered else self.stamps[rows]).to_flat_index()
-
-    def rows_of(self, periods: pd.DataFrame) -> list[Ints]:
-        """The rows of each period, from its `start` to its `end`, at its `site` if it has one."""
-        found, sites = [], periods.get("site", [None] * len(periods))
-        stamps = {site: self.stamps[self.sites[site]].to_flat_index() for site in set(sites)}
-        for site, start, end in zip(sites, periods["start"], periods["end"], strict=True):
-            own = stamps[site]
-            if self._is_sorted:
-                first, stop = own.searchsorted(start), own.searchsorted(end, "right")
-            else:
-                first, stop = np.flatnonzero(own.isin([start, end]))[[0, -1]] + [0, 1]
-            found.append(self.sites[site][first:stop])
-        return found
 
 
 def as_frame(table: Any, names: pd.Index) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The kinds of cell in a filled table, and the colours that show them everywhere."""
+"""How cells are shown everywhere: their kind, its colours, and the decimals of a fill."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -8,9 +8,13 @@ import pandas as pd
 
 from fastimpute.kernels.policy import Floats
 
+ANY_DECIMALS = -1  # for numbers too large or too small for fixed decimals
+_MOST_DIGITS = 6
+_SAMPLE = 5_000
+
 
 class Mark(IntEnum):
-    """A result's `source` gives those up to `REPLACED`. The rest tell its cells further apart."""
+    """The kinds of cell. Those up to `REPLACED` follow a result's `source`; others refine them."""
 
     OBSERVED = 0
     UNFILLED = 1
@@ -80,15 +84,11 @@ def marks_of(source: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(marks, source.index, source.columns, copy=False)
 
 
-ANY_DECIMALS = -1  # for numbers too large or too small for fixed decimals
-_MOST_DIGITS, _SAMPLE = 6, 5_000
-
-
 def decimals_of(readings: Floats) -> int:
-    """The fewest that hold every reading, up to the noise of arithmetic and of float32.
+    """The fewest decimals that hold every reading, up to the noise of arithmetic and of float32.
 
-    Failing that, those that hold most: the rest are averages. Failing that too, all were computed,
-    and get the digits that show how they vary.
+    If none do, those that hold most readings, as the rest are then averages. If all readings were
+    computed, enough decimals to show how they vary.
 
     >>> decimals_of(np.array([15.019999999999982, 12.5])), decimals_of(np.array([96.0, np.nan]))
     (2, 0)

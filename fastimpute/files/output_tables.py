@@ -1,4 +1,8 @@
-"""The tables that a fill writes: the filled one, its bounds and sources, and a summary."""
+"""The tables that a fill writes.
+
+These are the filled table, as in the file or in long form; its bounds and sources; and lists of
+gaps, outages (runs of one sensor's gaps), faults, totals and notes.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +22,10 @@ from fastimpute.files.wording import shown
 
 Part = Callable[[FilledTable], Sheet | None]  # None: there is nothing to list
 _NOTE_LENGTH = 30_000  # characters in a cell, past which a note goes on in the next row
+NUMBERS = ["lowest fill", "highest fill", "lowest bound", "highest bound"]
+_FILLS = ("value", "lower", "upper", "published", *NUMBERS)
+_REMARKS = (Mark.REPLACED, Mark.EXTRAPOLATED, Mark.WEAK, Mark.FALLBACK, Mark.UNFILLED)
+ACCOUNT = ["lower", "upper", "source"]
 
 
 def _as_in_file(filled: FilledTable, title: str, table: Any, shaded: bool) -> Sheet:
@@ -54,12 +62,12 @@ def _decimals(
 
 def _cell_list(filled: FilledTable, title: str, cells: pd.DataFrame, rows: np.ndarray) -> Sheet:
     """`cells` begins with the sensor's name. Before it go the stamp and the site of `rows`."""
-    table, index = filled.reading.table, filled.reading.table.index
+    table = filled.reading.table
+    index = filled.reading.table.index
     numbered = index.equals(pd.RangeIndex(len(index))) and index.dtype.kind == "i"
     names = [name or ("data row" if numbered else "row") for name in index.names]
-    places = (index[rows] + 1 if numbered else index[rows]).to_frame(
-        False, list(range(len(names))) if len(names) > 1 else 0
-    )
+    stamps = index[rows] + 1 if numbered else index[rows]
+    places = stamps.to_frame(False, list(range(len(names))) if len(names) > 1 else 0)
     parts = [places, table[filled.reading.groups].iloc[rows], _plain_cells(cells)]
     labels = [*names, *filled.reading.groups, "sensor"]
     layout = plain_layout(pd.concat([p.reset_index(drop=True) for p in parts], axis=1), len(labels))
@@ -107,11 +115,7 @@ def _totals(filled: FilledTable, period: str) -> Sheet:
     totals = filled.with_amounts_between(0).aggregate(period_of(period, filled.reading))
     names = totals.value.columns.intersection(filled.numeric)
     frames = {"value": totals.value, "lower": totals.lower, "upper": totals.upper}
-    parts = {
-        name: frame[names].stack(future_stack=True)
-        for name, frame in frames.items()
-        if frame is not None
-    }
+    parts = {k: v[names].stack(future_stack=True) for k, v in frames.items() if v is not None}
     labels = [*(name or "period" for name in totals.value.index.names), "sensor"]
     table = pd.DataFrame(parts).reset_index(names=labels)
     table.insert(len(labels), "statistic", table["sensor"].map(totals.how))
@@ -124,11 +128,9 @@ def _summary(filled: FilledTable) -> Sheet:
 
 def _notes(filled: FilledTable) -> Sheet:
     level = filled.result.level
-    bounds = (
-        f"They should hold {level * 100:g}% of the true values."
-        if level
-        else "This method gives none."
-    )
+    bounds = "This method gives none."
+    if level:
+        bounds = f"They should hold {level * 100:g}% of the true values."
     key = [mark for mark in LOOKS if mark != Mark.OBSERVED]
     rows = [
         ("Result", filled.headline),
@@ -139,7 +141,7 @@ def _notes(filled: FilledTable) -> Sheet:
         *filled.settings.items(),
         *filled.reading.how.items(),
     ]
-    # A file's name may hold bytes that are no text.
+    # A file's name may hold bytes that are not valid UTF-8.
     texts = [(topic, text.encode(errors="backslashreplace").decode()) for topic, text in rows]
     rows = [
         (topic, text[start : start + _NOTE_LENGTH])
@@ -180,13 +182,8 @@ def parts_of(
     return parts
 
 
-NUMBERS = ["lowest fill", "highest fill", "lowest bound", "highest bound"]
-_FILLS = ("value", "lower", "upper", "published", *NUMBERS)
-_REMARKS = (Mark.REPLACED, Mark.EXTRAPOLATED, Mark.WEAK, Mark.FALLBACK, Mark.UNFILLED)
-
-
 def _remarks(bits: np.ndarray) -> pd.Categorical:
-    """Each bit says that an outage has cells of that `Mark`."""
+    """The remarks on outages, from a bit for each `Mark` that their cells have."""
     codes, distinct = pd.factorize(bits & sum(1 << mark for mark in _REMARKS))
     texts = [", ".join(LOOKS[m].name.lower() for m in _REMARKS if b >> m & 1) for b in distinct]
     return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=str))
@@ -200,7 +197,8 @@ def _outages_of(
         rows = rows[~filled.between[name].to_numpy()[rows]]
     shades = filled.shades[name].to_numpy()[rows]
     lost = np.flatnonzero(is_gap(shades))
-    rows, shades = rows[lost], shades[lost]
+    rows = rows[lost]
+    shades = shades[lost]
     is_first = (np.diff(lost, prepend=-2) > 1) | (np.diff(sites[rows], prepend=-1) != 0)
     starts = np.flatnonzero(is_first)
     lengths = np.diff(starts, append=len(rows))
@@ -218,8 +216,10 @@ def _outages_of(
 
 
 def outages_of(filled: FilledTable) -> pd.DataFrame:
-    """By sensor, and then along the axis. Rows in no order have none."""
-    places, result, sensors = filled.places, filled.result, filled.sensors
+    """A row for each outage, by sensor and then along the axis. Unordered rows have none."""
+    places = filled.places
+    result = filled.result
+    sensors = filled.sensors
     names = sensors.index[is_gap(filled.marks[sensors.index].to_numpy()).any(axis=0)]
     if names.empty or not filled.is_series:
         return pd.DataFrame()
@@ -227,19 +227,22 @@ def outages_of(filled: FilledTable) -> pd.DataFrame:
     frames = [filled.frame(table) for table in tables if table is not None]
     sites = np.zeros(len(places.order)) if places.site_of is None else places.site_of.factorize()[0]
     found = [_outages_of(filled, name, sites, frames) for name in names]
-    parts: dict[str, Any] = {key: np.concatenate([own[key] for own in found]) for key in found[0]}
+    parts: dict[str, Any] = {
+        key: np.concatenate([sensor[key] for sensor in found]) for key in found[0]
+    }
     labels = {} if places.site_of is None else {"site": places.site_of[parts["start"]]}
-    labels["sensor"] = names.to_flat_index().repeat([len(own["rows"]) for own in found])
+    labels["sensor"] = names.to_flat_index().repeat([len(sensor["rows"]) for sensor in found])
     parts |= {end: places.labels(parts[end]) for end in ("start", "end")}
     return pd.DataFrame(labels | parts | {"remarks": _remarks(parts["remarks"])})
 
 
-ACCOUNT = ["lower", "upper", "source"]
-
-
 class _Lines(NamedTuple):
-    """`frame` has the cells that `fields` carry along, and `names` tell the readings of one of its
-    rows apart. Each of these is the table's cell at `rows` and `columns`, or at -1 for none."""
+    """The rows from which the long form is made.
+
+    `frame` has the columns, named by `fields`, that every output row repeats. Each of its rows
+    gives an output row for each of `names`, whose reading is the table's cell at `rows` and
+    `columns` (-1 for none).
+    """
 
     frame: pd.DataFrame
     fields: list[Field]
@@ -249,7 +252,7 @@ class _Lines(NamedTuple):
 
 
 def axis_fields(reading: Reading) -> list[Field]:
-    """The columns that place a row of the long form. Its number does, for want of an axis."""
+    """The axis columns of the long form, or a column of row numbers if there is no axis."""
     fields = [item for item in (reading.records or reading).fields if item.part != "column"]
     unnamed = "position" if reading.table.index.dtype.kind == "f" else "time"
     if not fields:
@@ -260,14 +263,16 @@ def axis_fields(reading: Reading) -> list[Field]:
 
 def _wanted(filled: FilledTable) -> np.ndarray:
     """The cells that get a row: all but those between readings, unless a step was asked for."""
-    table, between = filled.reading.table, filled.between
+    table = filled.reading.table
+    between = filled.between
     if between is None or filled.reading.added is not None:
         return np.ones(table.shape, bool)
     return ~between.reindex(columns=table.columns, fill_value=False).to_numpy()
 
 
 def _lines_of_table(filled: FilledTable) -> _Lines:
-    reading, sensors = filled.reading, filled.sensors
+    reading = filled.reading
+    sensors = filled.sensors
     names = [n for n in sensors.index if n in filled.numeric or sensors.loc[n, "filled"]]
     others = [item for item in reading.fields if item.part == "column" and item.name not in names]
     frame = reading.table[[item.name for item in others]]
@@ -279,7 +284,8 @@ def _lines_of_table(filled: FilledTable) -> _Lines:
 
 def _lines_of_records(filled: FilledTable, records: LongRows) -> _Lines:
     """The file's own rows, less repeats, and after them a row for each absent one with a fill."""
-    table, frame = filled.reading.table, records.frame
+    table = filled.reading.table
+    frame = records.frame
     named = np.flatnonzero(frame[records.keys].notna().all(axis=1))
     axis, codes, sensors = records.locate(frame.iloc[named])
     labels = [records.column(sensor, value) for sensor in sensors for value in records.values]
@@ -289,13 +295,15 @@ def _lines_of_records(filled: FilledTable, records: LongRows) -> _Lines:
         frame[records.values].iloc[named].to_numpy()
         != table.to_numpy()[rows[:, None], places[codes]]
     )
-    order = np.argsort(differs.sum(axis=1), kind="stable")  # the repeat that counts comes first
+    order = np.argsort(
+        differs.sum(axis=1), kind="stable"
+    )  # of repeated rows, keep the one that was used
     is_kept = np.ones(len(frame), bool)
     is_kept[named[order]] = ~pd.Index((rows * len(sensors) + codes)[order]).duplicated()
     is_absent = (_wanted(filled) & (filled.marks.to_numpy() > Mark.UNFILLED))[:, places].any(axis=2)
     is_absent[rows, codes] = False
     new_rows, new_codes = np.nonzero(is_absent)
-    added = _models(frame.iloc[named], codes, records).iloc[new_codes]
+    added = _templates(frame.iloc[named], codes, records).iloc[new_codes]
     if records.is_profile:
         added = added.assign(**{records.keys[0]: table.index[new_rows]})
     else:
@@ -308,8 +316,8 @@ def _lines_of_records(filled: FilledTable, records: LongRows) -> _Lines:
     return _Lines(pd.concat([frame[is_kept], added]), fields, records.values, at[:, 0], at[:, 1:])
 
 
-def _models(frame: pd.DataFrame, codes: np.ndarray, records: LongRows) -> pd.DataFrame:
-    """A row for each sensor, with only what all its rows say alike, such as its name and unit."""
+def _templates(frame: pd.DataFrame, codes: np.ndarray, records: LongRows) -> pd.DataFrame:
+    """A template row for each sensor: the cells that all its rows share, such as its unit."""
     groups = frame.groupby(codes)
     is_fixed = groups.nunique(dropna=False).eq(1).mul(groups.size() > 1, axis=0)
     flags = [flag.name for flag in flags_in(frame.drop(columns=records.keys), records.values)]
@@ -328,12 +336,13 @@ def _cells(frame: pd.DataFrame, rows: np.ndarray, columns: np.ndarray) -> np.nda
 
 def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = False) -> Sheet:
     """`values` is the filled table of the result, or one of its imputations."""
-    reading, result = filled.reading, filled.result
-    lines = (
-        _lines_of_records(filled, reading.records) if reading.records else _lines_of_table(filled)
-    )
+    reading = filled.reading
+    result = filled.result
+    records = reading.records
+    lines = _lines_of_records(filled, records) if records else _lines_of_table(filled)
     line, k = np.nonzero((lines.columns >= 0) | (reading.records is not None))
-    rows, columns = lines.rows[line], lines.columns[line, k]
+    rows = lines.rows[line]
+    columns = lines.columns[line, k]
     value, *account = (
         np.full(len(rows), np.nan)
         if part is None
@@ -344,22 +353,27 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
         value[nameless] = lines.frame[lines.names].to_numpy()[line[nameless], k[nameless]]
         account[-1][nameless] = np.where(pd.isna(value[nameless]), "unfilled", "observed")
     account[-1] = pd.Categorical(account[-1])
-    frame, fields, own = lines.frame.iloc[line], lines.fields, {}
+    frame = lines.frame.iloc[line]
+    fields = lines.fields
+    added = {}
     if reading.records and len(lines.names) == 1:  # the readings keep their column
         frame = frame.assign(**{lines.names[0]: value})
         place = [item.name for item in fields].index(lines.names[0])
     else:
         fields = [item for item in fields if item.name not in lines.names]
         if any(units := [reading.units.get(name, "") for name in lines.names]):
-            own["unit"] = np.array(units, object)[k]
-        own["quantity" if reading.records else "sensor"] = pd.Categorical.from_codes(k, lines.names)
-        own["value"], place = value, len(fields) + len(own)
-    own |= dict(zip(ACCOUNT, account, strict=True))
-    header = unique_names([*(f.name if f.part == "column" else f.header for f in fields), *own])
-    body = pd.DataFrame(dict(enumerate([*reading.cells_of(frame, fields), *own.values()])))
+            added["unit"] = np.array(units, object)[k]
+        added["quantity" if reading.records else "sensor"] = pd.Categorical.from_codes(
+            k, lines.names
+        )
+        place = len(fields) + len(added)
+        added["value"] = value
+    added |= dict(zip(ACCOUNT, account, strict=True))
+    header = unique_names([*(f.name if f.part == "column" else f.header for f in fields), *added])
+    body = pd.DataFrame(dict(enumerate([*reading.cells_of(frame, fields), *added.values()])))
     marks = np.zeros(body.shape, np.int8)
     shades = filled.shades if shaded else filled.marks
     marks[:, place] = np.nan_to_num(_cells(shades, rows, columns))
     marks[:, -3:-1] = marks[:, [place]]
-    is_axis = [item.part != "column" for item in fields] + [False] * len(own)
+    is_axis = [item.part != "column" for item in fields] + [False] * len(added)
     return Sheet(title, SheetLayout(header, [], body, is_axis), marks)

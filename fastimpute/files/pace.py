@@ -1,4 +1,8 @@
-"""How often rows were logged and sensors read, and so which rows and cells are really missing."""
+"""Logging rates: how often rows were logged and sensors read, and which rows are absent.
+
+A tick is a time in microseconds, or a position. A pace is the usual interval between ticks over a
+stretch of the record.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,8 +20,25 @@ from fastimpute.messages import Message, Option
 
 _UNITS = {"W": 604_800, "D": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 0.001}
 _ALIKE = np.log(1.3)  # intervals within this ratio keep one pace
-_STEADY = 8  # alike intervals in a row, which readings lost at random hardly ever leave
-_FEWEST = 5  # intervals that can show a pace
+_STEADY = 8  # so many alike intervals in a row are a steady pace; random losses seldom give it
+_FEWEST = 5  # fewer intervals than this show no pace
+_HOUR = 3_600_000_000
+DAY = 86_400_000_000
+_MICROSECONDS = {
+    "ms": 1_000,
+    "s|sec|seconds?": 1_000_000,
+    "min|t|minutes?": 60_000_000,
+    "h|hr|hours?": _HOUR,
+    "d|days?": DAY,
+    "w|weeks?": 7 * DAY,
+}
+_MONTHS = {"M|MS|ME|mo|months?": 1, "Y|YS|y|years?": 12}
+Step = str | float | timedelta
+# One zone for each rule of summer time in the regions where most loggers are.
+_ZONES = (
+    "Europe/Berlin Europe/London Europe/Helsinki America/New_York America/Santiago "
+    "Australia/Sydney Pacific/Auckland"
+)
 
 
 class MaskRuns(NamedTuple):
@@ -26,7 +47,8 @@ class MaskRuns(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Rows from `start` at one `step`, or None if they keep none. `absent` is None if too many."""
+    """Rows from `start` with one logging `step` (None if irregular), and the stamps that are
+    `absent` among them (None if too many to list)."""
 
     start: Any
     step: str | float | None
@@ -34,6 +56,7 @@ class Stretch(NamedTuple):
 
 
 def runs_of(mask: np.ndarray) -> MaskRuns:
+    """The runs of True."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return MaskRuns(edges[::2], edges[1::2] - edges[::2])
 
@@ -46,17 +69,17 @@ def paces(ticks: np.ndarray) -> np.ndarray:
         return pace
     starts, lengths = runs_of(np.abs(np.diff(np.log(steps))) < _ALIKE)
     starts, stops = (ends[lengths + 1 >= _STEADY] for ends in (starts, starts + lengths + 1))
-    own = (ticks[stops] - ticks[starts]) / (stops - starts)
-    changes = np.flatnonzero(np.abs(np.diff(np.log(own))) >= _ALIKE)
-    # What lies between two paces goes to the slower, so that no row is missed in error.
-    edges = np.where(own[changes + 1] > own[changes], stops[changes], starts[changes + 1])
-    usual = [np.median(part) for part in np.split(own if len(own) else steps, changes + 1)]
+    steady = (ticks[stops] - ticks[starts]) / (stops - starts)
+    changes = np.flatnonzero(np.abs(np.diff(np.log(steady))) >= _ALIKE)
+    # Intervals between two paces take the slower one, so that no row is wrongly called absent.
+    edges = np.where(steady[changes + 1] > steady[changes], stops[changes], starts[changes + 1])
+    usual = [np.median(part) for part in np.split(steady if len(steady) else steps, changes + 1)]
     for (start, stop), step in zip(pairwise([0, *edges, len(steps)]), usual, strict=True):
         ratios = np.log(steps[start:stop] / step)
         is_slower = np.zeros(len(ratios), bool)  # such as visits, before a logger was put in
         for first, length in zip(*runs_of(ratios > 1), strict=True):
             is_slower[first : first + length] = length >= _STEADY
-        if (np.abs(ratios[~is_slower]) < _ALIKE).mean() >= (0.4 if len(own) else 0.6):
+        if (np.abs(ratios[~is_slower]) < _ALIKE).mean() >= (0.4 if len(steady) else 0.6):
             pace[start:stop] = np.where(is_slower, np.nan, step)
     return pace
 
@@ -79,10 +102,8 @@ def usual_step(index: pd.Index) -> str | float | None:
     if not is_time:
         return float(f"{steps[is_near].mean():.4g}")
     for months in (1, 2, 3, 6, 12):
-        is_month = (
-            abs(step / (months * 30.44 * 86_400) - 1) < 0.09 and np.ptp(steps[is_near]) > 3600
-        )
-        if is_month and index.dtype.kind == "M":
+        is_month = abs(step / (months * 30.44 * 86_400) - 1) < 0.09
+        if is_month and np.ptp(steps[is_near]) > 3600 and index.dtype.kind == "M":
             return f"{months}month"
     for unit, size in _UNITS.items():
         if step >= 0.97 * size and abs(step / size - round(step / size)) < 0.03:
@@ -92,7 +113,8 @@ def usual_step(index: pd.Index) -> str | float | None:
 
 def stretches(index: pd.Index, offsets: pd.Series | None = None) -> list[Stretch]:
     """Cut an axis where its logging rate changes, and find the rows that each part skips."""
-    index, found = index.unique().sort_values(), []
+    index = index.unique().sort_values()
+    found = []
     for first, last in _spans(paces(ticks_of(index))):
         part = index[first : last + 1]
         step = usual_step(part)
@@ -111,85 +133,73 @@ def between_readings(reading: Reading) -> pd.DataFrame:
     between = np.zeros(seen.shape, bool)
     for rows in reading.sites() if reading.has_axis and len(sensors) > 1 else ():
         order, index = pd.factorize(reading.table.index[rows], sort=True)
-        own = np.zeros((len(index), len(sensors)), bool)
-        own[order] = seen[rows]
+        is_read = np.zeros((len(index), len(sensors)), bool)
+        is_read[order] = seen[rows]
         if len(index) < len(rows):
-            np.logical_or.at(own, order, seen[rows])
-        ticks, counts = ticks_of(index), np.cumsum(own.any(axis=1))
-        is_sparse = counts[-1] > 2 * own.sum(axis=0).max()
-        on_rounds = is_sparse and usual_step(index[own.any(axis=1)]) is None
+            np.logical_or.at(is_read, order, seen[rows])
+        ticks = ticks_of(index)
+        counts = np.cumsum(is_read.any(axis=1))
+        is_sparse = counts[-1] > 2 * is_read.sum(axis=0).max()
+        on_rounds = is_sparse and usual_step(index[is_read.any(axis=1)]) is None
         fewest = 1 if on_rounds else _FEWEST
-        for j in np.flatnonzero((own[:-1] & ~own[1:]).sum(axis=0) >= fewest):
-            pace = _slower_pace(ticks[own[:, j]], np.diff(counts[own[:, j]]), on_rounds)
-            between[rows, j] = _not_due(ticks, own[:, j], pace)[order]
+        for j in np.flatnonzero((is_read[:-1] & ~is_read[1:]).sum(axis=0) >= fewest):
+            pace = _slower_pace(ticks[is_read[:, j]], np.diff(counts[is_read[:, j]]), on_rounds)
+            between[rows, j] = _not_due(ticks, is_read[:, j], pace)[order]
     return pd.DataFrame(between, reading.table.index, sensors, copy=False)
 
 
 def _has_a_rhythm(passed: np.ndarray) -> bool:
-    """Whether intervals of some length, in rows, are commoner than shorter ones and cover much of
-    the record. Readings that are lost at random leave the shortest most often."""
-    lengths, ordered = np.unique(passed[passed > 2]), np.sort(passed)
+    """Whether a sensor is read about every so many rows. `passed` are its intervals, in rows.
+
+    Some length must be commoner than shorter ones and cover much of the record. With readings lost
+    at random, the shortest interval is the commonest.
+    """
+    lengths = np.unique(passed[passed > 2])
+    ordered = np.sort(passed)
     half, low, high = (np.searchsorted(ordered, share * lengths) for share in (0.5, 0.8, 1.2))
     near = high - low
-    return bool(
-        (
-            (near >= np.maximum(3 * (low - half), _STEADY)) & (near * lengths > passed.sum() / 5)
-        ).any()
-    )
+    is_common = near >= np.maximum(3 * (low - half), _STEADY)
+    return bool((is_common & (near * lengths > passed.sum() / 5)).any())
 
 
-def _slower_pace(own: np.ndarray, passed: np.ndarray, on_rounds: bool) -> np.ndarray:
-    """`paces` of a sensor's readings, but NaN where it keeps up with the rows, of which each
-    interval `passed` so many. One that is read `on_rounds`, in rows of its own, never does."""
-    if len(own) < 2:
+def _slower_pace(read_at: np.ndarray, passed: np.ndarray, on_rounds: bool) -> np.ndarray:
+    """The `paces` of a sensor's readings, with NaN where it is read in nearly every row.
+
+    `passed` are its intervals in rows. With `on_rounds`, sensors are read by hand, each in a
+    separate row, so every one counts as slower than the rows.
+    """
+    if len(read_at) < 2:
         return np.array([np.inf])
-    pace = paces(own)
+    pace = paces(read_at)
     for first, last in _spans(pace):
         if (passed[first:last] > 1).mean() < 0.75:
             pace[first:last] = np.nan
     if on_rounds or _has_a_rhythm(passed):  # people read instruments about, not exactly, weekly
-        window = pd.DataFrame([np.diff(own), passed]).T.rolling(2 * _STEADY - 1, 1, center=True)
+        window = pd.DataFrame([np.diff(read_at), passed]).T.rolling(2 * _STEADY - 1, 1, center=True)
         step, rows = window.quantile(0.65, "lower").to_numpy().T
         pace = np.where(np.isnan(pace) & ((rows > 2) | on_rounds), step, pace)
     return pace
 
 
 def _not_due(ticks: np.ndarray, seen: np.ndarray, pace: np.ndarray) -> np.ndarray:
+    """The empty rows of a sensor at which its `pace` calls for no reading."""
     if np.isinf(pace[0]):
         return ~seen
-    own, not_due = ticks[seen], np.zeros(len(ticks), bool)
+    read_at = ticks[seen]
+    not_due = np.zeros(len(ticks), bool)
     rows = np.flatnonzero(~seen)
-    after = np.searchsorted(own, ticks[rows])
+    after = np.searchsorted(read_at, ticks[rows])
     step = pace[np.clip(after - 1, 0, len(pace) - 1)]
     rows, after, step = (part[~np.isnan(step)] for part in (rows, after, step))
     # A reading is due at each whole step from the last one, in the row nearest to then.
-    last, following = own[np.maximum(after - 1, 0)], own[np.minimum(after, len(own) - 1)]
+    last = read_at[np.maximum(after - 1, 0)]
+    following = read_at[np.minimum(after, len(read_at) - 1)]
     due = last + np.rint((ticks[rows] - last) / step) * step
     is_clear = (np.abs(due - last) > step / 2) & (np.abs(due - following) > step / 2)
     is_inside = (due > ticks[0] - step / 10) & (due < ticks[-1] + step / 10)
     nearest = np.argsort(np.abs(ticks[rows] - due), kind="stable")
     not_due[rows[nearest]] = pd.Index(due[nearest]).duplicated() | ~(is_clear & is_inside)[nearest]
     return not_due
-
-
-_HOUR, DAY = 3_600_000_000, 86_400_000_000
-_MICROSECONDS = {
-    "ms": 1_000,
-    "s|sec|seconds?": 1_000_000,
-    "min|t|minutes?": 60_000_000,
-    "h|hr|hours?": _HOUR,
-    "d|days?": DAY,
-    "w|weeks?": 7 * DAY,
-}
-_MONTHS = {"M|MS|ME|mo|months?": 1, "Y|YS|y|years?": 12}
-Step = str | float | timedelta
-
-
-# One for each hour and date at which clocks go forward, among the zones that most loggers are in.
-_ZONES = (
-    "Europe/Berlin Europe/London Europe/Helsinki America/New_York America/Santiago "
-    "Australia/Sydney Pacific/Auckland"
-)
 
 
 def ticks_of(index: Any) -> np.ndarray:
@@ -199,8 +209,9 @@ def ticks_of(index: Any) -> np.ndarray:
     return np.asarray((index - index[0]) / pd.Timedelta(microseconds=1))
 
 
-def _micro(index: Any) -> np.ndarray:
-    return np.asarray(index.as_unit("us").asi8)
+def raw_ticks(index: Any) -> np.ndarray:
+    """Positions as they are, and times as whole microseconds since 1970."""
+    return np.asarray(index.as_unit("us").asi8 if index.dtype.kind in "Mm" else index)
 
 
 def absent_stamps(
@@ -221,22 +232,25 @@ def absent_stamps(
             ".",
         )
     if index.dtype.kind == "f":
-        known, step = np.unique(index), _length(every)
+        known = np.unique(index)
+        step = _length(every)
         with np.errstate(over="ignore"):
             counts = np.maximum(np.floor(np.diff(known) / step + 0.5) - 1, 0)
         check(counts.sum() + len(index))
         starts = np.repeat(np.cumsum(counts) - counts, counts.astype(int))
-        at = (
-            np.repeat(known[:-1], counts.astype(int)) + (np.arange(len(starts)) - starts + 1) * step
-        )
+        multiples = np.arange(len(starts)) - starts + 1
+        at = np.repeat(known[:-1], counts.astype(int)) + multiples * step
         return pd.Index(np.round(at, 9 - int(np.floor(np.log10(step)))), name=index.name), []
-    index, (step, months) = index.unique().sort_values(), duration(every)
-    zone, ticks = getattr(index, "tz", None), _micro(index)
-    wall = _micro(local_times(index, offsets)) if zone else ticks
-    # Rows may follow the local clock through its changes, or keep their distance.
+    index = index.unique().sort_values()
+    step, months = duration(every)
+    zone = getattr(index, "tz", None)
+    ticks = raw_ticks(index)
+    wall = raw_ticks(local_times(index, offsets)) if zone else ticks
+    # Across a clock change, rows keep their step either in local time or in UTC.
     fit_wall, fit_utc = (_fit(times, step or DAY) for times in (wall, ticks))
     by_wall = fit_wall > fit_utc + 0.01 or (step % DAY == 0 and fit_wall >= fit_utc - 0.01)
-    universal, ticks = ticks, np.unique(wall if by_wall else ticks)
+    universal = ticks
+    ticks = np.unique(wall if by_wall else ticks)
     if months and index.dtype.kind == "M":
         added = _absent_months(ticks, months)
         check(len(added) + len(index))
@@ -257,14 +271,14 @@ def absent_stamps(
 
 
 def _fit(ticks: np.ndarray, step: int) -> float:
-    """1 if all ticks fall at one place in the step."""
+    """The share of the ticks that lie on the grid of `step` through the first."""
     phases = (ticks - ticks[0]) % step
     return float(np.mean(np.minimum(phases, step - phases) < min(step / 4, _HOUR / 4)))
 
 
 def _without_skipped_hours(stamps: pd.DatetimeIndex, step: int) -> tuple[pd.Index, list[str]]:
-    """Local times that lack just the hour at which clocks go forward lack nothing."""
-    runs = np.cumsum(np.diff(_micro(stamps), prepend=0) != step)
+    """Drop the absent local times that make up just the hour which a clock change skipped."""
+    runs = np.cumsum(np.diff(raw_ticks(stamps), prepend=0) != step)
     hours = np.flatnonzero(np.bincount(runs)[runs] * step == _HOUR)
     for zone in _ZONES.split() if len(hours) else ():
         is_void = stamps[hours].tz_localize(zone, np.ones(len(hours), bool), "NaT").isna()
@@ -336,14 +350,13 @@ def _usual_phase(ticks: np.ndarray, step: int) -> int:
 
 def _absent_months(ticks: np.ndarray, months: int) -> np.ndarray:
     stamps = ticks.view("M8[us]")
-    own = stamps.astype("M8[M]")
-    wanted = np.arange(own[0], own[-1] + 1, months)
-    absent = np.delete(wanted, np.unique((own - own[0]).astype(int) // months))
-    into = np.sort(stamps - own)[len(ticks) // 2]
-    last_days = (
-        (absent + 1).astype("M8[us]") - np.timedelta64(1, "D") + into % np.timedelta64(1, "D")
-    )
-    at_ends = ((stamps + np.timedelta64(1, "D")).astype("M8[M]") != own).mean() > 0.5
+    present = stamps.astype("M8[M]")
+    wanted = np.arange(present[0], present[-1] + 1, months)
+    absent = np.delete(wanted, np.unique((present - present[0]).astype(int) // months))
+    into = np.sort(stamps - present)[len(ticks) // 2]
+    day = np.timedelta64(1, "D")
+    last_days = (absent + 1).astype("M8[us]") - day + into % day
+    at_ends = ((stamps + day).astype("M8[M]") != present).mean() > 0.5
     return np.asarray(last_days if at_ends else np.minimum(absent + into, last_days)).view(np.int64)
 
 

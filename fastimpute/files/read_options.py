@@ -1,16 +1,15 @@
-"""The options that say how to read a file. Each has a command-line twin of the same name."""
+"""The options that say how to read a file, and the limits on its size."""
 
-import io
 import math
 import os
 import re
 import unicodedata
-import zoneinfo
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
@@ -20,6 +19,15 @@ Names = str | Sequence[str]
 
 _DECIMALS = {"point": ".", "dot": ".", ".": ".", "comma": ",", ",": ","}
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+# Each size limit is checked before the memory is asked for.
+MAX_FILE_BYTES = 2_000_000_000
+MAX_LINE_CHARACTERS = 16_000_000
+MAX_COLUMNS = 500_000
+MAX_CELLS = 250_000_000
+MAX_UNPACKED_BYTES = 800_000_000
+MAX_SHEET_CELLS = 20_000_000
+# A table that `every` or a long layout spreads out is mostly gaps, each of which gets a fill.
+MAX_SPREAD_CELLS = 60_000_000
 
 
 class Lost(NamedTuple):
@@ -64,43 +72,29 @@ class ReadOptions:
     all_flags: bool = False
 
     def __post_init__(self) -> None:
-        if self.decimal is not None and self.decimal not in _DECIMALS:
-            raise refusal(Option("decimal"), f" takes point or comma, not {self.decimal!r}.")
-        if self.separator is not None and (
-            len(self.separator_character) != 1 or self.separator in '"\r\n'
-        ):
-            raise refusal(
-                Option("separator"), f" takes a character, tab or space, not {self.separator!r}."
-            )
-        if self.dates not in (None, "dmy", "mdy", "ymd") and "%" not in str(self.dates):
-            raise refusal(
-                Option("dates"), f" takes dmy, mdy, ymd or a % pattern, not {self.dates!r}."
-            )
-        if self.layout not in (None, "wide", "long", "across"):
-            raise refusal(Option("layout"), f" takes wide, long or across, not {self.layout!r}.")
-        if self.repeats not in (None, "first", "last"):
-            raise refusal(Option("repeats"), f" takes first or last, not {self.repeats!r}.")
-        if self.scan is not None and not self.scan >= 0:
-            raise refusal(Option("scan"), f" takes a number of seconds, not {self.scan!r}.")
-        if self.header is not None and self.header < 0:
-            raise refusal(
-                Option("header"), " takes a line number from 1, or 0 if there is no header."
-            )
-        try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
-        except LookupError:
-            raise refusal(
-                Option("encoding"),
-                f" takes a name such as gbk, cp1252 or utf-16, not {self.encoding!r}.",
-            ) from None
-        try:
-            if self.timezone is not None:
-                zoneinfo.ZoneInfo(self.timezone)
-        except (KeyError, ValueError, OSError):
-            raise refusal(
-                Option("timezone"),
-                f" takes a name such as Europe/Zurich or UTC, not {self.timezone!r}.",
-            ) from None
+        is_character = len(self.separator_character) == 1 and self.separator not in (
+            '"',
+            "\r",
+            "\n",
+        )
+        is_order = self.dates in ("dmy", "mdy", "ymd") or "%" in str(self.dates)
+        checks = {
+            "decimal": (self.decimal in _DECIMALS, "point or comma"),
+            "separator": (is_character, "a character, tab or space"),
+            "dates": (is_order, "dmy, mdy, ymd or a % pattern"),
+            "layout": (self.layout in ("wide", "long", "across"), "wide, long or across"),
+            "repeats": (self.repeats in ("first", "last"), "first or last"),
+            "scan": ((self.scan or 0) >= 0, "a number of seconds"),
+            "header": ((self.header or 0) >= 0, "a line number from 1, or 0 if there is no header"),
+            "encoding": (
+                _is_known("".encode, self.encoding),
+                "a name such as gbk, cp1252 or utf-16",
+            ),
+            "timezone": (_is_known(ZoneInfo, self.timezone), "a name such as Europe/Zurich or UTC"),
+        }
+        for name, (is_valid, expected) in checks.items():
+            if (given := getattr(self, name)) is not None and not is_valid:
+                raise refusal(Option(name), f" takes {expected}, not {given!r}.")
 
     @property
     def decimal_mark(self) -> str:
@@ -134,6 +128,13 @@ class ReadOptions:
         return limits
 
 
+def _is_known(look_up: Callable[[str], Any], name: str | None) -> bool:
+    try:
+        return name is None or look_up(name) is not None
+    except (LookupError, ValueError, OSError):
+        return False
+
+
 def as_list(given: Any) -> list[Any]:
     """The values of an option that may be repeated."""
     if isinstance(given, str) or not isinstance(given, Iterable):
@@ -148,30 +149,17 @@ def _numbers_in(text: str) -> list[float]:
     ([0.0, -9999.0], [-99.9], [])
     """
     # Digits after a lone comma are decimals, unless they could only be a code themselves.
-    is_decimal = re.fullmatch(r"-?\d+,(?:\d\d?|0+)", text) and not re.fullmatch(
-        r"0,\d\d|.*,0", text
-    )
+    if re.fullmatch(r"-?\d+,(?:\d\d?|0+)", text) and not re.fullmatch(r"0,\d\d|.*,0", text):
+        text = text.replace(",", ".")
     try:
-        numbers = [
-            float(part) for part in (text.replace(",", ".") if is_decimal else text).split(",")
-        ]
+        numbers = [float(part) for part in text.split(",")]
     except ValueError:
         return []
     return numbers + [-number for number in numbers if math.isinf(number)]
 
 
-MAX_FILE_BYTES = 2_000_000_000
-MAX_LINE_CHARACTERS = 16_000_000
-MAX_COLUMNS = 500_000
-MAX_CELLS = 250_000_000
-MAX_UNPACKED_BYTES = 800_000_000
-MAX_SHEET_CELLS = 20_000_000
-# A table that `every` or a long layout spreads out is mostly gaps, each of which gets a fill.
-MAX_SPREAD_CELLS = 60_000_000
-
-
 def check_shape(rows: float, columns: int, limit: int, what: str, remedy: str) -> None:
-    """Refuse a table past `limit` cells. `what` leads up to its shape, as in "It has"."""
+    """Refuse a table past `limit` cells. The message begins with `what`, such as "It has"."""
     if columns > MAX_COLUMNS:
         raise ValueError(f"{what} {columns:,} columns, past the limit of {MAX_COLUMNS:,}. {remedy}")
     if rows * columns > limit:

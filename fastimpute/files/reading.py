@@ -1,4 +1,4 @@
-"""Read a table from a file as people and loggers save it."""
+"""Read a table as people and loggers save it, and read back the lists that a fill wrote."""
 
 import contextlib
 import dataclasses
@@ -16,11 +16,11 @@ from fastimpute.files.formats import is_workbook, read_raw
 from fastimpute.files.pace import Step, absent_stamps, stretches, with_rows
 from fastimpute.files.parsing.dates import read_dates, stamp_kind
 from fastimpute.files.parsing.header import NO_NUMBERS, NO_ROWS
-from fastimpute.files.parsing.raw_table import RawTable, find_columns, quoted, unique_names
+from fastimpute.files.parsing.raw_table import RawTable, find_columns, unique_names
 from fastimpute.files.parsing.shaping import shape_table
 from fastimpute.files.read_options import FilePath, ReadOptions, as_list
 from fastimpute.files.record import Reading
-from fastimpute.files.wording import counted, refusal
+from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
 
 
@@ -84,7 +84,8 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
 
 def read_file(path: FilePath | Sequence[FilePath], **options: Any) -> Reading:
     """Read a file like `read_table`, and keep how it was read and how to write it back."""
-    chosen, paths = ReadOptions(**options), list(map(Path, as_list(path)))
+    chosen = ReadOptions(**options)
+    paths = list(map(Path, as_list(path)))
     if not paths:
         raise ValueError("There is no file to read.")
     reading = _read_all(paths, chosen)
@@ -131,7 +132,7 @@ def _read_all(paths: list[Path], options: ReadOptions) -> Reading:
         return readings[0]
     reading = merge(readings, options)
     for option in ("sensors", "labels"):
-        named = [item.name for own in readings for item in (own.records or own).fields]
+        named = [item.name for file in readings for item in (file.records or file).fields]
         find_columns(getattr(options, option), list(dict.fromkeys(named)), option)
     return reading
 
@@ -148,9 +149,12 @@ def _absent(reading: Reading, index: pd.Index, every: Step) -> pd.Index:
 
 
 def _add_rows(reading: Reading, every: Step) -> None:
-    table, groups, parts, added = reading.table, reading.groups, [], []
-    for own in reading.sites():
-        site = table.iloc[own] if groups else table
+    table = reading.table
+    groups = reading.groups
+    parts = []
+    added = []
+    for site_rows in reading.sites():
+        site = table.iloc[site_rows] if groups else table
         part, rows = with_rows(site, _absent(reading, site.index, every))
         part[groups] = part[groups].ffill().bfill()
         parts.append(part)
@@ -162,9 +166,9 @@ def _add_rows(reading: Reading, every: Step) -> None:
 
 
 def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
-    # What describes the first file's own arrangement says nothing about the second.
-    own = ("separator", "header", "axis", "layout", "long", "sensors", "labels", "groups")
-    changes: dict[str, Any] = dict.fromkeys(own) | {"sheet": options.join_sheet}
+    # These options describe the first file's layout, so they do not apply to the second.
+    first_only = ("separator", "header", "axis", "layout", "long", "sensors", "labels", "groups")
+    changes: dict[str, Any] = dict.fromkeys(first_only) | {"sheet": options.join_sheet}
     if len(as_list(options.join)) > 1 and not is_workbook(path):
         changes["sheet"] = None
     shared = dataclasses.replace(options, **changes)
@@ -178,17 +182,15 @@ def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     reading.joined += names
     reading.table = pd.concat([table.reset_index(drop=True), columns], axis=1).set_axis(table.index)
     reading.paths.append(path)
-    reading.codes += second.codes
     earlier = reading.how["Joined"] + "; " if "Joined" in reading.how else ""
     reading.how["Joined"] = f"{earlier}{quoted(names)} from {path.name}, {how}"
-    reading.notes += [Message(f"{path.name}: ", note) for note in second.notes]
-    reading.cautions += [Message(f"{path.name}: ", note) for note in second.cautions]
+    reading.add_notes_of(second, path.name)
     if matched < len(table):
         reading.notes.append(f"{path.name} has nothing for {counted(len(table) - matched, 'row')}.")
 
 
 def sheets_titled(path: Path, title: str) -> list[str]:
-    """The sheets that hold a list, which goes on to "Gaps 2" if it is too long for one."""
+    """The sheets that hold a list, such as "Gaps", or "Gaps 1" and "Gaps 2" if it is long."""
     if not is_workbook(path):
         return []
     from fastimpute.files.formats.workbook_reader import sheet_names
@@ -215,7 +217,7 @@ def read_review(path: Path) -> pd.DataFrame | None:
     raw = read_list(path, next(iter(sheets_titled(path, "Faults")), None))
     if raw is None:
         return None
+    ends = [name for name in ("start", "end") if name in raw.body]
     with about([path]):
-        ends = [name for name in ("start", "end") if name in raw.body]
-        dated = {n: read_dates(raw.body[n], raw) for n in ends if stamp_kind(raw.body[n]) == "date"}
-    return raw.body.assign(**dated)
+        dated = [name for name in ends if stamp_kind(raw.body[name]) == "date"]
+        return raw.body.assign(**{name: read_dates(raw.body[name], raw) for name in dated})

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.words import is_unit
+from fastimpute.messages import Message
 
 _CLOCK = {"hour": "h", "minute": "min", "second": "s"}
 
@@ -79,10 +80,12 @@ class LongRows(NamedTuple):
     is_profile: bool = False
 
     def locate(self, frame: pd.DataFrame) -> tuple[pd.Index, np.ndarray, list[str]]:
-        """For rows like these: where each lies, the number of its sensor, and their names."""
-        axis, parts = frame.index, [frame[key] for key in self.keys]
+        """Each row's place on the axis, the number of its sensor, and the sensors' names."""
+        axis = frame.index
+        parts = [frame[key] for key in self.keys]
         if self.is_profile:
-            axis, parts = pd.Index(parts[0]), [axis]
+            axis = pd.Index(parts[0])
+            parts = [frame.index]
         codes, sensors = pd.MultiIndex.from_arrays(parts).factorize()
         return axis, codes, [" ".join(map(text_of, sensor)) for sensor in sensors]
 
@@ -90,8 +93,25 @@ class LongRows(NamedTuple):
         return f"{sensor} {value}" if len(self.values) > 1 else sensor
 
 
+@dataclass(kw_only=True)
+class Log:
+    """How a file was read.
+
+    `how` has facts by topic, such as "Separator": "semicolon". `notes` say what counted as missing,
+    was skipped or was added. `cautions` are the notes on readings that were changed or left out.
+    """
+
+    how: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def caution(self, *sentences: str) -> None:
+        self.notes += sentences
+        self.cautions += sentences
+
+
 @dataclass
-class Reading:
+class Reading(Log):
     """What `read_file` found.
 
     table : DataFrame
@@ -110,16 +130,10 @@ class Reading:
         For "across", the header cell of each row of `table`.
     joined : list of str
         The table's last columns, which come from `join`: the natural drivers.
-    how : dict
-        How the file was read, as topic -> text, such as "Separator": "semicolon".
-    notes : list of str
-        Sentences for a summary: what counted as missing, was skipped or was added.
     codes : list of Code
         Logger codes, stated codes and far zeros, by column.
     added : array of bool, or None
         The rows that `every` added.
-    cautions : list of str
-        Those of the `notes` that tell of readings blanked or left out.
     offsets : Series, or None
         Minutes ahead of UTC by stamp, if the file has several offsets. `table` is then in UTC.
     groups : list of str
@@ -127,7 +141,7 @@ class Reading:
     records : Records, or None
         For "long", the file's own rows.
     moved : Series, or None
-        The stamp of the row that each stamp of a scan went into.
+        For each stamp of a scan, the stamp of the row that holds its readings.
     """
 
     table: pd.DataFrame
@@ -136,11 +150,8 @@ class Reading:
     layout: str = "wide"
     positions: list[Any] = field(default_factory=list)
     joined: list[str] = field(default_factory=list)
-    how: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
     added: np.ndarray | None = None
-    cautions: list[str] = field(default_factory=list)
     offsets: pd.Series | None = None
     groups: list[str] = field(default_factory=list)
     records: LongRows | None = None
@@ -175,15 +186,17 @@ class Reading:
         return stamps.where(known < 0, self.moved.array[known])
 
     def replace_table(self, table: pd.DataFrame) -> None:
-        """Take a table with other rows. Those that are new are headed by their own position."""
+        """Take a table with other rows. In an "across" file, a new row's header is its position."""
         if self.layout == "across":
             headers = dict(zip(self.table.index, self.positions, strict=True))
             self.positions = [headers.get(at, at) for at in table.index]
         self.table = table
 
-    def caution(self, sentence: str) -> None:
-        self.notes.append(sentence)
-        self.cautions.append(sentence)
+    def add_notes_of(self, other: "Reading", name: str) -> None:
+        """Take over the notes and codes of another file, under its name."""
+        self.notes += [Message(f"{name}: ", note) for note in other.notes]
+        self.cautions += [Message(f"{name}: ", note) for note in other.cautions]
+        self.codes += other.codes
 
     def lay_out(self, frame: pd.DataFrame) -> SheetLayout:
         """Arrange `frame`, which has the labels of `table`, as the file was: with its exact
@@ -204,20 +217,21 @@ class Reading:
     def cells_of(self, frame: pd.DataFrame, fields: list[Field]) -> list[Any]:
         """An array for each field: a column of `frame`, or a part of its index."""
         parts = {item.part for item in fields}
-        return [
-            frame[name].array
-            if part == "column"
-            else frame.index.get_level_values(name).array
-            if frame.index.nlevels > 1
-            else self._part_of(frame.index, part, parts)
-            for name, _, _, part in fields
-        ]
+
+        def cells(name: Any, part: str) -> Any:
+            if part == "column":
+                return frame[name].array
+            if frame.index.nlevels > 1:
+                return frame.index.get_level_values(name).array
+            return self._part_of(frame.index, part, parts)
+
+        return [cells(item.name, item.part) for item in fields]
 
     def _lay_across(self, frame: pd.DataFrame) -> SheetLayout:
         # Here a field is a row of the file, and its header and units are the cells that label it.
         labels = pd.DataFrame([[item.header, *item.units] for item in self.fields], dtype=object)
         cells = frame[[item.name for item in self.fields[1:]]].to_numpy()
-        values = pd.DataFrame(cells.T, dtype=cells.dtype)  # or text gets a block per position
+        values = pd.DataFrame(cells.T, dtype=cells.dtype)  # one block, also for text
         body = pd.concat([labels[1:].reset_index(drop=True), values], axis=1, ignore_index=True)
         is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
         return SheetLayout([*labels.iloc[0], *self.positions], [], body, is_axis)
@@ -230,10 +244,9 @@ class Reading:
             return index.tz_localize(None).normalize().array
         whole = np.asarray(getattr(index, part))
         if part in _CLOCK and not parts & set(list(_CLOCK)[list(_CLOCK).index(part) + 1 :]):
-            wall = index.tz_localize(None)  # the finest part takes the rest, as in hour 9.5
-            return whole + np.asarray(
-                (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])
-            )
+            wall = index.tz_localize(None)  # the finest part keeps the fraction, as in hour 9.5
+            rest = (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])
+            return whole + np.asarray(rest)
         return whole
 
 
@@ -244,7 +257,7 @@ def _minutes_ahead(index: pd.DatetimeIndex, offsets: pd.Series) -> np.ndarray:
 
 
 def local_times(index: pd.DatetimeIndex, offsets: pd.Series | None) -> pd.DatetimeIndex:
-    """What the clock on the wall showed."""
+    """The local times without their zone. `offsets` is as in `Reading`."""
     if offsets is None:
         return index.tz_localize(None)
     return index.tz_convert(None) + _minutes_ahead(index, offsets).astype("m8[m]")

@@ -6,39 +6,34 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.pace import DAY, duration, paces, ticks_of
-from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import Reading, local_times
 from fastimpute.files.roles import flags_in, kinds_in
-from fastimpute.files.wording import counted, refusal
+from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.kinds.recognition import statistic_of
 from fastimpute.messages import Option
 from fastimpute.tables.totals import DIRECTION
 
 _MONDAY = np.datetime64("1970-01-05", "us")
-_COVERED = 0.75  # of a period, below which its mean would lean towards the hours that were read
+_COVERED = 0.75  # the share of a period that must be read, or its mean is biased
 
 
 def _edges(index: Any, step: int, months: int) -> pd.Index:
     """The start of each period, and the end of the last. Weeks start on Monday."""
-    zone, by_wall = getattr(index, "tz", None), step % DAY == 0
+    zone = getattr(index, "tz", None)
+    by_wall = step % DAY == 0
     ends = index[[index.argmin(), index.argmax()]]
     shift = ends[0].utcoffset() if zone else pd.Timedelta(0)
-    wall = (
-        ends.tz_localize(None)
-        if zone and by_wall
-        else ends.tz_convert(None) + shift
-        if zone
-        else ends
-    )
+    wall = ends
+    if zone:
+        wall = ends.tz_localize(None) if by_wall else ends.tz_convert(None) + shift
     unit, size = ("M", months) if months else ("us", step)
     origin = 0 if months or index.dtype.kind == "m" else _MONDAY.astype(np.int64)
-    first, last = (
-        np.asarray(wall).astype(f"{index.dtype.kind}8[{unit}]").astype(np.int64) - origin
-    ) // size
+    dtype = f"{index.dtype.kind}8[{unit}]"
+    first, last = (np.asarray(wall).astype(dtype).astype(np.int64) - origin) // size
     check_shape(last - first, 20, MAX_SPREAD_CELLS, "That step makes", "Choose a longer one.")
-    ticks = (np.arange(first, last + 2) * size + origin).astype(f"{index.dtype.kind}8[{unit}]")
+    ticks = (np.arange(first, last + 2) * size + origin).astype(dtype)
     edges = pd.Index(ticks.astype(f"{index.dtype.kind}8[us]"), name=index.name)
     if zone and by_wall:
         return edges.tz_localize(zone, np.ones(len(edges), bool), "shift_forward")
@@ -46,7 +41,7 @@ def _edges(index: Any, step: int, months: int) -> pd.Index:
 
 
 def _coarse(column: pd.Series, edges: pd.Index, statistic: str) -> tuple[np.ndarray, int]:
-    """A value for each period that the readings cover, and the number that they do not."""
+    """A value for each period that the readings cover, and the number of periods read in part."""
     readings = column.dropna().groupby(level=0).first()
     coarse = np.full(len(edges) - 1, np.nan)
     if readings.empty:
@@ -66,10 +61,8 @@ def _coarse(column: pd.Series, edges: pd.Index, statistic: str) -> tuple[np.ndar
     pace[-1] = pace[-2] if len(pace) > 1 else np.nan
     # A reading stands for its sensor's usual interval.
     spans = np.where(np.isnan(pace), np.quantile(steps, 0.25, method="lower"), pace)
-    covered, counts = (
-        np.bincount(periods, spans, len(coarse)),
-        np.bincount(periods, None, len(coarse)),
-    )
+    covered = np.bincount(periods, spans, len(coarse))
+    counts = np.bincount(periods, None, len(coarse))
     length = np.diff(ticks_of(edges))
     needed = length - np.median(spans) / 2 if statistic == "sum" else _COVERED * length
     is_whole = (covered >= needed) & (counts > 0)
@@ -77,7 +70,8 @@ def _coarse(column: pd.Series, edges: pd.Index, statistic: str) -> tuple[np.ndar
 
 
 def resample(reading: Reading, options: ReadOptions) -> None:
-    table, (step, months) = reading.table, duration(options.resample or "", "resample")
+    table = reading.table
+    step, months = duration(options.resample or "", "resample")
     if table.index.dtype.kind not in ("M" if months else "Mm"):
         raise refusal(Option("resample"), " needs dates or times on the axis, and none were found.")
     intervals = np.diff(ticks_of(table.index.unique().sort_values()))
@@ -89,7 +83,8 @@ def resample(reading: Reading, options: ReadOptions) -> None:
     if options.every is not None:
         raise refusal(Option("resample"), " adds the absent rows. Leave out ", Option("every"), ".")
     if reading.offsets is not None and step % DAY == 0:  # days and months are the local ones
-        table, reading.offsets = table.set_axis(local_times(table.index, reading.offsets)), None
+        table = table.set_axis(local_times(table.index, reading.offsets))
+        reading.offsets = None
     kinds = kinds_in(reading, options.kinds)
     statistics = {
         name: "last" if kind in ("counter", "state") else str(statistic_of(name, kind))
@@ -101,23 +96,27 @@ def resample(reading: Reading, options: ReadOptions) -> None:
             raise ValueError(
                 f"Column {name!r} has readings past a limit, which have no mean or sum."
             )
-    numbers, flagged = table[list(statistics)].copy(), 0
+    numbers = table[list(statistics)].copy()
+    flagged = 0
     for flag in flags_in(table, list(statistics)):
         flagged += int(numbers.loc[flag.is_bad, flag.sensors].count().sum())
         numbers.loc[flag.is_bad, flag.sensors] = np.nan
-    parts, partial = [], 0
+    parts = []
+    partial = 0
     for rows in reading.sites():
-        edges, columns = _edges(table.index[rows], step, months), {}
+        edges = _edges(table.index[rows], step, months)
+        columns = {}
         for name, statistic in statistics.items():
             columns[name], thin = _coarse(numbers[name].iloc[rows], edges, statistic)
             partial += thin
-        sites = {
-            name: table[name].array.take([rows[0]] * (len(edges) - 1)) for name in reading.groups
-        }
+        repeated = [rows[0]] * (len(edges) - 1)
+        sites = {name: table[name].array.take(repeated) for name in reading.groups}
         parts.append(pd.DataFrame(sites | columns, edges[:-1]))
     reading.replace_table(pd.concat(parts))
     reading.fields = [f for f in reading.fields if f.part != "column" or f.name in reading.table]
-    reading.added, reading.records, reading.moved = np.zeros(len(reading.table), bool), None, None
+    reading.added = np.zeros(len(reading.table), bool)
+    reading.records = None
+    reading.moved = None
     _describe(reading, options, statistics, [name for name in table if name not in reading.table])
     if flagged:
         reading.caution(f"Left out {counted(flagged, 'reading')} that a flag calls bad.")

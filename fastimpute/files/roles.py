@@ -1,4 +1,4 @@
-"""What the imputer will take each column of a table for, asked before the fill."""
+"""The engine's rules for flags, kinds and logger codes, applied to a table as it is read."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.raw_table import RawTable, find_columns, quoted
+from fastimpute.files.parsing.raw_table import RawTable, find_columns
 from fastimpute.files.record import Code, Reading, numbers_of, sensor_names
-from fastimpute.files.wording import counted, refusal
+from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.kinds.metadata import bad_number, flag_columns, is_bad_word
 from fastimpute.kinds.recognition import Kinds, recognise_kinds
 from fastimpute.messages import Message, Option
@@ -28,17 +28,17 @@ class FlagColumn(NamedTuple):
 
 def flags_in(table: pd.DataFrame, sensors: list[str]) -> list[FlagColumn]:
     """The flags of these sensors, in a table with an axis."""
-    names, found = list(table), []
+    names = list(table)
+    found = []
     for j, owners in flag_columns(names, has_axis=True).items():
         column = table.iloc[:, j]
         codes, distinct = pd.factorize(column)
         numbers = np.append(numbers_of(pd.Series(distinct, dtype=object)), np.nan)[codes]
-        if (own := [names[k] for k in owners if names[k] in sensors]) and not np.nansum(
-            numbers % 1
-        ):
+        spoken_for = [names[k] for k in owners if names[k] in sensors]
+        if spoken_for and not np.nansum(numbers % 1):
             texts = [text for text in distinct if isinstance(text, str) and is_bad_word(text)]
             is_bad = column.isin(texts).to_numpy() | (numbers == bad_number(names[j], numbers))
-            found.append(FlagColumn(names[j], own, is_bad))
+            found.append(FlagColumn(names[j], spoken_for, is_bad))
     return found
 
 
@@ -53,8 +53,9 @@ def kinds_in(reading: Reading, declared: Kinds = "auto") -> dict[str, str]:
 
 
 def settle_codes(table: pd.DataFrame, raw: RawTable, lines: pd.Index | None) -> list[Code]:
-    """Blank the codes in `table`. `lines` number its rows as in the file, if it has the same."""
-    lost, codes = raw.options.lost, []
+    """Blank the codes in `table`. `lines` are its rows' numbers in the file, unless it was long."""
+    lost = raw.options.lost
+    codes = []
     plain_zeros: list[str] = []
     sensors = sensor_names(table)
     flags = {flag.name for flag in flags_in(table, sensors)} if 0 in lost.numbers else set()
@@ -66,7 +67,8 @@ def settle_codes(table: pd.DataFrame, raw: RawTable, lines: pd.Index | None) -> 
                     plain_zeros.append(name)
                 codes.append(Code(name, code, int(cells.sum()), True))
                 column = np.where(cells, np.nan, column)
-        low, high = np.fmin.reduce(column), np.fmax.reduce(column)
+        low = np.fmin.reduce(column)
+        high = np.fmax.reduce(column)
         if np.isinf(low) or np.isinf(high):
             row = int(np.argmax(np.isinf(column)))
             where = text_of(table.index[row]) if lines is None else f"{lines.name} {lines[row]}"
@@ -74,7 +76,8 @@ def settle_codes(table: pd.DataFrame, raw: RawTable, lines: pd.Index | None) -> 
             raise refusal(fact, Option("missing", "inf"), " if it marks a lost reading.")
         judged = judge_codes(column) if may_hold_codes(low, high) else Codes([], [])
         for code in judged.lost + judged.kept:
-            cells, blanked = column == code, lost.detect and code in judged.lost
+            cells = column == code
+            blanked = lost.detect and code in judged.lost
             codes.append(Code(name, code, int(cells.sum()), blanked))
             column = np.where(cells, np.nan, column) if blanked else column
         if 0 in (low, high) and not raw.options.keep_zeros and has_far_zeros(column):
@@ -102,9 +105,8 @@ def _describe(codes: list[Code], plain_zeros: list[str], raw: RawTable) -> None:
             raw.log.notes.append(code_note(*code))
     for (value, is_named), group in groups.items():
         cells = counted(sum(code.cells for code in group), "cell")
-        fact = (
-            f"{value:.10g} counts as missing in {quoted(code.column for code in group)} ({cells})"
-        )
+        columns = quoted(code.column for code in group)
+        fact = f"{value:.10g} counts as missing in {columns} ({cells})"
         if is_named:
             raw.log.notes.append(f"{fact}.")
         else:

@@ -5,10 +5,9 @@ import pandas as pd
 
 from fastimpute.files.pace import between_readings, runs_of, stretches
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.record import Code, Reading, sensor_names
 from fastimpute.files.roles import kinds_in
-from fastimpute.files.wording import aligned, counted, listed, one_line
+from fastimpute.files.wording import aligned, counted, listed, one_line, quoted
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.kinds.recognition import Kinds
 from fastimpute.messages import Message, Option, shortened, with_flags
@@ -38,14 +37,16 @@ def gap_pattern(missing: np.ndarray) -> str:
 
 def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
     """The lines that `fastimpute inspect` prints."""
-    table, kinds = reading.table, kinds_in(reading, declared)
+    table = reading.table
+    kinds = kinds_in(reading, declared)
     sensors = [name for name in sensor_names(table) if kinds.get(name) not in METADATA]
     seen = table[sensors].notna()
     due = ~between_readings(reading).reindex(columns=sensors, fill_value=False)
     if reading.has_axis and not reading.groups:
         seen, due = (cells.groupby(level=0).any() for cells in (seen, due))
     index = seen.index if reading.has_axis else pd.RangeIndex(1, len(seen) + 1)
-    missing, is_due = ~seen.to_numpy(), due.to_numpy()
+    missing = ~seen.to_numpy()
+    is_due = due.to_numpy()
     facts = dict(reading.how)
     span = f", from {_span(index.sort_values(), 0, len(index))}"
     facts["Rows"] = f"{len(table):,}" + span * reading.has_axis
@@ -53,9 +54,8 @@ def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
         facts["Sites"] = f"{len(reading.sites()):,}, by {quoted(reading.groups)}"
     facts["Sensors"] = f"{len(sensors):,}, with {_share(missing[is_due])} of their cells missing"
     if others := [name for name in table if name not in seen]:
-        facts["Not sensors"] = listed(
-            [repr(n) + f" ({kinds.get(n)})" * (n in kinds) for n in others], 12
-        )
+        described = [repr(name) + f" ({kinds.get(name)})" * (name in kinds) for name in others]
+        facts["Not sensors"] = listed(described, 12)
     findings = {
         "Blackouts": _blackouts(missing[:, ~seen.columns.isin(reading.joined)], index),
         "Absent rows": absent_rows(reading)[1],
@@ -64,11 +64,8 @@ def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
     names = ", ".join(path.name for path in reading.paths)
     lines = [one_line(names), *aligned(list(facts.items()), left=(0, 1))]
     lines += [f"  {one_line(shortened(with_flags(note)))}" for note in reading.notes]
-    lines += [
-        "",
-        *_sensor_lines([(n, kinds.get(n, "driver")) for n in sensors], missing, is_due),
-        "",
-    ]
+    named = [(name, kinds.get(name, "driver")) for name in sensors]
+    lines += ["", *_sensor_lines(named, missing, is_due), ""]
     lines += [f"{topic}: {with_flags(text)}".rstrip() for topic, text in findings.items()]
     return lines + [f"  {_code_line(code)}" for code in reading.codes]
 
@@ -88,7 +85,8 @@ def _sensor_lines(
 ) -> list[str]:
     rows = [["Sensor", "Kind", "Readings", "Missing", "Gaps", "Usual", "Longest", "Pattern"]]
     for (name, kind), column, is_due in zip(sensors, missing.T, due.T, strict=True):
-        column, is_slower = column[is_due], not is_due.all()
+        column = column[is_due]
+        is_slower = not is_due.all()
         lengths = runs_of(column).lengths
         sizes = [f"{size(lengths):,.0f}" if len(lengths) else "" for size in (np.median, np.max)]
         counts = [f"{(~column).sum():,}", _share(column), f"{len(lengths):,}"]

@@ -48,6 +48,14 @@ def listed(names: Sequence[Any], most: int | None = 8) -> str:
     return ", ".join(map(str, names[:most])) + rest
 
 
+def quoted(texts: Iterable[Any], most: int | None = None) -> str:
+    """
+    >>> quoted(["a", "b", "c"], 2)
+    "'a', 'b' and 1 more"
+    """
+    return listed([repr(str(text)[:60]) for text in texts], most)
+
+
 def shown(value: Any, digits: int = 3) -> str:
     """A cell of a summary table.
 
@@ -77,7 +85,8 @@ def shown_column(column: pd.Series, digits: int = 3) -> list[str]:
     if column.dtype.kind == "f":
         values = column.to_numpy(np.float64, na_value=np.nan)
         sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-        low, high = float(sizes.min(initial=np.inf)), float(sizes.max(initial=0))
+        low = float(sizes.min(initial=np.inf))
+        high = float(sizes.max(initial=0))
         if max(1e-4, high / 1000) <= low <= high < 1e9:
             most = max(0, digits - 1 - int(np.floor(np.log10(low * high) / 2)))
             decimals = next((d for d in range(most) if (sizes.round(d) == sizes).all()), most)

@@ -1,4 +1,4 @@
-"""Write a filled table, with its details, so that either every file appears or none does."""
+"""Check the destinations, and write so that either every file appears or none does."""
 
 import contextlib
 import glob
@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,15 @@ from fastimpute.files.record import Reading
 from fastimpute.files.wording import listed
 
 Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
-_PART_NAME = (
-    r"_(lower|upper|sources|totals|arrived|outages|gaps|faults|summary|notes|imputation_\d+)"
-)
+_PARTS = r"lower|upper|sources|totals|arrived|outages|gaps|faults|summary|notes|imputation_\d+"
 
 
 def silent(activity: str, done: int, total: int | None) -> None:
     """Report no progress."""
+
+
+def _advance(tell: Tell, activity: str, total: int, done: int) -> None:
+    tell(activity, done, total)
 
 
 class TableOutput:
@@ -36,7 +39,8 @@ class TableOutput:
 
     def __init__(self, path: Path, *, details: bool, **parts: Any) -> None:
         """`parts` are the other keywords of `parts_of`."""
-        self._path, self._format = path, format_of(path)
+        self._path = path
+        self._format = format_of(path)
         self.has_details = details = details or self._format.has_sheets
         self._parts = parts_of(details=details, **parts)
         self._is_long = parts.get("long", False)
@@ -51,14 +55,14 @@ class TableOutput:
             return
         most_rows, most_columns = self._format.limit
         _, unit_rows, body, _ = reading.lay_out(reading.table)
-        rows, columns = len(body) + 1 + len(unit_rows), body.shape[1]
+        rows = len(body) + 1 + len(unit_rows)
+        columns = body.shape[1]
         if self._is_long:
-            records, sensors = reading.records, len(reading.sensors)
-            rows = (
-                len(records.frame) * len(records.values)
-                if records
-                else len(reading.table) * sensors
-            )
+            records = reading.records
+            sensors = len(reading.sensors)
+            rows = len(reading.table) * sensors
+            if records:
+                rows = len(records.frame) * len(records.values)
             columns = len(reading.fields) - sensors + 5
         if rows > most_rows or columns > most_columns:
             raise ValueError(
@@ -68,9 +72,10 @@ class TableOutput:
 
     def _leftovers(self) -> list[Path]:
         """Files named like parts of this output, which this run does not write."""
-        stem, suffix = self._path.stem, self._path.suffix
+        stem = self._path.stem
+        suffix = self._path.suffix
         alike = self._path.parent.glob(f"{glob.escape(stem)}_*{suffix}")
-        parts = [path for path in alike if re.fullmatch(_PART_NAME, path.stem.removeprefix(stem))]
+        parts = [path for path in alike if re.fullmatch(_PARTS, path.stem[len(stem) + 1 :])]
         return sorted(set(parts) - set(self.files))
 
     def warnings(self) -> list[str]:
@@ -84,7 +89,7 @@ class TableOutput:
                 continue
             activity = f"Writing {file.name}" + f": {sheet.title}" * self._format.has_sheets
             total = len(sheet.layout.body)
-            sheet.advance = lambda rows, a=activity, n=total: tell(a, rows, n)  # type: ignore[misc]
+            sheet.advance = partial(_advance, tell, activity, total)
             sheet.advance(0)
             yield from self._format.pages(sheet)
 
@@ -122,7 +127,8 @@ def write_result(result: Imputation, path: FilePath, *, details: bool = False) -
     A workbook has sheets for bounds, sources and a summary. For the other formats, `details`
     writes these as files beside `path`.
     """
-    filled, draws = FilledTable.of(result), 0
+    filled = FilledTable.of(result)
+    draws = 0
     with contextlib.suppress(ValueError):  # a method may fill a series, yet refuse to draw it
         draws = len(result.imputations or ())
     output = TableOutput(Path(path), details=details, bounds=bool(result.level), imputations=draws)

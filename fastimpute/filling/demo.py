@@ -15,7 +15,8 @@ from fastimpute.methods import impute
 from fastimpute.report.sensor_plots import Pictured, truth_figure
 from fastimpute.samples import station_faults
 
-_DAYS, _SENSORS = 1096, 12
+_DAYS = 1096
+_SENSORS = 12
 _DAM_PICTURED = {"PL1": "plumb line (mm)", "PZ1": "piezometer (m)"}
 _DAM_DAYS = slice(385, 655)
 _STATION_PICTURED = {"sun": "pyranometer (W/m²)", "pressure": "barometer that jumps (hPa)"}
@@ -34,18 +35,17 @@ def _lost_readings(rng: np.random.Generator) -> np.ndarray:
 
 
 def _check_against(truth: pd.DataFrame, gappy: pd.DataFrame, filled: FilledTable) -> str:
-    truth, lost = truth[gappy.columns[:_SENSORS]], gappy.isna().to_numpy()[:, :_SENSORS]
+    truth = truth[gappy.columns[:_SENSORS]]
+    lost = gappy.isna().to_numpy()[:, :_SENSORS]
 
     def at_gaps(table: pd.DataFrame) -> np.ndarray:
         return ((table[truth.columns].to_numpy() - truth) / truth.std()).to_numpy()[lost]
 
     result = filled.result
-    ours, line = (
-        np.sqrt(np.mean(at_gaps(r.filled) ** 2)) for r in (result, impute(gappy, "linear"))
-    )
-    text = (
-        f"The error (RMSE, in standard deviations) is {ours:.3f}; a straight line's is {line:.3f}."
-    )
+    ours = np.sqrt(np.mean(at_gaps(result.filled) ** 2))
+    line = np.sqrt(np.mean(at_gaps(impute(gappy, "linear").filled) ** 2))
+    text = f"The error (RMSE, in standard deviations) is {ours:.3f}; "
+    text += f"a straight line's is {line:.3f}."
     if result.level:
         held = np.mean((at_gaps(result.lower) <= 0) & (at_gaps(result.upper) >= 0))
         text += f" The {result.level:.0%} bounds hold {held:.1%} of them."
@@ -67,7 +67,8 @@ def _fill(table: pd.DataFrame, job: FileJob, request: Request, tell: Tell) -> Fi
 
 def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[str]:
     """Write the samples, their workbooks and reports, and a picture; return what to print."""
-    drivers, arguments = ",".join(samples.DAM_DRIVERS), [f"--method={method}", "--seed=0"]
+    drivers = ",".join(samples.DAM_DRIVERS)
+    arguments = [f"--method={method}", "--seed=0"]
     plain = Request(method=method, arguments=arguments)
     driven = Request(
         method=method, drivers=[drivers], arguments=[*arguments, f"--drivers={drivers}"]
@@ -84,11 +85,11 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     picture = folder / "demo.png"
     check_destinations([*(path for job in jobs for path in job[:3]), picture], [])
 
-    truth, weather = samples.dam(days=_DAYS, sensors=_SENSORS), samples.station(faults=True)
+    truth = samples.dam(days=_DAYS, sensors=_SENSORS)
+    weather = samples.station(faults=True)
     gappy = truth.copy()
-    gappy.iloc[:, :_SENSORS] = truth.iloc[:, :_SENSORS].mask(
-        _lost_readings(np.random.default_rng(0))
-    )
+    lost = _lost_readings(np.random.default_rng(0))
+    gappy.iloc[:, :_SENSORS] = truth.iloc[:, :_SENSORS].mask(lost)
     dam = _fill(gappy, jobs[0], driven, tell)
     station = _fill(samples.station(faults=True, gaps=True), jobs[1], plain, tell)
     tell("Drawing the picture", 0, None)

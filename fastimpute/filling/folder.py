@@ -1,4 +1,4 @@
-"""Fill every table in a folder, on joblib's workers or a Dask cluster."""
+"""Fill a folder: each table by itself on joblib or Dask workers, or all as one Parquet dataset."""
 
 import contextlib
 import dataclasses
@@ -16,7 +16,7 @@ import pandas as pd
 from fastimpute.atomic import draft_beside
 from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
 from fastimpute.experiments.parallel import Workers, connect, open_workers
-from fastimpute.files.formats import FORMATS, READERS, format_of
+from fastimpute.files.formats import READERS, WRITERS, format_of
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.wording import counted
 from fastimpute.files.writing import check_destinations, check_folder
@@ -28,6 +28,8 @@ from fastimpute.messages import Option, shortened, with_flags
 
 _MOST_NOTES = 4
 _FOR_A_DATASET = {"axis", "groups", "missing", "keep_zeros"}
+DETAILS = ("lower", "upper", "source")
+_MOST_DATASET_NOTES = 30
 
 
 class Attempt(NamedTuple):
@@ -63,9 +65,9 @@ def _tables_in(folder: Path, request: Request) -> list[Path]:
 def _ending(path: Path, wanted: str | None) -> str:
     if wanted is not None:
         return wanted
-    if path.suffix.lower()[1:] in FORMATS:
+    if path.suffix.lower()[1:] in WRITERS:
         return path.suffix[1:]
-    return next(name for name in FORMATS if READERS[f".{name}"] == READERS[path.suffix.lower()])
+    return next(name for name in WRITERS if READERS[f".{name}"] == READERS[path.suffix.lower()])
 
 
 def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -> list[FileJob]:
@@ -73,15 +75,13 @@ def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -
     imputer = request.imputer()
     if ending is not None:
         ending = ending.lower().removeprefix(".")
-        if ending not in FORMATS:
-            raise ValueError(f"Unknown format {ending!r}. Choose from: {', '.join(FORMATS)}.")
+        if ending not in WRITERS:
+            raise ValueError(f"Unknown format {ending!r}. Choose from: {', '.join(WRITERS)}.")
         format_of(Path(f"table.{ending}"))  # its library may be absent
     for folder in filter(None, (folders.output, folders.report, folders.save_model)):
         check_folder(folder, folders.source)
-    if folders.previous and not folders.previous.is_dir():
-        raise ValueError(
-            f"For a folder, --previous is a folder too, and {folders.previous} is none."
-        )
+    if (old := folders.previous) and not old.is_dir():
+        raise ValueError(f"For a folder, --previous is a folder too, and {old} is none.")
     tables = _tables_in(folders.source, request)
     stems = Counter(path.stem.lower() for path in tables)
     jobs = []
@@ -115,13 +115,12 @@ def _attempt(job: FileJob, request: Request, remote: bool = False) -> Attempt:
     except Exception as error:  # whatever is wrong with this file, the others go on
         return Attempt(name, True, f"{type(error).__name__}: {error}")
     notes = (*map(shortened, outcome.filled.notes), *outcome.warnings)
-    return Attempt(
-        name, False, outcome.filled.headline, notes, (*outcome.changes(), *outcome.warnings)
-    )
+    cautions = (*outcome.changes(), *outcome.warnings)
+    return Attempt(name, False, outcome.filled.headline, notes, cautions)
 
 
 def _for_workers(request: Request) -> Request:
-    """Workers have a working folder of their own, and one thread each."""
+    """The request with absolute paths and one thread, as a worker has another working folder."""
     reading = dict(request.reading)
     if "join" in reading:
         reading["join"] = [Path(path).absolute() for path in reading["join"]]
@@ -148,7 +147,7 @@ def fill_folder(
 ) -> Iterator[Attempt]:
     """Do the jobs, `request.jobs` at a time, and yield how each ended as it comes."""
     waiting = sorted(jobs, key=lambda job: job.source.exists() and job.source.stat().st_size)
-    alone = 1 if len(jobs) < 3 else None  # the first is filled here, so a pool would get one
+    alone = 1 if len(jobs) < 3 else None  # the first is filled here, and one more needs no pool
     with open_workers(alone or request.jobs or -1, scheduler) as workers:
         for path in filter(None, (jobs[0].output, jobs[0].report, jobs[0].save_model)):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -172,19 +171,20 @@ def fill_as_dataset(
         "output_layout": request.output_layout == "long",
         "imputations": request.settings.get("n_imputations"),
     }
-    own = {name: request.reading[name] for name in request.reading.keys() & _FOR_A_DATASET}
-    for name in [*filter(whole.get, whole), *request.reading.keys() - own.keys()]:
+    allowed = {name: request.reading[name] for name in request.reading.keys() & _FOR_A_DATASET}
+    for name in [*filter(whole.get, whole), *request.reading.keys() - allowed.keys()]:
         raise ValueError(f"{Option(name).flag} does not go with --dataset.")
     check_destinations([folders.save_model], request.other_inputs)
-    imputer, lost = request.imputer(), ReadOptions(**own).lost
+    imputer = request.imputer()
+    lost = ReadOptions(**allowed).lost
     if lost.texts or lost.by_column:
         raise ValueError("With --dataset, --missing takes only numbers, for all columns.")
     if lost.numbers:
         imputer.set_params(missing=lost.numbers)
     if request.model is None:
         drivers = split_names(request.drivers)
-        groups = split_names([own["groups"]]) if "groups" in own else None
-        imputer.set_params(drivers=drivers or None, groups=groups, axis=own.get("axis"))
+        groups = split_names([allowed["groups"]]) if "groups" in allowed else None
+        imputer.set_params(drivers=drivers or None, groups=groups, axis=allowed.get("axis"))
     done = fill_dataset(
         folders.source,
         folders.output,
@@ -200,10 +200,6 @@ def fill_as_dataset(
         f"{imputer.method}, into {folders.output}; {done.unfilled:,} left unfilled."
     )
     return headline, list(map(shortened, map(with_flags, done.notes)))
-
-
-DETAILS = ("lower", "upper", "source")
-_MOST_DATASET_NOTES = 30
 
 
 class DatasetReport(NamedTuple):
@@ -276,7 +272,8 @@ def fill_dataset(
     """
     import dask
 
-    frame, targets = as_frame(Path(folder).resolve()), {"filled": Path(output).resolve()}
+    frame = as_frame(Path(folder).resolve())
+    targets = {"filled": Path(output).resolve()}
     if details:
         wanted = DETAILS if imputer.has_bounds else ("source",)
         targets |= {name: detail_folders(targets["filled"])[name] for name in wanted}
@@ -297,7 +294,7 @@ def fill_dataset(
         empty = pd.DataFrame(columns=DatasetReport._fields)
         parts = LazyImputation(imputer, frame, warns=False).map(write, empty).compute()
     notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
-    notes += [note for own in parts.pop("notes") for note in own]
+    notes += [note for part in parts.pop("notes") for note in part]
     notes = list(dict.fromkeys(notes))
     if (more := len(notes) - _MOST_DATASET_NOTES) > 0:
         notes[_MOST_DATASET_NOTES:] = [f"Later parts of the table have {more:,} more notes."]

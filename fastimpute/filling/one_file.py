@@ -20,17 +20,18 @@ from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
 from fastimpute.files.output_tables import period_of
 from fastimpute.files.pace import between_readings
-from fastimpute.files.parsing.raw_table import quoted
 from fastimpute.files.reading import read_file
 from fastimpute.files.record import Reading, sensor_names
 from fastimpute.files.roles import flags_in
 from fastimpute.files.survey import absent_rows
-from fastimpute.files.wording import counted, listed
+from fastimpute.files.wording import counted, listed, quoted
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
 from fastimpute.filling.request import Request, split_names
 from fastimpute.imputers.base import FillWarning, Imputer
 from fastimpute.messages import Message, shortened, some_of, with_flags
 from fastimpute.report.terminal import fill_summary
+
+_LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 class FileJob(NamedTuple):
@@ -60,7 +61,7 @@ class FileJob(NamedTuple):
 
 
 class FileOutcome(NamedTuple):
-    """`warnings` concern the files written, not the fills."""
+    """What a job made. `warnings` concern the files written, not the fills."""
 
     filled: FilledTable
     written: list[Path]
@@ -76,30 +77,28 @@ class FileOutcome(NamedTuple):
 
 def _read_sources(sources: list[Path], imputer: Imputer, request: Request, **more: Any) -> Reading:
     chosen = imputer.get_params()
-    options = {
-        "kinds": chosen["kinds"],
-        "groups": chosen["groups"] or None,
-        **request.reading,
-        **more,
-    }
+    options = {"kinds": chosen["kinds"], "groups": chosen["groups"] or None}
+    options |= {**request.reading, **more}
     reading = read_file(sources, **options)
     if request.model is not None:  # in a few new rows, a sensor can look like a record number
-        schema, table = imputer.schema_, reading.table
+        schema = imputer.schema_
+        table = reading.table
         numbers = itertools.compress(schema.columns, schema.is_number)
-        own = [name for name in numbers if name in table and name not in reading.joined]
-        if not set(own) <= set(reading.sensors):
-            return read_file(sources, **options | {"sensors": own})
+        sensors = [name for name in numbers if name in table and name not in reading.joined]
+        if not set(sensors) <= set(reading.sensors):
+            return read_file(sources, **options | {"sensors": sensors})
     return reading
 
 
 def _is_class(column: pd.Series) -> bool:
-    """Not IDs, which seldom repeat, nor remarks and event flags, whose blanks are no gaps."""
+    """Whether labels are classes: not IDs, which seldom repeat, nor remarks, mostly blank."""
     return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
 
 
 def _columns_for(imputer: Imputer, reading: Reading) -> pd.DataFrame:
     """The columns that the imputer sees. Other text columns pass through untouched."""
-    table, chosen = reading.table, imputer.get_params()
+    table = reading.table
+    chosen = imputer.get_params()
     wanted = {*sensor_names(table), *reading.groups}
     if hasattr(imputer, "schema_"):
         wanted |= set(imputer.schema_.columns)
@@ -127,8 +126,8 @@ def check_file(sources: list[Path], request: Request) -> tuple[pd.DataFrame, lis
         return imputer.check(_columns_for(imputer, reading)), reading.cautions
 
 
-def _on_the_file(filled: FilledTable, request: Request) -> Iterator[str]:
-    """What the imputer cannot know, since it sees only a table."""
+def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
+    """Notes on the file itself, which the imputer cannot make since it sees only a table."""
     reading = filled.reading
     if not reading.has_axis and "axis" not in request.reading:
         yield (
@@ -155,15 +154,16 @@ def _fill(reading: Reading, imputer: Imputer, request: Request) -> FilledTable:
     if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
         raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
     filled = FilledTable(result, reading, between=between_readings(reading), wording=with_flags)
-    filled.own_notes += _on_the_file(filled, request)
+    filled.job_notes += _notes_on_file(filled, request)
     marks = filled.marks[reading.sensors]
     if (changed := ((marks != Mark.OBSERVED) & reading.table[reading.sensors].notna()).sum()).any():
-        cells, names = counted(changed.sum(), "reading"), changed.index[changed > 0]
+        cells = counted(changed.sum(), "reading")
+        names = changed.index[changed > 0]
         reading.caution(f"Replaced {cells} of {quoted(names)}, as faults or logger codes.")
     if amounts := filled.slower_amounts:
         note = f"Amounts stay empty between their own readings, to count once: {quoted(amounts)}."
         filled = dataclasses.replace(filled, result=filled.with_amounts_between(np.nan))
-        filled.own_notes.append(note)
+        filled.job_notes.append(note)
     return filled
 
 
@@ -175,7 +175,8 @@ def fill_file(
     output = job.tables(request, imputer)
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write the report {job.report}: end its name in .html.")
-    sources, others = [job.source, *job.more], [*filter(None, (job.report, job.save_model))]
+    sources = [job.source, *job.more]
+    others = [*filter(None, (job.report, job.save_model))]
     inputs = [*sources, *request.other_inputs, *filter(None, [job.previous])]
     check_destinations([*output.files, *others], inputs)
 
@@ -194,7 +195,7 @@ def fill_file(
     filled = _fill(reading, imputer, request)
     if job.previous:
         filled = keep_published(filled, published, job.previous.name)
-    filled.own_notes[:0] = notes
+    filled.job_notes[:0] = notes
     if job.report and request.model is None:
         from fastimpute.report.trial import run_trial
 
@@ -216,9 +217,6 @@ def fill_file(
             with draft_of(job.report, drafts) as draft:
                 write_fill_report(filled, draft, tell=tell)
     return FileOutcome(filled, [*output.files, *others], output.warnings())
-
-
-_LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 def _fingerprint(path: Path) -> str:

@@ -10,13 +10,14 @@ import pandas as pd
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
 from fastimpute.files.output_tables import ACCOUNT, axis_fields
+from fastimpute.files.pace import raw_ticks
 from fastimpute.files.parsing.axis_columns import find_axis
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.dates import in_zone
-from fastimpute.files.parsing.raw_table import RawTable, quoted
+from fastimpute.files.parsing.raw_table import RawTable
 from fastimpute.files.reading import about, read_file, read_list, sheets_titled
 from fastimpute.files.record import Reading, numbers_of
-from fastimpute.files.wording import counted, listed
+from fastimpute.files.wording import counted, listed, quoted
 
 _CELL = ["column", "value", *ACCOUNT]
 _UNKNOWN_SOURCE = "previous"
@@ -49,10 +50,11 @@ def _placed(cells: pd.DataFrame, at: pd.Index, sites: pd.DataFrame, now: Reading
         raise ValueError("Its dates or positions are not like those of the input.")
 
     def places(index: Any, frame: pd.DataFrame) -> pd.DataFrame:
-        ticks = index.as_unit("us").asi8 if index.dtype.kind in "Mm" else np.asarray(index)
-        return pd.DataFrame(dict(enumerate([ticks, *(_keys(frame[n]) for n in now.groups)])))
+        keys = [raw_ticks(index), *(_keys(frame[name]) for name in now.groups)]
+        return pd.DataFrame(dict(enumerate(keys)))
 
-    old, new = places(at, sites), places(table.index, table)
+    old = places(at, sites)
+    new = places(table.index, table)
     found = old.assign(cell=range(len(old))).merge(new.assign(row=range(len(new))), "left")
     cells = cells.iloc[found["cell"]].assign(row=found["row"].fillna(-1).to_numpy(np.int64))
     names = dict(zip(_keys(table.columns), table.columns, strict=True))
@@ -65,8 +67,9 @@ def _stamps(raw: RawTable, names: list[str], now: Reading) -> pd.Index:
     if not now.has_axis:
         return pd.Index(raw.body[names[0]] - 1)
     raw.options = dataclasses.replace(raw.options, axis=names)
-    found, zone = find_axis(raw), getattr(now.table.index, "tz", None)
-    assert found is not None  # or the axis that was named would have been refused
+    found = find_axis(raw)
+    zone = getattr(now.table.index, "tz", None)
+    assert found is not None  # `find_axis` raises if a named axis is not found
     is_local = zone is not None and getattr(found.index, "tz", zone) is None
     return in_zone(found.index, zone) if is_local else found.index
 
@@ -83,11 +86,14 @@ def _from_long_form(raw: RawTable, now: Reading) -> pd.DataFrame:
     body = raw.body = raw.body[~raw.body.iloc[:, -1].isin(["observed", "unfilled"])]
     if body.empty:
         return pd.DataFrame(columns=[*_CELL, "row"])
-    at, records = _stamps(raw, [item.header for item in axis_fields(now)], now), now.records
-    names, value = body.iloc[:, -5], body.iloc[:, -4]
+    at = _stamps(raw, [item.header for item in axis_fields(now)], now)
+    records = now.records
+    names = body.iloc[:, -5]
+    value = body.iloc[:, -4]
     if records and set(records.keys) <= set(body):
         at, codes, sensors = records.locate(body.set_axis(at))
-        at, sensors = now.rows_at(at), np.array(sensors, object)[codes]
+        at = now.rows_at(at)
+        sensors = np.array(sensors, object)[codes]
         names = list(map(records.column, sensors, names))
         value = body[records.values[0]] if len(records.values) == 1 else value
     cells = body.iloc[:, -3:].set_axis(ACCOUNT, axis=1).assign(column=names, value=value)
@@ -95,7 +101,7 @@ def _from_long_form(raw: RawTable, now: Reading) -> pd.DataFrame:
 
 
 def _from_table(path: Path, now: Reading) -> pd.DataFrame:
-    """Without sources, a fill is any value that the input has not got."""
+    """The fills of an output without sources: the values in which it differs from the input."""
     zone = getattr(getattr(now.table.index, "tz", None), "key", None)
     options = {"groups": now.groups or None, "missing": "none", "scan": 0, "timezone": zone}
     layout = now.layout.replace("long", "wide")
@@ -113,7 +119,8 @@ def _from_table(path: Path, now: Reading) -> pd.DataFrame:
 
 
 def _at(table: pd.DataFrame, cells: pd.DataFrame) -> np.ndarray:
-    rows, columns = cells["row"].to_numpy(int), table.columns.get_indexer(cells["column"])
+    rows = cells["row"].to_numpy(int)
+    columns = table.columns.get_indexer(cells["column"])
     found = np.empty(len(cells), object)
     for j in np.unique(columns):
         found[columns == j] = table.iloc[rows[columns == j], j]
@@ -159,20 +166,20 @@ def _typed(cells: pd.DataFrame, now: Reading) -> np.ndarray:
 
 
 def keep_published(filled: FilledTable, cells: pd.DataFrame, name: str) -> FilledTable:
-    """`cells` are the `published_fills` of the file `name`."""
-    table, result = filled.reading.table, filled.result
+    """Put `cells`, the `published_fills` of the file `name`, in place of the new fills."""
+    table = filled.reading.table
+    result = filled.result
     is_known = (cells["row"] >= 0) & cells["column"].isin(filled.sensors.index)
-    cells, lost = cells[is_known], int((~is_known).sum())
+    cells = cells[is_known]
+    lost = int((~is_known).sum())
     is_read = _at(filled.marks, cells) == Mark.OBSERVED
-    kept, arrived = cells[~is_read].copy(), cells[is_read]
+    kept = cells[~is_read].copy()
+    arrived = cells[is_read]
     notes = [f"Kept {counted(len(kept), 'fill')} as published in {name}."]
     if result.level and (bare := kept["source"] == _UNKNOWN_SOURCE).any():
-        for side, part, wider in (
-            ("lower", result.lower, np.fmin),
-            ("upper", result.upper, np.fmax),
-        ):
-            own = _at(filled.frame(part), kept).astype(float)
-            kept[side] = kept[side].where(~bare, wider(own, kept["value"].astype(float)))
+        for side, wider in (("lower", np.fmin), ("upper", np.fmax)):
+            new_bounds = _at(filled.frame(getattr(result, side)), kept).astype(float)
+            kept[side] = kept[side].where(~bare, wider(new_bounds, kept["value"].astype(float)))
         notes.append(f"{name} has no bounds, so those of its fills are new, widened to hold them.")
     arrived = arrived[["row", *_CELL]].rename(columns={"value": "published"})
     arrived.insert(2, "reading", _at(table, arrived))
@@ -190,6 +197,6 @@ def keep_published(filled: FilledTable, cells: pd.DataFrame, name: str) -> Fille
     return dataclasses.replace(
         filled,
         result=result.with_fills(kept),
-        own_notes=[*filled.own_notes, *notes],
+        job_notes=[*filled.job_notes, *notes],
         arrived=arrived.infer_objects(),
     )

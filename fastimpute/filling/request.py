@@ -84,7 +84,8 @@ class Request:
         from fastimpute.imputers.storage import load
 
         imputer = load(path)
-        stored, free = imputer.get_params(), self.settings.keys() & _FREE_AFTER_FIT
+        stored = imputer.get_params()
+        free = self.settings.keys() & _FREE_AFTER_FIT
         conflicts = {
             "method": self.method and self.method.lower() != imputer.method,
             "drivers": self.drivers,

@@ -18,6 +18,58 @@ _OTHER_DATE = re.compile(r"\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{4}([T ]\d.*)?$
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?$")
 NUMBER_TYPES = ("floating", "integer", "mixed-integer-float", "decimal")
 _DAY = pd.Timedelta(days=1)
+_MONTHS = [
+    "january januar janner janvier janv jan enero ene",
+    "february februar fevrier fevr fev feb febrero",
+    "march marz maerz mrz mars mar marzo",
+    "april avril avr apr abril abr",
+    "may mai mayo",
+    "june juni juin jun junio",
+    "july juli juillet juil jul julio",
+    "august aout aou aug agosto ago",
+    "september septembre sept sep septiembre",
+    "october oktober octobre oct okt octubre",
+    "november novembre nov noviembre",
+    "december dezember decembre dec dez diciembre dic",
+]
+_MONTH_OF = {name: month for month, names in enumerate(_MONTHS, 1) for name in names.split()}
+_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "mez": 1, "cest": 2, "mesz": 2}
+_NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
+_WEEKDAY = r"(?:(?:mo|tu|we|th|fr|sa|su|di|mi|do|so|lu|ma|me|je|ve)[a-z]{0,8}\.?,?\s+)??"
+_DAY_NUMBER = r"(?P<day>\d\d?)(?:st|nd|rd|th|er)?"
+_DATES = [
+    r"(?P<year>\d{4})[-/._]\s?(?P<month>\d\d?)[-/._]\s?(?P<day>\d\d?)\.?",
+    r"(?P<year>\d{4}|\d\d)\s?年\s?(?P<month>\d\d?)\s?月(?:\s?(?P<day>\d\d?)\s?[日号]?)?",
+    r"(?P<first>\d\d?)(?P<mark>[-/.])\s?(?P<middle>\d\d?)[-/.]\s?(?P<last>\d{4}|\d\d)",
+    rf"{_DAY_NUMBER}[-/. ]{{0,2}}{_NAME}[-/, ]{{0,2}}(?P<year>\d{{4}}|\d\d)",
+    rf"{_NAME}[-/ ]{_DAY_NUMBER}[-/, ]{{1,2}}(?P<year>\d{{4}})",
+    rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY_NUMBER}",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+]
+_WHOLE_MONTHS = [
+    r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
+    r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
+    rf"{_NAME}[-/ ](?P<year>\d{{4}})",
+]
+_CLOCK = (
+    r"(?P<early>[上下]午)?\s?(?P<hour>\d{HOURS})(?:MARK(?P<minute>\d\d?)分?|[h时点])"
+    r"(?:(?(dash)-|[:.]?)(?P<second>\d\d?)(?:[.,:](?P<fraction>\d{1,9}))?秒?)?"
+    r"\s?(?P<half>[ap]\.?m\.?|[上下]午)?(?:\s?Uhr)?"
+)
+_ZONE = (
+    rf"\s?(?P<zone>{'|'.join(_ZONE_HOURS)})?"
+    r"(?:\s?(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+)
+_BETWEEN = r"\s?(?:(?:星期|周)\w)?(?:[T\s,_-]{1,3}|\s(?:à|um|at)\s|(?<=[日号]))"
+_PACKED_CLOCK = r"[T\s_]?(?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?"
+_NUMBERS = "year month day first middle last hour minute second zone_hour zone_minute fraction"
+_LONGEST = 64
+_CHUNK = 32_768
+# Where the year, the month and the day stand among the three numbers.
+ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}
+ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_YEARS = range(1700, 2250)
+_MONTH_STARTS = np.arange(f"{_YEARS[0]}-01", f"{_YEARS[-1] + 1}-02", dtype="M8[M]").astype("M8[D]")
 
 
 def is_dated_text(cell: Any) -> bool:
@@ -38,7 +90,8 @@ def as_stamps(index: pd.Index) -> pd.Index | None:
         stamps = as_stamps(index.categories)
         return None if stamps is None else stamps[index.codes].where(index.codes >= 0)
     cells = index.to_numpy(object, na_value=None)
-    content, first = pd.api.types.infer_dtype(cells), cells[np.argmin(pd.isna(cells))]
+    content = pd.api.types.infer_dtype(cells)
+    first = cells[np.argmin(pd.isna(cells))]
     if content in ("date", "datetime", "datetime64"):
         return _in_zone_of(first, pd.to_datetime(cells, utc=True))
     if content in ("timedelta", "timedelta64"):
@@ -109,54 +162,6 @@ def zone_name(zone: tzinfo, stamps: pd.Index) -> str:
     if named := re.search(r"(?:^|zoneinfo/|tzfile\(')([A-Za-z][\w/+:-]*)(?:'\))?$", str(zone)):
         return named[1]
     return str(timezone(stamps.min().utcoffset()))
-
-
-_MONTHS = [
-    "january januar janner janvier janv jan enero ene",
-    "february februar fevrier fevr fev feb febrero",
-    "march marz maerz mrz mars mar marzo",
-    "april avril avr apr abril abr",
-    "may mai mayo",
-    "june juni juin jun junio",
-    "july juli juillet juil jul julio",
-    "august aout aou aug agosto ago",
-    "september septembre sept sep septiembre",
-    "october oktober octobre oct okt octubre",
-    "november novembre nov noviembre",
-    "december dezember decembre dec dez diciembre dic",
-]
-_MONTH_OF = {name: month for month, names in enumerate(_MONTHS, 1) for name in names.split()}
-_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "mez": 1, "cest": 2, "mesz": 2}
-_NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
-_WEEKDAY = r"(?:(?:mo|tu|we|th|fr|sa|su|di|mi|do|so|lu|ma|me|je|ve)[a-z]{0,8}\.?,?\s+)??"
-_DAY_NUMBER = r"(?P<day>\d\d?)(?:st|nd|rd|th|er)?"
-_DATES = [
-    r"(?P<year>\d{4})[-/._]\s?(?P<month>\d\d?)[-/._]\s?(?P<day>\d\d?)\.?",
-    r"(?P<year>\d{4}|\d\d)\s?年\s?(?P<month>\d\d?)\s?月(?:\s?(?P<day>\d\d?)\s?[日号]?)?",
-    r"(?P<first>\d\d?)(?P<mark>[-/.])\s?(?P<middle>\d\d?)[-/.]\s?(?P<last>\d{4}|\d\d)",
-    rf"{_DAY_NUMBER}[-/. ]{{0,2}}{_NAME}[-/, ]{{0,2}}(?P<year>\d{{4}}|\d\d)",
-    rf"{_NAME}[-/ ]{_DAY_NUMBER}[-/, ]{{1,2}}(?P<year>\d{{4}})",
-    rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY_NUMBER}",
-    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
-]
-_WHOLE_MONTHS = [
-    r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
-    r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
-    rf"{_NAME}[-/ ](?P<year>\d{{4}})",
-]
-_CLOCK = (
-    r"(?P<early>[上下]午)?\s?(?P<hour>\d{HOURS})(?:MARK(?P<minute>\d\d?)分?|[h时点])"
-    r"(?:(?(dash)-|[:.]?)(?P<second>\d\d?)(?:[.,:](?P<fraction>\d{1,9}))?秒?)?"
-    r"\s?(?P<half>[ap]\.?m\.?|[上下]午)?(?:\s?Uhr)?"
-)
-_ZONE = (
-    rf"\s?(?P<zone>{'|'.join(_ZONE_HOURS)})?"
-    r"(?:\s?(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
-)
-_BETWEEN = r"\s?(?:(?:星期|周)\w)?(?:[T\s,_-]{1,3}|\s(?:à|um|at)\s|(?<=[日号]))"
-_PACKED_CLOCK = r"[T\s_]?(?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?"
-_NUMBERS = "year month day first middle last hour minute second zone_hour zone_minute fraction"
-_LONGEST, _CHUNK = 64, 32_768
 
 
 @functools.cache
@@ -247,7 +252,8 @@ def _store(fields: DateParts, rows: np.ndarray, found: re.Match[str], digits: np
     else:
         month = _month_of(said["name"]) if "name" in said else number["month"]
         date = number["year"], month, number["day"] + ("day" not in said)
-    hour, half = number["hour"], (said.get("half") or said.get("early", "")).lower()
+    hour = number["hour"]
+    half = (said.get("half") or said.get("early", "")).lower()
     if half:
         hour = np.where(hour > 12, hour, hour % 12 + 12 * (half[0] in "p下"))
     seconds = (hour * 60 + number["minute"]) * 60 + number["second"]
@@ -267,13 +273,6 @@ def _store(fields: DateParts, rows: np.ndarray, found: re.Match[str], digits: np
     )
     for field, value in zip(fields, values, strict=True):
         field[rows] = value
-
-
-# Where the year, the month and the day stand among the three numbers.
-ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}
-ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_YEARS = range(1700, 2250)
-_MONTH_STARTS = np.arange(f"{_YEARS[0]}-01", f"{_YEARS[-1] + 1}-02", dtype="M8[M]").astype("M8[D]")
 
 
 def calendar_days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:

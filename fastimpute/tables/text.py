@@ -8,18 +8,21 @@ import pandas as pd
 
 from fastimpute.kernels.policy import Floats, Ints
 
-BELOW, ABOVE = -1, 1
+BELOW = -1
+ABOVE = 1
 CENSORED = re.compile(r"^([<>≤≥]=?\s*)(.+)$")  # the sign, and the limit
-_BEGINS_AS_A_NUMBER, _SAMPLE = re.compile(r"[\s<>≤≥=+.-]*\d"), 64
+_BEGINS_AS_A_NUMBER = re.compile(r"[\s<>≤≥=+.-]*\d")
+_SAMPLE = 64
 # "ND" and its spellings may also mean "no data".
 NOT_DETECTED = re.compile(
     r"n[./ ]?[dn]\.?|b\.?[dq]\.?l\.?|not? ?detect\w*|non-?detect\w*|<\s*(?:lo[dqr]|m?[dr]l|bg|nwg)"
     r"|未检出",
     re.IGNORECASE,
 )
-# Codes with letters among codes without, as tickets and diagnoses have, are many or common.
+# Words among numbers make a column labels if they are many or common, as in ticket numbers.
 # A logger's error words are few and rare.
-_LETTERED_CODES, _LETTERED_SHARE = 5, 0.05
+_LETTERED_CODES = 5
+_LETTERED_SHARE = 0.05
 
 
 class Censored(NamedTuple):

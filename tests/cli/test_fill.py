@@ -10,7 +10,7 @@ import pytest
 
 import fastimpute
 from fastimpute import samples
-from fastimpute.files.formats import FORMATS
+from fastimpute.files.formats import WRITERS
 
 
 def read(path):
@@ -21,7 +21,7 @@ def snapshot():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("ending", FORMATS)
+@pytest.mark.parametrize("ending", WRITERS)
 def test_what_is_written_reads_back_as_the_library_result(fill, dam, ending):
     fill(f"dam.csv -o out.{ending} -m linear --max-gap 5")
     expected = fastimpute.impute(dam, "linear", max_gap=5).filled
@@ -247,7 +247,7 @@ def test_a_second_file_gives_the_drivers_and_is_not_written(fill, dam):
     assert "drivers=['level']" in read("out_notes.csv")["text"]["Options"]
 
 
-@pytest.mark.parametrize("ending", FORMATS)
+@pytest.mark.parametrize("ending", WRITERS)
 def test_a_profile_across_the_columns_is_written_that_way(fill, ending):
     profile = samples.fibre(steps=3)
     profile.iloc[20:23, 1] = np.nan

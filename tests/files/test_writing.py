@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import fastimpute
-from fastimpute.files.formats import FORMATS, format_of
+from fastimpute.files.formats import WRITERS, format_of
 from fastimpute.files.formats.sheet import Sheet, plain_layout
 from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.files.record import SheetLayout
@@ -51,7 +51,7 @@ def result():
         return fastimpute.impute(table, "spline")
 
 
-@pytest.mark.parametrize("ending", FORMATS)
+@pytest.mark.parametrize("ending", WRITERS)
 @settings(max_examples=15, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30))
 def test_every_digit_survives(tmp_path_factory, ending, numbers):
@@ -61,7 +61,7 @@ def test_every_digit_survives(tmp_path_factory, ending, numbers):
     assert [float(row[0]) for row in cells_of(path)[1:]] == numbers
 
 
-@pytest.mark.parametrize("ending", FORMATS)
+@pytest.mark.parametrize("ending", WRITERS)
 def test_text_survives_exactly_in_headers_and_cells(tmp_path, ending):
     path = tmp_path / f"table.{ending}"
     body = pd.DataFrame([AWKWARD]).astype("category")
@@ -81,7 +81,7 @@ def test_the_reader_takes_the_guard_off_text_that_a_spreadsheet_would_evaluate(t
     assert (list(back), list(back["note"])) == (list(table), texts)
 
 
-@pytest.mark.parametrize("ending", FORMATS)
+@pytest.mark.parametrize("ending", WRITERS)
 def test_times_without_dates_read_back(tmp_path, ending):
     times = pd.to_timedelta([23, 23.5, 24, 49.2501], "h").rename("Time")
     result = fastimpute.impute(pd.DataFrame({"a": [1.5, np.nan, 2, 3]}, times), "linear")

@@ -1,4 +1,8 @@
-"""File formats. Each is a function `(path, options) -> Grid`, listed under its extensions."""
+"""File formats, each imported when it is first used.
+
+A reader is a function `(path, options) -> RawTable` in `READERS`. A writer is a `Format` in
+`WRITERS`.
+"""
 
 from pathlib import Path
 
@@ -17,6 +21,12 @@ READERS = {
     for suffixes, reader in _READERS_BY_SUFFIXES.items()
     for suffix in suffixes.split()
 }
+WRITERS = {
+    "csv": "fastimpute.files.formats.text_writer:CSV",
+    "tsv": "fastimpute.files.formats.text_writer:TSV",
+    "xlsx": "fastimpute.files.formats.workbook_writer:WORKBOOK",
+    "parquet": "fastimpute.files.formats.parquet:PARQUET",
+}
 
 
 def is_workbook(path: Path) -> bool:
@@ -24,7 +34,7 @@ def is_workbook(path: Path) -> bool:
 
 
 def read_raw(path: Path, options: ReadOptions) -> RawTable:
-    """Read a file by its extension. Loggers invent their own, so an unknown one means text."""
+    """Read a file by its extension. An unknown one, as many loggers use, means text."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
     if not path.is_file():
@@ -44,18 +54,10 @@ def read_raw(path: Path, options: ReadOptions) -> RawTable:
     return raw
 
 
-FORMATS = {
-    "csv": "fastimpute.files.formats.text_writer:CSV",
-    "tsv": "fastimpute.files.formats.text_writer:TSV",
-    "xlsx": "fastimpute.files.formats.workbook_writer:WORKBOOK",
-    "parquet": "fastimpute.files.formats.parquet:PARQUET",
-}
-
-
 def format_of(path: Path) -> Format:
     """The format that the ending of `path` names."""
     name = path.suffix.lower().removeprefix(".")
-    if name not in FORMATS:
-        endings = ", ".join(f".{name}" for name in FORMATS)
+    if name not in WRITERS:
+        endings = ", ".join(f".{name}" for name in WRITERS)
         raise ValueError(f"Cannot write {path}: end its name in one of {endings}.")
-    return lookup(FORMATS, name, "format")
+    return lookup(WRITERS, name, "format")

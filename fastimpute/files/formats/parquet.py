@@ -1,4 +1,4 @@
-"""Parquet files, which bring their own names and types."""
+"""Parquet files. Their column names must be distinct, so header rows also go in metadata."""
 
 import json
 from collections.abc import Iterable
@@ -9,9 +9,9 @@ import pandas as pd
 
 from fastimpute.files.formats.sheet import Format, Sheet, header_text
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.raw_table import Log, RawTable, unique_names
+from fastimpute.files.parsing.raw_table import RawTable, unique_names
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
-from fastimpute.files.record import Field
+from fastimpute.files.record import Field, Log
 
 try:
     import pyarrow as pa
@@ -62,7 +62,7 @@ def read_parquet(path: Path, options: ReadOptions) -> RawTable:
     body = pd.DataFrame(dict(zip(names, columns, strict=True)))
     body.index = pd.RangeIndex(1, len(body) + 1, name="row")
     fields = [Field(name, header) for name, header in zip(body.columns, headers, strict=True)]
-    return RawTable(fields, body, options, Log({"Format": "Parquet"}), is_bare=True)
+    return RawTable(fields, body, options, Log(how={"Format": "Parquet"}), is_bare=True)
 
 
 def _array(column: pd.Series) -> Any:

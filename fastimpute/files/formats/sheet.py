@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.record import SheetLayout, label_cells
+from fastimpute.files.record import SheetLayout
 
 _CELLS_PER_BLOCK = 200_000
 
 
 @dataclass
 class Sheet:
-    """`marks` holds the `Mark` of each cell of the body. `advance` is told the rows written.
+    """A table to write, with the `Mark` of each cell of its body in `marks`.
 
-    `decimals` says to how many each row of some columns of a list is shown.
+    `advance` is called with the number of rows written. `decimals` gives, for some columns of a
+    list, the decimals to show in each row.
     """
 
     title: str
@@ -28,24 +29,16 @@ class Sheet:
     decimals: dict[int, np.ndarray] = field(default_factory=dict)
 
     def stretches(self) -> Iterator[slice]:
-        """Runs of rows that are small enough to spell at once."""
+        """Runs of rows that are small enough to turn into text at once."""
         length, width = self.layout.body.shape
         step = max(1, _CELLS_PER_BLOCK // width)
         for start in range(0, length, step):
             yield slice(start, stop := min(start + step, length))
             self.advance(stop)
 
-    def blocks(self, body: pd.DataFrame) -> Iterator[tuple[slice, np.ndarray]]:
-        """Cut `body` into runs of rows, as Python objects with None for an empty cell."""
-        body = _as_cells(body)
-        for rows in self.stretches():
-            cells = body.iloc[rows].to_numpy(object, copy=True)
-            cells[body.iloc[rows].isna().to_numpy()] = None
-            yield rows, cells
-
 
 class Format(NamedTuple):
-    """`write` gets one sheet, unless the format `has_sheets`. `limit` is (rows, columns)."""
+    """A writer. `write` gets one sheet, unless it `has_sheets`. `limit` is (rows, columns)."""
 
     write: Callable[[Iterable[Sheet], Path], None]
     has_sheets: bool = False
@@ -75,16 +68,6 @@ def clock_text(times: pd.Series) -> pd.Series:
     texts = (pd.Timestamp("2000-01-01") + clock).astype(str).str[13:].replace("", ":00:00")
     hours = (24 * days + clock.dt.seconds // 3600).astype(str).str.zfill(2)
     return (hours.mask(times < pd.Timedelta(0), "-" + hours) + texts).reindex(times.index)
-
-
-def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
-    body = body.copy(deep=False)
-    for j, dtype in enumerate(body.dtypes):
-        if dtype.kind == "m":
-            body[j] = clock_text(body[j])
-        elif isinstance(dtype, pd.CategoricalDtype):
-            body[j] = label_cells(body[j])
-    return body
 
 
 def plain_layout(frame: pd.DataFrame, label_columns: int = 1) -> SheetLayout:

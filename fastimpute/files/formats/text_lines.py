@@ -1,4 +1,4 @@
-"""What separates the cells of a text file."""
+"""The lines of a text file: their separator, their cells, and lines with too many or too few."""
 
 import csv
 import io
@@ -16,10 +16,10 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.header import Header
-from fastimpute.files.parsing.raw_table import Log
 from fastimpute.files.read_options import MAX_CELLS, MAX_LINE_CHARACTERS, check_shape
+from fastimpute.files.record import Log
 from fastimpute.files.wording import counted, refusal
-from fastimpute.messages import Option
+from fastimpute.messages import Message, Option
 
 SPACE = " "
 SEPARATOR_NAMES = {
@@ -34,6 +34,11 @@ NO_SEPARATOR = "\x1f"  # stands in for the separator of a single column
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 
 
+_LAYOUT_OPTIONS = Message(Option("separator"), " or ", Option("header"), ".")
+HEAD_CHARACTERS = 48_000
+LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
+
+
 def split_lines(lines: Iterable[str], separator: str, padded: bool = False) -> Iterator[list[str]]:
     """The rows of cells. `padded` allows spaces before an opening quote."""
     if separator == SPACE:
@@ -42,7 +47,7 @@ def split_lines(lines: Iterable[str], separator: str, padded: bool = False) -> I
 
 
 def find_separator(lines: list[str]) -> str:
-    """The separator that leaves the most of the text in whole numbers and dates."""
+    """The separator with which the largest share of the text reads as numbers and dates."""
     filled = [line[:4000] for line in lines if line.strip()]
     best = _best_for(spread(filled[len(filled) // 3 :], 20))
     if best == NO_SEPARATOR:  # a few rows under many lines of export details
@@ -52,7 +57,8 @@ def find_separator(lines: list[str]) -> str:
 
 
 def _best_for(sample: list[str]) -> str:
-    best, best_share = NO_SEPARATOR, -1.0
+    best = NO_SEPARATOR
+    best_share = -1.0
     for separator in SEPARATOR_NAMES:
         rows = [next(split_lines([line], separator, True)) for line in sample if separator in line]
         if sum(len(row) > 1 for row in rows) * 2 < max(len(sample), 1):
@@ -68,12 +74,13 @@ def _best_for(sample: list[str]) -> str:
         if separator == SPACE and best != NO_SEPARATOR:
             share -= 0.1 if best == "," else 1  # spaces also stand within names, dates and text
         if share > best_share + 0.02:
-            best, best_share = separator, share
+            best = separator
+            best_share = share
     return best
 
 
 def _is_one_column(lines: list[str], separator: str) -> bool:
-    """Under a header of one name, "1,5" and "1 234" are each one number."""
+    """Whether the file has one column, in which "1,5" and "1 234" are each one number."""
     if separator not in (",", SPACE):
         return False
     kinds = [kind_of(line.strip()) for line in lines[:200]]
@@ -91,10 +98,6 @@ def join_words(line: str, width: int) -> list[str] | None:
     by_brackets = re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)
     options = (next(split_lines([line], SPACE)), by_gaps, by_brackets)
     return next((cells for cells in options if len(cells) == width), None)
-
-
-HEAD_CHARACTERS = 48_000
-LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
 
 
 class Lines(NamedTuple):
@@ -124,7 +127,7 @@ class TextFile:
         return self.path.open(encoding=self.encoding, newline="")
 
     def mend_returns(self) -> bool:
-        """Read an unquoted carriage return as a space, where its line is just one whole row."""
+        """Read a lone carriage return as a space, in lines that have the usual number of cells."""
         with self.open() as stream:
             text = stream.read()
         if not LONE_RETURN.search(text):
@@ -199,10 +202,7 @@ def mend_header(rows: list[list[str]], lines: list[str], header: Header) -> Head
         raise refusal(
             f"The cells are separated by spaces, and the header in line {top + 1} has "
             f"{len(rows[top])} words for {counted(width, 'column')}. Quote the names, or pass ",
-            Option("separator"),
-            " or ",
-            Option("header"),
-            ".",
+            _LAYOUT_OPTIONS,
         )
     rows[top] = names
     return header._replace(names=[text_of(name) for name in names])
@@ -217,7 +217,8 @@ def check_lines(
     log: Log,
 ) -> np.ndarray:
     """Refuse the lines whose cells may have shifted. Returns the numbers of the spacer lines."""
-    counts, is_written = lines.counts[header.start :], lines.is_written[header.start :]
+    counts = lines.counts[header.start :]
+    is_written = lines.is_written[header.start :]
     if len(counts) != len(body):
         raise ValueError("Its lines cannot be told apart; look for a quote that is never closed.")
     usual = int(np.bincount(counts[is_written], minlength=1).argmax())
@@ -235,10 +236,7 @@ def check_lines(
             raise refusal(
                 f"Line {line} has {counts[row]} cells, but the table has {width} columns. Look for "
                 "a decimal comma or a separator within a cell, or pass ",
-                Option("separator"),
-                " or ",
-                Option("header"),
-                ".",
+                _LAYOUT_OPTIONS,
             )
     named = len(header.names) - next((k for k, n in enumerate(header.names[::-1]) if n), 0)
     short = np.flatnonzero(is_written & (counts < (named or usual)))
@@ -261,8 +259,11 @@ def check_lines(
 def _spacers(
     numbers: np.ndarray, counts: np.ndarray, is_written: np.ndarray, width: int
 ) -> np.ndarray:
-    """Within the table, a line of bare separators is a row of gaps, and so is a blank line in a
-    single column. Below the table they are neither, but for the `""` that stands for one gap."""
+    """The numbers of the empty lines that are layout, and not rows of gaps.
+
+    Within the table, a line of bare separators is a row of gaps, and so is a blank line in a single
+    column. Below the table neither is, except for the `""` that stands for one gap.
+    """
     is_row = is_written | (counts == 1) if width == 1 else is_written
     is_below = np.arange(len(counts)) > np.max(np.flatnonzero(is_row), initial=-1)
     return np.asarray(numbers[is_below | (~is_written & (counts <= 1) & (width > 1))])

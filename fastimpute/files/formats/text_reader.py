@@ -30,13 +30,25 @@ from fastimpute.files.formats.text_lines import (
 from fastimpute.files.parsing.cells import BLANKS, CellType, spread, unguarded
 from fastimpute.files.parsing.column_types import MARK_NAMES, marks_in, reads_as_decimal
 from fastimpute.files.parsing.header import NO_ROWS, find_header
-from fastimpute.files.parsing.raw_table import Log, RawTable, frame
+from fastimpute.files.parsing.raw_table import RawTable, frame
 from fastimpute.files.read_options import ReadOptions
+from fastimpute.files.record import Log
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
 
-# Up to this size, every line's cells are counted. A larger file is counted only on suspicion.
+# Up to this size, every line's cells are counted. In a larger file, only if a row looks odd.
 COUNTED_BYTES = 4_000_000
+_MARKERS = BLANKS | {"-", "--", "---", "ERR", "#DIV/0!", "#VALUE!"}
+_PLAIN = r"(?: *(?:[-+]?(?:0|[1-9]\d{{0,14}}|\d+(?={0}))(?:{0}\d+)?(?:[eE][-+]?\d+)? *)\n)*+"
+_HUNDREDS = re.compile(r"^ *-?\d{3,} *$", re.MULTILINE)
+_INFERRED = re.compile(
+    r"^ *(?:[-+]?[\d.,]+(?:e[-+]?\d+)?|true|false) *$", re.MULTILINE | re.IGNORECASE
+)
+# Before 3.1, pandas' default parser can be wrong in the last digit.
+_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_EXACT: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
+# pandas spends as long on a column as on a thousand cells, so wider files are read by rows.
+WIDE_COLUMNS = 2000
 
 
 def read_text(path: Path, options: ReadOptions) -> RawTable:
@@ -87,7 +99,7 @@ def _read(file: TextFile, options: ReadOptions) -> RawTable:
         raise ValueError(NO_ROWS)
     is_sure = bool(options.decimal) or reads_as_decimal(decimal, marks, separator, True)
     body = read_body(file, header.start, sample, decimal, is_sure)
-    log = Log({"Format": f"text, {options.encoding or 'UTF-8'}"})
+    log = Log(how={"Format": f"text, {options.encoding or 'UTF-8'}"})
     log.how["Separator"] = SEPARATOR_NAMES.get(separator, separator).replace("\x1f", "none")
     log.how["Decimal mark"] = MARK_NAMES[decimal]
     is_counted = (
@@ -98,7 +110,9 @@ def _read(file: TextFile, options: ReadOptions) -> RawTable:
     )
     spacers = check_lines(file.lines, body, rows, header, separator, log) if is_counted else ()
     raw = frame(rows, header, body, options, log)
-    raw.marks, raw.separator, raw.spacers = marks, separator, spacers
+    raw.marks = marks
+    raw.separator = separator
+    raw.spacers = spacers
     if raw.key and raw.key[1] is CellType.DATE and options.axis is None and not options.dates:
         _cast_iso_dates(raw.body, raw.key[0])
     _drop_guards(raw.body)
@@ -130,7 +144,8 @@ def _cast_iso_dates(body: pd.DataFrame, name: str) -> None:
     """Arrow reads ISO dates many times faster than anything else, where pandas has it."""
     if getattr(body[name].dtype, "storage", "") == "pyarrow":
         with contextlib.suppress(ValueError):
-            texts, first = body[name], str(body[name].iloc[0])
+            texts = body[name]
+            first = str(body[name].iloc[0])
             if re.match(r"\d{4}/", first):
                 texts = texts.str.replace("/", "-", regex=False)
             unit = "ns" if re.search(r"\.\d{7}", first) else "us"
@@ -139,25 +154,14 @@ def _cast_iso_dates(body: pd.DataFrame, name: str) -> None:
                 body[name] = stamps
 
 
-_MARKERS = BLANKS | {"-", "--", "---", "ERR", "#DIV/0!", "#VALUE!"}
-_PLAIN = r"(?: *(?:[-+]?(?:0|[1-9]\d{{0,14}}|\d+(?={0}))(?:{0}\d+)?(?:[eE][-+]?\d+)? *)\n)*+"
-_HUNDREDS = re.compile(r"^ *-?\d{3,} *$", re.MULTILINE)
-_INFERRED = re.compile(
-    r"^ *(?:[-+]?[\d.,]+(?:e[-+]?\d+)?|true|false) *$", re.MULTILINE | re.IGNORECASE
-)
-# Before 3.1, pandas' default parser can be wrong in the last digit.
-_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-_EXACT: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
-# pandas spends as long on a column as on a thousand cells.
-WIDE_COLUMNS = 2000
-
-
 def read_body(
     file: TextFile, start: int, sample: list[list[str]], decimal: str, is_sure: bool
 ) -> pd.DataFrame:
-    """`sample` is the first rows from line `start`. `is_sure`: 1.234 cannot mean thousands."""
+    """The lines from `start` on, of which `sample` holds the first. If `is_sure`, the `decimal`
+    mark never separates thousands."""
     plain = re.compile(_PLAIN.format(re.escape(decimal)), re.ASCII)
-    texts, width = {}, max(map(len, sample))
+    texts = {}
+    width = max(map(len, sample))
     for j, column in enumerate(itertools.zip_longest(*sample, fillvalue="")):
         cells = "\n".join([*set(column) - _MARKERS, ""])
         is_open = not is_sure and decimal in cells and _HUNDREDS.search(cells)
@@ -211,7 +215,8 @@ def _by_rows(
     lead = max(texts, default=-1) + 1
     if lead > 20 or start == 0:
         return None
-    labels, blocks = [], []
+    labels = []
+    blocks = []
     with file.open() as stream:
         rows = split_lines(stream, file.separator, file.padded)
         for row in itertools.islice(rows, start, None):

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.formats.sheet import Format, Sheet, columns_of_kind, header_text
+from fastimpute.files.formats.sheet import Format, Sheet, clock_text, columns_of_kind, header_text
 from fastimpute.files.marks import Mark
 from fastimpute.files.parsing.cells import guarded
+from fastimpute.files.record import label_cells
 
 _BREAKS = re.compile(r'["\r\n]')
 
@@ -29,7 +30,7 @@ def _is_whole(values: np.ndarray) -> np.ndarray:
 
 
 def _counting_columns(sheet: Sheet) -> list[int]:
-    """The columns whose readings are all whole numbers, which were not saved as `2.0`."""
+    """The columns whose readings are all whole numbers, to be written as `2` and not `2.0`."""
     if sheet.marks is None:
         return []
     body = sheet.layout.body
@@ -41,19 +42,23 @@ def _counting_columns(sheet: Sheet) -> list[int]:
     return columns.tolist()
 
 
-def _dates_as_text(body: pd.DataFrame) -> pd.DataFrame:
-    """Spell a whole column at once, so that all its rows show the same parts of the time."""
+def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
+    """Turn dates and labels into text by whole columns, so that all rows show the time alike."""
     body = body.copy(deep=False)
-    for j in columns_of_kind(body, "M"):
-        body[j] = body[j].astype(str).where(body[j].notna())
-    for j, column in body.select_dtypes("category").items():
-        if column.cat.categories.dtype.kind == "M":
-            body[j] = column.cat.rename_categories(column.cat.categories.astype(str))
+    for j, column in body.items():
+        if column.dtype.kind == "M":
+            body[j] = column.astype(str).where(column.notna())
+        elif column.dtype.kind == "m":
+            body[j] = clock_text(column)
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            if column.cat.categories.dtype.kind == "M":
+                column = column.cat.rename_categories(column.cat.categories.astype(str))
+            body[j] = label_cells(column)
     return body
 
 
 def _spell(cell: Any, separator: str) -> str:
-    """Before Python 3.13, `csv` leaves a carriage return unquoted."""
+    """A cell as CSV text. Before Python 3.13, `csv` would leave a carriage return unquoted."""
     if not isinstance(cell, str):
         return "" if cell is None else str(cell)
     text = guarded(cell)
@@ -63,7 +68,8 @@ def _spell(cell: Any, separator: str) -> str:
 
 def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
     (sheet,) = sheets
-    body, counting = _dates_as_text(sheet.layout.body), _counting_columns(sheet)
+    body = _as_cells(sheet.layout.body)
+    counting = _counting_columns(sheet)
     spell = lru_cache(2**16, typed=True)(partial(_spell, separator=separator))
     numeric = set(columns_of_kind(body, "fiu"))
     # Without the byte order mark, Excel garbles whatever is not ASCII.
@@ -75,7 +81,9 @@ def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
 
         heading = (sheet.layout.header, *sheet.layout.unit_rows)
         write(map(spell, map(header_text, row)) for row in heading)
-        for rows, cells in sheet.blocks(body):
+        for rows in sheet.stretches():
+            cells = body.iloc[rows].to_numpy(object, copy=True)
+            cells[body.iloc[rows].isna().to_numpy()] = None
             values = body.iloc[rows, counting].to_numpy(np.float64)
             row, column = np.nonzero(_is_whole(values))
             cells[row, np.array(counting, int)[column]] = values[row, column].astype(np.int64)

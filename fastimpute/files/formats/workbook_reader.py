@@ -1,5 +1,8 @@
-"""What the workbook library does not tell, or not before it is too late: a sheet's extent, its
-formulas without values, the date system, and the merged cells of OpenDocument."""
+"""Read Excel and OpenDocument workbooks.
+
+Calamine reads the cells. `Package` reads from the archive what calamine does not tell, or tells too
+late: a sheet's extent, formulas without values, the date system and OpenDocument's merged cells.
+"""
 
 import contextlib
 import functools
@@ -20,19 +23,21 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from fastimpute.files.parsing.cells import CellType, is_blank, kind_of, spread
 from fastimpute.files.parsing.column_types import marks_in
 from fastimpute.files.parsing.header import find_header
-from fastimpute.files.parsing.raw_table import DAY_ZERO, Log, RawTable, frame, quoted
+from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, frame
 from fastimpute.files.read_options import (
     MAX_SHEET_CELLS,
     MAX_UNPACKED_BYTES,
     ReadOptions,
     check_shape,
 )
+from fastimpute.files.record import Log
+from fastimpute.files.wording import quoted
 from fastimpute.messages import Message, Option
 
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ElementTree.ParseError)
-# Cells that are only formatted close at once, and take no room.
+# A cell with only a format is an empty element, and does not count towards the extent.
 _CELL = re.compile(rb'<(?:\w+:)?c(?: [^<>]*?)?? r="([A-Z]{1,3})(\d+)"[^<>]*(?<!/)>')
 _FORMULA = re.compile(
     _CELL.pattern + rb"\s*<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</[\w:]+>)\s*(?:<[\w:]+>([^<]+))?"
@@ -47,6 +52,8 @@ _FROM_1904 = {
 _BLOCK = 4_000_000
 _LONGEST_BLANK = 50  # rows or columns kept of an empty stretch, in a sheet that is mostly empty
 _ROOMY_CELLS = 1_000_000
+_HEAD_ROWS = 1000
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "empty")
 
 
 def damaged(error: BaseException) -> ValueError:
@@ -76,10 +83,11 @@ class SheetFacts:
 
 
 class Package:
-    """The parts of a workbook. One in the older, unzipped format is small by its nature."""
+    """The parts of a workbook. The older, unzipped .xls format is always small."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.day_zero = path, DAY_ZERO
+        self._path = path
+        self.day_zero = DAY_ZERO
         self._sheets: dict[str, zipfile.ZipInfo] = {}
         self.open_document: dict[str, SheetFacts] = {}
         try:
@@ -109,7 +117,11 @@ class Package:
             return {name: archive.read(name) for name in _FROM_1904.keys() & archive.namelist()}
 
     def _read_open_document(self, events: Iterable[tuple[str, ElementTree.Element]]) -> None:
-        facts, row, column, height, width = SheetFacts(), 0, 0, 0, 0
+        facts = SheetFacts()
+        row = 0
+        column = 0
+        height = 0
+        width = 0
         for _, element in events:
             tag = element.tag.rpartition("}")[2]
             said = {key.rpartition("}")[2]: value for key, value in element.items()}
@@ -122,14 +134,19 @@ class Package:
                     facts.merges.append(((row, column), (row + span - 1, column)))
                 column += int(said.get("number-columns-repeated", 1))
                 if "value-type" in said:
-                    height, width = row + 1, max(width, column)
+                    height = row + 1
+                    width = max(width, column)
             elif tag == "table-row":
-                row, column = row + int(said.get("number-rows-repeated", 1)), 0
+                row = row + int(said.get("number-rows-repeated", 1))
+                column = 0
                 element.clear()
             elif tag == "table":  # the library loads every sheet of this format at once
                 _check_extent(said.get("name", ""), height, width)
                 self.open_document[said.get("name", "")] = facts
-                facts, row, height, width = SheetFacts(), 0, 0, 0
+                facts = SheetFacts()
+                row = 0
+                height = 0
+                width = 0
 
     def may_hold_table(self, name: str) -> bool:
         return name not in self._sheets or self._sheets[name].file_size > 1500
@@ -143,10 +160,12 @@ class Package:
             yield rest
 
     def examine(self, name: str) -> SheetFacts:
-        """The library allocates the whole rectangle around a sheet's cells, however few."""
+        """Scan a sheet before calamine, which allocates the whole rectangle around its cells."""
         if name not in self._sheets:
             return self.open_document.get(name, SheetFacts())
-        facts, rows, columns = SheetFacts(), {0}, {0}
+        facts = SheetFacts()
+        rows = {0}
+        columns = {0}
         results: dict[bytes, dict[int, bytes]] = {}
         for text in self._blocks(name):
             if cells := _CELL.findall(text):
@@ -199,7 +218,8 @@ def _check_extent(name: str, rows: int, columns: int) -> None:
 
 def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     parts = {part.filename: part for part in archive.infolist()}
-    book, links = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    book = "xl/workbook.xml"
+    links = "xl/_rels/workbook.xml.rels"
     if book not in parts or links not in parts:
         return {}
     targets = {
@@ -212,10 +232,6 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
         for key, link in sheet.items()
         if key.endswith("}id") and targets.get(link) in parts
     }
-
-
-_HEAD_ROWS = 1000
-_NUMERIC = ("floating", "integer", "mixed-integer-float", "empty")
 
 
 class _Sheet(NamedTuple):
@@ -231,15 +247,10 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     with contextlib.closing(book):
         name, sheet, facts = _choose_sheet(book, package, options.sheet)
         others = [other for other in book.sheet_names if other != name]
-    log = Log({"Format": "workbook", "Sheet": name})
+    log = Log(how={"Format": "workbook", "Sheet": name})
     if options.sheet is None and (others := [o for o in others if package.may_hold_table(o)]):
-        log.notes.append(
-            Message(
-                f"Read the sheet {name!r}. ",
-                Option("sheet"),
-                f" chooses another: {quoted(others)}.",
-            )
-        )
+        choice = Message(Option("sheet"), f" chooses another: {quoted(others)}.")
+        log.notes.append(Message(f"Read the sheet {name!r}. ", choice))
     top, left = sheet.start or (0, 0)
     cells = np.array(sheet.to_python(), object, ndmin=2)
     rows: list[Any] = [[]] * top + cells[:_HEAD_ROWS].tolist()
@@ -247,7 +258,8 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     first = header.start - top
     # A merged date, name or class stands for each of its rows. A merged number is one reading.
     for (row, column), (last, _) in facts.merges:
-        row, column = row - top, column - left
+        row = row - top
+        column = column - left
         is_inside = first <= row < len(cells) and 0 <= column < cells.shape[1]
         if is_inside and kind_of(cells[row, column]) is not CellType.NUMBER:
             cells[row : last - top + 1, column] = cells[row, column]
@@ -257,7 +269,8 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
         index = pd.Index(facts.rows[index - 1], name="row")
     body = pd.DataFrame({j: _column(column, index) for j, column in enumerate(cells.T)}, index)
     raw = frame(rows, header, body, options, log)
-    raw.marks, raw.day_zero = marks_in(spread(cells, 200).ravel()), package.day_zero
+    raw.marks = marks_in(spread(cells, 200).ravel())
+    raw.day_zero = package.day_zero
     raw.uncomputed = {row: f"Cell {at} of sheet {name!r}" for row, at in facts.uncomputed.items()}
     if raw.body.shape[1] > 1:
         suspects = np.flatnonzero([is_blank(cell) for cell in cells[:, 0]])
@@ -291,7 +304,8 @@ def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
 
 
 def _load(book: CalamineWorkbook, package: Package, name: str) -> _Sheet:
-    facts, knows_merges = package.examine(name), not package.open_document
+    facts = package.examine(name)
+    knows_merges = not package.open_document
     with _refusing_damage():
         source = book if facts.compact is None else CalamineWorkbook.from_filelike(facts.compact)
         sheet = source.get_sheet_by_name(name, load_merged_cells=knows_merges)

@@ -1,6 +1,8 @@
-"""The rows of a worksheet as SpreadsheetML, spelt a column at a time.
+"""Write an Excel workbook: a worksheet for each table, with the filled cells shaded.
 
-Text is always an inline string, so it is never taken for a formula, a number or a link.
+XlsxWriter takes microseconds a cell, so it writes only an empty workbook, with the styles, widths
+and panes. The rows are written as SpreadsheetML, a column at a time, into a copy of that. Text is
+always an inline string, so it is never taken for a formula, a number or a link.
 """
 
 import datetime
@@ -20,6 +22,8 @@ from xlsxwriter.utility import xl_col_to_name, xl_range
 
 from fastimpute.files.formats.sheet import Format, Sheet, clock_text, columns_of_kind
 from fastimpute.files.marks import ANY_DECIMALS, LOOKS, Mark, decimals_of, is_fill, is_gap
+from fastimpute.files.parsing.raw_table import DAY_ZERO
+from fastimpute.files.record import numbers_of
 from fastimpute.files.wording import text_width
 from fastimpute.kernels.policy import Ints
 
@@ -27,14 +31,20 @@ LONGEST_TEXT = 32_767
 # A cell that holds a date or a time needs one of these formats, by its place here.
 DATE_PATTERNS = (None, "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "yyyy-mm-dd hh:mm:ss.000", "hh:mm:ss")
 _FIRST_DATE = datetime.datetime(1900, 3, 1)  # spreadsheets disagree about earlier days
-_DAY_ZERO = np.datetime64("1899-12-30", "ms")
 # Characters that XML cannot hold or would change, and text that looks like their escape.
 _ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _BLANK = "/>"
+_LIMIT = (1_048_576, 16_384)
+_WIDEST_HEADER = 24
+_WIDEST_TEXT = 100
+_SAMPLE_ROWS = 300
+_LONGEST_CELL = 200  # a bound on a cell's mean bytes, to tell if a sheet needs ZIP64
+_HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
+_NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
 
 
 class Spelt(NamedTuple):
-    """What ends each cell's element, and which of the `DATE_PATTERNS` it needs."""
+    """The XML of each cell after its reference, and which of the `DATE_PATTERNS` it needs."""
 
     texts: Any
     patterns: Ints | int = 0
@@ -50,7 +60,7 @@ def date_pattern(stamps: pd.DatetimeIndex | pd.Timestamp) -> int:
 
 
 def _serials(stamps: Any) -> Any:
-    return (stamps.to_numpy().astype("M8[ms]") - _DAY_ZERO) / np.timedelta64(1, "D")
+    return (stamps.to_numpy().astype("M8[ms]") - DAY_ZERO) / np.timedelta64(1, "D")
 
 
 def _text(text: str) -> str:
@@ -116,18 +126,13 @@ def rows_xml(top: int, texts: np.ndarray, styles: np.ndarray, extra: str = "") -
     rows, width = texts.shape
     numbers = np.array([str(row) for row in range(top + 1, top + rows + 1)], object)
     pieces = np.empty((rows, 4 * width + 2), object)
-    pieces[:, 0], pieces[:, -1] = '<row r="' + numbers + f'"{extra}>', "</row>"
+    pieces[:, 0] = '<row r="' + numbers + f'"{extra}>'
+    pieces[:, -1] = "</row>"
     pieces[:, 1:-1:4] = np.array([f'<c r="{xl_col_to_name(j)}' for j in range(width)], object)
-    pieces[:, 2:-1:4], pieces[:, 3:-1:4], pieces[:, 4:-1:4] = numbers[:, None], styles, texts
+    pieces[:, 2:-1:4] = numbers[:, None]
+    pieces[:, 3:-1:4] = styles
+    pieces[:, 4:-1:4] = texts
     return "".join(pieces.ravel().tolist()).encode()
-
-
-_LIMIT = (1_048_576, 16_384)
-_WIDEST_HEADER, _WIDEST_TEXT = 24, 100
-_SAMPLE_ROWS = 300
-_LONGEST_CELL = 200  # bytes, as a mean over a sheet, to tell whether it may pass a plain zip's 2 GB
-_HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
-_NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
 
 
 class _Styles:
@@ -137,9 +142,8 @@ class _Styles:
         self._numbers: dict[tuple[Any, ...], int] = {}
 
     def __call__(self, look: dict[str, Any]) -> int:
-        return self._numbers.setdefault(tuple(look.items()), len(self._numbers)) * len(
-            DATE_PATTERNS
-        )
+        number = self._numbers.setdefault(tuple(look.items()), len(self._numbers))
+        return number * len(DATE_PATTERNS)
 
     def add_to(self, workbook: Any) -> None:
         """A workbook keeps only the styles in use, so each goes on a blank cell, to be replaced."""
@@ -150,7 +154,7 @@ class _Styles:
 
     @staticmethod
     def read_from(xml: str) -> np.ndarray:
-        """For each number, what ends the reference of a cell in that style."""
+        """For each style number, the XML that follows a cell's reference."""
         cells = re.findall(r'<c r="\w+"(?: s="(\d+)")?', xml)
         return np.array([f'" s="{n}"' if n.strip("0") else '"' for n in cells], object)
 
@@ -171,7 +175,8 @@ class _Page:
     def __init__(self, sheet: Sheet, styles: _Styles) -> None:
         self.sheet = sheet
         header, unit_rows, body, self.is_axis = sheet.layout
-        self.heading, self.body = [header, *unit_rows], body.copy(deep=False)
+        self.heading = [header, *unit_rows]
+        self.body = body.copy(deep=False)
         for j in columns_of_kind(body, "m"):
             self.body[j] = clock_text(body[j])
         self.sample = self.body.iloc[:: max(1, len(body) // _SAMPLE_ROWS)]
@@ -197,24 +202,27 @@ class _Page:
         return min(max(title, 8, *cells) + 3, _WIDEST_TEXT)
 
     def _side(self, j: int) -> dict[str, Any]:
-        """Text stands apart from the number before it."""
+        """The alignment. Text is indented, to set it off from a number on its left."""
         is_number = self.kinds[j] in "fiub"
         return {"align": "right"} if is_number else {"align": "left", "indent": int(j > 0)}
 
     def _styles(self, j: int, styles: _Styles) -> np.ndarray:
         """The style of each cell of a column. A cell keeps every digit, however few it shows."""
-        column, marks = self.body[j], self.sheet.marks
+        column = self.body[j]
+        marks = self.sheet.marks
         plain = {} if self.kinds[j] in "fiub" else self._side(j)
         if marks is None and j in self.sheet.decimals:
             codes, distinct = pd.factorize(self.sheet.decimals[j])
             looks = [plain | _shown_to(decimals) for decimals in distinct]
         elif marks is None:
-            is_float, codes = self.kinds[j] == "f", np.zeros(len(column), np.int8)
-            looks = [_shown_to(_list_decimals(_floats(column))) if is_float else plain]
+            is_float = self.kinds[j] == "f"
+            codes = np.zeros(len(column), np.int8)
+            looks = [_shown_to(_list_decimals(numbers_of(column))) if is_float else plain]
         else:
-            codes, fill = marks[:, j], plain
+            codes = marks[:, j]
+            fill = plain
             if is_fill(codes).any() and not isinstance(column.dtype, pd.CategoricalDtype):
-                fill = plain | _shown_to(decimals_of(_floats(column[~is_gap(codes)])))
+                fill = plain | _shown_to(decimals_of(numbers_of(column[~is_gap(codes)])))
             looks = [
                 (fill if is_gap(np.array(mark)) else plain) | {"bg_color": LOOKS[mark].tint}
                 for mark in list(Mark)[1 : codes.max(initial=0) + 1]
@@ -223,7 +231,8 @@ class _Page:
         return np.array([styles(look) for look in looks], np.int16)[codes]
 
     def add_to(self, workbook: Any) -> None:
-        worksheet, top = workbook.add_worksheet(self.sheet.title), len(self.heading)
+        worksheet = workbook.add_worksheet(self.sheet.title)
+        top = len(self.heading)
         for j, width in enumerate(self.widths):
             worksheet.set_column(j, j, width)
         worksheet.freeze_panes(top, labels := [*self.is_axis, False].index(False))
@@ -244,7 +253,8 @@ class _Page:
             yield rows_xml(row, texts[None], styles, f' ht="{3 + 15 * lines}" customHeight="1"')
         for rows in self.sheet.stretches():
             block = self.body.iloc[rows]
-            texts, styles = np.empty(block.shape, object), np.empty(block.shape, np.int16)
+            texts = np.empty(block.shape, object)
+            styles = np.empty(block.shape, np.int16)
             for j, column in block.items():
                 texts[:, j], patterns = spell_column(column, self.patterns.get(j, 0))
                 styles[:, j] = self.styles[j][rows] + patterns
@@ -259,12 +269,9 @@ class _Page:
         yield f"</sheetData>{after}".encode()
 
 
-def _floats(column: pd.Series) -> np.ndarray:
-    return pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-
-
 def _write(sheets: Iterable[Sheet], path: Path) -> None:
-    styles, buffer = _Styles(), io.BytesIO()
+    styles = _Styles()
+    buffer = io.BytesIO()
     pages = {
         f"xl/worksheets/sheet{number}.xml": _Page(sheet, styles)
         for number, sheet in enumerate(sheets, 1)

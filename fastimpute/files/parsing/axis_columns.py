@@ -17,15 +17,17 @@ from fastimpute.files.parsing.dates import (
     refuse_unread,
     stamp_kind,
 )
-from fastimpute.files.parsing.raw_table import RawTable, place, quoted
+from fastimpute.files.parsing.raw_table import RawTable, place
 from fastimpute.files.parsing.words import EXTREME, plain
-from fastimpute.files.wording import refusal
+from fastimpute.files.wording import quoted, refusal
 from fastimpute.messages import Option
 from fastimpute.tables.stamps import calendar_days
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.
 _ENDS = 30
+_BEFORE = {"minute": [["hour"]], "second": [["minute"]]}
+_CHAINAGE = re.compile(r"[A-Z]{0,2}(\d+)(\+|(?<=0)-)(\d{3}(?:\.\d+)?)")
 
 
 class FoundAxis(NamedTuple):
@@ -59,13 +61,12 @@ def find_axis(raw: RawTable) -> FoundAxis | None:
     return found
 
 
-def _is_timed(name: str) -> bool:
-    return name in words.DATE or name in words.TIME
-
-
 def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
-    body, pattern = raw.body, "%" in (raw.options.dates or "")
-    kinds = {n: stamp_kind(body[n]) for n in names if _is_timed(n) or n not in words.IDENTIFIER}
+    body = raw.body
+    pattern = "%" in (raw.options.dates or "")
+    kinds = {
+        n: stamp_kind(body[n]) for n in names if words.names_time(n) or n not in words.IDENTIFIER
+    }
     dated = [name for name in kinds if kinds[name] == "date"]
     # A column of installation or export dates hardly varies, and one of service dates is sparse.
     dated.sort(key=lambda name: len(dated) > 1 and -min(body[name].nunique(), len(body) // 2))
@@ -74,12 +75,12 @@ def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
     if dated and _is_incidental(body[dated[0]], raw) and clock is None:
         dated = []
     if not dated and pattern and not clocks:
-        dated = ([name for name in names if _is_timed(name)] or names)[:1]
+        dated = ([name for name in names if words.names_time(name)] or names)[:1]
     if dated:
         return _with_clock(raw, names, dated[0], read_dates(body[dated[0]], raw, clock), clocks)
     for name in names:
         is_first = name == names[0] and name not in words.IDENTIFIER
-        if kinds.get(name) or not (_is_timed(name) or is_first):
+        if kinds.get(name) or not (words.names_time(name) or is_first):
             continue
         if pattern:
             return _with_clock(raw, names, name, read_dates(body[name], raw), clocks)
@@ -93,7 +94,7 @@ def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
 
 
 def _is_incidental(cells: pd.Series, raw: RawTable) -> bool:
-    """One survey date beside a whole profile, or a few dates of visits, are not the axis."""
+    """Whether dates are no axis: one survey date beside a profile, or a few dates of visits."""
     if raw.options.axis is not None or len(cells) < 3:
         return False
     if cells.name != raw.fields[0].name and cells.count() < len(cells) / 2:
@@ -108,7 +109,7 @@ def _refuse_unknown_dates(cells: pd.Series, numbers: np.ndarray | None, is_first
         is_date = name in words.DATE and name not in words.ELAPSED and np.fmin.reduce(numbers) > 1e4
     else:
         spelled = [sum(map(str.isdigit, text_of(cell))) > 1 for cell in spread(cells.dropna(), 20)]
-        is_date = is_first and _is_timed(name) and sum(spelled) > len(spelled) / 2
+        is_date = is_first and words.names_time(name) and sum(spelled) > len(spelled) / 2
     if is_date and not words.has_time_unit(name):
         refuse_unread(cells, np.ones(len(cells), bool), "a date in a known spelling")
 
@@ -125,7 +126,8 @@ def _with_clock(
     if present.empty or (present != present.normalize()).any():
         pass
     elif clocks:
-        clock, parts = read_clock(raw.body[clocks[0]]), {clocks[0]: "time"}
+        clock = read_clock(raw.body[clocks[0]])
+        parts = {clocks[0]: "time"}
     elif "hour" in parts.values() and len(parts) > 1:
         clock = _time_of_day(raw, parts)
     elif (timed or "hour" in parts.values()) and (dates.has_duplicates or dates.hasnans):
@@ -169,7 +171,8 @@ def _calendar(raw: RawTable, names: list[str]) -> FoundAxis | None:
     clock = _time_of_day(raw, parts)
     for name in names if "hour" not in found else ():
         if name in words.TIME and stamp_kind(raw.body[name]) == "clock":
-            clock, parts[name] = read_clock(raw.body[name]), "time"
+            clock = read_clock(raw.body[name])
+            parts[name] = "time"
             break
     if clock is None or any(column is None for column in numbers.values()):
         return None
@@ -186,13 +189,10 @@ def _calendar(raw: RawTable, names: list[str]) -> FoundAxis | None:
     return FoundAxis(pd.DatetimeIndex(stamps, name="date"), parts)
 
 
-_BEFORE = {"minute": [["hour"]], "second": [["minute"]]}
-
-
 def _clock(raw: RawTable, names: list[str]) -> FoundAxis | None:
     """Times without a date. A clock that falls by half a day or more has passed midnight."""
     for name in names:
-        if (name == names[0] or _is_timed(name)) and stamp_kind(raw.body[name]) == "clock":
+        if (name == names[0] or words.names_time(name)) and stamp_kind(raw.body[name]) == "clock":
             times = pd.Series(read_clock(raw.body[name]))
             days = (times.ffill().diff() <= pd.Timedelta(hours=-12)).cumsum()
             times += days.to_numpy().astype("m8[D]")
@@ -212,9 +212,6 @@ def refuse_unplaced(found: FoundAxis, raw: RawTable, has_readings: np.ndarray) -
         )
 
 
-_CHAINAGE = re.compile(r"[A-Z]{0,2}(\d+)(\+|(?<=0)-)(\d{3}(?:\.\d+)?)")
-
-
 def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
     """The column as numbers, unless it is text."""
     cells = raw.body[name]
@@ -225,10 +222,11 @@ def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
 
 
 def position_index(raw: RawTable, names: list[str]) -> pd.Index | None:
-    """Positions or elapsed time. The less the name says, the more the values have to."""
+    """The axis of positions or elapsed time. A vague name needs more regular values."""
     leading = [n for n in names if n not in words.IDENTIFIER and n not in words.COUNTER][:1]
-    lists = (words.POSITION, words.DEPTH, words.TIME, words.DATE, words.ELAPSED)
-    named = [name for name in names if any(name in spellings for spellings in lists)]
+    named = [
+        n for n in names if words.names_position(n) or words.names_time(n) or n in words.ELAPSED
+    ]
     for name in dict.fromkeys([n for n in named if n in leading] + named + leading + names[:1]):
         numbers = numbers_in(raw, name)
         if numbers is None:
@@ -297,11 +295,14 @@ def _stem(name: str) -> str:
 
 
 def repeats_of_axis(raw: RawTable, parts: dict[str, str]) -> list[str]:
-    """The columns that repeat the axis. One that differs from it means that the readings beside
-    it belong to other rows, which is refused."""
+    """The columns that repeat the axis, as in tables pasted side by side.
+
+    One that differs from the axis is refused, as the readings beside it belong to other rows.
+    """
     if not parts or raw.options.axis is not None:
         return []
-    body, columns = raw.body, list(raw.body.columns)
+    body = raw.body
+    columns = list(raw.body.columns)
     stems = {_stem(name): name for name in parts}
     repeats = []
     for j, name in enumerate(columns[:-1]):
@@ -313,8 +314,8 @@ def repeats_of_axis(raw: RawTable, parts: dict[str, str]) -> list[str]:
         # "Depth 1", "Depth 2" in a row are sensors.
         if j <= columns.index(axis) + 1 or _stem(columns[j + 1]) == _stem(name):
             continue
-        own, first = (body[n].map(_comparable).to_numpy() for n in (name, axis))
-        if (differs := (own != first) & (own != "")).any():
+        second, first = (body[n].map(_comparable).to_numpy() for n in (name, axis))
+        if (differs := (second != first) & (second != "")).any():
             raise refusal(
                 f"There seem to be tables side by side: {name!r} differs from {axis!r} at "
                 f"{place(body, np.argmax(differs))}. Give each its own file and use ",
@@ -333,7 +334,7 @@ def _times_an_extreme(raw: RawTable, name: str) -> bool:
 
 
 def _comparable(cell: object) -> str:
-    """Digits without padding, so that a date compares equal to its text."""
+    """The cell's numbers and words without padding, so that a date equals its text."""
     return " ".join(re.findall(r"[1-9]\d*|[^\W\dT]+", text_of(cell)))
 
 
@@ -341,6 +342,6 @@ def _heads_block(raw: RawTable, columns: list[str], j: int, parts: dict[str, str
     """Whether a column of dates, mostly distinct, has readings on both sides of it."""
     if j < 2 or raw.body[columns[j]].dtype.kind in "iuf" or columns[j - 1] in parts:
         return False
-    before, own, after = (spread(raw.body[name].dropna(), 10) for name in columns[j - 1 : j + 2])
-    wanted = ((before, CellType.NUMBER), (own, CellType.DATE), (after, CellType.NUMBER))
-    return own.is_unique and all(set(map(kind_of, cells)) == {kind} for cells, kind in wanted)
+    before, middle, after = (spread(raw.body[name].dropna(), 10) for name in columns[j - 1 : j + 2])
+    wanted = ((before, CellType.NUMBER), (middle, CellType.DATE), (after, CellType.NUMBER))
+    return middle.is_unique and all(set(map(kind_of, cells)) == {kind} for cells, kind in wanted)

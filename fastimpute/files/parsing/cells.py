@@ -1,4 +1,4 @@
-"""What one cell holds, judged by its spelling alone."""
+"""What one cell holds, judged by its spelling alone: nothing, a number, a date or a position."""
 
 import datetime
 import enum
@@ -18,8 +18,8 @@ from fastimpute.tables.text import CENSORED
 
 Row = Sequence[Any]
 
-# These mean "no value" in any column. The others do so only among numbers: "none" and "无" are
-# also classes.
+# `BLANKS` mean "no value" in any column. A marker does so only among numbers, because words such
+# as "none" and "无" are also classes.
 BLANKS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "#NV", "NaN", "NAN", "nan", "NULL", "null"])
 _MARKER = re.compile(
     r"[-+]?nan|n[./ ]?[adrv]\.?|nat|<na>|null|none|nil|err(?:or)?\.?|err:\d+|missing|no ?data|"
@@ -37,6 +37,12 @@ INFINITY = re.compile(r"([-+]?)(?:inf(?:inity)?|∞|\d\.#inf)", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[\t\r]*[-=+@]")
 _SIGNED = re.compile(r"[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
+_POSITION = re.compile(
+    r"(?:(?:[xz]\s?=|(?:pos|position|depth|distance|tiefe|深度|位置)[ _=]?)\s?)?"
+    r"(?P<number>[-+]?(?:0|[1-9]\d*|\d+(?=[.,]))(?:[.,]\d*)?(?:e[-+]?\d+)?)"
+    rf"[ _]?[(\[]?(?P<unit>{LENGTH_UNIT})?[)\]]?",
+    re.IGNORECASE,
+)
 
 
 class CellType(enum.Enum):
@@ -63,6 +69,7 @@ def guarded(text: str) -> str:
 
 
 def unguarded(cell: Any) -> Any:
+    """Undo `guarded`."""
     is_guarded = isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell)
     return cell[1:] if is_guarded else cell
 
@@ -115,14 +122,6 @@ def text_of(cell: Any) -> str:
 def spread(cells: Any, count: int) -> Any:
     """At most `count` of the cells or rows, evenly spaced."""
     return cells[:: len(cells) // count + 1]
-
-
-_POSITION = re.compile(
-    r"(?:(?:[xz]\s?=|(?:pos|position|depth|distance|tiefe|深度|位置)[ _=]?)\s?)?"
-    r"(?P<number>[-+]?(?:0|[1-9]\d*|\d+(?=[.,]))(?:[.,]\d*)?(?:e[-+]?\d+)?)"
-    rf"[ _]?[(\[]?(?P<unit>{LENGTH_UNIT})?[)\]]?",
-    re.IGNORECASE,
-)
 
 
 def position_of(cell: Any) -> tuple[float, str] | None:

@@ -1,4 +1,7 @@
-"""Numbers written as text: decimal commas, thousands marks and units beside them."""
+"""Give each column its type: a sensor's numbers, or labels such as IDs and text.
+
+Numbers may be written with decimal commas, thousands marks, units and detection limits.
+"""
 
 import re
 from collections.abc import Iterable
@@ -20,8 +23,8 @@ from fastimpute.files.parsing.cells import (
     text_of,
     tidy,
 )
-from fastimpute.files.parsing.raw_table import RawTable, place, quoted
-from fastimpute.files.wording import refusal
+from fastimpute.files.parsing.raw_table import RawTable, place
+from fastimpute.files.wording import quoted, refusal
 from fastimpute.messages import Option
 from fastimpute.tables.codes import LOGGER_CODES
 from fastimpute.tables.text import CENSORED, NOT_DETECTED
@@ -33,11 +36,13 @@ _BARE = re.compile(r"-?\d+(\.\d+)?(?:[eE][-+]?\d+)?")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _ANNOTATED = re.compile(r"[<>≤≥≈~(]? ?-?\d+[.,]\d+\D{0,12}")
 _GROUPS = re.compile(r"[1-9]\d{0,2}(?:([ '’.,])\d{3})(?:\1\d{3})*")
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
+_CODE = re.compile(r"\s*(?:0\d+|\d{16,})\s*")
 
 
 class Spelling(NamedTuple):
-    """`mark` is the decimal mark that the cell uses or implies. If `is_open`, it may instead
-    separate thousands, which gives `grouped`."""
+    """A number read from text. `mark` is the decimal mark that it uses or implies. If `is_open`,
+    that mark may instead separate thousands, which gives the value `grouped`."""
 
     value: float
     mark: str = ""
@@ -57,7 +62,8 @@ def spell(text: str) -> Spelling | None:
     if not (found := NUMBER.fullmatch(text)):
         infinite = INFINITY.fullmatch(text)
         return infinite and Spelling(float(infinite[1] + "inf"))
-    digits, unit = found["digits"], found["unit"] or found["letter"] or ""
+    digits = found["digits"]
+    unit = found["unit"] or found["letter"] or ""
 
     def value(plain: str) -> float:
         exponent = (found["exponent"] or "0").replace("−", "-")
@@ -115,13 +121,17 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
     if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
         return None
     codes, distinct = pd.factorize(cells)
-    values, is_stray = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, bool)
-    marks, has_unit = np.zeros(len(values), "U1"), np.zeros(len(values), bool)
-    signs, undetected = np.zeros(len(values), "U3"), []
+    values = np.full(len(distinct) + 1, np.nan)
+    is_stray = np.zeros(len(distinct) + 1, bool)
+    marks = np.zeros(len(values), "U1")
+    has_unit = np.zeros(len(values), bool)
+    signs = np.zeros(len(values), "U3")
+    undetected = []
     open_cells: dict[int, Spelling] = {}
     units: dict[str, int] = {}
-    markers, stated = [], raw.options.lost.texts
-    # One marker turns a whole column into text, so its ordinary cells get a short way through.
+    markers = []
+    stated = raw.options.lost.texts
+    # One marker turns a whole column into text, so plain numbers get a fast path.
     mark = raw.options.decimal_mark or ("," if raw.marks == {","} else ".")
     is_sure = raw.options.decimal or reads_as_decimal(mark, raw.marks, raw.separator, True)
     ordinary = re.compile(rf"-?\d+(?:[{mark}]\d+)?" if is_sure else r"-?\d+").fullmatch
@@ -135,7 +145,8 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
             values[k] = np.nan if is_stray[k] else cell
         elif (text := tidy(cell)).casefold() not in stated and (spelling := _spell_limit(text)):
             signs[k] = found[1] if (found := CENSORED.fullmatch(text)) else ""
-            values[k], marks[k] = spelling.value, "" if spelling.is_open else spelling.mark
+            values[k] = spelling.value
+            marks[k] = "" if spelling.is_open else spelling.mark
             units.setdefault(spelling.unit, k)
             has_unit[k] = bool(spelling.unit)
             if spelling.is_open:
@@ -177,8 +188,8 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
             Option("decimal", MARK_NAMES[decimal]),
             ". Correct the cell or the option.",
         )
-    own = frozenset(mark for mark in _OTHER if (marks == mark).any())
-    if (unsure := _settle_open(values, open_cells, own, raw)) is not None:
+    column_marks = frozenset(mark for mark in _OTHER if (marks == mark).any())
+    if (unsure := _settle_open(values, open_cells, column_marks, raw)) is not None:
         spelling = open_cells[unsure]
         raise refusal(
             f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with ",
@@ -192,7 +203,9 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
             f"Column {cells.name!r} seems to mix units: {quote(*units.values())} is far from the "
             "readings that have no unit. Convert it to theirs, and leave out its unit."
         )
-    is_signed = (values[~np.isin(values, LOGGER_CODES)] < 0).any()  # so it has no detection limit
+    is_signed = (
+        values[~np.isin(values, LOGGER_CODES)] < 0
+    ).any()  # then there is no detection limit
     if is_signed and all(is_marker(tidy(cell)) for cell in distinct[undetected]):
         markers += map(tidy, distinct[undetected])
     elif undetected and not is_stray.any():
@@ -237,13 +250,14 @@ def _are_annotated(cells: pd.Index) -> bool:
 
 
 def _settle_open(
-    values: np.ndarray, open_cells: dict[int, Spelling], own: frozenset[str], raw: RawTable
+    values: np.ndarray, open_cells: dict[int, Spelling], column_marks: frozenset[str], raw: RawTable
 ) -> int | None:
     """Decide the cells like 10,851 in place, or return one that cannot be decided."""
     sizes = np.abs(np.delete(values, list(open_cells)))
     sizes = sizes[np.isfinite(sizes) & ~np.isin(sizes, LOGGER_CODES)]
     low, high = (sizes.min(), sizes.max()) if len(sizes) else (0, 0)
-    stated, seen = raw.options.decimal_mark, own or raw.marks
+    stated = raw.options.decimal_mark
+    seen = column_marks or raw.marks
     smallest = min((abs(spelling.grouped) for spelling in open_cells.values()), default=0)
     for k, (value, mark, _, grouped, _) in open_cells.items():
         if stated:
@@ -259,10 +273,6 @@ def _settle_open(
     return None
 
 
-_WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
-_CODE = re.compile(r"\s*(?:0\d+|\d{16,})\s*")
-
-
 def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> dict[str, Any]:
     """Each column as an array (a sensor) or a Categorical (anything else)."""
     sensors = set(raw.named(raw.options.sensors, "sensors"))
@@ -275,10 +285,12 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
             Option("labels"),
             ". Choose one.",
         )
-    # A figure jotted beside the table would otherwise be copied into every row, as a fill.
+    # A stray number typed beside the table must not be filled down its whole column.
     jotted = {n for n in raw.headless() if n in names and _is_sparse(raw.body[n])}
     labels |= {*known_labels, *jotted} - sensors
-    columns, markers, units = {}, {}, {}
+    columns = {}
+    markers = {}
+    units = {}
     for name in names:
         cells = raw.body[name]
         is_label = name in labels or (name not in sensors and _is_identifier(cells, raw))
@@ -302,11 +314,13 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
 
 
 def _with_limits(numbers: NumberColumn, cells: pd.Series) -> np.ndarray:
-    """Numbers, and text such as "<0.05": as written, unless that is not how we write a number."""
+    """The numbers, with limits as text such as "<0.05". A plainly written limit keeps its text."""
     assert numbers.signs is not None
     column = numbers.values.astype(object)
     for row in np.flatnonzero(numbers.signs != ""):
-        sign, limit, text = numbers.signs[row], column[row], str(cells.iloc[row]).strip()
+        sign = numbers.signs[row]
+        limit = column[row]
+        text = str(cells.iloc[row]).strip()
         plain = re.fullmatch(r"[<>≤≥]=? ?(-?\d*\.?\d+(?:[eE][-+]?\d+)?)", text)
         column[row] = text if plain and float(plain[1]) == limit else f"{sign}{limit:.15g}"
     return column
@@ -335,9 +349,10 @@ def _is_remarks(name: str, numbers: NumberColumn) -> bool:
 
 
 def _is_identifier(cells: pd.Series, raw: RawTable) -> bool:
+    """Whether the column holds IDs or record numbers."""
     name = str(cells.name)
     if cells.dtype.kind == "f" and np.nansum(np.nan_to_num(cells.to_numpy()[:64], posinf=0) % 1):
-        return False  # the quick way out for nearly every sensor
+        return False  # fractions settle it at once for nearly every sensor
     present = cells.dropna()
     if present.empty:
         return False
@@ -368,7 +383,7 @@ def _is_identifier(cells: pd.Series, raw: RawTable) -> bool:
 
 
 def _are_numbered(texts: list[str]) -> bool:
-    """Case numbers with a mark here and there, as in "1#", "2", "3a"."""
+    """Whether these are case numbers, some with a suffix, as in "1#", "2", "3a"."""
     marked = [text for text in texts if kind_of(text) is CellType.TEXT]
     return any(text[0].isdigit() for text in marked) and len(set(texts)) == len(texts)
 
@@ -381,7 +396,8 @@ def as_labels(cells: pd.Series, raw: RawTable) -> pd.Categorical:
     if distinct.dtype.kind != "O":
         distinct = pd.Index(distinct.tolist()) if distinct.dtype.kind in "iu" else distinct
         return pd.Categorical.from_codes(codes, distinct, validate=False)
-    stated, labels = raw.options.lost.texts, []
+    stated = raw.options.lost.texts
+    labels = []
     for cell in distinct.tolist():
         if isinstance(cell, str):
             cell = cell.strip()

@@ -27,7 +27,7 @@ _UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
 
 
 def stamp_kind(cells: pd.Series) -> str | None:
-    """ "date" or "clock", if most of the column is dates or times of day."""
+    """Return "date" or "clock" if most of the column is dates or times of day."""
     if cells.dtype.kind != "O":
         return {"M": "date", "m": "clock"}.get(cells.dtype.kind)
     sample = [cell for cell in spread(cells.dropna(), 40) if kind_of(cell) is not CellType.EMPTY]
@@ -44,7 +44,9 @@ def _as_text(cell: Any, day_zero: np.datetime64 = DAY_ZERO) -> str:
     if isinstance(cell, datetime.timedelta):
         minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-    if isinstance(cell, datetime.datetime):  # a workbook's days, as floats, miss the second
+    if isinstance(
+        cell, datetime.datetime
+    ):  # a workbook stores days as floats, so seconds are inexact
         nearest = (cell + datetime.timedelta(seconds=0.5)).replace(microsecond=0)
         return str(nearest if abs(nearest - cell).total_seconds() < 0.0025 else cell)
     if isinstance(cell, float) and _SERIALS[0] <= cell <= _SERIALS[1]:
@@ -67,7 +69,7 @@ def _from_serials(days: np.ndarray, day_zero: np.datetime64) -> np.ndarray:
 
 
 def _from_months(numbers: np.ndarray, name: str) -> np.ndarray | None:
-    """202001 or 2020.01. Without a name that says so, December has to lead into January."""
+    """Months written as 202001 or 2020.01. Unless named as months, they must cross a new year."""
     packed = numbers * (100 if np.nanmax(numbers) < 2100 else 1)
     is_given = ~np.isnan(packed)
     if not 190_000 < np.nanmin(packed) <= np.nanmax(packed) < 210_000:
@@ -87,11 +89,12 @@ def dates_from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.Date
     present = numbers[np.isfinite(numbers)]
     if len(present) == 0:
         return None
-    low, high = present.min(), present.max()
+    low = present.min()
+    high = present.max()
     is_named = name in words.DATE or (name in words.TIME and not words.has_time_unit(name))
     if low >= 1e7 and high < 1e14 and (present % 1 == 0).all():
         stamps = stamps_in("ymd", split_stamps(np.array([f"{n:.0f}" for n in numbers], object)))
-        # One slip among such dates is an error, but few Unix times happen to spell a date.
+        # Named dates may have typos, which are refused later. Few Unix times spell a date.
         if np.isnat(stamps[np.isfinite(numbers)]).mean() <= (0.2 if is_named and high < 1e8 else 0):
             return pd.DatetimeIndex(stamps)
     if (months := _from_months(numbers, name)) is not None:
@@ -100,7 +103,7 @@ def dates_from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.Date
     if is_named and _SERIALS[0] <= low and high <= _SERIALS[1]:
         raw.log.how["Dates"] = f"spreadsheet serial numbers, counted from {raw.day_zero}"
         return pd.DatetimeIndex(_from_serials(numbers, raw.day_zero))
-    for per_second in (1, 1000) if name in words.DATE or name in words.TIME else ():
+    for per_second in (1, 1000) if words.names_time(name) else ():
         if _UNIX_SECONDS[0] <= low / per_second and high / per_second <= _UNIX_SECONDS[1]:
             raw.log.how["Dates"] = "Unix times"
             micro = np.round(numbers * (1e6 / per_second))
@@ -194,7 +197,7 @@ def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
 
 
 def _refuse_half_converted(cells: pd.Series, fields: DateParts, stamps: np.ndarray) -> None:
-    """A spreadsheet set to the other order swaps the dates it can, and leaves the rest as text."""
+    """Refuse dates that a spreadsheet set to the other order has swapped where it could."""
     fixed = fields.has_date & ~fields.is_open
     if not (fields.is_open.any() and fixed.any() and (fields.day[fixed] <= 12).all()):
         return
@@ -248,7 +251,8 @@ def clock_from_numbers(numbers: np.ndarray) -> np.ndarray | None:
         seconds = numbers * (86_400 if high <= 1 and np.nansum(numbers % 1) else 3600)
     else:
         packed = numbers * (100 if high <= 2400 else 1)
-        minutes, rest = packed // 100 % 100, packed % 100
+        minutes = packed // 100 % 100
+        rest = packed % 100
         if (minutes >= 60).any() or (rest >= 60).any():
             return None
         seconds = packed // 10_000 * 3600 + minutes * 60 + rest

@@ -32,8 +32,11 @@ NO_NUMBERS = Message(
 
 
 class Header(NamedTuple):
-    """`rows` are the row of names and those under it; the data begin at `start`. `names` may
-    have blanks and repeats. `key` is the column of dates, or else a leading one of numbers."""
+    """Where a table begins. `rows` are the row of names and those under it.
+
+    The data begin at `start`. `names` may have blanks and repeats. `key` is the column of dates, or
+    else a leading column of numbers, with the type of its cells.
+    """
 
     rows: list[int]
     start: int
@@ -98,7 +101,8 @@ class _Pattern:
     def may_be_data(self, row: Row) -> bool:
         kinds = _kinds(row)
         if self.key and self.key[0] < len(row):
-            (j, kind), cell = self.key, text_of(row[self.key[0]])
+            j, kind = self.key
+            cell = text_of(row[self.key[0]])
             if kinds[j] is kind:
                 return True
             is_slip = cell[:1].isdigit() if kind is CellType.DATE else _has_digits(cell)
@@ -145,20 +149,23 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     if at is None:
         raise ValueError(NO_NUMBERS)
     at = _first_of_data([rows[k] for k in filled[: at + 1]], at, pattern, stated is not None)
-    start, over = filled[at], filled[:at]
+    start = filled[at]
+    over = filled[:at]
     if stated is not None:
-        own, names = ([stated - 1, *over], _texts(rows[stated - 1])) if stated else ([], [])
+        heading, names = ([stated - 1, *over], _texts(rows[stated - 1])) if stated else ([], [])
     elif (best := _row_of_names(rows, over, pattern)) is not None:
-        own, names = _with_groups(rows, best, over, pattern)
+        heading, names = _with_groups(rows, best, over, pattern)
     elif _is_numeric_header(rows, start, pattern):
-        own, names = [start], _texts(rows[start])
+        heading = [start]
+        names = _texts(rows[start])
     else:
-        own, names = [], []
-    return Header(own, own[-1] + 1 if own else start, names, pattern.key)
+        heading = []
+        names = []
+    return Header(heading, heading[-1] + 1 if heading else start, names, pattern.key)
 
 
 def _is_line_of_counts(rows: list[Row]) -> bool:
-    """Fortran programs begin a file with its numbers of rows and columns."""
+    """Whether the first line gives the numbers of rows and columns, as Fortran programs do."""
     first = [text for text in _texts(rows[0]) if text]
     if len(rows) < 6 or not all(map(str.isdecimal, first)):
         return False
@@ -197,11 +204,13 @@ def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> in
         block.insert(0, spanning.pop())
 
     def merit(k: int) -> tuple[bool, bool, int, int]:
-        row, names_axis = rows[k][:_COLUMNS_SEEN], False
+        row = rows[k][:_COLUMNS_SEEN]
+        names_axis = False
         if pattern.key and pattern.key[0] < len(row):
-            timed = pattern.key[1] is CellType.DATE
-            lists = (words.DATE, words.TIME) if timed else (words.POSITION, words.DEPTH)
-            names_axis = any(row[pattern.key[0]] in names for names in lists)
+            is_dated = pattern.key[1] is CellType.DATE
+            names_axis = (words.names_time if is_dated else words.names_position)(
+                row[pattern.key[0]]
+            )
         names = {text_of(c) for j, c in enumerate(row) if j in pattern.kinds and _is_name(c)}
         return not _is_unit_row(row), names_axis and len(names) > 1, len(names), k
 
@@ -222,7 +231,8 @@ def _lists_positions(row: Row) -> bool:
 
 def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bool:
     """Whether the first row, though mostly numbers, names the columns."""
-    row, corner = rows[start], min(*pattern.kinds, len(rows[start]) - 1)
+    row = rows[start]
+    corner = min(*pattern.kinds, len(rows[start]) - 1)
     if pattern.clashing(row) or is_blank(row[corner]) or _texts(row) == _counting(len(row)):
         return True
     if pattern.key and pattern.key[1] is CellType.DATE:
@@ -230,7 +240,7 @@ def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bo
     following = next((other for other in rows[start + 1 :] if not _is_empty(other)), [])
     if not following:
         return CellType.TEXT in _kinds(row)
-    is_titled = row[corner] in words.POSITION or row[corner] in words.DEPTH
+    is_titled = words.names_position(row[corner])
     return _lists_positions(row) and (is_titled or not _lists_positions(following))
 
 
@@ -243,7 +253,8 @@ def _with_groups(
 ) -> tuple[list[int], list[str]]:
     """The header's rows and names. Merged cells leave blanks and repeats in a row of names,
     which the row of groups above it, or the row of details below it, tells apart."""
-    names, width = _texts(rows[best]), max(pattern.kinds) + 1
+    names = _texts(rows[best])
+    width = max(pattern.kinds) + 1
 
     def faults(cells: list[str]) -> int:
         return len(pattern.kinds) - len({cells[j] for j in pattern.kinds if j < len(cells)} - {""})
@@ -251,7 +262,8 @@ def _with_groups(
     choices = [(faults(names), best, names)]
     for top in (best - 1, best) if faults(names) and not _lists_positions(rows[best]) else ():
         if top in over and top + 1 in over and not _is_unit_row(rows[top + 1]):
-            upper, lower = _texts(rows[top]), _texts(rows[top + 1])
+            upper = _texts(rows[top])
+            lower = _texts(rows[top + 1])
             is_title = sum(map(bool, upper)) == 1 and any(upper[: min(pattern.kinds) + 1])
             if not is_title and len(upper) >= min(width, len(lower)):
                 stacked = _stacked(upper, lower)
@@ -261,7 +273,9 @@ def _with_groups(
 
 
 def _stacked(upper: list[str], lower: list[str]) -> list[str]:
-    repeats, names, group = Counter(lower), [], ""
+    repeats = Counter(lower)
+    names = []
+    group = ""
     for above, below in itertools.zip_longest(upper, lower, fillvalue=""):
         group = above or group
         names.append(f"{group} {below}".strip() if below and repeats[below] > 1 else below or above)

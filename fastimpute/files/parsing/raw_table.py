@@ -1,4 +1,4 @@
-"""A file's cells under their header, on the way to becoming a table."""
+"""A file's cells under their header, less the blank rows, statistics and remarks among them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,35 +11,23 @@ from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, Row, is_blank, kind_of, text_of, tidy
 from fastimpute.files.parsing.header import NO_ROWS, Header
 from fastimpute.files.read_options import Names, ReadOptions
-from fastimpute.files.record import Field
-from fastimpute.files.wording import counted, listed, refusal
+from fastimpute.files.record import Field, Log
+from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Option
 
 DAY_ZERO = np.datetime64("1899-12-30")  # of serial dates, unless a workbook names another
-
-
-@dataclass
-class Log:
-    """How a file was read. `cautions` are the notes on readings that were changed or left out."""
-
-    how: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
-
-    def caution(self, sentence: str) -> None:
-        self.notes.append(sentence)
-        self.cautions.append(sentence)
+_LONGEST_FOOTER = 200
 
 
 @dataclass
 class RawTable:
-    """What a file format gives.
+    """What the reader of a file format returns.
 
     `body` has a column per field, named alike. A column is numbers or dates where the format
     could tell, and cells as written otherwise. Its index numbers the rows as the user's editor
     does, and is named after them ("line" or "row").
 
-    `key` is the column that tells rows of readings from other rows, with the kind of its cells.
+    `key` is the column that tells rows of readings from other rows, with the type of its cells.
     `above` are the rows over the data. `spacers` are the empty rows that are just layout; any
     other empty row is a row of gaps. `marks` are the decimal marks that the file is seen to use.
     A format that `is_bare` can hold nothing but the table, so every row is kept. `offsets` is
@@ -98,14 +86,6 @@ def place(cells: pd.Series | pd.DataFrame, row: Any) -> str:
     return f"{cells.index.name} {cells.index[row]}"
 
 
-def quoted(texts: Iterable[Any], most: int | None = None) -> str:
-    """
-    >>> quoted(["a", "b", "c"], 2)
-    "'a', 'b' and 1 more"
-    """
-    return listed([repr(str(text)[:60]) for text in texts], most)
-
-
 def unique_names(names: Iterable[str]) -> list[str]:
     """Number the repeats, without taking a name that another column has.
 
@@ -113,7 +93,9 @@ def unique_names(names: Iterable[str]) -> list[str]:
     ['T', 'T (3)', 'T (2)']
     """
     names = list(names)
-    taken, copies, result = set(names), dict.fromkeys(names, 0), []
+    taken = set(names)
+    copies = dict.fromkeys(names, 0)
+    result = []
     for name in names:
         copies[name] += 1
         while copies[name] > 1 and f"{name} ({copies[name]})" in taken:
@@ -130,7 +112,8 @@ def frame(
     rows: Sequence[Row], header: Header, body: pd.DataFrame, options: ReadOptions, log: Log
 ) -> RawTable:
     """Name the columns of `body`, which are numbered from 0, and drop the unused ones."""
-    width, noun = max(body.shape[1], len(header.names)), str(body.index.name)
+    width = max(body.shape[1], len(header.names))
+    noun = str(body.index.name)
     if width > body.shape[1]:
         body = body.reindex(columns=range(width))
 
@@ -140,9 +123,13 @@ def frame(
     used = [j for j in range(width) if cell(header.names, j) or has_cells(body[j])]
     given = [cell(header.names, j) or f"column {n}" for n, j in enumerate(used, 1)]
     names = unique_names(given)
-    own = [rows[k] for k in header.rows]
+    heading = [rows[k] for k in header.rows]
     fields = [
-        Field(name, cell(own[0], j) if own else name, tuple(cell(row, j) for row in own[1:]))
+        Field(
+            name,
+            cell(heading[0], j) if heading else name,
+            tuple(cell(row, j) for row in heading[1:]),
+        )
         for name, j in zip(names, used, strict=True)
     ]
     if len(used) < width:
@@ -170,14 +157,12 @@ def _describe(rows: Sequence[Row], header: Header, noun: str, log: Log) -> None:
         )
 
 
-_LONGEST_FOOTER = 200
-
-
 def keep_readings(raw: RawTable) -> None:
+    """Drop the rows that hold no readings, and refuse formulas without a value."""
     if not raw.is_bare and not raw.body.empty:
         raw.body = _readings(raw)
         _drop_unused_columns(raw)
-    # Such a formula would pass for a gap or a zero. Among the statistics it does no harm.
+    # Such a formula would pass for a gap or a zero. In a dropped row it does no harm.
     if rows := raw.body.index.intersection(list(raw.uncomputed)).tolist():
         raise ValueError(
             f"{raw.uncomputed[min(rows)]} has a formula but no saved value. Open the workbook in "
@@ -188,7 +173,8 @@ def keep_readings(raw: RawTable) -> None:
 
 
 def _readings(raw: RawTable) -> pd.DataFrame:
-    body, noun = raw.body, str(raw.body.index.name)
+    body = raw.body
+    noun = str(raw.body.index.name)
     end = _footer_start(raw)
     if labels := [label for row in body.iloc[end:].to_numpy(object) if (label := _label(row))]:
         raw.log.notes.append(
@@ -209,11 +195,7 @@ def _readings(raw: RawTable) -> pd.DataFrame:
 
 def _drop_unused_columns(raw: RawTable) -> None:
     """Drop the nameless columns that only a footer or a remark reached into."""
-    nameless = [
-        field
-        for field in raw.fields
-        if not text_of(field.header) and not any(map(text_of, field.units))
-    ]
+    nameless = [item for item in raw.fields if not any(map(text_of, (item.header, *item.units)))]
     if unused := {field.name for field in nameless if not has_cells(raw.body[field.name])}:
         raw.fields = [field for field in raw.fields if field.name not in unused]
         raw.body = raw.body.drop(columns=list(unused))
@@ -241,28 +223,32 @@ def _footer_start(raw: RawTable) -> int:
             return len(body)
     tail = body.iloc[offset:].to_numpy(object)
     empty = [all(map(is_blank, row)) for row in tail]
-    opens = _opens_keyed_footer(raw, tail, empty) if raw.key else _opens_unkeyed_footer(tail, empty)
-    start = next(iter(opens), len(tail))
-    return offset + start
+    if raw.key:
+        starts = _opens_keyed_footer(raw, tail, empty)
+    else:
+        starts = _opens_unkeyed_footer(tail, empty)
+    return offset + min(starts, default=len(tail))
 
 
 def _opens_keyed_footer(raw: RawTable, tail: np.ndarray, empty: list[bool]) -> list[int]:
     """The rows after the last sure reading at which a footer may begin."""
     assert raw.key is not None
-    j, kind = list(raw.body.columns).index(raw.key[0]), raw.key[1]
+    j = list(raw.body.columns).index(raw.key[0])
+    kind = raw.key[1]
     starts = []
     for k in reversed(range(len(tail))):
-        row, own = tail[k], kind_of(tail[k][j])
+        row = tail[k]
+        key_type = kind_of(tail[k][j])
         others = [kind_of(cell) for cell in np.delete(row, j)]
-        if own is kind and (not others or CellType.NUMBER in others):
+        if key_type is kind and (not others or CellType.NUMBER in others):
             break
-        if own is kind or (own is CellType.EMPTY and set(others) <= {CellType.EMPTY}):
+        if key_type is kind or (key_type is CellType.EMPTY and set(others) <= {CellType.EMPTY}):
             continue
         label = _label(row)
-        if label[:1].isdigit() and own is not CellType.EMPTY:
-            continue  # a slip in a date or a number, which gets its own message
-        is_titled = kind is CellType.DATE and own is CellType.TEXT and label == text_of(row[j])
-        is_text = not _has_numbers(row) and (own is CellType.TEXT or kind is CellType.DATE)
+        if label[:1].isdigit() and key_type is not CellType.EMPTY:
+            continue  # a mistyped date or number, which is refused later
+        is_titled = kind is CellType.DATE and key_type is CellType.TEXT and label == text_of(row[j])
+        is_text = not _has_numbers(row) and (key_type is CellType.TEXT or kind is CellType.DATE)
         if (
             _is_statistic(row)
             or is_titled
@@ -270,13 +256,15 @@ def _opens_keyed_footer(raw: RawTable, tail: np.ndarray, empty: list[bool]) -> l
             or (k and empty[k - 1] and kind is CellType.DATE)
         ):
             starts.append(k)
-    return starts[::-1]
+    return starts
 
 
 def _opens_unkeyed_footer(tail: np.ndarray, empty: list[bool]) -> list[int]:
-    """Where rows begin with a name, only the wording tells statistics from cases."""
+    """The rows at which a footer may begin, told by their wording alone as there is no key."""
     labels = [_label(row) for row in tail]
-    starts, sure, unsure = [], 0, 0
+    starts = []
+    sure = 0
+    unsure = 0
     for k in reversed(range(1, len(tail))):
         if empty[k]:
             continue
@@ -287,13 +275,14 @@ def _opens_unkeyed_footer(tail: np.ndarray, empty: list[bool]) -> list[int]:
             starts += [k] if sure > unsure else []
         elif (unsure := unsure + 1) > 3:
             break
-    return starts[::-1]
+    return starts
 
 
 def _strays(raw: RawTable, body: pd.DataFrame) -> list[int]:
     """The positions of rows within the table that hold no readings."""
     name, kind = raw.key or (body.columns[0], CellType.TEXT)
-    cells, j = body[name], list(body.columns).index(name)
+    cells = body[name]
+    j = list(body.columns).index(name)
     above = {tuple(filter(None, map(text_of, row))) for row in raw.above}
     if kind is CellType.TEXT:
         odd = cells.isin([raw.fields[j].header]).to_numpy()

@@ -1,4 +1,8 @@
-"""From a grid of cells to a typed, indexed table, in whichever layout the file has."""
+"""From a raw table to a typed, indexed one with a column per sensor.
+
+A file is wide (a column per sensor already), across (positions or dates along the top, and a series
+in each row) or long (a reading in each row).
+"""
 
 import dataclasses
 import itertools
@@ -21,19 +25,25 @@ from fastimpute.files.parsing.cells import CellType, kind_of, position_of, posit
 from fastimpute.files.parsing.column_types import as_labels, type_columns
 from fastimpute.files.parsing.dates import in_zone, read_dates, stamp_kind
 from fastimpute.files.parsing.header import NO_ROWS
-from fastimpute.files.parsing.raw_table import RawTable, keep_readings, place, quoted, unique_names
+from fastimpute.files.parsing.raw_table import RawTable, keep_readings, place, unique_names
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, check_shape
 from fastimpute.files.record import Field, LongRows, Reading, sensor_names
 from fastimpute.files.roles import flags_in, settle_codes
-from fastimpute.files.wording import counted, refusal
+from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
+
+_LONG = Option("long", "SENSOR,VALUE")
 
 
 def shape_table(raw: RawTable, path: Path) -> Reading:
     keep_readings(raw)
-    log, layout, headers = raw.log, "wide", []
+    log = raw.log
+    layout = "wide"
+    headers = []
     if turned := turn(raw):
-        raw, layout, headers = turned.raw, "across", turned.headers
+        raw = turned.raw
+        layout = "across"
+        headers = turned.headers
         axis: FoundAxis | None = FoundAxis(turned.index, {})
     else:
         axis = find_axis(raw)
@@ -43,7 +53,7 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
     columns = type_columns(raw, [name for name in raw.body if name not in parts], labels)
     for name, column in columns.items():
         if isinstance(column, np.ndarray):
-            column.flags.writeable = True  # pandas lends its arrays read-only, but these are ours
+            column.flags.writeable = True  # pandas hands out read-only views of the raw table
             columns[name] = column if column.dtype.kind == "f" else pd.Series(column, dtype=object)
     table = pd.DataFrame(columns, pd.RangeIndex(len(raw.body)), copy=False)
     table = _indexed(table, axis, raw)
@@ -52,12 +62,16 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
     fields = [field._replace(part=parts.get(field.name, field.part)) for field in raw.fields]
     if any(part == "axis" and not text_of(header) for _, header, _, part in fields) and not turned:
         table.index.name = None
-    reading = Reading(table, [path], fields, layout, headers, how=log.how, notes=log.notes)
-    reading.cautions, reading.offsets, reading.groups = log.cautions, raw.offsets, groups
+    reading = Reading(
+        table, [path], fields, layout, headers, offsets=raw.offsets, groups=groups, **vars(log)
+    )
     lines = raw.body.index
     if axis and not turned and not groups and (records := long_records(table, fields, raw)):
-        (reading.table, reading.moved), reading.records = spread_out(records, raw), records
-        name, reading.layout, lines = reading.table.index.name or "", "long", None
+        reading.table, reading.moved = spread_out(records, raw)
+        reading.records = records
+        name = reading.table.index.name or ""
+        reading.layout = "long"
+        lines = None
         reading.fields = [Field(name, name, part="axis"), *(Field(n, n) for n in reading.table)]
     elif not axis and (raw.options.long or raw.options.layout == "long"):
         raise refusal(
@@ -74,7 +88,7 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
 
 
 def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.DataFrame:
-    """Set the index. Rows without a stamp, a label or a reading were only there for the eye."""
+    """Set the index. Rows without a stamp, a label or a reading are dropped."""
     keep = None
     if axis and axis.index.hasnans:
         refuse_unplaced(axis, raw, table[sensor_names(table)].notna().any(axis=1).to_numpy())
@@ -84,7 +98,8 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.D
     if axis:
         table.index = axis.index
     if keep is not None and not keep.all():
-        table, raw.body = table[keep].copy(), raw.body[keep]
+        table = table[keep].copy()
+        raw.body = raw.body[keep]
         table = table if axis else table.reset_index(drop=True)
     if len(table) == 0:
         raise ValueError(NO_ROWS)
@@ -96,11 +111,12 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.D
 
 
 def _mention_stray_dates(index: pd.DatetimeIndex, raw: RawTable) -> None:
-    """A mistyped year or month moves one row far away, in a file that is otherwise in order."""
+    """Note the dates that lie far from both neighbours, as a mistyped year or month does."""
     if index.is_monotonic_increasing or index.is_monotonic_decreasing:
         return
     steps = ((index[1:] - index[:-1]) / pd.Timedelta(days=1)).to_numpy()
-    away, across = np.minimum(abs(steps[:-1]), abs(steps[1:])), abs(steps[:-1] + steps[1:])
+    away = np.minimum(abs(steps[:-1]), abs(steps[1:]))
+    across = abs(steps[:-1] + steps[1:])
     strays = 1 + np.flatnonzero(away > np.maximum(4 * across, 20))
     if len(strays) and min((steps < 0).sum(), (steps > 0).sum()) <= max(len(steps) / 10, 1):
         raw.log.caution(
@@ -118,18 +134,13 @@ def _check_repeats(reading: Reading, raw: RawTable) -> None:
         raise ValueError(f"There is no site in {quoted(reading.groups)} at {where}. Give it one.")
     if table.index.is_monotonic_increasing and table.index.is_unique:
         return
-    advice = Message(
-        " If each row is one sensor's reading, pass ",
-        Option("long", "SENSOR,VALUE"),
-        "; if the rows have no order, ",
-        Option("axis", "none"),
-        ".",
-    )
+    unordered = Message("; if the rows have no order, ", Option("axis", "none"), ".")
+    advice = Message(" If each row is one sensor's reading, pass ", _LONG, unordered)
     slots = slots_of(table.index, *(table[name] for name in reading.groups))
     line = partial(place, raw.body)
     table, dropped = settle_repeats(table, slots, raw.options.repeats, line, advice)
-    for note in dropped:
-        reading.caution(note)
+    if dropped:
+        reading.caution(*dropped)
         reading.replace_table(one_row_each(table, slots))
 
 
@@ -155,7 +166,7 @@ def turn(raw: RawTable) -> Turned | None:
     index: pd.Index
     if positions is not None and (stated or _is_profile(raw, lead, positions)):
         corner = text_of(headers[0]) if lead else ""
-        is_named = corner in words.POSITION or corner in words.DEPTH
+        is_named = words.names_position(corner)
         index = pd.Index(positions, name=corner if is_named else "position")
     elif len(cells) > 1 and all(kind_of(cell) is CellType.DATE for cell in cells):
         if not stated and not _lists_sensors(raw, lead):
@@ -176,12 +187,14 @@ def turn(raw: RawTable) -> Turned | None:
 
 
 def _is_profile(raw: RawTable, lead: int, positions: np.ndarray) -> bool:
-    """A thermistor string logged for years is a table of sensors; a fibre is a profile."""
-    rows, corner = len(raw.body), raw.fields[0].name
+    """Whether positions across the top make a profile. They do if they outnumber the rows, as
+    along a fibre; a thermistor string logged for years stays a table of sensors."""
+    rows = len(raw.body)
+    corner = raw.fields[0].name
     is_numbering = positions[0] in (0, 1) and (np.diff(positions) == 1).all()
     is_years = positions.min() >= 1900 and positions.max() <= 2100 and (positions % 1 == 0).all()
     first = raw.body.iloc[:, 0]
-    if lead and (corner in words.POSITION or corner in words.DEPTH):
+    if lead and (words.names_position(corner)):
         # The corner names either the column under it or the positions beside it.
         return kind_of(first.iloc[0]) is not CellType.NUMBER
     if lead and stamp_kind(first):
@@ -190,7 +203,7 @@ def _is_profile(raw: RawTable, lead: int, positions: np.ndarray) -> bool:
 
 
 def _lists_sensors(raw: RawTable, lead: int) -> bool:
-    """Under a header of dates, rows are sensors unless a column gives their positions."""
+    """Whether the rows under a header of dates are sensors, and not positions along a profile."""
     if lead > 1 and kind_of(raw.body.iloc[0, 0]) is CellType.TEXT and raw.body.iloc[:, 0].is_unique:
         return True
     for name in raw.body.columns[:lead]:
@@ -198,16 +211,18 @@ def _lists_sensors(raw: RawTable, lead: int) -> bool:
         if is_number and not any(
             name in w for w in (words.IDENTIFIER, words.COUNTER, words.SENSOR)
         ):
-            return lead > 1 and name not in words.POSITION and name not in words.DEPTH
+            return lead > 1 and not words.names_position(name)
     return lead > 0
 
 
 def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> RawTable:
     body = raw.body
     body = body[body.notna().to_numpy().any(axis=1)]
-    labels, corner = body.iloc[:, :lead], [field.header for field in raw.fields[:lead]]
+    labels = body.iloc[:, :lead]
+    corner = [field.header for field in raw.fields[:lead]]
     if not lead:
-        labels, corner = pd.DataFrame([f"profile {k + 1}" for k in range(len(body))]), [axis_name]
+        labels = pd.DataFrame([f"profile {k + 1}" for k in range(len(body))])
+        corner = [axis_name]
     telling = [n for n in labels if labels[n].nunique() > 1] or [labels.columns[0]]
     alone = [
         n for n in telling if labels[n].is_unique and kind_of(labels[n].iloc[0]) is CellType.TEXT
@@ -224,9 +239,6 @@ def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> R
     return dataclasses.replace(raw, fields=fields, body=turned, key=None)
 
 
-_STATED, _WITH_QUANTITY = Option("long", "SENSOR,VALUE"), Option("long", "SENSOR,QUANTITY,VALUE")
-
-
 def long_records(table: pd.DataFrame, fields: list[Field], raw: RawTable) -> LongRows | None:
     """The table as records, if it is long."""
     if (columns := _long_columns(table, raw)) is None:
@@ -241,11 +253,8 @@ def _long_columns(table: pd.DataFrame, raw: RawTable) -> tuple[list[str], list[s
     """The columns that name the sensor, and those that hold its readings."""
     stated = raw.named(raw.options.long, "long")
     if stated:
-        if (
-            len(stated) < 2
-            or not set(stated) <= set(table)
-            or stated[-1] not in sensor_names(table)
-        ):
+        is_valid = len(stated) > 1 and set(stated) <= set(table)
+        if not is_valid or stated[-1] not in sensor_names(table):
             raise refusal(
                 Option("long"),
                 f" takes the column of sensor names and then the column of their readings, "
@@ -261,16 +270,21 @@ def _long_columns(table: pd.DataFrame, raw: RawTable) -> tuple[list[str], list[s
     if values:
         return keys, [name for name in values if name in words.VALUE][:1] or values
     if raw.options.layout == "long":
-        raise refusal("No column of sensor names was found. Pass ", _STATED, ".")
+        raise refusal("No column of sensor names was found. Pass ", _LONG, ".")
     return None
 
 
 def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
+    """The one or two columns that name the sensor of each row; none if the table is wide."""
     kinds = dict.fromkeys(table, "O") | dict.fromkeys(sensor_names(table), "f")
     labels = [name for name in kinds if kinds[name] != "f"]
-    index, rows = table.index, len(table)
-    repeats = 0.0 if _is_strict(index) else index.duplicated().mean()
-    numbered = [n for n in kinds if kinds[n] == "f" and _may_name(n)] if len(kinds) > 1 else []
+    index = table.index
+    rows = len(table)
+    repeats = (
+        0.0 if index.is_monotonic_increasing and index.is_unique else index.duplicated().mean()
+    )
+    measured = sensor_names(table) if len(kinds) > 1 else []
+    numbered = [n for n in measured if n in words.SENSOR or words.names_position(n)]
     counts = {name: table[name].nunique() for name in labels + numbered}
     fewest = 1 if is_stated else 2
     keys = [n for n in counts if fewest <= counts[n] < rows and table[n].count() >= 0.9 * rows]
@@ -285,7 +299,7 @@ def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
             recurs = is_stated or rows >= 0.5 * cells or (is_named and set(choice) <= set(labels))
             if recurs and pairs.duplicated().mean() <= 0.05 * repeats:
                 return [name for name in kinds if name in choice]
-    # Readings taken on rounds share no stamps, so only the names tell.
+    # Sensors read by hand, one after another, share no stamps, so the column names decide.
     measures = sum(kinds[name] == "f" and table[name].notna().any() for name in kinds if keys)
     for key in keys:
         most = 0 if key in words.REMARK else 6 if key in words.SENSOR else 2 * (key in words.PLACE)
@@ -298,14 +312,6 @@ def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
     return []
 
 
-def _is_strict(index: pd.Index) -> bool:
-    return index.is_monotonic_increasing and index.is_unique
-
-
-def _may_name(name: str) -> bool:
-    return any(name in spellings for spellings in (words.SENSOR, words.POSITION, words.DEPTH))
-
-
 def _mixed(names: pd.Series) -> bool:
     """Whether the sensors run side by side, rather than one replacing another."""
     codes = pd.factorize(names.dropna().sort_index(kind="stable"))[0]
@@ -313,7 +319,7 @@ def _mixed(names: pd.Series) -> bool:
 
 
 def _takes_turns(numbers: pd.Series) -> bool:
-    """Whether whole numbers change from row to row along one route, as readings do not."""
+    """Whether whole numbers follow one another in a fixed cycle, as sensor numbers do."""
     route = numbers.dropna().sort_index(kind="stable").to_numpy()
     moves = pd.DataFrame({"here": route[:-1], "next": route[1:]})[route[:-1] != route[1:]]
     usual = moves.value_counts().groupby(level="here").max().sum()
@@ -321,21 +327,23 @@ def _takes_turns(numbers: pd.Series) -> bool:
 
 
 def spread_out(records: LongRows, raw: RawTable) -> tuple[pd.DataFrame, pd.Series | None]:
-    """A row per stamp and a column per sensor, and the stamps that moved to share a row.
+    """The table with a row per stamp and a column per sensor, and `Reading.moved`.
 
     `raw.body` has the rows of `records`.
     """
     table, _, keys, values, _ = records
-    log, lines = raw.log, raw.body.iloc[:, :0]
+    log = raw.log
+    lines = raw.body.iloc[:, :0]
     named = table[keys].notna().all(axis=1).to_numpy()
     if (nameless := ~named & table[values].notna().any(axis=1).to_numpy()).any():
         log.caution(
             f"Left out {counted(int(nameless.sum()), 'reading')} with no name in {quoted(keys)}, "
             f"first at {place(lines, np.argmax(nameless))}."
         )
-    table, lines = table[named], lines[named]
+    table = table[named]
+    lines = lines[named]
     if table.empty:
-        raise refusal(f"The column {quoted(keys)} names no sensor. Pass ", _STATED, ".")
+        raise refusal(f"The column {quoted(keys)} names no sensor. Pass ", _LONG, ".")
     axis, sensors, names = records.locate(table)
     moved, notes = scans_of(axis, sensors, raw.options.scan)
     axis = axis if moved is None else pd.Index(moved[axis], name=axis.name)
@@ -354,27 +362,31 @@ def spread_out(records: LongRows, raw: RawTable) -> tuple[pd.DataFrame, pd.Serie
         slots := rows * len(names) + sensors,
         raw.options.repeats,
         lambda row: place(lines, row),
-        Message(" Or name every column that tells them apart, as in ", _WITH_QUANTITY, "."),
+        Message(
+            " Or name every column that tells them apart, as in ",
+            Option("long", "SENSOR,QUANTITY,VALUE"),
+            ".",
+        ),
         lambda row, value: records.column(names[sensors[row]], value),
     )
-    for note in notes + dropped:
-        log.caution(note)
+    log.caution(*notes, *dropped)
     cells = one_row_each(cells.set_axis(slots), slots)
     source = np.full(len(index) * len(names), -1)
     source[cells.index] = np.arange(len(cells))
-    labels, columns = [], []
+    labels = []
+    columns = []
     flagged = [set(sensors[flag.is_bad | raw.options.all_flags].tolist()) for flag in flags]
-    for k, own in enumerate(source.reshape(len(index), -1).T):
+    for k, sensor_rows in enumerate(source.reshape(len(index), -1).T):
         for value in values:
-            label, picked = records.column(names[k], value), {value: ""}
+            label = records.column(names[k], value)
+            picked = {value: ""}
             for flag, with_bad in zip(flags, flagged, strict=True):
                 if k in with_bad and value in flag.sensors:  # paired by name, for the imputer
                     picked[flag.name] = "_flag"
             for name, ending in picked.items():
                 labels.append(label + ending)
-                columns.append(
-                    pd.Series(cells[name].array.take(own, allow_fill=True)).infer_objects()
-                )
+                column = cells[name].array.take(sensor_rows, allow_fill=True)
+                columns.append(pd.Series(column).infer_objects())
     log.how["Layout"] = f"long: sensors in {quoted(keys)}, readings in {quoted(values)}"
     if unused := [name for name in table if name not in keys and name not in values]:
         log.notes.append(f"The table has a column per sensor, which leaves out {quoted(unused)}.")

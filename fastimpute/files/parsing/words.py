@@ -1,4 +1,4 @@
-"""What people call things in English, German, French and Chinese tables, and a few neighbours."""
+"""Column names and units as people write them, mainly in English, German, French and Chinese."""
 
 import re
 import unicodedata
@@ -20,8 +20,11 @@ def plain(text: Any) -> str:
 
 
 class Words:
-    """`name in words`: it has a word of `anywhere`, ends in one of `endings` (Chinese has no
-    spaces, and German compounds), or is wholly one of `alone`."""
+    """A vocabulary of column names, given as regular expressions.
+
+    `name in words` holds if the name has a word of `anywhere`, ends in one of `endings` (for
+    Chinese and for German compounds), or is wholly one of `alone`.
+    """
 
     def __init__(self, anywhere: str = "", endings: str = "", alone: str = "") -> None:
         forms = [(r"\b(?:{})\b", anywhere), (r"(?:{})(?: \w+)?$", endings), ("^(?:{})$", alone)]
@@ -101,6 +104,14 @@ UNIT = (
     r"m ü\.\s?(?:M\.|NN|NHN)|m NGF|digits?|sec|min|毫米|度|(?:[μumck]?[mlLg][23]?|W)/\w{1,3}"
 )
 _UNIT_CELL = re.compile(rf"{UNIT}|[CFKVAshdt]|TS|RN|[(\[].*[)\]]|(?i:units?|einheit|unité|单位)|-")
+
+
+def names_time(name: Any) -> bool:
+    return name in DATE or name in TIME
+
+
+def names_position(name: Any) -> bool:
+    return name in POSITION or name in DEPTH
 
 
 def is_unit(cell: Any) -> bool:
