@@ -80,7 +80,7 @@ def progress(activity: str, total: int | None = None, *, quiet: bool = False) ->
     if quiet or not sys.stderr.isatty():
         yield state
         return
-    from fastimpute.kernels.compiling import watch_compiling
+    from fastimpute.kernels.numba_internals import watch_compiling
 
     finished = threading.Event()
     drawing = threading.Thread(target=state._draw_until, args=(finished,), daemon=True)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import kernels, samples
-from fastimpute.imputers.regressors import LSSVMRegressor, PLSRegressor
 from fastimpute.kernels.compiling import compile_ahead
 from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.methods import METHODS, make_imputer
+from fastimpute.methods.lssvm.dense import fit_lssvm
 
-_NO_KERNELS = ("spline", "mlp", "stepwise", "mean")  # but those of every method
+_NO_KERNELS = ("spline", "mlp", "stepwise", "mean")  # beyond those that every method uses
 _STREAMS = [("auto", {}), ("correlation", {}), ("correlation", {"core": "lssvm"}), ("pls", {})]
 
 
@@ -64,8 +64,8 @@ def _public_kernels() -> None:
     kernels.nan_corr(X)
     kernels.add_reading(sums := kernels.pair_sums(X), X[0], 0)
     kernels.corr_from_sums(sums)
-    for regressor in (LSSVMRegressor(), PLSRegressor()):
-        regressor.fit(X[:40], y[:40]).predict(X)
+    fit_lssvm(X[:40], y[:40]).predict(X)
+    kernels.pls_fit(X[:40], y[:40])
     svm_path(np.eye(3), [0, 1], [1.0, -1.0], [2], [1.0])
 
 

@@ -222,7 +222,8 @@ def test_warmup_reaches_every_kernel_with_its_listed_signature():
     code = """
         import importlib, json, pkgutil, fastimpute.kernels as package
         from fastimpute.cli import main
-        from fastimpute.kernels.compiling import SIGNATURES, type_of
+        from fastimpute.kernels.compiling import SIGNATURES
+        from fastimpute.kernels.numba_internals import type_of
         try:
             main(["warmup"])
         except SystemExit as end:
@@ -249,7 +250,7 @@ def test_helpers_compile_what_a_job_will_need_and_start_only_if_it_is_not_cached
     code = """
         import subprocess, sys, fastimpute
         from fastimpute.kernels import compiling
-        from fastimpute.kernels.compiling import watch_compiling
+        from fastimpute.kernels.numba_internals import watch_compiling
         from fastimpute.warming import JOBS
         started, compiled, start = [], [], subprocess.Popen
         def start_helper(command, **settings):

@@ -1,11 +1,4 @@
-"""Faults in a stream, as far as the rows so far can tell.
-
-The faults of a table, and the way between its levels and those that the models know.
-
-The table of tests, and the order in which they run.
-
-Learn what is usual from one table, and find the faults in it and in later rows.
-"""
+"""Learn what is usual from one table, and find the faults in it, in later rows and in a stream."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

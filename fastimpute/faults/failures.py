@@ -1,8 +1,8 @@
-"""One value, far from all other readings: the code of a broken probe or of a logger.
+"""Far values, frozen sensors and resets.
 
-A sensor that repeats one value where it used to move.
-
-A counter that falls: for good in a reset, or only to and from a wrong value.
+A far value lies far from all other readings: the code of a broken probe or of a logger. A frozen
+sensor repeats one value where it used to move. A counter falls for good in a reset, or only to and
+from a wrong value.
 """
 
 from collections.abc import Iterator

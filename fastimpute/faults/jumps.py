@@ -1,13 +1,10 @@
-"""One reading far from those on both sides of it, which no neighbour shares.
+"""Spikes, steps and bursts: readings that jump where no neighbour does.
 
-A spike that the neighbours share is no fault, but beside a long gap it would tilt every fill.
-So it is levelled for the models, as a step up and a step down, and is not listed.
+A spike is one reading far from those on both sides of it. A jump is a step if it lasts, and a burst
+if it is soon undone. A flood lifts a sensor at once too, but it recedes.
 
-Whether a jump lasts. A flood lifts a sensor at once too, but it recedes.
-
-Jumps that soon bring the level back: a burst, or a spike of two readings.
-
-A jump that no neighbour shares: a step if it lasts, and a burst if it is soon undone.
+A spike that the neighbours share is no fault, but beside a long gap it would tilt every fill. So it
+is levelled for the models, as a step up and a step down, and is not listed.
 """
 
 import itertools

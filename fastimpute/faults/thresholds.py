@@ -1,6 +1,6 @@
-"""Which columns change together, and so can confirm each other's events.
+"""Learn what is usual for each sensor, from a table that may itself hold faults.
 
-Learn what is usual for each sensor, from a table that may itself hold faults.
+Its neighbours are the columns that change with it, and so can confirm its events.
 """
 
 import numpy as np

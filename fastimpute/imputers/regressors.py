@@ -1,6 +1,5 @@
-"""What the regressors share: scikit-learn's checks of their input."""
+"""The LS-SVM and PLS regressors, as scikit-learn estimators."""
 
-import functools
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,10 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastimpute.kernels.pls import pls_fit
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.svm.gaussian import gaussian_kernel
-from fastimpute.kernels.svm.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
-from fastimpute.kernels.svm.profiles import GAMMAS, PLACES, REACH, START_SIGMA2, walk
-from fastimpute.kernels.threads import chunks
+from fastimpute.methods.lssvm.dense import DenseLSSVM, fit_lssvm
 from fastimpute.options import check_positive
 
 
@@ -36,8 +32,17 @@ class Regressor(RegressorMixin, BaseEstimator):
         return validate_data(self, X, dtype=np.float64, reset=False)
 
 
-MAX_ROWS = 12_000
-_TUNING_ROWS = 1000
+# The fields of `DenseLSSVM`, under scikit-learn's names.
+_LSSVM_ATTRIBUTES = (
+    "center_",
+    "scale_",
+    "support_vectors_",
+    "sigma2_",
+    "gamma_",
+    "loo_error_",
+    "dual_coef_",
+    "intercept_",
+)
 
 
 class LSSVMRegressor(Regressor):
@@ -84,57 +89,16 @@ class LSSVMRegressor(Regressor):
         check_positive("gamma", self.gamma)
         check_positive("sigma2", self.sigma2)
         X, y = self._samples(X, y)
-        if not (np.isfinite(X).all() and np.isfinite(y).all()):
-            raise ValueError("X or y has NaN or infinity. Fill or drop those rows.")
-        if len(y) > MAX_ROWS:
-            raise ValueError(
-                f"LSSVMRegressor takes up to {MAX_ROWS:,} rows, not {len(y):,}. "
-                "Fit it on a sample, or fill a long profile with LSSVMImputer."
-            )
-        self.center_, sd = X.mean(axis=0), (X - X[0]).std(axis=0)
-        varies = sd > 1e-15 * np.abs(self.center_)
-        self.scale_ = np.where(varies & bool(self.scale), sd, 1.0)
-        self.support_vectors_ = points = (X - self.center_) / self.scale_
-        if self.gamma is None or self.sigma2 is None:
-            self.sigma2_, self.gamma_, errors = self._tune(points, y)
-            self.loo_error_ = float(errors.min())
-        else:
-            self.sigma2_, self.gamma_, self.loo_error_ = self.sigma2, self.gamma, np.nan
-        self.dual_coef_, self.intercept_ = lssvm_solve(self._kernel(points), y, self.gamma_)
+        fit = fit_lssvm(X, y, self.gamma, self.sigma2, bool(self.scale), self.n_jobs)
+        for name, value in zip(_LSSVM_ATTRIBUTES, fit, strict=True):
+            setattr(self, name, value)
         return self
 
-    def _tune(self, points: Floats, y: Floats) -> LSSVMTuning:
-        rows = np.random.default_rng(0).permutation(len(y))[:_TUNING_ROWS]
-        points, y = points[rows], y[rows]
-        gammas = GAMMAS if self.gamma is None else [self.gamma]
-        if self.sigma2 is not None:
-            return lssvm_tune(points, y, [self.sigma2], gammas)
-        # Distances grow with the number of inputs, so the published start does too.
-        start = START_SIGMA2 * (points.var(axis=0).sum() or 1.0)
-
-        @functools.cache
-        def tuned(place: int) -> LSSVMTuning:
-            return lssvm_tune(points, y, [start * 2.0 ** (place - REACH)], gammas)
-
-        def error_at(place: int) -> float:
-            return float(np.fmin(tuned(place).errors.min(), np.inf))
-
-        # Detail much finer or coarser than the start shows no slope there.
-        place = first = min((REACH, REACH - 6, REACH + 4), key=error_at)
-        errors = np.full(PLACES, np.nan)
-        while np.isnan(errors[place]):
-            errors[place] = error_at(place)
-            place = walk(errors, first)
-        return tuned(place)
-
-    def _kernel(self, points: Floats) -> Floats:
-        return gaussian_kernel(points, self.support_vectors_, 0.5 / self.sigma2_, self.n_jobs)
-
     def predict(self, X: Any) -> Floats:
-        points = (self._inputs(X) - self.center_) / self.scale_
-        batches = chunks(len(points), max(2**22 // len(self.dual_coef_), 1))
-        sums = [self._kernel(points[rows]) @ self.dual_coef_ for rows in batches]
-        return np.concatenate(sums) + self.intercept_
+        X = self._inputs(X)
+        return DenseLSSVM(*(getattr(self, name) for name in _LSSVM_ATTRIBUTES)).predict(
+            X, self.n_jobs
+        )
 
 
 class PLSRegressor(Regressor):

@@ -1,16 +1,17 @@
-"""Inputs as one byte each: 0 for a gap, and otherwise 1 plus the number of edges below.
+"""Gradient-boosted trees on binned inputs, for a number or a label.
 
-One tree, grown best leaf first from histograms of a gradient.
-A tree is a list of splits (leaf, input, low, high). Split s moves the rows of `leaf` whose code
-lies outside low..high to the new leaf s + 1. Code 0 is a gap, so `low` is 0 or 1 for a number,
-according to the side that gaps take. A label is split off alone, with low = high.
+Each input is coded as one byte: 0 for a gap, and otherwise 1 plus the number of edges below it.
+
+A tree is a list of splits (leaf, input, low, high), grown best leaf first from histograms. Split s
+moves the rows of `leaf` whose code lies outside low..high to the new leaf s + 1. For a number,
+`low` is 0 or 1 according to the side that gaps take. A label is split off alone, with low = high.
+
 Gradients are whole numbers, and a row is held as `ROW` plus its gradient. One exact addition then
 keeps both the count n and the sum G of a bin. A split gains Σ G² / (n + ridge) over its two sides,
 less that of the leaf.
 
-The rounds of boosting, for a number and for a label, and the sum of the trees.
-A number has Huber's loss: a round fits the residuals clipped at δ, a multiple of their mean size.
-A label has the log loss, and one tree a round serves all its classes: the tree is grown on the
+A number has Huber's loss: a round fits the residuals clipped at δ, a multiple of their mean size. A
+label has the log loss, and one tree a round serves all its classes: the tree is grown on the
 gradient of one class, and each leaf takes a Newton step for every class.
 """
 
@@ -19,10 +20,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastimpute.kernels.normal.conditional import aligned_zeros
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array, helper, kernel
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles, as_array, helper, kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
+    aligned_zeros,
     first_at_least,
     item,
     lane_of,
@@ -32,10 +33,10 @@ from fastimpute.kernels.simd import (
     splat,
     total,
     where_at_most,
+    whole_lanes,
 )
 
 Codes = NDArray[np.uint8]
-Singles = NDArray[np.float32]
 
 _SAMPLE = 2048
 _BINNED_ROWS = 1024
@@ -88,7 +89,7 @@ MOST_ROWS = 2**20  # whose sums stay exact
 _ROUNDER = 1.5 * 2**52 * ROW  # adding it rounds to a whole number of rows
 
 
-class Workspace(NamedTuple):
+class TreeBuffers(NamedTuple):
     """Room for one tree. A leaf has the rows `rows[spans[leaf, 0]:spans[leaf, 1]]`.
 
     `histograms` is (leaves, groups × bins × lanes), with one of the `chosen` inputs in each lane.
@@ -113,10 +114,10 @@ class Workspace(NamedTuple):
     class_sums: Floats
 
 
-def workspace(shape: tuple[int, ...], leaves: int, width: int, bins: int, K: int) -> Workspace:
+def tree_buffers(shape: tuple[int, ...], leaves: int, width: int, bins: int, K: int) -> TreeBuffers:
     """For codes of this `shape` and K classes. `width` and K are multiples of `DOUBLES`."""
     inputs, rows = shape
-    return Workspace(
+    return TreeBuffers(
         np.empty(rows),
         np.empty(rows, np.int32),
         np.empty(rows, np.int32),
@@ -150,7 +151,7 @@ def _score(left: Any, whole: float, fewest: float, ridge: float) -> Any:
 
 
 @helper(exact=True)
-def _count(codes: Codes, work: Workspace, leaf: int) -> None:
+def _count(codes: Codes, work: TreeBuffers, leaf: int) -> None:
     histogram, packed, rows, chosen = work.histograms[leaf], work.packed, work.rows, work.chosen
     for place in range(len(histogram)):
         histogram[place] = 0.0
@@ -168,7 +169,7 @@ def _count(codes: Codes, work: Workspace, leaf: int) -> None:
 
 
 @helper(exact=True)
-def _find_split(work: Workspace, leaf: int, fewest: float, ridge: float) -> None:
+def _find_split(work: TreeBuffers, leaf: int, fewest: float, ridge: float) -> None:
     histogram, whole = work.histograms[leaf], work.sums[leaf]
     bins, (n, G) = len(histogram) // len(work.chosen), unpack(whole)
     work.gains[leaf] = 0.0
@@ -204,7 +205,7 @@ def _find_split(work: Workspace, leaf: int, fewest: float, ridge: float) -> None
 
 
 @helper(exact=True, inline=True)
-def _partition(column: Codes, low: int, high: int, work: Workspace, leaf: int, new: int) -> None:
+def _partition(column: Codes, low: int, high: int, work: TreeBuffers, leaf: int, new: int) -> None:
     rows, spare, spans = work.rows, work.spare, work.spans
     kept, moved, stop = spans[leaf, 0], 0, spans[leaf, 1]
     for i in range(kept, stop):
@@ -222,7 +223,7 @@ def _partition(column: Codes, low: int, high: int, work: Workspace, leaf: int, n
 def grow(
     codes: Codes,
     is_label: Bools,
-    work: Workspace,
+    work: TreeBuffers,
     count: int,
     fewest: float,
     ridge: float,
@@ -278,8 +279,11 @@ def route(codes: Codes, splits: Splits, start: int | np.int64, leaves: Codes) ->
     for r in range(len(leaves)):
         leaves[r] = 0
     for s in range(len(splits)):
-        leaf, low, new = np.uint8(splits[s, 0]), np.uint8(splits[s, 2]), np.uint8(s + 1)
-        width, column = np.uint8(splits[s, 3] - splits[s, 2]), codes[splits[s, 1], start:]
+        leaf = np.uint8(splits[s, 0])
+        low = np.uint8(splits[s, 2])
+        new = np.uint8(s + 1)
+        width = np.uint8(splits[s, 3] - splits[s, 2])
+        column = codes[splits[s, 1], start:]
         if width == 255:
             return
         for r in range(len(leaves)):
@@ -315,7 +319,7 @@ class Boosting(NamedTuple):
 
 
 @helper(inline=True)
-def _choose_inputs(draws: Floats, work: Workspace) -> None:
+def _choose_inputs(draws: Floats, work: TreeBuffers) -> None:
     merit, keys, floor = work.merit[0], work.keys, 1e-300
     for f in range(len(merit)):
         floor += merit[f] / len(merit)
@@ -355,7 +359,7 @@ def _log_loss(chances: Floats, y: Floats, start: int) -> float:
 
 @helper(inline=True)
 def _step_labels(
-    y: Floats, chances: Floats, work: Workspace, how: Boosting, values: Singles
+    y: Floats, chances: Floats, work: TreeBuffers, how: Boosting, values: Singles
 ) -> None:
     K, leaves, factors, sums = chances.shape[1], work.leaves, work.factors, work.class_sums
     for leaf in range(len(values)):
@@ -373,12 +377,14 @@ def _step_labels(
             values[leaf, k] = min(max(step, -_LARGEST_STEP), _LARGEST_STEP)
             factors[leaf, k] = np.exp(values[leaf, k])
     for r in range(len(y)):
-        own, whole = K * np.int64(item(leaves, r)), splat(0.0)
+        leaf_start, whole = K * np.int64(item(leaves, r)), splat(0.0)
         for k in range(0, K, DOUBLES):
-            whole += load(chances, r * K + k) * load(factors, own + k)
+            whole += load(chances, r * K + k) * load(factors, leaf_start + k)
         scale = 1 / total(whole)
         for k in range(0, K, DOUBLES):
-            put(chances, r * K + k, load(chances, r * K + k) * load(factors, own + k) * scale)
+            put(
+                chances, r * K + k, load(chances, r * K + k) * load(factors, leaf_start + k) * scale
+            )
 
 
 @kernel()
@@ -390,12 +396,16 @@ def _boost(
     trained: int,
     how: Boosting,
     draws: Floats,
-    work: Workspace,
+    work: TreeBuffers,
     splits: Splits,
     values: Singles,
 ) -> int:
-    (F, n), count = codes.shape, max(min(int(how.share * trained), MOST_ROWS), 1)
-    packed, rows, leaves, labelled = work.packed, work.rows, work.leaves, values.shape[2] > 1
+    F, n = codes.shape
+    count = max(min(int(how.share * trained), MOST_ROWS), 1)
+    packed = work.packed
+    rows = work.rows
+    leaves = work.leaves
+    labelled = values.shape[2] > 1
     kept, gained, delta = 0, 0.0, 0.0
     loss = _log_loss(chances, y, trained) if labelled else 0.0
     for t in range(how.rounds):
@@ -447,14 +457,15 @@ def boost(
     are to correct. The first `trained` rows, which must be shuffled, are fitted; any others
     decide when to stop.
     """
-    (inputs, rows), outputs = codes.shape, 1 if chances is None else chances.shape[1]
-    wide = np.zeros((0 if chances is None else rows, -(-outputs // DOUBLES) * DOUBLES))
+    inputs, rows = codes.shape
+    outputs = 1 if chances is None else chances.shape[1]
+    wide = np.zeros((0 if chances is None else rows, whole_lanes(outputs)))
     if chances is not None:
         wide[:, :outputs] = chances
     splits = np.tile(np.array(_NO_SPLIT, np.int32), (how.rounds, how.leaves - 1, 1))
     values = np.zeros((how.rounds, how.leaves, outputs), np.float32)
-    width = -(-min(how.width, inputs) // DOUBLES) * DOUBLES
-    work = workspace(codes.shape, how.leaves, width, how.bins, wide.shape[1])
+    width = whole_lanes(min(how.width, inputs))
+    work = tree_buffers(codes.shape, how.leaves, width, how.bins, wide.shape[1])
     draws = rng.random((how.rounds, inputs + 2))
     data = as_array(codes, np.uint8), as_array(is_label, bool), np.array(y, np.float64), wide
     kept = _boost(*data, int(trained), how, draws, work, splits, values)

@@ -8,7 +8,17 @@ from numpy.typing import ArrayLike
 from fastimpute.kernels.matrices import add_gram, sum_over_rows
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.public import as_numbers, compiled_as, contiguous, public_kernel
-from fastimpute.kernels.simd import DOUBLES, load, lowest_bit, padded, put, scratch, set_bits, splat
+from fastimpute.kernels.simd import (
+    DOUBLES,
+    load,
+    lowest_bit,
+    padded,
+    put,
+    scratch,
+    set_bits,
+    splat,
+    whole_lanes,
+)
 from fastimpute.kernels.threads import chunks
 
 _COUNT, _SUM, _SQUARES, _PRODUCTS = range(4)
@@ -47,7 +57,7 @@ def typical_values(X: Floats) -> Floats:
 
 @helper()
 def _add_marginals(Z: Floats, rows: int, read: Ints, sums: Floats) -> None:
-    """Add Σz and Σz² over each column's read rows: as all rows less its gaps, if those are few."""
+    """Add Σz and Σz² over each column's readings: if gaps are few, as all rows minus the gaps."""
     listed, whole = np.empty(_BLOCK, np.int64), scratch(2, Z.shape[1])
     for k in range(0, Z.shape[1], DOUBLES):
         s = q = splat(0.0)
@@ -125,7 +135,10 @@ def _pearson_of_rows(X: Floats, j: int, k: int) -> float:
 def _fill_r(
     sums: Floats, X: Floats, least: int | np.int64, start: int | np.int64, stop: int, r: Floats
 ) -> None:
-    """Rows `start` to `stop` of r and their mirror. X may have no rows, if they are gone."""
+    """Write rows `start` to `stop` of the symmetric r, and the matching columns.
+
+    A pair whose sums lost their digits to cancellation is computed again from X, unless X is empty.
+    """
     for j in range(start, stop):
         for k in range(j, len(r)):
             n, x, y = sums[_COUNT, j, k], sums[_SUM, k, j], sums[_SUM, j, k]
@@ -147,25 +160,25 @@ def _add_reading(state: PairSums, row: Floats, column: int | np.int64) -> None:
         raise ValueError("The row must have one entry per column, and `column` must be one.")
     if not np.isfinite(row[column]):
         raise ValueError("Put the new reading into the row before adding it.")
-    sums, own = state.sums, row[column] - state.shift[column]
+    sums, new = state.sums, row[column] - state.shift[column]
     for k in range(len(row)):
         if np.isfinite(row[k]):
             other = row[k] - state.shift[k]
-            sums[_PRODUCTS, min(column, k), max(column, k)] += own * other
+            sums[_PRODUCTS, min(column, k), max(column, k)] += new * other
             sums[_COUNT, column, k] += 1.0
             sums[_SUM, column, k] += other
             sums[_SQUARES, column, k] += other * other
             if k != column:
                 sums[_COUNT, k, column] += 1.0
-                sums[_SUM, k, column] += own
-                sums[_SQUARES, k, column] += own * own
+                sums[_SUM, k, column] += new
+                sums[_SQUARES, k, column] += new * new
 
 
 @public_kernel
 def pair_sums(X: ArrayLike, n_jobs: int | None = None) -> PairSums:
     """The running sums of X (rows, columns), for `add_reading` and `corr_from_sums`."""
     X = as_numbers(X, "X", 2)
-    shift, width = typical_values(X), -(-X.shape[1] // DOUBLES) * DOUBLES
+    shift, width = typical_values(X), whole_lanes(X.shape[1])
 
     def add(rows: slice, sums: Floats) -> None:
         _add_rows(X[rows], shift, sums)

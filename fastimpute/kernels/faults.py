@@ -1,15 +1,9 @@
-"""What is usual for each sensor; what it allows over a wait, and what its neighbours confirm.
+"""The passes over readings that the tests for faults make: contrasts, runs and ramps.
 
-How far a reading y[k], at time t[k], stands from those around it.
-
-Spikes and jumps that a sensor shows and its neighbours do not.
-A contrast e of the sensor's readings is suspect if it passes both the sensor's threshold and the
-local noise. The same contrast of each neighbour, times its slope, predicts e with the weight
-r² / (1 - r²); only what is left counts, against a threshold smaller by √(1 - r²).
-
-Runs of equal readings. Each kernel writes first and last places (runs, 2), and counts them.
-
-Least squares of y = c + b·x + g·ramp, for the best of several ramps.
+A contrast e says how far a reading y[k], at time t[k], stands from those around it. It is suspect
+if it passes both the sensor's threshold and the local noise. The same contrast of each neighbour,
+times its slope, predicts e with the weight r² / (1 - r²). Only what is left counts, against a
+threshold that is smaller by √(1 - r²).
 """
 
 from typing import Annotated, NamedTuple
@@ -30,7 +24,7 @@ class Thresholds(NamedTuple):
 
     Sound readings lay in `range`, `spacing` apart on the axis, in steps of `resolution`. A reading
     of `top_code` is never judged. `change` bounds the difference of two readings that are `LAGS`
-    apart. `spike`, `jump` and `shift` bound the contrasts of `contrasts.py`. `frozen` is the
+    apart. `spike`, `jump` and `shift` bound the contrasts of those names. `frozen` is the
     length of a suspect run of equal readings.
     `slopes` and `correlations` relate a column's changes to those of each of its `neighbours`,
     over one reading and over sixteen. `responses` say how far each would move if the column truly
@@ -65,14 +59,14 @@ def allowance(change: Floats, j: int, wait: float) -> float:
 
 
 @helper()
-def vote_of(theirs: float, own: float, due: float) -> float:
+def vote_of(theirs: float, size: float, due: float) -> float:
     """A neighbour's vote on whether an event is real. Sizes are in multiples of their thresholds.
 
     It confirms with a good part of the event or, since it may be noisier, by passing its threshold.
     It denies if it was `due` to move clearly. Two denials cancel a confirmation, as two sensors
     may fail at once.
     """
-    if theirs > max(_FAINT, min(_PROPORTION * own, 1.0), _TOKEN * own):
+    if theirs > max(_FAINT, min(_PROPORTION * size, 1.0), _TOKEN * size):
         return 1.0
     return -0.5 if due > _CLEAR and theirs == theirs else 0.0
 
@@ -150,7 +144,8 @@ def sample_contrasts(y: Floats, t: Floats, unit: float, near: np.ndarray, far: n
     n, stride = len(y), max((len(y) - 1) / near.shape[1], 1.0)
     for i in range(min(near.shape[1], n - 1)):
         k = 1 + int(i * stride)
-        near[CHANGE, i], near[WAIT, i] = abs(y[k] - y[k - 1]) / unit, t[k] - t[k - 1]
+        near[CHANGE, i] = abs(y[k] - y[k - 1]) / unit
+        near[WAIT, i] = t[k] - t[k - 1]
         if SIDE <= k <= n - SIDE:
             near[BEND, i], near[JUMP, i] = abs(bend(y, t, k)) / unit, abs(jump(y, t, k)) / unit
             near[SHIFT, i] = abs(shift(y, k)) / unit
@@ -238,14 +233,15 @@ def _unexplained(
         before, after = read_near(X, k, a, -way), read_near(X, k, b, way)
         if before < 0 or after < 0:
             continue
-        theirs, wait = X[after, k] - X[before, k], abs(at[after] - at[before]) / usual.spacing[k]
+        theirs = X[after, k] - X[before, k]
+        wait = abs(at[after] - at[before]) / usual.spacing[k]
         their_limit = allowance(usual.change, k, wait)
         if b != i:
             share = (at[i] - at[before]) / (at[after] - at[before])
             theirs = X[i, k] - X[before, k] - share * theirs
             their_limit = usual.spike[k] + allowance(usual.change, k, wait / 2) - usual.change[k, 0]
-        own, due = abs(e) / limit, abs(e * usual.responses[j, n]) / their_limit
-        vote = vote_of(abs(theirs) / their_limit, own, due)
+        size, due = abs(e) / limit, abs(e * usual.responses[j, n]) / their_limit
+        vote = vote_of(abs(theirs) / their_limit, size, due)
         votes += vote
         if vote <= 0 and theirs == theirs and abs(after - before) <= 1.5 * abs(b - a):
             weight = r * r / (1.01 - r * r)
@@ -344,7 +340,10 @@ BESIDE = 30  # readings on each side of a run that show how often the sensor rep
 
 @kernel()
 def find_runs(y: Floats, shortest: float, low: float, high: float, found: Ints) -> int:
-    """The runs that are long, or outside low to high."""
+    """Find the runs of equal readings that are long, or lie outside `low` to `high`.
+
+    Writes their first and last places to `found` (runs, 2), and returns their number.
+    """
     count = first = 0
     for k in range(len(y)):
         if k == len(y) - 1 or y[k + 1] != y[k]:
@@ -397,11 +396,12 @@ def _dot(A: Floats, a: int, B: Floats, b: int) -> float:
 def fit_ramps(
     means: Floats, sensors: Ints, inputs: Ints, ramps: Floats, Q: Floats, out: Floats
 ) -> None:
-    """Fit each sensor's row of `means` on the rows `inputs` (-1 for none), where all are known.
+    """Least squares of y = c + b·x + g·ramp for each sensor, with the best of the `ramps`.
 
+    y is the sensor's row of `means`, and x the rows `inputs` (-1 for none), where all are known.
     Gram-Schmidt makes the rows of Q (inputs + 2, blocks) an orthonormal basis of 1 and x, and then
     the residual r of y. With u the part of a ramp outside that basis, g = r·u / u·u. `out` takes
-    the best ramp, g, the ratio of the squared residuals without and with it, and the SD left.
+    the best ramp, g, the ratio of the squared residuals without and with it, and the residual SD.
     """
     blocks, r = means.shape[1], len(Q) - 1
     for s in range(len(sensors)):
@@ -438,4 +438,5 @@ def fit_ramps(
             if free > 1e-6 and along**2 / free > best:
                 best, out[0, s], out[1, s] = along**2 / free, k, along / free
         left = max(total - best, 1e-12 * total)
-        out[2, s], out[3, s] = total / left if best else 0.0, np.sqrt(left / (count - len(Q)))
+        out[2, s] = total / left if best else 0.0
+        out[3, s] = np.sqrt(left / (count - len(Q)))

@@ -1,4 +1,8 @@
-"""The best cut of a tree's node: 16 cuts on a feature are scored at once, with no sorting.
+"""Random trees for regression or classification: choosing cuts, growing, and predicting.
+
+Features are standardised float32, laid out (features, rows). Each tree has its own seed, so trees
+can be grown in any batches, on any threads. 16 cuts on a feature are scored at once, with no
+sorting.
 
 A node is `rows[start:stop]`, and row i has the bootstrap weight w[i]. With W and S the sums of w
 and of w·y in the node, and L and R its two sides, a cut lowers the squared error by
@@ -6,12 +10,6 @@ and of w·y in the node, and L and R its two sides, a cut lowers the squared err
     (S_L - W_L·S/W)² · W / (W_L·W_R)
 
 and the Gini impurity by the sum of this over the classes, with y as each class's indicator.
-
-Grown trees, and the walk of rows down them.
-
-Grow random trees for regression or classification.
-Features are standardised float32, laid out (features, rows). Each tree has a seed of its own, so
-trees can be grown in any batches, on any threads.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,7 +18,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastimpute.kernels.policy import Bools, Ints, helper, kernel
+from fastimpute.kernels.policy import Bools, Ints, Singles, helper, kernel
 from fastimpute.kernels.simd import (
     SINGLES,
     after,
@@ -35,7 +33,6 @@ from fastimpute.kernels.simd import (
     where_at_most,
 )
 
-Singles = NDArray[np.float32]
 Indices = NDArray[np.int32]
 _ZERO = np.float32(0)
 # A later cut must win by more than rounding, or a change of unit would change the tree.
@@ -61,10 +58,13 @@ class Cuts(NamedTuple):
 
 @helper(exact=True, inline=True)
 def _keep_better(best: Cuts, new: Cuts, node: Node) -> Cuts:
-    """`new.gain` still lacks its divisor."""
-    zero, least, right = splat(_ZERO), splat(node.min_leaf), splat(node.weight) - new.weight
+    """The better cut in each lane. `new.gain` is a numerator, and is divided by W_L·W_R here."""
+    zero = splat(_ZERO)
+    least = splat(node.min_leaf)
+    right = splat(node.weight) - new.weight
     gain = where_at_most(least, new.weight, new.gain / (new.weight * right), zero)
-    gain, bar = where_at_most(least, right, gain, zero), best.gain * splat(_CLEARLY)
+    gain = where_at_most(least, right, gain, zero)
+    bar = best.gain * splat(_CLEARLY)
     return Cuts(
         where_at_most(gain, bar, best.gain, gain),
         where_at_most(gain, bar, best.feature, new.feature),
@@ -178,8 +178,8 @@ class Trees(NamedTuple):
         counts, (feature, child) = np.diff(self.starts), self.links.T.astype(np.int64)
         if not len(counts) or counts.min() < 1 or counts.sum() != len(self.values):
             raise ValueError("the trees do not share out the nodes")
-        own = np.arange(len(child)) - np.repeat(self.starts[:-1], counts)
-        leads_on = (own < child) & (child + 1 < np.repeat(counts, counts))
+        node = np.arange(len(child)) - np.repeat(self.starts[:-1], counts)
+        leads_on = (node < child) & (child + 1 < np.repeat(counts, counts))
         if feature.max() >= sizes["columns"] or not (leads_on | (child == 0)).all():
             raise ValueError("a node leads outside its tree")
 
@@ -325,7 +325,9 @@ def _grow(
     X, y, training, features, classify, tries, min_leaf = task
     starts, links, values = out
     draws, p = min(len(training), MAX_DRAWS), len(features)
-    picks, order, rows = room[:SINGLES], room[SINGLES : SINGLES + p], room[SINGLES + p :]
+    picks = room[:SINGLES]
+    order = room[SINGLES : SINGLES + p]
+    rows = room[SINGLES + p :]
     queue = rows[2 * draws :]
     for t in range(len(seeds)):
         for k in range(p):
@@ -339,11 +341,9 @@ def _grow(
         put(links, 2 * root + 1, 0)
         queue[0], queue[1], queue[2], queue[3] = 0, 0, count, draws
         while head < tail:
-            here, start, stop = (
-                root + item(queue, head),
-                item(queue, head + 1),
-                item(queue, head + 2),
-            )
+            here = root + item(queue, head)
+            start = item(queue, head + 1)
+            stop = item(queue, head + 2)
             weight, size = item(queue, head + 3), stop - start
             node = Node(np.int64(start), np.int64(stop), np.float32(weight), np.float32(min_leaf))
             head += 4
@@ -357,7 +357,8 @@ def _grow(
                 continue
             for lane in range(SINGLES):
                 put(picks, lane, item(rows, start + ((lane * size + (chance >> 1)) >> 4)))
-            nudge, tried = load(_NUDGES, SINGLES * (2 if size > SINGLES else chance & 1)), 0
+            nudge = load(_NUDGES, SINGLES * (2 if size > SINGLES else chance & 1))
+            tried = 0
             while True:
                 span = tried, min(tried + tries, p)
                 for k in range(span[0], span[1]):
@@ -366,7 +367,8 @@ def _grow(
                     put(order, k + swap, item(order, k))
                     put(order, k, chosen)
                 if classify:
-                    cut, whole = class_cut(X, w, y, rows, node, order, span, picks, nudge), _ONE
+                    cut = class_cut(X, w, y, rows, node, order, span, picks, nudge)
+                    whole = _ONE
                 else:
                     cut, whole = regression_cut(X, w, wy, rows, node, order, span, picks, nudge)
                 tried = span[1]
@@ -375,7 +377,9 @@ def _grow(
                     break
             if cut.gain <= 0:
                 continue
-            feature, left_weight, child = np.int64(cut.feature), np.int64(cut.weight), root + nodes
+            feature = np.int64(cut.feature)
+            left_weight = np.int64(cut.weight)
+            child = root + nodes
             put(links, 2 * here, feature)
             put(links, 2 * here + 1, nodes)
             put(values, here, cut.threshold)
@@ -409,10 +413,8 @@ def grow_trees(task: Task, seeds: Ints, probes: Indices) -> tuple[Trees, Bools]:
     nodes = 2 * (draws // task.min_leaf) + 1
     links = np.empty((len(seeds) * nodes, 2), np.uint16)
     out = Trees(np.zeros(len(seeds) + 1, np.int64), links, np.empty(len(links), np.float32))
-    in_bag, weights = (
-        np.empty((len(seeds), len(probes)), bool),
-        np.empty((2, len(task.y)), np.float32),
-    )
+    in_bag = np.empty((len(seeds), len(probes)), bool)
+    weights = np.empty((2, len(task.y)), np.float32)
     room = np.empty(SINGLES + len(task.features) + 2 * draws + 4 * nodes + 4, np.int32)
     _grow(task, seeds, out, probes, in_bag, weights[0], weights[1], room)
     used = out.starts[-1]

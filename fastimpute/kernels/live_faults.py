@@ -1,4 +1,4 @@
-"""Judge rows as they arrive, with no later reading to go by."""
+"""Find faults in a stream's rows as they arrive, from the earlier readings alone."""
 
 import numpy as np
 
@@ -100,7 +100,8 @@ def watch_row(
             if x != s[RAW, j]:  # a run counts as one repeat, or it would excuse itself
                 s[REPEATS, j] += ((s[RUN, j] > 1) - s[REPEATS, j]) / BESIDE
             s[RUN, j] = s[RUN, j] + 1 if x == s[RAW, j] else 1.0
-            fault, change = _fault_of(usual, rules, s, j, x), x - s[SHIFT, j] - s[LAST, j]
+            fault = _fault_of(usual, rules, s, j, x)
+            change = x - s[SHIFT, j] - s[LAST, j]
             if fault != s[FAULT, j] and not (s[SUSPECT, j] and fault in (FAR, STEP)):
                 s[SINCE, j] = number - (s[RUN, j] - 2 if fault == FROZEN else 0)
             if fault == STEP:

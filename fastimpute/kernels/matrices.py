@@ -1,6 +1,6 @@
-"""Small matrix products on padded arrays, and sums over rows that do not depend on threads.
+"""Matrix products and Cholesky solves on padded arrays, too small to repay a call to BLAS.
 
-Cholesky solves of a few hundred unknowns, too few to repay a call to LAPACK.
+`sum_over_rows` adds up sums over many rows so that the result does not depend on the threads.
 """
 
 import math
@@ -114,7 +114,11 @@ def sum_over_rows(
     shape: tuple[int, ...],
     n_jobs: int | None,
 ) -> Floats:
-    """Sum what `add(some rows, sums)` adds, in parts that are set by the size of the work alone."""
+    """The sum of what `add(some rows, sums)` adds for each block of rows.
+
+    The blocks depend on the size of the work alone, so the order of addition is the same for any
+    `n_jobs`.
+    """
     if rows * row_work < 2 * _PART_WORK:
         sums = np.zeros(shape)
         add(slice(0, rows), sums)

@@ -43,35 +43,39 @@ def _distances(row: Floats, points: Floats, out: Floats, shared: Floats) -> None
 
 @helper()
 def _search_order(
-    row: Floats, donors: DonorGroups, k: int, order: Ints, room: Floats, met: Ints
+    row: Floats, donors: DonorGroups, k: int, order: Ints, buffer: Floats, met: Ints
 ) -> int:
-    """List the groups to search, and return their number."""
-    groups, away = len(donors.values), room[0]
+    """Write the groups to search to `order`, nearest first, and return their number.
+
+    After `SEARCHED` donors, groups are added only for a missing column that has `met` too few
+    readings.
+    """
+    groups, away = len(donors.values), buffer[0]
     if groups * GROUP <= SEARCHED:
         for g in range(groups):
             order[g] = g
         return groups
-    _distances(row, donors.means, away, room[1])
+    _distances(row, donors.means, away, buffer[1])
     for c in range(len(row)):
         met[c] = 0
     count = 0
     while True:
-        short = -1
+        lacking = -1
         for c in range(len(row) if count * GROUP >= SEARCHED else 0):
             if row[c] != row[c] and 0 <= met[c] < _DONORS_PER_NEIGHBOUR * k:
-                short = c
-        if count * GROUP >= SEARCHED and short < 0:
+                lacking = c
+        if count * GROUP >= SEARCHED and lacking < 0:
             return count
         best, least = -1, np.inf
         for g in range(groups):
-            if away[g] < least and (short < 0 or donors.readings[g, short] > 0):
+            if away[g] < least and (lacking < 0 or donors.readings[g, lacking] > 0):
                 best, least = g, away[g]
         if best >= 0:
             order[count], away[best], count = best, np.inf, count + 1
             for c in range(len(row)):
                 met[c] += donors.readings[best, c] if met[c] >= 0 else 0
-        elif short >= 0:
-            met[short] = -1  # no group is left for it
+        elif lacking >= 0:
+            met[lacking] = -1  # no group is left for it
         else:
             return count
 
@@ -123,13 +127,13 @@ def _fill(
     nearest: Floats,
     distances: Floats,
     order: Ints,
-    room: Floats,
+    buffer: Floats,
     met: Ints,
 ) -> None:
     for r in range(len(rows)):
-        count = _search_order(rows[r], donors, len(nearest), order, room, met)
+        count = _search_order(rows[r], donors, len(nearest), order, buffer, met)
         for g in range(count):
-            _distances(rows[r], donors.values[order[g]], distances[g], room[1])
+            _distances(rows[r], donors.values[order[g]], distances[g], buffer[1])
         for j in range(rows.shape[1]):
             if rows[r, j] != rows[r, j]:
                 filled[r, j] = _mean_of_nearest(
@@ -140,8 +144,9 @@ def _fill(
 def fill_from_nearest(donors: DonorGroups, rows: Floats, k: int, by_distance: bool) -> Floats:
     """`rows` with the mean of k donors in each gap, or their mean weighted by 1 / distance."""
     groups, filled = len(donors.values), rows.copy()
-    nearest, distances = np.empty(max(min(k, groups * GROUP), 1)), np.empty((groups, GROUP))
+    nearest = np.empty(max(min(k, groups * GROUP), 1))
+    distances = np.empty((groups, GROUP))
     order, met = np.empty(groups, np.int64), np.empty(rows.shape[1], np.int64)
-    room = np.empty((2, max(groups, GROUP)))
-    _fill(donors, rows, by_distance, filled, nearest, distances, order, room, met)
+    buffer = np.empty((2, max(groups, GROUP)))
+    _fill(donors, rows, by_distance, filled, nearest, distances, order, buffer, met)
     return filled

@@ -1,4 +1,4 @@
-"""Random paths through gaps, which meet the readings at both ends and move together in a row."""
+"""Random error paths through gaps: zero at the readings, and correlated across a row."""
 
 import numpy as np
 

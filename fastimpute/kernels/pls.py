@@ -9,16 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastimpute.kernels.matrices import (
-    add_gram,
-    dot,
-    multiply_rows,
-    subtract_rows,
-    sum_over_rows,
-)
+from fastimpute.kernels.matrices import add_gram, dot, multiply_rows, subtract_rows, sum_over_rows
 from fastimpute.kernels.policy import Floats, helper, kernel
 from fastimpute.kernels.public import as_samples, compiled_as, contiguous, public_kernel
-from fastimpute.kernels.simd import DOUBLES, first, load, padded, put, scratch
+from fastimpute.kernels.simd import DOUBLES, first, load, padded, put, scratch, whole_lanes
 from fastimpute.kernels.threads import one_blas_thread
 
 Q2_LIMIT = 0.0975
@@ -129,7 +123,7 @@ def squared_error(G: Floats, model: Floats) -> float:
 
 @helper()
 def summed(grams: Floats, but: int | np.int64) -> Floats:
-    """The sum of the Gram matrices of all folds but one; of all, for -1."""
+    """The sum of the Gram matrices of all folds except `but`, or of all folds if that is -1."""
     G = scratch(grams.shape[1], grams.shape[1])
     for fold in range(len(grams)):
         if fold != but:
@@ -143,7 +137,9 @@ def summed(grams: Floats, but: int | np.int64) -> Floats:
 def cross_validate(grams: Floats, scales: Floats, path: Floats, press: Floats, q2: Floats) -> int:
     """For a `path` fitted on all folds, write PRESS(h) to `press[h]` and
     Q² = 1 - PRESS(h) / RSS(h - 1) to `q2[h - 1]`. Returns the components that pass the limit."""
-    G, p, fold_path = summed(grams, np.int64(-1)), len(scales), np.zeros(path.shape)
+    G = summed(grams, np.int64(-1))
+    p = len(scales)
+    fold_path = np.zeros(path.shape)
     rounding = _RANK_TOLERANCE * G[p, p]
     press.fill(rounding)
     for fold in range(len(grams)):
@@ -178,7 +174,7 @@ def _solve(grams: Floats, X: Floats, y: Floats, most: int, scale: bool, out: Flo
 
 
 def _fit_wide(X: Floats, y: Floats, n_components: int | None, scale: bool, folds: int) -> PLSFit:
-    """PLS is the same after a rotation, so more columns than rows reduce to as many."""
+    """For more columns than rows. PLS is invariant to rotation, so QR reduces X to a square."""
     if not np.isfinite(X).all():
         raise ValueError(_NOT_FINITE)
     shifted = X - X[0]
@@ -216,7 +212,7 @@ def pls_fit(
     if p > n:
         return _fit_wide(X, y, n_components, scale, folds)
     most, folds = (min(p, 30), min(folds, n)) if n_components is None else (min(n_components, p), 1)
-    width = (p + 1 + DOUBLES) // DOUBLES * DOUBLES
+    width = whole_lanes(p + 2)
 
     def add(rows: slice, grams: Floats) -> None:
         add_fold_grams(X, y, rows.start, rows.stop, grams)

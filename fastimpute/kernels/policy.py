@@ -1,4 +1,4 @@
-"""The one compile policy: every flag, and the array layout kernels expect."""
+"""The compiler flags of all kernels, and the array layout that they expect."""
 
 import os
 from collections.abc import Callable
@@ -8,16 +8,17 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from fastimpute.kernels.cache import keep_on_disk
+from fastimpute.kernels.numba_internals import NO_C_ENTRY, NO_PYTHON_ENTRY, keep_on_disk
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 # A literal argument would compile its callee once more, so kernels pass integer(0) for 0.
 integer = cast(Callable[[int], int], np.int64)
 
-_SHARED = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SHARED = {"nogil": True, "error_model": "numpy", **NO_C_ENTRY}
 # Full fastmath would make every NaN test false. These flags keep NaN and still vectorise sums.
 _REORDERING = ("reassoc", "contract", "nsz", "arcp")
 _AS_WRITTEN = ("contract",)
@@ -41,7 +42,7 @@ def kernel(*, exact: bool = False) -> Callable[[Function], Function]:
 
 def helper(*, exact: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Compile a function that only kernels call. It is cached as part of its callers."""
-    options: dict[str, Any] = _options(exact) | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _options(exact) | NO_PYTHON_ENTRY
     decorate = numba.njit(forceinline=inline, **options)
     return cast(Callable[[Function], Function], decorate)
 

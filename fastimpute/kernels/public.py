@@ -1,4 +1,4 @@
-"""What the public kernels share: argument checks, and a second life inside numba code."""
+"""What the public kernels share: argument checks, and a compiled form for use in numba code."""
 
 import functools
 from collections.abc import Callable

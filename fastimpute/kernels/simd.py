@@ -1,19 +1,13 @@
-"""Explicit SIMD for kernels: 64 bytes of floats as one value, with + - * / and a few helpers.
+"""Explicit SIMD for kernels: 64 bytes of floats as one value, and arrays laid out to suit it.
 
-LLVM maps it onto the registers that the processor has. The loop vectoriser cannot do this work,
-because its short loops would be unrolled into scalars first. Names here work only inside kernels,
-and nothing is bounds-checked. An index is flat, or a tuple with an entry for each axis. Arithmetic
-takes a float on either side, and is never reassociated.
-
-Four doubles as one value, with the arithmetic and `put` of `lanes`.
-
-Bit counts, as single instructions inside kernels.
-
-An exponential that vectorises, for lanes of doubles.
-
-Arrays whose rows are whole lanes.
+`Lanes` holds 8 doubles or 16 singles, and a `Quad` 4 doubles. LLVM maps them onto the registers
+that the processor has. The loop vectoriser cannot do this work, because it would first unroll the
+short loops into scalars. The intrinsics work only inside kernels, and are not bounds-checked. An
+index is flat, or a tuple with an entry for each axis. The operators + - * / take a float on either
+side, and are never reassociated.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,9 +15,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from fastimpute.kernels.numba_internals import address_of
 from fastimpute.kernels.policy import Floats, helper
 
 SINGLES, DOUBLES = 16, 8
@@ -49,14 +43,6 @@ def _index(kind: Any) -> Any:
     return (
         types.UniTuple(types.intp, len(kind)) if isinstance(kind, types.BaseTuple) else types.intp
     )
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    fields = context.make_array(array_type)(context, builder, array)
-    if isinstance(index.type, ir.IntType):
-        return builder.gep(fields.data, [index])
-    places = cgutils.unpack_tuple(builder, index)
-    return cgutils.get_item_pointer(context, builder, array_type, fields, places)
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -101,7 +87,7 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     """`array.flat[index]`, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args))
+        return builder.load(address_of(context, builder, array, *args))
 
     return array.dtype(array, _index(index)), emit
 
@@ -111,7 +97,7 @@ def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a number, or lanes, at `array.flat[index]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, *args[:2])
+        address = address_of(context, builder, array, *args[:2])
         pointer = builder.bitcast(address, args[2].type.as_pointer())
         builder.store(args[2], pointer, align=array.dtype.bitwidth // 8)
 
@@ -140,7 +126,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer()
-        address = builder.bitcast(_address(context, builder, array, *args), pointer)
+        address = builder.bitcast(address_of(context, builder, array, *args), pointer)
         return builder.load(address, align=array.dtype.bitwidth // 8)
 
     return Lanes(array.dtype)(array, _index(index)), emit
@@ -151,10 +137,10 @@ def gather(typing: Any, array: Any, start: Any, places: Any) -> Any:
     """`array.flat[start + places[lane]]` for each lane; `places` is int32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        origin = _address(context, builder, array, *args[:2])
+        origin = address_of(context, builder, array, *args[:2])
         vector = context.get_value_type(signature.return_type)(ir.Undefined)
         for lane in map(_INT, range(signature.return_type.count)):
-            place = builder.load(_address(context, builder, places, args[2], lane))
+            place = builder.load(address_of(context, builder, places, args[2], lane))
             vector = builder.insert_element(
                 vector, builder.load(builder.gep(origin, [place])), lane
             )
@@ -277,7 +263,7 @@ def quad(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.mul(args[1], args[1].type(QUAD))
         pointer = context.get_value_type(signature.return_type).as_pointer()
-        address = builder.bitcast(_address(context, builder, array, args[0], place), pointer)
+        address = builder.bitcast(address_of(context, builder, array, args[0], place), pointer)
         return builder.load(address, align=8)
 
     return Quad()(array, types.intp), emit
@@ -288,7 +274,7 @@ def root(typing: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(args[0].type, [args[0].type])
         name = f"llvm.sqrt.v{values.count}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), args)
 
     return values(values), emit
 
@@ -349,15 +335,24 @@ def exp2(x: Any) -> Any:
     return (series * r + 1.0) * low_bits_as_exponent(rounded)
 
 
-@helper(inline=True)
-def padded(size: int) -> int:
-    """The next multiple of `DOUBLES`."""
+def whole_lanes(size: int) -> int:
+    """`size`, rounded up to a multiple of `DOUBLES`."""
     return (size + DOUBLES - 1) // DOUBLES * DOUBLES
+
+
+padded = helper(inline=True)(whole_lanes)  # the same, inside kernels
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no load or store of lanes straddles two."""
+    room = np.zeros(math.prod(shape) + DOUBLES)
+    start = -(room.ctypes.data // room.itemsize) % DOUBLES
+    return room[start : start + len(room) - DOUBLES].reshape(shape)
 
 
 @helper()
 def scratch(rows: int, columns: int) -> Floats:
-    """Zeros (rows, padded(columns)) that start on a cache line, where loads are twice as fast."""
+    """`aligned_zeros(rows, padded(columns))`, inside kernels."""
     width = padded(columns)
     raw = np.zeros(rows * width + DOUBLES)
     skip = -np.int64(raw.ctypes.data // 8) % DOUBLES

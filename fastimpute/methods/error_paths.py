@@ -42,17 +42,22 @@ class ErrorPaths:
         return as_array(axes / np.maximum(sizes, 0.01)[:, None] @ axes.swapaxes(1, 2))
 
     def _sizes(self, table: StandardTable, sd: Floats, back: Floats, ahead: Floats) -> Floats:
-        """(scales, gaps). What the usual errors do not explain of a fill's, as in a blackout, moves
-        as the sensor itself does."""
+        """The SD of each gap's error at each time scale, (scales, gaps).
+
+        The errors on hidden readings set the scales. Any variance beyond them, as when all sensors
+        are down, takes the scales of the sensor's readings.
+        """
         columns, variogram = table.gaps[1], table.variogram
         usual = _variances(Variogram(_LAGS * 1.0, self.gamma))[:, columns]
-        own = _variances(Variogram(variogram.lags / self.step, variogram.gamma))[:, columns] + 1e-12
+        sensor = (
+            _variances(Variogram(variogram.lags / self.step, variogram.gamma))[:, columns] + 1e-12
+        )
         a, b = (-np.expm1(-2 * wait / _SCALES[:, None]) for wait in (back, ahead))
         bridged = a * b / (a + b - a * b)
         explained = (usual * bridged).sum(axis=0)
         share = np.minimum(sd**2 / (explained + 1e-300), 1)
-        rest = (sd**2 - share * explained).clip(0) / (own * bridged).sum(axis=0)
-        return np.sqrt(share * usual + rest * own)
+        rest = (sd**2 - share * explained).clip(0) / (sensor * bridged).sum(axis=0)
+        return np.sqrt(share * usual + rest * sensor)
 
     def _noise(
         self, table: StandardTable, slow: bool, count: int, rng: np.random.Generator
@@ -78,18 +83,19 @@ class ErrorPaths:
             a, b = -np.expm1(-2 * since / scale), -np.expm1(-2 * ahead / scale)
             kept = b / (a + b - a * b)
             carry = np.sqrt(1 - a) * kept * (spans.before != rows - 1)
-            z, paths = (
-                self._noise(table, scale > 4, count, rng),
-                np.zeros((len(table.columns), count)),
-            )
+            z = self._noise(table, scale > 4, count, rng)
+            paths = np.zeros((len(table.columns), count))
             add_bridges(columns, carry, np.sqrt(a * kept), size, z, paths, out)
         return out.T
 
     def _unordered(
         self, table: StandardTable, values: Floats, count: int, rng: np.random.Generator
     ) -> Floats:
-        """All the fills of a column share the error of its model, which pooling must see. That of a
-        linear one stands in for it."""
+        """Standardised errors for rows in no order.
+
+        The fills of a column share the error of its model, which pooling must see. It is drawn as
+        for a linear regression on the other columns.
+        """
         (rows, columns), z = table.gaps, self._noise(table, False, count, rng)
         filled = np.where(table.n_labels > 0, 0, table.values)
         filled[rows, columns] = np.nan_to_num(values) * (table.n_labels[columns] == 0)
@@ -97,10 +103,10 @@ class ErrorPaths:
             filled @ np.linalg.cholesky(self._precisions[0]) if len(self.links) else filled[:, :0]
         )
         for j in np.unique(columns).tolist():
-            own = inputs[rows[columns == j]]
-            beta = rng.standard_normal((1 + own.shape[1], count)) / np.sqrt(self.readings[j])
-            leverage = (1 + (own**2).sum(axis=1, keepdims=True)) / self.readings[j]
-            z[columns == j] = (z[columns == j] + beta[0] + own @ beta[1:]) / np.sqrt(1 + leverage)
+            X = inputs[rows[columns == j]]
+            beta = rng.standard_normal((1 + X.shape[1], count)) / np.sqrt(self.readings[j])
+            leverage = (1 + (X**2).sum(axis=1, keepdims=True)) / self.readings[j]
+            z[columns == j] = (z[columns == j] + beta[0] + X @ beta[1:]) / np.sqrt(1 + leverage)
         return z
 
 
@@ -117,9 +123,12 @@ def _variances(variogram: Variogram) -> Floats:
 
 
 def _error_variogram(held_out: HeldOut, truth: Floats, width: int) -> Floats:
-    rows, columns, errors = held_out.rows, held_out.columns, truth - held_out.values
+    rows = held_out.rows
+    columns = held_out.columns
+    errors = truth - held_out.values
     runs = np.cumsum((np.diff(rows, prepend=-2) != 1) | (np.diff(columns, prepend=-1) != 0))
-    lengths, gamma = np.bincount(runs)[runs], np.full((len(_LAGS), width), np.nan)
+    lengths = np.bincount(runs)[runs]
+    gamma = np.full((len(_LAGS), width), np.nan)
     for k, lag in enumerate(_LAGS.tolist()):
         pairs = np.flatnonzero((runs[lag:] == runs[:-lag]) & (lengths[lag:] >= _LONG_RUN * lag))
         squares = np.nan_to_num(errors[pairs + lag] - errors[pairs]) ** 2 / 2
@@ -142,7 +151,8 @@ def _correlations(values: Floats, is_number: Ints) -> Floats:
 def learn_error_paths(table: StandardTable, held_out: HeldOut | None, seed: int) -> ErrorPaths:
     """With nothing `held_out`, errors move as the sensors themselves do."""
     values, (n, width) = table.values, table.values.shape
-    gamma, links = np.full((len(_LAGS), width), np.nan), np.empty((0, width, width))
+    gamma = np.full((len(_LAGS), width), np.nan)
+    links = np.empty((0, width, width))
     if held_out is not None and table.ordered:
         gamma = _error_variogram(held_out, values[held_out.rows, held_out.columns], width)
     if width <= _MOST_LINKED:

@@ -39,8 +39,10 @@ class Factors:
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         plan, memories = self.plan, len(self.plan.memories)
-        own = (1 + memories) * len(plan.levels) + (POWERS - 1) * np.sum(plan.levels[:, 1] > 0)
-        counts = TREND + 2 * len(plan.periods), len(self.names) - own
+        of_drivers = (1 + memories) * len(plan.levels) + (POWERS - 1) * np.sum(
+            plan.levels[:, 1] > 0
+        )
+        counts = TREND + 2 * len(plan.periods), len(self.names) - of_drivers
         if counts != (self.calendar, self.calendar) or self.marks.shape[1] != memories:
             raise ValueError("the factors do not match their names")
 
@@ -86,7 +88,7 @@ def _memories(axis: Axis, span: float) -> Floats:
 
 
 def record_ends(at: Floats) -> Floats:
-    """The first and last place, but for a few that lie further out than the rest is long."""
+    """The first and last place, leaving out a few strays that lie far outside the others."""
     few = min(len(at) // 100 + 1, len(at) // 8)
     first, last = at[few], at[-1 - few]
     return at[(2 * first - last <= at) & (at <= 2 * last - first)][[0, -1]]

@@ -25,7 +25,8 @@ def closest_columns(
     `among` come last. This screen is all that compares every pair, so it takes few rows, in single
     precision.
     """
-    width, rows = values.shape[1], np.arange(len(values)) if rows is None else rows
+    width = values.shape[1]
+    rows = np.arange(len(values)) if rows is None else rows
     if count == 0:
         return np.empty((width, 0), np.int64)
     stride = -(-len(rows) // max(_SCREENING_CELLS // width, _LEAST_ROWS))
@@ -79,6 +80,8 @@ def closest_sensors(table: StandardTable, count: int) -> list[Ints]:
     screened = min(2 * count, len(is_sensor) - 1)
     closest = []
     for j, ranked in enumerate(closest_columns(table.values, screened, among=is_sensor)):
-        own = ranked[is_sensor[ranked] & (table.origin[ranked] != table.origin[j])]
-        closest.append(own[np.argsort(~often_read_with(read, j, own), kind="stable")][:count])
+        sensors = ranked[is_sensor[ranked] & (table.origin[ranked] != table.origin[j])]
+        closest.append(
+            sensors[np.argsort(~often_read_with(read, j, sensors), kind="stable")][:count]
+        )
     return closest

@@ -88,13 +88,17 @@ def learn_normal(
     together, and lets twin columns stay twins.
     """
     values = with_readings(values)
-    (n, p), gaps, observed = values.shape, ArrangedGaps(values, n_jobs), observed_products(values)
+    n, p = values.shape
+    gaps = ArrangedGaps(values, n_jobs)
+    observed = observed_products(values)
     readings = np.count_nonzero(~np.isnan(values), axis=0)
     if not readings.all():
         raise ValueError("Every column needs a reading to fit a normal model to.")
     crowding = crowding_of(values)
     rows = (p + 1) * crowding if ridge is None else float(ridge)
-    mean, covariance, precision = observed[p, :p] / readings, np.eye(p), np.eye(p)
+    mean = observed[p, :p] / readings
+    covariance = np.eye(p)
+    precision = np.eye(p)
     for _ in range(max_iter):
         expected = precision * (1 + rows / n)  # the prior's rows count too, or a wide fit diverges
         sums = observed + gaps.expect(row_model(mean, expected))[1]
@@ -138,13 +142,15 @@ def drift_variance(model: Normal, values: Floats) -> Floats:
     X[~read] = normal_fills(model, values)[0]
     X -= model.mean
     scatter, added = len(X) * model.covariance, np.zeros(X.shape[1])
-    for block, own in zip(np.array_split(X, _BLOCKS), np.array_split(read, _BLOCKS), strict=True):
+    for block, is_read in zip(
+        np.array_split(X, _BLOCKS), np.array_split(read, _BLOCKS), strict=True
+    ):
         rest = len(X) - len(block)
         mean = -block.sum(axis=0) / rest
         without = _inverse(scatter - block.T @ block - rest * np.outer(mean, mean))
         unseen = (block - mean) @ without / without.diagonal()
         seen = block @ model.precision / model.precision.diagonal()
-        added += np.sum(unseen**2 - seen**2, axis=0, where=own)
+        added += np.sum(unseen**2 - seen**2, axis=0, where=is_read)
     return np.asarray(added.clip(0) / read.sum(axis=0))
 
 
@@ -189,11 +195,11 @@ class Indicators(NamedTuple):
         is_number = np.isnan(self.commonest)[columns]
         narrow[is_number] = fills[first[is_number]]
         for j in np.unique(columns[~is_number]) if choose else ():
-            own, share = columns == j, self.share[self.origin == j]
-            standard = fills[first[own, None] + np.arange(len(share))]
+            cells, share = columns == j, self.share[self.origin == j]
+            standard = fills[first[cells, None] + np.arange(len(share))]
             chances = share + standard * np.sqrt(share * (1 - share))
             best = np.column_stack([1 - chances.sum(axis=1), chances]).argmax(axis=1)
-            narrow[own] = np.append(self.commonest[j], self.code[self.origin == j])[best]
+            narrow[cells] = np.append(self.commonest[j], self.code[self.origin == j])[best]
         return narrow
 
 

@@ -15,17 +15,17 @@ from tests.reference import anchored
 from tests.reference import regressions as twin
 
 
-@pytest.mark.parametrize("piece_cells", [4, 28, 1000])
-def test_the_working_table_is_the_interpolated_table_however_it_is_cut(monkeypatch, piece_cells):
-    monkeypatch.setattr(working, "_PIECE_CELLS", piece_cells)
+@pytest.mark.parametrize(("n", "count"), [(90, 1), (270_000, 3)])
+def test_the_working_table_is_the_interpolated_table_however_it_is_cut(n, count):
     rng = np.random.default_rng(0)
-    X = np.where(rng.random((90, 4)) < [0.1, 0.6, 0.93, 1], np.nan, rng.random((90, 4)))
-    at, blank = rng.random(90).cumsum(), np.zeros(4)
+    X = np.where(rng.random((n, 4)) < [0.1, 0.6, 0.93, 1], np.nan, rng.random((n, 4)))
+    at, blank = rng.random(n).cumsum(), np.zeros(4)
     variogram = Variogram(np.ones(1), np.ones((1, 4)))
     table = StandardTable(
         X, Axis(at, "position"), list("abcd"), *[blank] * 4, True, blank, variogram, None
     )
     work, pieces = working.working_table(table, 2)
+    assert len(pieces) == count
     assert_allclose(work.values, np.nan_to_num(interpolated(X, at)))
     assert_array_equal(work.sd < 0, np.isnan(X))
     assert_array_equal(np.vstack(pieces).T, [*spans_of(X), np.arange(np.isnan(X).sum())])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastimpute.kernels.normal.mixtures import Components, conditionals, expected_sums, inverses
-from fastimpute.methods.auto.candidates.mixtures import Rows, first_guess, improve
+from fastimpute.methods.auto.candidates.mixtures import MixtureRows, first_guess, improve
 from tests.reference import mixtures as reference
 
 STARTS = np.array([0, 2, 5])
@@ -23,7 +23,11 @@ def example(p, components):
     values = np.hstack([rng.standard_normal((12, p)), rng.integers([2, 3], size=(12, 2))])
     values[rng.random(values.shape) < np.linspace(0, 1, 12)[:, None]] = np.nan
     model = Components(in_lanes(mean), precision, height, labels, STARTS)
-    return model, Rows.of(values[:, :p], values[:, p:], STARTS), (weight, mean, covariance, chances)
+    return (
+        model,
+        MixtureRows.of(values[:, :p], values[:, p:], STARTS),
+        (weight, mean, covariance, chances),
+    )
 
 
 @pytest.mark.parametrize(("p", "components"), [(0, 8), (1, 8), (5, 16), (11, 8)])
@@ -51,12 +55,12 @@ def test_em_follows_a_curve_and_a_far_row_stays_finite():
     x = rng.uniform(-2, 2, 1500)
     truth = np.column_stack([x, np.cos(2 * x) + 0.05 * rng.standard_normal(1500)])
     X = np.where(rng.random(truth.shape) < 0.2, np.nan, truth)
-    rows, pooled = Rows.of(X, X[:, :0], STARTS[:1]), np.cov(truth.T)
+    rows, pooled = MixtureRows.of(X, X[:, :0], STARTS[:1]), np.cov(truth.T)
     model = improve(first_guess(rows, truth[:24], pooled), rows, pooled, 25)
     asked = np.isnan(X[:, 1]) & ~np.isnan(X[:, 0])
     mean, square = conditionals(model, 1, *rows[:2])[asked][:, [1, 3]].T
     errors = mean - truth[asked, 1]
     # The prior widens each component, though far less than to the 0.7 of the whole column.
     assert np.std(errors) < np.sqrt(np.mean(square - mean**2)) < 0.15
-    far = Rows.of(np.array([[1e300, np.nan]]), X[:1, :0], STARTS[:1])
+    far = MixtureRows.of(np.array([[1e300, np.nan]]), X[:1, :0], STARTS[:1])
     assert np.isfinite(conditionals(model, 1, *far[:2])).all()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fastimpute.kernels.normal import conditional
+from fastimpute.kernels.normal.augmentation import ObservedScatter
 from fastimpute.methods import normal
 from fastimpute.methods.mcmc import chains
 from fastimpute.methods.mcmc.chains import Sample, Schedule, posterior_fills, sample_posterior
@@ -77,17 +78,21 @@ def test_em_stays_bounded_with_more_columns_than_rows(seed):
     assert model.covariance.diagonal().max() < 10
 
 
-def test_a_table_cut_into_blocks_gives_the_same_posterior(monkeypatch):
-    values, limits = related(0, 300, 4, 0.2), open_limits(4)
+def test_a_table_cut_into_blocks_gives_the_same_chains():
+    values = related(0, 300, 4, 0.2)
+    start = learn_normal(values)
+    H = conditional.row_model(start.mean, start.precision)[None]
+    scatter = ObservedScatter(normal.observed_products(values), 299.0)
 
-    def fills():
-        sample = sample_posterior(values, learn_normal(values), limits, Schedule(2, 5, 24), 0)
-        return np.vstack(posterior_fills(sample, values, limits, 2, 0))
+    def run(gaps):
+        four = chains.FourChains(gaps, H, open_limits(4), np.random.default_rng(0))
+        return four.advance(scatter, 24), four.fills, chains.moments(gaps, four.models)
 
-    whole = fills()
-    monkeypatch.setattr(normal, "row_blocks", lambda rows, _: conditional.row_blocks(rows, 9000))
-    assert len(normal.ArrangedGaps(values).blocks) > 2
-    np.testing.assert_allclose(fills(), whole, atol=1e-9)
+    whole, cut = normal.ArrangedGaps(values), normal.ArrangedGaps(values, block_work=9000)
+    assert len(whole.blocks) == 1
+    assert len(cut.blocks) > 2
+    for found, expected in zip(run(cut), run(whole), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_parameters_are_drawn_from_the_normal_inverse_wishart():

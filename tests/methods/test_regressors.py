@@ -6,7 +6,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastimpute import LSSVMRegressor, PLSRegressor
-from fastimpute.imputers.regressors import MAX_ROWS
+from fastimpute.methods.lssvm.dense import MAX_ROWS
 from tests.reference import regressions as twin
 
 

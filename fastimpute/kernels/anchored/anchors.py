@@ -1,10 +1,9 @@
-"""What the readings beside a gap say about a model: an offset to follow, and errors to cover.
+"""Fill gaps by linear models that meet the readings at both ends, with error variances.
 
 The lag table assumes that residuals r = y - p behave as they did at the fit. After a drift or a
-step, and inside an event, they do not. Each test here shrinks its finding by the non-negative
-garrote, so that residuals of the usual size change nothing.
-
-Fill gaps by linear models that meet the readings at both ends, with error variances.
+step, and inside an event, they do not. So the residuals beside each gap are tested for an offset to
+follow and for extra variance. Each finding is shrunk by the non-negative garrote, so that residuals
+of the usual size change nothing.
 """
 
 from typing import Annotated, NamedTuple
@@ -102,7 +101,7 @@ class Side(NamedTuple):
 
 @helper(inline=True)
 def _garrote(value: float, limit: float) -> float:
-    """The share of `value` to keep: none until its square passes `limit`, and nearly all far on."""
+    """The non-negative garrote: the share of `value` to keep, max(1 - limit / value², 0)."""
     return 1.0 - limit / (value * value) if value * value > limit else 0.0
 
 
@@ -114,18 +113,21 @@ def _read_side(
     if end < 0:
         return Side(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     (at, values, sd), (inputs, coef, m, size, places, room) = work, model
-    rows, read, width = end + 1 if step < 0 else len(at) - end, 0, values.shape[1]
+    rows = end + 1 if step < 0 else len(at) - end
+    read = 0
+    width = values.shape[1]
     for k in range(WINDOW):
         read |= ((item(sd, (end + min(k, rows - 1) * step, j)) == 0) & (k < rows)) << k
     n = set_bits(read)
-    for k in range(WINDOW):  # a lane for each reading, and the end's again in the rest
+    for k in range(WINDOW):  # a lane for each reading; spare lanes repeat the end
         away, read = lowest_bit(read) % 64 * step, read & (read - 1)
         put(places, k, away * width)
         put(room, (_AT, k), step * item(at, end + away))
-    p, blur = splat(item(coef, (m, 0, 0))), 0.0  # `blur` is by inputs that are not readings
+    p, blur = splat(item(coef, (m, 0, 0))), 0.0  # the variance from inputs that are fills
     for k in range(size):
         cell, slope = end * width + item(inputs, (m, k)), item(coef, (m, k + 1, 0))
-        p, blur = p + slope * gather(values, cell, places), blur + (slope * item(sd, cell)) ** 2
+        p = p + slope * gather(values, cell, places)
+        blur = blur + (slope * item(sd, cell)) ** 2
     r = gather(values, end * width + j, places) - p
     put(room, (_R, 0), r)
     put(room, (_P, 0), p)
@@ -162,7 +164,8 @@ def _level_at(side: Side, other_end: float, distance: float) -> tuple[float, flo
         confirmed = max((side.next - side.offset) / jump, (other_end - side.offset) / jump)
         confirmed = min(max(confirmed, 0.0), 1.0)
     taken = confirmed * _garrote(confirmed * jump, side.limit)
-    level, share = side.offset + taken * jump, side.share + taken * (1 - side.share)
+    level = side.offset + taken * jump
+    share = side.share + taken * (1 - side.share)
     square = level * level + LEAST_VARIANCE
     lasting = max(square / (square + side.rate * distance**2), min(other_end * level / square, 1.0))
     return lasting * level, lasting * share, whole - lasting * level
@@ -180,10 +183,10 @@ def surprise_at(
     ahead: float,
     variance: float,
 ) -> Surprise:
-    """The surprise beside a `gap` (column, before, after), a `share` of the way between its ends.
+    """The offset and extra variance from the residuals beside a `gap` (column, before, after).
 
-    They are `back` and `ahead` away. Its fill has left these shares of their residuals `unused`,
-    and expects this `variance`.
+    The cell lies a `share` of the way between the gap's ends, which are `back` and `ahead` away.
+    The lag table's fill leaves the shares `unused` of their residuals, and has this `variance`.
     """
     a = _read_side(work, model, usual, gap[0], gap[1], integer(-1))
     b = _read_side(work, model, usual, gap[0], gap[2], integer(1))
@@ -240,7 +243,7 @@ def blank_models(count: int, most: int, with_precision: bool = False) -> Models:
 def _condition(precision: Floats, coef: Floats, x: Floats, D: Floats, least: float) -> float:
     """Move uncertain inputs toward what the others imply, by (Λ + D⁻¹)⁻¹ Λ x on their rows.
 
-    Returns the variance that they still cause, and clears their own variances D.
+    Returns the variance that they still add to the fill, and sets their variances D to zero.
     """
     chosen, n, sure = np.empty(len(D), np.int64), 0, 0
     for k in range(len(D)):
@@ -281,7 +284,8 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
     at, values, sd = work
     inputs, coef, lag_tables, precision = models
     x, D = np.zeros(1 + inputs.shape[1]), np.zeros(inputs.shape[1])
-    places, room = np.empty(WINDOW, np.int32), np.zeros((ROOM_ROWS, WINDOW + 1))
+    places = np.empty(WINDOW, np.int32)
+    room = np.zeros((ROOM_ROWS, WINDOW + 1))
     for g in range(len(which)):
         m, row, j, before, after = which[g], gaps[g, 0], gaps[g, 1], gaps[g, 2], gaps[g, 3]
         count = 0
@@ -294,29 +298,28 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
             near = lag_tables[m, :, 0].max()
         # The line between both ends is part the nearer end, and part their mean.
         far = near / (back + ahead)
-        own = 1 - 2 * far
+        near_share = 1 - 2 * far
         one = entry_at(lag_tables, m, ONE_END, near)
         two = entry_at(lag_tables, m, TWO_ENDS, 2 * near * (1 - far))
         mu1, nu1, mu2, nu2 = lane_of(one, 0), lane_of(one, 1), lane_of(two, 0), lane_of(two, 1)
-        y_a = far * mu2 + (own * mu1 if back <= ahead else 0.0)
-        y_b = far * mu2 + (0.0 if back <= ahead else own * mu1)
-        variances, share = two + own * own * (one - two), far if back <= ahead else 1 - far
+        y_a = far * mu2 + (near_share * mu1 if back <= ahead else 0.0)
+        y_b = far * mu2 + (0.0 if back <= ahead else near_share * mu1)
+        variances = two + near_share * near_share * (one - two)
+        share = far if back <= ahead else 1 - far
         # An offset in the residuals is carried into the gap in full, not only by μ.
         model, usual = Linear(inputs, coef, m, count, places, room), usual_errors(lag_tables, m)
-        gap, unused, expected = (
-            (j, before, after),
-            (1 - share - y_a, share - y_b),
-            lane_of(variances, 2),
-        )
+        gap = (j, before, after)
+        unused = (1 - share - y_a, share - y_b)
+        expected = lane_of(variances, 2)
         surprise = surprise_at(work, model, usual, gap, unused, share, back, ahead, expected)
         shift, unexpected = surprise.shift, surprise.variance
         if lane_of(variances, 3) < UNANCHORED / 2:
             y_a, y_b = y_a + surprise.before, y_b + surprise.after
         else:
             shift, unexpected = 0.0, unexpected + surprise.offset**2
-        p_a = -y_a - far * nu2 - (own * nu1 if back <= ahead else 0.0)
-        p_b = -y_b - far * nu2 - (0.0 if back <= ahead else own * nu1)
-        p = 1 + own * nu1 + 2 * far * nu2
+        p_a = -y_a - far * nu2 - (near_share * nu1 if back <= ahead else 0.0)
+        p_b = -y_b - far * nu2 - (0.0 if back <= ahead else near_share * nu1)
+        p = 1 + near_share * nu1 + 2 * far * nu2
         a, b = before if before >= 0 else row, after if after >= 0 else row
         x[0], read = p + p_a + p_b, 0
         for k in range(count):
@@ -345,10 +348,9 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
         value = line + trust * (value - line)
         variance = expected + trust * (noise + unsteady)
         is_usable = inputs[m, 0] >= 0 and variance < _NO_BETTER_THAN_A_GUESS
-        out[g, VALUE], out[g, VARIANCE] = value if is_usable else np.nan, variance + unexpected
+        out[g, VALUE] = value if is_usable else np.nan
+        out[g, VARIANCE] = variance + unexpected
         out[g, READ_INPUTS] = read
-        out[g, WEIGHTS], out[g, WEIGHTS + 1], out[g, WEIGHTS + 2] = (
-            trust * p,
-            trust * p_a,
-            trust * p_b,
-        )
+        out[g, WEIGHTS] = trust * p
+        out[g, WEIGHTS + 1] = trust * p_a
+        out[g, WEIGHTS + 2] = trust * p_b

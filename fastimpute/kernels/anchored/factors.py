@@ -1,4 +1,4 @@
-"""The dam factors of one row, and of many."""
+"""The factors of a dam model: time, seasons, powers of the water level, and trailing means."""
 
 from typing import Annotated, NamedTuple
 

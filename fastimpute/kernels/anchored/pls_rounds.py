@@ -26,7 +26,7 @@ class Rules(NamedTuple):
 
     @property
     def blocked(self) -> bool:
-        """Q² is published for leave-one-out, which interleaved folds resemble and blocks do not."""
+        """Whether folds are blocks. Q² stands for leave-one-out, so it interleaves them."""
         return self.components != BY_Q2
 
 
@@ -66,17 +66,23 @@ def _count_components(grams: Floats, G: Floats, scales: Floats, rule: int) -> in
 
 @kernel()
 def iterate_pls(
-    grams: Floats, ruling: Floats, gaps: Floats, p: int, rules: Rules, models: Floats, out: Floats
+    grams: Floats,
+    selection: Floats,
+    gaps: Floats,
+    p: int,
+    rules: Rules,
+    models: Floats,
+    out: Floats,
 ) -> None:
     """Fit `models[0]` on all readings and `models[1 + f]` with fold f treated as one more gap.
 
-    `grams` holds the folds of the readings, `ruling` those that choose the number of components,
+    `grams` holds the folds of the readings, `selection` those that choose the number of components,
     and `gaps` the rows to fill. `out` takes the components, the rounds kept, and R² on the
     readings, on held-out readings and on the filled series.
     """
     folds, G = len(grams), summed(grams, integer(-1))
     scales = scales_of(G, p, np.ones(p), np.bool_(True))
-    out[0] = count = _count_components(ruling, G, scales, rules.components)
+    out[0] = count = _count_components(selection, G, scales, rules.components)
     path, trial, kept = scratch(count + 1, len(G)), models.copy(), np.inf
     for turn in range(rules.max_rounds):
         press = 0.0

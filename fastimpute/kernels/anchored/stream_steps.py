@@ -110,12 +110,17 @@ def open_row(past: Past, now: int, row: Floats, at: float) -> Ints:
 
 @kernel()
 def close_row(past: Past, now: int, out: Floats) -> None:
-    """Write out the fills and their bounds. Each goes on as its sensor was moving, in so far as
-    its inputs do not explain that."""
+    """Write the fills and their bounds to `out` (3, columns).
+
+    A fill continues its sensor's last change as an AR(1) of the changes predicts, scaled by the
+    share of the variance that its inputs leave unexplained.
+    """
     (times, values, sd), motion = past.work, past.motion
     for j in range(out.shape[1]):
         if sd[now, j] > 0:
-            value, age, count = values[now, j], times[now] - times[past.last[j]], motion[j, _COUNT]
+            value = values[now, j]
+            age = times[now] - times[past.last[j]]
+            count = motion[j, _COUNT]
             move = 0.0
             if past.anchor and motion[j, _PRODUCTS] > 0:
                 momentum = min(motion[j, _PRODUCTS] / motion[j, _SQUARES], _MOST_MOMENTUM)
@@ -180,7 +185,11 @@ def settle_pls(
     stand_ins: Floats,
     estimates: Floats,
 ) -> None:
-    """Put estimates into the work. Where no input was read, only if far surer than a stand-in."""
+    """Write the estimates into the working table.
+
+    If none of a gap's inputs was read, its estimate is used only if it halves the stand-in's
+    variance.
+    """
     for g in range(len(gaps)):
         row, j = gaps[g, 0], gaps[g, 1]
         dated = others = 0
@@ -198,8 +207,9 @@ def settle_pls(
 
 @helper()
 def _update_factors(stream: PLSStream, past: Past, now: int, means: Floats) -> None:
-    (times, values, sd), own = past.work, len(past.last)
-    drivers, factors = np.empty((1, len(stream.drivers))), np.empty((1, values.shape[1] - own))
+    (times, values, sd), columns = past.work, len(past.last)
+    drivers = np.empty((1, len(stream.drivers)))
+    factors = np.empty((1, values.shape[1] - columns))
     for shifted in range(2):  # moving the drivers by their errors gives those of the factors
         for d in range(len(stream.drivers)):
             j = stream.drivers[d]
@@ -208,9 +218,9 @@ def _update_factors(stream: PLSStream, past: Past, now: int, means: Floats) -> N
         fill_factors(stream.plan, at, drivers, previous, means[shifted], factors)
         for k in range(factors.shape[1]):
             if shifted:
-                sd[now, own + k] = abs(factors[0, k] - values[now, own + k])
+                sd[now, columns + k] = abs(factors[0, k] - values[now, columns + k])
             else:
-                values[now, own + k] = factors[0, k]
+                values[now, columns + k] = factors[0, k]
 
 
 @kernel()

@@ -1,7 +1,7 @@
-"""Least squares of one sensor on some of its neighbours, over the rows where all were read.
+"""Correlation tiers: choose each gap's inputs, and regress on them by least squares.
 
-Correlation tiers: each sensor's running sums with its neighbours, and the choice of inputs.
-Sums are (columns, slots, lanes), and hold n, Σx, Σy, Σx², Σy² and Σxy for column x and neighbour y.
+Neighbours are ranked from running sums (columns, slots, lanes), which hold n, Σx, Σy, Σx², Σy² and
+Σxy for column x and neighbour y. A model is trained on the rows where all its inputs were read.
 """
 
 from typing import Annotated, NamedTuple
@@ -14,6 +14,7 @@ from fastimpute.kernels.correlation import pearson
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
+    aligned_zeros,
     first,
     item,
     load,
@@ -54,9 +55,7 @@ def workspace_for(training: TrainingSet) -> Floats:
     rows = _NEIGHBOURS + 2 * training.neighbours.shape[1]
     # Rows of an odd number of cache lines share no cache set.
     width = (len(training.history.at) // (2 * DOUBLES) * 2 + 3) * DOUBLES
-    raw = np.zeros(rows * width + DOUBLES)
-    skip = -(raw.ctypes.data // 8) % DOUBLES
-    return raw[skip : skip + rows * width].reshape(rows, width)
+    return aligned_zeros(rows, width)
 
 
 @helper()
@@ -155,7 +154,8 @@ def train(training: TrainingSet, keys: Ints, models: Models, start: int, room: F
     (at, values, read), neighbours, min_shared, anchor = training
     most = models.inputs.shape[1]
     rows, terms = np.empty(len(at) + 1, np.int64), np.empty(most + 6, np.int64)
-    grams, edges = np.zeros((most + 6, most + 6, DOUBLES)), np.empty(FOLDS + 1, np.int64)
+    grams = np.zeros((most + 6, most + 6, DOUBLES))
+    edges = np.empty(FOLDS + 1, np.int64)
     target, m, loaded = -1, 0, 0
     for n in range(len(keys)):
         if keys[n] >> KEY_SHIFT != target:
@@ -313,7 +313,7 @@ def choose_inputs(
 
 @kernel()
 def take_keyed(gaps: Ints, keys: Ints, taken: Ints, which: Ints, distinct: Ints) -> int:
-    """Move the gaps that have a key to `taken`, and close up the rest.
+    """Move the gaps that have a key to `taken`, and shift the others to the front of `gaps`.
 
     `which` takes the place of each one's key in `distinct`, whose length is returned.
     """

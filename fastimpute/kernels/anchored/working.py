@@ -1,13 +1,16 @@
-"""The working table: a stand-in in every gap, which fills then replace.
+"""The table that the regressions work on, and the lag tables that anchor them to a gap's ends.
 
-A list of gaps is (gaps, 5): the row, the column, the rows of the readings before and after (or -1),
-and the gap's place in the row-major order of all.
+Every gap of the working table starts with an interpolated stand-in, which a fill then replaces. A
+list of gaps is (gaps, 5): the row, the column, the rows of the readings before and after (or -1),
+and the gap's place in row-major order.
 
-Learn, for gaps of each length, how the readings at their ends should correct a regression.
-With prediction p and residual r = y - p, a hidden residual is estimated as μ r̄ + ν (p - p̄), where
-the bar is the value at one end of the gap, or the line between both. So μ = 1, ν = -1 is plain
-interpolation and μ = ν = 0 the plain regression. Each entry of a lag table holds a distance, then
-μ, ν, the error variance and that of plain interpolation for one end, then the same for two.
+With prediction p and residual r = y - p, a hidden residual is estimated as
+
+    μ r̄ + ν (p - p̄),
+
+where the bar is the value at one end of the gap, or the line between both. So μ = 1, ν = -1 is
+plain interpolation and μ = ν = 0 the plain regression. Each entry of a lag table holds a distance;
+then μ, ν, the error variance and that of plain interpolation for one end; then the same for two.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -37,7 +40,10 @@ class WorkingTable(NamedTuple):
 
 @helper(inline=True)
 def stand_in_sd(lags: Floats, gamma: Floats, column: int, distance: float) -> float:
-    """Interpolating across 2d errs by about the variogram at d, and holding a value for d/2 too."""
+    """Minus the standard error of a stand-in, from the column's variogram at `distance`.
+
+    Interpolating across a span of 2d, or holding a value for d/2, errs by about the variogram at d.
+    """
     high = 0
     while high + 1 < len(lags) and lags[high] < distance:
         high += 1
@@ -63,7 +69,8 @@ def put_stand_ins(gaps: Ints, lags: Floats, gamma: Floats, work: WorkingTable) -
             values[i, j] = values[a, j] + share * (values[b, j] - values[a, j])
             distance = 2 * share * (at[b] - at[i])
         elif a >= 0 or b >= 0:
-            values[i, j], distance = values[max(a, b), j], 2 * abs(at[i] - at[max(a, b)])
+            values[i, j] = values[max(a, b), j]
+            distance = 2 * abs(at[i] - at[max(a, b)])
         else:
             values[i, j], distance = 0.0, np.inf
         sd[i, j] = stand_in_sd(lags, gamma, j, distance)
@@ -122,7 +129,9 @@ def _fit_entry(sums: Any, rr: float, scale: float, entry: Floats, side: int) -> 
     mu = min(max((rc - min(max(nu, -1.0), 0.0) * cq) / cc, 0.0), 1.0)
     nu = min(max((rq - mu * cq) / qq, -1.0), 0.0)
     left = rr - 2 * (mu * rc + nu * rq) + mu * mu * cc + 2 * mu * nu * cq + nu * nu * qq
-    entry[side], entry[side + 1], entry[side + 2] = mu, nu, max(left, 1e-14 * rr) * scale
+    entry[side] = mu
+    entry[side + 1] = nu
+    entry[side + 2] = max(left, 1e-14 * rr) * scale
     entry[side + 3] = max((rr - 2 * (rc - rq) + cc - 2 * cq + qq) * scale, entry[side + 2])
 
 
@@ -139,7 +148,8 @@ def calibrate(
     squares = count = zero
     for f in range(len(edges) - 1):
         for i in range(edges[f], edges[f + 1], DOUBLES):
-            w, r = first(edges[f + 1] - i, load(weight, i)), load(y, i) - load(P, (f, i))
+            w = first(edges[f + 1] - i, load(weight, i))
+            r = load(y, i) - load(P, (f, i))
             squares, count = squares + w * r * r, count + w
     variance = total(squares) / total(count) * (1 + 3 / total(count))
     lag_table.fill(0.0)
@@ -159,7 +169,9 @@ def calibrate(
                 w = first(stop - i, load(weight, i))
                 w = where_at_most(span, longest, where_at_most(span, shortest, 0.0, w), 0.0)
                 share = where_at_most(w, 0.0, 0.0, back / span)
-                p, p_back, p_ahead = load(P, (f, i)), load(P, (f, i - lag)), load(P, (f, i + lag))
+                p = load(P, (f, i))
+                p_back = load(P, (f, i - lag))
+                p_ahead = load(P, (f, i + lag))
                 r, r_back = w * (load(y, i) - p), w * (load(y, i - lag) - p_back)
                 r_ahead, change = load(y, i + lag) - p_ahead, w * (p - p_back)
                 one = _add(one, r, r_back, change)
@@ -169,7 +181,7 @@ def calibrate(
         trials = total(count)
         if trials >= _LEAST_TRIALS and total(distance) / trials > 1.2 * reach:
             lag_table[entry, 0] = reach = total(distance) / trials
-            # Trials overlap, so long ones are few, and fitting μ and ν flatters them.
+            # Long trials overlap, so they count as few, and fitting μ and ν biases their error low.
             scale = (1 + 3 / trials + 2 * lag / m) / trials
             _fit_entry(one, total(squares), scale, lag_table[entry], integer(ONE_END))
             _fit_entry(two, total(squares), scale, lag_table[entry], integer(TWO_ENDS))

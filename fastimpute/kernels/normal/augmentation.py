@@ -1,13 +1,13 @@
-"""Standard normal draws that vectorise: the Box-Muller transform of a hashed counter.
+"""Data augmentation under a multivariate normal: draw the gaps, then the parameters, in turn.
 
-Draw the gaps of rows for four chains at once, in the letters of `conditional`.
-The chains share the pattern of gaps, so each step of a row's small solve is one instruction for
-all four. Products with a whole row z go by lanes of columns, and share the loads of z.
-
-Data augmentation under a multivariate normal: draw the gaps, then the parameters, in turn.
 The letters are those of `conditional`. With the completed table's mean x̄ and scatter S, and a
 prior with the diagonal scale Ψ, the parameters are drawn from
+
     W ~ Wishart(df, (S + Ψ)⁻¹),  μ ~ N(x̄, W⁻¹ / n).
+
+Four chains advance at once. They share the pattern of gaps, so each step of a row's small solve is
+one SIMD instruction for all four. Their noise is the Box-Muller transform of a hashed counter,
+which vectorises.
 """
 
 import math
@@ -15,12 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.normal.conditional import GappyRows, aligned_zeros
+from fastimpute.kernels.normal.conditional import GappyRows
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
     QUAD,
     after,
+    aligned_zeros,
     item,
     lane_of,
     load,
@@ -74,7 +75,8 @@ def fill_normal(key: int, start: int, stop: int, out: Floats) -> None:
     for i in range(start, stop):
         bits = _hashed(np.uint64(key + i))
         radius = np.sqrt(-2 * _log(((bits & 0xFFFFFFFF) + 0.5) * 2.0**-32))
-        angle, sign = ((bits >> 33) + 0.5) * (math.pi * 2.0**-31), 1 - (bits >> 31 & 2)
+        angle = ((bits >> 33) + 0.5) * (math.pi * 2.0**-31)
+        sign = 1 - (bits >> 31 & 2)
         put(out, 2 * i, radius * angle * _series(_SIN, angle * angle))
         put(out, 2 * i + 1, radius * sign * _series(_COS, angle * angle))
 
@@ -100,7 +102,7 @@ def factor_room(p: int) -> Floats:
     return aligned_zeros(p * (p + 3) // 2, QUAD)
 
 
-class Sums(NamedTuple):
+class DrawSums(NamedTuple):
     """C = Σ x zᵀ, laid out as H, and the lower triangle of G = Σ x xᵀ, laid out as W."""
 
     C: Floats
@@ -152,7 +154,9 @@ def draw_gaps(
             row += a
         while a > 0:
             row, a = row - a, a - 1
-            rest, c, below = quad(L, y + a) + quad(x, first + a), a + 1, row + 2 * a + 1
+            rest = quad(L, y + a) + quad(x, first + a)
+            c = a + 1
+            below = row + 2 * a + 1
             while c < k:
                 rest, c = rest - quad(L, below) * quad(x, first + c), after(c)
                 below += c
@@ -160,23 +164,23 @@ def draw_gaps(
 
 
 @helper()
-def add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: Sums) -> None:
+def add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: DrawSums) -> None:
     (Z, starts, columns, _), (C, G) = rows, sums
     q = Z.shape[1]
     for r in range(start, stop):
         first = a = item(starts, r)
         while a < item(starts, r + 1):
-            j, own, c = item(columns, a), quad(x, a), 0
+            j, drawn, c = item(columns, a), quad(x, a), 0
             while c * DOUBLES < q:
                 z = load(Z, r * q + c * DOUBLES)
                 for chain in range(QUAD):
                     place = (j * QUAD + chain) * q + c * DOUBLES
-                    put(C, place, load(C, place) + z * lane_of(own, chain))
+                    put(C, place, load(C, place) + z * lane_of(drawn, chain))
                 c = after(c)
             c = first
             while c <= a:
                 place = j * len(G) + item(columns, c)
-                put(G, QUAD * place, quad(G, place) + own * quad(x, c))
+                put(G, QUAD * place, quad(G, place) + drawn * quad(x, c))
                 c = after(c)
             a = after(a)
 
@@ -186,7 +190,10 @@ def gap_moments(
     rows: GappyRows, start: int, stop: int, models: RowModels, out: Floats, L: Floats
 ) -> None:
     """Write each gap's mean and variance under each model to `out` (2, gaps, chains), all zeros."""
-    (_, starts, _, repeats), means, variances, y = rows, out[0], out[1], len(L) - len(models.H)
+    _, starts, _, repeats = rows
+    means = out[0]
+    variances = out[1]
+    y = len(L) - len(models.H)
     while start < stop:
         end = start + 1
         while end < stop and repeats[end]:
@@ -210,7 +217,7 @@ def gap_moments(
         start = end
 
 
-class Posterior(NamedTuple):
+class ObservedScatter(NamedTuple):
     """`observed` is Zᵀ Z over all rows, with Ψ added to its diagonal."""
 
     observed: Floats
@@ -254,7 +261,10 @@ def _keep_within(
 
     Whether x fits does not depend on the old fills, so the mix of both moves is exact.
     """
-    columns, first, last, fits = rows.columns, rows.starts[r], rows.starts[r + 1], True
+    columns = rows.columns
+    first = rows.starts[r]
+    last = rows.starts[r + 1]
+    fits = True
     for a in range(first, last):
         fits &= limits[0, columns[a]] <= x[a, chain] <= limits[1, columns[a]]
     for a in range(first, last):
@@ -273,15 +283,20 @@ def _keep_within(
 
 @helper()
 def _draw_parameters(
-    posterior: Posterior,
-    sums: Sums,
+    scatter: ObservedScatter,
+    sums: DrawSums,
     chain: int,
     rng: np.random.Generator,
     models: RowModels,
     mean: Floats,
     room: Floats,
 ) -> None:
-    T, (C, G), (H, W), L, M, p = posterior.observed, sums, models, room[0], room[1], len(mean)
+    T = scatter.observed
+    C, G = sums
+    H, W = models
+    L = room[0]
+    M = room[1]
+    p = len(mean)
     n = T[p, p]
     for a in range(p):
         mean[a] = (T[a, p] + C[a, chain, p]) / n
@@ -296,7 +311,7 @@ def _draw_parameters(
     for a in range(p):
         for b in range(p):
             M[a, b] = rng.standard_normal() if b > a else 0.0
-        M[a, a] = np.sqrt(2 * rng.standard_gamma((posterior.df - (p - 1 - a)) / 2))
+        M[a, a] = np.sqrt(2 * rng.standard_gamma((scatter.df - (p - 1 - a)) / 2))
     for a in range(p - 1, -1, -1):
         for b in range(p):
             M[a, b] *= L[a, a]
@@ -327,13 +342,13 @@ def augment(
     rows: GappyRows,
     start: int,
     stop: int,
-    posterior: Posterior,
+    scatter: ObservedScatter,
     limits: Floats,
     rng: np.random.Generator,
     key: int,
     models: RowModels,
     fills: Floats,
-    sums: Sums,
+    sums: DrawSums,
     L: Floats,
     room: Floats,
     trace: Floats,
@@ -356,7 +371,7 @@ def augment(
         add_draws(rows, start, stop, x, sums)
         if len(trace):
             for chain in range(QUAD):
-                _draw_parameters(posterior, sums, chain, rng, models, trace[step, chain, 0], room)
+                _draw_parameters(scatter, sums, chain, rng, models, trace[step, chain, 0], room)
                 for j in range(len(models.W)):
                     trace[step, chain, 1, j] = np.log(models.W[j, j, chain])
             for part in sums:

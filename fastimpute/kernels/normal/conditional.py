@@ -8,14 +8,23 @@ so a row costs a solve only as large as its number of gaps. A row is stored as z
 gaps, then a 1, then zeros up to whole SIMD lanes. With H = [-W, Wμ, 0], b is H_m z.
 """
 
-import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
-from fastimpute.kernels.simd import DOUBLES, after, item, load, put, splat, total
+from fastimpute.kernels.simd import (
+    DOUBLES,
+    after,
+    aligned_zeros,
+    item,
+    load,
+    put,
+    splat,
+    total,
+    whole_lanes,
+)
 
 
 class GappyRows(NamedTuple):
@@ -30,21 +39,10 @@ class GappyRows(NamedTuple):
     repeats: Bools
 
 
-def padded(p: int) -> int:
-    return (p // DOUBLES + 1) * DOUBLES
-
-
-def aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a cache line, so that no load or store of lanes straddles two."""
-    room = np.zeros(math.prod(shape) + DOUBLES)
-    start = -(room.ctypes.data // room.itemsize) % DOUBLES
-    return room[start : start + len(room) - DOUBLES].reshape(shape)
-
-
 def stored(values: Floats) -> Floats:
     """The rows z of a table (rows, p) with NaN in its gaps."""
     n, p = values.shape
-    Z = aligned_zeros(n, padded(p))
+    Z = aligned_zeros(n, whole_lanes(p + 1))
     np.copyto(Z[:, :p], values, where=~np.isnan(values))
     Z[:, p] = 1
     return Z
@@ -67,14 +65,9 @@ def gappy_rows(values: Floats) -> tuple[GappyRows, Ints]:
 def row_model(mean: Floats, precision: Floats) -> Floats:
     """H (p, padded)."""
     p = len(mean)
-    H = aligned_zeros(p, padded(p))
+    H = aligned_zeros(p, whole_lanes(p + 1))
     H[:, :p], H[:, p] = -precision, precision @ mean
     return H
-
-
-def workspace(p: int) -> Floats:
-    """Room for a factor L in the first p rows, and for L⁻¹b in the last."""
-    return np.zeros((p + 1, padded(p)))
 
 
 @helper(inline=True)
@@ -192,6 +185,6 @@ def expect(rows: GappyRows, block: tuple[int, int], H: Floats, out: Floats) -> F
     """
     p, q = H.shape
     sums = aligned_zeros(2, q, q)
-    _expect(rows, *block, H, out, sums, workspace(p), np.empty((p, p)))
+    _expect(rows, *block, H, out, sums, np.zeros((p + 1, q)), np.empty((p, p)))
     half = (sums[0] + sums[1])[: p + 1, : p + 1]
     return np.asarray(half + half.T - np.diag(sums[1].diagonal()[: p + 1]))

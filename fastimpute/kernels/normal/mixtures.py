@@ -1,4 +1,4 @@
-"""What each component of a mixture says about one row.
+"""EM for a mixture of normals on incomplete rows, and the gaps' means and variances under it.
 
 Arrays end in an axis of `DOUBLES` components and start with the blocks of those, so all the
 components of a block are worked at once. A component has mean μ and precision W. For a row with
@@ -9,8 +9,6 @@ readings o, gaps m and d = x - μ, sweeping the gaps out of
 
 where d_m and V are the mean and covariance of the gaps, and q is the readings' squared Mahalanobis
 distance. The product of the pivots is det W_mm, which completes their likelihood.
-
-The steps of EM for a mixture on incomplete rows, and the gaps' means and variances under it.
 """
 
 from collections.abc import Sequence
@@ -18,9 +16,19 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.normal.conditional import aligned_zeros
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
-from fastimpute.kernels.simd import DOUBLES, after, exp2, item, largest, load, put, splat, total
+from fastimpute.kernels.simd import (
+    DOUBLES,
+    after,
+    aligned_zeros,
+    exp2,
+    item,
+    largest,
+    load,
+    put,
+    splat,
+    total,
+)
 
 _HALF_LOG2_E = 0.5 / np.log(2)
 
@@ -38,7 +46,7 @@ class Components(NamedTuple):
     starts: Annotated[Ints, "labels+1", "0 <= . <= classes"]
 
 
-class Row(NamedTuple):
+class RowBuffers(NamedTuple):
     """Room for one row: its columns with the gaps first, d, the swept matrix, each component's
     share of the row, and √det W_mm.
     """
@@ -59,9 +67,9 @@ def stacked(parts: Sequence[Floats]) -> Floats:
     return np.concatenate(parts, out=lanes(sum(map(len, parts)), *parts[0].shape[1:-1]))
 
 
-def row_room(blocks: int, p: int) -> Row:
+def row_buffers(blocks: int, p: int) -> RowBuffers:
     d, A = lanes(blocks, p), lanes(blocks, p + 2, p + 1)
-    return Row(np.empty(p, np.int64), d, A, lanes(blocks), lanes(blocks))
+    return RowBuffers(np.empty(p, np.int64), d, A, lanes(blocks), lanes(blocks))
 
 
 @helper(inline=True)
@@ -94,29 +102,30 @@ def sweep(A: Floats, block: int, size: int, pivots: int) -> Any:
 
 
 @helper(inline=True)
-def _condition(model: Components, X: Floats, r: int, k: int, row: Row, block: int) -> None:
+def _condition(model: Components, X: Floats, r: int, k: int, row: RowBuffers, block: int) -> None:
     (mean, W, height, _, _), (order, d, A, share, root), p = model, row, X.shape[1]
-    own, stride = block * p * DOUBLES, A.shape[2] * DOUBLES
+    base, stride = block * p * DOUBLES, A.shape[2] * DOUBLES
     origin, q, a = block * A.shape[1] * stride, splat(0.0), k
     while a < p:
         j = item(order, a)
-        line, pull, c = (own + j * DOUBLES) * p, splat(0.0), k
-        apart = item(X, r * p + j) - load(mean, own + j * DOUBLES)
-        put(d, own + j * DOUBLES, apart)
+        line, pull, c = (base + j * DOUBLES) * p, splat(0.0), k
+        apart = item(X, r * p + j) - load(mean, base + j * DOUBLES)
+        put(d, base + j * DOUBLES, apart)
         while c < a:
             i = item(order, c) * DOUBLES
-            pull, c = pull + load(W, line + i) * load(d, own + i), after(c)
-        q, a = q + apart * (pull + pull + apart * load(W, line + j * DOUBLES)), after(a)
+            pull, c = pull + load(W, line + i) * load(d, base + i), after(c)
+        q = q + apart * (pull + pull + apart * load(W, line + j * DOUBLES))
+        a = after(a)
     a = 0
     while a < k:
-        line, pull, c = (own + item(order, a) * DOUBLES) * p, splat(0.0), 0
+        line, pull, c = (base + item(order, a) * DOUBLES) * p, splat(0.0), 0
         while c <= a:
             put(A, origin + a * stride + c * DOUBLES, load(W, line + item(order, c) * DOUBLES))
             c = after(c)
         c = k
         while c < p:
             i = item(order, c) * DOUBLES
-            pull, c = pull + load(W, line + i) * load(d, own + i), after(c)
+            pull, c = pull + load(W, line + i) * load(d, base + i), after(c)
         put(A, origin + k * stride + a * DOUBLES, pull)
         a = after(a)
     put(A, origin + k * (stride + DOUBLES), q)
@@ -124,13 +133,15 @@ def _condition(model: Components, X: Floats, r: int, k: int, row: Row, block: in
     q, a = load(A, origin + k * (stride + DOUBLES)), 0
     put(share, block * DOUBLES, load(height, block * DOUBLES) - _HALF_LOG2_E * q)
     while a < k:
-        put(d, own + item(order, a) * DOUBLES, 0.0 - load(A, origin + k * stride + a * DOUBLES))
+        put(d, base + item(order, a) * DOUBLES, 0.0 - load(A, origin + k * stride + a * DOUBLES))
         a = after(a)
 
 
 @helper(exact=True)
-def explain(model: Components, X: Floats, classes: Ints, r: int, near: Bools, row: Row) -> int:
-    """Share row r among the blocks that are `near` it, and return its number of gaps."""
+def responsibilities(
+    model: Components, X: Floats, classes: Ints, r: int, near: Bools, row: RowBuffers
+) -> int:
+    """Write the probability of each component `near` row r. Returns the row's number of gaps."""
     (order, _, _, share, root), p, k = row, X.shape[1], 0
     for j in range(p):
         k += np.isnan(item(X, r * p + j))
@@ -168,7 +179,7 @@ _FAR = 1e-4  # a block whose components each have less of a row is not near it
 _NOTHING = 1e-12
 
 
-class Sums(NamedTuple):
+class ComponentSums(NamedTuple):
     """Each component's expected count of rows, Σd, Σddᵀ (lower triangle) and count of classes."""
 
     rows: Floats
@@ -177,26 +188,28 @@ class Sums(NamedTuple):
     classes: Floats
 
 
-_NO_SUMS = Sums(lanes(0), lanes(0, 0), lanes(0, 0, 0), lanes(0, 0))
+_NO_SUMS = ComponentSums(lanes(0), lanes(0, 0), lanes(0, 0, 0), lanes(0, 0))
 
 
 @helper(inline=True)
-def _add_row(row: Row, k: int, block: int, sums: Sums) -> None:
-    (order, d, A, _, _), (rows, first, second, _), p = row, sums, len(row.order)
-    share, own, a = load(row.share, block * DOUBLES), block * p * DOUBLES, 0
+def _add_row(row: RowBuffers, k: int, block: int, sums: ComponentSums) -> None:
+    order, d, A, _, _ = row
+    rows, first, second, _ = sums
+    p = len(row.order)
+    share, base, a = load(row.share, block * DOUBLES), block * p * DOUBLES, 0
     put(rows, block * DOUBLES, load(rows, block * DOUBLES) + share)
     while a < p:
-        place, c = own + a * DOUBLES, 0
+        place, c = base + a * DOUBLES, 0
         weighted = share * load(d, place)
         put(first, place, load(first, place) + weighted)
         while c <= a:
             cell = place * p + c * DOUBLES
-            put(second, cell, load(second, cell) + weighted * load(d, own + c * DOUBLES))
+            put(second, cell, load(second, cell) + weighted * load(d, base + c * DOUBLES))
             c = after(c)
         a = after(a)
     a = 0
     while a < k:
-        line, c = (own + item(order, a) * DOUBLES) * p, 0
+        line, c = (base + item(order, a) * DOUBLES) * p, 0
         while c <= a:
             cell = line + item(order, c) * DOUBLES
             put(second, cell, load(second, cell) - share * load(A, (block, a, c, 0)))
@@ -205,7 +218,9 @@ def _add_row(row: Row, k: int, block: int, sums: Sums) -> None:
 
 
 @helper(inline=True)
-def _fill_row(model: Components, classes: Ints, row: Row, k: int, block: int, out: Floats) -> None:
+def _fill_row(
+    model: Components, classes: Ints, row: RowBuffers, k: int, block: int, out: Floats
+) -> None:
     share, p = load(row.share, block * DOUBLES), len(row.order)
     for a in range(k):
         j = item(row.order, a)
@@ -220,17 +235,25 @@ def _fill_row(model: Components, classes: Ints, row: Row, k: int, block: int, ou
 
 @kernel()
 def _expect(
-    models: Components, X: Floats, classes: Ints, near: Bools, row: Row, sums: Sums, out: Floats
+    models: Components,
+    X: Floats,
+    classes: Ints,
+    near: Bools,
+    row: RowBuffers,
+    sums: ComponentSums,
+    out: Floats,
 ) -> None:
     """Add the rows to `sums` or, given room in `out`, their fills by each of several mixtures.
 
-    Both jobs are one kernel, so that `explain` is compiled once.
+    Both jobs are one kernel, so that `responsibilities` is compiled once.
     """
-    (mean, W, height, labels, starts), blocks, counts = models, len(row.share), sums.classes
+    mean, W, height, labels, starts = models
+    blocks = len(row.share)
+    counts = sums.classes
     for first in range(0, len(mean), blocks):
         model = Components(mean[first:], W[first:], height[first:], labels[first:], starts)
         for r in range(len(X)):
-            k = explain(model, X, classes, r, near, row)
+            k = responsibilities(model, X, classes, r, near, row)
             for block in range(blocks):
                 share = load(row.share, block * DOUBLES)
                 if len(out):
@@ -246,11 +269,11 @@ def _expect(
                             put(counts, place, load(counts, place) + share)
 
 
-def expected_sums(model: Components, X: Floats, classes: Ints, near: Bools) -> Sums:
+def expected_sums(model: Components, X: Floats, classes: Ints, near: Bools) -> ComponentSums:
     """The expectation step, over the blocks `near` (rows, blocks) each row, which it narrows."""
     (blocks, p, _), count = model.mean.shape, model.labels.shape[1]
-    sums = Sums(lanes(blocks), lanes(blocks, p), lanes(blocks, p, p), lanes(blocks, count))
-    _expect(model, X, classes, near, row_room(blocks, p), sums, np.empty((0, 0)))
+    sums = ComponentSums(lanes(blocks), lanes(blocks, p), lanes(blocks, p, p), lanes(blocks, count))
+    _expect(model, X, classes, near, row_buffers(blocks, p), sums, np.empty((0, 0)))
     return sums
 
 
@@ -260,9 +283,10 @@ def conditionals(models: Components, count: int, X: Floats, classes: Ints) -> Fl
     They are means over `count` mixtures of one size, whose blocks follow each other in `models`.
     """
     blocks, p = len(models.mean) // count, X.shape[1]
-    out, near = np.zeros((len(X), 2 * p + models.labels.shape[1])), np.ones((len(X), blocks), bool)
+    out = np.zeros((len(X), 2 * p + models.labels.shape[1]))
+    near = np.ones((len(X), blocks), bool)
     if len(X):
-        _expect(models, X, classes, near, row_room(blocks, p), _NO_SUMS, out)
+        _expect(models, X, classes, near, row_buffers(blocks, p), _NO_SUMS, out)
     return out / count
 
 
@@ -279,7 +303,9 @@ def _invert(A: Floats, out: Floats, determinant: Floats) -> None:
 def inverses(covariance: Floats) -> tuple[Floats, Floats]:
     """The inverse and the determinant of each (blocks, p, p, lanes), from its lower triangle."""
     blocks, p = covariance.shape[:2]
-    A, out, determinant = lanes(blocks, p + 1, p), lanes(blocks, p, p), lanes(blocks)
+    A = lanes(blocks, p + 1, p)
+    out = lanes(blocks, p, p)
+    determinant = lanes(blocks)
     A[:, :p] = covariance
     _invert(A, out, determinant)
     return out, determinant

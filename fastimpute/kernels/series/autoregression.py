@@ -24,7 +24,7 @@ def _solve(
     rows, columns, start, stop = cells[0], cells[1], cells[2], cells[3]
     p, lags, first = len(N), len(T) - 1, 0
     for i in range(len(rows)):
-        row, column, own, size = rows[i], columns[i], start[i], stop[i] - i
+        row, column, diagonal, size = rows[i], columns[i], start[i], stop[i] - i
         for h in range(lags + 1):  # T[h] ties this cell to every column, h rows later
             c = 0
             while c < p:
@@ -36,7 +36,7 @@ def _solve(
                 c = after(c + DOUBLES - 1)
         k = 0
         while k < size:
-            put(U, own + k, item(T, (item(rows, i + k) - row, item(columns, i + k))))
+            put(U, diagonal + k, item(T, (item(rows, i + k) - row, item(columns, i + k))))
             k = after(k)
         while stop[first] <= i:
             first += 1
@@ -44,7 +44,7 @@ def _solve(
         while at < size:
             while item(stop, k0) <= i + at:
                 k0 = after(k0)
-            a0, a1, k = load(U, own + at), load(U, own + at + DOUBLES), k0
+            a0, a1, k = load(U, diagonal + at), load(U, diagonal + at + DOUBLES), k0
             b0 = b1 = splat(0.0)
             while k < i:
                 above = item(start, k) + i - k
@@ -62,16 +62,17 @@ def _solve(
                 scale = 1 / np.sqrt(ridge + (pivot if pivot > 0 else 0.0))
                 solved = item(x, i) * scale
             a0, a1 = a0 * scale, a1 * scale
-            put(U, own + at, a0)
-            put(U, own + at + DOUBLES, a1)
+            put(U, diagonal + at, a0)
+            put(U, diagonal + at + DOUBLES, a1)
             put(x, i + at, load(x, i + at) - a0 * solved)
             put(x, i + at + DOUBLES, load(x, i + at + DOUBLES) - a1 * solved)
             at += _PAIR
-        U[own], x[i] = scale, solved  # the diagonal is kept as its reciprocal
+        U[diagonal], x[i] = scale, solved  # the diagonal is kept as its reciprocal
     for i in range(len(rows) - 1, -1, -1):
         sums, k = splat(0.0), 1
         while k < stop[i] - i:
-            sums, k = sums + load(U, start[i] + k) * load(x, i + k), after(k + DOUBLES - 1)
+            sums = sums + load(U, start[i] + k) * load(x, i + k)
+            k = after(k + DOUBLES - 1)
         x[i] = (x[i] - total(sums)) * U[start[i]]
 
 

@@ -1,10 +1,8 @@
-"""What one sensor's regression sees of the others, and of its own cycles.
+"""The features of a series regression, and its prediction from them.
 
 Each input x has `FEATURES`: x itself; its bend ½(√(1 + x²) - 1.35); three trailing means less x;
-and a leading mean less x. `fade[b, i]` is the weight that mean b keeps from row i - 1 to row i;
-the leading mean uses fade[0].
-
-A series at the same time of other days, leaving out the readings inside a gap.
+and a leading mean less x. `fade[b, i]` is the weight that mean b keeps from row i - 1 to row i; the
+leading mean uses fade[0]. A sensor's seasonal lags are its readings in other cycles.
 """
 
 from typing import NamedTuple
@@ -48,7 +46,9 @@ def write_features(x: Floats, fade: Floats, out: Floats) -> None:
         fast = x[i] + fade[0, i] * (fast - x[i])
         middle = x[i] + fade[1, i] * (middle - x[i])
         slow = x[i] + fade[2, i] * (slow - x[i])
-        out[i, LEVEL], out[i, BEND], out[i, TRAILING] = x[i], bend(x[i]), fast - x[i]
+        out[i, LEVEL] = x[i]
+        out[i, BEND] = bend(x[i])
+        out[i, TRAILING] = fast - x[i]
         out[i, TRAILING + 1], out[i, TRAILING + 2] = middle - x[i], slow - x[i]
         k = n - 1 - i
         lead = fade[0, k + 1] * (lead + (x[k + 1] - x[k])) if i else 0.0
@@ -92,14 +92,18 @@ def residual(
         x, level, curve = signals.inputs[inputs[k]], B[k, LEVEL], B[k, BEND]
         for mean in range(FEATURES - TRAILING):
             weight = B[k, TRAILING + mean]
-            level, delayed = level - (weight if mean < 3 else 0.0), delayed or weight != 0
+            level = level - (weight if mean < 3 else 0.0)
+            delayed = delayed or weight != 0
             _add(x, weight, work[mean])
         _add(x, level, predicted)
         for i in range(n if curve != 0 else 0):
             predicted[i] += curve * bend(x[i])
     fast, middle, slow, lead = work[0, 0], work[1, 0], work[2, 0], 0.0
     for i in range(n if delayed else 0):
-        a, b, c, k = item(work, (0, i)), item(work, (1, i)), item(work, (2, i)), n - 1 - i
+        a = item(work, (0, i))
+        b = item(work, (1, i))
+        c = item(work, (2, i))
+        k = n - 1 - i
         fast, middle = a + item(fade, (0, i)) * (fast - a), b + item(fade, (1, i)) * (middle - b)
         slow = c + item(fade, (2, i)) * (slow - c)
         if i:
@@ -109,7 +113,8 @@ def residual(
     offset, count = 0.0, OFFSET_PRIOR
     for i in range(n):
         error = y[i] - predicted[i]
-        offset, count = offset + (error if error == error else 0.0), count + (error == error)
+        offset = offset + (error if error == error else 0.0)
+        count = count + (error == error)
     for i in range(n):
         predicted[i] += offset / count
         left[i] = y[i] - predicted[i]
@@ -117,11 +122,11 @@ def residual(
 
 @kernel()
 def seasonal_lag(y: Floats, cycle: Ints, fade: Floats, work: Floats, out: Floats) -> None:
-    """What a series did at the same point of the cycles around, never of the cycle itself.
+    """A weighted mean of y's swings at the same phase of the other cycles, before and after.
 
-    cycle[0, i] and cycle[1, i] are the rows one period before and after row i, or -1. The swings
-    of y about its two-sided mean (which keeps `fade` per row) count LAG_DECAY times less each
-    cycle. `work` is (4, rows) of zeros.
+    cycle[0, i] and cycle[1, i] are the rows one period before and after row i, or -1. A swing is y
+    less its two-sided mean, which keeps `fade` per row. Each further cycle counts LAG_DECAY times
+    as much. `work` is (4, rows) of zeros.
     """
     n = len(y)
     swing, total, weight, weights = work[0], work[1], work[2], work[3]

@@ -1,9 +1,8 @@
-"""Generalised least squares for one sensor: whitened products, and a Bayesian ridge on them.
+"""Fit one sensor's regression by generalised least squares with a Bayesian ridge.
 
-One sensor's whole fit, in one call without the GIL.
-The model is y = Xβ + r: seasons and features of other sensors, plus a process for the residual.
-The process carries a fill to the readings at both ends of its gap. It also whitens the rows
-before the fit, so that slow drift does not pass for evidence.
+The model is y = Xβ + r: seasons and features of other sensors, plus a Gaussian process for the
+residual. The process carries a fill to the readings at both ends of its gap. It also whitens the
+rows before the fit, so that slow drift is not taken for a relation.
 """
 
 import functools
@@ -13,6 +12,7 @@ import numpy as np
 
 from fastimpute.kernels.matrices import add_gram, forward
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, integer, kernel
+from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import BEND, FEATURES, Signals, residual
 from fastimpute.kernels.series.process import (
     MOST_SCALES,
@@ -23,17 +23,6 @@ from fastimpute.kernels.series.process import (
     bridge_errors,
     fit_mixture,
     kalman_filter,
-)
-from fastimpute.kernels.series.tuning import (
-    BEND_PRIOR,
-    DEPENDENCE,
-    EVIDENCE_UPDATES,
-    INTERCEPT_PRIOR,
-    LEAST_SPREAD,
-    OUTLIER,
-    PILOT_RIDGE,
-    PILOT_ROWS,
-    STUDENT,
 )
 from fastimpute.kernels.simd import after, item, load, padded, put, scratch, splat
 
@@ -53,7 +42,7 @@ def robust_scales(V: Floats, z: Floats, square: Floats, out: Floats) -> None:
             square[m] = z[i] * z[i] / V[i]
             mean += square[m]
     square[0] = square[m + 1] = 0.0
-    limit, mean = OUTLIER * mean / m, 1e-300
+    limit, mean = tuning.OUTLIER * mean / m, 1e-300
     for k in range(1, m + 1):
         mean += item(square, k) if item(square, k) < limit else limit
     k = 0
@@ -61,7 +50,7 @@ def robust_scales(V: Floats, z: Floats, square: Floats, out: Floats) -> None:
         k += z[i] == z[i]
         out[i] = 0.25 * square[k - 1] + 0.5 * square[k] + 0.25 * square[k + 1]
     for i in range(len(z)):
-        out[i] = np.sqrt((STUDENT + 1) / ((STUDENT + out[i] * m / mean) * V[i]))
+        out[i] = np.sqrt((tuning.STUDENT + 1) / ((tuning.STUDENT + out[i] * m / mean) * V[i]))
 
 
 @helper(inline=True)
@@ -106,8 +95,11 @@ def whitened_gram(
     terms, c seasonal lags and the readings. `features` (sensors, rows, FEATURES) is read a few
     numbers past its end.
     """
-    (delayed, count, cycles), (terms, n), width = shape, signals.season.shape, len(G)
-    f, Z = scratch(width // WIDTH, integer(STATES * WIDTH)), scratch(integer(_TILE), width)
+    delayed, count, cycles = shape
+    terms, n = signals.season.shape
+    width = len(G)
+    f = scratch(width // WIDTH, integer(STATES * WIDTH))
+    Z = scratch(integer(_TILE), width)
     steps, rows = np.zeros((_TILE, 2 * WIDTH)), np.empty(_TILE, np.int64)
     size, phi, plain = integer(0), splat(1.0), len(inputs) - delayed
     for i in range(n):
@@ -163,9 +155,12 @@ def bayesian_ridge(
     """
     m = len(prior)
     U, W, sums = scratch(m, m), scratch(m, m), np.zeros((3, m + 2 * WIDTH))
-    determined, evidence, count, total = sums[0], sums[1], sums[2], G[m, m] + 1e-300
+    determined = sums[0]
+    evidence = sums[1]
+    count = sums[2]
+    total = G[m, m] + 1e-300
     for update in range(updates + 1):
-        unit = DEPENDENCE * noise
+        unit = tuning.DEPENDENCE * noise
         for a in range(m):
             for b in range(m):
                 U[a, b], W[a, b], S[a, b] = G[a, b], 0.0, 0.0
@@ -269,44 +264,39 @@ def fit_sensor(
     `columns` has the `design_columns` of both fits. `work` is (WORK_ROWS, rows + 2).
     """
     y, c, size = signals.readings[j], model.process[j], model.sizes[j]
-    inputs, B, season, lags = (
-        model.inputs[j, :size],
-        model.response[j],
-        model.season[j],
-        model.lags[j],
-    )
+    inputs = model.inputs[j, :size]
+    B = model.response[j]
+    season = model.season[j]
+    lags = model.lags[j]
     n, terms, covariance = len(y), len(season), model.covariance[j]
-    left, scale, spread, errors = (
-        work[5, :n],
-        work[6, :n],
-        np.ones(size + 1),
-        np.zeros((MOST_SCALES, 3)),
-    )
+    left = work[5, :n]
+    scale = work[6, :n]
+    spread = np.ones(size + 1)
+    errors = np.zeros((MOST_SCALES, 3))
     readings, rows = _thin(y, scale)
     for whitened in range(2):
-        owner, kind, slot = (
-            columns[whitened][OWNER],
+        kind, owner, slot = (
             columns[whitened][KIND],
+            columns[whitened][OWNER],
             columns[whitened][SLOT],
         )
         m, delayed = len(owner), min(design.delayed, size) * whitened
         first = size + delayed * (design.features - 1)  # the column of the intercept
-        G, S, prior, beta = (
-            scratch(padded(m + 1), m + 1),
-            scratch(padded(m), m),
-            np.ones(m),
-            np.ones(m),
-        )
-        shape, gain = (delayed, design.features, m - first - terms), filtered.gain[: n * whitened]
+        G = scratch(padded(m + 1), m + 1)
+        S = scratch(padded(m), m)
+        prior = np.ones(m)
+        beta = np.ones(m)
+        shape = (delayed, design.features, m - first - terms)
+        gain = filtered.gain[: n * whitened]
         whitened_gram(signals, features, j, inputs, shape, gain, scale, G)
         if not whitened:
             _input_spreads(G, rows, spread)
         for a in range(m):
-            prior[a] = design.prior if whitened else DEPENDENCE / PILOT_RIDGE / rows
-            prior[a] *= (BEND_PRIOR if kind[a] == BEND else 1.0) / spread[owner[a]]
-        prior[first] = INTERCEPT_PRIOR
+            prior[a] = design.prior if whitened else tuning.DEPENDENCE / tuning.PILOT_RIDGE / rows
+            prior[a] *= (tuning.BEND_PRIOR if kind[a] == BEND else 1.0) / spread[owner[a]]
+        prior[first] = tuning.INTERCEPT_PRIOR
         noise = min(G[m, m] / rows + 1e-300, 1.0) if whitened else 1.0  # whitening aims at 1
-        updates = EVIDENCE_UPDATES * whitened
+        updates = tuning.EVIDENCE_UPDATES * whitened
         if not bayesian_ridge(G, rows, noise, prior, columns[whitened][:SLOT], updates, beta, S):
             return
         for a in range(m):
@@ -327,7 +317,7 @@ def fit_sensor(
             kalman_filter(signals.decay, c, left, np.inf, filtered)
             robust_scales(filtered.variance, filtered.innovation, work[0], scale)
             rows = readings
-    covariance[1, 1] += season[1] ** 2  # nothing says that a trend goes on as it went
+    covariance[1, 1] += season[1] ** 2  # the trend may not continue
     model.fitted[j] = True
 
 
@@ -337,7 +327,7 @@ def _thin(y: Floats, scale: Floats) -> tuple[int, int]:
     readings = rows = skip = 0
     for i in range(len(y)):
         readings += y[i] == y[i]
-    stride = readings // PILOT_ROWS | 1  # odd, so as not to lock onto a cycle
+    stride = readings // tuning.PILOT_ROWS | 1  # odd, so as not to lock onto a cycle
     for i in range(len(y)):
         scale[i] = np.nan
         if y[i] == y[i]:
@@ -349,14 +339,15 @@ def _thin(y: Floats, scale: Floats) -> tuple[int, int]:
 
 @helper()
 def _input_spreads(G: Floats, rows: int, spread: Floats) -> None:
-    """From spread[1] on, each input's variance where the sensor was read, by the pilot's products.
+    """Write each input's variance in the sensor's rows to `spread[1:]`, from the pilot's G.
 
-    One that was stiller than the others earns no wider prior: its drift would mislead.
+    The prior variance is divided by it. So it is raised to the inputs' mean, or a nearly constant
+    input would get a wide prior, and its later drift would mislead.
     """
     size, usual = len(spread) - 1, 0.0
     for k in range(size):
         variance = G[k, k] / rows - (G[k, size] / rows) ** 2
-        spread[k + 1] = min(max(variance, LEAST_SPREAD), 1.0)
+        spread[k + 1] = min(max(variance, tuning.LEAST_SPREAD), 1.0)
         usual += spread[k + 1] / size
     for k in range(size):
         spread[k + 1] = max(spread[k + 1], usual)

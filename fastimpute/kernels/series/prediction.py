@@ -1,4 +1,4 @@
-"""One sensor's whole prediction, in one call without the GIL."""
+"""Predict one sensor's gaps from its regression and its residual process."""
 
 import numpy as np
 
@@ -38,12 +38,10 @@ def predict_sensor(
     """
     t, y = signals.t, signals.readings[j]
     n, c, inputs = len(t), model.process[j], model.inputs[j, : model.sizes[j]]
-    season, x, shares, covariance = (
-        signals.season,
-        signals.inputs,
-        model.shares[j],
-        model.covariance[j],
-    )
+    season = signals.season
+    x = signals.inputs
+    shares = model.shares[j]
+    covariance = model.covariance[j]
     residual(signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
     kalman_filter(signals.decay, c, work[5, :n], SHIFT, filtered)
     unfiltered = 0
@@ -70,8 +68,13 @@ def predict_sensor(
         out[cell, MEAN] = work[4, i] + work[3, k]
         if not wanted[cell]:
             continue
-        distance, volatility, surprise = item(reach, (i, j)), work[1, k], work[2, k]
-        variance, lost, whole, a = work[0, k] * np.sqrt(volatility + CALM), 0.0, 1e-9, 0
+        distance = item(reach, (i, j))
+        volatility = work[1, k]
+        surprise = work[2, k]
+        variance = work[0, k] * np.sqrt(volatility + CALM)
+        lost = 0.0
+        whole = 1e-9
+        a = 0
         while a < len(inputs):
             other = item(reach, (i, item(inputs, a)))
             lost += item(shares, a) * (other if other < distance else distance)

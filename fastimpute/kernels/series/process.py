@@ -1,10 +1,9 @@
-"""A Gaussian process along an axis, in linear time.
+"""A Gaussian process along an axis: fit its covariance, filter and smooth, all in linear time.
 
 Its covariance is k(h) = Σ c[a] exp(-h / τ[a]) over `STATES` fixed time scales τ, plus white noise
-of variance c[NOISE], plus a level that shifts where the readings demand it. A series has NaN for
-gaps, and `decay[i, a]` = exp(-(t[i] - t[i-1]) / τ[a]). The whole state is one SIMD value.
-
-Fit the covariance of `process` to how rough a series is at each scale.
+of variance c[NOISE], plus a level that shifts where the readings demand it. The weights c are
+fitted to the errors of linear interpolation at each scale. A series has NaN for gaps, and `decay[i,
+a]` = exp(-(t[i] - t[i-1]) / τ[a]). The whole state is one SIMD value.
 """
 
 from typing import Any, NamedTuple
@@ -12,16 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, helper, kernel
-from fastimpute.kernels.series.tuning import (
-    DRIFT_MARGIN,
-    DRIFT_MEMORY,
-    MIXTURE_UPDATES,
-    NOISE_FLOOR,
-    OUTLIER,
-    STEP,
-    TRIPLES,
-    VOLATILITY_GAIN,
-)
+from fastimpute.kernels.series import tuning
 from fastimpute.kernels.simd import DOUBLES, first, item, lane_of, load, put, splat, total
 
 STATES, NOISE, OFFSET, WIDTH = 6, 6, 7, DOUBLES  # the lanes
@@ -63,7 +53,9 @@ def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filter
     """
     gain, V, z, shift = out
     s0 = s1 = s2 = s3 = s4 = s5 = s7 = f = phi = splat(0.0)
-    whole, noise, offset = load(c, 0), c[NOISE], splat(1.0) - first(OFFSET, splat(1.0))
+    whole = load(c, 0)
+    noise = c[NOISE]
+    offset = splat(1.0) - first(OFFSET, splat(1.0))
     k0 = total(whole)
     for i in range(len(y)):
         phi, shift[i] = phi * load(decay, WIDTH * i), 0.0
@@ -74,7 +66,9 @@ def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filter
         s3, s4, s5 = _scale_row(s3, phi, 3), _scale_row(s4, phi, 4), _scale_row(s5, phi, 5)
         s7, f = s7 * phi, f * phi
         explained = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + s7)
-        variance, u, error = k0 - total(explained), whole - explained, y[i] - total(f)
+        variance = k0 - total(explained)
+        u = whole - explained
+        error = y[i] - total(f)
         variance = variance if variance > noise else noise
         if error * error > limit * variance and i + 1 < len(y):
             k, across = i + 1, load(decay, WIDTH * (i + 1))
@@ -127,9 +121,9 @@ def smooth(decay: Floats, c: Floats, filtered: Filtered, work: Floats, out: Floa
 
 @helper(inline=True)
 def _updated(volatility: float, square: float) -> float:
-    """A step is counted apart, so it may only double the volatility or so."""
-    most = STEP * (volatility if volatility > 1 else 1.0)
-    return volatility + VOLATILITY_GAIN * ((square if square < most else most) - volatility)
+    """A moving mean of squared innovations. Steps are modelled apart, so a square is capped."""
+    most = tuning.STEP * (volatility if volatility > 1 else 1.0)
+    return volatility + tuning.VOLATILITY_GAIN * ((square if square < most else most) - volatility)
 
 
 @kernel()
@@ -144,7 +138,7 @@ def gap_variances(decay: Floats, c: Floats, filtered: Filtered, out: Floats) -> 
     _, V, z, shift = filtered
     n, k, whole = len(z), 0, load(c, 0)
     k0, recent, phi = total(whole), 1.0, splat(0.0)
-    last, moved, elapsed, keep = -1, 0.0, DRIFT_MEMORY, 1 - 1 / DRIFT_MEMORY
+    last, moved, elapsed, keep = -1, 0.0, tuning.DRIFT_MEMORY, 1 - 1 / tuning.DRIFT_MEMORY
     for i in range(n):
         if z[i] == z[i]:
             recent, phi = _updated(recent, z[i] * z[i] / V[i]), whole
@@ -154,8 +148,8 @@ def gap_variances(decay: Floats, c: Floats, filtered: Filtered, out: Floats) -> 
             phi = phi * load(decay, WIDTH * i)
             out[0, k], out[1, k] = total(phi), recent
             k += 1
-    rate, unfollowed = DRIFT_MARGIN * moved / elapsed, 0.0
-    if last >= 0 and z[last] ** 2 > STEP * V[last]:
+    rate, unfollowed = tuning.DRIFT_MARGIN * moved / elapsed, 0.0
+    if last >= 0 and z[last] ** 2 > tuning.STEP * V[last]:
         unfollowed = z[last] * c[NOISE] / V[last]
     recent, kab, gain, jump, phi = 1.0, 0.0, 1.0, 1.0, splat(0.0)
     start, end, step = 0, n, 0.0
@@ -170,7 +164,7 @@ def gap_variances(decay: Floats, c: Floats, filtered: Filtered, out: Floats) -> 
                 across = across * load(decay, WIDTH * start)
                 start -= 1
             kab = total(across) if start >= 0 else 0.0
-            end, usual = i + 1, STEP * (out[1, k - 1] if out[1, k - 1] > 1 else 1.0)
+            end, usual = i + 1, tuning.STEP * (out[1, k - 1] if out[1, k - 1] > 1 else 1.0)
             gain = (V[end] - shift[end]) / (k0 - kab * kab / k0)
             step = shift[end] + (V[end] * (jump - usual) if jump > usual else 0.0)
         if i + 1 < n:
@@ -182,7 +176,8 @@ def gap_variances(decay: Floats, c: Floats, filtered: Filtered, out: Floats) -> 
         if i > last:
             v += (rate * (i - last)) ** 2 + unfollowed**2 / 3
         out[0, k] = v if v > c[NOISE] else c[NOISE]
-        out[1, k], out[2, k] = 0.5 * (out[1, k] + recent), jump if jump < 4 * STEP else 4 * STEP
+        out[1, k] = 0.5 * (out[1, k] + recent)
+        out[2, k] = jump if jump < 4 * tuning.STEP else 4 * tuning.STEP
 
 
 MOST_SCALES = 40
@@ -204,7 +199,7 @@ def bridge_errors(t: Floats, y: Floats, work: Floats, out: Floats) -> int:
         energy += y[i] * y[i] if y[i] == y[i] else 0.0
     scale, h = 0, 1
     while 2 * h < m:
-        stride = max(1 + (h - 1) // 2, m // TRIPLES)
+        stride = max(1 + (h - 1) // 2, m // tuning.TRIPLES)
         count, usual = (m - 2 * h + stride - 1) // stride, 0.0
         for k in range(count):
             i = h + k * stride
@@ -217,27 +212,31 @@ def bridge_errors(t: Floats, y: Floats, work: Floats, out: Floats) -> int:
         # Triples that straddle a long gap belong to another scale.
         least, mean, kept, near = 0.5 * usual / count, np.inf, 0.0, 0.0
         for _ in range(4):
-            limit, mean, kept, near = OUTLIER * mean, 0.0, 0.0, 0.0
+            limit, mean, kept, near = tuning.OUTLIER * mean, 0.0, 0.0, 0.0
             for k in range(count):
                 use = 1.0 if closeness[k] > least else 0.0
                 mean += use * (squares[k] if squares[k] < limit else limit)
                 near += use * closeness[k]
                 kept += use
             mean /= kept
-        out[scale, 0], out[scale, 1], out[scale, 2] = 2 * kept / near, mean + 1e-14, m / h
+        out[scale, 0] = 2 * kept / near
+        out[scale, 1] = mean + 1e-14
+        out[scale, 2] = m / h
         scale, h = scale + 1, 2 * h
-    out[scale, 0], out[scale, 1], out[scale, 2] = np.inf, energy / m + 1e-14, 2.0
+    out[scale, 0] = np.inf
+    out[scale, 1] = energy / m + 1e-14
+    out[scale, 2] = 2.0
     return scale + 1
 
 
 def components(tau: Floats) -> Floats:
     """Valid covariances as rows of c: rough at each scale, noise, and smooth between two scales."""
-    C, pairs, width = np.zeros((2 * STATES, WIDTH)), np.arange(STATES - 1), np.diff(tau)
+    C = np.zeros((2 * STATES, WIDTH))
+    pairs = np.arange(STATES - 1)
+    width = np.diff(tau)
     C[: NOISE + 1] = np.eye(NOISE + 1, WIDTH)
-    C[NOISE + 1 + pairs, pairs], C[NOISE + 1 + pairs, pairs + 1] = (
-        -tau[:-1] / width,
-        tau[1:] / width,
-    )
+    C[NOISE + 1 + pairs, pairs] = -tau[:-1] / width
+    C[NOISE + 1 + pairs, pairs + 1] = tau[1:] / width
     return C
 
 
@@ -260,7 +259,7 @@ def fit_mixture(errors: Floats, tau: Floats, C: Floats, c: Floats) -> None:
             start = errors[s, 1] / (3 * A[s, k])
             w[k] = start if s == 0 or start < w[k] else w[k]
     w0, w1 = load(w, 0), load(w, WIDTH)
-    for _ in range(MIXTURE_UPDATES):
+    for _ in range(tuning.MIXTURE_UPDATES):
         pull0 = pull1 = splat(0.0)
         mass0 = mass1 = splat(1e-300)
         for s in range(scales):
@@ -277,4 +276,4 @@ def fit_mixture(errors: Floats, tau: Floats, C: Floats, c: Floats) -> None:
     for k in range(K):
         mixed += load(C, (k, 0)) * w[k]
     put(c, 0, mixed)
-    c[NOISE] += 1e-10 * total(w0 + w1) + NOISE_FLOOR * errors[0, 1]
+    c[NOISE] += 1e-10 * total(w0 + w1) + tuning.NOISE_FLOOR * errors[0, 1]

@@ -1,8 +1,8 @@
-"""One live row through the causal half of the default method.
+"""Forecast one row of a stream, with the models of the default method that only look back.
 
-Three stages forecast every sensor: its own history, then twice the wide regression, whose lost
-inputs come from the stage before. No stage feeds an earlier one, so errors cannot grow in a
-blackout.
+Three stages forecast every sensor: the regression on its history, then twice the wide regression,
+whose missing inputs come from the stage before. No stage feeds an earlier one, so errors cannot
+grow while all sensors are down.
 """
 
 from typing import NamedTuple
@@ -10,25 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import BEND, LEADING, LEVEL, TRAILING, bend
 from fastimpute.kernels.series.process import NOISE, OFFSET, STATES, WIDTH
-from fastimpute.kernels.series.tuning import (
-    BEYOND,
-    DRIFT_MARGIN,
-    DRIFT_MEMORY,
-    HOLD,
-    HOLD_STEPS,
-    SHIFT,
-    STREAM_CALM,
-    STREAM_GAIN,
-    STREAM_LONG_GAP,
-    STREAM_OUTLIER,
-    TREND_LIMIT,
-)
 from fastimpute.kernels.simd import item, lane_of, load, put, splat, total
 
 STAGES = 3
-LOW, HIGH, LAST, LAST_AT, VALUE, VARIANCE, OWN_VALUE, OWN_VARIANCE = range(8)  # of `Track.sensors`
+# The rows of `Track.sensors`
+LOW, HIGH, LAST, LAST_AT, VALUE, VARIANCE, HISTORY_VALUE, HISTORY_VARIANCE = range(8)
 NOW, SPAN, TREND, QUANTILE = range(4)  # of `Track.clock`
 # A filter's rows: what the past explains of the state's covariance, the state's mean, and a row of
 # the volatility, a last error that surprised, the part of it not followed, and the drift.
@@ -37,7 +26,7 @@ VOLATILITY, SURPRISE, UNFOLLOWED, MOVED, ELAPSED = range(5)
 
 
 class Track(NamedTuple):
-    """The regressions, as [own, wide][sensor], and the running state, as [stage][sensor].
+    """The regressions, as [history or wide][sensor], and the running state, as [stage][sensor].
 
     `scales` are the process's and, from `WIDTH` on, the trailing means'. `waves` has rows of
     (frequency, height, phase). The last three are work space.
@@ -77,19 +66,19 @@ def _filter_step(
     put(S, WIDTH * MEAN, f)
     if residual != residual:
         # Recent calm says little about a long gap, and relations drift after the fit.
-        volatility, far = recent[VOLATILITY], min(age / STREAM_LONG_GAP, 1.0)
-        near = STREAM_CALM + (1 - STREAM_CALM) * volatility
-        drift = DRIFT_MARGIN * recent[MOVED] / recent[ELAPSED] * age
+        volatility, far = recent[VOLATILITY], min(age / tuning.STREAM_LONG_GAP, 1.0)
+        near = tuning.STREAM_CALM + (1 - tuning.STREAM_CALM) * volatility
+        drift = tuning.DRIFT_MARGIN * recent[MOVED] / recent[ELAPSED] * age
         variance *= (1 - far) * near + far * (1 + volatility)
         return forecast, variance + drift**2 + recent[UNFOLLOWED] ** 2 / 3 + borrowed, drift
-    error, keep = residual - forecast, 1 - 1 / DRIFT_MEMORY
+    error, keep = residual - forecast, 1 - 1 / tuning.DRIFT_MEMORY
     square = error * error / (variance + borrowed)
-    surprise = error if square > SHIFT else 0.0
+    surprise = error if square > tuning.SHIFT else 0.0
     q = max(surprise * recent[SURPRISE], 0.0)
-    square = min(square, STREAM_OUTLIER * recent[VOLATILITY])
-    recent[VOLATILITY] += STREAM_GAIN * (square - recent[VOLATILITY])
+    square = min(square, tuning.STREAM_OUTLIER * recent[VOLATILITY])
+    recent[VOLATILITY] += tuning.STREAM_GAIN * (square - recent[VOLATILITY])
     recent[MOVED] = keep * recent[MOVED] + (error if q > 0 else 0.0)
-    recent[ELAPSED] = keep * recent[ELAPSED] + min(age, DRIFT_MEMORY)
+    recent[ELAPSED] = keep * recent[ELAPSED] + min(age, tuning.DRIFT_MEMORY)
     recent[SURPRISE] = 0.0 if q > 0 else surprise
     recent[UNFOLLOWED] = recent[SURPRISE] * c[NOISE] / variance
     if q > 0:
@@ -107,30 +96,31 @@ def _filter_step(
 @kernel()
 def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
     """Take in a row at time t, and write each gap's value and bounds to out (3, sensors)."""
-    s, clock, F, season, decay = (
-        track.sensors,
-        track.clock,
-        track.features,
-        track.season,
-        track.decay,
-    )
+    s = track.sensors
+    clock = track.clock
+    F = track.features
+    season = track.season
+    decay = track.decay
     for a in range(len(track.scales)):
         decay[a] = np.exp((clock[NOW] - t) / track.scales[a])
     decay[STATES], clock[NOW] = 0.0, t
-    season[1] = clock[TREND] * min(2 * t / clock[SPAN] - 1, TREND_LIMIT)
+    season[1] = clock[TREND] * min(2 * t / clock[SPAN] - 1, tuning.TREND_LIMIT)
     for k in range(len(track.waves)):
         angle = track.waves[k, 0] * t + track.waves[k, 2]
         season[2 + 2 * k] = track.waves[k, 1] * np.sin(angle)
         season[3 + 2 * k] = track.waves[k, 1] * np.cos(angle)
     for j in range(len(row)):
-        s[VALUE, j], s[VARIANCE, j] = row[j] if row[j] == row[j] else s[LAST, j], 0.0
+        s[VALUE, j] = row[j] if row[j] == row[j] else s[LAST, j]
+        s[VARIANCE, j] = 0.0
     for stage in range(STAGES):
         model, means = min(stage, 1), track.means[stage]
         inputs, B = track.inputs[model], track.response[model]
         for j in range(len(row)):
             x = s[VALUE, j]
             # A stream has no leading mean, so that place holds the input's standard error.
-            F[j, LEVEL], F[j, BEND], F[j, LEADING] = x, bend(x), np.sqrt(s[VARIANCE, j])
+            F[j, LEVEL] = x
+            F[j, BEND] = bend(x)
+            F[j, LEADING] = np.sqrt(s[VARIANCE, j])
             for b in range(3):
                 F[j, TRAILING + b] = decay[WIDTH + b] * (means[j, b] - x)
                 means[j, b] = x + F[j, TRAILING + b]
@@ -149,12 +139,12 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
                 continue
             value += predicted
             if stage == 0:
-                value += HOLD * (s[LAST, j] - value) / (1 + age / HOLD_STEPS)
-                s[OWN_VALUE, j], s[OWN_VARIANCE, j] = value, variance
+                value += tuning.HOLD * (s[LAST, j] - value) / (1 + age / tuning.HOLD_STEPS)
+                s[HISTORY_VALUE, j], s[HISTORY_VARIANCE, j] = value, variance
             else:
-                trust = 1 / (1 + (variance / s[OWN_VARIANCE, j]) ** 2)
-                value += (1 - trust) * (s[OWN_VALUE, j] - value)
-                variance += (1 - trust) * (s[OWN_VARIANCE, j] + drift**2 - variance)
+                trust = 1 / (1 + (variance / s[HISTORY_VARIANCE, j]) ** 2)
+                value += (1 - trust) * (s[HISTORY_VALUE, j] - value)
+                variance += (1 - trust) * (s[HISTORY_VARIANCE, j] + drift**2 - variance)
             s[VALUE, j], s[VARIANCE, j] = value, variance
     for j in range(len(row)):
         value = s[VALUE, j]
@@ -162,6 +152,6 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
             s[LAST, j], s[LAST_AT, j] = value, t
             s[LOW, j], s[HIGH, j] = min(s[LOW, j], value), max(s[HIGH, j], value)
         else:
-            beyond = BEYOND * max(max(value - s[HIGH, j], s[LOW, j] - value), 0.0)
+            beyond = tuning.BEYOND * max(max(value - s[HIGH, j], s[LOW, j] - value), 0.0)
             margin = clock[QUANTILE] * np.sqrt(s[VARIANCE, j] + beyond**2)
             out[0, j], out[1, j], out[2, j] = value, value - margin, value + margin

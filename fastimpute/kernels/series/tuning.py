@@ -1,6 +1,6 @@
 """The tuned constants of the series models and their kernels.
 
-Those of validation, the blend and the bounds are in `imputers.auto.tuning`, a layer above.
+Those of validation, the blend and the bounds are in `methods.auto.tuning`, a layer above.
 Times are in steps of the axis, and values in standard deviations.
 """
 
@@ -44,7 +44,7 @@ LEAST_SPREAD = 1e-3  # of an input, where the sensor was read
 STUDENT = 4.0  # degrees of freedom of the rows' weights
 DEPENDENCE = 3.0  # whitened rows are still not independent, so this many count as one
 EVIDENCE_UPDATES = 2
-# Prior variances. Over part of its range a bend is a line, and the line must win.
+# Prior variances. A bend is nearly linear over part of its range, so its prior is the tighter.
 INTERCEPT_PRIOR, BEND_PRIOR = 100.0, 0.03
 LONG_GAP = 4.0  # from this distance on, the coefficients' variance counts
 EXTRAPOLATION = 3.0  # how much it understates errors beyond the rows that were fitted

@@ -1,9 +1,8 @@
-"""Gaussian kernel matrices.
+"""Gaussian kernel matrices, and their tridiagonal form K = QᵀTQ.
 
-One factorisation K = QᵀTQ of a kernel matrix, which scores every ridge in closed form.
-
-A large kernel matrix as K = QᵀTQ, by LAPACK's blocked Householder reduction.
-That is an eigendecomposition without its dearer half, and scores every ridge just as well.
+That form costs half an eigendecomposition, and like one it gives the LS-SVM's leave-one-out errors
+for every ridge in closed form. A small matrix is reduced by Lanczos steps (`lanczos`), and a large
+one by LAPACK's blocked Householder reflections (`score_ridges`).
 """
 
 import ctypes
@@ -15,11 +14,11 @@ from numba.extending import get_cython_function_address
 from numpy.typing import ArrayLike
 
 from fastimpute.kernels.matrices import dot, multiply_rows, subtract_rows
-from fastimpute.kernels.normal.conditional import aligned_zeros
 from fastimpute.kernels.policy import Floats, helper, integer, kernel
 from fastimpute.kernels.public import as_numbers, compiled_as, contiguous, public_kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
+    aligned_zeros,
     exp2,
     item,
     lane_of,
@@ -191,11 +190,9 @@ def project(spectrum: Spectrum, y: Floats) -> Floats:
     """What does not depend on the ridge: the band of I - QᵀQ, that matrix times y and 1, and then
     Q y and Q 1."""
     n, rank = len(y), len(spectrum.diagonal)
-    given, out, steps = (
-        scratch(integer(ONES + 1), n),
-        scratch(integer(ONES + 3), n),
-        np.empty((rank, 4)),
-    )
+    given = scratch(integer(ONES + 1), n)
+    out = scratch(integer(ONES + 3), n)
+    steps = np.empty((rank, 4))
     for i in range(n):
         given[0, i], given[ALPHA, i], given[ONES, i] = 1.0, y[i], 1.0
     multiply_rows(spectrum.Q, rank, given[ALPHA], out[-2])
@@ -223,8 +220,13 @@ def invert(
     for k in range(rank):
         l = spectrum.coupling[k] * inverse
         pivot = spectrum.diagonal[k] + ridge - l * spectrum.coupling[k]
-        inverse, zy, z1 = 1.0 / pivot, projected[-2, k] - l * zy, projected[-1, k] - l * z1
-        steps[k, 0], steps[k, 1], steps[k, 2], steps[k, 3] = l, inverse, zy * inverse, z1 * inverse
+        inverse = 1.0 / pivot
+        zy = projected[-2, k] - l * zy
+        z1 = projected[-1, k] - l * z1
+        steps[k, 0] = l
+        steps[k, 1] = inverse
+        steps[k, 2] = zy * inverse
+        steps[k, 3] = z1 * inverse
         product *= pivot
         if k % 16 == 15:
             log_det, product = log_det + np.log(product), 1.0
@@ -291,7 +293,9 @@ def score_ridges(X: Floats, y: Floats, sigma2: float, gammas: Floats, errors: Fl
     n, Q = len(y), np.zeros((len(y) + 1, len(y)))
     fill_gaussian(X, X, 0.5 / sigma2, Q)
     Q[Q < _LEAST_ENTRY] = 0
-    T, reflections, work = np.zeros((2, n)), np.empty(n), np.empty(_WORK_PER_ROW * n)
+    T = np.zeros((2, n))
+    reflections = np.empty(n)
+    work = np.empty(_WORK_PER_ROW * n)
     size, room, status = (np.array([k], np.int32) for k in (n, len(work), 0))
     matrix = np.array([b"L"]), size, Q, size
     _lapack("dsytrd", *matrix, T[0], T[1, 1:], reflections, work, room, status)

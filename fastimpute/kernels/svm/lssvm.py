@@ -179,7 +179,8 @@ def _tune_in_numba(X: Any, y: Any, sigma2s: Any, gammas: Any) -> LSSVMTuning:
     inputs, widths, ridges = contiguous(X), contiguous(sigma2s), contiguous(gammas)
     if len(inputs) != len(y) or len(y) < 2:
         raise ValueError("X and y need the same 2 or more rows.")
-    response, errors = contiguous(y - y.mean()), np.empty((len(widths), len(ridges)))
+    response = contiguous(y - y.mean())
+    errors = np.empty((len(widths), len(ridges)))
     _check_grid(inputs, response, widths, ridges)
     _score_grid(inputs, response, widths, ridges, errors)
     s, g = divmod(np.argmin(errors), len(ridges))

@@ -1,11 +1,8 @@
-"""LS-SVM along a profile, a window of readings at a time: held-out scores, and fills.
+"""An LS-SVM along a profile, on a window of readings at a time: its tuning, and its fills.
 
-The kernel vanishes a few widths away, so a window stands for the whole profile and cost is linear.
-A point is its position over σ, then its weighted rock-layer attributes.
-
-The published search for an LS-SVM's width: walk from a start until the error stops falling.
-
-Tune an LS-SVM on windows of a profile, in which readings are hidden in closed form.
+The kernel vanishes a few widths away, so a window stands for the whole profile and the cost is
+linear. A point is its position over σ, then its weighted rock-layer attributes. Tuning hides
+readings in closed form, and doubles or halves σ² from a start until the error stops falling.
 """
 
 from typing import Annotated, NamedTuple
@@ -44,8 +41,8 @@ class Setting(NamedTuple):
 
 
 @helper(inline=True)
-def local_signal(own: float, freedom: int, pooled: float) -> float:
-    return (freedom * own + _POOLED_READINGS * pooled) / (freedom + _POOLED_READINGS)
+def local_signal(local: float, freedom: int, pooled: float) -> float:
+    return (freedom * local + _POOLED_READINGS * pooled) / (freedom + _POOLED_READINGS)
 
 
 @helper()
@@ -232,7 +229,7 @@ def walk(errors: Floats, start: int) -> int:
 
 
 _SPAN_TOLERANCE = 2.51  # a trial that takes in a longer real gap belongs to another class
-_FEW_TRIALS = 4  # per reading hidden at once: the choice of the best setting flatters the error
+_FEW_TRIALS = 4  # per reading hidden at once: the best setting's error is biased low
 
 
 class Trials(NamedTuple):
@@ -247,7 +244,7 @@ class Trials(NamedTuple):
     known: Bools
 
 
-class Grid(NamedTuple):
+class SearchGrid(NamedTuple):
     """σ at each place is `sigma` if that is positive, and else a doubling of `start` for σ²."""
 
     sigma: float
@@ -290,13 +287,19 @@ def lay_windows(
 
 
 @helper(inline=True)
-def _sigma_at(grid: Grid, place: int) -> float:
+def _sigma_at(grid: SearchGrid, place: int) -> float:
     return grid.sigma if grid.sigma > 0 else np.sqrt(grid.start * 2.0 ** float(place - REACH))
 
 
 @helper()
 def _best_gamma(
-    profile: Profile, trials: Trials, grid: Grid, column: int, score: int, weight: int, place: int
+    profile: Profile,
+    trials: Trials,
+    grid: SearchGrid,
+    column: int,
+    score: int,
+    weight: int,
+    place: int,
 ) -> tuple[float, int]:
     """The lowest error at one width and layer weight, and the γ that gives it."""
     place = REACH if grid.sigma > 0 else place
@@ -318,7 +321,7 @@ def _best_gamma(
 
 @helper()
 def _error_of_line(at: Floats, trials: Trials, column: int) -> float:
-    """That of linear interpolation on the hidden blocks."""
+    """The mean squared error of linear interpolation on the hidden blocks."""
     rows, y, squares = trials.rows, trials.readings[column], 0.0
     for w in range(len(rows)):
         for i in range(1, rows.shape[1] - BLOCK):
@@ -332,7 +335,13 @@ def _error_of_line(at: Floats, trials: Trials, column: int) -> float:
 
 @kernel()
 def tune_column(
-    profile: Profile, trials: Trials, grid: Grid, column: int, kind: int, score: int, place: int
+    profile: Profile,
+    trials: Trials,
+    grid: SearchGrid,
+    column: int,
+    kind: int,
+    score: int,
+    place: int,
 ) -> tuple[int, float, float, float, float, float, float, bool]:
     """Walk from `place` to the lowest `score`, for single readings (`kind` 0) or blocks (1).
 
@@ -364,5 +373,7 @@ def tune_column(
         )
     caution = 1 + _FEW_TRIALS * (BLOCK if kind else 1) / trials.rows.size
     beats_line = caution * error < _error_of_line(profile.at, trials, column)
-    sigma, gamma, layers = _sigma_at(grid, place), grid.gammas[best], grid.layer_weights[weight]
+    sigma = _sigma_at(grid, place)
+    gamma = grid.gammas[best]
+    layers = grid.layer_weights[weight]
     return place, sigma, gamma, layers, signal, caution * calibration, np.sqrt(error), beats_line

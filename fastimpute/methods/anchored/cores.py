@@ -4,50 +4,46 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from fastimpute.kernels.anchored.anchors import VALUE, VARIANCE, WEIGHTS, Models
 from fastimpute.kernels.anchored.tiers import History
 from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods.lssvm.dense import fit_lssvm
 
+CORES = ("svr", "mlp", "lssvm")
 _REMEMBERED = 512
 
 
-def _svr() -> Any:
-    from sklearn.svm import SVR
+def _fit_scikit(core: Any, X: Floats, y: Floats, seed: int) -> Any:
+    """Fit a seeded copy of a scikit-learn regressor, which is given itself or by name."""
+    from sklearn.base import clone
+    from sklearn.exceptions import ConvergenceWarning
 
-    return SVR(C=10.0, epsilon=0.05, gamma=0.1)
+    if core == "svr":
+        from sklearn.svm import SVR
 
+        core = SVR(C=10.0, epsilon=0.05, gamma=0.1)
+    elif core == "mlp":
+        from sklearn.neural_network import MLPRegressor
 
-def _mlp() -> Any:
-    from sklearn.neural_network import MLPRegressor
-
-    return MLPRegressor(hidden_layer_sizes=(6,), activation="tanh", solver="lbfgs", max_iter=50)
-
-
-def _lssvm() -> Any:
-    from fastimpute.imputers.regressors import LSSVMRegressor
-
-    return LSSVMRegressor()
-
-
-CORES = {"svr": _svr, "mlp": _mlp, "lssvm": _lssvm}
+        core = MLPRegressor(hidden_layer_sizes=(6,), activation="tanh", solver="lbfgs", max_iter=50)
+    regressor = clone(core)
+    for name, value in regressor.get_params().items():
+        if name.endswith("random_state") and value is None:
+            regressor.set_params(**{name: seed})
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return regressor.fit(X, y)
 
 
 class Core:
-    """Trains a copy of a regressor for each sensor and set of inputs, and remembers the latest."""
+    """Trains a regressor for each sensor and set of inputs, and remembers the latest ones."""
 
     def __init__(self, core: Any, history: History, rows: int, seed: int) -> None:
-        self._prototype = clone(CORES[core]() if isinstance(core, str) else core)
-        unseeded = [
-            name
-            for name, value in self._prototype.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        self._prototype.set_params(**dict.fromkeys(unseeded, seed))
-        self._history, self._rows = history, rows
+        self._core = core
+        self._history = history
+        self._rows = rows
+        self._seed = seed
         self._trained: dict[tuple[int, ...], Any] = {}
 
     def _regressor(self, target: int, inputs: Ints) -> Any:
@@ -58,11 +54,11 @@ class Core:
             rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), self._rows)).astype(np.int64)]
             if len(self._trained) >= _REMEMBERED:
                 del self._trained[next(iter(self._trained))]
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                regressor = clone(self._prototype).fit(
-                    values[inputs][:, rows].T, values[target, rows]
-                )
-            self._trained[key] = regressor
+            X, y = values[inputs][:, rows].T, values[target, rows]
+            if self._core == "lssvm":
+                self._trained[key] = fit_lssvm(X, y)
+            else:
+                self._trained[key] = _fit_scikit(self._core, X, y, self._seed)
         return self._trained[key]
 
     def revise(
@@ -74,9 +70,9 @@ class Core:
         """
         usable = np.flatnonzero(~np.isnan(estimates[:, VALUE]))
         order = usable[np.argsort(which[usable], kind="stable")]
-        for cells in (
-            np.split(order, np.flatnonzero(np.diff(which[order])) + 1) if len(order) else ()
-        ):
+        if not len(order):
+            return
+        for cells in np.split(order, np.flatnonzero(np.diff(which[order])) + 1):
             m = which[cells[0]]
             inputs = models.inputs[m, models.inputs[m] >= 0]
             weights = estimates[cells, WEIGHTS:]

@@ -19,7 +19,7 @@ from fastimpute.kernels.anchored.stream_steps import PLS_PASSES, settle_pls
 from fastimpute.kernels.anchored.working import PLACE, WorkingTable, calibrate
 from fastimpute.kernels.pls import add_fold_grams
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.simd import DOUBLES
+from fastimpute.kernels.simd import DOUBLES, whole_lanes
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.anchored.working import learning_rows
 from fastimpute.methods.factors import TREND, Factors
@@ -54,11 +54,12 @@ def with_factors(work: WorkingTable, factors: Factors, axis: Axis) -> WorkingTab
 
 
 def _update_factors(work: WorkingTable, factors: Factors, axis: Axis) -> None:
-    own = slice(-len(factors.names), None)
-    drivers, sd = work.values[:, factors.drivers], np.abs(work.sd[:, factors.drivers])
-    work.values[:, own] = factors.of_drivers(drivers, axis)
+    places = slice(-len(factors.names), None)
+    drivers = work.values[:, factors.drivers]
+    sd = np.abs(work.sd[:, factors.drivers])
+    work.values[:, places] = factors.of_drivers(drivers, axis)
     if sd.any():
-        work.sd[:, own] = np.abs(factors.of_drivers(drivers + sd, axis) - work.values[:, own])
+        work.sd[:, places] = np.abs(factors.of_drivers(drivers + sd, axis) - work.values[:, places])
 
 
 def _r_squared(X: Floats, y: Floats) -> Floats:
@@ -68,7 +69,7 @@ def _r_squared(X: Floats, y: Floats) -> Floats:
 
 
 def _trusted_rows(X: Floats, sd: np.ndarray, y: Floats) -> np.ndarray:
-    """Leave out rows whose stand-ins would blur the relation, but never more than half."""
+    """The rows to fit on. Those whose inputs are poor stand-ins are left out, but at most half."""
     r2 = _r_squared(X, y)
     blur = sd**2 @ r2 / (r2.sum() + 1e-300)
     return np.asarray(blur <= max(0.1 * (1 - r2.max()), np.median(blur)))
@@ -96,18 +97,19 @@ def _fit_column(
     rows = np.flatnonzero(trusted)
     stacked = as_array(np.vstack([X[rows], everywhere[~is_read]]))
     response = np.concatenate([y[rows], np.zeros(len(is_read) - m)])
-    width, cuts = (p + 1 + DOUBLES) // DOUBLES * DOUBLES, np.arange(FOLDS + 1) * len(rows) // FOLDS
+    width, cuts = whole_lanes(p + 2), np.arange(FOLDS + 1) * len(rows) // FOLDS
     grams = np.zeros((FOLDS + 1, width, width))
     for f, stop in enumerate([*cuts[1:], len(stacked)]):
         add_fold_grams(stacked, response, int(cuts[f]), int(stop), grams[f : f + 1])
-    ruling = grams[:FOLDS]
+    selection = grams[:FOLDS]
     if not rules.blocked:
-        ruling = np.zeros((_Q2_FOLDS, width, width))
-        add_fold_grams(stacked, response, 0, len(rows), ruling)
+        selection = np.zeros((_Q2_FOLDS, width, width))
+        add_fold_grams(stacked, response, 0, len(rows), selection)
     found = np.zeros((FOLDS + 1, width))
-    iterate_pls(grams[:FOLDS], ruling, grams[FOLDS], p, rules, found, fitted.diagnostics[j])
+    iterate_pls(grams[:FOLDS], selection, grams[FOLDS], p, rules, found, fitted.diagnostics[j])
     coef = fitted.models.coef[j, : p + 1, : FOLDS + 1]
-    coef[0], coef[1:] = found[:, p + 1] + response[0] - found[:, :p] @ stacked[0], found[:, :p].T
+    coef[0] = found[:, p + 1] + response[0] - found[:, :p] @ stacked[0]
+    coef[1:] = found[:, :p].T
     fitted.models.inputs[j, :p] = inputs
     is_sensor = inputs < len(fitted.diagnostics)
     if is_sensor.sum() > 1:
@@ -143,21 +145,21 @@ def learn_pls(
 
     def fit(j: int) -> None:
         if table.is_driver[j]:
-            own, others, count = factors.calendar, factors.drivers[factors.drivers != j], width
+            n_factors = factors.calendar
+            others = factors.drivers[factors.drivers != j]
+            count = width
         else:
-            own, others, count = len(factors.names), closest[j], neighbours
+            n_factors, others, count = len(factors.names), closest[j], neighbours
             others = others[~table.is_driver[others]]
         if read[:, j].sum() < _LEAST_READINGS:
             return
-        readings, others = (
-            sample.values[read[:, j]],
-            others[table.origin[others] != table.origin[j]],
-        )
+        readings = sample.values[read[:, j]]
+        others = others[table.origin[others] != table.origin[j]]
         others = others[often_read_with(read, j, others)][:count]
         # A close neighbour carries the trend, and keeps doing so past the end of the record.
         has_twin = _r_squared(readings[:, others], readings[:, j]).max(initial=0) >= _CLOSE**2
         first = TREND if has_twin or not table.ordered else 0
-        if len(inputs := np.concatenate([width + np.arange(first, own), others])):
+        if len(inputs := np.concatenate([width + np.arange(first, n_factors), others])):
             _fit_column(sample, j, inputs, rules, anchor, fitted)
 
     run_tasks(fit, range(width), n_jobs if read.size >= _THREADED_CELLS else 1)

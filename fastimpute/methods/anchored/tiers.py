@@ -6,12 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.anchored.anchors import (
-    ESTIMATE_SIZE,
-    Models,
-    blank_models,
-    estimate_gaps,
-)
+from fastimpute.kernels.anchored.anchors import ESTIMATE_SIZE, Models, blank_models, estimate_gaps
 from fastimpute.kernels.anchored.tiers import (
     KEY_SHIFT,
     History,
@@ -113,7 +108,7 @@ def _in_groups(
 
 
 class _Run:
-    """One table's way down the tiers. In a sweep, every gap sees the table as it was before."""
+    """Fills one table, tier by tier. Within a sweep, no gap sees another's new fill."""
 
     def __init__(
         self,
@@ -131,7 +126,8 @@ class _Run:
         self.ranking, self.room = tiers.rank(self.added), workspace_for(tiers.training)
 
     def _train(self, keys: Ints) -> Models:
-        training, models = self.tiers.training, blank_models(len(keys), self.tiers.most)
+        training = self.tiers.training
+        models = blank_models(len(keys), self.tiers.most)
         parts = chunks(len(keys), max(_TRAINING_TASK // len(training.history.at), 1))
 
         def fit(part: slice) -> None:
@@ -142,7 +138,8 @@ class _Run:
         return models
 
     def _choose(self, pending: Ints, tier: int) -> _Batch:
-        (threshold, need), keys = self.tiers.steps[tier], np.empty(len(pending), np.int64)
+        threshold, need = self.tiers.steps[tier]
+        keys = np.empty(len(pending), np.int64)
         choose_inputs(self.work, self.ranking, pending, threshold, int(need), self.tiers.most, keys)
         n = np.count_nonzero(keys >= 0)
         gaps, (which, distinct) = np.empty((n, GAP_SIZE), np.int64), np.empty((2, n), np.int64)

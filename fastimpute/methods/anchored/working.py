@@ -18,7 +18,8 @@ def working_table(table: StandardTable, n_jobs: int | None) -> tuple[WorkingTabl
 
     In rows of no order a gap has no ends, so it stands at the mean and nothing anchors its fill.
     """
-    (n, width), no_end = table.values.shape, np.broadcast_to(-1, len(table.gaps[0]))
+    n, width = table.values.shape
+    no_end = np.broadcast_to(-1, len(table.gaps[0]))
     spans = table.spans if table.ordered else (*table.gaps, no_end, no_end)
     sd = np.zeros((n, width), np.float32)
     work = WorkingTable(as_array(table.axis.at), copy_of(table.values), sd)
@@ -55,6 +56,6 @@ def last_readings(work: WorkingTable, columns: int) -> Ints:
 
 
 def ending_of(work: WorkingTable, columns: int) -> WorkingTable:
-    """All that later rows can look back at: the last row, and the window of each last reading."""
+    """The rows that later ones look back at: the last, and a window before each last reading."""
     rows = np.unique(last_readings(work, columns))[:, None] - np.arange(WINDOW)
     return work.take(np.union1d(rows[rows >= 0], len(work.at) - 1))

@@ -1,6 +1,6 @@
-"""The weight of each candidate, by column and class of gap, learnt from hidden readings.
+"""Learn from hidden readings how to blend the candidates, and how large the blend's errors are.
 
-How large the blend's error is in each gap, learnt from hidden readings.
+Both the weights and the errors depend on the column and on the class of the gap.
 """
 
 from collections.abc import Sequence
@@ -79,10 +79,11 @@ def by_prior(prior: Floats, columns: int) -> Floats:
 
 
 def _products(errors: Floats, shares: Floats, weights: Floats) -> Floats:
-    """Per class, the sums of products of the errors (candidates, cells, parts of a cell's error).
+    """For each class, the sums of products of the errors (candidates, cells, parts of an error).
 
-    Errors count in units of the column's usual one, and a wild one only so far. `shares` is (cells,
-    CLASSES). Where a candidate has no fill, the blend by `weights` (candidates, cells) stands in.
+    Errors are scaled by the column's usual error, and outliers are damped. `shares` is (cells,
+    CLASSES). Where a candidate has no fill, the error of the blend by `weights` (candidates, cells)
+    stands in.
     """
     lacking = np.isnan(errors)
     blended = np.einsum("kc,kcl->cl", weights, np.where(lacking, 0, errors))
@@ -100,29 +101,32 @@ def learn_weights(
 ) -> Floats:
     """Minimise the squared errors over the simplex; for labels, those of the probabilities.
 
-    Columns that the same candidates serve get common weights, toward which each one's own are drawn
-    by `pull`. Returns (columns, candidates, CLASSES).
+    Columns that the same candidates serve get common weights, and each column's weights are
+    shrunk toward those by `pull`. Returns (columns, candidates, CLASSES).
     """
     weights = by_prior(prior, columns)
     first = evidence.blended(weights, prior)
-    shares, sd = first.classes * evidence.independence[:, None], np.sqrt(first.variance)
+    shares = first.classes * evidence.independence[:, None]
+    sd = np.sqrt(first.variance)
     errors = (evidence.means - truth) / sd
     groups: dict[tuple[bool, tuple[int, ...]], dict[int, Floats]] = {}
     for j, cells in enumerate(places_by_column(evidence.columns, columns)):
         if not len(cells):
             continue
-        own = errors[:, cells, None]
+        misses = errors[:, cells, None]
         if (P := evidence.probabilities.get(j)) is not None:
-            own = P - (truth[cells, None] == np.arange(P.shape[2]))
-        tried = np.flatnonzero(np.isfinite(own[..., 0]).any(axis=1))
-        products = _products(own[tried], shares[cells], first.weights[cells].T[tried])
+            misses = P - (truth[cells, None] == np.arange(P.shape[2]))
+        tried = np.flatnonzero(np.isfinite(misses[..., 0]).any(axis=1))
+        products = _products(misses[tried], shares[cells], first.weights[cells].T[tried])
         groups.setdefault((P is None, tuple(tried.tolist())), {})[j] = products
     for (is_number, offered), group in groups.items():
-        members, C, start = np.array(list(group)), np.array(list(group.values())), prior[[*offered]]
+        members = np.array(list(group))
+        C = np.array(list(group.values()))
+        start = prior[[*offered]]
         common = simplex_weights(C.sum(axis=0), start / start.sum(), tuning.COMMON_PULL)
-        own = simplex_weights(C, common, pull if is_number else tuning.OWN_PULL)
+        by_column = simplex_weights(C, common, pull if is_number else tuning.COLUMN_PULL)
         weights[members] *= prior.sum() / start.sum()  # one that was not tried keeps its prior odds
-        weights[np.ix_(members, np.array(offered))] = own.transpose(0, 2, 1)
+        weights[np.ix_(members, np.array(offered))] = by_column.transpose(0, 2, 1)
     return weights
 
 
@@ -139,8 +143,10 @@ _NORMAL = np.array([normal_quantile(1 - missed) for missed in _MISSED])
 
 @dataclass
 class Calibration:
-    """The error's log variance is the blend's own, plus `slopes` times its signs, plus the column's
-    `offsets` (short and long gaps). `quantiles` are those of |error| / SD in each class of gap.
+    """The log variance of an error is that of the blend, plus `slopes` × its signs, plus an offset.
+
+    Each column has `offsets` for short and long gaps. `quantiles` are those of |error| / SD in each
+    class of gap.
     """
 
     slopes: Annotated[Floats, "15"]
@@ -160,9 +166,8 @@ class Calibration:
     def factors(self, z: float) -> Floats:
         """For each class, half the width in SDs of the bounds that z normal SDs stand for."""
         if z not in self._factors:
-            self._factors[z] = z * np.array(
-                [np.interp(z, _NORMAL, q) for q in self.quantiles / _NORMAL]
-            )
+            ratios = [np.interp(z, _NORMAL, q) for q in self.quantiles / _NORMAL]
+            self._factors[z] = z * np.array(ratios)
         return self._factors[z]
 
     @cached_property
@@ -175,46 +180,46 @@ def _weighted_quantiles(z: Floats, weights: Floats, prior: Floats, pull: float) 
     total = weights.sum()
     places = np.searchsorted(np.cumsum(weights), (1 - _MISSED) * (total + 1))
     beyond = total * np.minimum(_MISSED, 0.1)
-    own = z[np.minimum(places, len(z) - 1)]
-    return np.maximum.accumulate((beyond * own + pull * prior) / (beyond + pull))
+    empirical = z[np.minimum(places, len(z) - 1)]
+    return np.maximum.accumulate((beyond * empirical + pull * prior) / (beyond + pull))
 
 
 def learn_calibration(
-    blended: Blended, truth: Floats, weight: Floats, owner: Ints, columns: int
+    blended: Blended, truth: Floats, weight: Floats, column_of: Ints, columns: int
 ) -> Calibration:
     """Fit by Fisher scoring on a normal likelihood, then read the quantiles off the result.
 
-    Each error counts by its `weight`, and belongs to the column `owner`.
+    Each error counts by its `weight`, and belongs to the column in `column_of`.
     """
-    model, X, ends = Calibration.neutral(columns), blended.signs, (1 - blended.depth, blended.depth)
+    model = Calibration.neutral(columns)
+    X = blended.signs
+    ends = (1 - blended.depth, blended.depth)
     squares = np.square(blended.mean - truth)
     ridge = np.append(1.0, np.full(SIGNS - 1, tuning.SLOPE_RIDGE))
     inverse = np.linalg.inv((X.T * weight) @ X + np.diag(ridge))
     stiffness = tuning.OFFSET_RIDGE * np.eye(2) + tuning.OFFSET_TIE * np.array([[1, -1], [-1, 1]])
     information = np.array(
-        [[np.bincount(owner, weight * a * b, columns) for a in ends] for b in ends]
+        [[np.bincount(column_of, weight * a * b, columns) for a in ends] for b in ends]
     )
-    own_inverse = np.linalg.inv(information.T + stiffness)
+    offsets_inverse = np.linalg.inv(information.T + stiffness)
 
     def score() -> Floats:
-        return weight * (
-            np.minimum(squares / model.variance(blended, owner), tuning.WORST_ERROR) - 1
-        )
+        ratios = squares / model.variance(blended, column_of)
+        return weight * (np.minimum(ratios, tuning.WORST_ERROR) - 1)
 
     for _ in range(tuning.SCORING_STEPS):
         step = inverse @ (score() @ X - ridge * model.slopes)
         model.slopes += step / max(np.abs(X @ step).max() / 4, 1)  # no variance jumps e⁴-fold
         scores = score()
-        pull = [
-            np.bincount(owner, scores * end, columns) for end in ends
-        ] - stiffness @ model.offsets
-        model.offsets += np.einsum("jab,bj->aj", own_inverse, pull).clip(-1, 1)
-    z = np.sqrt(squares / model.variance(blended, owner))
+        gradient = [np.bincount(column_of, scores * end, columns) for end in ends]
+        pull = gradient - stiffness @ model.offsets
+        model.offsets += np.einsum("jab,bj->aj", offsets_inverse, pull).clip(-1, 1)
+    z = np.sqrt(squares / model.variance(blended, column_of))
     order = np.argsort(z)
     z, weight, prior = z[order], weight[order], tuning.HEAVY_TAILS * _NORMAL
     common = _weighted_quantiles(z, weight, prior, tuning.COMMON_QUANTILE_PULL)
     for k, share in enumerate(blended.classes.take(order, axis=0).T * weight):
-        # The fit has seen these errors, and the fewer they are the more it flatters itself.
+        # These errors were fitted, so they are too small, the more so the fewer they are.
         optimism = 1 + tuning.OPTIMISM / np.sqrt(share.sum() + tuning.OPTIMISM_ERRORS)
         model.quantiles[k] = optimism * _weighted_quantiles(
             z, share, common, tuning.CLASS_QUANTILE_PULL

@@ -42,7 +42,8 @@ def sample_rows(table: StandardTable, sample: Sample) -> Ints:
 def with_context(values: Floats, block: slice) -> Ints:
     """A block's rows, those around it, and the readings at the ends of longer gaps."""
     start = max(block.start - tuning.CONTEXT_BEFORE, 0)
-    stop, count = min(block.stop + tuning.CONTEXT_AFTER, len(values)), tuning.CONTEXT_READINGS
+    stop = min(block.stop + tuning.CONTEXT_AFTER, len(values))
+    count = tuning.CONTEXT_READINGS
     rows = [np.arange(start, stop)]
     for j in np.flatnonzero(np.isnan(values[start : block.start + 1]).all(axis=0)):
         rows.append(np.flatnonzero(~np.isnan(values[:start, j]))[-count:])

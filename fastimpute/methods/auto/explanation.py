@@ -32,12 +32,13 @@ class ColumnExplanation(Mapping[str, list[str]]):
             return {"inputs": self.inputs}[key]
         usual = np.array(list(self.usual.values())).T
         weights = np.where(self.sums.any(axis=1, keepdims=True), self.sums, usual)
-        return [_models(own, list(self.usual)) for own in weights.tolist()]
+        return [_models(column, list(self.usual)) for column in weights.tolist()]
 
 
 def _models(weights: list[float], names: list[str]) -> str:
     """The candidates with much of the weight, such as "forest 60%, normal model 40%"."""
-    total, ranked = sum(weights), sorted(zip(weights, names, strict=True), reverse=True)
+    total = sum(weights)
+    ranked = sorted(zip(weights, names, strict=True), reverse=True)
     named = (pair for pair in ranked if pair[0] > tuning.NAMED_WEIGHT * total)
     return ", ".join(f"{name} {weight / total:.0%}" for weight, name in named)
 
@@ -47,10 +48,10 @@ def inputs_used(work: Workspace) -> list[str]:
     effects: list[dict[str, float]] = [{} for _ in work.table.columns]
     for candidate in work.fitted.values():
         for j, found in candidate.explain(work).items():
-            effects[j] |= {
-                name: size for name, size in found.items() if size > effects[j].get(name, 0)
-            }
-    return [_leading(own) for own in effects]
+            for name, size in found.items():
+                if size > effects[j].get(name, 0):
+                    effects[j][name] = size
+    return [_leading(column) for column in effects]
 
 
 def _leading(effects: dict[str, float]) -> str:

@@ -1,8 +1,6 @@
-"""Cycles that no calendar explains, such as tides or the daily rhythm of a bare array.
+"""What is known of a series before any model is fitted: its clock, sensors and their sampling.
 
-The time scales and seasons of a table, and what they come to on given rows.
-
-What is known of a series before any model is fitted: its clock, sensors and their sampling.
+The clock has the calendar's cycles, and those found in the spectra, such as tides.
 """
 
 from dataclasses import dataclass, replace
@@ -51,7 +49,9 @@ def _spectra(t: Floats, values: Floats, size: int) -> tuple[Floats, Floats]:
 
 def _background(power: Floats, line: int) -> Floats:
     """The mean power beside each frequency, on the side where it is higher."""
-    near, reach, count = tuning.PEAK_WIDTH * line, tuning.BACKGROUND_WIDTH * line, power.shape[1]
+    near = tuning.PEAK_WIDTH * line
+    reach = tuning.BACKGROUND_WIDTH * line
+    count = power.shape[1]
     sums = np.pad(np.cumsum(power, axis=1), ((0, 0), (reach, reach)), "edge")
     below = sums[:, reach - near :][:, :count] - sums[:, :count]
     above = sums[:, 2 * reach :] - sums[:, reach + near :][:, :count]
@@ -146,7 +146,8 @@ class Clock:
 
     def season(self, t: Floats, values: Floats) -> Floats:
         """The level, trend and harmonics (terms, rows). Unanchored rows show their own phase."""
-        season, limit = np.empty((len(self.season_kinds), len(t))), tuning.TREND_LIMIT
+        season = np.empty((len(self.season_kinds), len(t)))
+        limit = tuning.TREND_LIMIT
         season[0] = 1
         season[1] = (2 * t / self.span - 1).clip(-limit, limit) if self.anchored else 0
         term = 2
@@ -204,16 +205,15 @@ class Layout:
         return values if self.whole else self.widened.widen(values[:, self.taken])
 
     def relearnt(self, table: StandardTable) -> "Layout":
-        """For other rows of the same table. Cycles are sought only if the whole had any."""
+        """The layout for other rows of the same table. Cycles are sought only if it had any."""
         search = any(cycle.name not in tuning.CALENDAR for cycle in self.clock.cycles)
         clock = learn_clock(table.axis, self.sensors_of(table.values), search)
         return replace(self, clock=clock, readings=_readings(table))
 
 
 def _readings(table: StandardTable) -> Floats:
-    return len(table.values) - np.bincount(table.gaps[1], minlength=len(table.columns)).astype(
-        float
-    )
+    gaps = np.bincount(table.gaps[1], minlength=len(table.columns))
+    return len(table.values) - gaps.astype(float)
 
 
 def _sampling(y: Floats, t: Floats, n_labels: int) -> tuple[float, float]:
@@ -227,7 +227,7 @@ def _sampling(y: Floats, t: Floats, n_labels: int) -> tuple[float, float]:
     if n_labels:
         change = np.mean(np.diff(y)[closest] != 0)
         spread = 1 - np.square(np.bincount(y.astype(np.int64)) / len(y)).sum()
-    else:  # the outer readings are drawn in, or spikes would decide
+    else:  # winsorised, or spikes would dominate
         outer = int(tuning.TRIMMED * len(y))
         y = y.clip(*np.sort(y)[[outer, -1 - outer]])
         change, spread = np.square(np.diff(y)[closest]).mean() / 2, y.var()

@@ -1,7 +1,4 @@
-"""Hide more readings, fit every candidate afresh, and see how each does on them.
-
-The steps of a fit: validate the candidates, fit them to all readings, blend and calibrate.
-"""
+"""The steps of a fit: validate the candidates, fit them to all readings, blend and calibrate."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -48,15 +45,13 @@ class Hidden(NamedTuple):
 
     def by(self, names: list[str]) -> "Hidden":
         """With only these candidates, and the readings that one of them could fill."""
-        kept, (columns, means, variances, around, P) = (
-            [*map(self.names.index, names)],
-            self.evidence,
-        )
+        kept = [*map(self.names.index, names)]
+        columns, means, variances, around, P = self.evidence
         cells = np.asarray(np.isfinite(means[kept]).any(axis=0))
         if names == self.names and cells.all():
             return self
         parts = (part.compress(cells, axis=1) for part in (means[kept], variances[kept], around))
-        P = {j: own[kept][:, cells[columns == j]] for j, own in P.items()}
+        P = {j: chances[kept][:, cells[columns == j]] for j, chances in P.items()}
         means, variances, around = parts
         evidence = Evidence(columns[cells], means, variances, around, P)
         return Hidden(names, evidence, self.rows[cells], self.truth[cells])
@@ -65,7 +60,7 @@ class Hidden(NamedTuple):
 def fit_candidates(
     work: Workspace, names: Sequence[str], previous: Mapping[str, Candidate], failed: set[str]
 ) -> None:
-    """Fit each in turn and add it to `work`, unless it withdraws, or fails and joins `failed`."""
+    """Fit each candidate and add it to `work`. One that meets a singular matrix joins `failed`."""
     for name in names:
         try:
             if (candidate := CANDIDATES[name].fit(work, previous.get(name))) is not None:
@@ -82,9 +77,8 @@ def _fold(whole: Workspace, table: StandardTable, rng: np.random.Generator) -> W
     hidden = hidden if len(first) == len(place) else hidden[:, first[place]] & ~table.missing
     table = replace(table, values=np.where(hidden, np.nan, table.values))
     seed, wanted = int(rng.integers(2**31)), hidden[table.gaps]
-    return Workspace(
-        table, layout and layout.relearnt(table), whole.n_jobs, whole.effort, seed, wanted
-    )
+    layout = layout and layout.relearnt(table)
+    return Workspace(table, layout, whole.n_jobs, whole.effort, seed, wanted)
 
 
 def validate(
@@ -107,18 +101,17 @@ def validate(
     while works:
         work = works.pop(0)
         fit_candidates(work, [name for name in names if name not in first], fitted, failed)
-        fitted, names = work.fitted, [name for name in names if name in work.fitted]
+        fitted = work.fitted
+        names = [name for name in names if name in work.fitted]
         evidence, rows = evidence_of(work, names), work.table.gaps[0][work.wanted]
         folds.append(Hidden(names, evidence, rows, sample.values[rows, evidence.columns]))
     _, parts, all_rows, truth = zip(*(fold.by(names) for fold in folds), strict=True)
-    columns, means, variances, around, labels = zip(*parts, strict=True)
+    *arrays, labels = zip(*parts, strict=True)
     P = {
-        j: np.concatenate([own[j] for own in labels if j in own], axis=1)
+        j: np.concatenate([part[j] for part in labels if j in part], axis=1)
         for j in sorted(set().union(*labels))
     }
-    evidence = Evidence(
-        np.hstack(columns), np.hstack(means), np.hstack(variances), np.hstack(around), P
-    )
+    evidence = Evidence._make([*map(np.hstack, arrays), P])
     return Hidden(names, evidence, np.hstack(all_rows), np.hstack(truth)), fitted
 
 
@@ -131,7 +124,11 @@ class Learnt(NamedTuple):
 
 
 def _series_layout(table: StandardTable, sample: StandardTable) -> Layout | None:
-    """None unless the order of the rows may be used, and some column shows it or all else lacks."""
+    """The layout, if the rows are a series; else None.
+
+    They are one if they are ordered, and some column is autocorrelated or there is nothing else to
+    go by.
+    """
     if not table.ordered:
         return None
     layout = learn_layout(table, sample)
@@ -143,10 +140,8 @@ def _series_layout(table: StandardTable, sample: StandardTable) -> Layout | None
 def _weigh(hidden: Hidden, work: Workspace) -> tuple[Floats, Blended, dict[str, Floats]]:
     """The weights, the blend of the hidden readings, and each candidate's mean weights."""
     prior = np.array([CANDIDATES[name].prior for name in hidden.names])
-    pull, width = (
-        tuning.OWN_PULL_IN_SERIES if work.smooth else tuning.OWN_PULL,
-        work.table.n_labels.size,
-    )
+    pull = tuning.COLUMN_PULL_IN_SERIES if work.smooth else tuning.COLUMN_PULL
+    width = work.table.n_labels.size
     weights = learn_weights(hidden.evidence, hidden.truth, prior, width, pull)
     blended = hidden.evidence.blended(weights, prior)
     sums = weight_sums(hidden.evidence.columns, blended.weights, width)
@@ -159,8 +154,10 @@ def _calibrate(hidden: Hidden, blended: Blended, n_labels: Ints) -> tuple[Calibr
     columns, width = hidden.evidence.columns, len(n_labels)
     order = np.argsort(columns.astype(np.min_scalar_type(width)), kind="stable")
     order = order[n_labels[columns[order]] == 0]
-    blended, columns = Blended._make(part.take(order, axis=0) for part in blended), columns[order]
-    calibration, weight = Calibration.neutral(width), hidden.evidence.independence[order]
+    blended = Blended._make(part.take(order, axis=0) for part in blended)
+    columns = columns[order]
+    calibration = Calibration.neutral(width)
+    weight = hidden.evidence.independence[order]
     if len(order):
         calibration = learn_calibration(blended, hidden.truth[order], weight, columns, width)
     sd = np.sqrt(calibration.variance(blended, columns))
@@ -168,21 +165,22 @@ def _calibrate(hidden: Hidden, blended: Blended, n_labels: Ints) -> tuple[Calibr
 
 
 def learn(table: StandardTable, seed: int, effort: Effort, n_jobs: int | None) -> Learnt | None:
-    """None if there is too little to validate on, and no candidate can do without."""
+    """Fit the default method. None if no candidate could be fitted, as in a tiny table."""
     size = (tuning.SERIES_SAMPLE if table.ordered else tuning.ROWS_SAMPLE)[effort]
     rows, width = sample_rows(table, size), len(table.columns)
     sample, enough = take_rows(table, rows), len(rows) >= tuning.FEWEST_ROWS
     fit_rows = take_rows(table, sample_rows(table, tuning.FIT_SAMPLE))
-    work = Workspace(
-        fit_rows, _series_layout(table, sample) if enough else None, n_jobs, effort, seed
-    )
+    layout = _series_layout(table, sample) if enough else None
+    work = Workspace(fit_rows, layout, n_jobs, effort, seed)
     names = [name for name, candidate in CANDIDATES.items() if candidate.applies(work)]
     failed: set[str] = set()
     hidden, previous = validate(work, sample, names, failed) if enough else (None, {})
     if hidden is None or len(hidden.truth) < tuning.FEWEST_HIDDEN:
         hidden = Hidden.none([name for name in names if not CANDIDATES[name].needs_validation])
     weights, blended, work.weights = _weigh(hidden, work)
-    work.fitted = {name: own for name, own in work.fitted.items() if name in hidden.names}
+    work.fitted = {
+        name: candidate for name, candidate in work.fitted.items() if name in hidden.names
+    }
     work.predictions = {name: work.predictions[name] for name in work.fitted}
     rest = [name for name in hidden.names if name not in work.fitted.keys() | failed]
     fit_candidates(work, rest, previous, failed)
@@ -192,7 +190,8 @@ def learn(table: StandardTable, seed: int, effort: Effort, n_jobs: int | None) -
         hidden = hidden.by(list(work.fitted))
         weights, blended, work.weights = _weigh(hidden, work)
     calibration, held_out = _calibrate(hidden, blended, table.n_labels)
-    summary, tail = summarise(table.values), slice(-tuning.TAIL_ROWS if work.layout else -1, None)
+    summary = summarise(table.values)
+    tail = slice(-tuning.TAIL_ROWS if work.layout else -1, None)
     model = AutoModel(
         layout=work.layout,
         candidates=work.fitted,
@@ -208,6 +207,5 @@ def learn(table: StandardTable, seed: int, effort: Effort, n_jobs: int | None) -
         tail_at=table.axis.at[tail].copy(),
         failed=sorted(failed),
     )
-    return Learnt(
-        model, work, held_out._replace(rows=rows[held_out.rows]) if len(held_out.rows) else None
-    )
+    held_out = held_out._replace(rows=rows[held_out.rows])
+    return Learnt(model, work, held_out if len(held_out.rows) else None)

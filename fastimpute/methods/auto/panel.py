@@ -1,7 +1,4 @@
-"""Some rows of a series, laid out sensor by sensor for the models.
-
-Which sensors say most about each other.
-"""
+"""Some rows of a series, arranged sensor by sensor, and the ranking of their inputs."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -48,6 +45,12 @@ class Bridges:
         self.share = self.back / (self.back + self.ahead)
         self.reach = 2 * self.ahead * self.share
 
+    def at_ends(self, series: Floats) -> tuple[Floats, Floats]:
+        """`series` (sensors, rows) before and after each gap. A lone end stands for both."""
+        _, sensors, before, after = self.spans
+        start = series[sensors, np.where(before < 0, after, before)]
+        return start, series[sensors, np.where(after < 0, before, after)]
+
 
 class Panel:
     """The `readings` (sensors, rows), and `inputs` that have the latest fills in their gaps.
@@ -67,15 +70,14 @@ class Panel:
         self.wanted = np.ones(len(self.bridges.back), bool) if wanted is None else wanted
         if not layout.whole:
             self.bridges = Bridges(spans_of(self.values), self.t)
-            self._own = (layout.widened.code < 0)[self.bridges.spans.columns]
+            self._is_number = (layout.widened.code < 0)[self.bridges.spans.columns]
             self._in_table = table.n_labels[self.table_bridges.spans.columns] == 0
-            wanted, self.wanted = self.wanted, np.zeros(len(self._own), bool)
-            self.wanted[self._own] = wanted[self._in_table]
+            wanted, self.wanted = self.wanted, np.zeros(len(self._is_number), bool)
+            self.wanted[self._is_number] = wanted[self._in_table]
         self.readings = self.values.T.copy()
-        self.inputs, (rows, sensors, before, after) = self.readings.copy(), self.bridges.spans
-        self._flat = sensors * len(self.t) + rows
-        start = self.readings[sensors, np.where(before < 0, after, before)]
-        end = self.readings[sensors, np.where(after < 0, before, after)]
+        self.inputs = self.readings.copy()
+        self._flat = self.bridges.spans.columns * len(self.t) + self.bridges.spans.rows
+        start, end = self.bridges.at_ends(self.readings)
         self.line = start + self.bridges.share * (end - start)
         self.inputs.put(self._flat, np.where(np.isnan(self.line), 0, self.line))
         self._featured = np.zeros(len(self.origin), bool)
@@ -95,15 +97,15 @@ class Panel:
         if self.layout.whole:
             return found
         placed = np.full((*found.shape[:-1], len(self._in_table)), np.nan)
-        placed[..., self._in_table] = found[..., self._own]
+        placed[..., self._in_table] = found[..., self._is_number]
         return placed
 
     def from_table(self, found: Floats) -> Floats:
         """The reverse of `in_table`."""
         if self.layout.whole:
             return found
-        placed = np.full((*found.shape[:-1], len(self._own)), np.nan)
-        placed[..., self._own] = found[..., self._in_table]
+        placed = np.full((*found.shape[:-1], len(self._is_number)), np.nan)
+        placed[..., self._is_number] = found[..., self._in_table]
         return placed
 
     @cached_property
@@ -112,12 +114,12 @@ class Panel:
 
     @cached_property
     def counts(self) -> Ints:
-        """Of each sensor's readings."""
+        """The number of each sensor's readings."""
         return len(self.t) - np.bincount(self.bridges.spans.columns, minlength=len(self.origin))
 
     @cached_property
     def siblings(self) -> Bools:
-        """(sensors, sensors): which come from one column of the user's, and are lost together."""
+        """(sensors, sensors): the pairs that come from the same column of the user's table."""
         origin = self.table.origin[self.origin]
         return np.asarray(origin[:, None] == origin)
 
@@ -134,7 +136,8 @@ class Panel:
         lags = np.empty((len(self.origin), len(clock.lag_periods), len(t)))
         for k, period in enumerate(clock.lag_periods):
             self._write_lags(period, lags[:, k])
-        fade, decay = np.exp(np.outer(-1 / clock.memory, self.dt)), decay_of(self.dt, clock.tau)
+        fade = np.exp(np.outer(-1 / clock.memory, self.dt))
+        decay = decay_of(self.dt, clock.tau)
         season = clock.season(t, self.values)
         return Signals(t, self.readings, self.inputs, season, lags, decay, fade)
 
@@ -154,7 +157,7 @@ class Panel:
         return np.zeros(size + WIDTH)[:size].reshape(*self.inputs.shape, FEATURES)
 
     def features(self, sensors: Ints) -> Floats:
-        """(sensors, rows, FEATURES), in which these sensors' are those of their present inputs."""
+        """All features (sensors, rows, FEATURES), brought up to date for these `sensors`."""
         features, fade = self._features, self.signals.fade
         stale = np.unique(sensors[~self._featured[sensors]])
         self.each(lambda j: write_features(self.inputs[j], fade, features[j]), stale.tolist())
@@ -201,24 +204,26 @@ def rank_neighbours(panel: Panel) -> Neighbours:
     swings = correlations(panel.features(np.arange(p))[..., TRAILING + 1])
     reach = panel.reach.T
     in_service = reach <= (tuning.LAPSE * panel.layout.spacing[panel.origin, None]).astype("f4")
-    # The fills of a dead input come from the sensor itself, and would pass for its best guide.
+    # An input that is mostly missing was filled from this sensor, so its correlation is spurious.
     usable = (_often_with(reach == 0, in_service, tuning.SERVICE) | is_driver) & ~panel.siblings
     outlasts = _often_with(~in_service, in_service, tuning.OUTAGE_SERVICE) | is_driver
-    size, own = min(p - 1, tuning.SHORTLIST), np.arange(p)[:, None]
+    size, sensor = min(p - 1, tuning.SHORTLIST), np.arange(p)[:, None]
     # The first two terms sum to under 4, so being usable counts most, and then being a driver.
     closeness = np.abs(levels) + np.abs(swings) + 4 * is_driver + 8 * usable
     np.fill_diagonal(closeness, -1)
     short = np.sort(np.argpartition(-closeness, size, axis=1)[:, :size], axis=1)
-    score, usable = np.zeros(short.shape), usable[own, short]
+    score, usable = np.zeros(short.shape), usable[sensor, short]
     for r, ridge in ((levels, tuning.LEVEL_RIDGE), (swings, tuning.SWING_RIDGE)):
         among = r[short[:, :, None], short[:, None, :]]
         among[:, range(size), range(size)] += np.where(usable, ridge, 1e9)
-        weight = np.abs(np.linalg.solve(among, r[own, short][..., None])[..., 0]) + 1e-9
+        weight = np.abs(np.linalg.solve(among, r[sensor, short][..., None])[..., 0]) + 1e-9
         score += weight / (2 * weight.sum(axis=1, keepdims=True))
     score *= usable
     # Rounding lets twin inputs tie in any unit.
     order = np.argsort(-np.round(score + is_driver[short] + usable, 6), axis=1, kind="stable")
-    return Neighbours(short[own, order], score[own, order], outlasts[own, short[own, order]])
+    return Neighbours(
+        short[sensor, order], score[sensor, order], outlasts[sensor, short[sensor, order]]
+    )
 
 
 def group_sensors(panel: Panel, sensors: Ints, largest: int) -> list[Ints]:

@@ -34,7 +34,7 @@ BLACKOUTS, LONGEST_BLACKOUT = 0.025, 24
 
 # The blend. The pull of the prior on all columns' weights, and of those on one column's, in
 # squared errors. The errors of a smooth series come in clusters, so they say less about it.
-COMMON_PULL, OWN_PULL, OWN_PULL_IN_SERIES = 10.0, 15.0, 100.0
+COMMON_PULL, COLUMN_PULL, COLUMN_PULL_IN_SERIES = 10.0, 15.0, 100.0
 WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
 
 # The bounds
@@ -49,7 +49,7 @@ STREAMED_SHARE = 0.95  # of a column's weight, for a stream to fill a lone later
 FAR_BEYOND, FAR_BEYOND_READINGS = 0.05, 10.0  # past a record by this share of it, a fill is weak
 
 # The series candidates
-OWN_DESIGN = Design(delayed=6, features=LEADING, lags=True, noise=0.0, prior=0.3)
+HISTORY_DESIGN = Design(delayed=6, features=LEADING, lags=True, noise=0.0, prior=0.3)
 NEAR_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.0, prior=0.1)
 WIDE_DESIGN = {
     effort: Design(delayed, features=LEADING, lags=False, noise=1.0, prior=0.03)

@@ -20,8 +20,8 @@ from fastimpute.kernels.svm.profiles import (
     REACH,
     SINGLE,
     WINDOW,
-    Grid,
     Profile,
+    SearchGrid,
     Setting,
     Trials,
     fill_profile,
@@ -66,7 +66,7 @@ class ProfileModel:
     classes: list[GapModel]
 
 
-def _blank_trials(readings: int, stride: int, columns: int, grid: Grid) -> Trials:
+def _blank_trials(readings: int, stride: int, columns: int, grid: SearchGrid) -> Trials:
     thinned, weights = readings // stride, len(grid.layer_weights)
     size = min(thinned, WINDOW)
     # Thinned windows overlap in span but not in readings.
@@ -91,8 +91,9 @@ def tune_profiles(profile: Profile, values: Floats, search: Search) -> list[Prof
     spacing, columns = float(steps[:usual].sum()) / usual, values.shape[1]
     gammas = GAMMAS if search.gamma is None else np.array([search.gamma], float)
     weights = _LAYER_WEIGHTS[: None if profile.layers.shape[1] else 1]
-    grid = Grid(float(search.sigma or 0), 0.0, gammas, weights)
-    models, places = [ProfileModel(spacing, []) for _ in range(columns)], [REACH] * columns
+    grid = SearchGrid(float(search.sigma or 0), 0.0, gammas, weights)
+    models = [ProfileModel(spacing, []) for _ in range(columns)]
+    places = [REACH] * columns
     stride = 1
     while stride == 1 or len(read) // stride >= _LEAST_THINNED:
         trials = _blank_trials(len(read), stride, columns, grid)
@@ -103,7 +104,8 @@ def tune_profiles(profile: Profile, values: Floats, search: Search) -> list[Prof
                 places[j], sigma, gamma, weight, signal, calibration, error, beats_line = (
                     tune_column(profile, trials, grid, j, kind, score, places[j])
                 )
-                setting, is_used = Setting(sigma, gamma, weight, stride), stride == 1 or beats_line
+                setting = Setting(sigma, gamma, weight, stride)
+                is_used = stride == 1 or beats_line
                 model.classes.append(GapModel(setting, signal, calibration, error, is_used))
         stride *= BLOCK
     return models
@@ -145,11 +147,11 @@ def fill_column(
     for k, tuned in enumerate(model.classes):
         cells = (classes == k).nonzero()[0]
         if len(cells) and (tuned.beats_line or not checked):
-            own = predict(tuned, cells)
+            found = predict(tuned, cells)
             if k > 1:  # thinning loses the slope at the gap's ends, where the finer model is surer
                 finer = predict(model.classes[1], cells)
-                own += (finer - own) / (1 + ((finer[2] + 1e-30) / (own[2] + 1e-30)) ** 2)
-            fills[:, cells] = own
+                found += (finer - found) / (1 + ((finer[2] + 1e-30) / (found[2] + 1e-30)) ** 2)
+            fills[:, cells] = found
     if checked:
         low, high = y[read].min(), y[read].max()
         overshoots = (np.abs(fills[:2] - (low + high) / 2) > high - low + 1e-9).any(axis=0)

@@ -6,17 +6,17 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from fastimpute.kernels.normal.augmentation import (
-    Posterior,
+    DrawSums,
+    ObservedScatter,
     RowModels,
-    Sums,
     augment,
     factor_room,
     four_models,
     gap_moments,
 )
-from fastimpute.kernels.normal.conditional import aligned_zeros, padded, row_model
+from fastimpute.kernels.normal.conditional import row_model
 from fastimpute.kernels.policy import Floats
-from fastimpute.kernels.simd import QUAD
+from fastimpute.kernels.simd import QUAD, aligned_zeros, whole_lanes
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.normal import (
     ArrangedGaps,
@@ -57,31 +57,31 @@ class FourChains:
         self.key, self.rng = int(rng.integers(2**62)), rng
         self.block_rngs = rng.spawn(len(gaps.blocks))
 
-    def _sums(self) -> Sums:
-        return Sums(*(aligned_zeros(*part.shape) for part in self.models))
+    def _sums(self) -> DrawSums:
+        return DrawSums(*(aligned_zeros(*part.shape) for part in self.models))
 
     def _augment(
         self,
         block: tuple[int, int],
-        posterior: Posterior,
+        scatter: ObservedScatter,
         rng: np.random.Generator,
-        sums: Sums,
+        sums: DrawSums,
         trace: Floats,
-    ) -> Sums:
+    ) -> DrawSums:
         p, _, q = self.models.H.shape
         state = self.key, self.models, self.fills, sums
         room = factor_room(p), aligned_zeros(2, p, q)
-        augment(
-            self.gaps.rows, block[0], block[1], posterior, self.limits, rng, *state, *room, trace
-        )
+        augment(self.gaps.rows, block[0], block[1], scatter, self.limits, rng, *state, *room, trace)
         return sums
 
-    def draw_gaps(self) -> Sums:
+    def draw_gaps(self) -> DrawSums:
         """Draw every gap once, in blocks of rows that threads share."""
-        unused, no_steps = Posterior(np.empty((0, 0)), 0.0), np.empty((0, QUAD, 2, 0))
-        jobs, whole = list(zip(self.gaps.blocks, self.block_rngs, strict=True)), self._sums()
+        unused = ObservedScatter(np.empty((0, 0)), 0.0)
+        no_steps = np.empty((0, QUAD, 2, 0))
+        jobs = list(zip(self.gaps.blocks, self.block_rngs, strict=True))
+        whole = self._sums()
 
-        def draw(job: tuple[tuple[int, int], np.random.Generator]) -> Sums:
+        def draw(job: tuple[tuple[int, int], np.random.Generator]) -> DrawSums:
             return self._augment(job[0], unused, job[1], self._sums(), no_steps)
 
         for some in chunks(len(jobs), _BLOCKS_AT_ONCE):
@@ -91,15 +91,15 @@ class FourChains:
         self.key += 2 * self.fills.shape[1]
         return whole
 
-    def advance(self, posterior: Posterior, steps: int) -> Floats:
+    def advance(self, scatter: ObservedScatter, steps: int) -> Floats:
         """Returns the traces of these steps, (chains, steps, 2, p)."""
         trace = np.empty((steps, QUAD, 2, len(self.models.H)))
         if len(self.gaps.blocks) == 1:
-            self._augment(self.gaps.blocks[0], posterior, self.rng, self._sums(), trace)
+            self._augment(self.gaps.blocks[0], scatter, self.rng, self._sums(), trace)
             self.key += 2 * self.fills.shape[1] * steps
         else:
             for step in chunks(steps, 1):
-                self._augment((0, 0), posterior, self.rng, self.draw_gaps(), trace[step])
+                self._augment((0, 0), scatter, self.rng, self.draw_gaps(), trace[step])
         return trace.swapaxes(0, 1)[: self.count]
 
     def row_models(self) -> Floats:
@@ -135,10 +135,8 @@ def split_r_hat(traces: Floats) -> Floats:
     """Gelman and Rubin's R-hat of traces (chains, steps, ...), with each chain cut in two."""
     half = traces.shape[1] // 2
     halves = np.concatenate([traces[:, :half], traces[:, half : 2 * half]])
-    within, between = (
-        halves.var(axis=1, ddof=1).mean(axis=0),
-        halves.mean(axis=1).var(axis=0, ddof=1),
-    )
+    within = halves.var(axis=1, ddof=1).mean(axis=0)
+    between = halves.mean(axis=1).var(axis=0, ddof=1)
     return np.asarray(np.sqrt((half - 1) / half + between / within))
 
 
@@ -158,10 +156,11 @@ class _Chains:
         # A column's regression on the others uses up p - 1 degrees of freedom. Unless they are
         # taken off, bounds are too narrow; but a Wishart draw needs more of them than columns.
         df = n - 1 + start.prior_rows - (p - 1) * (1 - crowding_of(values))
-        self.posterior = Posterior(observed, float(max(df, p + 1)))
+        self.scatter = ObservedScatter(observed, float(max(df, p + 1)))
         k = np.diff(gaps.rows.starts).astype(np.float64)
-        work = k @ (k * k / 4 + 4 * padded(p) + 100) + p**3 + 1000
-        self.at_once, rng = max(int(_WORK_AT_ONCE / work), 1), np.random.default_rng(seed)
+        work = k @ (k * k / 4 + 4 * whole_lanes(p + 1) + 100) + p**3 + 1000
+        self.at_once = max(int(_WORK_AT_ONCE / work), 1)
+        rng = np.random.default_rng(seed)
         # Starts lie further apart than the posterior is wide, so agreement means something.
         errors = np.sqrt(start.covariance.diagonal() / (~np.isnan(values)).sum(axis=0))
         means = start.mean + 2 * errors * rng.standard_normal((count, p))
@@ -170,9 +169,11 @@ class _Chains:
 
     def run(self, steps: int, kept: int = 0) -> tuple[Floats, list[Floats]]:
         """Traces (chains, steps, 2, p), and H (chains, p, padded) at `kept` evenly spaced steps."""
-        marks, traces, models = {steps * (k + 1) // kept for k in range(kept)}, [], []
+        marks = {steps * (k + 1) // kept for k in range(kept)}
+        traces = []
+        models = []
         for start, stop in pairwise(sorted({*marks, *range(0, steps, self.at_once), steps})):
-            traces.append(np.vstack([g.advance(self.posterior, stop - start) for g in self.groups]))
+            traces.append(np.vstack([g.advance(self.scatter, stop - start) for g in self.groups]))
             if stop in marks:
                 models.append(np.vstack([group.row_models() for group in self.groups]))
         return np.hstack(traces), models
@@ -198,7 +199,9 @@ def sample_posterior(
         chains.run(done)
     for _ in range(1 if schedule.n_steps else 1 + _DOUBLINGS):
         traces, models = chains.run(steps, min(kept, steps))
-        r_hat, done, steps = split_r_hat(traces).max(axis=0), done + steps, 2 * steps
+        r_hat = split_r_hat(traces).max(axis=0)
+        done = done + steps
+        steps = 2 * steps
         if r_hat.max(initial=1) < _GOOD_ENOUGH:
             break
     return Sample(np.concatenate(models), r_hat, done)
@@ -221,7 +224,7 @@ def posterior_fills(
     for some in chunks(count, QUAD):
         means, variances = moments(gaps, four_models(sample.models[some]))
         if some.start == 0:
-            first = means[:, :1].copy()  # sums about it keep their precision
+            first = means[:, :1].copy()  # a centre for the sums, against cancellation
         used = (np.arange(QUAD) < some.stop - some.start) / count
         means -= first
         shift += means @ used
@@ -229,7 +232,8 @@ def posterior_fills(
     mean, variance = first[:, 0] + shift, squares - shift**2
     # An odd stride moves on through the chains as well as along them.
     chosen = np.arange(n_draws) * (max(count // max(n_draws, 1) - 1, 0) | 1) % count
-    draws, rng = np.empty((n_draws, len(mean))), np.random.default_rng([seed, 1])
+    draws = np.empty((n_draws, len(mean)))
+    rng = np.random.default_rng([seed, 1])
     for some in chunks(n_draws, QUAD):
         chains = FourChains(gaps, sample.models[chosen[some]], limits, rng)
         for _ in range(_SETTLING if len(chains.limits) else 1):
@@ -239,7 +243,7 @@ def posterior_fills(
 
 
 def misfit_variance(sample: Sample, values: Floats, fills: Floats) -> Floats:
-    """Per column, by how much the model's squared error on these readings exceeds its own claim."""
+    """Per column, the model's mean squared error on these readings, less the variance it states."""
     H, read, X = sample.models.mean(axis=0), ~np.isnan(values), values.copy()
     X[~read], p = fills, len(H)
     claimed = -1 / H.diagonal()

@@ -1,4 +1,4 @@
-"""How far a column's forest errs on readings it did not see.
+"""A forest's errors on readings that it did not see, and draws by predictive mean matching.
 
 A score is an error divided by the disagreement of the trees at that row, so that bounds are wide
 where the trees are unsure.
@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fastimpute.kernels.forest import Indices, Singles, Task
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.forest import Indices, Task
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
 from fastimpute.kernels.threads import ThreadPool
 from fastimpute.methods.missforest.forest import Forest, grow_forest, vote_shares
 
@@ -61,7 +61,7 @@ def errors_out_of_bag(
 def errors_in_blocks(
     errors: Errors, task: Task, n_labels: Ints, seeds: Ints, probes: Indices, pool: ThreadPool
 ) -> Errors:
-    """Add `far`. In a series, a row out of the bag has near twins in it; a long gap has none."""
+    """Add `far`. In a series, an out-of-bag row has close rows in the bag, unlike a long gap."""
     if len(probes) < _BLOCKS * _FEWEST_IN_A_BLOCK:
         return errors
     scores, seeds = [], seeds[: max(len(seeds) // _BLOCKS, 10)]
@@ -81,7 +81,7 @@ def _quantile(scores: Floats, level: float) -> float:
         return float(np.interp(rank, np.arange(n + 1), np.append(0, scores)))
     if not n:
         return np.nan
-    # Too few to count it off, so Student's t stands in.
+    # Too few scores for an empirical quantile, so Student's t stands in.
     return float(max(scores[-1], stdtrit(n, 0.5 + level / 2) * np.sqrt(np.mean(scores**2))))
 
 
@@ -119,16 +119,17 @@ class Donors(NamedTuple):
 
     def draw(self, forest: Floats, X: Singles, rng: np.random.Generator) -> Floats:
         """A reading for each row of X (columns, rows), for which the forest predicts `forest`."""
-        wanted, count = self.share * forest + self.slopes @ X, min(_CANDIDATES, len(self.actual))
+        wanted = self.share * forest + self.slopes @ X
+        count = min(_CANDIDATES, len(self.actual))
         first, last = (self.predicted.searchsorted(wanted, side) for side in ("left", "right"))
         start = (rng.integers(first, last + 1) - count // 2).clip(0, len(self.actual) - count)
         chosen = start + rng.integers(count, size=len(wanted))
         # Where donors are few they are predicted less alike, so only their residual is taken.
-        readings, own = np.sort(self.actual), self.actual[chosen]
-        moved = own + wanted - self.predicted[chosen]
+        readings, matched = np.sort(self.actual), self.actual[chosen]
+        moved = matched + wanted - self.predicted[chosen]
         nearest = readings[((readings[1:] + readings[:-1]) / 2).searchsorted(moved)]
-        equal = readings.searchsorted(own, "right") - readings.searchsorted(own)
-        return np.where(equal > _COMMON_VALUE * len(readings) + _CANDIDATES, own, nearest)
+        equal = readings.searchsorted(matched, "right") - readings.searchsorted(matched)
+        return np.where(equal > _COMMON_VALUE * len(readings) + _CANDIDATES, matched, nearest)
 
 
 class OutOfBag(NamedTuple):
@@ -184,7 +185,7 @@ def redraw_donors(
 ) -> list[Donors | None]:
     """One imputation's donors, by chained equations: learn a column's, draw its `gaps`, and go on.
 
-    Best fills would not do as inputs: they know the column, which then looks easier than it is.
+    The inputs are draws. Best fills were made from this column, and would understate its errors.
     """
     donors: list[Donors | None] = [None] * len(X)
     numbers, incomplete = np.array([*out_of_bag], np.int64), [gap for gap in gaps if len(gap[1])]

@@ -3,18 +3,18 @@
 Nothing is refitted, and a row's best value depends on that row alone.
 """
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from fastimpute.kernels.columns import gap_cells
-from fastimpute.kernels.forest import Indices, Singles
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.forest import Indices
+from fastimpute.kernels.policy import Floats, Singles
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.missforest.errors import Donors, draw_column, margins
 from fastimpute.methods.missforest.sweeps import MissForest, consensus, started
 from fastimpute.methods.normal import normal_deviations, normal_fills
+from fastimpute.tables.normal import normal_quantile
 
 _SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 2, 2, 4
 _ROUGH_TREES = 16  # enough for the sweeps that only find a start
@@ -39,7 +39,9 @@ class _Rows:
     """Some gappy rows, as X (columns, rows)."""
 
     def __init__(self, model: MissForest, values: Floats) -> None:
-        self.model, self.X, self.missing = model, started(values, model.start), np.isnan(values)
+        self.model = model
+        self.X = started(values, model.start)
+        self.missing = np.isnan(values)
         if model.normal is not None:  # fixed forests settle near their start, so it must be good
             is_number = model.n_labels == 0
             start = normal_fills(model.normal, values[:, is_number])[0]
@@ -79,7 +81,9 @@ class _Rows:
         return np.asarray(out.transpose(0, 2, 1)[:, self.missing])
 
     def draw(self, donors: list[Donors | None], rng: np.random.Generator) -> Floats:
-        X, normal, is_number = self.X.copy(), self.model.normal, self.model.n_labels == 0
+        X = self.X.copy()
+        normal = self.model.normal
+        is_number = self.model.n_labels == 0
         if normal is not None:  # a few sweeps cannot move closely related gaps far, so start apart
             X.T[self.missing & is_number] += normal_deviations(
                 normal, self.missing[:, is_number], rng
@@ -103,7 +107,8 @@ def forest_fills(
     if not len(gappy):
         return ForestFills(np.empty(0), np.empty(0), np.empty(0), np.empty((n_draws, 0)))
     n_trees = len(model.forests[0].trees.starts) - 1
-    cells, walks = len(gappy) * values.shape[1] * n_trees, int(gaps.sum()) * n_trees
+    cells = len(gappy) * values.shape[1] * n_trees
+    walks = int(gaps.sum()) * n_trees
     count = max(-(-cells // _CELLS_AT_ONCE), -(-walks // _WALKS_AT_ONCE))
     # Equal blocks, in fours, keep threads equally busy. Draws depend on them, so `n_jobs` must not.
     count = -(-count // 4) * 4 if walks > _THREADED_WALKS else count
@@ -144,11 +149,11 @@ def forest_margins(
         alone = np.zeros(len(is_number))
         alone[is_number] = 1 / model.normal.precision.diagonal()
         lost[is_number[columns]] = normal_fills(model.normal, values[:, is_number])[1]
-        lost = (lost - alone[columns]).clip(0) * NormalDist().inv_cdf(0.5 + level / 2) ** 2
+        lost = (lost - alone[columns]).clip(0) * normal_quantile(level) ** 2
     variances = np.stack([fills.variance, fills.local_variance])
     remoteness = np.broadcast_to(remoteness, len(columns))
     for j in np.unique(columns[is_number[columns]]):
-        own = np.flatnonzero(columns == j)
-        joint, local = margins(model.errors[j], variances[:, own], remoteness[own], level)
-        margin[own] = np.maximum(joint, np.sqrt(local**2 + lost[own]))
+        cells = np.flatnonzero(columns == j)
+        joint, local = margins(model.errors[j], variances[:, cells], remoteness[cells], level)
+        margin[cells] = np.maximum(joint, np.sqrt(local**2 + lost[cells]))
     return margin

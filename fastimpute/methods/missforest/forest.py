@@ -9,14 +9,13 @@ from fastimpute.kernels.forest import (
     MAX_DRAWS,
     MAX_FEATURES,
     Indices,
-    Singles,
     Task,
     Trees,
     grow_trees,
     join_trees,
     leaf_values,
 )
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles, as_array
 from fastimpute.kernels.threads import ThreadPool, chunks
 
 # Work is counted in rows drawn times features tried; a unit takes about 10 ns.
@@ -151,7 +150,8 @@ def tree_predictions(
     center, scale = (0.0, 1.0) if n_classes else (target.mean(), target.std() or 1.0)
     padded = np.zeros(len(both), np.float32)
     padded[:n] = (target - center) / scale
-    rows, features = np.arange(len(both), dtype=np.int32), np.arange(p, dtype=np.int32)
+    rows = np.arange(len(both), dtype=np.int32)
+    features = np.arange(p, dtype=np.int32)
     task = Task(X, padded, rows[:n], features, n_classes > 0, int(p**0.5), 1 if n_classes else 5)
     seeds = np.random.default_rng(seed).integers(2**63, size=n_trees)
     with ThreadPool(n_jobs) as pool:

@@ -10,8 +10,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.forest import Indices, Singles, Task
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.forest import Indices, Task
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles, as_array
 from fastimpute.kernels.threads import ThreadPool
 from fastimpute.methods.missforest.errors import (
     Donors,
@@ -165,7 +165,9 @@ class _Sweeper:
         return (kept, sweeps) if n_trees == whole else ({}, sweeps + 1)
 
     def assess(self, j: int, growth: Growth) -> tuple[Forest, Errors, Donors | None]:
-        (forest, in_bag), probes, n_labels = growth.joined(), self.probes(j), self.n_labels[j]
+        forest, in_bag = growth.joined()
+        probes = self.probes(j)
+        n_labels = self.n_labels[j]
         answers = forest.answers(self.X, probes)
         errors, predicted = errors_out_of_bag(answers, ~in_bag, self.X[j, probes], n_labels)
         out, numbers = ~np.isnan(predicted), np.flatnonzero(self.n_labels == 0)

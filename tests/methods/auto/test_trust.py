@@ -6,7 +6,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import AutoImputer, impute
-from fastimpute.methods.auto import tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
 
@@ -137,20 +136,6 @@ def test_one_later_row_is_filled_as_a_stream_would_and_leaves_the_model_as_it_wa
     assert worst(first, truth.iloc[-1:]) < 0.2
 
 
-def test_a_long_table_filled_in_blocks_is_filled_as_well_as_whole(monkeypatch):
-    truth = gauges(3000)
-    gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.05)
-    gappy.iloc[700:1900, 0] = np.nan
-    imputer = AutoImputer(random_state=0).fit(gappy)
-    whole = imputer.impute(gappy)
-    monkeypatch.setattr(tuning, "FIT_SAMPLE", (0, 800, 800, 4, 64))
-    monkeypatch.setattr(tuning, "CONTEXT_BEFORE", 256)
-    monkeypatch.setattr(tuning, "CONTEXT_AFTER", 64)
-    in_blocks = imputer.impute(gappy)
-    assert worst(in_blocks, whole.filled) < 0.05
-    assert inside(impute(gappy, random_state=0), truth, gappy) > 0.9
-
-
 def test_a_fast_fill_is_nearly_as_good_and_its_bounds_hold():
     truth = gauges(5000)
     gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.1)
@@ -171,3 +156,14 @@ def test_a_stream_of_a_short_series_with_an_exact_relation_stays_close():
         error = (stream.push(row.mask(row.index.isin(["twice", "x"]))) - row).abs()
         assert error["twice"] < 0.01
         assert error["x"] < 0.4
+
+
+def test_a_long_table_filled_in_blocks_is_filled_as_well_as_a_part_of_it():
+    truth = gauges(88_000)
+    gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.05)
+    gappy.iloc[65_000:66_200, 0] = np.nan  # across the end of the first block
+    imputer = AutoImputer(random_state=0).fit(gappy)
+    in_blocks = imputer.impute(gappy)
+    part = imputer.impute(gappy.iloc[40_000:]).filled.iloc[3000:]
+    assert (in_blocks.filled.iloc[43_000:] - part).abs().max().max() < 0.05
+    assert inside(in_blocks, truth, gappy) > 0.9

@@ -1,6 +1,6 @@
 """The candidates by name, in the order in which they run. Each may use the fills of those before.
 
-A new one is a subclass of `base.Candidate` in a file of its own, and a line here.
+A new one is a subclass of `base.Candidate` and a line here.
 """
 
 from fastimpute.methods.auto.candidates.autoregression import Autoregression

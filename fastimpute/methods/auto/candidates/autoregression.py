@@ -1,8 +1,6 @@
-"""A vector autoregression over a group of sensors, which fills all their gaps at once.
+"""A vector autoregression over each group of densely read sensors, with all gaps solved at once.
 
-It is what lets sensors that are down together be filled from those that are not.
-
-A vector autoregression over the gaps of all sensors that are read densely.
+It fills sensors that are down together from those that are not.
 """
 
 from dataclasses import dataclass
@@ -13,7 +11,7 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.autoregression import solve_gaps
-from fastimpute.kernels.series.tuning import DENSE, FEWEST_READINGS, LAGS, LARGEST_GROUP
+from fastimpute.kernels.series.tuning import LAGS
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.methods.auto.panel import Panel, group_sensors
@@ -37,7 +35,7 @@ def _lagged(x: Floats, season: Floats) -> Floats:
 
 
 def _closeness(dt: Floats) -> Floats:
-    """The weight of each row's error: a random walk's, across rows that lie far apart."""
+    """The weight of each row's error: 1 / the steps since the rows before, as for a random walk."""
     steps = [dt[LAGS - lag : len(dt) - lag] for lag in range(LAGS)]
     return 1 / np.maximum(np.max(steps, axis=0), 1)
 
@@ -45,18 +43,24 @@ def _closeness(dt: Floats) -> Floats:
 def _estimate(Z: Floats, weight: Floats, p: int) -> Floats:
     """Ridge toward each sensor's own autoregression, on the weighted columns of Z."""
     scaled = Z * np.sqrt(weight)
-    G, rows, own = scaled @ scaled.T, weight.sum(), np.arange(p)
-    pasts = own[:, None] + p * np.arange(1, LAGS + 1)
+    G, rows, diagonal = scaled @ scaled.T, weight.sum(), np.arange(p)
+    pasts = diagonal[:, None] + p * np.arange(1, LAGS + 1)
     among = G[pasts[:, :, None], pasts[:, None, :]] + 1e-9 * rows * np.eye(LAGS)
     B = np.zeros((len(G) - p, p))
-    B[pasts - p, own[:, None]] = np.linalg.solve(among, G[pasts, own[:, None], None])[..., 0]
-    change = (G[own, own] - 2 * G[own, own + p] + G[own + p, own + p]) / rows + 1e-9
+    B[pasts - p, diagonal[:, None]] = np.linalg.solve(among, G[pasts, diagonal[:, None], None])[
+        ..., 0
+    ]
+    change = (
+        G[diagonal, diagonal] - 2 * G[diagonal, diagonal + p] + G[diagonal + p, diagonal + p]
+    ) / rows + 1e-9
     ridge = np.full(len(B), tuning.SEASON_RIDGE)
     ridge[: LAGS * p] = tuning.LAG_RIDGE * np.outer(np.arange(1, LAGS + 1) ** 2, change).ravel()
     B += np.linalg.solve(G[p:, p:] + np.diag(ridge), G[p:, :p] - G[p:, p:] @ B)
     A = np.vstack([np.eye(p), -B])
     C = A.T @ G @ A / max(rows - LAGS - len(B) / 2, rows / 2)
-    C[own, own] = np.maximum(C[own, own], 0) * (1 + tuning.COVARIANCE_RIDGE * p / rows) + 1e-9
+    C[diagonal, diagonal] = (
+        np.maximum(C[diagonal, diagonal], 0) * (1 + tuning.COVARIANCE_RIDGE * p / rows) + 1e-9
+    )
     # An autoregression forgets in a long gap how the sensors' levels relate, so that counts too.
     seasons = slice((LAGS + 1) * p, None)
     among = G[seasons, seasons] + tuning.LEVEL_FLOOR * rows * np.eye(len(G) - seasons.start)
@@ -97,7 +101,8 @@ def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats)
 
 def _moves(group: Group, panel: Panel) -> Floats:
     """`_solve` for all rows, a block at a time and in view of the rows around it."""
-    first, missing = panel.inputs[group.sensors], np.isnan(panel.readings[group.sensors])
+    first = panel.inputs[group.sensors]
+    missing = np.isnan(panel.readings[group.sensors])
     n, season = len(panel.t), panel.signals.season
     out = np.zeros((2, *first.shape))
 
@@ -130,13 +135,11 @@ def group_fills(groups: list[Group], panel: Panel) -> Floats:
     of its own, the gap stays at its first fill.
     """
     moves, departure = found = np.full((2, *panel.inputs.shape), np.nan)
-    for group, part in zip(
-        groups, run_tasks(lambda group: _moves(group, panel), groups, panel.n_jobs), strict=True
-    ):
+    parts = run_tasks(lambda group: _moves(group, panel), groups, panel.n_jobs)
+    for group, part in zip(groups, parts, strict=True):
         found[:, group.sensors] = part
-    rows, sensors, before, after = panel.bridges.spans
-    start = departure[sensors, np.where(before < 0, after, before)]
-    end = departure[sensors, np.where(after < 0, before, after)]
+    rows, sensors, _, _ = panel.bridges.spans
+    start, end = panel.bridges.at_ends(departure)
     against = np.maximum(start * end, 0) / tuning.CONTRADICTION**2
     return np.asarray(panel.inputs[sensors, rows] + moves[sensors, rows] / (1 + against**2))
 
@@ -151,9 +154,9 @@ class Autoregression(SeriesCandidate):
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
-        panel, fewest = work.panel, (LAGS + 2) * FEWEST_READINGS
-        dense = np.flatnonzero(panel.counts >= max(DENSE * panel.counts.max(), fewest))
-        groups = group_sensors(panel, dense, LARGEST_GROUP)
+        panel, fewest = work.panel, (LAGS + 2) * tuning.FEWEST_READINGS
+        dense = np.flatnonzero(panel.counts >= max(tuning.DENSE * panel.counts.max(), fewest))
+        groups = group_sensors(panel, dense, tuning.LARGEST_GROUP)
         return cls(run_tasks(lambda sensors: learn_group(panel, sensors), groups, panel.n_jobs))
 
     def predict(self, work: Workspace) -> Prediction:

@@ -1,7 +1,4 @@
-"""What a candidate is, and the rows that it works on.
-
-Which columns are worth the time of the costly candidates.
-"""
+"""What a candidate is, the rows that it works on, and the columns worth a costly candidate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -159,7 +156,7 @@ class Workspace:
         return work
 
 
-_WHITE = 0.6  # the roughness from which a column's own past says little
+_WHITE = 0.6  # the roughness from which a column's past says little
 _FEW_GAPS = 0.01  # of a column
 
 
@@ -171,9 +168,9 @@ def unrelated_in_time(work: Workspace) -> Bools:
 
 
 def rough_sensors(work: Workspace, roughness: float) -> list[int]:
-    """The numbers of a series that are this rough, and have a tenth of the most gaps that any has.
+    """The sensors above this `roughness` that have at least a tenth of the most gaps of any.
 
-    Where all have few gaps, the fit is for later rows, and any sensor may have gaps in those.
+    If all sensors have few gaps, the fit is meant for later rows, so all of them count.
     """
     table, layout = work.table, work.layout
     if layout is None:

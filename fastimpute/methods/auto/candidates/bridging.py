@@ -1,10 +1,8 @@
-"""What the trees of all sensors read: the other columns, the clock, and the days around a row.
+"""The second stage of `series_trees`: join a relation's value to the readings around a gap.
 
-Gaps as the trees see them: real ones, and readings that are treated as if they lay in one.
-
-From the relation and the readings around a gap to a fill: a line, slopes, and trees on the rest.
-The slopes weigh several departures from the line between the gap's ends, by the distance to them.
-The trees then learn what is left, in units of its usual size at that distance.
+A fill starts as the line between the gap's ends. Slopes weigh several departures from that line, by
+the distance to the ends. Boosted trees then learn the residual, in units of its usual size at that
+distance. Both are trained on readings that are treated as if they lay in a gap.
 """
 
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastimpute.kernels.boosting import Boosting, Singles, encode, learn_edges
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.boosting import Boosting, encode, learn_edges
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
 from fastimpute.kernels.series.features import same_time_means
 from fastimpute.methods.auto.candidates.trees import BoostedTrees, learn_trees
 from fastimpute.methods.auto.layout import Clock
@@ -31,7 +29,10 @@ _MONDAY = 3  # days that the epoch lies after one
 
 @dataclass
 class Surroundings:
-    """`fills` has the best value so far for each gap of the table, or NaN."""
+    """What the trees of all sensors read: the other columns, the clock, and the days around a row.
+
+    `fills` has the best value so far for each gap of the table, or NaN.
+    """
 
     table: StandardTable
     clock: Clock
@@ -55,7 +56,9 @@ class Surroundings:
     @cached_property
     def phases(self) -> Singles:
         """(CLOCKS, rows): the place in each of the first cycles, such as the hour and weekday."""
-        phases, axis, term = np.zeros((CLOCKS, len(self.t)), np.float32), self.table.axis, 2
+        phases = np.zeros((CLOCKS, len(self.t)), np.float32)
+        axis = self.table.axis
+        term = 2
         for k, cycle in enumerate(self.clock.cycles[:CLOCKS]):
             if axis.kind == "time" and cycle.name in ("day", "week"):
                 days = axis.local + 1e-6  # or midnight could round to the day before
@@ -105,7 +108,7 @@ _POINTS, _LONGEST, _BLACKOUTS = 0.25, 500, 0.1
 
 
 class GapCells(NamedTuple):
-    """`rows` is (3, cells): each cell's own, and those of the readings before and after it.
+    """`rows` is (3, cells): each cell's row, and those of the readings before and after it.
 
     Past an end of the record, the one reading stands for both. `lost` is (inputs, cells).
     """
@@ -147,12 +150,13 @@ def real_gaps(around: Surroundings, j: int, columns: Ints, rows: Ints) -> GapCel
 
 
 def made_up_gaps(around: Surroundings, j: int, columns: Ints, rng: np.random.Generator) -> GapCells:
-    """Readings of column j, each with a gap of its own around it, and some inputs lost as well."""
+    """Readings of column j, each inside a simulated gap in which some inputs are lost too."""
     missing = around.table.missing
     read, gaps = np.flatnonzero(~missing[:, j]), np.flatnonzero(missing[:, j])
     count = int(np.clip(len(read), _FEWEST, _MOST))
     # In order, so that the lookups that follow stay in the cache.
-    places, draws = np.arange(count) * len(read) // count, rng.random((4, count))
+    places = np.arange(count) * len(read) // count
+    draws = rng.random((4, count))
     length = (min(_LONGEST, len(read) / 4) ** ((draws[0] - _POINTS) / (1 - _POINTS)).clip(0)) // 1
     back = 1 + (draws[1] * length).astype(np.int64)
     ahead = length.astype(np.int64) + 1 - back
@@ -162,8 +166,8 @@ def made_up_gaps(around: Surroundings, j: int, columns: Ints, rng: np.random.Gen
     if len(copies):
         real = real_gaps(around, j, columns, rng.choice(gaps, len(copies)))
         spacing = np.median(np.diff(around.t[read]))
-        for own, distance in ((back, real.back), (ahead, real.ahead)):
-            own[copies] = np.clip(np.rint(distance / spacing), 1, len(read) // 4)
+        for steps, distance in ((back, real.back), (ahead, real.ahead)):
+            steps[copies] = np.clip(np.rint(distance / spacing), 1, len(read) // 4)
         lost[:, copies] = real.lost
     rows = read[places]
     return _cells(
@@ -180,7 +184,11 @@ _BOOSTING = Boosting(rounds=150, leaves=32, rate=0.12, clip=3.0, patience=8)
 
 
 class Signs(NamedTuple):
-    """For some cells: the `line`, `departures` from it, other `guesses`, and the `rest`."""
+    """The inputs of `Bridging` for some cells.
+
+    `departures` from the `line` get slopes, which vary with the `shares` of each class of distance.
+    `guesses` at the value, and the `rest`, are features for the trees.
+    """
 
     line: Floats
     departures: Floats
@@ -196,7 +204,7 @@ class Signs(NamedTuple):
 
 
 def autocorrelation(residuals: Floats) -> Floats:
-    """At `_LAGS` rows, made to fall."""
+    """The autocorrelation at `_LAGS` rows, made monotone and not negative."""
     read = (residuals == residuals).astype(float)
     r, n = np.nan_to_num(residuals), len(residuals)
     pairs = [(r[: n - k] @ r[k:], read[: n - k] @ read[k:]) for k in np.minimum(_LAGS, n)]
@@ -213,7 +221,7 @@ def _carried(residuals: Floats, correlation: Floats, cells: GapCells) -> Floats:
 
 
 def _means_outside(residuals: Floats, cells: GapCells) -> list[Floats]:
-    """Of the residuals in windows of rows on both sides of the gap."""
+    """The mean residuals in windows of rows on both sides of the gap."""
     sums, (_, before, after) = np.zeros((2, len(residuals) + 1)), cells.rows
     np.cumsum([np.nan_to_num(residuals), residuals == residuals], axis=1, out=sums[:, 1:])
     found = []
@@ -245,12 +253,12 @@ def signs_of(
     ends = np.array([np.where(before < rows, before, -1), np.where(after > rows, after, len(y))])
     levels = [related, y[near], y[far], line]
     for others, weights in around.other_days if around.clock.lag_periods else ():
-        own, start, end = same_time_means(y, others, weights, cells.rows, ends)
-        guesses.append(line + own - cells.between(start, end))
-        levels.append(own)
+        usual, start, end = same_time_means(y, others, weights, cells.rows, ends)
+        guesses.append(line + usual - cells.between(start, end))
+        levels.append(usual)
     if around.clock.lag_periods:
-        own = same_time_means(residuals, *around.other_days[0], cells.rows[:1], ends)[0]
-        guesses.append(guesses[0] + own)
+        usual = same_time_means(residuals, *around.other_days[0], cells.rows[:1], ends)[0]
+        guesses.append(guesses[0] + usual)
     moves = inputs[:_NEIGHBOURS] - input_lines[:_NEIGHBOURS]
     departures = np.nan_to_num(np.vstack([np.array(guesses) - line, y[near] - outer, moves]))
     reach = np.log(np.maximum(cells.reach, 1))
@@ -315,8 +323,10 @@ def learn_bridging(signs: Signs, truth: Floats, blocks: Ints, rng: np.random.Gen
     slopes = _slopes(signs, truth)
     first = signs.first_fill(slopes)
     sizes, X = _sizes(truth - first, signs.shares), signs.features(first)
-    is_label, held = np.zeros(len(X), bool), (blocks - blocks[0]) % _HELD_OUT == 1
-    edges, y = learn_edges(X, is_label, _BOOSTING.bins), (truth - first) / (sizes @ signs.shares)
+    is_label = np.zeros(len(X), bool)
+    held = (blocks - blocks[0]) % _HELD_OUT == 1
+    edges = learn_edges(X, is_label, _BOOSTING.bins)
+    y = (truth - first) / (sizes @ signs.shares)
     rows, held_out = np.flatnonzero(~held), np.flatnonzero(held)
     trees = learn_trees(encode(X, edges), is_label, y, rows, held_out, _BOOSTING, rng)
     return Bridging(slopes, sizes, edges, trees)

@@ -1,9 +1,8 @@
-"""A sensor's days as rows and its times of day as columns, under a normal model of low rank.
+"""The shape of the day, for counts and demand whose days are of a few kinds.
 
-The leading components are the ways in which whole days differ, such as workdays from holidays. The
+A sensor's days are the rows, and its times of day the columns, of a normal model of low rank. The
+leading components are the ways in which whole days differ, such as workdays from holidays. The
 readings of a day tell its kind, and so the shape across a gap in it.
-
-The shape of the day, for counts and demand whose days are of a few kinds.
 """
 
 from dataclasses import dataclass
@@ -104,22 +103,23 @@ class DailyShape(Candidate):
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
-        return work.effort == "standard" and 0 < _FEWEST_DAYS * _slots(work) <= len(
-            work.table.values
-        )
+        fewest_rows = _FEWEST_DAYS * _slots(work)
+        return work.effort == "standard" and 0 < fewest_rows <= len(work.table.values)
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:
-        table, slots, by_column = work.table, previous.slots if previous else _slots(work), {}
+        table = work.table
+        slots = previous.slots if previous else _slots(work)
+        by_column = {}
         if not slots:
             return None
         days, filled = Days.of(table.axis.local, slots), table.values.copy()
         filled[table.gaps] = work.consensus()
         for j in previous.by_column if previous else rough_sensors(work, _LEAST_ROUGHNESS):
-            own, first = days.matrix(table.values[:, j]), days.matrix(filled[:, j])
-            kept = (np.isnan(own).mean(axis=1) < 0.5) & ~np.isnan(first).any(axis=1)
+            readings, first = days.matrix(table.values[:, j]), days.matrix(filled[:, j])
+            kept = (np.isnan(readings).mean(axis=1) < 0.5) & ~np.isnan(first).any(axis=1)
             if kept.sum() >= _FEWEST_DAYS / 2 and (previous or has_sharp_shape(first[kept])):
-                by_column[j] = learn_shape(own[kept], first[kept])
+                by_column[j] = learn_shape(readings[kept], first[kept])
         return cls(slots, by_column) if by_column else None
 
     def predict(self, work: Workspace) -> Prediction:

@@ -76,7 +76,8 @@ class ExactRelation(Candidate):
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:
         table, relations = work.table, {}
-        is_number, alone = table.n_labels == 0, len(table.values) < tuning.FEWEST_ROWS
+        is_number = table.n_labels == 0
+        alone = len(table.values) < tuning.FEWEST_ROWS
         for j in np.flatnonzero(is_number).tolist():
             others = np.flatnonzero(is_number & (table.origin != table.origin[j]))
             if found := _relation(table.values, j, others, 1.0 if alone else tuning.EXACT):

@@ -1,10 +1,8 @@
-"""A multivariate normal, fitted by EM, which fills a cell from the rest of its row.
+"""Two candidates that fill a cell from the rest of its row: one normal, and mixtures of normals.
 
-A mixture of normals with full covariances, fitted to incomplete rows by EM.
-Within a component, each label is independent of the other columns. There are many small components
-with a weak prior: one such mixture overfits, but the mean of a few follows curves and clusters.
-
-The mean of a few mixtures of normals, which fill a cell from the rest of its row.
+Both are fitted to incomplete rows by EM. A mixture has many small components with full covariances
+and a weak prior, and within a component each label is independent of the other columns. One such
+mixture overfits, but the mean of a few follows curves and clusters.
 """
 
 from collections.abc import Mapping
@@ -15,7 +13,7 @@ import numpy as np
 
 from fastimpute.kernels.normal.mixtures import (
     Components,
-    Sums,
+    ComponentSums,
     conditionals,
     expected_sums,
     inverses,
@@ -23,7 +21,7 @@ from fastimpute.kernels.normal.mixtures import (
     stacked,
 )
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.simd import DOUBLES
+from fastimpute.kernels.simd import DOUBLES, whole_lanes
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.auto.candidates.base import (
     Candidate,
@@ -48,6 +46,8 @@ _LEAST_CHANCE = 1e-3
 
 @dataclass
 class NormalModel(Candidate):
+    """One multivariate normal, with an indicator for each common label."""
+
     prior = 0.25
     by_row = True
 
@@ -82,10 +82,10 @@ class NormalModel(Candidate):
     def _chances(self, work: Workspace, wide: Floats, j: int) -> Floats:
         """Of each label in column j's gaps, from the filled indicators."""
         origin, code, share, commonest = self.indicators
-        own, rows = origin == j, work.table.missing[:, j]
-        found = share[own] + wide[rows][:, own] * np.sqrt(share[own] * (1 - share[own]))
+        places, rows = origin == j, work.table.missing[:, j]
+        found = share[places] + wide[rows][:, places] * np.sqrt(share[places] * (1 - share[places]))
         chances = np.zeros((len(found), work.table.n_labels[j]))
-        chances[:, code[own]] = np.maximum(found, _LEAST_CHANCE)
+        chances[:, code[places]] = np.maximum(found, _LEAST_CHANCE)
         chances[:, int(commonest[j])] = np.maximum(1 - found.sum(axis=1), _LEAST_CHANCE)
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
@@ -93,10 +93,11 @@ class NormalModel(Candidate):
         precision, origin = self.normal.precision, self.indicators.origin
         effects: dict[int, dict[str, float]] = {}
         for k, j in enumerate(origin.tolist()):
-            own, sizes = effects.setdefault(j, {}), np.abs(precision[k]) / precision[k, k]
+            by_name = effects.setdefault(j, {})
+            sizes = np.abs(precision[k]) / precision[k, k]
             for other in np.flatnonzero(origin != j).tolist():
                 name = str(work.table.columns[origin[other]])
-                own[name] = max(own.get(name, 0.0), float(sizes[other]))
+                by_name[name] = max(by_name.get(name, 0.0), float(sizes[other]))
         return effects
 
 
@@ -108,7 +109,7 @@ _PRIOR_ROWS, _PRIOR_LABELS, _PRIOR_WEIGHT, _WITHIN = 0.5, 2.0, 0.1, 0.9
 _FULL_ROUND = 3  # between these, a row is compared only with the components that were near it
 
 
-class Rows(NamedTuple):
+class MixtureRows(NamedTuple):
     """Standardised `numbers` with NaN for gaps, and `classes` with `starts` as in `Components`."""
 
     numbers: Floats
@@ -116,14 +117,14 @@ class Rows(NamedTuple):
     starts: Ints
 
     @classmethod
-    def of(cls, numbers: Floats, labels: Floats, starts: Ints) -> "Rows":
+    def of(cls, numbers: Floats, labels: Floats, starts: Ints) -> "MixtureRows":
         # The kernel indexes by these, so they stay in range whatever a model file said.
         classes = np.where(labels == labels, np.minimum(labels + starts[:-1], starts[1:] - 1), -1)
         within = np.minimum(np.maximum(numbers, -_FARTHEST), _FARTHEST)
         return cls(as_array(within), as_array(classes, np.int64), starts)
 
     def usual_chances(self) -> Floats:
-        """(classes, 1)"""
+        """Each class's share of its label's readings, (classes, 1)."""
         counts = np.bincount(self.classes[self.classes >= 0], minlength=self.starts[-1])
         return self.shares(as_array(counts[None, :, None] + 0.5))[0]
 
@@ -143,7 +144,7 @@ def _components(
     return Components(as_array(mean), precision, height, as_array(np.log2(chances)), starts)
 
 
-def first_guess(rows: Rows, centres: Floats, pooled: Floats) -> Components:
+def first_guess(rows: MixtureRows, centres: Floats, pooled: Floats) -> Components:
     """Components as wide as the whole table, at `centres` (a multiple of `DOUBLES`, numbers)."""
     blocks, p = len(centres) // DOUBLES, len(pooled)
     mean = centres.reshape(blocks, DOUBLES, p).transpose(0, 2, 1)
@@ -153,7 +154,7 @@ def first_guess(rows: Rows, centres: Floats, pooled: Floats) -> Components:
 
 
 def _maximise(
-    model: Components, sums: Sums, rows: Rows, pooled: Floats, usual: Floats
+    model: Components, sums: ComponentSums, rows: MixtureRows, pooled: Floats, usual: Floats
 ) -> Components:
     n, first, second, counts = sums
     shift = first / (n[:, None] + 1e-3)
@@ -164,11 +165,13 @@ def _maximise(
     return _components(n + _PRIOR_WEIGHT, model.mean + shift, covariance, chances, rows.starts)
 
 
-def improve(model: Components, rows: Rows, pooled: Floats, rounds: int) -> Components:
+def improve(model: Components, rows: MixtureRows, pooled: Floats, rounds: int) -> Components:
     """Take `rounds` steps of EM. `pooled` is the covariance of the whole table."""
     # Rows with as many gaps go together, so that the kernel's loops are predictable.
     order = np.argsort(np.isnan(rows.numbers).sum(axis=1), kind="stable")
-    numbers, classes, usual = rows.numbers[order], rows.classes[order], rows.usual_chances()
+    numbers = rows.numbers[order]
+    classes = rows.classes[order]
+    usual = rows.usual_chances()
     near = np.ones((len(order), len(model.mean)), bool)
     for step in range(rounds):
         near |= step % _FULL_ROUND == 0
@@ -224,23 +227,28 @@ class Mixtures(Candidate):
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         table, (numbers, labels) = work.table, _columns(work.table)
         count, most, steps = _SIZES[work.effort]
-        filled, starts = table.values.copy(), np.append(0, np.cumsum(table.n_labels[labels]))
+        filled = table.values.copy()
+        starts = np.append(0, np.cumsum(table.n_labels[labels]))
         filled[table.gaps] = np.nan_to_num(work.consensus())
         filled, size = filled[:, numbers], min(len(filled), _MOST_ROWS)
         pooled = (filled - filled.mean(axis=0)).T @ filled / len(filled)
         most = min(most, int(_MOST_WORK / size / (len(numbers) + 1) ** 2))
         components = min(size // (_ROWS_A_COLUMN * (len(numbers) + len(labels))), most)
-        components = DOUBLES * max(-(-components // DOUBLES), 1)
+        components = whole_lanes(max(components, 1))
 
         def learn(k: int) -> Components:
             rng = np.random.default_rng([work.seed, k])
             order = rng.permutation(len(filled))[:size]
-            rows = Rows.of(table.values[order][:, numbers], table.values[order][:, labels], starts)
+            rows = MixtureRows.of(
+                table.values[order][:, numbers], table.values[order][:, labels], starts
+            )
             if previous is not None and work.weights is not None:
                 return improve(previous._mixture(k), rows, pooled, _FURTHER_STEPS)
             start = first_guess(rows, filled[order[:components]], pooled)
             few = max(len(order) // 3, _FEW_ROWS)
-            start = improve(start, Rows(rows[0][:few], rows[1][:few], starts), pooled, _EARLY_STEPS)
+            start = improve(
+                start, MixtureRows(rows[0][:few], rows[1][:few], starts), pooled, _EARLY_STEPS
+            )
             return improve(start, rows, pooled, steps)
 
         *parts, _ = zip(*run_tasks(learn, range(count), work.n_jobs), strict=True)
@@ -257,14 +265,17 @@ class Mixtures(Candidate):
 
         def fill(part: slice) -> None:
             values = table.values[asked[part]]
-            X, classes, _ = Rows.of(values[:, self.numbers_at], values[:, self.labels_at], starts)
+            X, classes, _ = MixtureRows.of(
+                values[:, self.numbers_at], values[:, self.labels_at], starts
+            )
             found[asked[part]] = conditionals(self.components, self.count, X, classes)
 
         run_tasks(fill, chunks(len(asked), _ROWS_A_TASK), work.n_jobs)
         mean, square = np.full((2, len(rows)), np.nan)
         cells = (table.n_labels[columns] == 0).nonzero()[0]
-        own, place = rows[cells], self.numbers_at.searchsorted(columns[cells])
-        mean[cells], square[cells] = found[own, place], found[own, p + place]
+        gap_rows, place = rows[cells], self.numbers_at.searchsorted(columns[cells])
+        mean[cells] = found[gap_rows, place]
+        square[cells] = found[gap_rows, p + place]
         chances = {
             j: found[rows[work.by_column[j]], 2 * p + starts[k] : 2 * p + starts[k + 1]]
             for k, j in enumerate(self.labels_at.tolist())

@@ -1,14 +1,7 @@
-"""Each sensor as a regression on seasons and other sensors, plus a process for what is left.
+"""The three regressions of a series, and their forecast of a stream's rows.
 
-The own-history and wide regressions on live rows.
-
-What the three regressions of a series share.
-
-A sensor's seasons and its own readings, with the drivers and any much denser sensors.
-
-A regression on the changes of a few neighbours, and of as many drivers.
-
-A regression on the levels of many neighbours. It looks only back, so a stream can run it.
+Each models a sensor as a regression on seasons and other sensors, plus a Gaussian process for the
+residual. They differ in their inputs.
 """
 
 from dataclasses import dataclass
@@ -40,7 +33,6 @@ from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHOR
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.methods.auto.panel import Neighbours, Panel, correlations
-from fastimpute.methods.auto.tuning import DENSER, NEAR_DESIGN, NEAR_INPUTS, NEAR_SHARE, OWN_DESIGN
 
 _NONE = np.empty((0, ISOLATION + 1))
 
@@ -68,7 +60,8 @@ def fit_regressions(
         covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
     )
     features, C, n = panel.features(inputs[used]), components(clock.tau), len(panel.t)
-    kinds, lags = tuple(clock.season_kinds.tolist()), len(clock.lag_periods) * design.lags
+    kinds = tuple(clock.season_kinds.tolist())
+    lags = len(clock.lag_periods) * design.lags
 
     def fit(j: int) -> None:
         pilot = design_columns(int(sizes[j]), 0, 1, kinds, 0)
@@ -90,7 +83,8 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
     readings = np.maximum(layout.readings, 1)
     # A gap that is long beside the whole record may hold a drift that the record could not show.
     drift = ((1 + SHORT_RECORD / readings) / (readings * layout.spacing))[panel.origin]
-    out, span = np.full((len(sensors), ISOLATION + 1), np.nan), layout.clock.span
+    out = np.full((len(sensors), ISOLATION + 1), np.nan)
+    span = layout.clock.span
     gaps = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(cells))
     alone = _NONE if alone is None else as_array(alone.T)
 
@@ -106,7 +100,8 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
 
 def residuals(model: Regressions, panel: Panel, j: int) -> Floats:
     """Sensor j's readings less its regression, with NaN for gaps."""
-    work, inputs = np.empty((WORK_ROWS, len(panel.t))), model.inputs[j, : model.sizes[j]]
+    work = np.empty((WORK_ROWS, len(panel.t)))
+    inputs = model.inputs[j, : model.sizes[j]]
     residual(panel.signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
     return work[5]
 
@@ -130,12 +125,12 @@ class SeriesTracker:
     """
 
     def __init__(
-        self, own: Regressions, wide: Regressions, history: Panel, ranges: Floats, quantile: float
+        self, alone: Regressions, wide: Regressions, history: Panel, ranges: Floats, quantile: float
     ) -> None:
         self._layout = layout = history.layout
-        clock, p, models = layout.clock, len(layout.origin), (own, wide)
+        clock, p, models = layout.clock, len(layout.origin), (alone, wide)
         t = (history.table.axis.at - clock.origin) / clock.step
-        sensors = np.zeros((streaming.OWN_VARIANCE + 1, p))
+        sensors = np.zeros((streaming.HISTORY_VARIANCE + 1, p))
         sensors[streaming.LOW], sensors[streaming.HIGH] = ranges[:, layout.origin]
         sensors[streaming.LAST] = start = history.inputs[:, 0]
         sensors[streaming.LAST_AT] = t[0] - clock.span
@@ -163,11 +158,11 @@ class SeriesTracker:
         self._out = np.empty((3, p))
         for row, at in zip(as_array(history.values), t.tolist(), strict=True):
             track_row(self._track, row, at, self._out)
-        self._served = np.flatnonzero((layout.widened.code < 0) & own.fitted)
+        self._served = np.flatnonzero((layout.widened.code < 0) & alone.fitted)
         self._whole = layout.whole and len(self._served) == p
 
     def __copy__(self) -> "SeriesTracker":
-        """One that runs on from here by itself."""
+        """A tracker with a copy of the running state, which shares the fitted models."""
         twin, track = object.__new__(SeriesTracker), self._track
         state = {name: getattr(track, name).copy() for name in _RUNNING}
         vars(twin).update(vars(self), _track=track._replace(**state), _out=self._out.copy())
@@ -189,14 +184,16 @@ OWN_HISTORY = "own history"
 
 @dataclass
 class SeriesRegression(SeriesCandidate):
-    """Its variance holds while its inputs are read, and that of the own history when none is."""
+    """As a gap's inputs go missing too, its variance moves to that of `OwnHistory`."""
 
     regressions: Regressions
 
     def predict(self, work: Workspace) -> Prediction:
-        own, alone = work.predictions.get(OWN_HISTORY), None
-        if own is not None and own.variance is not None and own.signs is not None:
-            alone = work.panel.from_table(np.column_stack([own.mean, own.variance, own.signs.T]).T)
+        history, alone = work.predictions.get(OWN_HISTORY), None
+        if history is not None and history.variance is not None and history.signs is not None:
+            alone = work.panel.from_table(
+                np.column_stack([history.mean, history.variance, history.signs.T]).T
+            )
         return as_prediction(work, predict(self.regressions, work.panel, False, alone))
 
 
@@ -207,20 +204,27 @@ def as_prediction(work: Workspace, found: Floats) -> Prediction:
 
 @dataclass
 class OwnHistory(SeriesRegression):
-    """Its fills replace the lines in the panel's inputs."""
+    """A sensor's seasons and past readings, with the drivers and any much denser sensors.
+
+    Its fills replace the interpolated gaps in the panel's inputs.
+    """
 
     prior = 0.02
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
-        panel, most = work.panel, OWN_DESIGN.delayed
+        panel, most = work.panel, tuning.HISTORY_DESIGN.delayed
         is_driver, counts = work.table.is_driver[panel.origin], panel.counts
-        score = allowed = (is_driver | (counts >= DENSER * counts[:, None])) & ~is_driver[:, None]
+        score = allowed = (is_driver | (counts >= tuning.DENSER * counts[:, None])) & ~is_driver[
+            :, None
+        ]
         if allowed.sum(axis=1).max() > most:
             score = np.round(allowed * (1 + np.abs(correlations(panel.inputs)) + is_driver), 6)
         inputs = np.argsort(-1.0 * score, axis=1, kind="stable")[:, :most]
         used = np.take_along_axis(allowed, inputs, axis=1)
-        return cls(fit_regressions(panel, inputs, np.zeros(used.shape), used, OWN_DESIGN))
+        return cls(
+            fit_regressions(panel, inputs, np.zeros(used.shape), used, tuning.HISTORY_DESIGN)
+        )
 
     def predict(self, work: Workspace) -> Prediction:
         found = predict(self.regressions, work.panel, every=True)
@@ -230,7 +234,10 @@ class OwnHistory(SeriesRegression):
 
 @dataclass
 class NearRegression(SeriesRegression):
-    """The panel's inputs move part of the way to its fills."""
+    """A regression on the changes of a few neighbours, and of as many drivers.
+
+    The panel's inputs move part of the way to its fills.
+    """
 
     prior = 0.3
 
@@ -242,19 +249,20 @@ class NearRegression(SeriesRegression):
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         panel, (inputs, shares, _) = work.panel, work.neighbours
         drivers = work.table.is_driver[panel.origin][inputs].sum(axis=1, keepdims=True)
-        used = (shares > 0) & (
-            np.arange(shares.shape[1]) < NEAR_INPUTS + drivers.clip(0, NEAR_INPUTS)
-        )
-        return cls(fit_regressions(panel, inputs, shares, used, NEAR_DESIGN))
+        count = tuning.NEAR_INPUTS + drivers.clip(0, tuning.NEAR_INPUTS)
+        used = (shares > 0) & (np.arange(shares.shape[1]) < count)
+        return cls(fit_regressions(panel, inputs, shares, used, tuning.NEAR_DESIGN))
 
     def predict(self, work: Workspace) -> Prediction:
         prediction = super().predict(work)
-        work.panel.adopt(work.panel.from_table(prediction.mean), NEAR_SHARE)
+        work.panel.adopt(work.panel.from_table(prediction.mean), tuning.NEAR_SHARE)
         return prediction
 
 
 @dataclass
 class WideRegression(SeriesRegression):
+    """A regression on the levels of many neighbours. It looks only back, so streams run it."""
+
     prior = 0.6
 
     @classmethod
@@ -262,8 +270,8 @@ class WideRegression(SeriesRegression):
         count, design = tuning.WIDE_INPUTS[work.effort], tuning.WIDE_DESIGN[work.effort]
         inputs, shares, outlasts = Neighbours._make(part[:, :count] for part in work.neighbours)
         usable = shares > 0
-        # It leaves to the near regression the inputs that share the sensor's long outages, so that
-        # it has others to go by in those; unless too few would be left for the other gaps.
+        # Inputs that are down in the sensor's long outages are left to the near regression, so that
+        # this one still works in those outages. They stay if too few others would be left.
         spare = np.maximum(tuning.LOST_WITH_OUTAGES * usable.sum(axis=1), 1)
         used = usable & (outlasts | ((usable & ~outlasts).sum(axis=1) > spare)[:, None])
         return cls(fit_regressions(work.panel, inputs, shares, used, design))
@@ -282,7 +290,7 @@ class WideRegression(SeriesRegression):
         return effects
 
     def stream(self, history: Workspace, ranges: Floats, quantile: float) -> Tracker | None:
-        own = history.fitted.get(OWN_HISTORY)
-        if not isinstance(own, SeriesRegression):
+        alone = history.fitted.get(OWN_HISTORY)
+        if not isinstance(alone, SeriesRegression):
             return None
-        return SeriesTracker(own.regressions, self.regressions, history.panel, ranges, quantile)
+        return SeriesTracker(alone.regressions, self.regressions, history.panel, ranges, quantile)

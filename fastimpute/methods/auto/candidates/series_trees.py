@@ -1,11 +1,9 @@
-"""A sensor as a function of the others and the clock, by trees that never saw the row's block.
+"""Boosted trees for the sensors whose relation to the others, or to the clock, is not linear.
 
-A quick test of whether trees would help a sensor, on a few of its readings.
-It is plain NumPy, so that a table with no curve never has to compile the trees.
-
-One sensor's two stages of trees, fitted and applied.
-
-Boosted trees for the sensors of a series whose relations are curved.
+A `Relation` predicts a sensor from the others and the clock, by trees that never saw the row's
+block. `bridging` joins that to the readings around a gap. A quick probe, `gain_of_curves`, first
+says whether the trees are worth their time. It is plain NumPy, so that a linear table never has to
+compile them.
 """
 
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from fastimpute.kernels.boosting import Boosting, Singles, encode, learn_edges
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.boosting import Boosting, encode, learn_edges
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace, rough_sensors
 from fastimpute.methods.auto.candidates.bridging import (
@@ -73,12 +71,10 @@ def learn_relation(
     parts = [rows[around.blocks[rows] % _FOLDS == k] for k in range(_FOLDS)]
     if not all(map(len, parts)):
         return None
-    folds = [
-        learn_trees(
-            codes, is_label, y, np.concatenate(parts[:k] + parts[k + 1 :]), own, _BOOSTING, rng
-        )
-        for k, own in enumerate(parts)
-    ]
+    folds = []
+    for k, held_out in enumerate(parts):
+        fitted = np.concatenate(parts[:k] + parts[k + 1 :])
+        folds.append(learn_trees(codes, is_label, y, fitted, held_out, _BOOSTING, rng))
     return Relation(edges, folds)
 
 
@@ -125,10 +121,10 @@ def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.G
 
     Both predict how far a reading lies from the line between two others, some rows to each side.
     """
-    y, read = around.table.values[:, j], np.flatnonzero(~around.table.missing[:, j])
-    places = np.linspace(_WIDEST, len(read) - _WIDEST - 1, min(_PROBED_ROWS, len(read))).astype(
-        np.int64
-    )
+    y = around.table.values[:, j]
+    read = np.flatnonzero(~around.table.missing[:, j])
+    count = min(_PROBED_ROWS, len(read))
+    places = np.linspace(_WIDEST, len(read) - _WIDEST - 1, count).astype(np.int64)
     reach = rng.integers(1, _WIDEST + 1, len(places))
     rows = read[np.array([places, places - reach, places + reach])]
     inputs = np.nan_to_num(around.filled[columns[:_PROBED_INPUTS]].take(rows, axis=1))
@@ -164,7 +160,7 @@ class SensorTrees(NamedTuple):
             parts = fills, levels[:, rows], cells.line(levels)
             signs = signs_of(around, y, y - related, self.correlation, cells, *parts)
             fills = self.bridging.predict(signs)
-        return np.where(self.coverage.is_left(X, rows), np.nan, fills)
+        return np.where(self.coverage.is_outside(X, rows), np.nan, fills)
 
 
 def learn_sensor(
@@ -175,17 +171,23 @@ def learn_sensor(
     if (relation := learn_relation(around, j, columns, X, rng)) is None:
         return None
     related = relation.predict(X, around.blocks, y == y)
-    correlation, cells = autocorrelation(y - related), made_up_gaps(around, j, columns, rng)
+    correlation = autocorrelation(y - related)
+    cells = made_up_gaps(around, j, columns, rng)
     rows, lines = cells.rows[0], cells.line(X[: len(columns)])
-    # An input that is lost with the sensor is known no better than by its own line.
+    # An input that is lost with the sensor is known no better than by interpolation.
     made_up = cells.lost & ~around.table.missing[rows].T[columns]
-    changed, values, own = np.flatnonzero(made_up.any(axis=0)), X.take(rows, axis=1), related[rows]
+    changed = np.flatnonzero(made_up.any(axis=0))
+    values = X.take(rows, axis=1)
+    in_gap = related[rows]
     for feature, k in enumerate(feature_columns(np.arange(len(columns)))):
         values[feature, made_up[k]] = lines[k, made_up[k]]
-    own[changed] = relation.predict(values[:, changed], around.blocks[rows[changed]], True)
-    signs = signs_of(around, y, y - related, correlation, cells, own, values[: len(columns)], lines)
+    in_gap[changed] = relation.predict(values[:, changed], around.blocks[rows[changed]], True)
+    signs = signs_of(
+        around, y, y - related, correlation, cells, in_gap, values[: len(columns)], lines
+    )
     bridging = learn_bridging(signs, y[rows], around.blocks[rows], rng)
-    is_number, read = around.table.n_labels[feature_columns(columns)] == 0, np.flatnonzero(y == y)
+    is_number = around.table.n_labels[feature_columns(columns)] == 0
+    read = np.flatnonzero(y == y)
     coverage = Coverage.of(relation.folds[0], X[: len(is_number)], is_number, read)
     return SensorTrees(columns, relation, correlation, bridging, coverage)
 
@@ -271,7 +273,7 @@ class SeriesTrees(Candidate):
         assert work.layout is not None
         clock = ([cycle.name for cycle in work.layout.clock.cycles] + [""] * CLOCKS)[:CLOCKS]
         effects = {}
-        for j, own in self.by_column.items():
-            names = [str(work.table.columns[k]) for k in feature_columns(own.input_columns)]
-            effects[j] = own.relation.folds[0].effects(names + clock)
+        for j, trees in self.by_column.items():
+            names = [str(work.table.columns[k]) for k in feature_columns(trees.input_columns)]
+            effects[j] = trees.relation.folds[0].effects(names + clock)
         return effects

@@ -1,8 +1,6 @@
-"""Boosted trees for one number or one label, on inputs that are already binned.
+"""Two candidates that fill a cell from the rest of its row: boosted trees, and MissForest.
 
-Boosted trees for each column, number or label, which fill a cell from the rest of its row.
-
-MissForest, which fills a cell from the rest of its row, and earns its time on small tables.
+`BoostedTrees` also serves `series_trees`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,14 +13,13 @@ import numpy as np
 from fastimpute.kernels.boosting import (
     Boosting,
     Codes,
-    Singles,
     Splits,
     boost,
     encode,
     learn_edges,
     sum_of_trees,
 )
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.auto.candidates.base import (
     Candidate,
@@ -50,11 +47,11 @@ class BoostedTrees(NamedTuple):
     gains: Annotated[Floats, "inputs"]
 
     def numbers(self, codes: Codes) -> Floats:
-        """(rows,), for codes (inputs, rows)."""
+        """The predicted number (rows,), for codes (inputs, rows)."""
         return np.asarray(sum_of_trees(codes, self.splits, self.values)[:, 0] + self.start[0])
 
     def chances(self, codes: Codes) -> Floats:
-        """(rows, classes)"""
+        """The probability of each class, (rows, classes)."""
         scores = sum_of_trees(codes, self.splits, self.values) + self.start
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
@@ -74,7 +71,7 @@ class BoostedTrees(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    """How far the leading inputs went in the fitted rows. Beyond that, trees are flat."""
+    """The range of the leading inputs in the fitted rows. Outside it, trees are flat."""
 
     leading: Annotated[Ints, "leading", "0 <= ."]
     low: Annotated[Floats, "leading"]
@@ -88,7 +85,7 @@ class Coverage(NamedTuple):
         low, high = np.fmin.reduce(seen, axis=1), np.fmax.reduce(seen, axis=1)
         return cls(leading, low - _MARGIN * (high - low), high + _MARGIN * (high - low))
 
-    def is_left(self, X: np.ndarray, rows: Ints) -> Bools:
+    def is_outside(self, X: np.ndarray, rows: Ints) -> Bools:
         values = X.T[rows[:, None], self.leading]
         return np.asarray(((values < self.low) | (values > self.high)).any(axis=1))
 
@@ -119,13 +116,14 @@ def learn_trees(
         start = y[rows].mean(keepdims=True)
         target = y[order] - start
     taken, gains = codes[inputs].take(order, axis=1), np.zeros(len(codes))
-    splits, values, own = boost(taken, is_label[inputs], target, chances, len(rows), how, rng)
-    splits[..., 1], gains[inputs] = inputs[splits[..., 1]], own / (own.sum() + 1e-300)
+    splits, values, found = boost(taken, is_label[inputs], target, chances, len(rows), how, rng)
+    splits[..., 1] = inputs[splits[..., 1]]
+    gains[inputs] = found / (found.sum() + 1e-300)
     return BoostedTrees(splits, values, start, gains)
 
 
 def mean_of(fits: Sequence[BoostedTrees]) -> BoostedTrees:
-    """Of fits with the same inputs and the same number of leaves."""
+    """The mean of several fits with the same inputs and the same number of leaves."""
     splits, values, starts, gains = zip(*fits, strict=True)
     shrunk = np.concatenate(values) / np.float32(len(fits))
     return BoostedTrees(np.concatenate(splits), shrunk, np.mean(starts, 0), np.mean(gains, 0))
@@ -158,7 +156,9 @@ class ColumnTrees(NamedTuple):
 
 
 def _learn_column(work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints) -> ColumnTrees:
-    table, how, rng = work.table, _BOOSTING[work.effort], np.random.default_rng([work.seed, j])
+    table = work.table
+    how = _BOOSTING[work.effort]
+    rng = np.random.default_rng([work.seed, j])
     y, classes = table.values[:, j], np.empty(0, np.int64)
     rows = rng.permutation(np.flatnonzero(y == y))[:_MOST_ROWS]
     if count := table.n_labels[j]:
@@ -166,7 +166,9 @@ def _learn_column(work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints
         ranked = np.argsort(-counts, kind="stable")
         classes = ranked[: min(count, _MOST_CLASSES) - 1]
         y = np.minimum(np.argsort(ranked), len(classes))[np.nan_to_num(y).astype(np.int64)]
-    how, outputs, fits = how._replace(bins=bins), len(classes) + 1 if count else 0, []
+    how = how._replace(bins=bins)
+    outputs = len(classes) + 1 if count else 0
+    fits = []
     learn = partial(learn_trees, codes, table.n_labels > 0, y, classes=outputs, inputs=inputs)
     for k in range(min(_BAGGED_ROWS // len(rows) + 1, _FITS[work.effort])):
         held = np.arange(len(rows)) % _HELD_OUT == k
@@ -179,6 +181,8 @@ def _learn_column(work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints
 
 @dataclass
 class RowTrees(Candidate):
+    """Boosted trees for each column, number or label, on the other columns."""
+
     prior = 0.25
     by_row = True
 
@@ -198,7 +202,9 @@ class RowTrees(Candidate):
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:
-        table, targets, rng = work.table, cls._targets(work), np.random.default_rng(work.seed)
+        table = work.table
+        targets = cls._targets(work)
+        rng = np.random.default_rng(work.seed)
         if work.weights is not None:
             used = (work.weights["row trees"] >= _LEAST_WEIGHT) | (table.n_labels > 0)
             targets = [j for j in targets if used[j]]
@@ -206,7 +212,8 @@ class RowTrees(Candidate):
             return None
         bins = int(np.clip(table.n_labels.max() + 2, Boosting().bins, 256))
         edges = learn_edges(table.values.T, table.n_labels > 0, bins)
-        codes, lacking = encode(table.values.T, edges), _LEAST_GAPS - table.missing.mean(axis=0)
+        codes = encode(table.values.T, edges)
+        lacking = _LEAST_GAPS - table.missing.mean(axis=0)
         for j in np.flatnonzero(lacking > 0):
             codes[j, rng.random(codes.shape[1]) < lacking[j]] = 0
         width = len(codes)
@@ -222,16 +229,17 @@ class RowTrees(Candidate):
 
     def predict(self, work: Workspace) -> Prediction:
         table, chances = work.table, {}
-        mean, codes = np.full(len(table.gaps[0]), np.nan), encode(table.values.T, self.edges)
+        mean = np.full(len(table.gaps[0]), np.nan)
+        codes = encode(table.values.T, self.edges)
 
         def fill(j: int) -> None:
-            own, cells = self.by_column[j], work.by_column[j]
+            column, cells = self.by_column[j], work.by_column[j]
             inputs = codes.take(rows := table.gaps[0][cells], axis=1)
             if table.n_labels[j]:
-                chances[j] = own.chances(inputs, table.n_labels[j])
+                chances[j] = column.chances(inputs, table.n_labels[j])
             else:
-                beyond = own.coverage.is_left(table.values.T, rows)
-                mean[cells] = np.where(beyond, np.nan, own.trees.numbers(inputs))
+                beyond = column.coverage.is_outside(table.values.T, rows)
+                mean[cells] = np.where(beyond, np.nan, column.trees.numbers(inputs))
 
         asked = [j for j in self.by_column if len(work.by_column[j])]
         run_tasks(fill, asked, work.n_jobs if len(mean) > 1000 else 1)
@@ -239,7 +247,7 @@ class RowTrees(Candidate):
 
     def explain(self, work: Workspace) -> dict[int, dict[str, float]]:
         names = [str(name) for name in work.table.columns]
-        return {j: own.trees.effects(names) for j, own in self.by_column.items()}
+        return {j: column.trees.effects(names) for j, column in self.by_column.items()}
 
 
 _FOREST_ROWS, _FOREST_CELLS = 500, 5000  # below which it took 2 to 6% from the blend's error
@@ -249,6 +257,8 @@ _LEAST_VARIANCE = 1e-3
 
 @dataclass
 class RowForest(Candidate):
+    """MissForest, which is worth its time on small tables only."""
+
     prior = 0.5
     by_row = True
 
@@ -272,6 +282,7 @@ class RowForest(Candidate):
         mean, variance = forest_fills(self.forest, table.values, n_jobs=work.n_jobs)[:2]
         for j in np.flatnonzero(table.n_labels).tolist():
             cells, count = work.by_column[j], table.n_labels[j]
-            chosen, others = mean[cells, None] == np.arange(count), variance[cells, None]
+            chosen = mean[cells, None] == np.arange(count)
+            others = variance[cells, None]
             probabilities[j] = np.where(chosen, 1 - others, others / max(count - 1, 1))
         return Prediction(mean, variance + _LEAST_VARIANCE, probabilities)
