@@ -13,7 +13,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def _unwinding_on_sigterm() -> Iterator[None]:
-    """SIGTERM would end the process without its `finally` clauses. A host's own handler stays."""
+    """Make SIGTERM run `finally` clauses, unless the host program has set a handler."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield

@@ -21,10 +21,6 @@ class Progress:
     def __call__(self, done: int, total: int | None = None) -> None:
         self._done, self._total = done, total or self._total
 
-    def step(self, activity: str) -> None:
-        """Say what is being done now."""
-        self._activity = activity
-
     def tell(self, activity: str, done: int, total: int | None) -> None:
         """Say what is being done now, and how far it is. Without a total, the bar pulses."""
         self._activity, self._done, self._total = activity, done, total

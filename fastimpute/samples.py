@@ -2,11 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fastimpute.options import check_count
-
-Floats = NDArray[np.float64]
+from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.options import check_choice, check_count
 
 
 def delayed(series: Floats, rows: float) -> Floats:
@@ -28,7 +26,7 @@ _LEAD_IN_DAYS = 365  # days simulated before the first row, so that delayed resp
 _SERIES_READINGS = {"periodic": 798, "trending": 474}
 
 
-class _Site:
+class _Dam:
     """The loads on one dam, and an instrument of each kind."""
 
     def __init__(self, rng: np.random.Generator, days: int) -> None:
@@ -50,9 +48,9 @@ class _Site:
         return wander(self.rng, self.days, days)
 
     def read(self, signal: Floats, kind: int) -> Floats:
-        """Add the kind's shared effect, the instrument's own drift, and reading noise."""
-        shared, own, noise = self.rng.uniform([0.05, 0.02, 0.015], [0.14, 0.09, 0.06])
-        error = shared * self.shared[kind] + own * self.wander(40)
+        """Add the kind's shared effect, the instrument's drift, and reading noise."""
+        shared, drift, noise = self.rng.uniform([0.05, 0.02, 0.015], [0.14, 0.09, 0.06])
+        error = shared * self.shared[kind] + drift * self.wander(40)
         return signal + signal.std() * (error + noise * self.rng.standard_normal(self.days))
 
     def displacement(self) -> Floats:
@@ -114,7 +112,7 @@ def dam(
     """
     check_count("days", days)
     check_count("sensors", sensors)
-    site = _Site(np.random.default_rng(seed), days)
+    site = _Dam(np.random.default_rng(seed), days)
     kinds = {"PL": site.displacement, "PZ": site.piezometer, "SW": site.seepage, "JM": site.joint}
     readings = {
         f"{prefix}{number + 1}": instrument()
@@ -143,11 +141,10 @@ def dam_series(kind: str, seed: int = 0, *, readings: int | None = None) -> pd.D
     >>> dam_series("trending").shape
     (474, 4)
     """
-    if kind not in _SERIES_READINGS:
-        raise ValueError(f"Unknown series {kind!r}. Choose from: {', '.join(_SERIES_READINGS)}.")
+    check_choice("series", kind, list(_SERIES_READINGS))
     readings = _SERIES_READINGS[kind] if readings is None else readings
     check_count("readings", readings)
-    site = _Site(np.random.default_rng(seed), 3 * readings)
+    site = _Dam(np.random.default_rng(seed), 3 * readings)
     values = site.joint() if kind == "periodic" else site.settlement()
     return site.frame({kind: values}, True, "2016-01-01").iloc[::3].copy()
 
@@ -221,6 +218,12 @@ _FEATURES = {
 }
 
 
+def blank_last_features(values: Floats, rows: Ints, count: int, rng: np.random.Generator) -> None:
+    """In each of `rows`, blank one or more of the last `count` columns."""
+    lost = (rng.integers(1, 2**count, len(rows))[:, None] >> np.arange(count)) & 1
+    values[rows, -count:] = np.where(lost, np.nan, values[rows, -count:])
+
+
 def outburst(seed: int = 0, *, records: int = 133, gaps: bool = False) -> pd.DataFrame:
     """Five features and the class `outcome`, "outburst" or "safe": (records, 6), in no order.
 
@@ -236,8 +239,8 @@ def outburst(seed: int = 0, *, records: int = 133, gaps: bool = False) -> pd.Dat
     median, spread, *rest = np.array(list(_FEATURES.values())).T
     loadings = np.array(rest)
     causes = rng.standard_normal((records, 2))
-    own = np.sqrt(1 - (loadings**2).sum(axis=0)) * rng.standard_normal((records, len(_FEATURES)))
-    scores = causes @ loadings + own
+    unique = np.sqrt(1 - (loadings**2).sum(axis=0)) * rng.standard_normal((records, len(_FEATURES)))
+    scores = causes @ loadings + unique
     values = (median * np.exp(spread * scores)).round(3)
 
     # An outburst needs both gas and weak coal, so the weaker of the two counts most.
@@ -246,8 +249,7 @@ def outburst(seed: int = 0, *, records: int = 133, gaps: bool = False) -> pd.Dat
     accidents = np.argsort(-risk)[: round(records * _ACCIDENT_SHARE)]
     if gaps:
         rows = rng.choice(accidents, round(len(accidents) * _INCOMPLETE_SHARE), replace=False)
-        lost = (rng.integers(1, 8, len(rows))[:, None] >> np.arange(3)) & 1
-        values[rows, 2:] = np.where(lost, np.nan, values[rows, 2:])
+        blank_last_features(values, rows, 3, rng)
     table = pd.DataFrame(values, columns=list(_FEATURES))
     is_accident = np.isin(np.arange(records), accidents).astype(np.int8)
     table[OUTBURST_LABEL] = pd.Categorical.from_codes(is_accident, ["safe", "outburst"])

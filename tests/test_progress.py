@@ -4,7 +4,6 @@ import time
 
 import numba
 
-from fastimpute import progress as module
 from fastimpute.progress import progress
 
 
@@ -19,10 +18,9 @@ class Terminal(io.StringIO):
             time.sleep(0.01)
 
 
-def terminal(monkeypatch, delay=0.0):
+def terminal(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "120")
-    monkeypatch.setattr(module, "_DELAY_SECONDS", delay)
     monkeypatch.setattr(sys, "stderr", screen := Terminal())
     return screen
 
@@ -42,13 +40,12 @@ def test_a_terminal_is_told_of_a_compile(monkeypatch):
 
 
 def test_short_quiet_and_piped_work_shows_nothing(monkeypatch):
-    screen = terminal(monkeypatch, delay=600)
+    screen = terminal(monkeypatch)
     with progress("Short"):
         pass
-    monkeypatch.setattr(module, "_DELAY_SECONDS", 0.0)
     with progress("Quiet", quiet=True):
-        time.sleep(0.2)
+        time.sleep(1)
     monkeypatch.setattr(Terminal, "isatty", lambda self: False)
     with progress("Piped"):
-        time.sleep(0.2)
+        time.sleep(1)
     assert screen.getvalue() == ""

@@ -95,7 +95,7 @@ def _rate_of(text: str) -> Any:
 
 def _patterns_of(gaps: Given) -> list[Any]:
     """The patterns named, with the options given applied to each built-in one."""
-    from fastimpute.experiments.masking import names_own_mask
+    from fastimpute.experiments.masking import names_custom_mask
     from fastimpute.experiments.patterns import as_gaps
     from fastimpute.experiments.specs import plain_value
 
@@ -103,7 +103,7 @@ def _patterns_of(gaps: Given) -> list[Any]:
     if (few := options.get("concentrate")) is not None:
         options["concentrate"] = True if few == "few" else plain_value(few)
     specs = split_names(gaps.get("pattern", ["points"]))
-    patterns = [spec if names_own_mask(spec) else as_gaps(spec, **options) for spec in specs]
+    patterns = [spec if names_custom_mask(spec) else as_gaps(spec, **options) for spec in specs]
     if "length" in options and not any(getattr(item, "length", None) for item in patterns):
         raise ValueError("--length needs a pattern with runs: runs, mixed or blackout.")
     return patterns
@@ -166,8 +166,8 @@ def compare(
 
     fastimpute compare dam.csv --methods linear,correlation --pattern runs --rate 0.1 -o runs.csv
     """
-    from fastimpute.experiments.comparison import run_experiments
-    from fastimpute.experiments.experiment import DEFAULT_METHODS, make_experiment
+    from fastimpute.experiments.comparison import DEFAULT_METHODS, make_experiment
+    from fastimpute.experiments.runner import run_experiments
     from fastimpute.experiments.specs import importing_from
     from fastimpute.experiments.tabulation import tabulate
     from fastimpute.files.formats import format_of

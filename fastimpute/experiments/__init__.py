@@ -1,10 +1,10 @@
 """Gap masks, metrics, the runner for repeated experiments, statistics, and the studies.
 
 A comparison flows through:
-  what was asked    collection, preparation (a dataset), methods, gaps, scoring -> experiment
-  who does what     comparison -> runner, parallel, journal
-  one run           trials: masks -> prepared (the fill) -> metrics, holdout
-  the result        tabulation, ranking, statistics -> results
+  what was asked    comparison: preparation, contenders, masking and scoring -> an experiment
+  who does what     runner, parallel, journal
+  one run           experiment: a mask from patterns -> a fill (conversion) -> metrics
+  the result        tabulation, statistics -> results
 suite and gate wrap it for CI.
 """
 

@@ -1,55 +1,47 @@
 """Choose a method by hiding readings and scoring the fills, many times over."""
 
-import contextlib
-import math
+import inspect
+import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
-from fastimpute.experiments.experiment import DEFAULT_METHODS, Experiment, make_experiment
-from fastimpute.experiments.journal import open_journal
-from fastimpute.experiments.parallel import Scheduler, open_workers
+from fastimpute.experiments.contenders import prepare_methods
+from fastimpute.experiments.experiment import Experiment
+from fastimpute.experiments.journal import code_version
+from fastimpute.experiments.masking import (
+    Case,
+    CustomGaps,
+    bind_fixed_mask,
+    check_rate,
+    read_patterns,
+)
+from fastimpute.experiments.metrics import Scorer
+from fastimpute.experiments.parallel import Scheduler
+from fastimpute.experiments.preparation import Dataset, named_tables, prepare_all
 from fastimpute.experiments.results import Comparison
-from fastimpute.experiments.runner import Scores, carry_out
+from fastimpute.experiments.runner import Progress, run_experiments
+from fastimpute.experiments.scoring import (
+    Scoring,
+    as_downstream,
+    check_test_size,
+    read_metrics,
+)
+from fastimpute.experiments.specs import (
+    as_list,
+    check_distinct,
+    name_of,
+)
 from fastimpute.experiments.tabulation import tabulate
 from fastimpute.kinds.recognition import Kinds
-from fastimpute.progress import progress as show_progress
+from fastimpute.messages import Message, Option
+from fastimpute.options import check_count
 from fastimpute.tables.codes import Missing
 from fastimpute.tables.intake import Ordered
 
-Progress = bool | Callable[[int, int], None]
-
-
-@contextlib.contextmanager
-def counting(activity: str, total: int, progress: Progress) -> Iterator[Callable[[int], None]]:
-    """Give a function to call with the number of runs just finished."""
-    done = 0
-    with show_progress(activity, total, quiet=progress is not True) as bar:
-
-        def advance(runs: int) -> None:
-            nonlocal done
-            done += runs
-            (progress if callable(progress) else bar)(done, total)
-
-        yield advance
-
-
-def run_experiments(
-    experiments: Sequence[Experiment],
-    *,
-    n_jobs: int | None = None,
-    scheduler: Scheduler = None,
-    journal: str | os.PathLike[str] | None = None,
-    resume: bool = True,
-    progress: Progress = True,
-) -> list[Scores]:
-    """Run several experiments on one set of workers, under one progress bar."""
-    total = sum(math.prod(experiment.shape) for experiment in experiments)
-    with contextlib.ExitStack() as stack:
-        workers = stack.enter_context(open_workers(n_jobs, scheduler))
-        book = stack.enter_context(open_journal(journal, fresh=not resume)) if journal else None
-        advance = stack.enter_context(counting("Comparing", total, progress))
-        return [carry_out(experiment, workers, book, advance) for experiment in experiments]
+DEFAULT_METHODS = ("auto", "correlation", "linear")
+MOST_RUNS = 20_000_000  # their rows take 3 GB
 
 
 def compare(
@@ -82,7 +74,7 @@ def compare(
 ) -> Comparison:
     """Hide readings, have every method fill the same gaps, and rank the methods.
 
-    `drivers`, `hide`, `target`, `groups` and `axis` may map the tables' names to their own.
+    `drivers`, `hide`, `target`, `groups` and `axis` may map the tables' names to a value for each.
 
     Parameters
     ----------
@@ -119,34 +111,99 @@ def compare(
     >>> result.ranking["method"].tolist(), len(result.runs)
     (['linear', 'mean'], 20)
     """
-    experiment = make_experiment(
-        tables,
-        methods,
-        patterns=patterns,
-        rates=rates,
-        runs=runs,
-        seed=seed,
-        drivers=drivers,
-        hide=hide,
-        missing=missing,
-        kinds=kinds,
-        ordered=ordered,
-        groups=groups,
-        axis=axis,
-        metric=metric,
-        level=level,
-        test_size=test_size,
-        target=target,
-        model=model,
-        scoring=scoring,
-        version_key=version_key,
-    )
-    (scores,) = run_experiments(
-        [experiment],
-        n_jobs=n_jobs,
-        scheduler=scheduler,
-        journal=journal,
-        resume=resume,
-        progress=progress,
-    )
+    experiment = make_experiment(**locals())
+    (scores,) = run_experiments([experiment], n_jobs, scheduler, journal, resume, progress)
     return tabulate(experiment, scores)
+
+
+def _cases(
+    tables: list[Any], datasets: list[Dataset], patterns: list[Any], rates: list[Any], seed: int
+) -> list[Case]:
+    cases: list[Case] = []
+    for (k, dataset), gaps in itertools.product(enumerate(datasets), patterns):
+        hidden = [(gaps, float(rate)) for rate in rates]
+        if isinstance(gaps, CustomGaps) and gaps.is_fixed:
+            hidden = [bind_fixed_mask(gaps, tables[k], dataset)]
+        for gaps_and_rate in hidden:
+            cases.append(case := Case(len(cases), k, *gaps_and_rate, seed))
+            masks = case.masks(dataset)  # raises if the rate cannot be met
+            if isinstance(gaps, CustomGaps) and not masks(0)[0].any():
+                raise ValueError(f"The mask {gaps.label!r} hides no reading of {dataset.name!r}.")
+    return cases
+
+
+def _check_metric(metric: str, scoring: Scoring, datasets: list[Dataset]) -> None:
+    if metric not in scoring.columns:
+        raise ValueError(Message("A downstream score needs ", Option("target"), "."))
+    if metric == "pfc" and not any(one.sensors[-1] >= len(one.columns) for one in datasets):
+        raise ValueError(Message("pfc scores labels. Name their columns in ", Option("hide"), "."))
+
+
+def _plain(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {str(name): _plain(value) for name, value in given.items()}
+    return list(map(str, as_list(given)))
+
+
+def _settings(given: SimpleNamespace) -> dict[str, Any]:
+    """The options that describe the table or the scoring, as plain values, if they were set."""
+    names = "test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"
+    values = {name: getattr(given, name) for name in names}
+    return {name: name_of(value) for name, value in values.items() if value not in (None, "auto")}
+
+
+def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
+    """Check the arguments of `compare`, with its defaults for any left out, and fill nothing."""
+    call = inspect.signature(compare).bind(tables, methods, **options)
+    call.apply_defaults()
+    given = SimpleNamespace(**call.arguments)
+    check_count("runs", given.runs)
+    check_count("seed", given.seed, 0)
+    patterns = read_patterns(given.patterns)
+    for rate in (rates := as_list(given.rates)):
+        check_rate(rate)
+    check_distinct("rate", rates)
+    prepared = prepare_methods(methods, given.level)
+    tables = named_tables(tables)
+    total = len(tables) * len(patterns) * len(rates) * given.runs * len(prepared)
+    if total > MOST_RUNS:
+        raise ValueError(f"That is {total:,} runs, and the limit is {MOST_RUNS:,}. Split them up.")
+
+    datasets = prepare_all(
+        tables,
+        {name: getattr(given, name) for name in ("drivers", "hide", "target", "groups", "axis")},
+        given.kinds,
+        missing=given.missing,
+        ordered=given.ordered,
+        uses_axis=any(getattr(method.imputer, "uses_axis", True) for method in prepared),
+    )
+    cases = _cases(list(tables.values()), datasets, patterns, rates, int(given.seed))
+    for dataset in datasets if given.test_size is not None else ():
+        check_test_size(given.test_size, dataset)
+    hides_numbers = any(one.sensors[0] < len(one.columns) for one in datasets)
+    metric, custom = read_metrics(given.metric or ("nrmse" if hides_numbers else "pfc"))
+    downstream = as_downstream(given.model, given.scoring, datasets)
+    scoring = Scoring(given.level, given.test_size, custom, downstream)
+    _check_metric(metric, scoring, datasets)
+    greater = ["r2", "downstream"]
+    if custom:
+        scorer = Scorer(datasets[0], cases[0].masks(datasets[0])(0)[0])
+        greater += [one.name for one in custom if one.prefers_greater(datasets[0], scorer)]
+
+    settings = {
+        "tables": list(tables),
+        "methods": [method.name for method in prepared],
+        "patterns": [gaps.label for gaps in patterns],
+        "rates": list(map(float, rates)),
+        "runs": (runs := int(given.runs)),
+        "seed": int(given.seed),
+        "drivers": _plain(given.drivers),
+        "hide": _plain(given.hide),
+        "metric": metric,
+        "level": float(given.level),
+        **_settings(given),
+        "code": code_version(),
+    }
+    return Experiment(
+        datasets, prepared, cases, runs, scoring, metric, (*greater,), given.version_key, settings
+    )

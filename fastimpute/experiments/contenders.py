@@ -1,4 +1,4 @@
-"""One method of a comparison, ours or another's, behind one timed call."""
+"""The methods of a comparison: specs, imputers and functions, each behind one timed call."""
 
 import copy
 import functools
@@ -13,10 +13,8 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import ParameterGrid
 
-from fastimpute.experiments.encoding import in_table_units, numeric_table, read_output
+from fastimpute.experiments.conversion import in_table_units, numeric_table, read_output
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.specs import (
     as_list,
@@ -33,7 +31,7 @@ from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.methods import METHODS, make_imputer
 
 
-class Fill(NamedTuple):
+class TimedFill(NamedTuple):
     """Tables in the layout of `Dataset.values`, and the time that they took."""
 
     values: Floats
@@ -42,9 +40,14 @@ class Fill(NamedTuple):
     seconds: float
     cpu_seconds: float
 
+    @classmethod
+    def of_failure(cls, dataset: Dataset) -> "TimedFill":
+        gaps = np.full(dataset.values.shape, np.nan)
+        return cls(gaps, gaps, gaps, np.nan, np.nan)
+
 
 def cpu_time() -> float:
-    """With the programs that a method ran. Off the main thread, other runs share the process."""
+    """CPU time of the process and its children; of the thread alone where runs share a process."""
     if threading.current_thread() is not threading.main_thread():
         return time.thread_time()
     times = os.times()
@@ -60,7 +63,7 @@ def can_fill_new_rows(imputer: Any) -> bool:
 
 
 def seed_options(estimator: Any) -> list[str]:
-    """The options named `random_state`, at any depth, that are left to chance."""
+    """The options named `random_state`, at any depth, that are not set."""
     options = estimator.get_params() if hasattr(estimator, "get_params") else {}
     return [
         name
@@ -95,16 +98,14 @@ def _tables_of(output: Any) -> tuple[Any, Any, Any]:
 
 
 def _describe_table(imputer: Imputer, dataset: Dataset) -> None:
-    """Tell one of our methods what was declared of the table, unless it has its own options."""
+    """Tell one of our methods what was declared of the table, unless its options say otherwise."""
     usable = [name for name in dataset.drivers if imputer.uses_labels or name in dataset.columns]
-    options: dict[str, Any] = dataset.options | {
-        "drivers": list(map(dataset.key_of, usable)) or None
-    }
+    options = dataset.options | {"drivers": list(map(dataset.key_of, usable)) or None}
     if not isinstance(kinds := dataset.options["kinds"], str):
         options["kinds"] = {dataset.key_of(n): kinds[n] for n in dataset.names if n in kinds}
     for name, value in options.items():
-        own = getattr(imputer, name)
-        if own is None or (isinstance(own, str) and own == "auto"):
+        current = getattr(imputer, name)
+        if current is None or (isinstance(current, str) and current == "auto"):
             setattr(imputer, name, value)
 
 
@@ -112,6 +113,9 @@ class PreparedMethod:
     """A named, unfitted imputer or a function. `family` is its name without a grid's options."""
 
     def __init__(self, name: str, family: str, imputer: Any, *, labels: bool = False) -> None:
+        from sklearn.base import BaseEstimator, clone
+
+        self._is_estimator = isinstance(imputer, BaseEstimator)
         self.name, self.family, self.token = name, family, uuid.uuid4().hex
         self.imputer = clone(imputer, safe=False)
         self.is_ours = isinstance(imputer, Imputer)
@@ -124,7 +128,7 @@ class PreparedMethod:
                 self.imputer.missing = []  # the table's codes are settled before it is masked
 
     def _fresh_copy(self, dataset: Dataset, seed: int) -> Any:
-        # A fit of ours changes none of its options but a generator, so they can be shared.
+        # Built-in methods change no option while fitting, so a shallow copy is enough.
         is_shallow = self.is_built_in and self._seed_options == ["random_state"]
         imputer = copy.copy(self.imputer) if is_shallow else copy.deepcopy(self.imputer)
         if is_shallow:
@@ -137,12 +141,13 @@ class PreparedMethod:
 
     def _call(
         self, call: Callable[[Any, Any], Any], imputer: Any, dataset: Dataset, hidden: Bools
-    ) -> Fill:
-        # A scikit-learn estimator takes no 3-D array, but other code was written for it.
-        labels = self.labels or bool(dataset.steps and not isinstance(imputer, BaseEstimator))
+    ) -> TimedFill:
+        # A scikit-learn estimator gets a 3-D array flattened; other code gets it as it is.
+        labels = self.labels or bool(dataset.steps and not self._is_estimator)
         table = dataset.without(hidden) if labels else numeric_table(dataset, hidden)
         with joblib.parallel_config("sequential"):  # whatever n_jobs it was given
-            start, cpu_start = time.perf_counter(), cpu_time()
+            start = time.perf_counter()
+            cpu_start = cpu_time()
             output = call(imputer, table)
             cpu_seconds, seconds = cpu_time() - cpu_start, time.perf_counter() - start
         filled, *bounds = _tables_of(output)
@@ -151,11 +156,13 @@ class PreparedMethod:
         else:
             values = in_table_units(filled, imputer, dataset, hidden, labels=labels)
         if bounds[0] is None or bounds[1] is None:
-            return Fill(values, None, None, seconds, cpu_seconds)
+            return TimedFill(values, None, None, seconds, cpu_seconds)
         lower, upper = (read_output(bound, dataset, labels=labels) for bound in bounds)
-        return Fill(values, lower, upper, seconds, cpu_seconds)
+        return TimedFill(values, lower, upper, seconds, cpu_seconds)
 
-    def fill(self, dataset: Dataset, hidden: Bools, seed: int, test: Bools | None = None) -> Fill:
+    def fill(
+        self, dataset: Dataset, hidden: Bools, seed: int, test: Bools | None = None
+    ) -> TimedFill:
         """Fill with a fresh copy. With `test` rows, it learns from the others alone."""
         imputer = self._fresh_copy(dataset, seed)
         if test is None:
@@ -167,12 +174,13 @@ class PreparedMethod:
             if test_rows is None:
                 return None
             whole = np.empty(hidden.shape)
-            whole[~test], whole[test] = np.nan if train_rows is None else train_rows, test_rows
+            whole[~test] = np.nan if train_rows is None else train_rows
+            whole[test] = test_rows
             return whole
 
         values, lower, upper = map(joined, learnt[:3], new[:3])
-        seconds, cpu_seconds = learnt.seconds + new.seconds, learnt.cpu_seconds + new.cpu_seconds
-        return Fill(values, lower, upper, seconds, cpu_seconds)
+        seconds = learnt.seconds + new.seconds
+        return TimedFill(values, lower, upper, seconds, learnt.cpu_seconds + new.cpu_seconds)
 
 
 @dataclass(frozen=True)
@@ -183,7 +191,7 @@ class Method:
     ----------
     method : a spec, an imputer or a function
     grid : mapping of options to lists of values, optional
-        Each combination is compared as a method of its own, named `name:option=value`.
+        Each combination is compared as a separate method, named `name:option=value`.
     labels : bool
         Give it the label columns as pandas categories, and not as indicator columns.
     """
@@ -219,6 +227,8 @@ def _check_usable(name: str, imputer: Any) -> None:
 
 
 def _with_options(imputer: Any, options: dict[str, Any]) -> Any:
+    from sklearn.base import clone
+
     if hasattr(imputer, "set_params"):
         return clone(imputer).set_params(**options)
     if can_fill(imputer):
@@ -227,6 +237,8 @@ def _with_options(imputer: Any, options: dict[str, Any]) -> Any:
 
 
 def _grid_points(name: str, given: Method) -> Iterator[tuple[str, Any]]:
+    from sklearn.model_selection import ParameterGrid
+
     imputer = _from_spec(given.method) if isinstance(given.method, str) else given.method
     if not given.grid:
         yield name, imputer
@@ -245,9 +257,8 @@ def _as_method(name: str, given: Any) -> tuple[str, Method]:
         try:
             given = Method(**given)
         except TypeError:
-            raise ValueError(
-                f"The method {name!r} takes the keys method, grid and labels."
-            ) from None
+            keys = "method, grid and labels"
+            raise ValueError(f"The method {name!r} takes the keys {keys}.") from None
     method = given if isinstance(given, Method) else Method(given)
     if not isinstance(spec := method.method, str) or "|" not in spec:
         return name, method
@@ -270,7 +281,7 @@ def named_methods(methods: Any) -> list[tuple[str, Any]]:
 
 
 def prepare_methods(methods: Any, level: float = 0.95) -> list[PreparedMethod]:
-    """Our methods give their bounds at `level`, unless they have one of their own."""
+    """Our methods give their bounds at `level`, unless theirs was set."""
     prepared = []
     for pair in named_methods(methods):
         family, method = _as_method(*pair)

@@ -1,4 +1,4 @@
-"""What a suite measures, and the file in which that is saved as a baseline."""
+"""Run a suite, save or load its baseline, judge the run against it, and write the verdict."""
 
 import itertools
 import json
@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.atomic import atomic_path
-from fastimpute.experiments.comparison import run_experiments
 from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.journal import code_version, table_digest
 from fastimpute.experiments.results import CASE_COLUMNS, markdown_text
+from fastimpute.experiments.runner import run_experiments
 from fastimpute.experiments.suite import REFERENCE, Suite
 from fastimpute.experiments.tabulation import runs_table
 
@@ -58,29 +58,28 @@ def protocol_of(experiment: Experiment) -> str:
     settings, reference = experiment.settings, experiment.methods[-1].imputer
     parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
     parts.append(f"time by {getattr(reference, '__name__', None) or type(reference).__name__}")
-    rare = ["test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"] + [
-        "level"
-    ] * (settings["level"] != 0.95)
+    rare = ["test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"]
+    rare += ["level"] * (settings["level"] != 0.95)
     return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
 
 
 def measure(experiment: Experiment, passes: list[pd.DataFrame]) -> Measures:
-    """From the runs of one pass through the experiment, and of any more that were timed."""
+    """Errors come from the first of the `passes` through the experiment, and times from all."""
     measures, data = {}, table_digest(experiment.datasets[0])
     for case, runs in pd.concat(passes).groupby(CASE_COLUMNS, observed=True, sort=False):
         methods = runs.groupby("method", observed=True)
         if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
             raise ValueError(f"The reference for time failed on {case[0]}: {failures[0]}")
-        # Other work adds CPU time too, by emptying the caches, so the quicker runs are the truer.
+        # Other processes add CPU time by emptying the caches, so use the quicker runs.
         seconds = methods[CLOCK].quantile(0.25, "lower")
-        for method, own in (group for group in methods if group[0] != REFERENCE):
+        for method, method_runs in (group for group in methods if group[0] != REFERENCE):
             measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
-                float(own[experiment.metric].iloc[: experiment.runs].mean()),
+                float(method_runs[experiment.metric].iloc[: experiment.runs].mean()),
                 float(seconds[method] / seconds[REFERENCE]),
                 float(seconds[method]),
                 protocol_of(experiment),
                 data,
-                next(filter(None, own["error"]), ""),
+                next(filter(None, method_runs["error"]), ""),
             )
     return measures
 
@@ -163,18 +162,13 @@ def measure_experiments(experiments: list[Experiment], **execution: Any) -> Meas
 
 
 def _keys(experiment: Experiment) -> list[Key]:
-    return [
-        Key(*case, one.name) for case in experiment.case_labels for one in experiment.methods[:-1]
-    ]
+    methods = experiment.methods[:-1]  # without the reference for time
+    return [Key(*case, method.name) for case in experiment.case_labels for method in methods]
 
 
 def check_baseline_fits(suite: Suite, baseline: Measures) -> None:
-    """A case that only one side has would pass unjudged, so it is refused."""
-    protocols = {
-        key: protocol_of(experiment)
-        for experiment in suite.experiments
-        for key in _keys(experiment)
-    }
+    """Refuse a baseline whose cases or settings are not the suite's, since it cannot judge them."""
+    protocols = {key: protocol_of(one) for one in suite.experiments for key in _keys(one)}
     for key in {**protocols, **baseline}:
         if key not in baseline:
             cause = "is not in the baseline"
@@ -300,9 +294,8 @@ def as_junit(checks: list[Check]) -> str:
         key, now = check.key, check.now
         name = f"{key.pattern} / {100 * key.rate:g}% / {key.method}"
         seconds = f"{0 if now.failure else now.seconds:.6f}"
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=key.case, name=name, time=seconds
-        )
+        about = {"classname": key.case, "name": name, "time": seconds}
+        case = ElementTree.SubElement(suite, "testcase", about)
         if faults := "; ".join(check.faults):
             tag = "error" if now.failure else "failure"
             ElementTree.SubElement(case, tag, message=faults).text = faults

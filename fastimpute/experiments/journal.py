@@ -1,7 +1,7 @@
-"""Digests of data and settings, which decide whether a stored run may be reused.
+"""The journal of finished runs, from which a comparison resumes, and the digests that key it.
 
-Code is never inspected, since it may read anything. It counts as unchanged if it is an estimator
-of an installed release, or if its author gives it a version key.
+A stored run is reused only if its data, settings and code are unchanged. Code is never inspected,
+since it may read anything: it must be an estimator of an installed release, or have a version key.
 """
 
 import contextlib
@@ -61,8 +61,8 @@ def table_digest(dataset: Dataset) -> str:
     )
 
 
-class _OwnCodeError(Exception):
-    """Met in a value that only its author can know to be unchanged."""
+class _UnversionedCodeError(Exception):
+    """The value holds user code, which may have changed since the last run."""
 
 
 _distributions = functools.cache(metadata.packages_distributions)
@@ -75,15 +75,15 @@ def _release(module: str) -> str | None:
     for name in _distributions().get(package, ()):
         release = metadata.distribution(name)
         home = Path(str(release.locate_file(package))).resolve()
-        # A folder or a commit that was installed may change and keep its version.
+        # A package installed from a folder or a commit may change and keep its version.
         from_index = release.read_text("RECORD") and not release.read_text("direct_url.json")
         if from_index and (home in file.parents or home == file.with_suffix("")):
             return f"{name} {release.version}"
     return None
 
 
-def _describe_code(code: Any, vouched: bool, is_estimator: bool = False) -> tuple[Any, ...]:
-    """A class or function by name. The name must lead to it, as that of a closure does not."""
+def _describe_code(code: Any, has_key: bool, is_estimator: bool = False) -> tuple[Any, ...]:
+    """A class or function by name. A closure cannot be found by its name, so it needs a key."""
     module = getattr(code, "__module__", None) or ""
     name = getattr(code, "__qualname__", None) or type(code).__qualname__
     try:
@@ -93,49 +93,49 @@ def _describe_code(code: Any, vouched: bool, is_estimator: bool = False) -> tupl
     if is_named and module.partition(".")[0] in _IN_CODE_VERSION:
         return module, name
     release = _release(module) if is_named and is_estimator else None
-    if release is None and not vouched:
-        raise _OwnCodeError
+    if release is None and not has_key:
+        raise _UnversionedCodeError
     return module, name, release
 
 
-def _describe(value: Any, vouched: bool) -> Any:
+def _describe(value: Any, has_key: bool) -> Any:
     if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, Mapping):
-        return {repr(key): _describe(item, vouched) for key, item in value.items()}
+        return {repr(key): _describe(item, has_key) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value).__name__, [_describe(item, vouched) for item in value]
+        return type(value).__name__, [_describe(item, has_key) for item in value]
     if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame | np.random.RandomState):
         return joblib.hash(value)
     if isinstance(value, functools.partial):
-        return _describe([value.func, value.args, value.keywords], vouched)
+        return _describe([value.func, value.args, value.keywords], has_key)
     if hasattr(value, "__self__") and hasattr(value, "__func__"):
-        return _describe([value.__self__, value.__func__], vouched)
+        return _describe([value.__self__, value.__func__], has_key)
     if hasattr(value, "__name__"):
-        return _describe_code(value, vouched)
+        return _describe_code(value, has_key)
     attributes = getattr(value, "__dict__", {})
     if not hasattr(value, "get_params"):
-        if not vouched:
-            raise _OwnCodeError
+        if not has_key:
+            raise _UnversionedCodeError
         plain = {name: item for name, item in attributes.items() if isinstance(item, _PLAIN)}
-        return _describe([type(value), plain], vouched)
+        return _describe([type(value), plain], has_key)
     # A frozen estimator keeps what it has learnt, which its parameters do not show.
-    if not vouched and any(name.endswith("_") and name[0] != "_" for name in attributes):
-        raise _OwnCodeError
-    options = _describe(value.get_params(deep=False), vouched)
-    return _describe_code(type(value), vouched, is_estimator=True), options
+    if not has_key and any(name.endswith("_") and name[0] != "_" for name in attributes):
+        raise _UnversionedCodeError
+    options = _describe(value.get_params(deep=False), has_key)
+    return _describe_code(type(value), has_key, is_estimator=True), options
 
 
 def fingerprint(value: Any, name: str, version_key: Any) -> str | None:
     """A digest of a method, metric or mask, or None if it cannot be known to be unchanged.
 
-    `version_key` vouches for the user's own code: one key for all, or a mapping by `name`.
+    `version_key` is the version of the user's code: one key for all, or a mapping by `name`.
     """
     key = version_key.get(name) if isinstance(version_key, Mapping) else version_key
     try:
-        return digest(_describe(value, vouched=False))
-    except _OwnCodeError:
-        return None if key is None else digest(name, str(key), _describe(value, vouched=True))
+        return digest(_describe(value, has_key=False))
+    except _UnversionedCodeError:
+        return None if key is None else digest(name, str(key), _describe(value, has_key=True))
 
 
 _FORMAT = b"fastimpute runs "

@@ -1,16 +1,17 @@
-"""Seeded masks of one kind and rate, for one table."""
+"""Seeded masks of one kind and rate for one table, drawn from a pattern or given by the user."""
 
+import functools
 import math
 import zlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.patterns import PATTERNS, Gaps, Generator, Pattern, Readings, as_gaps
+from fastimpute.experiments.patterns import PATTERNS, Gaps, Hideable, Pattern, as_gaps
 from fastimpute.experiments.preparation import KEPT_READINGS, Dataset, prepare
 from fastimpute.experiments.specs import (
     as_list,
@@ -19,9 +20,9 @@ from fastimpute.experiments.specs import (
     is_importable_spec,
     is_named,
     name_of,
+    user_code,
 )
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.lazy import lookup
 from fastimpute.options import check_count
 
 # The log-odds of loss between a column's lowest and highest value.
@@ -47,22 +48,15 @@ def _given_column(dataset: Dataset, given: Hashable) -> int:
 
 def _log_odds(values: Floats, sites: Ints | None, gaps: Gaps) -> Floats:
     table = pd.DataFrame(values)
-    ranks = (table if sites is None else table.groupby(sites)).rank(
-        pct=True, ascending=gaps.side == "high"
-    )
+    by_site = table if sites is None else table.groupby(sites)
+    ranks = by_site.rank(pct=True, ascending=gaps.side == "high")
     return _LOG_ODDS[gaps.mechanism] * ranks.fillna(0.5).to_numpy()
 
 
-def case_seed(dataset: Dataset, label: str, rate: float, seed: int) -> list[int]:
-    """No position in a list enters the seed, so adding a case changes no other's masks."""
-    case = f"{list(map(str, dataset.columns))} {label} {float(rate)!r}"
-    return [seed, zlib.crc32(case.encode())]
+class PatternMasks:
+    """Draws masks that hide `rate` of the sensors' readings. An impossible rate raises here."""
 
-
-class Masks:
-    """Draws masks that hide `rate` of the sensors' readings. What is impossible fails here."""
-
-    def __init__(self, dataset: Dataset, gaps: Gaps, rate: float, seed: int) -> None:
+    def __init__(self, dataset: Dataset, gaps: Gaps, rate: float) -> None:
         check_rate(rate)
         self._shape, self._gaps, self._rate = dataset.values.shape, gaps, rate
         try:
@@ -70,10 +64,8 @@ class Masks:
             self.cells = round(rate * int(self._pattern.readings.counts.sum()))
             self._check_room()
         except ValueError as error:
-            raise ValueError(
-                f"Cannot hide {100 * rate:g}% of {dataset.name!r} as {gaps.label}: {error}."
-            ) from None
-        self._seed = case_seed(dataset, gaps.label, rate, seed)
+            request = f"{100 * rate:g}% of {dataset.name!r} as {gaps.label}"
+            raise ValueError(f"Cannot hide {request}: {error}.") from None
 
     def _set_up(self, dataset: Dataset) -> tuple[Ints, Pattern]:
         gaps, sensors, log_odds = self._gaps, dataset.sensors, None
@@ -95,17 +87,15 @@ class Masks:
             raise ValueError(
                 f"a run of {length[1]:,} is too long for sensors with at most {most:,} readings"
             )
-        readings = Readings(
-            observed, list(map(np.flatnonzero, observed.T)), counts, log_odds, length, dataset.sites
-        )
-        return sensors, lookup(PATTERNS, gaps.pattern, "pattern")(readings)
+        rows = list(map(np.flatnonzero, observed.T))
+        readings = Hideable(observed, rows, counts, log_odds, length, dataset.sites)
+        return sensors, PATTERNS[gaps.pattern](readings)
 
     def _check_room(self) -> None:
         pattern, count = self._pattern, self._gaps.concentrate
-        if self.cells < pattern.least():
+        if self.cells < (least := pattern.least()):
             raise ValueError(
-                f"that is {self.cells} cells, and the pattern needs {pattern.least()}; "
-                "raise the rate"
+                f"that is {self.cells} cells, and the pattern needs {least}; raise the rate"
             )
         if not isinstance(count, bool) and count > len(self._sensors):
             raise ValueError(f"it has only {len(self._sensors)} sensors to concentrate in")
@@ -114,7 +104,7 @@ class Masks:
             most = math.floor(1000 * room / pattern.readings.counts.sum()) / 10
             raise ValueError(f"at most {most:g}% fits, since some readings must stay")
 
-    def _choose(self, rng: Generator) -> Ints:
+    def _choose(self, rng: np.random.Generator) -> Ints:
         capacity, count = self._pattern.capacity, self._gaps.concentrate
         order = rng.permutation(len(capacity))
         if count is False:
@@ -126,14 +116,12 @@ class Masks:
             order = order[np.argsort(-capacity[order], kind="stable")]
         return order[:count]
 
-    def draw(self, run: int) -> tuple[Bools, int]:
-        """The hidden cells of a run, and a seed for the methods that fill them."""
-        rng = np.random.default_rng([*self._seed, run])
+    def draw(self, rng: np.random.Generator) -> Bools:
         marked = np.zeros(self._pattern.readings.observed.shape, bool)
         self._pattern.draw(marked, self._choose(rng), self.cells, rng)
         hidden = np.zeros(self._shape, bool)
         hidden[:, self._sensors] = marked
-        return hidden, int(rng.integers(2**31))
+        return hidden
 
 
 def check_has_plain_layout(table: Any) -> None:
@@ -141,36 +129,8 @@ def check_has_plain_layout(table: Any) -> None:
         raise ValueError("A mask of cells needs an array or a frame; convert the xarray object")
 
 
-def make_mask(
-    table: Any,
-    pattern: Gaps | str = "points",
-    rate: float = 0.1,
-    *,
-    seed: int = 0,
-    run: int = 0,
-    drivers: Sequence[Hashable] = (),
-    hide: Sequence[Hashable] = (),
-    **description: Any,
-) -> Bools:
-    """The cells that `compare` hides in one run, as an array of the table's shape.
-
-    `description` takes `missing`, `kinds`, `ordered`, `groups` and `axis`, as `compare` does.
-
-    >>> from fastimpute.samples import fibre
-    >>> int(make_mask(fibre(), "runs:length=3-5", 0.2).sum())
-    152
-    """
-    check_count("seed", seed, 0)
-    check_has_plain_layout(table)
-    dataset = prepare(table, drivers=as_list(drivers), hide=as_list(hide), **description)
-    hidden, _ = Masks(dataset, as_gaps(pattern), rate, seed).draw(run)
-    mask = np.zeros(dataset.shape, bool)
-    mask[:, dataset.places] = hidden if dataset.rows is None else hidden[dataset.rows]
-    return mask.reshape(np.shape(table))
-
-
 @dataclass(frozen=True, eq=False)
-class OwnGaps:
+class CustomGaps:
     """`mask` is a function of (table, rate, rng), or an array that marks the cells to hide."""
 
     label: str
@@ -180,26 +140,35 @@ class OwnGaps:
     def is_fixed(self) -> bool:
         return not callable(self.mask)
 
+    def draw(self, dataset: Dataset, rate: float, rng: np.random.Generator) -> Bools:
+        """Of the cells that the user marks, only the sensors' readings are hidden."""
+        if self.is_fixed:
+            return np.asarray(self.mask)
+        table = dataset.without(False)
+        with user_code(f"Cannot use the mask {self.label!r} on {dataset.name!r}"):
+            hidden = _as_bools(self.mask(table, rate, rng), table)
+        return hidden.reshape(dataset.values.shape) & _sensor_readings(dataset)
+
 
 def _is_mask(given: Any) -> bool:
     holds_bools = getattr(getattr(given, "dtype", None), "kind", "") == "b"
     return callable(given) or holds_bools or len(getattr(given, "shape", ())) > 1
 
 
-def names_own_mask(spec: Any) -> bool:
+def names_custom_mask(spec: Any) -> bool:
     return is_importable_spec(spec) and spec.partition(":")[0].strip().lower() not in PATTERNS
 
 
-def _read_pattern(given: Any) -> Gaps | OwnGaps:
+def _read_pattern(given: Any) -> Gaps | CustomGaps:
     name, pattern = given if is_named(given) else (None, given)
-    if names_own_mask(pattern):
+    if names_custom_mask(pattern):
         name, pattern = name or pattern, import_spec(pattern, "mask")
     if not _is_mask(pattern):
         return as_gaps(given)
-    return OwnGaps(str(name or (callable(pattern) and name_of(pattern)) or "mask"), pattern)
+    return CustomGaps(str(name or (callable(pattern) and name_of(pattern)) or "mask"), pattern)
 
 
-def read_patterns(given: Any) -> list[Gaps | OwnGaps]:
+def read_patterns(given: Any) -> list[Gaps | CustomGaps]:
     if isinstance(given, Mapping) and all(map(_is_mask, given.values())):
         given = given.items()
     patterns = list(map(_read_pattern, [given] if _is_mask(given) else as_list(given)))
@@ -225,41 +194,77 @@ def _sensor_readings(dataset: Dataset) -> Bools:
     return readings
 
 
-def _refusal(gaps: OwnGaps, dataset: Dataset, cause: object) -> ValueError:
-    return ValueError(f"Cannot use the mask {gaps.label!r} on {dataset.name!r}: {cause}.")
-
-
-def bind_fixed_mask(gaps: OwnGaps, table: Any, dataset: Dataset) -> tuple[OwnGaps, float]:
+def bind_fixed_mask(gaps: CustomGaps, table: Any, dataset: Dataset) -> tuple[CustomGaps, float]:
     """A mask of the `table` as given, in the layout of `dataset.values`, and its rate."""
+    failure = f"Cannot use the mask {gaps.label!r} on {dataset.name!r}"
     try:
         check_has_plain_layout(table)
         given = _as_bools(gaps.mask, table).reshape(dataset.shape)[:, dataset.places]
     except ValueError as error:
-        raise _refusal(gaps, dataset, error) from None
-    hidden, readings = np.zeros(dataset.values.shape, bool), _sensor_readings(dataset)
+        raise ValueError(f"{failure}: {error}.") from None
+    readings = _sensor_readings(dataset)
+    hidden = np.zeros_like(readings)
     rows, columns = np.nonzero(given)
     hidden[rows if dataset.rows is None else dataset.rows[rows], columns] = True
     hidden &= readings
     if not hidden.any():
-        raise _refusal(gaps, dataset, "it hides no reading of a sensor")
-    return OwnGaps(gaps.label, hidden), float(f"{hidden.sum() / readings.sum():.3g}")
+        raise ValueError(f"{failure}: it hides no reading of a sensor.")
+    return CustomGaps(gaps.label, hidden), float(f"{hidden.sum() / readings.sum():.3g}")
 
 
-class OwnMasks:
-    """Draws as `Masks` does. Of the cells that the user marks, it hides the sensors' readings."""
+class Case(NamedTuple):
+    """One kind of mask. `number` and `table` count among the comparison's cases and tables."""
 
-    def __init__(self, dataset: Dataset, gaps: OwnGaps, rate: float, seed: int) -> None:
-        self._dataset, self._gaps, self._rate = dataset, gaps, rate
-        self._readings = _sensor_readings(dataset)
-        self._seed = case_seed(dataset, gaps.label, rate, seed)
+    number: int
+    table: int
+    gaps: Gaps | CustomGaps
+    rate: float
+    seed: int
 
-    def draw(self, run: int) -> tuple[Bools, int]:
-        rng, gaps = np.random.default_rng([*self._seed, run]), self._gaps
-        if gaps.is_fixed:
-            return gaps.mask, int(rng.integers(2**31))
-        table = self._dataset.without(False)
-        try:
-            hidden = _as_bools(gaps.mask(table, self._rate, rng), table)
-        except Exception as error:
-            raise _refusal(gaps, self._dataset, f"{type(error).__name__}: {error}") from error
-        return hidden.reshape(self._readings.shape) & self._readings, int(rng.integers(2**31))
+    @property
+    def has_fixed_mask(self) -> bool:
+        return isinstance(self.gaps, CustomGaps) and self.gaps.is_fixed
+
+    def masks(self, dataset: Dataset) -> Callable[[int], tuple[Bools, int]]:
+        """A function from a run's number to its hidden cells and a seed for the methods."""
+        gaps = self.gaps
+        if isinstance(gaps, CustomGaps):
+            draw = functools.partial(gaps.draw, dataset, self.rate)
+        else:
+            draw = functools.partial(PatternMasks(dataset, gaps, self.rate).draw)
+        # The seed depends on names, not on positions, so adding a case changes no other's masks.
+        name = f"{list(map(str, dataset.columns))} {gaps.label} {float(self.rate)!r}"
+
+        def mask_of(run: int) -> tuple[Bools, int]:
+            rng = np.random.default_rng([self.seed, zlib.crc32(name.encode()), run])
+            return draw(rng), int(rng.integers(2**31))
+
+        return mask_of
+
+
+def make_mask(
+    table: Any,
+    pattern: Gaps | str = "points",
+    rate: float = 0.1,
+    *,
+    seed: int = 0,
+    run: int = 0,
+    drivers: Sequence[Hashable] = (),
+    hide: Sequence[Hashable] = (),
+    **description: Any,
+) -> Bools:
+    """The cells that `compare` hides in one run, as an array of the table's shape.
+
+    `description` takes `missing`, `kinds`, `ordered`, `groups` and `axis`, as `compare` does.
+
+    >>> from fastimpute.samples import fibre
+    >>> int(make_mask(fibre(), "runs:length=3-5", 0.2).sum())
+    152
+    """
+    check_count("seed", seed, 0)
+    check_has_plain_layout(table)
+    dataset = prepare(table, drivers=as_list(drivers), hide=as_list(hide), **description)
+    hidden, _ = Case(0, 0, as_gaps(pattern), rate, seed).masks(dataset)(run)
+    mask = np.zeros(dataset.shape, bool)
+    mask[:, dataset.places] = hidden if dataset.rows is None else hidden[dataset.rows]
+    return mask.reshape(np.shape(table))

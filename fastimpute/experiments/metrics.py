@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.experiments.preparation import Dataset
+from fastimpute.experiments.preparation import Dataset, deviations
+from fastimpute.experiments.specs import user_code
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.angle import TURN, Angle
 
@@ -26,7 +27,7 @@ class Scorer:
 
     `cells` are the hidden numbers, and `truth` their readings. A cell left unfilled counts as the
     `worst` guess within its sensor's range, so giving up never pays. `nrmse`, `r2`, `width` and
-    `interval_score` measure each sensor in its own standard deviations. An angle's error is
+    `interval_score` measure each sensor in its standard deviations. An angle's error is
     the short way round.
     """
 
@@ -43,21 +44,9 @@ class Scorer:
         self._total_size = size.sum()
         self._nonzero = int(np.count_nonzero(size))
         self._per_size = np.divide(1, size, out=np.zeros(len(size)), where=size > 0)
-        deviations = self._deviations() * self._per_spread
-        variation = float(deviations @ deviations)
+        scaled = deviations(truth, columns, self._angles) * self._per_spread
+        variation = float(scaled @ scaled)
         self._variation = variation if variation > 1e-20 * len(truth) else 0.0
-
-    def _deviations(self) -> Floats:
-        """From the mean of each sensor's hidden readings."""
-        columns, angles = self.cells[1], self._angles
-        above = self.truth - self._dataset.low[columns]
-        deviations = above - np.bincount(columns, above)[columns] / np.bincount(columns)[columns]
-        if len(angles):
-            radians = np.radians(self.truth[angles])
-            sums = (np.bincount(columns[angles], wave(radians)) for wave in (np.sin, np.cos))
-            usual = np.degrees(np.arctan2(*sums))[columns[angles]]
-            deviations[angles] = Angle.difference(self.truth[angles], usual)
-        return deviations
 
     @property
     def worst(self) -> Floats:
@@ -105,9 +94,8 @@ class Scorer:
             lower, upper = (np.where(bounded, end, self.worst) for end in (lower, upper))
         beyond = np.maximum(lower - truth, truth - upper)
         if len(angles):
-            beyond[angles] = (np.abs(self._offsets((lower + upper) / 2)) - (upper - lower) / 2)[
-                angles
-            ]
+            off_centre = np.abs(self._offsets((lower + upper) / 2))
+            beyond[angles] = (off_centre - (upper - lower) / 2)[angles]
         widths, misses = (
             (upper - lower) * self._per_spread,
             np.maximum(beyond, 0) * self._per_spread,
@@ -139,7 +127,7 @@ class Scorer:
 _EXTRAS = ("sensors", "rows", "lower", "upper")
 
 
-class OwnMetric:
+class CustomMetric:
     """`function(truth, fills)`, which also gets those of `_EXTRAS` that it names."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
@@ -157,14 +145,9 @@ class OwnMetric:
         extras = dict(zip(("lower", "upper"), bounds, strict=False))
         if "sensors" in self._extras or "rows" in self._extras:
             extras |= {"sensors": np.array(dataset.columns[columns]), "rows": dataset.index[rows]}
-        try:
+        with user_code(f"The metric {self.name!r} failed on {dataset.name!r}"):
             wanted = {name: extras[name].copy() for name in self._extras}
             return float(self.function(scorer.truth.copy(), fills.copy(), **wanted))
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise ValueError(
-                f"The metric {self.name!r} failed on {dataset.name!r}: {cause}"
-            ) from error
 
     def prefers_greater(self, dataset: Dataset, scorer: Scorer) -> bool:
         """Whether it gives more to perfect fills than to the worst, as an R² does."""

@@ -1,9 +1,14 @@
-"""What local and remote workers share: one interface, and one thread for each task."""
+"""Spread work over joblib's processes on this machine, or over a Dask cluster.
+
+Both kinds of `Workers` run `count` tasks at a time, each on one thread. With `share_disk`, they
+read this machine's kernel cache. Dask is optional, so it is imported where it is used.
+"""
 
 import contextlib
 import functools
 import itertools
 import os
+import pkgutil
 import socket
 import sys
 import threading
@@ -11,7 +16,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 import joblib
@@ -21,24 +26,13 @@ from fastimpute.experiments.journal import code_version
 from fastimpute.kernels.threads import one_blas_thread, serial
 from fastimpute.messages import Message, Option
 
-Outcome = TypeVar("Outcome")
+_CONNECT_SECONDS = 5
+_FIRST_WORKER_SECONDS = 30
+# Tasks in flight for each thread: one runs, and the rest make an adaptive cluster grow.
+_TASKS_A_THREAD = 3
 
-
-class Workers(Protocol):
-    """`count` tasks run at a time. With `share_disk`, they read this machine's kernel cache."""
-
-    count: int
-    in_process: bool
-    share_disk: bool
-
-    def share(self, value: Any) -> Any:
-        """Stand in for a large argument that many calls take. A cluster is sent it once."""
-
-    def map(self, task: Callable[..., Outcome], calls: Iterable[tuple]) -> Iterator[Outcome]:
-        """Yield `task(*arguments)` for each of `calls`, as they finish.
-
-        `calls` is read as workers fall free. If a task raises, the others are stopped.
-        """
+T = TypeVar("T")
+Scheduler: TypeAlias = "str | distributed.Client | None"
 
 
 @functools.lru_cache(maxsize=1)
@@ -57,12 +51,10 @@ def one_thread() -> Iterator[None]:
 if TYPE_CHECKING:
     import distributed
 
-Scheduler: TypeAlias = "str | distributed.Client | None"
-
 
 @functools.cache
 def _end_with(parent: int) -> None:
-    """A worker whose parent was killed would linger for minutes, holding its pipes open."""
+    """Exit when the parent dies. Otherwise a worker lingers for minutes, holding its pipes open."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -73,7 +65,7 @@ def _end_with(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _in_worker(parent: int, task: Callable[..., Outcome], *arguments: Any) -> Outcome:
+def _in_worker(parent: int, task: Callable[..., T], *arguments: Any) -> T:
     _end_with(parent)
     with one_thread():
         return task(*arguments)
@@ -93,9 +85,11 @@ class LocalWorkers:
         self.in_process = self.count == 1
 
     def share(self, value: Any) -> Any:
+        """A stand-in for a large argument that many calls take. A cluster is sent it once."""
         return value
 
-    def map(self, task: Callable[..., Outcome], calls: Iterable[tuple]) -> Iterator[Outcome]:
+    def map(self, task: Callable[..., T], calls: Iterable[tuple]) -> Iterator[T]:
+        """Yield `task(*arguments)` for each of `calls` as it finishes. One error stops them all."""
         if self.in_process:
             yield from (task(*arguments) for arguments in calls)
             return
@@ -110,32 +104,6 @@ class LocalWorkers:
             ) from error
 
 
-@contextlib.contextmanager
-def open_workers(jobs: int | None = None, scheduler: Scheduler = None) -> Iterator[Workers]:
-    """Give `jobs` local workers, as joblib counts them, or those of a Dask address or client.
-
-    >>> with open_workers() as workers:
-    ...     sorted(workers.map(pow, [(2, 3), (3, 2)]))
-    [8, 9]
-    """
-    local = LocalWorkers(jobs)
-    if scheduler is None:
-        yield local
-        return
-    try:
-        import distributed  # noqa: F401
-    except ImportError as error:
-        raise ImportError("A scheduler needs Dask: pip install 'fastimpute[dask]'.") from error
-    with connect(scheduler) as cluster:
-        yield cluster
-
-
-_CONNECT_SECONDS = 5
-_FIRST_WORKER_SECONDS = 30
-# Tasks in flight for each thread: one runs, and the rest make an adaptive cluster grow.
-_TASKS_A_THREAD = 3
-
-
 def _unpack_and_call(packed: bytes, *shared: Any) -> Any:
     import cloudpickle
 
@@ -147,6 +115,8 @@ def _unpack_and_call(packed: bytes, *shared: Any) -> Any:
 
 
 class Cluster:
+    """The workers behind a Dask scheduler, with the interface of `LocalWorkers`."""
+
     in_process = share_disk = False
 
     def __init__(self, client: "distributed.Client") -> None:
@@ -172,7 +142,7 @@ class Cluster:
         packed = cloudpickle.dumps((task, plain, places))
         return self.client.submit(_unpack_and_call, packed, *(call[k] for k in places), pure=False)
 
-    def map(self, task: Callable[..., Outcome], calls: Iterable[tuple]) -> Iterator[Outcome]:
+    def map(self, task: Callable[..., T], calls: Iterable[tuple]) -> Iterator[T]:
         import distributed
 
         calls, finished = iter(calls), distributed.as_completed(loop=self.client.loop)
@@ -226,10 +196,9 @@ def _open_client(address: str) -> "distributed.Client":
 def _check_workers(client: "distributed.Client") -> None:
     def version() -> str:  # local, so that it travels by value to a worker without the package
         try:
-            from fastimpute.experiments.journal import code_version
+            return str(pkgutil.resolve_name("fastimpute.experiments.journal:code_version")())
         except ImportError:
             return "no fastimpute"
-        return code_version()
 
     try:
         # A task, because an adaptive cluster starts workers only when there is work.
@@ -258,3 +227,26 @@ def connect(scheduler: "str | distributed.Client") -> Iterator[Cluster]:
             raise ValueError(Message(Option("scheduler"), cause))
         _check_workers(client)
         yield Cluster(client)
+
+
+Workers = LocalWorkers | Cluster
+
+
+@contextlib.contextmanager
+def open_workers(jobs: int | None = None, scheduler: Scheduler = None) -> Iterator[Workers]:
+    """Give `jobs` local workers, as joblib counts them, or those of a Dask address or client.
+
+    >>> with open_workers() as workers:
+    ...     sorted(workers.map(pow, [(2, 3), (3, 2)]))
+    [8, 9]
+    """
+    local = LocalWorkers(jobs)
+    if scheduler is None:
+        yield local
+        return
+    try:
+        import distributed  # noqa: F401
+    except ImportError as error:
+        raise ImportError("A scheduler needs Dask: pip install 'fastimpute[dask]'.") from error
+    with connect(scheduler) as cluster:
+        yield cluster

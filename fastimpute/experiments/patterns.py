@@ -1,5 +1,9 @@
-"""Gap patterns that treat each sensor apart. They count along its readings, not along rows."""
+"""The patterns of gaps that an experiment can hide, and `Gaps`, which names one with its options.
 
+Points, runs and blocks count along each sensor's readings. Blackouts and copies count along rows.
+"""
+
+import functools
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
@@ -7,19 +11,21 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import Generator
 
 from fastimpute.experiments.preparation import KEPT_READINGS
 from fastimpute.experiments.specs import parse_spec
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.lazy import lookup
 from fastimpute.messages import Message, Option
-from fastimpute.options import check_count
+from fastimpute.options import check_choice, check_count
+from fastimpute.tables.masks import find_outages, place_outages
 
-Generator = np.random.Generator
+_COPIED_SHARE = 0.7  # past this, a gap dropped at random mostly lands on other gaps
+_TRIED_STARTS = 16
 
 
 @dataclass(frozen=True)
-class Readings:
+class Hideable:
     """What a pattern may hide, a column per sensor.
 
     `rows` holds each sensor's observed rows and `counts` their number. `log_odds` (rows, sensors)
@@ -42,13 +48,13 @@ class Pattern:
 
     has_length: ClassVar[bool] = False
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Hideable) -> None:
         self.readings = readings
         self.capacity: Ints = readings.counts - KEPT_READINGS
 
     def least(self) -> int:
         """The fewest cells that can show the pattern."""
-        return 1
+        return self.readings.length[0] if self.has_length else 1
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         """Mark `cells` readings of `sensors` in `hidden`."""
@@ -83,14 +89,14 @@ def lay_runs(
     laid with runs and the likeliest come first.
     """
     shortest, longest = length[0], min(length[1], size - KEPT_READINGS)
-    lengths = rng.integers(
-        shortest, longest + 1, (wanted if log_odds is None else size) // shortest + 1
-    )
+    most_runs = (wanted if log_odds is None else size) // shortest + 1
+    lengths = rng.integers(shortest, longest + 1, most_runs)
     covered = lengths.cumsum()
     fitting = int((covered + np.arange(len(lengths)).clip(KEPT_READINGS) <= size).sum())
     count = min(fitting, int(covered.searchsorted(wanted)) + 1) if log_odds is None else fitting
-    lengths, covered = lengths[:count], covered[:count]
-    # Each run takes its own slot between the places that stay, so every layout is equally likely.
+    lengths = lengths[:count]
+    covered = covered[:count]
+    # Put each run in a different slot between kept readings, so all layouts are equally likely.
     slots = np.sort(rng.permutation(size - covered[-1] + 1)[:count])
     starts = slots + covered - lengths
     if log_odds is None:
@@ -106,7 +112,7 @@ def places_of(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])
 
 
-class Points(Pattern):
+class PointPattern(Pattern):
     """Readings lost one by one. Some fall side by side."""
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
@@ -115,32 +121,25 @@ class Points(Pattern):
             rows = self.readings.rows[sensor]
             rows = rows[~hidden[rows, sensor]]
             log_odds = self.readings.log_odds_of(sensor, rows)
-            keys = (
-                rng.random(len(rows))
-                if log_odds is None
-                else -log_odds - rng.gumbel(size=len(rows))
-            )
+            size = len(rows)
+            keys = rng.random(size) if log_odds is None else -log_odds - rng.gumbel(size=size)
             hidden[rows[keys.argpartition(share)[:share]], sensor] = True
 
 
-class Runs(Pattern):
+class RunPattern(Pattern):
     """Runs with at least one reading between them. The last is cut short to meet the rate."""
 
     has_length = True
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Hideable) -> None:
         self.readings, self.capacity = readings, run_capacity(readings.counts, readings.length)
-
-    def least(self) -> int:
-        return self.readings.length[0]
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         readings, capacity = self.readings, self.capacity[sensors]
         later = (capacity.sum() - capacity.cumsum()).tolist()
         owed = 0  # whole runs miss a sensor's share, and the next sensor makes up for it
-        for sensor, share, rest in zip(
-            sensors, apportion(cells, capacity, rng), later, strict=True
-        ):
+        shares = apportion(cells, capacity, rng)
+        for sensor, share, rest in zip(sensors, shares, later, strict=True):
             owed += share
             needed = cells - rest
             if owed <= 0 or self.capacity[sensor] == 0:
@@ -152,37 +151,40 @@ class Runs(Pattern):
             totals = totals[totals >= needed]
             taken = min(int(totals[np.abs(totals - owed).argmin()]), cells)
             hidden[rows[places_of(starts, lengths)[:taken]], sensor] = True
-            owed, cells = owed - taken, cells - taken
+            owed -= taken
+            cells -= taken
 
 
-class Mixed(Pattern):
+class MixedPattern(PointPattern):
     """Half the cells in runs, and half as points."""
 
     has_length = True
 
-    def __init__(self, readings: Readings) -> None:
-        self.readings, self._runs, self._points = readings, Runs(readings), Points(readings)
-        self.capacity = np.minimum(self._points.capacity, 2 * self._runs.capacity)
+    def __init__(self, readings: Hideable) -> None:
+        super().__init__(readings)
+        self._runs = RunPattern(readings)
+        self.capacity = np.minimum(self.capacity, 2 * self._runs.capacity)
 
     def least(self) -> int:
         return 2 * self._runs.least()
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         self._runs.draw(hidden, sensors, cells // 2, rng)
-        self._points.draw(hidden, sensors, cells - cells // 2, rng)
+        super().draw(hidden, sensors, cells - cells // 2, rng)
 
 
-class Block(Pattern):
+class BlockPattern(Pattern):
     """One long gap in each sensor of each site, each at its own time."""
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Hideable) -> None:
         self.readings, sites = readings, readings.sites
         self._series = [
             [rows] if sites is None else np.split(rows, np.flatnonzero(np.diff(sites[rows])) + 1)
             for rows in readings.rows
         ]
         self._room = [
-            np.array([max(len(rows) - KEPT_READINGS, 0) for rows in own]) for own in self._series
+            np.array([max(len(rows) - KEPT_READINGS, 0) for rows in by_site])
+            for by_site in self._series
         ]
         self.capacity = np.array([room.sum() for room in self._room])
 
@@ -197,31 +199,22 @@ class Block(Pattern):
                 hidden[rows[keys.argmax() :][:share], sensor] = True
 
 
-_COPIED_SHARE = 0.7  # past this, a gap dropped at random mostly lands on other gaps
-_TRIED_STARTS = 16
-
-
-class Blackout(Pattern):
+class BlackoutPattern(Pattern):
     """Runs of rows in which every sensor is down. The rate is met to the nearest row."""
 
     has_length = True
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Hideable) -> None:
         rows = np.count_nonzero(readings.observed.any(axis=1))
         self.readings = readings
         self.capacity = readings.counts * run_capacity(np.array(rows), readings.length) // rows
 
-    def least(self) -> int:
-        return self.readings.length[0]
-
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         readings, observed = self.readings, self.readings.observed[:, sensors]
         rows = np.flatnonzero(observed.any(axis=1))
-        log_odds = (
-            None
-            if readings.log_odds is None
-            else readings.log_odds[np.ix_(rows, sensors)].mean(axis=1)
-        )
+        log_odds = readings.log_odds
+        if log_odds is not None:
+            log_odds = log_odds[np.ix_(rows, sensors)].mean(axis=1)
         # Rows differ in their number of readings, so lay more than enough.
         wanted = 3 * cells * len(rows) // int(observed.sum()) + 1
         length = (min(readings.length[0], len(rows) - KEPT_READINGS), readings.length[1])
@@ -232,33 +225,19 @@ class Blackout(Pattern):
         hidden[np.ix_(rows[:count], sensors)] = lost[:count]
 
 
-def _own_outages(observed: Bools) -> list[list[tuple[int, int]]]:
-    """The table's gaps as (sensor, length), grouped by the row at which they start.
-
-    The stretches before a sensor was installed and after it was given up count only if
-    there is nothing else.
-    """
-    edges = np.diff(np.pad(~observed, ((1, 1), (0, 0))).astype(np.int8), axis=0).T
-    (sensors, starts), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
-    inner = (starts > 0) & (ends < len(observed))
-    outages: dict[int, list[tuple[int, int]]] = {}
-    for k in np.flatnonzero(inner | ~inner.any()):
-        outages.setdefault(starts[k], []).append((int(sensors[k]), int(ends[k] - starts[k])))
-    return list(outages.values())
-
-
-class Copy(Pattern):
+class CopyPattern(Pattern):
     """The table's own gaps, moved to other rows. Gaps that began together move together.
 
     A gap stays in its own sensor while that has room.
     """
 
-    def __init__(self, readings: Readings) -> None:
-        self.readings, self._outages = readings, _own_outages(readings.observed)
+    def __init__(self, readings: Hideable) -> None:
+        super().__init__(readings)
+        self._outages = find_outages(~readings.observed)
         if not self._outages:
             raise ValueError("its sensors have no gaps of their own to copy")
         share = (_COPIED_SHARE * readings.counts).astype(np.int64)
-        self.capacity = np.minimum(share, readings.counts - KEPT_READINGS)
+        self.capacity = np.minimum(share, self.capacity)
 
     def _start(self, sensor: int, length: int, rng: Generator) -> int:
         """A row from which a gap covers a reading of `sensor`."""
@@ -270,28 +249,17 @@ class Copy(Pattern):
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         room = {int(sensor): int(self.capacity[sensor]) for sensor in sensors}
-        while cells:
-            start = None
-            for sensor, length in self._outages[rng.integers(len(self._outages))]:
-                if not room.get(sensor):
-                    sensor = int(rng.choice([other for other, left in room.items() if left]))
-                start = self._start(sensor, length, rng) if start is None else start
-                window = np.s_[start : start + length, sensor]
-                fresh = np.flatnonzero(self.readings.observed[window] & ~hidden[window])
-                fresh = fresh[: min(cells, room[sensor])]
-                hidden[start + fresh, sensor] = True
-                room[sensor] -= len(fresh)
-                if not (cells := cells - len(fresh)):
-                    return
+        start = functools.partial(self._start, rng=rng)
+        hidden |= place_outages(self._outages, self.readings.observed, room, cells, start, rng)
 
 
-PATTERNS = {
-    "points": "fastimpute.experiments.patterns:Points",
-    "runs": "fastimpute.experiments.patterns:Runs",
-    "mixed": "fastimpute.experiments.patterns:Mixed",
-    "block": "fastimpute.experiments.patterns:Block",
-    "blackout": "fastimpute.experiments.patterns:Blackout",
-    "copy": "fastimpute.experiments.patterns:Copy",
+PATTERNS: dict[str, type[Pattern]] = {
+    "points": PointPattern,
+    "runs": RunPattern,
+    "mixed": MixedPattern,
+    "block": BlockPattern,
+    "blackout": BlackoutPattern,
+    "copy": CopyPattern,
 }
 MECHANISMS = ("mcar", "mar", "mnar")
 
@@ -304,11 +272,8 @@ def _length_range(length: Any) -> tuple[int, int]:
         ends = (int(match[1]), int(match[2] or match[1]))
     is_pair = isinstance(ends, tuple | list) and len(ends) == 2
     if not (is_pair and all(isinstance(end, Integral) for end in ends) and 1 <= ends[0] <= ends[1]):
-        raise ValueError(
-            Message(
-                Option("length"), f" must be a count like 5 or a range like 3-5, not {length!r}."
-            )
-        )
+        cause = f" must be a count like 5 or a range like 3-5, not {length!r}."
+        raise ValueError(Message(Option("length"), cause))
     return int(ends[0]), int(ends[1])
 
 
@@ -344,23 +309,19 @@ class Gaps:
     side: str = "high"
 
     def __post_init__(self) -> None:
-        kind = lookup(PATTERNS, str(self.pattern), "pattern")
+        check_choice("pattern", self.pattern, list(PATTERNS))
         if self.length is not None:
-            if not kind.has_length:
+            if not PATTERNS[self.pattern].has_length:
                 raise ValueError(f"The pattern {self.pattern!r} takes no length.")
             object.__setattr__(self, "length", _length_range(self.length))
         if not isinstance(self.concentrate, bool):
             check_count("concentrate", self.concentrate)
         if self.given is not None and self.mechanism == "mcar":
             object.__setattr__(self, "mechanism", "mar")
-        if self.mechanism not in MECHANISMS:
-            raise ValueError(
-                f"Unknown mechanism {self.mechanism!r}. Choose from: {', '.join(MECHANISMS)}."
-            )
+        check_choice("mechanism", self.mechanism, MECHANISMS)
         if self.given is not None and self.mechanism != "mar":
-            raise ValueError(
-                Message(Option("given"), " goes with ", Option("mechanism", "mar"), " only.")
-            )
+            mar = Option("mechanism", "mar")
+            raise ValueError(Message(Option("given"), " goes with ", mar, " only."))
         if self.side not in ("high", "low"):
             raise ValueError(f"side must be 'high' or 'low', not {self.side!r}.")
 
@@ -390,6 +351,6 @@ def as_gaps(given: "Gaps | str | Mapping[str, Any]", /, **defaults: Any) -> Gaps
     known = [option.name for option in fields(Gaps)]
     for name in options.keys() - set(known):
         raise ValueError(f"A pattern has no option {name!r}. It has: {', '.join(known[1:])}.")
-    if not lookup(PATTERNS, str(options.get("pattern", "points")), "pattern").has_length:
+    if not PATTERNS.get(str(options.get("pattern")), Pattern).has_length:
         defaults.pop("length", None)
     return Gaps(**defaults | options)

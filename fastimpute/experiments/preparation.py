@@ -1,4 +1,4 @@
-"""A table made ready for experiments: checked once, in axis order, with its sensors marked."""
+"""The tables of a comparison as `Dataset`s: checked once, in axis order, with sensors marked."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +23,7 @@ from fastimpute.tables.sites import Groups, site_name
 from fastimpute.tables.stacking import Stacked, stacked
 
 KEPT_READINGS = 2  # a mask leaves every sensor this many
+_MOST_INDICATORS = 200  # of one label column, so that memory stays linear in the rows
 
 
 class LabelColumn(NamedTuple):
@@ -43,7 +44,7 @@ class Dataset:
 
     Several `sites` lie end to end, and are named in the index. Those of a 3-D array each have
     `steps` rows. The table as given has `shape`; `rows` maps its rows to `values`, and `places`
-    the columns of `values` to its own.
+    maps the columns of `values` to its columns.
     """
 
     name: str
@@ -82,7 +83,7 @@ class Dataset:
         """Some of the rows, to give to a method. Of a 3-D array, take whole samples."""
         values, index = self.values[rows], self.index[rows]
         if isinstance(self.index, pd.RangeIndex) and not self.ordered:
-            index = pd.RangeIndex(len(values))  # or the rows' numbers would pass for positions
+            index = pd.RangeIndex(len(values))  # or the skipped numbers would be read as positions
         sites = None if self.sites is None else self.sites[rows]
         return replace(self, values=values, index=index, sites=sites, target=None)
 
@@ -96,13 +97,10 @@ class Dataset:
             return frame
         codes = np.nan_to_num(values[:, width:], nan=-1).astype(np.int64)
         labels = {
-            column.name: pd.Categorical.from_codes(own, column.labels)
-            for column, own in zip(self.labels, codes.T, strict=True)
+            column.name: pd.Categorical.from_codes(codes[:, k], column.labels)
+            for k, column in enumerate(self.labels)
         }
         return pd.concat([frame, pd.DataFrame(labels, self.index)], axis=1)
-
-
-_MOST_INDICATORS = 200  # of one label column, so that memory stays linear in the rows
 
 
 def _label_column(name: Hashable, labels: Sequence[Any], codes: Floats | Ints) -> LabelColumn:
@@ -132,23 +130,30 @@ def _site_index(table: Stacked) -> pd.Index:
     return index if index.nlevels > 1 else index.get_level_values(0)
 
 
-def _deviations(values: Floats, is_angle: Bools, sites: Ints | None) -> Floats:
-    """From each column's mean at its site; for an angle, from its mean direction."""
+def deviations(readings: Floats, groups: Ints, angles: Ints) -> Floats:
+    """Each reading less the mean of its group. The `angles` among them use the mean direction."""
+    some = np.zeros(groups.max(initial=0) + 1)
+    some[groups] = readings
+    above = readings - some[groups]  # so that a large offset costs no precision
+    found = above - np.bincount(groups, above)[groups] / np.bincount(groups)[groups]
+    if len(angles):
+        radians = np.radians(readings[angles])
+        sums = (np.bincount(groups[angles], wave(radians)) for wave in (np.sin, np.cos))
+        usual = np.degrees(np.arctan2(*sums))[groups[angles]]
+        found[angles] = Angle.difference(readings[angles], usual)
+    return found
 
-    def means(part: Floats) -> Floats:
-        groups = np.zeros(len(part)) if sites is None else sites
-        return pd.DataFrame(part).groupby(groups).transform("mean").to_numpy()
 
-    deviations = values - means(values)
-    if is_angle.any():
-        radians = np.radians(angles := values[:, is_angle])
-        usual = np.degrees(np.arctan2(means(np.sin(radians)), means(np.cos(radians))))
-        deviations[:, is_angle] = Angle.difference(angles, usual)
-    return deviations
+def _spread(column: Floats, is_angle: bool, sites: Ints | None) -> float:
+    """The standard deviation within sites."""
+    rows = np.flatnonzero(~np.isnan(column))
+    groups = np.zeros_like(rows) if sites is None else sites[rows]
+    found = deviations(column[rows], groups, np.arange(len(rows) * is_angle))
+    return float(np.sqrt(np.mean(found**2)))
 
 
 def _readings(intake: Intake) -> Bools:
-    """A value beyond a detection limit is only a stand-in, and no truth to score against."""
+    """The cells that can be scored against: not gaps, and not beyond a detection limit."""
     readings, (rows, columns, *_) = ~np.isnan(intake.values), intake.container.censored
     readings[rows if intake.rows is None else intake.rows[rows], columns] = False
     return readings
@@ -204,7 +209,9 @@ def prepare(
     values, is_angle = np.ascontiguousarray(intake.values[:, places]), kind_of[places] == Angle.name
     readings, spread = np.ascontiguousarray(_readings(intake)[:, places]), summary.sd[places]
     if sites or is_angle.any():
-        spread = np.sqrt(np.nanmean(_deviations(values, is_angle, site_codes) ** 2, axis=0))
+        spread = np.array(
+            [_spread(values[:, k], is_angle[k], site_codes) for k in range(len(places))]
+        )
     varies = (summary.high > summary.low)[places] & (spread > 1e-9 * summary.sd[places])
     sensors = [
         k
@@ -269,14 +276,14 @@ def named_tables(tables: Any) -> dict[str, Any]:
 
 
 def _by_table(option: str, given: Any, tables: Mapping[str, Any]) -> dict[str, Any]:
-    """One value for all the tables, or a mapping of their names to their own."""
+    """One value for all the tables, or a mapping of their names to a value for each."""
     if not isinstance(given, Mapping):
         return dict.fromkeys(tables, given)
-    own = {str(name): value for name, value in given.items()}
-    for name in own.keys() - tables.keys():
+    values = {str(name): value for name, value in given.items()}
+    for name in values.keys() - tables.keys():
         known = f" names the table {name!r}, but the tables are: {', '.join(tables)}."
         raise ValueError(Message(Option(option), known))
-    return dict.fromkeys(tables) | own
+    return dict.fromkeys(tables) | values
 
 
 def check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> None:
@@ -295,16 +302,17 @@ def prepare_all(
     tables: dict[str, Any], by_table: dict[str, Any], kinds: Any, **options: Any
 ) -> list[Dataset]:
     """Each option in `by_table` has one value for all the tables, or one for each."""
-    own = {option: _by_table(option, given, tables) for option, given in by_table.items()}
-    own |= {o: {name: as_list(own[o][name]) for name in tables} for o in ("drivers", "hide")}
+    values = {option: _by_table(option, given, tables) for option, given in by_table.items()}
+    for option in ("drivers", "hide"):
+        values[option] = {name: as_list(given) for name, given in values[option].items()}
     datasets = [
-        prepare(table, name, kinds=kinds, **{o: own[o][name] for o in own}, **options)
+        prepare(table, name, kinds=kinds, **{o: values[o][name] for o in values}, **options)
         for name, table in tables.items()
     ]
     for kind, option in (("driver", "drivers"), ("sensor", "hide")):
         differs = isinstance(by_table[option], Mapping)
         for group in [[one] for one in datasets] if differs else [datasets]:
-            check_names(group, kind, own[option][group[0].name])
+            check_names(group, kind, values[option][group[0].name])
     for name in () if isinstance(kinds, str) else kinds:
         if not any(name in dataset.options["kinds"] for dataset in datasets):
             raise ValueError(Message(Option("kinds"), f" names {name!r}, which is no column."))

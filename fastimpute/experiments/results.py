@@ -1,4 +1,7 @@
-"""Tables of scores as Markdown and LaTeX. Users' names stay text in both."""
+"""What a comparison and a study return: plain tables, and the data of their charts.
+
+Scores can be typeset as Markdown and LaTeX. Users' names stay text in both.
+"""
 
 import math
 import re
@@ -8,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastimpute.options import check_choice
+
 _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -15,7 +20,7 @@ _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",  # which would be an argument of the line break before it, as would a star
+    "[": "{[}",  # after a line break, LaTeX would read [ or * as its argument
     "*": "{*}",
 }
 _MOST_DECIMALS, _LARGEST = 6, 1e7  # past these, a column is written with exponents
@@ -37,7 +42,7 @@ def _format(size: float, digits: int) -> str:
 
 
 def _numbers(scores: np.ndarray, sign: int, form: str) -> list[Cell]:
-    """Scores that look alike tie."""
+    """Mark the best score. Scores that are printed alike tie."""
     texts = ["" if np.isnan(score) else format(score, form) for score in scores]
     best = min((sign * float(text) for text in texts if text), default=None)
     return [Cell(text, False, bool(sign and text) and sign * float(text) == best) for text in texts]
@@ -131,10 +136,10 @@ class Comparison:
 
     def by_table(self, metric: str | None = None) -> pd.DataFrame:
         """Mean scores, with a row per method, best first, and a column per table."""
-        metric, runs = metric or self.metric, self.runs
+        metric = metric or self.metric
+        runs = self.runs
         known = runs.select_dtypes(float).columns.drop("rate")
-        if metric not in known:
-            raise ValueError(f"Unknown metric {metric!r}. Choose from: {', '.join(known)}.")
+        check_choice("metric", metric, list(known))
         cases = runs.groupby([*CASE_COLUMNS, "method"], observed=True)[metric].mean()
         means = cases.groupby(["method", "table"], observed=True).mean().unstack()
         ranking = self.ranking.set_index("method")

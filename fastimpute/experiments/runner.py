@@ -1,20 +1,32 @@
 """Carry out every run of an experiment that is not yet done, and keep the scores in one array."""
 
+import contextlib
+import math
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastimpute.experiments.experiment import Case, Experiment, Row, run_trials, warm_up
-from fastimpute.experiments.journal import Journal, code_version, digest, fingerprint, table_digest
-from fastimpute.experiments.masking import OwnGaps
-from fastimpute.experiments.parallel import Workers, one_thread
+from fastimpute.experiments.experiment import Experiment, ScoredRun, run_trials, warm_up
+from fastimpute.experiments.journal import (
+    Journal,
+    code_version,
+    digest,
+    fingerprint,
+    open_journal,
+    table_digest,
+)
+from fastimpute.experiments.masking import Case, CustomGaps
+from fastimpute.experiments.parallel import Scheduler, Workers, one_thread, open_workers
+from fastimpute.progress import progress as show_progress
 
-# A task this long hides the cost of sending it, and is all that a kill can cost a worker.
+# Long enough to outweigh the cost of sending a task; short enough that a kill loses little.
 _TASK_SECONDS = 0.15
 _TASK_TRIALS = 2000
 
+Progress = bool | Callable[[int, int], None]
 Keys = dict[tuple[int, int], str]
 
 
@@ -32,7 +44,7 @@ class Scores:
         self.done = self.reused = 0
         self.unkept: list[str] = []
 
-    def put(self, row: Row) -> None:
+    def put(self, row: ScoredRun) -> None:
         self.done += int(self.errors[row.case, row.run, row.method] < 0)
         self.values[:, row.case, row.run, row.method] = row.values
         code = self.messages.setdefault(row.error, len(self.messages))
@@ -49,7 +61,7 @@ class Scores:
 def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
     """By case and method, a digest of all that decides a run's scores, where that can be known.
 
-    Also returns the names of the code that stands in the way.
+    Also returns the names of the user's code that has no version key, and so gets no digest.
     """
     scoring = experiment.scoring
     unknown: dict[str, None] = {}
@@ -59,7 +71,7 @@ def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
             unknown[name] = None
         return known
 
-    measures = [identify(metric.function, metric.name) for metric in scoring.own]
+    measures = [identify(metric.function, metric.name) for metric in scoring.custom]
     if downstream := scoring.downstream:
         measures.append(identify([downstream.model, downstream.scoring], "model"))
     shared = code_version(), scoring.level, scoring.test_size
@@ -67,7 +79,7 @@ def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
     methods = [identify([one.imputer, one.labels], one.family) for one in experiment.methods]
     keys = {}
     for number, table, gaps, rate, seed in experiment.cases:
-        mask = identify(gaps.mask, gaps.label) if isinstance(gaps, OwnGaps) else ""
+        mask = identify(gaps.mask, gaps.label) if isinstance(gaps, CustomGaps) else ""
         for k, method in enumerate(methods):
             if None not in (parts := (*measures, mask, method)):
                 keys[number, k] = digest(shared, tables[table], gaps.label, rate, seed, parts)
@@ -80,11 +92,11 @@ def _restore(scores: Scores, journal: Journal, keys: Keys, runs: int) -> None:
         places.setdefault(key, []).append(place)
     for key, run, values, error in journal.entries():
         for case, method in places.get(key, ()) if run < runs else ():
-            scores.put(Row(case, run, method, values, error))
+            scores.put(ScoredRun(case, run, method, values, error))
     scores.reused = scores.done
 
 
-def _timed_trials(*arguments: Any) -> list[tuple[Row, float]]:
+def _timed_trials(*arguments: Any) -> list[tuple[ScoredRun, float]]:
     rows, start = [], time.perf_counter()
     for row in run_trials(*arguments):
         rows.append((row, (now := time.perf_counter()) - start))
@@ -92,7 +104,9 @@ def _timed_trials(*arguments: Any) -> list[tuple[Row, float]]:
     return rows
 
 
-def _spread(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[Row]:
+def _run_on_workers(
+    experiment: Experiment, scores: Scores, workers: Workers
+) -> Iterator[ScoredRun]:
     """Send the trials out in tasks sized by how long each method last took on that table."""
     datasets = [workers.share(dataset) for dataset in experiment.datasets]
     methods, scoring = workers.share(experiment.methods), workers.share(experiment.scoring)
@@ -118,7 +132,7 @@ def _spread(experiment: Experiment, scores: Scores, workers: Workers) -> Iterato
             yield row
 
 
-def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[Row]:
+def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[ScoredRun]:
     datasets, methods, scoring = experiment.datasets, experiment.methods, experiment.scoring
     if workers.in_process:
         for case in experiment.cases:
@@ -127,10 +141,10 @@ def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[
         if workers.share_disk:  # compile here, once: the kernel cache has no lock
             for method in methods:
                 warm_up(method, datasets[0])
-        yield from _spread(experiment, scores, workers)
+        yield from _run_on_workers(experiment, scores, workers)
 
 
-def carry_out(
+def _carry_out(
     experiment: Experiment,
     workers: Workers,
     journal: Journal | None,
@@ -150,3 +164,34 @@ def carry_out(
                 journal.add(key, row.run, row.values, row.error)
             advance(1)
     return scores
+
+
+@contextlib.contextmanager
+def counting(activity: str, total: int, progress: Progress) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with the number of runs just finished."""
+    done = 0
+    with show_progress(activity, total, quiet=progress is not True) as bar:
+
+        def advance(runs: int) -> None:
+            nonlocal done
+            done += runs
+            (progress if callable(progress) else bar)(done, total)
+
+        yield advance
+
+
+def run_experiments(
+    experiments: Sequence[Experiment],
+    n_jobs: int | None = None,
+    scheduler: Scheduler = None,
+    journal: str | os.PathLike[str] | None = None,
+    resume: bool = True,
+    progress: Progress = True,
+) -> list[Scores]:
+    """Run several experiments on one set of workers, under one progress bar."""
+    total = sum(math.prod(experiment.shape) for experiment in experiments)
+    with contextlib.ExitStack() as stack:
+        workers = stack.enter_context(open_workers(n_jobs, scheduler))
+        book = stack.enter_context(open_journal(journal, fresh=not resume)) if journal else None
+        advance = stack.enter_context(counting("Comparing", total, progress))
+        return [_carry_out(experiment, workers, book, advance) for experiment in experiments]

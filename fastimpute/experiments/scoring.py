@@ -1,6 +1,5 @@
-"""Test rows, and the score of a downstream model that learns from the filled training rows."""
+"""All that is measured in a run: errors, the user's metrics, and a downstream model's score."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +7,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import check_scoring
 
-from fastimpute.experiments.contenders import Fill, seed_options
-from fastimpute.experiments.encoding import with_indicators
-from fastimpute.experiments.metrics import ERRORS, SCORES, OwnMetric, Scorer
+from fastimpute.experiments.contenders import TimedFill, seed_options
+from fastimpute.experiments.conversion import with_indicators
+from fastimpute.experiments.metrics import ERRORS, SCORES, CustomMetric, Scorer
 from fastimpute.experiments.preparation import KEPT_READINGS, Dataset
 from fastimpute.experiments.results import CASE_COLUMNS
 from fastimpute.experiments.specs import (
@@ -24,9 +20,11 @@ from fastimpute.experiments.specs import (
     is_importable_spec,
     is_named,
     name_of,
+    user_code,
 )
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.messages import Message, Option
+from fastimpute.options import check_choice
 
 MODEL_TEST_SIZE = 0.25  # scikit-learn's default, for a model whose imputer saw every row
 
@@ -42,7 +40,7 @@ def check_test_size(test_size: Any, dataset: Dataset) -> None:
 
 
 def draw_test_rows(dataset: Dataset, share: float, seed: int) -> Bools:
-    """Whole sites, the end of a series, or else any rows: neighbours would give a row away."""
+    """Whole sites, the end of a series, or else random rows, so that no neighbour leaks a row."""
     rng, sites = np.random.default_rng(seed), dataset.sites
     count = len(dataset.values) if sites is None else int(sites[-1]) + 1
     test = np.arange(count) >= count - round(share * count)
@@ -60,6 +58,10 @@ class Downstream:
 
     def score(self, dataset: Dataset, values: Floats | None, test: Bools, seed: int) -> float:
         """Without `values`, as after a failed run, the model can only guess the usual target."""
+        from sklearn.base import clone, is_classifier
+        from sklearn.dummy import DummyClassifier, DummyRegressor
+        from sklearn.metrics import check_scoring
+
         assert dataset.target is not None
         known, y = dataset.target.index.to_numpy(), dataset.target.to_numpy()
         test = test[known]
@@ -83,6 +85,9 @@ def as_downstream(model: Any, scoring: Any, datasets: list[Dataset]) -> Downstre
     if model is None or not all(with_target):
         parts = Option("model"), ", and ", Option("target"), " for every table."
         raise ValueError(Message("A downstream score needs ", *parts))
+    from sklearn.base import clone
+    from sklearn.metrics import check_scoring
+
     model = import_spec(model, "model") if isinstance(model, str) else model
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         cause = " must be an instance of a scikit-learn estimator, such as Ridge()."
@@ -102,7 +107,7 @@ class Scoring:
 
     level: float
     test_size: float | None
-    own: list[OwnMetric]
+    custom: list[CustomMetric]
     downstream: Downstream | None
 
     def __post_init__(self) -> None:
@@ -113,11 +118,15 @@ class Scoring:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         downstream = ["downstream"] * (self.downstream is not None)
-        return (*SCORES, *(metric.name for metric in self.own), *downstream, *TIMES)
+        return (*SCORES, *(metric.name for metric in self.custom), *downstream, *TIMES)
 
     @property
     def bound_columns(self) -> list[str]:
-        return ["coverage", "interval_score", *(one.name for one in self.own if one.needs_bounds)]
+        return [
+            "coverage",
+            "interval_score",
+            *(one.name for one in self.custom if one.needs_bounds),
+        ]
 
 
 class MaskScorer:
@@ -129,45 +138,37 @@ class MaskScorer:
         if scoring.test_size is not None:
             self.test = draw_test_rows(dataset, scoring.test_size, seed)
             hidden = hidden & self.test[:, None]
-        self._hidden, self._scorer = hidden, Scorer(dataset, hidden, scoring.level)
+        self._scorer = Scorer(dataset, hidden, scoring.level)
 
-    def _downstream(self, downstream: Downstream, fill: Fill | None) -> float:
-        dataset, seed, test = self._dataset, self._seed, self.test
-        test = draw_test_rows(dataset, MODEL_TEST_SIZE, seed) if test is None else test
-        try:
-            return downstream.score(dataset, fill and fill.values, test, seed)
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise ValueError(f"The downstream model failed on {dataset.name!r}: {cause}") from error
-
-    def _nothing(self) -> Fill:
-        gaps = np.full(self._hidden.shape, np.nan)
-        return Fill(gaps, gaps, gaps, math.nan, math.nan)
-
-    def __call__(self, fill: Fill | None) -> list[float]:
+    def __call__(self, fill: TimedFill | None) -> list[float]:
         """The values of `Scoring.columns`. A run that failed (None) has filled nothing."""
-        values, lower, upper, *times = fill or self._nothing()
-        scorer, extra = self._scorer, []
-        if own := self._scoring.own:
+        dataset = self._dataset
+        scorer = self._scorer
+        values, lower, upper, *times = fill or TimedFill.of_failure(dataset)
+        extra = []
+        if custom := self._scoring.custom:
             bounds = tuple(scorer.fills_in(end) for end in (lower, upper) if end is not None)
-            extra = [one(self._dataset, scorer, scorer.fills_in(values), bounds) for one in own]
+            extra = [one(dataset, scorer, scorer.fills_in(values), bounds) for one in custom]
         if (downstream := self._scoring.downstream) is not None:
-            extra.append(self._downstream(downstream, fill))
+            test = self.test
+            test = draw_test_rows(dataset, MODEL_TEST_SIZE, self._seed) if test is None else test
+            with user_code(f"The downstream model failed on {dataset.name!r}"):
+                extra.append(downstream.score(dataset, fill and fill.values, test, self._seed))
         return [*scorer(values, lower, upper), *extra, *times]
 
 
-def read_metrics(metrics: Any) -> tuple[str, list[OwnMetric]]:
-    """The name of the first, which ranks the methods, and those that are the user's own."""
-    names, own = [], []
+def read_metrics(metrics: Any) -> tuple[str, list[CustomMetric]]:
+    """The name of the first, which ranks the methods, and those that are the user's functions."""
+    names, custom = [], []
     for given in as_list(metrics.items() if isinstance(metrics, Mapping) else metrics):
         name, metric = given if is_named(given) else (name_of(given), given)
         metric = import_spec(metric, "metric") if is_importable_spec(metric) else metric
         if callable(metric):
             if name in _TAKEN:
                 raise ValueError(f"The name {name!r} is taken. Give metric={{'mine': {name}}}.")
-            own.append(OwnMetric(str(name), metric))
-        elif metric not in _RANKABLE:
-            raise ValueError(f"Unknown metric {metric!r}. Choose from: {', '.join(_RANKABLE)}.")
+            custom.append(CustomMetric(str(name), metric))
+        else:
+            check_choice("metric", metric, _RANKABLE)
         names.append(str(name if callable(metric) else metric))
     check_distinct("metric", names)
-    return names[0], own
+    return names[0], custom

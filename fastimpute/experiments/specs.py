@@ -1,4 +1,4 @@
-"""The short text form of a method or a gap pattern: `name:option=value:option=value`."""
+"""Read what users name in a comparison: lists, and specs of the form `name:option=value`."""
 
 import contextlib
 import functools
@@ -41,6 +41,16 @@ def is_importable_spec(spec: Any) -> bool:
     return isinstance(spec, str) and _IMPORTABLE.fullmatch(spec) is not None
 
 
+@contextlib.contextmanager
+def user_code(failure: str) -> Iterator[None]:
+    """Turn whatever the user's code raises into a ValueError that begins with `failure`."""
+    try:
+        yield
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".removesuffix(".")
+        raise ValueError(f"{failure}: {cause}.") from error
+
+
 def import_spec(spec: str, kind: str) -> Any:
     """The instance of a class, or the function, that a spec names, with its options set.
 
@@ -50,14 +60,11 @@ def import_spec(spec: str, kind: str) -> Any:
     if (match := _IMPORTABLE.fullmatch(spec)) is None:
         raise ValueError(f"Write the {kind} as module.name, not {spec!r}.")
     options = parse_spec(match[2] or "")[1]
-    try:
+    with user_code(f"Cannot use the {kind} {spec!r}"):
         thing = pkgutil.resolve_name(match[1])
         if isinstance(thing, type):
             return thing(**options)
         return functools.partial(thing, **options) if options else thing
-    except Exception as error:  # importing runs the user's code, which may raise anything
-        cause = f"{type(error).__name__}: {error}"
-        raise ValueError(f"Cannot use the {kind} {spec!r}: {cause}.") from error
 
 
 @contextlib.contextmanager

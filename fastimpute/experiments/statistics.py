@@ -38,7 +38,7 @@ def mean_over_cases(values: Floats) -> Mean:
         means = np.nansum(values, axis=1) / counts
         parts = np.nansum((values - means[:, None]) ** 2, axis=1) / (counts - 1) / counts
         mean, error = float(means.mean()), np.sqrt(parts.sum()) / len(counts)
-        if error <= _ROUNDING * abs(mean):  # one outcome, however often repeated, is no sample
+        if error <= _ROUNDING * abs(mean):  # identical scores give no variance to test with
             return Mean(mean, mean, mean, np.nan if mean else 1.0)
         freedom = 1 / ((parts / parts.sum()) ** 2 / (counts - 1)).sum()
         margin = float(stdtrit(freedom, (1 + LEVEL) / 2) * error)
@@ -47,7 +47,7 @@ def mean_over_cases(values: Floats) -> Mean:
 
 
 def rounded(values: Floats) -> Floats:
-    """To twelve digits, so that two routes to the same score tie."""
+    """To twelve digits, so that scores which differ only by rounding tie."""
     return np.vectorize(lambda value: float(f"{value:.12g}"), [float])(values)
 
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.experiments.comparison import make_experiment
 from fastimpute.experiments.contenders import named_methods
-from fastimpute.experiments.experiment import Experiment, make_experiment
+from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.specs import as_list, check_distinct
 from fastimpute.lazy import lookup
 
@@ -19,7 +20,7 @@ REFERENCE = "(reference)"
 SAMPLES = {name: f"fastimpute.samples:{name}" for name in ("dam", "fibre", "outburst")}
 
 _NUMBER, _NAMES = (int, float), (list, str)
-# What a case may set for itself or take from the top of the file, with the types allowed.
+# The keys that a case may set or take from the top of the file, with their allowed types.
 _SHARED = {
     "methods": (*_NAMES, dict),
     "patterns": _NAMES,
@@ -78,8 +79,8 @@ def _workload_input() -> np.ndarray:
 def fixed_workload(table: Any) -> Any:
     """A few milliseconds of work, which tell how fast the machine is just now.
 
-    It is many unlike small calls, as a fill is. Under changing load, the times of short fills
-    varied 1.5-fold against one large matrix product, and 1.25-fold against this.
+    Like a fill, it makes many different small calls. Under changing load, the times of short
+    fills varied 1.5-fold against one large matrix product, and 1.25-fold against this.
     """
     gappy = _workload_input()
     for _ in range(2):

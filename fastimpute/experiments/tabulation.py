@@ -1,8 +1,11 @@
-"""Rank the methods: on one table by their means over masks, and across tables by mean rank."""
+"""From the array of scores to the tables and notes of a `Comparison`.
+
+On one table the methods are ranked by their means over masks, and across tables by mean rank.
+"""
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,15 +26,6 @@ from fastimpute.kernels.policy import Floats
 from fastimpute.messages import Message, Option
 
 
-class Ranked(NamedTuple):
-    """The fields of `Comparison` with these names."""
-
-    ranking: pd.DataFrame
-    pairs: pd.DataFrame
-    ranks: pd.DataFrame
-    friedman_p_value: float
-
-
 def known_mean(values: Floats) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
@@ -50,7 +44,7 @@ def _table_means(experiment: Experiment, values: Floats) -> Floats:
 
 def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
     scoring, hides_labels = experiment.scoring, not np.isnan(scores.of("pfc")).all()
-    names = ["pfc"] * hides_labels + [metric.name for metric in scoring.own]
+    names = ["pfc"] * hides_labels + [metric.name for metric in scoring.custom]
     names += ["downstream"] * (scoring.downstream is not None)
     names += ["coverage", "width", "interval_score", "seconds"]
     methods = range(len(experiment.methods))
@@ -64,7 +58,8 @@ def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
     return pd.DataFrame(columns | {"unfilled": unfilled, "failed": failed})
 
 
-def rank_methods(experiment: Experiment, scores: Scores) -> Ranked:
+def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
+    """The fields of `Comparison` that rank and test the methods."""
     sign, across_tables = experiment.sign, len(experiment.datasets) > 1
     values = ranked_values(experiment, scores)
     means = _table_means(experiment, values)
@@ -94,16 +89,17 @@ def rank_methods(experiment: Experiment, scores: Scores) -> Ranked:
     best = places.eq(places.min(axis=1), axis=0).sum()
     ranks = ranking.assign(mean_rank=keys["mean_rank"], best=best).loc[order].astype({"best": int})
     ranking = ranking.join(_further_scores(experiment, scores))
-    return Ranked(
-        ranking.loc[order.append(ranking.index.difference(order))].reset_index(drop=True),
-        pairs,
-        ranks[["method", "mean_rank", "best", "p_value"]].reset_index(drop=True),
-        friedman_test(places.to_numpy()),
-    )
+    unranked = ranking.index.difference(order)
+    return {
+        "ranking": ranking.loc[order.append(unranked)].reset_index(drop=True),
+        "pairs": pairs,
+        "ranks": ranks[["method", "mean_rank", "best", "p_value"]].reset_index(drop=True),
+        "friedman_p_value": friedman_test(places.to_numpy()),
+    }
 
 
 def runs_table(experiment: Experiment, scores: Scores) -> pd.DataFrame:
-    """The frame takes over the memory of `scores`, which is of no use afterwards."""
+    """A row per run. The frame reuses the memory of `scores`, so call this last."""
     cases, runs, methods = experiment.shape
     tables, patterns, rates = zip(*experiment.case_labels, strict=True)
     names = [method.name for method in experiment.methods]
@@ -118,7 +114,8 @@ def runs_table(experiment: Experiment, scores: Scores) -> pd.DataFrame:
     columns |= {name: scores.of(name).ravel() for name in scores.columns}
     for name in ("hidden", "unfilled"):  # in place, since the frame keeps the whole array alive
         counts = columns[name].view(np.int64)
-        counts[:], columns[name] = columns[name], counts
+        counts[:] = columns[name]
+        columns[name] = counts
     errors = pd.Categorical.from_codes(scores.errors.ravel(), list(scores.messages))
     columns["error"] = errors.reorder_categories(sorted(scores.messages))
     return pd.DataFrame(columns, copy=False)
@@ -175,14 +172,13 @@ def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]
     if scores.reused:
         yield f"Resumed: {scores.reused:,} of {scores.done:,} runs were already done."
     if scores.unkept:
-        cause = (
-            f"Runs of {', '.join(scores.unkept)} cannot resume, since your code may change. Give "
-        )
+        names = ", ".join(scores.unkept)
+        cause = f"Runs of {names} cannot resume, since your code may change. Give "
         yield Message(cause, Option("version_key"), ", and change it whenever that code does.")
 
 
 def _blank_absent_bounds(experiment: Experiment, scores: Scores) -> None:
-    """A failed run gets the worst bounds, but only of a method that gives bounds when it runs."""
+    """A failed run is scored with the worst bounds. Undo that for methods that never give any."""
     ran, coverage = scores.errors == 0, scores.of("coverage")
     has_none = ~(ran & ~np.isnan(coverage)).any(axis=(0, 1))
     for name in experiment.scoring.bound_columns:
@@ -191,11 +187,11 @@ def _blank_absent_bounds(experiment: Experiment, scores: Scores) -> None:
 
 def tabulate(experiment: Experiment, scores: Scores) -> Comparison:
     _blank_absent_bounds(experiment, scores)
-    ranked = rank_methods(experiment, scores)
+    ranked = _ranking(experiment, scores)
     return Comparison(
-        **ranked._asdict(),
+        **ranked,
         summary=_summary(experiment, scores),
-        notes=tuple(_notes(experiment, scores, len(ranked.ranks))),
+        notes=tuple(_notes(experiment, scores, len(ranked["ranks"]))),
         runs=runs_table(experiment, scores),
         metric=experiment.metric,
         settings=dict(experiment.settings),

@@ -1,4 +1,4 @@
-"""The tables of the report of a fill. Fills and bounds are shown as finely as they were read."""
+"""The tables of the report of a fill. Fills and bounds have the decimals of the readings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,8 @@ from fastimpute.report.traces import unit_of
 from fastimpute.tables.sites import site_name
 from fastimpute.tables.totals import RISE, SUM
 
-_MOST_OUTAGES, _LONGEST_OUTAGES = 2_000, 200  # past the one, only the other are listed
+_MOST_OUTAGES = 2_000
+_LONGEST_OUTAGES = 200  # listed when there are too many to list all
 _PERIODS = {
     "D": ("day", 45, "%Y-%m-%d"),
     "MS": ("month", 1500, "%Y-%m"),
@@ -94,7 +95,7 @@ def trial_table(filled: FilledTable, trial: Trial) -> HtmlTable:
 
 
 def outage_table(filled: FilledTable) -> tuple[HtmlTable, int] | None:
-    """With the number of outages, which may be more than it lists."""
+    """The table of outages, and their number, which may be more than it lists."""
     if (outages := outages_of(filled)).empty:
         return None
     count = len(outages)
@@ -116,7 +117,7 @@ def fault_table(filled: FilledTable) -> HtmlTable | None:
 
 
 def _period(filled: FilledTable) -> tuple[Any, str, str | None]:
-    """One that gives a few dozen totals at most: as `aggregate` takes it, in words, its format."""
+    """A period that gives a few dozen totals at most, its name, and the format of its dates."""
     stamps = filled.places.stamps
     span = stamps.max() - stamps.min()
     if stamps.dtype.kind == "M":
@@ -144,7 +145,7 @@ def totals_table(filled: FilledTable) -> tuple[HtmlTable, str] | None:
     frames = [
         pd.DataFrame(
             {"sensor": [name] * len(index), **labels, "statistic": totals.how[name]}
-            | {title: own[name].to_numpy() for title, own in ends.items() if own is not None}
+            | {title: end[name].to_numpy() for title, end in ends.items() if end is not None}
         )
         for name in names
     ]

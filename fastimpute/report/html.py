@@ -1,4 +1,4 @@
-"""A figure as SVG inside a page. Its text stays text, so the reader's own fonts draw it."""
+"""What the pages share: their templates, their tables, and figures as inline SVG."""
 
 import io
 import itertools
@@ -19,6 +19,7 @@ from fastimpute.atomic import atomic_path
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import shown, shown_column
 
+_MOST_ROWS = 5_000
 _SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": "standard"}
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 # matplotlib takes these settings only from its global table.
@@ -32,7 +33,10 @@ _SPACE = re.compile(r"\s*\n\s*")
 
 
 def inline_svg(figure: Figure, description: str, serial: int) -> Markup:
-    """`description` is for screen readers. `serial` keeps the ids of a page's figures apart."""
+    """Text stays text, so that the reader's fonts draw it.
+
+    `description` is for screen readers. `serial` keeps the ids of a page's figures apart.
+    """
     buffer = io.StringIO()
     settings: Any = _SETTINGS | {"svg.hashsalt": str(serial)}
     with _settings_lock, matplotlib.rc_context(settings), warnings.catch_warnings():
@@ -46,9 +50,6 @@ def inline_svg(figure: Figure, description: str, serial: int) -> Markup:
     return opening.format(description, width, height, width * 1.45) + Markup(drawing)
 
 
-_MOST_ROWS = 5_000
-
-
 class HtmlTable(NamedTuple):
     """Cells as text. `left_out` counts the rows past those shown."""
 
@@ -58,15 +59,11 @@ class HtmlTable(NamedTuple):
     left_out: int
 
 
-def _is_number(column: pd.Series) -> bool:
-    return column.infer_objects().dtype.kind in "fiu"
-
-
 def html_table(frame: pd.DataFrame, digits: int = 3) -> HtmlTable:
     columns = [shown_column(column, digits) for _, column in frame.iloc[:_MOST_ROWS].items()]
     return HtmlTable(
         [str(name) for name in frame.columns],
-        [_is_number(column) for _, column in frame.items()],
+        [column.infer_objects().dtype.kind in "fiu" for _, column in frame.items()],
         [list(row) for row in zip(*columns, strict=True)],
         max(len(frame) - _MOST_ROWS, 0),
     )
@@ -79,7 +76,7 @@ def setting_text(value: Any) -> str:
 
 
 class Page:
-    """One page in the making."""
+    """A page that numbers its figures as they are added, and is then written."""
 
     def __init__(self, template: str) -> None:
         self._template, self._serials = template, itertools.count()

@@ -1,9 +1,9 @@
-"""The report of a fill."""
+"""The offline HTML reports. Each is one file, with no script and no link to anything outside."""
 
 import dataclasses
 import datetime
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import counted, shown
 from fastimpute.files.writing import Tell, silent
-from fastimpute.imputers.base import Imputer
 from fastimpute.report import fill_tables
 from fastimpute.report.html import HtmlTable, Page, html_table
 from fastimpute.report.score_plots import (
@@ -37,12 +36,16 @@ from fastimpute.report.table_plots import correlated, correlation_map, gap_map
 from fastimpute.report.traces import Traces, title_of
 from fastimpute.report.trial import RATE, run_trial
 
+if TYPE_CHECKING:
+    from fastimpute.imputers.base import Imputer
+
 MOST_CHARTS = 600
+_MOST_ERROR_CHARTS = 60
 _MOST_CLOSE_UPS = _MOST_SITE_CHARTS = 100
 _BUCKETS_PER_PAGE = 120_000
 
 
-class Panel(NamedTuple):
+class SensorSection(NamedTuple):
     """The part of the page for one sensor at one site."""
 
     name: str
@@ -73,7 +76,7 @@ def _filled_labels(labels: pd.Series, marks: np.ndarray) -> list[str]:
 
 
 def _charted(filled: FilledTable) -> list[tuple[Any, Any]]:
-    """Sensors and their sites: as many as fit, by their gaps. Those with none go last."""
+    """The (sensor, site) pairs with most gaps, in the order of the table, complete ones last."""
     names, sites = filled.sensors.index, filled.places.sites
     marks = filled.shades[names].to_numpy() != Mark.OBSERVED
     counts = np.array([marks[rows].sum(axis=0) for rows in sites.values()]).T.ravel()
@@ -83,35 +86,34 @@ def _charted(filled: FilledTable) -> list[tuple[Any, Any]]:
     return [(names[k // len(keys)], keys[k % len(keys)]) for k in chosen]
 
 
-class _Panels:
+class _Sections:
     def __init__(self, filled: FilledTable, page: Page, count: int, tell: Tell) -> None:
         self._filled, self._page, self._count, self._tell = filled, page, count, tell
         self._traces, self._drawn = Traces(filled), 0
         self._table = filled.whole(filled.result.filled)
         buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(count, 1))
         self.charts = PageCharts(self._traces.abscissa, buckets, count <= _MOST_CLOSE_UPS)
-        own = filled.result.sensors
-        self._said = {(name, None): said for name, said in own.to_dict("index").items()}
-        self._said |= {(name, None): said for name, said in filled.sensors.to_dict("index").items()}
-        if filled.places.site_of is not None:
-            by_site = filled.result.sites.to_dict("index")  # type: ignore[attr-defined]
-            self._said = {(name, site): said for (site, name), said in by_site.items()}
+        if filled.places.site_of is None:
+            by_name = filled.result.sensors.to_dict("index") | filled.sensors.to_dict("index")
+            self._details = {(None, name): details for name, details in by_name.items()}
+        else:
+            self._details = filled.result.sites.to_dict("index")  # type: ignore[attr-defined]
 
-    def of(self, name: Any, site: Any) -> Panel:
+    def of(self, name: Any, site: Any) -> SensorSection:
         self._tell("Drawing the report", self._drawn, self._count)
         self._drawn += 1
         filled, title, chart = self._filled, title_of(name, site), None
-        rows, said = filled.places.sites[site], self._said.get((name, site), {})
+        rows, details = filled.places.sites[site], self._details.get((site, name), {})
         marks, column = filled.shades[name].to_numpy()[rows], self._table[name]
-        facts = list(_facts(marks, said))
+        facts = list(_facts(marks, details))
         if name not in filled.decimals and column.dtype.kind != "f":
             facts += _filled_labels(column.iloc[rows], marks)
         elif np.isfinite((trace := self._traces.of(name, site)).values).any():
             chart = self._page.figure(self.charts.draw(trace), f"Readings and fills of {title}")
         else:
             facts.append("no number to draw")
-        weak = said.get("weak") is True and bool(is_fill(marks).any())
-        return Panel(title, f"sensor-{self._drawn}", facts, weak, chart)
+        weak = details.get("weak") is True and bool(is_fill(marks).any())
+        return SensorSection(title, f"sensor-{self._drawn}", facts, weak, chart)
 
 
 def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
@@ -133,7 +135,7 @@ def write_fill_report(
     result: Imputation | FilledTable,
     path: FilePath,
     *,
-    imputer: Imputer | None = None,
+    imputer: "Imputer | None" = None,
     tell: Tell = silent,
 ) -> None:
     """Write one offline page: the gaps and faults, each sensor's fills, and the settings.
@@ -145,9 +147,9 @@ def write_fill_report(
         filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
     charted, paths, sites = _charted(filled), filled.reading.paths, list(filled.places.sites)
     joined = [(name, sites[0]) for name in filled.reading.joined]
-    drawing = _Panels(filled, page, len(charted) + len(joined), tell)
+    drawing = _Sections(filled, page, len(charted) + len(joined), tell)
     panels, drivers = ([drawing.of(*key) for key in keys] for keys in (charted, joined))
-    first_panels = {name: own for (name, _), own in zip(charted[::-1], panels[::-1], strict=True)}
+    first_panels = {key[0]: panel for key, panel in zip(charted[::-1], panels[::-1], strict=True)}
     has_all = len(charted) == len(filled.sensors) * len(sites)
     present = np.bincount(filled.shades.to_numpy().ravel("K"), minlength=len(Mark)) > 0
     present[Mark.FAULTY] |= present[Mark.REPLACED]
@@ -172,9 +174,6 @@ def write_fill_report(
         drivers=drivers,
         close_ups=drawing.charts.has_close_up,
     )
-
-
-_MOST_ERROR_CHARTS = 60
 
 
 def _p_value(p: float) -> str:

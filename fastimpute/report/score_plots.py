@@ -14,6 +14,8 @@ from fastimpute.experiments.results import Chart, Comparison
 from fastimpute.files.wording import listed, shown
 from fastimpute.report import style
 
+_ROW_INCHES = 0.27  # of the critical-difference diagram, whose rows hold a name on each side
+_BAR_STEP = 0.5  # rows
 _MOST_MARKED = 30  # points in a line that still get markers
 _POINT_LOOKS: list[dict[str, Any]] = [
     {"color": "#8a939d", "marker": "o"},
@@ -65,9 +67,8 @@ def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, An
         if name in chart.points:
             look = _POINT_LOOKS[chart.points.index(name) % len(_POINT_LOOKS)] | {"linestyle": ""}
         else:
-            look = style.series_look(looks[name]) | (
-                {"marker": ""} if len(rows) > _MOST_MARKED else {}
-            )
+            look = style.series_look(looks[name])
+            look |= {"marker": ""} if len(rows) > _MOST_MARKED else {}
         size = 4.5 if len(rows) <= _MOST_MARKED else 2.5
         (key[name],) = axes.plot(x, _numbers(rows["y"]), markersize=size, linewidth=1.4, **look)
         if "low" in rows and "high" in rows:
@@ -84,27 +85,17 @@ def _draw_bars(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any
     width = 0.8 / series.ngroups
     for number, (name, rows) in enumerate(series):
         at = groups.get_indexer(rows["x"]) - 0.4 + width * (number + 0.5)
-        whiskers: dict[str, Any] = {
-            "yerr": _margins(rows, "y"),
-            "error_kw": {"lw": 0.8, "ecolor": "#39424d"},
-        }
-        key[name] = axes.bar(
-            at, _numbers(rows["y"]), width, **whiskers, **style.bar_look(looks[name])
-        )
-    letters = max(95 // len(groups), 10)
-    names = [
-        textwrap.fill(style.label(name, 60), letters, break_long_words=False) for name in groups
-    ]
-    slant: dict[str, Any] = (
-        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(groups) > 8 else {}
-    )
-    axes.set_xticks(
-        range(len(groups)), [style.label(n) for n in groups] if slant else names, **slant
-    )
+        look = style.bar_look(looks[name]) | {"error_kw": {"lw": 0.8, "ecolor": style.INK}}
+        key[name] = axes.bar(at, _numbers(rows["y"]), width, yerr=_margins(rows, "y"), **look)
+    if len(groups) > 8:
+        style.name_ticks(axes.xaxis, groups, len(groups), **style.slanted(45))
+    else:
+        wrapper = textwrap.TextWrapper(95 // len(groups), break_long_words=False)
+        axes.set_xticks(range(len(groups)), [wrapper.fill(style.label(n, 60)) for n in groups])
     return key
 
 
-def _draw_heatmap(figure: Figure, axes: Axes, chart: Chart) -> None:
+def _draw_heatmap(axes: Axes, chart: Chart) -> None:
     grid = chart.data.pivot_table("y", "series", "x", dropna=False, observed=True)
     values = grid.to_numpy(np.float64, na_value=np.nan)
     norm = "log" if chart.log_y else None
@@ -112,9 +103,7 @@ def _draw_heatmap(figure: Figure, axes: Axes, chart: Chart) -> None:
     style.name_ticks(axes.xaxis, [shown(value) for value in grid.columns], 12)
     style.name_ticks(axes.yaxis, [shown(value) for value in grid.index], 12)
     axes.set_ylabel(style.label(chart.series_label, 50), fontsize=style.FONT_SIZE)
-    bar = figure.colorbar(image, ax=axes, format="{x:g}")
-    bar.ax.tick_params(labelsize=style.FONT_SIZE)
-    bar.set_label(style.label(chart.y_label, 50), size=style.FONT_SIZE)
+    style.add_colour_bar(axes, image, chart.y_label, format="{x:g}")
 
 
 def chart_figure(chart: Chart, looks: dict[Any, int] | None = None) -> Figure:
@@ -126,7 +115,7 @@ def chart_figure(chart: Chart, looks: dict[Any, int] | None = None) -> Figure:
     if not np.isfinite(_numbers(chart.data["y"])).any():
         axes.text(0.5, 0.5, "No scores", ha="center", transform=axes.transAxes)
     elif chart.kind == "heatmap":
-        _draw_heatmap(figure, axes, chart)
+        _draw_heatmap(axes, chart)
     else:
         _assign_looks(chart, looks)
         key = (_draw_lines if chart.kind == "line" else _draw_bars)(axes, chart, looks)
@@ -134,18 +123,16 @@ def chart_figure(chart: Chart, looks: dict[Any, int] | None = None) -> Figure:
         if chart.log_y and (chart.data["y"] > 0).any():
             style.show_logarithms(axes, "y")
         style.add_grid(axes)
-        look = {"frameon": False, "fontsize": style.FONT_SIZE, "ncols": 1 + len(key) // 18}
+        look = style.LEGEND | {"ncols": 1 + len(key) // 18, "bbox_to_anchor": (1.01, 1)}
         blank = ["name"] * len(key)  # matplotlib 3.9 drops names that start with an underscore
-        legend = axes.legend(
-            key.values(), blank, loc="upper left", bbox_to_anchor=(1.01, 1), **look
-        )
+        legend = axes.legend(key.values(), blank, loc="upper left", **look)
         for text, name in zip(legend.get_texts(), key, strict=True):
             text.set_text(style.label(name))
     return style.finished(figure)
 
 
 def _spans_decades(scores: pd.Series) -> bool:
-    """One very poor method must not squeeze the good ones into a single line."""
+    """Whether to use a log scale, so that one poor method does not squeeze the others together."""
     return bool(scores.min() > 0 and scores.max() > 8 * scores.min())
 
 
@@ -200,10 +187,6 @@ def ranking_figure(comparison: Comparison) -> Figure:
     return style.finished(figure)
 
 
-_ROW_INCHES, _BAR_STEP = 0.27, 0.5  # a row holds one name on each side; bars take half a row
-_INK = "#39424d"
-
-
 def tied_groups(comparison: Comparison) -> list[tuple[int, int]]:
     """The first and last of each longest run of `ranks` in which no pair differs significantly."""
     names, pairs = comparison.ranks["method"].tolist(), comparison.pairs
@@ -223,7 +206,7 @@ def tied_groups(comparison: Comparison) -> list[tuple[int, int]]:
 
 
 def critical_difference_figure(comparison: Comparison) -> Figure:
-    """Each method's mean rank, best on the left. A bar joins those that the tests cannot part."""
+    """Each method's mean rank, best on the left. A bar joins those not shown to differ."""
     ranks, groups = comparison.ranks["mean_rank"].tolist(), tied_groups(comparison)
     count, on_left = max(len(ranks), 2), (len(ranks) + 1) // 2
     first_row = 1 + _BAR_STEP * len(groups)
@@ -245,10 +228,10 @@ def critical_difference_figure(comparison: Comparison) -> Figure:
         )
     for k, (first, last) in enumerate(groups, 1):
         bar = [ranks[first], ranks[last]], [_BAR_STEP * k + 0.1] * 2
-        axes.plot(*bar, "-o", color=_INK, lw=4, ms=4, mew=0, zorder=4, gid="tie")
+        axes.plot(*bar, "-o", color=style.INK, lw=4, ms=4, mew=0, zorder=4, gid="tie")
     axes.set(xlim=ends, ylim=(first_row + on_left - 0.5, 0), yticks=[])
     axes.spines[["left", "bottom"]].set_visible(False)
-    axes.spines["top"].set(visible=True, color=_INK, bounds=(1, count))
+    axes.spines["top"].set(visible=True, color=style.INK, bounds=(1, count))
     step = -(-count // 15)
     axes.xaxis.set_major_locator(ticker.FixedLocator(range(1, count + 1, step)))
     axes.xaxis.tick_top()

@@ -1,4 +1,4 @@
-"""One sensor with its readings, fills and bounds."""
+"""Plots of single sensors: readings with fills and bounds, and hidden readings against fills."""
 
 from typing import Any, NamedTuple
 
@@ -25,6 +25,9 @@ from fastimpute.report.traces import (
 )
 
 BUCKETS = 900
+MOST_PLOTS, MOST_POINTS = 40, 250
+_ACROSS = 5  # plots in a row
+_SIDE = 1.45  # inches
 _FEWEST_FOR_CLOSE_UP = 200  # rows
 
 
@@ -123,28 +126,21 @@ class Pictured(NamedTuple):
 def truth_figure(sensors: list[Pictured]) -> Figure:
     """The sensors, with the true values of their gaps."""
     figure, marks = Figure((style.WIDTH, 0.5 + 1.7 * len(sensors)), layout="constrained"), set()
-    for axes, (filled, truth, title, rows) in zip(
-        figure.subplots(len(sensors), squeeze=False)[:, 0], sensors, strict=True
-    ):
+    for place, (filled, truth, title, rows) in enumerate(sensors, 1):
+        axes = figure.add_subplot(len(sensors), 1, place)
         traces = Traces(filled)
         trace = traces.of(truth.name).take(rows)
         draw_trace(style.tidy(axes), trace, traces.abscissa, 2 * BUCKETS, 12)
         lost, values = is_fill(trace.marks), truth.to_numpy()[traces.rows_of(None)][rows]
-        (dots,) = axes.plot(
-            trace.at[lost], values[lost], ".", color="black", ms=3.5, mew=0, zorder=5
-        )
+        (dots,) = axes.plot(trace.at[lost], values[lost], "k.", ms=3.5, mew=0, zorder=5)
         style.set_title(axes, title)
         marks |= set(np.unique(trace.marks).tolist())
     add_key(figure, marks, filled.result.level, {"True value of a lost reading": dots})
     return style.finished(figure)
 
 
-MOST_PLOTS, MOST_POINTS = 40, 250
-_ACROSS, _SIDE = 5, 1.45  # plots in a row, and the inches of each
-
-
 def _about_each_site(filled: FilledTable, cells: pd.DataFrame) -> pd.DataFrame:
-    """Sites far apart in level would make any fill look perfect."""
+    """Subtract each site's median, or sites far apart in level would make any fill look perfect."""
     if filled.places.site_of is None or "reading" not in cells:
         return cells
     groups = [cells["sensor"].to_numpy(), filled.places.site_of.factorize()[0][cells["row"]]]
@@ -162,23 +158,21 @@ def trial_figure(filled: FilledTable, trial: Trial) -> Figure | None:
     pitch = style.WIDTH / _ACROSS
     figure = Figure((style.WIDTH, height := pitch * -(-len(tried) // _ACROSS) + 0.15))
     for place, k in enumerate(tried):
-        (row, column), name, cells = (
-            divmod(place, _ACROSS),
-            sensors.index[k],
-            by_sensor.get_group(k),
-        )
+        row, column = divmod(place, _ACROSS)
+        name = sensors.index[k]
+        cells = by_sensor.get_group(k)
         left, bottom = pitch * column + 0.52, height - pitch * row - 0.25 - _SIDE
         box = left / style.WIDTH, bottom / height, _SIDE / style.WIDTH, _SIDE / height
         axes = style.tidy(figure.add_axes(box))
         shown = np.random.default_rng(0).permutation(len(cells))[:MOST_POINTS]
         cells = cells.iloc[np.union1d(shown, [cells["error"].abs().argmax()])]
         held = np.asarray(cells.get("held", np.ones(len(cells))), bool)
-        for own, mark in ((held, Mark.OBSERVED), (~held, Mark.FAULTY)):
+        for rows, mark in ((held, Mark.OBSERVED), (~held, Mark.FAULTY)):
             look: Any = {"color": LOOKS[mark].ink, "ms": 2.8, "mew": 0, "alpha": 0.7}
-            axes.plot(cells["reading"][own], cells["fill"][own], "o", **look)
+            axes.plot(cells["reading"][rows], cells["fill"][rows], "o", **look)
         ends = np.array([axes.get_xlim(), axes.get_ylim()])
         ends = np.array([ends.min(), ends.max()])
-        axes.plot(ends, ends, color="#9aa3ad", linewidth=0.8, zorder=1)
+        axes.plot(ends, ends, color=style.GREY, linewidth=0.8, zorder=1)
         axes.set(xlim=ends, ylim=ends)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(ticker.MaxNLocator(3, steps=[1, 2, 5, 10]))

@@ -15,6 +15,9 @@ from fastimpute.files.wording import one_line
 
 WIDTH = 10.0  # inches
 FONT_SIZE = 9
+INK = "#39424d"
+GREY = "#9aa3ad"
+LEGEND: dict[str, Any] = {"frameon": False, "fontsize": FONT_SIZE}
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _MARKERS, _DASHES, _HATCHES = "os^Dv", ("-", "--", ":", "-."), ("", "//", "..", "xx")
@@ -62,8 +65,8 @@ def new_figure(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
 
 def tidy(axes: Axes) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color("#9aa3ad")
-    axes.tick_params(labelsize=FONT_SIZE, color="#9aa3ad", labelcolor="#39424d")
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(labelsize=FONT_SIZE, color=GREY, labelcolor=INK)
     axes.set_axisbelow(True)
     axes.ticklabel_format(useOffset=False)
     return axes
@@ -71,6 +74,16 @@ def tidy(axes: Axes) -> Axes:
 
 def add_grid(axes: Axes, axis: Any = "y") -> None:
     axes.grid(axis=axis, color="#e6e9ed", linewidth=0.7)
+
+
+def add_colour_bar(axes: Axes, image: Any, title: str, **options: Any) -> None:
+    bar = axes.figure.colorbar(image, ax=axes, **options)
+    bar.ax.tick_params(labelsize=FONT_SIZE)
+    bar.set_label(label(title, 50), size=FONT_SIZE)
+
+
+def slanted(degrees: int) -> dict[str, Any]:
+    return {"rotation": degrees, "ha": "right", "rotation_mode": "anchor"}
 
 
 def set_title(axes: Axes, title: Any) -> None:
@@ -83,7 +96,7 @@ def as_numbers(stamps: Any) -> np.ndarray:
 
 
 def show_dates(axis: Axis, most: int = 9) -> None:
-    """Under 6 ticks, months go without their year."""
+    """Show about `most` dates. Below 6 the axis is narrow, so months go without their year."""
     locator = dates.AutoDateLocator(minticks=2, maxticks=max(most, 6), tz="UTC")
     spelling = dict(_DATE_FORMATS)
     if most < 6:

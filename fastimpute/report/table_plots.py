@@ -96,14 +96,8 @@ def gap_map(result: Imputation | FilledTable) -> Figure:
         axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE)
     key = {LOOKS[mark].name: Patch(color=_COLOURS[mark]) for mark in LOOKS if mark in present}
     if (image == 1).all(axis=2).any():
-        key["No row in the table"] = Patch(facecolor="white", edgecolor="#9aa3ad")
-    look = {
-        "ncols": len(key),
-        "frameon": False,
-        "columnspacing": 1,
-        "handlelength": 1,
-        "fontsize": style.FONT_SIZE,
-    }
+        key["No row in the table"] = Patch(facecolor="white", edgecolor=style.GREY)
+    look = style.LEGEND | {"ncols": len(key), "columnspacing": 1, "handlelength": 1}
     figure.legend(key.values(), key, loc="outside upper right", **look)
     return style.finished(figure)
 
@@ -116,7 +110,7 @@ def correlated(filled: FilledTable) -> list[Any]:
 
 
 def _without_outliers(values: Floats) -> Floats:
-    """One reading that is further from the middle 98% than those are wide would decide r alone."""
+    """Blank readings further from the middle 98% than its width, since one could decide r alone."""
     ranked = np.sort(values[np.isfinite(values)])
     if not len(ranked):
         return values
@@ -135,9 +129,8 @@ def _correlations(filled: FilledTable, names: list[Any]) -> Floats:
     values = np.column_stack([numbers_of(frame[name].iloc[rows]) for name in names])
     values[filled.shades[names].to_numpy()[rows] != Mark.OBSERVED] = np.nan
     if (sites := filled.places.site_of) is not None:
-        values -= (
-            pd.DataFrame(values).groupby(sites.factorize()[0][rows]).transform("median").values
-        )
+        by_site = pd.DataFrame(values).groupby(sites.factorize()[0][rows])
+        values -= by_site.transform("median").to_numpy()
     values = np.column_stack([_without_outliers(column) for column in values.T])
     return np.asarray(nan_corr(values, min_periods=_FEWEST_PAIRS))
 
@@ -166,12 +159,10 @@ def correlation_map(
     colours = colormaps["RdBu_r"].with_extremes(bad="#c9ced4")
     image = axes.imshow(r, cmap=colours, vmin=-1, vmax=1, interpolation="none")
     style.name_ticks(axes.yaxis, names, 36)
-    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+    upright = style.slanted(90) | {"va": "center"}
     style.name_ticks(axes.xaxis, names, 36, **(upright if longest > 4 or len(names) > 12 else {}))
     axes.spines[:].set_visible(False)
     if len(names) <= 12:
         _write_values(axes, r)
-    bar = figure.colorbar(image, ax=axes, shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
-    bar.ax.tick_params(labelsize=style.FONT_SIZE)
-    bar.set_label("Pearson's r", size=style.FONT_SIZE)
+    style.add_colour_bar(axes, image, "Pearson's r", shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
     return style.finished(figure)

@@ -1,4 +1,4 @@
-"""The account of a fill as plain text, the same on a terminal and in a log."""
+"""The summary of a fill as plain text, the same on a terminal and in a log."""
 
 import pandas as pd
 
@@ -14,21 +14,21 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
     gappy = sensors[sensors["missing"] > 0]
     if gappy.empty:
         return []
-    gravest = gappy.nlargest(_MOST_SENSORS, ["unfilled", "fallback", "missing"])
-    gravest = gappy[gappy.index.isin(gravest.index)]
+    worst = gappy.nlargest(_MOST_SENSORS, ["unfilled", "fallback", "missing"])
+    worst = gappy[gappy.index.isin(worst.index)]
     names = ["missing", "filled", "fallback", "unfilled"]
     names += [name for name in ("between", "expected_error") if name in sensors]
     rows = [["sensor", *(_HEADINGS.get(name, name) for name in names)]]
-    columns = [shown_column(gravest[name]) for name in names]
-    rows += [[one_line(n, 30), *cells] for n, *cells in zip(gravest.index, *columns, strict=True)]
-    rest = len(gappy) - len(gravest)
+    columns = [shown_column(worst[name]) for name in names]
+    rows += [[one_line(n, 30), *cells] for n, *cells in zip(worst.index, *columns, strict=True)]
+    rest = len(gappy) - len(worst)
     return ["", *aligned(rows), *[f"  and {counted(rest, 'more sensor')} with gaps"] * bool(rest)]
 
 
 def _finding_lines(filled: FilledTable) -> list[str]:
     kinds, faults = filled.sensors["kind"], filled.result.faults
     special = kinds[kinds != "continuous"]
-    by_kind = [f"{kind} ({listed(list(own.index), 6)})" for kind, own in special.groupby(special)]
+    by_kind = [f"{kind} ({listed(list(part.index), 6)})" for kind, part in special.groupby(special)]
     by_fault = [f"{name} {count:,}" for name, count in faults["fault"].value_counts().items()]
     lines = [f"Kinds: {'; '.join(by_kind)}."] * bool(by_kind)
     return lines + [f"Faults: {listed(by_fault)}. `fastimpute check` lists them."] * bool(by_fault)

@@ -1,4 +1,4 @@
-"""A sensor's readings, fills and bounds in the order of the axis, thinned to what can be seen."""
+"""A sensor's readings, fills, bounds and faults: in axis order, thinned to pixels, and drawn."""
 
 import re
 from typing import Any, NamedTuple
@@ -14,16 +14,20 @@ from fastimpute.files.pace import runs_of
 from fastimpute.files.parsing.words import is_unit
 from fastimpute.files.record import numbers_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kinds.angle import Angle
+from fastimpute.kinds.angle import TURN, Angle
 from fastimpute.report import style
-from fastimpute.report.style import as_numbers
+from fastimpute.tables.axis import coordinates
 from fastimpute.tables.sites import site_name
+from fastimpute.tables.stamps import as_stamps
+from fastimpute.tables.text import CENSORED
 
+_CROWD = 150  # dots of fills, past which they shrink and go behind the readings
+_FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
 _IN_BRACKETS = re.compile(r"[(\[（]([^(\[（]+)[)\]）]\s*$")
 
 
 class Abscissa(NamedTuple):
-    """`at` places each row of the table."""
+    """The horizontal axis of a chart. `at` is the place of each row of the table."""
 
     at: Floats
     kind: str  # "time", "position" or "rows"
@@ -32,15 +36,13 @@ class Abscissa(NamedTuple):
 
 def abscissa_of(filled: FilledTable) -> Abscissa:
     index = filled.places.stamps
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    if index.dtype.kind == "M" or index.inferred_type in ("date", "datetime"):
-        return Abscissa(as_numbers(index), "time", "")
-    if isinstance(index, pd.TimedeltaIndex):
-        return Abscissa(np.asarray(index / pd.Timedelta(days=1)), "position", "days")
-    if index.dtype.kind in "iuf" and not filled.places.is_numbered:
-        return Abscissa(index.to_numpy(np.float64), "position", str(index.name or "position"))
-    return Abscissa(np.arange(1.0, len(index) + 1), "rows", "row")
+    stamps = None if filled.places.is_numbered else as_stamps(index)
+    if stamps is None:
+        return Abscissa(np.arange(1.0, len(index) + 1), "rows", "row")
+    if stamps.dtype.kind == "M":
+        return Abscissa(style.as_numbers(stamps), "time", "")
+    name = "days" if stamps.dtype.kind == "m" else str(index.name or "position")
+    return Abscissa(coordinates(stamps), "position", name)
 
 
 def unit_of(filled: FilledTable, name: Any) -> str:
@@ -56,14 +58,14 @@ def title_of(name: Any, site: Any) -> str:
 def _drawn(column: pd.Series) -> Floats:
     """A reading such as "<0.05" is drawn at its limit."""
     if column.dtype.kind == "O":
-        column = column.astype(str).str.lstrip("<>≤≥= ")
+        column = column.astype(str).str.strip().str.replace(CENSORED, r"\2", regex=True)
     return numbers_of(column)
 
 
 class Trace(NamedTuple):
     """One sensor at one site. `faulty` has the readings of its faults, replaced or not, and NaN.
 
-    `changes` are the periods of its changes of level. Only a `line` may join its rows.
+    `changes` are the periods of its changes of level. Rows are joined only if `is_line`.
     """
 
     at: Floats
@@ -97,7 +99,7 @@ class Traces:
             self._changes.setdefault(key, []).append((at[0], at[-1]))
 
     def rows_of(self, site: Any) -> Ints:
-        """A local clock goes back once a year, and a chart must not."""
+        """The site's rows in order of local time, which is not theirs when the clocks go back."""
         rows = self._filled.places.sites[site]
         return rows[np.argsort(self.abscissa.at[rows], kind="stable")]
 
@@ -158,11 +160,10 @@ class Buckets:
     def any(self, flags: Bools) -> Bools:
         return np.asarray(np.logical_or.reduceat(flags, self._starts))
 
-    def lowest(self, values: Floats, where: Bools) -> Floats:
-        return np.asarray(np.fmin.reduceat(np.where(where, values, np.nan), self._starts))
-
-    def highest(self, values: Floats, where: Bools) -> Floats:
-        return np.asarray(np.fmax.reduceat(np.where(where, values, np.nan), self._starts))
+    def extremes(self, lows: Floats, highs: Floats, where: Bools) -> tuple[Floats, Floats]:
+        """Each bucket's least of `lows` and greatest of `highs`, in the rows marked `where`."""
+        low = np.fmin.reduceat(np.where(where, lows, np.nan), self._starts)
+        return low, np.fmax.reduceat(np.where(where, highs, np.nan), self._starts)
 
     def with_cuts(self, *parts: Floats) -> list[Floats]:
         """`at` and each part, with a NaN wherever a line must break."""
@@ -177,16 +178,12 @@ class Buckets:
         return near
 
 
-_CROWD = 150  # dots of fills, past which they shrink and go behind the readings
-_FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
-
-
 def _dots(axes: Axes, at: Floats, values: Floats, mark: Mark, size: float, layer: float) -> None:
     if len(at):
         axes.plot(at, values, "o", color=LOOKS[mark].ink, markersize=size, mew=0, zorder=layer)
 
 
-def _extremes(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floats, Floats]:
+def _dot_places(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floats, Floats]:
     both = which & (high > low)
     return np.append(at[which], at[both]), np.append(low[which], high[both])
 
@@ -205,30 +202,29 @@ def _segments(
 ) -> None:
     """Many short lines as one path, which is far quicker to draw and smaller to store."""
     if len(xs[0]):
-        ends = [
-            np.column_stack([*pair, np.full(len(pair[0]), np.nan)]).ravel() for pair in (xs, ys)
-        ]
+        breaks = np.full(len(xs[0]), np.nan)
+        ends = [np.column_stack([*pair, breaks]).ravel() for pair in (xs, ys)]
         axes.plot(*ends, solid_capstyle="butt", **look)
 
 
 def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     """A gap wide enough to see is a line in a band. Any other is a dot on a bar."""
-    own, ink = trace.marks == mark, LOOKS[mark].ink
-    low, high = buckets.lowest(trace.values, own), buckets.highest(trace.values, own)
-    lower, upper = buckets.lowest(trace.lower, own), buckets.highest(trace.upper, own)
-    in_gap = buckets.any(own) & ~buckets.any(trace.marks == Mark.OBSERVED) & trace.is_line
+    marked, ink = trace.marks == mark, LOOKS[mark].ink
+    low, high = buckets.extremes(trace.values, trace.values, marked)
+    lower, upper = buckets.extremes(trace.lower, trace.upper, marked)
+    in_gap = buckets.any(marked) & ~buckets.any(trace.marks == Mark.OBSERVED) & trace.is_line
     wide = in_gap & buckets.beside(in_gap)
     if wide.any():
-        wide |= buckets.any(own) & buckets.beside(wide)
+        wide |= buckets.any(marked) & buckets.beside(wide)
         ends = [np.where(wide, part, np.nan) for part in (low, high, lower, upper)]
         _line(axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2)
         if np.isfinite(lower[wide]).any():
             at, bottoms, tops = buckets.with_cuts(*ends[2:])
             axes.fill_between(at, bottoms, tops, color=ink, alpha=0.25, linewidth=0)
-    narrow = buckets.any(own) & ~wide
+    narrow = buckets.any(marked) & ~wide
     size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5 if trace.is_line else 4)
-    _dots(axes, *_extremes(buckets.at, low, high, narrow), mark, size, layer)
-    for turn in (0, -360, 360) if trace.is_angle else (0,):  # an arc may pass the wrap
+    _dots(axes, *_dot_places(buckets.at, low, high, narrow), mark, size, layer)
+    for turn in (0, -TURN, TURN) if trace.is_angle else (0,):  # an arc may pass the wrap
         bottom, top = axes.get_ylim()
         bar = narrow & (lower + turn < top) & (upper + turn > bottom)
         at, ys = buckets.at[bar], (lower[bar] + turn, upper[bar] + turn)
@@ -255,9 +251,9 @@ def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, ink: str
 
 def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     is_suspect = trace.marks == Mark.SUSPECT
-    for mark, own in ((Mark.SUSPECT, is_suspect), (Mark.FAULTY, ~is_suspect)):
-        low, high = buckets.lowest(trace.faulty, own), buckets.highest(trace.faulty, own)
-        at, values = _extremes(buckets.at, low, high, np.isfinite(low))
+    for mark, marked in ((Mark.SUSPECT, is_suspect), (Mark.FAULTY, ~is_suspect)):
+        low, high = buckets.extremes(trace.faulty, trace.faulty, marked)
+        at, values = _dot_places(buckets.at, low, high, np.isfinite(low))
         inside = np.clip(values, *axes.get_ylim()) == values
         if inside.any():
             look: Any = {"color": LOOKS[mark].ink, "ms": 4.5, "mew": 1.1, "zorder": 6}
@@ -271,7 +267,7 @@ def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
 
 
 def _limits(trace: Trace, reach: float) -> tuple[float, float]:
-    """All fills and sound readings, and as much of the bounds as leaves those readable."""
+    """The vertical range: all fills and sound readings, and bounds up to `reach` ranges beyond."""
     values = trace.values[np.isfinite(trace.values) & (trace.marks != Mark.FAULTY)]
     if trace.is_angle:
         return (-180, 180) if values.min(initial=0) < 0 else (0, 360)
@@ -296,7 +292,7 @@ def _sampled(trace: Trace, count: int) -> Trace:
 def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     is_reading = (trace.marks == Mark.OBSERVED) | (trace.marks == Mark.SUSPECT)
     is_reading &= np.isfinite(trace.values)
-    low, high = buckets.lowest(trace.values, is_reading), buckets.highest(trace.values, is_reading)
+    low, high = buckets.extremes(trace.values, trace.values, is_reading)
     alone = has_reading = buckets.any(is_reading)
     if trace.is_line:
         if buckets.single and is_fill(trace.marks).any():  # what joins a fill to a reading
@@ -306,7 +302,7 @@ def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
         if 4 * is_reading.sum() > len(is_reading):  # else fills would hide the few readings
             alone = has_reading & ~buckets.beside(has_reading)
     size, layer = (2.6, 4.5) if trace.is_line else (2.2, 3)
-    _dots(axes, *_extremes(buckets.at, low, high, alone), Mark.OBSERVED, size, layer)
+    _dots(axes, *_dot_places(buckets.at, low, high, alone), Mark.OBSERVED, size, layer)
 
 
 def draw_trace(
@@ -319,8 +315,8 @@ def draw_trace(
     buckets = Buckets(trace.at, count if trace.is_line else len(trace.at))
     if not trace.is_angle:
         for mark in _FILLS:
-            own = trace.marks == mark
-            ends = buckets.lowest(trace.lower, own), buckets.highest(trace.upper, own)
+            marked = trace.marks == mark
+            ends = buckets.extremes(trace.lower, trace.upper, marked)
             _draw_past_edges(axes, buckets.at, *ends, LOOKS[mark].ink)
         near = 2 * bottom - top, 2 * top - bottom  # an infinite bound would not be drawn
         trace = trace._replace(lower=trace.lower.clip(*near), upper=trace.upper.clip(*near))

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import Mark, is_fill, is_gap
@@ -14,15 +13,16 @@ from fastimpute.files.record import numbers_of
 from fastimpute.imputers.base import FillWarning, Imputer
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.kinds.angle import Angle
+from fastimpute.tables.masks import shift_gaps_to_share
 
 RATE = 0.1  # of each sensor's readings
 _FEWEST_HIDDEN = 5  # readings of a sensor, below which it gets no score
 _CELLS, _FEWEST_ROWS = 150_000, 2_000  # of all fits together, and of one
-_MOST_RUNS, _MOST_SHIFTS = 3, 200
+_MOST_RUNS = 3
 
 
 def _stretch(filled: FilledTable, has_fill: Bools, width: int) -> Ints:
-    """All rows of a small table. Of a large one, a stretch among the fills, at some sites."""
+    """All rows of a small table. Of a large one, a stretch around the fills at some sites."""
     most, parts, taken = max(_CELLS // width, _FEWEST_ROWS), [], 0
     sites = list(filled.places.sites.values())
     length = max(most // len(sites), _FEWEST_ROWS // 2)
@@ -35,32 +35,14 @@ def _stretch(filled: FilledTable, has_fill: Bools, width: int) -> Ints:
     return np.concatenate(parts)
 
 
-def shifted_gaps(gaps: Bools, readings: Bools, rng: np.random.Generator) -> Bools:
-    """The readings that the `gaps` cover when all move along the rows, until `RATE` are hidden.
-
-    So each sensor is tried on gaps as long as its own, and sensors that failed together still do.
-    """
-    hidden, room = np.zeros_like(gaps), (RATE * readings.sum(axis=0)).astype(int) * gaps.any(axis=0)
-    for shift in rng.integers(1, len(gaps), _MOST_SHIFTS):
-        if not len(own := np.flatnonzero(room)):
-            break
-        fresh = gaps[:, own] & np.roll(readings[:, own] & ~hidden[:, own], -shift, axis=0)
-        start = rng.integers(len(gaps))  # where the count begins, lest early gaps take all the room
-        fresh = np.roll(fresh, -start, axis=0)
-        fresh &= fresh.cumsum(axis=0) <= room[own]
-        hidden[:, own] |= np.roll(fresh, start + shift, axis=0)
-        room[own] -= fresh.sum(axis=0)
-    return hidden
-
-
 def _compared(
-    filled: FilledTable, name: Any, readings: pd.Series, said: list[pd.Series]
+    filled: FilledTable, name: Any, readings: pd.Series, outputs: list[pd.Series]
 ) -> pd.DataFrame:
-    """`said` has the fills of the `readings`, and any bounds. A label's error is 0 or 1."""
+    """`outputs` has the fills of the `readings`, and any bounds. A label's error is 0 or 1."""
     if name not in filled.decimals:
-        wrong = (said[0].to_numpy(object) != readings.to_numpy(object)).astype(float)
-        return pd.DataFrame({"error": wrong})[said[0].notna().to_numpy()]
-    reading, fill, *bounds = map(numbers_of, (readings, *said))
+        wrong = (outputs[0].to_numpy(object) != readings.to_numpy(object)).astype(float)
+        return pd.DataFrame({"error": wrong})[outputs[0].notna().to_numpy()]
+    reading, fill, *bounds = map(numbers_of, (readings, *outputs))
     if filled.sensors["kind"].loc[[name]].item() == Angle.name:
         reading = fill + Angle.difference(reading, fill)
     cells = pd.DataFrame({"reading": reading, "fill": fill, "error": fill - reading})
@@ -94,6 +76,8 @@ def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
 
     The copy is fitted from nothing, so no hidden reading reaches its models or its bounds.
     """
+    from sklearn.base import clone
+
     names, table = filled.sensors.index, filled.frame(filled.result.filled)
     shades = filled.shades[names].to_numpy()
     gaps = is_fill(shades)
@@ -108,8 +92,8 @@ def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
     readings = np.isin(shades[rows], (Mark.OBSERVED, Mark.SUSPECT))
     runs, found, longest = int(np.clip(_CELLS // table.size, 1, _MOST_RUNS)), [], 0
     for run in range(runs if len(rows) * RATE >= 1 else 0):
-        along = shifted_gaps(gaps[rows], readings, np.random.default_rng(run))
-        longest = max(longest, *(runs_of(own).lengths.max(initial=0) for own in along.T))
+        along = shift_gaps_to_share(gaps[rows], readings, RATE, np.random.default_rng(run))
+        longest = max(longest, *(runs_of(column).lengths.max(initial=0) for column in along.T))
         hidden = np.zeros_like(lost)
         hidden[:, columns] = along[np.argsort(rows)]
         try:
@@ -119,10 +103,10 @@ def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
             return None
         parts = [part for part in (result.filled, result.lower, result.upper) if part is not None]
         for k, j in enumerate(columns):
-            if len(own := np.flatnonzero(hidden[:, j])):
-                reading, *said = (part.iloc[own, j] for part in (table, *parts))
-                cells = _compared(filled, names[k], reading, said)
-                found.append(cells.assign(row=given[own[cells.index]], sensor=k))
+            if len(places := np.flatnonzero(hidden[:, j])):
+                reading, *outputs = (part.iloc[places, j] for part in (table, *parts))
+                cells = _compared(filled, names[k], reading, outputs)
+                found.append(cells.assign(row=given[places[cells.index]], sensor=k))
     if not found or (scores := _scores(cells := pd.concat(found), filled)).empty:
         return None
     cells = cells[names[cells["sensor"]].isin(scores.index)]

@@ -119,7 +119,8 @@ def test_a_client_is_used_and_left_open(address):
 
 
 def test_a_scheduler_without_workers_is_refused(monkeypatch):
-    monkeypatch.setattr(parallel, "_FIRST_WORKER_SECONDS", 0.2)
+    wait = distributed.Future.result
+    monkeypatch.setattr(distributed.Future, "result", lambda future, timeout: wait(future, 0.2))
     with start_cluster(0) as cluster, pytest.raises(OSError, match="no free worker"):
         compare(FIBRE, "linear", scheduler=cluster.scheduler_address)
 

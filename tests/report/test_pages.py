@@ -13,7 +13,7 @@ from fastimpute import samples
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request
-from fastimpute.report import pages, style
+from fastimpute.report import style
 from fastimpute.report.pages import write_comparison_report, write_fill_report, write_study_report
 
 MARKUP = "<script>alert(1)</script>"
@@ -116,12 +116,14 @@ def test_a_long_table_makes_no_larger_page(tmp_path):
     assert sizes[1] < 1.2 * sizes[0] < 300_000
 
 
-def test_past_the_limit_the_sensors_with_most_gaps_are_charted(tmp_path, dam, monkeypatch):
-    monkeypatch.setattr(pages, "MOST_CHARTS", 1)
-    write_fill_report(fastimpute.impute(dam, "linear"), path := tmp_path / "report.html")
-    page = Page(path)
-    assert page.figures[2:] == ["Readings and fills of PZ1"]
-    assert set(dam.columns) <= set(page.text)
+def test_past_the_limit_the_sensors_with_most_gaps_are_charted(tmp_path):
+    rng, index = np.random.default_rng(0), pd.date_range("2024", periods=12, name="date")
+    sites = {f"S{k}": pd.DataFrame({"level": rng.normal(size=12)}, index) for k in range(101)}
+    sites["S100"].iloc[4:6] = np.nan
+    result = fastimpute.impute(pd.concat(sites, names=["site"]), "linear")
+    write_fill_report(result, path := tmp_path / "report.html")
+    charts = [name for name in Page(path).figures if name.startswith("Readings and fills")]
+    assert (len(charts), charts[0]) == (100, "Readings and fills of level at S100")
 
 
 def report_of(tmp_path, table, **request):

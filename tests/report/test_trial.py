@@ -6,6 +6,7 @@ import fastimpute
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.pace import runs_of
 from fastimpute.report import trial
+from fastimpute.tables.masks import shift_gaps_to_share
 
 
 def noise(rows):
@@ -15,13 +16,12 @@ def noise(rows):
 
 
 def test_no_hidden_reading_reaches_a_fit_and_a_long_table_is_cut(monkeypatch):
-    table, imputer, seen = noise(9_000), fastimpute.MeanImputer(), []
+    table, imputer, seen = noise(90_000), fastimpute.MeanImputer(), []
     filled, fit = FilledTable.of(imputer.fit_impute(table)), fastimpute.MeanImputer.fit_impute
-    monkeypatch.setattr(trial, "_CELLS", 6_000)
     monkeypatch.setattr(type(imputer), "fit_impute", lambda me, X: seen.append(X) or fit(me, X))
     found = trial.run_trial(filled, imputer)
     (given,) = seen
-    assert len(given) == found.rows == 3_000
+    assert len(given) == found.rows == 75_000
     assert len(found.cells) == pytest.approx(0.1 * 0.95 * given.size, rel=0.05)
     assert not np.isin(found.cells["reading"], given).any()
     assert np.isin(given.dropna(), table).all()  # nor does a fill
@@ -39,7 +39,7 @@ def test_the_coverage_is_that_of_the_bounds(level):
 def test_each_sensor_is_tried_on_gaps_like_its_own():
     gaps = np.zeros((5_000, 4), bool)
     gaps[100:150, :2] = gaps[::400, 2] = True
-    hidden = trial.shifted_gaps(gaps, ~gaps, np.random.default_rng(0))
+    hidden = shift_gaps_to_share(gaps, ~gaps, 0.1, np.random.default_rng(0))
     assert not (hidden & gaps).any()
     np.testing.assert_array_equal(hidden[:, 0], hidden[:, 1])
     assert [np.median(runs_of(hidden[:, j]).lengths) for j in (0, 2)] == [50, 1]

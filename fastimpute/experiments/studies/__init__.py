@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from fastimpute.experiments.comparison import Progress
 from fastimpute.experiments.journal import code_version
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.results import StudyResult
+from fastimpute.experiments.runner import Progress
 from fastimpute.experiments.studies.protocol import Setup
 from fastimpute.lazy import lookup
 from fastimpute.options import check_count
@@ -17,7 +17,7 @@ from fastimpute.tables.codes import Missing
 STUDIES = {
     "fibre": "fastimpute.experiments.studies.fibre:study",
     "multipoint": "fastimpute.experiments.studies.multipoint:study",
-    "regression": "fastimpute.experiments.studies.regression:study",
+    "regression": "fastimpute.experiments.studies.iterated_pls:study",
     "outburst": "fastimpute.experiments.studies.outburst:study",
 }
 
@@ -37,7 +37,7 @@ def run_study(
 ) -> StudyResult:
     """Run a published protocol on `table`, which `data` names, or on a generated stand-in.
 
-    `runs` replaces the study's own number of masks or splits. `options` are those of the `study`
+    `runs` replaces the study's usual number of masks or splits. `options` are those of the `study`
     function in the study's module, and the rest are as for `compare`.
     """
     study = lookup(STUDIES, name, "study")

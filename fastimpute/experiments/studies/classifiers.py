@@ -26,7 +26,7 @@ class Problem(NamedTuple):
     seed: int
 
 
-class Outcome(NamedTuple):
+class Classified(NamedTuple):
     """The chosen setting's predictions and time, and a sweep.
 
     The sweep holds predictions (..., test rows), or for the SVM cross-validated accuracies.
@@ -42,7 +42,7 @@ def _timed(predict: Callable[[], Ints]) -> tuple[Ints, float]:
     return predict(), time.perf_counter() - start
 
 
-def forest(problem: Problem) -> Outcome:
+def forest(problem: Problem) -> Classified:
     """Every size of the sweep is read off the first trees of one forest."""
 
     def majorities(sizes: Ints) -> Ints:
@@ -52,27 +52,23 @@ def forest(problem: Problem) -> Outcome:
         return votes[sizes - 1].argmax(axis=2)
 
     sweep = majorities(TREES)
-    return Outcome(*_timed(lambda: majorities(np.array([CHOSEN_TREES]))[0]), sweep)
+    return Classified(*_timed(lambda: majorities(np.array([CHOSEN_TREES]))[0]), sweep)
 
 
-def elm(problem: Problem) -> Outcome:
+def elm(problem: Problem) -> Classified:
     def predict(activation: str, units: int) -> Ints:
         model = ELMClassifier(units, activation=activation, random_state=problem.seed)
         return model.fit(problem.X, problem.y).predict(problem.X_test)
 
-    sweep = np.array(
-        [[predict(activation, units) for units in UNITS] for activation in ACTIVATIONS]
-    )
-    return Outcome(*_timed(lambda: predict("sigmoid", CHOSEN_UNITS)), sweep)
+    sweep = np.array([[predict(name, units) for units in UNITS] for name in ACTIVATIONS])
+    return Classified(*_timed(lambda: predict("sigmoid", CHOSEN_UNITS)), sweep)
 
 
 def cross_validate_svm(X: Floats, y: Ints, folds: Ints) -> Floats:
     """The share of rows that one-against-one SVMs get right when held out: (C, gamma)."""
     distances = ((X[:, None] - X) ** 2).sum(axis=2)
-    Cs, right = (
-        np.ldexp(np.ones(len(EXPONENTS)), EXPONENTS),
-        np.zeros((len(EXPONENTS), len(EXPONENTS))),
-    )
+    Cs = 2.0**EXPONENTS
+    right = np.zeros((len(EXPONENTS), len(EXPONENTS)))
     kernels = [np.exp(-(2.0**exponent) * distances) for exponent in EXPONENTS]
     for fold in np.unique(folds):
         test = np.flatnonzero(folds == fold)
@@ -87,7 +83,7 @@ def cross_validate_svm(X: Floats, y: Ints, folds: Ints) -> Floats:
     return right / len(y)
 
 
-def svm(problem: Problem) -> Outcome:
+def svm(problem: Problem) -> Classified:
     """Tuned on the training rows alone. Of equal settings, the smallest C and gamma win."""
     from sklearn.svm import SVC
 
@@ -98,7 +94,7 @@ def svm(problem: Problem) -> Outcome:
     accuracy = cross_validate_svm(X[rows], y[rows], np.arange(len(rows)) % _FOLDS)
     C, gamma = 2.0 ** EXPONENTS[list(np.unravel_index(accuracy.argmax(), accuracy.shape))]
     predicted = SVC(C=C, gamma=gamma).fit(X, y).predict(X_test)
-    return Outcome(predicted, time.perf_counter() - start, accuracy)
+    return Classified(predicted, time.perf_counter() - start, accuracy)
 
 
 CLASSIFIERS = {"forest": forest, "elm": elm, "svm": svm}

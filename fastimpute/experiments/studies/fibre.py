@@ -1,5 +1,6 @@
 """LS-SVM along fibre profiles, against a back-propagation network and a cubic spline."""
 
+import functools
 import itertools
 from collections.abc import Hashable
 from typing import Any
@@ -8,19 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.experiment import Experiment, make_experiment
+from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.experiments.studies.protocol import (
-    Setup,
-    all_runs,
-    by_method,
-    evenly,
-    example_fill,
-    fill_chart,
-    rate_chart,
-    unfilled_notes,
-    versus,
-)
+from fastimpute.experiments.studies import protocol
+from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.options import check_count
 
 LSSVM = "lssvm:denoise=true:long_gaps=lssvm"
@@ -73,27 +65,17 @@ def _claim(runs: pd.DataFrame, metric: str, name: str) -> Claim:
 
 def _example(experiment: Experiment) -> Chart:
     """The last profile under its first mask."""
-    case, dataset = experiment.cases[-1], experiment.datasets[-1]
-    hidden, seed = case.masks(dataset).draw(0)
-    column = dataset.sensors[0]
-
-    def series(values: np.ndarray) -> pd.Series:
-        return pd.Series(values[:, column], dataset.index, name=dataset.name)
-
-    fills = {
-        name: series(example_fill(METHODS[name], dataset, hidden, seed))
-        for name in ("lssvm", "mlp", "spline")
-    }
-    title = "One profile with 36% lost in runs"
-    return fill_chart(title, series(dataset.values), hidden[:, column], fills)
+    dataset = experiment.datasets[-1]
+    hidden, seed = experiment.cases[-1].masks(dataset)(0)
+    methods = {name: METHODS[name] for name in ("lssvm", "mlp", "spline")}
+    return protocol.example_chart(
+        "One profile with 36% lost in runs", dataset, hidden, seed, methods
+    )
 
 
-def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[float, float]]) -> Chart:
-    errors = runs.groupby("method", observed=True)["nrmse"].mean()
-    cells = [(*np.log10(pair), errors[spec]) for spec, pair in grid.items()]
-    data = pd.DataFrame(cells, columns=["series", "x", "y"])
+def _sweep_chart(runs: pd.DataFrame, grid: dict[str, Any]) -> Chart:
     title = "Held-out error at fixed gamma and sigma², 20% mixed"
-    return Chart(title, "heatmap", data, "log10 σ²", "nRMSE", series_label="log10 γ")
+    return Chart(title, "heatmap", protocol.sweep_data(runs, grid), "log10 σ²", "nRMSE", "log10 γ")
 
 
 def study(
@@ -109,28 +91,27 @@ def study(
         table = samples.fibre(setup.seed, positions=positions, layers=bool(drivers))
     dataset, table = setup.prepare(table, drivers, hide)
     columns = list(dataset.columns[dataset.sensors])
-    profiles = stretches(
-        table, columns if hide else evenly(columns, _PROFILES), dataset.drivers, positions
-    )
+    columns = columns if hide else protocol.evenly(columns, _PROFILES)
+    profiles = stretches(table, columns, dataset.drivers, positions)
     count = setup.runs or _RUNS
-    shared: dict[str, Any] = {"seed": setup.seed, "drivers": dataset.drivers, "missing": []}
+    on_profiles = functools.partial(setup.experiment, profiles, drivers=dataset.drivers)
     experiments = [
-        make_experiment(profiles, METHODS, patterns=pattern, rates=rates, runs=count, **shared)
+        on_profiles(METHODS, patterns=pattern, rates=rates, runs=count)
         for pattern, rates in _SCENARIOS.values()
     ]
-    grid = {
-        f"{LSSVM}:gamma={g}:sigma2={s}": (g, s) for g, s in itertools.product(_GAMMAS, _SIGMA2S)
-    }
+    pairs = itertools.product(_GAMMAS, _SIGMA2S)
+    grid = {f"{LSSVM}:gamma={g}:sigma2={s}": np.log10([g, s]) for g, s in pairs}
     sweep_runs = max(count * _SWEEP_RUNS // _RUNS, 1)
-    sweep = make_experiment(
-        profiles, list(grid), patterns=MIXED, rates=0.2, runs=sweep_runs, **shared
-    )
+    sweep = on_profiles(list(grid), patterns=MIXED, rates=0.2, runs=sweep_runs)
     *results, swept = setup.run([*experiments, sweep])
 
-    runs = all_runs(results)
+    runs = protocol.all_runs(results)
     names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
     runs.insert(1, "scenario", runs["pattern"].map(names))
-    mixed, notes = runs[runs["scenario"] == "mixed"], [*dataset.notes, *unfilled_notes(runs)]
+    mixed, notes = (
+        runs[runs["scenario"] == "mixed"],
+        [*dataset.notes, *protocol.unfilled_notes(runs)],
+    )
     if len(table) > positions:
         notes.append(
             f"Each profile is a stretch of {positions} readings; they are evenly spread along "
@@ -149,8 +130,8 @@ def study(
             "Seconds a fill": by_method(runs, "scenario", "seconds").reset_index(),
         },
         [
-            rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
-            rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
+            protocol.rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
+            protocol.rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
             _example(experiments[1]),
             _sweep_chart(swept, grid),
         ],

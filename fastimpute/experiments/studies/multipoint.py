@@ -1,27 +1,18 @@
 """Correlation tiers on a dam's instruments, against KNN and linear interpolation."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.experiment import make_experiment
 from fastimpute.experiments.patterns import Gaps
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.statistics import mean_over_cases
-from fastimpute.experiments.studies.protocol import (
-    Setup,
-    all_runs,
-    by_method,
-    example_fill,
-    fill_chart,
-    long_form,
-    lower_by,
-    unfilled_notes,
-    versus,
-)
+from fastimpute.experiments.studies import protocol
+from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.methods.anchored.tiers import MOST_INPUTS
 from fastimpute.tables.axis import axis_of
 from fastimpute.tables.gaps import spans_of
@@ -30,12 +21,9 @@ _PUBLISHED = "correlation:anchor=false"
 # The publication takes every series above the threshold. Slow cores would train too many models.
 _SLOW_CORE_INPUTS = 6
 CORES = {
-    f"tiers, {core}": f"{_PUBLISHED}:core={core}:max_inputs={inputs}"
-    for core, inputs in {
-        "linear": MOST_INPUTS,
-        "svr": _SLOW_CORE_INPUTS,
-        "mlp": _SLOW_CORE_INPUTS,
-    }.items()
+    "tiers, linear": f"{_PUBLISHED}:core=linear:max_inputs={MOST_INPUTS}",
+    "tiers, svr": f"{_PUBLISHED}:core=svr:max_inputs={_SLOW_CORE_INPUTS}",
+    "tiers, mlp": f"{_PUBLISHED}:core=mlp:max_inputs={_SLOW_CORE_INPUTS}",
 }
 BASELINES = ("knn", "linear")
 METHODS = CORES | {name: name for name in BASELINES} | {"correlation (default)": "correlation"}
@@ -44,39 +32,31 @@ _RATES, _RUNS, _GAP_DAYS = (0.01, 0.1), 5, 61
 _THRESHOLDS = (0.99, 0.95, 0.9, 0.8, 0.7, 0.6)
 
 
-def _claim(published: str, means: pd.Series, least: dict[str, float]) -> Claim:
-    """It holds if every core is that far below each baseline."""
+def _claim(published: str, runs: pd.DataFrame, metric: str, *least: float) -> Claim:
+    """It holds if every core's mean is below that of each of `BASELINES` by its `least` share."""
+    means = runs.groupby("method")[metric].mean()
     measured = [
         f"{core}: {' and '.join(f'{versus(means[core], means[b])} {b}' for b in BASELINES)}"
         for core in CORES
     ]
-    holds = all(lower_by(means[core], means[b]) >= least[b] for core in CORES for b in BASELINES)
-    return Claim(published, "; ".join(measured) + ".", holds)
+    shares = [[protocol.lower_by(means[core], means[b]) for b in BASELINES] for core in CORES]
+    return Claim(published, "; ".join(measured) + ".", bool((np.array(shares) >= least).all()))
 
 
 def claims(runs: pd.DataFrame) -> list[Claim]:
-    means = runs.groupby("method")[["rmse", "nmape"]].mean()
+    overall = "Mean RMSE is at least 15% below KNN and linear interpolation."
+    at_lowest = "At 1% missing, RMSE is 18.5% below KNN and 26.9% below linear interpolation."
     return [
-        _claim(
-            "Mean RMSE is at least 15% below KNN and linear interpolation.",
-            means["rmse"],
-            dict.fromkeys(BASELINES, 0.15),
-        ),
-        _claim(
-            "Mean nMAPE is at least 10% below both.", means["nmape"], dict.fromkeys(BASELINES, 0.1)
-        ),
-        _claim(
-            "At 1% missing, RMSE is 18.5% below KNN and 26.9% below linear interpolation.",
-            runs[runs["rate"] == _RATES[0]].groupby("method")["rmse"].mean(),
-            {"knn": 0.185, "linear": 0.269},
-        ),
+        _claim(overall, runs, "rmse", 0.15, 0.15),
+        _claim("Mean nMAPE is at least 10% below both.", runs, "nmape", 0.1, 0.1),
+        _claim(at_lowest, runs[runs["rate"] == _RATES[0]], "rmse", 0.185, 0.269),
     ]
 
 
 def long_gap(dataset: Dataset) -> tuple[int, slice, bool]:
-    """The column and rows of the table's own gap nearest to two months, and True.
+    """The column and rows of a gap of about two months to plot, and whether it is a real one.
 
-    It must be one through which other sensors were read. Without one, rows to hide, and False.
+    A real gap serves if other sensors were read through it. Otherwise these are rows to hide.
     """
     axis, values = axis_of(dataset.index), dataset.values[:, dataset.sensors]
     at = axis.at if axis.kind == "time" else np.arange(len(values))
@@ -91,36 +71,28 @@ def long_gap(dataset: Dataset) -> tuple[int, slice, bool]:
         return dataset.sensors[spans.columns[k]], slice(spans.rows[k], spans.after[k]), True
     start = len(at) // 2
     stop = min(int(at.searchsorted(at[start] + _GAP_DAYS)), start + len(at) // 4)
-    return (
-        dataset.sensors[np.isfinite(values[start:stop]).sum(0).argmax()],
-        slice(start, stop),
-        False,
-    )
+    fullest = np.isfinite(values[start:stop]).sum(axis=0).argmax()
+    return dataset.sensors[fullest], slice(start, stop), False
 
 
 def _example(dataset: Dataset, seed: int) -> Chart:
-    column, rows, is_own = long_gap(dataset)
+    column, rows, is_real = long_gap(dataset)
     hidden, size = np.zeros(dataset.values.shape, bool), rows.stop - rows.start
     hidden[rows, column] = True
     window = slice(max(rows.start - 2 * size, 0), rows.stop + 2 * size)
-
-    def series(values: np.ndarray) -> pd.Series:
-        return pd.Series(values[:, column], dataset.index, name=dataset.columns[column]).iloc[
-            window
-        ]
-
-    fills = {
-        name: series(example_fill(METHODS[name], dataset, hidden, seed))
-        for name in ("tiers, linear", *BASELINES, "correlation (default)")
-    }
-    title = f"A gap of {size} rows, " + ("the table's own" if is_own else "made by hiding readings")
-    return fill_chart(title, series(dataset.values), hidden[window, column], fills)
+    methods = {n: METHODS[n] for n in ("tiers, linear", *BASELINES, "correlation (default)")}
+    origin = "the table's own" if is_real else "made by hiding readings"
+    return protocol.example_chart(
+        f"A gap of {size} rows, {origin}", dataset, hidden, seed, methods, window
+    )
 
 
 def _bars(runs: pd.DataFrame, rate: float) -> Chart:
     scores = by_method(runs[runs["rate"] == rate], _SCENARIO[1:], "rmse")
     scores.index = scores.index.map(", ".join)
-    return Chart(f"RMSE at {rate:.0%} missing", "bar", long_form(scores), "scenario", "RMSE")
+    return Chart(
+        f"RMSE at {rate:.0%} missing", "bar", protocol.long_form(scores), "scenario", "RMSE"
+    )
 
 
 def study(
@@ -142,28 +114,21 @@ def study(
         for pattern in ("points", "runs", "mixed")
     ]
     count = setup.runs or _RUNS
-    shared = {"runs": count, "seed": setup.seed, "drivers": drivers, "hide": hide, "missing": []}
-    thresholds = {
-        str(start): f"{CORES['tiers, linear']}:threshold={start}" for start in _THRESHOLDS
-    }
-    result, swept = setup.run(
-        [
-            make_experiment({setup.data: table}, METHODS, patterns=kinds, rates=_RATES, **shared),
-            make_experiment(
-                {setup.data: table}, thresholds, patterns=kinds[-1:], rates=0.1, **shared
-            ),
-        ]
+    on_table = functools.partial(
+        setup.experiment, {setup.data: table}, runs=count, drivers=drivers, hide=hide
     )
+    thresholds = {str(r): f"{CORES['tiers, linear']}:threshold={r}" for r in _THRESHOLDS}
+    scenarios = on_table(METHODS, patterns=kinds, rates=_RATES)
+    result, swept = setup.run([scenarios, on_table(thresholds, patterns=kinds[-1:], rates=0.1)])
 
-    runs = all_runs([result]).sort_values("rate", kind="stable", ignore_index=True)
+    runs = protocol.all_runs([result]).sort_values("rate", kind="stable", ignore_index=True)
     spread = {gaps.label: "few" if gaps.concentrate else "all" for gaps in kinds}
     runs.insert(3, "sensors", runs["pattern"].map(spread))
     runs.insert(4, "gaps", runs["pattern"].map({gaps.label: gaps.pattern for gaps in kinds}))
     means = runs.groupby("method", sort=False)[["rmse", "nmape", "nrmse", "seconds"]].mean()
     errors = swept["nrmse"].to_numpy().reshape(count, -1).T
-    sweep = pd.DataFrame(
-        [mean_over_cases(one[None])[:3] for one in errors], columns=["y", "low", "high"]
-    )
+    intervals = [mean_over_cases(one[None])[:3] for one in errors]
+    sweep = pd.DataFrame(intervals, columns=["y", "low", "high"])
     sweep = sweep.assign(series="tiers, linear", x=_THRESHOLDS)
     return StudyResult(
         setup.name,
@@ -184,7 +149,7 @@ def study(
         {"runs": count, "run_length": list(length), "methods": METHODS},
         (
             *dataset.notes,
-            *unfilled_notes(runs),
+            *protocol.unfilled_notes(runs),
             f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors "
             "in their own units, as published; nrmse weighs them equally.",
             f"The svr and mlp cores take at most the {_SLOW_CORE_INPUTS} closest inputs, for time.",

@@ -1,4 +1,4 @@
-"""The claims made for filling outburst records, judged with the noise of the splits."""
+"""Does filling incomplete accident records make a classifier more accurate?"""
 
 import itertools
 from collections.abc import Hashable
@@ -9,24 +9,33 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fastimpute import samples
-from fastimpute.experiments.comparison import counting
 from fastimpute.experiments.parallel import one_thread, open_workers
 from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.runner import counting
 from fastimpute.experiments.studies import classifiers
-from fastimpute.experiments.studies.protocol import Setup, long_form
-from fastimpute.experiments.studies.splits import (
+from fastimpute.experiments.studies.outburst_splits import (
     ARMS,
     COMPLETE,
     TEST_SHARE,
-    Records,
+    LabelledRecords,
     Split,
     fill_whole,
     read_records,
     run_split,
 )
+from fastimpute.experiments.studies.protocol import Setup, long_form
 from fastimpute.kernels.policy import Floats
+from fastimpute.options import check_choice
 
-_PUBLISHED_ORDER = ["forest", "elm", "svm"]
+_RUNS = 100
+_NAMES = list(classifiers.CLASSIFIERS)  # in the published order of accuracy
+_ORDERS = {
+    "split-first": "Each imputer was fitted on the training rows, without the class. All arms "
+    "are scored on the same complete test rows.",
+    "published": "The authors' order: the whole table was filled, with the class as an input, "
+    "before it was split, and each arm has its own test rows. The class leaks into the fills, "
+    "so the gains are too high.",
+}
 
 
 def _intervals(differences: pd.DataFrame) -> pd.DataFrame:
@@ -48,7 +57,7 @@ def gains(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _claim(published: str, measured: str, found: pd.DataFrame, least: float) -> Claim:
-    """It holds if every gain reaches `least` and is clear of zero; one clearly short refutes it."""
+    """True if all gains are significant and reach `least`; false if an interval lies below it."""
     holds = ((found["gain"].round(1) >= least) & (found["low"] > 0)).all()
     if holds or (found["high"] < least).any():
         return Claim(published, measured, bool(holds))
@@ -69,8 +78,8 @@ def claims(runs: pd.DataFrame) -> list[Claim]:
         found = gained.xs(arm)
         return _claim(published, f"Points gained: {_listed(found)}.", found, least)
 
-    accuracy = runs.pivot_table("accuracy", "run", "classifier")[_PUBLISHED_ORDER]
-    pairs = itertools.pairwise(_PUBLISHED_ORDER)
+    accuracy = runs.pivot_table("accuracy", "run", "classifier")[_NAMES]
+    pairs = itertools.pairwise(_NAMES)
     leads = _intervals(pd.DataFrame({f"{a} over {b}": accuracy[a] - accuracy[b] for a, b in pairs}))
     return [
         adds("MissForest adds 5.1 to 7.5 points of accuracy.", "missforest", 5.1),
@@ -84,18 +93,7 @@ def claims(runs: pd.DataFrame) -> list[Claim]:
     ]
 
 
-_RUNS = 100
-_NAMES = list(classifiers.CLASSIFIERS)
-_ORDERS = {
-    "split-first": "Each imputer was fitted on the training rows, without the class. All arms "
-    "are scored on the same complete test rows.",
-    "published": "The authors' order: the whole table was filled, with the class as an input, "
-    "before it was split, and each arm has its own test rows. The class leaks into the fills, "
-    "so the gains are too high.",
-}
-
-
-def _features(records: Records, published: bool, seed: int) -> pd.DataFrame:
+def _features(records: LabelledRecords, published: bool, seed: int) -> pd.DataFrame:
     tables = {arm: fill_whole(arm, records, published, seed) for arm in ARMS[1:]}
     columns = {"feature": records.features, "gaps": np.isnan(records.X).sum(axis=0)}
     for name, X in ({"before": records.X} | tables).items():
@@ -121,7 +119,7 @@ def _charts(runs: pd.DataFrame, splits: list[Split]) -> list[Chart]:
     ]
 
 
-def _run_splits(records: Records, published: bool, setup: Setup, count: int) -> list[Split]:
+def _run_splits(records: LabelledRecords, published: bool, setup: Setup, count: int) -> list[Split]:
     with (
         open_workers(setup.n_jobs, setup.scheduler) as workers,
         counting("Splitting", count, setup.progress) as advance,
@@ -146,8 +144,7 @@ def study(
     order: str = "split-first",
 ) -> StudyResult:
     """`label` is the class column, and `drop` lists columns that are no features."""
-    if order not in _ORDERS:
-        raise ValueError(f"Unknown order {order!r}. Choose from: {', '.join(_ORDERS)}.")
+    check_choice("order", order, list(_ORDERS))
     table = samples.outburst(setup.seed, gaps=True) if table is None else table
     records = read_records(table, label, drop, setup.missing, setup.seed)
     published, count = order == "published", setup.runs or _RUNS

@@ -1,5 +1,6 @@
 """What the studies share: how they are run, and how scores become tables, charts and words."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.comparison import Progress, run_experiments
+from fastimpute.experiments.comparison import make_experiment
 from fastimpute.experiments.contenders import prepare_methods
 from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.preparation import Dataset, check_names, prepare
 from fastimpute.experiments.results import Chart
+from fastimpute.experiments.runner import Progress, run_experiments
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.experiments.tabulation import runs_table
@@ -44,11 +46,13 @@ class Setup:
             raise ValueError(Message("A study takes only numeric columns in ", Option("hide"), "."))
         return dataset, dataset.without(False)
 
+    def experiment(self, tables: Any, methods: Any, **options: Any) -> Experiment:
+        """On tables that `prepare` gave, whose missing codes are already blank."""
+        return make_experiment(tables, methods, seed=self.seed, missing=[], **options)
+
     def run(self, experiments: Sequence[Experiment]) -> list[pd.DataFrame]:
-        """The runs of each. A claim on a method that never ran is empty, so a failure ends all."""
-        scores = run_experiments(
-            experiments, n_jobs=self.n_jobs, scheduler=self.scheduler, progress=self.progress
-        )
+        """The runs of each experiment. Any failed run ends the study: no claim could be judged."""
+        scores = run_experiments(experiments, self.n_jobs, self.scheduler, progress=self.progress)
         results = list(map(runs_table, experiments, scores))
         for runs in results:
             for row in runs[runs["error"] != ""].head(1).itertuples():
@@ -59,10 +63,6 @@ class Setup:
 def all_runs(results: Sequence[pd.DataFrame]) -> pd.DataFrame:
     runs = pd.concat(results, ignore_index=True).drop(columns=["error", "pfc"])
     return runs.astype(dict.fromkeys(["table", "pattern", "method"], str))
-
-
-def example_fill(spec: str, dataset: Dataset, hidden: Bools, seed: int) -> Floats:
-    return prepare_methods([spec])[0].fill(dataset, hidden, seed).values
 
 
 def unfilled_notes(runs: pd.DataFrame) -> list[str]:
@@ -97,17 +97,38 @@ def long_form(wide: pd.DataFrame) -> pd.DataFrame:
     return wide.melt(var_name="series", value_name="y", ignore_index=False).reset_index()
 
 
-def fill_chart(
-    title: str, readings: pd.Series, gap: np.ndarray, fills: Mapping[str, pd.Series]
+def example_chart(
+    title: str,
+    dataset: Dataset,
+    hidden: Bools,
+    seed: int,
+    methods: Mapping[str, str],
+    rows: slice = slice(None),
 ) -> Chart:
-    """One sensor with each method's fills of the `gap` rows, and any readings hidden there."""
+    """The `rows` of the sensor with `hidden` cells: its readings, and each method's fills."""
+    column = int(hidden.any(axis=0).argmax())
+    gap = hidden[rows, column]
     near = np.convolve(gap, [1, 1, 1], "same") > 0  # so that a fill joins the readings beside it
-    lines = {name: filled.where(near) for name, filled in fills.items()}
-    marks = {"readings": readings.where(~gap), "hidden readings": readings.where(gap)}
+
+    def shown(values: Floats, where: Bools) -> pd.Series:
+        return pd.Series(values[rows, column], dataset.index[rows]).where(where)
+
+    with warnings.catch_warnings(action="ignore"):
+        fills = {one.name: one.fill(dataset, hidden, seed) for one in prepare_methods(methods)}
+    lines = {name: shown(fill.values, near) for name, fill in fills.items()}
+    marks = {"readings": shown(dataset.values, ~gap), "hidden readings": shown(dataset.values, gap)}
     marks = {name: values for name, values in marks.items() if values.notna().any()}
     data = long_form(pd.DataFrame(lines | marks))
-    x_label = str(readings.index.name or "")
-    return Chart(title, "line", data, x_label, str(readings.name), points=tuple(marks))
+    labels = str(dataset.index.name or ""), str(dataset.columns[column])
+    return Chart(title, "line", data, *labels, points=tuple(marks))
+
+
+def sweep_data(runs: pd.DataFrame, grid: Mapping[str, Any]) -> pd.DataFrame:
+    """Chart data of each method's mean nRMSE. `grid` gives the method's (series, x)."""
+    errors = runs.groupby("method", observed=True)["nrmse"].mean()
+    return pd.DataFrame(
+        [(*grid[spec], errors[spec]) for spec in grid], columns=["series", "x", "y"]
+    )
 
 
 def evenly(names: Sequence[Hashable], count: int) -> list[Hashable]:
@@ -121,7 +142,8 @@ def lower_by(ours: float, theirs: float) -> float:
 
 
 def versus(ours: float, theirs: float) -> str:
-    """
+    """How our score compares with theirs, in words.
+
     >>> versus(1, 4), versus(1.05, 1), versus(9, 2)
     ('75.0% below', '5.0% above', '4.5 times')
     """

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastimpute.kernels.policy import Bools
 from fastimpute.methods.auto import tuning
+from fastimpute.tables.masks import shift_gaps
 
 
 def _runs(
@@ -27,11 +28,11 @@ def _runs(
 def _copied(missing: Bools, rng: np.random.Generator) -> Bools:
     """The real gaps, moved along the rows and kept in enough windows to hide the share COPIED."""
     rows = len(missing)
-    moved = np.roll(missing, rng.integers(rows // 8, rows - rows // 8), axis=0)
+    shift = rng.integers(rows // 8, rows - rows // 8)
     heavy = np.sort(missing.mean(axis=0))[3 * missing.shape[1] // 4]
     window = max(rows // tuning.COPIED_WINDOWS, 1)
     kept = rng.random(-(-rows // window)) * heavy < tuning.COPIED
-    return np.asarray(moved & np.repeat(kept, window)[:rows, None])
+    return shift_gaps(missing, shift, np.repeat(kept, window)[:rows, None])
 
 
 def hide(missing: Bools, is_driver: Bools, ordered: bool, rng: np.random.Generator) -> Bools:

@@ -11,6 +11,7 @@ from fastimpute.methods.shared import autoregression
 from fastimpute.methods.shared.grid import departures_of, peer_means, scales_of, usual_changes
 from fastimpute.methods.shared.model import LEVELS, Arranged, ShortSeriesModel
 from fastimpute.tables.gaps import interpolate
+from fastimpute.tables.masks import shift_gaps
 from fastimpute.tables.stack import Stack
 from fastimpute.tables.table import HeldOut
 
@@ -25,10 +26,9 @@ _PRIOR_CELLS = 30  # hidden readings at which a column's own weight and errors c
 def _hide(stack: Stack, origin: Ints, rng: np.random.Generator) -> Bools:
     """Readings in the pattern of other series' gaps, and single ones; never a column's last."""
     missing, count = np.isnan(stack.values), len(stack.starts) - 1
-    like_gaps = np.roll(missing, stack.starts[count // 2] + 1, axis=0)
     chosen = rng.random(count) < _HIDDEN_LIKE_GAPS / max(missing.mean(), 1e-9)
     points = rng.random(missing.shape)[:, np.searchsorted(origin, origin)] < _HIDDEN_POINTS
-    hidden = (like_gaps & chosen[stack.series, None]) | points
+    hidden = shift_gaps(missing, stack.starts[count // 2] + 1, chosen[stack.series, None]) | points
     left = stack.with_values(np.where(hidden, np.nan, stack.values)).summary.readings
     return hidden & ~missing & (left > 0)[stack.series]
 

@@ -9,7 +9,7 @@ import pytest
 from fastimpute import samples
 from fastimpute.experiments import run_study
 from fastimpute.experiments.preparation import prepare
-from fastimpute.experiments.studies import fibre, multipoint, regression
+from fastimpute.experiments.studies import fibre, iterated_pls, multipoint
 from fastimpute.methods.interpolation import SplineImputer
 
 FIBRE = samples.fibre(positions=200, steps=1, layers=True)
@@ -83,15 +83,15 @@ def test_regression_says_which_claims_its_data_cannot_test():
 
 def test_series_are_told_apart_by_their_shape():
     for kind in ("periodic", "trending"):
-        assert regression.kind_of(samples.dam_series(kind)[kind]) == kind
-    assert regression.kind_of(samples.dam()["rain"]) == "irregular"
+        assert iterated_pls.kind_of(samples.dam_series(kind)[kind]) == kind
+    assert iterated_pls.kind_of(samples.dam()["rain"]) == "irregular"
 
 
 def test_a_weekly_instrument_gets_the_days_level_and_the_weeks_rain():
     table = samples.dam(days=350, sensors=1)
     table["PL1"] = table["PL1"].iloc[6::7]
     dataset = prepare(table, drivers=["level", "rain"], hide=["PL1"])
-    weekly = regression.instrument_series(dataset, table, every=True)["PL1"]
+    weekly = iterated_pls.instrument_series(dataset, table, every=True)["PL1"]
     assert weekly["level"].equals(table["level"].iloc[6::7])
     assert np.allclose(weekly["rain"], table["rain"].to_numpy().reshape(50, 7).mean(axis=1))
 
@@ -108,9 +108,9 @@ def test_regression_hold_on_the_published_figures():
         ]
     ]
     runs = pd.DataFrame(rows, columns=["series", "kind", "pattern", "rate", "method", "mre", "r2"])
-    assert all(claim.holds for claim in regression.claims(runs))
+    assert all(claim.holds for claim in iterated_pls.claims(runs))
     swapped = runs.replace({"iterated pls": "stepwise", "stepwise": "iterated pls"})
-    assert [claim.holds for claim in regression.claims(swapped)] == [False, True] + [False] * 3
+    assert [claim.holds for claim in iterated_pls.claims(swapped)] == [False, True] + [False] * 3
 
 
 @pytest.mark.parametrize(

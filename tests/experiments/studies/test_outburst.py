@@ -6,8 +6,8 @@ from sklearn.svm import SVC
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
-from fastimpute.experiments.studies import classifiers, outburst, splits
-from fastimpute.experiments.studies.splits import read_records
+from fastimpute.experiments.studies import classifiers, outburst, outburst_splits
+from fastimpute.experiments.studies.outburst_splits import read_records
 
 TABLE = samples.outburst(gaps=True)
 RECORDS = read_records(TABLE, None, None, "auto", 0)
@@ -20,18 +20,18 @@ def problems(monkeypatch):
 
     def spy(problem):
         seen.append(problem)
-        return classifiers.Outcome(np.zeros(len(problem.X_test), int), 0.0, np.zeros(1))
+        return classifiers.Classified(np.zeros(len(problem.X_test), int), 0.0, np.zeros(1))
 
-    monkeypatch.setattr(splits, "CLASSIFIERS", {"spy": spy})
+    monkeypatch.setattr(outburst_splits, "CLASSIFIERS", {"spy": spy})
     return seen
 
 
 def test_all_arms_are_scored_on_the_same_rows(problems):
-    rows = pd.DataFrame(splits.run_split(RECORDS, False, 0, 0).rows)
+    rows = pd.DataFrame(outburst_splits.run_split(RECORDS, False, 0, 0).rows)
     assert rows["trained"].tolist() == [82, 103, 103]
     assert rows["tested"].tolist() == [24] * 3
     assert rows["accuracy"].tolist() == [16 / 24] * 3
-    published = pd.DataFrame(splits.run_split(RECORDS, True, 0, 0).rows)
+    published = pd.DataFrame(outburst_splits.run_split(RECORDS, True, 0, 0).rows)
     assert published["tested"].tolist() == [24, 30, 30]
 
 
@@ -39,11 +39,11 @@ def test_all_arms_are_scored_on_the_same_rows(problems):
 def test_test_rows_reach_the_training_data_only_in_the_published_order(problems, published):
     seed = int(np.random.default_rng([0, 0]).integers(2**31))
     strata = RECORDS.y if published else 2 * RECORDS.y + RECORDS.complete
-    test = splits.draw_test_rows(strata, np.random.default_rng(seed))
+    test = outburst_splits.stratified_test_rows(strata, np.random.default_rng(seed))
     changed = TABLE.copy()
     changed.iloc[test, :5] *= 3
     for table in (TABLE, changed):
-        splits.run_split(read_records(table, None, None, "auto", 0), published, 0, 0)
+        outburst_splits.run_split(read_records(table, None, None, "auto", 0), published, 0, 0)
     for before, after in zip(problems[1:3], problems[4:], strict=True):
         assert np.array_equal(before.X, after.X) != published
         assert not np.array_equal(before.X_test, after.X_test)
@@ -74,7 +74,7 @@ def test_claims_follow_the_gains():
         rows = [
             (run, arm, name, base + gain + noise * run * (gain > 0))
             for run in (-1, 0, 1)
-            for arm, gain in zip(splits.ARMS, (0, 0.01, missforest), strict=True)
+            for arm, gain in zip(outburst_splits.ARMS, (0, 0.01, missforest), strict=True)
             for name, base in (("forest", 0.85), ("elm", 0.8), ("svm", svm))
         ]
         runs = pd.DataFrame(rows, columns=["run", "arm", "classifier", "accuracy"])

@@ -1,17 +1,22 @@
-"""Labels as indicator columns for methods that take only numbers, and any method's output back."""
+"""Convert a table for a method that takes only numbers, and convert any method's output back.
+
+Labels become indicator columns. Fills are scored in the table's units, so a pipeline's scaling is
+undone, and any other change to the readings is refused.
+"""
 
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 
 from fastimpute.experiments.preparation import Dataset, LabelColumn
 from fastimpute.kernels.policy import Bools, Floats
+
+_UNMOVED = 1e-4  # standard deviations by which readings may move and still count as kept
+_MOST_MOVED = 0.5  # past this they were rescaled or reordered, not just smoothed
 
 
 def _indicated(dataset: Dataset) -> list[LabelColumn]:
@@ -29,7 +34,7 @@ def with_indicators(values: Floats, dataset: Dataset) -> Floats:
 
 
 def indicator_names(dataset: Dataset) -> list[Hashable]:
-    """`column=label`; but numbers beside numbers, since scikit-learn refuses mixed names."""
+    """`column=label`, or numbers if the columns are numbered: scikit-learn refuses mixed names."""
     names = [
         f"{one.name}={label}" for one in _indicated(dataset) for label in one.labels[one.indicated]
     ]
@@ -62,8 +67,8 @@ def _floats(table: Any) -> Floats:
 def _codes_of_labels(given: pd.DataFrame, dataset: Dataset) -> Floats:
     codes = np.empty(given.shape)
     for k, column in enumerate(dataset.labels):
-        own = given.iloc[:, k]
-        codes[:, k] = np.where(own.isna(), np.nan, column.labels.get_indexer(own.astype(object)))
+        cells = given.iloc[:, k].astype(object)
+        codes[:, k] = np.where(cells.isna(), np.nan, column.labels.get_indexer(cells))
     return codes
 
 
@@ -79,7 +84,7 @@ def _codes_of_indicators(given: pd.DataFrame, dataset: Dataset) -> Floats:
 
 
 def _in_order(output: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    """A `groupby` may sort the sites."""
+    """Restore the order of the rows, which a `groupby` in the method may have changed."""
     may_match = index.is_unique and output.index.names == index.names
     return output.reindex(index) if may_match and not output.index.equals(index) else output
 
@@ -117,10 +122,6 @@ def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
     return values
 
 
-# In standard deviations: readings that move by less were kept, and by more, not just smoothed.
-_UNMOVED, _MOST_MOVED = 1e-4, 0.5
-
-
 def _movement(values: Floats, dataset: Dataset, hidden: Bools) -> float:
     """How far the readings that the method saw have moved, on average."""
     sensors = dataset.sensors[dataset.sensors < len(dataset.columns)]
@@ -129,16 +130,16 @@ def _movement(values: Floats, dataset: Dataset, hidden: Bools) -> float:
     return float(moved.mean()) if len(moved) else 0.0
 
 
-def _steps(pipeline: Pipeline) -> Iterator[Any]:
-    for _, step in pipeline.steps:
-        yield from _steps(step) if isinstance(step, Pipeline) else [step]
+def _invert_steps(step: Any, output: Any) -> Any:
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import Pipeline
 
-
-def _invert_steps(pipeline: Pipeline, output: Any) -> Any:
-    for step in reversed(list(_steps(pipeline))):
-        # SimpleImputer's inverse would put the gaps back.
-        if hasattr(step, "inverse_transform") and not isinstance(step, SimpleImputer):
-            output = step.inverse_transform(output)
+    if isinstance(step, Pipeline):
+        for _, inner in reversed(step.steps):
+            output = _invert_steps(inner, output)
+    # SimpleImputer's inverse would put the gaps back.
+    elif hasattr(step, "inverse_transform") and not isinstance(step, SimpleImputer):
+        output = step.inverse_transform(output)
     return output
 
 
@@ -159,6 +160,8 @@ def in_table_units(
     output: Any, imputer: Any, dataset: Dataset, hidden: Bools, *, labels: bool
 ) -> Floats:
     """Read the `output` of a fitted foreign `imputer`, which must keep the readings it saw."""
+    from sklearn.pipeline import Pipeline
+
     values = read_output(output, dataset, labels=labels)
     moved = _movement(values, dataset, hidden)
     if isinstance(imputer, Pipeline) and moved > 0:

@@ -1,4 +1,4 @@
-"""A table of labelled records, checked and coded for the outburst study."""
+"""The labelled records of the outburst study, and one split: three arms by three classifiers."""
 
 import time
 import warnings
@@ -13,16 +13,20 @@ from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.studies.classifiers import CLASSIFIERS, Problem
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.messages import Message, Option
+from fastimpute.messages import Message, Option, some_of
 from fastimpute.methods import make_imputer
+from fastimpute.samples import blank_last_features
 from fastimpute.tables.codes import Missing
 
+COMPLETE = "complete cases"
+ARMS = (COMPLETE, "mcmc", "missforest")
+TEST_SHARE = 0.23
 MOST_RECORDS, MOST_CLASSES = 5000, 10
 _INCOMPLETE_SHARE, _GAPPY_FEATURES = 27 / 133, 3
 
 
 @dataclass(frozen=True)
-class Records:
+class LabelledRecords:
     """Features X (records, features) with NaN for gaps, and each record's code in `classes`."""
 
     X: Floats
@@ -55,21 +59,16 @@ def _make_gaps(X: Floats, y: Ints, rng: np.random.Generator) -> str:
     for code in np.unique(y):
         rows = np.flatnonzero(y == code)
         rows = rng.permutation(rows)[: round(_INCOMPLETE_SHARE * len(rows))]
-        lost = (rng.integers(1, 2**width, len(rows))[:, None] >> np.arange(width)) & 1
-        X[rows, -width:] = np.where(lost, np.nan, X[rows, -width:])
+        blank_last_features(X, rows, width, rng)
     return (
         f"The table has no gaps, so {np.isnan(X).any(axis=1).sum()} records were given some at "
         f"random, in the last {width} features."
     )
 
 
-def _class_name(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
 def read_records(
     table: pd.DataFrame, label: Hashable, drop: Any, missing: Missing, seed: int
-) -> Records:
+) -> LabelledRecords:
     drop = as_list(drop)
     for name in [*drop, *[label] * (label is not None)]:
         if name not in table.columns:
@@ -90,27 +89,21 @@ def read_records(
     if len(features) < 2:
         raise ValueError("The outburst study needs at least two numeric features that vary.")
     if unused := [str(name) for name in table.columns if name not in (*features, *drop, label)]:
-        notes.append(
-            f"Left out {', '.join(map(repr, unused))}: features must be numbers that vary."
-        )
+        notes.append(f"Left out {some_of(unused, None)}: features must be numbers that vary.")
     if not np.isnan(X).any():
         notes.append(_make_gaps(X, y, np.random.default_rng(seed)))
-    classes = list(map(_class_name, names))
-    records = Records(X, y, list(map(str, features)), classes, str(label), dataset.notes + notes)
-    for name, count in zip(
-        classes, np.bincount(y[records.complete], minlength=len(names)), strict=True
-    ):
+    classes = [f"{name:g}" if isinstance(name, float) else str(name) for name in names]
+    records = LabelledRecords(
+        X, y, list(map(str, features)), classes, str(label), dataset.notes + notes
+    )
+    counts = np.bincount(y[records.complete], minlength=len(names))
+    for name, count in zip(classes, counts, strict=True):
         if count < 2:
             raise ValueError(
                 f"Class {name!r} has {count} complete records, and the study needs two: one to "
                 "train on and one to test. Merge rare classes, or drop a feature with many gaps."
             )
     return records
-
-
-COMPLETE = "complete cases"
-ARMS = (COMPLETE, "mcmc", "missforest")
-TEST_SHARE = 0.23
 
 
 class Split(NamedTuple):
@@ -121,7 +114,7 @@ class Split(NamedTuple):
     sweeps: dict[tuple[str, str], Floats]
 
 
-def draw_test_rows(strata: Ints, rng: np.random.Generator) -> Bools:
+def stratified_test_rows(strata: Ints, rng: np.random.Generator) -> Bools:
     """About 23% of each stratum. One with two rows or more has some on both sides."""
     test = np.zeros(len(strata), bool)
     for stratum in np.unique(strata):
@@ -140,7 +133,7 @@ def fill(arm: str, X: Floats, train: Bools, seed: int) -> Floats:
     return filled
 
 
-def fill_whole(arm: str, records: Records, with_label: bool, seed: int) -> Floats:
+def fill_whole(arm: str, records: LabelledRecords, with_label: bool, seed: int) -> Floats:
     X, y = records.X, records.y
     classes = y[:, None] == np.arange(1, len(records.classes) if with_label else 1)
     return fill(arm, np.hstack([X, classes]), np.ones(len(X), bool), seed)[:, : X.shape[1]]
@@ -151,22 +144,22 @@ def _share(right: Bools) -> float:
 
 
 def _arm_data(
-    arm: str, records: Records, published: bool, seed: int
+    arm: str, records: LabelledRecords, published: bool, seed: int
 ) -> tuple[Floats, Bools, Bools, Bools]:
     """An arm's features, its training and test rows, and which of those are scored."""
     X, y, complete = records.X, records.y, records.complete
     usable = complete if arm == COMPLETE else np.ones(len(y), bool)
     rng, test = np.random.default_rng(seed), np.zeros(len(y), bool)
     if published:
-        test[usable] = draw_test_rows(y[usable], rng)
+        test[usable] = stratified_test_rows(y[usable], rng)
         X = X if arm == COMPLETE else fill_whole(arm, records, True, seed)
     else:
-        test = draw_test_rows(2 * y + complete, rng)
+        test = stratified_test_rows(2 * y + complete, rng)
         X = X if arm == COMPLETE else fill(arm, X, ~test, seed)
     return X, usable & ~test, usable & test, (complete | published)[usable & test]
 
 
-def run_split(records: Records, published: bool, seed: int, run: int) -> Split:
+def run_split(records: LabelledRecords, published: bool, seed: int, run: int) -> Split:
     seed = int(np.random.default_rng([seed, run]).integers(2**31))
     split = Split(run, [], {})
     for arm in ARMS:
@@ -174,7 +167,8 @@ def run_split(records: Records, published: bool, seed: int, run: int) -> Split:
         X, train, test, scored = _arm_data(arm, records, published, seed)
         filling = 0.0 if arm == COMPLETE else time.perf_counter() - start
         low, span = X[train].min(axis=0), np.ptp(X[train], axis=0)
-        X, truth = (X - low) / np.where(span > 0, span, 1), records.y[test]
+        X = (X - low) / np.where(span > 0, span, 1)
+        truth = records.y[test]
         problem = Problem(X[train], records.y[train], X[test], len(records.classes), seed)
         for name, classify in CLASSIFIERS.items():
             predicted, seconds, sweep = classify(problem)
@@ -190,8 +184,7 @@ def run_split(records: Records, published: bool, seed: int, run: int) -> Split:
                 | {"accuracy on filled rows": _share(right[~records.complete[test]])}
                 | {"fill seconds": filling, "seconds": seconds}
             )
-            is_predictions = sweep.dtype.kind == "i"
-            split.sweeps[arm, name] = (
-                (sweep == truth)[..., scored].mean(axis=-1) if is_predictions else sweep
-            )
+            if sweep.dtype.kind == "i":  # predictions, not yet accuracies
+                sweep = (sweep == truth)[..., scored].mean(axis=-1)
+            split.sweeps[arm, name] = sweep
     return split

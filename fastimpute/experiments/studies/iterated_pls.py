@@ -1,4 +1,4 @@
-"""Single instruments with their inputs, as the regression study takes them."""
+"""Iterated PLS on a dam's loads, against stepwise regression and plain PLS."""
 
 import itertools
 import warnings
@@ -10,22 +10,25 @@ import pandas as pd
 
 from fastimpute import samples
 from fastimpute.experiments.contenders import prepare_methods
-from fastimpute.experiments.experiment import Experiment, make_experiment
+from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.experiments.studies.protocol import (
-    Setup,
-    all_runs,
-    by_method,
-    evenly,
-    fill_chart,
-    long_form,
-    rate_chart,
-    unfilled_notes,
-    versus,
-)
+from fastimpute.experiments.studies import protocol
+from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.tables.axis import axis_of
 
+ITERATED, PLAIN, STEPWISE = "iterated pls", "plain pls", "stepwise"
+_ABOUT_HALF, _GOOD_R2, _USABLE_R2 = 0.6, 0.8, 0.5
+_PUBLISHED = "pls:rounds=published:anchor=false"
+METHODS = {
+    ITERATED: f"{_PUBLISHED}:n_components=q2",
+    PLAIN: f"{_PUBLISHED}:n_components=q2:max_rounds=1",
+    STEPWISE: "stepwise",
+    "linear": "linear",
+    "pls (default)": "pls",
+}
+_RATES, _RUNS, _SWEEP_RUNS = (0.1, 0.2, 0.3, 0.4), 50, 10
+_COMPONENTS, _ROUNDS = (1, 2, 3, 4, 6, 8), {"plain": 1, "iterated": 10}
 _MOST_SERIES = 6
 _YEAR = 365.25
 _TRENDING_SHARE, _PERIODIC_SHARE = 0.5, 0.25
@@ -57,8 +60,8 @@ def _at_readings(table: pd.DataFrame, name: Hashable, inputs: list[Hashable]) ->
     since = table[inputs].select_dtypes("number").groupby(read.cumsum() - read).mean()
     since = since.iloc[: len(series)].set_axis(series.index)
     with np.errstate(all="ignore"):
-        fleeting = since.columns[since.corrwith(series[since.columns]) < _PERSISTENT]
-    series[fleeting] = since[fleeting]
+        short_lived = since.columns[since.corrwith(series[since.columns]) < _PERSISTENT]
+    series[short_lived] = since[short_lived]
     return series
 
 
@@ -71,17 +74,13 @@ def instrument_series(
     names = list(dataset.columns[dataset.sensors])
     return {
         name: _at_readings(table, name, dataset.drivers or list(dataset.columns.drop([name])))
-        for name in (names if every else evenly(names, _MOST_SERIES))
+        for name in (names if every else protocol.evenly(names, _MOST_SERIES))
     }
-
-
-ITERATED, PLAIN, STEPWISE = "iterated pls", "plain pls", "stepwise"
-_ABOUT_HALF, _GOOD_R2, _USABLE_R2 = 0.6, 0.8, 0.5
 
 
 def _halved(block: pd.DataFrame) -> Claim:
     errors = by_method(block, "series", "mre")
-    # Each series has its own zero, so ratios are averaged, not errors.
+    # Each series has a different zero, so ratios are averaged, not errors.
     ratios = {m: np.exp(np.log(errors[ITERATED] / errors[m]).mean()) for m in (STEPWISE, PLAIN)}
     measured = " and ".join(f"{versus(ratio, 1)} {method}" for method, ratio in ratios.items())
     return Claim(
@@ -141,39 +140,21 @@ def claims(runs: pd.DataFrame) -> list[Claim]:
     ]
 
 
-_PUBLISHED = "pls:rounds=published:anchor=false"
-METHODS = {
-    ITERATED: f"{_PUBLISHED}:n_components=q2",
-    PLAIN: f"{_PUBLISHED}:n_components=q2:max_rounds=1",
-    STEPWISE: "stepwise",
-    "linear": "linear",
-    "pls (default)": "pls",
-}
-_RATES, _RUNS, _SWEEP_RUNS = (0.1, 0.2, 0.3, 0.4), 50, 10
-_COMPONENTS, _ROUNDS = (1, 2, 3, 4, 6, 8), {"plain": 1, "iterated": 10}
-
-
 def _fits(experiment: Experiment) -> tuple[list[dict[str, Any]], Chart]:
-    """What each regression says of itself under the first mask, and its fills there."""
-    case, dataset = experiment.cases[0], experiment.datasets[0]
-    hidden, _ = case.masks(dataset).draw(0)
-    column, rows, fills = dataset.columns[dataset.sensors[0]], [], {}
-    readings = pd.Series(dataset.values[:, dataset.sensors[0]], dataset.index, name=column)
-    for method in (ITERATED, PLAIN, STEPWISE):
-        imputer = prepare_methods([METHODS[method]])[0].imputer.set_params(drivers=dataset.drivers)
+    """The statistics that each regression reports under the first mask, and its fills there."""
+    dataset = experiment.datasets[0]
+    hidden, seed = experiment.cases[0].masks(dataset)(0)
+    methods = {name: METHODS[name] for name in (ITERATED, PLAIN, STEPWISE)}
+    rows = []
+    for method in prepare_methods(methods):
+        imputer = method.imputer.set_params(drivers=dataset.drivers)
         with warnings.catch_warnings(action="ignore"):
-            result = imputer.fit_impute(dataset.without(hidden))
-        told = result.sensors.reindex(columns=["components", "rounds", "r2", "r2_with_fills"])
-        rows.append({"series": dataset.name, "method": method, **told.loc[column]})
-        fills[method] = result.filled[column]
+            sensors = imputer.fit_impute(dataset.without(hidden)).sensors
+        reported = sensors.reindex(columns=["components", "rounds", "r2", "r2_with_fills"])
+        column = dataset.columns[dataset.sensors[0]]
+        rows.append({"series": dataset.name, "method": method.name, **reported.loc[column]})
     title = f"{dataset.name} with a block of 10% hidden"
-    return rows, fill_chart(title, readings, hidden[:, dataset.sensors[0]], fills)
-
-
-def _sweep_chart(runs: pd.DataFrame, grid: dict[str, tuple[str, int]]) -> Chart:
-    errors = runs.groupby("method")["nrmse"].mean()
-    data = pd.DataFrame([(*grid[m], errors[m]) for m in grid], columns=["series", "x", "y"])
-    return Chart("Held-out error by components, 40% missing", "line", data, "components", "nRMSE")
+    return rows, protocol.example_chart(title, dataset, hidden, seed, methods)
 
 
 def _rate_charts(points: pd.DataFrame) -> list[Chart]:
@@ -181,8 +162,8 @@ def _rate_charts(points: pd.DataFrame) -> list[Chart]:
     for kind, part in points.groupby("kind"):
         r2 = by_method(part, "rate", "r2", "median").rename(index=lambda rate: 100 * rate)
         title = f"Held-out R², {kind} series"
-        charts.append(Chart(title, "line", long_form(r2), "missing (%)", "median R²"))
-        charts.append(rate_chart(part, "nrmse", f"Error, {kind} series", "nRMSE"))
+        charts.append(Chart(title, "line", protocol.long_form(r2), "missing (%)", "median R²"))
+        charts.append(protocol.rate_chart(part, "nrmse", f"Error, {kind} series", "nRMSE"))
     return charts
 
 
@@ -208,33 +189,29 @@ def study(
     }
 
     def experiments(methods: Any, pattern: str, rates: Any, runs: int) -> list[Experiment]:
-        shared = {"runs": runs, "seed": setup.seed, "drivers": drivers, "missing": []}
-        return [
-            make_experiment(
-                {name: one}, methods, patterns=pattern, rates=rates, hide=[name], **shared
-            )
-            for name, one in series.items()
-        ]
+        options = {"patterns": pattern, "rates": rates, "runs": runs, "drivers": drivers}
+        return [setup.experiment({n: series[n]}, methods, hide=[n], **options) for n in series]
 
     blocks = experiments(METHODS, "block", 0.1, count)
     sweeps = experiments(list(grid), "points", _RATES[-1], max(count * _SWEEP_RUNS // _RUNS, 1))
     results = setup.run([*blocks, *experiments(METHODS, "points", _RATES, count), *sweeps])
 
-    runs = all_runs(results[: -len(sweeps)]).rename(columns={"table": "series"})
+    runs = protocol.all_runs(results[: -len(sweeps)]).rename(columns={"table": "series"})
     kinds = {str(name): kind_of(one[name]) for name, one in series.items()}
     runs.insert(1, "kind", runs["series"].map(kinds))
     fits, examples = zip(*map(_fits, blocks), strict=True)
     one_of_each = dict(zip(kinds.values(), examples, strict=True))
     cases = ["series", "kind", "pattern", "rate"]
     points = runs[runs["pattern"] == "points"].rename(columns={"series": "table"})
-    told = pd.DataFrame(itertools.chain(*fits))
-    if at_once := (told["rounds"][told["method"] == ITERATED] == 1).sum():
+    swept = protocol.sweep_data(protocol.all_runs(results[-len(sweeps) :]), grid)
+    reported = pd.DataFrame(itertools.chain(*fits))
+    if at_once := (reported["rounds"][reported["method"] == ITERATED] == 1).sum():
         notes.append(
             f"On {at_once} of {len(series)} series the published rule stops after one round, "
             "where iterated and plain PLS are the same."
         )
     notes += [
-        *unfilled_notes(runs),
+        *protocol.unfilled_notes(runs),
         "R² is the median over the masks, and compares the errors with the spread of the hidden "
         "readings, which is small in one block of a trending series. A fitted R² that counts the "
         "model's own fills (r2_with_fills) is no evidence.",
@@ -251,12 +228,14 @@ def study(
             "Held-out R²": by_method(runs, cases, "r2", "median").reset_index(),
             "nRMSE": by_method(runs, cases, "nrmse").reset_index(),
             "nRMSE by kind of series": by_method(runs, cases[1:], "nrmse").reset_index(),
-            "Fits under one block": told,
+            "Fits under one block": reported,
         },
         [
             *_rate_charts(points),
             *one_of_each.values(),
-            _sweep_chart(all_runs(results[-len(sweeps) :]), grid),
+            Chart(
+                "Held-out error by components, 40% missing", "line", swept, "components", "nRMSE"
+            ),
         ],
         runs,
         {"runs": count, "series": kinds, "drivers": list(map(str, drivers)), "methods": METHODS},
