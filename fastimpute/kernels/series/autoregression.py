@@ -71,8 +71,7 @@ def _solve(
     for i in range(len(rows) - 1, -1, -1):
         sums, k = splat(0.0), 1
         while k < stop[i] - i:
-            sums = sums + load(U, start[i] + k) * load(x, i + k)
-            k = after(k + DOUBLES - 1)
+            sums, k = sums + load(U, start[i] + k) * load(x, i + k), after(k + DOUBLES - 1)
         x[i] = (x[i] - total(sums)) * U[start[i]]
 
 

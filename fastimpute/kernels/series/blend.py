@@ -47,9 +47,7 @@ def _blend(
 ) -> None:
     blended, pooled_variance, depths, weights, classes, X = out
     for i in range(len(columns)):
-        j = columns[i]
-        isolation = around[2, i]
-        far = np.log(max(around[3, i], 1.0))
+        j, isolation, far = columns[i], around[2, i], np.log(max(around[3, i], 1.0))
         place = min(far / np.log(DISTANCE_RATIO), DISTANCES - 1.0)
         for a in range(DISTANCES):
             share = max(1 - abs(place - a), 0.0)
@@ -81,12 +79,9 @@ def _blend(
         variance = np.exp(log / pooled) if pooled else 1.0
         depth = min(far / np.log(FULL_DEPTH), 1.0)
         blended[i], pooled_variance[i], depths[i] = mean, variance, depth
-        X[i, 0] = 1.0
-        X[i, 1] = np.log(around[0, i] + CALM)
-        X[i, 2] = np.log(1 + around[1, i])
+        X[i, 0], X[i, 1], X[i, 2] = 1.0, np.log(around[0, i] + CALM), np.log(1 + around[1, i])
         X[i, 3] = np.log(plain / pooled / variance) if pooled else 0.0
-        X[i, 4] = np.log(1 + apart / variance)
-        X[i, 5] = np.log(1 + 8 * weighted / variance)
+        X[i, 4], X[i, 5] = np.log(1 + apart / variance), np.log(1 + 8 * weighted / variance)
         X[i, 6], X[i, 2 * _PLAIN] = isolation, depth * (1 - depth)
         for a in range(_PLAIN):
             X[i, _PLAIN + a] = X[i, a] * (depth - USUAL_DEPTH)

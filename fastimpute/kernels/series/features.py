@@ -46,9 +46,7 @@ def write_features(x: Floats, fade: Floats, out: Floats) -> None:
         fast = x[i] + fade[0, i] * (fast - x[i])
         middle = x[i] + fade[1, i] * (middle - x[i])
         slow = x[i] + fade[2, i] * (slow - x[i])
-        out[i, LEVEL] = x[i]
-        out[i, BEND] = bend(x[i])
-        out[i, TRAILING] = fast - x[i]
+        out[i, LEVEL], out[i, BEND], out[i, TRAILING] = x[i], bend(x[i]), fast - x[i]
         out[i, TRAILING + 1], out[i, TRAILING + 2] = middle - x[i], slow - x[i]
         k = n - 1 - i
         lead = fade[0, k + 1] * (lead + (x[k + 1] - x[k])) if i else 0.0
@@ -92,18 +90,14 @@ def residual(
         x, level, curve = signals.inputs[inputs[k]], B[k, LEVEL], B[k, BEND]
         for mean in range(FEATURES - TRAILING):
             weight = B[k, TRAILING + mean]
-            level = level - (weight if mean < 3 else 0.0)
-            delayed = delayed or weight != 0
+            level, delayed = level - (weight if mean < 3 else 0.0), delayed or weight != 0
             _add(x, weight, work[mean])
         _add(x, level, predicted)
         for i in range(n if curve != 0 else 0):
             predicted[i] += curve * bend(x[i])
     fast, middle, slow, lead = work[0, 0], work[1, 0], work[2, 0], 0.0
     for i in range(n if delayed else 0):
-        a = item(work, (0, i))
-        b = item(work, (1, i))
-        c = item(work, (2, i))
-        k = n - 1 - i
+        a, b, c, k = item(work, (0, i)), item(work, (1, i)), item(work, (2, i)), n - 1 - i
         fast, middle = a + item(fade, (0, i)) * (fast - a), b + item(fade, (1, i)) * (middle - b)
         slow = c + item(fade, (2, i)) * (slow - c)
         if i:
@@ -113,8 +107,7 @@ def residual(
     offset, count = 0.0, OFFSET_PRIOR
     for i in range(n):
         error = y[i] - predicted[i]
-        offset = offset + (error if error == error else 0.0)
-        count = count + (error == error)
+        offset, count = offset + (error if error == error else 0.0), count + (error == error)
     for i in range(n):
         predicted[i] += offset / count
         left[i] = y[i] - predicted[i]

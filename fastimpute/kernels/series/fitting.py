@@ -95,11 +95,8 @@ def whitened_gram(
     terms, c seasonal lags and the readings. `features` (sensors, rows, FEATURES) is read a few
     numbers past its end.
     """
-    delayed, count, cycles = shape
-    terms, n = signals.season.shape
-    width = len(G)
-    f = scratch(width // WIDTH, integer(STATES * WIDTH))
-    Z = scratch(integer(_TILE), width)
+    (delayed, count, cycles), (terms, n), width = shape, signals.season.shape, len(G)
+    f, Z = scratch(width // WIDTH, integer(STATES * WIDTH)), scratch(integer(_TILE), width)
     steps, rows = np.zeros((_TILE, 2 * WIDTH)), np.empty(_TILE, np.int64)
     size, phi, plain = integer(0), splat(1.0), len(inputs) - delayed
     for i in range(n):
@@ -155,10 +152,7 @@ def bayesian_ridge(
     """
     m = len(prior)
     U, W, sums = scratch(m, m), scratch(m, m), np.zeros((3, m + 2 * WIDTH))
-    determined = sums[0]
-    evidence = sums[1]
-    count = sums[2]
-    total = G[m, m] + 1e-300
+    determined, evidence, count, total = sums[0], sums[1], sums[2], G[m, m] + 1e-300
     for update in range(updates + 1):
         unit = tuning.DEPENDENCE * noise
         for a in range(m):
@@ -286,8 +280,7 @@ def fit_sensor(
         S = scratch(padded(m), m)
         prior = np.ones(m)
         beta = np.ones(m)
-        shape = (delayed, design.features, m - first - terms)
-        gain = filtered.gain[: n * whitened]
+        shape, gain = (delayed, design.features, m - first - terms), filtered.gain[: n * whitened]
         whitened_gram(signals, features, j, inputs, shape, gain, scale, G)
         if not whitened:
             _input_spreads(G, rows, spread)

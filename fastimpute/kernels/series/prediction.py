@@ -68,13 +68,8 @@ def predict_sensor(
         out[cell, MEAN] = work[4, i] + work[3, k]
         if not wanted[cell]:
             continue
-        distance = item(reach, (i, j))
-        volatility = work[1, k]
-        surprise = work[2, k]
-        variance = work[0, k] * np.sqrt(volatility + CALM)
-        lost = 0.0
-        whole = 1e-9
-        a = 0
+        distance, volatility, surprise = item(reach, (i, j)), work[1, k], work[2, k]
+        variance, lost, whole, a = work[0, k] * np.sqrt(volatility + CALM), 0.0, 1e-9, 0
         while a < len(inputs):
             other = item(reach, (i, item(inputs, a)))
             lost += item(shares, a) * (other if other < distance else distance)

@@ -53,9 +53,7 @@ def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filter
     """
     gain, V, z, shift = out
     s0 = s1 = s2 = s3 = s4 = s5 = s7 = f = phi = splat(0.0)
-    whole = load(c, 0)
-    noise = c[NOISE]
-    offset = splat(1.0) - first(OFFSET, splat(1.0))
+    whole, noise, offset = load(c, 0), c[NOISE], splat(1.0) - first(OFFSET, splat(1.0))
     k0 = total(whole)
     for i in range(len(y)):
         phi, shift[i] = phi * load(decay, WIDTH * i), 0.0
@@ -66,9 +64,7 @@ def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filter
         s3, s4, s5 = _scale_row(s3, phi, 3), _scale_row(s4, phi, 4), _scale_row(s5, phi, 5)
         s7, f = s7 * phi, f * phi
         explained = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + s7)
-        variance = k0 - total(explained)
-        u = whole - explained
-        error = y[i] - total(f)
+        variance, u, error = k0 - total(explained), whole - explained, y[i] - total(f)
         variance = variance if variance > noise else noise
         if error * error > limit * variance and i + 1 < len(y):
             k, across = i + 1, load(decay, WIDTH * (i + 1))
@@ -176,8 +172,10 @@ def gap_variances(decay: Floats, c: Floats, filtered: Filtered, out: Floats) -> 
         if i > last:
             v += (rate * (i - last)) ** 2 + unfollowed**2 / 3
         out[0, k] = v if v > c[NOISE] else c[NOISE]
-        out[1, k] = 0.5 * (out[1, k] + recent)
-        out[2, k] = jump if jump < 4 * tuning.STEP else 4 * tuning.STEP
+        out[1, k], out[2, k] = (
+            0.5 * (out[1, k] + recent),
+            jump if jump < 4 * tuning.STEP else 4 * tuning.STEP,
+        )
 
 
 MOST_SCALES = 40
@@ -219,21 +217,15 @@ def bridge_errors(t: Floats, y: Floats, work: Floats, out: Floats) -> int:
                 near += use * closeness[k]
                 kept += use
             mean /= kept
-        out[scale, 0] = 2 * kept / near
-        out[scale, 1] = mean + 1e-14
-        out[scale, 2] = m / h
+        out[scale, 0], out[scale, 1], out[scale, 2] = 2 * kept / near, mean + 1e-14, m / h
         scale, h = scale + 1, 2 * h
-    out[scale, 0] = np.inf
-    out[scale, 1] = energy / m + 1e-14
-    out[scale, 2] = 2.0
+    out[scale, 0], out[scale, 1], out[scale, 2] = np.inf, energy / m + 1e-14, 2.0
     return scale + 1
 
 
 def components(tau: Floats) -> Floats:
     """Valid covariances as rows of c: rough at each scale, noise, and smooth between two scales."""
-    C = np.zeros((2 * STATES, WIDTH))
-    pairs = np.arange(STATES - 1)
-    width = np.diff(tau)
+    C, pairs, width = np.zeros((2 * STATES, WIDTH)), np.arange(STATES - 1), np.diff(tau)
     C[: NOISE + 1] = np.eye(NOISE + 1, WIDTH)
     C[NOISE + 1 + pairs, pairs] = -tau[:-1] / width
     C[NOISE + 1 + pairs, pairs + 1] = tau[1:] / width

@@ -110,17 +110,14 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
         season[2 + 2 * k] = track.waves[k, 1] * np.sin(angle)
         season[3 + 2 * k] = track.waves[k, 1] * np.cos(angle)
     for j in range(len(row)):
-        s[VALUE, j] = row[j] if row[j] == row[j] else s[LAST, j]
-        s[VARIANCE, j] = 0.0
+        s[VALUE, j], s[VARIANCE, j] = row[j] if row[j] == row[j] else s[LAST, j], 0.0
     for stage in range(STAGES):
         model, means = min(stage, 1), track.means[stage]
         inputs, B = track.inputs[model], track.response[model]
         for j in range(len(row)):
             x = s[VALUE, j]
             # A stream has no leading mean, so that place holds the input's standard error.
-            F[j, LEVEL] = x
-            F[j, BEND] = bend(x)
-            F[j, LEADING] = np.sqrt(s[VARIANCE, j])
+            F[j, LEVEL], F[j, BEND], F[j, LEADING] = x, bend(x), np.sqrt(s[VARIANCE, j])
             for b in range(3):
                 F[j, TRAILING + b] = decay[WIDTH + b] * (means[j, b] - x)
                 means[j, b] = x + F[j, TRAILING + b]
