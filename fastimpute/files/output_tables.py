@@ -25,7 +25,7 @@ _NOTE_LENGTH = 30_000  # characters in a cell, past which a note goes on in the 
 NUMBERS = ["lowest fill", "highest fill", "lowest bound", "highest bound"]
 _FILLS = ("value", "lower", "upper", "published", *NUMBERS)
 _REMARKS = (Mark.REPLACED, Mark.EXTRAPOLATED, Mark.WEAK, Mark.FALLBACK, Mark.UNFILLED)
-ACCOUNT = ["lower", "upper", "source"]
+LONG_DETAILS = ["lower", "upper", "source"]  # the last columns of the long form
 
 
 def _as_in_file(filled: FilledTable, title: str, table: Any, shaded: bool) -> Sheet:
@@ -343,7 +343,7 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
     line, k = np.nonzero((lines.columns >= 0) | (reading.records is not None))
     rows = lines.rows[line]
     columns = lines.columns[line, k]
-    value, *account = (
+    value, *details = (
         np.full(len(rows), np.nan)
         if part is None
         else _cells(filled.whole(part)[reading.table.columns], rows, columns)
@@ -351,8 +351,8 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
     )
     if (nameless := columns < 0).any():
         value[nameless] = lines.frame[lines.names].to_numpy()[line[nameless], k[nameless]]
-        account[-1][nameless] = np.where(pd.isna(value[nameless]), "unfilled", "observed")
-    account[-1] = pd.Categorical(account[-1])
+        details[-1][nameless] = np.where(pd.isna(value[nameless]), "unfilled", "observed")
+    details[-1] = pd.Categorical(details[-1])
     frame = lines.frame.iloc[line]
     fields = lines.fields
     added = {}
@@ -368,7 +368,7 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
         )
         place = len(fields) + len(added)
         added["value"] = value
-    added |= dict(zip(ACCOUNT, account, strict=True))
+    added |= dict(zip(LONG_DETAILS, details, strict=True))
     header = unique_names([*(f.name if f.part == "column" else f.header for f in fields), *added])
     body = pd.DataFrame(dict(enumerate([*reading.cells_of(frame, fields), *added.values()])))
     marks = np.zeros(body.shape, np.int8)

@@ -72,11 +72,9 @@ class ReadOptions:
     all_flags: bool = False
 
     def __post_init__(self) -> None:
-        is_character = len(self.separator_character) == 1 and self.separator not in (
-            '"',
-            "\r",
-            "\n",
-        )
+        character = self.separator_character
+        is_character = len(character) == 1 and character not in '"\r\n'
+        is_encoding = _is_known("".encode, self.encoding)
         is_order = self.dates in ("dmy", "mdy", "ymd") or "%" in str(self.dates)
         checks = {
             "decimal": (self.decimal in _DECIMALS, "point or comma"),
@@ -86,10 +84,7 @@ class ReadOptions:
             "repeats": (self.repeats in ("first", "last"), "first or last"),
             "scan": ((self.scan or 0) >= 0, "a number of seconds"),
             "header": ((self.header or 0) >= 0, "a line number from 1, or 0 if there is no header"),
-            "encoding": (
-                _is_known("".encode, self.encoding),
-                "a name such as gbk, cp1252 or utf-16",
-            ),
+            "encoding": (is_encoding, "a name such as gbk, cp1252 or utf-16"),
             "timezone": (_is_known(ZoneInfo, self.timezone), "a name such as Europe/Zurich or UTC"),
         }
         for name, (is_valid, expected) in checks.items():
@@ -106,7 +101,7 @@ class ReadOptions:
 
     @cached_property
     def lost(self) -> Lost:
-        items = as_list(self.missing)
+        items = values_of(self.missing)
         lost = Lost([], {}, set(), bool(items) and "none" not in items)
         for item in (str(item).strip() for item in items if item not in ("auto", "none")):
             column, _, value = item.rpartition("=")
@@ -120,7 +115,7 @@ class ReadOptions:
     def detection_limits(self) -> dict[str, float]:
         """By column, and under "" for all others."""
         limits = {}
-        for item in as_list(self.detection_limit):
+        for item in values_of(self.detection_limit):
             column, _, value = str(item).rpartition("=")
             limits[column] = next(iter(_numbers_in(value.replace(",", "."))), 0)
             if not 0 < limits[column] < math.inf:
@@ -135,7 +130,7 @@ def _is_known(look_up: Callable[[str], Any], name: str | None) -> bool:
         return False
 
 
-def as_list(given: Any) -> list[Any]:
+def values_of(given: Any) -> list[Any]:
     """The values of an option that may be repeated."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [] if given is None else [given]

@@ -18,7 +18,7 @@ from fastimpute.files.parsing.dates import read_dates, stamp_kind
 from fastimpute.files.parsing.header import NO_NUMBERS, NO_ROWS
 from fastimpute.files.parsing.raw_table import RawTable, find_columns, unique_names
 from fastimpute.files.parsing.shaping import shape_table
-from fastimpute.files.read_options import FilePath, ReadOptions, as_list
+from fastimpute.files.read_options import FilePath, ReadOptions, values_of
 from fastimpute.files.record import Reading
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
@@ -77,7 +77,7 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
     """
     reading = read_file(path, **options)
     for caution in reading.cautions:
-        prefix = f"{reading.paths[0].name}: " * (len(as_list(path)) == 1)
+        prefix = f"{reading.paths[0].name}: " * (len(values_of(path)) == 1)
         warnings.warn(prefix + caution, stacklevel=2)
     return reading.table
 
@@ -85,7 +85,7 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
 def read_file(path: FilePath | Sequence[FilePath], **options: Any) -> Reading:
     """Read a file like `read_table`, and keep how it was read and how to write it back."""
     chosen = ReadOptions(**options)
-    paths = list(map(Path, as_list(path)))
+    paths = list(map(Path, values_of(path)))
     if not paths:
         raise ValueError("There is no file to read.")
     reading = _read_all(paths, chosen)
@@ -97,7 +97,7 @@ def read_file(path: FilePath | Sequence[FilePath], **options: Any) -> Reading:
             resample(reading, chosen)
         elif chosen.every is not None:
             _add_rows(reading, chosen.every)
-    for second in as_list(chosen.join) or paths[: chosen.join_sheet is not None]:
+    for second in values_of(chosen.join) or paths[: chosen.join_sheet is not None]:
         with about([Path(second)]):
             _join(reading, Path(second), chosen)
     known = reading.table.columns
@@ -169,7 +169,7 @@ def _join(reading: Reading, path: Path, options: ReadOptions) -> None:
     # These options describe the first file's layout, so they do not apply to the second.
     first_only = ("separator", "header", "axis", "layout", "long", "sensors", "labels", "groups")
     changes: dict[str, Any] = dict.fromkeys(first_only) | {"sheet": options.join_sheet}
-    if len(as_list(options.join)) > 1 and not is_workbook(path):
+    if len(values_of(options.join)) > 1 and not is_workbook(path):
         changes["sheet"] = None
     shared = dataclasses.replace(options, **changes)
     second = shape_table(read_raw(path, shared), path)

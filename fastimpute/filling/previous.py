@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
-from fastimpute.files.output_tables import ACCOUNT, axis_fields
+from fastimpute.files.output_tables import LONG_DETAILS, axis_fields
 from fastimpute.files.pace import raw_ticks
 from fastimpute.files.parsing.axis_columns import find_axis
 from fastimpute.files.parsing.cells import text_of
@@ -19,7 +19,7 @@ from fastimpute.files.reading import about, read_file, read_list, sheets_titled
 from fastimpute.files.record import Reading, numbers_of
 from fastimpute.files.wording import counted, listed, quoted
 
-_CELL = ["column", "value", *ACCOUNT]
+_CELL = ["column", "value", *LONG_DETAILS]
 _UNKNOWN_SOURCE = "previous"
 
 
@@ -96,7 +96,7 @@ def _from_long_form(raw: RawTable, now: Reading) -> pd.DataFrame:
         sensors = np.array(sensors, object)[codes]
         names = list(map(records.column, sensors, names))
         value = body[records.values[0]] if len(records.values) == 1 else value
-    cells = body.iloc[:, -3:].set_axis(ACCOUNT, axis=1).assign(column=names, value=value)
+    cells = body.iloc[:, -3:].set_axis(LONG_DETAILS, axis=1).assign(column=names, value=value)
     return _placed(cells, at, body, now)
 
 
@@ -133,7 +133,7 @@ def published_fills(path: Path, now: Reading) -> pd.DataFrame:
         raise FileNotFoundError(f"There is no file {path}.")
     titles = sheets_titled(path, "Gaps")
     raws = [read_list(path, title) for title in titles] or [read_list(path)]
-    is_long = not titles and raws[0] and [n.split()[0] for n in raws[0].body][-3:] == ACCOUNT
+    is_long = not titles and raws[0] and [n.split()[0] for n in raws[0].body][-3:] == LONG_DETAILS
     table = None if titles or is_long else _from_table(path, now)
     if table is not None:
         if not gaps_file(path).is_file():

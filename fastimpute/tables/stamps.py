@@ -62,6 +62,7 @@ _ZONE = (
 )
 _BETWEEN = r"\s?(?:(?:星期|周)\w)?(?:[T\s,_-]{1,3}|\s(?:à|um|at)\s|(?<=[日号]))"
 _PACKED_CLOCK = r"[T\s_]?(?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?"
+_BARE_CLOCK = r"[T\s](?P<hour>\d\d?)(?P<minute>\d\d)?(?P<second>\d\d)?\s?(?P<half>[ap]m)?"
 _NUMBERS = "year month day first middle last hour minute second zone_hour zone_minute fraction"
 _LONGEST = 64
 _CHUNK = 32_768
@@ -148,12 +149,21 @@ def _day_or_month_first(text: pd.Series, first: str, name: Any) -> pd.Index | No
 
 
 def _times_of_day(text: pd.Series) -> pd.TimedeltaIndex:
-    """Time since the first midnight. If every fall of the clock is over 12 h, each is a new day."""
     times = pd.to_timedelta(text.where(text.str.count(":") != 1, text + ":00"))
+    return since_first_midnight(times)
+
+
+def since_first_midnight(times: pd.Series) -> pd.TimedeltaIndex:
+    """Times of day, with a day added at each fall of 12 hours or more.
+
+    Smaller falls are corrections of the clock. If they are common, the rows are in no order, and
+    all stay within one day.
+    """
     steps = times.ffill().diff()
-    falls = steps < pd.Timedelta(0)
-    if (steps[falls] < -_DAY / 2).all():
-        times += falls.cumsum() * _DAY
+    midnights = steps <= -_DAY / 2
+    corrections = (steps < pd.Timedelta(0)) & ~midnights
+    if corrections.sum() <= max(midnights.sum(), len(times) / 10):
+        times = times + midnights.cumsum() * _DAY
     return pd.TimedeltaIndex(times)
 
 
@@ -170,6 +180,7 @@ def _pattern(index: int) -> re.Pattern[str] | None:
     clock = _CLOCK.replace("HOURS", "1,2").replace("MARK", r"(?:[:.时点]|(?P<dash>-)|\s?h\s?)")
     forms = [rf"{_WEEKDAY}{date}(?:{_BETWEEN}{clock}{_ZONE})?" for date in _DATES]
     forms += [*_WHOLE_MONTHS, *(date + _PACKED_CLOCK + _ZONE for date in (_DATES[-1], _DATES[0]))]
+    forms += [date + _BARE_CLOCK for date in _DATES[2:4]]
     forms.append(_CLOCK.replace("HOURS", "1,4").replace("MARK", "(?:[:h时点]|(?P<dash>(?!)))"))
     return re.compile(rf"\s*{forms[index]}\s*", re.IGNORECASE) if index < len(forms) else None
 

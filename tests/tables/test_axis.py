@@ -51,6 +51,8 @@ TWICE_A_MONTH = pd.to_datetime([f"2024-{month}-{day}" for month in (1, 2, 3, 4) 
     [
         (HOURLY, "%d/%m/%Y %H:%M"),
         (HOURLY, "%m/%d/%Y %I:%M %p"),
+        (HOURLY, "%d/%m/%Y %H%M"),
+        (HOURLY, "%d-%b-%Y %I %p"),
         (HOURLY[:2], "%d.%m.%Y %H:%M"),
         (TWICE_A_MONTH, "%d-%m-%Y"),
         (TWICE_A_MONTH, "%d %b %Y"),
@@ -61,6 +63,22 @@ def test_text_dates_are_read_alike_in_a_frame_and_in_a_file(dates, pattern, tmp_
     table.to_csv(tmp_path / "table.csv")
     assert list(fastimpute.read_table(tmp_path / "table.csv").index) == list(dates)
     np.testing.assert_array_equal(axis_of(table.index).at, axis_of(dates).at)
+
+
+@pytest.mark.parametrize(
+    ("clock", "hours"),
+    [
+        ("00:00 12:00 00:00 12:00", [0, 12, 24, 36]),
+        ("22:00 21:00 23:00 01:00 02:00", [22, 21, 23, 25, 26]),
+        ("23:00 01:00 09:00 07:00 15:00 12:00", [23, 1, 9, 7, 15, 12]),
+    ],
+)
+def test_midnight_is_found_alike_in_a_frame_and_in_a_file(clock, hours, tmp_path):
+    table = pd.DataFrame({"a": 1.5}, pd.Index(clock.split(), name="time"))
+    table.to_csv(tmp_path / "table.csv")
+    expected = pd.to_timedelta(hours, "h")
+    assert list(fastimpute.read_table(tmp_path / "table.csv").index) == list(expected)
+    np.testing.assert_array_equal(axis_of(table.index).at, axis_of(expected).at)
 
 
 @pytest.mark.parametrize(

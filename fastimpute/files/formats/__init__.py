@@ -4,6 +4,7 @@ A reader is a function `(path, options) -> RawTable` in `READERS`. A writer is a
 `WRITERS`.
 """
 
+import pkgutil
 from pathlib import Path
 
 from fastimpute.files.formats.sheet import Format
@@ -11,15 +12,12 @@ from fastimpute.files.parsing.raw_table import RawTable
 from fastimpute.files.read_options import MAX_FILE_BYTES, ReadOptions
 from fastimpute.lazy import lookup
 
-_READERS_BY_SUFFIXES = {
-    ".csv .tsv .txt .dat": "fastimpute.files.formats.text_reader:read_text",
-    ".xlsx .xlsm .xlsb .xls .ods": "fastimpute.files.formats.workbook_reader:read_workbook",
-    ".parquet .pq": "fastimpute.files.formats.parquet:read_parquet",
-}
+_TEXT = "fastimpute.files.formats.text_reader:read_text"
+_WORKBOOK = "fastimpute.files.formats.workbook_reader:read_workbook"
 READERS = {
-    suffix: reader
-    for suffixes, reader in _READERS_BY_SUFFIXES.items()
-    for suffix in suffixes.split()
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], _TEXT),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], _WORKBOOK),
+    **dict.fromkeys([".parquet", ".pq"], "fastimpute.files.formats.parquet:read_parquet"),
 }
 WRITERS = {
     "csv": "fastimpute.files.formats.text_writer:CSV",
@@ -30,7 +28,7 @@ WRITERS = {
 
 
 def is_workbook(path: Path) -> bool:
-    return READERS.get(path.suffix.lower()) == READERS[".xlsx"]
+    return READERS.get(path.suffix.lower()) == _WORKBOOK
 
 
 def read_raw(path: Path, options: ReadOptions) -> RawTable:
@@ -47,11 +45,7 @@ def read_raw(path: Path, options: ReadOptions) -> RawTable:
             f"The file has {size:,} bytes, past the limit of {MAX_FILE_BYTES / 1e9:g} GB. "
             "Split it by period or by sensor."
         )
-    suffix = path.suffix.lower()
-    raw: RawTable = lookup(READERS, suffix if suffix in READERS else ".txt", "format")(
-        path, options
-    )
-    return raw
+    return pkgutil.resolve_name(READERS.get(path.suffix.lower(), _TEXT))(path, options)
 
 
 def format_of(path: Path) -> Format:

@@ -28,12 +28,10 @@ SEPARATOR_NAMES = {
     ",": "comma",
     "|": "bar",
     "，": "full-width comma",
+    SPACE: "space",
 }
-SEPARATOR_NAMES |= {SPACE: "space"}
 NO_SEPARATOR = "\x1f"  # stands in for the separator of a single column
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
-
-
 _LAYOUT_OPTIONS = Message(Option("separator"), " or ", Option("header"), ".")
 HEAD_CHARACTERS = 48_000
 LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")

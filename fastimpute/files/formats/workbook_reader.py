@@ -33,6 +33,7 @@ from fastimpute.files.read_options import (
 from fastimpute.files.record import Log
 from fastimpute.files.wording import quoted
 from fastimpute.messages import Message, Option
+from fastimpute.tables.stamps import NUMBER_TYPES
 
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
@@ -53,7 +54,6 @@ _BLOCK = 4_000_000
 _LONGEST_BLANK = 50  # rows or columns kept of an empty stretch, in a sheet that is mostly empty
 _ROOMY_CELLS = 1_000_000
 _HEAD_ROWS = 1000
-_NUMERIC = ("floating", "integer", "mixed-integer-float", "empty")
 
 
 def damaged(error: BaseException) -> ValueError:
@@ -297,7 +297,7 @@ def _refusing_damage() -> Iterator[None]:
 
 def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
     cells = np.where(cells == "", np.array(None), cells)
-    if pd.api.types.infer_dtype(cells, skipna=True) in _NUMERIC:
+    if pd.api.types.infer_dtype(cells, skipna=True) in (*NUMBER_TYPES, "empty"):
         return pd.Series(cells.astype(np.float64), index)
     texts = [str(cell).upper() if isinstance(cell, bool) else cell for cell in cells]
     return pd.Series(texts, index, object)

@@ -43,7 +43,7 @@ _HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
 _NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
 
 
-class Spelt(NamedTuple):
+class CellXml(NamedTuple):
     """The XML of each cell after its reference, and which of the `DATE_PATTERNS` it needs."""
 
     texts: Any
@@ -71,24 +71,24 @@ def _text(text: str) -> str:
     return f' t="inlineStr"><is><t{space}>{text}</t></is></c>'
 
 
-def _cell(cell: Any, may_be_date: bool = True) -> Spelt:
+def _cell(cell: Any, may_be_date: bool = True) -> CellXml:
     if isinstance(cell, str):
-        return Spelt(_text(cell) if cell else _BLANK)
+        return CellXml(_text(cell) if cell else _BLANK)
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
-        return Spelt(_BLANK)
+        return CellXml(_BLANK)
     if isinstance(cell, bool | np.bool_):
-        return Spelt(f' t="b"><v>{int(cell)}</v></c>')
+        return CellXml(f' t="b"><v>{int(cell)}</v></c>')
     if isinstance(cell, float | np.floating) and math.isfinite(cell):
-        return Spelt(f"><v>{float(cell)!r}</v></c>")
+        return CellXml(f"><v>{float(cell)!r}</v></c>")
     if isinstance(cell, int | np.integer) and abs(int(cell)) < 1e15:
-        return Spelt(f"><v>{cell}</v></c>")
+        return CellXml(f"><v>{cell}</v></c>")
     if isinstance(cell, datetime.date) and may_be_date:
         if pattern := date_pattern(stamp := pd.Timestamp(cell)):
-            return Spelt(_cell(_serials(stamp)).texts, pattern)
+            return CellXml(_cell(_serials(stamp)).texts, pattern)
     elif isinstance(cell, datetime.time) and not cell.microsecond:
         seconds = 3600 * cell.hour + 60 * cell.minute + cell.second
-        return Spelt(_cell(seconds / 86_400).texts, DATE_PATTERNS.index("hh:mm:ss"))
-    return Spelt(_text(str(cell)))
+        return CellXml(_cell(seconds / 86_400).texts, DATE_PATTERNS.index("hh:mm:ss"))
+    return CellXml(_text(str(cell)))
 
 
 def _numbers(values: np.ndarray) -> np.ndarray:
@@ -100,29 +100,29 @@ def _numbers(values: np.ndarray) -> np.ndarray:
     return texts[codes]
 
 
-def spell_cells(cells: Sequence[Any], may_be_dates: bool = True) -> Spelt:
+def spell_cells(cells: Sequence[Any], may_be_dates: bool = True) -> CellXml:
     """Cells of any types."""
     words = {cell: _cell(cell) for cell in {cell for cell in cells if type(cell) is str}}
     spelt = [words[cell] if type(cell) is str else _cell(cell, may_be_dates) for cell in cells]
     texts, patterns = zip(*spelt, strict=True)
-    return Spelt(np.array(texts, object), np.array(patterns))
+    return CellXml(np.array(texts, object), np.array(patterns))
 
 
-def spell_column(column: pd.Series, pattern: int) -> Spelt:
+def spell_column(column: pd.Series, pattern: int) -> CellXml:
     """`pattern` is the `date_pattern` of the whole column, if it holds dates."""
     if column.dtype.kind == "f":
-        return Spelt(_numbers(column.to_numpy(np.float64, na_value=np.nan)))
+        return CellXml(_numbers(column.to_numpy(np.float64, na_value=np.nan)))
     if pattern:
-        return Spelt(_numbers(_serials(pd.DatetimeIndex(column))), pattern)
+        return CellXml(_numbers(_serials(pd.DatetimeIndex(column))), pattern)
     if pd.api.types.is_object_dtype(column):  # where 1, 1.0 and True would count as one
         return spell_cells(column.tolist())
     codes, distinct = pd.factorize(column)
     texts, patterns = spell_cells([*distinct.tolist(), None], column.dtype.kind != "M")
-    return Spelt(texts[codes], np.asarray(patterns)[codes])
+    return CellXml(texts[codes], np.asarray(patterns)[codes])
 
 
 def rows_xml(top: int, texts: np.ndarray, styles: np.ndarray, extra: str = "") -> bytes:
-    """Rows from the 0-based `top`. `texts` are `Spelt`, and `styles` end each cell's reference."""
+    """Rows from the 0-based `top`. `texts` are as in `CellXml`; `styles` follow references."""
     rows, width = texts.shape
     numbers = np.array([str(row) for row in range(top + 1, top + rows + 1)], object)
     pieces = np.empty((rows, 4 * width + 2), object)

@@ -21,7 +21,7 @@ from fastimpute.files.parsing.raw_table import RawTable, place
 from fastimpute.files.parsing.words import EXTREME, plain
 from fastimpute.files.wording import quoted, refusal
 from fastimpute.messages import Option
-from fastimpute.tables.stamps import calendar_days
+from fastimpute.tables.stamps import calendar_days, since_first_midnight
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.
@@ -190,13 +190,11 @@ def _calendar(raw: RawTable, names: list[str]) -> FoundAxis | None:
 
 
 def _clock(raw: RawTable, names: list[str]) -> FoundAxis | None:
-    """Times without a date. A clock that falls by half a day or more has passed midnight."""
+    """Times without a date."""
     for name in names:
         if (name == names[0] or words.names_time(name)) and stamp_kind(raw.body[name]) == "clock":
-            times = pd.Series(read_clock(raw.body[name]))
-            days = (times.ffill().diff() <= pd.Timedelta(hours=-12)).cumsum()
-            times += days.to_numpy().astype("m8[D]")
-            return FoundAxis(pd.TimedeltaIndex(times, name=name), {name: "axis"})
+            times = since_first_midnight(pd.Series(read_clock(raw.body[name])))
+            return FoundAxis(times.rename(name), {name: "axis"})
     return None
 
 
