@@ -15,15 +15,20 @@ class Progress:
     """Call it as `update(done, total)`, from any thread and as often as you like."""
 
     def __init__(self, activity: str, total: int | None) -> None:
-        self._activity, self._done, self._total = activity, 0, total
+        self._activity = activity
+        self._done = 0
+        self._total = total
         self._compiling = False
 
     def __call__(self, done: int, total: int | None = None) -> None:
-        self._done, self._total = done, total or self._total
+        self._done = done
+        self._total = total or self._total
 
     def tell(self, activity: str, done: int, total: int | None) -> None:
         """Say what is being done now, and how far it is. Without a total, the bar pulses."""
-        self._activity, self._done, self._total = activity, done, total
+        self._activity = activity
+        self._done = done
+        self._total = total
 
     def _set_compiling(self, compiling: bool) -> None:
         self._compiling = compiling

@@ -30,7 +30,8 @@ class _Dam:
     """The loads on one dam, and an instrument of each kind."""
 
     def __init__(self, rng: np.random.Generator, days: int) -> None:
-        self.rng, self.days = rng, days + _LEAD_IN_DAYS
+        self.rng = rng
+        self.days = days + _LEAD_IN_DAYS
         day = np.arange(-_LEAD_IN_DAYS, days)
         angle = 2 * np.pi * day / _YEAR
         self.air = 14 - 11 * np.cos(angle - 0.3) + 2.4 * self.wander(4)
@@ -128,7 +129,8 @@ def dam(
 
 def _lost_readings(rng: np.random.Generator, days: int, sensors: int) -> np.ndarray:
     """Single readings, an outage of each sensor, and one blackout of all."""
-    day, outages = np.arange(days)[:, None], rng.integers(days, size=sensors)
+    day = np.arange(days)[:, None]
+    outages = rng.integers(days, size=sensors)
     blackout = np.abs(day - rng.integers(days)) < days / 200
     return (rng.random((days, sensors)) < 0.04) | (np.abs(day - outages) < days / 40) | blackout
 
@@ -244,7 +246,8 @@ def outburst(seed: int = 0, *, records: int = 133, gaps: bool = False) -> pd.Dat
     values = (median * np.exp(spread * scores)).round(3)
 
     # An outburst needs both gas and weak coal, so the weaker of the two counts most.
-    gas, weakness = scores[:, :2].mean(axis=1), (scores[:, 2] - scores[:, 4]) / 2
+    gas = scores[:, :2].mean(axis=1)
+    weakness = (scores[:, 2] - scores[:, 4]) / 2
     risk = np.minimum(gas, weakness) + 0.3 * (gas + weakness) + 0.3 * rng.standard_normal(records)
     accidents = np.argsort(-risk)[: round(records * _ACCIDENT_SHARE)]
     if gaps:
@@ -283,7 +286,8 @@ def _weather(rng: np.random.Generator, hours: int) -> dict[str, Floats]:
     air = 6 + 2.5 * delayed(wander(rng, hours, 90), 6) + 0.016 * delayed(sun, 3) + noise(0.15)
     dryness = (0.01 * delayed(sun, 3) + 4 * delayed(1 - cloud, 3) - 0.9 + noise(0.15)).clip(0)
     east, north = (delayed(wander(rng, hours, 20), 2) for _ in range(2))
-    east, north = 2.2 * east + noise(0.3), 2.2 * north + 1 + noise(0.3)
+    east = 2.2 * east + noise(0.3)
+    north = 2.2 * north + 1 + noise(0.3)
     flow = 0.3 + 5 * delayed(delayed(rain, 3), 12) + 2 * delayed(rain, 100)
     return {
         "air_temp_min": (air - np.abs(0.4 + noise(0.12))).round(1),
@@ -321,8 +325,10 @@ def station_faults(days: int = 60) -> pd.DataFrame:
 
 
 def _break(table: pd.DataFrame, sensor: str, start: object, end: object, fault: str) -> None:
-    period, onward = (table.index >= start) & (table.index <= end), table.index >= start
-    y, first = table[sensor].to_numpy(copy=True), np.argmax(onward)
+    period = (table.index >= start) & (table.index <= end)
+    onward = table.index >= start
+    y = table[sensor].to_numpy(copy=True)
+    first = np.argmax(onward)
     match fault:
         case "spike":
             y[period] += 25
@@ -355,7 +361,8 @@ def station(
     >>> station_faults().fault.tolist()
     ['spike', 'frozen', 'flagged', 'far value', 'drift', 'reset', 'step']
     """
-    stamps, rng = _stamps(days), np.random.default_rng(seed)
+    stamps = _stamps(days)
+    rng = np.random.default_rng(seed)
     columns = _weather(rng, len(stamps) + _LEAD_IN_HOURS)
     table = pd.DataFrame({name: y[_LEAD_IN_HOURS:] for name, y in columns.items()}, stamps)
     table.insert(list(table).index("pressure") + 1, "pressure_flag", "good")

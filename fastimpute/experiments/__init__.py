@@ -2,8 +2,8 @@
 
 A comparison flows through:
   what was asked    comparison: preparation, contenders, masking and scoring -> an experiment
-  who does what     runner, parallel, journal
-  one run           experiment: a mask from patterns -> a fill (conversion) -> metrics
+  who does what     runner, parallel and journal
+  one run           runner: a mask from patterns -> a fill (conversion) -> scoring
   the result        tabulation, statistics -> results
 suite and gate wrap it for CI.
 """

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from typing import Any
 
 from fastimpute.experiments.contenders import prepare_methods
-from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.journal import code_version
 from fastimpute.experiments.masking import (
     Case,
@@ -17,12 +16,12 @@ from fastimpute.experiments.masking import (
     check_rate,
     read_patterns,
 )
-from fastimpute.experiments.metrics import Scorer
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.preparation import Dataset, named_tables, prepare_all
 from fastimpute.experiments.results import Comparison
-from fastimpute.experiments.runner import Progress, run_experiments
+from fastimpute.experiments.runner import Experiment, Progress, run_experiments
 from fastimpute.experiments.scoring import (
+    Scorer,
     Scoring,
     as_downstream,
     check_test_size,
@@ -111,7 +110,7 @@ def compare(
     >>> result.ranking["method"].tolist(), len(result.runs)
     (['linear', 'mean'], 20)
     """
-    experiment = make_experiment(**locals())
+    experiment = make_experiment(**locals())  # every argument above, by name
     (scores,) = run_experiments([experiment], n_jobs, scheduler, journal, resume, progress)
     return tabulate(experiment, scores)
 

@@ -89,7 +89,7 @@ def _fill_new_rows(imputer: Any, table: Any) -> Any:
 
 
 def _tables_of(output: Any) -> tuple[Any, Any, Any]:
-    """The filled table and its bounds, from a table, a triple or a result such as ours."""
+    """The filled table and its bounds, from a table, a triple or an `Imputation`."""
     if isinstance(output, tuple) and len(output) == 3:
         return output
     if hasattr(output, "filled") and not hasattr(output, "shape"):  # masked arrays have `filled`
@@ -116,7 +116,9 @@ class PreparedMethod:
         from sklearn.base import BaseEstimator, clone
 
         self._is_estimator = isinstance(imputer, BaseEstimator)
-        self.name, self.family, self.token = name, family, uuid.uuid4().hex
+        self.name = name
+        self.family = family
+        self.token = uuid.uuid4().hex
         self.imputer = clone(imputer, safe=False)
         self.is_ours = isinstance(imputer, Imputer)
         self.is_built_in = type(imputer).__module__.startswith("fastimpute.")
@@ -149,7 +151,8 @@ class PreparedMethod:
             start = time.perf_counter()
             cpu_start = cpu_time()
             output = call(imputer, table)
-            cpu_seconds, seconds = cpu_time() - cpu_start, time.perf_counter() - start
+            cpu_seconds = cpu_time() - cpu_start
+            seconds = time.perf_counter() - start
         filled, *bounds = _tables_of(output)
         if self.is_ours:
             values = read_output(filled, dataset, labels=True)
@@ -281,7 +284,7 @@ def named_methods(methods: Any) -> list[tuple[str, Any]]:
 
 
 def prepare_methods(methods: Any, level: float = 0.95) -> list[PreparedMethod]:
-    """Our methods give their bounds at `level`, unless theirs was set."""
+    """Our methods give their bounds at `level`, unless they were given another."""
     prepared = []
     for pair in named_methods(methods):
         family, method = _as_method(*pair)

@@ -114,7 +114,8 @@ def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
         raise ValueError(f"it returned shape {np.shape(output)} for a table of {given}")
     if not others and not dataset.labels:
         return _floats(output)
-    frame, values = pd.DataFrame(output), np.full(dataset.values.shape, np.nan)
+    frame = pd.DataFrame(output)
+    values = np.full(dataset.values.shape, np.nan)
     values[:, :width] = _floats(frame.iloc[:, :width])
     if frame.shape[1] > width and dataset.labels:
         decode = _codes_of_labels if labels else _codes_of_indicators
@@ -148,7 +149,8 @@ def _invert_linearly(values: Floats, dataset: Dataset, hidden: Bools) -> Floats:
     values = values.copy()
     for j in range(len(dataset.columns)):
         seen = ~hidden[:, j] & np.isfinite(values[:, j] + dataset.values[:, j])
-        scaled, readings = values[seen, j], dataset.values[seen, j]
+        scaled = values[seen, j]
+        readings = dataset.values[seen, j]
         if len(scaled) > 2 and scaled.std() > 0:
             line = (values[:, j] - scaled.mean()) / scaled.std() * readings.std() + readings.mean()
             if np.abs(line[seen] - readings).max() <= _UNMOVED * dataset.spread[j]:

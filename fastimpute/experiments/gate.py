@@ -5,7 +5,6 @@ import json
 import math
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -14,16 +13,23 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.atomic import atomic_path
-from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.journal import code_version, table_digest
 from fastimpute.experiments.results import CASE_COLUMNS, markdown_text
-from fastimpute.experiments.runner import run_experiments
+from fastimpute.experiments.runner import Experiment, run_experiments
 from fastimpute.experiments.suite import REFERENCE, Suite
 from fastimpute.experiments.tabulation import runs_table
 
-_FORMAT, _VERSION = "fastimpute baseline", 1
+_FORMAT = "fastimpute baseline"
+_VERSION = 1
 # Windows counts CPU time in ticks of 16 ms, which is longer than many runs.
 CLOCK = "seconds" if sys.platform == "win32" else "cpu_seconds"
+_ROUNDING = 1e-9
+_LEAST_GROWTH = 0.0005  # seconds, about what it costs a run to refill caches that other work used
+# A quick case is repeated up to this many timings, of which a quarter must be undisturbed.
+_TIMINGS = 20
+_EXTRA_SECONDS = 3.0
+_RETIMINGS = 2  # of a case that seems slower
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Key(NamedTuple):
@@ -55,7 +61,8 @@ Measures = dict[Key, Measure]
 
 
 def protocol_of(experiment: Experiment) -> str:
-    settings, reference = experiment.settings, experiment.methods[-1].imputer
+    settings = experiment.settings
+    reference = experiment.methods[-1].imputer
     parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
     parts.append(f"time by {getattr(reference, '__name__', None) or type(reference).__name__}")
     rare = ["test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"]
@@ -65,7 +72,8 @@ def protocol_of(experiment: Experiment) -> str:
 
 def measure(experiment: Experiment, passes: list[pd.DataFrame]) -> Measures:
     """Errors come from the first of the `passes` through the experiment, and times from all."""
-    measures, data = {}, table_digest(experiment.datasets[0])
+    measures = {}
+    data = table_digest(experiment.datasets[0])
     for case, runs in pd.concat(passes).groupby(CASE_COLUMNS, observed=True, sort=False):
         methods = runs.groupby("method", observed=True)
         if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
@@ -103,7 +111,8 @@ def load_baseline(path: Path) -> Measures:
         raise OSError(f"There is no baseline at {path}. Save one with --save.")
     try:
         content = json.loads(path.read_bytes())
-        is_ours, is_newer = content["format"] == _FORMAT, content["version"] > _VERSION
+        is_ours = content["format"] == _FORMAT
+        is_newer = content["version"] > _VERSION
         measures = {
             Key(*(case[name] for name in Key._fields)): Measure(
                 float(case["error"]),
@@ -124,15 +133,7 @@ def load_baseline(path: Path) -> Measures:
     return measures
 
 
-_ROUNDING = 1e-9
-_LEAST_GROWTH = 0.0005  # seconds, about what it costs a run to refill caches that other work used
-# A quick case is repeated up to this many timings, of which a quarter must be undisturbed.
-_TIMINGS, _EXTRA_SECONDS = 20, 3.0
-_RETIMINGS = 2  # of a case that seems slower
-
-
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """One method on one kind of mask, against its baseline. It passes if it has no `faults`."""
 
     key: Key
@@ -186,7 +187,7 @@ def _is_slow(now: Measure, before: Measure, suite: Suite) -> bool:
     return is_past and now.seconds * (1 - before.time / now.time) > _LEAST_GROWTH
 
 
-def _faults(now: Measure, before: Measure, experiment: Experiment, suite: Suite) -> list[str]:
+def _check(key: Key, now: Measure, before: Measure, experiment: Experiment, suite: Suite) -> Check:
     faults = [f"failed: {now.failure}"] if now.failure else []
     metric = experiment.metric
     # R² is judged by what it leaves unexplained.
@@ -199,17 +200,15 @@ def _faults(now: Measure, before: Measure, experiment: Experiment, suite: Suite)
         faults.append(f"{change}, past the tolerance of {100 * suite.time:g}%")
     if faults and now.data != before.data:
         faults.append("the table is not the baseline's")
-    return faults
+    return Check(key, metric, now, before, faults)
 
 
 def assess(suite: Suite, measures: Measures, baseline: Measures) -> list[Check]:
-    found = []
-    for experiment in suite.experiments:
-        for key in _keys(experiment):
-            now, before = measures[key], baseline[key]
-            faults = _faults(now, before, experiment, suite)
-            found.append(Check(key, experiment.metric, now, before, faults))
-    return found
+    return [
+        _check(key, measures[key], baseline[key], experiment, suite)
+        for experiment in suite.experiments
+        for key in _keys(experiment)
+    ]
 
 
 def judge(suite: Suite, baseline: Measures, **execution: Any) -> list[Check]:
@@ -267,20 +266,11 @@ def as_markdown(checks: list[Check]) -> str:
         "| Case | Metric | Error (change) | Relative time (change) | Verdict |",
         "| --- | --- | --- | --- | --- |",
     ]
-    for check in sorted(checks, key=lambda check: not check.faults):
-        now, before, faults = check.now, check.before, markdown_text("; ".join(check.faults))
-        cells = [
-            markdown_text(check.key),
-            check.metric,
-            _change(now.error, before.error),
-            _change(now.time, before.time),
-            f"**regressed**: {faults}" if faults else "passed",
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
+    for key, metric, now, before, faults in sorted(checks, key=lambda check: not check.faults):
+        verdict = f"**regressed**: {markdown_text('; '.join(faults))}" if faults else "passed"
+        changes = f"{_change(now.error, before.error)} | {_change(now.time, before.time)}"
+        lines.append(f"| {markdown_text(key)} | {metric} | {changes} | {verdict} |")
     return "\n".join(lines) + "\n"
-
-
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def as_junit(checks: list[Check]) -> str:
@@ -291,7 +281,7 @@ def as_junit(checks: list[Check]) -> str:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="fastimpute")
     for check in checks:
-        key, now = check.key, check.now
+        key, metric, now, *_ = check
         name = f"{key.pattern} / {100 * key.rate:g}% / {key.method}"
         seconds = f"{0 if now.failure else now.seconds:.6f}"
         about = {"classname": key.case, "name": name, "time": seconds}
@@ -299,7 +289,7 @@ def as_junit(checks: list[Check]) -> str:
         if faults := "; ".join(check.faults):
             tag = "error" if now.failure else "failure"
             ElementTree.SubElement(case, tag, message=faults).text = faults
-        scores = f"{check.metric} {now.error:.6g}, relative time {now.time:.3g}"
+        scores = f"{metric} {now.error:.6g}, relative time {now.time:.3g}"
         ElementTree.SubElement(case, "system-out").text = scores
     ElementTree.indent(root)
     text = _NOT_XML.sub("?", ElementTree.tostring(root, "unicode"))

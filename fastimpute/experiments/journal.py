@@ -29,6 +29,10 @@ from fastimpute.experiments.preparation import Dataset
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 _IN_CODE_VERSION = {"builtins", "fastimpute", "numba", "numpy", "pandas", "sklearn", "scipy"}
 _PLAIN = (type(None), str, bytes, Number, np.generic, range, datetime.date, datetime.timedelta)
+_FORMAT = b"fastimpute runs "
+_HEADER = _FORMAT + b"1\n"
+
+Entry = tuple[str, int, list[float], str]
 
 
 @functools.cache
@@ -136,12 +140,6 @@ def fingerprint(value: Any, name: str, version_key: Any) -> str | None:
         return digest(_describe(value, has_key=False))
     except _UnversionedCodeError:
         return None if key is None else digest(name, str(key), _describe(value, has_key=True))
-
-
-_FORMAT = b"fastimpute runs "
-_HEADER = _FORMAT + b"1\n"
-
-Entry = tuple[str, int, list[float], str]
 
 
 class Journal:

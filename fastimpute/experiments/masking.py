@@ -28,7 +28,8 @@ from fastimpute.options import check_count
 # The log-odds of loss between a column's lowest and highest value.
 _LOG_ODDS = {"mar": 4.0, "mnar": 20.0}
 # "A few" sensors are a tenth of them, or as many as keep each one's loss to about this share.
-_FEW_SHARE, _FEW_LOSS = 0.1, 0.4
+_FEW_SHARE = 0.1
+_FEW_LOSS = 0.4
 
 
 def check_rate(rate: Any) -> None:
@@ -58,17 +59,20 @@ class PatternMasks:
 
     def __init__(self, dataset: Dataset, gaps: Gaps, rate: float) -> None:
         check_rate(rate)
-        self._shape, self._gaps, self._rate = dataset.values.shape, gaps, rate
+        self._shape = dataset.values.shape
+        self._concentrate = gaps.concentrate
+        self._rate = rate
         try:
-            self._sensors, self._pattern = self._set_up(dataset)
+            self._sensors, self._pattern = self._set_up(dataset, gaps)
             self.cells = round(rate * int(self._pattern.readings.counts.sum()))
             self._check_room()
         except ValueError as error:
             request = f"{100 * rate:g}% of {dataset.name!r} as {gaps.label}"
             raise ValueError(f"Cannot hide {request}: {error}.") from None
 
-    def _set_up(self, dataset: Dataset) -> tuple[Ints, Pattern]:
-        gaps, sensors, log_odds = self._gaps, dataset.sensors, None
+    def _set_up(self, dataset: Dataset, gaps: Gaps) -> tuple[Ints, Pattern]:
+        sensors = dataset.sensors
+        log_odds = None
         if gaps.mechanism == "mar":
             given = _given_column(dataset, gaps.given)
             sensors = sensors[sensors != given]
@@ -92,7 +96,8 @@ class PatternMasks:
         return sensors, PATTERNS[gaps.pattern](readings)
 
     def _check_room(self) -> None:
-        pattern, count = self._pattern, self._gaps.concentrate
+        pattern = self._pattern
+        count = self._concentrate
         if self.cells < (least := pattern.least()):
             raise ValueError(
                 f"that is {self.cells} cells, and the pattern needs {least}; raise the rate"
@@ -105,7 +110,8 @@ class PatternMasks:
             raise ValueError(f"at most {most:g}% fits, since some readings must stay")
 
     def _choose(self, rng: np.random.Generator) -> Ints:
-        capacity, count = self._pattern.capacity, self._gaps.concentrate
+        capacity = self._pattern.capacity
+        count = self._concentrate
         order = rng.permutation(len(capacity))
         if count is False:
             return order
@@ -162,7 +168,8 @@ def names_custom_mask(spec: Any) -> bool:
 def _read_pattern(given: Any) -> Gaps | CustomGaps:
     name, pattern = given if is_named(given) else (None, given)
     if names_custom_mask(pattern):
-        name, pattern = name or pattern, import_spec(pattern, "mask")
+        name = name or pattern
+        pattern = import_spec(pattern, "mask")
     if not _is_mask(pattern):
         return as_gaps(given)
     return CustomGaps(str(name or (callable(pattern) and name_of(pattern)) or "mask"), pattern)

@@ -145,7 +145,8 @@ class Cluster:
     def map(self, task: Callable[..., T], calls: Iterable[tuple]) -> Iterator[T]:
         import distributed
 
-        calls, finished = iter(calls), distributed.as_completed(loop=self.client.loop)
+        calls = iter(calls)
+        finished = distributed.as_completed(loop=self.client.loop)
         running: set[distributed.Future] = set()
 
         def top_up() -> None:
@@ -179,7 +180,8 @@ def _open_client(address: str) -> "distributed.Client":
 
     parts = urlsplit(address if "://" in address else f"tcp://{address}")
     try:
-        host, port = parts.hostname, parts.port
+        host = parts.hostname
+        port = parts.port
     except ValueError:
         host = port = None
     if not host or not port:
@@ -205,10 +207,10 @@ def _check_workers(client: "distributed.Client") -> None:
         client.submit(int, pure=False).result(_FIRST_WORKER_SECONDS)
     except TimeoutError:
         raise OSError("The scheduler has no free worker. Start one.") from None
-    for worker, theirs in client.run(version).items():
-        if theirs != code_version():
+    for worker, installed in client.run(version).items():
+        if installed != code_version():
             raise OSError(
-                f"Worker {worker} has {theirs}, but this machine has {code_version()}. "
+                f"Worker {worker} has {installed}, but this machine has {code_version()}. "
                 "Install the same versions on both."
             )
 

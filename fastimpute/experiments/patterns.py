@@ -20,6 +20,7 @@ from fastimpute.messages import Message, Option
 from fastimpute.options import check_choice, check_count
 from fastimpute.tables.masks import find_outages, place_outages
 
+MECHANISMS = ("mcar", "mar", "mnar")
 _COPIED_SHARE = 0.7  # past this, a gap dropped at random mostly lands on other gaps
 _TRIED_STARTS = 16
 
@@ -75,7 +76,8 @@ def window_means(values: Floats, starts: Ints, lengths: Ints | int) -> Floats:
 
 def run_capacity(size: Ints, length: tuple[int, int]) -> Ints:
     """How many of `size` places the runs of `lay_runs` cover at least, whatever it draws."""
-    (shortest, longest), room = length, size - KEPT_READINGS
+    shortest, longest = length
+    room = size - KEPT_READINGS
     sure = (room - longest + 1) * shortest // (shortest + 1)
     return np.where(room >= shortest, np.maximum(sure, shortest), 0)
 
@@ -88,7 +90,8 @@ def lay_runs(
     They cover `wanted` of `size` places, or as many as fit. With `log_odds`, the whole axis is
     laid with runs and the likeliest come first.
     """
-    shortest, longest = length[0], min(length[1], size - KEPT_READINGS)
+    shortest = length[0]
+    longest = min(length[1], size - KEPT_READINGS)
     most_runs = (wanted if log_odds is None else size) // shortest + 1
     lengths = rng.integers(shortest, longest + 1, most_runs)
     covered = lengths.cumsum()
@@ -132,10 +135,12 @@ class RunPattern(Pattern):
     has_length = True
 
     def __init__(self, readings: Hideable) -> None:
-        self.readings, self.capacity = readings, run_capacity(readings.counts, readings.length)
+        super().__init__(readings)
+        self.capacity = run_capacity(readings.counts, readings.length)
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        readings, capacity = self.readings, self.capacity[sensors]
+        readings = self.readings
+        capacity = self.capacity[sensors]
         later = (capacity.sum() - capacity.cumsum()).tolist()
         owed = 0  # whole runs miss a sensor's share, and the next sensor makes up for it
         shares = apportion(cells, capacity, rng)
@@ -174,10 +179,11 @@ class MixedPattern(PointPattern):
 
 
 class BlockPattern(Pattern):
-    """One long gap in each sensor of each site, each at its own time."""
+    """One long gap in each sensor of each site, at independent times."""
 
     def __init__(self, readings: Hideable) -> None:
-        self.readings, sites = readings, readings.sites
+        super().__init__(readings)
+        sites = readings.sites
         self._series = [
             [rows] if sites is None else np.split(rows, np.flatnonzero(np.diff(sites[rows])) + 1)
             for rows in readings.rows
@@ -206,11 +212,12 @@ class BlackoutPattern(Pattern):
 
     def __init__(self, readings: Hideable) -> None:
         rows = np.count_nonzero(readings.observed.any(axis=1))
-        self.readings = readings
+        super().__init__(readings)
         self.capacity = readings.counts * run_capacity(np.array(rows), readings.length) // rows
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        readings, observed = self.readings, self.readings.observed[:, sensors]
+        readings = self.readings
+        observed = self.readings.observed[:, sensors]
         rows = np.flatnonzero(observed.any(axis=1))
         log_odds = readings.log_odds
         if log_odds is not None:
@@ -226,9 +233,9 @@ class BlackoutPattern(Pattern):
 
 
 class CopyPattern(Pattern):
-    """The table's own gaps, moved to other rows. Gaps that began together move together.
+    """The table's real gaps, moved to other rows. Gaps that began together move together.
 
-    A gap stays in its own sensor while that has room.
+    A gap stays in its sensor while that has room.
     """
 
     def __init__(self, readings: Hideable) -> None:
@@ -261,7 +268,6 @@ PATTERNS: dict[str, type[Pattern]] = {
     "blackout": BlackoutPattern,
     "copy": CopyPattern,
 }
-MECHANISMS = ("mcar", "mar", "mnar")
 
 
 def _length_range(length: Any) -> tuple[int, int]:

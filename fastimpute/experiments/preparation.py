@@ -81,7 +81,8 @@ class Dataset:
 
     def take(self, rows: slice | Bools) -> "Dataset":
         """Some of the rows, to give to a method. Of a 3-D array, take whole samples."""
-        values, index = self.values[rows], self.index[rows]
+        values = self.values[rows]
+        index = self.index[rows]
         if isinstance(self.index, pd.RangeIndex) and not self.ordered:
             index = pd.RangeIndex(len(values))  # or the skipped numbers would be read as positions
         sites = None if self.sites is None else self.sites[rows]
@@ -89,7 +90,8 @@ class Dataset:
 
     def without(self, hidden: Bools | bool) -> Any:
         """A fresh copy of the table in which the `hidden` cells are gaps."""
-        values, width = np.where(hidden, np.nan, self.values), len(self.columns)
+        values = np.where(hidden, np.nan, self.values)
+        width = len(self.columns)
         if self.is_array:
             return values.reshape(-1, self.steps, width) if self.steps else values
         frame = pd.DataFrame(values[:, :width], self.index, self.columns, copy=False)
@@ -154,15 +156,17 @@ def _spread(column: Floats, is_angle: bool, sites: Ints | None) -> float:
 
 def _readings(intake: Intake) -> Bools:
     """The cells that can be scored against: not gaps, and not beyond a detection limit."""
-    readings, (rows, columns, *_) = ~np.isnan(intake.values), intake.container.censored
+    readings = ~np.isnan(intake.values)
+    rows, columns, *_ = intake.container.censored
     readings[rows if intake.rows is None else intake.rows[rows], columns] = False
     return readings
 
 
 def _check_present(option: str, wanted: Sequence[Hashable], name: str, names: list[Any]) -> None:
     if wanted and not any(column in names for column in wanted):
-        lack, known = f"Table {name!r} has no column {wanted[0]!r} for ", names[:30]
-        raise ValueError(Message(lack, Option(option), f". It has: {', '.join(map(str, known))}."))
+        lack = f"Table {name!r} has no column {wanted[0]!r} for "
+        known = ", ".join(map(str, names[:30]))
+        raise ValueError(Message(lack, Option(option), f". It has: {known}."))
 
 
 def prepare(
@@ -187,18 +191,23 @@ def prepare(
     if isinstance(table, np.ndarray) and table.ndim == 1:
         table = table.reshape(-1, 1)
     container = open_container(table, {}, axis, groups if ordered else [])
-    names, sites = container.columns, container.sites if ordered else None
+    names = container.columns
+    sites = container.sites if ordered else None
     _check_present("hide", hide, name, names)
     _check_present("target", [target] * (target is not None), name, names)
     intake = take_in(container, missing, False if sites else ordered, uses_axis)
-    site_codes, site_column, index = None, None, intake.sorted_stamps()
+    site_codes = site_column = None
+    index = intake.sorted_stamps()
     if sites:
         by_site = stacked(intake, sites)
-        intake, site_codes, index = by_site.intake, by_site.stack.series, _site_index(by_site)
+        intake = by_site.intake
+        site_codes = by_site.stack.series
+        index = _site_index(by_site)
         site_column = _label_column("site", list(map(site_name, sites.keys)), site_codes)
     if not isinstance(kinds, str):
         kinds = {column: kind for column, kind in kinds.items() if column in names}
-    kind_of, summary = np.array(recognise_kinds(intake, kinds)), intake.summary
+    kind_of = np.array(recognise_kinds(intake, kinds))
+    summary = intake.summary
 
     apart = [target, *(index.names if sites else ())]
     usable = [j for j, n in enumerate(names) if n not in apart and j not in container.inert]
@@ -206,8 +215,10 @@ def prepare(
     numeric = [j for j in usable if intake.is_number[j]]
     labelled = [j for j in usable if not intake.is_number[j]]
     places = np.array(numeric + labelled, np.int64)
-    values, is_angle = np.ascontiguousarray(intake.values[:, places]), kind_of[places] == Angle.name
-    readings, spread = np.ascontiguousarray(_readings(intake)[:, places]), summary.sd[places]
+    values = np.ascontiguousarray(intake.values[:, places])
+    is_angle = kind_of[places] == Angle.name
+    readings = np.ascontiguousarray(_readings(intake)[:, places])
+    spread = summary.sd[places]
     if sites or is_angle.any():
         spread = np.array(
             [_spread(values[:, k], is_angle[k], site_codes) for k in range(len(places))]

@@ -13,6 +13,7 @@ import pandas as pd
 
 from fastimpute.options import check_choice
 
+CASE_COLUMNS = ["table", "pattern", "rate"]
 _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -23,7 +24,9 @@ _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {
     "[": "{[}",  # after a line break, LaTeX would read [ or * as its argument
     "*": "{*}",
 }
-_MOST_DECIMALS, _LARGEST = 6, 1e7  # past these, a column is written with exponents
+# Past either of these, a column is written with exponents.
+_MOST_DECIMALS = 6
+_LARGEST = 1e7
 
 
 class Cell(NamedTuple):
@@ -94,9 +97,6 @@ def latex_table(cells: Cells) -> str:
     return "\n".join(lines) + "\n"
 
 
-CASE_COLUMNS = ["table", "pattern", "rate"]
-
-
 @dataclass
 class Comparison:
     """Scores of several methods on the same hidden readings.
@@ -147,7 +147,8 @@ class Comparison:
         return means.mask(ranking["failed"] == len(runs) // len(ranking), axis=0)
 
     def _typeset(self, metric: str | None, digits: int, transpose: bool) -> Cells:
-        scores, metric = self.by_table(metric), metric or self.metric
+        metric = metric or self.metric
+        scores = self.by_table(metric)
         sign = 0 if metric == "coverage" else -1 if metric in self.greater_is_better else 1
         has_ranks = metric == self.metric and scores.shape[1] > 1
         ranks = self.ranking["mean_rank"].to_numpy() if has_ranks else None
@@ -172,7 +173,8 @@ class Comparison:
             only = [f"Only {name} could be ranked." for name in self.ranks["method"]]
             return only[0] if only else "No method could be ranked."
         first, *others = self.ranks["method"]
-        pairs, tables = self.pairs, self.summary["table"].nunique()
+        pairs = self.pairs
+        tables = self.summary["table"].nunique()
         beaten = set(pairs["worse"][pairs["significant"] & (pairs["better"] == first)])
         rest = ", ".join(name for name in others if name not in beaten)
         outcome = f"ranks first, but is not shown to beat {rest}" if rest else "beats every other"

@@ -1,15 +1,18 @@
-"""Carry out every run of an experiment that is not yet done, and keep the scores in one array."""
+"""Carry out an experiment: hide, fill and score every run that its journal does not have."""
 
 import contextlib
+import itertools
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.experiments.experiment import Experiment, ScoredRun, run_trials, warm_up
+from fastimpute.experiments.contenders import PreparedMethod
 from fastimpute.experiments.journal import (
     Journal,
     code_version,
@@ -18,16 +21,135 @@ from fastimpute.experiments.journal import (
     open_journal,
     table_digest,
 )
-from fastimpute.experiments.masking import Case, CustomGaps
+from fastimpute.experiments.masking import (
+    Case,
+    CustomGaps,
+)
 from fastimpute.experiments.parallel import Scheduler, Workers, one_thread, open_workers
+from fastimpute.experiments.preparation import Dataset
+from fastimpute.experiments.scoring import (
+    MaskScorer,
+    Scoring,
+)
+from fastimpute.kernels.policy import Bools
 from fastimpute.progress import progress as show_progress
 
+_WARM_UP_CELLS = 2000
+_WARM_UP_ROWS = 40
+# Small masks are drawn many at a time: between fills, cold caches double their cost.
+_BATCH_CELLS = 100_000
+_BATCH_TRIALS = 50
+_ERROR_CHARACTERS = 300
 # Long enough to outweigh the cost of sending a task; short enough that a kill loses little.
 _TASK_SECONDS = 0.15
 _TASK_TRIALS = 2000
 
 Progress = bool | Callable[[int, int], None]
 Keys = dict[tuple[int, int], str]
+_warmed: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Every method on `runs` masks of every case, to be ranked by `metric`."""
+
+    datasets: list[Dataset]
+    methods: list[PreparedMethod]
+    cases: list[Case]
+    runs: int
+    scoring: Scoring
+    metric: str
+    greater_is_better: tuple[str, ...]
+    version_key: Any
+    settings: dict[str, Any]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.cases), self.runs, len(self.methods)
+
+    @property
+    def sign(self) -> int:
+        """1 if less of `metric` is better, and -1 if more is."""
+        return -1 if self.metric in self.greater_is_better else 1
+
+    @property
+    def has_fixed_masks(self) -> bool:
+        return all(case.has_fixed_mask for case in self.cases)
+
+    @property
+    def case_labels(self) -> list[tuple[str, str, float]]:
+        return [(self.datasets[case.table].name, case.gaps.label, case.rate) for case in self.cases]
+
+
+class ScoredRun(NamedTuple):
+    """The outcome of one run: the values of `Scoring.columns`, and the error if the method raised.
+
+    It is not `final` after a failure of the machine, such as a full memory: a resume retries it.
+    """
+
+    case: int
+    run: int
+    method: int
+    values: list[float]
+    error: str = ""
+    final: bool = True
+
+
+def warm_up(method: PreparedMethod, dataset: Dataset) -> None:
+    """Load the kernels of a built-in method, so that no run's time includes that."""
+    if not method.is_built_in or method.token in _warmed:
+        return
+    _warmed.add(method.token)
+    rows = max(_WARM_UP_ROWS, _WARM_UP_CELLS // dataset.values.shape[1])
+    steps = dataset.steps or 1
+    small = dataset.take(slice(math.ceil(rows / steps) * steps))
+    hidden = np.zeros(small.values.shape, bool)
+    hidden[2::7, dataset.sensors[0]] = True
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        method.fill(small, hidden, 0)
+
+
+def _with_masks(
+    dataset: Dataset, scoring: Scoring, case: Case, trials: Iterable[tuple[int, int]]
+) -> Iterator[tuple[int, int, Bools, int, MaskScorer]]:
+    """Add each trial's hidden cells, seed and scorer."""
+    masks = case.masks(dataset)
+    trials = iter(trials)
+    size = min(max(_BATCH_CELLS // dataset.values.size, 1), _BATCH_TRIALS)
+    drawn: dict[int, tuple[Bools, int, MaskScorer]] = {}
+
+    def draw(run: int) -> tuple[Bools, int, MaskScorer]:
+        hidden, seed = masks(run)
+        return hidden, seed, MaskScorer(scoring, dataset, hidden, seed)
+
+    while batch := list(itertools.islice(trials, size)):
+        with warnings.catch_warnings(action="ignore"):
+            drawn = {run: drawn.get(run) or draw(run) for run in dict(batch)}
+        yield from ((run, method, *drawn[run]) for run, method in batch)
+
+
+def run_trials(
+    dataset: Dataset,
+    methods: list[PreparedMethod],
+    scoring: Scoring,
+    case: Case,
+    trials: Iterable[tuple[int, int]],
+) -> Iterator[ScoredRun]:
+    """Carry out (run, method) pairs. Those of one run share its mask, so keep them together."""
+    for run, k, hidden, seed, score in _with_masks(dataset, scoring, case, trials):
+        warm_up(methods[k], dataset)
+        fill = None
+        text = ""
+        final = True
+        # A warning would come once a run, and the caller's filters must not change a score.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                fill = methods[k].fill(dataset, hidden, seed, score.test)
+            except (Exception, SystemExit) as error:
+                text = " ".join(f"{type(error).__name__}: {error}".split())[:_ERROR_CHARACTERS]
+                final = not isinstance(error, MemoryError | OSError | ImportError)
+            values = score(fill)
+        yield ScoredRun(case.number, run, k, values, text, final)
 
 
 class Scores:
@@ -97,7 +219,8 @@ def _restore(scores: Scores, journal: Journal, keys: Keys, runs: int) -> None:
 
 
 def _timed_trials(*arguments: Any) -> list[tuple[ScoredRun, float]]:
-    rows, start = [], time.perf_counter()
+    rows = []
+    start = time.perf_counter()
     for row in run_trials(*arguments):
         rows.append((row, (now := time.perf_counter()) - start))
         start = now
@@ -109,7 +232,8 @@ def _run_on_workers(
 ) -> Iterator[ScoredRun]:
     """Send the trials out in tasks sized by how long each method last took on that table."""
     datasets = [workers.share(dataset) for dataset in experiment.datasets]
-    methods, scoring = workers.share(experiment.methods), workers.share(experiment.scoring)
+    methods = workers.share(experiment.methods)
+    scoring = workers.share(experiment.scoring)
     costs: dict[tuple[int, int], float] = {}
 
     def calls() -> Iterator[tuple]:
@@ -120,7 +244,8 @@ def _run_on_workers(
                 cost = costs.get((case.table, method), _TASK_SECONDS)
                 if trials and (seconds + cost > _TASK_SECONDS or len(trials) == _TASK_TRIALS):
                     yield datasets[case.table], methods, scoring, case, trials
-                    trials, seconds = [], 0.0
+                    trials = []
+                    seconds = 0.0
                 trials.append((run, method))
                 seconds += cost
             if trials:
@@ -133,10 +258,12 @@ def _run_on_workers(
 
 
 def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[ScoredRun]:
-    datasets, methods, scoring = experiment.datasets, experiment.methods, experiment.scoring
+    datasets = experiment.datasets
+    methods = experiment.methods
     if workers.in_process:
         for case in experiment.cases:
-            yield from run_trials(datasets[case.table], methods, scoring, case, scores.to_do(case))
+            trials = scores.to_do(case)
+            yield from run_trials(datasets[case.table], methods, experiment.scoring, case, trials)
     elif scores.done < scores.errors.size:
         if workers.share_disk:  # compile here, once: the kernel cache has no lock
             for method in methods:

@@ -30,14 +30,15 @@ def mean_over_cases(values: Floats) -> Mean:
     freedom. For one case this is Student's t.
     """
     counts = np.count_nonzero(~np.isnan(values), axis=1)
-    if not counts.all():
-        values, counts = values[counts > 0], counts[counts > 0]
+    values = values[counts > 0]
+    counts = counts[counts > 0]
     if not len(counts):
         return Mean(np.nan, np.nan, np.nan, np.nan)
     with np.errstate(all="ignore"):
         means = np.nansum(values, axis=1) / counts
         parts = np.nansum((values - means[:, None]) ** 2, axis=1) / (counts - 1) / counts
-        mean, error = float(means.mean()), np.sqrt(parts.sum()) / len(counts)
+        mean = float(means.mean())
+        error = np.sqrt(parts.sum()) / len(counts)
         if error <= _ROUNDING * abs(mean):  # identical scores give no variance to test with
             return Mean(mean, mean, mean, np.nan if mean else 1.0)
         freedom = 1 / ((parts / parts.sum()) ** 2 / (counts - 1)).sum()
@@ -85,13 +86,15 @@ def signed_rank_tests(means: Floats, names: list[str], sign: int) -> pd.DataFram
 
     `sign` is 1 if less is better. `wins` and `losses` count the tables of the better method.
     """
-    tests, counts = [], []
+    tests = []
+    counts = []
     for a, b in itertools.combinations(range(len(names)), 2):
         differ = means[:, a] != means[:, b]
         gains = sign * (means[differ, b] - means[differ, a])
         # Mean ranks also depend on the other methods, so the pair's own ranks may disagree.
         if np.sign(gains) @ stats.rankdata(np.abs(gains)) < 0:
-            a, b, gains = b, a, -gains
+            a, b = b, a
+            gains = -gains
         p_value = float(stats.wilcoxon(gains).pvalue) if len(gains) > 1 else 1.0
         with np.errstate(invalid="ignore"):
             difference = mean_over_cases((means[:, a] - means[:, b])[None])

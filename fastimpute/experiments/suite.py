@@ -12,14 +12,15 @@ import numpy as np
 
 from fastimpute.experiments.comparison import make_experiment
 from fastimpute.experiments.contenders import named_methods
-from fastimpute.experiments.experiment import Experiment
+from fastimpute.experiments.runner import Experiment
 from fastimpute.experiments.specs import as_list, check_distinct
 from fastimpute.lazy import lookup
 
 REFERENCE = "(reference)"
 SAMPLES = {name: f"fastimpute.samples:{name}" for name in ("dam", "fibre", "outburst")}
 
-_NUMBER, _NAMES = (int, float), (list, str)
+_NUMBER = (int, float)
+_NAMES = (list, str)
 # The keys that a case may set or take from the top of the file, with their allowed types.
 _SHARED = {
     "methods": (*_NAMES, dict),
@@ -138,9 +139,11 @@ def _experiment(name: str, case: dict[str, Any], table: Any, reference: Any) -> 
 
 def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
     _check_keys(content, _TOP, "the top of the file")
-    gate, cases = content.get("gate", {}), content.get("case", [])
+    gate = content.get("gate", {})
+    cases = content.get("case", [])
     _check_keys(gate, _GATE, "[gate]")
-    error, time = gate.get("error", 0.02), gate.get("time", 0.5)
+    error = gate.get("error", 0.02)
+    time = gate.get("time", 0.5)
     if not (error >= 0 and time >= 0):
         raise ValueError("A tolerance in [gate] is a share of at least 0, like 0.02 for 2%.")
     if not cases:

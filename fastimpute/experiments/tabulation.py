@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.experiments.contenders import can_fill_new_rows
-from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.results import CASE_COLUMNS, Comparison
-from fastimpute.experiments.runner import Scores
+from fastimpute.experiments.runner import Experiment, Scores
 from fastimpute.experiments.statistics import (
     LEVEL,
     friedman_test,
@@ -43,7 +42,8 @@ def _table_means(experiment: Experiment, values: Floats) -> Floats:
 
 
 def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
-    scoring, hides_labels = experiment.scoring, not np.isnan(scores.of("pfc")).all()
+    scoring = experiment.scoring
+    hides_labels = not np.isnan(scores.of("pfc")).all()
     names = ["pfc"] * hides_labels + [metric.name for metric in scoring.custom]
     names += ["downstream"] * (scoring.downstream is not None)
     names += ["coverage", "width", "interval_score", "seconds"]
@@ -60,7 +60,8 @@ def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
 
 def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
     """The fields of `Comparison` that rank and test the methods."""
-    sign, across_tables = experiment.sign, len(experiment.datasets) > 1
+    sign = experiment.sign
+    across_tables = len(experiment.datasets) > 1
     values = ranked_values(experiment, scores)
     means = _table_means(experiment, values)
     ranked = np.flatnonzero(~np.isnan(means).all(axis=0))
@@ -122,7 +123,8 @@ def runs_table(experiment: Experiment, scores: Scores) -> pd.DataFrame:
 
 
 def _summary(experiment: Experiment, scores: Scores) -> pd.DataFrame:
-    rows, ranked = [], ranked_values(experiment, scores)
+    rows = []
+    ranked = ranked_values(experiment, scores)
     for case, label in zip(experiment.cases, experiment.case_labels, strict=True):
         for k, method in enumerate(experiment.methods):
             runs = np.s_[case.number, :, k]
@@ -136,12 +138,14 @@ def _summary(experiment: Experiment, scores: Scores) -> pd.DataFrame:
 
 
 def _method_notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
-    messages, metric = list(scores.messages), experiment.metric
+    messages = list(scores.messages)
+    metric = experiment.metric
     for k, method in enumerate(experiment.methods):
         errors = scores.errors[..., k]
         if failed := np.count_nonzero(errors):
             fate = "so it is not ranked" if errors.all() else "which are scored as wholly unfilled"
-            count, first = f"{failed:,} of {errors.size:,}", messages[errors[errors > 0][0]]
+            count = f"{failed:,} of {errors.size:,}"
+            first = messages[errors[errors > 0][0]]
             yield f"{method.name} failed in {count} runs, {fate}. First: {first}"
         if unfilled := int(scores.of("unfilled")[..., k][errors == 0].sum()):
             yield (
@@ -160,7 +164,8 @@ def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]
     undefined = np.isnan(scores.of(experiment.metric)).all(axis=2)
     if undefined.any() and not undefined.all():
         yield f"{experiment.metric} is undefined on {undefined.sum():,} masks, which it leaves out."
-    tables, pairs = len(experiment.datasets), math.comb(ranked, 2)
+    tables = len(experiment.datasets)
+    pairs = math.comb(ranked, 2)
     # Wilcoxon's least p-value is 2 / 2^tables, and Holm multiplies it by the pairs.
     if pairs and 1 < tables < (needed := math.floor(math.log2(2 * pairs / (1 - LEVEL))) + 1):
         yield (
@@ -179,7 +184,8 @@ def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]
 
 def _blank_absent_bounds(experiment: Experiment, scores: Scores) -> None:
     """A failed run is scored with the worst bounds. Undo that for methods that never give any."""
-    ran, coverage = scores.errors == 0, scores.of("coverage")
+    ran = scores.errors == 0
+    coverage = scores.of("coverage")
     has_none = ~(ran & ~np.isnan(coverage)).any(axis=(0, 1))
     for name in experiment.scoring.bound_columns:
         scores.of(name)[..., has_none] = np.nan

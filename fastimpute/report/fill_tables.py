@@ -43,7 +43,8 @@ def _stamps(column: pd.Series) -> pd.Series:
 
 def _table(filled: FilledTable, frame: pd.DataFrame, fills: Sequence[str] = ()) -> HtmlTable:
     """`frame` has a column `sensor`. Those named in `fills` are in its unit."""
-    frame, names = frame.dropna(axis=1, how="all").reset_index(drop=True), list(frame["sensor"])
+    names = list(frame["sensor"])
+    frame = frame.dropna(axis=1, how="all").reset_index(drop=True)
     decimals = [filled.decimals.get(name, ANY_DECIMALS) for name in names]
     fills = [name for name in fills if name in frame]
     for name in fills:

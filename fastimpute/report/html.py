@@ -79,7 +79,8 @@ class Page:
     """A page that numbers its figures as they are added, and is then written."""
 
     def __init__(self, template: str) -> None:
-        self._template, self._serials = template, itertools.count()
+        self._template = template
+        self._serials = itertools.count()
 
     def figure(self, figure: Figure, description: str) -> Markup:
         return inline_svg(figure, description, next(self._serials))

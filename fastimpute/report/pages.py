@@ -77,7 +77,8 @@ def _filled_labels(labels: pd.Series, marks: np.ndarray) -> list[str]:
 
 def _charted(filled: FilledTable) -> list[tuple[Any, Any]]:
     """The (sensor, site) pairs with most gaps, in the order of the table, complete ones last."""
-    names, sites = filled.sensors.index, filled.places.sites
+    names = filled.sensors.index
+    sites = filled.places.sites
     marks = filled.shades[names].to_numpy() != Mark.OBSERVED
     counts = np.array([marks[rows].sum(axis=0) for rows in sites.values()]).T.ravel()
     most = MOST_CHARTS if len(sites) == 1 else _MOST_SITE_CHARTS
@@ -88,8 +89,12 @@ def _charted(filled: FilledTable) -> list[tuple[Any, Any]]:
 
 class _Sections:
     def __init__(self, filled: FilledTable, page: Page, count: int, tell: Tell) -> None:
-        self._filled, self._page, self._count, self._tell = filled, page, count, tell
-        self._traces, self._drawn = Traces(filled), 0
+        self._filled = filled
+        self._page = page
+        self._count = count
+        self._tell = tell
+        self._traces = Traces(filled)
+        self._drawn = 0
         self._table = filled.whole(filled.result.filled)
         buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(count, 1))
         self.charts = PageCharts(self._traces.abscissa, buckets, count <= _MOST_CLOSE_UPS)
@@ -102,9 +107,13 @@ class _Sections:
     def of(self, name: Any, site: Any) -> SensorSection:
         self._tell("Drawing the report", self._drawn, self._count)
         self._drawn += 1
-        filled, title, chart = self._filled, title_of(name, site), None
-        rows, details = filled.places.sites[site], self._details.get((site, name), {})
-        marks, column = filled.shades[name].to_numpy()[rows], self._table[name]
+        filled = self._filled
+        title = title_of(name, site)
+        chart = None
+        rows = filled.places.sites[site]
+        details = self._details.get((site, name), {})
+        marks = filled.shades[name].to_numpy()[rows]
+        column = self._table[name]
         facts = list(_facts(marks, details))
         if name not in filled.decimals and column.dtype.kind != "f":
             facts += _filled_labels(column.iloc[rows], marks)
@@ -119,7 +128,8 @@ class _Sections:
 def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
     if (trial := filled.trial) is None:
         return None
-    held, figure = trial.cells.get("held"), trial_figure(filled, trial)
+    held = trial.cells.get("held")
+    figure = trial_figure(filled, trial)
     return {
         "trial": trial,
         "rate": RATE,
@@ -142,10 +152,13 @@ def write_fill_report(
 
     Given the `imputer` that made the result, it adds the evidence of a trial on hidden readings.
     """
-    filled, page = FilledTable.of(result), Page("fill.html")
+    filled = FilledTable.of(result)
+    page = Page("fill.html")
     if imputer is not None:
         filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
-    charted, paths, sites = _charted(filled), filled.reading.paths, list(filled.places.sites)
+    charted = _charted(filled)
+    paths = filled.reading.paths
+    sites = list(filled.places.sites)
     joined = [(name, sites[0]) for name in filled.reading.joined]
     drawing = _Sections(filled, page, len(charted) + len(joined), tell)
     panels, drivers = ([drawing.of(*key) for key in keys] for keys in (charted, joined))

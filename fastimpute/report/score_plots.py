@@ -59,7 +59,8 @@ def _assign_looks(chart: Chart, looks: dict[Any, int]) -> None:
 
 
 def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any]:
-    key, is_dates = {}, chart.data["x"].dtype.kind == "M"
+    key = {}
+    is_dates = chart.data["x"].dtype.kind == "M"
     for name, rows in chart.data.groupby("series", sort=False, observed=True):
         rows = rows.sort_values("x", kind="stable")
         x = style.as_numbers(rows["x"]) if is_dates else _numbers(rows["x"])
@@ -80,12 +81,14 @@ def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, An
 
 
 def _draw_bars(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any]:
-    key, groups = {}, pd.Index(chart.data["x"].unique())
+    key = {}
+    groups = pd.Index(chart.data["x"].unique())
     series = chart.data.groupby("series", sort=False, observed=True)
     width = 0.8 / series.ngroups
     for number, (name, rows) in enumerate(series):
         at = groups.get_indexer(rows["x"]) - 0.4 + width * (number + 0.5)
-        look = style.bar_look(looks[name]) | {"error_kw": {"lw": 0.8, "ecolor": style.INK}}
+        look = style.bar_look(looks[name])
+        look["error_kw"] = {"lw": 0.8, "ecolor": style.INK}
         key[name] = axes.bar(at, _numbers(rows["y"]), width, yerr=_margins(rows, "y"), **look)
     if len(groups) > 8:
         style.name_ticks(axes.xaxis, groups, len(groups), **style.slanted(45))
@@ -174,7 +177,8 @@ def ranking_figure(comparison: Comparison) -> Figure:
     """Each method's mean score over all cases with its confidence interval, best at the top."""
     ranking = comparison.ranking
     figure, axes = style.new_figure(0.9 + 0.32 * len(ranking), 9.0)
-    means, margins = _numbers(ranking["mean"]), _margins(ranking, "mean")
+    means = _numbers(ranking["mean"])
+    margins = _margins(ranking, "mean")
     for k, mean in enumerate(means):
         spread = None if margins is None else margins[:, [k]]
         axes.errorbar(mean, k, xerr=spread, capsize=3, **style.series_look(k))
@@ -189,7 +193,8 @@ def ranking_figure(comparison: Comparison) -> Figure:
 
 def tied_groups(comparison: Comparison) -> list[tuple[int, int]]:
     """The first and last of each longest run of `ranks` in which no pair differs significantly."""
-    names, pairs = comparison.ranks["method"].tolist(), comparison.pairs
+    names = comparison.ranks["method"].tolist()
+    pairs = comparison.pairs
     found = pairs[pairs["significant"]]
     differ = set(map(frozenset, zip(found["better"], found["worse"], strict=True)))
     groups: list[tuple[int, int]] = []
@@ -207,14 +212,17 @@ def tied_groups(comparison: Comparison) -> list[tuple[int, int]]:
 
 def critical_difference_figure(comparison: Comparison) -> Figure:
     """Each method's mean rank, best on the left. A bar joins those not shown to differ."""
-    ranks, groups = comparison.ranks["mean_rank"].tolist(), tied_groups(comparison)
-    count, on_left = max(len(ranks), 2), (len(ranks) + 1) // 2
+    ranks = comparison.ranks["mean_rank"].tolist()
+    groups = tied_groups(comparison)
+    count = max(len(ranks), 2)
+    on_left = (len(ranks) + 1) // 2
     first_row = 1 + _BAR_STEP * len(groups)
     figure, axes = style.new_figure(0.7 + _ROW_INCHES * (first_row + on_left), 8.0)
     ends = 1 - (count - 1) / 25, count + (count - 1) / 25
     for k, (name, rank) in enumerate(zip(comparison.ranks["method"], ranks, strict=True)):
         side = int(k >= on_left)
-        row, colour = first_row + (len(ranks) - 1 - k if side else k), style.series_look(k)["color"]
+        row = first_row + (len(ranks) - 1 - k if side else k)
+        colour = style.series_look(k)["color"]
         line = [rank, rank, ends[side]], [0, row, row]
         axes.plot(*line, "-o", color=colour, lw=1.2, ms=5, markevery=[0], clip_on=False, zorder=3)
         axes.annotate(

@@ -25,7 +25,8 @@ from fastimpute.report.traces import (
 )
 
 BUCKETS = 900
-MOST_PLOTS, MOST_POINTS = 40, 250
+MOST_PLOTS = 40
+MOST_POINTS = 250
 _ACROSS = 5  # plots in a row
 _SIDE = 1.45  # inches
 _FEWEST_FOR_CLOSE_UP = 200  # rows
@@ -53,7 +54,9 @@ class PageCharts:
     """
 
     def __init__(self, abscissa: Abscissa, buckets: int, close_ups: bool) -> None:
-        self._abscissa, self._buckets, self._close_ups = abscissa, buckets, close_ups
+        self._abscissa = abscissa
+        self._buckets = buckets
+        self._close_ups = close_ups
         self.has_close_up = False
         self._figures = {}
         for count, boxes in {1: [(0.065, 0.925)], 2: [(0.065, 0.59), (0.72, 0.27)]}.items():
@@ -70,12 +73,13 @@ class PageCharts:
         for axes in figure.axes:
             for drawn in (*axes.lines, *axes.collections, *axes.patches):
                 drawn.remove()
-        whole, part = figure.axes[0], figure.axes[-1]
+        whole = figure.axes[0]
         draw_trace(whole, trace, self._abscissa, self._buckets, 8)
         unit: Any = {"rotation": 0, "ha": "right", "va": "bottom", "size": style.FONT_SIZE}
         whole.set_ylabel(style.label(trace.unit, 12), **unit)
         if detail:
             self.has_close_up = True
+            part = figure.axes[1]
             draw_trace(part, detail[0], self._abscissa, self._buckets // 3, 4, reach=3)
             part.set_title(detail[1], loc="left", fontsize=style.FONT_SIZE, pad=3, y=1)
             whole.axvspan(*detail[0].at[[0, -1]], color="#eef1f5", linewidth=0, zorder=0)
@@ -125,13 +129,15 @@ class Pictured(NamedTuple):
 
 def truth_figure(sensors: list[Pictured]) -> Figure:
     """The sensors, with the true values of their gaps."""
-    figure, marks = Figure((style.WIDTH, 0.5 + 1.7 * len(sensors)), layout="constrained"), set()
+    figure = Figure((style.WIDTH, 0.5 + 1.7 * len(sensors)), layout="constrained")
+    marks = set()
     for place, (filled, truth, title, rows) in enumerate(sensors, 1):
         axes = figure.add_subplot(len(sensors), 1, place)
         traces = Traces(filled)
         trace = traces.of(truth.name).take(rows)
         draw_trace(style.tidy(axes), trace, traces.abscissa, 2 * BUCKETS, 12)
-        lost, values = is_fill(trace.marks), truth.to_numpy()[traces.rows_of(None)][rows]
+        lost = is_fill(trace.marks)
+        values = truth.to_numpy()[traces.rows_of(None)][rows]
         (dots,) = axes.plot(trace.at[lost], values[lost], "k.", ms=3.5, mew=0, zorder=5)
         style.set_title(axes, title)
         marks |= set(np.unique(trace.marks).tolist())
@@ -150,7 +156,8 @@ def _about_each_site(filled: FilledTable, cells: pd.DataFrame) -> pd.DataFrame:
 
 def trial_figure(filled: FilledTable, trial: Trial) -> Figure | None:
     """A plot for each numeric sensor with the most fills; None if only labels were tried."""
-    sensors, by_sensor = filled.sensors, _about_each_site(filled, trial.cells).groupby("sensor")
+    sensors = filled.sensors
+    by_sensor = _about_each_site(filled, trial.cells).groupby("sensor")
     tried = [k for k in by_sensor.groups if sensors.index[k] in filled.decimals]
     tried = sorted(sorted(tried, key=lambda k: -sensors["filled"].iloc[k])[:MOST_PLOTS])
     if not tried:
@@ -161,7 +168,8 @@ def trial_figure(filled: FilledTable, trial: Trial) -> Figure | None:
         row, column = divmod(place, _ACROSS)
         name = sensors.index[k]
         cells = by_sensor.get_group(k)
-        left, bottom = pitch * column + 0.52, height - pitch * row - 0.25 - _SIDE
+        left = pitch * column + 0.52
+        bottom = height - pitch * row - 0.25 - _SIDE
         box = left / style.WIDTH, bottom / height, _SIDE / style.WIDTH, _SIDE / height
         axes = style.tidy(figure.add_axes(box))
         shown = np.random.default_rng(0).permutation(len(cells))[:MOST_POINTS]

@@ -20,7 +20,9 @@ GREY = "#9aa3ad"
 LEGEND: dict[str, Any] = {"frameon": False, "fontsize": FONT_SIZE}
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
-_MARKERS, _DASHES, _HATCHES = "os^Dv", ("-", "--", ":", "-."), ("", "//", "..", "xx")
+_MARKERS = "os^Dv"
+_DASHES = ("-", "--", ":", "-.")
+_HATCHES = ("", "//", "..", "xx")
 # For ticks that step by years, months, days, hours, minutes and seconds.
 _DATE_FORMATS: dict[str, Any] = {
     "formats": ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
@@ -44,7 +46,8 @@ _CHINESE_FONTS = (
 
 def series_look(number: int) -> dict[str, Any]:
     turn, colour = divmod(number, len(_COLOURS))
-    marker, dashes = _MARKERS[number % len(_MARKERS)], _DASHES[turn % len(_DASHES)]
+    marker = _MARKERS[number % len(_MARKERS)]
+    dashes = _DASHES[turn % len(_DASHES)]
     return {"color": _COLOURS[colour], "marker": marker, "linestyle": dashes}
 
 

@@ -21,10 +21,12 @@ from fastimpute.kinds.angle import Angle
 from fastimpute.report import style
 from fastimpute.report.traces import Abscissa, abscissa_of, title_of
 
-_PIXELS, _MOST_BANDS = 800, 1000
+_PIXELS = 800
+_MOST_BANDS = 1000
 _COLOURS = {mark: look.ink if mark else look.tint for mark, look in LOOKS.items()}
 _FEWEST_PAIRS = 5  # rows that two sensors must share for their r to be shown
-_MOST_CORRELATED, _MOST_CELLS = 1000, 10_000_000
+_MOST_CORRELATED = 1000
+_MOST_CELLS = 10_000_000
 
 
 def _step(at: Floats) -> float:
@@ -35,7 +37,8 @@ def _step(at: Floats) -> float:
 def _pixel_rows(at: Floats, edges: Floats) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel column, the first row in it and the row after its last."""
     places = np.searchsorted(at, edges)
-    starts, stops = places[:-1].copy(), places[1:]
+    starts = places[:-1].copy()
+    stops = places[1:]
     # Stamps that are a little irregular leave pixels empty, though no row is absent there.
     after = stops.clip(1, len(at) - 1)
     is_between = at[after - 1 + (len(at) > 1)] - at[after - 1] < 1.9 * _step(at)
@@ -57,7 +60,8 @@ def _gap_image(
     filled: FilledTable, abscissa: Abscissa
 ) -> tuple[Floats, tuple[float, float], set[int]]:
     """A band for each sensor at each site in turn, or for several if they are very many."""
-    at, marks = abscissa.at, filled.shades[filled.sensors.index].to_numpy()
+    at = abscissa.at
+    marks = filled.shades[filled.sensors.index].to_numpy()
     sites = [rows[np.argsort(at[rows], kind="stable")] for rows in filled.places.sites.values()]
     step = _step(at[max(sites, key=len)])
     extent = (at.min() - step / 2, at.max() + step / 2)
@@ -79,7 +83,8 @@ def _gap_image(
 def gap_map(result: Imputation | FilledTable) -> Figure:
     """A band for each sensor, showing its readings, fills, faults and gaps left."""
     filled = FilledTable.of(result)
-    abscissa, sites = abscissa_of(filled), filled.places.sites
+    abscissa = abscissa_of(filled)
+    sites = filled.places.sites
     names = [title_of(name, site) for name in filled.sensors.index for site in sites]
     image, extent, present = _gap_image(filled, abscissa)
     figure, axes = style.new_figure(1.1 + min(0.17 * max(len(names), 4), 8.5))
@@ -104,7 +109,8 @@ def gap_map(result: Imputation | FilledTable) -> Figure:
 
 def correlated(filled: FilledTable) -> list[Any]:
     """The numeric sensors and joined drivers, but for angles, which have no Pearson's r."""
-    kinds, table = filled.result.sensors["kind"], filled.reading.table
+    kinds = filled.result.sensors["kind"]
+    table = filled.reading.table
     drivers = [name for name in filled.reading.joined if table[name].dtype.kind == "f"]
     return [name for name in (*filled.numeric, *drivers) if kinds.get(name) != Angle.name]
 

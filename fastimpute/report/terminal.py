@@ -6,7 +6,8 @@ from fastimpute.files.filled import FilledTable
 from fastimpute.files.wording import aligned, counted, listed, one_line, shown_column
 from fastimpute.messages import shortened
 
-_MOST_SENSORS, _MOST_NOTES = 24, 12
+_MOST_SENSORS = 24
+_MOST_NOTES = 12
 _HEADINGS = {"fallback": "by fallback", "expected_error": "expected error"}
 
 
@@ -26,7 +27,8 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
 
 
 def _finding_lines(filled: FilledTable) -> list[str]:
-    kinds, faults = filled.sensors["kind"], filled.result.faults
+    kinds = filled.sensors["kind"]
+    faults = filled.result.faults
     special = kinds[kinds != "continuous"]
     by_kind = [f"{kind} ({listed(list(part.index), 6)})" for kind, part in special.groupby(special)]
     by_fault = [f"{name} {count:,}" for name, count in faults["fault"].value_counts().items()]
@@ -36,7 +38,8 @@ def _finding_lines(filled: FilledTable) -> list[str]:
 
 def fill_summary(filled: FilledTable) -> list[str]:
     """What was read, what was filled and by what, and what was left, line by line."""
-    reading, notes = filled.reading, filled.notes
+    reading = filled.reading
+    notes = filled.notes
     size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.sensors), 'sensor')}"
     lines = [f"Read {listed(reading.paths)}: {size}.", filled.headline]
     if filled.sources:

@@ -88,10 +88,11 @@ class Traces:
     """Hands out the `Trace` of each sensor. Without bounds, `lower` and `upper` are NaN."""
 
     def __init__(self, filled: FilledTable) -> None:
-        self.abscissa, self._filled, result = abscissa_of(filled), filled, filled.result
-        tables = (result.filled, result.lower, result.upper)
-        self._frames = [None if table is None else filled.frame(table) for table in tables]
-        self._frames[0] = filled.whole(result.filled)
+        self.abscissa = abscissa_of(filled)
+        self._filled = filled
+        bounds = filled.result.lower, filled.result.upper
+        self._frames = [filled.whole(filled.result.filled)]
+        self._frames += [None if table is None else filled.frame(table) for table in bounds]
         self._changes: dict[tuple[Any, Any], list[tuple[float, float]]] = {}
         for fault in filled.faults[filled.faults["is_change"]].to_dict("records"):
             at = self.abscissa.at[fault["rows"]]
@@ -99,12 +100,13 @@ class Traces:
             self._changes.setdefault(key, []).append((at[0], at[-1]))
 
     def rows_of(self, site: Any) -> Ints:
-        """The site's rows in order of local time, which is not theirs when the clocks go back."""
+        """The site's rows sorted by local time, so that no line doubles back at a clock change."""
         rows = self._filled.places.sites[site]
         return rows[np.argsort(self.abscissa.at[rows], kind="stable")]
 
     def of(self, name: Any, site: Any = None) -> Trace:
-        filled, rows = self._filled, self.rows_of(site)
+        filled = self._filled
+        rows = self.rows_of(site)
         values, lower, upper, read = (
             np.full(len(rows), np.nan)
             if frame is None or name not in frame
@@ -150,7 +152,8 @@ class Buckets:
         self.single = len(at) <= count
         edges = np.linspace(at[0], at[-1], count + 1)[:-1]
         self._starts = np.arange(len(at)) if self.single else np.unique(np.searchsorted(at, edges))
-        first, last = at[self._starts], at[np.append(self._starts[1:], len(at)) - 1]
+        first = at[self._starts]
+        last = at[np.append(self._starts[1:], len(at)) - 1]
         self.at = (first + last) / 2
         steps = np.diff(self.at)
         self.step = float(np.median(steps)) if len(steps) else 1.0
@@ -209,7 +212,8 @@ def _segments(
 
 def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     """A gap wide enough to see is a line in a band. Any other is a dot on a bar."""
-    marked, ink = trace.marks == mark, LOOKS[mark].ink
+    marked = trace.marks == mark
+    ink = LOOKS[mark].ink
     low, high = buckets.extremes(trace.values, trace.values, marked)
     lower, upper = buckets.extremes(trace.lower, trace.upper, marked)
     in_gap = buckets.any(marked) & ~buckets.any(trace.marks == Mark.OBSERVED) & trace.is_line
@@ -227,7 +231,8 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     for turn in (0, -TURN, TURN) if trace.is_angle else (0,):  # an arc may pass the wrap
         bottom, top = axes.get_ylim()
         bar = narrow & (lower + turn < top) & (upper + turn > bottom)
-        at, ys = buckets.at[bar], (lower[bar] + turn, upper[bar] + turn)
+        at = buckets.at[bar]
+        ys = (lower[bar] + turn, upper[bar] + turn)
         _segments(axes, (at, at), ys, color=ink, alpha=0.3, lw=1.4, zorder=1)
 
 
@@ -260,7 +265,8 @@ def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
             axes.plot(at[inside], values[inside], "x", **look)
         _draw_past_edges(axes, buckets.at, low, high, LOOKS[mark].ink)
     starts, ends = np.reshape(trace.changes, (-1, 2)).T
-    floor, ink = np.zeros(len(starts)), LOOKS[Mark.SUSPECT].ink
+    floor = np.zeros(len(starts))
+    ink = LOOKS[Mark.SUSPECT].ink
     look = {"color": ink, "transform": axes.get_xaxis_transform()}
     _segments(axes, (starts, starts), (floor, floor + 1), lw=0.9, dashes=(3, 2), **look)
     _segments(axes, (starts, ends), (floor + 0.99, floor + 0.99), lw=2.5, **look)

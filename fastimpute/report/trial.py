@@ -17,13 +17,16 @@ from fastimpute.tables.masks import shift_gaps_to_share
 
 RATE = 0.1  # of each sensor's readings
 _FEWEST_HIDDEN = 5  # readings of a sensor, below which it gets no score
-_CELLS, _FEWEST_ROWS = 150_000, 2_000  # of all fits together, and of one
+_CELLS = 150_000  # of all fits together
+_FEWEST_ROWS = 2_000  # of one fit
 _MOST_RUNS = 3
 
 
 def _stretch(filled: FilledTable, has_fill: Bools, width: int) -> Ints:
     """All rows of a small table. Of a large one, a stretch around the fills at some sites."""
-    most, parts, taken = max(_CELLS // width, _FEWEST_ROWS), [], 0
+    most = max(_CELLS // width, _FEWEST_ROWS)
+    parts = []
+    taken = 0
     sites = list(filled.places.sites.values())
     length = max(most // len(sites), _FEWEST_ROWS // 2)
     for rows in sorted(sites, key=lambda rows: not has_fill[rows].any()):
@@ -78,7 +81,8 @@ def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
     """
     from sklearn.base import clone
 
-    names, table = filled.sensors.index, filled.frame(filled.result.filled)
+    names = filled.sensors.index
+    table = filled.frame(filled.result.filled)
     shades = filled.shades[names].to_numpy()
     gaps = is_fill(shades)
     if filled.between is not None:
@@ -88,9 +92,12 @@ def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
     rows = _stretch(filled, np.asarray(gaps.any(axis=1)), table.shape[1])
     given = np.sort(rows)
     lost = is_gap(filled.marks[table.columns].to_numpy()[given])
-    table, columns = table.iloc[given], table.columns.get_indexer(names)
+    table = table.iloc[given]
+    columns = table.columns.get_indexer(names)
     readings = np.isin(shades[rows], (Mark.OBSERVED, Mark.SUSPECT))
-    runs, found, longest = int(np.clip(_CELLS // table.size, 1, _MOST_RUNS)), [], 0
+    runs = int(np.clip(_CELLS // table.size, 1, _MOST_RUNS))
+    found = []
+    longest = 0
     for run in range(runs if len(rows) * RATE >= 1 else 0):
         along = shift_gaps_to_share(gaps[rows], readings, RATE, np.random.default_rng(run))
         longest = max(longest, *(runs_of(column).lengths.max(initial=0) for column in along.T))

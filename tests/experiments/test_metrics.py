@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from fastimpute.experiments.metrics import SCORES, Scorer
 from fastimpute.experiments.preparation import prepare
+from fastimpute.experiments.scoring import SCORES, Scorer
 
 RNG = np.random.default_rng(0)
 TABLE = RNG.normal(5, [1, 30], (60, 2))

@@ -87,6 +87,16 @@ def test_the_gap_map_colours_each_cell_and_leaves_absent_dates_white():
     np.testing.assert_allclose(image, expected, atol=1e-9)
 
 
+def test_dates_written_as_text_are_drawn_as_the_dates_that_were_filled_along():
+    days = pd.to_datetime(["2024-01-01", "2024-01-02", "2024-01-10", "2024-01-11"])
+    table = pd.DataFrame({"P1": [1.0, np.nan, 10.0, 11.0]}, days)
+    dated, written = (
+        plots.sensor_figure(fastimpute.impute(table.set_axis(index), "linear"), "P1").axes[0]
+        for index in (days, days.strftime("%Y-%m-%d"))
+    )
+    assert written.get_xlim() == dated.get_xlim()
+
+
 def test_correlations_come_from_readings_not_fills():
     table = samples.dam(days=200, sensors=4, drivers=False)
     table.iloc[20:150, 0] = np.nan

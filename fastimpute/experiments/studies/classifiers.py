@@ -12,10 +12,13 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.methods.missforest.forest import tree_predictions
 
-TREES, CHOSEN_TREES = np.arange(50, 1001, 50), 250
-UNITS, CHOSEN_UNITS = (5, 10, 15, 20, 30, 50, 75, 100, 150, 200), 15
+TREES = np.arange(50, 1001, 50)
+CHOSEN_TREES = 250
+UNITS = (5, 10, 15, 20, 30, 50, 75, 100, 150, 200)
+CHOSEN_UNITS = 15
 EXPONENTS = np.arange(-10, 11)
-_FOLDS, _TUNING_ROWS = 5, 250
+_FOLDS = 5
+_TUNING_ROWS = 250
 
 
 class Problem(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.runner import Experiment
 from fastimpute.experiments.studies import protocol
 from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.options import check_count
@@ -23,14 +23,18 @@ METHODS = {
     "linear": "linear",
     "lssvm (default)": "lssvm",
 }
-MIXED, MIXED_RATES = "mixed:length=3-5", (0.1, 0.2, 0.3, 0.36, 0.44, 0.5)
+MIXED = "mixed:length=3-5"
+MIXED_RATES = (0.1, 0.2, 0.3, 0.36, 0.44, 0.5)
 _SCENARIOS = {
     "single points": ("runs:length=1", [0.2]),
     "runs of 3 to 5": ("runs:length=3-5", [0.36]),
     "mixed": (MIXED, MIXED_RATES),
 }
-_PROFILES, _RUNS, _SWEEP_RUNS = 6, 50, 5
-_GAMMAS, _SIGMA2S = 10.0 ** np.arange(-1, 6), 10.0 ** np.arange(-4, 2)
+_PROFILES = 6
+_RUNS = 50
+_SWEEP_RUNS = 5
+_GAMMAS = 10.0 ** np.arange(-1, 6)
+_SIGMA2S = 10.0 ** np.arange(-4, 2)
 
 
 def stretches(
@@ -50,7 +54,8 @@ def _claim(runs: pd.DataFrame, metric: str, name: str) -> Claim:
         return scores["lssvm"] < scores[["mlp", "spline"]].min(axis=1)
 
     scenarios = by_method(runs, ["scenario", "rate"], metric)
-    overall, each = wins(scenarios), wins(by_method(runs, ["table", "scenario", "rate"], metric))
+    overall = wins(scenarios)
+    each = wins(by_method(runs, ["table", "scenario", "rate"], metric))
     mean = scenarios.mean()
     others = [f"{versus(mean['lssvm'], mean[m])} {m}" for m in ("mlp", "spline", "linear")]
     plain = wins(scenarios.assign(lssvm=scenarios["lssvm (default)"]))
@@ -108,10 +113,8 @@ def study(
     runs = protocol.all_runs(results)
     names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
     runs.insert(1, "scenario", runs["pattern"].map(names))
-    mixed, notes = (
-        runs[runs["scenario"] == "mixed"],
-        [*dataset.notes, *protocol.unfilled_notes(runs)],
-    )
+    mixed = runs[runs["scenario"] == "mixed"]
+    notes = [*dataset.notes, *protocol.unfilled_notes(runs)]
     if len(table) > positions:
         notes.append(
             f"Each profile is a stretch of {positions} readings; they are evenly spread along "

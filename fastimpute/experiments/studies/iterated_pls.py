@@ -10,15 +10,19 @@ import pandas as pd
 
 from fastimpute import samples
 from fastimpute.experiments.contenders import prepare_methods
-from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
+from fastimpute.experiments.runner import Experiment
 from fastimpute.experiments.studies import protocol
 from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.tables.axis import axis_of
 
-ITERATED, PLAIN, STEPWISE = "iterated pls", "plain pls", "stepwise"
-_ABOUT_HALF, _GOOD_R2, _USABLE_R2 = 0.6, 0.8, 0.5
+ITERATED = "iterated pls"
+PLAIN = "plain pls"
+STEPWISE = "stepwise"
+_ABOUT_HALF = 0.6
+_GOOD_R2 = 0.8
+_USABLE_R2 = 0.5
 _PUBLISHED = "pls:rounds=published:anchor=false"
 METHODS = {
     ITERATED: f"{_PUBLISHED}:n_components=q2",
@@ -27,19 +31,25 @@ METHODS = {
     "linear": "linear",
     "pls (default)": "pls",
 }
-_RATES, _RUNS, _SWEEP_RUNS = (0.1, 0.2, 0.3, 0.4), 50, 10
-_COMPONENTS, _ROUNDS = (1, 2, 3, 4, 6, 8), {"plain": 1, "iterated": 10}
+_RATES = (0.1, 0.2, 0.3, 0.4)
+_RUNS = 50
+_SWEEP_RUNS = 10
+_COMPONENTS = (1, 2, 3, 4, 6, 8)
+_ROUNDS = {"plain": 1, "iterated": 10}
 _MOST_SERIES = 6
 _YEAR = 365.25
-_TRENDING_SHARE, _PERIODIC_SHARE = 0.5, 0.25
+_TRENDING_SHARE = 0.5
+_PERIODIC_SHARE = 0.25
 _PERSISTENT = 0.8
 
 
 def kind_of(series: pd.Series) -> str:
     """Name a series by the shares of its variance in a quadratic trend and a yearly cycle."""
     series = series.dropna()
-    days, values = axis_of(series.index).at, series.to_numpy() - series.mean()
-    time, angle = (days - days.mean()) / days.std(), 2 * np.pi * days / _YEAR
+    days = axis_of(series.index).at
+    values = series.to_numpy() - series.mean()
+    time = (days - days.mean()) / days.std()
+    angle = 2 * np.pi * days / _YEAR
     waves = [wave(k * angle) for k in (1, 2) for wave in (np.sin, np.cos)]
     factors = np.column_stack([np.ones(len(days)), time, time**2, *waves])
     parts = factors * np.linalg.lstsq(factors, values)[0]
@@ -130,7 +140,8 @@ def _stepwise_fails(points: pd.DataFrame) -> Claim:
 
 
 def claims(runs: pd.DataFrame) -> list[Claim]:
-    block, points = runs[runs["pattern"] == "block"], runs[runs["pattern"] == "points"]
+    block = runs[runs["pattern"] == "block"]
+    points = runs[runs["pattern"] == "points"]
     return [
         _halved(block),
         _good_fit(block),
@@ -181,7 +192,8 @@ def study(
     else:
         dataset, table = setup.prepare(table, drivers, hide)
         series = instrument_series(dataset, table, every=bool(hide))
-        drivers, notes = dataset.drivers, list(dataset.notes)
+        drivers = dataset.drivers
+        notes = list(dataset.notes)
     count = setup.runs or _RUNS
     grid = {
         f"{_PUBLISHED}:n_components={components}:max_rounds={_ROUNDS[form]}": (form, components)

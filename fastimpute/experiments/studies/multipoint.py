@@ -28,7 +28,9 @@ CORES = {
 BASELINES = ("knn", "linear")
 METHODS = CORES | {name: name for name in BASELINES} | {"correlation (default)": "correlation"}
 _SCENARIO = ["rate", "sensors", "gaps"]
-_RATES, _RUNS, _GAP_DAYS = (0.01, 0.1), 5, 61
+_RATES = (0.01, 0.1)
+_RUNS = 5
+_GAP_DAYS = 61
 _THRESHOLDS = (0.99, 0.95, 0.9, 0.8, 0.7, 0.6)
 
 
@@ -58,7 +60,8 @@ def long_gap(dataset: Dataset) -> tuple[int, slice, bool]:
 
     A real gap serves if other sensors were read through it. Otherwise these are rows to hide.
     """
-    axis, values = axis_of(dataset.index), dataset.values[:, dataset.sensors]
+    axis = axis_of(dataset.index)
+    values = dataset.values[:, dataset.sensors]
     at = axis.at if axis.kind == "time" else np.arange(len(values))
     spans = spans_of(values)
     spans = spans.take((spans.rows == spans.before + 1) & (spans.before >= 0) & (spans.after >= 0))
@@ -77,7 +80,8 @@ def long_gap(dataset: Dataset) -> tuple[int, slice, bool]:
 
 def _example(dataset: Dataset, seed: int) -> Chart:
     column, rows, is_real = long_gap(dataset)
-    hidden, size = np.zeros(dataset.values.shape, bool), rows.stop - rows.start
+    hidden = np.zeros(dataset.values.shape, bool)
+    size = rows.stop - rows.start
     hidden[rows, column] = True
     window = slice(max(rows.start - 2 * size, 0), rows.stop + 2 * size)
     methods = {n: METHODS[n] for n in ("tiers, linear", *BASELINES, "correlation (default)")}

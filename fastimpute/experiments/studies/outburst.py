@@ -45,7 +45,8 @@ def _intervals(differences: pd.DataFrame) -> pd.DataFrame:
     """
     count = len(differences)
     reach = stdtrit(count - 1, 0.975) * np.sqrt(1 / count + TEST_SHARE / (1 - TEST_SHARE))
-    mean, margin = 100 * differences.mean(), 100 * reach * differences.std()
+    mean = 100 * differences.mean()
+    margin = 100 * reach * differences.std()
     return pd.DataFrame({"gain": mean, "low": mean - margin, "high": mean + margin})
 
 
@@ -106,7 +107,9 @@ def _charts(runs: pd.DataFrame, splits: list[Split]) -> list[Chart]:
     def mean(arm: str, name: str) -> Floats:
         return 100 * np.mean([split.sweeps[arm, name] for split in splits], axis=0)
 
-    y, last, powers = "accuracy (%)", ARMS[-1], classifiers.EXPONENTS
+    y = "accuracy (%)"
+    last = ARMS[-1]
+    powers = classifiers.EXPONENTS
     bars = 100 * runs.pivot_table("accuracy", "classifier", "arm").loc[_NAMES, list(ARMS)]
     trees = pd.DataFrame({arm: mean(arm, "forest") for arm in ARMS}, classifiers.TREES)
     units = pd.DataFrame(mean(last, "elm").T, classifiers.UNITS, list(classifiers.ACTIVATIONS))
@@ -147,7 +150,8 @@ def study(
     check_choice("order", order, list(_ORDERS))
     table = samples.outburst(setup.seed, gaps=True) if table is None else table
     records = read_records(table, label, drop, setup.missing, setup.seed)
-    published, count = order == "published", setup.runs or _RUNS
+    published = order == "published"
+    count = setup.runs or _RUNS
     splits = _run_splits(records, published, setup, count)
     runs = pd.DataFrame([row for split in splits for row in split.rows])
     means = runs.drop(columns="run").groupby(["arm", "classifier"], sort=False).mean()

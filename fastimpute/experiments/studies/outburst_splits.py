@@ -21,8 +21,10 @@ from fastimpute.tables.codes import Missing
 COMPLETE = "complete cases"
 ARMS = (COMPLETE, "mcmc", "missforest")
 TEST_SHARE = 0.23
-MOST_RECORDS, MOST_CLASSES = 5000, 10
-_INCOMPLETE_SHARE, _GAPPY_FEATURES = 27 / 133, 3
+MOST_RECORDS = 5000
+MOST_CLASSES = 10
+_INCOMPLETE_SHARE = 27 / 133
+_GAPPY_FEATURES = 3
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ def read_records(
     if len(table) > MOST_RECORDS:
         raise ValueError(f"The study takes up to {MOST_RECORDS:,} records, not {len(table):,}.")
     dataset = prepare(table.drop(columns=[*drop, label]), missing=missing)
-    X, features = dataset.values[:, dataset.sensors], list(dataset.columns[dataset.sensors])
+    X = dataset.values[:, dataset.sensors]
+    features = list(dataset.columns[dataset.sensors])
     if len(features) < 2:
         raise ValueError("The outburst study needs at least two numeric features that vary.")
     if unused := [str(name) for name in table.columns if name not in (*features, *drop, label)]:
@@ -125,7 +128,8 @@ def stratified_test_rows(strata: Ints, rng: np.random.Generator) -> Bools:
 
 def fill(arm: str, X: Floats, train: Bools, seed: int) -> Floats:
     """Learn from the `train` rows alone, and fill all."""
-    imputer, filled = make_imputer(arm, random_state=seed, missing=[]), X.copy()
+    imputer = make_imputer(arm, random_state=seed, missing=[])
+    filled = X.copy()
     with warnings.catch_warnings(action="ignore"):
         filled[train] = imputer.fit_transform(X[train])
         if np.isnan(X[~train]).any():
@@ -134,8 +138,8 @@ def fill(arm: str, X: Floats, train: Bools, seed: int) -> Floats:
 
 
 def fill_whole(arm: str, records: LabelledRecords, with_label: bool, seed: int) -> Floats:
-    X, y = records.X, records.y
-    classes = y[:, None] == np.arange(1, len(records.classes) if with_label else 1)
+    X = records.X
+    classes = records.y[:, None] == np.arange(1, len(records.classes) if with_label else 1)
     return fill(arm, np.hstack([X, classes]), np.ones(len(X), bool), seed)[:, : X.shape[1]]
 
 
@@ -147,9 +151,12 @@ def _arm_data(
     arm: str, records: LabelledRecords, published: bool, seed: int
 ) -> tuple[Floats, Bools, Bools, Bools]:
     """An arm's features, its training and test rows, and which of those are scored."""
-    X, y, complete = records.X, records.y, records.complete
+    X = records.X
+    y = records.y
+    complete = records.complete
     usable = complete if arm == COMPLETE else np.ones(len(y), bool)
-    rng, test = np.random.default_rng(seed), np.zeros(len(y), bool)
+    rng = np.random.default_rng(seed)
+    test = np.zeros(len(y), bool)
     if published:
         test[usable] = stratified_test_rows(y[usable], rng)
         X = X if arm == COMPLETE else fill_whole(arm, records, True, seed)
@@ -166,7 +173,8 @@ def run_split(records: LabelledRecords, published: bool, seed: int, run: int) ->
         start = time.perf_counter()
         X, train, test, scored = _arm_data(arm, records, published, seed)
         filling = 0.0 if arm == COMPLETE else time.perf_counter() - start
-        low, span = X[train].min(axis=0), np.ptp(X[train], axis=0)
+        low = X[train].min(axis=0)
+        span = np.ptp(X[train], axis=0)
         X = (X - low) / np.where(span > 0, span, 1)
         truth = records.y[test]
         problem = Problem(X[train], records.y[train], X[test], len(records.classes), seed)

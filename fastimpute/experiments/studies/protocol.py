@@ -10,11 +10,10 @@ import pandas as pd
 
 from fastimpute.experiments.comparison import make_experiment
 from fastimpute.experiments.contenders import prepare_methods
-from fastimpute.experiments.experiment import Experiment
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.preparation import Dataset, check_names, prepare
 from fastimpute.experiments.results import Chart
-from fastimpute.experiments.runner import Progress, run_experiments
+from fastimpute.experiments.runner import Experiment, Progress, run_experiments
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.experiments.tabulation import runs_table
@@ -38,7 +37,8 @@ class Setup:
 
     def prepare(self, table: pd.DataFrame, drivers: Any, hide: Any) -> tuple[Dataset, pd.DataFrame]:
         """Check the table. Also returns it in axis order, with its missing codes blanked."""
-        drivers, hide = as_list(drivers), as_list(hide)
+        drivers = as_list(drivers)
+        hide = as_list(hide)
         dataset = prepare(table, self.data, drivers=drivers, hide=hide, missing=self.missing)
         check_names([dataset], "driver", drivers)
         check_names([dataset], "sensor", hide)
@@ -137,17 +137,17 @@ def evenly(names: Sequence[Hashable], count: int) -> list[Hashable]:
     return [names[k] for k in places]
 
 
-def lower_by(ours: float, theirs: float) -> float:
-    return 1 - ours / theirs if theirs else np.nan
+def lower_by(score: float, baseline: float) -> float:
+    return 1 - score / baseline if baseline else np.nan
 
 
-def versus(ours: float, theirs: float) -> str:
-    """How our score compares with theirs, in words.
+def versus(score: float, baseline: float) -> str:
+    """How a score compares with a baseline, in words.
 
     >>> versus(1, 4), versus(1.05, 1), versus(9, 2)
     ('75.0% below', '5.0% above', '4.5 times')
     """
-    share = lower_by(ours, theirs)
+    share = lower_by(score, baseline)
     if share <= -1:
-        return f"{ours / theirs:,.1f} times"
+        return f"{score / baseline:,.1f} times"
     return f"{abs(share):.1%} {'below' if share >= 0 else 'above'}"
