@@ -85,9 +85,8 @@ class ELMClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return np.asarray(
-            self._hidden(validate_data(self, X, dtype=np.float64, reset=False)) @ self.coef_
-        )
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        return np.asarray(self._hidden(X) @ self.coef_)
 
     def decision_function(self, X: Any) -> Floats:
         """Scores (rows, classes), or for two classes (rows,) in favour of the second."""

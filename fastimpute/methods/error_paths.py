@@ -49,9 +49,8 @@ class ErrorPaths:
         """
         columns, variogram = table.gaps[1], table.variogram
         usual = _variances(Variogram(_LAGS * 1.0, self.gamma))[:, columns]
-        sensor = (
-            _variances(Variogram(variogram.lags / self.step, variogram.gamma))[:, columns] + 1e-12
-        )
+        in_steps = Variogram(variogram.lags / self.step, variogram.gamma)
+        sensor = _variances(in_steps)[:, columns] + 1e-12
         a, b = (-np.expm1(-2 * wait / _SCALES[:, None]) for wait in (back, ahead))
         bridged = a * b / (a + b - a * b)
         explained = (usual * bridged).sum(axis=0)
@@ -99,9 +98,9 @@ class ErrorPaths:
         (rows, columns), z = table.gaps, self._noise(table, False, count, rng)
         filled = np.where(table.n_labels > 0, 0, table.values)
         filled[rows, columns] = np.nan_to_num(values) * (table.n_labels[columns] == 0)
-        inputs = (
-            filled @ np.linalg.cholesky(self._precisions[0]) if len(self.links) else filled[:, :0]
-        )
+        inputs = filled[:, :0]
+        if len(self.links):
+            inputs = filled @ np.linalg.cholesky(self._precisions[0])
         for j in np.unique(columns).tolist():
             X = inputs[rows[columns == j]]
             beta = rng.standard_normal((1 + X.shape[1], count)) / np.sqrt(self.readings[j])

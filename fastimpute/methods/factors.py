@@ -39,9 +39,8 @@ class Factors:
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         plan, memories = self.plan, len(self.plan.memories)
-        of_drivers = (1 + memories) * len(plan.levels) + (POWERS - 1) * np.sum(
-            plan.levels[:, 1] > 0
-        )
+        powers = (POWERS - 1) * np.sum(plan.levels[:, 1] > 0)
+        of_drivers = (1 + memories) * len(plan.levels) + powers
         counts = TREND + 2 * len(plan.periods), len(self.names) - of_drivers
         if counts != (self.calendar, self.calendar) or self.marks.shape[1] != memories:
             raise ValueError("the factors do not match their names")

@@ -81,7 +81,6 @@ def closest_sensors(table: StandardTable, count: int) -> list[Ints]:
     closest = []
     for j, ranked in enumerate(closest_columns(table.values, screened, among=is_sensor)):
         sensors = ranked[is_sensor[ranked] & (table.origin[ranked] != table.origin[j])]
-        closest.append(
-            sensors[np.argsort(~often_read_with(read, j, sensors), kind="stable")][:count]
-        )
+        is_seldom_read = ~often_read_with(read, j, sensors)
+        closest.append(sensors[np.argsort(is_seldom_read, kind="stable")][:count])
     return closest

@@ -63,7 +63,7 @@ def observed_products(values: Floats) -> Floats:
 
 
 def crowding_of(values: Floats) -> float:
-    """Columns per reading of the emptiest column, at most 1."""
+    """The number of columns over the fewest readings of any column, capped at 1."""
     readings = np.count_nonzero(~np.isnan(values), axis=0)
     return float(min(1, values.shape[1] / readings.min(initial=len(values) + 1)))
 
@@ -103,9 +103,8 @@ def learn_normal(
         expected = precision * (1 + rows / n)  # the prior's rows count too, or a wide fit diverges
         sums = observed + gaps.expect(row_model(mean, expected))[1]
         unexplained = np.minimum(1 / expected.diagonal(), 1) if ridge is None else np.ones(p)
-        scale = (
-            rows * np.maximum(unexplained, _CROWDED_VARIANCE * crowding**2) + n * _LEAST_VARIANCE
-        )
+        unexplained = np.maximum(unexplained, _CROWDED_VARIANCE * crowding**2)
+        scale = rows * unexplained + n * _LEAST_VARIANCE
         before, mean = (mean, covariance), sums[p, :p] / n
         covariance = (sums[:p, :p] + np.diag(scale)) / n - np.outer(mean, mean)
         precision = _inverse(covariance)

@@ -76,7 +76,7 @@ def _trusted_rows(X: Floats, sd: np.ndarray, y: Floats) -> np.ndarray:
 
 
 def _precision(G: Floats, shift: Floats) -> Floats:
-    """[-Λ × means, Λ] of the inputs, shrunk the more the fewer the rows."""
+    """[-Λ × means, Λ] for the inputs' precision Λ, with a ridge that grows as rows are few."""
     p = len(shift)
     n = G[p + 1, p + 1]
     means = G[:p, p + 1] / n
@@ -119,9 +119,8 @@ def _fit_column(
     series[:3, :m] = sample.at[is_read], y, trusted
     series[3:, :m] = (coef[0, 1:] + X @ coef[1:, 1:]).T
     edges = np.concatenate([[0], rows[cuts[1:-1]], [m]])
-    calibrate(
-        series[0], series[1], series[3:], series[2], edges, anchor, fitted.models.lag_tables[j]
-    )
+    lag_table = fitted.models.lag_tables[j]
+    calibrate(series[0], series[1], series[3:], series[2], edges, anchor, lag_table)
 
 
 def learn_pls(
@@ -133,15 +132,14 @@ def learn_pls(
     anchor: bool,
     n_jobs: int | None,
 ) -> IteratedPLS:
-    """A sensor takes all factors and its `neighbours`; a driver the calendar and other drivers."""
+    """Regress a sensor on all factors and its `neighbours`; a driver on the calendar and drivers."""
     width, rows = len(table.columns), learning_rows(table.missing)
     sample, read = work.take(rows), ~table.missing[rows]
     screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0
     closest = closest_columns(table.values, screened, rows, n_jobs)
     most = len(factors.names) + min(neighbours, width - 1)
-    fitted = IteratedPLS(
-        factors, blank_models(width, most, True), np.full((width, len(DIAGNOSTICS)), np.nan)
-    )
+    diagnostics = np.full((width, len(DIAGNOSTICS)), np.nan)
+    fitted = IteratedPLS(factors, blank_models(width, most, True), diagnostics)
 
     def fit(j: int) -> None:
         if table.is_driver[j]:

@@ -54,9 +54,8 @@ class Tiers:
 
     def rank(self, added: Floats) -> RankedNeighbours:
         _, neighbours, min_shared, _ = self.training
-        ranking = RankedNeighbours(
-            np.empty(neighbours.shape), np.empty_like(neighbours), np.empty_like(neighbours)
-        )
+        slots, columns = np.empty((2, *neighbours.shape), np.int64)
+        ranking = RankedNeighbours(np.empty(neighbours.shape), slots, columns)
         rank_neighbours(self.sums, added, neighbours, self.mirror, min_shared, ranking)
         return ranking
 
@@ -78,9 +77,8 @@ def learn_tiers(
     def add(part: slice, sums: Floats) -> None:
         add_neighbour_sums(values[part], neighbours, sums)
 
-    sums = sum_over_rows(
-        add, len(values), 10 * width * (slots + 4), (width, slots, DOUBLES), n_jobs
-    )
+    row_work = 10 * width * (slots + 4)
+    sums = sum_over_rows(add, len(values), row_work, (width, slots, DOUBLES), n_jobs)
     is_mirror = neighbours[neighbours] == np.arange(width)[:, None, None]
     mirror = is_mirror @ np.arange(1, slots + 1) - 1
     kept = as_array(work.values[rows].T), as_array(~table.missing[rows].T, np.bool_)

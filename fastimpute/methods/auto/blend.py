@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
 
     @property
     def independence(self) -> Floats:
-        """How much each error counts: the cells of a long gap err together."""
+        """The weight of each error. It is lower in a long gap, whose errors are correlated."""
         return 1 / np.maximum(self.around[DISTANCE] / 2, 1)
 
 
@@ -155,7 +155,7 @@ class Calibration:
 
     @classmethod
     def neutral(cls, columns: int) -> "Calibration":
-        """Takes the blend's variance as it is."""
+        """The calibration that leaves the blend's variance unchanged."""
         return cls(np.zeros(SIGNS), np.zeros((2, columns)), np.tile(_NORMAL, (CLASSES, 1)))
 
     def variance(self, blended: Blended, columns: Ints) -> Floats:
@@ -164,7 +164,7 @@ class Calibration:
         return np.asarray(blended.variance * np.exp(log))
 
     def factors(self, z: float) -> Floats:
-        """For each class, half the width in SDs of the bounds that z normal SDs stand for."""
+        """For each class, the half-width in SDs of bounds with the coverage of ±z normal SDs."""
         if z not in self._factors:
             ratios = [np.interp(z, _NORMAL, q) for q in self.quantiles / _NORMAL]
             self._factors[z] = z * np.array(ratios)
@@ -198,10 +198,8 @@ def learn_calibration(
     ridge = np.append(1.0, np.full(SIGNS - 1, tuning.SLOPE_RIDGE))
     inverse = np.linalg.inv((X.T * weight) @ X + np.diag(ridge))
     stiffness = tuning.OFFSET_RIDGE * np.eye(2) + tuning.OFFSET_TIE * np.array([[1, -1], [-1, 1]])
-    information = np.array(
-        [[np.bincount(column_of, weight * a * b, columns) for a in ends] for b in ends]
-    )
-    offsets_inverse = np.linalg.inv(information.T + stiffness)
+    information = [[np.bincount(column_of, weight * a * b, columns) for a in ends] for b in ends]
+    offsets_inverse = np.linalg.inv(np.transpose(information) + stiffness)
 
     def score() -> Floats:
         ratios = squares / model.variance(blended, column_of)
@@ -221,7 +219,6 @@ def learn_calibration(
     for k, share in enumerate(blended.classes.take(order, axis=0).T * weight):
         # These errors were fitted, so they are too small, the more so the fewer they are.
         optimism = 1 + tuning.OPTIMISM / np.sqrt(share.sum() + tuning.OPTIMISM_ERRORS)
-        model.quantiles[k] = optimism * _weighted_quantiles(
-            z, share, common, tuning.CLASS_QUANTILE_PULL
-        )
+        quantiles = _weighted_quantiles(z, share, common, tuning.CLASS_QUANTILE_PULL)
+        model.quantiles[k] = optimism * quantiles
     return model

@@ -68,9 +68,8 @@ def find_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
     span, size = t[-1], min(int(t[-1]) + 1, 2 * len(t))
     if size < 64 or not values.shape[1]:
         return []
-    sensors = np.unique(
-        np.linspace(0, values.shape[1] - 1, 2 + tuning.SPECTRUM_CELLS // size).astype(int)
-    )
+    count = 2 + tuning.SPECTRUM_CELLS // size
+    sensors = np.unique(np.linspace(0, values.shape[1] - 1, count).astype(int))
     frequency, power = _spectra(t, values[:, sensors], size)
     line = int(np.ceil(1 / span / frequency[1]))  # one cycle more or less over the record
     floor = 1e-4 * power.max(axis=1, keepdims=True) + 1e-300
@@ -104,9 +103,8 @@ class Clock:
 
     def _scales(self, shortest: float, longest: tuple[float, float, float], count: int) -> Floats:
         share, least, most = longest
-        return shortest * (min(max(share * self.span, least), most) / shortest) ** (
-            np.arange(count) / (count - 1)
-        )
+        ratio = min(max(share * self.span, least), most) / shortest
+        return shortest * ratio ** (np.arange(count) / (count - 1))
 
     @cached_property
     def tau(self) -> Floats:
@@ -145,7 +143,7 @@ class Clock:
         return axis.at if axis.kind == "rows" else (axis.at - self.origin) / self.step
 
     def season(self, t: Floats, values: Floats) -> Floats:
-        """The level, trend and harmonics (terms, rows). Unanchored rows show their own phase."""
+        """The level, trend and harmonics (terms, rows). Unanchored phases come from `values`."""
         season = np.empty((len(self.season_kinds), len(t)))
         limit = tuning.TREND_LIMIT
         season[0] = 1
@@ -242,7 +240,6 @@ def learn_layout(table: StandardTable, sample: StandardTable) -> Layout:
     found = [_sampling(y, t, n) for y, n in zip(sample.values.T, table.n_labels, strict=True)]
     spacing, roughness = np.array(found).T.copy()
     whole = len(taken) == len(spacing)
-    clock = learn_clock(
-        table.axis, widened.widen(table.values if whole else table.values[:, taken]), True
-    )
+    sensors = widened.widen(table.values if whole else table.values[:, taken])
+    clock = learn_clock(table.axis, sensors, search=True)
     return Layout(taken, widened, clock, spacing, _readings(table), roughness)

@@ -221,9 +221,8 @@ def rank_neighbours(panel: Panel) -> Neighbours:
     score *= usable
     # Rounding lets twin inputs tie in any unit.
     order = np.argsort(-np.round(score + is_driver[short] + usable, 6), axis=1, kind="stable")
-    return Neighbours(
-        short[sensor, order], score[sensor, order], outlasts[sensor, short[sensor, order]]
-    )
+    inputs = short[sensor, order]
+    return Neighbours(inputs, score[sensor, order], outlasts[sensor, inputs])
 
 
 def group_sensors(panel: Panel, sensors: Ints, largest: int) -> list[Ints]:

@@ -101,9 +101,8 @@ def tune_profiles(profile: Profile, values: Floats, search: Search) -> list[Prof
         for j, model in enumerate(models):
             for kind in (0, 1) if stride == 1 else (1,):
                 score = _SCORES[search.criterion][kind]
-                places[j], sigma, gamma, weight, signal, calibration, error, beats_line = (
-                    tune_column(profile, trials, grid, j, kind, score, places[j])
-                )
+                tuned = tune_column(profile, trials, grid, j, kind, score, places[j])
+                places[j], sigma, gamma, weight, signal, calibration, error, beats_line = tuned
                 setting = Setting(sigma, gamma, weight, stride)
                 is_used = stride == 1 or beats_line
                 model.classes.append(GapModel(setting, signal, calibration, error, is_used))
@@ -137,9 +136,8 @@ def fill_column(
         parts = []
         for part in chunks(len(cells), _GAPS_AT_ONCE):
             some, out = cells[part], np.empty((3, part.stop - part.start))
-            fill_profile(
-                profile, both, read, gaps[some], after[some], tuned.setting, tuned.signal, out
-            )
+            where = gaps[some], after[some]
+            fill_profile(profile, both, read, *where, tuned.setting, tuned.signal, out)
             out[2] *= tuned.calibration
             parts.append(out)
         return np.concatenate(parts, axis=1)
@@ -194,9 +192,8 @@ def denoised(y: Floats, at: Floats, name: str) -> Floats:
         return y
     finest = np.abs(pywt.dwt(readings, wavelet, mode="smooth")[1])
     finest.sort()
-    noise = (
-        (finest[len(finest) // 2] + finest[(len(finest) - 1) // 2]) / 2 / _MEDIAN_ABSOLUTE_NORMAL
-    )
+    median = (finest[len(finest) // 2] + finest[(len(finest) - 1) // 2]) / 2
+    noise = median / _MEDIAN_ABSOLUTE_NORMAL
     limit = 2 * math.log(len(y)) * noise**2
     smooth, details = np.interp(at, at[read], readings), []
     for _ in range(levels):

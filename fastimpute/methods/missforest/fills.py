@@ -85,14 +85,12 @@ class _Rows:
         normal = self.model.normal
         is_number = self.model.n_labels == 0
         if normal is not None:  # a few sweeps cannot move closely related gaps far, so start apart
-            X.T[self.missing & is_number] += normal_deviations(
-                normal, self.missing[:, is_number], rng
-            )
+            deviations = normal_deviations(normal, self.missing[:, is_number], rng)
+            X.T[self.missing & is_number] += deviations
         drawn = np.empty(X.shape)  # in double precision, so that a draw equals its reading
         for j, rows in self.shared * (_DRAW_SWEEPS - 1) + self.gaps:
-            X[j, rows] = drawn[j, rows] = draw_column(
-                self.model.forests[j], donors[j], X, rows, rng
-            )
+            drawn[j, rows] = draw_column(self.model.forests[j], donors[j], X, rows, rng)
+            X[j, rows] = drawn[j, rows]
         return np.asarray(drawn.T[self.missing])
 
 
@@ -140,8 +138,8 @@ def forest_margins(
 ) -> Floats:
     """Half the width of each gap's bounds; 0 for labels. See `margins` for `remoteness`.
 
-    Where closely related columns are lost together, each forest is sure of itself and all can be
-    wrong. The trees' own copies show only part of that, so a normal model says what it costs.
+    Where closely related columns are missing together, the trees agree and can all be wrong. So the
+    variance that the joint loss adds under a normal model is added to theirs.
     """
     columns, is_number = gap_cells(values)[1], model.n_labels == 0
     lost, margin = np.zeros((2, len(columns)))

@@ -103,9 +103,8 @@ def grow_forest(
     # Several batches a thread, so that a core slowed by other work does not hold up the rest.
     shared = min(work // _SHORTEST_BATCH, 6 * pool.size) if pool.size > 1 else 1
     batches = max(shared, -(-work // _LONGEST_BATCH), 1)
-    trees, answers, in_bag = zip(
-        *pool.run(grow, chunks(len(seeds), -(-len(seeds) // batches))), strict=True
-    )
+    parts = chunks(len(seeds), -(-len(seeds) // batches))
+    trees, answers, in_bag = zip(*pool.run(grow, parts), strict=True)
     return Growth(trees, in_bag, places), np.concatenate(answers)
 
 

@@ -120,14 +120,8 @@ class _Sweeper:
         return self.rng.integers(2**63, size=count)
 
     def grow(self, j: int, n_trees: int) -> tuple[Growth, Singles]:
-        return grow_forest(
-            self.task(j),
-            self.n_labels,
-            self.seeds(n_trees),
-            self.pool,
-            self.gaps[j],
-            self.probes(j),
-        )
+        task, seeds = self.task(j), self.seeds(n_trees)
+        return grow_forest(task, self.n_labels, seeds, self.pool, self.gaps[j], self.probes(j))
 
     def sweep(self, columns: list[int], n_trees: int) -> tuple[dict[int, Growth], Floats]:
         """Refill the columns in turn. Returns the forests, and the change in numbers and labels."""
@@ -144,7 +138,7 @@ class _Sweeper:
         return grown, change
 
     def sweep_until_settled(self, order: list[int]) -> tuple[dict[int, Growth], int]:
-        """The forests of the last sweep that helped if they are whole, and the sweeps run."""
+        """The last useful sweep's forests, if they have all their trees, and the sweeps run."""
         gappy = [j for j in order if len(self.gaps[j])]
         kept: dict[int, Growth] = {}
         # With one gappy column the inputs never change, so another sweep would only redraw trees.
@@ -228,9 +222,8 @@ def learn_missforest(
         forests, errors, donors = map(list, zip(*run(assess, range(len(order))), strict=True))
         for j in () if in_order is None else np.flatnonzero(in_order & (n_labels == 0)).tolist():
             task, probes = table.task(j), table.probes(j)
-            errors[j] = errors_in_blocks(
-                errors[j], task, n_labels, table.seeds(settings.n_trees), probes, pool
-            )
+            seeds = table.seeds(settings.n_trees)
+            errors[j] = errors_in_blocks(errors[j], task, n_labels, seeds, probes, pool)
         model = MissForest(forests, errors, donors, n_labels, table.start, order, sweeps, normal)
         model.redrawn = table.redraw(model) if settings.n_draws else []
     return model

@@ -41,26 +41,23 @@ def _closeness(dt: Floats) -> Floats:
 
 
 def _estimate(Z: Floats, weight: Floats, p: int) -> Floats:
-    """Ridge toward each sensor's own autoregression, on the weighted columns of Z."""
+    """A `Group.filter`, by weighted ridge regression on the columns of Z (terms, rows).
+
+    The ridge shrinks toward a separate autoregression for each of the p sensors.
+    """
     scaled = Z * np.sqrt(weight)
-    G, rows, diagonal = scaled @ scaled.T, weight.sum(), np.arange(p)
-    pasts = diagonal[:, None] + p * np.arange(1, LAGS + 1)
+    G, rows, j = scaled @ scaled.T, weight.sum(), np.arange(p)
+    pasts = j[:, None] + p * np.arange(1, LAGS + 1)
     among = G[pasts[:, :, None], pasts[:, None, :]] + 1e-9 * rows * np.eye(LAGS)
     B = np.zeros((len(G) - p, p))
-    B[pasts - p, diagonal[:, None]] = np.linalg.solve(among, G[pasts, diagonal[:, None], None])[
-        ..., 0
-    ]
-    change = (
-        G[diagonal, diagonal] - 2 * G[diagonal, diagonal + p] + G[diagonal + p, diagonal + p]
-    ) / rows + 1e-9
+    B[pasts - p, j[:, None]] = np.linalg.solve(among, G[pasts, j[:, None], None])[..., 0]
+    change = (G[j, j] - 2 * G[j, j + p] + G[j + p, j + p]) / rows + 1e-9
     ridge = np.full(len(B), tuning.SEASON_RIDGE)
     ridge[: LAGS * p] = tuning.LAG_RIDGE * np.outer(np.arange(1, LAGS + 1) ** 2, change).ravel()
     B += np.linalg.solve(G[p:, p:] + np.diag(ridge), G[p:, :p] - G[p:, p:] @ B)
     A = np.vstack([np.eye(p), -B])
     C = A.T @ G @ A / max(rows - LAGS - len(B) / 2, rows / 2)
-    C[diagonal, diagonal] = (
-        np.maximum(C[diagonal, diagonal], 0) * (1 + tuning.COVARIANCE_RIDGE * p / rows) + 1e-9
-    )
+    C[j, j] = np.maximum(C[j, j], 0) * (1 + tuning.COVARIANCE_RIDGE * p / rows) + 1e-9
     # An autoregression forgets in a long gap how the sensors' levels relate, so that counts too.
     seasons = slice((LAGS + 1) * p, None)
     among = G[seasons, seasons] + tuning.LEVEL_FLOOR * rows * np.eye(len(G) - seasons.start)
@@ -109,9 +106,8 @@ def _moves(group: Group, panel: Panel) -> Floats:
     def solve(block: slice) -> None:
         start = max(block.start - tuning.SOLVED_MARGIN, 0)
         rows = slice(start, block.stop + tuning.SOLVED_MARGIN)
-        found = _solve(
-            group.filter, first[:, rows], missing[:, rows], season[:, rows], panel.dt[rows]
-        )
+        parts = first[:, rows], missing[:, rows], season[:, rows], panel.dt[rows]
+        found = _solve(group.filter, *parts)
         out[..., block] = found[..., block.start - start : block.stop - start]
 
     if n > LAGS:

@@ -62,9 +62,8 @@ class Surroundings:
         for k, cycle in enumerate(self.clock.cycles[:CLOCKS]):
             if axis.kind == "time" and cycle.name in ("day", "week"):
                 days = axis.local + 1e-6  # or midnight could round to the day before
-                phases[k] = (
-                    (days % 1).round(4) if cycle.name == "day" else (days + _MONDAY) // 1 % 7
-                )
+                is_day = cycle.name == "day"
+                phases[k] = (days % 1).round(4) if is_day else (days + _MONDAY) // 1 % 7
             else:
                 phases[k] = np.arctan2(*self.season[term : term + 2])
             term += 2 * cycle.harmonics
@@ -132,7 +131,7 @@ class GapCells(NamedTuple):
 
 
 def _cells(t: Floats, read: Ints, rows: Ints, last: Ints, first: Ints, lost: Bools) -> GapCells:
-    """The ends are the `read` rows at these places, which may lie outside it."""
+    """The cells at `rows`, between `read[last]` and `read[first]`, either of which may not exist."""
     has_before, has_after = last >= 0, first < len(read)
     before, after = read.take(last, mode="clip"), read.take(first, mode="clip")
     before, after = np.where(has_before, before, after), np.where(has_after, after, before)
@@ -142,7 +141,7 @@ def _cells(t: Floats, read: Ints, rows: Ints, last: Ints, first: Ints, lost: Boo
 
 
 def real_gaps(around: Surroundings, j: int, columns: Ints, rows: Ints) -> GapCells:
-    """For these `rows` in the gaps of column j, which has a reading."""
+    """The cells at these `rows` in the gaps of column j, which must have a reading."""
     missing = around.table.missing
     read = np.flatnonzero(~missing[:, j])
     first = np.searchsorted(read, rows)
@@ -170,9 +169,8 @@ def made_up_gaps(around: Surroundings, j: int, columns: Ints, rng: np.random.Gen
             steps[copies] = np.clip(np.rint(distance / spacing), 1, len(read) // 4)
         lost[:, copies] = real.lost
     rows = read[places]
-    return _cells(
-        around.t, read, rows, places - back, places + ahead, lost | missing[rows].T[columns]
-    )
+    lost |= missing[rows].T[columns]
+    return _cells(around.t, read, rows, places - back, places + ahead, lost)
 
 
 _DISTANCES = np.log([1, 4, 16, 64])
@@ -266,17 +264,8 @@ def signs_of(
     shares = np.maximum(1 - np.abs(place - np.arange(len(_DISTANCES))[:, None]), 0)
     lost = cells.lost[:_NEIGHBOURS].sum(axis=0)
     means, clock = _means_outside(residuals, cells), around.phases[:2, rows]
-    rest = [
-        reach,
-        lost,
-        related,
-        y[near],
-        y[near] - outer,
-        *means,
-        clock,
-        inputs[:_NEIGHBOURS],
-        moves,
-    ]
+    nearest = y[near], y[near] - outer
+    rest = [reach, lost, related, *nearest, *means, clock, inputs[:_NEIGHBOURS], moves]
     return Signs(line, departures, np.array(guesses + levels), np.vstack(rest), shares)
 
 

@@ -80,7 +80,7 @@ class NormalModel(Candidate):
         return Prediction(mean, np.maximum(variance, 1e-12), chances)
 
     def _chances(self, work: Workspace, wide: Floats, j: int) -> Floats:
-        """Of each label in column j's gaps, from the filled indicators."""
+        """The probability of each label in column j's gaps, from the filled indicators."""
         origin, code, share, commonest = self.indicators
         places, rows = origin == j, work.table.missing[:, j]
         found = share[places] + wide[rows][:, places] * np.sqrt(share[places] * (1 - share[places]))
@@ -137,9 +137,8 @@ class MixtureRows(NamedTuple):
 def _components(
     weight: Floats, mean: Floats, covariance: Floats, chances: Floats, starts: Ints
 ) -> Components:
-    precision, determinant = inverses(
-        covariance + _LEAST_VARIANCE * np.eye(mean.shape[1])[..., None]
-    )
+    floor = _LEAST_VARIANCE * np.eye(mean.shape[1])[..., None]
+    precision, determinant = inverses(covariance + floor)
     height = np.log2(weight) - np.log2(determinant) / 2
     return Components(as_array(mean), precision, height, as_array(np.log2(chances)), starts)
 
@@ -239,16 +238,14 @@ class Mixtures(Candidate):
         def learn(k: int) -> Components:
             rng = np.random.default_rng([work.seed, k])
             order = rng.permutation(len(filled))[:size]
-            rows = MixtureRows.of(
-                table.values[order][:, numbers], table.values[order][:, labels], starts
-            )
+            values = table.values[order]
+            rows = MixtureRows.of(values[:, numbers], values[:, labels], starts)
             if previous is not None and work.weights is not None:
                 return improve(previous._mixture(k), rows, pooled, _FURTHER_STEPS)
             start = first_guess(rows, filled[order[:components]], pooled)
             few = max(len(order) // 3, _FEW_ROWS)
-            start = improve(
-                start, MixtureRows(rows[0][:few], rows[1][:few], starts), pooled, _EARLY_STEPS
-            )
+            early = MixtureRows(rows.numbers[:few], rows.classes[:few], starts)
+            start = improve(start, early, pooled, _EARLY_STEPS)
             return improve(start, rows, pooled, steps)
 
         *parts, _ = zip(*run_tasks(learn, range(count), work.n_jobs), strict=True)
@@ -265,10 +262,8 @@ class Mixtures(Candidate):
 
         def fill(part: slice) -> None:
             values = table.values[asked[part]]
-            X, classes, _ = MixtureRows.of(
-                values[:, self.numbers_at], values[:, self.labels_at], starts
-            )
-            found[asked[part]] = conditionals(self.components, self.count, X, classes)
+            some = MixtureRows.of(values[:, self.numbers_at], values[:, self.labels_at], starts)
+            found[asked[part]] = conditionals(self.components, self.count, *some[:2])
 
         run_tasks(fill, chunks(len(asked), _ROWS_A_TASK), work.n_jobs)
         mean, square = np.full((2, len(rows)), np.nan)

@@ -90,9 +90,8 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
 
     def run(j: int) -> None:
         work = _work(len(panel.t))
-        predict_sensor(
-            signals, panel.wanted, reach, model, j, cells[j], (drift[j], span), alone, *work, out
-        )
+        growth = drift[j], span
+        predict_sensor(signals, panel.wanted, reach, model, j, cells[j], growth, alone, *work, out)
 
     panel.each(run, np.flatnonzero(gaps * model.fitted).tolist())
     return out.T
@@ -191,9 +190,8 @@ class SeriesRegression(SeriesCandidate):
     def predict(self, work: Workspace) -> Prediction:
         history, alone = work.predictions.get(OWN_HISTORY), None
         if history is not None and history.variance is not None and history.signs is not None:
-            alone = work.panel.from_table(
-                np.column_stack([history.mean, history.variance, history.signs.T]).T
-            )
+            parts = np.column_stack([history.mean, history.variance, history.signs.T])
+            alone = work.panel.from_table(parts.T)
         return as_prediction(work, predict(self.regressions, work.panel, False, alone))
 
 
@@ -215,16 +213,14 @@ class OwnHistory(SeriesRegression):
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         panel, most = work.panel, tuning.HISTORY_DESIGN.delayed
         is_driver, counts = work.table.is_driver[panel.origin], panel.counts
-        score = allowed = (is_driver | (counts >= tuning.DENSER * counts[:, None])) & ~is_driver[
-            :, None
-        ]
+        is_denser = counts >= tuning.DENSER * counts[:, None]
+        score = allowed = (is_driver | is_denser) & ~is_driver[:, None]
         if allowed.sum(axis=1).max() > most:
             score = np.round(allowed * (1 + np.abs(correlations(panel.inputs)) + is_driver), 6)
         inputs = np.argsort(-1.0 * score, axis=1, kind="stable")[:, :most]
         used = np.take_along_axis(allowed, inputs, axis=1)
-        return cls(
-            fit_regressions(panel, inputs, np.zeros(used.shape), used, tuning.HISTORY_DESIGN)
-        )
+        shares = np.zeros(used.shape)
+        return cls(fit_regressions(panel, inputs, shares, used, tuning.HISTORY_DESIGN))
 
     def predict(self, work: Workspace) -> Prediction:
         found = predict(self.regressions, work.panel, every=True)

@@ -85,9 +85,8 @@ _GRID, _HELD_OUT = 6, 3
 
 def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
     G = (X * fitted) @ X.T
-    return np.asarray(
-        np.linalg.solve(G + np.diag(1e-3 * G.diagonal() + 1e-9), X @ (y * fitted)) @ X
-    )
+    beta = np.linalg.solve(G + np.diag(1e-3 * G.diagonal() + 1e-9), X @ (y * fitted))
+    return np.asarray(beta @ X)
 
 
 def _bins(x: Floats, count: int) -> Ints:
@@ -151,7 +150,7 @@ class SensorTrees(NamedTuple):
     coverage: Coverage
 
     def predict(self, around: Surroundings, j: int, rows: Ints) -> Floats:
-        """The fills of column j in these `rows` of its gaps; NaN where its inputs are new to it."""
+        """The fills of column j in these `rows`; NaN where an input leaves its fitted range."""
         y, X = around.table.values[:, j].copy(), features_of(around, self.input_columns)
         related = self.relation.predict(X, around.blocks, y == y)
         fills, levels = related[rows], X[: len(self.input_columns)]
@@ -182,9 +181,8 @@ def learn_sensor(
     for feature, k in enumerate(feature_columns(np.arange(len(columns)))):
         values[feature, made_up[k]] = lines[k, made_up[k]]
     in_gap[changed] = relation.predict(values[:, changed], around.blocks[rows[changed]], True)
-    signs = signs_of(
-        around, y, y - related, correlation, cells, in_gap, values[: len(columns)], lines
-    )
+    inputs = values[: len(columns)]
+    signs = signs_of(around, y, y - related, correlation, cells, in_gap, inputs, lines)
     bridging = learn_bridging(signs, y[rows], around.blocks[rows], rng)
     is_number = around.table.n_labels[feature_columns(columns)] == 0
     read = np.flatnonzero(y == y)

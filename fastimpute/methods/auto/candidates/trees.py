@@ -174,9 +174,8 @@ def _learn_column(work: Workspace, codes: Codes, bins: int, j: int, inputs: Ints
         held = np.arange(len(rows)) % _HELD_OUT == k
         fits.append(learn(rows[~held], rows[held], how, rng))
     trees = mean_of(fits)
-    return ColumnTrees(
-        trees, classes, Coverage.of(trees, table.values.T, table.n_labels == 0, rows)
-    )
+    coverage = Coverage.of(trees, table.values.T, table.n_labels == 0, rows)
+    return ColumnTrees(trees, classes, coverage)
 
 
 @dataclass
@@ -272,10 +271,8 @@ class RowForest(Candidate):
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
-        table = work.table
-        return cls(
-            learn_missforest(table.values, table.n_labels, _SETTINGS, work.seed, work.n_jobs)
-        )
+        values, n_labels = work.table.values, work.table.n_labels
+        return cls(learn_missforest(values, n_labels, _SETTINGS, work.seed, work.n_jobs))
 
     def predict(self, work: Workspace) -> Prediction:
         table, probabilities = work.table, {}
