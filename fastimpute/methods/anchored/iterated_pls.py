@@ -132,7 +132,7 @@ def learn_pls(
     anchor: bool,
     n_jobs: int | None,
 ) -> IteratedPLS:
-    """Regress a sensor on all factors and its `neighbours`; a driver on the calendar and drivers."""
+    """Regress a sensor on all factors and its `neighbours`; a driver on calendar and drivers."""
     width, rows = len(table.columns), learning_rows(table.missing)
     sample, read = work.take(rows), ~table.missing[rows]
     screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0

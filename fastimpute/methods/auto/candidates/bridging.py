@@ -131,7 +131,7 @@ class GapCells(NamedTuple):
 
 
 def _cells(t: Floats, read: Ints, rows: Ints, last: Ints, first: Ints, lost: Bools) -> GapCells:
-    """The cells at `rows`, between `read[last]` and `read[first]`, either of which may not exist."""
+    """The cells at `rows`, between `read[last]` and `read[first]` where those exist."""
     has_before, has_after = last >= 0, first < len(read)
     before, after = read.take(last, mode="clip"), read.take(first, mode="clip")
     before, after = np.where(has_before, before, after), np.where(has_after, after, before)
