@@ -18,8 +18,8 @@ from benchmarks.pages import markdown, rewrite
 from benchmarks.peers import IterativeImputer
 from benchmarks.real_tables import PATTERNS, hidden_cells, read
 from fastimpute import impute
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.kernels.threads import serial
-from fastimpute.methods import make_imputer
 
 STREAMS = ("auto", "correlation", "pls")
 

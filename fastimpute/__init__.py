@@ -7,27 +7,28 @@ from fastimpute.lazy import exports
 __version__ = "0.2.0"
 
 _MODULES = {
-    "AutoImputer": "methods.auto.method",
-    "CorrelationImputer": "methods.anchored.correlation",
+    "AutoImputer": "imputers.estimators",
+    "CorrelationImputer": "imputers.estimators",
     "ELMClassifier": "imputers.elm",
+    "FillWarning": "engine.notes",
     "Imputation": "engine.result",
-    "KNNImputer": "methods.knn",
-    "LSSVMImputer": "methods.lssvm",
+    "KNNImputer": "imputers.estimators",
+    "LSSVMImputer": "imputers.estimators",
     "LSSVMRegressor": "imputers.regressors",
-    "LinearImputer": "methods.interpolation",
-    "MCMCImputer": "methods.mcmc",
-    "MLPImputer": "methods.mlp",
-    "MeanImputer": "methods.interpolation",
-    "MissForestImputer": "methods.missforest",
-    "PLSImputer": "methods.anchored.pls",
+    "LinearImputer": "imputers.estimators",
+    "MCMCImputer": "imputers.estimators",
+    "MLPImputer": "imputers.estimators",
+    "MeanImputer": "imputers.estimators",
+    "MissForestImputer": "imputers.estimators",
+    "PLSImputer": "imputers.estimators",
     "PLSRegressor": "imputers.regressors",
-    "SplineImputer": "methods.interpolation",
-    "StepwiseImputer": "methods.stepwise",
-    "check": "methods",
+    "SplineImputer": "imputers.estimators",
+    "StepwiseImputer": "imputers.estimators",
+    "check": "engine.filler",
     "compare": "experiments.comparison",
-    "impute": "methods",
+    "impute": "engine.filler",
     "kernels": "kernels",
-    "load": "imputers.storage",
+    "load": "imputers.estimators",
     "pool": "methods.pooling",
     "read_table": "files.reading",
     "samples": "samples",
@@ -36,28 +37,29 @@ _MODULES = {
 if TYPE_CHECKING:
     from fastimpute import kernels as kernels
     from fastimpute import samples as samples
+    from fastimpute.engine.filler import check as check
+    from fastimpute.engine.filler import impute as impute
+    from fastimpute.engine.notes import FillWarning as FillWarning
     from fastimpute.engine.result import Imputation as Imputation
     from fastimpute.experiments.comparison import compare as compare
     from fastimpute.files.reading import read_table as read_table
     from fastimpute.imputers.elm import ELMClassifier as ELMClassifier
+    from fastimpute.imputers.estimators import AutoImputer as AutoImputer
+    from fastimpute.imputers.estimators import CorrelationImputer as CorrelationImputer
+    from fastimpute.imputers.estimators import KNNImputer as KNNImputer
+    from fastimpute.imputers.estimators import LinearImputer as LinearImputer
+    from fastimpute.imputers.estimators import LSSVMImputer as LSSVMImputer
+    from fastimpute.imputers.estimators import MCMCImputer as MCMCImputer
+    from fastimpute.imputers.estimators import MeanImputer as MeanImputer
+    from fastimpute.imputers.estimators import MissForestImputer as MissForestImputer
+    from fastimpute.imputers.estimators import MLPImputer as MLPImputer
+    from fastimpute.imputers.estimators import PLSImputer as PLSImputer
+    from fastimpute.imputers.estimators import SplineImputer as SplineImputer
+    from fastimpute.imputers.estimators import StepwiseImputer as StepwiseImputer
+    from fastimpute.imputers.estimators import load as load
     from fastimpute.imputers.regressors import LSSVMRegressor as LSSVMRegressor
     from fastimpute.imputers.regressors import PLSRegressor as PLSRegressor
-    from fastimpute.imputers.storage import load as load
-    from fastimpute.methods import check as check
-    from fastimpute.methods import impute as impute
-    from fastimpute.methods.anchored.correlation import CorrelationImputer as CorrelationImputer
-    from fastimpute.methods.anchored.pls import PLSImputer as PLSImputer
-    from fastimpute.methods.auto.method import AutoImputer as AutoImputer
-    from fastimpute.methods.interpolation import LinearImputer as LinearImputer
-    from fastimpute.methods.interpolation import MeanImputer as MeanImputer
-    from fastimpute.methods.interpolation import SplineImputer as SplineImputer
-    from fastimpute.methods.knn import KNNImputer as KNNImputer
-    from fastimpute.methods.lssvm import LSSVMImputer as LSSVMImputer
-    from fastimpute.methods.mcmc import MCMCImputer as MCMCImputer
-    from fastimpute.methods.missforest import MissForestImputer as MissForestImputer
-    from fastimpute.methods.mlp import MLPImputer as MLPImputer
     from fastimpute.methods.pooling import pool as pool
-    from fastimpute.methods.stepwise import StepwiseImputer as StepwiseImputer
 else:
     __all__ = list(_MODULES)
     __getattr__, __dir__ = exports(__name__, _MODULES)

@@ -25,7 +25,7 @@ def write_samples():
     samples.outburst(gaps=True).to_csv("outburst.csv", index=False)
 
 
-@pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+@pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if RUNNABLE.search(page.read_text(encoding="utf-8"))],

@@ -16,8 +16,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastimpute
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.kernels.policy import kernel
-from fastimpute.methods import make_imputer
 
 PACKAGE = Path(fastimpute.__file__).parent
 COMPILED = ["auto", "lssvm", "correlation", "pls", "missforest", "mcmc"]

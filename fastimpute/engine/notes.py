@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from fastimpute.engine.result import WEAK
-from fastimpute.engine.screening import STRAY_ZERO
+from fastimpute.engine.job import Job
+from fastimpute.engine.review import STRAY_ZERO
+from fastimpute.engine.schema import Schema
 from fastimpute.faults.detector import Fault
-from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import LABEL
 from fastimpute.messages import Message, Option, shortened, some_of
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.fills import UNFILLED, Fills
+from fastimpute.tables.fills import UNFILLED, WEAK, Fills
 from fastimpute.tables.gaps import MaxGap
 
 FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
@@ -73,10 +73,11 @@ def on_lifted(lifted: Sequence[int], schema: Schema) -> Iterator[str]:
         )
 
 
-def on_far_fills(furthest: Floats, seen: Floats, schema: Schema) -> Iterator[str]:
+def on_far_fills(furthest: Floats, job: Job) -> Iterator[str]:
     """Far is further from the readings than they are wide."""
+    seen, schema = job.limits.seen, job.schema
     for j in ((furthest > seen[1] - seen[0]) & (seen[1] > seen[0])).nonzero()[0].tolist():
-        if schema.kinds[j].width == 1:
+        if job.kinds[j].width == 1:
             yield (
                 f"Column {schema.columns[j]!r} has fills up to {furthest[j]:.3g} outside its "
                 f"readings, which run from {seen[0, j]:.6g} to {seen[1, j]:.6g}. Check them, and "
@@ -84,7 +85,10 @@ def on_far_fills(furthest: Floats, seen: Floats, schema: Schema) -> Iterator[str
             )
 
 
-def on_ends(fills: Fills, reach: Ints, schema: Schema, counts: Floats) -> Iterator[str]:
+def on_ends(fills: Fills, reach: Ints, job: Job) -> Iterator[str]:
+    if reach.max(initial=0) <= FAR_ROWS:
+        return
+    schema, counts = job.schema, job.table.summary.readings
     far = (reach > FAR_ROWS) & (fills.source != UNFILLED) & (counts[fills.columns] > 0)
     if far.any():
         fact = (
@@ -102,7 +106,8 @@ def on_long_gaps(too_long: Bools, max_gap: MaxGap) -> Iterator[str]:
         yield Message("Gaps longer than ", limit, " are left unfilled, as asked.")
 
 
-def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:
+def on_empty(fills: Fills, job: Job) -> Iterator[str]:
+    schema, counts = job.schema, job.table.summary.readings
     left = fills.columns[fills.source == UNFILLED]
     for j in np.unique(left).tolist() if len(left) else ():
         if counts[j] == 0 and (schema.is_sensor[j] or schema.roles[j] == LABEL):
@@ -111,7 +116,7 @@ def on_empty(fills: Fills, schema: Schema, counts: Floats) -> Iterator[str]:
 
 def on_skipped_rows(axis: Axis) -> Iterator[str]:
     """Of an axis of dates that is mostly regular. Weekends are no gaps in a table of workdays."""
-    if axis.kind != "time" or len(axis.at) <= FAR_ROWS:
+    if axis.kind != "time" or len(axis.at) <= FAR_ROWS or len(axis.seams):
         return
     skipped = np.diff(axis.at) / axis.step - 1
     is_regular = np.mean(np.abs(skipped) < _OFF_GRID) > 0.5 and skipped.min() > -_OFF_GRID
@@ -132,9 +137,9 @@ def on_weak(fills: Fills, schema: Schema) -> Iterator[str]:
         yield f"The fills of {_names(weak.nonzero()[0], schema)} are little better than a guess."
 
 
-def on_unused(schema: Schema) -> Iterator[str]:
+def on_unused(schema: Schema, used: Ints) -> Iterator[str]:
     unused = ~schema.is_sensor & [role != "time" for role in schema.roles]
-    unused[schema.encoding.origin] = False
+    unused[used] = False
     if unused.any():
         names = _names(np.flatnonzero(unused), schema)
         yield f"Flags, codes and text pass through unused, blanks included: {names}."

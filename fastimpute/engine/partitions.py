@@ -1,6 +1,5 @@
 """Learning from windows of a Dask frame, and filling it lazily."""
 
-import copy
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,11 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine import running
+from fastimpute.engine.indicator import Indicator
 from fastimpute.engine.notes import FillWarning
 from fastimpute.engine.overlap import (
     Edges,
@@ -22,12 +23,12 @@ from fastimpute.engine.overlap import (
     numbers_rows,
     surroundings,
 )
+from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
-from fastimpute.imputers.indicator import Indicator
-from fastimpute.imputers.sites.later import names_at_fit
+from fastimpute.engine.schema import Schema
 from fastimpute.kernels.threads import ThreadLimits, chunks
+from fastimpute.methods.base import Method
 from fastimpute.tables.codes import code_rule
-from fastimpute.tables.containers import Container
 from fastimpute.tables.opening import open_container
 
 try:
@@ -37,9 +38,6 @@ except ImportError as error:
     raise ImportError(
         "A folder is read as one table with Dask. Run: pip install 'fastimpute[dask,parquet]'"
     ) from error
-
-if TYPE_CHECKING:
-    from fastimpute.imputers.base import Imputer
 
 _FIT_CELLS, _FEWEST_FIT_ROWS, _WINDOWS = 2_000_000, 10_000, 8
 _MARGIN, _MARGIN_CELLS = 2048, 80_000  # at least; trailing means and slow residuals look far back
@@ -72,21 +70,21 @@ def windows_of(data: Any) -> Any:
     starts = np.linspace(0, ends[-1] - size, 1 if ends[-1] <= rows else _WINDOWS).astype(np.int64)
     wanted = (starts[:, None] + np.arange(size)).ravel()
     within = np.split(wanted, np.searchsorted(wanted, ends[:-1]))
-    chosen = [k for k, own in enumerate(within) if len(own)] or [0]
+    chosen = [k for k, taken in enumerate(within) if len(taken)] or [0]
     parts, tops = frame.partitions[chosen].to_delayed(), np.append(0, ends)
     taken = [part.take(within[k] - tops[k]) for k, part in zip(chosen, parts, strict=True)]
     table = concatenated(list(dask.compute(*taken)))
     return table.reset_index(drop=True) if numbers_rows(table.index) else table
 
 
-def _overlap_for(imputer: "Imputer") -> Overlap | None:
+def _overlap_for(method: Method, schema: Schema) -> Overlap | None:
     """None if the rows are no series, so that each partition is filled alone."""
-    sites = imputer.sites_
-    if sites is None and not imputer.schema_.ordered:
+    sites = schema.sites
+    if sites is None and not schema.ordered:
         return None
-    longest = int(imputer.max_gap) if isinstance(imputer.max_gap, Integral) else 0
-    codes = code_rule(imputer.missing).stated.tolist()
-    margin = max(_MARGIN, _MARGIN_CELLS // imputer.n_features_in_, longest + 1)
+    longest = int(method.max_gap) if isinstance(method.max_gap, Integral) else 0
+    codes = code_rule(method.missing).stated.tolist()
+    margin = max(_MARGIN, _MARGIN_CELLS // len(schema.columns), longest + 1)
     return Overlap(margin, sites.groups if sites else (), codes)
 
 
@@ -103,40 +101,36 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class _Filler:
+class _PartitionFiller:
     """What is sent to the workers."""
 
-    imputer: "Imputer"
+    method: Method
+    pipeline: Pipeline
     overlap: Overlap | None
     any_order: bool
     warns: bool
 
-    def __call__(self, part: Any, borrowed: Any, number: int) -> Iterator[Piece]:
+    def __call__(self, part: Any, lent: Any, number: int) -> Iterator[Piece]:
         """A large partition is filled piece by piece."""
         count, overlap = -(-part.size // _PIECE_CELLS), self.overlap
         pieces = [part.iloc[rows] for rows in chunks(len(part), -(-len(part) // count))]
         tables = ((piece, slice(None)) for piece in pieces)
         if overlap is not None:
             edges = [overlap.edges(piece) for piece in pieces] if count > 1 else [None]
-            around = surroundings(edges, overlap.behind, overlap.ahead, *borrowed.iloc[0])
+            around = surroundings(edges, overlap.behind, overlap.ahead, *lent.iloc[0])
             tables = (
-                overlap.widened(own, *sides) for own, sides in zip(pieces, around, strict=True)
+                overlap.widened(piece, *sides) for piece, sides in zip(pieces, around, strict=True)
             )
         for k, (whole, rows) in enumerate(tables):
             self._check_order(whole, rows)
             quiet = warnings.catch_warnings(action="ignore", category=FillWarning)
-            with ThreadLimits(self.imputer.n_jobs), nullcontext() if self.warns else quiet:
-                result = self.imputer._impute(self._opened(whole, rows), self.any_order)
+            borrowed = np.ones(len(whole), bool)
+            borrowed[rows] = False
+            with ThreadLimits(self.method.n_jobs), nullcontext() if self.warns else quiet:
+                container = running.open_later(self.method, self.pipeline.schema, whole)
+                given = container, self.any_order, borrowed if borrowed.any() else None
+                result = running.fill_later(self.method, self.pipeline, *given)
             yield Piece(result, rows, pieces[k].index, (number, k))
-
-    def _opened(self, whole: Any, rows: slice) -> Container:
-        """Borrowed rows need no fills, and their gaps no notes, where sorting leaves them apart."""
-        imputer = self.imputer
-        container = open_container(whole, imputer.schema_.labels, *names_at_fit(imputer))
-        if self.overlap and not container.sites and (np.diff(container.axis().at) > 0).all():
-            container.absent = np.ones(container.values.shape, bool)
-            container.absent[rows] = False
-        return container
 
     def _check_order(self, whole: Any, rows: slice) -> None:
         """The borrowed rows are the neighbours only if the partitions follow one another."""
@@ -144,7 +138,7 @@ class _Filler:
             return
         cuts = [k for k in (rows.start, rows.stop) if 0 < k < len(whole)]
         edges = whole.iloc[np.unique([0, *cuts, *np.subtract(cuts, 1), len(whole) - 1]).astype(int)]
-        axis = open_container(edges, {}, self.imputer.axis, []).axis()
+        axis = open_container(edges, {}, self.method.axis, []).axis()
         steps = np.diff(axis.at)
         if axis.is_real and (steps < 0).any() and (steps > 0).any():
             raise ValueError(
@@ -186,12 +180,17 @@ class LazyImputation:
     """
 
     def __init__(
-        self, imputer: "Imputer", data: Any, any_order: bool = True, warns: bool = True
+        self,
+        method: Method,
+        pipeline: Pipeline,
+        data: Any,
+        any_order: bool = True,
+        warns: bool = True,
     ) -> None:
-        self._frame, self.method = as_frame(data), imputer.method
-        self.level = imputer.level if imputer.has_bounds else None
-        # A copy, so that fitting the imputer again does not change a fill yet to be computed.
-        self._filler = _Filler(copy.copy(imputer), _overlap_for(imputer), any_order, warns)
+        self._frame, self.method = as_frame(data), method.name
+        self.level = method.level if method.has_bounds else None
+        overlap = _overlap_for(method, pipeline.schema)
+        self._filler = _PartitionFiller(method, pipeline, overlap, any_order, warns)
         self._empty = dask.dataframe.utils.make_meta(self._frame)
 
     def map(self, use: Callable[[Piece], Any], empty: Any) -> Any:

@@ -1,43 +1,61 @@
 """The result of a fill."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.encoding import Encoding
+from fastimpute.engine.job import Job
+from fastimpute.engine.pipeline import Pipeline
+from fastimpute.engine.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
+from fastimpute.engine.screening import Faults
+from fastimpute.faults.detector import Fault
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import over_rows
-from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, Fills
+from fastimpute.kinds.base import Continuous
+from fastimpute.kinds.recognition import KINDS, statistic_of
+from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, WEAK, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
 from fastimpute.tables.totals import Totals, totals_of
 
-WEAK = 0.8  # of a sensor's SD, which is the error of guessing its mean
+# Draws behind the bounds of a total: fewer on a large table, and a few million cells at a time.
+_MOST_DRAWS, _FEWEST_DRAWS = 400, 80
+_CELLS_IN_ALL, _CELLS_AT_ONCE = 2**25, 2**21
 
 
-class Explains(Protocol):
-    """What the imputer can add to its fills. `spread` is each column's SD at `fit`."""
+def sensor_jobs(job: Job) -> list[Job]:
+    """The jobs that took the steps of one site: those of the parts, or else the job itself."""
+    return [part.job for part in job.parts] or [job]
 
-    per_gap: Callable[[], Mapping[str, Any]] | None
-    no_draws: str | None
-    redrawn: Callable[[Fills], Iterator[Floats]] | None
 
-    @property
-    def spread(self) -> Floats: ...
-    def per_column(self) -> pd.DataFrame: ...
-    def statistics(self, how: str) -> dict[int, str]: ...
-    def faults(self) -> pd.DataFrame: ...
+def _said_of_columns(job: Job, pipeline: Pipeline, has_faults: bool) -> pd.DataFrame:
+    """A row for each column of such a job: its kind, what the method says, and its faults."""
+    encoding, estimate, said = pipeline.step(Encoding), job.estimate, dict(job.estimate.per_column)
+    if estimate.usual_sd is not None:
+        said = {"expected_error": estimate.usual_sd * encoding.scale * encoding.slope, **said}
+    by_method = pd.DataFrame(said, encoding.origin)
+    roles = [Continuous.name if j in job.lifted else r for j, r in enumerate(job.schema.roles)]
+    frame = pd.DataFrame({"kind": roles}).join(by_method[~by_method.index.duplicated()])
+    for name in ("spike", "step") if has_faults and not pipeline.step(Faults).chained else ():
+        counts = np.zeros(len(roles), np.int64)
+        for fault in (fault for fault in job.faults if fault.name == name):
+            counts[fault.column] += fault.end - fault.start + 1 if fault.void else 1
+        frame[f"{name}s"] = counts
+    return frame
 
 
 class Imputation:
     """A filled table, with bounds and the source of every cell.
 
     `filled`, `lower`, `upper` and `source` have the type, shape and labels of the input.
-    All but `filled` are built on first use.
+    All but `filled` are built when first read. With several sites, `cells` and `faults`
+    have a column `site`, `sensors` sums over the sites, and `sites` does not.
 
     Attributes
     ----------
@@ -47,23 +65,19 @@ class Imputation:
     notes : what a reader of the fills should know, a sentence each
     """
 
-    def __init__(
-        self,
-        intake: Intake,
-        fills: Fills,
-        explanation: Explains,
-        method: str,
-        level: float,
-        notes: list[str],
-    ) -> None:
-        self._intake, self._fills, self._explanation = intake, fills, explanation
-        self.method, self.notes = method, tuple(notes)
-        self.level = None if fills.lower is None else level
+    def __init__(self, intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> None:
+        self._intake, self._job, self._pipeline, self._fills = intake, job, pipeline, fills
+        self.method = job.method.name
+        self.notes = tuple(dict.fromkeys([*job.warnings, *job.remarks]))
+        self.level = None if fills.lower is None else job.method.level
         self.filled = intake.container.restore(self._dense(fills.values))
 
     def _dense(self, values: np.ndarray, elsewhere: np.ndarray | None = None) -> np.ndarray:
         """The readings, or what is to stand `elsewhere`, and a value for each fill, as given."""
-        whole, fills = copy_of(self._intake.values) if elsewhere is None else elsewhere, self._fills
+        whole, fills = (
+            copy_of(self._intake.table.values) if elsewhere is None else elsewhere,
+            self._fills,
+        )
 
         def place(cells: slice) -> None:
             whole[fills.rows[cells], fills.columns[cells]] = values[cells]
@@ -93,25 +107,44 @@ class Imputation:
     @cached_property
     def imputations(self) -> list[Any] | None:
         """The completed tables of a multiple imputation; None unless it was asked for."""
-        if self._explanation.no_draws:
-            raise ValueError(self._explanation.no_draws)
+        if self._fills.no_draws:
+            raise ValueError(self._fills.no_draws)
         draws, container = self._fills.draws, self._intake.container
         return None if draws is None else [container.restore(self._dense(draw)) for draw in draws]
 
     @cached_property
     def faults(self) -> pd.DataFrame:
         """One row per fault: its `sensor`, `start`, `end`, the `fault` and the `action` taken."""
-        return self._explanation.faults()
+        void = REPLACED if self._job.method.faults == "replace" else SET_ASIDE
+        heeded, unheeded = self._job.faults, self._tested[1]
+        actions = [void if fault.void else FOLLOWED for fault in heeded] + [LISTED] * len(unheeded)
+        return fault_frame([*heeded, *unheeded], actions, self._intake)
+
+    @cached_property
+    def _tested(self) -> tuple[list[str] | None, list[Fault]]:
+        """The kinds and the faults, for a method that did not look for them."""
+        job, faults = self._job, []
+        if not job.parts and job.findings is None:
+            roles, _, findings = self._pipeline.step(Faults).learn(job)
+            return roles, findings.faults
+        for part in (part for part in job.parts if part.job.findings is None):
+            findings = part.pipeline.step(Faults).learn(part.job)[2]
+            faults += part.in_the_table(findings.faults, job.table)
+        return None, faults
 
     @cached_property
     def row_labels(self) -> tuple[pd.Index, pd.Index | None]:
         """Each row's stamp and, if there are several, its site, as `faults` names them."""
-        return self._intake.container.stamps, None
+        if (sites := self._intake.sites) is None:
+            return self._intake.container.stamps, None
+        return sites.stamps, sites.keys.to_flat_index()[sites.codes]
 
     @cached_property
     def _source_codes(self) -> np.ndarray:
         intake = self._intake
-        codes = self._dense(self._fills.source, np.full(intake.values.shape, OBSERVED, np.int8))
+        codes = self._dense(
+            self._fills.source, np.full(intake.table.values.shape, OBSERVED, np.int8)
+        )
         if intake.rows is not None:  # a gap closed by another row with the same stamp
             codes[(codes == OBSERVED) & np.isnan(intake.container.values)] = FALLBACK
         for column, absent in intake.container.inert.items():
@@ -134,23 +167,79 @@ class Imputation:
             "fallback": (codes == FALLBACK).sum(axis=0),
             "unfilled": (codes == UNFILLED).sum(axis=0),
         }
-        own = self._explanation.per_column()
-        if fills.sd is not None and "expected_error" in own:
-            squares = pd.Series(fills.sd.astype(float) ** 2).groupby(fills.columns).mean()
-            own["expected_error"] = np.sqrt(squares.reindex(own.index)).fillna(
-                own["expected_error"]
-            )
-            weak = own["expected_error"] > WEAK * self._explanation.spread
-            own.insert(own.columns.get_loc("expected_error") + 1, "weak", weak)
-        own = own if intake.places is None else own.set_axis(intake.places)
+        said = self._per_column()
+        if fills.sd is not None and "expected_error" in said:
+            _add_errors(said, fills, fills.columns, self._job.schema.spread)
+            if intake.sites:  # weak at most of the sites
+                is_weak = self._per_site["weak"].groupby(level=1).mean() > 0.5
+                said["weak"] = is_weak.reindex(said.index, fill_value=False)
+        said = said if intake.places is None else said.set_axis(intake.places)
         names = pd.Index(intake.container.columns, name="column", tupleize_cols=False)
-        return pd.DataFrame(counts).join(own).set_axis(names)
+        return pd.DataFrame(counts).join(said).set_axis(names)
+
+    def _per_column(self) -> pd.DataFrame:
+        if not self._job.parts:
+            return _said_of_columns(self._job, self._pipeline, bool(self._job.faults))
+        said, by_column = (
+            pd.DataFrame({"kind": self._job.schema.roles}),
+            self._per_site.groupby(level=1),
+        )
+        said.update(by_column["kind"].agg(lambda kinds: kinds.mode().iloc[0]))
+        if "expected_error" in self._per_site:
+            squares = self._per_site["expected_error"] ** 2
+            said["expected_error"] = np.sqrt(squares.groupby(level=1).mean())
+        return said
+
+    @cached_property
+    def _per_site(self) -> pd.DataFrame:
+        """As `sites`, by the numbers of the sites and columns."""
+        frames, table, fills = [], self._intake.table, self._fills
+        for layout, job, pipeline in self._job.parts:
+            index = pd.MultiIndex.from_product([layout.sites, layout.used])
+            said = _said_of_columns(job, pipeline, bool(self._job.faults))
+            said = said.iloc[np.arange(len(index)) % len(said)].set_axis(index)
+            frames.append(said[np.repeat(layout.sites >= 0, len(layout.used))])
+        said, shape = pd.concat(frames).sort_index(), (len(table.starts) - 1, len(table.columns))
+        sites, columns = (said.index.get_level_values(k).to_numpy() for k in (0, 1))
+        places = np.full(shape, len(said))
+        places[sites, columns] = np.arange(len(said))
+        places = places[table.axis.site_of[fills.rows], fills.columns]
+
+        def count(is_counted: np.ndarray) -> np.ndarray:
+            return np.bincount(places[is_counted], minlength=len(said) + 1)[:-1]
+
+        counts = {
+            "observed": np.diff(table.starts)[sites] - count(fills.source != OBSERVED),
+            "filled": count(fills.source >= FALLBACK),
+            "fallback": count(fills.source == FALLBACK),
+            "unfilled": count(fills.source == UNFILLED),
+        }
+        if fills.sd is not None and "expected_error" in said:
+            spread = pd.DataFrame(table.values).groupby(table.axis.site_of).std(ddof=0).to_numpy()
+            _add_errors(said, fills, places, np.nan_to_num(spread[sites, columns]))
+        return pd.DataFrame(counts, said.index).join(said)
+
+    @cached_property
+    def sites(self) -> pd.DataFrame:
+        """As `sensors`, with one row per site and column. A table of one site does not have it."""
+        if self._intake.sites is None:
+            raise AttributeError("The table is of one site, so see `sensors` instead of `sites`.")
+        sites, columns = (self._per_site.index.get_level_values(k) for k in (0, 1))
+        keys = self._intake.sites.keys.to_flat_index()[sites]
+        names = pd.Index(self._intake.table.columns).to_flat_index()[columns]
+        return self._per_site.set_axis(
+            pd.MultiIndex.from_arrays([keys, names], names=["site", "column"])
+        )
 
     @cached_property
     def cells(self) -> pd.DataFrame:
         """One row per gap or replaced reading: its row, column, value, bounds and source, and
         what the method says of it."""
-        container, fills, shape = self._intake.container, self._fills, self._intake.values.shape
+        container, fills, shape = (
+            self._intake.container,
+            self._fills,
+            self._intake.table.values.shape,
+        )
         rows, columns = self._listed()
         values = self._dense(fills.values)[rows, columns]
         if container.labels:
@@ -158,7 +247,9 @@ class Imputation:
             for k in np.flatnonzero(~pd.isna(values)):
                 if labels := container.labels.get(container.columns[columns[k]]):
                     values[k] = labels[int(values[k])]
+        sites = self.row_labels[1] if self._intake.sites else None
         cells = {
+            **({} if sites is None else {"site": sites[rows]}),
             "row": container.index[rows].to_flat_index(),
             "column": pd.Index(container.columns).to_flat_index()[columns],
             "value": values,
@@ -180,21 +271,16 @@ class Imputation:
         return np.nonzero(is_listed)
 
     def _per_fill(self) -> pd.DataFrame:
-        fills, explanation, said = self._fills, self._explanation, {}
+        fills, said = self._fills, {}
         is_filled = fills.source != UNFILLED
         if fills.sd is not None and fills.weak is not None:
-            weak = fills.weak | (fills.sd > WEAK * explanation.spread[fills.columns])
-            said = {"expected_error": fills.sd.astype(float), "weak": weak & is_filled}
+            said = {"expected_error": fills.sd.astype(float), "weak": fills.weak & is_filled}
         if fills.confidence is not None:
             said["confidence"] = fills.confidence
         if fills.extrapolated is not None:
             said["extrapolated"] = fills.extrapolated & is_filled
         frame = pd.DataFrame(said, pd.RangeIndex(len(fills.rows)))
-        if explanation.per_gap is None:
-            return frame
-        own = np.where(fills.source > FALLBACK, frame.index if fills.own is None else fills.own, -1)
-        by_method = pd.DataFrame(dict(explanation.per_gap())).reindex(own).set_axis(frame.index)
-        return frame.join(by_method.drop(columns=frame.columns, errors="ignore"))
+        return frame.join(fills.details().drop(columns=frame.columns, errors="ignore"))
 
     def aggregate(self, period: Any, how: str = "auto") -> Totals:
         """Sums or means per period, such as "MS" or "D", with bounds. Without dates, `period` is a
@@ -203,14 +289,28 @@ class Imputation:
         `how` is "sum", "mean" or "auto", which sums rain and counts. The sum of a counter is its
         rise, and the mean of an angle goes round the circle.
         """
-        intake, fills, redrawn = self._intake, self._fills, self._explanation.redrawn
-        whole = copy_of(intake.values)
+        intake, fills = self._intake, self._fills
+        whole = copy_of(intake.table.values)
         whole[fills.rows, fills.columns] = fills.values
-        batches = None if redrawn is None else redrawn(fills)
-        statistics, stamps = self._explanation.statistics(how), intake.sorted_stamps()
-        return totals_of(
-            whole, fills, batches, self.level, stamps, period, statistics, intake.columns
-        )
+        kinds = (not self._job.parts and self._tested[0]) or self._per_column()["kind"]
+        statistics = {
+            j: statistic
+            for j, (name, kind) in enumerate(zip(intake.table.columns, kinds, strict=True))
+            if kind in KINDS and (statistic := statistic_of(name, kind, how))
+        }
+        can_draw = all(job.errors is not None for job in sensor_jobs(self._job))
+        batches = self._batches_of_draws() if can_draw else None
+        return totals_of(whole, fills, batches, self.level, intake, period, statistics)
+
+    def _batches_of_draws(self) -> Iterator[Floats]:
+        """Draws (tables, fills), re-centred on any fills that `with_fills` has overruled."""
+        gaps = max(sum(len(job.estimate.rows) for job in sensor_jobs(self._job)), 1)
+        count = int(np.clip(_CELLS_IN_ALL // gaps, _FEWEST_DRAWS, _MOST_DRAWS))
+        size = int(np.clip(_CELLS_AT_ONCE // gaps, 1, count))
+        for batch in range(1, 1 + -(-count // size)):
+            again = self._pipeline.redrawn(self._job, size, batch)
+            assert again.draws is not None
+            yield self._fills.values + np.nan_to_num(again.draws - again.values)
 
     def with_fills(self, cells: pd.DataFrame) -> Self:
         """A copy in which some fills are overruled, such as by those that were published before.
@@ -220,32 +320,27 @@ class Imputation:
         """
         intake, fills = self._intake, self._fills.take(np.arange(len(self._fills.rows)))
         columns = pd.Index(intake.container.columns).get_indexer(cells["column"])
-        places = self._dense(np.arange(len(fills.rows)), np.full(intake.values.shape, -1))
+        places = self._dense(np.arange(len(fills.rows)), np.full(intake.table.values.shape, -1))
         places = np.where(columns >= 0, places[cells["row"].to_numpy(np.int64), columns], -1)
         cells, places = cells[places >= 0], places[places >= 0]
         fills.leave(places)
         fills.names = tuple(dict.fromkeys([*fills.names, *cells["source"].astype(str)]))
         fills.source[places] = pd.Index(fills.names).get_indexer(cells["source"].astype(str))
         for name, labels in intake.container.labels.items():
-            if (own := cells["column"].eq(name) & cells["value"].notna()).any():
-                labels += [label for label in cells["value"][own].unique() if label not in labels]
+            if (is_label := cells["column"].eq(name) & cells["value"].notna()).any():
+                labels += [
+                    label for label in cells["value"][is_label].unique() if label not in labels
+                ]
                 codes = cells["value"].map({label: code for code, label in enumerate(labels)})
-                cells = cells.assign(value=cells["value"].astype(object).mask(own, codes))
+                cells = cells.assign(value=cells["value"].astype(object).mask(is_label, codes))
         given = {"values": "value", "draws": "value", "lower": "lower", "upper": "upper"}
         for part, name in given.items():
             if (whole := getattr(fills, part)) is not None:
                 whole[..., places] = cells[name].to_numpy(np.float64)
         result = copy.copy(self)
-        for name in (
-            "lower",
-            "upper",
-            "imputations",
-            "_source_codes",
-            "source",
-            "sensors",
-            "cells",
-        ):
-            vars(result).pop(name, None)
+        for name, member in vars(Imputation).items():
+            if isinstance(member, cached_property):
+                vars(result).pop(name, None)
         result._fills = fills
         result.filled = intake.container.restore(result._dense(fills.values))
         return result
@@ -256,3 +351,12 @@ class Imputation:
             f"<Imputation by {self.method}: {total['filled']} cells filled "
             f"({total['fallback']} by fallback), {total['unfilled']} left>"
         )
+
+
+def _add_errors(said: pd.DataFrame, fills: Fills, places: np.ndarray, spread: Floats) -> None:
+    """Give each row of `said` the expected error of its fills, if it has any, and a weak mark."""
+    assert fills.sd is not None
+    squares = pd.Series(fills.sd.astype(float) ** 2).groupby(places).mean()
+    errors = np.sqrt(squares.reindex(range(len(said))).to_numpy())
+    said["expected_error"] = errors = np.where(np.isnan(errors), said["expected_error"], errors)
+    said.insert(said.columns.get_loc("expected_error") + 1, "weak", errors > WEAK * spread)

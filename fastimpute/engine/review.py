@@ -7,41 +7,55 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.faults.detector import Fault, Period
-from fastimpute.kernels.policy import Bools
+from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import coordinates
 from fastimpute.tables.intake import Intake
+from fastimpute.tables.sites import site_name
 
 SET_ASIDE, REPLACED, FOLLOWED, LISTED = "set aside", "replaced", "followed", "listed"
+REJECTED, OUTSIDE_LIMITS = "rejected", "outside limits"
+FLAGGED, STRAY_ZERO = "flagged", "stray zero"
 _REJECT, _VOUCH = ("reject", "rejected", ""), ("vouch", "vouched", "accept", "accepted")
 
 
-def fault_frame(
-    faults: Sequence[Fault], actions: Sequence[str], stamps: pd.Index, names: list[Any]
-) -> pd.DataFrame:
-    """A row a fault, with the action taken on each."""
+def fault_frame(faults: Sequence[Fault], actions: Sequence[str], intake: Intake) -> pd.DataFrame:
+    """A row a fault, with the action taken on each. Several sites are listed one after another."""
     columns, starts, ends = np.reshape([fault[:3] for fault in faults], (-1, 3)).astype(np.int64).T
-    listed = {
-        "sensor": pd.Index(names).to_flat_index()[columns],
-        "start": stamps[starts],
-        "end": stamps[ends],
-        "fault": pd.array([fault.name for fault in faults], str),
-        "action": pd.array(list(actions), str),
-    }
-    return pd.DataFrame(listed)
+    listed = pd.DataFrame(
+        {
+            "sensor": pd.Index(intake.table.columns).to_flat_index()[columns],
+            "start": intake.stamps[starts],
+            "end": intake.stamps[ends],
+            "fault": pd.array([fault.name for fault in faults], str),
+            "action": pd.array(list(actions), str),
+        }
+    )
+    if intake.sites is None:
+        return listed
+    sites = intake.table.axis.site_of[starts]
+    listed.insert(0, "site", intake.sites.keys.to_flat_index()[sites])
+    return listed.take(np.lexsort((ends, starts, columns, sites))).reset_index(drop=True)
 
 
-def fault_list(faults: Sequence[Fault], intake: Intake, actions: Sequence[str]) -> pd.DataFrame:
-    """`actions` are those for a fault that is followed, and for one that is void."""
-    taken = [actions[fault.void] for fault in faults]
-    return fault_frame(faults, taken, intake.sorted_stamps(), intake.columns)
+class Verdict(NamedTuple):
+    """A row of the user's review. `site` is None if it applies to all."""
 
+    column: int
+    start: Any
+    end: Any
+    vouches: bool
+    site: Any = None
 
-def review_frame(review: Any) -> pd.DataFrame:
-    return pd.DataFrame(review).rename(columns=lambda name: str(name).strip().lower())
+    def period(self, stamps: pd.Index) -> tuple[float, float]:
+        """Where it starts and ends on an axis with such `stamps`."""
+        first, last = _place(self.start, stamps, False), _place(self.end, stamps, True)
+        return first - 1e-9, last + 1e-9
 
 
 class Review(NamedTuple):
+    """The verdicts, as rows of a table."""
+
     rejected: Sequence[Period] = ()
     vouched: Sequence[Period] = ()
 
@@ -74,18 +88,18 @@ def _place(cell: Any, stamps: pd.Index, is_end: bool) -> float:
         raise _refusal(f"has {cell!r} for a row. Write it like {stamps[0]}.") from None
 
 
-def read_review(review: Any, intake: Intake) -> Review:
-    """The periods whose action is "reject" (or empty) and "vouch". Ours change nothing."""
+def read_verdicts(review: Any, columns: Sequence[Any]) -> list[Verdict]:
+    """The rows whose action is "reject" (or empty) or "vouch". Our own actions change nothing."""
     if review is None:
-        return Review()
-    listed = review_frame(review)
-    if absent := [name for name in ("sensor", "start", "end", "action") if name not in listed]:
+        return []
+    listed = pd.DataFrame(review).rename(columns=lambda name: str(name).strip().lower())
+    needed = ["sensor", "start", "end", "action"]
+    if absent := [name for name in needed if name not in listed]:
         raise _refusal(f"must be a copy of the list of faults, but has no column {absent[0]!r}.")
-    stamps, places = intake.sorted_stamps(), {str(name): j for j, name in enumerate(intake.columns)}
-    is_numbered = stamps.dtype.kind in "iufmM"
-    at = coordinates(stamps) if is_numbered else np.empty(0)
-    found: tuple[list[Period], list[Period]] = [], []
-    for sensor, start, end, action in listed[["sensor", "start", "end", "action"]].to_numpy(object):
+    places, verdicts = {str(name): j for j, name in enumerate(columns)}, []
+    for sensor, start, end, action, site in listed.reindex(columns=[*needed, "site"]).to_numpy(
+        object
+    ):
         action = "" if pd.isna(action) else str(action).strip().lower()
         if action in (SET_ASIDE, REPLACED, FOLLOWED, LISTED) or pd.isna(sensor):
             continue
@@ -93,17 +107,37 @@ def read_review(review: Any, intake: Intake) -> Review:
             raise _refusal(f"has the action {action!r}. Write 'reject' or 'vouch'.")
         if str(sensor) not in places:
             raise _refusal(f"names {sensor!r}, which is no column of the table.")
-        if is_numbered:
-            first, last = _place(start, stamps, False), _place(end, stamps, True)
-            if last < first and intake.ordered:
-                raise _refusal(
-                    f"has a period of {sensor!r} that ends before it starts, at {start}."
-                )
-            rows = np.flatnonzero((at >= first - 1e-9) & (at <= last + 1e-9))
-        else:
-            rows = np.flatnonzero(stamps.astype(str).isin([str(start), str(end)]))
-        spans = [rows] if intake.ordered else rows[:, None]
-        found[action in _VOUCH].extend(
-            (places[str(sensor)], int(own[0]), int(own[-1])) for own in spans if len(own)
-        )
-    return Review(*found)
+        site = None if pd.isna(site) is True or site == "" else site_name(site)
+        verdicts.append(Verdict(places[str(sensor)], start, end, action in _VOUCH, site))
+    return verdicts
+
+
+def _rows_of(verdict: Verdict, intake: Intake) -> Ints:
+    stamps, table = intake.stamps, intake.table
+    if stamps.dtype.kind in "iufmM":
+        (first, last), at = verdict.period(stamps), coordinates(stamps)
+        if last < first and table.ordered:
+            name = table.columns[verdict.column]
+            raise _refusal(
+                f"has a period of {name!r} that ends before it starts, at {verdict.start}."
+            )
+        is_within = (at >= first) & (at <= last)
+    else:
+        is_within = stamps.astype(str).isin([str(verdict.start), str(verdict.end)])
+    if intake.sites and verdict.site is not None:
+        is_named = [verdict.site in (site_name(key), str(key)) for key in intake.sites.keys]
+        is_within &= np.array(is_named)[table.axis.site_of]
+    return np.flatnonzero(is_within)
+
+
+def read_review(review: Any, intake: Intake) -> Review:
+    rejected: list[Period] = []
+    vouched: list[Period] = []
+    for verdict in read_verdicts(review, intake.table.columns):
+        rows = _rows_of(verdict, intake)
+        by_site = np.split(rows, np.searchsorted(rows, intake.table.axis.seams))
+        for run in by_site if intake.table.ordered else rows[:, None]:
+            if len(run):
+                periods = vouched if verdict.vouches else rejected
+                periods.append((verdict.column, int(run[0]), int(run[-1])))
+    return Review(rejected, vouched)

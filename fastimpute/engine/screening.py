@@ -2,27 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
-from fastimpute.engine.review import Review
-from fastimpute.faults.detector import Detector, Fault, Findings, Period, Readings, learn_detector
+from fastimpute.engine.job import Job, Step, without_void
+from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
+from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
 from fastimpute.faults.failures import FAR_VALUE
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import FLAG, LABEL, bad_number, flag_columns, is_bad_word
-from fastimpute.kinds.recognition import KINDS, Kinds, recognise_kinds
+from fastimpute.kinds.recognition import KINDS, inferred_roles
 from fastimpute.kinds.state import State
-from fastimpute.tables.codes import has_far_zeros, zeros_are_a_state
-from fastimpute.tables.intake import Intake
-
-OUTSIDE_LIMITS, FLAGGED, STRAY_ZERO, REJECTED = (
-    "outside limits",
-    "flagged",
-    "stray zero",
-    "rejected",
-)
+from fastimpute.methods.shared.grid import scales_of, usual_changes
+from fastimpute.tables.axis import row_axis
+from fastimpute.tables.codes import code_rule, has_far_zeros, zeros_are_a_state
+from fastimpute.tables.fills import UNFILLED, Fills
+from fastimpute.tables.table import Table
 
 
 class Flag(NamedTuple):
@@ -42,139 +39,180 @@ class Flag(NamedTuple):
         return is_bad_word(flag) if isinstance(flag, str) else bool(flag == self.bad)
 
 
-def learn_flags(intake: Intake, roles: list[str]) -> list[Flag]:
-    if FLAG not in roles:
-        return []
-    container, flags = intake.container, []
-    for j, sensors in flag_columns(container.columns, intake.axis.is_real).items():
-        name, numbers = container.columns[j], intake.values[:, j]
-        if (labels := container.labels.get(name)) is not None:
+@dataclass
+class Screening(Step):
+    """Set aside what the user's review, limits and flags call bad. This holds for every method."""
+
+    flags: list[Flag]
+
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        step = cls(list(_flags_of(job)) if FLAG in job.schema.roles else [])
+        step.forward(job)
+        return step
+
+    def forward(self, job: Job) -> None:
+        values, summary, limits = job.table.values, job.table.summary, job.schema.limits
+        bad: list[tuple[str, int, Bools]] = []
+        for j, start, end in job.review.rejected:
+            rows = np.arange(len(values))
+            bad.append((REJECTED, j, (start <= rows) & (rows <= end)))
+        for j in ((summary.low < limits[0]) | (summary.high > limits[1])).nonzero()[0].tolist():
+            is_outside = (values[:, j] < limits[0, j]) | (values[:, j] > limits[1, j])
+            bad.append((OUTSIDE_LIMITS, j, is_outside))
+        for flag in self.flags:
+            is_bad = flag.bad_rows(values, job.labels.get(job.table.columns[flag.column]))
+            bad += [(FLAGGED, j, is_bad) for j in flag.sensors.tolist() if is_bad.any()]
+        _set_aside(job, bad)
+
+    def backward(self, job: Job, fills: Fills) -> Fills:
+        """Mark the fills that replace a faulty reading. One that got no fill stays."""
+        if job.method.faults == "keep" or job.sound is job.table:
+            return fills
+        is_reading, is_filled = job.is_reading(fills), fills.source != UNFILLED
+        fills.source[is_reading] = len(fills.names)
+        fills.names = (*fills.names, REPLACED)
+        return fills.take(~is_reading | is_filled)
+
+
+def _flags_of(job: Job) -> Iterator[Flag]:
+    table, roles = job.table, job.schema.roles
+    for j, sensors in flag_columns(table.columns, table.axis.is_real).items():
+        name, numbers = table.columns[j], table.values[:, j]
+        if (labels := job.labels.get(name)) is not None:
             known = [float(x) if isinstance(x, int | float | np.bool_) else np.nan for x in labels]
             numbers = np.take(known, numbers[~np.isnan(numbers)].astype(np.int64))
         if roles[j] == FLAG:
             spoken_for = np.array([k for k in sensors if roles[k] in KINDS], np.int64)
-            flags.append(Flag(j, spoken_for, bad_number(name, numbers)))
-    return flags
+            yield Flag(j, spoken_for, bad_number(name, numbers))
+
+
+def _set_aside(job: Job, bad: list[tuple[str, int, Bools]]) -> None:
+    """`bad` has a rule's name, a column and the rows that break the rule.
+
+    Each run of bad readings is one fault, unless it was vouched for or broke an earlier rule.
+    """
+    faults: list[Fault] = []
+    settled: dict[int, Bools] = {}
+    for name, j, is_bad in bad:
+        if j not in settled:
+            settled[j] = job.review.vouched_rows(j, len(is_bad)) | np.isnan(job.sound.values[:, j])
+        rows = np.flatnonzero(~np.isnan(job.table.values[:, j]))
+        edges = np.flatnonzero(np.diff((is_bad & ~settled[j])[rows], prepend=False, append=False))
+        runs = zip(rows[edges[::2]].tolist(), rows[edges[1::2] - 1].tolist(), strict=True)
+        faults += [Fault(j, start, end, name, True) for start, end in runs]
+        settled[j] |= is_bad
+    if faults:
+        job.set_aside(
+            list(within_sites(faults, job.table)) if len(job.table.axis.seams) else faults
+        )
+
+
+def within_sites(faults: Sequence[Fault], table: Table) -> Iterator[Fault]:
+    """The faults, cut where a site ends and trimmed to their readings."""
+    for fault in faults:
+        rows = np.arange(fault.start, fault.end + 1)
+        rows = rows[~np.isnan(table.values[rows, fault.column])]
+        for run in np.split(rows, np.flatnonzero(np.diff(table.axis.site_of[rows])) + 1):
+            if len(run):
+                yield fault._replace(start=int(run[0]), end=int(run[-1]), steps=())
+
+
+def set_aside_stray_zeros(job: Job) -> None:
+    """Far zeros are lost readings along a profile, and elsewhere unless they are sustained."""
+    table, summary = job.table, job.table.summary
+    ends_at_zero = ((summary.low == 0) | (summary.high == 0)).nonzero()[0].tolist()
+    is_profile = table.axis.kind == "position" and table.axis.is_real
+    bad = []
+    for j in ends_at_zero if ends_at_zero and code_rule(job.method.missing).detect else ():
+        role, y = job.schema.roles[j], table.values[:, j]
+        if role not in KINDS or role in ("intermittent", "state"):
+            continue
+        is_far = has_far_zeros(np.append(y, job.schema.sample[:, j]) if job.is_later else y)
+        if is_far and (is_profile or not zeros_are_a_state(y, table.ordered)):
+            bad.append((STRAY_ZERO, j, y == 0))
+    _set_aside(job, bad)
 
 
 @dataclass
-class Screened:
-    """`readings` are the intake's values without the void ones, and `levelled` without steps too.
+class Faults(Step):
+    """Find what the readings themselves show to be faulty, and take steps out for the models.
 
-    Each is the array before it, where there was nothing to take out.
+    The tests depend on each column's kind, so a method that infers kinds does so here. Other
+    methods have no `detector`, unless they are to replace faults. Sites that share a model are too
+    short to be searched alone, so they are `chained` into one series.
     """
 
-    readings: Floats
-    levelled: Floats
-    faults: list[Fault]
-    vouched: Sequence[Period] = ()
-    findings: Findings | None = None
+    detector: Annotated[Detector, "columns = given"] | None = None
+    chained: bool = False
 
-    def for_detector(self, intake: Intake, roles: list[str]) -> Readings:
-        """A label's change can confirm a jump, as a state's does."""
-        kinds = [role if role in KINDS else State.name if role == LABEL else "" for role in roles]
-        return Readings(self.readings, intake.axis, kinds, intake.ordered)
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        set_aside_stray_zeros(job)
+        step = cls(chained=len(job.table.axis.seams) > 0)
+        if job.method.infers or job.method.faults == "replace" or job.goal == "check":
+            roles, step.detector, findings = step.learn(job)
+            job.schema.roles = roles if job.method.infers else job.schema.roles
+            _adopt(job, findings)
+        return step
 
-    def with_findings(self, findings: Findings) -> "Screened":
-        readings = levelled = without_void(self.readings, findings.faults)
-        if findings.steps:
-            findings.level(levelled := copy_of(readings))
-        return Screened(
-            readings, levelled, sorted(self.faults + findings.faults), self.vouched, findings
-        )
+    def forward(self, job: Job) -> None:
+        set_aside_stray_zeros(job)
+        if self.detector is not None:
+            readings = self._readings(job.sound, self.detector.kinds)
+            _adopt(job, self._of_sites(self.detector.find(readings, job.review.vouched), job))
 
+    def learn(self, job: Job) -> tuple[list[str], Detector, Findings]:
+        """Each column's kind, and the faults that a column of that kind shows."""
 
-class Survey(NamedTuple):
-    """A table at `fit`: what each column is, its declared limits, and which readings are sound."""
+        def search(roles: list[str]) -> tuple[Detector, Findings]:
+            # A label's change can confirm a jump, as a state's does.
+            kinds = [r if r in KINDS else State.name if r == LABEL else "" for r in roles]
+            detector, findings = learn_detector(self._readings(table, kinds), job.review.vouched)
+            return detector, self._of_sites(findings, job)
 
-    intake: Intake
-    screened: Screened
-    roles: list[str]
-    is_declared: Bools
-    limits: Floats
-    flags: list[Flag]
-    detector: Detector | None
+        table, schema = job.sound, job.schema
+        roles = inferred_roles(table, schema.roles, schema.is_declared)
+        detector, findings = search(roles)
+        # A far value hides a kind: -77.7 among rain would make its downpours look like spikes.
+        if far := [fault for fault in findings.faults if fault.name == FAR_VALUE]:
+            again = inferred_roles(without_void(table, far), schema.roles, schema.is_declared)
+            if again != roles:
+                return again, *search(again)
+        return roles, detector, findings
 
+    def _readings(self, table: Table, kinds: list[str]) -> Readings:
+        if not self.chained:
+            return Readings(table.values, table.axis, kinds, table.ordered)
+        # Kinds that lie on fixed values would lose them in the chain, and are not searched.
+        kinds = [kind if kind in ("continuous", "skewed", "counter") else "" for kind in kinds]
+        return Readings(_as_one_series(table), row_axis(len(table.values)), kinds)
 
-def detect_faults(
-    intake: Intake, screened: Screened, kinds: Kinds
-) -> tuple[list[str], Detector, Findings]:
-    """Each column's kind, and the faults that a column of that kind shows."""
-    roles = recognise_kinds(intake, kinds, values=screened.readings)
-    detector, findings = learn_detector(screened.for_detector(intake, roles), screened.vouched)
-    # A far value hides a kind: -77.7 among rain would make its downpours look like spikes.
-    if far := [fault for fault in findings.faults if fault.name == FAR_VALUE]:
-        again = recognise_kinds(intake, kinds, values=without_void(screened.readings, far))
-        if again != roles:
-            return again, *learn_detector(screened.for_detector(intake, again), screened.vouched)
-    return roles, detector, findings
-
-
-def without_void(values: Floats, faults: list[Fault]) -> Floats:
-    if void := [fault for fault in faults if fault.void]:
-        values = copy_of(values)
-    for fault in void:
-        values[fault.start : fault.end + 1, fault.column] = np.nan
-    return values
-
-
-def _runs(name: str, j: int, y: Floats, is_bad: Bools) -> Iterator[Fault]:
-    """One fault for each run of bad readings, whatever gaps lie among them."""
-    rows = np.flatnonzero(~np.isnan(y))
-    edges = np.flatnonzero(np.diff(is_bad[rows], prepend=False, append=False))
-    for start, end in zip(rows[edges[::2]].tolist(), rows[edges[1::2] - 1].tolist(), strict=True):
-        yield Fault(j, start, end, name, True)
+    def _of_sites(self, findings: Findings, job: Job) -> Findings:
+        """The levels of a chain mean nothing, and a site that never moves has no fault."""
+        if not self.chained:
+            return findings
+        table = job.sound
+        faults = within_sites([f for f in findings.faults if f.name != "drift"], table)
+        moves, sites = table.site_summary.change > 0, table.axis.site_of
+        return Findings(findings.at, [f for f in faults if moves[sites[f.start], f.column]])
 
 
-def may_stray(roles: Sequence[str]) -> Bools:
-    """Zero is a reading wherever it is known to be a state."""
-    return np.array([role in KINDS and role not in ("intermittent", "state") for role in roles])
+def _adopt(job: Job, findings: Findings) -> None:
+    job.findings = findings
+    job.set_aside(findings.faults)
+    if findings.steps:
+        findings.level(values := copy_of(job.sound.values))
+        job.levelled = job.sound.with_values(values)
 
 
-def _are_stray_zeros(y: Floats, intake: Intake, earlier: Floats) -> bool:
-    """Far zeros are lost readings along a profile, and elsewhere unless they are sustained."""
-    along_a_line = intake.axis.kind == "position" and intake.axis.is_real
-    if not has_far_zeros(np.append(y, earlier)):
-        return False
-    return along_a_line or not zeros_are_a_state(y, intake.ordered)
-
-
-def by_rules(
-    intake: Intake,
-    limits: Floats,
-    flags: list[Flag],
-    review: Review,
-    roles: Sequence[str],
-    find_zeros: bool,
-    history: Floats | None = None,
-) -> Screened:
-    """Set aside what the user's review, limits and flags call bad, and stray zeros.
-
-    These rules hold for every method."""
-    values, summary, container = intake.values, intake.summary, intake.container
-    bad: list[tuple[str, int, Bools]] = []
-    for j, start, end in review.rejected:
-        bad.append((REJECTED, j, np.isin(np.arange(len(values)), np.arange(start, end + 1))))
-    for j in ((summary.low < limits[0]) | (summary.high > limits[1])).nonzero()[0].tolist():
-        bad.append(
-            (OUTSIDE_LIMITS, j, (values[:, j] < limits[0, j]) | (values[:, j] > limits[1, j]))
-        )
-    for flag in flags:
-        rows = flag.bad_rows(values, container.labels.get(intake.columns[flag.column]))
-        bad += [(FLAGGED, j, rows) for j in flag.sensors.tolist() if rows.any()]
-    ends_at_zero = ((summary.low == 0) | (summary.high == 0)) & (summary.high >= summary.low)
-    for j in (
-        (may_stray(roles) & ends_at_zero).nonzero()[0] if find_zeros and ends_at_zero.any() else ()
-    ):
-        if _are_stray_zeros(
-            values[:, j], intake, np.empty(0) if history is None else history[:, j]
-        ):
-            bad.append((STRAY_ZERO, int(j), values[:, j] == 0))
-    faults: list[Fault] = []
-    taken: dict[int, Bools] = {}
-    for name, j, rows in bad:
-        rows = rows & ~taken.setdefault(j, review.vouched_rows(j, len(values)))
-        faults += _runs(name, j, values[:, j], rows)
-        taken[j] = taken[j] | rows
-    readings = without_void(values, faults)
-    return Screened(readings, readings, sorted(faults), review.vouched)
+def _as_one_series(table: Table) -> Floats:
+    """The values at one scale, with each site starting where the one before it ended."""
+    values, first, last = table.values, table.site_summary.first, table.site_summary.last
+    if ((scales := scales_of(table, usual_changes(table))) != 1).any():
+        values = values / table.by_row(scales)
+    columns = np.arange(values.shape[1])
+    opening, closing = (np.where(last < 0, 0.0, values[end, columns]) for end in (first, last))
+    # Each column keeps the level of its first site, so that a counter stays above zero.
+    levels = np.cumsum(closing - opening, axis=0) - closing + opening[0]
+    return values + table.by_row(levels)

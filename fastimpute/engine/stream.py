@@ -1,48 +1,54 @@
-"""Live rows: each is filled from the past and itself, in constant memory."""
+"""Live rows: each is filled from the past and itself, in constant memory.
+
+An ordinary row takes a few kernels, which share their helpers with a batch. Whatever is unusual
+in a row goes, as a table of one row, to the same steps as a batch.
+"""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from datetime import timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.engine.review import REPLACED
-from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.constraints import relation_floors
-from fastimpute.imputers.stream_kinds import StreamKinds
-from fastimpute.imputers.stream_rows import RowForm, place_of
-from fastimpute.imputers.stream_screen import StreamScreen
-from fastimpute.kernels import stream_units as units
+from fastimpute.engine.constraints import Limiting, OrdersAndSums, declared_rules, enforce
+from fastimpute.engine.encoding import (
+    ColumnKinds,
+    Encoding,
+    fill_without_a_model,
+    is_contradicted,
+    restored,
+)
+from fastimpute.engine.job import Job
+from fastimpute.engine.modelling import Modelling, can_model
+from fastimpute.engine.notes import on_lifted, warn_of
+from fastimpute.engine.pipeline import Pipeline
+from fastimpute.engine.review import REPLACED, Review, read_verdicts
+from fastimpute.engine.screening import Faults, Screening, set_aside_stray_zeros
+from fastimpute.engine.stream_rows import RowForm, place_of
+from fastimpute.kernels import live_rows
+from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Floats
-from fastimpute.methods.fallback import unseen_change
-from fastimpute.tables.fills import FALLBACK, OBSERVED, PLAIN_SOURCES, UNFILLED
-from fastimpute.tables.gaps import gap_limit
+from fastimpute.kinds.base import Encoded, Variable
+from fastimpute.methods.base import Method
+from fastimpute.methods.fallback import fall_back
+from fastimpute.tables.axis import Axis
+from fastimpute.tables.codes import LOGGER_CODES, code_rule
+from fastimpute.tables.fills import (
+    FALLBACK,
+    FIRST_MODEL,
+    OBSERVED,
+    PLAIN_SOURCES,
+    UNFILLED,
+    Fills,
+    unfilled,
+)
+from fastimpute.tables.intake import blank_codes, blank_stated, refuse_infinity
 from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.table import Table, history_of_columns
 
-
-class Tracker(Protocol):
-    """A method's running state, which starts where `fit` ended."""
-
-    def step(self, row: Floats, at: float, out: Floats) -> None:
-        """Take in one standardised row of the method's columns, later than all before it.
-
-        `out` is (3, columns) and all NaN. Write the value, lower and upper bound of each gap,
-        or leave it to the fallback.
-        """
-
-
-class StreamingImputer(Imputer):
-    """An imputer that can also fill rows as they arrive."""
-
-    def _tracker(self) -> Tracker | None:
-        raise NotImplementedError
-
-    def stream(self) -> "Stream":
-        """Start a stream at the end of the fitted history. The imputer is not changed."""
-        self._check_fitted()
-        if self.sites_:
-            raise ValueError("A stream is of one site. Fit an imputer on that site's rows alone.")
-        return Stream(self, self._tracker() if len(self.schema_.encoding.origin) else None)
+_SUSPECT = np.append(LOGGER_CODES, 0.0)
+_FIRST_ROW = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -57,39 +63,59 @@ class FilledRow:
     faults: dict[Any, str]
 
 
-class _Outcome(NamedTuple):
-    """`out` has the row filled, then its bounds. The `held` columns repeat their last reading."""
+class _RowOutcome(NamedTuple):
+    """`out` has the row filled, then its bounds. `sound` is the row `given`, less its faults."""
 
     out: Floats
     given: Floats
     sound: Floats
-    held: list[int]
-    void: dict[int, str]
+    by_fallback: list[int]
+    faults: dict[int, str]
 
 
 class Stream:
     """Fills rows one at a time. A refused row changes nothing. Use one stream per thread."""
 
-    def __init__(self, imputer: StreamingImputer, tracker: Tracker | None) -> None:
-        self._schema = schema = imputer.schema_
-        self._tracker, self._level, self._replace = tracker, imputer.level, imputer.faults != "keep"
-        self._names = np.array([*PLAIN_SOURCES, imputer.method, REPLACED], object)
-        self._limits = schema.limits._replace(seen=schema.limits.seen.copy())
-        self._form, self._screen = RowForm(schema), StreamScreen(imputer, self._limits.seen)
-        self._watch = None if imputer.detector_ is None else imputer.detector_.watch()
-        encoding, width = schema.encoding, len(schema.encoding.origin)
-        self._origin, self._units = encoding.origin, np.array([encoding.center, encoding.scale])
-        self._standard, self._own = np.empty(width), np.empty((3, width))
-        self._recent = np.array(
-            [schema.last, schema.last_at, schema.rows_since, 0 * schema.last_at]
-        )
-        self._kinds = StreamKinds(schema, imputer.level) if schema.special else None
-        self._relations, self._labels = schema.relations, list(schema.labels_in_use())
-        self._is_related = len(schema.relations.orders) + len(schema.relations.signs) > 0
+    def __init__(self, method: Method, pipeline: Pipeline) -> None:
+        self._method, self._schema = method, (schema := pipeline.schema)
+        self._history = History._make(part.copy() for part in pipeline.history)
+        self._stamp: Any = "the end of the fitted history"
+        self._form = RowForm(schema)
+        self._names = np.array([*PLAIN_SOURCES, method.name, REPLACED], object)
+
+        self._code_rule, self._screening = code_rule(method.missing), pipeline.step(Screening)
+        self._verdicts = _periods_of_review(method.review, pipeline)
+        detector = pipeline.step(Faults).detector
+        self._watch = None if detector is None else detector.watch()
+
+        kinds = pipeline.step(ColumnKinds)
+        self._kinds, self._special = kinds.kinds, kinds.special
+        self._refutable = kinds.refutable(schema.is_declared)
+        self._lifted: list[int] = []
+        # A cumulative fill goes on from the one before: its value and bounds, and its place.
+        self._running: dict[int, tuple[Floats, float]] = {}
+
+        self._encoding = encoding = pipeline.step(Encoding)
+        self._encoded = [j for j in encoding.places if self._kinds[j].encoded]
+        self._label_codes = [
+            (j, plain.start, {label: code for code, label in enumerate(labels)})
+            for j, plain in encoding.places.items()
+            if (labels := schema.labels.get(schema.columns[j]))
+        ]
+        self._units = np.array([encoding.center, encoding.scale])
+        self._standard = np.empty(len(encoding.origin))
+        self._answers = np.empty((3, len(encoding.origin)))
+        job = self._job(np.full(len(schema.columns), np.nan), float(self._history.end[0]))
+        job.standard = self._columns = encoding.table(job, np.empty((0, len(encoding.origin))))
+        fitted = pipeline.step(Modelling).fitted
+        self._tracker = method.tracker(fitted, self._columns) if can_model(job) else None
+
+        limits = pipeline.step(Limiting).limits
+        self._limits = limits._replace(seen=limits.seen.copy())
+        related = pipeline.step(OrdersAndSums)
+        self._relations = related.relations if related.has_any else None
+        self._rules = declared_rules(method, schema, schema.is_integer.copy())
         self._unfillable = np.flatnonzero(~schema.is_sensor & schema.is_number)
-        max_gap = imputer.max_gap
-        self._gap_limit = None if max_gap is None else gap_limit(max_gap, schema.axis_kind)
-        self._at, self._stamp = schema.end, "the end of the fitted history"
 
     def push(self, row: Any, at: Any = None) -> Any:
         """Return the row filled: an array, a Series or a dict, as given.
@@ -101,102 +127,210 @@ class Stream:
 
     def impute(self, row: Any, at: Any = None) -> FilledRow:
         """As `push`, with bounds, sources and faults."""
-        (out, given, sound, held, void), form = self._advance(row, at), self._form
-        source = np.where(np.isnan(given), len(PLAIN_SOURCES), OBSERVED)
-        source[[j for j in held if np.isnan(given[j])]] = FALLBACK
-        source[np.isnan(sound) & ~np.isnan(given) & self._replace] = len(PLAIN_SOURCES) + 1
+        (out, given, sound, by_fallback, faults), form = self._advance(row, at), self._form
+        source = np.where(np.isnan(given), FIRST_MODEL, OBSERVED)
+        source[[j for j in by_fallback if np.isnan(given[j])]] = FALLBACK
+        if self._method.faults == "replace":
+            source[np.isnan(sound) & ~np.isnan(given) & (out[0] != given)] = FIRST_MODEL + 1
         source[np.isnan(out[0])] = UNFILLED
         source[[j for j in form.texts if not pd.isna(form.entries(row)[j])]] = OBSERVED
-        found = {fault.column: fault.name for fault in (self._watch.faults if self._watch else ())}
-        faults = {self._schema.columns[j]: name for j, name in (found | void).items()}
-        bounds = form.write(row, out[1]), form.write(row, out[2])
-        filled = form.write(row, out[0], keep_text=True)
-        return FilledRow(filled, *bounds, form.write(row, self._names[source]), faults)
+        return FilledRow(
+            filled=form.write(row, out[0], keep_text=True),
+            lower=form.write(row, out[1]),
+            upper=form.write(row, out[2]),
+            source=form.write(row, self._names[source]),
+            faults={self._schema.columns[j]: name for j, name in faults.items()},
+        )
 
     def _place(self, stamp: Any) -> float:
-        schema = self._schema
-        at = (
-            self._at + schema.step
-            if stamp is None or not schema.ordered
-            else place_of(stamp, schema)
-        )
-        if at <= self._at + 1e-6 * schema.step:
+        end, step = self._history.end.item(), self._history.step.item()
+        is_placed = stamp is not None and self._schema.ordered
+        at = place_of(stamp, self._schema) if is_placed else end + step
+        if at <= end + 1e-6 * step:
             raise ValueError(
                 f"The stamp {stamp} is late or repeated: it is not after {self._stamp}. "
                 "The row was not taken in; fill earlier rows with impute()."
             )
         return at
 
-    def _advance(self, row: Any, stamp: Any) -> _Outcome:
+    def _axis(self, at: float) -> Axis:
+        return Axis(np.array([at]), self._schema.axis_kind, self._schema.zone or None)
+
+    def _job(self, row: Floats, at: float, stamp: Any = None) -> Job:
+        """The row as a table that continues the stream."""
+        schema, method = self._schema, self._method
+        table = Table(row[None], self._axis(at), schema.columns, schema.ordered, self._history)
+        job = Job(method, method, schema, table, "fill", {}, schema.is_integer, kinds=self._kinds)
+        job.row_name = lambda _: str("this row" if stamp is None else stamp)
+        return job
+
+    def _advance(self, row: Any, stamp: Any) -> _RowOutcome:
         if stamp is None and isinstance(row, pd.Series) and self._schema.axis_kind != "rows":
             stamp = row.name
-        at, given, kinds = self._place(stamp), self._form.read(row), self._kinds
-        entries = self._form.entries(row) if self._screen.has_flags or self._labels else None
-        void, sound = self._screen.screen(given, entries), given
-        if void:
-            sound = np.where(np.isin(np.arange(len(given)), list(void)), np.nan, given)
-        if kinds:
-            kinds.check(sound, at, self._recent, stamp)
+        at, given = self._place(stamp), self._form.read(row)
+        entries = self._form.entries(row) if self._screening.flags or self._label_codes else None
+        review = self._review_at(at) if self._verdicts else None
+        sound, faults = self._screen(given, entries, review, at, stamp)
+        if self._refutable:
+            self._check_kinds(sound, at, stamp)
+
         levelled, watch, is_eventful = sound, self._watch, False
         if watch and (is_eventful := watch.step(levelled := sound.copy(), at)):
+            vouched = [j for j, _, _ in review.vouched] if review else []
+            levelled[vouched] = sound[vouched] - watch.shift[vouched]
             sound = np.where(np.isnan(levelled), np.nan, sound)
-        out, held = self._estimate(levelled, at, entries)
+            faults = {f.column: f.name for f in watch.faults if f.column not in vouched} | faults
+        out, by_fallback = self._estimate(levelled, at, entries)
         if watch and is_eventful:
-            added = normal_quantile(self._level) * np.sqrt(watch.variance)
+            added = normal_quantile(self._method.level) * np.sqrt(watch.variance)
             out[1:] = out[0] + [[-1], [1]] * np.hypot(out[1:] - out[0], added)
             out += watch.shift
-        units.close_row(self._limits, sound, levelled, at, self._recent, out)
-        self._constrain(sound, at, out)
-        if sound is not given:
-            is_kept = ~np.isnan(given) & (np.isnan(out[0]) | (not self._replace))
-            out[:, is_kept] = given[is_kept]
-        self._at, self._stamp = at, "the previous row" if stamp is None else stamp
-        return _Outcome(out, given, sound, held, void)
 
-    def _estimate(self, levelled: Floats, at: float, entries: Any) -> tuple[Floats, list[int]]:
-        out, kinds, held = np.empty((3, len(levelled))), self._kinds, []
-        units.standardise_row(levelled, self._origin, self._units, self._standard, self._own)
-        for j, k, codes in self._labels:
-            self._standard[k] = codes.get(entries[j], np.nan)
-        if kinds:
-            kinds.encode(levelled, at, self._recent, self._standard)
-        if self._tracker is not None:
-            self._tracker.step(self._standard, at, self._own)
-        left = units.restore_row(levelled, self._origin, self._units, self._own, out)
-        if kinds:
-            left += kinds.decode(levelled, at, self._recent, self._own, out)
-        if left > len(self._form.texts) or (left and self._labels):
-            held = self._hold_last(at, out)
-        return out, held
-
-    def _hold_last(self, at: float, out: Floats) -> list[int]:
-        """The fallback. A column with no model is as unsure as its changes in this stream."""
-        schema, recent, encoding = self._schema, self._recent, self._schema.encoding
-        held = np.flatnonzero(np.isnan(out[0]) & schema.is_sensor).tolist()
-        for j in held:
-            rows, last = recent[units.ROWS_SINCE, j] + 1, recent[units.LAST, j]
-            variance = recent[units.LARGEST_CHANGE, j] * rows
-            if (plain := encoding.places.get(j)) and schema.kinds[j].keeps_model:
-                age = np.array([at - recent[units.LAST_AT, j]])
-                variance = 2 * encoding.variogram.at(age, np.array([plain.start]))[0]
-                variance *= encoding.scale[plain.start] ** 2
-            elif not variance:
-                unseen = unseen_change(rows, schema.readings[j], last, self._level)
-                variance = (schema.spread[j] or unseen or np.nan) ** 2
-            margin = normal_quantile(self._level) * np.sqrt(variance)
-            out[:, j] = last, last - margin, last + margin
-        return held
-
-    def _constrain(self, sound: Floats, at: float, out: Floats) -> None:
-        relations, schema, recent = self._relations, self._schema, self._recent
-        if self._is_related and relations.are_strained(out[:1]):
-            self._relations = relations = relations.unbroken(sound[None])
-            freedom = np.where(np.isnan(sound), (out[2] - out[1] + 1e-9 * schema.spread) ** 2, 0)
-            ends = relation_floors(schema), schema.limits.declared[1]
-            relations.enforce(out[:1], freedom[None], *ends)
-            out[1], out[2] = np.fmin(out[0], out[1]), np.fmax(out[0], out[2])
+        live_rows.hold_row(self._limits, sound, out)
+        if self._relations and self._relations.are_strained(out[:1]):
+            self._relations = self._relations.unbroken(sound[None])
+            sd = np.nan_to_num(out[2] - out[1]) / (2 * normal_quantile(self._method.level))
+            sd = np.where(np.isnan(sound), sd, np.nan)[None]
+            enforce(self._relations, out[:1], sd, self._schema, self._kinds, self._limits.seen)
+        live_rows.close_row(self._rules, self._history, sound, levelled, at, out)
         if len(self._unfillable):
             out[:, self._unfillable] = sound[self._unfillable]
-        if self._gap_limit is not None:
-            rows, days = recent[units.ROWS_SINCE], at - recent[units.LAST_AT]
-            out[:, self._gap_limit.is_passed(rows, days, schema.step)] = np.nan
+        if sound is not given:
+            is_kept = ~np.isnan(given) & (np.isnan(out[0]) | (self._method.faults == "keep"))
+            out[:, is_kept] = given[is_kept]
+        self._stamp = "the previous row" if stamp is None else stamp
+        return _RowOutcome(out, given, sound, by_fallback, faults)
+
+    def _review_at(self, at: float) -> Review:
+        now = [(j, vouches) for j, first, last, vouches in self._verdicts if first <= at <= last]
+        rejected = [(j, 0, 0) for j, vouches in now if not vouches]
+        return Review(rejected, [(j, 0, 0) for j, vouches in now if vouches])
+
+    def _screen(
+        self, given: Floats, entries: Any, review: Review | None, at: float, stamp: Any
+    ) -> tuple[Floats, dict[int, str]]:
+        """Blank the codes in `given`. Returns its sound readings, and the faults of the others."""
+        schema, flags = self._schema, self._screening.flags
+        blank_stated(given, self._code_rule, schema.is_number)
+        raised = [
+            f for f in flags if not pd.isna(entries[f.column]) and f.condemns(entries[f.column])
+        ]
+        is_suspect = live_rows.is_suspect(given, self._limits.seen, schema.limits, _SUSPECT)
+        if not (is_suspect or raised or (review and review.rejected)):
+            return given, {}
+        job = self._job(given, at, stamp)
+        refuse_infinity(job.table, job.row_name)
+        table, said = blank_codes(job.table, self._code_rule, schema.is_number, schema.sample)
+        warn_of(said)
+        job = self._job(table.values[0].copy(), at, stamp)
+        job.review = review or job.review
+        for j in (flag.column for flag in raised if not schema.is_number[flag.column]):
+            job.labels[schema.columns[j]], job.table.values[0, j] = [entries[j]], 0
+        self._screening.forward(job)
+        set_aside_stray_zeros(job)
+        sound = np.where(np.isnan(job.sound.values[0]), np.nan, given) if job.faults else given
+        return sound, {fault.column: fault.name for fault in job.faults}
+
+    def _check_kinds(self, row: Floats, at: float, stamp: Any) -> None:
+        """Refuse a reading that breaks a declared kind. An inferred one is lifted for good."""
+        last = self._history.last[0]
+        lifted = [
+            j
+            for j in self._refutable
+            if row[j] == row[j] and not self._kinds[j].admits(row[j], last[j])
+            if is_contradicted(self._kinds[j], self._job(row, at, stamp), j)
+        ]
+        if lifted:
+            self._lifted += lifted
+            self._refutable = [j for j in self._refutable if j not in lifted]
+            warn_of(on_lifted(lifted, self._schema))
+
+    def _variable(self, row: Floats, at: float, j: int, last: float, last_at: float) -> Variable:
+        earlier = history_of_columns(self._history, slice(j, j + 1))
+        earlier = earlier._replace(last=np.array([[last]]), last_at=np.array([[last_at]]))
+        name, ordered = self._schema.columns[j], self._schema.ordered
+        return Variable(name, row[j : j + 1], self._axis(at), ordered, earlier)
+
+    def _estimate(self, row: Floats, at: float, entries: Any) -> tuple[Floats, list[int]]:
+        """The row with its fills and their bounds (3, columns), and the columns that fell back."""
+        encoding, standard, answers = self._encoding, self._standard, self._answers
+        live_rows.standardise_row(row, encoding.origin, self._units, standard, answers)
+        for j, k, codes in self._label_codes:
+            standard[k] = codes.get(entries[j], np.nan)
+        for j in self._encoded:
+            last = np.nan if j in self._running else self._history.last[0, j]
+            parts = self._kinds[j].encode(
+                self._variable(row, at, j, last, self._history.last_at[0, j])
+            )
+            plain = encoding.places[j]
+            standard[plain] = (parts[:, 0] - encoding.center[plain]) / encoding.scale[plain]
+        if self._tracker is not None:
+            self._tracker.step(standard, at, answers)
+
+        out, by_fallback = np.empty((3, len(row))), []
+        left = live_rows.restore_row(row, encoding.origin, self._units, answers, out)
+        is_left = left > len(self._form.texts) or (left and self._label_codes)
+        if is_left:
+            by_fallback = np.flatnonzero(np.isnan(out[0]) & self._schema.is_sensor).tolist()
+        if by_fallback:
+            self._fall_back(row, at)
+            live_rows.restore_row(row, encoding.origin, self._units, answers, out)
+        for j in self._special:
+            if row[j] == row[j]:
+                self._running.pop(j, None)
+            elif j not in self._lifted:
+                out[:, j] = self._decoded(row, at, j)
+            elif not self._kinds[j].keeps_model:
+                out[:, j] = np.nan
+                by_fallback.append(j)
+        for j in (j for j in by_fallback if np.isnan(out[0, j])):
+            out[:, j] = self._without_a_model(row, at, j)
+        return out, by_fallback
+
+    def _fall_back(self, row: Floats, at: float) -> None:
+        """Add the fallback's answers for the plain columns that the tracker left."""
+        table = self._encoding.table(self._job(row, at), self._standard[None])
+        columns = table.gaps[1]
+        fills = Fills(*table.gaps, *self._answers[:, columns])
+        fall_back(fills, table, self._method.level)
+        self._answers[:, columns] = fills.values, fills.lower, fills.upper
+
+    def _without_a_model(self, row: Floats, at: float, j: int) -> Floats:
+        fills = unfilled(_FIRST_ROW, np.array([j]))
+        fills.lower, fills.upper = np.full((2, 1), np.nan)
+        # A column that was constant at `fit` may have moved in this stream since.
+        spread = max(self._schema.spread[j], 0) or np.ptp(self._limits.seen[:, j])
+        job = self._job(row, at)
+        fill_without_a_model(fills, job, j, spread)
+        return np.concatenate([fills.values, fills.lower, fills.upper])
+
+    def _decoded(self, row: Floats, at: float, j: int) -> Floats:
+        kind, level = self._kinds[j], self._method.level
+        parts = np.full((3, kind.width, 1), np.nan)
+        if plain := self._encoding.places.get(j):
+            parts[..., 0] = restored(self._answers[:, plain], self._columns, plain)
+        sd = (parts[2] - parts[1]) / (2 * normal_quantile(level))
+        at_reading = np.full(3, self._history.last[0, j]), self._history.last_at[0, j]
+        before, last_at = self._running.get(j, at_reading)
+        prediction = Encoded(_FIRST_ROW, parts[0], parts[1], parts[2], sd, sd * np.nan)
+        variable = self._variable(row, at, j, before[0], last_at)
+        filled = np.concatenate(kind.decode(variable, prediction, level)[:3])
+        if kind.cumulative:
+            filled += before - before[0]
+            self._running[j] = filled.copy(), at
+        return filled
+
+
+def _periods_of_review(review: Any, pipeline: Pipeline) -> list[tuple[int, float, float, bool]]:
+    """The verdicts that reach past the fit: the column, both ends, and whether each vouches."""
+    schema, periods = pipeline.schema, []
+    for verdict in read_verdicts(review, schema.columns) if schema.ordered else ():
+        stamps = pd.RangeIndex(1)
+        if isinstance(verdict.start, timedelta) or isinstance(verdict.end, timedelta):
+            stamps = pd.TimedeltaIndex([0])
+        elif schema.axis_kind == "time":
+            stamps = pd.DatetimeIndex(["2024-01-31"], tz=schema.zone or None)
+        first, last = verdict.period(stamps)
+        if last > pipeline.history.end[0]:
+            periods.append((verdict.column, first, last, verdict.vouches))
+    return periods

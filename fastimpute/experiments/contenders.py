@@ -26,9 +26,9 @@ from fastimpute.experiments.specs import (
     parse_spec,
     plain_value,
 )
-from fastimpute.imputers.base import Imputer
+from fastimpute.imputers.estimators import Imputer, make_imputer
 from fastimpute.kernels.policy import Bools, Floats
-from fastimpute.methods import METHODS, make_imputer
+from fastimpute.methods import METHODS
 
 
 class TimedFill(NamedTuple):
@@ -125,7 +125,7 @@ class PreparedMethod:
         self.labels = bool(labels) or self.is_ours
         self._seed_options = seed_options(self.imputer)
         if self.is_ours:
-            self.imputer._check_options()
+            self.imputer.check_options()
             if isinstance(self.imputer.missing, str):
                 self.imputer.missing = []  # the table's codes are settled before it is masked
 

@@ -19,8 +19,7 @@ from fastimpute.tables.codes import Missing
 from fastimpute.tables.containers import ArrayContainer
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.opening import open_container
-from fastimpute.tables.sites import Groups, site_name
-from fastimpute.tables.stacking import Stacked, stacked
+from fastimpute.tables.sites import Groups, Sites, site_name
 
 KEPT_READINGS = 2  # a mask leaves every sensor this many
 _MOST_INDICATORS = 200  # of one label column, so that memory stays linear in the rows
@@ -114,19 +113,20 @@ def _label_column(name: Hashable, labels: Sequence[Any], codes: Floats | Ints) -
 
 
 def _target_of(intake: Intake, target: Hashable) -> pd.Series:
-    values = pd.Series(intake.values[:, intake.columns.index(target)], name=target).dropna()
+    values = pd.Series(
+        intake.table.values[:, intake.table.columns.index(target)], name=target
+    ).dropna()
     labels = intake.container.labels.get(target)
     return values if labels is None else values.map(dict(enumerate(labels)))
 
 
-def _site_index(table: Stacked) -> pd.Index:
+def _site_index(intake: Intake, sites: Sites) -> pd.Index:
     """Each row's site and, if the sites share an axis, its place there."""
-    sites = table.sites
-    keys = sites.keys[table.stack.series]
+    keys = sites.keys[intake.table.axis.site_of]
     levels = [keys.get_level_values(k) for k in range(keys.nlevels)]
     names = [f"site {k}" if key.name is None else key.name for k, key in enumerate(levels, 1)]
     if sites.aligned:
-        levels.append(table.stamps)
+        levels.append(intake.stamps)
         names.append("step" if sites.axis_name is None else sites.axis_name)
     index = pd.MultiIndex.from_arrays(levels, names=names)
     return index if index.nlevels > 1 else index.get_level_values(0)
@@ -156,7 +156,7 @@ def _spread(column: Floats, is_angle: bool, sites: Ints | None) -> float:
 
 def _readings(intake: Intake) -> Bools:
     """The cells that can be scored against: not gaps, and not beyond a detection limit."""
-    readings = ~np.isnan(intake.values)
+    readings = ~np.isnan(intake.table.values)
     rows, columns, *_ = intake.container.censored
     readings[rows if intake.rows is None else intake.rows[rows], columns] = False
     return readings
@@ -195,19 +195,17 @@ def prepare(
     sites = container.sites if ordered else None
     _check_present("hide", hide, name, names)
     _check_present("target", [target] * (target is not None), name, names)
-    intake = take_in(container, missing, False if sites else ordered, uses_axis)
+    intake = take_in(container, missing, ordered, uses_axis, sites=sites)
     site_codes = site_column = None
-    index = intake.sorted_stamps()
+    index = intake.stamps
     if sites:
-        by_site = stacked(intake, sites)
-        intake = by_site.intake
-        site_codes = by_site.stack.series
-        index = _site_index(by_site)
+        site_codes = intake.table.axis.site_of
+        index = _site_index(intake, sites)
         site_column = _label_column("site", list(map(site_name, sites.keys)), site_codes)
     if not isinstance(kinds, str):
         kinds = {column: kind for column, kind in kinds.items() if column in names}
     kind_of = np.array(recognise_kinds(intake, kinds))
-    summary = intake.summary
+    summary = intake.table.summary
 
     apart = [target, *(index.names if sites else ())]
     usable = [j for j, n in enumerate(names) if n not in apart and j not in container.inert]
@@ -215,7 +213,7 @@ def prepare(
     numeric = [j for j in usable if intake.is_number[j]]
     labelled = [j for j in usable if not intake.is_number[j]]
     places = np.array(numeric + labelled, np.int64)
-    values = np.ascontiguousarray(intake.values[:, places])
+    values = np.ascontiguousarray(intake.table.values[:, places])
     is_angle = kind_of[places] == Angle.name
     readings = np.ascontiguousarray(_readings(intake)[:, places])
     spread = summary.sd[places]
@@ -249,7 +247,7 @@ def prepare(
         index=index,
         columns=pd.Index([names[j] for j in numeric], tupleize_cols=False),
         labels=[
-            _label_column(names[j], container.labels[names[j]], intake.values[:, j])
+            _label_column(names[j], container.labels[names[j]], intake.table.values[:, j])
             for j in labelled
         ],
         drivers=[column for column in drivers if column in [names[j] for j in usable]],
@@ -259,7 +257,7 @@ def prepare(
         low=summary.low[places],
         high=summary.high[places],
         target=None if target is None else _target_of(intake, target),
-        ordered=intake.ordered,
+        ordered=intake.table.ordered,
         sites=site_codes,
         site_column=site_column,
         steps=np.shape(table)[1] if sites and is_array else None,

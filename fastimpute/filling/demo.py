@@ -7,11 +7,11 @@ import pandas as pd
 
 from fastimpute import samples
 from fastimpute.atomic import atomic_path
+from fastimpute.engine.filler import impute
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.writing import Tell, check_destinations, check_folder, silent
 from fastimpute.filling.one_file import FileJob, FileOutcome, fill_file
 from fastimpute.filling.request import Request
-from fastimpute.methods import impute
 from fastimpute.report.sensor_plots import Pictured, truth_figure
 from fastimpute.samples import station_faults
 

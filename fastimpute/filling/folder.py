@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fastimpute.atomic import draft_beside
+from fastimpute.engine.notes import FillWarning
 from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
 from fastimpute.experiments.parallel import Workers, connect, open_workers
 from fastimpute.files.formats import READERS, WRITERS, format_of
@@ -22,7 +23,7 @@ from fastimpute.files.wording import counted
 from fastimpute.files.writing import check_destinations, check_folder
 from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request, split_names
-from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.imputers.estimators import Imputer
 from fastimpute.kernels.threads import thread_count
 from fastimpute.messages import Option, shortened, with_flags
 
@@ -292,7 +293,11 @@ def fill_dataset(
                 imputer.fit(frame)
         write = partial(_write, folders=drafts, digits=len(str(frame.npartitions)))
         empty = pd.DataFrame(columns=DatasetReport._fields)
-        parts = LazyImputation(imputer, frame, warns=False).map(write, empty).compute()
+        parts = (
+            LazyImputation(imputer.filler().method, imputer.pipeline_, frame, warns=False)
+            .map(write, empty)
+            .compute()
+        )
     notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
     notes += [note for part in parts.pop("notes") for note in part]
     notes = list(dict.fromkeys(notes))

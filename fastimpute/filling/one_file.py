@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import __version__
+from fastimpute.engine.notes import FillWarning
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
 from fastimpute.files.output_tables import period_of
@@ -27,7 +28,7 @@ from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed, quoted
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
 from fastimpute.filling.request import Request, split_names
-from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.imputers.estimators import Imputer
 from fastimpute.messages import Message, shortened, some_of, with_flags
 from fastimpute.report.terminal import fill_summary
 
@@ -81,7 +82,7 @@ def _read_sources(sources: list[Path], imputer: Imputer, request: Request, **mor
     options |= {**request.reading, **more}
     reading = read_file(sources, **options)
     if request.model is not None:  # in a few new rows, a sensor can look like a record number
-        schema = imputer.schema_
+        schema = imputer.pipeline_.schema
         table = reading.table
         numbers = itertools.compress(schema.columns, schema.is_number)
         sensors = [name for name in numbers if name in table and name not in reading.joined]
@@ -100,8 +101,8 @@ def _columns_for(imputer: Imputer, reading: Reading) -> pd.DataFrame:
     table = reading.table
     chosen = imputer.get_params()
     wanted = {*sensor_names(table), *reading.groups}
-    if hasattr(imputer, "schema_"):
-        wanted |= set(imputer.schema_.columns)
+    if hasattr(imputer, "pipeline_"):
+        wanted |= set(imputer.pipeline_.schema.columns)
     else:
         for name in (name for name in chosen["drivers"] or () if name not in table):
             raise ValueError(

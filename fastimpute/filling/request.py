@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.messages import Option
-from fastimpute.methods import make_imputer
 
 if TYPE_CHECKING:
-    from fastimpute.imputers.base import Imputer
+    from fastimpute.imputers.estimators import Imputer
 
 DEFAULT_SEED = 0
 # Keywords of every imputer, each of which has a command-line flag.

@@ -138,3 +138,61 @@ def semivariance(X: Floats, lags: Ints, pairs: int = 2000) -> Floats:
     total, count = np.zeros((2, len(lags), X.shape[1]))
     _lagged_squares(as_array(X), as_array(lags, np.int64), int(pairs), total, count)
     return np.divide(total, 2 * count, out=np.full_like(total, np.nan), where=count > 0)
+
+
+class SiteSummary(NamedTuple):
+    """(sites, columns) each. With no reading, the rows `first` and `last` are -1 and `mean` NaN.
+
+    `change` is the root mean square of the changes from reading to reading, per row between them.
+    """
+
+    readings: Floats
+    mean: Floats
+    change: Floats
+    first: Ints
+    last: Ints
+
+
+@kernel()
+def _describe(X: Floats, starts: Ints, sums: Floats, ends: Ints) -> None:
+    for k in range(len(starts) - 1):
+        for j in range(X.shape[1]):
+            count, total, squares, first, last = 0.0, 0.0, 0.0, -1, -1
+            for i in range(starts[k], starts[k + 1]):
+                x = X[i, j]
+                if x == x:
+                    if last < 0:
+                        first = i
+                    else:
+                        squares += (x - X[last, j]) ** 2 / (i - last)
+                    count, total, last = count + 1, total + x, i
+            sums[0, k, j], sums[1, k, j], sums[2, k, j] = count, total, squares
+            ends[0, k, j], ends[1, k, j] = first, last
+
+
+def summarise_sites(X: Floats, starts: Ints) -> SiteSummary:
+    """Site k has the rows of X from `starts[k]` to `starts[k + 1]`."""
+    shape = len(starts) - 1, X.shape[1]
+    sums, ends = np.empty((3, *shape)), np.empty((2, *shape), np.int64)
+    _describe(as_array(X), as_array(starts, np.int64), sums, ends)
+    count, total, squares = sums
+    mean = total / np.where(count > 0, count, np.nan)
+    return SiteSummary(
+        count, mean, np.sqrt(squares / np.where(count > 1, count - 1, np.nan)), *ends
+    )
+
+
+@kernel()
+def find_last_readings(
+    X: Floats, at: Floats, starts: Ints, last: Floats, last_at: Floats, rows_since: Ints
+) -> None:
+    """For each site and column, the last reading and its place (or NaN), and the rows after it."""
+    for k in range(len(starts) - 1):
+        for j in range(X.shape[1]):
+            i = starts[k + 1] - 1
+            while i >= starts[k] and X[i, j] != X[i, j]:
+                i -= 1
+            is_read = i >= starts[k]
+            last[k, j] = X[i, j] if is_read else np.nan
+            last_at[k, j] = at[i] if is_read else np.nan
+            rows_since[k, j] = starts[k + 1] - 1 - i

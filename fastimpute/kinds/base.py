@@ -8,9 +8,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.gaps import Spans, spans_in
+from fastimpute.tables.gaps import GapEnds, Spans
+from fastimpute.tables.table import Table, history_of_columns
 
 FEWEST_READINGS = 20  # from which the values can show a kind
 
@@ -28,15 +30,34 @@ def words_of(name: Hashable) -> list[str]:
 class Variable:
     """A column's values `y` along a sorted axis, with NaN for gaps.
 
-    If the rows continue earlier ones, `last` is the reading before them and `last_at` its place.
+    `earlier` is the column's history, if the rows come after a fit. In a partition of a larger
+    table, the `borrowed` rows are those of the partitions around it.
     """
 
     name: Hashable
     y: Floats
     axis: Axis
     ordered: bool
-    last: float = np.nan
-    last_at: float = np.nan
+    earlier: History | None = None
+    borrowed: Bools | None = None
+
+    @classmethod
+    def of(cls, table: Table, j: int, borrowed: Bools | None = None) -> Self:
+        earlier = table.earlier and history_of_columns(table.earlier, slice(j, j + 1))
+        y = table.values[:, j].copy()
+        return cls(table.columns[j], y, table.axis, table.ordered, earlier, borrowed)
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.y[:, None], self.axis, [self.name], self.ordered, self.earlier)
+
+    @cached_property
+    def last(self) -> tuple[Floats, Floats]:
+        """Each site's reading before its first row here, and its place; NaN if there is none."""
+        if self.earlier is None:
+            return (np.full(len(self.axis.seams) + 1, np.nan),) * 2
+        last_at = self.earlier.last_at[:, 0]
+        return self.earlier.last[:, 0] + 0 * last_at, last_at
 
     @cached_property
     def rows(self) -> Ints:
@@ -48,8 +69,25 @@ class Variable:
         return self.y[self.rows]
 
     @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The earlier and the later row of all successive readings of one site."""
+        earlier, later = self.rows[:-1], self.rows[1:]
+        if not len(self.axis.seams):
+            return earlier, later
+        is_one_site = self.axis.site_of[earlier] == self.axis.site_of[later]
+        return earlier[is_one_site], later[is_one_site]
+
+    @cached_property
     def changes(self) -> Floats:
-        return np.diff(self.readings)
+        """The change within each of the `pairs`."""
+        return self.y[self.pairs[1]] - self.y[self.pairs[0]]
+
+    @cached_property
+    def previous(self) -> Floats:
+        """For each reading, the one before it at its site, or NaN."""
+        previous = self.last[0][self.axis.site_of]
+        previous[self.pairs[1]] = self.y[self.pairs[0]]
+        return previous[self.rows]
 
     @cached_property
     def distinct(self) -> tuple[Floats, Ints]:
@@ -60,9 +98,13 @@ class Variable:
         values, counts = self.distinct
         return float(values[np.searchsorted(np.cumsum(counts), share * len(self.rows))])
 
-    @cached_property
+    @property
     def spans(self) -> Spans:
-        return spans_in(self.y)
+        return self.table.spans
+
+    @cached_property
+    def ends(self) -> GapEnds:
+        return self.table.gap_ends(self.spans)
 
 
 class Encoded(NamedTuple):
@@ -142,7 +184,7 @@ class Kind:
     def contradiction(self, column: Variable) -> int | None:
         """The first row whose reading this kind could not hold."""
         readings = column.readings
-        previous = np.append(column.last, readings[:-1]) if self.cumulative else np.nan
+        previous = column.previous if self.cumulative else np.nan
         admitted = np.asarray(self.admits(readings, previous))
         return None if admitted.all() or not len(readings) else int(column.rows[admitted.argmin()])
 

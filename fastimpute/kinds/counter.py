@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable, words_of
-from fastimpute.tables.gaps import spans_in
 from fastimpute.tables.normal import normal_quantile
 
 _NAMES = {"total", "cumulative", "cum", "accumulated", "acc", "accum", "counter", "odometer"}
 _STRAY_FALLS = 0.02  # of the rises, which faulty readings may cause
 _NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
 _NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
+_SEEN_WHOLE = 512  # steps of a gap that both partitions see, with ample rows around it
 
 
 def _resets(readings: Any, previous: Any, large_rise: float) -> Any:
@@ -30,6 +30,33 @@ def _memory(rates: Floats) -> float:
     """The correlation of successive rates."""
     apart = rates - rates.mean()
     return float(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300))
+
+
+def _since_row_before(values: Floats, firsts: Floats, column: Variable) -> Floats:
+    """Each value less that of the row before; in a site's first row, less its entry of `firsts`."""
+    before = np.append(np.nan, values[:-1])
+    before[column.axis.starts[:-1]] = firsts
+    return values - before
+
+
+def _agree_across_partitions(
+    rises: Floats, steady: Floats, column: Variable, borrowed: Bools
+) -> None:
+    """Rescale the expected `rises` in each long gap that leaves this partition.
+
+    No partition sees all of such a gap. They meet without a jump if each takes the `steady` rises
+    for the others' rows, and shares out the same steady total among its own.
+    """
+    spans, ends, starts = column.spans, column.ends, column.axis.starts
+    crossing = borrowed[spans.rows] & (ends.back + ends.ahead > _SEEN_WHOLE * column.axis.step)
+    sites = column.axis.site_of[spans.rows]
+    firsts = np.maximum(spans.before + 1, starts[sites])
+    stops = np.where(spans.after < 0, starts[sites + 1], spans.after + 1)
+    for first, stop in set(zip(firsts[crossing].tolist(), stops[crossing].tolist(), strict=True)):
+        rows = np.arange(first, stop)
+        here, elsewhere = rows[~borrowed[rows]], rows[borrowed[rows]]
+        rises[here] *= steady[here].sum() / (rises[here].sum() + 1e-300)
+        rises[elsewhere] = steady[elsewhere]
 
 
 @dataclass(frozen=True)
@@ -54,15 +81,14 @@ class Counter(Kind):
             return False
         if (along_a_line and column.axis.is_real) or column.quantile(0.01) < 0:
             return False
-        resets = np.count_nonzero(
-            _resets(column.readings[1:], column.readings[:-1], _large_rise(column))
-        )
+        earlier, later = column.pairs
+        resets = np.count_nonzero(_resets(column.y[later], column.y[earlier], _large_rise(column)))
         if falls - resets > _STRAY_FALLS * rises:
             return False
         if (changes == 0).any() or _NAMES & set(words_of(column.name)):
             return True
         # A steep trend under noise never falls either, nor does a smooth curve.
-        rates = (changes / np.diff(column.axis.at[column.rows]))[changes > 0]
+        rates = (changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
         bends = np.diff(rates)
         bends = np.sign(bends[np.abs(bends) > 1e-6 * rates.mean()])
         return bool(np.count_nonzero(np.diff(bends)) >= 4) and _memory(rates) > _NOISY
@@ -72,36 +98,44 @@ class Counter(Kind):
         kept = column.changes >= 0
         if not kept.any():
             return cls()
-        rises, waits = column.changes[kept], np.diff(column.axis.at[column.rows])[kept]
+        earlier, later = (rows[kept] for rows in column.pairs)
+        rises, waits = column.changes[kept], column.axis.at[later] - column.axis.at[earlier]
         rates, rate = rises / waits, float(rises.sum() / waits.sum())
         memory = np.clip(_memory(rates), 0, 0.98)
         # A rate over several rows is a mean, and varies less than that of one.
-        sd = np.sqrt(np.mean((rates - rate) ** 2 * np.diff(column.rows)[kept]))
+        sd = np.sqrt(np.mean((rates - rate) ** 2 * (later - earlier)))
         return cls(rate, float(sd), float((1 + memory) / (1 - memory)), _large_rise(column))
 
     def admits(self, readings: Any, previous: Any) -> Any:
         return np.logical_not(readings < previous) | _resets(readings, previous, self.large_rise)
 
     def encode(self, column: Variable) -> Floats:
-        at, y = np.append(column.last_at, column.axis.at), np.append(column.last, column.y)
-        rates = (y[1:] - y[:-1]) / (at[1:] - at[:-1])
+        last, last_at = column.last
+        rates = _since_row_before(column.y, last, column) / _since_row_before(
+            column.axis.at, last_at, column
+        )
         return np.where(rates >= 0, rates, np.nan)[None]
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         """Count on from the reading before each gap, and back from the one after."""
-        y, at = np.append(column.last, column.y), column.axis.at
-        waits = np.diff(at, prepend=column.last_at if column.last_at < at[0] else at[0])
+        at = column.axis.at
+        waits = np.nan_to_num(_since_row_before(at, column.last[1], column))
         rates, errors = np.full(len(at), self.rate), np.full(len(at), self.sd)
         for usual, predicted in ((rates, prediction.values[0]), (errors, prediction.sd[0])):
             known = ~np.isnan(predicted)
             usual[prediction.rows[known]] = predicted[known]
         # A trickle spreads a rise over a gap in which no use was expected.
-        used = np.cumsum(np.append(0, (rates.clip(0) + 1e-3 * self.rate + 1e-300) * waits))
+        rises = (rates.clip(0) + 1e-3 * self.rate + 1e-300) * waits
+        if column.borrowed is not None:
+            _agree_across_partitions(rises, (self.rate + 1e-300) * waits, column, column.borrowed)
+        # Entry i of these is the sum over the rows before row i.
+        used = np.cumsum(np.append(0, rises))
         variance = np.cumsum(np.append(0, (errors * waits) ** 2))
-        spans = spans_in(y)
-        rows, _, a, b = spans.take(spans.rows > 0)
-        start, end = np.where(a >= 0, y[a], np.nan), np.where(b >= 0, y[b], np.nan)
-        a, b = np.where(a >= 0, a, rows), np.where(b >= 0, b, rows)
+
+        spans, (start, end, _, _) = column.spans, column.ends
+        rows, site_starts = spans.rows + 1, column.axis.starts[column.axis.site_of[spans.rows]]
+        a = np.where(np.isnan(start), rows, np.maximum(spans.before + 1, site_starts))
+        b = np.where(np.isnan(end), rows, spans.after + 1)
         since, until = used[rows] - used[a], used[b] - used[rows]
         before, after = variance[rows] - variance[a], variance[b] - variance[rows]
         onward, backward = start + since, end - until

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal
 
-from fastimpute.kernels.policy import Floats
+import numpy as np
+
+from fastimpute.kernels.policy import Bools
 from fastimpute.kinds.angle import Angle
 from fastimpute.kinds.base import Continuous, Kind, Variable, words_of
 from fastimpute.kinds.counter import Counter
@@ -23,6 +25,7 @@ from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
 from fastimpute.options import check_choice
 from fastimpute.tables.intake import Intake
+from fastimpute.tables.table import Table
 from fastimpute.tables.totals import DIRECTION, MEAN, RISE, SUM
 
 Kinds = Literal["auto", "continuous"] | Mapping[Hashable, str]
@@ -45,6 +48,7 @@ _AMOUNTS |= {
     "niederschlag",
     "降雨量",
 }
+_ROWS_TRIED = 512  # to tell flags, codes and restated time
 _RATES = {"rate", "intensity", "per", "h", "hr", "s"}
 
 
@@ -66,39 +70,54 @@ def declared_kinds(kinds: Kinds, columns: Sequence[Hashable]) -> dict[int, str]:
     return {columns.index(name): str(kind).lower() for name, kind in kinds.items()}
 
 
-def recognise_kinds(
-    intake: Intake, kinds: Kinds = "auto", infer: bool = True, values: Floats | None = None
-) -> list[str]:
-    """The name of each column's kind, or what else it is: a label, a flag, a code or the time.
+def plain_roles(intake: Intake, kinds: Kinds = "auto") -> list[str]:
+    """What each column is before any kind is inferred: a label, a flag, a code, the time, or a
+    sensor of its declared kind. A sensor that `kinds` does not name is continuous."""
+    container, table = intake.container, intake.table
+    declared = declared_kinds(kinds, table.columns)
+    reads_names = container.named and kinds != "continuous"
+    flags = flag_columns(table.columns, table.axis.is_real) if reads_names else {}
+    sample = slice(None, None, len(table.values) // _ROWS_TRIED + 1)
+    axis = table.axis.take(sample)
 
-    Unless we `infer`, a sensor that `kinds` does not name is continuous. `values` may stand in for
-    the intake's, with bad readings blanked.
-    """
-    container, values = intake.container, intake.values if values is None else values
-    declared, looks = declared_kinds(kinds, intake.columns), kinds != "continuous"
-    flags = flag_columns(intake.columns, intake.axis.is_real) if container.named and looks else {}
-
-    def recognise(j: int, name: Hashable) -> str:
+    def role_of(j: int, name: Hashable) -> str:
         if not intake.is_number[j]:
             if declared.get(j, State.name) not in (State.name, *METADATA):
                 raise ValueError(f"Column {name!r} holds no numbers, so it is no {declared[j]}.")
             other = TIME if name not in container.labels else FLAG if j in flags else LABEL
             return declared[j].replace(State.name, LABEL) if j in declared else other
-        if j in declared or not looks or not (infer or container.named):
+        if j in declared or not reads_names:
             return declared.get(j, Continuous.name)
-        sample = slice(None, None, 1 if infer else len(values) // 512 + 1)
-        column = Variable(name, values[sample, j].copy(), intake.axis.take(sample), intake.ordered)
+        column = Variable(name, table.values[sample, j].copy(), axis, table.ordered)
         if j in flags and (column.readings % 1 == 0).all():
             return FLAG
-        if container.named and is_code(column):
-            return CODE
-        if container.named and restates_time(column):
-            return TIME
-        if not infer or not len(column.rows):
-            return Continuous.name
-        return next(kind.name for kind in KINDS.values() if kind.recognise(column))
+        return CODE if is_code(column) else TIME if restates_time(column) else Continuous.name
 
-    return [recognise(j, name) for j, name in enumerate(intake.columns)]
+    return [role_of(j, name) for j, name in enumerate(table.columns)]
+
+
+def inferred_roles(table: Table, roles: list[str], is_declared: Bools) -> list[str]:
+    """The plain `roles`, with the kind that the readings show for each undeclared sensor."""
+    inferred = list(roles)
+    for j, role in enumerate(roles):
+        if role == Continuous.name and not is_declared[j]:
+            column = Variable.of(table, j)
+            if len(column.rows):
+                inferred[j] = next(kind.name for kind in KINDS.values() if kind.recognise(column))
+    return inferred
+
+
+def declared_mask(kinds: Kinds, columns: Sequence[Hashable]) -> Bools:
+    """Which columns have their kind from the user. "continuous" declares all of them."""
+    is_declared = np.full(len(columns), kinds == "continuous")
+    is_declared[list(declared_kinds(kinds, columns))] = True
+    return is_declared
+
+
+def recognise_kinds(intake: Intake, kinds: Kinds = "auto") -> list[str]:
+    """The name of each column's kind, or what else it is."""
+    is_declared = declared_mask(kinds, intake.table.columns)
+    return inferred_roles(intake.table, plain_roles(intake, kinds), is_declared)
 
 
 def statistic_of(name: Hashable, kind: str, how: str = "auto") -> str | None:

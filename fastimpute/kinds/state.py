@@ -64,7 +64,9 @@ class State(Kind):
         values, shares, turnover = values[kept], counts[kept] / counts[kept].sum(), np.inf
         if column.ordered and len(values) > 1:
             switches = np.count_nonzero(column.changes) / (1 - shares @ shares)
-            turnover = switches / np.ptp(column.axis.at[column.rows])
+            turnover = switches / np.sum(
+                column.axis.at[column.pairs[1]] - column.axis.at[column.pairs[0]]
+            )
         return cls(values, shares, float(turnover))
 
     def admits(self, readings: Any, previous: Any) -> Any:
@@ -78,7 +80,7 @@ class State(Kind):
 
     def _with_states_of(self, column: Variable) -> Self:
         """With any states that came after the fit, each as common as the rarest before."""
-        seen = np.append(column.readings, column.last)
+        seen = np.append(column.readings, column.last[0])
         new = np.unique(seen[~self.admits(seen, None) & ~np.isnan(seen)])
         if self.as_label or not 0 < len(new) <= _MOST_DECLARED:
             return self
@@ -101,11 +103,8 @@ class State(Kind):
         misfit = ((self.values - mean) / sd) ** 2 / 2
         chances = np.exp(misfit.min(axis=1, keepdims=True) - misfit) + 1e-3 * self.shares
         # Codes need have no order: between a 1 and a 3 lies no 2. So a Markov chain has its say.
-        spans, at = column.spans, column.axis.at
-        (back, ahead), opens = spans.distances(at), (spans.before < 0) & (column.last_at < at[0])
-        back[opens] = at[spans.rows[opens]] - column.last_at
-        ends = np.where(opens, column.last, column.y[spans.before]), column.y[spans.after]
-        for end, wait in zip(ends, (back, ahead), strict=True):
+        ends = column.ends
+        for end, wait in ((ends.start, ends.back), (ends.end, ends.ahead)):
             stays = np.exp(-(self.turnover + 1e-300) * wait)[:, None]
             chances *= stays * (end[:, None] == self.values) / self.shares + 1 - 0.99 * stays
         return chances

@@ -12,8 +12,9 @@ import numpy as np
 
 from fastimpute.kernels.paths import add_bridges, correlate_rows
 from fastimpute.kernels.policy import Floats, Ints, as_array
+from fastimpute.tables.fills import HeldOut
 from fastimpute.tables.gaps import Variogram
-from fastimpute.tables.table import HeldOut, StandardTable
+from fastimpute.tables.table import StandardTable
 
 _SCALES = np.array([1e-3, 2, 8, 40, 400, 4000])  # in steps; the first is white noise
 _LAGS = np.array([1, 2, 4, 8, 16, 32, 64, 128])

@@ -1,29 +1,35 @@
-"""Baselines that draw a curve through each column's own readings."""
+"""The baselines that use one column at a time: a line, a spline and the mean."""
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer
-from fastimpute.tables.gaps import interpolate, spans_of
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.methods.base import Method
+from fastimpute.tables.fills import Fills
+from fastimpute.tables.gaps import interpolate
+from fastimpute.tables.table import StandardTable
 
 
-class LinearImputer(Imputer):
+class _Stateless(Method[None]):
+    def learn(self, table: StandardTable) -> None:
+        return None
+
+
+class Linear(_Stateless):
     """A straight line along the axis across each gap, level past the ends."""
 
-    method = "linear"
+    name = "linear"
     needs_order = True
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        return Estimate(interpolate(table.values, table.axis.at, spans_of(table.values)))
+    def estimate(self, fitted: None, table: StandardTable) -> Fills:
+        return Fills(*table.gaps, interpolate(table.values, table.axis.at, table.spans))
 
 
-class SplineImputer(Imputer):
+class Spline(_Stateless):
     """A natural cubic spline along the axis. Past the ends, the fallback holds the level."""
 
-    method = "spline"
+    name = "spline"
     needs_order = True
 
-    def _estimate(self, table: StandardTable) -> Estimate:
+    def estimate(self, fitted: None, table: StandardTable) -> Fills:
         from scipy.interpolate import CubicSpline
 
         at, fills = table.axis.at, np.full_like(table.values, np.nan)
@@ -32,14 +38,14 @@ class SplineImputer(Imputer):
                 readings = table.values[~missing, j]
                 spline = CubicSpline(at[~missing], readings, bc_type="natural", extrapolate=False)
                 fills[missing, j] = spline(at[missing])
-        return Estimate(fills[table.missing])
+        return Fills(*table.gaps, fills[table.missing])
 
 
-class MeanImputer(Imputer):
+class Mean(_Stateless):
     """Each column's mean at `fit`."""
 
-    method = "mean"
+    name = "mean"
     uses_axis = False
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        return Estimate(np.zeros(np.count_nonzero(table.missing)))  # the table is centred
+    def estimate(self, fitted: None, table: StandardTable) -> Fills:
+        return Fills(*table.gaps, np.zeros(len(table.gaps[0])))  # the table is centred

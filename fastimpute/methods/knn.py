@@ -1,16 +1,17 @@
 """Sort the donors of `knn` into groups of similar rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer
 from fastimpute.kernels.nearest import GROUP, SEARCHED, DonorGroups, fill_from_nearest
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.threads import chunks, run_tasks
+from fastimpute.methods.base import Method
 from fastimpute.methods.fallback import fall_back_in_blank_rows
 from fastimpute.options import check_choice, check_count
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills
+from fastimpute.tables.table import StandardTable
 
 _POWER_STEPS = 3
 _GRAIN = 2.0**-12  # rounded to this, rows fall into the same groups in any unit
@@ -48,8 +49,15 @@ def group_donors(donors: Floats) -> DonorGroups:
 _CELLS_AT_ONCE = 4096
 
 
+@dataclass(frozen=True)
+class KNNFit:
+    """The rows at `fit`, in groups of similar ones."""
+
+    donors: DonorGroups
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNNImputer(Imputer):
+class KNN(Method[KNNFit]):
     """The mean of the most similar rows at `fit`, on standardised columns.
 
     The distance is that of scikit-learn's `KNNImputer`. Rows that tie share a place. Of more than
@@ -63,30 +71,29 @@ class KNNImputer(Imputer):
         Whether nearer rows count for more.
     """
 
-    method = "knn"
+    name = "knn"
     uses_axis = False
-
-    donors_: DonorGroups = field(init=False)
 
     n_neighbors: int = 5
     weights: str = "uniform"
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_count("n_neighbors", self.n_neighbors)
         check_choice("weights", self.weights, ("uniform", "distance"))
 
-    def _learn(self, table: StandardTable) -> None:
-        self.donors_ = group_donors(table.values[~table.missing.all(axis=1)])
+    def learn(self, table: StandardTable) -> KNNFit:
+        return KNNFit(group_donors(table.values[~table.missing.all(axis=1)]))
 
-    def _estimate(self, table: StandardTable) -> Estimate:
+    def estimate(self, fitted: KNNFit, table: StandardTable) -> Fills:
         gappy, by_distance = np.flatnonzero(table.missing.any(axis=1)), self.weights == "distance"
 
         def fill(part: slice) -> Floats:
             rows = table.values[gappy[part]]
-            filled = fill_from_nearest(self.donors_, rows, int(self.n_neighbors), by_distance)
+            filled = fill_from_nearest(fitted.donors, rows, int(self.n_neighbors), by_distance)
             return filled[np.isnan(rows)]
 
         parts = chunks(len(gappy), max(_CELLS_AT_ONCE // len(table.columns), 1))
         values = np.concatenate([np.empty(0), *run_tasks(fill, parts)])
-        estimate, blank = Estimate(np.nan_to_num(values)), np.isnan(values)
-        return fall_back_in_blank_rows(estimate, table, self.schema_, self.level, blank)
+        estimate, blank = Fills(*table.gaps, np.nan_to_num(values)), np.isnan(values)
+        return fall_back_in_blank_rows(estimate, table, self.level, blank)

@@ -1,18 +1,18 @@
 """The back-propagation network baseline."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from fastimpute.imputers.base import Imputer
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods.base import Method
 from fastimpute.methods.factors import record_ends
 from fastimpute.methods.neighbours import axis_is_input, closest_sensors, completed_inputs
 from fastimpute.options import check_count
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills
+from fastimpute.tables.table import StandardTable
 
 _MAX_TRAINING_ROWS = 5000
 _WEIGHT_DECAY = 0.01
@@ -33,8 +33,22 @@ class Network(NamedTuple):
         return np.asarray(hidden @ self.weights[1][:, 0] + self.biases[1])
 
 
+@dataclass(frozen=True)
+class MLPFit:
+    """The `ends` of the axis at `fit`, and for each column its input `sensors` and its network.
+
+    `has_axis` is False if the rows were only numbered.
+    """
+
+    ends: Annotated[Floats, "2"]
+    sensors: Annotated[list[Annotated[Ints, "_", "0 <= . < columns"]], "columns"]
+    networks: dict[Annotated[int, "0 <= . < columns"], Network]
+    n_iter: int
+    has_axis: bool
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class MLPImputer(Imputer):
+class MLP(Method[MLPFit]):
     """A network per column (scikit-learn's `MLPRegressor`) on the axis, drivers and other sensors.
 
     Parameters
@@ -48,38 +62,36 @@ class MLPImputer(Imputer):
         Steps of L-BFGS, on at most 5,000 evenly spread readings.
     """
 
-    method = "mlp"
+    name = "mlp"
     uses_labels = True
-
-    ends_: Annotated[Floats, "2"] = field(init=False)
-    sensors_: Annotated[list[Annotated[Ints, "_", "0 <= . < columns"]], "columns"] = field(
-        init=False
-    )
-    networks_: dict[Annotated[int, "0 <= . < columns"], Network] = field(init=False)
-    n_iter_: int = field(init=False)
+    shown = ("n_iter",)
 
     n_hidden: int = 10
     n_sensors: int = 8
     max_iter: int = 200
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_count("n_hidden", self.n_hidden)
         check_count("n_sensors", self.n_sensors, least=0)
         check_count("max_iter", self.max_iter)
 
-    def _learn(self, table: StandardTable) -> None:
-        self.ends_ = record_ends(table.axis.at)
-        self.sensors_ = closest_sensors(table, self.n_sensors)
-        self.networks_, self.n_iter_ = {}, 1
-        complete, seed = completed_inputs(table), self._draw_seed()
+    def learn(self, table: StandardTable) -> MLPFit:
+        sensors, networks, steps = closest_sensors(table, self.n_sensors), {}, [1]
+        fitted = MLPFit(record_ends(table.axis.at), sensors, {}, 1, table.axis.kind != "rows")
+        complete, seed = completed_inputs(table), self.draw_seed()
         for j in np.flatnonzero(table.n_labels == 0).tolist():
             rows = np.flatnonzero(~table.missing[:, j])
             rows = rows[:: -(-len(rows) // _MAX_TRAINING_ROWS)]
-            inputs = self._inputs(table, complete, rows, j)
+            inputs = self._inputs(fitted, table, complete, rows, j)
             if inputs.shape[1]:
-                self.networks_[j] = self._train(inputs, table.values[rows, j], seed)
+                networks[j], taken = self._train(inputs, table.values[rows, j], seed)
+                steps.append(taken)
+        return replace(fitted, networks=networks, n_iter=max(steps))
 
-    def _train(self, inputs: Floats, target: Floats, seed: int) -> Network:
+    def _train(self, inputs: Floats, target: Floats, seed: int) -> tuple[Network, int]:
+        """Also returns the steps taken."""
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPRegressor
 
         network = MLPRegressor(
@@ -93,24 +105,25 @@ class MLPImputer(Imputer):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the step limit is the budget
             network.fit(*(np.round(part / _GRAIN) * _GRAIN for part in (inputs, target)))
-        self.n_iter_ = max(self.n_iter_, int(network.n_iter_))
-        return Network(network.coefs_, network.intercepts_)
+        return Network(network.coefs_, network.intercepts_), int(network.n_iter_)
 
-    def _inputs(self, table: StandardTable, complete: Floats, rows: Ints, j: int) -> Floats:
-        parts = [complete[np.ix_(rows, self.sensors_[j])]]
+    def _inputs(
+        self, fitted: MLPFit, table: StandardTable, complete: Floats, rows: Ints, j: int
+    ) -> Floats:
+        parts = [complete[np.ix_(rows, fitted.sensors[j])]]
         for k in np.flatnonzero(table.is_driver):
             if table.n_labels[k]:
                 parts.append(table.values[rows, k, None] == np.arange(table.n_labels[k]))
             elif k != j:
                 parts.append(complete[rows, k, None])
-        if axis_is_input(table, self.schema_.axis_kind != "rows", self.sensors_[j]):
-            place = np.interp(table.axis.at[rows], self.ends_, [-_AXIS_REACH, _AXIS_REACH])
+        if axis_is_input(table, fitted.has_axis, fitted.sensors[j]):
+            place = np.interp(table.axis.at[rows], fitted.ends, [-_AXIS_REACH, _AXIS_REACH])
             parts.append(place[:, None])
         return np.hstack(parts)
 
-    def _estimate(self, table: StandardTable) -> Estimate:
+    def estimate(self, fitted: MLPFit, table: StandardTable) -> Fills:
         complete, fills = completed_inputs(table), np.full_like(table.values, np.nan)
-        for j, network in self.networks_.items():
+        for j, network in fitted.networks.items():
             rows = np.flatnonzero(table.missing[:, j])
-            fills[rows, j] = network.predict(self._inputs(table, complete, rows, j))
-        return Estimate(fills[table.missing])
+            fills[rows, j] = network.predict(self._inputs(fitted, table, complete, rows, j))
+        return Fills(*table.gaps, fills[table.missing])

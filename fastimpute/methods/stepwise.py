@@ -1,19 +1,20 @@
 """Stepwise regression by partial F tests, on cross products."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
 
-from fastimpute.imputers.base import Imputer
 from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.methods.base import Method
 from fastimpute.methods.factors import Factors, learn_factors
 from fastimpute.methods.neighbours import axis_is_input, closest_sensors, completed_inputs
 from fastimpute.options import check_count
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills
+from fastimpute.tables.table import StandardTable
 
 # An input enters only if this share of its variance is not explained by those already in.
 _TOLERANCE = 1e-7
@@ -68,8 +69,17 @@ def stepwise(X: Floats, y: Floats, p_enter: float = 0.05, p_remove: float = 0.10
     return StepwiseFit(coef, float(center[p] - coef @ center[:p]), float(1 - A[p, p]))
 
 
+@dataclass(frozen=True)
+class StepwiseModels:
+    """The dam factors, and for each column its candidate `inputs` and its regression on them."""
+
+    factors: Factors
+    inputs: Annotated[list[Annotated[Ints, "_", "0 <= ."]], "columns"]
+    fits: Annotated[list[StepwiseFit], "columns"]
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class StepwiseImputer(Imputer):
+class Stepwise(Method[StepwiseModels]):
     """Stepwise regression of each column on the dam factors of `pls` and on other sensors.
 
     A column for which no input is significant is interpolated by the fallback. So is a gap
@@ -85,18 +95,15 @@ class StepwiseImputer(Imputer):
         The driver that is raised to the fourth power, if its name does not show it.
     """
 
-    method = "stepwise"
-
-    factors_: Factors = field(init=False)
-    inputs_: Annotated[list[Annotated[Ints, "_", "0 <= ."]], "columns"] = field(init=False)
-    fits_: Annotated[list[StepwiseFit], "columns"] = field(init=False)
+    name = "stepwise"
 
     p_enter: float = 0.05
     p_remove: float = 0.1
     n_sensors: int = 8
     water_level: Hashable | None = None
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_count("n_sensors", self.n_sensors, least=0)
         are_numbers = isinstance(self.p_enter, Real) and isinstance(self.p_remove, Real)
         if not (are_numbers and 0 < self.p_enter <= self.p_remove <= 1):
@@ -104,27 +111,30 @@ class StepwiseImputer(Imputer):
                 f"Need 0 < p_enter <= p_remove <= 1, not {self.p_enter!r} and {self.p_remove!r}."
             )
 
-    def _learn(self, table: StandardTable) -> None:
-        self.factors_, factors = learn_factors(table, self.water_level)
+    def learn(self, table: StandardTable) -> StepwiseModels:
+        learnt, factors = learn_factors(table, self.water_level)
         candidates = np.hstack([factors, completed_inputs(table)])
-        self.inputs_, self.fits_ = [], []
+        fitted = StepwiseModels(learnt, [], [])
         for j, sensors in enumerate(closest_sensors(table, self.n_sensors)):
             start = (
-                0 if axis_is_input(table, table.axis.is_real, sensors) else self.factors_.calendar
+                0 if axis_is_input(table, table.axis.is_real, sensors) else fitted.factors.calendar
             )
-            stop = self.factors_.calendar if table.is_driver[j] else factors.shape[1]
+            stop = fitted.factors.calendar if table.is_driver[j] else factors.shape[1]
             inputs = np.concatenate([np.arange(start, stop), factors.shape[1] + sensors])
             X = candidates[:, inputs]
             fit = self._regress(table, X, j, sensors)
-            dated = self._calendar_part(X[~table.missing[:, j]], inputs, fit)
+            dated = self._calendar_part(fitted, X[~table.missing[:, j]], inputs, fit)
             room = max(float(np.ptp(dated)), 1.0)
-            self.inputs_.append(inputs)
-            self.fits_.append(
+            fitted.inputs.append(inputs)
+            fitted.fits.append(
                 fit._replace(calendar_range=(float(dated.min() - room), float(dated.max() + room)))
             )
+        return fitted
 
-    def _calendar_part(self, X: Floats, inputs: Ints, fit: StepwiseFit) -> Floats:
-        return X @ np.where(inputs < self.factors_.calendar, fit.coef, 0.0)
+    def _calendar_part(
+        self, fitted: StepwiseModels, X: Floats, inputs: Ints, fit: StepwiseFit
+    ) -> Floats:
+        return X @ np.where(inputs < fitted.factors.calendar, fit.coef, 0.0)
 
     def _regress(self, table: StandardTable, X: Floats, j: int, sensors: Ints) -> StepwiseFit:
         read, y = ~table.missing[:, j], table.values[:, j]
@@ -136,17 +146,17 @@ class StepwiseImputer(Imputer):
             return stepwise(X[real], y[real], self.p_enter, self.p_remove)
         return fit
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        candidates = np.hstack([self.factors_.of(table), completed_inputs(table)])
-        names = [*self.factors_.names, *map(str, table.columns)]
+    def estimate(self, fitted: StepwiseModels, table: StandardTable) -> Fills:
+        candidates = np.hstack([fitted.factors.of(table), completed_inputs(table)])
+        names = [*fitted.factors.names, *map(str, table.columns)]
         fills, chosen = np.full_like(table.values, np.nan), []
-        for j, (inputs, fit) in enumerate(zip(self.inputs_, self.fits_, strict=True)):
+        for j, (inputs, fit) in enumerate(zip(fitted.inputs, fitted.fits, strict=True)):
             chosen.append(", ".join(names[k] for k in inputs[fit.coef != 0]))
             if fit.coef.any():
                 rows = np.flatnonzero(table.missing[:, j])
                 X, (low, high) = candidates[np.ix_(rows, inputs)], fit.calendar_range
-                dated = self._calendar_part(X, inputs, fit)
+                dated = self._calendar_part(fitted, X, inputs, fit)
                 is_near = (low <= dated) & (dated <= high)
                 fills[rows, j] = np.where(is_near, X @ fit.coef + fit.intercept, np.nan)
-        per_column = {"inputs": chosen, "r2": [fit.r2 for fit in self.fits_]}
-        return Estimate(fills[table.missing], per_column=per_column)
+        per_column = {"inputs": chosen, "r2": [fit.r2 for fit in fitted.fits]}
+        return Fills(*table.gaps, fills[table.missing], per_column=per_column)

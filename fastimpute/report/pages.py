@@ -37,7 +37,7 @@ from fastimpute.report.traces import Traces, title_of
 from fastimpute.report.trial import RATE, run_trial
 
 if TYPE_CHECKING:
-    from fastimpute.imputers.base import Imputer
+    from fastimpute.imputers.estimators import Imputer
 
 MOST_CHARTS = 600
 _MOST_ERROR_CHARTS = 60

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.notes import FillWarning
 from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import Mark, is_fill, is_gap
 from fastimpute.files.pace import runs_of
 from fastimpute.files.record import numbers_of
-from fastimpute.imputers.base import FillWarning, Imputer
+from fastimpute.imputers.estimators import Imputer
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.kinds.angle import Angle
 from fastimpute.tables.masks import shift_gaps_to_share

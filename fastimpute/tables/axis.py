@@ -1,6 +1,7 @@
 """The axis of a table: where each row lies in time or space."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from fastimpute.tables.stamps import as_stamps, zone_name
 AxisKind = Literal["time", "position", "rows"]
 SECONDS_PER_DAY = 86_400.0
 _TICKS_PER_DAY = {"s": 864e2, "ms": 864e5, "us": 864e8, "ns": 864e11}
+_NO_SEAMS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,15 @@ class Axis:
 
     `zone` names the time zone of the stamps, if they had one. Positions are `row_numbers` if they
     are whole numbers in order, as a split or a filter of any table leaves them.
+
+    Several sites lie end to end, each sorted, and `seams` has the first row of all but the first.
     """
 
     at: Floats
     kind: AxisKind
     zone: str | None = None
     row_numbers: bool = False
+    seams: Ints = field(default_factory=lambda: _NO_SEAMS)
 
     @property
     def is_real(self) -> bool:
@@ -34,9 +39,36 @@ class Axis:
         return self.kind != "rows" and not self.row_numbers
 
     @cached_property
+    def starts(self) -> Ints:
+        """Site k has the rows from `starts[k]` to `starts[k + 1]`. One site is [0, rows]."""
+        return np.array([0, *self.seams.tolist(), len(self.at)])
+
+    @cached_property
+    def site_of(self) -> Ints:
+        """The site of each row."""
+        return np.repeat(np.arange(len(self.seams) + 1), np.diff(self.starts))
+
+    @cached_property
     def step(self) -> float:
-        """The usual distance between rows of a sorted axis."""
-        return float(np.median(np.diff(self.at))) if len(self.at) > 1 else 1.0
+        """The usual distance between successive rows of a site."""
+        steps = self.at[1:] - self.at[:-1]
+        if len(self.seams):
+            steps = np.delete(steps, self.seams - 1)
+        if not len(steps):
+            return 1.0
+        return float(steps[0] if (steps == steps[0]).all() else np.median(steps))
+
+    @cached_property
+    def site_steps(self) -> Floats:
+        """The usual distance between the rows of each site."""
+        usual = np.full(len(self.seams) + 1, self.step)
+        if not len(self.seams):
+            return usual
+        steps = np.diff(self.at, append=np.nan)
+        steps[self.starts[1:] - 1] = np.nan
+        if not np.nanmax(np.abs(steps - self.step), initial=0) > 1e-6 * self.step:
+            return usual
+        return np.array(pd.Series(steps).groupby(self.site_of).median().fillna(self.step))
 
     @cached_property
     def local(self) -> Floats:
@@ -48,7 +80,14 @@ class Axis:
         return self.at + coordinates(ahead)
 
     def take(self, rows: Any) -> "Axis":
-        return replace(self, at=self.at[rows])
+        seams = np.flatnonzero(np.diff(self.site_of[rows])) + 1 if len(self.seams) else _NO_SEAMS
+        return replace(self, at=self.at[rows], seams=seams)
+
+    def as_one_site(self, apart: float = 1.0) -> "Axis":
+        """One rising axis, on which each site begins `apart` steps after the one before ends."""
+        distances = np.diff(self.at, prepend=self.at[0])
+        distances[self.seams] = apart * self.step
+        return Axis(distances.cumsum(), "rows")
 
 
 class RepeatedStampError(ValueError):
@@ -97,7 +136,7 @@ def axis_of(index: pd.Index, declared: bool = False) -> Axis:
 
 
 def sort_rows(
-    values: Floats, axis: Axis, index: Any, columns: list[Any]
+    values: Floats, axis: Axis, row_name: Callable[[int], object], columns: Sequence[Any]
 ) -> tuple[Floats, Axis, Ints | None]:
     """Sort by the axis and merge rows that share a stamp.
 
@@ -113,7 +152,7 @@ def sort_rows(
     merged[cells] = np.where(np.isnan(merged[cells]), readings, merged[cells])
     clashes = np.flatnonzero(merged[cells] != readings)
     if len(clashes):
-        where, name = index[repeats[repeat[clashes[0]]]], columns[column[clashes[0]]]
+        where, name = row_name(repeats[repeat[clashes[0]]]), columns[column[clashes[0]]]
         raise RepeatedStampError(
             f"The stamp {where} is repeated with different readings in column {name!r}. "
             "Keep one of the rows or average them; if the rows have no order, drop the index."

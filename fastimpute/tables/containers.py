@@ -34,7 +34,6 @@ class Container:
     is_integer: Bools
     censored: Censored = NOT_CENSORED
     notes: Sequence[str] = ()
-    absent: Bools | None = None  # cells that only pad the table, and need no fill
 
     def axis(self, declared: bool = False) -> Axis:
         """Where the rows lie, which may add to `notes`.

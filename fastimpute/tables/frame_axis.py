@@ -100,7 +100,7 @@ def _dated_axis(
         notes.append(f"{said}. Rows without one are placed evenly among the rows around them.")
     axis = axis_along(stamps, at)
     try:
-        sort_rows(frame.values, axis, stamps, frame.columns)
+        sort_rows(frame.values, axis, stamps.__getitem__, frame.columns)
     except RepeatedStampError:
         return None, [
             Message(

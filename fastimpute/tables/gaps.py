@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.columns import gap_cells, gap_ends, semivariance
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
 
@@ -42,6 +42,24 @@ def spans_of(values: Floats) -> Spans:
 def spans_in(y: Floats) -> Spans:
     """The spans of a single column."""
     return spans_of(np.ascontiguousarray(y).reshape(-1, 1))
+
+
+class GapEnds(NamedTuple):
+    """For each of some gaps, the readings at its `start` and `end`, and how far `back` and `ahead`
+    they lie. Where there is none, the reading is NaN and the distance infinite."""
+
+    start: Floats
+    end: Floats
+    back: Floats
+    ahead: Floats
+
+    def nearest(self) -> Floats:
+        return np.where(self.back <= self.ahead, self.start, self.end)
+
+    def line(self) -> Floats:
+        """A straight line from start to end, or level with the only one of them."""
+        between = self.start + _weight_of_next(self.back, self.ahead) * (self.end - self.start)
+        return np.where(np.isnan(between), self.nearest(), between)
 
 
 def _weight_of_next(back: Floats, ahead: Floats) -> Floats:
@@ -94,19 +112,16 @@ def variogram_of(values: Floats, axis: Axis, variance: Floats) -> Variogram:
 
 
 class GapLimit(NamedTuple):
-    """The longest gap to fill, `in_days` or in rows. Two lost daily readings last two days."""
+    """The longest gap to fill. Two lost daily readings last two days."""
 
-    size: float
-    in_days: bool
-
-    def is_passed(self, rows: Any, days: Any, step: float) -> Bools:
-        """Whether gaps are too long, given how many rows they hold and how long they last."""
-        # Stamps are often a little off the grid.
-        return np.asarray(days > self.size + 0.01 * step if self.in_days else rows > self.size)
+    rows: float = np.inf
+    days: float = np.inf
 
 
 def gap_limit(max_gap: MaxGap, kind: str) -> GapLimit:
     """Check `max_gap` against the kind of axis."""
+    if max_gap is None:
+        return GapLimit()
     if isinstance(max_gap, str) and max_gap.strip().isdigit():
         max_gap = int(max_gap)
     if isinstance(max_gap, str | timedelta | np.timedelta64):
@@ -118,8 +133,8 @@ def gap_limit(max_gap: MaxGap, kind: str) -> GapLimit:
             remedy = " needs dates on the axis. Give a number of rows."
             raise ValueError(Message(Option("max_gap", max_gap), remedy))
         if days > 0:
-            return GapLimit(days, True)
+            return GapLimit(days=days)
     elif isinstance(max_gap, Integral) and max_gap >= 0:
-        return GapLimit(float(max_gap), False)
+        return GapLimit(rows=float(max_gap))
     refusal = f" must be a number of rows or a duration like '3D', not {max_gap!r}."
     raise ValueError(Message(Option("max_gap"), refusal))

@@ -1,18 +1,28 @@
 """Check a user's table, blank its missing codes, and put it in order along its axis."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.kernels.columns import ColumnSummary, summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import Axis, row_axis, sort_rows
-from fastimpute.tables.codes import Missing, code_rule, is_stated, judge_codes, may_hold_codes
+from fastimpute.tables.codes import (
+    CodeRule,
+    Missing,
+    code_rule,
+    is_stated,
+    judge_codes,
+    may_hold_codes,
+)
 from fastimpute.tables.containers import Container
 from fastimpute.tables.order import rows_form_a_series
+from fastimpute.tables.sites import Sites, site_name
+from fastimpute.tables.table import Table
 from fastimpute.tables.text import BELOW
 
 Ordered = Literal["auto"] | bool
@@ -20,40 +30,47 @@ Ordered = Literal["auto"] | bool
 
 @dataclass
 class Intake:
-    """`values` is the container's, sorted; `rows` maps given rows to it (None: unmoved).
+    """A user's table as a sorted `table`, and the way back to its `container`.
 
-    Its columns are those at `places` in the container (None: all, in order). `is_number` marks
-    those that hold neither labels nor dates.
+    `rows` maps each given row to one of the table (None if none moved). The table's columns are
+    those at `places` in the container (None for all, in order). `is_number` marks those that hold
+    neither labels nor dates. `sites` is None for one site.
     """
 
     container: Container
-    values: Floats
-    axis: Axis
-    ordered: bool
+    table: Table
+    sites: Sites | None
     rows: Ints | None
     is_number: Bools
-    summary: ColumnSummary
     notes: list[str]
     places: Ints | None = None
-
-    @property
-    def columns(self) -> list[Any]:
-        names = self.container.columns
-        return names if self.places is None else [names[j] for j in self.places]
 
     @property
     def is_integer(self) -> Bools:
         return self.container.is_integer[slice(None) if self.places is None else self.places]
 
+    @cached_property
+    def stamps(self) -> pd.Index:
+        """The date, position or label of each row of the table."""
+        stamps = self.sites.stamps if self.sites else self.container.stamps
+        return stamps if self.rows is None else stamps[np.unique(self.rows, return_index=True)[1]]
+
+    def row_name(self, row: int) -> str:
+        """How a message names a row of the table."""
+        if self.sites is None:
+            return str(self.stamps[row])
+        return f"{self.stamps[row]} of {site_name(self.sites.keys[self.table.axis.site_of[row]])}"
+
+    def as_sorted(self, is_marked: Bools) -> Bools:
+        """Marks on the container's rows, for the table's. A merged row needs all of its marks."""
+        if self.rows is None:
+            return is_marked
+        return np.bincount(self.rows, ~is_marked) == 0
+
     def as_given(self, array: np.ndarray) -> np.ndarray:
-        """An array like `values`, with its rows and columns where the container has them."""
+        """An array like the table's values, with rows and columns where the container has them."""
         array = array if self.rows is None else array[self.rows]
         return array if self.places is None else array[:, np.argsort(self.places)]
-
-    def sorted_stamps(self) -> pd.Index:
-        """The date, position or label of each row of `values`."""
-        stamps = self.container.stamps
-        return stamps if self.rows is None else stamps[np.unique(self.rows, return_index=True)[1]]
 
 
 def code_note(name: object, code: float, cells: int, lost: bool) -> Message:
@@ -67,18 +84,40 @@ def code_note(name: object, code: float, cells: int, lost: bool) -> Message:
     return Message(fact, Option("missing", [shown]), " if it marks a lost reading.")
 
 
-def _blank_codes(container: Container, columns: Ints, history: Floats | None) -> list[str]:
+def blank_stated(values: Floats, rule: CodeRule, is_number: Bools) -> None:
+    """Blank the numbers that the user says are lost readings."""
+    if len(rule.stated):
+        values[is_stated(values, rule.stated) & is_number] = np.nan
+
+
+def blank_codes(
+    table: Table, rule: CodeRule, is_number: Bools, earlier: Floats | None
+) -> tuple[Table, list[str]]:
+    """Blank, in place, the logger codes that cannot be readings, and note each code found.
+
+    `earlier` holds a sample of the rows at `fit`, against which codes are judged too.
+    """
     notes: list[str] = []
-    for j in columns.tolist():
-        name, column = container.columns[j], container.values[:, j]
-        earlier = np.empty(0) if history is None else history[:, j]
-        codes = judge_codes(np.concatenate([column, earlier]))
+    suspects = may_hold_codes(table.summary.low, table.summary.high) & is_number & rule.detect
+    for j in suspects.nonzero()[0].tolist():
+        column = table.values[:, j]
+        known = np.empty(0) if earlier is None else earlier[:, j]
+        codes = judge_codes(np.concatenate([column, known]))
         # A code that was kept among earlier readings has been judged, and noted, on all of them.
-        for code in (code for code in codes.lost + codes.kept if code not in earlier):
+        for code in (code for code in codes.lost + codes.kept if code not in known):
             if count := int(np.count_nonzero(cells := column == code)):
-                notes.append(code_note(name, code, count, code in codes.lost))
+                notes.append(code_note(table.columns[j], code, count, code in codes.lost))
                 column[cells] = np.nan if code in codes.lost else code
-    return notes
+    return table.with_values(table.values) if notes else table, notes
+
+
+def refuse_infinity(table: Table, row_name: Callable[[int], object]) -> None:
+    if np.isinf(table.summary.low).any() or np.isinf(table.summary.high).any():
+        row, column = np.argwhere(np.isinf(table.values))[0]
+        raise ValueError(
+            f"Column {table.columns[column]!r} has infinity at row {row_name(row)}. "
+            "Replace it with NaN to have it filled."
+        )
 
 
 def _stand_in_for_censored(container: Container) -> None:
@@ -100,23 +139,40 @@ def _is_shuffled(container: Container) -> bool:
     return index.dtype.kind in "iu" and int(np.count_nonzero(np.diff(index) < 0)) > len(index) / 10
 
 
-def _order_of(
-    container: Container, ordered: Ordered, uses_axis: bool, is_number: Bools, sd: Floats
+def _axis_and_order(
+    container: Container, table: Table, ordered: Ordered, uses_axis: bool, is_number: Bools
 ) -> tuple[Axis, bool]:
-    """The one answer to whether the rows are a series, and their axis if they are."""
-    values = container.values
+    """The one answer to whether the rows of one site are a series, and their axis if they are."""
     if ordered is False:
-        return row_axis(len(values)), False
+        return table.axis, False
     axis = container.axis(declared=ordered is True and container.index.is_unique)
     if not uses_axis and axis.kind == "position" and not _are_positions(axis.at):
-        axis = row_axis(len(values))
+        axis = table.axis
     if ordered is True or axis.is_real:
         return axis, True
     if axis.kind == "rows" and _is_shuffled(container):
         return axis, False
-    varies = is_number & (sd > 0)
-    is_series = rows_form_a_series(values, np.flatnonzero(varies), sd**2)
-    return (axis, True) if is_series else (row_axis(len(values)), False)
+    return (axis, True) if is_a_series(table, is_number) else (table.axis, False)
+
+
+def is_a_series(table: Table, is_number: Bools) -> bool:
+    """Whether the values alone show that the rows are in order."""
+    sd = table.summary.sd
+    return rows_form_a_series(table.values, np.flatnonzero(is_number & (sd > 0)), sd**2)
+
+
+def _sorted_by_site(table: Table, sites: Sites) -> tuple[Floats, Axis, Ints | None]:
+    """As `sort_rows`, by site first."""
+    codes, at, values, rows = sites.codes, sites.axis.at, table.values, None
+    changes = np.diff(codes)
+    if not ((changes > 0) | ((changes == 0) & (np.diff(at) > 0))).all():
+        moments, ranks = np.unique(at, return_inverse=True)
+        places = Axis((codes * len(moments) + ranks).astype(np.float64), "position")
+        values, places, rows = sort_rows(values, places, sites.row_name, table.columns)
+        codes, ranks = np.divmod(places.at.astype(np.int64), len(moments))
+        at = moments[ranks]
+    seams = np.searchsorted(codes, np.arange(1, len(sites.keys)))
+    return values, replace(sites.axis, at=at, seams=seams), rows
 
 
 def take_in(
@@ -124,11 +180,12 @@ def take_in(
     missing: Missing = "auto",
     ordered: Ordered = "auto",
     uses_axis: bool = True,
-    history: Floats | None = None,
+    earlier: Floats | None = None,
     places: Ints | None = None,
+    sites: Sites | None = None,
 ) -> Intake:
-    """Codes are also judged against `history`: earlier rows of the columns at `places`."""
-    values, rule, notes = container.values, code_rule(missing), []
+    """`earlier` is a sample of the rows at `fit`, whose columns are the container's at `places`."""
+    values = container.values
     for size, what in zip(values.shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
             raise ValueError(
@@ -138,28 +195,25 @@ def take_in(
     is_number = np.array([name not in container.labels for name in container.columns])
     if container.inert:
         is_number[list(container.inert)] = False
-    if len(rule.stated):
-        values[is_stated(values, rule.stated) & is_number] = np.nan
+    blank_stated(values, rule := code_rule(missing), is_number)
     if len(container.censored.rows):
         _stand_in_for_censored(container)
-    summary = summarise(values)
-    if np.isinf(summary.low).any() or np.isinf(summary.high).any():
-        row, column = np.argwhere(np.isinf(values))[0]
-        raise ValueError(
-            f"Column {container.columns[column]!r} has infinity at row {container.index[row]}. "
-            "Replace it with NaN to have it filled."
-        )
-    if rule.detect and (suspects := may_hold_codes(summary.low, summary.high) & is_number).any():
-        history = history if places is None or history is None else history[:, np.argsort(places)]
-        notes = _blank_codes(container, np.flatnonzero(suspects), history)
-        summary = summarise(values)
-    axis, is_series = _order_of(container, ordered, uses_axis, is_number, summary.sd)
-    rows = None
-    if axis.kind != "rows":
-        values, axis, rows = sort_rows(values, axis, container.index, container.columns)
-        summary = summary if rows is None else summarise(values)
-    notes += container.notes
+    table = Table(values, row_axis(len(values)), container.columns, ordered=False)
+    refuse_infinity(table, lambda row: container.index[row])
+    if places is not None and earlier is not None:
+        earlier = earlier[:, np.argsort(places)]
+    table, notes = blank_codes(table, rule, is_number, earlier)
+
+    rows, is_series = None, True
+    if sites:
+        values, axis, rows = _sorted_by_site(table, sites)
+    else:
+        axis, is_series = _axis_and_order(container, table, ordered, uses_axis, is_number)
+        if axis.kind != "rows":
+            values, axis, rows = sort_rows(
+                values, axis, lambda row: container.index[row], table.columns
+            )
+    table = table.along(axis, is_series) if rows is None else Table(values, axis, table.columns)
     if places is not None:
-        values, is_number = values.take(places, axis=1), is_number[places]
-        summary = ColumnSummary._make(part[places] for part in summary)
-    return Intake(container, values, axis, is_series, rows, is_number, summary, notes, places)
+        table, is_number = table.of_columns(places), is_number[places]
+    return Intake(container, table, sites, rows, is_number, [*notes, *container.notes], places)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastimpute.kernels.cell_rules import ColumnLimits
 from fastimpute.kernels.columns import ColumnSummary
-from fastimpute.kernels.limits import ColumnLimits
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option
 

@@ -53,6 +53,9 @@ class Sites:
     anonymous: bool = False
     aligned: bool = True
 
+    def row_name(self, row: int) -> str:
+        return f"{self.stamps[row]} of {self.keys[self.codes[row]]}"
+
 
 def site_name(key: Any) -> str:
     return "/".join(map(str, key)) if isinstance(key, tuple) else str(key)

@@ -1,41 +1,45 @@
-"""What a method sees, and what it gives back."""
+"""Readings in order: as the pipeline sees them, and standardised for a method."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Self
 
 import numpy as np
 
-from fastimpute.kernels.columns import gap_cells, gap_ends
-from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.cell_rules import History
+from fastimpute.kernels.columns import (
+    ColumnSummary,
+    SiteSummary,
+    find_last_readings,
+    gap_cells,
+    gap_ends,
+    summarise,
+    summarise_sites,
+)
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.gaps import Spans, Variogram
+from fastimpute.tables.gaps import GapEnds, Spans, Variogram
 
 
 @dataclass(frozen=True)
-class StandardTable:
-    """Readings sorted along a strictly increasing axis, with NaN for gaps.
+class Table:
+    """`values` (rows, columns) has NaN for gaps. Its rows are sorted by site, then along the axis.
 
-    Numeric columns are standardised as at `fit`: a reading is `center + scale * value`. A label
-    column holds codes below its `n_labels`, which is 0 for numbers. At `fit` every column varies;
-    later rows may hold anything, down to one row with no reading. Never write to `values`.
-    Unless the rows are `ordered`, their order says nothing and must not be used. Columns with one
-    `origin` come from one of the user's, and are always lost together. `variogram` is that at
-    `fit`, and `limits` (2, columns) are those that the user declared, for truncating draws.
+    Unless the rows are `ordered`, their order says nothing and must not be used. `earlier` is each
+    site's state before its first row here, if the table comes after a fit.
     """
 
     values: Floats
     axis: Axis
-    columns: Sequence[Hashable]
-    center: Floats
-    scale: Floats
-    n_labels: Ints
-    is_driver: Bools
-    ordered: bool
-    origin: Ints
-    variogram: Variogram
-    limits: Floats
+    columns: Sequence[Hashable] = ()
+    ordered: bool = True
+    earlier: History | None = None
+
+    @property
+    def starts(self) -> Ints:
+        """Site k has the rows from `starts[k]` to `starts[k + 1]`."""
+        return self.axis.starts
 
     @cached_property
     def missing(self) -> Bools:
@@ -47,52 +51,128 @@ class StandardTable:
         return gap_cells(self.values)
 
     @cached_property
+    def gap_places(self) -> tuple[Ints, Ints]:
+        """The site and the column of each gap."""
+        return self.axis.site_of[self.gaps[0]], self.gaps[1]
+
+    @cached_property
     def spans(self) -> Spans:
-        return Spans(*self.gaps, *gap_ends(self.values))
+        """The gaps, with the readings of the same site around each."""
+        before, after = gap_ends(self.values)
+        if len(self.axis.seams):
+            sites = self.gap_places[0]
+            before[before < self.starts[sites]] = -1
+            after[after >= self.starts[sites + 1]] = -1
+        return Spans(*self.gaps, before, after)
+
+    @cached_property
+    def summary(self) -> ColumnSummary:
+        return summarise(self.values)
+
+    @cached_property
+    def site_summary(self) -> SiteSummary:
+        return summarise_sites(self.values, self.starts)
+
+    def history(self) -> History:
+        """The state before the first rows, which is blank unless they come after a fit."""
+        return self.earlier or blank_history(self.axis.site_steps, self.values.shape[1])
+
+    def ending(self) -> History:
+        """The state after the last rows."""
+        at = as_array(self.axis.at)
+        ending = blank_history(self.axis.site_steps, self.values.shape[1])
+        find_last_readings(as_array(self.values), at, self.starts, *ending[2:])
+        return ending._replace(end=at[self.starts[1:] - 1])
+
+    def gap_ends(self, spans: Spans) -> GapEnds:
+        """The readings around some of the gaps. The one before may be the last at `fit`."""
+        back, ahead = spans.distances(self.axis.at)
+        start = np.where(spans.before < 0, np.nan, self.values[spans.before, spans.columns])
+        end = np.where(spans.after < 0, np.nan, self.values[spans.after, spans.columns])
+        if len(opens := (spans.before < 0).nonzero()[0]):
+            history, rows = self.history(), spans.rows[opens]
+            places = self.axis.site_of[rows], spans.columns[opens]
+            last, since = history.last[places], self.axis.at[rows] - history.last_at[places]
+            is_known = ~np.isnan(last + since)
+            start[opens[is_known]] = last[is_known]
+            back[opens[is_known]] = since[is_known]
+        return GapEnds(start, end, back, ahead)
+
+    def by_row(self, of_sites: Floats) -> Floats:
+        """Repeat each site's entry for all of its rows."""
+        return np.repeat(of_sites, np.diff(self.starts), axis=0)
+
+    def with_values(self, values: Floats) -> Self:
+        return replace(self, values=values)
+
+    def along(self, axis: Axis, ordered: bool, earlier: History | None = None) -> "Table":
+        """The same values on another axis. Their summary is not computed again."""
+        table = Table(self.values, axis, self.columns, ordered, earlier)
+        vars(table)["summary"] = self.summary
+        return table
+
+    def of_columns(self, columns: Ints) -> "Table":
+        names = [self.columns[j] for j in columns.tolist()] if self.columns else ()
+        earlier = self.earlier and history_of_columns(self.earlier, columns)
+        return Table(self.values.take(columns, axis=1), self.axis, names, self.ordered, earlier)
+
+    def rows_of(self, sites: Ints) -> tuple[Ints, Ints]:
+        """The rows of some sites, and where each site starts among those."""
+        lengths = np.diff(self.starts)[sites]
+        starts = np.append(0, lengths.cumsum())
+        return np.arange(starts[-1]) + np.repeat(self.starts[sites] - starts[:-1], lengths), starts
 
 
-class HeldOut(NamedTuple):
-    """Readings that validation hid, with the fill and the expected error that each got."""
+@dataclass(frozen=True, kw_only=True)
+class StandardTable(Table):
+    """What a method sees. Never write to its `values`.
 
-    rows: Ints
-    columns: Ints
-    values: Floats
-    sd: Floats
+    Numeric columns are standardised as at `fit`: a reading is `center + scale * value`. A label
+    column holds codes below its `n_labels`, which is 0 for numbers. At `fit` every column varies;
+    later rows may hold anything, down to one row with no reading.
 
-    def usual_sd(self, width: int) -> Floats:
-        """The root mean square of `sd` in each of `width` columns; NaN where none was hidden."""
-        counts = np.bincount(self.columns, minlength=width)
-        squares = np.bincount(self.columns, self.sd**2, width)
-        return np.sqrt(squares / np.where(counts > 0, counts, np.nan))
-
-
-@dataclass
-class Estimate:
-    """A method's fills: one entry per gap, in the table's standardised units.
-
-    A NaN value hands the cell to the fallback. `source` indexes `names`; without it the method's
-    name is used. `draws` is (imputations, gaps). `per_column` (one entry per table column) and
-    `per_gap` explain the fills in the user's units; `per_gap` is called only on demand, and
-    must pickle.
-
-    A method that validates itself also gives each fill's expected error `sd`, which fills are
-    `weak` whatever that says, each column's `usual_sd` on hidden readings and, while it learns,
-    those readings as `held_out`. `confidence` is the probability of each label that it chose.
-    `no_draws` says why a method that draws must not on this table.
+    Columns with one `origin` come from one of the user's, and are always lost together.
+    `variogram` is that at `fit`, and `limits` (2, columns) are those that the user declared.
+    Few fills need the history, so it is standardised only when `standard_history` is called.
     """
 
-    values: Floats
-    lower: Floats | None = None
-    upper: Floats | None = None
-    source: np.ndarray | None = None
-    names: Sequence[str] = ()
-    draws: Floats | None = None
-    per_column: Mapping[str, Any] = field(default_factory=dict)
-    per_gap: Callable[[], Mapping[str, Any]] | None = None
-    notes: Sequence[str] = ()
-    sd: Floats | None = None
-    weak: Bools | None = None
-    usual_sd: Floats | None = None
-    held_out: HeldOut | None = None
-    confidence: Floats | None = None
-    no_draws: str | None = None
+    center: Floats
+    scale: Floats
+    n_labels: Ints
+    is_driver: Bools
+    origin: Ints
+    variogram: Variogram
+    limits: Floats
+    standard_history: Callable[[], History] | None = field(default=None, repr=False)
+
+    def history(self) -> History:
+        return self.standard_history() if self.standard_history else super().history()
+
+
+def blank_history(steps: Floats, columns: int) -> History:
+    """The history of sites with these usual steps, of which no row has been seen."""
+    last, last_at = np.full((2, len(steps), columns), np.nan)
+    rows_since = np.zeros(last.shape, np.int64)
+    return History(np.full(len(steps), np.nan), steps, last, last_at, rows_since)
+
+
+def history_of_columns(history: History, columns: Ints | slice) -> History:
+    end, step, last, last_at, rows_since = history
+    return History(end, step, last[:, columns], last_at[:, columns], rows_since[:, columns])
+
+
+def history_before(fitted: History, axis: Axis, known: Ints, is_dated: bool) -> History:
+    """The history of each site on `axis`, which was site `known` at `fit`, or -1 if it is new.
+
+    Only rows that come after a site's end continue it. Others just know its `last` values.
+    """
+    history = History._make(part[known] for part in fitted)
+    end, step, last, last_at, rows_since = history
+    follows = (known >= 0) & is_dated & (axis.at[axis.starts[:-1]] > end)
+    if not follows.all():
+        last_at[~follows] = np.nan
+        rows_since[~follows] = 0
+    if (is_new := known < 0).any():
+        last[is_new] = np.nan
+        step[is_new] = axis.site_steps[is_new]
+    return history

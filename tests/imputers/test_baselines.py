@@ -4,8 +4,8 @@ import pytest
 from sklearn.impute import KNNImputer
 
 from fastimpute import impute
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.kernels.nearest import fill_from_nearest
-from fastimpute.methods import make_imputer
 from fastimpute.methods.knn import group_donors
 from tests.reference import nearest as twin
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastimpute import impute
-from fastimpute.methods import make_imputer
+from fastimpute.imputers.estimators import make_imputer
 
 
 def fill(table, method, **options):

@@ -8,8 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import impute
-from fastimpute.imputers.base import FillWarning
-from fastimpute.methods import make_imputer
+from fastimpute.engine.notes import FillWarning
+from fastimpute.imputers.estimators import make_imputer
 
 
 def fill(table, method, **options):

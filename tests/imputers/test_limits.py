@@ -7,7 +7,7 @@ import pytest
 import fastimpute
 from tests.generating import covered, dated, fill, gaps_of, wander, without
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 FOLLOWING = ["auto", "correlation", "pls"]
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from fastimpute import MCMCImputer, samples
-from fastimpute.imputers.base import FillWarning
+from fastimpute.engine.notes import FillWarning
 from fastimpute.tables.normal import truncated_normal
 from tests.reference import normals as twin
 

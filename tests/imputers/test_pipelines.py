@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from fastimpute import AutoImputer, LinearImputer, MeanImputer, PLSImputer, impute
-from fastimpute.methods import make_imputer
+from fastimpute.imputers.estimators import make_imputer
 
 
 def test_a_pipeline_fits_and_predicts(method, panel, gappy):

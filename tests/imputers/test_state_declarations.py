@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fastimpute import MeanImputer, load
-from fastimpute.imputers.base import Imputer
+from fastimpute.imputers.estimators import Imputer
 from fastimpute.imputers.storage import NewerFormatError
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.methods import METHODS

@@ -16,10 +16,10 @@ from sklearn.linear_model import Ridge
 
 from fastimpute import MCMCImputer, MeanImputer, PLSRegressor, load, samples
 from fastimpute.imputers import storage
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.imputers.storage import DamagedFileError, ForeignFileError, NewerFormatError
 from fastimpute.imputers.storage.archive import checksum
 from fastimpute.imputers.storage.values import arrays_in, decode, encode
-from fastimpute.methods import make_imputer
 
 
 @pytest.fixture

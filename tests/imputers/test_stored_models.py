@@ -11,7 +11,7 @@ from fastimpute.kinds.recognition import KINDS
 from fastimpute.methods.auto.candidates import CANDIDATES
 from tests.stored_models.stored import STORE, fills, name_of, streamed_fills, table_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 CURRENT = sorted(STORE.glob(f"format{FORMAT_VERSION}/*.npz"))
 EARLIER = sorted(set(STORE.glob("*/*.npz")) - set(CURRENT))
 

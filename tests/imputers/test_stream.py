@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastimpute import AutoImputer
-from fastimpute.imputers.base import FillWarning
-from fastimpute.methods import make_imputer
+from fastimpute.engine.notes import FillWarning
+from fastimpute.imputers.estimators import make_imputer
 
 HISTORY = 120
 

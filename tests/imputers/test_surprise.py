@@ -9,7 +9,7 @@ from tests.imputers.scoring import coverage
 from tests.imputers.test_anchored_streams import streamed
 
 NOISE = 0.05
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 
 
 @pytest.fixture(params=[CorrelationImputer, PLSImputer])

@@ -6,8 +6,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import impute, pool
-from fastimpute.imputers.base import FillWarning
-from fastimpute.methods import make_imputer
+from fastimpute.engine.notes import FillWarning
+from fastimpute.imputers.estimators import make_imputer
 from tests.reference.pooled_coverage import coverage
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is categorical")

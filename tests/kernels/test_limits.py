@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastimpute.kernels import stream_units as units
+from fastimpute.kernels.cell_rules import ColumnLimits, hold_within
 from fastimpute.kernels.columns import gap_cells
-from fastimpute.kernels.limits import ColumnLimits, hold_within
 from tests.reference.limits import held
 
 P = 12

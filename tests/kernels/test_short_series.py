@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from fastimpute.kernels.stacks import describe_series
 
 from fastimpute.kernels.short_series import posterior
-from fastimpute.kernels.stacks import describe_series
 from tests.reference import short_series as twin
 
 

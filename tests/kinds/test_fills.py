@@ -8,7 +8,7 @@ import fastimpute
 from fastimpute.methods import METHODS
 from tests.generating import covered, dated, fill, gaps_of, wander, without
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 N, HISTORY = 1400, 1000
 
 

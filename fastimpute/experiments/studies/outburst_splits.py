@@ -12,9 +12,9 @@ import pandas as pd
 from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.studies.classifiers import CLASSIFIERS, Problem
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option, some_of
-from fastimpute.methods import make_imputer
 from fastimpute.samples import blank_last_features
 from fastimpute.tables.codes import Missing
 

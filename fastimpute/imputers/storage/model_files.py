@@ -19,7 +19,7 @@ from fastimpute.imputers.storage.states import MODEL, from_plain, to_plain
 from fastimpute.imputers.storage.values import arrays_in, decode, encode
 
 if TYPE_CHECKING:
-    from fastimpute.imputers.base import Imputer
+    from fastimpute.imputers.estimators import Imputer
 
 FORMAT_VERSION = 2
 # Listed by name, as the methods are: a migration needs the imputers, and they need `save`.

@@ -2,14 +2,12 @@
 
 import functools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
 
-from fastimpute.engine.stream import StreamingImputer, Tracker
-from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.kernels.anchored.anchors import FOLDS
 from fastimpute.kernels.anchored.tiers import KEY_SHIFT
 from fastimpute.kernels.anchored.working import WorkingTable
@@ -28,12 +26,23 @@ from fastimpute.methods.anchored.trackers import (
     start_past,
 )
 from fastimpute.methods.anchored.working import ending_of, working_table
+from fastimpute.methods.base import Method, Tracker
 from fastimpute.options import check_choice, check_count, check_flag
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills, normal_fills
+from fastimpute.tables.table import StandardTable
+
+
+@dataclass(frozen=True)
+class CorrelationFit:
+    """The tiers, and the last rows of the fit, from which a stream starts."""
+
+    tiers: Tiers
+    ending: Annotated[WorkingTable, "width = columns"]
+    seed: Annotated[int, "0 <= ."]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class CorrelationImputer(StreamingImputer):
+class Correlation(Method[CorrelationFit]):
     """Fill groups of correlated sensors from each other, the closest relations first.
 
     `result.cells` gives each fill's `tier` and `inputs`. A gap with no input goes to the fallback.
@@ -59,12 +68,9 @@ class CorrelationImputer(StreamingImputer):
     The other parameters are those of every imputer.
     """
 
-    method = "correlation"
+    name = "correlation"
+    streams = True
     has_bounds = True
-
-    tiers_: Tiers = field(init=False)
-    ending_: Annotated[WorkingTable, "width = columns"] = field(init=False)
-    seed_: Annotated[int, "0 <= ."] = field(init=False)
 
     core: Any = "linear"
     threshold: float = 0.95
@@ -76,7 +82,8 @@ class CorrelationImputer(StreamingImputer):
     core_rows: int = 250
     anchor: bool = True
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_flag("anchor", self.anchor)
         if not (hasattr(self.core, "fit") and hasattr(self.core, "predict")):
             check_choice("core", self.core, ("linear", *CORES))
@@ -101,43 +108,43 @@ class CorrelationImputer(StreamingImputer):
         thresholds = [*np.arange(self.threshold, last + 1e-9, -self.step).round(9), last]
         return np.array([*((r, self.min_inputs) for r in thresholds), (last, 1)], float)
 
-    def _core(self) -> Core | None:
+    def _core(self, fitted: CorrelationFit) -> Core | None:
         if self.core == "linear":
             return None
-        return Core(self.core, self.tiers_.training.history, self.core_rows, self.seed_)
+        return Core(self.core, fitted.tiers.training.history, self.core_rows, fitted.seed)
 
-    def _learn_from(self, table: StandardTable, work: WorkingTable) -> None:
+    def _learn_from(self, table: StandardTable, work: WorkingTable) -> CorrelationFit:
         rules = self._steps(), self._most_inputs(), self.min_shared, self.anchor and table.ordered
-        self.tiers_ = learn_tiers(table, work, *rules, self.n_jobs)
-        self.ending_, self.seed_ = ending_of(work, len(table.columns)), self._draw_seed()
+        tiers = learn_tiers(table, work, *rules, self.n_jobs)
+        return CorrelationFit(tiers, ending_of(work, len(table.columns)), self.draw_seed())
 
     def _estimate_from(
-        self, table: StandardTable, work: WorkingTable, pieces: list[Ints]
-    ) -> Estimate:
-        tiers = self.tiers_
-        fills = fill_by_tiers(tiers, work, pieces, self._core(), self.n_jobs)
-        estimate = normal_estimate(fills.values, fills.variances, self.level)
+        self, fitted: CorrelationFit, table: StandardTable, work: WorkingTable, pieces: list[Ints]
+    ) -> Fills:
+        tiers = fitted.tiers
+        fills = fill_by_tiers(tiers, work, pieces, self._core(fitted), self.n_jobs)
+        estimate = normal_fills(table.gaps, fills.values, fills.variances, self.level)
         estimate.per_gap = functools.partial(
             _inputs_of, fills, table.gaps[1], tiers.steps, tiers.training.neighbours, table.columns
         )
         return estimate
 
-    def _learn(self, table: StandardTable) -> None:
-        self._learn_from(table, working_table(table, self.n_jobs)[0])
+    def learn(self, table: StandardTable) -> CorrelationFit:
+        return self._learn_from(table, working_table(table, self.n_jobs)[0])
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        return self._estimate_from(table, *working_table(table, self.n_jobs))
+    def estimate(self, fitted: CorrelationFit, table: StandardTable) -> Fills:
+        return self._estimate_from(fitted, table, *working_table(table, self.n_jobs))
 
-    def _learn_and_estimate(self, table: StandardTable) -> Estimate:
+    def learn_and_estimate(self, table: StandardTable) -> tuple[CorrelationFit, Fills]:
         work, pieces = working_table(table, self.n_jobs)
-        self._learn_from(table, work)
-        return self._estimate_from(table, work, pieces)
+        fitted = self._learn_from(table, work)
+        return fitted, self._estimate_from(fitted, table, work, pieces)
 
-    def _tracker(self) -> Tracker:
-        past, core = start_past(self.ending_, self.schema_, self.level, self.anchor), self._core()
-        return (
-            TierTracker(self.tiers_, past) if core is None else CoreTracker(self.tiers_, past, core)
-        )
+    def tracker(self, fitted: CorrelationFit, table: StandardTable) -> Tracker:
+        past = start_past(fitted.ending, table, self.level, self.anchor)
+        if (core := self._core(fitted)) is None:
+            return TierTracker(fitted.tiers, past)
+        return CoreTracker(fitted.tiers, past, core)
 
 
 def _inputs_of(

@@ -1,12 +1,10 @@
 """Iterated partial least squares: each sensor is regressed on its environment."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from typing import Annotated
 
-from fastimpute.engine.stream import StreamingImputer, Tracker
-from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.kernels.anchored.pls_rounds import BY_PRESS, BY_Q2, Rules
 from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Ints
@@ -19,16 +17,26 @@ from fastimpute.methods.anchored.iterated_pls import (
 )
 from fastimpute.methods.anchored.trackers import PLSTracker, start_past
 from fastimpute.methods.anchored.working import ending_of, working_table
+from fastimpute.methods.base import Method, Tracker
 from fastimpute.methods.factors import Factors, learn_factors
 from fastimpute.options import check_choice, check_count, check_flag
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills, normal_fills
+from fastimpute.tables.table import StandardTable
 
 _COMPONENT_RULES = {"auto": BY_PRESS, "q2": BY_Q2}
 _NEIGHBOURS = 12
 
 
+@dataclass(frozen=True)
+class PLSModels:
+    """Each column's model, and the last rows of the fit, from which a stream starts."""
+
+    pls: IteratedPLS
+    ending: Annotated[WorkingTable, "width = columns + len(pls.factors.names)"]
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class PLSImputer(StreamingImputer):
+class PLS(Method[PLSModels]):
     """Fill sensors from water level, weather, season and time, or else from other sensors.
 
     `result.sensors` gives each model's `components`, `rounds`, `r2` on real readings and
@@ -57,13 +65,9 @@ class PLSImputer(StreamingImputer):
     The other parameters are those of every imputer.
     """
 
-    method = "pls"
+    name = "pls"
+    streams = True
     has_bounds = True
-
-    pls_: IteratedPLS = field(init=False)
-    ending_: Annotated[WorkingTable, "width = columns + len(pls_.factors.names)"] = field(
-        init=False
-    )
 
     n_components: int | str = "auto"
     max_rounds: int = 10
@@ -73,7 +77,8 @@ class PLSImputer(StreamingImputer):
     neighbours: int | None = None
     water_level: Hashable | None = None
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_flag("anchor", self.anchor)
         if isinstance(self.n_components, str):
             check_choice("n_components", self.n_components, tuple(_COMPONENT_RULES))
@@ -89,7 +94,7 @@ class PLSImputer(StreamingImputer):
         work, pieces = working_table(table, self.n_jobs)
         return with_factors(work, factors, table.axis), pieces
 
-    def _fit_models(self, table: StandardTable) -> tuple[WorkingTable, list[Ints]]:
+    def _fit_models(self, table: StandardTable) -> tuple[PLSModels, WorkingTable, list[Ints]]:
         factors = learn_factors(table, self.water_level)[0]
         work, pieces = self._work(table, factors)
         if isinstance(self.n_components, str):
@@ -100,35 +105,28 @@ class PLSImputer(StreamingImputer):
         rules = Rules(components, int(self.max_rounds), float(self.target_r2), checked)
         if neighbours is None:
             neighbours = 0 if table.is_driver.any() else _NEIGHBOURS
-        self.pls_ = learn_pls(
-            table,
-            work,
-            factors,
-            neighbours,
-            rules,
-            bool(self.anchor and table.ordered),
-            self.n_jobs,
-        )
-        self.ending_ = ending_of(work, len(table.columns))
-        return work, pieces
+        anchor = bool(self.anchor and table.ordered)
+        pls = learn_pls(table, work, factors, neighbours, rules, anchor, self.n_jobs)
+        return PLSModels(pls, ending_of(work, len(table.columns))), work, pieces
 
-    def _fill(self, table: StandardTable, work: WorkingTable, pieces: list[Ints]) -> Estimate:
-        values, variances = fill_by_pls(self.pls_, work, pieces, table.axis, self.n_jobs)
-        estimate = normal_estimate(values, variances, self.level)
+    def _fill(
+        self, fitted: PLSModels, table: StandardTable, work: WorkingTable, pieces: list[Ints]
+    ) -> Fills:
+        values, variances = fill_by_pls(fitted.pls, work, pieces, table.axis, self.n_jobs)
+        estimate = normal_fills(table.gaps, values, variances, self.level)
         shown = DIAGNOSTICS if self.rounds == "published" else DIAGNOSTICS[:-1]
-        estimate.per_column = dict(zip(shown, self.pls_.diagnostics.T, strict=False))
+        estimate.per_column = dict(zip(shown, fitted.pls.diagnostics.T, strict=False))
         return estimate
 
-    def _learn(self, table: StandardTable) -> None:
-        self._fit_models(table)
+    def learn(self, table: StandardTable) -> PLSModels:
+        return self._fit_models(table)[0]
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        return self._fill(table, *self._work(table, self.pls_.factors))
+    def estimate(self, fitted: PLSModels, table: StandardTable) -> Fills:
+        return self._fill(fitted, table, *self._work(table, fitted.pls.factors))
 
-    def _learn_and_estimate(self, table: StandardTable) -> Estimate:
-        return self._fill(table, *self._fit_models(table))
+    def learn_and_estimate(self, table: StandardTable) -> tuple[PLSModels, Fills]:
+        fitted, work, pieces = self._fit_models(table)
+        return fitted, self._fill(fitted, table, work, pieces)
 
-    def _tracker(self) -> Tracker:
-        return PLSTracker(
-            self.pls_, start_past(self.ending_, self.schema_, self.level, self.anchor)
-        )
+    def tracker(self, fitted: PLSModels, table: StandardTable) -> Tracker:
+        return PLSTracker(fitted.pls, start_past(fitted.ending, table, self.level, self.anchor))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastimpute.imputers.schema import Schema
 from fastimpute.kernels.anchored.anchors import blank_models
 from fastimpute.kernels.anchored.stream_steps import (
     MOTION_SIZE,
@@ -22,18 +21,17 @@ from fastimpute.methods.anchored.iterated_pls import IteratedPLS
 from fastimpute.methods.anchored.tiers import Tiers, fill_by_tiers
 from fastimpute.methods.anchored.working import ending_of, last_readings
 from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.table import StandardTable
 
 _MODELS_PER_SENSOR = 128
 _SPARE_ROWS = 256
 
 
-def start_past(ending: WorkingTable, schema: Schema, level: float, anchor: bool) -> Past:
-    columns, z = len(schema.encoding.origin), normal_quantile(level)
+def start_past(ending: WorkingTable, table: StandardTable, level: float, anchor: bool) -> Past:
+    columns, z = len(table.columns), normal_quantile(level)
     last, motion = last_readings(ending, columns), np.zeros((columns, MOTION_SIZE))
-    ordered = bool(schema.ordered)
-    return Past(
-        ending, last, motion, *schema.encoding.variogram, z, bool(anchor and ordered), ordered
-    )
+    ordered = bool(table.ordered)
+    return Past(ending, last, motion, *table.variogram, z, bool(anchor and ordered), ordered)
 
 
 class _RowBuffer:

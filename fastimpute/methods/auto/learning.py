@@ -27,7 +27,8 @@ from fastimpute.methods.auto.explanation import inputs_used
 from fastimpute.methods.auto.holdout import hide
 from fastimpute.methods.auto.layout import Layout, learn_layout
 from fastimpute.methods.auto.model import AutoModel
-from fastimpute.tables.table import HeldOut, StandardTable
+from fastimpute.tables.fills import HeldOut
+from fastimpute.tables.table import StandardTable
 
 
 class Hidden(NamedTuple):

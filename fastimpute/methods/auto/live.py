@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastimpute.engine.stream import Tracker
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.series.blend import DISTANCES
 from fastimpute.methods.auto.model import AutoModel
+from fastimpute.methods.base import Tracker
 from fastimpute.tables.table import StandardTable
 
 
@@ -40,7 +40,8 @@ class RowTracker:
             return
         axis = replace(self._table.axis, at=np.array([at]))
         work = self._model.workspace(replace(self._table, values=row[None], axis=axis), 1)
-        found = np.array(self._model.fill(work, self._z)[0][:3])
+        fills = self._model.fill(work, self._z)[0]
+        found = np.array([fills.values, fills.lower, fills.upper])
         mixed = forecast + share * (found - forecast)
         out[:, lost] = np.where(np.isnan(mixed), np.fmax(found, forecast), mixed)
 

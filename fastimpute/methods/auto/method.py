@@ -1,24 +1,25 @@
-"""AutoImputer."""
+"""The default method's options, and its ways into learning, filling and streaming."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
 
-from fastimpute.engine.stream import StreamingImputer, Tracker
 from fastimpute.methods.auto.candidates.base import Effort
 from fastimpute.methods.auto.filling import fill_table
-from fastimpute.methods.auto.learning import Learnt, learn
+from fastimpute.methods.auto.learning import learn
 from fastimpute.methods.auto.live import tracker_of
 from fastimpute.methods.auto.model import TOO_FEW, AutoModel
+from fastimpute.methods.base import Method, Tracker
 from fastimpute.options import check_choice, check_count
 from fastimpute.tables.axis import Axis
+from fastimpute.tables.fills import Fills
 from fastimpute.tables.normal import normal_quantile
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.table import StandardTable
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class AutoImputer(StreamingImputer):
+class Auto(Method[AutoModel | None]):
     """Fills any table with no settings, by a blend of models that is validated on the table itself.
 
     Readings are hidden in gaps like the real ones, to learn each model's weight and to calibrate
@@ -35,58 +36,55 @@ class AutoImputer(StreamingImputer):
 
     Examples
     --------
-    >>> from fastimpute import samples
+    >>> from fastimpute import AutoImputer, samples
     >>> result = AutoImputer(random_state=0).fit_impute(samples.dam(gaps=True))
     >>> bool(result.filled.notna().all().all() and (result.lower <= result.upper).all().all())
     True
     """
 
-    method = "auto"
+    name = "auto"
     has_bounds = True
     uses_labels = True
     infers = True
-
-    model_: AutoModel | None = field(init=False)
+    streams = True
 
     effort: Effort = "standard"
     n_imputations: int | None = None
 
-    def _imputations_to_add(self) -> int:
+    @property
+    def draws_around_fills(self) -> int:
         return self.n_imputations or 0
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_count("n_imputations", self.n_imputations, optional=True)
         check_choice("effort", self.effort, get_args(Effort))
 
-    def _learn(self, table: StandardTable) -> None:
-        self._learn_model(table)
+    def learn(self, table: StandardTable) -> AutoModel | None:
+        learnt = learn(table, self.draw_seed(), self.effort, self.n_jobs)
+        return learnt.model if learnt else None
 
-    def _learn_model(self, table: StandardTable) -> Learnt | None:
-        learnt = learn(table, self._draw_seed(), self.effort, self.n_jobs)
-        self.model_ = learnt.model if learnt else None
-        return learnt
-
-    def _learn_and_estimate(self, table: StandardTable) -> Estimate:
-        if (learnt := self._learn_model(table)) is None:
-            return self._estimate(table)
+    def learn_and_estimate(self, table: StandardTable) -> tuple[AutoModel | None, Fills]:
+        if (learnt := learn(table, self.draw_seed(), self.effort, self.n_jobs)) is None:
+            return None, self.estimate(None, table)
         model, work, held_out = learnt
         if work.table is table:
-            estimate = model.estimate(*model.fill(work, normal_quantile(self.level)))
+            fills = model.explained(*model.fill(work, normal_quantile(self.level)))
         else:
             del learnt, work  # frees the sample's predictions
-            estimate = self._estimate(table)
-        estimate.held_out = held_out
-        return estimate
+            fills = self.estimate(model, table)
+        fills.held_out = held_out
+        return model, fills
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        if (model := self.model_) is None:
-            return Estimate(
-                np.full(len(table.gaps[0]), np.nan), notes=[TOO_FEW] * bool(table.missing.any())
-            )
-        return model.estimate(*fill_table(model, table, self.n_jobs, normal_quantile(self.level)))
+    def estimate(self, fitted: AutoModel | None, table: StandardTable) -> Fills:
+        if fitted is None:
+            gaps = len(table.gaps[0])
+            return Fills(*table.gaps, np.full(gaps, np.nan), notes=[TOO_FEW] * bool(gaps))
+        z = normal_quantile(self.level)
+        return fitted.explained(*fill_table(fitted, table, self.n_jobs, z))
 
-    def _tracker(self) -> Tracker | None:
-        if (model := self.model_) is None:
+    def tracker(self, fitted: AutoModel | None, table: StandardTable) -> Tracker | None:
+        if fitted is None:
             return None
-        history = self.schema_.table(model.tail, Axis(model.tail_at, self.schema_.axis_kind))
-        return tracker_of(model, history, normal_quantile(self.level))
+        tail = replace(table, values=fitted.tail, axis=Axis(fitted.tail_at, table.axis.kind))
+        return tracker_of(fitted, tail, normal_quantile(self.level))

@@ -4,11 +4,10 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 
-from fastimpute.engine.stream import Tracker
 from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series.tuning import BEYOND, FEWEST_READINGS
@@ -19,21 +18,11 @@ from fastimpute.methods.auto.candidates.base import Candidate, Workspace
 from fastimpute.methods.auto.explanation import ColumnExplanation
 from fastimpute.methods.auto.layout import Layout
 from fastimpute.methods.auto.panel import FAR
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.methods.base import Tracker
+from fastimpute.tables.fills import FIRST_MODEL, PLAIN_SOURCES, Fills
+from fastimpute.tables.table import StandardTable
 
 TOO_FEW = "There are too few readings to validate a model on, so gaps get the plainest fill."
-
-
-class Fills(NamedTuple):
-    """An entry for each gap. A label has a `confidence` in place of an `sd`."""
-
-    values: Floats
-    lower: Floats
-    upper: Floats
-    sd: Floats
-    source: np.ndarray
-    weak: Bools
-    confidence: Floats | None
 
 
 @dataclass
@@ -92,24 +81,6 @@ class AutoModel:
         return any(own.needs_validation for own in self.candidates.values())
 
     @cached_property
-    def streamed(self) -> Bools:
-        """The columns in which a series' running forecast stands in for nearly all the weight."""
-        share = np.zeros(len(self.low))
-        for name, own in self.candidates.items():
-            share += own.streamed * self.usual_weights[name] - (not own.needs_validation)
-        return share > tuning.STREAMED_SHARE
-
-    @cached_property
-    def forecaster(self) -> int:
-        """The place of the candidate that leads a stream."""
-        return int(np.argmax(self._blend[1]))
-
-    @cached_property
-    def last_at(self) -> Floats:
-        """Where each column's last reading lies, as far as the tail shows."""
-        return np.where(np.isnan(self.tail), -np.inf, self.tail_at[:, None]).max(axis=0)
-
-    @cached_property
     def far(self) -> Floats:
         """The steps past an end of each column's record from which no fold is like a gap."""
         readings = np.maximum(tuning.FAR_BEYOND * self.readings, tuning.FAR_BEYOND_READINGS)
@@ -140,11 +111,17 @@ class AutoModel:
                 P = np.einsum("ck,kcl->cl", blended.weights[cells], np.where(P == P, P, 0))
                 values[cells] = P.argmax(axis=1) + blended.mean[cells]  # 0, or NaN with no offer
                 confidence[cells], sd[cells], margin[cells] = P.max(axis=1), np.nan, 0
-        source, weak = (
-            blended.weights.argmax(axis=1).astype(np.int8),
-            self._far_beyond(work, len(sd)),
+        fills = Fills(
+            rows=work.table.gaps[0][slice(None) if work.wanted is None else work.wanted],
+            columns=columns,
+            values=values,
+            lower=values - margin,
+            upper=values + margin,
+            source=(FIRST_MODEL + blended.weights.argmax(axis=1)).astype(np.int8),
+            sd=sd,
+            confidence=confidence,
+            weak=self._far_beyond(work, len(sd)),
         )
-        fills = Fills(values, values - margin, values + margin, sd, source, weak, confidence)
         return fills, weight_sums(columns, blended.weights, len(self.low))
 
     def _widen_beyond(
@@ -185,16 +162,16 @@ class AutoModel:
     def _trackers(self) -> dict[float, Tracker | None]:
         return {}
 
-    def estimate(self, fills: Fills, sums: Floats) -> Estimate:
+    def explained(self, fills: Fills, sums: Floats) -> Fills:
         """The fills with their explanation."""
         notes = [
             f"The {name} failed on this table, so the others stand in." for name in self.failed
         ]
         if not self._validated and np.isnan(fills.values).any():
             notes.append(TOO_FEW)
-        return Estimate(
-            **fills._asdict(),
-            names=self.names,
+        return replace(
+            fills,
+            names=(*PLAIN_SOURCES, *self.names),
             per_column=ColumnExplanation(
                 {n: self.usual_weights[n] for n in self.names}, sums, self.inputs
             ),

@@ -45,7 +45,6 @@ HEAVY_TAILS = 1.15  # quantiles over the normal's, before any is seen
 COMMON_QUANTILE_PULL, CLASS_QUANTILE_PULL = 3.0, 5.0  # in errors beyond the quantile
 OPTIMISM, OPTIMISM_ERRORS = 1.2, 30.0  # bounds grow by the first over √(errors + the second)
 STREAM_MARGIN = 1.1  # later rows stray further from a model than those it was fitted on
-STREAMED_SHARE = 0.95  # of a column's weight, for a stream to fill a lone later row
 FAR_BEYOND, FAR_BEYOND_READINGS = 0.05, 10.0  # past a record by this share of it, a fill is weak
 
 # The series candidates

@@ -1,15 +1,14 @@
 """LS-SVM along a profile: each column is filled from its own readings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer
-from fastimpute.imputers.bounds import normal_estimate
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.kernels.svm.profiles import Profile
 from fastimpute.kernels.threads import run_tasks
+from fastimpute.methods.base import Method
 from fastimpute.methods.lssvm.profiles import (
     ProfileModel,
     Search,
@@ -19,14 +18,23 @@ from fastimpute.methods.lssvm.profiles import (
     tune_profiles,
 )
 from fastimpute.options import check_choice, check_positive
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills, normal_fills
+from fastimpute.tables.table import StandardTable
 
 _SHARED_COLUMNS = 16
 _THREADED_ROWS = 256
 
 
+@dataclass(frozen=True)
+class LSSVMFit:
+    """A model for each column, and the SD of the positions at `fit`."""
+
+    models: Annotated[list[ProfileModel], "columns"]
+    spread: float
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class LSSVMImputer(Imputer):
+class LSSVM(Method[LSSVMFit]):
     """Fill profiles, such as a fibre's, by a least-squares support vector machine on position.
 
     `drivers` are rock-layer attributes, as numbers or labels. Held-out error sets their weight.
@@ -47,13 +55,10 @@ class LSSVMImputer(Imputer):
     The other parameters are those of every imputer.
     """
 
-    method = "lssvm"
+    name = "lssvm"
     needs_order = True
     has_bounds = True
     uses_labels = True
-
-    models_: Annotated[list[ProfileModel], "columns"] = field(init=False)
-    spread_: float = field(init=False)
 
     gamma: float | None = None
     sigma2: float | None = None
@@ -61,7 +66,8 @@ class LSSVMImputer(Imputer):
     denoise: bool | str = False
     long_gaps: str = "checked"
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         check_positive("gamma", self.gamma)
         check_positive("sigma2", self.sigma2)
         check_choice("criterion", self.criterion, ("blocks", "loo", "likelihood"))
@@ -72,9 +78,12 @@ class LSSVMImputer(Imputer):
     def _threads(self, table: StandardTable) -> int | None:
         return self.n_jobs if len(table.values) >= _THREADED_ROWS else 1
 
-    def _learn(self, table: StandardTable) -> None:
-        profile, self.spread_ = _profile(table), float(table.axis.at.std())
-        sigma = None if self.sigma2 is None else self.sigma2**0.5 * self.spread_
+    def learn(self, table: StandardTable) -> LSSVMFit:
+        profile = _profile(table)
+        fitted = LSSVMFit(
+            [ProfileModel(1.0, []) for _ in table.columns], float(table.axis.at.std())
+        )
+        sigma = None if self.sigma2 is None else self.sigma2**0.5 * fitted.spread
         search = Search(self.criterion, self.gamma, sigma)
         by_mask: dict[bytes, list[int]] = {}
         for j in np.flatnonzero(~table.is_driver & (table.n_labels == 0)).tolist():
@@ -89,35 +98,35 @@ class LSSVMImputer(Imputer):
             groups,
             self._threads(table),
         )
-        self.models_ = [ProfileModel(1.0, []) for _ in table.columns]
         for group, models in zip(groups, tuned, strict=True):
             for j, model in zip(group, models, strict=True):
-                self.models_[j] = model
+                fitted.models[j] = model
+        return fitted
 
-    def _estimate(self, table: StandardTable) -> Estimate:
+    def estimate(self, fitted: LSSVMFit, table: StandardTable) -> Fills:
         profile, checked = _profile(table), self.long_gaps == "checked"
         wavelet = self.denoise if isinstance(self.denoise, str) else "db4"
 
         def fill(j: int) -> tuple[Floats, Floats]:
             y = as_array(table.values[:, j])
             smooth = denoised(y, profile.at, wavelet) if self.denoise else y
-            return fill_column(profile, y, smooth, self.models_[j], checked)
+            return fill_column(profile, y, smooth, fitted.models[j], checked)
 
         by_column = run_tasks(fill, range(len(table.columns)), self._threads(table))
         values, variances = np.empty((2, len(table.gaps[1])))
         order = np.argsort(table.gaps[1], kind="stable")
         values[order], variances[order] = map(np.concatenate, zip(*by_column, strict=True))
-        estimate = normal_estimate(values, variances, self.level)
-        estimate.per_column = self._diagnostics(table)
+        estimate = normal_fills(table.gaps, values, variances, self.level)
+        estimate.per_column = self._diagnostics(fitted, table)
         return estimate
 
-    def _diagnostics(self, table: StandardTable) -> dict[str, Any]:
+    def _diagnostics(self, fitted: LSSVMFit, table: StandardTable) -> dict[str, Any]:
         """The model for single lost readings."""
-        rows = np.full((len(self.models_), 4), np.nan)
-        for row, model, scale in zip(rows, self.models_, table.scale, strict=True):
+        rows = np.full((len(fitted.models), 4), np.nan)
+        for row, model, scale in zip(rows, fitted.models, table.scale, strict=True):
             if model.classes:
                 sigma, gamma, weight, _ = model.classes[0].setting
-                row[:] = gamma, (sigma / self.spread_) ** 2, model.classes[0].error * scale, weight
+                row[:] = gamma, (sigma / fitted.spread) ** 2, model.classes[0].error * scale, weight
         names = [
             "gamma",
             "sigma2",

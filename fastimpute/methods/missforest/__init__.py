@@ -1,23 +1,35 @@
 """MissForest, for tables of numbers and labels in no order."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Annotated, Any
 
 import numpy as np
 
-from fastimpute.imputers.base import Imputer
+from fastimpute.methods.base import Method
 from fastimpute.methods.fallback import fall_back_in_blank_rows, follows_row_order
 from fastimpute.methods.missforest.fills import forest_fills, forest_margins
 from fastimpute.methods.missforest.sweeps import MissForest, Settings, learn_missforest
 from fastimpute.methods.remoteness import Extent, extent_of
 from fastimpute.options import check_count
-from fastimpute.tables.table import Estimate, StandardTable
+from fastimpute.tables.fills import Fills
+from fastimpute.tables.table import StandardTable
+
+
+@dataclass(frozen=True)
+class MissForestFit:
+    """The forests, and the extent of the rows that they learnt from."""
+
+    model: MissForest
+    seed: Annotated[int, "0 <= ."]
+    extent: Extent
+    oob_error: dict[Hashable, float]
+    n_iter: int
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MissForestImputer(Imputer):
+class MissForestMethod(Method[MissForestFit]):
     """A random forest per column, refitted in sweeps until the fills stop settling.
 
     Labels come back as labels. `result.sensors` has each column's `oob_error`: the out-of-bag
@@ -45,22 +57,17 @@ class MissForestImputer(Imputer):
 
     Examples
     --------
-    >>> from fastimpute import samples
+    >>> from fastimpute import MissForestImputer, samples
     >>> result = MissForestImputer(random_state=0).fit_impute(samples.outburst(gaps=True))
     >>> int(result.filled.isna().sum().sum())
     0
     """
 
-    method = "missforest"
+    name = "missforest"
     has_bounds = True
     uses_axis = False
     uses_labels = True
-
-    model_: MissForest = field(init=False)
-    seed_: Annotated[int, "0 <= ."] = field(init=False)
-    extent_: Extent = field(init=False)
-    oob_error_: dict[Hashable, float] = field(init=False)
-    n_iter_: int = field(init=False)
+    shown = ("oob_error", "n_iter")
 
     n_estimators: int = 100
     max_iter: int = 10
@@ -69,7 +76,8 @@ class MissForestImputer(Imputer):
     min_samples_leaf: int = 3
     n_imputations: int | None = None
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        super().check_options()
         for name in ("n_estimators", "max_iter", "min_samples_leaf"):
             check_count(name, getattr(self, name))
         check_count("n_imputations", self.n_imputations, optional=True)
@@ -86,7 +94,7 @@ class MissForestImputer(Imputer):
             raise ValueError(f"max_features must be 'sqrt', a count or a share, not {wanted!r}.")
         return int(columns**0.5)
 
-    def _learn(self, table: StandardTable) -> None:
+    def learn(self, table: StandardTable) -> MissForestFit:
         tries = self._tries(len(table.columns))
         settings = Settings(
             self.n_estimators,
@@ -96,36 +104,31 @@ class MissForestImputer(Imputer):
             self.n_imputations or 0,
             self.sweep_estimators or self.n_estimators,
         )
-        self.seed_ = self._draw_seed()
-        self.model_ = learn_missforest(
-            table.values,
-            table.n_labels,
-            settings,
-            self.seed_,
-            self.n_jobs,
-            follows_row_order(table),
+        seed, in_order = self.draw_seed(), follows_row_order(table)
+        model = learn_missforest(
+            table.values, table.n_labels, settings, seed, self.n_jobs, in_order
         )
-        self.n_iter_ = self.model_.sweeps
-        errors = [errors.error for errors in self.model_.errors] * table.scale
-        self.oob_error_ = dict(zip(table.columns, errors.tolist(), strict=True))
-        self.extent_ = extent_of(table)
+        errors = [errors.error for errors in model.errors] * table.scale
+        oob_error = dict(zip(table.columns, errors.tolist(), strict=True))
+        return MissForestFit(model, seed, extent_of(table), oob_error, model.sweeps)
 
-    def _estimate(self, table: StandardTable) -> Estimate:
-        model, columns = self.model_, table.gaps[1]
-        refusal = self.extent_.refusal_to_draw(table, self.method) if self.n_imputations else None
+    def estimate(self, fitted: MissForestFit, table: StandardTable) -> Fills:
+        model, columns = fitted.model, table.gaps[1]
+        refusal = fitted.extent.refusal_to_draw(table, self.name) if self.n_imputations else None
         n_draws = 0 if refusal else self.n_imputations or 0
-        fills = forest_fills(model, table.values, n_draws, self.seed_, self.n_jobs)
-        remoteness = self.extent_.remoteness(table)
+        fills = forest_fills(model, table.values, n_draws, fitted.seed, self.n_jobs)
+        remoteness = fitted.extent.remoteness(table)
         margin = forest_margins(model, table.values, fills, self.level, remoteness)
         confidence = np.where(table.n_labels[columns] > 0, 1 - fills.variance, np.nan)
-        estimate = Estimate(
+        estimate = Fills(
+            *table.gaps,
             fills.values,
             fills.values - margin,
             fills.values + margin,
             draws=fills.draws if n_draws else None,
-            per_column={"oob_error": list(self.oob_error_.values())},
+            per_column={"oob_error": list(fitted.oob_error.values())},
             confidence=confidence if table.n_labels.any() else None,
             no_draws=refusal,
         )
         usual = np.array([errors.error for errors in model.errors]) * (len(table.columns) > 1)
-        return fall_back_in_blank_rows(estimate, table, self.schema_, self.level, usual_error=usual)
+        return fall_back_in_blank_rows(estimate, table, self.level, usual_error=usual)

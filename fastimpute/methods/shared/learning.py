@@ -10,10 +10,11 @@ from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.methods.shared import autoregression
 from fastimpute.methods.shared.grid import departures_of, peer_means, scales_of, usual_changes
 from fastimpute.methods.shared.model import LEVELS, Arranged, ShortSeriesModel
+from fastimpute.tables.axis import row_axis
+from fastimpute.tables.fills import HeldOut
 from fastimpute.tables.gaps import interpolate
 from fastimpute.tables.masks import shift_gaps
-from fastimpute.tables.stack import Stack
-from fastimpute.tables.table import HeldOut
+from fastimpute.tables.table import Table
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN, _SAMPLE_SERIES = 6000, 120, 30
 _FIRST_ROUNDS, _ROUNDS, _FINAL_ROUNDS = 4, 6, 4  # EM slows with the gaps, so `_ROUNDS` grows
@@ -23,19 +24,19 @@ _SAME_SCALE = 0.1  # the mean log scale below which the series are taken to be a
 _PRIOR_CELLS = 30  # hidden readings at which a column's own weight and errors count for half
 
 
-def _hide(stack: Stack, origin: Ints, rng: np.random.Generator) -> Bools:
+def _hide(table: Table, origin: Ints, rng: np.random.Generator) -> Bools:
     """Readings in the pattern of other series' gaps, and single ones; never a column's last."""
-    missing, count = np.isnan(stack.values), len(stack.starts) - 1
+    missing, count = np.isnan(table.values), len(table.starts) - 1
     chosen = rng.random(count) < _HIDDEN_LIKE_GAPS / max(missing.mean(), 1e-9)
     points = rng.random(missing.shape)[:, np.searchsorted(origin, origin)] < _HIDDEN_POINTS
-    hidden = shift_gaps(missing, stack.starts[count // 2] + 1, chosen[stack.series, None]) | points
-    left = stack.with_values(np.where(hidden, np.nan, stack.values)).summary.readings
-    return hidden & ~missing & (left > 0)[stack.series]
+    hidden = shift_gaps(missing, table.starts[count // 2] + 1, chosen[table.axis.site_of, None]) | points
+    left = table.with_values(np.where(hidden, np.nan, table.values)).site_summary.readings
+    return hidden & ~missing & (left > 0)[table.axis.site_of]
 
 
 def _shared_columns(values: Floats, at: Floats) -> Ints:
     peers = peer_means(values, at)
-    x, y = (np.where(np.isnan(values + peers), 0.0, own) for own in (peers, values))
+    x, y = (np.where(np.isnan(values + peers), 0.0, moving) for moving in (peers, values))
     cross, squares = (x * y).sum(axis=0), (x * x).sum(axis=0) * np.nansum(values**2, axis=0)
     return np.flatnonzero((cross > 0) & (cross**2 > _SHARED_VARIANCE * squares))
 
@@ -73,9 +74,9 @@ class _Attempt(NamedTuple):
 class _Fold:
     """The `rows` of a sample of the `whole`. In `trial`, the gaps that are `scored` were read."""
 
-    whole: Stack
+    whole: Table
     rows: Ints
-    trial: Stack
+    trial: Table
     scored: Bools
 
     def start(self, model: ShortSeriesModel) -> _Attempt:
@@ -84,11 +85,13 @@ class _Fold:
             whole = self.whole.with_values(self.whole.values.copy())
             whole.values[self.rows] = self.trial.values
             scaled = model.scaled(whole)
-            peers = peer_means(scaled[:, model.shared], whole.at)[self.rows]
+            peers = peer_means(scaled[:, model.shared], whole.axis.at)[self.rows]
         arranged = model.arrange(self.trial, peers)
-        grid = Stack(arranged.grid, np.arange(len(arranged.grid), dtype=float), arranged.starts)
+        grid = Table(
+            arranged.grid, replace(row_axis(len(arranged.grid)), seams=arranged.starts[1:-1])
+        )
         rough = grid.values.copy()
-        rough[np.isnan(rough)] = np.nan_to_num(interpolate(grid.values, grid.at, grid.spans))
+        rough[np.isnan(rough)] = np.nan_to_num(interpolate(grid.values, grid.axis.at, grid.spans))
         Q = autoregression.first_guess(rough, grid.starts, autoregression.lags_for(*rough.shape))
         return _Attempt(replace(model, precision=Q), arranged, peers)
 
@@ -97,24 +100,26 @@ class _Fold:
 
 
 def learn_short_series(
-    stack: Stack, origin: Ints, seed: int
+    table: Table, origin: Ints, seed: int
 ) -> tuple[ShortSeriesModel, HeldOut] | None:
     """None if too few readings can be hidden. Columns of one `origin` are lost together."""
-    rng, count, p = np.random.default_rng(seed), len(stack.starts) - 1, stack.values.shape[1]
-    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN * p) * count // len(stack.values)
-    rows, starts = stack.rows_of(np.sort(rng.permutation(count)[: max(wanted, _SAMPLE_SERIES)]))
-    sample = Stack(stack.values[rows], stack.at[rows], starts)
+    rng, count, p = np.random.default_rng(seed), len(table.starts) - 1, table.values.shape[1]
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN * p) * count // len(table.values)
+    rows, _ = table.rows_of(np.sort(rng.permutation(count)[: max(wanted, _SAMPLE_SERIES)]))
+    sample = Table(table.values[rows], table.axis.take(rows))
     hidden = _hide(sample, origin, rng)
     if hidden.sum() < _PRIOR_CELLS:
         return None
     trial = sample.with_values(np.where(hidden, np.nan, sample.values))
-    fold, truth = _Fold(stack, rows, trial, hidden[np.isnan(trial.values)]), sample.values[hidden]
+    fold, truth = _Fold(table, rows, trial, hidden[np.isnan(trial.values)]), sample.values[hidden]
     usual, columns = usual_changes(trial), trial.spans.columns[fold.scored]
     scales, ones = scales_of(trial, usual), np.ones(p)
     unit = usual[columns] * scales[trial.gap_places][fold.scored]
-    shared = _shared_columns(departures_of(trial, usual * scales), trial.at)
-    levels = _levels(stack.summary.mean)
-    blank = ShortSeriesModel(stack.step, usual, shared, False, ones, ones, ones, LEVELS, *levels)
+    shared = _shared_columns(departures_of(trial, usual * scales), trial.axis.at)
+    levels = _levels(table.site_summary.mean)
+    blank = ShortSeriesModel(
+        table.axis.step, usual, shared, False, ones, ones, ones, LEVELS, *levels
+    )
 
     choices = (False, True) if np.abs(np.log(scales)).mean() > _SAME_SCALE else (False,)
     attempts = [

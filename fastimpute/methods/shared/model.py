@@ -9,7 +9,7 @@ from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.methods.shared import autoregression
 from fastimpute.methods.shared.grid import departures_of, on_grid, peer_means, scales_of
 from fastimpute.tables.gaps import interpolate
-from fastimpute.tables.stack import Stack
+from fastimpute.tables.table import Table
 
 _SURELY_CONSTANT = 4  # equal readings, from which a series is held level
 LEVELS = np.linspace(0, 0.999, 334)
@@ -24,9 +24,9 @@ class SiteFills(NamedTuple):
 
 
 class Arranged(NamedTuple):
-    """A stack on the grid. `gaps` says which of the grid's gaps are the stack's."""
+    """A table on the grid. `gaps` says which of the grid's gaps are the table's."""
 
-    stack: Stack
+    table: Table
     means: Floats
     scales: Floats
     grid: Floats
@@ -63,40 +63,44 @@ class ShortSeriesModel:
         """The multiple of a fill's `sd` that covers `level` of the true values."""
         return float(np.interp(level, LEVELS, self.quantiles))
 
-    def predict(self, stack: Stack) -> SiteFills:
-        return self._predict(self.arrange(stack))
+    def predict(self, table: Table) -> SiteFills:
+        return self._predict(self.arrange(table))
 
-    def arrange(self, stack: Stack, peers: Floats | None = None) -> Arranged:
-        values = self.scaled(stack)
+    def arrange(self, table: Table, peers: Floats | None = None) -> Arranged:
+        values = self.scaled(table)
         if len(self.shared):
-            peers = peer_means(values[:, self.shared], stack.at) if peers is None else peers
+            peers = peer_means(values[:, self.shared], table.axis.at) if peers is None else peers
             values = np.hstack([values, peers])
-        grid, starts, places = on_grid(stack, values, self.step)
+        grid, starts, places = on_grid(table, values, self.step)
         gaps: Ints | slice = slice(None)
-        if grid.shape != stack.values.shape:
-            cells = places[stack.spans.rows] * grid.shape[1] + stack.spans.columns
+        if grid.shape != table.values.shape:
+            cells = places[table.spans.rows] * grid.shape[1] + table.spans.columns
             gaps = np.isnan(grid).ravel().cumsum()[cells] - 1
-        return Arranged(stack, stack.summary.mean, scales_of(stack, self.usual), grid, starts, gaps)
+        return Arranged(
+            table, table.site_summary.mean, scales_of(table, self.usual), grid, starts, gaps
+        )
 
-    def scaled(self, stack: Stack) -> Floats:
-        scales = scales_of(stack, self.usual) if self.by_own_scale else 1.0
-        return departures_of(stack, self.usual * scales)
+    def scaled(self, table: Table) -> Floats:
+        scales = scales_of(table, self.usual) if self.by_own_scale else 1.0
+        return departures_of(table, self.usual * scales)
 
     def parts(self, arranged: Arranged) -> tuple[Floats, Floats, Floats]:
         """The autoregression's fills and their standard deviation, and interpolation's fills."""
-        stack, cells = arranged.stack, arranged.stack.gap_places
+        table, cells = arranged.table, arranged.table.gap_places
         found = autoregression.condition(arranged.grid, arranged.starts, self.precision)
-        usual, scales = self.usual[stack.spans.columns], arranged.scales[cells]
+        usual, scales = self.usual[table.spans.columns], arranged.scales[cells]
         moves = found.values[arranged.gaps] * usual * (scales if self.by_own_scale else 1)
         sd = np.sqrt(found.variances[arranged.gaps]) * usual * scales
-        line = interpolate(stack.values, stack.at, stack.spans)
+        line = interpolate(table.values, table.axis.at, table.spans)
         return np.nan_to_num(arranged.means)[cells] + moves, sd, line
 
     def _predict(self, arranged: Arranged) -> SiteFills:
-        stack, cells = arranged.stack, arranged.stack.gap_places
+        table, cells = arranged.table, arranged.table.gap_places
         values, sd, line = self.parts(arranged)
-        is_unread, columns = np.isnan(arranged.means)[cells], stack.spans.columns
-        is_constant = (stack.summary.change == 0) & (stack.summary.readings >= _SURELY_CONSTANT)
+        is_unread, columns = np.isnan(arranged.means)[cells], table.spans.columns
+        is_constant = (table.site_summary.change == 0) & (
+            table.site_summary.readings >= _SURELY_CONSTANT
+        )
         weights = np.where(is_constant[cells], 0.0, self.weights[columns])
         values = np.where(is_unread, values, line + weights * (values - line))
         sd *= self.widths[columns]

@@ -5,11 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray
+from fastimpute.imputers.sites import layout
 from pandas.testing import assert_frame_equal
 
 import fastimpute
-from fastimpute.imputers.sites import layout
-from fastimpute.methods import METHODS, make_imputer
+from fastimpute.imputers.estimators import make_imputer
+from fastimpute.methods import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 # Three sites stand side by side, and twenty share a model.

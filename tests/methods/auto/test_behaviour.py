@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import AutoImputer, impute, samples
-from fastimpute.imputers.base import FillWarning
+from fastimpute.engine.notes import FillWarning
 
 
 def fill(table, method="auto", **options):

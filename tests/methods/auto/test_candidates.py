@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fastimpute
-from fastimpute.imputers.base import FillWarning
+from fastimpute.engine.notes import FillWarning
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction
 

@@ -43,7 +43,7 @@ def assert_sound(result, table):
     assert np.isfinite((upper - lower).to_numpy()[modelled]).all()
 
 
-@pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+@pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(40))
 def test_any_table_gets_finite_ordered_fills(seed):

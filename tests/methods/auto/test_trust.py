@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from fastimpute import AutoImputer, impute
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.imputers.base.FillWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 
 
 def gauges(rows=800, seed=0):

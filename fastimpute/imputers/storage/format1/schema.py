@@ -4,8 +4,8 @@ import numpy as np
 
 from fastimpute.imputers.storage.states import plain_fields
 from fastimpute.imputers.storage.values import Fields
+from fastimpute.kernels.cell_rules import ColumnLimits
 from fastimpute.kernels.columns import ColumnSummary
-from fastimpute.kernels.limits import ColumnLimits
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.metadata import LABEL, TIME
 from fastimpute.kinds.relations import Relations

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from fastimpute.engine.stream import Tracker
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.methods.auto.layout import Layout
 from fastimpute.methods.auto.panel import Neighbours, Panel, places_by_column, rank_neighbours
 from fastimpute.methods.auto.tuning import SMOOTH
+from fastimpute.methods.base import Tracker
 from fastimpute.tables.table import StandardTable
 
 Effort = Literal["standard", "fast"]
@@ -39,14 +39,12 @@ class Candidate:
     ----------
     prior : its weight before validation, relative to the others'.
     by_row : it reads nothing but a gap's own row, so streams run it as it is.
-    streamed : the running forecast of a series stands in for it on a row with none after.
     independent : its fit uses neither `previous` nor `weights`, so all folds may run at once.
     needs_validation : if not, it also serves a table that is too small to validate on.
     """
 
     prior: ClassVar[float]
     by_row: ClassVar[bool] = False
-    streamed: ClassVar[bool] = False
     independent: ClassVar[bool] = False
     needs_validation: ClassVar[bool] = True
 
@@ -84,7 +82,7 @@ class Candidate:
 class SeriesCandidate(Candidate):
     """One of the linear models of rows in order."""
 
-    streamed = independent = True
+    independent = True
 
     @classmethod
     def applies(cls, work: "Workspace") -> bool:

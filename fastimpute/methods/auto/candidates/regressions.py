@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from fastimpute.engine.stream import Tracker
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series import streaming
 from fastimpute.kernels.series.features import FEATURES, LEVEL, residual
@@ -33,6 +32,7 @@ from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHOR
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.methods.auto.panel import Neighbours, Panel, correlations
+from fastimpute.methods.base import Tracker
 
 _NONE = np.empty((0, ISOLATION + 1))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.imputers.schema import Schema
+from fastimpute.engine.schema import Schema
 from fastimpute.kernels.policy import Floats
 from fastimpute.tables.axis import SECONDS_PER_DAY
 

@@ -1,0 +1,117 @@
+"""A method with its fitted pipeline: all that an imputer does, without scikit-learn."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from fastimpute.engine import notes, running
+from fastimpute.engine.indicator import Indicator, learn_indicator
+from fastimpute.engine.job import Goal, Job
+from fastimpute.engine.pipeline import Pipeline
+from fastimpute.engine.result import Imputation
+from fastimpute.engine.review import FOLLOWED, SET_ASIDE, fault_frame
+from fastimpute.engine.stream import Stream
+from fastimpute.kernels.threads import ThreadLimits
+from fastimpute.methods import make_method
+from fastimpute.methods.base import Method
+from fastimpute.tables.containers import Vector
+from fastimpute.tables.intake import Intake
+
+
+@dataclass
+class Filler:
+    """`pipeline` is None until `fit`. The methods are those of an imputer, which documents them."""
+
+    method: Method
+    pipeline: Pipeline | None = None
+    indicator: Indicator | None = None
+
+    @property
+    def fitted(self) -> Pipeline:
+        if self.pipeline is None:
+            raise ValueError(f"This {self.method.title} is not fitted yet. Call fit first.")
+        return self.pipeline
+
+    def set_options(self, **options: Any) -> Self:
+        self.method = replace(self.method, **options)
+        return self
+
+    def _fit(self, X: Any, goal: Goal) -> tuple[Pipeline, Intake, Job]:
+        if _is_partitioned(X):
+            from fastimpute.engine.partitions import windows_of
+
+            self.method.check_options()
+            X = windows_of(X)
+        container = running.open_for_fit(self.method, X)
+        pipeline, intake, job = running.fit(self.method, container, goal)
+        if goal != "check":
+            self.pipeline = pipeline
+            self.indicator = learn_indicator(container) if self.method.add_indicator else None
+        return pipeline, intake, job
+
+    def fit(self, X: Any) -> Self:
+        with ThreadLimits(self.method.n_jobs):
+            job = self._fit(X, "fit")[2]
+        job.warnings += notes.on_faults(job.faults, job.schema, replaced=False)
+        notes.warn_of(dict.fromkeys(job.warnings))
+        return self
+
+    def fit_impute(self, X: Any) -> Imputation:
+        if _is_partitioned(X):
+            return self.fit(X).impute(X)
+        with ThreadLimits(self.method.n_jobs):
+            return running.finish(*self._fit(X, "fill"))
+
+    def impute(self, X: Any, any_order: bool = True) -> Imputation:
+        method, pipeline = self.method, self.fitted
+        if _is_partitioned(X):
+            from fastimpute.engine.partitions import LazyImputation
+
+            return LazyImputation(method, pipeline, X, any_order)  # type: ignore[return-value]
+        with ThreadLimits(method.n_jobs):
+            container = running.open_later(method, pipeline.schema, X)
+            return running.fill_later(method, pipeline, container, any_order)
+
+    def output_of(self, result: Imputation) -> Any:
+        """What `transform` returns: the filled table, and any indicators."""
+        return result.filled if self.indicator is None else self.indicator.added_to(result)
+
+    def check(self, X: Any) -> pd.DataFrame:
+        with ThreadLimits(self.method.n_jobs):
+            _, intake, job = self._fit(X, "check")
+        actions = [SET_ASIDE if fault.void else FOLLOWED for fault in job.faults]
+        return fault_frame(job.faults, actions, intake)
+
+    def stream(self) -> Stream:
+        if self.fitted.schema.sites:
+            raise ValueError("A stream is of one site. Fit an imputer on that site's rows alone.")
+        return Stream(self.method, self.fitted)
+
+
+def _is_partitioned(data: Any) -> bool:
+    """Whether `data` is a Dask frame or a path, told without importing Dask."""
+    return isinstance(data, str | os.PathLike) or hasattr(type(data), "map_partitions")
+
+
+def _as_table(table: Any) -> Any:
+    is_vector = getattr(table, "ndim", 2) == 1 and not hasattr(table, "name")  # a Series has one
+    return Vector(table) if is_vector else table
+
+
+def check(table: Any, **options: Any) -> pd.DataFrame:
+    """List the faults of a table, as `impute(table).faults` does, with no fill.
+
+    `options` are those of every imputer, such as `limits`, `kinds` and `review`.
+    """
+    return Filler(make_method("auto", **options)).check(_as_table(table))
+
+
+def impute(table: Any, method: str = "auto", **options: Any) -> Imputation:
+    """Fill the gaps of an array, Series or frame. `options` are those of the method's imputer.
+
+    >>> impute(pd.Series([0, None, 10], index=[0, 1, 10]), "linear").filled.round(9).tolist()
+    [0.0, 1.0, 10.0]
+    """
+    return Filler(make_method(method, **options)).fit_impute(_as_table(table))

@@ -1,0 +1,79 @@
+"""The steps of every fill, in order. Rows go down the list, and fills come back up it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from fastimpute.engine.constraints import Levels, Limiting, OrdersAndSums, UserRules
+from fastimpute.engine.encoding import ColumnKinds, Encoding
+from fastimpute.engine.job import Job, Step
+from fastimpute.engine.modelling import Modelling
+from fastimpute.engine.schema import Schema
+from fastimpute.engine.screening import Faults, Screening
+from fastimpute.kernels.cell_rules import History
+from fastimpute.kernels.policy import Ints
+from fastimpute.tables.fills import Fills, unfilled
+from fastimpute.tables.table import Table, history_before
+
+# On the whole table, which comes sorted and with its logger codes blanked.
+TABLE_STEPS: tuple[type[Step], ...] = (
+    Screening,  # down: review, limits and flags set readings aside; up: mark those replaced
+    UserRules,  # up: declared limits, whole numbers, and the gaps to leave
+)
+# Then on the table if it is of one site, and otherwise on each layout of its sites.
+SENSOR_STEPS: tuple[type[Step], ...] = (
+    Faults,  # down: recognise kinds, set faults aside, take steps out
+    ColumnKinds,  # down: learn each kind, or lift one that readings contradict
+    OrdersAndSums,  # up: relations between columns
+    Limiting,  # up: floors and ceilings
+    Levels,  # up: put steps back
+    Encoding,  # down: to plain, standardised columns; up: back to each kind's values
+    Modelling,  # the method, the fallback, and draws
+)
+
+SomeStep = TypeVar("SomeStep", bound=Step)
+_NO_FILLS = unfilled(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+@dataclass
+class Pipeline:
+    """All that a fit learns: the columns, each site's state at the end, and the steps."""
+
+    schema: Schema
+    history: History
+    steps: list[Step]
+
+    @classmethod
+    def fit(cls, job: Job, kinds: Sequence[type[Step]]) -> Self:
+        """Fit each step in turn. A check for faults stops once they are found."""
+        steps = []
+        for kind in kinds:
+            steps.append(kind.fit(job))
+            if job.goal == "check" and kind is Faults:
+                break
+        return cls(job.schema, job.levelled.ending(), steps)
+
+    def continued(self, table: Table, known: Ints) -> Table:
+        """Later rows with their history. `known` has each site's number at `fit`, or -1."""
+        is_dated = "rows" not in (self.schema.axis_kind, table.axis.kind)
+        earlier = history_before(self.history, table.axis, known, is_dated)
+        return table.along(table.axis, table.ordered, earlier)
+
+    def forward(self, job: Job) -> None:
+        for step in self.steps:
+            step.forward(job)
+
+    def backward(self, job: Job) -> Fills:
+        fills = _NO_FILLS
+        for step in reversed(self.steps):
+            fills = step.backward(job, fills)
+        return fills
+
+    def redrawn(self, job: Job, draws: int, batch: int) -> Fills:
+        """The job's fills again, with a batch of draws. What there is to say has been said."""
+        return self.backward(replace(job, draws=draws, batch=batch, warnings=[], remarks=[]))
+
+    def step(self, kind: type[SomeStep]) -> SomeStep:
+        return next(step for step in self.steps if isinstance(step, kind))
