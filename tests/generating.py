@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import fastimpute
+from fastimpute.tables.table import StandardTable
 
 
 def wander(rng, rows, memory=0.97):
@@ -35,3 +36,18 @@ def fill(table, method="auto", **options):
 
 def covered(result, truth, column):
     return truth[column].between(result.lower[column], result.upper[column])
+
+
+def fitted_state(imputer):
+    """What the method of an imputer has learnt from a table of one site."""
+    return imputer.pipeline_.steps[-1].fitted
+
+
+def standard_table(values, axis, columns, **given):
+    """A table for a method, whose values are taken as they are."""
+    width = len(columns)
+    plain = {"center": np.zeros(width), "scale": np.ones(width), "n_labels": np.zeros(width, int)}
+    plain |= {"is_driver": np.zeros(width, bool), "origin": np.arange(width)}
+    return StandardTable(
+        values, axis, columns, **plain | {"variogram": None, "limits": None} | given
+    )

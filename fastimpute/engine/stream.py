@@ -299,7 +299,7 @@ class Stream:
         fills = unfilled(_FIRST_ROW, np.array([j]))
         fills.lower, fills.upper = np.full((2, 1), np.nan)
         # A column that was constant at `fit` may have moved in this stream since.
-        spread = max(self._schema.spread[j], 0) or np.ptp(self._limits.seen[:, j])
+        spread = np.nan_to_num(self._schema.spread[j]) or np.ptp(self._limits.seen[:, j]) / 2
         job = self._job(row, at)
         fill_without_a_model(fills, job, j, spread)
         return np.concatenate([fills.values, fills.lower, fills.upper])

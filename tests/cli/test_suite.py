@@ -7,7 +7,7 @@ import pytest
 
 from fastimpute import samples
 from fastimpute.cli import main
-from fastimpute.methods.interpolation import LinearImputer
+from fastimpute.methods.interpolation import Linear
 
 SUITE = """
 methods = ["linear", "mean"]
@@ -47,8 +47,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def change_linear(monkeypatch, change):
-    estimate = LinearImputer._estimate
-    monkeypatch.setattr(LinearImputer, "_estimate", lambda *given: change(estimate(*given)))
+    estimate = Linear.estimate
+    monkeypatch.setattr(Linear, "estimate", lambda *given: change(estimate(*given)))
 
 
 def test_a_saved_baseline_passes(run):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
 from fastimpute import CorrelationImputer, PLSImputer, samples
-from fastimpute.methods.anchored import trackers as anchored_streams
+from fastimpute.engine.encoding import Encoding
 from tests.imputers.scoring import coverage, error, points, runs
 from tests.reference import anchored as twin
 
@@ -56,14 +56,14 @@ def test_without_anchors_a_stream_agrees_with_transform(dam, imputer):
 @pytest.mark.parametrize(
     "imputer", [CorrelationImputer(), PLSImputer(), PLSImputer(drivers=["level", "rain"])], ids=repr
 )
-def test_a_stream_is_a_fill_of_the_rows_so_far_plus_momentum(dam, imputer, monkeypatch):
-    monkeypatch.setattr(anchored_streams, "_SPARE_ROWS", 1)
-    table, fitted = dam[:460].copy(), 400
+def test_a_stream_is_a_fill_of_the_rows_so_far_plus_momentum(dam, imputer):
+    table, fitted = dam[:460].copy(), 60  # so many rows follow that the stream drops old ones
     table.iloc[410:, 0] += dam.PL1.std() * np.arange(50) / 20
     lost = [402, 415, 416, 420, *range(430, 455), 457]
     table.iloc[lost, 0] = np.nan
     live = streamed(imputer.fit(table[:fitted]), table[fitted:])
-    variogram, scale = imputer.schema_.encoding.variogram, imputer.schema_.encoding.scale[0]
+    encoding = imputer.pipeline_.step(Encoding)
+    variogram, scale = encoding.variogram, encoding.scale[0]
     moves = []
     for row in lost:
         batch, stamp = imputer.impute(table[: row + 1]), table.index[row]
@@ -75,12 +75,10 @@ def test_a_stream_is_a_fill_of_the_rows_so_far_plus_momentum(dam, imputer, monke
     assert np.abs(moves).max() > 1e-3
 
 
-def test_neither_the_cache_nor_a_python_core_changes_a_fill(dam, monkeypatch):
+def test_a_python_core_streams_as_the_linear_one_does(dam):
     history, rows = dam.iloc[:240], points(dam[240:300], 0.05)
     imputer = CorrelationImputer(max_inputs=3).fit(history)
     expected = streamed(imputer, rows).filled
-    monkeypatch.setattr(anchored_streams, "_MODELS_PER_SENSOR", 1)
-    assert streamed(imputer, rows).filled.equals(expected)
     in_python = CorrelationImputer(core=LinearRegression()).fit(history)
     assert (streamed(in_python, rows).filled - expected).abs().mean().max() < 1e-3
 

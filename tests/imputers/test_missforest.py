@@ -5,6 +5,7 @@ import pytest
 from fastimpute import MissForestImputer, samples
 from fastimpute.methods.missforest import sweeps as missforest
 from fastimpute.methods.missforest.sweeps import Settings, learn_missforest
+from tests.generating import fitted_state
 from tests.imputers.scoring import error
 
 
@@ -41,7 +42,7 @@ def test_sweeps_with_few_trees_end_in_whole_forests_that_fill_as_well(panel, gap
     quick, published = (
         MissForestImputer(sweep_estimators=count, random_state=0).fit(gappy) for count in (10, None)
     )
-    assert {len(forest.trees.starts) - 1 for forest in quick.model_.forests} == {100}
+    assert {len(forest.trees.starts) - 1 for forest in fitted_state(quick).model.forests} == {100}
     errors = [error(imputer.transform(gappy), panel, gappy) for imputer in (quick, published)]
     assert errors[0] < 1.05 * errors[1]
 
@@ -67,7 +68,7 @@ def test_many_labels_are_cut_by_their_effect_not_their_code(as_label):
     table = pd.DataFrame({"site": pd.Categorical(site), "y": truth.mask(truth.index % 9 == 0)})
     imputer = MissForestImputer(n_estimators=10, random_state=0)
     np.testing.assert_allclose(imputer.fit_transform(table).y.astype(float), effect[site], atol=0.3)
-    assert np.diff(imputer.model_.forests[1].trees.starts).max() < 15
+    assert np.diff(fitted_state(imputer).model.forests[1].trees.starts).max() < 15
 
 
 def test_curved_relations_reach_fills_and_draws_which_are_real_readings():

@@ -10,7 +10,7 @@ from fastimpute.kernels.anchored.working import ENTRY_SIZE, LAGS, TWO_ENDS, Work
 from fastimpute.methods.anchored import working
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, interpolated, spans_of
-from fastimpute.tables.table import StandardTable
+from tests.generating import standard_table
 from tests.reference import anchored
 from tests.reference import regressions as twin
 
@@ -19,11 +19,9 @@ from tests.reference import regressions as twin
 def test_the_working_table_is_the_interpolated_table_however_it_is_cut(n, count):
     rng = np.random.default_rng(0)
     X = np.where(rng.random((n, 4)) < [0.1, 0.6, 0.93, 1], np.nan, rng.random((n, 4)))
-    at, blank = rng.random(n).cumsum(), np.zeros(4)
+    at = rng.random(n).cumsum()
     variogram = Variogram(np.ones(1), np.ones((1, 4)))
-    table = StandardTable(
-        X, Axis(at, "position"), list("abcd"), *[blank] * 4, True, blank, variogram, None
-    )
+    table = standard_table(X, Axis(at, "position"), list("abcd"), variogram=variogram)
     work, pieces = working.working_table(table, 2)
     assert len(pieces) == count
     assert_allclose(work.values, np.nan_to_num(interpolated(X, at)))

@@ -14,6 +14,7 @@ from fastimpute.kernels.series.blend import blend, simplex_weights
 from fastimpute.kernels.series.fitting import Design
 from fastimpute.methods.auto.candidates.regressions import fit_regressions, predict, residuals
 from fastimpute.tables.axis import Axis
+from tests.generating import fitted_state, standard_table
 from tests.reference import series as twin
 
 TAU = np.geomspace(0.8, 100, 6)
@@ -53,8 +54,8 @@ def fitted():
     values[rng.random(values.shape) < 0.15] = values[30:48, 0] = np.nan
     frame = pd.DataFrame(values, pd.Timestamp("2024") + pd.to_timedelta(t, "h"))
     imputer = AutoImputer(random_state=0, kinds="continuous").fit(frame)
-    model = imputer.model_
-    table = imputer.schema_.table(model.tail, Axis(model.tail_at, "time"))
+    model = fitted_state(imputer)
+    table = standard_table(model.tail, Axis(model.tail_at, "time"), list(frame))
     return model, model.workspace(table, 1)
 
 

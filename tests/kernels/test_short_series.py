@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from fastimpute.kernels.stacks import describe_series
 
+from fastimpute.kernels.columns import summarise_sites
 from fastimpute.kernels.short_series import posterior
 from tests.reference import short_series as twin
 
@@ -32,7 +32,7 @@ def test_draws_have_the_posterior_mean_and_variance():
 
 def test_each_series_is_described_alone():
     Z, starts, _ = problem(6, 1, 0.6)
-    found, rows = np.array(describe_series(Z, starts)), np.arange(len(Z))
+    found, rows = np.array(summarise_sites(Z, starts)), np.arange(len(Z))
     for k, j in np.ndindex(found.shape[1:]):
         own = np.where((rows >= starts[k]) & (rows < starts[k + 1]), Z[:, j], np.nan)
         np.testing.assert_allclose(found[:, k, j], twin.describe(own))

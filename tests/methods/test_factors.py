@@ -8,13 +8,12 @@ from numpy.testing import assert_allclose
 from fastimpute import samples
 from fastimpute.methods.factors import learn_factors
 from fastimpute.tables.axis import Axis, axis_of
-from fastimpute.tables.table import StandardTable
+from tests.generating import standard_table
 
 
 def table_of(frame):
-    blank, axis = np.zeros(frame.shape[1]), axis_of(frame.index)
-    rest = frame.columns != "PL1", True, np.arange(len(blank)), None, None
-    return StandardTable(frame.to_numpy(), axis, list(frame), *[blank] * 3, *rest)
+    is_driver = frame.columns != "PL1"
+    return standard_table(frame.to_numpy(), axis_of(frame.index), list(frame), is_driver=is_driver)
 
 
 @pytest.fixture

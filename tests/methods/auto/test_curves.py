@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 from fastimpute import AutoImputer, load, samples
 from fastimpute.kernels.series.features import same_time_means
 from fastimpute.methods.auto.candidates import CANDIDATES
+from tests.generating import fitted_state
 from tests.reference.boosting import same_time_mean
 
 
@@ -69,7 +70,7 @@ def test_each_earns_its_place_and_survives_a_file(
     gappy = in_runs(truth, length)
     imputer = AutoImputer(random_state=0, n_jobs=1)
     result = imputer.fit_impute(gappy)
-    assert all(name in imputer.model_.candidates for name in names)
+    assert all(name in fitted_state(imputer).candidates for name in names)
     assert ((result.lower.y <= truth.y) & (truth.y <= result.upper.y))[gappy.y.isna()].mean() > 0.87
     imputer.save(tmp_path / "model")
     pd.testing.assert_frame_equal(load(tmp_path / "model").transform(gappy), result.filled)
@@ -84,7 +85,7 @@ def test_each_earns_its_place_and_survives_a_file(
 def test_a_dam_runs_none_of_them():
     imputer = AutoImputer(random_state=0).fit(samples.dam(days=900, sensors=6, gaps=True))
     assert not {"series trees", "daily shape", "mixture", "row trees"} & {
-        *imputer.model_.candidates
+        *fitted_state(imputer).candidates
     }
 
 
@@ -102,7 +103,7 @@ def test_trees_stand_back_where_an_input_leaves_its_range():
     table = pd.DataFrame({"x": x, "y": x + 0.1 * np.sin(30 * x), "z": rng.random(800)})
     imputer = AutoImputer(random_state=0).fit(table)
     rows = imputer.impute(pd.DataFrame({"x": [0.5, 3.0], "y": np.nan, "z": 0.5}))
-    assert "row trees" in imputer.model_.candidates
+    assert "row trees" in fitted_state(imputer).candidates
     assert rows.source.y[1] != "row trees"
     assert rows.lower.y[1] < 3 < rows.upper.y[1]
 

@@ -12,41 +12,41 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture(autouse=True)
-def _small_and_serial(monkeypatch):
-    monkeypatch.setattr(frames, "_MARGIN", 100)
-    monkeypatch.setattr(frames, "_MARGIN_CELLS", 0)
-    monkeypatch.setattr(frames, "_PIECE_CELLS", 500)
+def _serial():
     with dask.config.set(scheduler="synchronous"):
         yield
 
 
-@pytest.fixture
-def table():
-    """With a blackout over a partition's edge, and a gap over several whole partitions."""
+def sensors(rows):
+    """So wide that a partition borrows its fewest rows. A blackout lies over a partition's edge,
+    and one gap over several whole partitions."""
     rng = np.random.default_rng(0)
-    walk = rng.normal(size=(2000, 1)).cumsum(axis=0) + rng.normal(0, 0.1, (2000, 3))
-    dates = pd.date_range("2020", periods=2000, freq="h", name="time")
-    table = pd.DataFrame(walk, dates, list("abc")).mask(rng.random(walk.shape) < 0.1)
-    table.iloc[390:410] = table.iloc[650:1500, 0] = np.nan
+    walk = rng.normal(size=(rows, 1)).cumsum(axis=0) + rng.normal(0, 0.1, (rows, 40))
+    dates = pd.date_range("2020", periods=rows, freq="h", name="time")
+    table = pd.DataFrame(walk, dates).rename(columns=str).mask(rng.random(walk.shape) < 0.02)
+    table.iloc[3990:4010] = table.iloc[6500:15000, 0] = np.nan
     return table
+
+
+@pytest.fixture(scope="module")
+def table():
+    return sensors(20_000)
 
 
 def partitioned(table, count=10):
     return dask.dataframe.from_pandas(table, npartitions=count, sort=False)
 
 
-@pytest.mark.parametrize("max_gap", [None, 15, 900, "800h"])
+@pytest.mark.parametrize("max_gap", [None, 15, 9000, "8000h"])
 def test_lines_and_limits_reach_across_any_number_of_partitions(table, max_gap):
     imputer = fastimpute.LinearImputer(max_gap=max_gap).fit(table)
     filled = imputer.transform(partitioned(table)).compute()
     assert_frame_equal(filled, imputer.transform(table), check_freq=False)
 
 
-def test_the_default_matches_the_fill_in_memory(table, monkeypatch):
-    monkeypatch.setattr(frames, "_MARGIN", 400)
-    monkeypatch.setattr(frames, "_PIECE_CELLS", 1500)
-    result = fastimpute.impute(partitioned(table, 4), random_state=0)
-    whole = fastimpute.AutoImputer(random_state=0).fit(table).impute(table)
+def test_the_default_matches_the_fill_in_memory(table):
+    result = fastimpute.impute(partitioned(table, 4), random_state=0, effort="fast")
+    whole = fastimpute.AutoImputer(random_state=0, effort="fast").fit(table).impute(table)
     width = whole.upper - whole.lower + 1e-9
     assert ((result.filled.compute() - whole.filled).abs() < 0.1 * width).all(axis=None)
     assert ((result.upper.compute() - whole.upper).abs() < 0.25 * width).all(axis=None)
@@ -66,19 +66,21 @@ def test_transform_computes_nothing(table):
 @pytest.mark.parametrize("dated", [True, False])
 def test_a_folder_whose_files_each_count_their_rows(table, dated, tmp_path):
     table = table.reset_index(drop=not dated)
-    for k, start in enumerate(range(0, 2000, 150)):
-        table.iloc[start : start + 150].to_parquet(tmp_path / f"{k}.parquet", index=False)
+    for k, start in enumerate(range(0, len(table), 1500)):
+        table.iloc[start : start + 1500].to_parquet(tmp_path / f"{k}.parquet", index=False)
     table.iloc[:0].to_parquet(tmp_path / "5b.parquet", index=False)
     filled = fastimpute.LinearImputer().fit_transform(tmp_path).compute()
     assert_frame_equal(filled.reset_index(drop=True), fastimpute.impute(table, "linear").filled)
 
 
-def test_fit_reads_windows_from_the_first_row_to_the_last(table, monkeypatch):
-    monkeypatch.setattr(frames, "_FIT_CELLS", 0)
-    monkeypatch.setattr(frames, "_FEWEST_FIT_ROWS", 400)
+def test_a_large_table_is_learnt_in_windows_and_filled_in_pieces():
+    table = sensors(80_000)
     windows = frames.windows_of(partitioned(table))
     assert_frame_equal(windows, table.loc[windows.index])
-    assert (len(windows), *windows.index[[0, -1]]) == (400, *table.index[[0, -1]])
+    assert (len(windows), *windows.index[[0, -1]]) == (50_000, *table.index[[0, -1]])
+    imputer = fastimpute.LinearImputer().fit(table)
+    filled = imputer.transform(partitioned(table, 1)).compute()
+    assert_frame_equal(filled, imputer.transform(table), check_freq=False)
 
 
 def test_stacked_sites_keep_apart(table):

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray
-from fastimpute.imputers.sites import layout
 from pandas.testing import assert_frame_equal
 
 import fastimpute
@@ -13,13 +12,9 @@ from fastimpute.imputers.estimators import make_imputer
 from fastimpute.methods import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-# Three sites stand side by side, and twenty share a model.
-both_layouts = pytest.mark.parametrize("count", [3, 20])
-
-
-@pytest.fixture(autouse=True)
-def _sixty_days_are_short(monkeypatch):
-    monkeypatch.setattr(layout, "_FEWEST_BESIDE", 100)
+# Three sites stand side by side, and these are too many for that, so they share a model.
+MANY = 252
+both_layouts = pytest.mark.parametrize("count", [3, MANY])
 
 
 def wells(count, days=60, seed=0):
