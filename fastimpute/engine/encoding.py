@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 
@@ -32,7 +32,7 @@ _ROUNDING = 1e-14  # numbers that differ by less, for their size, are equal
 class ColumnKinds(Step):
     """Learn each column's kind. An inferred kind yields to a reading that it could not hold."""
 
-    kinds: Annotated[list[Annotated[Kind, KINDS]], "given"]
+    kinds: list[Kind]
 
     @classmethod
     def fit(cls, job: Job) -> Self:
@@ -91,11 +91,11 @@ class Encoding(Step):
     user's. The variogram is that of the standardised values, about each site's mean.
     """
 
-    origin: Annotated[Ints, "columns", "0 <= . < given"]
-    center: Annotated[Floats, "columns"]
-    scale: Annotated[Floats, "columns"]
-    slope: Annotated[Floats, "columns"]
-    n_labels: Annotated[Ints, "columns", "0 <= ."]
+    origin: Ints
+    center: Floats
+    scale: Floats
+    slope: Floats
+    n_labels: Ints
     variogram: Variogram
 
     @classmethod

@@ -12,6 +12,7 @@ from fastimpute.engine.job import Goal, Job
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
 from fastimpute.engine.review import FOLLOWED, SET_ASIDE, fault_frame
+from fastimpute.engine.sites import BySite
 from fastimpute.engine.stream import Stream
 from fastimpute.kernels.threads import ThreadLimits
 from fastimpute.methods import make_method
@@ -37,6 +38,13 @@ class Filler:
     def set_options(self, **options: Any) -> Self:
         self.method = replace(self.method, **options)
         return self
+
+    def complete(self) -> bool:
+        """Learn what an older model file lacked. False if it lacked nothing."""
+        pipelines = [self.fitted]
+        if isinstance(sites := self.fitted.steps[-1], BySite):
+            pipelines = [part.pipeline for part in (*sites.groups, sites.shared) if part]
+        return sum(pipeline.complete(self.method) for pipeline in pipelines) > 0
 
     def _fit(self, X: Any, goal: Goal) -> tuple[Pipeline, Intake, Job]:
         if _is_partitioned(X):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from fastimpute.tables.containers import Container
 class Indicator:
     """`features_` are the places of the columns that had gaps, logger codes included."""
 
-    features_: Annotated[Ints, "_", "0 <= . < n_features_in_"]
+    features_: Ints
 
     def names(self, columns: Sequence[Any]) -> list[str]:
         return [f"missingindicator_{columns[j]}" for j in self.features_]

@@ -52,6 +52,13 @@ class Modelling(Step):
             gaps = job.standard.gaps
             self._complete(job, Fills(*gaps, np.full(len(gaps[0]), np.nan)))
 
+    def learn_from_tail(self, job: Job) -> None:
+        """Format 1 had no `errors`, and its model less than today's. The job is of its tail."""
+        if self.errors is None and hasattr(self.fitted, "learn_from_tail"):
+            self.fitted.learn_from_tail(job.standard)
+            errors = learn_error_paths(job.standard, None, seed=0)
+            self.errors = replace(errors, readings=self.fitted.readings)
+
     def _complete(self, job: Job, estimate: Fills) -> None:
         if estimate.names == PLAIN_SOURCES:
             estimate.names = (*PLAIN_SOURCES, job.method.name)

@@ -14,6 +14,8 @@ from fastimpute.engine.schema import Schema
 from fastimpute.engine.screening import Faults, Screening
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Ints
+from fastimpute.methods.base import Method
+from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills, unfilled
 from fastimpute.tables.table import Table, history_before
 
@@ -74,6 +76,20 @@ class Pipeline:
     def redrawn(self, job: Job, draws: int, batch: int) -> Fills:
         """The job's fills again, with a batch of draws. What there is to say has been said."""
         return self.backward(replace(job, draws=draws, batch=batch, warnings=[], remarks=[]))
+
+    def complete(self, method: Method) -> bool:
+        """Learn from an older file's last rows what it lacked. False if it lacked nothing."""
+        faults, schema = self.step(Faults), self.schema
+        rows, faults.last_rows = faults.last_rows, None
+        if rows is None or faults.detector is not None:
+            return False
+        table = Table(rows.values, Axis(rows.at, schema.axis_kind), schema.columns, schema.ordered)
+        job = Job(method, method, schema, table, "fit", schema.labels, schema.is_integer)
+        job.kinds, job.limits = self.step(ColumnKinds).kinds, self.step(Limiting).limits
+        faults.learn_from(rows, job)
+        self.step(Encoding).forward(job)
+        self.step(Modelling).learn_from_tail(job)
+        return True
 
     def step(self, kind: type[SomeStep]) -> SomeStep:
         return next(step for step in self.steps if isinstance(step, kind))

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _AXIS_NAMES = {"time": "dates", "position": "numbers", "rows": "row order"}
 class KnownSites:
     """`keys` names the sites at `fit`, which `groups` and `axis` find in a table. See `Sites`."""
 
-    keys: Annotated[list[Any], "sites"]
+    keys: list[Any]
     groups: list[Hashable]
     axis: Hashable
     anonymous: bool
@@ -53,18 +53,18 @@ class Schema:
     `zone` is "" if the model does not know whether its stamps had a time zone.
     """
 
-    columns: Annotated[list[Any], "given"]
+    columns: list[Any]
     named: bool
     labels: dict[Hashable, list[Any]]
-    is_number: Annotated[Bools, "given"]
-    is_integer: Annotated[Bools, "given"]
-    is_driver: Annotated[Bools, "given"]
-    is_declared: Annotated[Bools, "given"]
-    roles: Annotated[list[str], "given"]
-    limits: Annotated[Floats, "2 given"]
-    spread: Annotated[Floats, "given"]
-    readings: Annotated[Floats, "given"]
-    sample: Annotated[Floats, "_ given"]
+    is_number: Bools
+    is_integer: Bools
+    is_driver: Bools
+    is_declared: Bools
+    roles: list[str]
+    limits: Floats
+    spread: Floats
+    readings: Floats
+    sample: Floats
     axis_kind: AxisKind
     zone: str | None
     ordered: bool

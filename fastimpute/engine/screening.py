@@ -1,8 +1,8 @@
 """Which readings may steer a fill: all but those that a rule or a test for faults sets aside."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastimpute.engine.job import Job, Step, without_void
 from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
 from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
 from fastimpute.faults.failures import FAR_VALUE
+from fastimpute.faults.sensor import Step as LevelStep
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import FLAG, LABEL, bad_number, flag_columns, is_bad_word
@@ -25,8 +26,8 @@ from fastimpute.tables.table import Table
 class Flag(NamedTuple):
     """A flag `column`, the `sensors` that it speaks for, and its number for a `bad` reading."""
 
-    column: Annotated[int, "0 <= . < given"]
-    sensors: Annotated[Ints, "_", "0 <= . < given"]
+    column: int
+    sensors: Ints
     bad: float
 
     def bad_rows(self, values: Floats, labels: list[Any] | None) -> Bools:
@@ -134,6 +135,16 @@ def set_aside_stray_zeros(job: Job) -> None:
     _set_aside(job, bad)
 
 
+class LastRows(NamedTuple):
+    """What an older model file has in place of a detector: the fit's last rows, its `steps`, and
+    for each column the `least_jump` that it took for a fault."""
+
+    values: Floats
+    at: Floats
+    steps: list[LevelStep]
+    least_jump: Floats
+
+
 @dataclass
 class Faults(Step):
     """Find what the readings themselves show to be faulty, and take steps out for the models.
@@ -143,8 +154,9 @@ class Faults(Step):
     short to be searched alone, so they are `chained` into one series.
     """
 
-    detector: Annotated[Detector, "columns = given"] | None = None
+    detector: Detector | None = None
     chained: bool = False
+    last_rows: LastRows | None = None
 
     @classmethod
     def fit(cls, job: Job) -> Self:
@@ -166,9 +178,8 @@ class Faults(Step):
         """Each column's kind, and the faults that a column of that kind shows."""
 
         def search(roles: list[str]) -> tuple[Detector, Findings]:
-            # A label's change can confirm a jump, as a state's does.
-            kinds = [r if r in KINDS else State.name if r == LABEL else "" for r in roles]
-            detector, findings = learn_detector(self._readings(table, kinds), job.review.vouched)
+            readings = self._readings(table, _tested_as(roles))
+            detector, findings = learn_detector(readings, job.review.vouched)
             return detector, self._of_sites(findings, job)
 
         table, schema = job.sound, job.schema
@@ -180,6 +191,20 @@ class Faults(Step):
             if again != roles:
                 return again, *search(again)
         return roles, detector, findings
+
+    def learn_from(self, rows: LastRows, job: Job) -> None:
+        """Learn a detector from the job of an older file's last `rows`, and take it forward."""
+        readings = self._readings(job.table, _tested_as(job.schema.roles))
+        detector = learn_detector(readings)[0]
+        # The whole record may have been rougher and wider than its last rows.
+        usual, (low, high) = detector.usual, job.limits.seen
+        usual.range[:, 0] = np.fmin(usual.range[:, 0], low)
+        usual.range[:, 1] = np.fmax(usual.range[:, 1], high)
+        for threshold in (usual.spike, usual.jump, usual.shift):
+            np.maximum(threshold, rows.least_jump, out=threshold)
+        findings = replace(detector, steps=rows.steps).find(readings)
+        self.detector = replace(detector, steps=list(findings.steps))
+        _adopt(job, findings)
 
     def _readings(self, table: Table, kinds: list[str]) -> Readings:
         if not self.chained:
@@ -196,6 +221,11 @@ class Faults(Step):
         faults = within_sites([f for f in findings.faults if f.name != "drift"], table)
         moves, sites = table.site_summary.change > 0, table.axis.site_of
         return Findings(findings.at, [f for f in faults if moves[sites[f.start], f.column]])
+
+
+def _tested_as(roles: list[str]) -> list[str]:
+    """A label's change can confirm a jump, as a state's does."""
+    return [role if role in KINDS else State.name if role == LABEL else "" for role in roles]
 
 
 def _adopt(job: Job, findings: Findings) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,7 @@ class Part(NamedTuple):
 class SideBySide:
     """A pipeline that was fitted on these `sites`, side by side."""
 
-    sites: Annotated[Ints, "_", "0 <= . < sites"]
+    sites: Ints
     pipeline: Pipeline
 
 
@@ -73,9 +73,9 @@ class EndToEnd:
 
     pipeline: Pipeline
     longest: int
-    tail: Annotated[Floats, "leading used"]
-    tail_at: Annotated[Floats, "leading"]
-    tail_sites: Annotated[Ints, "leading", "0 <= . < sites"]
+    tail: Floats
+    tail_at: Floats
+    tail_sites: Ints
 
     def after_tails(self, layout: SiteLayout, known: Ints) -> SiteLayout:
         """The layout with each `known` site's earlier rows of the tail put ahead of it."""
@@ -99,8 +99,8 @@ class EndToEnd:
 class BySite(Step):
     """The layouts hold the `used` columns: not the sites' names, the dates, or flags and codes."""
 
-    used: Annotated[Ints, "used", "0 <= . < given"]
-    seed: Annotated[int, "0 <= ."]
+    used: Ints
+    seed: int
     groups: list[SideBySide] = field(default_factory=list)
     shared: EndToEnd | None = None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -258,12 +258,12 @@ class Detector:
     """
 
     usual: Thresholds
-    kinds: Annotated[list[str], "columns"]
+    kinds: list[str]
     ordered: bool
     steps: list[Step]
-    tail: Annotated[Floats, "tail columns"]
-    tail_at: Annotated[Floats, "tail"]
-    state: Annotated[Floats, "12 columns"]
+    tail: Floats
+    tail_at: Floats
+    state: Floats
 
     @cached_property
     def _rules(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Step(NamedTuple):
     those that were read did rise.
     """
 
-    column: Annotated[int, "0 <= . < columns"]
+    column: int
     before: float
     after: float
     size: float

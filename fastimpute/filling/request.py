@@ -81,7 +81,7 @@ class Request:
         return imputer.set_params(**self.settings)
 
     def _stored_imputer(self, path: Path) -> "Imputer":
-        from fastimpute.imputers.storage import load
+        from fastimpute.imputers.estimators import load
 
         imputer = load(path)
         stored = imputer.get_params()

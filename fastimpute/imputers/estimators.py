@@ -16,6 +16,7 @@ from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
 from fastimpute.engine.stream import Stream
 from fastimpute.imputers import storage
+from fastimpute.imputers.storage.archive import refusal
 from fastimpute.methods import make_method
 from fastimpute.methods.anchored.correlation import Correlation
 from fastimpute.methods.anchored.pls import PLS
@@ -101,7 +102,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, Method):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that `fastimpute.load` reads without running code."""
-        storage.save(self._fitted_filler(), path)
+        filler = self._fitted_filler()
+        if type(self) is not globals().get(self.title):
+            raise refusal(self, "the model")
+        storage.save(filler, path, getattr(self, "_sklearn_output_config", {}).get("transform"))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "pipeline_" in vars(self)
@@ -180,5 +184,6 @@ def load(path: str | PathLike[str]) -> Imputer:
 
     Raises `ForeignFileError`, `DamagedFileError` or `NewerFormatError`, all ValueErrors.
     """
-    filler = storage.load(path)
-    return make_imputer(filler.method.name, **filler.method.options()).adopt(filler)
+    filler, output = storage.load_with_output(path)
+    imputer = make_imputer(filler.method.name, **filler.method.options())
+    return imputer.adopt(filler).set_output(transform=output)

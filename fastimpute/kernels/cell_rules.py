@@ -3,7 +3,7 @@
 Each is one helper, which a kernel for a whole table and a kernel for a live row both call.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,13 @@ class ColumnLimits(NamedTuple):
     Unless it is `firm`, it cuts no bound, and yields to a fill whose bounds lie wholly beyond it.
     """
 
-    declared: Annotated[Floats, "2 given"]
-    inferred: Annotated[Floats, "2 given"]
-    firm: Annotated[Bools, "2 given"]
-    seen: Annotated[Floats, "2 given"]
-    inputs: Annotated[Ints, "given limit_inputs", "-1 <= . < given"]
-    signs: Annotated[Floats, "given limit_inputs"]
-    ranges: Annotated[Floats, "2 given limit_inputs"]
+    declared: Floats
+    inferred: Floats
+    firm: Bools
+    seen: Floats
+    inputs: Ints
+    signs: Floats
+    ranges: Floats
 
 
 @helper()

@@ -6,7 +6,7 @@ times its slope, predicts e with the weight r² / (1 - r²). Only what is left c
 threshold that is smaller by √(1 - r²).
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,19 +31,19 @@ class Thresholds(NamedTuple):
     rose by 1, and are 0 for those too loosely related to tell.
     """
 
-    range: Annotated[Floats, "columns 2"]
-    top_code: Annotated[Floats, "columns"]
-    spacing: Annotated[Floats, "columns"]
-    resolution: Annotated[Floats, "columns"]
-    change: Annotated[Floats, "columns 4"]
-    spike: Annotated[Floats, "columns"]
-    jump: Annotated[Floats, "columns"]
-    shift: Annotated[Floats, "columns"]
-    frozen: Annotated[Floats, "columns"]
-    neighbours: Annotated[Ints, "columns neighbours", "0 <= . < columns"]
-    slopes: Annotated[Floats, "columns neighbours 2"]
-    correlations: Annotated[Floats, "columns neighbours 2"]
-    responses: Annotated[Floats, "columns neighbours"]
+    range: Floats
+    top_code: Floats
+    spacing: Floats
+    resolution: Floats
+    change: Floats
+    spike: Floats
+    jump: Floats
+    shift: Floats
+    frozen: Floats
+    neighbours: Ints
+    slopes: Floats
+    correlations: Floats
+    responses: Floats
 
 
 @helper()

@@ -13,7 +13,7 @@ and the Gini impurity by the sum of this over the classes, with y as each class'
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -170,9 +170,9 @@ class Trees(NamedTuple):
     leaf. `values` is the threshold above which a row takes the second child, or the leaf's answer.
     """
 
-    starts: Annotated[Ints, "_", "0 <= . <= nodes"]
-    links: Annotated[NDArray[np.uint16], "nodes 2", "0 <= ."]
-    values: Annotated[Singles, "nodes"]
+    starts: Ints
+    links: NDArray[np.uint16]
+    values: Singles
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         counts, (feature, child) = np.diff(self.starts), self.links.T.astype(np.int64)

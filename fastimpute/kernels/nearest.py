@@ -4,7 +4,7 @@ Donors lie in groups of `GROUP` similar rows. A row is compared with the groups 
 it has met `SEARCHED` donors, so the search is exact in a smaller table and linear in a larger one.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,9 @@ _TIE, _ZERO = 1e-5, 1e-18
 class DonorGroups(NamedTuple):
     """The donors, padded with NaN; and each group's means, and its number of readings."""
 
-    values: Annotated[Floats, "groups columns 128"]
-    means: Annotated[Floats, "columns groups"]
-    readings: Annotated[Ints, "groups columns", "0 <= ."]
+    values: Floats
+    means: Floats
+    readings: Ints
 
 
 @helper()

@@ -160,3 +160,31 @@ class Counter(Kind):
 
     def slope(self, column: Variable) -> float:
         return column.axis.step
+
+
+@dataclass(frozen=True)
+class CounterByLevel(Counter):
+    """A counter whose model predicts its readings, as a shared model of format 2 does."""
+
+    encoded = False
+    keeps_model = True
+
+    def encode(self, column: Variable) -> Floats:
+        return column.y[None]
+
+    def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
+        """Sort the predictions between the readings around each gap; across a reset, count on."""
+        no_rates = Encoded(prediction.rows[:0], *np.empty((5, 1, 0)))
+        counted = super().decode(column, no_rates, level)
+        if not len(prediction.rows):
+            return counted
+        start = np.nan_to_num(column.ends.start)
+        end = np.nan_to_num(column.ends.end, nan=np.inf)
+        values, lower, upper, sd = (part[0] for part in prediction[1:5])
+        values = values.clip(start, end)
+        sites = column.axis.site_of[column.spans.rows]
+        values = values[np.lexsort((values, column.spans.before, sites))]
+        sorted_parts = values, lower.clip(start, values), upper.clip(values, end), sd
+        is_reset = end < start
+        values, lower, upper, sd = np.where(is_reset, np.array(counted[:4]), sorted_parts)
+        return Decoded(values, lower, upper, sd, weak=is_reset)

@@ -1,7 +1,7 @@
 """Rain, sun and a pump's flow: exactly zero when off, and never just above it."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Intermittent(Kind):
     highest: float
     offset: float
     cuts: tuple[Cut, Cut]
-    timetable: Annotated[Floats, "2 24 times_of_day"]
+    timetable: Floats
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:

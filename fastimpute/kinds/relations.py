@@ -1,6 +1,6 @@
 """Orders and sums that every read row obeys, such as dew point ≤ temperature or shares of 100."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,10 @@ class Relations(NamedTuple):
     """In each pair of `orders` the first column is at most the second. Each row of `signs` adds
     and subtracts some columns to give its entry of `totals`, to within its `slack`."""
 
-    orders: Annotated[Ints, "orders 2", "0 <= . < given"]
-    signs: Annotated[Floats, "sums given"]
-    totals: Annotated[Floats, "sums"]
-    slack: Annotated[Floats, "sums"]
+    orders: Ints
+    signs: Floats
+    totals: Floats
+    slack: Floats
 
     @classmethod
     def none(cls, columns: int) -> "Relations":

@@ -1,7 +1,7 @@
 """Switches, setpoints and class codes: columns that take one of a few values."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,8 +24,8 @@ class State(Kind):
     bounded = open_ended = True
     additive = False
 
-    values: Annotated[Floats, "states"]
-    shares: Annotated[Floats, "states"]
+    values: Floats
+    shares: Floats
     turnover: float
     as_label: bool = False
 

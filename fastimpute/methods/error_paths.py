@@ -6,7 +6,6 @@ around its gap, and scaled to the fill's expected error.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
 
 import numpy as np
 
@@ -30,11 +29,11 @@ class ErrorPaths:
     the correlations of the columns' fast and slow changes, or twice those of unordered rows; a very
     wide table has none. `readings` counts those of each column."""
 
-    gamma: Annotated[Floats, "8 columns"]
-    links: Annotated[Floats, "_ columns columns"]
-    readings: Annotated[Floats, "columns"]
+    gamma: Floats
+    links: Floats
+    readings: Floats
     step: float
-    seed: Annotated[int, "0 <= ."]
+    seed: int
 
     @cached_property
     def _precisions(self) -> Floats:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
@@ -31,11 +30,11 @@ class Factors:
     """
 
     names: list[str]
-    calendar: Annotated[int, "2 <= ."]
-    drivers: Annotated[Ints, "drivers", "0 <= . < columns"]
+    calendar: int
+    drivers: Ints
     plan: FactorPlan
-    marks_at: Annotated[Floats, "marks"]
-    marks: Annotated[Floats, "marks _ drivers"]
+    marks_at: Floats
+    marks: Floats
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         plan, memories = self.plan, len(self.plan.memories)

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,8 @@ _GRAIN = 2.0**-9
 class Network(NamedTuple):
     """The weights and biases of the hidden layer and of the output."""
 
-    weights: Annotated[list[Annotated[Floats, "_ _"]], "2"]
-    biases: Annotated[list[Annotated[Floats, "_"]], "2"]
+    weights: list[Floats]
+    biases: list[Floats]
 
     def predict(self, inputs: Floats) -> Floats:
         hidden = np.tanh(inputs @ self.weights[0] + self.biases[0])
@@ -40,9 +40,9 @@ class MLPFit:
     `has_axis` is False if the rows were only numbered.
     """
 
-    ends: Annotated[Floats, "2"]
-    sensors: Annotated[list[Annotated[Ints, "_", "0 <= . < columns"]], "columns"]
-    networks: dict[Annotated[int, "0 <= . < columns"], Network]
+    ends: Floats
+    sensors: list[Ints]
+    networks: dict[int, Network]
     n_iter: int
     has_axis: bool
 

@@ -3,7 +3,7 @@
 Tables here are (rows, columns) of standardised numbers, with NaN for gaps.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -23,11 +23,11 @@ _BLOCKS = 5
 class Normal(NamedTuple):
     """The fit, and its prior: `prior_rows` rows whose scatter is the diagonal `prior_scale`."""
 
-    mean: Annotated[Floats, "variables"]
-    covariance: Annotated[Floats, "variables variables"]
-    precision: Annotated[Floats, "variables variables"]
+    mean: Floats
+    covariance: Floats
+    precision: Floats
     prior_rows: float
-    prior_scale: Annotated[Floats, "variables"]
+    prior_scale: Floats
     converged: bool
 
 
@@ -166,10 +166,10 @@ class Indicators(NamedTuple):
     label column's `commonest` label has no indicator, and stands for the very rare ones too.
     """
 
-    origin: Annotated[Ints, "widened", "0 <= . < columns"]
-    code: Annotated[Ints, "widened", "-1 <= ."]
-    share: Annotated[Floats, "widened"]
-    commonest: Annotated[Floats, "columns"]
+    origin: Ints
+    code: Ints
+    share: Floats
+    commonest: Floats
 
     def widen(self, values: Floats) -> Floats:
         """(rows, columns) -> (rows, wide columns). A missing label is a gap in each indicator."""

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -26,7 +26,7 @@ class StepwiseFit(NamedTuple):
     The part of a fill that comes from time and season may lie within `calendar_range`.
     """
 
-    coef: Annotated[Floats, "_"]
+    coef: Floats
     intercept: float
     r2: float
     calendar_range: tuple[float, float] = (-np.inf, np.inf)
@@ -74,8 +74,8 @@ class StepwiseModels:
     """The dam factors, and for each column its candidate `inputs` and its regression on them."""
 
     factors: Factors
-    inputs: Annotated[list[Annotated[Ints, "_", "0 <= ."]], "columns"]
-    fits: Annotated[list[StepwiseFit], "columns"]
+    inputs: list[Ints]
+    fits: list[StepwiseFit]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

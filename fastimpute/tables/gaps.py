@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from numbers import Integral
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -84,8 +84,8 @@ def interpolated(values: Floats, at: Floats) -> Floats:
 class Variogram(NamedTuple):
     """Half the mean squared change of each column, (lags, columns), over distances `lags`."""
 
-    lags: Annotated[Floats, "variogram_lags"]
-    gamma: Annotated[Floats, "variogram_lags columns"]
+    lags: Floats
+    gamma: Floats
 
     def at(self, distance: Floats, columns: Ints) -> Floats:
         place = np.interp(distance, self.lags, np.arange(len(self.lags)))

@@ -1,48 +1,27 @@
 """No model file, even with a matching checksum, can send a kernel outside its arrays.
 
-Run this with NUMBA_BOUNDSCHECK=1 after changing a kernel or its state. That takes some minutes: it
-compiles the kernels with checks, so that an escape is an error even where it would not crash, and
-tries every alteration in place of one in eight.
+scripts/test also runs this with bounds checks compiled in, so that an escape is an error even where
+it would not crash. One alteration in eight is tried; FORGE_ONE_IN=1 tries them all.
 """
 
 import itertools
 import json
+import os
 
 import numpy as np
 import pytest
 
 from fastimpute import load
+from fastimpute.imputers import storage
 from fastimpute.imputers.storage import FORMAT_VERSION, DamagedFileError, ModelFileError
-from fastimpute.imputers.storage.archive import checksum
-from fastimpute.imputers.storage.declarations import class_named, fields_of
-from fastimpute.imputers.storage.states import MODEL, to_plain
-from fastimpute.imputers.storage.values import Fields, encode
-from fastimpute.kernels.policy import BOUNDS_CHECKED
+from fastimpute.imputers.storage.archive import Fields, arrays_in, checksum, decode, encode
+from fastimpute.imputers.storage.engine_parts import FILLER
+from fastimpute.imputers.storage.forms import PART
 from tests.stored_models.stored import STORE, can_stream, fitted_rows, given, name_of, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-STRIDE = 1 if BOUNDS_CHECKED else 8
+STRIDE = int(os.environ.get("FORGE_ONE_IN", 8))
 OUT_OF_BOUNDS = "index is out of bounds"  # numba's words; NumPy's differ
-
-
-def declarations(declared, place, seen):
-    yield place, declared
-    for item in declared.items:
-        yield from declarations(item, f"{place}[]", seen)
-    kinds = [declared.kind] * (declared.form == "record")
-    if declared.form == "part":
-        kinds = [class_named(declared.kind, name) for name in declared.kind]
-    for kind in set(kinds) - seen:
-        seen.add(kind)
-        for name, field in fields_of(kind).items():
-            yield from declarations(field, f"{kind.__name__}.{name}", seen)
-
-
-def test_every_array_declares_its_shape_and_every_integer_array_its_range():
-    arrays = [pair for pair in declarations(MODEL, "", set()) if pair[1].form == "array"]
-    assert len(arrays) > 50
-    assert [place for place, array in arrays if array.shape is None] == []
-    assert [place for place, array in arrays if array.kind.kind in "iu" and not array.ranges] == []
 
 
 def resized(array, axis, size):
@@ -105,7 +84,7 @@ def forge(plain, place=""):
     """Alters one value of `plain` at a time, and says which. Of like items, the last will do."""
     keys = list(plain) if isinstance(plain, dict) else range(len(plain))
     if type(plain) is not Fields:
-        unlike = {isinstance(plain[key], Fields) and plain[key].get("name"): key for key in keys}
+        unlike = {isinstance(plain[key], Fields) and plain[key].get(PART): key for key in keys}
         keys = unlike.values()
     for key in keys:
         value = plain[key]
@@ -123,10 +102,19 @@ def write(path, version, tree, **arrays):
 
 
 def forged_files(fixture, path):
-    plain = to_plain(load(fixture), MODEL)
+    plain = FILLER.write(storage.load(fixture))
     for change in itertools.islice(forge(plain), 0, None, STRIDE):
         tree, data = encode(plain)
         write(path, FORMAT_VERSION, tree, data=data)
+        yield change
+
+
+def forged_files_of_format_2(fixture, path):
+    with np.load(fixture) as file:
+        plain = decode(json.loads(file["manifest"].tobytes())["model"], arrays_in(file["data"]))
+    for change in itertools.islice(forge(plain), 0, None, STRIDE**2):
+        tree, data = encode(plain)
+        write(path, 2, tree, data=data)
         yield change
 
 
@@ -154,24 +142,28 @@ def outcome(path, table):
     return "filled"
 
 
-FORGERIES = {
-    **dict.fromkeys(sorted(STORE.glob(f"format{FORMAT_VERSION}/*.npz")), forged_files),
-    **dict.fromkeys(sorted(STORE.glob("format1/*.npz")), forged_files_of_format_1),
-}
+SINCE_FORMAT_2 = sorted(STORE.glob("format[2-9]/*.npz"))
+FORGERIES = [
+    *((fixture, forged_files) for fixture in SINCE_FORMAT_2),
+    *((fixture, forged_files_of_format_2) for fixture in sorted(STORE.glob("format2/*.npz"))),
+    *((fixture, forged_files_of_format_1) for fixture in sorted(STORE.glob("format1/*.npz"))),
+]
 
 
-@pytest.mark.parametrize("fixture", FORGERIES, ids=name_of)
-def test_an_altered_model_is_refused_or_stays_inside_its_arrays(fixture, tmp_path):
+@pytest.mark.parametrize(
+    ("fixture", "forged"), FORGERIES, ids=lambda x: x.__name__ if callable(x) else name_of(x)
+)
+def test_an_altered_model_is_refused_or_stays_inside_its_arrays(fixture, forged, tmp_path):
     table, path = table_of(fixture), tmp_path / "forged.npz"
     later = table.iloc[fitted_rows(table) :][:40]
     assert outcome(fixture, later) == "filled"
-    outcomes = {change: outcome(path, later) for change in FORGERIES[fixture](fixture, path)}
+    outcomes = {change: outcome(path, later) for change in forged(fixture, path)}
     assert [change for change in outcomes if outcomes[change] == "escaped"] == []
 
 
-@pytest.mark.parametrize("fixture", sorted(STORE.glob("format2/*.npz")), ids=name_of)
+@pytest.mark.parametrize("fixture", SINCE_FORMAT_2, ids=name_of)
 def test_a_far_negative_integer_in_any_array_is_refused(fixture, tmp_path):
-    plain, path = to_plain(load(fixture), MODEL), tmp_path / "forged.npz"
+    plain, path = FILLER.write(storage.load(fixture)), tmp_path / "forged.npz"
     integers = [array for array in arrays_of(plain) if array.dtype.kind == "i" and array.size]
     for array in {(array.dtype, array.shape): array for array in integers}.values():
         last, array.flat[-1] = array.flat[-1], np.iinfo(array.dtype).min

@@ -18,8 +18,7 @@ from fastimpute import MCMCImputer, MeanImputer, PLSRegressor, load, samples
 from fastimpute.imputers import storage
 from fastimpute.imputers.estimators import make_imputer
 from fastimpute.imputers.storage import DamagedFileError, ForeignFileError, NewerFormatError
-from fastimpute.imputers.storage.archive import checksum
-from fastimpute.imputers.storage.values import arrays_in, decode, encode
+from fastimpute.imputers.storage.archive import arrays_in, checksum, decode, encode
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def assert_reloads(imputer, rows, path):
     before, after = imputer.impute(rows), loaded.impute(rows)
     for part in ("filled", "cells", "sensors"):
         assert_frame_equal(getattr(after, part), getattr(before, part), check_exact=True)
-    if imputer.method == "mcmc" and imputer.schema_.ordered:  # it refuses to draw a series
+    if imputer.method == "mcmc" and imputer.pipeline_.schema.ordered:  # it refuses to draw a series
         return loaded
     for one, other in zip(before.imputations or (), after.imputations or (), strict=True):
         assert_frame_equal(one, other, check_exact=True)
@@ -97,7 +96,7 @@ def test_column_labels_keep_their_type(header, gappy, path):
     imputer = MeanImputer().fit(table)
     imputer.save(path)
     loaded = load(path)
-    for new, old in zip(loaded.schema_.columns, table.columns, strict=True):
+    for new, old in zip(loaded.pipeline_.schema.columns, table.columns, strict=True):
         assert (type(new), new, str(new)) == (type(old), old, str(old))
     assert_frame_equal(loaded.transform(table), imputer.transform(table))
 
@@ -227,11 +226,16 @@ def edit_manifest(path, edit):
 
 
 LATER = {
-    "the method 'collections:Counter'": lambda model: model.update(name="collections:Counter"),
-    "version 2 of 'missforest'": lambda model: model.update(version=2),
-    "the option 'depth'": lambda model: model["options"].update(depth=3),
-    "the field 'more_'": lambda model: model["state"].update(more_=3),
-    "the type 'Fraction'": lambda model: model["options"].update(drivers=["Fraction", 1, 2]),
+    "the method 'collections:Counter'": lambda model: model["method"].update(
+        name="collections:Counter"
+    ),
+    "version 2 of a part": lambda model: model["pipeline"].update({"@version": 2}),
+    "the step 'smoothing'": lambda model: model["pipeline"]["steps"].update(smoothing={}),
+    "the option 'depth'": lambda model: model["method"]["options"].update(depth=3),
+    "the field 'more'": lambda model: model["pipeline"]["schema"].update(more=3),
+    "the type 'Fraction'": lambda model: model["method"]["options"].update(
+        drivers=["Fraction", 1, 2]
+    ),
 }
 
 
@@ -243,7 +247,9 @@ def test_what_a_later_release_added_is_named_and_not_called_damage(saved, novelt
 
 
 def test_an_unknown_value_of_an_option_is_damage_only_if_no_later_release_wrote_it(saved):
-    edit_manifest(saved, lambda contents: contents["model"]["options"].update(max_features="few"))
+    edit_manifest(
+        saved, lambda contents: contents["model"]["method"]["options"].update(max_features="few")
+    )
     with pytest.raises(DamagedFileError, match="max_features"):
         load(saved)
     edit_manifest(saved, lambda contents: contents.update(written_by="12.0.1"))
@@ -255,7 +261,7 @@ def test_a_file_names_none_of_our_classes(method, gappy, path):
     make_imputer(method).fit(gappy).save(path)
     with np.load(path) as file:
         assert not re.search(
-            r"fastimpute|Imputer|Schema|Model", file["manifest"].tobytes().decode()
+            r"fastimpute|Imputer|Schema|Model|Fit|Filler", file["manifest"].tobytes().decode()
         )
 
 

@@ -1,30 +1,67 @@
 """Files of earlier releases still open, and fill as they did. See scripts/model-fixtures."""
 
+import typing
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import load
-from fastimpute.imputers.storage import FORMAT_VERSION
+from fastimpute.engine.pipeline import SENSOR_STEPS, TABLE_STEPS
+from fastimpute.imputers import storage
+from fastimpute.imputers.storage import auto_parts, engine_parts, forms
 from fastimpute.kinds.recognition import KINDS
 from fastimpute.methods.auto.candidates import CANDIDATES
 from tests.stored_models.stored import STORE, fills, name_of, streamed_fills, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
-CURRENT = sorted(STORE.glob(f"format{FORMAT_VERSION}/*.npz"))
-EARLIER = sorted(set(STORE.glob("*/*.npz")) - set(CURRENT))
+FILES = sorted(STORE.glob("*/*.npz"))
+FORMAT_1 = sorted(STORE.glob("format1/*.npz"))
+SINCE_FORMAT_2 = [path for path in FILES if path not in FORMAT_1]
 
 
-def test_every_method_has_a_file_of_this_format(method):
-    assert method in {path.stem for path in CURRENT}, "Run scripts/model-fixtures."
+def records_in(form):
+    """Every record that a description holds, some of them more than once."""
+    if isinstance(form, forms.Record):
+        yield form
+    inside = [*getattr(form, "fields", {}).values(), *getattr(form, "parts", {}).values()]
+    for part in [*inside, form.item] if hasattr(form, "item") else inside:
+        yield from records_in(part)
 
 
-def test_every_candidate_and_kind_is_in_some_file():
-    models = [load(path) for path in [*CURRENT, *EARLIER] if path.stem.startswith("auto")]
-    fitted = [model.model_ for model in models if getattr(model, "model_", None)]
-    assert {name for own in fitted for name in own.candidates} >= CANDIDATES.keys()
-    assert {kind.name for model in models for kind in model.schema_.kinds} >= KINDS.keys()
+RECORDS = {record.path: record for record in records_in(engine_parts.FILLER)}
+
+
+@pytest.mark.parametrize("path", RECORDS)
+def test_a_description_has_every_field_of_its_class(path):
+    record = RECORDS[path]
+    hints = typing.get_type_hints(record.kind)
+    fields = [name for name in hints if typing.get_origin(hints[name]) is not typing.ClassVar]
+    assert sorted(record.attributes().values()) == sorted(fields)
+
+
+def test_every_step_kind_and_candidate_is_described():
+    steps = {step for step in (*TABLE_STEPS, *SENSOR_STEPS) if step.__dataclass_fields__}
+    assert steps <= {record.kind for record in RECORDS.values()}
+    for classes, parts in ((KINDS, engine_parts.KINDS), (CANDIDATES, auto_parts.CANDIDATES)):
+        assert {name: parts[name].kind for name in classes} == classes
+
+
+def test_every_described_record_is_in_some_file(monkeypatch):
+    """So a change to any stored name, shape or meaning fails the tests below, unless the record
+    has a new version that upgrades the old."""
+    unseen, read = set(RECORDS), forms.Record.read
+
+    def noting(record, plain):
+        if plain is not None:
+            unseen.discard(record.path)
+        return read(record, plain)
+
+    monkeypatch.setattr(forms.Record, "read", noting)
+    for path in FILES:
+        storage.load(path)
+    assert not unseen, "Add a case to scripts/model-fixtures, and run it."
 
 
 def now_and_then(path):
@@ -45,13 +82,13 @@ def distance(one, other):
     return np.sqrt(np.mean((one - other)[:, 0] ** 2))
 
 
-@pytest.mark.parametrize("path", CURRENT, ids=name_of)
+@pytest.mark.parametrize("path", SINCE_FORMAT_2, ids=name_of)
 def test_a_stored_model_fills_as_when_it_was_written(path):
     for now, then in now_and_then(path):
         np.testing.assert_allclose(now, then, 0, 1e-4)  # other processors round differently
 
 
-@pytest.mark.parametrize("path", EARLIER, ids=name_of)
+@pytest.mark.parametrize("path", FORMAT_1, ids=name_of)
 def test_a_migrated_model_fills_nearly_as_its_release_did(path):
     (now, then), *streams = now_and_then(path)
     assert np.median(np.abs(now - then)[:, 0]) < 0.01
@@ -65,8 +102,8 @@ def test_a_migrated_model_fills_nearly_as_its_release_did(path):
         assert distance(new, batch) < 1.1 * distance(old, batch) + 0.01
 
 
-@pytest.mark.parametrize("path", EARLIER, ids=name_of)
-def test_a_migrated_model_is_saved_in_this_format(path, tmp_path):
+@pytest.mark.parametrize("path", FILES, ids=name_of)
+def test_a_stored_model_is_saved_again_in_this_format(path, tmp_path):
     model, table = load(path), table_of(path)
     model.save(tmp_path / "again.npz")
     assert_frame_equal(fills(load(tmp_path / "again.npz"), table), fills(model, table))
@@ -79,3 +116,15 @@ def test_a_migrated_model_keeps_its_options_its_steps_and_its_explanation():
     assert result.faults.sensor.tolist() == ["b", "c", "c"]
     assert result.faults.fault[0] == "step"
     assert "gate" in result.sensors.inputs["a"]
+
+
+@pytest.mark.parametrize("case", ["faults", "rows", "sites", "short-site-kinds"])
+def test_a_detector_that_is_no_longer_read_is_learnt_from_the_last_rows(case, monkeypatch):
+    path = STORE / "format2" / f"auto-{case}.npz"
+    table = table_of(path)
+    before = load(path).impute(table).faults
+    monkeypatch.setitem(
+        RECORDS["fastimpute.engine.screening:Faults"].fields, "detector", forms.DROPPED
+    )
+    after = load(path).impute(table).faults
+    assert_frame_equal(after.filter(["sensor", "start"]), before.filter(["sensor", "start"]))

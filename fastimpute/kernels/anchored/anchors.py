@@ -6,7 +6,7 @@ follow and for extra variance. Each finding is shrunk by the non-negative garrot
 of the usual size change nothing.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -224,10 +224,10 @@ class Models(NamedTuple):
     for, its row of the inverse covariance Λ, after -Λ × the means.
     """
 
-    inputs: Annotated[Ints, "columns most", "-1 <= . < width"]
-    coef: Annotated[Floats, "columns most+1 8"]
-    lag_tables: Annotated[Floats, "columns 10 9"]
-    precision: Annotated[Floats, "columns most most+1"]
+    inputs: Ints
+    coef: Floats
+    lag_tables: Floats
+    precision: Floats
 
 
 def blank_models(count: int, most: int, with_precision: bool = False) -> Models:

@@ -1,6 +1,6 @@
 """The factors of a dam model: time, seasons, powers of the water level, and trailing means."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,9 @@ class FactorPlan(NamedTuple):
 
     origin: float
     span: float
-    periods: Annotated[Floats, "_"]
-    memories: Annotated[Floats, "_"]
-    levels: Annotated[Floats, "drivers 2"]
+    periods: Floats
+    memories: Floats
+    levels: Floats
 
 
 @kernel()

@@ -4,7 +4,7 @@ Neighbours are ranked from running sums (columns, slots, lanes), which hold n, Î
 Î£xy for column x and neighbour y. A model is trained on the rows where all its inputs were read.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,17 +36,17 @@ _RIDGE = 1e-9
 class History(NamedTuple):
     """The rows kept from `fit`, by column: (columns, rows), with gaps interpolated."""
 
-    at: Annotated[Floats, "rows"]
-    values: Annotated[Floats, "columns rows"]
-    read: Annotated[Bools, "columns rows"]
+    at: Floats
+    values: Floats
+    read: Bools
 
 
 class TrainingSet(NamedTuple):
     """`neighbours` (columns, slots) are each column's possible inputs, the closest first."""
 
     history: History
-    neighbours: Annotated[Ints, "columns slots", "0 <= . < columns"]
-    min_shared: Annotated[int, "5 <= ."]
+    neighbours: Ints
+    min_shared: int
     anchor: bool
 
 

@@ -13,7 +13,7 @@ plain interpolation and μ = ν = 0 the plain regression. Each entry of a lag ta
 then μ, ν, the error variance and that of plain interpolation for one end; then the same for two.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +30,9 @@ class WorkingTable(NamedTuple):
     """A table with something in every cell. `sd` is 0 for a reading, a fill's standard error,
     and minus that of a stand-in, which is interpolated."""
 
-    at: Annotated[Floats, "kept"]
-    values: Annotated[Floats, "kept width"]
-    sd: Annotated[NDArray[np.float32], "kept width"]
+    at: Floats
+    values: Floats
+    sd: NDArray[np.float32]
 
     def take(self, rows: Ints | slice) -> "WorkingTable":
         return WorkingTable(self.at[rows], self.values[rows], self.sd[rows])

@@ -12,7 +12,7 @@ distance. The product of the pivots is det W_mm, which completes their likelihoo
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,11 +39,11 @@ class Components(NamedTuple):
     Classes are numbered across the labels: label j has those from `starts[j]`. A gap is -1.
     """
 
-    mean: Annotated[Floats, "blocks numbers 8"]
-    precision: Annotated[Floats, "blocks numbers numbers 8"]
-    height: Annotated[Floats, "blocks 8"]
-    labels: Annotated[Floats, "blocks classes 8"]
-    starts: Annotated[Ints, "labels+1", "0 <= . <= classes"]
+    mean: Floats
+    precision: Floats
+    height: Floats
+    labels: Floats
+    starts: Ints
 
 
 class RowBuffers(NamedTuple):

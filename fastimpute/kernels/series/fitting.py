@@ -6,7 +6,7 @@ rows before the fit, so that slow drift is not taken for a relation.
 """
 
 import functools
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -196,15 +196,15 @@ class Regressions(NamedTuple):
     then of each input's level and bend.
     """
 
-    fitted: Annotated[Bools, "sensors"]
-    inputs: Annotated[Ints, "sensors inputs", "0 <= . < sensors"]
-    sizes: Annotated[Ints, "sensors", "0 <= . <= inputs"]
-    shares: Annotated[Floats, "sensors inputs"]
-    response: Annotated[Floats, "sensors inputs 6"]
-    season: Annotated[Floats, "sensors terms"]
-    lags: Annotated[Floats, "sensors lagged"]
-    process: Annotated[Floats, "sensors 8"]
-    covariance: Annotated[Floats, "sensors terms+2*inputs terms+2*inputs"]
+    fitted: Bools
+    inputs: Ints
+    sizes: Ints
+    shares: Floats
+    response: Floats
+    season: Floats
+    lags: Floats
+    process: Floats
+    covariance: Floats
 
 
 class Design(NamedTuple):

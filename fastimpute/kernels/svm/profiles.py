@@ -5,7 +5,7 @@ linear. A point is its position over σ, then its weighted rock-layer attributes
 readings in closed form, and doubles or halves σ² from a start until the error stops falling.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Setting(NamedTuple):
     sigma: float
     gamma: float
     layer_weight: float
-    stride: Annotated[int, "1 <= . <= 1099511627776"]
+    stride: int
 
 
 @helper(inline=True)

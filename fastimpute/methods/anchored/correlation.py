@@ -4,7 +4,7 @@ import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +37,8 @@ class CorrelationFit:
     """The tiers, and the last rows of the fit, from which a stream starts."""
 
     tiers: Tiers
-    ending: Annotated[WorkingTable, "width = columns"]
-    seed: Annotated[int, "0 <= ."]
+    ending: WorkingTable
+    seed: int
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

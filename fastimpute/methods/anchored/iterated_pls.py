@@ -1,7 +1,6 @@
 """One iterated PLS model for each column, on dam factors and on other sensors."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
@@ -39,8 +38,8 @@ class IteratedPLS:
     """The inputs of `models` are columns, and then factors."""
 
     factors: Factors
-    models: Annotated[Models, "width = columns + len(factors.names)"]
-    diagnostics: Annotated[Floats, "columns 5"]
+    models: Models
+    diagnostics: Floats
 
 
 def with_factors(work: WorkingTable, factors: Factors, axis: Axis) -> WorkingTable:

@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated
 
 from fastimpute.kernels.anchored.pls_rounds import BY_PRESS, BY_Q2, Rules
 from fastimpute.kernels.anchored.working import WorkingTable
@@ -32,7 +31,7 @@ class PLSModels:
     """Each column's model, and the last rows of the fit, from which a stream starts."""
 
     pls: IteratedPLS
-    ending: Annotated[WorkingTable, "width = columns + len(pls.factors.names)"]
+    ending: WorkingTable
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

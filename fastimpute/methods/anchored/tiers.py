@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,11 +41,11 @@ _TRAINING_TASK = 2**20  # models × rows
 class Tiers:
     """What `fit` learns. `steps` is (tiers, 2): each threshold and the inputs that it needs."""
 
-    sums: Annotated[Floats, "columns slots 8"]
-    mirror: Annotated[Ints, "columns slots", "-1 <= . < slots"]
+    sums: Floats
+    mirror: Ints
     training: TrainingSet
-    steps: Annotated[Floats, "_ 2"]
-    most: Annotated[int, "1 <= . <= 32"]
+    steps: Floats
+    most: int
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         need, slots = self.steps[:, 1], self.mirror.shape[1]

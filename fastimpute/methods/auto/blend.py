@@ -6,7 +6,7 @@ Both the weights and the errors depend on the column and on the class of the gap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -149,9 +149,9 @@ class Calibration:
     class of gap.
     """
 
-    slopes: Annotated[Floats, "15"]
-    offsets: Annotated[Floats, "2 columns"]
-    quantiles: Annotated[Floats, "8 25"]
+    slopes: Floats
+    offsets: Floats
+    quantiles: Floats
 
     @classmethod
     def neutral(cls, columns: int) -> "Calibration":

@@ -5,7 +5,7 @@ The clock has the calendar's cycles, and those found in the spectra, such as tid
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,9 @@ class Cycle(NamedTuple):
     """
 
     name: str
-    period: Annotated[float, "0 < . < inf"]
-    harmonics: Annotated[int, "0 <= . <= 4"]
-    leader: Annotated[int, "0 <= . < sensors"] = 0
+    period: float
+    harmonics: int
+    leader: int = 0
     phase: float = 0.0
 
     def phase_in(self, t: Floats, values: Floats) -> float:
@@ -96,8 +96,8 @@ class Clock:
     """Time is counted in steps from the first fitted row. `anchored`: new rows share that axis."""
 
     origin: float
-    step: Annotated[float, "0 < . < inf"]
-    span: Annotated[float, "0 < . < inf"]
+    step: float
+    span: float
     anchored: bool
     cycles: list[Cycle]
 
@@ -182,12 +182,12 @@ class Layout:
     and `roughness` half the mean squared change between the closest over the variance.
     """
 
-    taken: Annotated[Ints, "taken", "0 <= . < columns"]
-    widened: Annotated[Indicators, "columns = len(taken)"]
-    clock: Annotated[Clock, "sensors = len(widened.origin)"]
-    spacing: Annotated[Floats, "columns"]
-    readings: Annotated[Floats, "columns"]
-    roughness: Annotated[Floats, "columns"]
+    taken: Ints
+    widened: Indicators
+    clock: Clock
+    spacing: Floats
+    readings: Floats
+    roughness: Floats
 
     @cached_property
     def origin(self) -> Ints:

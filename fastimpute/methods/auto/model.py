@@ -4,7 +4,6 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.blend import Calibration, evidence_of, weight_sums
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Workspace
-from fastimpute.methods.auto.explanation import ColumnExplanation
+from fastimpute.methods.auto.explanation import ColumnExplanation, inputs_used
 from fastimpute.methods.auto.layout import Layout
 from fastimpute.methods.auto.panel import FAR
 from fastimpute.methods.base import Tracker
@@ -34,19 +33,17 @@ class AutoModel:
     """
 
     layout: Layout | None
-    candidates: Annotated[
-        dict[str, Candidate], CANDIDATES, "sensors = sensors", "terms = terms", "lagged = lagged"
-    ]
-    weights: dict[str, Annotated[Floats, "columns 8"]]
+    candidates: dict[str, Candidate]
+    weights: dict[str, Floats]
     calibration: Calibration
-    low: Annotated[Floats, "columns"]
-    high: Annotated[Floats, "columns"]
-    readings: Annotated[Floats, "columns"]
-    usual_sd: Annotated[Floats, "columns"]
-    usual_weights: dict[str, Annotated[Floats, "columns"]]
-    inputs: Annotated[list[str], "columns"]
-    tail: Annotated[Floats, "tail columns"]
-    tail_at: Annotated[Floats, "tail"]
+    low: Floats
+    high: Floats
+    readings: Floats
+    usual_sd: Floats
+    usual_weights: dict[str, Floats]
+    inputs: list[str]
+    tail: Floats
+    tail_at: Floats
     failed: list[str]
 
     @property
@@ -66,6 +63,14 @@ class AutoModel:
             raise ValueError("the weights are not those of the candidates")
         if not len(self.tail_at) or not (np.diff(self.tail_at) > 0).all():
             raise ValueError("the tail's rows are not in order")
+
+    def learn_from_tail(self, tail: StandardTable) -> None:
+        """Complete a model of format 1, given its tail with the faults taken out."""
+        self.tail = tail.values
+        work = Workspace(tail, self.layout, 1, fitted=self.candidates)
+        if self.layout:
+            self.candidates["interpolation"] = CANDIDATES["interpolation"].fit(work, None)
+        self.inputs = inputs_used(work)
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """LS-SVM along a profile: each column is filled from its own readings."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _THREADED_ROWS = 256
 class LSSVMFit:
     """A model for each column, and the SD of the positions at `fit`."""
 
-    models: Annotated[list[ProfileModel], "columns"]
+    models: list[ProfileModel]
     spread: float
 
 

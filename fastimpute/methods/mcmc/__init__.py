@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated
 
 import numpy as np
 
@@ -35,16 +34,16 @@ class MCMCFit:
     """
 
     indicators: Indicators
-    sample: Annotated[Sample, "variables = len(indicators.origin)"]
-    seed: Annotated[int, "0 <= ."]
+    sample: Sample
+    seed: int
     extent: Extent
-    drift: Annotated[Floats, "columns"]
-    usual_error: Annotated[Floats, "columns"]
+    drift: Floats
+    usual_error: Floats
     r_hat: dict[Hashable, float]
     n_iter: int
     converged: bool
-    em_mean: Annotated[Floats, "numbers"]
-    em_covariance: Annotated[Floats, "numbers numbers"]
+    em_mean: Floats
+    em_covariance: Floats
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

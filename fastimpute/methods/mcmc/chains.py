@@ -1,7 +1,7 @@
 """Four chains of data augmentation, which the kernels advance together."""
 
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -126,8 +126,8 @@ class Schedule(NamedTuple):
 class Sample(NamedTuple):
     """Draws of the row model H (draws, p, padded); R-hat per column; the steps of each chain."""
 
-    models: Annotated[Floats, "_ variables variables//8*8+8"]
-    r_hat: Annotated[Floats, "variables"]
+    models: Floats
+    r_hat: Floats
     steps: int
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class MissForestFit:
     """The forests, and the extent of the rows that they learnt from."""
 
     model: MissForest
-    seed: Annotated[int, "0 <= ."]
+    seed: int
     extent: Extent
     oob_error: dict[Hashable, float]
     n_iter: int

@@ -4,7 +4,7 @@ A score is an error divided by the disagreement of the trees at that row, so tha
 where the trees are unsure.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -30,8 +30,8 @@ class Errors(NamedTuple):
 
     error: float
     floor: float = 0.0
-    near: Annotated[Floats, "_"] = _NONE
-    far: Annotated[Floats, "_"] = _NONE
+    near: Floats = _NONE
+    far: Floats = _NONE
 
 
 def errors_out_of_bag(
@@ -113,9 +113,9 @@ class Donors(NamedTuple):
     """
 
     share: float
-    slopes: Annotated[Floats, "columns"]
-    predicted: Annotated[Floats, "donors"]
-    actual: Annotated[Floats, "donors"]
+    slopes: Floats
+    predicted: Floats
+    actual: Floats
 
     def draw(self, forest: Floats, X: Singles, rng: np.random.Generator) -> Floats:
         """A reading for each row of X (columns, rows), for which the forest predicts `forest`."""

@@ -1,6 +1,6 @@
 """Random forests on the tree kernels: batches on threads, label features, and out-of-bag rows."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ class Forest(NamedTuple):
     """Trees, and for each label feature the place of each label in the order they cut it by."""
 
     trees: Trees
-    label_places: dict[Annotated[int, "0 <= . < columns"], Annotated[Singles, "_"]]
+    label_places: dict[int, Singles]
 
     def answers(self, X: Singles, rows: Indices, stride: int = 0) -> Singles:
         """Each tree's answer (trees, rows); see `leaf_values`."""

@@ -6,7 +6,7 @@ Tables here are (rows, columns) with NaN for gaps: standardised numbers, or code
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,15 +54,15 @@ class MissForest:
     `normal` covers the numeric columns. `redrawn` has the donors of each imputation.
     """
 
-    forests: Annotated[list[Forest], "columns"]
-    errors: Annotated[list[Errors], "columns"]
-    donors: Annotated[list[Donors | None], "columns"]
-    n_labels: Annotated[Ints, "columns", "0 <= ."]
-    start: Annotated[Singles, "columns"]
-    order: Annotated[Ints, "columns", "0 <= . < columns"]
+    forests: list[Forest]
+    errors: list[Errors]
+    donors: list[Donors | None]
+    n_labels: Ints
+    start: Singles
+    order: Ints
     sweeps: int
     normal: Normal | None
-    redrawn: list[Annotated[list[Donors | None], "columns"]] = field(default_factory=list)
+    redrawn: list[list[Donors | None]] = field(default_factory=list)
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         if len({len(forest.trees.starts) for forest in self.forests}) > 1:

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -30,10 +30,10 @@ class SharedFit:
     hidden readings. Any other method has its usual state in `by_method`.
     """
 
-    spread: Annotated[Floats, "columns"]
-    step: Annotated[float, "0 < ."]
+    spread: Floats
+    step: float
     autoregression: ShortSeriesModel | None = None
-    usual_sd: Annotated[Floats, "columns"] | None = None
+    usual_sd: Floats | None = None
     by_method: Any = None
 
     def moves(self, table: StandardTable) -> Bools:

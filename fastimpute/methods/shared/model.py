@@ -1,7 +1,7 @@
 """The shared model: the autoregression blended with interpolation."""
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,16 +42,16 @@ class ShortSeriesModel:
     deviation must be multiplied by, and `quantiles` the size of errors in units of the product.
     """
 
-    step: Annotated[float, "0 < ."]
-    usual: Annotated[Floats, "sensors"]
-    shared: Annotated[Ints, "shared", "0 <= . < sensors"]
+    step: float
+    usual: Floats
+    shared: Ints
     by_own_scale: bool
-    precision: Annotated[Floats, "2 window window"]
-    weights: Annotated[Floats, "sensors"]
-    widths: Annotated[Floats, "sensors"]
-    quantiles: Annotated[Floats, "334"]
-    mean_level: Annotated[Floats, "sensors"]
-    level_covariance: Annotated[Floats, "sensors sensors"]
+    precision: Floats
+    weights: Floats
+    widths: Floats
+    quantiles: Floats
+    mean_level: Floats
+    level_covariance: Floats
 
     def check_state(self, sizes: object) -> None:
         width = len(self.usual) + len(self.shared)

@@ -4,7 +4,7 @@ It fills sensors that are down together from those that are not.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,8 +24,8 @@ class Group(NamedTuple):
     relation of the levels, which count by the share of their row that was read.
     """
 
-    sensors: Annotated[Ints, "members", "0 <= . < sensors"]
-    filter: Annotated[Floats, "3*members+terms 2*members"]
+    sensors: Ints
+    filter: Floats
 
 
 def _lagged(x: Floats, season: Floats) -> Floats:

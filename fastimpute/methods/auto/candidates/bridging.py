@@ -7,7 +7,7 @@ distance. Both are trained on readings that are treated as if they lay in a gap.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -272,10 +272,10 @@ def signs_of(
 class Bridging(NamedTuple):
     """`slopes` is (departures, distances), and `sizes` has the usual error at each distance."""
 
-    slopes: Annotated[Floats, "departures 4"]
-    sizes: Annotated[Floats, "4"]
-    edges: Annotated[Singles, "inputs _"]
-    trees: Annotated[BoostedTrees, "outputs = 1"]
+    slopes: Floats
+    sizes: Floats
+    edges: Singles
+    trees: BoostedTrees
 
     def predict(self, signs: Signs) -> Floats:
         first = signs.first_fill(self.slopes)

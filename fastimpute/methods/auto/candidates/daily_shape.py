@@ -6,7 +6,7 @@ readings of a day tell its kind, and so the shape across a gap in it.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -98,8 +98,8 @@ def _slots(work: Workspace) -> int:
 class DailyShape(Candidate):
     prior = 0.3
 
-    slots: Annotated[int, "12 <= . <= 144"]
-    by_column: dict[Annotated[int, "0 <= . < columns"], Annotated[Normal, "variables = slots+6"]]
+    slots: int
+    by_column: dict[int, Normal]
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:

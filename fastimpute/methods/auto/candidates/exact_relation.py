@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from fastimpute.tables.normal import normal_quantile
 class LinearRelation(NamedTuple):
     """y = [1, inputs] @ `coefficients`, with a variance of `noise` (1 + xᵀ `leverage` x)."""
 
-    inputs: Annotated[Ints, "inputs", "0 <= . < columns"]
-    coefficients: Annotated[Floats, "inputs+1"]
-    leverage: Annotated[Floats, "inputs+1 inputs+1"]
+    inputs: Ints
+    coefficients: Floats
+    leverage: Floats
     noise: float
 
 
@@ -66,7 +66,7 @@ class ExactRelation(Candidate):
     by_row = True
     needs_validation = False
 
-    relations: dict[Annotated[int, "0 <= . < columns"], LinearRelation]
+    relations: dict[int, LinearRelation]
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:

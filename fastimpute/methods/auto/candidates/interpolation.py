@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 
@@ -16,10 +16,8 @@ class Interpolation(SeriesCandidate):
 
     prior = 0.01
 
-    rates: dict[Annotated[int, "0 <= . < columns"], float] = field(default_factory=dict)
-    shares: dict[Annotated[int, "0 <= . < columns"], Annotated[Floats, "_"]] = field(
-        default_factory=dict
-    )
+    rates: dict[int, float] = field(default_factory=dict)
+    shares: dict[int, Floats] = field(default_factory=dict)
 
     def check_state(self, sizes: Mapping[str, int]) -> None:
         if self.rates.keys() != self.shares.keys():

@@ -7,7 +7,7 @@ mixture overfits, but the mean of a few follows curves and clusters.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class NormalModel(Candidate):
     by_row = True
 
     indicators: Indicators
-    normal: Annotated[Normal, "columns = len(indicators.origin)"]
+    normal: Normal
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
@@ -201,9 +201,9 @@ class Mixtures(Candidate):
     prior = 0.5
     by_row = True
 
-    numbers_at: Annotated[Ints, "numbers", "0 <= . < columns"]
-    labels_at: Annotated[Ints, "labels", "0 <= . < columns"]
-    count: Annotated[int, "1 <= ."]
+    numbers_at: Ints
+    labels_at: Ints
+    count: int
     components: Components
 
     def check_state(self, sizes: Mapping[str, int]) -> None:

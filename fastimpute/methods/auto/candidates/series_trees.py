@@ -8,7 +8,7 @@ compile them.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -47,8 +47,8 @@ def feature_columns(columns: Ints) -> Ints:
 class Relation(NamedTuple):
     """`folds[k]` were fitted without every block whose number leaves the remainder k."""
 
-    edges: Annotated[Singles, "inputs _"]
-    folds: Annotated[list[BoostedTrees], "2", "outputs = 1"]
+    edges: Singles
+    folds: list[BoostedTrees]
 
     def predict(self, X: Singles, blocks: Ints, is_read: Bools | bool) -> Floats:
         """A reading is predicted out of fold, so its residual is as large as a gap's would be."""
@@ -143,9 +143,9 @@ def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.G
 class SensorTrees(NamedTuple):
     """`correlation` is that of the relation's residuals, by lag."""
 
-    input_columns: Annotated[Ints, "_", "0 <= . < columns"]
+    input_columns: Ints
     relation: Relation
-    correlation: Annotated[Floats, "11"]
+    correlation: Floats
     bridging: Bridging
     coverage: Coverage
 
@@ -234,7 +234,7 @@ def _curved(work: Workspace, around: Surroundings) -> list[int]:
 class SeriesTrees(Candidate):
     prior = 3.0  # it runs only where the probe passed, and is then mostly the best
 
-    by_column: dict[Annotated[int, "0 <= . < columns"], SensorTrees]
+    by_column: dict[int, SensorTrees]
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:

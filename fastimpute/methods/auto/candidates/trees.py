@@ -6,7 +6,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -41,10 +41,10 @@ class BoostedTrees(NamedTuple):
     `gains` has each input's share of the gains of all splits.
     """
 
-    splits: Annotated[Splits, "trees leaves-1 4", "0 <= ."]
-    values: Annotated[Singles, "trees leaves outputs"]
-    start: Annotated[Floats, "outputs"]
-    gains: Annotated[Floats, "inputs"]
+    splits: Splits
+    values: Singles
+    start: Floats
+    gains: Floats
 
     def numbers(self, codes: Codes) -> Floats:
         """The predicted number (rows,), for codes (inputs, rows)."""
@@ -73,9 +73,9 @@ class BoostedTrees(NamedTuple):
 class Coverage(NamedTuple):
     """The range of the leading inputs in the fitted rows. Outside it, trees are flat."""
 
-    leading: Annotated[Ints, "leading", "0 <= ."]
-    low: Annotated[Floats, "leading"]
-    high: Annotated[Floats, "leading"]
+    leading: Ints
+    low: Floats
+    high: Floats
 
     @classmethod
     def of(cls, trees: BoostedTrees, X: np.ndarray, is_number: Bools, rows: Ints) -> "Coverage":
@@ -144,8 +144,8 @@ _LEAST_WEIGHT = 0.03
 class ColumnTrees(NamedTuple):
     """A label's trees tell apart its commonest `classes`, and the last output is all the others."""
 
-    trees: Annotated[BoostedTrees, "inputs = columns", "outputs = len(classes) + 1"]
-    classes: Annotated[Ints, "_", "0 <= ."]
+    trees: BoostedTrees
+    classes: Ints
     coverage: Coverage
 
     def chances(self, codes: Codes, count: int) -> Floats:
@@ -185,8 +185,8 @@ class RowTrees(Candidate):
     prior = 0.25
     by_row = True
 
-    edges: Annotated[Singles, "columns _"]
-    by_column: dict[Annotated[int, "0 <= . < columns"], ColumnTrees]
+    edges: Singles
+    by_column: dict[int, ColumnTrees]
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
