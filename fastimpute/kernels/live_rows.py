@@ -53,6 +53,11 @@ def restore_row(row: Floats, origin: Ints, units: Floats, answers: Floats, out: 
                 x = answers[part, k] * units[1, k] + units[0, k]
                 # Rounding must not turn a dry day into -1e-17.
                 out[part, j] = 0.0 if abs(x) < 1e-14 * abs(units[0, k]) else x
+    for k in range(len(origin)):  # an angle needs both of its plain columns
+        j = origin[k]
+        if row[j] != row[j] and out[0, j] == out[0, j] and answers[0, k] != answers[0, k]:
+            out[0, j] = out[1, j] = out[2, j] = np.nan
+            left += 1
     return left
 
 

@@ -179,7 +179,7 @@ def test_a_scattered_far_zero_is_kept_and_steers_no_fill(path):
     assert max(error(later, sensors(), "c", [3]), error(later, sensors(), "b", [2])) < 0.4
 
 
-@paths()
+@paths("stream")  # which refuses text among numbers
 def test_a_reading_below_the_limit_of_detection_stays_as_written(path):
     table = sensors(lead=np.exp(wander(seed=2) - 2).round(3).astype(str).astype(object))
     later = fill(path, hide(with_cells(table, "<0.05", lead=[-40, 2]), lead=[3]))
