@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import kernels, samples
+from fastimpute.imputers.estimators import make_imputer
 from fastimpute.kernels.compiling import compile_ahead
 from fastimpute.kernels.svm.classification import svm_path
 from fastimpute.methods import METHODS
-from fastimpute.imputers.estimators import make_imputer
 from fastimpute.methods.lssvm.dense import fit_lssvm
 
 _NO_KERNELS = ("spline", "mlp", "stepwise", "mean")  # beyond those that every method uses

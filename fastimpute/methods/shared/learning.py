@@ -29,7 +29,9 @@ def _hide(table: Table, origin: Ints, rng: np.random.Generator) -> Bools:
     missing, count = np.isnan(table.values), len(table.starts) - 1
     chosen = rng.random(count) < _HIDDEN_LIKE_GAPS / max(missing.mean(), 1e-9)
     points = rng.random(missing.shape)[:, np.searchsorted(origin, origin)] < _HIDDEN_POINTS
-    hidden = shift_gaps(missing, table.starts[count // 2] + 1, chosen[table.axis.site_of, None]) | points
+    hidden = (
+        shift_gaps(missing, table.starts[count // 2] + 1, chosen[table.axis.site_of, None]) | points
+    )
     left = table.with_values(np.where(hidden, np.nan, table.values)).site_summary.readings
     return hidden & ~missing & (left > 0)[table.axis.site_of]
 
