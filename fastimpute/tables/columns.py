@@ -110,6 +110,8 @@ class Labels(Column):
         rows = np.flatnonzero(empty & ~np.isnan(values))
         if not len(rows):
             return None
+        if not self.labels:  # blank text, in a column that held numbers at fit
+            return values
         fills, array = [self.labels[int(code)] for code in values[rows]], self.given.array
         if isinstance(array, pd.Categorical):
             new = [label for label in dict.fromkeys(fills) if label not in array.categories]

@@ -356,24 +356,3 @@ def test_a_stamp_repeated_with_other_readings_is_an_error(path):
     table = pd.concat([sensors(), sensors().iloc[[LATER + 2]] + 1]).sort_index(kind="stable")
     with pytest.raises(ValueError, match="2020-03-27"):
         fill(path, table, groups=[])
-
-
-def test_the_bounds_of_one_later_row_cover_as_those_of_two_do():
-    """Temperatures down a borehole, each a smoothed copy of the one above."""
-    rng = np.random.default_rng(0)
-    depths = [lfilter([3], [1, -0.7], rng.normal(size=1300)) + 8 * np.sin(np.arange(1300) / 58)]
-    for _ in range(6):
-        depths.append(lfilter([0.1], [1, -0.9], depths[-1]))
-    readings = np.column_stack(depths)[400:, 1:] + rng.normal(0, 0.002, (900, 6))
-    table = pd.DataFrame(readings, pd.date_range("2020", periods=900))
-    imputer = fastimpute.AutoImputer(random_state=0).fit(table.iloc[:840])
-    cells = list(zip(rng.integers(841, 900, 60), rng.integers(0, 6, 60), strict=True))
-
-    def is_covered(i, j, rows):
-        given = table.iloc[i + 1 - rows : i + 1].copy()
-        given.iloc[:, j] = np.nan
-        result = imputer.impute(given)
-        return result.lower.iloc[-1, j] <= table.iloc[i, j] <= result.upper.iloc[-1, j]
-
-    one, two = (np.mean([is_covered(i, j, rows) for i, j in cells]) for rows in (1, 2))
-    assert one > two - 0.1

@@ -19,6 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWar
 FILES = sorted(STORE.glob("*/*.npz"))
 FORMAT_1 = sorted(STORE.glob("format1/*.npz"))
 SINCE_FORMAT_2 = [path for path in FILES if path not in FORMAT_1]
+# Where a method had only one of an angle's two parts, a stream dropped it and a batch did not.
+MENDED = {"format2-correlation-kinds.stream.csv": "wind direction"}
 
 
 def records_in(form):
@@ -73,6 +75,7 @@ def now_and_then(path):
             now, then = output(model, table), pd.read_csv(path.with_suffix(ending))
             is_number = now.column.isin(spread.index).to_numpy()
             labelled = ~is_number & then.value.notna().to_numpy()
+            is_number = is_number & (now.column != MENDED.get(name_of(path) + ending)).to_numpy()
             assert now.value[labelled].tolist() == then.value[labelled].tolist()
             unit = spread[now.column[is_number]].to_numpy()[:, None]
             yield [part.loc[is_number, then.columns].to_numpy(float) / unit for part in (now, then)]
@@ -118,7 +121,7 @@ def test_a_migrated_model_keeps_its_options_its_steps_and_its_explanation():
     assert "gate" in result.sensors.inputs["a"]
 
 
-@pytest.mark.parametrize("case", ["faults", "rows", "sites", "short-site-kinds"])
+@pytest.mark.parametrize("case", ["faults", "rows", "sites", "short-sites"])
 def test_a_detector_that_is_no_longer_read_is_learnt_from_the_last_rows(case, monkeypatch):
     path = STORE / "format2" / f"auto-{case}.npz"
     table = table_of(path)

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastimpute import samples
+from fastimpute import SplineImputer, samples
 from fastimpute.experiments import run_study
 from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.studies import fibre, iterated_pls, multipoint
-from fastimpute.methods.interpolation import SplineImputer
 
 FIBRE = samples.fibre(positions=200, steps=1, layers=True)
 
