@@ -214,13 +214,18 @@ class Faults(Step):
         return Readings(_as_one_series(table), row_axis(len(table.values)), kinds)
 
     def _of_sites(self, findings: Findings, job: Job) -> Findings:
-        """The levels of a chain mean nothing, and a site that never moves has no fault."""
+        """A chain's levels and its joints mean nothing, and a site that never moves has no fault."""
         if not self.chained:
             return findings
         table = job.sound
         faults = within_sites([f for f in findings.faults if f.name != "drift"], table)
-        moves, sites = table.site_summary.change > 0, table.axis.site_of
-        return Findings(findings.at, [f for f in faults if moves[sites[f.start], f.column]])
+        summary, kept = table.site_summary, []
+        for fault in faults:
+            place = table.axis.site_of[fault.start], fault.column
+            is_at_a_joint = not fault.void and fault.start == summary.first[place]
+            if summary.change[place] > 0 and not is_at_a_joint:
+                kept.append(fault)
+        return Findings(findings.at, kept)
 
 
 def _tested_as(roles: list[str]) -> list[str]:

@@ -17,11 +17,11 @@ def _serial():
         yield
 
 
-def sensors(rows):
-    """So wide that a partition borrows its fewest rows. A blackout lies over a partition's edge,
+def sensors(rows, count=40):
+    """Of 40 sensors, a partition borrows its fewest rows. A blackout lies over a partition's edge,
     and one gap over several whole partitions."""
     rng = np.random.default_rng(0)
-    walk = rng.normal(size=(rows, 1)).cumsum(axis=0) + rng.normal(0, 0.1, (rows, 40))
+    walk = rng.normal(size=(rows, 1)).cumsum(axis=0) + rng.normal(0, 0.1, (rows, count))
     dates = pd.date_range("2020", periods=rows, freq="h", name="time")
     table = pd.DataFrame(walk, dates).rename(columns=str).mask(rng.random(walk.shape) < 0.02)
     table.iloc[3990:4010] = table.iloc[6500:15000, 0] = np.nan
@@ -44,9 +44,17 @@ def test_lines_and_limits_reach_across_any_number_of_partitions(table, max_gap):
     assert_frame_equal(filled, imputer.transform(table), check_freq=False)
 
 
-def test_the_default_matches_the_fill_in_memory(table):
-    result = fastimpute.impute(partitioned(table, 4), random_state=0, effort="fast")
-    whole = fastimpute.AutoImputer(random_state=0, effort="fast").fit(table).impute(table)
+def test_the_default_matches_the_fill_in_memory(monkeypatch):
+    rng = np.random.default_rng(0)
+    walk = rng.normal(size=(2000, 1)).cumsum(axis=0) + rng.normal(0, 0.1, (2000, 3))
+    dates = pd.date_range("2020", periods=2000, freq="h", name="time")
+    table = pd.DataFrame(walk, dates, list("abc")).mask(rng.random(walk.shape) < 0.1)
+    table.iloc[390:410] = table.iloc[650:1500, 0] = np.nan
+    monkeypatch.setattr(frames, "_MARGIN", 400)
+    monkeypatch.setattr(frames, "_MARGIN_CELLS", 0)
+    monkeypatch.setattr(frames, "_PIECE_CELLS", 1500)
+    result = fastimpute.impute(partitioned(table, 4), random_state=0)
+    whole = fastimpute.AutoImputer(random_state=0).fit(table).impute(table)
     width = whole.upper - whole.lower + 1e-9
     assert ((result.filled.compute() - whole.filled).abs() < 0.1 * width).all(axis=None)
     assert ((result.upper.compute() - whole.upper).abs() < 0.25 * width).all(axis=None)

@@ -193,7 +193,7 @@ def test_a_saved_model_carries_on_at_known_sites_and_takes_new_ones(count, metho
     ("method", "stays_empty"), [("auto", False), ("mean", False), ("linear", True)]
 )
 def test_a_sensor_that_a_site_never_read_is_weak_or_empty(method, stays_empty):
-    result = fill(without(wells(20), range(60), ["head"]), method)
+    result = fill(without(wells(MANY), range(60), ["head"]), method)
     assert result.filled["head"][:60].isna().all() == stays_empty
     assert stays_empty or np.ptp(result.filled["head"][:60]) < 5
     assert method != "auto" or result.cells["weak"].all()

@@ -64,7 +64,7 @@ def test_a_refused_row_leaves_the_state_whole(imputer, gappy, days_back):
     with pytest.raises(ValueError, match="late or repeated"):
         stream.push(np.zeros(5), at=live.index[9 - days_back])
     for row, cause in (
-        ([1, 2, np.inf, 0, 0], "'c' is infinite"),
+        ([1, 2, np.inf, 0, 0], "'c' has infinity"),
         ([1, 2], "5 columns"),
         ([1, "ERR", 0, 0, 0], "'b' has 'ERR'"),
         ({"a": 1.0, "z": 2.0}, r"unknown \['z'\]"),
@@ -125,7 +125,8 @@ def test_auto_streams_rows_in_no_order():
 
 def test_text_passes_through_and_a_constant_is_held_without_false_bounds(imputer, panel):
     table = panel.assign(fixed=2.5, remark="fine")
-    stream = type(imputer)().fit(table.iloc[:HISTORY]).stream()
+    fitted = type(imputer)().fit(table.iloc[:HISTORY])
+    stream = fitted.stream()
     row = stream.impute({**table.iloc[HISTORY], "a": None, "fixed": None, "remark": "ice"})
     assert (row.filled["fixed"], row.filled["remark"]) == (2.5, "ice")
     assert [row.source[name] for name in ("a", "fixed", "remark")] == [
@@ -133,4 +134,7 @@ def test_text_passes_through_and_a_constant_is_held_without_false_bounds(imputer
         "fallback",
         "observed",
     ]
-    assert np.isnan(row.lower["fixed"])
+    batch = fitted.impute(table.iloc[[HISTORY]].assign(fixed=np.nan))
+    assert row.lower["fixed"] == batch.lower.fixed.item()
+    rows = [stream.impute({**table.iloc[HISTORY], "fixed": None}) for _ in range(20)]
+    assert rows[-1].upper["fixed"] - rows[-1].lower["fixed"] > 1

@@ -9,7 +9,7 @@ from tests.generating import fill, wander
 
 
 def is_series(table, **options):
-    return take_in(open_container(table, {}), **options).ordered
+    return take_in(open_container(table, {}), **options).table.ordered
 
 
 def thinned(values, share):

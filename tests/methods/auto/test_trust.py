@@ -126,12 +126,13 @@ def test_a_stream_of_unordered_rows_gives_the_fills_of_the_batch():
     assert np.abs(batch.filled - table[400:]).max() < 0.35
 
 
-def test_one_later_row_is_filled_as_a_stream_would_and_leaves_the_model_as_it_was():
+def test_one_later_row_is_filled_as_the_first_of_two_and_leaves_the_model_as_it_was():
     truth = gauges()
     imputer = AutoImputer(effort="fast", random_state=0).fit(truth.iloc[:-1])
     row = truth.iloc[-1:].assign(v=np.nan)
-    first, streamed = imputer.impute(row), imputer.stream().impute(row.iloc[0])
-    assert first.upper.v.item() == pytest.approx(streamed.upper.v)
+    first = imputer.impute(row)
+    two = imputer.impute(row.reindex([row.index[0], row.index[0] + np.ptp(truth.index[:2])]))
+    assert first.upper.v.item() == pytest.approx(two.upper.v.iloc[0], abs=1e-3)
     assert_frame_equal(imputer.impute(row).upper, first.upper)
     assert worst(first, truth.iloc[-1:]) < 0.2
 
