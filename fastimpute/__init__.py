@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fastimpute.lazy import exports
-
-__version__ = "0.2.0"
+from fastimpute.version import __version__ as __version__
 
 _MODULES = {
     "AutoImputer": "imputers.estimators",

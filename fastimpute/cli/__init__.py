@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-from fastimpute import __version__
 from fastimpute.lazy import lookup
 from fastimpute.messages import with_flags
+from fastimpute.version import __version__
 
 COMMANDS = {
     "fill": "fastimpute.cli.fill:fill",

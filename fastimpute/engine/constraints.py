@@ -22,7 +22,7 @@ from fastimpute.kernels.policy import Bools, Floats, as_array
 from fastimpute.kernels.threads import chunks, over_rows
 from fastimpute.kinds.base import Kind
 from fastimpute.kinds.relations import Relations, learn_relations
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.fills import WEAK, Fills
 from fastimpute.tables.gaps import gap_limit
 from fastimpute.tables.limits import learn_limits, no_limits
@@ -69,7 +69,7 @@ class UserRules(Step):
         return fills
 
 
-def declared_rules(method: Method, schema: Schema, is_whole: Bools) -> DeclaredRules:
+def declared_rules(method: FillMethod, schema: Schema, is_whole: Bools) -> DeclaredRules:
     rows, days = gap_limit(method.max_gap, schema.axis_kind)
     leaves_edges = bool(method.edges == "leave" and schema.ordered)
     return DeclaredRules(schema.limits, is_whole, rows, days, leaves_edges)

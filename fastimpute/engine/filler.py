@@ -16,7 +16,7 @@ from fastimpute.engine.sites import BySite
 from fastimpute.engine.stream import Stream
 from fastimpute.kernels.threads import ThreadLimits
 from fastimpute.methods import make_method
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.containers import Vector
 from fastimpute.tables.intake import Intake
 
@@ -25,7 +25,7 @@ from fastimpute.tables.intake import Intake
 class Filler:
     """`pipeline` is None until `fit`. The methods are those of an imputer, which documents them."""
 
-    method: Method
+    method: FillMethod
     pipeline: Pipeline | None = None
     indicator: Indicator | None = None
 

@@ -13,7 +13,7 @@ from fastimpute.kernels.cell_rules import ColumnLimits
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.kinds.base import Kind, Variable
-from fastimpute.methods.base import Method, Model
+from fastimpute.methods.base import FillMethod, Model
 from fastimpute.methods.error_paths import ErrorPaths
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.sites import Sites
@@ -33,7 +33,7 @@ class Job:
     `warnings` and `remarks` become the result's notes, and the first are also raised.
     """
 
-    method: Method
+    method: FillMethod
     model: Model
     schema: Schema
     table: Table

@@ -27,7 +27,7 @@ from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
 from fastimpute.engine.schema import Schema
 from fastimpute.kernels.threads import ThreadLimits, chunks
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.codes import code_rule
 from fastimpute.tables.opening import open_container
 
@@ -77,7 +77,7 @@ def windows_of(data: Any) -> Any:
     return table.reset_index(drop=True) if numbers_rows(table.index) else table
 
 
-def _overlap_for(method: Method, schema: Schema) -> Overlap | None:
+def _overlap_for(method: FillMethod, schema: Schema) -> Overlap | None:
     """None if the rows are no series, so that each partition is filled alone."""
     sites = schema.sites
     if sites is None and not schema.ordered:
@@ -104,7 +104,7 @@ class Piece(NamedTuple):
 class _PartitionFiller:
     """What is sent to the workers."""
 
-    method: Method
+    method: FillMethod
     pipeline: Pipeline
     overlap: Overlap | None
     any_order: bool
@@ -181,7 +181,7 @@ class LazyImputation:
 
     def __init__(
         self,
-        method: Method,
+        method: FillMethod,
         pipeline: Pipeline,
         data: Any,
         any_order: bool = True,

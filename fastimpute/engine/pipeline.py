@@ -14,7 +14,7 @@ from fastimpute.engine.schema import Schema
 from fastimpute.engine.screening import Faults, Screening
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Ints
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills, unfilled
 from fastimpute.tables.table import Table, history_before
@@ -77,7 +77,7 @@ class Pipeline:
         """The job's fills again, with a batch of draws. What there is to say has been said."""
         return self.backward(replace(job, draws=draws, batch=batch, warnings=[], remarks=[]))
 
-    def complete(self, method: Method) -> bool:
+    def complete(self, method: FillMethod) -> bool:
         """Learn from an older file's last rows what it lacked. False if it lacked nothing."""
         faults, schema = self.step(Faults), self.schema
         rows, faults.last_rows = faults.last_rows, None

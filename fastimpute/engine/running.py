@@ -13,28 +13,28 @@ from fastimpute.engine.review import read_review
 from fastimpute.engine.schema import Schema, learn_schema
 from fastimpute.engine.sites import BySite, SideBySide
 from fastimpute.kernels.policy import Bools, Ints
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.containers import Container
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.sites import Sites, sites_of_samples
 
 
-def open_for_fit(method: Method, data: Any) -> Container:
+def open_for_fit(method: FillMethod, data: Any) -> Container:
     method.check_options()
     return open_container(data, {}, method.axis, method.groups if method.ordered else [])
 
 
-def open_later(method: Method, schema: Schema, data: Any) -> Container:
+def open_later(method: FillMethod, schema: Schema, data: Any) -> Container:
     return open_container(data, schema.labels, *schema.axis_and_groups(method))
 
 
-def _sites_of(method: Method, container: Container) -> Sites | None:
+def _sites_of(method: FillMethod, container: Container) -> Sites | None:
     """Rows in no order have no gap to bridge, and a site's name is a label like any other."""
     return container.sites if method.ordered else None
 
 
-def _job(method: Method, schema: Schema, intake: Intake, goal: Goal) -> Job:
+def _job(method: FillMethod, schema: Schema, intake: Intake, goal: Goal) -> Job:
     return Job(
         method=method,
         model=method,
@@ -51,7 +51,7 @@ def _job(method: Method, schema: Schema, intake: Intake, goal: Goal) -> Job:
     )
 
 
-def fit(method: Method, container: Container, goal: Goal) -> tuple[Pipeline, Intake, Job]:
+def fit(method: FillMethod, container: Container, goal: Goal) -> tuple[Pipeline, Intake, Job]:
     """Fit a pipeline, which takes the table down it."""
     ordered: Ordered = (
         (method.needs_order or "auto") if method.ordered == "auto" else bool(method.ordered)
@@ -64,7 +64,7 @@ def fit(method: Method, container: Container, goal: Goal) -> tuple[Pipeline, Int
 
 
 def fill_later(
-    method: Method,
+    method: FillMethod,
     pipeline: Pipeline,
     container: Container,
     any_order: bool,
@@ -102,7 +102,7 @@ def fill_later(
     return finish(pipeline, intake, job)
 
 
-def _later_sites(method: Method, schema: Schema, container: Container) -> Sites | None:
+def _later_sites(method: FillMethod, schema: Schema, container: Container) -> Sites | None:
     if schema.sites is None:
         return _sites_of(method, container)
     if container.sites is None and schema.sites.anonymous and not container.named:

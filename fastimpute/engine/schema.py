@@ -10,7 +10,7 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import CODE, are_identifiers
 from fastimpute.kinds.recognition import KINDS, declared_mask, plain_roles
-from fastimpute.methods.base import Drivers, Method
+from fastimpute.methods.base import Drivers, FillMethod
 from fastimpute.tables.axis import Axis, AxisKind
 from fastimpute.tables.containers import Container
 from fastimpute.tables.intake import Intake
@@ -124,7 +124,7 @@ class Schema:
         self.check_zone(axis.zone is not None)
         return replace(axis, zone=self.zone)
 
-    def axis_and_groups(self, method: Method) -> tuple[Any, Any]:
+    def axis_and_groups(self, method: FillMethod) -> tuple[Any, Any]:
         """The `axis` and `groups` that find in a later table what was found at `fit`."""
         if (sites := self.sites) is None:
             looks_for_dates = method.axis is not None or self.axis_kind == "time"
@@ -160,7 +160,7 @@ def described(table: Table) -> dict[str, Any]:
     }
 
 
-def learn_schema(intake: Intake, method: Method) -> Schema:
+def learn_schema(intake: Intake, method: FillMethod) -> Schema:
     container, table = intake.container, intake.table
     schema = Schema(
         **described(table),

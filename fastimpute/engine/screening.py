@@ -10,7 +10,7 @@ from fastimpute.engine.job import Job, Step, without_void
 from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
 from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
 from fastimpute.faults.failures import FAR_VALUE
-from fastimpute.faults.sensor import Step as LevelStep
+from fastimpute.faults.sensor import LevelShift
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import FLAG, LABEL, bad_number, flag_columns, is_bad_word
@@ -141,7 +141,7 @@ class LastRows(NamedTuple):
 
     values: Floats
     at: Floats
-    steps: list[LevelStep]
+    steps: list[LevelShift]
     least_jump: Floats
 
 
@@ -214,7 +214,7 @@ class Faults(Step):
         return Readings(_as_one_series(table), row_axis(len(table.values)), kinds)
 
     def _of_sites(self, findings: Findings, job: Job) -> Findings:
-        """A chain's levels and its joints mean nothing, and a site that never moves has no fault."""
+        """A chain's levels and joints mean nothing, and a site that never moves has no fault."""
         if not self.chained:
             return findings
         table = job.sound

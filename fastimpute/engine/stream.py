@@ -30,7 +30,7 @@ from fastimpute.kernels import live_rows
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import Encoded, Variable
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.codes import LOGGER_CODES, code_rule
@@ -76,7 +76,7 @@ class _RowOutcome(NamedTuple):
 class Stream:
     """Fills rows one at a time. A refused row changes nothing. Use one stream per thread."""
 
-    def __init__(self, method: Method, pipeline: Pipeline) -> None:
+    def __init__(self, method: FillMethod, pipeline: Pipeline) -> None:
         self._method, self._schema = method, (schema := pipeline.schema)
         self._history = History._make(part.copy() for part in pipeline.history)
         self._stamp: Any = "the end of the fitted history"

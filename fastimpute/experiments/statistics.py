@@ -14,7 +14,7 @@ LEVEL = 0.95
 _ROUNDING = 1e-12
 
 
-class Mean(NamedTuple):
+class MeanEstimate(NamedTuple):
     """A mean with its interval, and the two-sided p-value of its being zero."""
 
     mean: float
@@ -23,7 +23,7 @@ class Mean(NamedTuple):
     p_value: float
 
 
-def mean_over_cases(values: Floats) -> Mean:
+def mean_over_cases(values: Floats) -> MeanEstimate:
     """The mean of the cases' means, for `values` (cases, runs). NaN marks an undefined score.
 
     Its variance is Σ s²/n over the squared number of cases, with Satterthwaite's degrees of
@@ -33,18 +33,18 @@ def mean_over_cases(values: Floats) -> Mean:
     values = values[counts > 0]
     counts = counts[counts > 0]
     if not len(counts):
-        return Mean(np.nan, np.nan, np.nan, np.nan)
+        return MeanEstimate(np.nan, np.nan, np.nan, np.nan)
     with np.errstate(all="ignore"):
         means = np.nansum(values, axis=1) / counts
         parts = np.nansum((values - means[:, None]) ** 2, axis=1) / (counts - 1) / counts
         mean = float(means.mean())
         error = np.sqrt(parts.sum()) / len(counts)
         if error <= _ROUNDING * abs(mean):  # identical scores give no variance to test with
-            return Mean(mean, mean, mean, np.nan if mean else 1.0)
+            return MeanEstimate(mean, mean, mean, np.nan if mean else 1.0)
         freedom = 1 / ((parts / parts.sum()) ** 2 / (counts - 1)).sum()
         margin = float(stdtrit(freedom, (1 + LEVEL) / 2) * error)
         p_value = float(2 * stdtr(freedom, -abs(mean) / error))
-    return Mean(mean, mean - margin, mean + margin, p_value)
+    return MeanEstimate(mean, mean - margin, mean + margin, p_value)
 
 
 def rounded(values: Floats) -> Floats:
@@ -64,9 +64,9 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(corrected, 1)
 
 
-def _pairs(names: list[str], tests: list[tuple[int, int, Mean]]) -> pd.DataFrame:
+def _pairs(names: list[str], tests: list[tuple[int, int, MeanEstimate]]) -> pd.DataFrame:
     means = [mean for _, _, mean in tests]
-    table = pd.DataFrame(means, columns=["difference", *Mean._fields[1:]], dtype=float)
+    table = pd.DataFrame(means, columns=["difference", *MeanEstimate._fields[1:]], dtype=float)
     table.insert(0, "better", [names[a] for a, _, _ in tests])
     table.insert(1, "worse", [names[b] for _, b, _ in tests])
     table["p_value"] = holm(table["p_value"].to_numpy())

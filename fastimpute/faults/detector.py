@@ -19,7 +19,7 @@ from fastimpute.faults.failures import (
     resets,
 )
 from fastimpute.faults.jumps import SPIKE, STEP, SURGES, shared_spikes, spikes, steps_and_bursts
-from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, Readings, Sensor, Step
+from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, LevelShift, Readings, Sensor
 from fastimpute.faults.thresholds import learn_thresholds
 from fastimpute.kernels import live_faults
 from fastimpute.kernels.faults import LEAST_UNEXPLAINED, Thresholds
@@ -124,7 +124,7 @@ class Findings(NamedTuple):
 
     at: Floats
     faults: list[Fault]
-    steps: Sequence[Step] = ()
+    steps: Sequence[LevelShift] = ()
     unconfirmed: Sequence[Unconfirmed] = ()
 
     def level(self, values: Floats) -> None:
@@ -152,14 +152,14 @@ class Findings(NamedTuple):
         return shift + rises / np.maximum(counts, 1), variance + largest**2 / 3
 
 
-def _by_column(steps: Sequence[Step]) -> dict[int, list[Step]]:
-    columns: dict[int, list[Step]] = {}
+def _by_column(steps: Sequence[LevelShift]) -> dict[int, list[LevelShift]]:
+    columns: dict[int, list[LevelShift]] = {}
     for step in sorted(steps):
         columns.setdefault(step.column, []).append(step)
     return columns
 
 
-def _shifts(steps: list[Step], at: Floats) -> tuple[Floats, Floats]:
+def _shifts(steps: list[LevelShift], at: Floats) -> tuple[Floats, Floats]:
     """One column's height above the level that the models know, and its variance inside a step."""
     before, after, size, past = np.array([step[1:5] for step in steps]).T
     k = np.maximum(np.searchsorted(before, at) - 1, 0)
@@ -171,7 +171,7 @@ def _shifts(steps: list[Step], at: Floats) -> tuple[Floats, Floats]:
 
 
 def unconfirmed_by(
-    steps: Sequence[Step], usual: Thresholds, values: Floats, at: Floats
+    steps: Sequence[LevelShift], usual: Thresholds, values: Floats, at: Floats
 ) -> list[Unconfirmed]:
     """Where the neighbours of these steps were down, and have not shown whether they moved."""
     found = []
@@ -260,7 +260,7 @@ class Detector:
     usual: Thresholds
     kinds: list[str]
     ordered: bool
-    steps: list[Step]
+    steps: list[LevelShift]
     tail: Floats
     tail_at: Floats
     state: Floats
@@ -298,10 +298,12 @@ class Detector:
         ]
         return Findings(at[lead:], faults, steps, unconfirmed_by(steps, self.usual, values, at))
 
-    def _steps_in(self, table: Readings, faults: list[Fault], dated: bool, led: bool) -> list[Step]:
+    def _steps_in(
+        self, table: Readings, faults: list[Fault], dated: bool, led: bool
+    ) -> list[LevelShift]:
         """The fit's steps that hold for these rows, and the new ones among `faults`."""
 
-        def is_among(step: Step, others: list[Step]) -> bool:
+        def is_among(step: LevelShift, others: list[LevelShift]) -> bool:
             return any(_overlap(step, other) for other in others)
 
         # Row numbers mean other times in another table, unless it shows the same step there.
@@ -337,11 +339,11 @@ def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[
     return detector, Findings(at, faults, steps, unconfirmed_by(steps, usual, values, at))
 
 
-def _overlap(step: Step, other: Step) -> bool:
+def _overlap(step: LevelShift, other: LevelShift) -> bool:
     return step.column == other.column and step.before < other.after and other.before < step.after
 
 
-def _holds_in(step: Step, table: Readings) -> bool:
+def _holds_in(step: LevelShift, table: Readings) -> bool:
     """False if the table was read on both sides of the step's time, and does not show it."""
     values, at = table.values[:, step.column], table.axis.at
     read = ~np.isnan(values)

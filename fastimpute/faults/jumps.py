@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, Sensor, Step, recurs_regularly
+from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, LevelShift, Sensor, recurs_regularly
 from fastimpute.kernels.faults import SIDE, find_jumps, find_spikes
 from fastimpute.kernels.policy import Bools, Floats, Ints
 
@@ -81,8 +81,12 @@ def shared_spikes(sensor: Sensor) -> Iterator[Fault]:
             is_lone = (y[k] - y[k - away]) / size > 0.5 and not is_long[min(k, k + away)]
             if is_steady and is_lone and y[k + away] != 0:
                 earlier, now, later = at[sensor.rows[k] - 1 : sensor.rows[k] + 2].tolist()
-                up = Step(j, earlier, now, float(size), unconfirmed_for=later - now, shared=True)
-                yield sensor.fault(k, k, UNLISTED, False, up, Step(j, now, later, -float(size)))
+                up = LevelShift(
+                    j, earlier, now, float(size), unconfirmed_for=later - now, shared=True
+                )
+                yield sensor.fault(
+                    k, k, UNLISTED, False, up, LevelShift(j, now, later, -float(size))
+                )
 
 
 _WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which a step must last
@@ -280,7 +284,7 @@ def _revisits(sizes: Floats) -> bool:
     return len(sizes) >= _MODE_CHANGES and int(np.count_nonzero(visits == 1)) <= 1
 
 
-def _unless_followed(sensor: Sensor, k: int, step: Step) -> Step | None:
+def _unless_followed(sensor: Sensor, k: int, step: LevelShift) -> LevelShift | None:
     """If the closest neighbours were down, those that came back tell whether it was real."""
     usual, j, followed = sensor.usual, sensor.column, []
     if not (unseen := sensor.unseen_by(k)).any():

@@ -28,7 +28,7 @@ class Readings(NamedTuple):
     ordered: bool = True
 
 
-class Step(NamedTuple):
+class LevelShift(NamedTuple):
     """A column's level rose by `size` between the readings at two times.
 
     If it is `past`, the models know the later level. If the closest neighbours were down, they
@@ -56,7 +56,7 @@ class Fault(NamedTuple):
     end: int
     name: str
     void: bool
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LevelShift, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,13 @@ class Sensor:
         closest = unexplained[~down].min(initial=np.inf)
         return np.asarray(down & (usual.responses[j] != 0) & (unexplained < AS_CLOSE * closest))
 
-    def fault(self, first: int, last: int, name: str, void: bool, *steps: Step) -> Fault:
+    def fault(self, first: int, last: int, name: str, void: bool, *steps: LevelShift) -> Fault:
         """The fault of readings y[first] to y[last]."""
         return Fault(self.column, int(self.rows[first]), int(self.rows[last]), name, void, steps)
 
-    def step(self, k: int, size: float) -> Step:
+    def step(self, k: int, size: float) -> LevelShift:
         """A rise between y[k - 1] and y[k]."""
-        return Step(self.column, float(self.t[k - 1]), float(self.t[k]), float(size))
+        return LevelShift(self.column, float(self.t[k - 1]), float(self.t[k]), float(size))
 
     def search(self, kernel: Callable[..., int]) -> list[int]:
         """The places in y that a kernel of `departures.py` finds, and no state explains."""

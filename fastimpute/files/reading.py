@@ -17,9 +17,9 @@ from fastimpute.files.pace import Step, absent_stamps, stretches, with_rows
 from fastimpute.files.parsing.dates import read_dates, stamp_kind
 from fastimpute.files.parsing.header import NO_NUMBERS, NO_ROWS
 from fastimpute.files.parsing.raw_table import RawTable, find_columns, unique_names
-from fastimpute.files.parsing.shaping import shape_table
 from fastimpute.files.read_options import FilePath, ReadOptions, values_of
 from fastimpute.files.record import Reading
+from fastimpute.files.shaping import shape_table
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
 

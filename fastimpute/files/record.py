@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
+from fastimpute.files.parsing.raw_table import Field, Log
 from fastimpute.files.parsing.words import is_unit
 from fastimpute.messages import Message
 
@@ -22,21 +23,6 @@ class Code(NamedTuple):
     value: float
     cells: int
     blanked: bool
-
-
-class Field(NamedTuple):
-    """One column of the file.
-
-    `header` is its header cell exactly as read: text, or a number or date from a workbook.
-    `units` are its cells in the rows between the header and the data. `part` is "column" for
-    the table column `name`; otherwise it is the axis ("axis") or a part of it ("date", "time",
-    "year", "month", "day", "day_of_year", "hour", "minute" or "second").
-    """
-
-    name: Any
-    header: Any
-    units: tuple[Any, ...] = ()
-    part: str = "column"
 
 
 class SheetLayout(NamedTuple):
@@ -91,23 +77,6 @@ class LongRows(NamedTuple):
 
     def column(self, sensor: str, value: str) -> str:
         return f"{sensor} {value}" if len(self.values) > 1 else sensor
-
-
-@dataclass(kw_only=True)
-class Log:
-    """How a file was read.
-
-    `how` has facts by topic, such as "Separator": "semicolon". `notes` say what counted as missing,
-    was skipped or was added. `cautions` are the notes on readings that were changed or left out.
-    """
-
-    how: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
-
-    def caution(self, *sentences: str) -> None:
-        self.notes += sentences
-        self.cautions += sentences
 
 
 @dataclass

@@ -73,7 +73,7 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     driven = Request(
         method=method, drivers=[drivers], arguments=[*arguments, f"--drivers={drivers}"]
     )
-    plain.imputer()
+    plain.filler()
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     jobs = [

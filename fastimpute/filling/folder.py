@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fastimpute.atomic import draft_beside
+from fastimpute.engine.filler import Filler
 from fastimpute.engine.notes import FillWarning
 from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
 from fastimpute.experiments.parallel import Workers, connect, open_workers
@@ -23,7 +24,7 @@ from fastimpute.files.wording import counted
 from fastimpute.files.writing import check_destinations, check_folder
 from fastimpute.filling.one_file import FileJob, fill_file
 from fastimpute.filling.request import Request, split_names
-from fastimpute.imputers.estimators import Imputer
+from fastimpute.imputers import storage
 from fastimpute.kernels.threads import thread_count
 from fastimpute.messages import Option, shortened, with_flags
 
@@ -73,7 +74,7 @@ def _ending(path: Path, wanted: str | None) -> str:
 
 def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -> list[FileJob]:
     """A job for each table in `folders.source`, whose outputs go in the other folders."""
-    imputer = request.imputer()
+    filler = request.filler()
     if ending is not None:
         ending = ending.lower().removeprefix(".")
         if ending not in WRITERS:
@@ -96,7 +97,7 @@ def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -
         previous = previous if previous and previous.exists() else None  # a new file has none
         jobs.append(FileJob(path, folders.output / name, report, model, previous))
     # The details of a.csv could take the name of the filled a_lower.csv.
-    written = Counter(path for job in jobs for path in job.tables(request, imputer).files)
+    written = Counter(path for job in jobs for path in job.tables(request, filler).files)
     inputs = {path.resolve() for path in tables}
     for path, count in written.items():
         if count > 1 or path.resolve() in inputs:
@@ -176,29 +177,29 @@ def fill_as_dataset(
     for name in [*filter(whole.get, whole), *request.reading.keys() - allowed.keys()]:
         raise ValueError(f"{Option(name).flag} does not go with --dataset.")
     check_destinations([folders.save_model], request.other_inputs)
-    imputer = request.imputer()
+    filler = request.filler()
     lost = ReadOptions(**allowed).lost
     if lost.texts or lost.by_column:
         raise ValueError("With --dataset, --missing takes only numbers, for all columns.")
     if lost.numbers:
-        imputer.set_params(missing=lost.numbers)
+        filler.set_options(missing=lost.numbers)
     if request.model is None:
         drivers = split_names(request.drivers)
         groups = split_names([allowed["groups"]]) if "groups" in allowed else None
-        imputer.set_params(drivers=drivers or None, groups=groups, axis=allowed.get("axis"))
+        filler.set_options(drivers=drivers or None, groups=groups, axis=allowed.get("axis"))
     done = fill_dataset(
         folders.source,
         folders.output,
-        imputer,
+        filler,
         scheduler=scheduler,
         workers=request.jobs,
         details=request.details,
     )
     if folders.save_model:
-        imputer.set_params(n_jobs=None, review=None).save(folders.save_model)
+        storage.save(filler.set_options(n_jobs=None, review=None), folders.save_model)
     headline = (
         f"Filled {counted(done.filled, 'cell')} in {counted(done.rows, 'row')} with "
-        f"{imputer.method}, into {folders.output}; {done.unfilled:,} left unfilled."
+        f"{filler.method.name}, into {folders.output}; {done.unfilled:,} left unfilled."
     )
     return headline, list(map(shortened, map(with_flags, done.notes)))
 
@@ -260,13 +261,13 @@ def _write(piece: Piece, folders: dict[str, Path], digits: int) -> pd.DataFrame:
 def fill_dataset(
     folder: str | os.PathLike[str],
     output: str | os.PathLike[str],
-    imputer: Imputer,
+    filler: Filler,
     *,
     scheduler: Any = None,
     workers: int | None = None,
     details: bool = False,
 ) -> DatasetReport:
-    """Fill the table in `folder` into the new folder `output`, fitting `imputer` unless it is.
+    """Fill the table in `folder` into the new folder `output`, fitting `filler` unless it is.
 
     The work runs on `workers` local processes, or behind a `scheduler` whose workers see both
     folders under the same paths. `details` also writes the bounds and sources, beside `output`.
@@ -276,7 +277,7 @@ def fill_dataset(
     frame = as_frame(Path(folder).resolve())
     targets = {"filled": Path(output).resolve()}
     if details:
-        wanted = DETAILS if imputer.has_bounds else ("source",)
+        wanted = DETAILS if filler.method.has_bounds else ("source",)
         targets |= {name: detail_folders(targets["filled"])[name] for name in wanted}
     for target in targets.values():
         if target.is_relative_to(Path(folder).resolve()):
@@ -289,12 +290,12 @@ def fill_dataset(
         stack.enter_context(dask.config.set(scheduler=client))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FillWarning)
-            if not imputer.__sklearn_is_fitted__():
-                imputer.fit(frame)
+            if filler.pipeline is None:
+                filler.fit(frame)
         write = partial(_write, folders=drafts, digits=len(str(frame.npartitions)))
         empty = pd.DataFrame(columns=DatasetReport._fields)
         parts = (
-            LazyImputation(imputer.filler().method, imputer.pipeline_, frame, warns=False)
+            LazyImputation(filler.method, filler.fitted, frame, warns=False)
             .map(write, empty)
             .compute()
         )

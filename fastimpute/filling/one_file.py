@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute import __version__
+from fastimpute.engine.filler import Filler
 from fastimpute.engine.notes import FillWarning
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
@@ -28,9 +28,10 @@ from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed, quoted
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
 from fastimpute.filling.request import Request, split_names
-from fastimpute.imputers.estimators import Imputer
+from fastimpute.imputers import storage
 from fastimpute.messages import Message, shortened, some_of, with_flags
 from fastimpute.report.terminal import fill_summary
+from fastimpute.version import __version__
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
@@ -49,11 +50,11 @@ class FileJob(NamedTuple):
         paths: list[Any] = [path and path.absolute() for path in self[:-1]]
         return FileJob(*paths)._replace(more=tuple(path.absolute() for path in self.more))
 
-    def tables(self, request: Request, imputer: Imputer) -> TableOutput:
+    def tables(self, request: Request, filler: Filler) -> TableOutput:
         return TableOutput(
             self.output,
             details=request.details,
-            bounds=imputer.has_bounds,
+            bounds=filler.method.has_bounds,
             imputations=request.settings.get("n_imputations", 0),
             long=request.output_layout == "long",
             totals=request.totals,
@@ -76,13 +77,13 @@ class FileOutcome(NamedTuple):
         return [shortened(with_flags(note)) for note in self.filled.reading.cautions]
 
 
-def _read_sources(sources: list[Path], imputer: Imputer, request: Request, **more: Any) -> Reading:
-    chosen = imputer.get_params()
+def _read_sources(sources: list[Path], filler: Filler, request: Request, **more: Any) -> Reading:
+    chosen = filler.method.options()
     options = {"kinds": chosen["kinds"], "groups": chosen["groups"] or None}
     options |= {**request.reading, **more}
     reading = read_file(sources, **options)
     if request.model is not None:  # in a few new rows, a sensor can look like a record number
-        schema = imputer.pipeline_.schema
+        schema = filler.fitted.schema
         table = reading.table
         numbers = itertools.compress(schema.columns, schema.is_number)
         sensors = [name for name in numbers if name in table and name not in reading.joined]
@@ -96,13 +97,13 @@ def _is_class(column: pd.Series) -> bool:
     return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
 
 
-def _columns_for(imputer: Imputer, reading: Reading) -> pd.DataFrame:
+def _columns_for(filler: Filler, reading: Reading) -> pd.DataFrame:
     """The columns that the imputer sees. Other text columns pass through untouched."""
     table = reading.table
-    chosen = imputer.get_params()
+    chosen = filler.method.options()
     wanted = {*sensor_names(table), *reading.groups}
-    if hasattr(imputer, "pipeline_"):
-        wanted |= set(imputer.pipeline_.schema.columns)
+    if filler.pipeline:
+        wanted |= set(filler.fitted.schema.columns)
     else:
         for name in (name for name in chosen["drivers"] or () if name not in table):
             raise ValueError(
@@ -112,19 +113,19 @@ def _columns_for(imputer: Imputer, reading: Reading) -> pd.DataFrame:
         wanted |= {*chosen["kinds"]} if isinstance(chosen["kinds"], Mapping) else set()
         flags = flags_in(table, reading.sensors) if reading.has_axis else []
         wanted |= {flag.name for flag in flags}
-        if not reading.has_axis or (imputer.uses_labels and not imputer.uses_axis):
+        if not reading.has_axis or (filler.method.uses_labels and not filler.method.uses_axis):
             wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
 
 
 def check_file(sources: list[Path], request: Request) -> tuple[pd.DataFrame, list[str]]:
     """The faults of a table, and the notes on readings that the reader changed or left out."""
-    imputer = request.imputer()
+    filler = request.filler()
     with warnings.catch_warnings(action="ignore", category=FillWarning):
-        reading = _read_sources(sources, imputer, request)
+        reading = _read_sources(sources, filler, request)
         if reading.groups:
-            imputer.set_params(groups=reading.groups)
-        return imputer.check(_columns_for(imputer, reading)), reading.cautions
+            filler.set_options(groups=reading.groups)
+        return filler.check(_columns_for(filler, reading)), reading.cautions
 
 
 def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
@@ -142,18 +143,20 @@ def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
         yield f"IDs and text pass through unused, blanks included: {quoted(passed)}."
 
 
-def _fill(reading: Reading, imputer: Imputer, request: Request) -> FilledTable:
+def _fill(reading: Reading, filler: Filler, request: Request) -> FilledTable:
     if request.model is None:
         drivers = split_names(request.drivers, reading.table)
         if not request.drivers:
             joined = reading.table[reading.joined]
-            drivers = reading.joined if imputer.uses_labels else sensor_names(joined)
-        imputer.set_params(drivers=list(drivers) or None, groups=reading.groups)
-    table = _columns_for(imputer, reading)
+            drivers = reading.joined if filler.method.uses_labels else sensor_names(joined)
+        filler.set_options(drivers=list(drivers) or None, groups=reading.groups)
+    table = _columns_for(filler, reading)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
-        result = imputer.impute(table) if request.model else imputer.fit_impute(table)
+        result = filler.impute(table) if request.model else filler.fit_impute(table)
     if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
-        raise ValueError(f"{imputer.method} drew no imputations: no column of the table varies.")
+        raise ValueError(
+            f"{filler.method.name} drew no imputations: no column of the table varies."
+        )
     filled = FilledTable(result, reading, between=between_readings(reading), wording=with_flags)
     filled.job_notes += _notes_on_file(filled, request)
     marks = filled.marks[reading.sensors]
@@ -172,8 +175,8 @@ def fill_file(
     job: FileJob, request: Request, tell: Tell = silent, notes: Sequence[str] = ()
 ) -> FileOutcome:
     """Do one job. If it fails, no output appears and earlier outputs stay as they were."""
-    imputer = request.imputer()
-    output = job.tables(request, imputer)
+    filler = request.filler()
+    output = job.tables(request, filler)
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write the report {job.report}: end its name in .html.")
     sources = [job.source, *job.more]
@@ -184,7 +187,7 @@ def fill_file(
     tell(f"Reading {job.source.name}", 0, None)
     # A model's columns must not depend on which sensors had a bad flag this time.
     all_flags = bool(job.save_model or request.model)
-    reading = _read_sources(sources, imputer, request, all_flags=all_flags)
+    reading = _read_sources(sources, filler, request, all_flags=all_flags)
     output.check_size(reading)
     if request.totals is not None:
         period_of(request.totals, reading)
@@ -192,8 +195,8 @@ def fill_file(
         from fastimpute.filling.previous import keep_published, published_fills
 
         published = published_fills(job.previous, reading)
-    tell(f"Filling with {imputer.method}", 0, None)
-    filled = _fill(reading, imputer, request)
+    tell(f"Filling with {filler.method.name}", 0, None)
+    filled = _fill(reading, filler, request)
     if job.previous:
         filled = keep_published(filled, published, job.previous.name)
     filled.job_notes[:0] = notes
@@ -201,16 +204,16 @@ def fill_file(
         from fastimpute.report.trial import run_trial
 
         tell("Trying the method on hidden readings", 0, None)
-        filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
+        filled = dataclasses.replace(filled, trial=run_trial(filled, filler.method))
     if job.report or output.has_details:
         command = ["fastimpute", "fill", *map(str, sources), "-o", str(job.output)]
         command += [*request.arguments, *[f"--previous={job.previous}"] * bool(job.previous)]
-        filled.settings = settings_of(imputer, inputs, shlex.join(command))
+        filled.settings = settings_of(filler, inputs, shlex.join(command))
 
     with contextlib.ExitStack() as drafts:
         if job.save_model:
             with draft_of(job.save_model, drafts) as draft:
-                imputer.set_params(n_jobs=None, review=None).save(draft)
+                storage.save(filler.set_options(n_jobs=None, review=None), draft)
         output.write(filled, drafts, tell)
         if job.report:
             from fastimpute.report.pages import write_fill_report
@@ -225,15 +228,15 @@ def _fingerprint(path: Path) -> str:
         return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()})"
 
 
-def settings_of(imputer: Imputer, inputs: list[Path], command: str) -> dict[str, str]:
+def settings_of(filler: Filler, inputs: list[Path], command: str) -> dict[str, str]:
     """The command, the files read, every option of the imputer, and the versions, by topic."""
-    options = imputer.get_params(deep=False)
+    options = filler.method.options()
     del options["n_jobs"], options["review"]  # one changes no fill, and the other is an input
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
     return {
         "Command": command,
         "Input": "; ".join(map(_fingerprint, inputs)),
-        "Method": imputer.method,
-        "Options": ", ".join(f"{name}={value!r}" for name, value in options.items()),
+        "Method": filler.method.name,
+        "Options": ", ".join(f"{name}={value!r}" for name, value in sorted(options.items())),
         "Software": f"fastimpute {__version__}, Python {platform.python_version()}, {versions}",
     }

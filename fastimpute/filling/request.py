@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastimpute.imputers.estimators import make_imputer
 from fastimpute.messages import Option
+from fastimpute.methods import make_method
 
 if TYPE_CHECKING:
-    from fastimpute.imputers.estimators import Imputer
+    from fastimpute.engine.filler import Filler
 
 DEFAULT_SEED = 0
 # Keywords of every imputer, each of which has a command-line flag.
@@ -62,41 +62,43 @@ class Request:
         given = [*self.reading.get("join", ()), self.model, self.review]
         return [Path(path) for path in given if path]
 
-    def imputer(self) -> "Imputer":
+    def filler(self) -> "Filler":
         """The stored imputer, or a new one still to be fitted. Bad options are refused here."""
-        imputer = self._new_imputer() if self.model is None else self._stored_imputer(self.model)
+        filler = self._new_filler() if self.model is None else self._stored_filler(self.model)
         if self.reading.get("keep_zeros") or "none" in self.reading.get("missing", ()):
-            imputer.set_params(missing=[])
+            filler.set_options(missing=[])
         if self.review is not None:
             from fastimpute.files.reading import read_review
 
-            imputer.set_params(review=read_review(self.review))
-        return imputer.set_params(n_jobs=self.jobs)
+            filler.set_options(review=read_review(self.review))
+        return filler.set_options(n_jobs=self.jobs)
 
-    def _new_imputer(self) -> "Imputer":
-        imputer = make_imputer(self.method or "auto", random_state=DEFAULT_SEED, **self.options)
-        for name in self.settings.keys() - imputer.get_params().keys():
+    def _new_filler(self) -> "Filler":
+        from fastimpute.engine.filler import Filler
+
+        method = make_method(self.method or "auto", random_state=DEFAULT_SEED, **self.options)
+        for name in self.settings.keys() - method.options().keys():
             others = "auto, mcmc or missforest" if name == "n_imputations" else "auto"
-            raise ValueError(f"{Option(name).flag} needs --method {others}, not {imputer.method}.")
-        return imputer.set_params(**self.settings)
+            raise ValueError(f"{Option(name).flag} needs --method {others}, not {method.name}.")
+        return Filler(method).set_options(**self.settings)
 
-    def _stored_imputer(self, path: Path) -> "Imputer":
-        from fastimpute.imputers.estimators import load
+    def _stored_filler(self, path: Path) -> "Filler":
+        from fastimpute.imputers.storage import load
 
-        imputer = load(path)
-        stored = imputer.get_params()
+        filler = load(path)
+        stored = filler.method.options()
         free = self.settings.keys() & _FREE_AFTER_FIT
         conflicts = {
-            "method": self.method and self.method.lower() != imputer.method,
+            "method": self.method and self.method.lower() != filler.method.name,
             "drivers": self.drivers,
             "option": self.options,
         } | {name: self.settings[name] != stored.get(name) for name in self.settings.keys() - free}
         for name in filter(conflicts.get, conflicts):
             raise ValueError(
-                f"{Option(name).flag} was fixed when the {imputer.method} model {path} was fitted. "
-                "Leave it out, or fit a new model."
+                f"{Option(name).flag} was fixed when the {filler.method.name} model {path} was "
+                "fitted. Leave it out, or fit a new model."
             )
-        return imputer.set_params(**{name: self.settings[name] for name in free})
+        return filler.set_options(**{name: self.settings[name] for name in free})
 
 
 def split_names(items: Iterable[str], known: Container[str] = ()) -> list[str]:

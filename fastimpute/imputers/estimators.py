@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from fastimpute.methods import make_method
 from fastimpute.methods.anchored.correlation import Correlation
 from fastimpute.methods.anchored.pls import PLS
 from fastimpute.methods.auto.method import Auto
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.interpolation import Linear, Mean, Spline
 from fastimpute.methods.knn import KNN
 from fastimpute.methods.lssvm import LSSVM
@@ -31,15 +31,16 @@ from fastimpute.methods.mlp import MLP
 from fastimpute.methods.stepwise import Stepwise
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, Method):
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, FillMethod):
     """What all imputers share. Each takes its parameters from its method's class."""
 
+    method: ClassVar[str]
     pipeline_: Pipeline
     indicator_: Indicator | None
 
-    @property
-    def method(self) -> str:
-        return self.name
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.method = getattr(cls, "name", "")
 
     def filler(self) -> Filler:
         """The engine, with a copy of today's parameters and with what `fit` has learnt."""

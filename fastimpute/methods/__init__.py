@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from fastimpute.lazy import lookup
 
 if TYPE_CHECKING:
-    from fastimpute.methods.base import Method
+    from fastimpute.methods.base import FillMethod
 
 METHODS = {
     "auto": "fastimpute.methods.auto.method:Auto",
@@ -23,7 +23,7 @@ METHODS = {
 }
 
 
-def make_method(name: str, /, **options: Any) -> "Method":
+def make_method(name: str, /, **options: Any) -> "FillMethod":
     """Build a method from its name, in any letter case, and its options."""
     kind = lookup(METHODS, str(name).lower(), "method")
     known = kind.__dataclass_fields__

@@ -61,7 +61,7 @@ class Model(Generic[Fitted]):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Method(Model[Fitted]):
+class FillMethod(Model[Fitted]):
     """The options of every method.
 
     Parameters

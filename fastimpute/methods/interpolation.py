@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.gaps import interpolate
 from fastimpute.tables.table import StandardTable
 
 
-class _Stateless(Method[None]):
+class _Stateless(FillMethod[None]):
     def learn(self, table: StandardTable) -> None:
         return None
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastimpute.kernels.nearest import GROUP, SEARCHED, DonorGroups, fill_from_nearest
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.threads import chunks, run_tasks
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back_in_blank_rows
 from fastimpute.options import check_choice, check_count
 from fastimpute.tables.fills import Fills
@@ -57,7 +57,7 @@ class KNNFit:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNN(Method[KNNFit]):
+class KNN(FillMethod[KNNFit]):
     """The mean of the most similar rows at `fit`, on standardised columns.
 
     The distance is that of scikit-learn's `KNNImputer`. Rows that tie share a place. Of more than

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.factors import record_ends
 from fastimpute.methods.neighbours import axis_is_input, closest_sensors, completed_inputs
 from fastimpute.options import check_count
@@ -48,7 +48,7 @@ class MLPFit:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MLP(Method[MLPFit]):
+class MLP(FillMethod[MLPFit]):
     """A network per column (scikit-learn's `MLPRegressor`) on the axis, drivers and other sensors.
 
     Parameters

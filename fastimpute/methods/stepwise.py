@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fastimpute.kernels.policy import Floats, Ints
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.factors import Factors, learn_factors
 from fastimpute.methods.neighbours import axis_is_input, closest_sensors, completed_inputs
 from fastimpute.options import check_count
@@ -79,7 +79,7 @@ class StepwiseModels:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Stepwise(Method[StepwiseModels]):
+class Stepwise(FillMethod[StepwiseModels]):
     """Stepwise regression of each column on the dam factors of `pls` and on other sensors.
 
     A column for which no input is significant is interpolated by the fallback. So is a gap

@@ -14,10 +14,10 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from fastimpute import __version__
 from fastimpute.atomic import atomic_path
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import shown, shown_column
+from fastimpute.version import __version__
 
 _MOST_ROWS = 5_000
 _SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": "standard"}

@@ -16,6 +16,7 @@ from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import counted, shown
 from fastimpute.files.writing import Tell, silent
+from fastimpute.methods.base import FillMethod
 from fastimpute.report import fill_tables
 from fastimpute.report.html import HtmlTable, Page, html_table
 from fastimpute.report.score_plots import (
@@ -37,7 +38,7 @@ from fastimpute.report.traces import Traces, title_of
 from fastimpute.report.trial import RATE, run_trial
 
 if TYPE_CHECKING:
-    from fastimpute.imputers.estimators import Imputer
+    pass
 
 MOST_CHARTS = 600
 _MOST_ERROR_CHARTS = 60
@@ -145,7 +146,7 @@ def write_fill_report(
     result: Imputation | FilledTable,
     path: FilePath,
     *,
-    imputer: "Imputer | None" = None,
+    imputer: FillMethod | None = None,
     tell: Tell = silent,
 ) -> None:
     """Write one offline page: the gaps and faults, each sensor's fills, and the settings.

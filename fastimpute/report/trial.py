@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.filler import Filler
 from fastimpute.engine.notes import FillWarning
 from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import Mark, is_fill, is_gap
 from fastimpute.files.pace import runs_of
 from fastimpute.files.record import numbers_of
-from fastimpute.imputers.estimators import Imputer
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.kinds.angle import Angle
+from fastimpute.methods.base import FillMethod
 from fastimpute.tables.masks import shift_gaps_to_share
 
 RATE = 0.1  # of each sensor's readings
@@ -75,12 +76,11 @@ def _scores(cells: pd.DataFrame, filled: FilledTable) -> pd.DataFrame:
     return found[found["hidden"] >= _FEWEST_HIDDEN]
 
 
-def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
-    """Try a copy of `imputer` on the sensors that it filled; None if no readings can be spared.
+def run_trial(filled: FilledTable, method: FillMethod) -> Trial | None:
+    """Try the method on the sensors that it filled; None if no readings can be spared.
 
     The copy is fitted from nothing, so no hidden reading reaches its models or its bounds.
     """
-    from sklearn.base import clone
 
     names = filled.sensors.index
     table = filled.frame(filled.result.filled)
@@ -106,7 +106,7 @@ def run_trial(filled: FilledTable, imputer: Imputer) -> Trial | None:
         hidden[:, columns] = along[np.argsort(rows)]
         try:
             with warnings.catch_warnings(action="ignore", category=FillWarning):
-                result = clone(imputer).fit_impute(table.mask(lost | hidden))
+                result = Filler(method).fit_impute(table.mask(lost | hidden))
         except ValueError:  # too few readings to spare; the real fill stands all the same
             return None
         parts = [part for part in (result.filled, result.lower, result.upper) if part is not None]

@@ -35,6 +35,10 @@ class Container:
     censored: Censored = NOT_CENSORED
     notes: Sequence[str] = ()
 
+    def column(self, j: int) -> pd.Series:
+        """Column `j` as it was given."""
+        return pd.Series(self.values[:, j], self.index, name=self.columns[j])
+
     def axis(self, declared: bool = False) -> Axis:
         """Where the rows lie, which may add to `notes`.
 

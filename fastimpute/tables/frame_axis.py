@@ -1,7 +1,7 @@
 """A frame's axis where it is a column or one level of the index."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,8 @@ from fastimpute.tables.axis import (
     coordinates,
     sort_rows,
 )
+from fastimpute.tables.containers import Container
 from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps
-
-if TYPE_CHECKING:
-    from fastimpute.tables.frames import FrameContainer
 
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 
@@ -42,7 +40,7 @@ def levels_of(index: pd.Index) -> list[pd.Index]:
     return [level for level in levels if str(level.name).lower() not in parts] + [dates]
 
 
-def key_of(frame: "FrameContainer", name: Hashable, option: str) -> pd.Index:
+def key_of(frame: Container, name: Hashable, option: str) -> pd.Index:
     """The column or index level that an option names."""
     if name in frame.columns:
         return pd.Index(frame.column(frame.columns.index(name)))
@@ -53,16 +51,14 @@ def key_of(frame: "FrameContainer", name: Hashable, option: str) -> pd.Index:
     raise ValueError(Message(Option(option, name), f" names no column. There are: {shown}."))
 
 
-def named_axis(frame: "FrameContainer", name: Hashable) -> FrameAxis:
+def named_axis(frame: Container, name: Hashable) -> FrameAxis:
     stamps = as_stamps(key_of(frame, name, "axis"))
     if stamps is None:
         raise ValueError(Message(Option("axis", name), " must hold dates, durations or numbers."))
     return FrameAxis(axis_along(stamps, coordinates(stamps)), stamps)
 
 
-def axis_among(
-    frame: "FrameContainer", columns: list[pd.Series]
-) -> tuple[FrameAxis | None, list[str]]:
+def axis_among(frame: Container, columns: list[pd.Series]) -> tuple[FrameAxis | None, list[str]]:
     """The first date column or level that can be the axis, unless the index is one.
 
     Where there are dates and none can, a note says why.
@@ -84,9 +80,7 @@ def axis_among(
     return None, notes[:1]
 
 
-def _dated_axis(
-    frame: "FrameContainer", stamps: pd.DatetimeIndex
-) -> tuple[FrameAxis | None, list[str]]:
+def _dated_axis(frame: Container, stamps: pd.DatetimeIndex) -> tuple[FrameAxis | None, list[str]]:
     at, name, notes = coordinates(stamps), stamps.name, []
     undated = np.isnan(at)
     if undated.any():

@@ -20,7 +20,8 @@ from fastimpute.tables.columns import (
 )
 from fastimpute.tables.containers import Container, KnownLabels
 from fastimpute.tables.frame_axis import FrameAxis, axis_among, named_axis
-from fastimpute.tables.sites import Groups, Sites, find_sites, group_names
+from fastimpute.tables.site_search import find_sites
+from fastimpute.tables.sites import Groups, Sites, group_names
 from fastimpute.tables.stamps import as_stamps
 from fastimpute.tables.text import Censored
 
@@ -85,10 +86,7 @@ class FrameContainer(Container):
             self.inert[j] = np.flatnonzero(pd.isna(column.given.array))
 
     def column(self, j: int) -> pd.Series:
-        """Column `j` as it was given."""
-        if j in self._apart:
-            return self._apart[j].given
-        return pd.Series(self.values[:, j], self.index, name=self.columns[j])
+        return self._apart[j].given if j in self._apart else super().column(j)
 
     @cached_property
     def sites(self) -> Sites | None:

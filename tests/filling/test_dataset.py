@@ -29,7 +29,7 @@ def folder(tmp_path):
 
 
 def test_a_folder_is_filled_as_one_table(client, folder):
-    out, imputer = folder.with_name("out"), fastimpute.LinearImputer()
+    out, imputer = folder.with_name("out"), fastimpute.LinearImputer().filler()
     report = fill_dataset(folder, out, imputer, scheduler=client, details=True)
     assert report == (60, 30, 60, 3, ["Column 'b' has no reading, so it stays empty."])
     assert_frame_equal(pd.read_parquet(out), TABLE.interpolate(), check_freq=False)
@@ -40,8 +40,10 @@ def test_a_folder_is_filled_as_one_table(client, folder):
 def test_nothing_is_overwritten_or_left_half_done(client, folder):
     for output in (folder, folder / "filled", folder.parent):
         with pytest.raises(ValueError, match="Choose"):
-            fill_dataset(folder, output, fastimpute.LinearImputer(), scheduler=client)
+            fill_dataset(folder, output, fastimpute.LinearImputer().filler(), scheduler=client)
     (folder / "0.parquet").rename(folder / "1b.parquet")
     with pytest.raises(ValueError, match="do not follow one another"):
-        fill_dataset(folder, folder.with_name("out"), fastimpute.LinearImputer(), scheduler=client)
+        fill_dataset(
+            folder, folder.with_name("out"), fastimpute.LinearImputer().filler(), scheduler=client
+        )
     assert [path.name for path in folder.parent.iterdir()] == ["in"]

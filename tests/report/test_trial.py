@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import fastimpute
+from fastimpute.engine.filler import Filler
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.pace import runs_of
 from fastimpute.report import trial
@@ -17,8 +18,8 @@ def noise(rows):
 
 def test_no_hidden_reading_reaches_a_fit_and_a_long_table_is_cut(monkeypatch):
     table, imputer, seen = noise(90_000), fastimpute.MeanImputer(), []
-    filled, fit = FilledTable.of(imputer.fit_impute(table)), fastimpute.MeanImputer.fit_impute
-    monkeypatch.setattr(type(imputer), "fit_impute", lambda me, X: seen.append(X) or fit(me, X))
+    filled, fit = FilledTable.of(imputer.fit_impute(table)), Filler.fit_impute
+    monkeypatch.setattr(Filler, "fit_impute", lambda me, X: seen.append(X) or fit(me, X))
     found = trial.run_trial(filled, imputer)
     (given,) = seen
     assert len(given) == found.rows == 75_000

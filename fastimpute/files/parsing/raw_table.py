@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,43 @@ from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, Row, is_blank, kind_of, text_of, tidy
 from fastimpute.files.parsing.header import NO_ROWS, Header
 from fastimpute.files.read_options import Names, ReadOptions
-from fastimpute.files.record import Field, Log
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Option
 
 DAY_ZERO = np.datetime64("1899-12-30")  # of serial dates, unless a workbook names another
 _LONGEST_FOOTER = 200
+
+
+class Field(NamedTuple):
+    """One column of the file.
+
+    `header` is its header cell exactly as read: text, or a number or date from a workbook.
+    `units` are its cells in the rows between the header and the data. `part` is "column" for
+    the table column `name`; otherwise it is the axis ("axis") or a part of it ("date", "time",
+    "year", "month", "day", "day_of_year", "hour", "minute" or "second").
+    """
+
+    name: Any
+    header: Any
+    units: tuple[Any, ...] = ()
+    part: str = "column"
+
+
+@dataclass(kw_only=True)
+class Log:
+    """How a file was read.
+
+    `how` has facts by topic, such as "Separator": "semicolon". `notes` say what counted as missing,
+    was skipped or was added. `cautions` are the notes on readings that were changed or left out.
+    """
+
+    how: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def caution(self, *sentences: str) -> None:
+        self.notes += sentences
+        self.cautions += sentences
 
 
 @dataclass

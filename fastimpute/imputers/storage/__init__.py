@@ -8,7 +8,6 @@ import json
 import os
 import re
 
-from fastimpute import __version__
 from fastimpute.engine.filler import Filler
 from fastimpute.imputers.storage.archive import (
     Archive,
@@ -24,6 +23,7 @@ from fastimpute.imputers.storage.archive import (
 )
 from fastimpute.imputers.storage.engine_parts import FILLER
 from fastimpute.imputers.storage.migration import from_format_1, from_format_2
+from fastimpute.version import __version__
 
 __all__ = [
     "FORMAT_VERSION",

@@ -162,7 +162,7 @@ _FLAG_COLUMN = Record(
     bad=NUMBER,
 )
 _LEVEL_STEP = Record(
-    "fastimpute.faults.sensor:Step",
+    "fastimpute.faults.sensor:LevelShift",
     column=integer("0 <= x < given"),
     before=NUMBER,
     after=NUMBER,

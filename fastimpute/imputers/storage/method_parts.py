@@ -40,7 +40,7 @@ _PROFILE = Record(
     "fastimpute.methods.lssvm.profiles:ProfileModel", spacing=NUMBER, classes=ListOf(_GAP_MODEL)
 )
 LSSVM = Record(
-    "fastimpute.methods.lssvm:LSSVMFit", models=ListOf(_PROFILE, "columns"), spread=NUMBER
+    "fastimpute.methods.lssvm:LSSVMProfiles", models=ListOf(_PROFILE, "columns"), spread=NUMBER
 )
 
 _ENDING = Record(
@@ -50,7 +50,7 @@ _ENDING = Record(
     sd=singles("kept width"),
 )
 _TRAINING_ROWS = Record(
-    "fastimpute.kernels.anchored.tiers:History",
+    "fastimpute.kernels.anchored.tiers:TrainingRows",
     at=floats("rows"),
     values=floats("columns rows"),
     read=bools("columns rows"),

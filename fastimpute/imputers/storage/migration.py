@@ -68,7 +68,9 @@ def _faults(detector: Fields | None, sample: Floats) -> Fields:
 
 def _fitted(old: Fields) -> Fields | None:
     method, state = old["name"], old["state"]
-    fitted = {name[:-1]: part for name, part in state.items() if name not in _ENGINE_STATE.split()}
+    fitted: Any = {
+        name[:-1]: part for name, part in state.items() if name not in _ENGINE_STATE.split()
+    }
     if method == "auto" and (fitted := fitted.get("model")):
         fitted["candidates"] = {name: _part(part) for name, part in fitted["candidates"].items()}
     if method == "mlp" and fitted:

@@ -52,7 +52,7 @@ _OFFSET_LIFE = 64
 _LIFE_PER_READING = 4
 
 
-class Linear(NamedTuple):
+class LinearModel(NamedTuple):
     """Model `m` of `inputs` and `coef`, which has `size` inputs.
 
     `places` (WINDOW,) and `room` (ROOM_ROWS, WINDOW + 1), whose last column is zeros, are for work.
@@ -107,7 +107,7 @@ def _garrote(value: float, limit: float) -> float:
 
 @helper(inline=True)
 def _read_side(
-    work: WorkingTable, model: Linear, usual: UsualErrors, j: int, end: int, step: int
+    work: WorkingTable, model: LinearModel, usual: UsualErrors, j: int, end: int, step: int
 ) -> Side:
     """Column j's residuals in `WINDOW` rows, from its reading in row `end` (or -1) on by `step`."""
     if end < 0:
@@ -174,7 +174,7 @@ def _level_at(side: Side, other_end: float, distance: float) -> tuple[float, flo
 @helper(inline=True)
 def surprise_at(
     work: WorkingTable,
-    model: Linear,
+    model: LinearModel,
     usual: UsualErrors,
     gap: tuple[int, int, int],
     unused: tuple[float, float],
@@ -307,7 +307,10 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
         variances = two + near_share * near_share * (one - two)
         share = far if back <= ahead else 1 - far
         # An offset in the residuals is carried into the gap in full, not only by μ.
-        model, usual = Linear(inputs, coef, m, count, places, room), usual_errors(lag_tables, m)
+        model, usual = (
+            LinearModel(inputs, coef, m, count, places, room),
+            usual_errors(lag_tables, m),
+        )
         gap = (j, before, after)
         unused = (1 - share - y_a, share - y_b)
         expected = lane_of(variances, 2)

@@ -33,7 +33,7 @@ _ROWS_PER_TERM = 6
 _RIDGE = 1e-9
 
 
-class History(NamedTuple):
+class TrainingRows(NamedTuple):
     """The rows kept from `fit`, by column: (columns, rows), with gaps interpolated."""
 
     at: Floats
@@ -44,7 +44,7 @@ class History(NamedTuple):
 class TrainingSet(NamedTuple):
     """`neighbours` (columns, slots) are each column's possible inputs, the closest first."""
 
-    history: History
+    history: TrainingRows
     neighbours: Ints
     min_shared: int
     anchor: bool

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastimpute.kernels.anchored.anchors import VALUE, VARIANCE, WEIGHTS, Models
-from fastimpute.kernels.anchored.tiers import History
+from fastimpute.kernels.anchored.tiers import TrainingRows
 from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.methods.lssvm.dense import fit_lssvm
@@ -39,7 +39,7 @@ def _fit_scikit(core: Any, X: Floats, y: Floats, seed: int) -> Any:
 class Core:
     """Trains a regressor for each sensor and set of inputs, and remembers the latest ones."""
 
-    def __init__(self, core: Any, history: History, rows: int, seed: int) -> None:
+    def __init__(self, core: Any, history: TrainingRows, rows: int, seed: int) -> None:
         self._core = core
         self._history = history
         self._rows = rows

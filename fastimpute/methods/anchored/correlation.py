@@ -26,7 +26,7 @@ from fastimpute.methods.anchored.trackers import (
     start_past,
 )
 from fastimpute.methods.anchored.working import ending_of, working_table
-from fastimpute.methods.base import Method, Tracker
+from fastimpute.methods.base import FillMethod, Tracker
 from fastimpute.options import check_choice, check_count, check_flag
 from fastimpute.tables.fills import Fills, normal_fills
 from fastimpute.tables.table import StandardTable
@@ -42,7 +42,7 @@ class CorrelationFit:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Correlation(Method[CorrelationFit]):
+class Correlation(FillMethod[CorrelationFit]):
     """Fill groups of correlated sensors from each other, the closest relations first.
 
     `result.cells` gives each fill's `tier` and `inputs`. A gap with no input goes to the fallback.

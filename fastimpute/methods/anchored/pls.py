@@ -16,7 +16,7 @@ from fastimpute.methods.anchored.iterated_pls import (
 )
 from fastimpute.methods.anchored.trackers import PLSTracker, start_past
 from fastimpute.methods.anchored.working import ending_of, working_table
-from fastimpute.methods.base import Method, Tracker
+from fastimpute.methods.base import FillMethod, Tracker
 from fastimpute.methods.factors import Factors, learn_factors
 from fastimpute.options import check_choice, check_count, check_flag
 from fastimpute.tables.fills import Fills, normal_fills
@@ -35,7 +35,7 @@ class PLSModels:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class PLS(Method[PLSModels]):
+class PLS(FillMethod[PLSModels]):
     """Fill sensors from water level, weather, season and time, or else from other sensors.
 
     `result.sensors` gives each model's `components`, `rounds`, `r2` on real readings and

@@ -9,9 +9,9 @@ import numpy as np
 from fastimpute.kernels.anchored.anchors import ESTIMATE_SIZE, Models, blank_models, estimate_gaps
 from fastimpute.kernels.anchored.tiers import (
     KEY_SHIFT,
-    History,
     RankedNeighbours,
     TierFills,
+    TrainingRows,
     TrainingSet,
     add_neighbour_sums,
     choose_inputs,
@@ -82,7 +82,9 @@ def learn_tiers(
     is_mirror = neighbours[neighbours] == np.arange(width)[:, None, None]
     mirror = is_mirror @ np.arange(1, slots + 1) - 1
     kept = as_array(work.values[rows].T), as_array(~table.missing[rows].T, np.bool_)
-    training = TrainingSet(History(work.at[rows], *kept), neighbours, int(min_shared), bool(anchor))
+    training = TrainingSet(
+        TrainingRows(work.at[rows], *kept), neighbours, int(min_shared), bool(anchor)
+    )
     # A narrow table cannot offer as many inputs as a tier asks for.
     steps = np.minimum(steps, [1.0, slots])[: len(steps) if slots else 0]
     return Tiers(sums, mirror, training, steps, max(min(most, slots), 1))

@@ -10,7 +10,7 @@ from fastimpute.methods.auto.filling import fill_table
 from fastimpute.methods.auto.learning import learn
 from fastimpute.methods.auto.live import tracker_of
 from fastimpute.methods.auto.model import TOO_FEW, AutoModel
-from fastimpute.methods.base import Method, Tracker
+from fastimpute.methods.base import FillMethod, Tracker
 from fastimpute.options import check_choice, check_count
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills
@@ -19,7 +19,7 @@ from fastimpute.tables.table import StandardTable
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Auto(Method[AutoModel | None]):
+class Auto(FillMethod[AutoModel | None]):
     """Fills any table with no settings, by a blend of models that is validated on the table itself.
 
     Readings are hidden in gaps like the real ones, to learn each model's weight and to calibrate

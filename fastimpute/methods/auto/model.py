@@ -68,8 +68,8 @@ class AutoModel:
         """Complete a model of format 1, given its tail with the faults taken out."""
         self.tail = tail.values
         work = Workspace(tail, self.layout, 1, fitted=self.candidates)
-        if self.layout:
-            self.candidates["interpolation"] = CANDIDATES["interpolation"].fit(work, None)
+        if self.layout and (line := CANDIDATES["interpolation"].fit(work, None)):
+            self.candidates["interpolation"] = line
         self.inputs = inputs_used(work)
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.kernels.svm.profiles import Profile
 from fastimpute.kernels.threads import run_tasks
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.lssvm.profiles import (
     ProfileModel,
     Search,
@@ -26,7 +26,7 @@ _THREADED_ROWS = 256
 
 
 @dataclass(frozen=True)
-class LSSVMFit:
+class LSSVMProfiles:
     """A model for each column, and the SD of the positions at `fit`."""
 
     models: list[ProfileModel]
@@ -34,7 +34,7 @@ class LSSVMFit:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class LSSVM(Method[LSSVMFit]):
+class LSSVM(FillMethod[LSSVMProfiles]):
     """Fill profiles, such as a fibre's, by a least-squares support vector machine on position.
 
     `drivers` are rock-layer attributes, as numbers or labels. Held-out error sets their weight.
@@ -78,9 +78,9 @@ class LSSVM(Method[LSSVMFit]):
     def _threads(self, table: StandardTable) -> int | None:
         return self.n_jobs if len(table.values) >= _THREADED_ROWS else 1
 
-    def learn(self, table: StandardTable) -> LSSVMFit:
+    def learn(self, table: StandardTable) -> LSSVMProfiles:
         profile = _profile(table)
-        fitted = LSSVMFit(
+        fitted = LSSVMProfiles(
             [ProfileModel(1.0, []) for _ in table.columns], float(table.axis.at.std())
         )
         sigma = None if self.sigma2 is None else self.sigma2**0.5 * fitted.spread
@@ -103,7 +103,7 @@ class LSSVM(Method[LSSVMFit]):
                 fitted.models[j] = model
         return fitted
 
-    def estimate(self, fitted: LSSVMFit, table: StandardTable) -> Fills:
+    def estimate(self, fitted: LSSVMProfiles, table: StandardTable) -> Fills:
         profile, checked = _profile(table), self.long_gaps == "checked"
         wavelet = self.denoise if isinstance(self.denoise, str) else "db4"
 
@@ -120,7 +120,7 @@ class LSSVM(Method[LSSVMFit]):
         estimate.per_column = self._diagnostics(fitted, table)
         return estimate
 
-    def _diagnostics(self, fitted: LSSVMFit, table: StandardTable) -> dict[str, Any]:
+    def _diagnostics(self, fitted: LSSVMProfiles, table: StandardTable) -> dict[str, Any]:
         """The model for single lost readings."""
         rows = np.full((len(fitted.models), 4), np.nan)
         for row, model, scale in zip(rows, fitted.models, table.scale, strict=True):

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, as_array
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back_in_blank_rows, follows_row_order
 from fastimpute.methods.mcmc.chains import (
     CONVERGED_BELOW,
@@ -47,7 +47,7 @@ class MCMCFit:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MCMC(Method[MCMCFit]):
+class MCMC(FillMethod[MCMCFit]):
     """Chains that start from EM, then draw the gaps and the normal's parameters in turn.
 
     `result.filled` is the posterior mean, and `result.imputations` the completed tables, to be

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastimpute.methods.base import Method
+from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back_in_blank_rows, follows_row_order
 from fastimpute.methods.missforest.fills import forest_fills, forest_margins
 from fastimpute.methods.missforest.sweeps import MissForest, Settings, learn_missforest
@@ -29,7 +29,7 @@ class MissForestFit:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MissForestMethod(Method[MissForestFit]):
+class MissForestMethod(FillMethod[MissForestFit]):
     """A random forest per column, refitted in sweeps until the fills stop settling.
 
     Labels come back as labels. `result.sensors` has each column's `oob_error`: the out-of-bag

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.methods.base import Method, Model
+from fastimpute.methods.base import FillMethod, Model
 from fastimpute.methods.shared.learning import learn_short_series
 from fastimpute.methods.shared.model import ShortSeriesModel
 from fastimpute.tables.axis import Axis
@@ -42,7 +42,7 @@ class SharedFit:
 
 @dataclass
 class SharedModel(Model[SharedFit]):
-    method: Method
+    method: FillMethod
 
     @property
     def guesses_levels(self) -> bool:
