@@ -18,11 +18,12 @@ from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Continuous
-from fastimpute.kinds.recognition import KINDS, statistic_of
+from fastimpute.kinds.recognition import KINDS
 from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, WEAK, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
 from fastimpute.tables.totals import Totals, totals_of
+from fastimpute.tables.words import statistic_of
 
 # Draws behind the bounds of a total: fewer on a large table, and a few million cells at a time.
 _MOST_DRAWS, _FEWEST_DRAWS = 400, 80

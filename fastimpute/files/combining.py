@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.pace import DAY, raw_ticks
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import (
@@ -27,6 +26,7 @@ from fastimpute.files.record import (
 )
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
+from fastimpute.tables import words
 
 _AXES = {"M": "dates", "m": "times of day", "f": "positions", "i": "no dates or positions"}
 _NUMBERS = ("integer", "floating", "empty")

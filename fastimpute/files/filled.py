@@ -17,8 +17,8 @@ from fastimpute.files.record import Field, Reading, numbers_of
 from fastimpute.files.wording import counted
 from fastimpute.kernels.policy import Ints
 from fastimpute.kinds.metadata import LABEL, METADATA
-from fastimpute.kinds.recognition import statistic_of
 from fastimpute.tables.opening import open_container
+from fastimpute.tables.words import statistic_of
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
 _CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")

@@ -14,11 +14,11 @@ import pandas as pd
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.formats.sheet import Sheet, plain_layout
 from fastimpute.files.marks import ANY_DECIMALS, LOOKS, Mark, is_fill, is_gap
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.raw_table import unique_names
 from fastimpute.files.record import Field, LongRows, Reading, SheetLayout, label_cells, numbers_of
 from fastimpute.files.roles import flags_in
 from fastimpute.files.wording import shown
+from fastimpute.tables import words
 
 Part = Callable[[FilledTable], Sheet | None]  # None: there is nothing to list
 _NOTE_LENGTH = 30_000  # characters in a cell, past which a note goes on in the next row

@@ -10,8 +10,8 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import Field, Log
-from fastimpute.files.parsing.words import is_unit
 from fastimpute.messages import Message
+from fastimpute.tables.words import is_unit
 
 _CLOCK = {"hour": "h", "minute": "min", "second": "s"}
 

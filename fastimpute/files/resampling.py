@@ -11,9 +11,8 @@ from fastimpute.files.record import Reading, local_times
 from fastimpute.files.roles import flags_in, kinds_in
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.kinds.metadata import METADATA
-from fastimpute.kinds.recognition import statistic_of
 from fastimpute.messages import Option
-from fastimpute.tables.totals import DIRECTION
+from fastimpute.tables.words import DIRECTION, statistic_of
 
 _MONDAY = np.datetime64("1970-01-05", "us")
 _COVERED = 0.75  # the share of a period that must be read, or its mean is biased

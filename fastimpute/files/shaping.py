@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.combining import one_row_each, scans_of, settle_repeats, slots_of
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.axis_columns import (
     FoundAxis,
     find_axis,
@@ -31,6 +30,7 @@ from fastimpute.files.record import Field, LongRows, Reading, sensor_names
 from fastimpute.files.roles import flags_in, settle_codes
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
+from fastimpute.tables import words
 
 _LONG = Option("long", "SENSOR,VALUE")
 

@@ -6,12 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable, words_of
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.tables import words
 
 TURN = 360.0
-_NAMES = {"direction", "dir", "winddir", "wdir", "wd", "azimuth", "bearing", "heading", "aspect"}
-_OTHER_QUANTITIES = {"sd", "std", "stdev", "stddev", "sigma", "dev", "deviation", "var"}
-_OTHER_QUANTITIES |= {"temp", "temperature", "load", "force", "speed", "radiation", "irradiance"}
 _SPAN = 330  # of the readings of a direction that has wrapped
 _WRAP, _ACROSS = 300, 30  # a jump this large is a short way round; one within 30 of 180 is not
 
@@ -35,9 +33,9 @@ class Angle(Kind):
         low, high = column.quantile(0.005), column.quantile(0.995)
         if not (0 <= low <= high <= TURN or max(-low, high) <= TURN / 2):
             return False
-        words, counts = set(words_of(column.name)), column.distinct[1]
+        counts = column.distinct[1]
         is_switch = counts.max() > len(column.rows) / 3 and column.distinct[0][counts.argmax()] == 0
-        if words & _NAMES and not words & _OTHER_QUANTITIES and not is_switch:
+        if column.name in words.ANGLE and column.name not in words.QUANTITY and not is_switch:
             return high > TURN / 2 or low < -TURN / 4
         # A number seldom jumps across its whole range, and more often across half of it.
         jumps = np.abs(column.changes)

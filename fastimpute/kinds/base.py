@@ -1,6 +1,5 @@
 """The interface of a kind, which is also the plainest kind: a continuous number."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,15 +14,6 @@ from fastimpute.tables.gaps import GapEnds, Spans
 from fastimpute.tables.table import Table, history_of_columns
 
 FEWEST_READINGS = 20  # from which the values can show a kind
-
-
-def words_of(name: Hashable) -> list[str]:
-    """
-    >>> words_of("WindDir_Avg (deg)"), words_of("TA_QC")
-    (['wind', 'dir', 'avg', 'deg'], ['ta', 'qc'])
-    """
-    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", str(name))
-    return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats
-from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable, words_of
+from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.tables import words
 from fastimpute.tables.normal import normal_quantile
 
-_NAMES = {"total", "cumulative", "cum", "accumulated", "acc", "accum", "counter", "odometer"}
 _STRAY_FALLS = 0.02  # of the rises, which faulty readings may cause
 _NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
 _NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
@@ -85,7 +85,7 @@ class Counter(Kind):
         resets = np.count_nonzero(_resets(column.y[later], column.y[earlier], _large_rise(column)))
         if falls - resets > _STRAY_FALLS * rises:
             return False
-        if (changes == 0).any() or _NAMES & set(words_of(column.name)):
+        if (changes == 0).any() or column.name in words.RUNNING_TOTAL:
             return True
         # A steep trend under noise never falls either, nor does a smooth curve.
         rates = (changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]

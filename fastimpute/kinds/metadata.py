@@ -7,31 +7,16 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.kinds.base import Variable, words_of
+from fastimpute.kinds.base import Variable
+from fastimpute.tables import words
 from fastimpute.tables.axis import SECONDS_PER_DAY
 
 FLAG, CODE, TIME, LABEL = "flag", "code", "time", "label"
 METADATA = (FLAG, CODE, TIME)
 
-_FLAG_WORDS = {"flag", "flags", "qc", "qa", "qf", "qaqc", "quality", "qual", "qualifier"}
-_BESIDE_FLAGS = {"data", "code", "control"}
-_BAD = {"bad", "invalid", "fail", "failed", "error", "err", "erroneous", "reject", "rejected"}
-_BAD |= {"fault", "faulty", "wrong", "suspect", "malfunction"}
 _QARTOD_CODES, _QARTOD_FAIL = (1, 2, 3, 4, 9), 4.0
-_PLACES = {"station", "site", "logger", "serial", "stn", "wmo", "wban", "usaf"}
-_NUMBERINGS = {"id", "code", "no", "nr", "num", "number"}
-_CALENDAR = {
-    "year": ("year", "yr", "yyyy"),
-    "month": ("month", "mon", "mo", "mm"),
-    "day": ("day", "dy", "dd"),
-    "day_of_year": ("doy", "day", "jday", "yday", "julian"),
-    "hour": ("hour", "hr", "hh"),
-    "minute": ("minute", "min", "mi", "mm"),
-    "day_of_week": ("weekday", "dow", "dayofweek"),
-}
+_DATE_PARTS = ("year", "month", "day", "day_of_year", "hour", "minute", "day_of_week")
 _DECIMAL_PARTS = ("year", "day_of_year", "hour")
-_CALENDAR_WORDS = {word for words in _CALENDAR.values() for word in words}
-_TIME_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "unix", "elapsed"}
 _STAMP_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _ROWS_TRIED = 500
 
@@ -45,12 +30,12 @@ def flag_columns(names: Sequence[Hashable], has_axis: bool) -> dict[int, list[in
     >>> flag_columns(["TA", "TA_QC", "air_quality", "churn_flag"], has_axis=True)
     {1: [0]}
     """
-    words = [words_of(name) for name in names]
-    named = [j for j, own in enumerate(words) if not _FLAG_WORDS.isdisjoint(own)]
-    places = {tuple(own): j for j, own in enumerate(words) if j not in named}
+    named = [j for j, name in enumerate(names) if name in words.FLAG]
+    places = {words.parsed(name).words: j for j, name in enumerate(names) if j not in named}
     flags, bare = {}, []
     for j in named:
-        rest = tuple(word for word in words[j] if word not in _FLAG_WORDS | _BESIDE_FLAGS)
+        said = words.parsed(names[j]).words
+        rest = tuple(w for w in said if w not in words.FLAG and w not in words.BESIDE_FLAG)
         # The sensor's name may go on with a unit.
         owners = [k for own, k in places.items() if own[: len(rest)] == rest] if rest else []
         if rest in places or len(owners) == 1:
@@ -71,7 +56,7 @@ def bad_number(name: Hashable, flags: Floats) -> float:
     if np.isin(given, _QARTOD_CODES).all() and 2 * np.count_nonzero(given == 1) > len(given):
         return _QARTOD_FAIL
     is_raised = np.isin(given, (0, 1)).all() and 2 * given.sum() < len(given)
-    return 1.0 if is_raised and "flag" in words_of(name) else np.nan
+    return 1.0 if is_raised and name in words.RAISED_FLAG else np.nan
 
 
 def is_bad_word(flag: Any) -> bool:
@@ -79,8 +64,7 @@ def is_bad_word(flag: Any) -> bool:
     >>> is_bad_word("Bad/Comm Failure"), is_bad_word("No error"), is_bad_word("GOOD")
     (True, False, False)
     """
-    words = words_of(flag)
-    return not _BAD.isdisjoint(words) and words[0] not in ("no", "not")
+    return flag in words.BAD and flag not in words.DENIAL
 
 
 def are_identifiers(labels: int, rows: float) -> bool:
@@ -90,17 +74,16 @@ def are_identifiers(labels: int, rows: float) -> bool:
 
 def is_code(column: Variable) -> bool:
     """Whole numbers under a name such as `station` or `logger_id`."""
-    words = words_of(column.name)
-    is_place = not _PLACES.isdisjoint(words) and set(words) <= _PLACES | _NUMBERINGS
-    return (is_place or words[-1:] == ["id"]) and bool((column.readings % 1 == 0).all())
+    return column.name in words.CODE and bool((column.readings % 1 == 0).all())
 
 
 def restates_time(column: Variable) -> bool:
     """Whether the column is a second stamp, or is named for and equals a part of the date."""
     if column.axis.kind != "time" or len(column.rows) < 3:
         return False
-    words, digits = set(words_of(column.name)), len(f"{column.readings[0]:.0f}")
-    if digits < min(_STAMP_FORMATS) and words.isdisjoint(_CALENDAR_WORDS | _TIME_WORDS):
+    is_clock, is_part = column.name in words.CLOCK, column.name in words.DATE_PART
+    digits = len(f"{column.readings[0]:.0f}")
+    if digits < min(_STAMP_FORMATS) and not (is_clock or is_part):
         return False
     rows = column.rows[:: len(column.rows) // _ROWS_TRIED + 1]
     y, at = column.y[rows], column.axis.local[rows]
@@ -111,11 +94,10 @@ def restates_time(column: Variable) -> bool:
         apart = (stamps - pd.to_datetime(seconds, unit="s")).total_seconds()
         if not stamps.hasnans and np.abs(apart).max() <= (2 + column.axis.step) * SECONDS_PER_DAY:
             return True
-    if words & _TIME_WORDS and np.ptp(y) and np.corrcoef(y, at)[0, 1] > 1 - 1e-7:
+    if is_clock and np.ptp(y) and np.corrcoef(y, at)[0, 1] > 1 - 1e-7:
         return True
     stamps = pd.to_datetime(seconds, unit="s")
-    named = (part for part, names in _CALENDAR.items() if words & set(names))
-    return any(_equals_part(y, stamps, part) for part in named)
+    return is_part and any(_equals_part(y, stamps, part) for part in _DATE_PARTS)
 
 
 def _equals_part(y: Floats, stamps: pd.DatetimeIndex, part: str) -> bool:

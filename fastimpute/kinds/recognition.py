@@ -7,7 +7,7 @@ import numpy as np
 
 from fastimpute.kernels.policy import Bools
 from fastimpute.kinds.angle import Angle
-from fastimpute.kinds.base import Continuous, Kind, Variable, words_of
+from fastimpute.kinds.base import Continuous, Kind, Variable
 from fastimpute.kinds.counter import Counter
 from fastimpute.kinds.intermittent import Intermittent
 from fastimpute.kinds.metadata import (
@@ -23,10 +23,8 @@ from fastimpute.kinds.metadata import (
 from fastimpute.kinds.skewed import Skewed
 from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
-from fastimpute.options import check_choice
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.table import Table
-from fastimpute.tables.totals import DIRECTION, MEAN, RISE, SUM
 
 Kinds = Literal["auto", "continuous"] | Mapping[Hashable, str]
 
@@ -34,22 +32,7 @@ Kinds = Literal["auto", "continuous"] | Mapping[Hashable, str]
 KINDS: dict[str, type[Kind]] = {
     kind.name: kind for kind in (Angle, Counter, State, Intermittent, Skewed, Continuous)
 }
-# Only its name tells an amount per row, which adds up, from a rate such as a flow or a power.
-_AMOUNTS = {"rain", "rainfall", "precip", "precipitation", "prcp", "ppt", "snowfall", "sunshine"}
-_AMOUNTS |= {
-    "tot",
-    "sum",
-    "count",
-    "counts",
-    "kwh",
-    "mwh",
-    "energy",
-    "regen",
-    "niederschlag",
-    "降雨量",
-}
 _ROWS_TRIED = 512  # to tell flags, codes and restated time
-_RATES = {"rate", "intensity", "per", "h", "hr", "s"}
 
 
 def declared_kinds(kinds: Kinds, columns: Sequence[Hashable]) -> dict[int, str]:
@@ -118,19 +101,3 @@ def recognise_kinds(intake: Intake, kinds: Kinds = "auto") -> list[str]:
     """The name of each column's kind, or what else it is."""
     is_declared = declared_mask(kinds, intake.table.columns)
     return inferred_roles(intake.table, plain_roles(intake, kinds), is_declared)
-
-
-def statistic_of(name: Hashable, kind: str, how: str = "auto") -> str | None:
-    """What a period makes of a column's readings; None for the sum of directions.
-
-    >>> statistic_of("Rain (mm)", "intermittent"), statistic_of("rain rate", "intermittent")
-    ('sum', 'mean')
-    """
-    check_choice("how", how, ("auto", SUM, MEAN))
-    if kind == Angle.name:
-        return None if how == SUM else DIRECTION
-    if kind == Counter.name and how != MEAN:
-        return RISE
-    words = set(words_of(name))
-    is_amount = not words.isdisjoint(_AMOUNTS) and words.isdisjoint(_RATES)
-    return (SUM if is_amount else MEAN) if how == "auto" else how

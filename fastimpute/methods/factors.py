@@ -1,6 +1,5 @@
 """The usual factors of a dam model: water level, season, age and delayed responses."""
 
-import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
@@ -11,14 +10,13 @@ from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import interpolated
 from fastimpute.tables.table import StandardTable
+from fastimpute.tables.words import WATER_LEVEL, WEATHER
 
 TREND = 2  # the first factors: time and its logarithm
 _YEAR = 365.25
 _PERIODS = {"year": _YEAR, "half year": _YEAR / 2, "day": 1.0, "half day": 0.5}
 _LONGEST_MEMORY = 90.0
 _MARKS = 256
-_LEVEL = re.compile(r"level|head|stage|reservoir|pool|水位|^(h|wl|rwl)$", re.IGNORECASE)
-_WEATHER = re.compile(r"temp|rain|precip|snow|温|雨|^(t.?|p)$", re.IGNORECASE)
 
 
 @dataclass
@@ -72,8 +70,8 @@ def _water_levels(names: list[Hashable], stated: Hashable | None) -> list[bool]:
         if stated not in names:
             raise ValueError(f"water_level={stated!r} is not among the drivers that vary: {names}.")
         return [name == stated for name in names]
-    weather = [bool(_WEATHER.search(str(name))) for name in names]
-    named = [bool(_LEVEL.search(str(name))) for name in names]
+    weather = [name in WEATHER for name in names]
+    named = [name in WATER_LEVEL for name in names]
     return named if any(named) else [not is_weather for is_weather in weather]
 
 

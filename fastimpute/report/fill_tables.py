@@ -11,11 +11,10 @@ from fastimpute.files.marks import ANY_DECIMALS, fixed
 from fastimpute.files.output_tables import NUMBERS, outages_of
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.wording import shown
-from fastimpute.kinds.recognition import statistic_of
 from fastimpute.report.html import HtmlTable, html_table
 from fastimpute.report.traces import unit_of
 from fastimpute.tables.sites import site_name
-from fastimpute.tables.totals import RISE, SUM
+from fastimpute.tables.words import RISE, SUM, statistic_of
 
 _MOST_OUTAGES = 2_000
 _LONGEST_OUTAGES = 200  # listed when there are too many to list all

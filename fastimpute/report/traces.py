@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.pace import runs_of
-from fastimpute.files.parsing.words import is_unit
 from fastimpute.files.record import numbers_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.angle import TURN, Angle
@@ -20,6 +19,7 @@ from fastimpute.tables.axis import coordinates
 from fastimpute.tables.sites import site_name
 from fastimpute.tables.stamps import as_stamps
 from fastimpute.tables.text import CENSORED
+from fastimpute.tables.words import is_unit
 
 _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
 _FILLS = [mark for mark in Mark if is_fill(np.array(mark))]

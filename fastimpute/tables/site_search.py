@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,11 +16,8 @@ from fastimpute.tables.containers import Container
 from fastimpute.tables.frame_axis import key_of, levels_of, named_axis
 from fastimpute.tables.sites import NO_SITE, Groups, Sites, group_names
 from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps, is_dated_text
+from fastimpute.tables.words import SITE
 
-_SITE_NAME = re.compile(
-    r"(?i)(well|site|location|station|borehole|piezometer|logger|device|sensor|gauge|meter|turbine"
-    r"|patient|subject|series|unique)([ _-]?(id|name|code|no|number))?"
-)
 _FEWEST_ROWS = 2  # of the average site; a label with fewer is an identifier
 # An overlap of downloads or a clock change repeats some stamps too, and any label that changes
 # often tells a few of those apart by chance.
@@ -73,7 +69,7 @@ def _candidates(frame: Container, stamps: pd.Index) -> Iterator[tuple[Hashable, 
     for j, name in enumerate(frame.columns):
         column = frame.values[:, j]
         is_label = name in frame.labels
-        may_name = is_label or frame.is_integer[j] or _SITE_NAME.fullmatch(str(name))
+        may_name = is_label or frame.is_integer[j] or name in SITE
         if may_name and name != stamps.name and np.mean(column != np.rint(column)) <= _BLANK_SHARE:
             yield name, pd.factorize(column, use_na_sentinel=False)[0], is_label
 
@@ -107,7 +103,7 @@ def _site_columns(frame: Container, stamps: pd.Index) -> list[Hashable]:
             names, parts, are_labels = zip(*chosen, strict=True)
             codes = _combined(parts)
             count, left = codes.max() + 1, rows - 1 - _combined([codes, moments]).max()
-            is_named = any(_SITE_NAME.fullmatch(str(name)) for name in names)
+            is_named = any(name in SITE for name in names)
             explains = repeats > 0 and left <= _LEFT_REPEATED * repeats
             is_panel = rows >= _FULL_PANEL * count * len(distinct) and 3 * repeats >= rows
             if count > rows / _FEWEST_ROWS or (repeats >= _FEWEST_REPEATS and not explains):

@@ -11,8 +11,7 @@ import pandas as pd
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.intake import Intake
-
-SUM, MEAN, RISE, DIRECTION = "sum", "mean", "rise", "mean direction"
+from fastimpute.tables.words import DIRECTION, MEAN, RISE
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.column_types import read_numbers
 from fastimpute.files.parsing.dates import (
@@ -18,10 +17,11 @@ from fastimpute.files.parsing.dates import (
     stamp_kind,
 )
 from fastimpute.files.parsing.raw_table import RawTable, place
-from fastimpute.files.parsing.words import EXTREME, plain
 from fastimpute.files.wording import quoted, refusal
 from fastimpute.messages import Option
+from fastimpute.tables import words
 from fastimpute.tables.stamps import calendar_days, since_first_midnight
+from fastimpute.tables.words import EXTREME, plain
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.words import LENGTH_UNIT, UNIT
 from fastimpute.tables.stamps import match_stamp
 from fastimpute.tables.text import CENSORED
+from fastimpute.tables.words import LENGTH_UNIT, UNIT
 
 Row = Sequence[Any]
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import (
     BLANKS,
     INFINITY,
@@ -26,6 +25,7 @@ from fastimpute.files.parsing.cells import (
 from fastimpute.files.parsing.raw_table import RawTable, place
 from fastimpute.files.wording import quoted, refusal
 from fastimpute.messages import Option
+from fastimpute.tables import words
 from fastimpute.tables.codes import LOGGER_CODES
 from fastimpute.tables.text import CENSORED, NOT_DETECTED
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, place
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Message, Option
+from fastimpute.tables import words
 from fastimpute.tables.stamps import (
     ORDER_NAMES,
     ORDERS,

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import (
     CellType,
     Row,
@@ -19,6 +18,7 @@ from fastimpute.files.parsing.cells import (
 )
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Message, Option
+from fastimpute.tables import words
 
 _COLUMNS_SEEN = 200
 _VALUES = (CellType.NUMBER, CellType.DATE)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing import words
 from fastimpute.files.parsing.cells import CellType, Row, is_blank, kind_of, text_of, tidy
 from fastimpute.files.parsing.header import NO_ROWS, Header
 from fastimpute.files.read_options import Names, ReadOptions
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Option
+from fastimpute.tables import words
 
 DAY_ZERO = np.datetime64("1899-12-30")  # of serial dates, unless a workbook names another
 _LONGEST_FOOTER = 200
