@@ -62,7 +62,9 @@ class Words:
     one of `parts` (both for Chinese and for German compounds), or is wholly one of `alone`.
     """
 
-    def __init__(self, anywhere: str = "", endings: str = "", alone: str = "", parts: str = ""):
+    def __init__(
+        self, anywhere: str = "", endings: str = "", alone: str = "", parts: str = ""
+    ) -> None:
         forms = [(r"\b(?:{})\b", anywhere), (r"(?:{})(?: \w+)?$", endings), ("^(?:{})$", alone)]
         chosen = [form.format(words) for form, words in (*forms, ("{}", parts)) if words]
         self._pattern = "|".join(chosen)
