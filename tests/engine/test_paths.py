@@ -356,3 +356,19 @@ def test_a_stamp_repeated_with_other_readings_is_an_error(path):
     table = pd.concat([sensors(), sensors().iloc[[LATER + 2]] + 1]).sort_index(kind="stable")
     with pytest.raises(ValueError, match="2020-03-27"):
         fill(path, table, groups=[])
+
+
+def test_one_later_row_is_filled_and_bounded_as_among_two():
+    """The second row is blank, so it tells nothing. Each sensor is a smoothed copy of the last."""
+    depths = [wander(700) + 2 * np.sin(np.arange(700) / 58)]
+    for _ in range(4):
+        depths.append(lfilter([0.3], [1, -0.7], depths[-1]))
+    table = pd.DataFrame(np.column_stack(depths), pd.date_range("2020", periods=700))
+    imputer = fastimpute.AutoImputer(random_state=0).fit(table.iloc[:640])
+    for i, j in enumerate(table.columns):
+        rows = table.iloc[650 + 9 * i :].head(2).copy()
+        rows.iloc[0, j] = rows.iloc[1] = np.nan
+        one, two = imputer.impute(rows.head(1)), imputer.impute(rows)
+        margin = (two.upper - two.filled).iloc[0, j]
+        assert one.filled.iloc[0, j] == pytest.approx(two.filled.iloc[0, j], abs=margin / 10)
+        assert (one.upper - one.filled).iloc[0, j] == pytest.approx(margin, rel=0.1)

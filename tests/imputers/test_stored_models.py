@@ -1,5 +1,7 @@
 """Files of earlier releases still open, and fill as they did. See scripts/model-fixtures."""
 
+import subprocess
+import sys
 import typing
 
 import numpy as np
@@ -131,3 +133,27 @@ def test_a_detector_that_is_no_longer_read_is_learnt_from_the_last_rows(case, mo
     )
     after = load(path).impute(table).faults
     assert_frame_equal(after.filter(["sensor", "start"]), before.filter(["sensor", "start"]))
+
+
+@pytest.mark.parametrize("method", ["auto", "linear"])
+def test_a_shared_counter_of_format_2_counts_across_a_reset(method):
+    path = STORE / "format2" / f"{method}-short-site-kinds.npz"
+    table = table_of(path)
+    rows = np.flatnonzero(table.site == "well 3")
+    meter = 1000 + 7.0 * np.arange(len(rows))
+    meter[10:] -= meter[9]
+    meter[8:13] = np.nan
+    table.iloc[rows, table.columns.get_loc("meter")] = meter
+    rises = load(path).transform(table).meter.iloc[rows].diff().dropna()
+    assert (rises < 0).sum() == 1
+    assert rises[rises >= 0].between(6, 8).all()
+
+
+def test_a_filler_is_loaded_and_saved_without_scikit_learn(tmp_path):
+    script = (
+        "import sys; from fastimpute.imputers import storage;"
+        "storage.save(storage.load(sys.argv[1]), sys.argv[2]);"
+        "sys.exit('sklearn' in sys.modules)"
+    )
+    files = STORE / "format1" / "auto.npz", tmp_path / "again.npz"
+    subprocess.run([sys.executable, "-c", script, *files], check=True)

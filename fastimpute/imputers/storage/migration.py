@@ -120,6 +120,8 @@ def _end_to_end(old: Fields, whole: Fields) -> Fields:
     schema, steps = pipeline["schema"], pipeline["steps"]
     schema.update(_picked(whole, "axis_kind zone ordered"))
     steps["faults"] = Fields(_faults(old["detector"], schema["sample"]), chained=True)
+    low, high = schema["limits"]  # readings past them were set aside at each fill, not in the tail
+    old["tail"] = np.where((old["tail"] < low) | (old["tail"] > high), np.nan, old["tail"])
     for j in np.flatnonzero(np.equal(old["roles"], "counter")):
         rises = np.diff(old["tail"][:, j])
         is_rise = (np.diff(old["tail_sites"]) == 0) & (rises >= 0)
