@@ -17,11 +17,9 @@ from fastimpute.files.read_options import MAX_SPREAD_CELLS, check_shape
 from fastimpute.files.record import Reading, local_times
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Message, Option
+from fastimpute.tables.gaps import FEWEST_INTERVALS, STEADY, paces
 
 _UNITS = {"W": 604_800, "D": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 0.001}
-_ALIKE = np.log(1.3)  # intervals within this ratio keep one pace
-_STEADY = 8  # so many alike intervals in a row are a steady pace; random losses seldom give it
-_FEWEST = 5  # fewer intervals than this show no pace
 _HOUR = 3_600_000_000
 DAY = 86_400_000_000
 _MICROSECONDS = {
@@ -41,11 +39,6 @@ _ZONES = (
 )
 
 
-class MaskRuns(NamedTuple):
-    starts: np.ndarray
-    lengths: np.ndarray
-
-
 class Stretch(NamedTuple):
     """Rows from `start` with one logging `step` (None if irregular), and the stamps that are
     `absent` among them (None if too many to list)."""
@@ -53,35 +46,6 @@ class Stretch(NamedTuple):
     start: Any
     step: str | float | None
     absent: pd.Index | None
-
-
-def runs_of(mask: np.ndarray) -> MaskRuns:
-    """The runs of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return MaskRuns(edges[::2], edges[1::2] - edges[::2])
-
-
-def paces(ticks: np.ndarray) -> np.ndarray:
-    """For each interval between rising ticks, the interval that was usual then, or NaN."""
-    steps = np.diff(ticks).astype(np.float64)
-    pace = np.full(len(steps), np.nan)
-    if len(steps) < _FEWEST:
-        return pace
-    starts, lengths = runs_of(np.abs(np.diff(np.log(steps))) < _ALIKE)
-    starts, stops = (ends[lengths + 1 >= _STEADY] for ends in (starts, starts + lengths + 1))
-    steady = (ticks[stops] - ticks[starts]) / (stops - starts)
-    changes = np.flatnonzero(np.abs(np.diff(np.log(steady))) >= _ALIKE)
-    # Intervals between two paces take the slower one, so that no row is wrongly called absent.
-    edges = np.where(steady[changes + 1] > steady[changes], stops[changes], starts[changes + 1])
-    usual = [np.median(part) for part in np.split(steady if len(steady) else steps, changes + 1)]
-    for (start, stop), step in zip(pairwise([0, *edges, len(steps)]), usual, strict=True):
-        ratios = np.log(steps[start:stop] / step)
-        is_slower = np.zeros(len(ratios), bool)  # such as visits, before a logger was put in
-        for first, length in zip(*runs_of(ratios > 1), strict=True):
-            is_slower[first : first + length] = length >= _STEADY
-        if (np.abs(ratios[~is_slower]) < _ALIKE).mean() >= (0.4 if len(steady) else 0.6):
-            pace[start:stop] = np.where(is_slower, np.nan, step)
-    return pace
 
 
 def _spans(pace: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -141,7 +105,7 @@ def between_readings(reading: Reading) -> pd.DataFrame:
         counts = np.cumsum(is_read.any(axis=1))
         is_sparse = counts[-1] > 2 * is_read.sum(axis=0).max()
         on_rounds = is_sparse and usual_step(index[is_read.any(axis=1)]) is None
-        fewest = 1 if on_rounds else _FEWEST
+        fewest = 1 if on_rounds else FEWEST_INTERVALS
         for j in np.flatnonzero((is_read[:-1] & ~is_read[1:]).sum(axis=0) >= fewest):
             pace = _slower_pace(ticks[is_read[:, j]], np.diff(counts[is_read[:, j]]), on_rounds)
             between[rows, j] = _not_due(ticks, is_read[:, j], pace)[order]
@@ -158,7 +122,7 @@ def _has_a_rhythm(passed: np.ndarray) -> bool:
     ordered = np.sort(passed)
     half, low, high = (np.searchsorted(ordered, share * lengths) for share in (0.5, 0.8, 1.2))
     near = high - low
-    is_common = near >= np.maximum(3 * (low - half), _STEADY)
+    is_common = near >= np.maximum(3 * (low - half), STEADY)
     return bool((is_common & (near * lengths > passed.sum() / 5)).any())
 
 
@@ -175,7 +139,7 @@ def _slower_pace(read_at: np.ndarray, passed: np.ndarray, on_rounds: bool) -> np
         if (passed[first:last] > 1).mean() < 0.75:
             pace[first:last] = np.nan
     if on_rounds or _has_a_rhythm(passed):  # people read instruments about, not exactly, weekly
-        window = pd.DataFrame([np.diff(read_at), passed]).T.rolling(2 * _STEADY - 1, 1, center=True)
+        window = pd.DataFrame([np.diff(read_at), passed]).T.rolling(2 * STEADY - 1, 1, center=True)
         step, rows = window.quantile(0.65, "lower").to_numpy().T
         pace = np.where(np.isnan(pace) & ((rows > 2) | on_rounds), step, pace)
     return pace

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.pace import DAY, duration, paces, ticks_of
+from fastimpute.files.pace import DAY, duration, ticks_of
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import Reading, local_times
 from fastimpute.files.roles import flags_in, kinds_in
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.messages import Option
+from fastimpute.tables.gaps import paces
 from fastimpute.tables.words import DIRECTION, statistic_of
 
 _MONDAY = np.datetime64("1970-01-05", "us")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.pace import between_readings, runs_of, stretches
+from fastimpute.files.pace import between_readings, stretches
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.record import Code, Reading, sensor_names
 from fastimpute.files.roles import kinds_in
@@ -11,6 +11,7 @@ from fastimpute.files.wording import aligned, counted, listed, one_line, quoted
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.kinds.recognition import Kinds
 from fastimpute.messages import Message, Option, shortened, with_flags
+from fastimpute.tables.gaps import runs_of
 
 _SHOWN = 3
 

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark, is_fill
-from fastimpute.files.pace import runs_of
 from fastimpute.files.record import numbers_of
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.angle import TURN, Angle
 from fastimpute.report import style
 from fastimpute.tables.axis import coordinates
+from fastimpute.tables.gaps import runs_of
 from fastimpute.tables.sites import site_name
 from fastimpute.tables.stamps import as_stamps
 from fastimpute.tables.text import CENSORED

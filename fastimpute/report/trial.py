@@ -10,11 +10,11 @@ from fastimpute.engine.filler import Filler
 from fastimpute.engine.notes import FillWarning
 from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import Mark, is_fill, is_gap
-from fastimpute.files.pace import runs_of
 from fastimpute.files.record import numbers_of
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.kinds.angle import Angle
 from fastimpute.methods.base import FillMethod
+from fastimpute.tables.gaps import runs_of
 from fastimpute.tables.masks import shift_gaps_to_share
 
 RATE = 0.1  # of each sensor's readings

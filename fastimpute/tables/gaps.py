@@ -1,6 +1,7 @@
 """Gap lengths, interpolation across gaps, and how far such interpolation errs."""
 
 from datetime import timedelta
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -13,6 +14,10 @@ from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
 
 MaxGap = int | str | timedelta | np.timedelta64 | None
+
+_ALIKE = np.log(1.3)  # intervals within this ratio keep one pace
+STEADY = 8  # so many alike intervals in a row are a steady pace; random losses seldom give it
+FEWEST_INTERVALS = 5  # fewer intervals than this show no pace
 
 
 class Spans(NamedTuple):
@@ -138,3 +143,37 @@ def gap_limit(max_gap: MaxGap, kind: str) -> GapLimit:
         return GapLimit(rows=float(max_gap))
     refusal = f" must be a number of rows or a duration like '3D', not {max_gap!r}."
     raise ValueError(Message(Option("max_gap"), refusal))
+
+
+class MaskRuns(NamedTuple):
+    starts: np.ndarray
+    lengths: np.ndarray
+
+
+def runs_of(mask: np.ndarray) -> MaskRuns:
+    """The runs of True."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return MaskRuns(edges[::2], edges[1::2] - edges[::2])
+
+
+def paces(ticks: np.ndarray) -> np.ndarray:
+    """For each interval between rising ticks, the interval that was usual then, or NaN."""
+    steps = np.diff(ticks).astype(np.float64)
+    pace = np.full(len(steps), np.nan)
+    if len(steps) < FEWEST_INTERVALS:
+        return pace
+    starts, lengths = runs_of(np.abs(np.diff(np.log(steps))) < _ALIKE)
+    starts, stops = (ends[lengths + 1 >= STEADY] for ends in (starts, starts + lengths + 1))
+    steady = (ticks[stops] - ticks[starts]) / (stops - starts)
+    changes = np.flatnonzero(np.abs(np.diff(np.log(steady))) >= _ALIKE)
+    # Intervals between two paces take the slower one, so that no row is wrongly called absent.
+    edges = np.where(steady[changes + 1] > steady[changes], stops[changes], starts[changes + 1])
+    usual = [np.median(part) for part in np.split(steady if len(steady) else steps, changes + 1)]
+    for (start, stop), step in zip(pairwise([0, *edges, len(steps)]), usual, strict=True):
+        ratios = np.log(steps[start:stop] / step)
+        is_slower = np.zeros(len(ratios), bool)  # such as visits, before a logger was put in
+        for first, length in zip(*runs_of(ratios > 1), strict=True):
+            is_slower[first : first + length] = length >= STEADY
+        if (np.abs(ratios[~is_slower]) < _ALIKE).mean() >= (0.4 if len(steady) else 0.6):
+            pace[start:stop] = np.where(is_slower, np.nan, step)
+    return pace

@@ -5,8 +5,8 @@ import pytest
 import fastimpute
 from fastimpute.engine.filler import Filler
 from fastimpute.files.filled import FilledTable
-from fastimpute.files.pace import runs_of
 from fastimpute.report import trial
+from fastimpute.tables.gaps import runs_of
 from fastimpute.tables.masks import shift_gaps_to_share
 
 
