@@ -1,16 +1,19 @@
 """Name tables whose entries are imported on first use, which keeps start-up short."""
 
+import functools
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
+
+_resolve = functools.cache(pkgutil.resolve_name)
 
 
 def lookup(table: Mapping[str, str], name: str, kind: str) -> Any:
     """Import the `module:attribute` listed under `name`, or say which names exist."""
     if name not in table:
         raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(table)}.")
-    return pkgutil.resolve_name(table[name])
+    return _resolve(table[name])
 
 
 def exports(
@@ -22,6 +25,8 @@ def exports(
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         submodule = modules[name]
-        return pkgutil.resolve_name(f"{package}.{submodule}:{name if submodule != name else ''}")
+        found = pkgutil.resolve_name(f"{package}.{submodule}:{name if submodule != name else ''}")
+        setattr(sys.modules[package], name, found)
+        return found
 
     return get, lambda: sorted({*vars(sys.modules[package]), *modules})

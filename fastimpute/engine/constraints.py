@@ -23,7 +23,7 @@ from fastimpute.kernels.threads import chunks, over_rows
 from fastimpute.kinds.base import Kind
 from fastimpute.kinds.relations import Relations, learn_relations
 from fastimpute.methods.base import FillMethod
-from fastimpute.tables.fills import WEAK, Fills
+from fastimpute.tables.fills import UNFILLED, WEAK, Fills
 from fastimpute.tables.gaps import gap_limit
 from fastimpute.tables.limits import learn_limits, no_limits
 from fastimpute.tables.normal import normal_quantile, truncated_quantiles
@@ -65,7 +65,12 @@ class UserRules(Step):
             fills.extrapolated = reach > 0
             if rules.leaves_edges:
                 fills.leave(fills.extrapolated)
-            job.warnings += notes.on_ends(fills, reach, job)
+            cells = (fills.extrapolated & (fills.source != UNFILLED)).nonzero()[0]
+            furthest = np.zeros(len(table.columns), np.int64)
+            np.maximum.at(furthest, fills.columns[cells], reach[cells])
+            job.warnings += notes.on_ends(
+                furthest * (job.table.summary.readings > 0), table.columns
+            )
         return fills
 
 

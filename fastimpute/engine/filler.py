@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from fastimpute.engine import notes, running
+from fastimpute.engine.direct import HARMLESS_OPTIONS, fill_directly
 from fastimpute.engine.indicator import Indicator, learn_indicator
 from fastimpute.engine.job import Goal, Job
 from fastimpute.engine.pipeline import Pipeline
@@ -52,11 +53,14 @@ class Filler:
 
             self.method.check_options()
             X = windows_of(X)
-        container = running.open_for_fit(self.method, X)
-        pipeline, intake, job = running.fit(self.method, container, goal)
+        pipeline, intake, job = running.fit(
+            self.method, running.take_in_for_fit(self.method, X), goal
+        )
         if goal != "check":
             self.pipeline = pipeline
-            self.indicator = learn_indicator(container) if self.method.add_indicator else None
+            self.indicator = (
+                learn_indicator(intake.container) if self.method.add_indicator else None
+            )
         return pipeline, intake, job
 
     def fit(self, X: Any) -> Self:
@@ -122,4 +126,10 @@ def impute(table: Any, method: str = "auto", **options: Any) -> Imputation:
     >>> impute(pd.Series([0, None, 10], index=[0, 1, 10]), "linear").filled.round(9).tolist()
     [0.0, 1.0, 10.0]
     """
-    return Filler(make_method(method, **options)).fit_impute(_as_table(table))
+    chosen = make_method(method, **options)
+    if _is_partitioned(table):
+        return Filler(chosen).fit_impute(table)
+    with ThreadLimits(chosen.n_jobs):
+        intake = running.take_in_for_fit(chosen, _as_table(table))
+        result = fill_directly(chosen, intake) if options.keys() <= HARMLESS_OPTIONS else None
+        return result or running.finish(*running.fit(chosen, intake, "fill"))

@@ -6,6 +6,7 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -85,15 +86,12 @@ def on_far_fills(furthest: Floats, job: Job) -> Iterator[str]:
             )
 
 
-def on_ends(fills: Fills, reach: Ints, job: Job) -> Iterator[str]:
-    if reach.max(initial=0) <= FAR_ROWS:
-        return
-    schema, counts = job.schema, job.table.summary.readings
-    far = (reach > FAR_ROWS) & (fills.source != UNFILLED) & (counts[fills.columns] > 0)
-    if far.any():
+def on_ends(reach: Ints, columns: Sequence[Any]) -> Iterator[str]:
+    """`reach` has the most rows by which a fill of each column lies past an end of its record."""
+    if len(far := (reach > FAR_ROWS).nonzero()[0]):
         fact = (
-            f"Fills reach up to {reach[far].max():,} rows before the first reading or after the "
-            f"last, in {_names(np.unique(fills.columns[far]), schema)}. "
+            f"Fills reach up to {reach.max():,} rows before the first reading or after the last, "
+            f"in {some_of([columns[j] for j in far], None)}. "
         )
         yield Message(
             fact, "They are the least certain; ", Option("edges", "leave"), " leaves them out."

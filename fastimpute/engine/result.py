@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastimpute.engine.encoding import Encoding
 from fastimpute.engine.job import Job
+from fastimpute.engine.notes import on_skipped_rows
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
 from fastimpute.engine.screening import Faults
@@ -63,13 +64,11 @@ class Imputation:
     filled : the table with its gaps filled
     method : the method's name
     level : the share of true values that the bounds should cover; None without bounds
-    notes : what a reader of the fills should know, a sentence each
     """
 
     def __init__(self, intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> None:
         self._intake, self._job, self._pipeline, self._fills = intake, job, pipeline, fills
         self.method = job.method.name
-        self.notes = tuple(dict.fromkeys([*job.warnings, *job.remarks]))
         self.level = None if fills.lower is None else job.method.level
         self.filled = intake.container.restore(self._dense(fills.values))
 
@@ -94,6 +93,14 @@ class Imputation:
         open_end = np.where((sides == BELOW) & (limits > 0), 0, side * np.inf)
         dense[rows, columns] = np.where(sides == side, open_end, limits)
         return container.restore(dense, numbers_only=True)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the fills should know, a sentence each."""
+        skipped = [
+            note for job in sensor_jobs(self._job) for note in on_skipped_rows(job.table.axis)
+        ]
+        return tuple(dict.fromkeys([*self._job.warnings, *self._job.remarks, *skipped]))
 
     @cached_property
     def lower(self) -> Any:

@@ -15,14 +15,10 @@ from fastimpute.engine.sites import BySite, SideBySide
 from fastimpute.kernels.policy import Bools, Ints
 from fastimpute.methods.base import FillMethod
 from fastimpute.tables.containers import Container
+from fastimpute.tables.fills import Fills
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.sites import Sites, sites_of_samples
-
-
-def open_for_fit(method: FillMethod, data: Any) -> Container:
-    method.check_options()
-    return open_container(data, {}, method.axis, method.groups if method.ordered else [])
 
 
 def open_later(method: FillMethod, schema: Schema, data: Any) -> Container:
@@ -51,15 +47,20 @@ def _job(method: FillMethod, schema: Schema, intake: Intake, goal: Goal) -> Job:
     )
 
 
-def fit(method: FillMethod, container: Container, goal: Goal) -> tuple[Pipeline, Intake, Job]:
-    """Fit a pipeline, which takes the table down it."""
-    ordered: Ordered = (
-        (method.needs_order or "auto") if method.ordered == "auto" else bool(method.ordered)
-    )
+def take_in_for_fit(method: FillMethod, data: Any) -> Intake:
+    method.check_options()
+    container = open_container(data, {}, method.axis, method.groups if method.ordered else [])
+    ordered: Ordered = "auto" if method.ordered == "auto" else bool(method.ordered)
+    if ordered == "auto" and method.needs_order:
+        ordered = True
     sites = _sites_of(method, container)
-    intake = take_in(container, method.missing, ordered, method.uses_axis, sites=sites)
+    return take_in(container, method.missing, ordered, method.uses_axis, sites=sites)
+
+
+def fit(method: FillMethod, intake: Intake, goal: Goal) -> tuple[Pipeline, Intake, Job]:
+    """Fit a pipeline, which takes the table down it."""
     job = _job(method, learn_schema(intake, method), intake, goal)
-    pipeline = Pipeline.fit(job, (*TABLE_STEPS, *((BySite,) if sites else SENSOR_STEPS)))
+    pipeline = Pipeline.fit(job, (*TABLE_STEPS, *((BySite,) if intake.sites else SENSOR_STEPS)))
     return pipeline, intake, job
 
 
@@ -80,7 +81,7 @@ def fill_later(
         )
     sites = _later_sites(method, schema, container)
     if sites and not schema.sites and not sites.anonymous:
-        pipeline, intake, job = fit(method, container, "fill")
+        pipeline, intake, job = fit(method, take_in_for_fit(method, container), "fill")
         job.warnings.append("The model is of one site, so these sites are learnt afresh.")
         return finish(pipeline, intake, job)
 
@@ -127,13 +128,17 @@ def _for_each_sample(pipeline: Pipeline, samples: Ints) -> Pipeline:
     return replace(pipeline, steps=[*table_steps, by_site])
 
 
-def finish(pipeline: Pipeline, intake: Intake, job: Job) -> Imputation:
-    """Bring the fills back up the pipeline, and raise what the user must know."""
+def bring_back(pipeline: Pipeline, job: Job) -> Fills:
+    """Bring the fills back up the pipeline, and complete the job's notes."""
     job.warnings += notes.on_faults(job.faults, job.schema, job.method.faults == "replace")
     fills = pipeline.backward(job)
     for part in sensor_jobs(job):
         # The fills hold these now, and they are large.
         part.estimate.lower = part.estimate.upper = part.estimate.draws = None
-        job.remarks += notes.on_skipped_rows(part.table.axis)
+    return fills
+
+
+def finish(pipeline: Pipeline, intake: Intake, job: Job) -> Imputation:
+    fills = bring_back(pipeline, job)
     notes.warn_of(dict.fromkeys(job.warnings))
     return Imputation(intake, job, pipeline, fills)

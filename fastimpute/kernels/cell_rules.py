@@ -74,13 +74,18 @@ def hold_within(
 ) -> None:
     """Hold fills of X in place; `lower` and `upper` may be empty. `furthest` becomes the most by
     which a fill of each column lies outside its readings."""
+    declared, inferred, _, seen, _, _, _ = limits
     for g in range(len(rows)):
-        j = columns[g]
+        j, value = columns[g], values[g]
         low, high = (lower[g], upper[g]) if len(lower) else (np.nan, np.nan)
-        values[g], low, high = hold(limits, j, X[rows[g]], values[g], low, high)
-        if len(lower):
-            lower[g], upper[g] = low, high
-        beyond = max(limits.seen[0, j] - values[g], values[g] - limits.seen[1, j])
+        floor = max(declared[0, j], inferred[0, j])
+        ceiling = min(declared[1, j], inferred[1, j])
+        # The call costs ten times the rest, and most fills are far from their limits.
+        if value < floor or low < floor or value > ceiling or high > ceiling:
+            values[g], low, high = hold(limits, j, X[rows[g]], value, low, high)
+            if len(lower):
+                lower[g], upper[g] = low, high
+        beyond = max(seen[0, j] - values[g], values[g] - seen[1, j])
         furthest[j] = beyond if beyond > furthest[j] else furthest[j]
 
 
@@ -94,7 +99,7 @@ class DeclaredRules(NamedTuple):
     leaves_edges: bool
 
 
-@helper()
+@helper(inline=True)
 def settle(
     rules: DeclaredRules, j: int, value: float, lower: float, upper: float
 ) -> tuple[float, float, float]:
@@ -109,7 +114,7 @@ def settle(
     return value, value if value < lower else lower, value if value > upper else upper
 
 
-@helper()
+@helper(inline=True)
 def is_too_long(rules: DeclaredRules, rows: int, days: float, step: float) -> bool:
     """Whether a gap passes `max_gap`. Stamps are often a little off their grid of `step`."""
     return rows > rules.most_rows or days > rules.most_days + 0.01 * step

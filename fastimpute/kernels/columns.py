@@ -1,13 +1,12 @@
 """One-pass work on the columns of a gappy table: summaries, gap ends and variograms."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, Ints, as_array, kernel
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array, kernel
 from fastimpute.kernels.threads import over_rows
-
-_NO_READINGS = np.array([[0], [0], [np.inf], [-np.inf], [-1]])
 
 
 class ColumnSummary(NamedTuple):
@@ -24,6 +23,8 @@ class ColumnSummary(NamedTuple):
 @kernel()
 def _tally(X: Floats, start: float, out: Floats) -> None:
     count, total, low, high, last = out[0], out[1], out[2], out[3], out[4]
+    for j in range(X.shape[1]):
+        count[j], total[j], low[j], high[j], last[j] = 0.0, 0.0, np.inf, -np.inf, -1.0
     for i in range(len(X)):
         for j in range(X.shape[1]):
             x = X[i, j]
@@ -34,13 +35,27 @@ def _tally(X: Floats, start: float, out: Floats) -> None:
             last[j] = start + i if x == x else last[j]
 
 
+@kernel(exact=True)
+def _to_means(tally: Floats) -> None:
+    """Turn the totals into means. A column with no reading gets NaN for that and for its range."""
+    for j in range(tally.shape[1]):
+        count, total, low, high = tally[0, j], tally[1, j], tally[2, j], tally[3, j]
+        tally[1, j] = low if low == high else total / count
+        if count == 0:
+            tally[2, j] = tally[3, j] = np.nan
+
+
 @kernel()
-def _squares(X: Floats, mean: Floats, width: Floats, out: Floats) -> None:
+def _deviations(X: Floats, tally: Floats, out: Floats) -> None:
+    """These rows' share of each column's SD, which is the root of the sum of squared shares."""
+    count, mean, low, high = tally[0], tally[1], tally[2], tally[3]
     for i in range(len(X)):
         for j in range(X.shape[1]):
             # In units of the range, so that squares of tiny or huge readings stay finite.
-            d = (X[i, j] - mean[j]) / width[j]
+            d = (X[i, j] - mean[j]) / (high[j] - low[j])
             out[j] += d * d if d == d else 0.0
+    for j in range(X.shape[1]):
+        out[j] = np.sqrt(out[j] / count[j]) * (high[j] - low[j])
 
 
 def summarise(X: Floats) -> ColumnSummary:
@@ -48,35 +63,44 @@ def summarise(X: Floats) -> ColumnSummary:
     X, p = as_array(X), X.shape[1]
 
     def tally(rows: slice) -> Floats:
-        out = np.repeat(_NO_READINGS, p, axis=1)
-        _tally(X[rows], float(rows.start), out)
+        _tally(X[rows], float(rows.start), out := np.empty((5, p)))
         return out
 
-    def squares(rows: slice) -> Floats:
-        _squares(X[rows], mean, width, out := np.zeros(p))
+    def deviations(rows: slice) -> Floats:
+        _deviations(X[rows], whole, out := np.zeros(p))
         return out
 
     whole, *rest = over_rows(tally, X.shape)
     for part in rest:
         whole[:2] += part[:2]
         whole[2], whole[3:] = np.minimum(whole[2], part[2]), np.maximum(whole[3:], part[3:])
-    whole[1:4, whole[0] == 0] = np.nan
-    count, total, low, high, last = whole
-    with np.errstate(all="ignore"):
-        mean, width = np.where(low == high, low, total / count), high - low
-        sd = np.sqrt(sum(over_rows(squares, X.shape)) / count) * width
-    return ColumnSummary(count, low, high, mean, sd, last.astype(np.int64))
+    _to_means(whole)
+    sd = functools.reduce(np.hypot, over_rows(deviations, X.shape))
+    return ColumnSummary(whole[0], whole[2], whole[3], whole[1], sd, whole[4].astype(np.int64))
+
+
+@kernel()
+def _list_gaps(missing: Bools, start: int, rows: Ints, columns: Ints) -> None:
+    """Each cell is written and only a gap is kept, which takes no branch but one spare entry."""
+    k = 0
+    for i in range(len(missing)):
+        for j in range(missing.shape[1]):
+            rows[k], columns[k] = start + i, j
+            k += missing[i, j]
 
 
 def gap_cells(X: Floats) -> tuple[Ints, Ints]:
     """The rows and columns of the NaNs of X, in row-major order."""
 
-    def find(rows: slice) -> tuple[Ints, Ints]:
-        within, columns = np.divmod(np.flatnonzero(np.isnan(X[rows])), max(X.shape[1], 1))
-        return within + rows.start, columns
+    def find(block: slice) -> tuple[Ints, Ints]:
+        missing = np.isnan(X[block], order="C")
+        cells = np.empty((2, np.count_nonzero(missing) + 1), np.int64)
+        _list_gaps(missing, block.start, cells[0], cells[1])
+        return cells[0, :-1], cells[1, :-1]
 
-    rows, columns = zip(*over_rows(find, X.shape), strict=True)
-    return np.concatenate(rows), np.concatenate(columns)
+    if len(found := over_rows(find, X.shape)) == 1:
+        return found[0]
+    return np.concatenate([rows for rows, _ in found]), np.concatenate([j for _, j in found])
 
 
 def blank(size: int) -> Floats:
@@ -94,30 +118,40 @@ def copy_of(X: np.ndarray) -> Floats:
 
 
 @kernel()
-def _gap_ends(X: Floats, before: Ints, after: Ints, nearest: Ints) -> None:
-    n, p = X.shape
-    k = 0
-    for i in range(n):
-        for j in range(p):
-            if X[i, j] == X[i, j]:
-                nearest[0, j] = i
-            else:
-                before[k] = nearest[0, j]
-                k += 1
-    for i in range(n - 1, -1, -1):
-        for j in range(p - 1, -1, -1):
-            if X[i, j] == X[i, j]:
-                nearest[1, j] = i
-            else:
-                k -= 1
-                after[k] = nearest[1, j]
+def _gap_ends(rows: Ints, columns: Ints, length: int, width: int, ends: Ints) -> None:
+    """A gap right below another of its column has the same reading before it; and so upwards."""
+    before, after = ends[0], ends[1]
+    latest = np.full(width, -2)
+    shared = np.zeros(width, np.int64)
+    for g in range(len(rows)):
+        i, j = rows[g], columns[g]
+        before[g] = shared[j] = shared[j] if latest[j] == i - 1 else i - 1
+        latest[j] = i
+    for g in range(len(rows) - 1, -1, -1):
+        i, j = rows[g], columns[g]
+        after[g] = shared[j] = shared[j] if latest[j] == i + 1 else i + 1 if i + 1 < length else -1
+        latest[j] = i
 
 
-def gap_ends(X: Floats) -> tuple[Ints, Ints]:
-    """For each NaN of X in row-major order, the rows of the readings around it, or -1."""
-    before, after = np.empty((2, np.count_nonzero(np.isnan(X))), np.int64)
-    _gap_ends(as_array(X), before, after, np.full((2, X.shape[1]), -1, np.int64))
-    return before, after
+def gap_ends(rows: Ints, columns: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """For the `gap_cells` of a table, the rows of the readings around each, or -1."""
+    ends = np.empty((2, len(rows)), np.int64)
+    _gap_ends(rows, columns, shape[0], shape[1], ends)
+    return ends[0], ends[1]
+
+
+@kernel(exact=True)
+def draw_lines(
+    X: Floats, at: Floats, rows: Ints, columns: Ints, before: Ints, after: Ints, out: Floats
+) -> None:
+    """Each gap's value on the line between the rows `before` and `after` it, or level with one."""
+    for g in range(len(rows)):
+        a = before[g] if before[g] >= 0 else after[g]
+        b = after[g] if after[g] >= 0 else a
+        start, end = X[a, columns[g]], X[b, columns[g]]
+        back, ahead = at[rows[g]] - at[a], at[b] - at[rows[g]]
+        share = 0.0 if a == b else back / (back + ahead)
+        out[g] = np.nan if a < 0 else start + share * (end - start)
 
 
 @kernel()

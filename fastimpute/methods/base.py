@@ -17,7 +17,7 @@ from fastimpute.tables.gaps import MaxGap
 from fastimpute.tables.intake import Ordered
 from fastimpute.tables.limits import Limits
 from fastimpute.tables.sites import Groups
-from fastimpute.tables.table import StandardTable
+from fastimpute.tables.table import StandardTable, Table
 
 Drivers = Hashable | Sequence[Hashable] | None
 Seed = int | np.random.RandomState | np.random.Generator | None
@@ -105,7 +105,7 @@ class FillMethod(Model[Fitted]):
     uses_labels: ClassVar[bool] = False
     needs_order: ClassVar[bool] = False  # whoever asks for it says that the rows are a series
     infers: ClassVar[bool] = False  # kinds, relations and faults, unasked
-    streams: ClassVar[bool] = False
+    is_direct: ClassVar[bool] = False  # it needs no fit, and fills within the readings' range
     shown: ClassVar[tuple[str, ...]] = ()  # fields of the fitted state that an imputer shows
 
     drivers: Drivers = None
@@ -133,6 +133,10 @@ class FillMethod(Model[Fitted]):
     def draws_around_fills(self) -> int:
         """How many completed tables the engine is to draw from the method's expected errors."""
         return 0
+
+    def fill_directly(self, table: Table) -> Floats:
+        """A value for each gap of a table in the user's units, for a method that `is_direct`."""
+        raise NotImplementedError
 
     def options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(self)}

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fastimpute.kernels.policy import Floats
 from fastimpute.methods.base import FillMethod
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.gaps import interpolate
-from fastimpute.tables.table import StandardTable
+from fastimpute.tables.table import StandardTable, Table
 
 
 class _Stateless(FillMethod[None]):
@@ -17,10 +18,14 @@ class Linear(_Stateless):
     """A straight line along the axis across each gap, level past the ends."""
 
     name = "linear"
+    is_direct = True
     needs_order = True
 
     def estimate(self, fitted: None, table: StandardTable) -> Fills:
-        return Fills(*table.gaps, interpolate(table.values, table.axis.at, table.spans))
+        return Fills(*table.gaps, self.fill_directly(table))
+
+    def fill_directly(self, table: Table) -> Floats:
+        return interpolate(table.values, table.axis.at, table.spans)
 
 
 class Spline(_Stateless):
@@ -45,7 +50,11 @@ class Mean(_Stateless):
     """Each column's mean at `fit`."""
 
     name = "mean"
+    is_direct = True
     uses_axis = False
 
     def estimate(self, fitted: None, table: StandardTable) -> Fills:
         return Fills(*table.gaps, np.zeros(len(table.gaps[0])))  # the table is centred
+
+    def fill_directly(self, table: Table) -> Floats:
+        return table.summary.mean[table.gaps[1]]

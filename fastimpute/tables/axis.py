@@ -56,7 +56,7 @@ class Axis:
             steps = np.delete(steps, self.seams - 1)
         if not len(steps):
             return 1.0
-        return float(steps[0] if (steps == steps[0]).all() else np.median(steps))
+        return float(np.median(steps) if np.count_nonzero(steps - steps[0]) else steps[0])
 
     @cached_property
     def site_steps(self) -> Floats:
@@ -102,13 +102,15 @@ def coordinates(stamps: pd.Index) -> Floats:
     """What `as_stamps` gave, in the units of `Axis.at`; NaN for a blank."""
     if not isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex):
         return np.array(stamps.to_numpy(np.float64, na_value=np.nan))
-    ticks = stamps.to_numpy(f"{stamps.dtype.kind}8[{stamps.unit}]")  # in UTC
-    return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / _TICKS_PER_DAY[stamps.unit])
+    ticks = stamps.values  # in UTC
+    days = ticks.view(np.int64) / _TICKS_PER_DAY[stamps.unit]
+    days[np.isnat(ticks)] = np.nan
+    return days
 
 
 def axis_along(stamps: pd.Index, at: Floats) -> Axis:
     """The axis of the kind and zone of `stamps`, with the rows at `at`."""
-    if not np.isfinite(at).all():
+    if np.count_nonzero(np.isfinite(at)) < len(at):
         row = int(np.argmin(np.isfinite(at)))
         raise ValueError(f"Row {row} has no time or position. Give it one, or drop the row.")
     if stamps.dtype.kind not in "mM":
@@ -142,7 +144,7 @@ def sort_rows(
 
     Also returns the new row of each given row, or None if nothing moved.
     """
-    if (axis.at[1:] > axis.at[:-1]).all():
+    if not np.count_nonzero(axis.at[1:] <= axis.at[:-1]):
         return values, axis, None
     at, first, rows = np.unique(axis.at, return_index=True, return_inverse=True)
     merged = values[first]

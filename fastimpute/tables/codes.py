@@ -72,7 +72,8 @@ def may_hold_codes(low: ArrayLike, high: ArrayLike) -> Bools:
     """Which columns, given their ranges, are worth a call to `judge_codes`."""
     ends = np.array([low, high])
     nearest = LOGGER_CODES.take(LOGGER_CODES.searchsorted(ends), mode="clip")
-    return np.asarray((nearest == ends).any(axis=0))
+    is_code = nearest == ends
+    return np.asarray(is_code[0] | is_code[1])
 
 
 def judge_codes(column: Floats) -> Codes:

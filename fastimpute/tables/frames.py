@@ -57,7 +57,11 @@ class FrameContainer(Container):
         apart = {
             j
             for j, (name, dtype) in enumerate(zip(self.columns, dtypes, strict=True))
-            if dtype is not self._floats or name in known or name in kept
+            if not (
+                dtype is self._floats or (isinstance(dtype, np.dtype) and dtype == self._floats)
+            )
+            or name in known
+            or name in kept
         }
         self._apart: dict[int, Column] = {}
         if not apart:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastimpute.kernels.columns import gap_cells, gap_ends, semivariance
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.columns import draw_lines, gap_cells, gap_ends, semivariance
+from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
 
@@ -41,7 +41,8 @@ class Spans(NamedTuple):
 
 
 def spans_of(values: Floats) -> Spans:
-    return Spans(*gap_cells(values), *gap_ends(values))
+    cells = gap_cells(values)
+    return Spans(*cells, *gap_ends(*cells, values.shape))
 
 
 def spans_in(y: Floats) -> Spans:
@@ -74,9 +75,9 @@ def _weight_of_next(back: Floats, ahead: Floats) -> Floats:
 
 def interpolate(values: Floats, at: Floats, spans: Spans) -> Floats:
     """A straight line across each gap, level past the ends, and NaN in an empty column."""
-    previous = values[np.where(spans.before >= 0, spans.before, spans.after), spans.columns]
-    following = values[np.where(spans.after >= 0, spans.after, spans.before), spans.columns]
-    return previous + _weight_of_next(*spans.distances(at)) * (following - previous)
+    lines = np.empty(len(spans.rows))
+    draw_lines(as_array(values), as_array(at), *spans, lines)
+    return lines
 
 
 def interpolated(values: Floats, at: Floats) -> Floats:

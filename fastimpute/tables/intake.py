@@ -98,8 +98,8 @@ def blank_codes(
     `earlier` holds a sample of the rows at `fit`, against which codes are judged too.
     """
     notes: list[str] = []
-    suspects = may_hold_codes(table.summary.low, table.summary.high) & is_number & rule.detect
-    for j in suspects.nonzero()[0].tolist():
+    suspects = may_hold_codes(table.summary.low, table.summary.high) & is_number
+    for j in suspects.nonzero()[0].tolist() if rule.detect else ():
         column = table.values[:, j]
         known = np.empty(0) if earlier is None else earlier[:, j]
         codes = judge_codes(np.concatenate([column, known]))
@@ -112,7 +112,7 @@ def blank_codes(
 
 
 def refuse_infinity(table: Table, row_name: Callable[[int], object]) -> None:
-    if np.isinf(table.summary.low).any() or np.isinf(table.summary.high).any():
+    if -np.inf in table.summary.low.tolist() or np.inf in table.summary.high.tolist():
         row, column = np.argwhere(np.isinf(table.values))[0]
         raise ValueError(
             f"Column {table.columns[column]!r} has infinity at row {row_name(row)}. "

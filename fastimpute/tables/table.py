@@ -58,7 +58,7 @@ class Table:
     @cached_property
     def spans(self) -> Spans:
         """The gaps, with the readings of the same site around each."""
-        before, after = gap_ends(self.values)
+        before, after = gap_ends(*self.gaps, self.values.shape)
         if len(self.axis.seams):
             sites = self.gap_places[0]
             before[before < self.starts[sites]] = -1

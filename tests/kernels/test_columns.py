@@ -29,7 +29,7 @@ def test_gap_cells_and_their_ends_match_pandas(frame):
     X, rows = frame.to_numpy(), frame.mul(0).add(frame.index, axis=0)
     assert_array_equal(columns.gap_cells(X), np.nonzero(np.isnan(X)))
     ends = [filled.fillna(-1).to_numpy()[np.isnan(X)] for filled in (rows.ffill(), rows.bfill())]
-    assert_array_equal(columns.gap_ends(X), ends)
+    assert_array_equal(columns.gap_ends(*columns.gap_cells(X), X.shape), ends)
     assert_array_equal(columns.copy_of(X), X)
 
 
@@ -54,3 +54,17 @@ def test_tasks_keep_their_order_and_leave_no_thread_behind():
     with pytest.raises(ZeroDivisionError):
         threads.run_tasks(lambda k: 1 / k, range(50), 4)
     assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lines_across_gaps_are_numpy_s(seed):
+    rng = np.random.default_rng(seed)
+    X = np.where(rng.random((40, 4)) < [0.1, 0.6, 0.9, 1], np.nan, rng.normal(size=(40, 4)))
+    X[20, :3] = 1.0
+    at = rng.random(40).cumsum()
+    cells = columns.gap_cells(X)
+    columns.draw_lines(
+        X, at, *cells, *columns.gap_ends(*cells, X.shape), out := np.empty(len(cells[0]))
+    )
+    lines = [np.interp(at, at[y == y], y[y == y]) for y in X.T[:3]]
+    assert_allclose(out, np.column_stack([*lines, X[:, 3]])[cells])

@@ -69,7 +69,6 @@ class Correlation(FillMethod[CorrelationFit]):
     """
 
     name = "correlation"
-    streams = True
     has_bounds = True
 
     core: Any = "linear"

@@ -65,7 +65,6 @@ class PLS(FillMethod[PLSModels]):
     """
 
     name = "pls"
-    streams = True
     has_bounds = True
 
     n_components: int | str = "auto"

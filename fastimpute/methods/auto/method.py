@@ -46,7 +46,6 @@ class Auto(FillMethod[AutoModel | None]):
     has_bounds = True
     uses_labels = True
     infers = True
-    streams = True
 
     effort: Effort = "standard"
     n_imputations: int | None = None
