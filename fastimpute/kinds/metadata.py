@@ -72,6 +72,12 @@ def are_identifiers(labels: int, rows: float) -> bool:
     return bool(labels > max(10, rows / 2))
 
 
+def may_be_code_or_time(name: Hashable, highest: float) -> bool:
+    """Whether a column's name, or numbers as long as a stamp, make its values worth a look."""
+    is_named = name in words.CODE or name in words.CLOCK or name in words.DATE_PART
+    return is_named or highest >= 10 ** (min(_STAMP_FORMATS) - 1)
+
+
 def is_code(column: Variable) -> bool:
     """Whole numbers under a name such as `station` or `logger_id`."""
     return column.name in words.CODE and bool((column.readings % 1 == 0).all())

@@ -18,6 +18,7 @@ from fastimpute.kinds.metadata import (
     TIME,
     flag_columns,
     is_code,
+    may_be_code_or_time,
     restates_time,
 )
 from fastimpute.kinds.skewed import Skewed
@@ -61,7 +62,7 @@ def plain_roles(intake: Intake, kinds: Kinds = "auto") -> list[str]:
     reads_names = container.named and kinds != "continuous"
     flags = flag_columns(table.columns, table.axis.is_real) if reads_names else {}
     sample = slice(None, None, len(table.values) // _ROWS_TRIED + 1)
-    axis = table.axis.take(sample)
+    highest = table.summary.high.tolist()
 
     def role_of(j: int, name: Hashable) -> str:
         if not intake.is_number[j]:
@@ -71,7 +72,11 @@ def plain_roles(intake: Intake, kinds: Kinds = "auto") -> list[str]:
             return declared[j].replace(State.name, LABEL) if j in declared else other
         if j in declared or not reads_names:
             return declared.get(j, Continuous.name)
-        column = Variable(name, table.values[sample, j].copy(), axis, table.ordered)
+        if j not in flags and not may_be_code_or_time(name, highest[j]):
+            return Continuous.name
+        column = Variable(
+            name, table.values[sample, j].copy(), table.axis.take(sample), table.ordered
+        )
         if j in flags and (column.readings % 1 == 0).all():
             return FLAG
         return CODE if is_code(column) else TIME if restates_time(column) else Continuous.name
