@@ -13,9 +13,10 @@ TREND_LIMIT = 3.0  # the trend levels off one length of the record past either e
 # name: (days, harmonics, whole cycles needed)
 CALENDAR = {"day": (1.0, 4, 1.5), "week": (7.0, 2, 4.0), "year": (365.25, 3, 1.2)}
 SHORTEST_PERIOD = 4.0
-FOUND_CYCLES, FOUND_HARMONICS = 2, 3  # at most, beyond the calendar's
+FOUND_CYCLES, FOUND_HARMONICS = 5, 3  # at most, beyond the calendar's
 PEAK_HEIGHT = 30.0  # a cycle stands this far above the spectrum on both sides of it
 PEAK_WIDTH, BACKGROUND_WIDTH = 2, 10  # in spectral lines, to each side
+EXACT_CYCLES, BESIDE = 30, 0.25  # after so many cycles, a peak so many lines off is another one
 SPECTRUM_CELLS = 2**15  # searched for cycles, and at least two sensors
 LAG_PERIOD, LAG_CYCLES = 12, 6  # the least for a seasonal lag: steps a cycle, and cycles
 LAG_DECAY = 0.7  # the weight of each further cycle
@@ -68,6 +69,7 @@ TETHER = 0.01  # the precision that ties a gap to its first fill
 LEVEL_WEIGHT = 0.05  # of a row's levels, beside its changes
 LAG_RIDGE, SEASON_RIDGE, COVARIANCE_RIDGE, LEVEL_FLOOR = 30.0, 0.1, 0.3, 1e-3
 CONTRADICTION = 5.0  # SDs from the levels' relation at both ends of a gap, which halve its move
+NEW_ZERO, NEW_ZEROS = 2.0, 5  # the mean departure in SDs that shows one; the most solves
 
 # The blend
 DISTANCE_RATIO, DISTANCES = 4.0, 4  # weights are learnt at 1, 4, 16 and 64 readings from one

@@ -63,31 +63,79 @@ def _harmonics(frequency: Floats, period: float, count: int, span: float) -> Boo
     return np.abs(turns - np.rint(turns).clip(1, count)) < 2.5 * period / span
 
 
-def find_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
-    """Sharp peaks of the sensors' spectra that are no harmonic of a known period."""
-    span, size = t[-1], min(int(t[-1]) + 1, 2 * len(t))
-    if size < 64 or not values.shape[1]:
-        return []
-    count = 2 + tuning.SPECTRUM_CELLS // size
-    sensors = np.unique(np.linspace(0, values.shape[1] - 1, count).astype(int))
-    frequency, power = _spectra(t, values[:, sensors], size)
+def _top(power: Floats, rough: int, line: int) -> float:
+    """The place of the highest power within a `line` of `rough`, between two frequencies."""
+    start = max(rough - line, 2)
+    k = start + np.argmax(power[start : min(rough + line + 1, len(power) - 1)])
+    left, top, right = np.log(power[k - 1 : k + 2])
+    return float(k + np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-12), -1, 1))
+
+
+def _sharpest_peak(
+    t: Floats, values: Floats, size: int, known: list[float], found: list[float]
+) -> Cycle | None:
+    """The peak that stands highest above its surroundings, apart from the periods so far.
+
+    A `known` period is exact. If it repeats often, a peak just beside it is another cycle.
+    """
+    span = t[-1]
+    frequency, power = _spectra(t, values, size)
     line = int(np.ceil(1 / span / frequency[1]))  # one cycle more or less over the record
     floor = 1e-4 * power.max(axis=1, keepdims=True) + 1e-300
     height = power / (_background(power, line) + floor)
     height[:, (frequency < 2.5 / span) | (frequency > 1 / tuning.SHORTEST_PERIOD)] = 0
-    for period in known:
-        height[:, _harmonics(frequency, period, 2 * tuning.FOUND_HARMONICS, span)] = 0
+    power += floor
+    for period in known + found:
+        claimed = _harmonics(frequency, period, 2 * tuning.FOUND_HARMONICS, span)
+        if period in known and tuning.EXACT_CYCLES / span < 1 / period < frequency[-2 * line]:
+            place, first = 1 / period / frequency[1], _harmonics(frequency, period, 1, span)
+            top = _top(power[height[:, first].max(axis=1).argmax()], round(place), line)
+            claimed &= ~first | (abs(top - place) * frequency[1] * span < tuning.BESIDE)
+        height[:, claimed] = 0
+    if not height.max() > tuning.PEAK_HEIGHT:
+        return None
+    sensor, rough = divmod(int(np.argmax(height)), len(frequency))
+    period = float(1 / frequency[1] / _top(power[sensor], rough, line))
+    harmonics = int(np.clip(period / 3, 1, tuning.FOUND_HARMONICS))
+    return Cycle(f"cycle of {period:.1f} rows", period, harmonics, sensor)
+
+
+def _less_waves(t: Floats, values: Floats, periods: list[float]) -> Floats:
+    """The readings less waves of these periods, fitted to their changes.
+
+    Each wave may grow along the record, which also takes up a small error in its period.
+    """
+    turns = np.exp(2j * np.pi * t / np.array(periods)[:, None])
+    waves = np.vstack([turns.real, turns.imag])
+    waves = np.vstack([waves, waves * (2 * t / t[-1] - 1)])
+    left = values.copy()
+    for y in left.T:
+        read = ~np.isnan(y)
+        changes = np.diff(waves[:, read])
+        gram = changes @ changes.T + 1e-9 * np.eye(len(waves))
+        y -= np.linalg.solve(gram, changes @ np.diff(y[read])) @ waves
+    return left
+
+
+def find_cycles(t: Floats, values: Floats, known: list[float]) -> list[Cycle]:
+    """Sharp peaks of the sensors' spectra that are no harmonic of a known period.
+
+    Each is taken out of the readings before the next is sought, since it hides those close to it.
+    """
+    size = min(int(t[-1]) + 1, 2 * len(t))
+    if size < 64 or not values.shape[1]:
+        return []
+    count = 2 + tuning.SPECTRUM_CELLS // size
+    sensors = np.unique(np.linspace(0, values.shape[1] - 1, count).astype(int))
     cycles: list[Cycle] = []
-    while len(cycles) < tuning.FOUND_CYCLES and height.max() > tuning.PEAK_HEIGHT:
-        sensor, rough = divmod(int(np.argmax(height)), len(frequency))
-        start = max(rough - line, 2)
-        k = start + np.argmax(power[sensor, start : min(rough + line + 1, len(frequency) - 1)])
-        left, top, right = np.log(power[sensor, k - 1 : k + 2] + floor[sensor])
-        shift = np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-12), -1, 1)
-        period = float(1 / (frequency[k] + shift * frequency[1]))
-        harmonics = int(np.clip(period / 3, 1, tuning.FOUND_HARMONICS))
-        cycles.append(Cycle(f"cycle of {period:.1f} rows", period, harmonics, int(sensors[sensor])))
-        height[:, _harmonics(frequency, period, tuning.FOUND_HARMONICS, span)] = 0
+    left = values = values[:, sensors]
+    found: list[float] = []
+    while len(found) < tuning.FOUND_CYCLES and (
+        peak := _sharpest_peak(t, left, size, known, found)
+    ):
+        cycles.append(peak._replace(leader=int(sensors[peak.leader])))
+        found.append(peak.period)
+        left = _less_waves(t, values, found + [period / 2 for period in known + found])
     return cycles
 
 

@@ -258,3 +258,26 @@ def test_an_input_that_died_or_is_down_too_is_not_relied_on(wells):
     assert "dead" not in result.sensors.inputs["a"]
     errors = [(r.filled - truth)[["a", "b"]].abs().mean() for r in (result, without)]
     assert (errors[0] < 1.3 * errors[1]).all()
+
+
+@pytest.mark.parametrize("start", [400, 3000])
+def test_close_periods_are_told_apart(start):
+    rng, hours = np.random.default_rng(start), np.arange(4000)
+    periods = {12.42: 1.0, 12.66: 0.3, 23.9: 0.4, 26.0: 0.2}
+    level = sum(size * np.sin(2 * np.pi * hours / p + p) for p, size in periods.items())
+    stamps = pd.date_range("2021-05-01", periods=len(hours), freq="h")
+    truth = pd.DataFrame({"tide": level + 0.05 * wander(rng, len(hours), 0.9)}, stamps)
+    gappy = truth.copy()
+    gappy.iloc[start : start + 400] = np.nan
+    assert rmse(fill(gappy), truth, gappy) < 0.12
+
+
+def test_a_new_zero_in_one_input_does_not_move_the_fills_of_the_others(wells):
+    imputer = AutoImputer(random_state=0).fit(wells)
+    hidden = hide(wells.shape, "runs", np.random.default_rng(1))
+    hidden[:, 0] = False
+    gappy = wells.mask(hidden)
+    plain, shifted = (
+        rmse(imputer.impute(gappy.assign(a=gappy.a + by)), wells, gappy) for by in (0, 2)
+    )
+    assert shifted < 1.1 * plain

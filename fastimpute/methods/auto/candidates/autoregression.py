@@ -97,7 +97,11 @@ def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats)
 
 
 def _moves(group: Group, panel: Panel) -> Floats:
-    """`_solve` for all rows, a block at a time and in view of the rows around it."""
+    """`_solve` for all rows, a block at a time and in view of the rows around it.
+
+    A sensor that departs from the others throughout has a new zero, which would pull at every gap
+    of theirs. It is shifted back, and the gaps are solved again.
+    """
     first = panel.inputs[group.sensors]
     missing = np.isnan(panel.readings[group.sensors])
     n, season = len(panel.t), panel.signals.season
@@ -110,8 +114,13 @@ def _moves(group: Group, panel: Panel) -> Floats:
         found = _solve(group.filter, *parts)
         out[..., block] = found[..., block.start - start : block.stop - start]
 
-    if n > LAGS:
+    for _ in range(tuning.NEW_ZEROS if n > LAGS else 0):
         panel.each(solve, chunks(n, -(-n // -(-n // tuning.SOLVED_ROWS))))
+        offsets = np.where(missing, 0, out[1]).mean(axis=1)
+        if not np.abs(offsets[j := np.abs(offsets).argmax()]) > tuning.NEW_ZERO:
+            break
+        precision = np.square(group.filter[j, len(first) :]).sum() / tuning.LEVEL_WEIGHT
+        first[j] -= offsets[j] / np.sqrt(precision) / (1 - missing[j].mean())
     return out
 
 

@@ -54,7 +54,9 @@ def _components(days: Floats, rank: int) -> tuple[Floats, Floats]:
 def has_sharp_shape(days: Floats) -> bool:
     """Whether a few kinds of day explain most of the series, and more than a short line does."""
     bends = days[:, 2:-2] - (days[:, :-4] + days[:, 4:]) / 2
-    left = _components(days, _FEWEST_COMPONENTS + 1)[1].mean()
+    rank = _FEWEST_COMPONENTS + 1
+    # The components fit part of the noise too, and with few days a large part.
+    left = _components(days, rank)[1].mean() / (1 - (rank + 1) / len(days))
     return bool(left < min(np.square(bends).mean() / 2, days.var() / 5))
 
 
