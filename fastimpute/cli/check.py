@@ -55,7 +55,7 @@ def _fault_lines(faults: "pd.DataFrame", output: Path | None) -> list[str]:
 
     if faults.empty:
         return ["No faults."]
-    shown = faults.drop(columns="action").head(_SHOWN).astype(str)
+    shown = faults.loc[:, :"fault"].assign(reason=faults.reason).head(_SHOWN).astype(str)
     total = f"{counted(len(faults), 'fault')} in {counted(faults.sensor.nunique(), 'sensor')}."
     if len(faults) > _SHOWN:
         total += f" These are the first {_SHOWN}" + ("." if output else "; --output writes all.")

@@ -122,7 +122,8 @@ class Imputation:
 
     @cached_property
     def faults(self) -> pd.DataFrame:
-        """One row per fault: its `sensor`, `start`, `end`, the `fault` and the `action` taken."""
+        """One row per fault: its `sensor`, `start`, `end`, the `fault`, the `action` taken, its
+        `size` in the sensor's units, and the `reason` for doubting it."""
         void = REPLACED if self._job.method.faults == "replace" else SET_ASIDE
         heeded, unheeded = self._job.faults, self._tested[1]
         actions = [void if fault.void else FOLLOWED for fault in heeded] + [LISTED] * len(unheeded)
@@ -139,6 +140,30 @@ class Imputation:
             findings = part.pipeline.step(Faults).learn(part.job)[2]
             faults += part.in_the_table(findings.faults, job.table)
         return None, faults
+
+    @cached_property
+    def _expectation(self) -> Floats:
+        """The expected values and the departures (2, rows, columns), as the table was given."""
+        job = self._job
+        both = np.full((2, *job.table.values.shape), np.nan)
+        if not job.parts:
+            both[:] = self._pipeline.step(Faults).expected(job)
+        for layout, part, pipeline in job.parts:
+            rows, columns = layout.cells(*np.indices(layout.values.shape).reshape(2, -1))
+            of_part = np.reshape(pipeline.step(Faults).expected(part), (2, -1))
+            both[:, rows[rows >= 0], columns[rows >= 0]] = of_part[:, rows >= 0]
+        return np.array([self._intake.as_given(values) for values in both])
+
+    @cached_property
+    def expected(self) -> Any:
+        """Like `filled`: what the other sensors, the drivers, the states and the season say of
+        each cell. The reading itself has no part in it, whatever the method."""
+        return self._intake.container.restore(self._expectation[0], numbers_only=True)
+
+    @cached_property
+    def departure(self) -> Any:
+        """Each reading less `expected`, in SDs of that difference; NaN in the gaps."""
+        return self._intake.container.restore(self._expectation[1], numbers_only=True)
 
     @cached_property
     def row_labels(self) -> tuple[pd.Index, pd.Index | None]:

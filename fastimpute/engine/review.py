@@ -29,6 +29,8 @@ def fault_frame(faults: Sequence[Fault], actions: Sequence[str], intake: Intake)
             "end": intake.stamps[ends],
             "fault": pd.array([fault.name for fault in faults], str),
             "action": pd.array(list(actions), str),
+            "size": np.array([fault.size for fault in faults], float),
+            "reason": pd.array([fault.reason for fault in faults], str),
         }
     )
     if intake.sites is None:

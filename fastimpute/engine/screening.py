@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from fastimpute.engine.job import Job, Step, without_void
 from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
 from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
+from fastimpute.faults.expected import departures, expect
 from fastimpute.faults.failures import FAR_VALUE
 from fastimpute.faults.sensor import LevelShift
 from fastimpute.kernels.columns import copy_of
@@ -205,6 +207,33 @@ class Faults(Step):
         findings = replace(detector, steps=rows.steps).find(readings)
         self.detector = replace(detector, steps=list(findings.steps))
         _adopt(job, findings)
+
+    def expected(self, job: Job) -> tuple[Floats, Floats]:
+        """What each cell of the job's table should have read, and its departure from that."""
+        roles, findings = job.schema.roles, job.findings
+        if findings is None:
+            roles, _, findings = self.learn(job)
+        table, drivers = job.sound, np.flatnonzero(job.schema.is_driver).tolist()
+        sound = copy_of(without_void(table, findings.faults).values)
+        for fault in (fault for fault in findings.faults if fault.name == "drift"):
+            sound[fault.start : fault.end + 1, fault.column] = np.nan
+        findings.level(sound)
+        # A sensor is expected at the level that it held longest, and a short site about its mean.
+        levels = table.by_row(table.site_summary.mean) if self.chained else np.zeros(sound.shape)
+        sound -= levels
+        if not job.is_later:
+            findings.level(shifts := np.zeros(sound.shape))
+            levels -= pd.DataFrame(shifts).mode().to_numpy()[0] if findings.steps else 0
+        readings, learnt = Readings(sound, table.axis, _tested_as(roles), drivers=drivers), None
+        if job.is_later and not self.chained:
+            sample = job.schema.sample[:-2]
+            learnt = readings._replace(values=sample, axis=row_axis(len(sample)))
+        expected, sd = expect(readings, learnt)
+        expected = np.where(np.isin(roles, list(KINDS)), expected + levels, np.nan)
+        departure = departures(readings._replace(values=job.table.values), expected, sd)
+        is_angle = np.equal(roles, "angle")
+        expected[:, is_angle] %= 360
+        return expected, departure
 
     def _readings(self, table: Table, kinds: list[str]) -> Readings:
         if not self.chained:

@@ -1,6 +1,6 @@
 """What a test for faults is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -26,6 +26,8 @@ class Readings(NamedTuple):
     axis: Axis
     kinds: list[str]
     ordered: bool = True
+    drivers: Sequence[int] = ()
+    names: Sequence[Hashable] = ()
 
 
 class LevelShift(NamedTuple):
@@ -57,6 +59,8 @@ class Fault(NamedTuple):
     name: str
     void: bool
     steps: tuple[LevelShift, ...] = ()
+    size: float = np.nan
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,9 @@ class Sensor:
 
     def fault(self, first: int, last: int, name: str, void: bool, *steps: LevelShift) -> Fault:
         """The fault of readings y[first] to y[last]."""
-        return Fault(self.column, int(self.rows[first]), int(self.rows[last]), name, void, steps)
+        size = steps[0].size if steps else float(self.y[last] - self.y[max(first - 1, 0)])
+        rows = int(self.rows[first]), int(self.rows[last])
+        return Fault(self.column, *rows, name, void, steps, size, "Unlike the readings beside it.")
 
     def step(self, k: int, size: float) -> LevelShift:
         """A rise between y[k - 1] and y[k]."""

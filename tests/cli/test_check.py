@@ -15,7 +15,9 @@ def station(dam):
 
 def test_a_sound_table_passes_and_leaves_an_empty_list(run):
     assert run("check dam.csv -o faults.csv")[:2] == (0, "No faults.\n")
-    assert Path("faults.csv").read_text("utf-8-sig").split() == ["sensor,start,end,fault,action"]
+    assert Path("faults.csv").read_text("utf-8-sig").split() == [
+        "sensor,start,end,fault,action,size,reason"
+    ]
     assert run("check dam.csv --review faults.csv").status == 0
 
 

@@ -30,7 +30,7 @@ def test_a_flagged_reading_steers_nothing(truth, name, good, bad):
         np.interp(105, [99, 106], truth.a.iloc[[99, 106]])
     )
     assert result.filled.drop(table.index[105]).equals(table.drop(table.index[105]))
-    listed = result.faults.query("fault == 'flagged'").iloc[0].tolist()
+    listed = result.faults.query("fault == 'flagged'").iloc[0, :5].tolist()
     assert listed == ["a", table.index[100], table.index[104], "flagged", "set aside"]
 
 
