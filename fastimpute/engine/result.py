@@ -1,7 +1,6 @@
 """The result of a fill."""
 
 import copy
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from fastimpute.engine.notes import on_skipped_rows
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
 from fastimpute.engine.screening import Faults
+from fastimpute.engine.totals import Totals, totals_of, unbroken
 from fastimpute.faults.detector import Fault
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Floats
@@ -23,12 +23,7 @@ from fastimpute.kinds.recognition import KINDS
 from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, WEAK, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
-from fastimpute.tables.totals import Totals, totals_of
 from fastimpute.tables.words import statistic_of
-
-# Draws behind the bounds of a total: fewer on a large table, and a few million cells at a time.
-_MOST_DRAWS, _FEWEST_DRAWS = 400, 80
-_CELLS_IN_ALL, _CELLS_AT_ONCE = 2**25, 2**21
 
 
 def sensor_jobs(job: Job) -> list[Job]:
@@ -68,6 +63,7 @@ class Imputation:
 
     def __init__(self, intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> None:
         self._intake, self._job, self._pipeline, self._fills = intake, job, pipeline, fills
+        self._made = fills  # by the pipeline, whatever overrules them later
         self.method = job.method.name
         self.level = None if fills.lower is None else job.method.level
         self.filled = intake.container.restore(self._dense(fills.values))
@@ -317,33 +313,20 @@ class Imputation:
 
     def aggregate(self, period: Any, how: str = "auto") -> Totals:
         """Sums or means per period, such as "MS" or "D", with bounds. Without dates, `period` is a
-        length along the axis. A period with a gap left has no total.
+        length along the axis. Absent rows and readings that were set aside are filled for it. A
+        period with a gap left has no total.
 
         `how` is "sum", "mean" or "auto", which sums rain and counts. The sum of a counter is its
         rise, and the mean of an angle goes round the circle.
         """
-        intake, fills = self._intake, self._fills
-        whole = copy_of(intake.table.values)
-        whole[fills.rows, fills.columns] = fills.values
         kinds = (not self._job.parts and self._tested[0]) or self._per_column()["kind"]
         statistics = {
-            j: statistic
-            for j, (name, kind) in enumerate(zip(intake.table.columns, kinds, strict=True))
+            j: (statistic, kind)
+            for j, (name, kind) in enumerate(zip(self._intake.table.columns, kinds, strict=True))
             if kind in KINDS and (statistic := statistic_of(name, kind, how))
         }
-        can_draw = all(job.errors is not None for job in sensor_jobs(self._job))
-        batches = self._batches_of_draws() if can_draw else None
-        return totals_of(whole, fills, batches, self.level, intake, period, statistics)
-
-    def _batches_of_draws(self) -> Iterator[Floats]:
-        """Draws (tables, fills), re-centred on any fills that `with_fills` has overruled."""
-        gaps = max(sum(len(job.estimate.rows) for job in sensor_jobs(self._job)), 1)
-        count = int(np.clip(_CELLS_IN_ALL // gaps, _FEWEST_DRAWS, _MOST_DRAWS))
-        size = int(np.clip(_CELLS_AT_ONCE // gaps, 1, count))
-        for batch in range(1, 1 + -(-count // size)):
-            again = self._pipeline.redrawn(self._job, size, batch)
-            assert again.draws is not None
-            yield self._fills.values + np.nan_to_num(again.draws - again.values)
+        record = unbroken(self._intake, self._job, self._pipeline, self._made)
+        return totals_of(record, self._pipeline, self._fills, period, statistics)
 
     def with_fills(self, cells: pd.DataFrame) -> Self:
         """A copy in which some fills are overruled, such as by those that were published before.

@@ -232,7 +232,7 @@ class FilledTable:
             return self.result
         rows, columns = np.nonzero(self.between[names].to_numpy())
         cells = {"row": rows, "column": np.array(names, object)[columns]}
-        source = "unfilled" if np.isnan(value) else "fallback"
+        source = "unfilled" if np.isnan(value) else "observed"
         return self.result.with_fills(
             pd.DataFrame(cells).assign(value=value, lower=value, upper=value, source=source)
         )

@@ -18,6 +18,9 @@ MaxGap = int | str | timedelta | np.timedelta64 | None
 _ALIKE = np.log(1.3)  # intervals within this ratio keep one pace
 STEADY = 8  # so many alike intervals in a row are a steady pace; random losses seldom give it
 FEWEST_INTERVALS = 5  # fewer intervals than this show no pace
+_MOST_SKIPPED = 20  # times the rows that there are; a mistyped year would skip millions
+_HABIT = 3  # days or weeks that all skip the same time
+_MONTH = 30.44
 
 
 class Spans(NamedTuple):
@@ -178,3 +181,37 @@ def paces(ticks: np.ndarray) -> np.ndarray:
         if (np.abs(ratios[~is_slower]) < _ALIKE).mean() >= (0.4 if len(steady) else 0.6):
             pace[start:stop] = np.where(is_slower, np.nan, step)
     return pace
+
+
+def skipped_rows(axis: Axis) -> tuple[Ints, Floats, Ints]:
+    """The rows that an axis skips at its pace: the row before each, and its place. Last come the
+    rows after which it skips too many to list."""
+    counts, pace = np.zeros((2, len(axis.at)))
+    for start, stop in pairwise(axis.starts.tolist()) if axis.is_real else ():
+        steps = np.diff(axis.at[start:stop])
+        if len(steps) and steps.max() > 1.5 * steps.min():
+            pace[start : stop - 1] = usual = paces(axis.at[start:stop])
+            counts[start : stop - 1] = np.nan_to_num(np.rint(steps / usual) - 1).clip(0)
+    skips = np.flatnonzero(counts)
+    skips = skips[np.argsort(counts[skips], kind="stable")]
+    too_many = skips[counts[skips].cumsum() > _MOST_SKIPPED * len(counts)]
+    counts[too_many] = 0
+    before = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+    number = np.arange(1, len(before) + 1) - before.searchsorted(before)
+    length = axis.at[before + 1] - axis.at[before]
+    at = axis.at[before] + length * number / (counts[before] + 1)
+    if axis.kind != "time" or not len(at):
+        return before, at, too_many
+    # Months differ in length, so a monthly row goes in the middle of its month.
+    months = np.rint(pace[before] / _MONTH).astype(np.int64)
+    month = axis.local[before].astype("M8[D]").astype("M8[M]") + number * months
+    is_monthly = np.abs(pace[before] - months * _MONTH) < 0.05 * months * _MONTH
+    at = np.where(is_monthly, month.astype("M8[D]").astype(np.float64) + 14, at)
+    is_due = at < axis.at[before + 1]
+    # Nights or weekends at which nothing is ever logged are no gaps.
+    local = at + (axis.local - axis.at)[before]
+    for days in (1, 7):
+        seen, slots = (np.rint(part % days / axis.step) for part in (axis.local, local))
+        times = pd.Series(slots).groupby(slots).transform("size").to_numpy()
+        is_due &= np.isin(slots, seen) | (times < _HABIT) | (length > days)
+    return before[is_due], at[is_due], too_many
