@@ -48,7 +48,7 @@ class Filler:
         return sum(pipeline.complete(self.method) for pipeline in pipelines) > 0
 
     def _fit(self, X: Any, goal: Goal) -> tuple[Pipeline, Intake, Job]:
-        if _is_partitioned(X):
+        if is_partitioned(X):
             from fastimpute.engine.partitions import windows_of
 
             self.method.check_options()
@@ -71,14 +71,14 @@ class Filler:
         return self
 
     def fit_impute(self, X: Any) -> Imputation:
-        if _is_partitioned(X):
+        if is_partitioned(X):
             return self.fit(X).impute(X)
         with ThreadLimits(self.method.n_jobs):
             return running.finish(*self._fit(X, "fill"))
 
     def impute(self, X: Any, any_order: bool = True) -> Imputation:
         method, pipeline = self.method, self.fitted
-        if _is_partitioned(X):
+        if is_partitioned(X):
             from fastimpute.engine.partitions import LazyImputation
 
             return LazyImputation(method, pipeline, X, any_order)  # type: ignore[return-value]
@@ -102,7 +102,7 @@ class Filler:
         return Stream(self.method, self.fitted)
 
 
-def _is_partitioned(data: Any) -> bool:
+def is_partitioned(data: Any) -> bool:
     """Whether `data` is a Dask frame or a path, told without importing Dask."""
     return isinstance(data, str | os.PathLike) or hasattr(type(data), "map_partitions")
 
@@ -127,7 +127,7 @@ def impute(table: Any, method: str = "auto", **options: Any) -> Imputation:
     [0.0, 1.0, 10.0]
     """
     chosen = make_method(method, **options)
-    if _is_partitioned(table):
+    if is_partitioned(table):
         return Filler(chosen).fit_impute(table)
     with ThreadLimits(chosen.n_jobs):
         intake = running.take_in_for_fit(chosen, _as_table(table))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress, groupby
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,35 +30,58 @@ from fastimpute.engine.schema import Schema
 from fastimpute.kernels.threads import ThreadLimits, chunks
 from fastimpute.methods.base import FillMethod
 from fastimpute.tables.codes import code_rule
-from fastimpute.tables.opening import open_container
+from fastimpute.tables.containers import Container
 
 try:
     import dask
     import dask.dataframe
+    from dask.utils import natural_sort_key
 except ImportError as error:
     raise ImportError(
         "A folder is read as one table with Dask. Run: pip install 'fastimpute[dask,parquet]'"
     ) from error
 
+_ENDINGS = (".parquet", ".parq", ".pq")
 _FIT_CELLS, _FEWEST_FIT_ROWS, _WINDOWS = 2_000_000, 10_000, 8
 _MARGIN, _MARGIN_CELLS = 2048, 80_000  # at least; trailing means and slow residuals look far back
 _PARTITION_BYTES, _PIECE_CELLS = "32MiB", 3_000_000  # a fill takes several times its input
 
 
 def as_frame(data: Any) -> Any:
-    """A Dask frame as it is, and a path as the frame of its Parquet files."""
-    if not isinstance(data, str | os.PathLike):
-        return data
-    path = Path(data)
-    files = [*path.rglob("*.parquet"), *path.rglob("*.parq"), *path.rglob("*.pq"), path]
-    if not any(file.is_file() and file.suffix in (".parquet", ".parq", ".pq") for file in files):
+    """A Dask frame, or the frame of the Parquet files at a path, with its partitions settled.
+
+    Dask would otherwise merge them later, and differently for each use of the frame.
+    """
+    frame = _read_folder(Path(data)) if isinstance(data, str | os.PathLike) else data
+    # It merges the files only when a step follows their reading.
+    return frame.map_partitions(_unchanged, meta=frame, enforce_metadata=False).optimize(fuse=False)
+
+
+def _unchanged(part: Any) -> Any:
+    return part
+
+
+def _read_folder(path: Path) -> Any:
+    """Dask gives all files the columns of the first, so each run of alike files is read apart."""
+    from pyarrow import parquet, types
+
+    found = (file for file in (path, *path.rglob("*")) if file.suffix in _ENDINGS)
+    files = sorted((str(file) for file in found if file.is_file()), key=natural_sort_key)
+    if not files:
         raise ValueError(
-            f"{os.fspath(data)!r} is no Parquet file, nor a folder of them. Pass a table, such as "
+            f"{str(path)!r} is no Parquet file, nor a folder of them. Pass a table, such as "
             "one from fastimpute.read_table."
         )
-    return dask.dataframe.read_parquet(
-        path, split_row_groups="adaptive", blocksize=_PARTITION_BYTES
-    )
+    runs = [(schema, list(run)) for schema, run in groupby(files, parquet.read_schema)]
+    typed = {item.name for schema, _ in runs for item in schema if not types.is_null(item.type)}
+    frames = []
+    for schema, run in runs:
+        frame = dask.dataframe.read_parquet(
+            run, split_row_groups="adaptive", blocksize=_PARTITION_BYTES
+        )
+        empty = [item.name for item in schema if types.is_null(item.type) and item.name in typed]
+        frames.append(frame.drop(columns=empty))
+    return dask.dataframe.concat(frames)
 
 
 def windows_of(data: Any) -> Any:
@@ -71,8 +95,9 @@ def windows_of(data: Any) -> Any:
     wanted = (starts[:, None] + np.arange(size)).ravel()
     within = np.split(wanted, np.searchsorted(wanted, ends[:-1]))
     chosen = [k for k, taken in enumerate(within) if len(taken)] or [0]
-    parts, tops = frame.partitions[chosen].to_delayed(), np.append(0, ends)
-    taken = [part.take(within[k] - tops[k]) for k, part in zip(chosen, parts, strict=True)]
+    parts = frame.to_delayed()
+    tops = np.append(0, ends)
+    taken = [parts[k].take(within[k] - tops[k]) for k in chosen]
     table = concatenated(list(dask.compute(*taken)))
     return table.reset_index(drop=True) if numbers_rows(table.index) else table
 
@@ -88,16 +113,39 @@ def _overlap_for(method: FillMethod, schema: Schema) -> Overlap | None:
     return Overlap(margin, sites.groups if sites else (), codes)
 
 
+def _integer_types(table: Any) -> dict[Any, np.dtype]:
+    """The columns whose dtype holds no gap, so that a partition with one has floats instead."""
+    dtypes = dict(table.dtypes) if table.ndim == 2 else {table.name: table.dtype}
+    return {name: t for name, t in dtypes.items() if isinstance(t, np.dtype) and t.kind in "iu"}
+
+
 class Piece(NamedTuple):
-    """The fill of a partition and its borrowed rows, where its own `rows` are, and their index."""
+    """The fill of a partition and its borrowed rows, where its own `rows` are, and their index.
+
+    `integers` are the dtypes that the whole frame declares for its columns of whole numbers.
+    """
 
     result: Imputation
     rows: slice
     index: pd.Index
     number: tuple[int, int]  # of the partition, and within it
+    integers: dict[Any, np.dtype]
 
     def table(self, name: str) -> Any:
-        return getattr(self.result, name).iloc[self.rows].set_axis(self.index)
+        table = getattr(self.result, name)
+        return (
+            self.filled(table) if name == "filled" else table.iloc[self.rows].set_axis(self.index)
+        )
+
+    def filled(self, table: Any) -> Any:
+        """The partition's rows of a filled table, in types that every other partition has too."""
+        table = table.iloc[self.rows].set_axis(self.index)
+        for name in self.integers.keys() - _integer_types(table).keys():
+            dtype = self.integers[name]
+            nullable = pd.array(np.empty(0, dtype)).dtype
+            has_gaps = (table[name] if table.ndim == 2 else table).hasnans
+            table = table.astype({name: nullable}).astype({name: nullable if has_gaps else dtype})
+        return table
 
 
 @dataclass
@@ -109,6 +157,7 @@ class _PartitionFiller:
     overlap: Overlap | None
     any_order: bool
     warns: bool
+    integers: dict[Any, np.dtype]
 
     def __call__(self, part: Any, lent: Any, number: int) -> Iterator[Piece]:
         """A large partition is filled piece by piece."""
@@ -122,29 +171,33 @@ class _PartitionFiller:
                 overlap.widened(piece, *sides) for piece, sides in zip(pieces, around, strict=True)
             )
         for k, (whole, rows) in enumerate(tables):
-            self._check_order(whole, rows)
             quiet = warnings.catch_warnings(action="ignore", category=FillWarning)
             borrowed = np.ones(len(whole), bool)
             borrowed[rows] = False
             with ThreadLimits(self.method.n_jobs), nullcontext() if self.warns else quiet:
                 container = running.open_later(self.method, self.pipeline.schema, whole)
+                if borrowed.any():
+                    _check_order(container, rows)
                 given = container, self.any_order, borrowed if borrowed.any() else None
                 result = running.fill_later(self.method, self.pipeline, *given)
-            yield Piece(result, rows, pieces[k].index, (number, k))
+            yield Piece(result, rows, pieces[k].index, (number, k), self.integers)
 
-    def _check_order(self, whole: Any, rows: slice) -> None:
-        """The borrowed rows are the neighbours only if the partitions follow one another."""
-        if self.overlap is None or self.overlap.groups:
-            return
-        cuts = [k for k in (rows.start, rows.stop) if 0 < k < len(whole)]
-        edges = whole.iloc[np.unique([0, *cuts, *np.subtract(cuts, 1), len(whole) - 1]).astype(int)]
-        axis = open_container(edges, {}, self.method.axis, []).axis()
-        steps = np.diff(axis.at)
-        if axis.is_real and (steps < 0).any() and (steps > 0).any():
-            raise ValueError(
-                "The partitions do not follow one another along the axis. Sort the frame first, "
-                "with set_index or sort_values, or name the files in their order."
-            )
+
+def _check_order(container: Container, rows: slice) -> None:
+    """The borrowed rows are the neighbours only if, at each site, the partitions follow on."""
+    sites = container.sites
+    axis = sites.axis if sites else container.axis()
+    site = sites.codes if sites else np.zeros(len(axis.at), np.int64)
+    side = np.searchsorted([rows.start, rows.stop], np.arange(len(site)), "right")
+    ends = pd.Series(axis.at).groupby([site, side]).agg(["first", "last"]).stack()
+    steps = ends.groupby(level=0).diff().groupby(level=0)
+    is_shared = pd.Series(side).groupby(site).nunique() > 1
+    if axis.is_real and (is_shared & (steps.min() < 0) & (steps.max() > 0)).any():
+        raise ValueError(
+            "The partitions do not follow one another along the axis. Sort the frame first, "
+            "with set_index, sort_values or read_parquet's calculate_divisions, or name the "
+            "files in their order."
+        )
 
 
 def _one_cell(*values: Any) -> pd.Series:
@@ -187,11 +240,20 @@ class LazyImputation:
         any_order: bool = True,
         warns: bool = True,
     ) -> None:
-        self._frame, self.method = as_frame(data), method.name
+        frame = as_frame(data)
+        schema = pipeline.schema
+        self.method = method.name
         self.level = method.level if method.has_bounds else None
-        overlap = _overlap_for(method, pipeline.schema)
-        self._filler = _PartitionFiller(method, pipeline, overlap, any_order, warns)
-        self._empty = dask.dataframe.utils.make_meta(self._frame)
+        integers = _integer_types(frame)
+        # Dask calls a column integers even where some partitions have gaps, as the fit then saw.
+        gappy = compress(schema.columns, schema.is_number & ~schema.is_integer)
+        if floats := {name: np.float64 for name in gappy if name in integers}:
+            frame = frame.astype(floats if frame.ndim == 2 else np.float64)
+        overlap = _overlap_for(method, schema)
+        integers = _integer_types(frame)
+        self._filler = _PartitionFiller(method, pipeline, overlap, any_order, warns, integers)
+        self._frame = frame
+        self._empty = dask.dataframe.utils.make_meta(frame)
 
     def map(self, use: Callable[[Piece], Any], empty: Any) -> Any:
         """A lazy frame of what `use` makes of each partition's fill; `empty` has its columns."""
@@ -231,7 +293,7 @@ class LazyImputation:
         empty = given.assign(**dict.fromkeys(indicator.names(given.columns), np.empty(0)))
 
         def use(piece: Piece) -> Any:
-            return indicator.added_to(piece.result).iloc[piece.rows].set_axis(piece.index)
+            return piece.filled(indicator.added_to(piece.result))
 
         return self.map(use, empty)
 

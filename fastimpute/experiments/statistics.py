@@ -12,6 +12,7 @@ from fastimpute.kernels.policy import Floats
 
 LEVEL = 0.95
 _ROUNDING = 1e-12
+_MOST_PERMUTED = 13  # tables, whose signs SciPy still tries in every way
 
 
 class MeanEstimate(NamedTuple):
@@ -81,6 +82,14 @@ def paired_tests(values: Floats, names: list[str]) -> pd.DataFrame:
     return _pairs(names, tests)
 
 
+def _signed_rank_p_value(gains: Floats) -> float:
+    """The exact distribution holds only without ties, which SciPy 1.14 does not look for."""
+    method = "auto"
+    if len(np.unique(np.abs(gains))) < len(gains):
+        method = stats.PermutationMethod() if len(gains) <= _MOST_PERMUTED else "approx"
+    return float(stats.wilcoxon(gains, method=method).pvalue)
+
+
 def signed_rank_tests(means: Floats, names: list[str], sign: int) -> pd.DataFrame:
     """Wilcoxon's test of every pair of methods on `means` (tables, methods), best first.
 
@@ -95,7 +104,7 @@ def signed_rank_tests(means: Floats, names: list[str], sign: int) -> pd.DataFram
         if np.sign(gains) @ stats.rankdata(np.abs(gains)) < 0:
             a, b = b, a
             gains = -gains
-        p_value = float(stats.wilcoxon(gains).pvalue) if len(gains) > 1 else 1.0
+        p_value = _signed_rank_p_value(gains) if len(gains) > 1 else 1.0
         with np.errstate(invalid="ignore"):
             difference = mean_over_cases((means[:, a] - means[:, b])[None])
         tests.append((a, b, difference._replace(p_value=p_value)))

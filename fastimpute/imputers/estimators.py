@@ -1,6 +1,8 @@
 """A scikit-learn transformer for each method. The engine does the work."""
 
+from collections.abc import Callable
 from dataclasses import fields
+from functools import wraps
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -9,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from fastimpute.engine.filler import Filler
+from fastimpute.engine.filler import Filler, is_partitioned
 from fastimpute.engine.indicator import Indicator
 from fastimpute.engine.modelling import Modelling
 from fastimpute.engine.pipeline import Pipeline
@@ -116,6 +118,20 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, FillMethod)
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _lazy_for_dask(wrapped: Any) -> Callable[..., Any]:
+    """Bypass the wrapper that scikit-learn adds for `set_output`, which computes a Dask frame."""
+
+    @wraps(wrapped)
+    def method(self: Imputer, X: Any, *args: Any, **options: Any) -> Any:
+        return (wrapped.__wrapped__ if is_partitioned(X) else wrapped)(self, X, *args, **options)
+
+    return method
+
+
+for _name in ("transform", "fit_transform"):
+    setattr(Imputer, _name, _lazy_for_dask(getattr(Imputer, _name)))
 
 
 class StreamingImputer(Imputer):

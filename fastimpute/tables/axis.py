@@ -102,9 +102,9 @@ def coordinates(stamps: pd.Index) -> Floats:
     """What `as_stamps` gave, in the units of `Axis.at`; NaN for a blank."""
     if not isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex):
         return np.array(stamps.to_numpy(np.float64, na_value=np.nan))
-    ticks = stamps.values  # in UTC
-    days = ticks.view(np.int64) / _TICKS_PER_DAY[stamps.unit]
-    days[np.isnat(ticks)] = np.nan
+    ticks = stamps.asi8  # in UTC
+    days = ticks / _TICKS_PER_DAY[stamps.unit]
+    days[ticks == pd.NaT.value] = np.nan
     return days
 
 

@@ -40,6 +40,9 @@ class ForeignContainer(FrameContainer):
     """A LazyFrame is collected, and what comes back is lazy again."""
 
     def __init__(self, native: Any, known: KnownLabels, axis: Hashable, groups: Groups) -> None:
+        self._is_batch = hasattr(native, "num_rows") and not hasattr(native, "to_batches")
+        if self._is_batch:  # narwhals takes Arrow's tables, but not its record batches
+            native = nw.from_arrow(native, backend="pyarrow").to_native()
         given = nw.from_native(native)
         self._lazy = isinstance(given, nw.LazyFrame)
         self._native = frame = given.collect() if self._lazy else given
@@ -59,7 +62,8 @@ class ForeignContainer(FrameContainer):
         if array.dtype.kind in "iu":
             whole = self._series(name, array.to_numpy(array.dtype.numpy_dtype, na_value=0))
             empty = np.flatnonzero(array.isna()).tolist()
-            return whole.scatter(empty, [None] * len(empty)) if empty else whole
+            blanks = self._series(name, [None] * len(empty), whole.dtype)
+            return whole.scatter(empty, blanks) if empty else whole
         if array.dtype.kind == "f":
             floats = self._series(name, np.ascontiguousarray(array), nw.Float64).fill_nan(None)
             return floats.cast(nw.Float32) if dtype == nw.Float32 else floats
@@ -75,10 +79,9 @@ class ForeignContainer(FrameContainer):
         if _pandas_metadata(given) and not native.schema.equals(given.schema):
             # pandas would cast the columns back to the types that they no longer have.
             metadata = native.schema.metadata or {}
-            return native.replace_schema_metadata(
-                {k: metadata[k] for k in metadata.keys() - {b"pandas"}}
-            )
-        return native
+            kept = {key: metadata[key] for key in metadata.keys() - {b"pandas"}}
+            native = native.replace_schema_metadata(kept)
+        return native.combine_chunks().to_batches()[0] if self._is_batch else native
 
     def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
         changed = []

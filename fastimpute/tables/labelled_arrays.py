@@ -16,6 +16,9 @@ from fastimpute.tables.containers import KnownLabels
 from fastimpute.tables.frames import FrameContainer
 from fastimpute.tables.sites import Groups, Sites, group_names
 
+_GAP_MARKS = ("_FillValue", "missing_value")
+_PACKING = {"dtype", "scale_factor", "add_offset", "_Unsigned", *_GAP_MARKS}
+_RANGES = {"valid_range", "valid_min", "valid_max", "actual_range"}
 _AXIS_NAMES = ("time", "date", "datetime", "timestamp", "step", "steps", "t")
 
 
@@ -49,6 +52,40 @@ def _index(data: Any, name: Hashable) -> pd.Index:
     return index.to_flat_index().rename(name)
 
 
+def _decoded(array: Any) -> Any:
+    """With NaN for the numbers that its attributes give as gaps, as in a file opened raw."""
+    marks = [mark for key in _GAP_MARKS for mark in np.ravel(array.attrs.get(key, []))]
+    if not marks or array.dtype.kind not in "iuf":
+        return array
+    return array.where(~array.isin(np.array(marks).astype(array.dtype)))
+
+
+def _can_pack(values: np.ndarray, encoding: dict[str, Any]) -> bool:
+    """Whether a file's integers can hold the values. xarray lets those that they cannot wrap."""
+    dtype = np.dtype(encoding.get("dtype", float))
+    if dtype.kind not in "iu" or values.dtype.kind not in "iuf":
+        return True
+    packed = np.rint((values - encoding.get("add_offset", 0.0)) / encoding.get("scale_factor", 1))
+    marks = [mark for key in _GAP_MARKS for mark in np.ravel(encoding.get(key, []))]
+    fits = (packed >= np.iinfo(dtype).min) & (packed <= np.iinfo(dtype).max)
+    return bool(np.where(np.isnan(packed), bool(marks), fits & ~np.isin(packed, marks)).all())
+
+
+def with_cells(given: Any, cells: np.ndarray, are_bounds: bool = False) -> Any:
+    """A variable with other cells, and the attributes and encoding that still suit them.
+
+    Bounds are never packed, as they reach past the readings and lie between their steps.
+    """
+    array = given.copy(deep=False, data=cells)
+    if are_bounds or not _can_pack(cells, given.encoding):
+        array.attrs = {key: text for key, text in given.attrs.items() if key not in _RANGES}
+        array.encoding = {key: how for key, how in given.encoding.items() if key not in _PACKING}
+    if cells.dtype.kind == "O" and given.dtype.kind in "iuf":  # the sources of the fills
+        array.attrs = {}
+        array.encoding = {}
+    return array
+
+
 class _Gridded(FrameContainer):
     """Rows run along the dimensions in `_rows`: those of the sites, then that of the axis."""
 
@@ -73,20 +110,15 @@ class _Gridded(FrameContainer):
             sites = replace(sites, axis=replace(sites.axis, kind="rows"))
         return sites and replace(sites, anonymous=self._anonymous)
 
-    def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
+    def _from_frame(self, frame: pd.DataFrame, are_bounds: bool) -> Any:
         raise NotImplementedError
 
     def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        return self._from_frame(super().restore(values, numbers_only=numbers_only), True)
+        return self._from_frame(super().restore(values, numbers_only=numbers_only), numbers_only)
 
     def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
         text = pd.DataFrame(np.array(names, object)[codes], columns=self._header, dtype=object)
         return self._from_frame(text, False)
-
-
-def _bare(array: Any) -> Any:
-    array.attrs, array.encoding = {}, {}
-    return array
 
 
 class DataArrayContainer(_Gridded):
@@ -105,14 +137,13 @@ class DataArrayContainer(_Gridded):
         self._arrange(array, [*sites, *others[:-1]], axis)
         header = _index(array, others[-1]) if others else pd.Index([array.name or 0])
         self.named = bool(others) and others[-1] in array.coords
-        table = array.transpose(*self._dims, *self._sensors).values
+        table = _decoded(array).transpose(*self._dims, *self._sensors).values
         self._open(array, table.reshape(math.prod(self._shape), len(header)), header, known)
 
-    def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
+    def _from_frame(self, frame: pd.DataFrame, are_bounds: bool) -> Any:
         turned = self._data.transpose(*self._dims, *self._sensors)
         cells = frame.to_numpy(copy=True).reshape(turned.shape)
-        array = turned.copy(deep=False, data=cells).transpose(*self._data.dims)
-        return array if keeps_attrs else _bare(array)
+        return with_cells(turned, cells, are_bounds).transpose(*self._data.dims)
 
 
 class DatasetContainer(_Gridded):
@@ -135,20 +166,19 @@ class DatasetContainer(_Gridded):
         sizes, columns = dict(zip(self._dims, self._shape, strict=True)), {}
         for name, array in dataset.data_vars.items():
             if along in array.dims and set(array.dims) <= set(sizes):
-                columns[name] = array.variable.set_dims(sizes).values.ravel()
-            elif along in array.dims and array.isnull().any():
+                columns[name] = _decoded(array).variable.set_dims(sizes).values.ravel()
+            elif along in array.dims and _decoded(array).isnull().any():
                 raise ValueError(
                     f"Variable {name!r} has gaps, but its dimensions {array.dims} are not among "
                     f"{tuple(sizes)}. Fill it on its own."
                 )
         self._open(dataset, columns, None, known, groups)
 
-    def _from_frame(self, frame: pd.DataFrame, keeps_attrs: bool) -> Any:
+    def _from_frame(self, frame: pd.DataFrame, are_bounds: bool) -> Any:
         arrays = {}
         for name, column in frame.items():
             given = self._data[name]
             whole = xarray.Variable(self._dims, column.to_numpy(copy=True).reshape(self._shape))
-            own = whole.isel({dim: 0 for dim in self._dims if dim not in given.dims})
-            array = given.copy(deep=False, data=own.transpose(*given.dims).values)
-            arrays[name] = array if keeps_attrs else _bare(array)
+            part = whole.isel({dim: 0 for dim in self._dims if dim not in given.dims})
+            arrays[name] = with_cells(given, part.transpose(*given.dims).values, are_bounds)
         return self._data.assign(arrays)

@@ -169,7 +169,8 @@ def since_first_midnight(times: pd.Series) -> pd.TimedeltaIndex:
 
 def zone_name(zone: tzinfo, stamps: pd.Index) -> str:
     """A name of the zone that pandas reads back, or else its offset from UTC."""
-    if named := re.search(r"(?:^|zoneinfo/|tzfile\(')([A-Za-z][\w/+:-]*)(?:'\))?$", str(zone)):
+    named = re.search(r"(?:^|zoneinfo/|tzfile\(')([A-Za-z][\w/+:-]*)(?:'\))?$", str(zone))
+    if named and not isinstance(zone, timezone):  # whose name is any label for a fixed offset
         return named[1]
     return str(timezone(stamps.min().utcoffset()))
 

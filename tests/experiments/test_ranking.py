@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from fastimpute import compare
+from fastimpute.experiments.statistics import signed_rank_tests
 from fastimpute.report.pages import write_comparison_report
 from fastimpute.report.score_plots import critical_difference_figure, tied_groups
 
@@ -40,6 +41,12 @@ def test_ranks_and_tests_are_those_of_scipy():
     interval = stats.ttest_1samp(errors[:, 0], 0).confidence_interval()
     assert result.ranking.loc[0, ["low", "high"]].tolist() == pytest.approx(list(interval))
     assert result.by_table().to_numpy() == pytest.approx(errors.T)
+
+
+def test_tied_gains_are_tested_as_tied():
+    gains = np.array([1.0] * 6 + [-1.0] * 2)
+    pairs = signed_rank_tests(np.column_stack([5 - gains, np.full(8, 5.0)]), ["a", "b"], 1)
+    assert pairs["p_value"][0] == pytest.approx(2 * (1 + 8 + 28) / 2**8)  # a test of the signs
 
 
 @pytest.mark.parametrize("runs", [2, 20])

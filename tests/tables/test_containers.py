@@ -1,8 +1,11 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray
 from pandas.testing import assert_frame_equal
 
 from fastimpute.tables.opening import open_container
@@ -134,3 +137,42 @@ def test_a_censored_cell_among_floats_leaves_them_floats():
 
 def test_a_lone_censored_cell_is_no_label():
     assert open_container(pd.DataFrame({"a": ["<0.05"]}), {}).censored.limits.tolist() == [0.05]
+
+
+def test_a_record_batch_comes_back_as_one():
+    batch = pa.record_batch({"a": [1.0, None, 3.0], "n": [1, None, None]})
+    container = open_container(batch, {})
+    values = np.array([[1, 1], [2, 5], [3, np.nan]])
+    assert container.restore(values).equals(pa.record_batch({"a": [1.0, 2, 3], "n": [1, 5, None]}))
+
+
+@pytest.mark.parametrize("label", ["CET", "CEST", "Logger time"])
+def test_the_label_of_a_fixed_offset_brings_no_summer_time(label):
+    zone = datetime.timezone(datetime.timedelta(hours=1), label)
+    frame = pd.DataFrame({"a": 1.0}, pd.date_range("2024", periods=12, freq="MS", tz=zone))
+    axis = open_container(frame, {}).axis()
+    np.testing.assert_allclose(axis.local - axis.at, 1 / 24)
+
+
+@pytest.mark.parametrize("key", ["_FillValue", "missing_value"])
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_a_gap_mark_among_the_attributes_of_a_variable(key, dtype):
+    array = xarray.DataArray(np.array([18, 19.1, 22]).astype(dtype), attrs={key: 19.1})
+    for data in (array, array.to_dataset(name="a")):
+        np.testing.assert_array_equal(open_container(data, {}).values[:, 0], [18, np.nan, 22])
+
+
+@pytest.mark.parametrize(
+    ("fill", "are_bounds", "stays_packed"),
+    [(2.5, False, True), (2.55, True, False), (20, False, False), (-12.8, False, False)],
+)
+def test_a_variable_stays_packed_only_where_that_loses_nothing(
+    fill, are_bounds, stays_packed, tmp_path
+):
+    data = xarray.Dataset({"a": ("time", [1.0, np.nan, 3.0], {"units": "K"})})
+    data["a"].encoding = {"dtype": "int8", "scale_factor": 0.1, "_FillValue": -128}
+    values = np.array([[1], [fill], [3]])
+    open_container(data, {}).restore(values, numbers_only=are_bounds).to_netcdf(tmp_path / "a.nc")
+    saved = xarray.load_dataset(tmp_path / "a.nc")["a"]
+    np.testing.assert_allclose(saved, values[:, 0], rtol=1e-6)
+    assert (saved.encoding["dtype"] == "int8", saved.attrs) == (stays_packed, {"units": "K"})
