@@ -1,5 +1,6 @@
 """fastimpute as a guest in another program."""
 
+import compileall
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ from numpy.testing import assert_array_equal
 
 import fastimpute
 from fastimpute.imputers.estimators import make_imputer
+from fastimpute.kernels import numba_internals
 from fastimpute.kernels.policy import kernel
 
 PACKAGE = Path(fastimpute.__file__).parent
@@ -25,6 +27,7 @@ SMALL_FILL = """
     import fastimpute, numpy
     print(fastimpute.impute(numpy.array([0, numpy.nan, 4]), "linear").filled[1])
 """
+NO_CACHE_SETTINGS = {"NUMBA_CACHE_DIR": "", "NUMBA_CACHE_LOCATOR_CLASSES": ""}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -73,12 +76,11 @@ def copy_of_package(folder):
 
 def test_an_install_with_no_writable_cache_folder_still_fills(tmp_path):
     """Files stand where the folders would go, which stops even an administrator."""
-    for marker in (copy_of_package(tmp_path) / "kernels").rglob("__init__.py"):
-        (blocked := marker.with_name("__pycache__")).touch()
+    (blocked := copy_of_package(tmp_path) / "kernels" / "__pycache__").touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(blocked))
-    settings = {"folder": tmp_path, "NUMBA_CACHE_DIR": "", **homes}
+    settings = {"folder": tmp_path, **NO_CACHE_SETTINGS, **homes}
     assert output(start(SMALL_FILL, **settings)) == "2.0"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
     refused = start("from fastimpute.cli import main; main(['warmup'])", **settings)
     assert "NUMBA_CACHE_DIR" in refused.communicate()[1]
 
@@ -93,49 +95,88 @@ def test_two_processes_compile_into_one_empty_cache(tmp_path):
 
 
 @pytest.fixture
-def toy(tmp_path):
+def toy(tmp_path, monkeypatch):
     """Loads a new copy of a small kernel, as a new process would, with its cache in tmp_path."""
-    source = tmp_path / "toy.py"
-    source.write_text("def double(x):\n    return 2 * x\n")
+    monkeypatch.setattr(numba_internals, "cache_folders", lambda: ([tmp_path], tmp_path))
 
     def load():
         module = types.ModuleType("fastimpute.kernels.policy")
-        exec(compile(source.read_text(), source, "exec"), vars(module))
+        exec("def double(x):\n    return 2 * x\n", vars(module))
         return kernel()(module.double)
 
     return load
 
 
-def cache_files(compiled):
-    return sorted(Path(compiled.stats.cache_path).glob("*.nb?"))
-
-
-@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
-@pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:-99], lambda old: old[::-1]])
-def test_a_damaged_cache_is_rebuilt(toy, suffix, damage):
-    (first := toy())(1)
-    (path,) = (path for path in cache_files(first) if path.suffix == suffix)
+@pytest.mark.parametrize(
+    "damage",
+    [lambda old: b"", lambda old: old[:-99], lambda old: old[:999] + old[999:][::-1]],
+)
+def test_a_damaged_cache_is_rebuilt(toy, tmp_path, damage):
+    toy()(1)
+    (path,) = tmp_path.iterdir()
     path.write_bytes(damage(path.read_bytes()))
-    assert toy()(2) == 4
+    assert (second := toy())(2) == 4
+    assert not second.stats.cache_hits
     assert (third := toy())(3) == 6
     assert third.stats.cache_hits
 
 
-def test_cache_files_that_cannot_be_read_or_removed_are_skipped(toy):
-    (first := toy())(1)
-    for path in cache_files(first):
-        path.unlink()
-        path.mkdir()
+def test_cache_files_that_cannot_be_read_or_replaced_are_skipped(toy, tmp_path):
+    toy()(1)
+    (path,) = tmp_path.iterdir()
+    path.unlink()
+    path.mkdir()
     assert toy()(2) == 4
 
 
-def test_a_cache_on_a_full_disk_is_skipped(toy, monkeypatch):
+def test_a_cache_on_a_full_disk_is_skipped(toy, tmp_path, monkeypatch):
     def refuse(*paths):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(os, "replace", refuse)
-    assert (first := toy())(1) == 2
-    assert not cache_files(first)
+    monkeypatch.setattr(Path, "write_bytes", refuse)
+    assert toy()(1) == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_each_processor_and_signature_has_a_file(toy, tmp_path, monkeypatch):
+    for hits in (0, 2):
+        for name in ("one processor", "another"):
+            monkeypatch.setattr(numba_internals, "processor", lambda name=name: name)
+            double = toy()
+            assert (double(1), double(0.25)) == (2, 0.5)
+            assert sum(double.stats.cache_hits.values()) == hits
+    assert len(list(tmp_path.iterdir())) == 4
+
+
+COUNTED_FILL = """
+    import numpy, fastimpute
+    from fastimpute.kernels.numba_internals import watch_compiling
+    with watch_compiling((compiled := []).append):
+        filled = fastimpute.impute(numpy.array([0, numpy.nan, 4]), "linear").filled
+    print(filled[1], any(compiled), fastimpute.__file__)
+"""
+
+
+def test_a_moved_cache_serves_a_zipped_install_from_a_folder_that_is_not_writable(tmp_path):
+    output(start(SMALL_FILL, NUMBA_CACHE_DIR=str(tmp_path / "built")))
+    moved = (tmp_path / "built").rename(tmp_path / "moved")
+    copy_of_package(tmp_path / "source")
+    archive = shutil.make_archive(tmp_path / "program", "zip", tmp_path / "source")
+    # Permissions do not stop an administrator.
+    code = "import os; os.access = lambda *path: False" + textwrap.dedent(COUNTED_FILL)
+    settings = {"NUMBA_CACHE_DIR": str(moved), "XDG_CACHE_HOME": str(tmp_path)}
+    found = output(start(code, folder=tmp_path, PYTHONPATH=archive, **settings))
+    assert found.startswith(f"2.0 False {archive}")
+
+
+def test_an_install_without_source_fills_and_keeps_its_kernels(tmp_path):
+    package = copy_of_package(tmp_path)
+    assert compileall.compile_dir(package, quiet=1, legacy=True)
+    for source in package.rglob("*.py"):
+        source.unlink()
+    for compiles in (True, False):
+        found = output(start(COUNTED_FILL, folder=tmp_path, **NO_CACHE_SETTINGS))
+        assert found == f"2.0 {compiles} {package / '__init__.pyc'}"
 
 
 def test_the_cache_follows_callees_and_flags_and_nothing_else(tmp_path):
@@ -144,7 +185,7 @@ def test_the_cache_follows_callees_and_flags_and_nothing_else(tmp_path):
     (kernels / "caller.py").write_text(
         "from fastimpute.kernels.series import callee\n"
         "from fastimpute.kernels.policy import kernel\n"
-        "print(kernel()(lambda: 1).py_func.__qualname__)\n"
+        "print(kernel()(lambda: 1)._cache._file_name(()))\n"
     )
 
     def name_after(edits):

@@ -191,15 +191,16 @@ def warmup() -> None:
 
     \b
     In a container image, after installing:
-      ENV NUMBA_CACHE_DIR=/var/cache/fastimpute
+      ENV NUMBA_CACHE_DIR=/var/cache/numba
+      ENV NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx2
       RUN fastimpute warmup
     """
     start = time.perf_counter()
     with progress("Warming up") as update:
-        from fastimpute.kernels.compiling import is_cached
+        from fastimpute.kernels.numba_internals import cache_folders
         from fastimpute.warming import warm_up
 
-        if not is_cached():
+        if cache_folders()[1] is None:
             raise OSError("No cache folder is writable. Set NUMBA_CACHE_DIR to one that is.")
 
         warm_up(update.tell)

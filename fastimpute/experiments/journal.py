@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.experiments.preparation import Dataset
-from fastimpute.version import __version__
+from fastimpute.version import __version__, package_digest
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 _IN_CODE_VERSION = {"builtins", "fastimpute", "numba", "numpy", "pandas", "sklearn", "scipy"}
@@ -38,11 +38,8 @@ Entry = tuple[str, int, list[float], str]
 @functools.cache
 def code_version() -> str:
     """Our version, a digest of our source, and the versions of the libraries that compute."""
-    source = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix):
-        source.update(path.read_bytes().replace(b"\r\n", b"\n"))
     libraries = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
-    return f"fastimpute {__version__} ({source.hexdigest()[:12]}), {libraries}"
+    return f"fastimpute {__version__} ({package_digest()}), {libraries}"
 
 
 def digest(*parts: Any) -> str:

@@ -12,16 +12,15 @@ import pkgutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
-import numba
 from numba.extending import is_jitted
 
-from fastimpute.kernels.numba_internals import cache_folder, compile_for, files_of
+from fastimpute.kernels.numba_internals import cache_folders, compile_for, is_on_disk
 from fastimpute.kernels.threads import thread_count
 
-SIGNATURES = Path(__file__).with_name("signatures.json")
+SIGNATURES = resources.files("fastimpute.kernels") / "signatures.json"
 _MOST_WORKERS = 7  # each takes 200 MB, and a second to start
 
 
@@ -35,12 +34,12 @@ def kernel_named(name: str) -> Any:
     return pkgutil.resolve_name(f"fastimpute.kernels.{name}")
 
 
-def _awaits_compiling(name: str) -> bool:
+def _awaits_compiling(name: str, arguments: list[Any]) -> bool:
     try:
         kernel = kernel_named(name)
+        return is_jitted(kernel) and not is_on_disk(kernel, arguments)
     except (ImportError, AttributeError):  # a developer has yet to write the list again
         return False
-    return is_jitted(kernel) and bool(cache_folder(kernel)) and not files_of(kernel)
 
 
 @contextlib.contextmanager
@@ -52,9 +51,11 @@ def compile_ahead(job: str | None, n_jobs: int | None = None) -> Iterator[None]:
     """
     listed = _listed(job)
     count = min(thread_count(n_jobs) - 1, _MOST_WORKERS, len(listed) // 4)
+    if cache_folders()[1] is None:
+        count = 0
     if count and job is not None:
-        least_shared = min(listed, key=lambda entry: len(entry[1]))[0]
-        count *= _awaits_compiling(least_shared)
+        name, _, arguments = min(listed, key=lambda entry: len(entry[1]))  # the least shared
+        count *= _awaits_compiling(name, arguments)
     command = [sys.executable, "-P", "-m", __name__, job or "", str(count)]
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     silent: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
@@ -69,15 +70,6 @@ def compile_ahead(job: str | None, n_jobs: int | None = None) -> Iterator[None]:
 def _compile_share(job: str, workers: str, place: str) -> None:
     for name, _, arguments in _listed(job or None)[int(place) :: int(workers)]:
         compile_for(kernel_named(name), arguments)
-
-
-def is_cached() -> bool:
-    """Whether compiled kernels can be kept on disk."""
-    try:
-        numba.njit(cache=True)(is_cached)
-    except RuntimeError:
-        return False
-    return True
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, helper
-from fastimpute.kernels.simd import DOUBLES, item, load, padded, put, splat, total
+from fastimpute.kernels.simd import DOUBLES, MANY_REGISTERS, item, load, padded, put, splat, total
 from fastimpute.kernels.threads import chunks, run_tasks
 
 _PART_WORK = 2**27
@@ -25,35 +25,42 @@ def _add_outer(s: Any, Z: Floats, i: int, j: int, z: Any) -> Any:
         s[1] + z * item(Z, (i, j + 1)),
         s[2] + z * item(Z, (i, j + 2)),
         s[3] + z * item(Z, (i, j + 3)),
-        s[4] + z * item(Z, (i, j + 4)),
-        s[5] + z * item(Z, (i, j + 5)),
-        s[6] + z * item(Z, (i, j + 6)),
-        s[7] + z * item(Z, (i, j + 7)),
     )
 
 
 @helper(inline=True)
 def _add_tile(G: Floats, j: int, k: int, tile: Any) -> None:
-    for a in range(DOUBLES):
+    for a in range(len(tile)):
         put(G, (j + a, k), load(G, (j + a, k)) + tile[a])
 
 
 @helper()
 def add_gram(Z: Floats, rows: int, G: Floats) -> None:
-    """G += ZᵀZ over the first `rows`, in the 8 × 8 tiles on and above the diagonal."""
+    """G += ZᵀZ over the first `rows`, in the 8 × 8 blocks on and above the diagonal.
+
+    A pass over the rows sums a 4 × 8 tile or, with many registers, up to four tiles.
+    """
     o, width = splat(0.0), Z.shape[1]
-    for j in range(0, width, DOUBLES):
-        for k in range(j, width, 2 * DOUBLES):
-            left = right = (o, o, o, o, o, o, o, o)
-            if k + DOUBLES < width:  # two tiles at once halve the loads per product
+    for j in range(0, width, DOUBLES if MANY_REGISTERS else 4):
+        for k in range(j - j % DOUBLES, width, 2 * DOUBLES if MANY_REGISTERS else DOUBLES):
+            tile = below = right = below_right = (o, o, o, o)
+            if MANY_REGISTERS and k + DOUBLES < width:
                 for i in range(rows):
-                    left = _add_outer(left, Z, i, j, load(Z, (i, k)))
-                    right = _add_outer(right, Z, i, j, load(Z, (i, k + DOUBLES)))
+                    z, z_right = load(Z, (i, k)), load(Z, (i, k + DOUBLES))
+                    tile = _add_outer(tile, Z, i, j, z)
+                    right = _add_outer(right, Z, i, j, z_right)
+                    below = _add_outer(below, Z, i, j + 4, z)
+                    below_right = _add_outer(below_right, Z, i, j + 4, z_right)
                 _add_tile(G, j, k + DOUBLES, right)
+                _add_tile(G, j + 4, k + DOUBLES, below_right)
             else:
                 for i in range(rows):
-                    left = _add_outer(left, Z, i, j, load(Z, (i, k)))
-            _add_tile(G, j, k, left)
+                    tile = _add_outer(tile, Z, i, j, load(Z, (i, k)))
+                    if MANY_REGISTERS:
+                        below = _add_outer(below, Z, i, j + 4, load(Z, (i, k)))
+            _add_tile(G, j, k, tile)
+            if MANY_REGISTERS:
+                _add_tile(G, j + 4, k, below)
 
 
 @helper()

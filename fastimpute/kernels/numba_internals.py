@@ -1,16 +1,19 @@
 """Every use of numba that its public API does not cover. Check these before raising numba's cap.
 
-They are the disk cache, which here is never stale and is rebuilt where it fails; argument types as
-JSON; the compiler's events; and the addresses of array items in generated code.
+They are the disk cache; the processor that code is made for; argument types as JSON; the compiler's
+events; and the addresses of array items in generated code.
 """
 
 import contextlib
 import functools
 import hashlib
+import os
+import pickle
 import pkgutil
 import re
-import uuid
+import zlib
 from collections.abc import Callable, Iterator
+from importlib import machinery, resources
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, compiler, event, registry, runtime, serialize
+from numba.misc.appdirs import user_cache_dir
+
+from fastimpute.atomic import atomic_path
+from fastimpute.version import package_digest
 
 # Compiler options that leave out entry points which nothing calls, and so shorten the compile.
 NO_C_ENTRY = {"no_cfunc_wrapper": True}
@@ -32,66 +39,107 @@ _NEVER_COMPILED = {"policy", "threads"}
 
 
 @functools.cache
+def processor() -> str:
+    """The platform, model and features that kernels are compiled for."""
+    return " ".join(registry.cpu_target.target_context.codegen().magic_tuple())
+
+
+@functools.cache
 def _source_digest(module: str) -> str:
     """Hash a kernel module with every kernel module that it imports."""
-    path = Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py")
-    source = path.read_text("utf-8")
+    kernels = resources.files("fastimpute.kernels")
+    file = kernels / f"{module.replace('.', '/')}.py"
+    if not file.is_file():  # an install without source
+        return package_digest()
+    source = file.read_text("utf-8")
     siblings = []
     for name, members in _SIBLING_IMPORT.findall(source):
-        if Path(__file__).parent.joinpath(*name.split("."), "__init__.py").exists():
+        if (kernels / name.replace(".", "/") / "__init__.py").is_file():
             siblings += [f"{name}.{member}" for member in _MEMBER.findall(members.split("#")[0])]
         elif name not in _NEVER_COMPILED:
             siblings.append(name)
-    return _digest(source + "".join(map(_source_digest, siblings)))
+    return _digest(source, *map(_source_digest, siblings))
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:16]
+
+
+def _candidate_folders() -> Iterator[Path]:
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR, "fastimpute")
+    elif os.environ.get("NUMBA_CACHE_LOCATOR_CLASSES"):
+        with contextlib.suppress(RuntimeError):  # they found no folder
+            yield Path(caching.FunctionCache(_digest).cache_path)
+    yield Path(__file__).with_name("__pycache__")
+    yield Path(user_cache_dir("numba", False), "fastimpute")
+
+
+@functools.cache
+def cache_folders() -> tuple[list[Path], Path | None]:
+    """The folders to read, up to the first that is writable; and that one, if there is any."""
+    folders = []
+    for folder in _candidate_folders():
+        folders.append(folder.absolute())
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folders, folders[-1]
+    return folders, None
+
+
+class DiskCache(caching.NullCache):
+    """A file for each compiled kernel, named after all that went into it.
+
+    numba's cache watches only a function's own file, is tied to the package's path, must be
+    writable to be read, and has an index that two processes can spoil.
+    """
+
+    def __init__(self, function: Any, flags: str) -> None:
+        module = function.__module__.removeprefix("fastimpute.kernels.")
+        self.kernel_name = f"{module}:{function.__name__}"
+        self._stem = f"{module}.{function.__name__.strip('<>')}"
+        python = machinery.EXTENSION_SUFFIXES[0]
+        self._origin = _digest(flags, _source_digest(module), numba.__version__, python)
+
+    @property
+    def cache_path(self) -> str:
+        return str(cache_folders()[0][-1])
+
+    def _file_name(self, signature: Any) -> str:
+        return f"{self._stem}-{_digest(self._origin, processor(), *signature)}.nbc"
+
+    def files(self, signature: Any) -> list[Path]:
+        paths = (folder / self._file_name(signature) for folder in cache_folders()[0])
+        return list(filter(os.path.isfile, paths))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Loading needs only this part of the compiler's start-up, which is a tenth of it.
+        runtime.rtsys.initialize(context)
+        for path in self.files(signature):
+            with contextlib.suppress(OSError, zlib.error):  # a damaged file fails its checksum
+                stored = pickle.loads(zlib.decompress(path.read_bytes()))
+                return compiler.CompileResult._rebuild(context, *stored)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        folder = cache_folders()[1]
+        if folder and not compiled.library.has_dynamic_globals:
+            stored = zlib.compress(serialize.dumps(compiled._reduce()), level=0)
+            path = folder / self._file_name(signature)
+            with contextlib.suppress(OSError), atomic_path(path) as draft:
+                draft.write_bytes(stored)
 
 
 def keep_on_disk(kernel: Any, flags: str) -> Any:
-    """Cache what numba compiles for `kernel`, if any cache folder is writable."""
-    if not hasattr(kernel, "py_func"):  # NUMBA_DISABLE_JIT is set
-        return kernel
-    # numba names cache files after the function, and watches only the function's own file.
-    module = kernel.py_func.__module__.removeprefix("fastimpute.kernels.")
-    kernel.py_func.__qualname__ += "_" + _digest(flags + _source_digest(module))
-    with contextlib.suppress(RuntimeError):  # no folder is writable
-        kernel.enable_caching()
-        kernel.compile = lambda signature: load_or_compile(kernel, signature)
+    if hasattr(kernel, "py_func"):  # unless NUMBA_DISABLE_JIT is set
+        kernel._cache = DiskCache(kernel.py_func, flags)
     return kernel
 
 
-def load_or_compile(kernel: Any, signature: Any) -> Any:
-    """Call numba's `compile`. If the cache is damaged or cannot be written, compile without it."""
-    try:
-        return type(kernel).compile(kernel, signature)
-    except numba.NumbaError:
-        raise
-    except Exception:  # pickle and the file system each have many ways to fail
-        _discard_files(kernel)
-    # A kernel that compiled but could not be saved is in memory, so this returns it at once.
-    with contextlib.suppress(OSError):
-        type(kernel).compile(kernel, signature)
-    return type(kernel).compile(kernel, signature)
-
-
-def cache_folder(kernel: Any) -> str:
-    """Empty if the kernel is not cached."""
-    return kernel.stats.cache_path or ""
-
-
-def files_of(kernel: Any) -> list[Path]:
-    return list(Path(cache_folder(kernel)).glob(f"*.{kernel.py_func.__qualname__}-*.nb?"))
-
-
-def _discard_files(kernel: Any) -> None:
-    try:
-        for path in files_of(kernel):
-            path.unlink(missing_ok=True)
-    except OSError:  # they are not ours to delete, so look under another name
-        kernel.py_func.__qualname__ += "_" + uuid.uuid4().hex[:6]
-        kernel.enable_caching()
+def is_on_disk(kernel: Any, arguments: list[Any]) -> bool:
+    """Whether a kernel is cached for argument types as `described` gives them."""
+    return bool(kernel._cache.files(tuple(map(type_of, arguments))))
 
 
 def described(kind: Any) -> Any:

@@ -34,7 +34,7 @@ def kernel(*, exact: bool = False) -> Callable[[Function], Function]:
     """Compile a serial, GIL-free entry point on first call, and cache it on disk.
 
     `exact` forbids reassociation. Call a kernel with one set of types only (see `as_array`):
-    each other layout compiles again, and the cache has no lock for a second signature.
+    each other layout compiles again.
     """
     compiler: Any = numba.njit(**_options(exact))
     return lambda function: keep_on_disk(compiler(function), _FLAGS)

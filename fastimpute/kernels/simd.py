@@ -17,10 +17,13 @@ from llvmlite import ir
 from numba import extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from fastimpute.kernels.numba_internals import address_of
+from fastimpute.kernels.numba_internals import address_of, processor
 from fastimpute.kernels.policy import Floats, helper
 
 SINGLES, DOUBLES = 16, 8
+# AVX-512's registers hold 32 `Lanes`. Those of AVX2 and NEON hold 8, so a loop that carries more
+# than 5 or 6 spills them to memory.
+MANY_REGISTERS = "+avx512f" in processor()
 _INT = ir.IntType(32)
 # Callers leave out the first parameter, which numba's own annotations do not show.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic

@@ -17,6 +17,13 @@ from fastimpute.kernels.pls import PLSFit, add_fold_grams
 
 PACKAGE = Path(fastimpute.__file__).parent
 OF_NUMBA = [
+    "core.caching.FunctionCache",
+    "core.caching.NullCache",
+    "core.compiler.CompileResult._rebuild",
+    "core.compiler.CompileResult._reduce",
+    "core.codegen.CPUCodegen.magic_tuple",
+    "core.runtime.rtsys.initialize",
+    "misc.appdirs.user_cache_dir",
     "core.cgutils.get_item_pointer",
     "core.cgutils.unpack_tuple",
     "core.event.Listener",
@@ -25,7 +32,7 @@ OF_NUMBA = [
     "types.BaseTuple.from_types",
     "types.NumPyRandomGeneratorType",
 ]
-OF_A_KERNEL = ["enable_caching", "stats.cache_path", "py_func.__qualname__"]
+OF_A_KERNEL = ["_cache.load_overload", "stats.cache_path", "py_func"]
 OPTIONS = ["no_cfunc_wrapper", "no_cpython_wrapper"]
 
 
@@ -48,9 +55,9 @@ def test_argument_types_survive_json():
 
 
 def test_no_other_file_uses_them():
-    names = [name.rpartition(".")[2] for name in OF_NUMBA] + OPTIONS
+    names = [name.rpartition(".")[2] for name in OF_NUMBA if "rtsys" not in name] + OPTIONS
     private = re.compile(
-        "|".join([r"numba\.core", "enable_caching", "cache_path", "py_func", *names])
+        r"\b(?:" + "|".join([r"numba\.core", "cache_path", "py_func", *names]) + r")\b"
     )
     users = [path.name for path in PACKAGE.rglob("*.py") if private.search(path.read_text("utf-8"))]
     assert users == ["numba_internals.py"]
