@@ -11,11 +11,13 @@ from fastimpute.engine import notes
 from fastimpute.engine.job import Job, Step
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.columns import blank, summarise
+from fastimpute.kernels.live_rows import RowUnits
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Continuous, Encoded, Kind, Variable
 from fastimpute.kinds.metadata import LABEL, are_identifiers
 from fastimpute.kinds.recognition import KINDS
+from fastimpute.kinds.skewed import Skewed
 from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
 from fastimpute.methods.fallback import without_a_model
@@ -149,6 +151,14 @@ class Encoding(Step):
         for k in self.n_labels.nonzero()[0].tolist():
             plain[plain[:, k] >= self.n_labels[k], k] = np.nan  # unseen at fit, so it says nothing
         return plain
+
+    def row_units(self, kinds: Sequence[Kind]) -> RowUnits:
+        scales = np.full((6, len(self.origin)), np.nan)
+        scales[:2] = self.center, self.scale
+        for k, j in enumerate(self.origin.tolist()):
+            if isinstance(kind := kinds[j], Skewed):
+                scales[2:, k] = kind.power, kind.unit, kind.top, kind.lift
+        return RowUnits(self.origin, scales)
 
     def table(self, job: Job, standard: Floats) -> StandardTable:
         """The `standard` values of the job's rows, with all that describes their columns."""

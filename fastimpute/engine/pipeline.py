@@ -39,7 +39,7 @@ SomeStep = TypeVar("SomeStep", bound=Step)
 _NO_FILLS = unfilled(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-@dataclass
+@dataclass(eq=False)
 class Pipeline:
     """All that a fit learns: the columns, each site's state at the end, and the steps."""
 

@@ -30,10 +30,11 @@ from fastimpute.kernels import live_rows
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.base import Encoded, Variable
+from fastimpute.kinds.skewed import Skewed
 from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.codes import LOGGER_CODES, code_rule
+from fastimpute.tables.codes import SUSPECT_NUMBERS, code_rule
 from fastimpute.tables.fills import (
     FALLBACK,
     FIRST_MODEL,
@@ -47,7 +48,6 @@ from fastimpute.tables.intake import blank_codes, blank_stated, refuse_infinity
 from fastimpute.tables.normal import normal_quantile
 from fastimpute.tables.table import Table, history_of_columns
 
-_SUSPECT = np.append(LOGGER_CODES, 0.0)
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
@@ -89,22 +89,27 @@ class Stream:
         self._watch = None if detector is None else detector.watch()
 
         kinds = pipeline.step(ColumnKinds)
-        self._kinds, self._special = kinds.kinds, kinds.special
-        self._refutable = kinds.refutable(schema.is_declared)
+        self._kinds = kinds.kinds
+        # The kernels for a row handle skewed columns themselves.
+        self._special = [j for j in kinds.special if not isinstance(self._kinds[j], Skewed)]
+        self._refutable = [j for j in kinds.refutable(schema.is_declared) if j in self._special]
         self._lifted: list[int] = []
         # A cumulative fill goes on from the one before: its value and bounds, and its place.
         self._running: dict[int, tuple[Floats, float]] = {}
 
         self._encoding = encoding = pipeline.step(Encoding)
-        self._encoded = [j for j in encoding.places if self._kinds[j].encoded]
+        self._encoded = [
+            j for j in self._special if j in encoding.places and self._kinds[j].encoded
+        ]
         self._label_codes = [
             (j, plain.start, {label: code for code, label in enumerate(labels)})
             for j, plain in encoding.places.items()
             if (labels := schema.labels.get(schema.columns[j]))
         ]
-        self._units = np.array([encoding.center, encoding.scale])
+        self._units = encoding.row_units(self._kinds)
+        self._z = normal_quantile(method.level)
         self._standard = np.empty(len(encoding.origin))
-        self._answers = np.empty((3, len(encoding.origin)))
+        self._answers = np.empty((4, len(encoding.origin)))
         job = self._job(np.full(len(schema.columns), np.nan), float(self._history.end[0]))
         job.standard = self._columns = encoding.table(job, np.empty((0, len(encoding.origin))))
         fitted = pipeline.step(Modelling).fitted
@@ -182,14 +187,14 @@ class Stream:
             faults = {f.column: f.name for f in watch.faults if f.column not in vouched} | faults
         out, by_fallback = self._estimate(levelled, at, entries)
         if watch and is_eventful:
-            added = normal_quantile(self._method.level) * np.sqrt(watch.variance)
+            added = self._z * np.sqrt(watch.variance)
             out[1:] = out[0] + [[-1], [1]] * np.hypot(out[1:] - out[0], added)
             out += watch.shift
 
         live_rows.hold_row(self._limits, sound, out)
         if self._relations and self._relations.are_strained(out[:1]):
             self._relations = self._relations.unbroken(sound[None])
-            sd = np.nan_to_num(out[2] - out[1]) / (2 * normal_quantile(self._method.level))
+            sd = np.nan_to_num(out[2] - out[1]) / (2 * self._z)
             sd = np.where(np.isnan(sound), sd, np.nan)[None]
             enforce(self._relations, out[:1], sd, self._schema, self._kinds, self._limits.seen)
         live_rows.close_row(self._rules, self._history, sound, levelled, at, out)
@@ -215,7 +220,7 @@ class Stream:
         raised = [
             f for f in flags if not pd.isna(entries[f.column]) and f.condemns(entries[f.column])
         ]
-        is_suspect = live_rows.is_suspect(given, self._limits.seen, schema.limits, _SUSPECT)
+        is_suspect = live_rows.is_suspect(given, self._limits.seen, schema.limits, SUSPECT_NUMBERS)
         if not (is_suspect or raised or (review and review.rejected)):
             return given, {}
         job = self._job(given, at, stamp)
@@ -254,7 +259,7 @@ class Stream:
     def _estimate(self, row: Floats, at: float, entries: Any) -> tuple[Floats, list[int]]:
         """The row with its fills and their bounds (3, columns), and the columns that fell back."""
         encoding, standard, answers = self._encoding, self._standard, self._answers
-        live_rows.standardise_row(row, encoding.origin, self._units, standard, answers)
+        live_rows.standardise_row(self._units, row, standard, answers)
         for j, k, codes in self._label_codes:
             standard[k] = codes.get(entries[j], np.nan)
         for j in self._encoded:
@@ -268,13 +273,13 @@ class Stream:
             self._tracker.step(standard, at, answers)
 
         out, by_fallback = np.empty((3, len(row))), []
-        left = live_rows.restore_row(row, encoding.origin, self._units, answers, out)
+        left = live_rows.restore_row(self._units, row, answers, self._z, out)
         is_left = left > len(self._form.texts) or (left and self._label_codes)
         if is_left:
             by_fallback = np.flatnonzero(np.isnan(out[0]) & self._schema.is_sensor).tolist()
         if by_fallback:
             self._fall_back(row, at)
-            live_rows.restore_row(row, encoding.origin, self._units, answers, out)
+            live_rows.restore_row(self._units, row, answers, self._z, out)
         for j in self._special:
             if row[j] == row[j]:
                 self._running.pop(j, None)
@@ -291,9 +296,9 @@ class Stream:
         """Add the fallback's answers for the plain columns that the tracker left."""
         table = self._encoding.table(self._job(row, at), self._standard[None])
         columns = table.gaps[1]
-        fills = Fills(*table.gaps, *self._answers[:, columns])
+        fills = Fills(*table.gaps, *self._answers[:3, columns])
         fall_back(fills, table, self._method.level)
-        self._answers[:, columns] = fills.values, fills.lower, fills.upper
+        self._answers[:3, columns] = fills.values, fills.lower, fills.upper
 
     def _without_a_model(self, row: Floats, at: float, j: int) -> Floats:
         fills = unfilled(_FIRST_ROW, np.array([j]))
@@ -308,8 +313,8 @@ class Stream:
         kind, level = self._kinds[j], self._method.level
         parts = np.full((3, kind.width, 1), np.nan)
         if plain := self._encoding.places.get(j):
-            parts[..., 0] = restored(self._answers[:, plain], self._columns, plain)
-        sd = (parts[2] - parts[1]) / (2 * normal_quantile(level))
+            parts[..., 0] = restored(self._answers[:3, plain], self._columns, plain)
+        sd = (parts[2] - parts[1]) / (2 * self._z)
         at_reading = np.full(3, self._history.last[0, j]), self._history.last_at[0, j]
         before, last_at = self._running.get(j, at_reading)
         prediction = Encoded(_FIRST_ROW, parts[0], parts[1], parts[2], sd, sd * np.nan)

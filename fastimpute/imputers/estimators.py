@@ -5,6 +5,7 @@ from dataclasses import fields
 from functools import wraps
 from os import PathLike
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from fastimpute.engine.indicator import Indicator
 from fastimpute.engine.modelling import Modelling
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
+from fastimpute.engine.serving import RowServer, server_for
 from fastimpute.engine.stream import Stream
 from fastimpute.imputers import storage
 from fastimpute.imputers.storage.archive import refusal
@@ -31,6 +33,9 @@ from fastimpute.methods.mcmc import MCMC
 from fastimpute.methods.missforest import MissForestMethod
 from fastimpute.methods.mlp import MLP
 from fastimpute.methods.stepwise import Stepwise
+
+# By pipeline and level. They are kept out of the imputers, which `transform` must not change.
+_SERVERS: WeakKeyDictionary[Pipeline, dict[float, RowServer | None]] = WeakKeyDictionary()
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, FillMethod):
@@ -91,8 +96,20 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, FillMethod)
 
     def transform(self, X: Any) -> Any:
         """Return X filled, in its own type. Columns must be in the order of `fit`."""
+        if (server := self._row_server()) and (filled := server.transform(X)) is not None:
+            return filled
         filler = self._fitted_filler()
         return filler.output_of(filler.impute(X, any_order=False))
+
+    def _row_server(self) -> RowServer | None:
+        """The quick way for a few rows, unless an option that can change after `fit` is in use."""
+        has_rules = self.max_gap is not None or self.review is not None or self.add_indicator
+        if has_rules or type(self.missing) is not str or "pipeline_" not in vars(self):
+            return None
+        servers = _SERVERS.setdefault(self.pipeline_, {})
+        if self.level not in servers:
+            servers[self.level] = server_for(self.filler().method, self.pipeline_)
+        return servers[self.level]
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns that `transform` returns."""

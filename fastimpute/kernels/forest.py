@@ -193,7 +193,9 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
 
 
 @kernel()
-def _walk(trees: Trees, X: Singles, rows: Indices, stride: int, out: Singles, walks: Ints) -> None:
+def walk_trees(
+    trees: Trees, X: Singles, rows: Indices, stride: int, out: Singles, walks: Ints
+) -> None:
     # Many walks advance a level at a time, so that their loads overlap and no branch is guessed.
     starts, links, values = trees
     n, t, r = X.shape[1], 0, 0
@@ -226,7 +228,7 @@ def leaf_values(trees: Trees, X: Singles, rows: Indices, stride: int = 0) -> Sin
     With a `stride`, tree t reads the rows `rows + t * stride`: a copy of its own.
     """
     out = np.empty((len(trees.starts) - 1, len(rows)), np.float32)
-    _walk(trees, X, rows, stride, out, np.empty(4 * _WALKS, np.int64))
+    walk_trees(trees, X, rows, stride, out, np.empty(4 * _WALKS, np.int64))
     return out
 
 

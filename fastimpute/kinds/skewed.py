@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.box_cox import all_from_scale, all_to_scale
+from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
 
 _LOPSIDED = 2.0  # the 95th percentile is this many times as far from the median as the 5th
@@ -23,8 +24,7 @@ _MOST_TRIED = 4000
 
 @dataclass(frozen=True)
 class Skewed(Kind):
-    """The scale is Box and Cox's, of 1 + y / `unit`. Below zero and above `top` it goes
-    on as a straight line, so that no small error of a model grows without end.
+    """`power`, `unit` and `top` give the scale of `kernels/box_cox.py`.
 
     A prediction is a median. It moves toward the mean by `lift` times its variance.
     """
@@ -65,28 +65,17 @@ class Skewed(Kind):
         spread = np.mean([np.log(e.std() + 1e-300) for e in errors or [z]])
         return float((self.power - 1) * np.mean(np.log1p(y.clip(0) / self.unit)) - spread)
 
-    def _bent(self, y: Floats | float) -> Floats:
-        log = np.log1p(y / self.unit)
-        return np.expm1(self.power * log) / self.power if self.power else log
-
-    @property
-    def _slope_at_top(self) -> float:
-        return float(self.unit * (1 + self.top / self.unit) ** (1 - self.power))
-
     def _forward(self, y: Floats) -> Floats:
-        within = y.clip(0, self.top)
-        return self._bent(within) + (y - within) / np.where(y < 0, self.unit, self._slope_at_top)
+        all_to_scale(as_array(y), self.power, self.unit, self.top, z := np.empty(len(y)))
+        return z
 
     def _back(self, z: Floats) -> Floats:
-        within = z.clip(0, self._bent(self.top))
-        log = np.log1p(self.power * within) / self.power if self.power else within
-        beyond = (z - within) * np.where(z < 0, self.unit, self._slope_at_top)
-        return self.unit * np.expm1(log) + beyond
+        return self._centres(z, z, 0.0)
 
     def _centres(self, medians: Floats, sd: Floats, lift: float) -> Floats:
-        """By Taylor, the mean is the median moved by half the variance times the curvature."""
-        curvature = (1 - self.power) / (1 + self.power * medians.clip(0))
-        return self._back(medians + np.nan_to_num(np.minimum(lift * curvature * sd, 1) * sd))
+        given = as_array(medians), as_array(sd), lift, self.power, self.unit, self.top
+        all_from_scale(*given, y := np.empty(len(medians)))
+        return y
 
     def encode(self, column: Variable) -> Floats:
         return self._forward(column.y)[None]

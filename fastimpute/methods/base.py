@@ -1,6 +1,6 @@
 """What a method is: its options, and its mathematics. The engine does everything else."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
@@ -21,6 +21,8 @@ from fastimpute.tables.table import StandardTable, Table
 
 Drivers = Hashable | Sequence[Hashable] | None
 Seed = int | np.random.RandomState | np.random.Generator | None
+# Fills one standardised row that has no place on an axis, into an `out` as a tracker's.
+RowFiller = Callable[[Floats, Floats], None]
 Fitted = TypeVar("Fitted")
 
 
@@ -30,8 +32,8 @@ class Tracker(Protocol):
     def step(self, row: Floats, at: float, out: Floats) -> None:
         """Take in one standardised row of the method's columns, later than all before it.
 
-        `out` is (3, columns) and all NaN. Write the value, lower and upper bound of each gap,
-        or leave it to the fallback.
+        `out` is (4, columns) and all NaN. Write the value, lower and upper bound of each gap,
+        and perhaps its SD; or leave it to the fallback.
         """
 
 
@@ -54,6 +56,10 @@ class Model(Generic[Fitted]):
     def warnings(self, fitted: Fitted) -> list[str]:
         """What a user must know of the fit itself."""
         return []
+
+    def row_filler(self, fitted: Fitted) -> RowFiller | None:
+        """A quick way to what `estimate` gives one unordered row, if there is any."""
+        return None
 
     def tracker(self, fitted: Fitted, table: StandardTable) -> Tracker | None:
         """The start of a stream. `table` has no rows, and only describes the columns."""

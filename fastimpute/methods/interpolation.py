@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.methods.base import FillMethod
+from fastimpute.methods.base import FillMethod, RowFiller
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.gaps import interpolate
 from fastimpute.tables.table import StandardTable, Table
@@ -58,3 +58,10 @@ class Mean(_Stateless):
 
     def fill_directly(self, table: Table) -> Floats:
         return table.summary.mean[table.gaps[1]]
+
+    def row_filler(self, fitted: None) -> RowFiller:
+        return _write_means
+
+
+def _write_means(row: Floats, out: Floats) -> None:
+    out[0] = 0.0

@@ -29,6 +29,8 @@ LOGGER_CODES = np.union1d(
     _CODES, _SINGLES[(np.abs(_SINGLES) % 1000 > 0) | (np.abs(_SINGLES) > 1e11)]
 )
 
+SUSPECT_NUMBERS = np.append(LOGGER_CODES, 0.0)  # a stray zero is a code of a kind
+
 _FAR_WIDTHS = 12  # ranges of the readings above them, which not even a heavy tail reaches
 _LIGHT_TAIL = 2.5  # times the lower half of the readings; an upper half within that ends abruptly
 _TOP_CODES = 999  # lower numbers at the top of a column, such as 99.9, are ordinary readings

@@ -53,13 +53,14 @@ def test_a_pushed_row_goes_in_and_out_as_in_numpy():
     assert live_rows.is_suspect(row, seen, wide, unseen[:1])
     assert live_rows.is_suspect(row, wide, seen, unseen[:0])
     assert not live_rows.is_suspect(row, wide, wide, unseen)
-    standard, answers, out = np.empty(5), np.zeros((3, 5)), np.empty((3, P))
-    live_rows.standardise_row(row, origin, scales, standard, answers)
+    standard, answers, out = np.empty(5), np.zeros((4, 5)), np.empty((3, P))
+    units = live_rows.RowUnits(origin, np.vstack([scales, np.full((4, 5), np.nan)]))
+    live_rows.standardise_row(units, row, standard, answers)
     assert_allclose(standard, (row[origin] - scales[0]) / scales[1])
-    answers[:, :4] = rng.normal(size=4) + np.array([[0], [-1], [1]])
-    assert live_rows.restore_row(row, origin, scales, answers, out) == 2
+    answers[:3, :4] = rng.normal(size=4) + np.array([[0], [-1], [1]])
+    assert live_rows.restore_row(units, row, answers, 2.0, out) == 2
     expected = np.full((3, P), np.nan)
-    expected[:, origin] = answers * scales[1] + scales[0]
+    expected[:, origin] = answers[:3] * scales[1] + scales[0]
     assert_allclose(out, expected := np.where(read, row, expected))
     live_rows.hold_row(limits, row, out)
     assert_array_equal(limits.seen, [np.fmin(seen[0], row), np.fmax(seen[1], row)])

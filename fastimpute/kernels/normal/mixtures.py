@@ -234,7 +234,7 @@ def _fill_row(
 
 
 @kernel()
-def _expect(
+def expect_mixtures(
     models: Components,
     X: Floats,
     classes: Ints,
@@ -273,7 +273,7 @@ def expected_sums(model: Components, X: Floats, classes: Ints, near: Bools) -> C
     """The expectation step, over the blocks `near` (rows, blocks) each row, which it narrows."""
     (blocks, p, _), count = model.mean.shape, model.labels.shape[1]
     sums = ComponentSums(lanes(blocks), lanes(blocks, p), lanes(blocks, p, p), lanes(blocks, count))
-    _expect(model, X, classes, near, row_buffers(blocks, p), sums, np.empty((0, 0)))
+    expect_mixtures(model, X, classes, near, row_buffers(blocks, p), sums, np.empty((0, 0)))
     return sums
 
 
@@ -286,7 +286,7 @@ def conditionals(models: Components, count: int, X: Floats, classes: Ints) -> Fl
     out = np.zeros((len(X), 2 * p + models.labels.shape[1]))
     near = np.ones((len(X), blocks), bool)
     if len(X):
-        _expect(models, X, classes, near, row_buffers(blocks, p), _NO_SUMS, out)
+        expect_mixtures(models, X, classes, near, row_buffers(blocks, p), _NO_SUMS, out)
     return out / count
 
 

@@ -36,7 +36,7 @@ class Blended(NamedTuple):
 
 
 @kernel()
-def _blend(
+def blend_into(
     columns: Ints,
     means: Floats,
     variances: Floats,
@@ -100,7 +100,7 @@ def blend(
     n = len(columns)
     widths = len(prior), CLASSES, SIGNS
     out = Blended._make([*np.empty((3, n)), *(np.empty((n, width)) for width in widths)])
-    _blend(columns, means, variances, around, W, prior, out)
+    blend_into(columns, means, variances, around, W, prior, out)
     return out
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from fastimpute.methods.auto.candidates.base import Effort
 from fastimpute.methods.auto.filling import fill_table
 from fastimpute.methods.auto.learning import learn
-from fastimpute.methods.auto.live import tracker_of
+from fastimpute.methods.auto.live import row_filler_of, tracker_of
 from fastimpute.methods.auto.model import TOO_FEW, AutoModel
-from fastimpute.methods.base import FillMethod, Tracker
+from fastimpute.methods.base import FillMethod, RowFiller, Tracker
 from fastimpute.options import check_choice, check_count
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills
@@ -81,6 +81,11 @@ class Auto(FillMethod[AutoModel | None]):
             return Fills(*table.gaps, np.full(gaps, np.nan), notes=[TOO_FEW] * bool(gaps))
         z = normal_quantile(self.level)
         return fitted.explained(*fill_table(fitted, table, self.n_jobs, z))
+
+    def row_filler(self, fitted: AutoModel | None) -> RowFiller | None:
+        if fitted is None or fitted.layout is not None:
+            return None
+        return row_filler_of(fitted, normal_quantile(self.level))
 
     def tracker(self, fitted: AutoModel | None, table: StandardTable) -> Tracker | None:
         if fitted is None:

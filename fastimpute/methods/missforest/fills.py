@@ -10,14 +10,14 @@ import numpy as np
 from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.forest import Indices
 from fastimpute.kernels.policy import Floats, Singles
+from fastimpute.kernels.row_blend import ROUGH_TREES, TREE_SWEEPS
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.missforest.errors import Donors, draw_column, margins
 from fastimpute.methods.missforest.sweeps import MissForest, consensus, started
 from fastimpute.methods.normal import normal_deviations, normal_fills
 from fastimpute.tables.normal import normal_quantile
 
-_SWEEPS, _TREE_SWEEPS, _DRAW_SWEEPS = 2, 2, 4
-_ROUGH_TREES = 16  # enough for the sweeps that only find a start
+_DRAW_SWEEPS = 4
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 8_000_000, 1_600_000
 _THREADED_WALKS = 100_000
 
@@ -62,8 +62,8 @@ class _Rows:
         out = np.empty((3, p, n))
         # Labels go first: numbers fitted to the commonest label would then vote to keep it.
         labels = [(j, rows) for j, rows in self.shared if self.model.n_labels[j]]
-        for j, rows in labels + self.shared * (_SWEEPS - 1):
-            answers = forests[j].first(_ROUGH_TREES).answers(self.X, rows)
+        for j, rows in labels + self.shared:
+            answers = forests[j].first(ROUGH_TREES).answers(self.X, rows)
             self.X[j, rows] = consensus(answers, self.model.n_labels[j])
         for j, rows in self.gaps:
             answers = forests[j].answers(self.X, rows)
@@ -72,7 +72,7 @@ class _Rows:
         # Each tree now fills a copy of its own, so that a value and its variance take in the
         # uncertainty of the row's other gaps.
         copies = np.tile(self.X, len(answers))
-        for j, rows in self.shared * _TREE_SWEEPS:
+        for j, rows in self.shared * TREE_SWEEPS:
             answers = forests[j].answers(copies, rows, stride=n)
             copies[j].reshape(-1, n)[:, rows] = answers
             self.X[j, rows] = consensus(answers, self.model.n_labels[j])

@@ -175,7 +175,7 @@ class SeriesTracker:
         else:
             self._out[:] = np.nan
             track_row(self._track, as_array(layout.sensors_of(row[None])[0]), t, self._out)
-            out[:, layout.origin[self._served]] = self._out[:, self._served]
+            out[:3, layout.origin[self._served]] = self._out[:, self._served]
 
 
 OWN_HISTORY = "own history"

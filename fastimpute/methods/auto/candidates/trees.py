@@ -20,6 +20,7 @@ from fastimpute.kernels.boosting import (
     sum_of_trees,
 )
 from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
+from fastimpute.kernels.row_blend import FOREST_VARIANCE
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.auto.candidates.base import (
     Candidate,
@@ -251,7 +252,6 @@ class RowTrees(Candidate):
 
 _FOREST_ROWS, _FOREST_CELLS = 500, 5000  # below which it took 2 to 6% from the blend's error
 _SETTINGS = Settings(n_trees=64, max_sweeps=3)
-_LEAST_VARIANCE = 1e-3
 
 
 @dataclass
@@ -282,4 +282,4 @@ class RowForest(Candidate):
             chosen = mean[cells, None] == np.arange(count)
             others = variance[cells, None]
             probabilities[j] = np.where(chosen, 1 - others, others / max(count - 1, 1))
-        return Prediction(mean, variance + _LEAST_VARIANCE, probabilities)
+        return Prediction(mean, variance + FOREST_VARIANCE, probabilities)
