@@ -311,6 +311,29 @@ class Imputation:
         frame = pd.DataFrame(said, pd.RangeIndex(len(fills.rows)))
         return frame.join(fills.details().drop(columns=frame.columns, errors="ignore"))
 
+    def explain(self, sensor: Any, at: Any, site: Any = None) -> pd.DataFrame:
+        """Why a cell has its value: a row for each `term`, whose `contribution`s add up to it.
+
+        `at` is the row's stamp. The term of an input is its name, with its reading as `value`.
+        A label has no parts, so its one row has the label as `value` and no contribution.
+        """
+        from fastimpute.engine.contributions import contributions
+
+        intake, fills = self._intake, self._fills
+        row, j = intake.cell_at(sensor, at, site)
+        cell = np.flatnonzero((fills.rows == row) & (fills.columns == j))
+        value = fills.values[cell[0]] if len(cell) else intake.table.values[row, j]
+        source = fills.names[fills.source[cell[0]] if len(cell) else OBSERVED]
+        if np.isnan(value):
+            raise ValueError(f"{sensor!r} was left unfilled at {intake.row_name(row)}.")
+        if labels := intake.container.labels.get(sensor):
+            term = source, labels[int(value)], np.nan
+        elif (self._made.values[cell] == value).any():  # else it is a reading, or was overruled
+            return contributions(self._job, self._pipeline, row, j, value, source)
+        else:
+            term = source, value, value
+        return pd.DataFrame([term], columns=["term", "value", "contribution"])
+
     def aggregate(self, period: Any, how: str = "auto") -> Totals:
         """Sums or means per period, such as "MS" or "D", with bounds. Without dates, `period` is a
         length along the axis. Absent rows and readings that were set aside are filled for it. A

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.messages import Message, Option
+from fastimpute.messages import Message, Option, some_of
 from fastimpute.tables.axis import Axis, row_axis, sort_rows
 from fastimpute.tables.codes import (
     CodeRule,
@@ -60,6 +60,24 @@ class Intake:
         if self.sites is None:
             return str(self.stamps[row])
         return f"{self.stamps[row]} of {site_name(self.sites.keys[self.table.axis.site_of[row]])}"
+
+    def cell_at(self, column: Any, stamp: Any, site: Any = None) -> tuple[int, int]:
+        """The row and the column of the table that the user means."""
+        table, rows = self.table, np.arange(len(self.table.values))
+        columns = list(table.columns)
+        if column not in columns or self.container.columns.index(column) in self.container.inert:
+            raise ValueError(f"No sensor is named {column!r}. The columns are: {some_of(columns)}.")
+        keys = self.sites.keys.to_flat_index().tolist() if self.sites else [None]
+        if site not in keys:
+            raise ValueError(f"`site` must be one of {some_of(keys)}, not {site!r}.")
+        rows = rows[table.axis.site_of == keys.index(site)]
+        try:
+            rows = np.ravel(rows[self.stamps[rows].get_loc(stamp)])
+        except (KeyError, TypeError, pd.errors.InvalidIndexError):
+            rows = rows[:0]
+        if len(rows) != 1:
+            raise ValueError(f"{len(rows) or 'No'} rows have the stamp {stamp!r}. Name one row.")
+        return int(rows[0]), columns.index(column)
 
     def as_sorted(self, is_marked: Bools) -> Bools:
         """Marks on the container's rows, for the table's. A merged row needs all of its marks."""

@@ -20,19 +20,24 @@ def _follows_tail(model: AutoModel, table: StandardTable) -> bool:
     return anchored and table.axis.kind != "rows" and table.axis.at[0] > model.tail_at[-1]
 
 
-def _fill_block(
-    model: AutoModel, table: StandardTable, rows: slice, n_jobs: int | None, z: float
-) -> Filled:
-    """Fill some rows of a series in view of those around, and of the tail if it leads in."""
-    part, start, stop = table, rows.start, rows.stop
-    if stop - start < len(table.values):
-        taken = with_context(table.values, rows) if model.layout else np.arange(start, stop)
-        part, skipped = take_rows(table, taken), int(np.searchsorted(taken, start))
-        start, stop = skipped, skipped + stop - start
+def in_context(model: AutoModel, table: StandardTable, rows: slice) -> tuple[StandardTable, int]:
+    """Some rows with those around them and the tail, if it leads in; and where they then start."""
+    part, start = table, rows.start
+    if rows.stop - start < len(table.values):
+        taken = with_context(table.values, rows) if model.layout else np.arange(start, rows.stop)
+        part, start = take_rows(table, taken), int(np.searchsorted(taken, start))
     if _follows_tail(model, table):
         axis = replace(part.axis, at=np.concatenate([model.tail_at, part.axis.at]))
         part = replace(part, values=np.concatenate([model.tail, part.values]), axis=axis)
-        start, stop = start + len(model.tail), stop + len(model.tail)
+        start += len(model.tail)
+    return part, start
+
+
+def _fill_block(
+    model: AutoModel, table: StandardTable, rows: slice, n_jobs: int | None, z: float
+) -> Filled:
+    part, start = in_context(model, table, rows)
+    stop = start + rows.stop - rows.start
     wanted = None if part is table else (part.gaps[0] >= start) & (part.gaps[0] < stop)
     return model.fill(model.workspace(part, n_jobs, wanted), z)
 

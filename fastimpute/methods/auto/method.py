@@ -25,7 +25,7 @@ class Auto(FillMethod[AutoModel | None]):
     Readings are hidden in gaps like the real ones, to learn each model's weight and to calibrate
     the bounds. `result.sensors` has each sensor's `expected_error` (RMSE in its unit), `models` and
     `inputs`, and `weak` where the fill is little better than a guess. `result.cells` has each
-    fill's `expected_error` and `weak`. `result.source` names the model with the most weight.
+    fill's `expected_error`, `weak` and `inputs`. `result.source` names the leading model.
 
     Parameters
     ----------
@@ -68,7 +68,7 @@ class Auto(FillMethod[AutoModel | None]):
             return None, self.estimate(None, table)
         model, work, held_out = learnt
         if work.table is table:
-            fills = model.explained(*model.fill(work, normal_quantile(self.level)))
+            fills = model.explained(table, *model.fill(work, normal_quantile(self.level)))
         else:
             del learnt, work  # frees the sample's predictions
             fills = self.estimate(model, table)
@@ -80,7 +80,7 @@ class Auto(FillMethod[AutoModel | None]):
             gaps = len(table.gaps[0])
             return Fills(*table.gaps, np.full(gaps, np.nan), notes=[TOO_FEW] * bool(gaps))
         z = normal_quantile(self.level)
-        return fitted.explained(*fill_table(fitted, table, self.n_jobs, z))
+        return fitted.explained(table, *fill_table(fitted, table, self.n_jobs, z))
 
     def row_filler(self, fitted: AutoModel | None) -> RowFiller | None:
         if fitted is None or fitted.layout is not None:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.blend import Calibration, evidence_of, weight_sums
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Workspace
-from fastimpute.methods.auto.explanation import ColumnExplanation, inputs_used
+from fastimpute.methods.auto.explanation import ColumnExplanation, inputs_read, inputs_used
 from fastimpute.methods.auto.layout import Layout
 from fastimpute.methods.auto.panel import FAR
 from fastimpute.methods.base import Tracker
@@ -167,7 +167,7 @@ class AutoModel:
     def _trackers(self) -> dict[float, Tracker | None]:
         return {}
 
-    def explained(self, fills: Fills, sums: Floats) -> Fills:
+    def explained(self, table: StandardTable, fills: Fills, sums: Floats) -> Fills:
         """The fills with their explanation."""
         notes = [
             f"The {name} failed on this table, so the others stand in." for name in self.failed
@@ -180,6 +180,7 @@ class AutoModel:
             per_column=ColumnExplanation(
                 {n: self.usual_weights[n] for n in self.names}, sums, self.inputs
             ),
+            per_gap=partial(inputs_read, self.layout, self.candidates, table),
             notes=notes,
             usual_sd=self.usual_sd,
         )
