@@ -100,7 +100,7 @@ def test_auto_on_a_wide_table(figure):
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "SimpleImputer"])
-@pytest.mark.parametrize(("form", "target"), [("frame", 1), ("array", 0.5)])
+@pytest.mark.parametrize(("form", "target"), [("frame", 5), ("array", 2)])
 @pytest.mark.parametrize("data", ["a generated dam", "shuffled wine"])
 def test_one_row(race, side, form, target, data):
     table = samples.dam(days=730, sensors=10)

@@ -91,7 +91,7 @@ def on_ends(reach: Ints, columns: Sequence[Any]) -> Iterator[str]:
     if len(far := (reach > FAR_ROWS).nonzero()[0]):
         fact = (
             f"Fills reach up to {reach.max():,} rows before the first reading or after the last, "
-            f"in {some_of([columns[j] for j in far], None)}. "
+            f"in {some_of([columns[j] for j in far.tolist()], None)}. "
         )
         yield Message(
             fact, "They are the least certain; ", Option("edges", "leave"), " leaves them out."

@@ -17,7 +17,7 @@ from fastimpute.kernels.normal.mixtures import (
     RowBuffers,
     expect_mixtures,
 )
-from fastimpute.kernels.policy import Floats, Ints, Singles, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, Singles, helper, integer, kernel
 from fastimpute.kernels.series.blend import CLASSES, SIGNS, Blended, blend_into
 from fastimpute.kernels.series.tuning import BEYOND
 from fastimpute.kernels.simd import DOUBLES
@@ -76,8 +76,8 @@ def _by_normal(H: Floats, x: Floats, gaps: Ints, mean: Floats, variance: Floats)
     z[0, p] = 1.0
     for a in range(k):
         mean[a] = 0.0
-    factorise(H, gaps, np.int64(0), k, L)
-    solve_row(H, z, np.int64(0), gaps, np.int64(0), k, L, mean)
+    factorise(H, gaps, integer(0), k, L)
+    solve_row(H, z, integer(0), gaps, integer(0), k, L, mean)
     y = L[p]
     for a in range(k):  # the variance is the squared norm of column a of L⁻¹
         variance[a] = 0.0
@@ -153,7 +153,7 @@ def _by_forests(
             if places[j] < 0:
                 continue
             forest = Trees(starts[j * count : j * count + used + 1], links, values)
-            walk_trees(forest, X, first, np.int64(1), answers[:used], walks)
+            walk_trees(forest, X, first, integer(1), answers[:used], walks)
             whole = squares = 0.0
             for t in range(used):
                 whole += answers[t, 0]

@@ -103,15 +103,15 @@ def _boosted_columns(boosted: RowTrees | None, width: int) -> BoostedColumns:
     for j, (trees, _, coverage) in by_column.items():
         counts[j + 1], base[j] = len(trees.splits), trees.start[0]
         low[j, coverage.leading], high[j, coverage.leading] = coverage.low, coverage.high
-    trees = [column.trees for column in by_column.values()]
+    fits = [column.trees for column in by_column.values()]
     return BoostedColumns(
         edges=as_array(boosted.edges if boosted else np.empty((0, 0)), np.float32),
         starts=counts.cumsum(),
         splits=as_array(
-            np.concatenate([t.splits for t in trees] or [np.empty((0, 0, 4))]), np.int32
+            np.concatenate([fit.splits for fit in fits] or [np.empty((0, 0, 4))]), np.int32
         ),
         values=as_array(
-            np.concatenate([t.values for t in trees] or [np.empty((0, 0, 1))]), np.float32
+            np.concatenate([fit.values for fit in fits] or [np.empty((0, 0, 1))]), np.float32
         ),
         base=base,
         low=low,
