@@ -15,8 +15,6 @@ from fastimpute.tables.sites import Groups
 
 def _as_pandas(column: nw.Series) -> Any:
     dtype = column.dtype
-    if isinstance(dtype, nw.Float64):
-        return column.to_numpy()
     if dtype.is_integer() and dtype.base_type().__name__[-3:] != "128":
         return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     if dtype.is_numeric():
@@ -46,8 +44,14 @@ class ForeignContainer(FrameContainer):
         given = nw.from_native(native)
         self._lazy = isinstance(given, nw.LazyFrame)
         self._native = frame = given.collect() if self._lazy else given
-        self._arrays = {column.name: _as_pandas(column) for column in frame.iter_columns()}
-        converted = pd.DataFrame(self._arrays)
+        self._dtypes = dict(frame.schema)
+        # Columns of plain floats move as one block, as the libraries are slow to call.
+        plain = [name for name, dtype in self._dtypes.items() if isinstance(dtype, nw.Float64)]
+        block = frame.select(plain).to_numpy() if plain else np.empty((len(frame), 0))
+        converted = pd.DataFrame(block, columns=pd.Index(plain, object), copy=False)
+        for place, (name, dtype) in enumerate(self._dtypes.items()):
+            if not isinstance(dtype, nw.Float64):
+                converted.insert(place, name, _as_pandas(frame.get_column(name)))
         stored = _pandas_metadata(frame.to_native()).get("index_columns", ())
         levels = [name for name in stored if isinstance(name, str) and name in converted]
         if levels:  # an Arrow table made from pandas has its index among the columns
@@ -58,24 +62,25 @@ class ForeignContainer(FrameContainer):
         return nw.new_series(name, values, dtype, backend=self._native.implementation)
 
     def _column(self, name: str, array: Any) -> nw.Series:
-        dtype = self._native.get_column(name).dtype
+        dtype = self._dtypes[name]
         if array.dtype.kind in "iu":
             whole = self._series(name, array.to_numpy(array.dtype.numpy_dtype, na_value=0))
             empty = np.flatnonzero(array.isna()).tolist()
             blanks = self._series(name, [None] * len(empty), whole.dtype)
             return whole.scatter(empty, blanks) if empty else whole
         if array.dtype.kind == "f":
-            floats = self._series(name, np.ascontiguousarray(array), nw.Float64).fill_nan(None)
+            floats = self._series(name, np.ascontiguousarray(array, np.float64))
+            floats = floats.fill_nan(None) if np.isnan(array).any() else floats
             return floats.cast(nw.Float32) if dtype == nw.Float32 else floats
         cells = self._series(name, [None if pd.isna(cell) else cell for cell in array])
         return cells if dtype == nw.Unknown else cells.cast(dtype)
 
     def _with(self, changed: list[nw.Series]) -> Any:
-        frame = self._native.with_columns(changed) if changed else self._native
-        native, given = (
-            (frame.lazy() if self._lazy else frame).to_native(),
-            self._native.to_native(),
-        )
+        given = self._native.to_native()
+        if self._native.implementation.is_polars():
+            native = given.with_columns([column.to_native() for column in changed])
+            return native.lazy() if self._lazy else native
+        native = self._native.with_columns(changed).to_native() if changed else given
         if _pandas_metadata(given) and not native.schema.equals(given.schema):
             # pandas would cast the columns back to the types that they no longer have.
             metadata = native.schema.metadata or {}
@@ -86,11 +91,9 @@ class ForeignContainer(FrameContainer):
     def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
         changed = []
         for j, name in enumerate(self.columns):
-            array = values[:, j]
-            if j in self._apart:
-                array = self._restored(j, array, numbers_only)
-            elif not numbers_only and np.array_equal(array, self._arrays[name]):
-                continue
+            array = (
+                self._restored(j, values[:, j], numbers_only) if j in self._apart else values[:, j]
+            )
             if array is not None:
                 changed.append(self._column(name, array))
         return self._with(changed)
