@@ -1,5 +1,7 @@
 """The kernels of the default method against their dense twins."""
 
+from collections import namedtuple
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,6 +21,7 @@ from tests.reference import series as twin
 
 TAU = np.geomspace(0.8, 100, 6)
 SEEDS = range(6)
+Filtered = namedtuple("Filtered", "innovation variance shift")
 
 
 def irregular(seed, rows=60):
@@ -30,13 +33,21 @@ def irregular(seed, rows=60):
     return t, c, process.decay_of(np.diff(t, prepend=t[0]), TAU), y
 
 
-def run(decay, c, y, limit=np.inf):
-    """The filter's output, the gaps' means, and their variances, volatilities and surprises."""
-    filtered, out = process.Filtered.empty(len(y)), np.empty((4, np.isnan(y).sum()))
-    process.kalman_filter(decay, c, y, limit, filtered)
-    process.smooth(decay, c, filtered, np.empty((2, len(y))), out[0])
-    process.gap_variances(decay, c, filtered, out[1:])
-    return filtered, *out
+def run(decay, c, y, limit=np.inf, lane=3):
+    """The filter's output, the gaps' means, and their variances, volatilities and surprises.
+
+    The other lanes hold wild series, which must not matter.
+    """
+    fields, out = np.empty((process.FIELDS, len(y), 8)), np.empty((4, np.isnan(y).sum()))
+    fields[process.INNOVATION] = np.random.default_rng(0).standard_cauchy((len(y), 8)) ** 3
+    fields[process.INNOVATION, :, lane] = y
+    fields[process.INNOVATION, 5, [lane - 1, lane - 2]] = np.inf, np.nan
+    processes = np.where(np.arange(8) == lane, c[:, None], np.eye(8)[6, :, None])
+    process.kalman_filter(decay, processes, limit, fields)
+    found = fields[[process.INNOVATION, process.FORECAST_VARIANCE, process.SHIFT], :, lane]
+    process.smooth(decay, processes, fields)
+    process.describe_gaps(decay, c, fields, lane, np.flatnonzero(np.isnan(y)), out)
+    return Filtered(*found), *out
 
 
 def bridge_errors(t, y):
@@ -63,7 +74,7 @@ def fitted():
 def test_filter_and_smoother_match_the_dense_process(seed):
     t, c, decay, y = irregular(seed)
     K, read = twin.covariance(t, TAU, c), ~np.isnan(y)
-    filtered, smoothed, *_ = run(decay, c, y)
+    filtered, smoothed, *_ = run(decay, c, y, lane=seed + 2)
     errors, variance = twin.innovations(K[read][:, read], y[read])
     assert_allclose(filtered.innovation[read], errors, atol=1e-9)
     assert_allclose(filtered.variance[read], variance)
@@ -190,7 +201,7 @@ def test_a_whole_fit_matches_dense_generalised_least_squares(fitted, delayed, co
 def test_a_whole_prediction_matches_its_definition(fitted):
     model, work = fitted
     panel, layout, wide = work.panel, model.layout, model.candidates["wide regression"].regressions
-    signals, cells, inputs = panel.signals, panel.by_sensor[0], wide.inputs[0, : wide.sizes[0]]
+    signals, cells, inputs = panel.signals, work.by_column[0], wide.inputs[0, : wide.sizes[0]]
     mean, variance, _, _, isolation = predict(wide, panel, every=True)[:, cells]
     rows, _, before, after = panel.bridges.spans.take(cells)
     parts = [twin.features(x, signals.fade) for x in panel.inputs[inputs]]

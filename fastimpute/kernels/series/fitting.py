@@ -1,11 +1,10 @@
-"""Fit one sensor's regression by generalised least squares with a Bayesian ridge.
+"""Fit each sensor's regression by generalised least squares with a Bayesian ridge.
 
 The model is y = Xβ + r: seasons and features of other sensors, plus a Gaussian process for the
 residual. The process carries a fill to the readings at both ends of its gap. It also whitens the
 rows before the fit, so that slow drift is not taken for a relation.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +14,18 @@ from fastimpute.kernels.policy import Bools, Floats, Ints, helper, integer, kern
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import BEND, FEATURES, Signals, residual
 from fastimpute.kernels.series.process import (
+    FORECAST_VARIANCE,
+    INNOVATION,
     MOST_SCALES,
     NOISE,
     STATES,
     WIDTH,
-    Filtered,
+    blank_series,
     bridge_errors,
+    by_series,
     fit_mixture,
     kalman_filter,
+    put_series,
 )
 from fastimpute.kernels.simd import after, item, load, padded, put, scratch, splat
 
@@ -30,17 +33,21 @@ _TILE = 48  # rows that stay in the first cache
 
 
 @kernel()
-def robust_scales(V: Floats, z: Floats, square: Floats, out: Floats) -> None:
+def robust_scales(filtered: Floats, work: Floats, out: Floats) -> int:
     """w / √V for each reading, where w² is a Student weight from the innovations around it.
 
-    It keeps spikes and steps from steering a regression. `square` has two more entries than z.
+    It keeps spikes and steps from steering a regression. `work` is (3, rows + 2). Returns the
+    number of readings.
     """
+    square, z, V = work[0], work[1, : len(out)], work[2]
     m, mean = 0, 0.0
     for i in range(len(z)):
-        if z[i] == z[i]:
-            m += 1
-            square[m] = z[i] * z[i] / V[i]
-            mean += square[m]
+        z[i] = item(filtered, (i, INNOVATION))
+        V[i] = item(filtered, (i, FORECAST_VARIANCE))
+        put(square, m + 1, z[i] * z[i] / V[i])
+        m += z[i] == z[i]
+    for k in range(m):
+        mean += item(square, k + 1)
     square[0] = square[m + 1] = 0.0
     limit, mean = tuning.OUTLIER * mean / m, 1e-300
     for k in range(1, m + 1):
@@ -48,9 +55,11 @@ def robust_scales(V: Floats, z: Floats, square: Floats, out: Floats) -> None:
     k = 0
     for i in range(len(z)):
         k += z[i] == z[i]
-        out[i] = 0.25 * square[k - 1] + 0.5 * square[k] + 0.25 * square[k + 1]
+        around = 0.25 * square[k - 1] + 0.5 * square[k] + 0.25 * square[k + 1]
+        out[i] = around if z[i] == z[i] else np.nan
     for i in range(len(z)):
         out[i] = np.sqrt((tuning.STUDENT + 1) / ((tuning.STUDENT + out[i] * m / mean) * V[i]))
+    return m
 
 
 @helper(inline=True)
@@ -221,66 +230,77 @@ class Design(NamedTuple):
     prior: float
 
 
-@functools.lru_cache(256)
-def design_columns(
-    size: int, delayed: int, features: int, season_kinds: tuple[int, ...], lags: int
-) -> Ints:
+@helper()
+def _design_columns(size: int, delayed: int, features: int, season: Ints, lags: int) -> Ints:
     """For each column of `whitened_gram`: its KIND, its OWNER, and its SLOT in the covariance.
 
-    The owner is 1 + the input's place, or 0 for none. The slot is -1 if it has none.
+    The owner is 1 + the input's place, or 0 for none. The slot is -1 if it has none. `season` has
+    the kind of each season term.
     """
-    terms = len(season_kinds)
-    columns = [
-        (kind, k + 1, terms + 2 * k + kind if kind <= BEND else -1)
-        for k in range(size)
-        for kind in range(features if k < delayed else 1)
-    ]
-    columns += [(FEATURES + 1 + kind, 0, term) for term, kind in enumerate(season_kinds)]
-    return np.array(columns + [(FEATURES, 0, -1)] * lags).T.copy()
+    columns = np.empty((3, size + delayed * (features - 1) + len(season) + lags), np.int64)
+    a = 0
+    for k in range(size):
+        for kind in range(features if k < delayed else 1):
+            columns[KIND, a], columns[OWNER, a] = kind, k + 1
+            columns[SLOT, a] = len(season) + 2 * k + kind if kind <= BEND else -1
+            a += 1
+    for term in range(len(season) + lags):
+        is_season = term < len(season)
+        columns[KIND, a + term] = FEATURES + 1 + season[term] if is_season else FEATURES
+        columns[OWNER, a + term], columns[SLOT, a + term] = 0, term if is_season else -1
+    return columns
 
 
 @kernel()
-def fit_sensor(
+def fit_sensors(
     signals: Signals,
     features: Floats,
     tau: Floats,
     components: Floats,
+    season_kinds: Ints,
     design: Design,
-    columns: tuple[Ints, Ints],
     model: Regressions,
-    j: int,
-    work: Floats,
-    filtered: Filtered,
+    sensors: Ints,
 ) -> None:
-    """Write sensor j's regression, on the inputs that `model` names for it, into `model`.
+    """Write the regressions of up to WIDTH sensors, on the inputs that `model` names, into it.
 
     A pilot fit by plain ridge gives a first process. The rows are whitened by it, and fitted again.
-    `columns` has the `design_columns` of both fits. `work` is (WORK_ROWS, rows + 2).
     """
-    y, c, size = signals.readings[j], model.process[j], model.sizes[j]
-    inputs = model.inputs[j, :size]
-    B = model.response[j]
-    season = model.season[j]
-    lags = model.lags[j]
-    n, terms, covariance = len(y), len(season), model.covariance[j]
+    terms, n = signals.season.shape
+    processes, filtered = blank_series(n)
+    work = np.empty((WORK_ROWS, n + 2))
     left = work[5, :n]
     scale = work[6, :n]
-    spread = np.ones(size + 1)
+    spreads = np.ones((len(sensors), model.inputs.shape[1] + 1))
     errors = np.zeros((MOST_SCALES, 3))
-    readings, rows = _thin(y, scale)
-    for whitened in range(2):
-        kind, owner, slot = (
-            columns[whitened][KIND],
-            columns[whitened][OWNER],
-            columns[whitened][SLOT],
-        )
-        m, delayed = len(owner), min(design.delayed, size) * whitened
-        first = size + delayed * (design.features - 1)  # the column of the intercept
+    for turn in range(2 * len(sensors)):
+        whitened, lane = divmod(turn, len(sensors))
+        j = sensors[lane]
+        c, size, covariance = model.process[j], model.sizes[j], model.covariance[j]
+        inputs = model.inputs[j, :size]
+        B = model.response[j]
+        season = model.season[j]
+        lags = model.lags[j]
+        spread = spreads[lane, : size + 1]
+        if turn == len(sensors):
+            kalman_filter(signals.decay, processes, np.inf, filtered)
+            by_series(filtered)
+        if not whitened:
+            rows = _thin(signals.readings[j], scale)
+        elif model.fitted[j]:
+            rows = robust_scales(filtered[lane], work, scale)
+        else:
+            continue
+        delayed, cycles = min(design.delayed, size) * whitened, len(lags) * design.lags * whitened
+        columns = _design_columns(size, delayed, design.features, season_kinds, cycles)
+        kind, owner, slot = columns[KIND], columns[OWNER], columns[SLOT]
+        m = len(owner)
+        first = m - terms - cycles  # the column of the intercept
         G = scratch(padded(m + 1), m + 1)
         S = scratch(padded(m), m)
         prior = np.ones(m)
         beta = np.ones(m)
-        shape, gain = (delayed, design.features, m - first - terms), filtered.gain[: n * whitened]
+        shape, gain = (delayed, design.features, cycles), filtered[lane, : n * whitened]
         whitened_gram(signals, features, j, inputs, shape, gain, scale, G)
         if not whitened:
             _input_spreads(G, rows, spread)
@@ -290,8 +310,9 @@ def fit_sensor(
         prior[first] = tuning.INTERCEPT_PRIOR
         noise = min(G[m, m] / rows + 1e-300, 1.0) if whitened else 1.0  # whitening aims at 1
         updates = tuning.EVIDENCE_UPDATES * whitened
-        if not bayesian_ridge(G, rows, noise, prior, columns[whitened][:SLOT], updates, beta, S):
-            return
+        model.fitted[j] = bayesian_ridge(G, rows, noise, prior, columns[:SLOT], updates, beta, S)
+        if not model.fitted[j]:
+            continue
         for a in range(m):
             if a < first:
                 B[owner[a] - 1, kind[a]] = beta[a]
@@ -302,21 +323,18 @@ def fit_sensor(
             for b in range(m if slot[a] >= 0 else 0):
                 if slot[b] >= 0:
                     covariance[slot[a], slot[b]] = S[a, b]
+        covariance[1, 1] += season[1] ** 2  # the trend may not continue
         residual(signals, j, inputs, B, season, lags, work)
         scales = bridge_errors(signals.t, left, work, errors)
         fit_mixture(errors[:scales], tau, components, c)
         if not whitened:
             c[NOISE] += design.noise * errors[scales - 1, 1]
-            kalman_filter(signals.decay, c, left, np.inf, filtered)
-            robust_scales(filtered.variance, filtered.innovation, work[0], scale)
-            rows = readings
-    covariance[1, 1] += season[1] ** 2  # the trend may not continue
-    model.fitted[j] = True
+            put_series(left, c, lane, processes, filtered)
 
 
 @helper()
-def _thin(y: Floats, scale: Floats) -> tuple[int, int]:
-    """Give a scale of 1 to the pilot's readings, and NaN to all else. Returns both counts."""
+def _thin(y: Floats, scale: Floats) -> int:
+    """Give a scale of 1 to the pilot's readings, and NaN to all else. Returns their count."""
     readings = rows = skip = 0
     for i in range(len(y)):
         readings += y[i] == y[i]
@@ -327,7 +345,7 @@ def _thin(y: Floats, scale: Floats) -> tuple[int, int]:
             if skip == 0:
                 scale[i], rows, skip = 1.0, rows + 1, stride
             skip -= 1
-    return readings, rows
+    return rows
 
 
 @helper()

@@ -3,18 +3,37 @@
 Its covariance is k(h) = Σ c[a] exp(-h / τ[a]) over `STATES` fixed time scales τ, plus white noise
 of variance c[NOISE], plus a level that shifts where the readings demand it. The weights c are
 fitted to the errors of linear interpolation at each scale. A series has NaN for gaps, and `decay[i,
-a]` = exp(-(t[i] - t[i-1]) / τ[a]). The whole state is one SIMD value.
+a]` = exp(-(t[i] - t[i-1]) / τ[a]). The filter and the smoother wait on the row before, so they take
+`WIDTH` series at once, one in each SIMD lane.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.series import tuning
-from fastimpute.kernels.simd import DOUBLES, first, item, lane_of, load, put, splat, total
+from fastimpute.kernels.simd import (
+    DOUBLES,
+    item,
+    lane_of,
+    load,
+    put,
+    scratch,
+    splat,
+    total,
+    where_at_most,
+)
 
-STATES, NOISE, OFFSET, WIDTH = 6, 6, 7, DOUBLES  # the lanes
+STATES, NOISE, OFFSET, WIDTH = 6, 6, 7, DOUBLES  # the entries of c and of a row of `decay`
+_SIZE = STATES + 1  # of the filter's state, whose last entry is the level
+# What the filter writes for each row and series, after the gain of each time scale
+FORECAST_VARIANCE, INNOVATION, _LEVEL_GAIN, SHIFT, FIELDS = range(STATES, STATES + 5)
+# What the smoother writes over the gains
+SMOOTHED, _ALPHA, _MOVE, _EARLIER_VOLATILITY, _LATER_VOLATILITY = range(5)
+# The rows where each part of the filter's state starts
+_C, _F, _U, _NEXT, _G, _KEPT, _S = range(0, 7 * WIDTH, WIDTH)
+_TINY = 1e-100  # what a state decays to, since subnormal numbers are slow
 
 
 def decay_of(dt: Floats, tau: Floats) -> Floats:
@@ -24,158 +43,239 @@ def decay_of(dt: Floats, tau: Floats) -> Floats:
     return decay
 
 
-class Filtered(NamedTuple):
-    """Per reading: the Kalman gain, the forecast's variance and error, and the shift's variance."""
-
-    gain: Floats
-    variance: Floats
-    innovation: Floats
-    shift: Floats
-
-    @classmethod
-    def empty(cls, rows: int) -> "Filtered":
-        return cls(np.empty((rows, WIDTH)), np.empty(rows), np.empty(rows), np.empty(rows))
+@helper(inline=True)
+def _kept(decay: Floats, i: int, a: int) -> float:
+    return item(decay, (i, a)) if a < STATES else 1.0
 
 
 @helper(inline=True)
-def _scale_row(row: Any, phi: Any, a: int) -> Any:
-    return row * phi * lane_of(phi, a)
+def _if_read(z: Any, yes: Any, no: Any) -> Any:
+    return where_at_most(z, z, yes, no)
+
+
+@helper()
+def _shift(decay: Floats, state: Floats, limit: float, i: int, lane: int, out: Floats) -> float:
+    """The variance of a shift at row i, whose error is large. Later rows still hold readings."""
+    y, variance = out[INNOVATION], out[FORECAST_VARIANCE, i, lane]
+    k, across, error = i + 1, load(decay, (i + 1, 0)), y[i, lane]
+    while y[k, lane] != y[k, lane] and k + 1 < len(y):
+        k, across = k + 1, across * load(decay, (k + 1, 0))
+    left, following, spread = error, y[k, lane], variance
+    for a in range(_SIZE):
+        near, far = _kept(decay, i + 1, a), lane_of(across, a) if a < STATES else 1.0
+        updated = state[_F + a, lane] + state[_U + a, lane] * (error / variance)
+        left += state[_F + a, lane] - updated * near
+        following -= updated * far
+        spread += 2 * state[_C + a, lane] * (near - far)
+    is_shift = left * following > 0 and min(left**2 / variance, following**2 / spread) > limit
+    return following * error if is_shift and following * error > 0 else 0.0
+
+
+@helper(inline=True)
+def _advance(state: Floats, d: int) -> None:
+    """Take the last reading into diagonal d of S, let it decay, and subtract it from the next u."""
+    for a in range(_SIZE):
+        b, place = a + d if a + d < _SIZE else a + d - _SIZE, WIDTH * (_S + d * _SIZE + a)
+        s = load(state, place) + load(state, WIDTH * (_G + a)) * load(state, WIDTH * (_U + b))
+        s = s * (item(state, WIDTH * _KEPT + a) * item(state, WIDTH * _KEPT + b)) + _TINY
+        put(state, place, s)
+        put(state, WIDTH * (_NEXT + a), load(state, WIDTH * (_NEXT + a)) - s)
+        if d:
+            put(state, WIDTH * (_NEXT + b), load(state, WIDTH * (_NEXT + b)) - s)
 
 
 @kernel()
-def kalman_filter(decay: Floats, c: Floats, y: Floats, limit: float, out: Filtered) -> None:
-    """Factor the covariance of the readings as L V Lᵀ, and solve L z = y.
+def kalman_filter(decay: Floats, c: Floats, limit: float, out: Floats) -> None:
+    """Factor the covariance of the readings y as L V Lᵀ, and solve L z = y.
+
+    c is (WIDTH, series) and `out` is (FIELDS, rows, series). z replaces y in `out[INNOVATION]`.
 
     Where the forecast for the next row would miss both this reading and the next on one side, each
     by over √`limit` SDs, the process cannot follow: the level shifts, with the product of the two
-    errors as its variance. s0 to s7 are the rows of what earlier readings explain of the state's
-    covariance.
+    errors as its variance. f is the state's mean, u its covariance with the reading, and g the
+    gain. S is what earlier readings explain of the state's covariance. It is symmetric, so only the
+    entries (a, a + d) of its first four diagonals are kept, and those wrap around.
     """
-    gain, V, z, shift = out
-    s0 = s1 = s2 = s3 = s4 = s5 = s7 = f = phi = splat(0.0)
-    whole, noise, offset = load(c, 0), c[NOISE], splat(1.0) - first(OFFSET, splat(1.0))
-    k0 = total(whole)
-    for i in range(len(y)):
-        phi, shift[i] = phi * load(decay, WIDTH * i), 0.0
-        if y[i] != y[i]:
-            V[i] = z[i] = np.nan
-            continue
-        s0, s1, s2 = _scale_row(s0, phi, 0), _scale_row(s1, phi, 1), _scale_row(s2, phi, 2)
-        s3, s4, s5 = _scale_row(s3, phi, 3), _scale_row(s4, phi, 4), _scale_row(s5, phi, 5)
-        s7, f = s7 * phi, f * phi
-        explained = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + s7)
-        variance, u, error = k0 - total(explained), whole - explained, y[i] - total(f)
-        variance = variance if variance > noise else noise
-        if error * error > limit * variance and i + 1 < len(y):
-            k, across = i + 1, load(decay, WIDTH * (i + 1))
-            while y[k] != y[k] and k + 1 < len(y):
-                k, across = k + 1, across * load(decay, WIDTH * (k + 1))
-            updated, step = f + u * (error / variance), load(decay, WIDTH * (i + 1))
-            left, following = y[i] - total(updated * step), y[k] - total(updated * across)
-            spread = variance + 2 * total(whole * (step - across))
-            if left * following > 0 and min(left**2 / variance, following**2 / spread) > limit:
-                q = shift[i] = following * error if following * error > 0 else 0.0
-                u, s7, variance = u + offset * q, s7 - offset * q, variance + q
-        g = u * (1 / variance)
-        V[i], z[i], f, phi = variance, error, f + g * error, splat(1.0)
-        put(gain, WIDTH * i, g)
-        s0, s1, s2 = s0 + g * lane_of(u, 0), s1 + g * lane_of(u, 1), s2 + g * lane_of(u, 2)
-        s3, s4, s5 = s3 + g * lane_of(u, 3), s4 + g * lane_of(u, 4), s5 + g * lane_of(u, 5)
-        s7 = s7 + g * lane_of(u, OFFSET)
-
-
-@kernel()
-def smooth(decay: Floats, c: Floats, filtered: Filtered, work: Floats, out: Floats) -> None:
-    """The mean of each gap given all readings: Σ k(t - t[i]) α[i], with α = K⁻¹ y.
-
-    A shift at the end of a gap is spread evenly over it. `work` is (2, rows).
-    """
-    gain, V, z, shift = filtered
-    alpha, move = work[0], work[1]
-    k, whole, later, earlier = len(out), load(c, 0), splat(0.0), splat(0.0)
-    for i in range(len(z) - 1, -1, -1):
-        if z[i] == z[i]:
-            alpha[i] = z[i] / V[i] - total(load(gain, WIDTH * i) * later)
-            later = later + alpha[i]
-            move[i] = shift[i] * lane_of(later, OFFSET)
-        else:
-            k -= 1
-            out[k] = total(whole * later)
-        later = later * load(decay, WIDTH * i)
-    level, start = 0.0, -1
-    for i in range(len(z)):
-        earlier = earlier * load(decay, WIDTH * i)
-        if z[i] == z[i]:
-            if move[i] != 0:
-                for back in range(1, i - start):
-                    out[k - back] += move[i] * (1 - back / (i - start) if start >= 0 else 1.0)
-            earlier, level, start = earlier + alpha[i], level + move[i], i
-        else:
-            out[k] += level + total(whole * earlier)
-            k += 1
+    n = out.shape[1]
+    state = scratch(integer(_S + 4 * _SIZE), integer(WIDTH))
+    noise = load(c, (NOISE, 0))
+    for a in range(STATES):
+        put(state, WIDTH * (_C + a), load(c, (a, 0)))
+    for i in range(n):
+        for a in range(_SIZE):
+            put(state, WIDTH * _KEPT + a, _kept(decay, i, a))
+            put(state, WIDTH * (_NEXT + a), load(state, WIDTH * (_C + a)))
+        _advance(state, integer(0))
+        _advance(state, integer(1))
+        _advance(state, integer(2))
+        _advance(state, integer(3))
+        variance, error = noise, load(out, (INNOVATION, i, 0))
+        for a in range(_SIZE):
+            u = load(state, WIDTH * (_NEXT + a))
+            f = load(state, WIDTH * (_F + a)) * item(state, WIDTH * _KEPT + a) + _TINY
+            put(state, WIDTH * (_U + a), u)
+            put(state, WIDTH * (_F + a), f)
+            variance, error = variance + u, error - f
+        variance = where_at_most(variance, noise, noise, variance)
+        put(out, (INNOVATION, i, 0), error)
+        put(out, (SHIFT, i, 0), splat(0.0))
+        is_large = where_at_most(limit * variance, error * error, 1.0, 0.0)
+        if total(is_large) > 0 and i + 1 < n:
+            put(out, (FORECAST_VARIANCE, i, 0), variance)
+            for lane in range(WIDTH):
+                if lane_of(is_large, lane) > 0:
+                    put(out, (SHIFT, i, lane), _shift(decay, state, limit, i, lane, out))
+            q, level = load(out, (SHIFT, i, 0)), (_S + STATES, 0)
+            put(state, WIDTH * (_U + STATES), load(state, WIDTH * (_U + STATES)) + q)
+            put(state, level, load(state, level) - q)
+            variance += q
+        put(out, (FORECAST_VARIANCE, i, 0), variance)
+        inverse, error = _if_read(error, 1.0 / variance, 0.0), _if_read(error, error, 0.0)
+        for a in range(_SIZE):
+            g = load(state, WIDTH * (_U + a)) * inverse
+            put(state, WIDTH * (_G + a), g)
+            put(out, (a if a < STATES else _LEVEL_GAIN, i, 0), g)
+            put(state, WIDTH * (_F + a), load(state, WIDTH * (_F + a)) + g * error)
 
 
 @helper(inline=True)
-def _updated(volatility: float, square: float) -> float:
+def _updated(volatility: Any, square: Any) -> Any:
     """A moving mean of squared innovations. Steps are modelled apart, so a square is capped."""
-    most = tuning.STEP * (volatility if volatility > 1 else 1.0)
-    return volatility + tuning.VOLATILITY_GAIN * ((square if square < most else most) - volatility)
+    most = tuning.STEP * where_at_most(volatility, 1.0, 1.0, volatility)
+    change = where_at_most(square, most, square, most) - volatility
+    return _if_read(square, volatility + tuning.VOLATILITY_GAIN * change, volatility)
 
 
 @kernel()
-def gap_variances(decay: Floats, c: Floats, filtered: Filtered, out: Floats) -> None:
-    """Write each gap's variance, volatility and surprise to the rows of `out`.
+def smooth(decay: Floats, c: Floats, filtered: Floats) -> None:
+    """Write the mean of each gap given all readings: Σ k(t - t[i]) α[i], with α = K⁻¹ y.
 
-    The variance is that given the two nearest readings, times the share of it that the readings
+    A shift counts from its own row on. The volatility on each side is the mean of z²/V there.
+    """
+    n, sums = filtered.shape[1], scratch(integer(2 * WIDTH), integer(WIDTH))
+    volatility = splat(1.0)
+    for i in range(n - 1, -1, -1):
+        z, mean = load(filtered, (INNOVATION, i, 0)), splat(0.0)
+        alpha = z / load(filtered, (FORECAST_VARIANCE, i, 0))
+        volatility, alpha = _updated(volatility, alpha * z), _if_read(z, alpha, 0.0)
+        for a in range(_SIZE):
+            alpha -= load(filtered, (a if a < STATES else _LEVEL_GAIN, i, 0)) * load(sums, (a, 0))
+        for a in range(_SIZE):
+            later = load(sums, (a, 0)) + alpha
+            put(sums, (a, 0), later * _kept(decay, i, a) + _TINY)
+            if a < STATES:
+                mean += load(c, (a, 0)) * later
+        put(filtered, (SMOOTHED, i, 0), mean)
+        put(filtered, (_ALPHA, i, 0), alpha)
+        put(filtered, (_MOVE, i, 0), load(filtered, (SHIFT, i, 0)) * load(sums, (STATES, 0)))
+        put(filtered, (_LATER_VOLATILITY, i, 0), volatility)
+    level, volatility = splat(0.0), splat(1.0)
+    for i in range(n):
+        level += load(filtered, (_MOVE, i, 0))
+        mean, alpha = load(filtered, (SMOOTHED, i, 0)) + level, load(filtered, (_ALPHA, i, 0))
+        for a in range(STATES):
+            earlier = load(sums, (WIDTH + a, 0)) * _kept(decay, i, a) + _TINY
+            mean += load(c, (a, 0)) * earlier
+            put(sums, (WIDTH + a, 0), earlier + alpha)
+        z = load(filtered, (INNOVATION, i, 0))
+        volatility = _updated(volatility, z * z / load(filtered, (FORECAST_VARIANCE, i, 0)))
+        put(filtered, (SMOOTHED, i, 0), mean)
+        put(filtered, (_EARLIER_VOLATILITY, i, 0), volatility)
+
+
+@helper()
+def _after_the_last(filtered: Floats, lane: int, noise: float) -> tuple[float, float]:
+    """The rate of the recent drift, and what the filter did not follow of the last reading."""
+    z, last, moved, elapsed = filtered[INNOVATION], -1, 0.0, tuning.DRIFT_MEMORY
+    keep = 1 - 1 / tuning.DRIFT_MEMORY
+    for i in range(len(z)):
+        if z[i, lane] == z[i, lane]:
+            moved = keep * moved + (z[i, lane] if filtered[SHIFT, i, lane] > 0 else 0.0)
+            elapsed, last = keep * elapsed + (i - last), i
+    error, V = z[last, lane], filtered[FORECAST_VARIANCE, last, lane]
+    unfollowed = error * noise / V if error * error > tuning.STEP * V else 0.0
+    return tuning.DRIFT_MARGIN * moved / elapsed, unfollowed
+
+
+@kernel()
+def describe_gaps(
+    decay: Floats, c: Floats, filtered: Floats, lane: int, rows: Ints, out: Floats
+) -> None:
+    """Write the mean, variance, volatility and surprise of one smoothed series to the rows of out.
+
+    `rows` are all those of its gaps. A shift at the end of a gap is spread evenly over it. The
+    variance is that given the two nearest readings, times the share of it that the readings
     before them leave unexplained at the gap's end, plus that of any step in the gap. Past the last
     reading it takes in the recent drift, and a last reading that the filter did not follow.
     The volatility is the mean of z²/V around the gap, and the surprise z²/V at its end.
     """
-    _, V, z, shift = filtered
-    n, k, whole = len(z), 0, load(c, 0)
-    k0, recent, phi = total(whole), 1.0, splat(0.0)
-    last, moved, elapsed, keep = -1, 0.0, tuning.DRIFT_MEMORY, 1 - 1 / tuning.DRIFT_MEMORY
-    for i in range(n):
-        if z[i] == z[i]:
-            recent, phi = _updated(recent, z[i] * z[i] / V[i]), whole
-            moved = keep * moved + (z[i] if shift[i] > 0 else 0.0)
-            elapsed, last = keep * elapsed + (i - last), i
+    n, whole, k = filtered.shape[1], load(c, 0), 0
+    k0, noise = total(whole), c[NOISE]
+    while k < len(rows):
+        start = item(rows, k) - 1
+        end, phi = start + 1, whole * (1.0 if start >= 0 else 0.0)
+        while k < len(rows) and item(rows, k) == end:
+            phi = phi * load(decay, (end, 0))
+            put(out, (1, k), total(phi))
+            k, end = k + 1, end + 1
+        earlier = item(filtered, (_EARLIER_VOLATILITY, end - 1, lane))
+        later = gain = jump = 1.0
+        kab = step = move = rate = unfollowed = 0.0
+        if end < n:
+            V, z = item(filtered, (FORECAST_VARIANCE, end, lane)), filtered[INNOVATION, end, lane]
+            shift, move = item(filtered, (SHIFT, end, lane)), item(filtered, (_MOVE, end, lane))
+            later = item(filtered, (_LATER_VOLATILITY, end, lane))
+            jump, usual = z * z / V, tuning.STEP * max(earlier, 1.0)
+            kab = total(phi * load(decay, (end, 0)))
+            gain = (V - shift) / (k0 - kab * kab / k0)
+            step = shift + V * max(jump - usual, 0.0)
+            phi = whole * load(decay, (end, 0))
         else:
-            phi = phi * load(decay, WIDTH * i)
-            out[0, k], out[1, k] = total(phi), recent
-            k += 1
-    rate, unfollowed = tuning.DRIFT_MARGIN * moved / elapsed, 0.0
-    if last >= 0 and z[last] ** 2 > tuning.STEP * V[last]:
-        unfollowed = z[last] * c[NOISE] / V[last]
-    recent, kab, gain, jump, phi = 1.0, 0.0, 1.0, 1.0, splat(0.0)
-    start, end, step = 0, n, 0.0
-    for i in range(n - 1, -1, -1):
-        if z[i] == z[i]:
-            jump = z[i] * z[i] / V[i]
-            recent = _updated(recent, jump)
-            continue
-        if i + 1 < n and z[i + 1] == z[i + 1]:
-            start, phi, across = i, whole, whole * load(decay, WIDTH * (i + 1))
-            while start >= 0 and z[start] != z[start]:
-                across = across * load(decay, WIDTH * start)
-                start -= 1
-            kab = total(across) if start >= 0 else 0.0
-            end, usual = i + 1, tuning.STEP * (out[1, k - 1] if out[1, k - 1] > 1 else 1.0)
-            gain = (V[end] - shift[end]) / (k0 - kab * kab / k0)
-            step = shift[end] + (V[end] * (jump - usual) if jump > usual else 0.0)
-        if i + 1 < n:
-            phi = phi * load(decay, WIDTH * (i + 1))
-        k -= 1
-        both, odd = out[0, k] + total(phi), out[0, k] - total(phi)
-        v = gain * (k0 - both * both / (2 * (k0 + kab)) - odd * odd / (2 * (k0 - kab)))
-        v += step * (i - start) * (end - i) / ((end - start) * (end - start))
-        if i > last:
-            v += (rate * (i - last)) ** 2 + unfollowed**2 / 3
-        out[0, k] = v if v > c[NOISE] else c[NOISE]
-        out[1, k], out[2, k] = (
-            0.5 * (out[1, k] + recent),
-            jump if jump < 4 * tuning.STEP else 4 * tuning.STEP,
-        )
+            rate, unfollowed = _after_the_last(filtered, lane, noise)
+            phi = splat(0.0)
+        for i in range(end - 1, start, -1):
+            cell, share = k - (end - i), (i - start) / (end - start)
+            both, odd = item(out, (1, cell)) + total(phi), item(out, (1, cell)) - total(phi)
+            v = gain * (k0 - both * both / (2 * (k0 + kab)) - odd * odd / (2 * (k0 - kab)))
+            v += step * share * (1 - share) + (rate * (i - start)) ** 2 + unfollowed**2 / 3
+            spread = move * share if start >= 0 else move
+            put(out, (0, cell), item(filtered, (SMOOTHED, i, lane)) + spread)
+            put(out, (1, cell), v if v > noise else noise)
+            put(out, (2, cell), 0.5 * (earlier + later))
+            put(out, (3, cell), min(jump, 4 * tuning.STEP))
+            phi = phi * load(decay, (i, 0))
+
+
+@helper()
+def blank_series(rows: int) -> tuple[Floats, Floats]:
+    """The c and the `out` of `kalman_filter`, with zeros of white noise in every lane."""
+    c, room = scratch(integer(WIDTH), integer(WIDTH)), np.empty((FIELDS * rows + 1) * WIDTH)
+    skip = -np.int64(room.ctypes.data // 8) % WIDTH  # to the start of a cache line
+    filtered = room[skip : skip + FIELDS * rows * WIDTH].reshape((FIELDS, rows, WIDTH))
+    put(c, (NOISE, 0), splat(1.0))
+    for i in range(rows):
+        put(filtered, (INNOVATION, i, 0), splat(0.0))
+    return c, filtered
+
+
+@helper()
+def by_series(filtered: Floats) -> None:
+    """Swap the first WIDTH fields with the lanes, so that `filtered[lane]` is (rows, fields)."""
+    for i in range(filtered.shape[1]):
+        for a in range(WIDTH):
+            for b in range(a):
+                first, second = item(filtered, (a, i, b)), item(filtered, (b, i, a))
+                put(filtered, (a, i, b), second)
+                put(filtered, (b, i, a), first)
+
+
+@helper()
+def put_series(y: Floats, process: Floats, lane: int, c: Floats, filtered: Floats) -> None:
+    """Give a lane its readings and its process."""
+    for i in range(filtered.shape[1]):
+        put(filtered, (INNOVATION, i, lane), item(y, i))
+    for a in range(WIDTH):
+        c[a, lane] = process[a]
 
 
 MOST_SCALES = 40

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -25,11 +26,16 @@ Item = TypeVar("Item")
 FAR = 1e9  # steps to a reading that does not exist
 
 
+def _by_column(columns: Ints, count: int) -> tuple[Ints, Ints]:
+    """The order that sorts `columns`, and where each of `count` columns starts and ends in it."""
+    order = columns.astype(np.min_scalar_type(count)).argsort(kind="stable")  # a radix sort
+    return order, np.bincount(columns + 1, minlength=count + 1).cumsum()
+
+
 def places_by_column(columns: Ints, count: int) -> list[Ints]:
     """For each of `count` columns, where it stands in `columns`."""
-    order = np.argsort(columns.astype(np.min_scalar_type(count)), kind="stable")  # a radix sort
-    ends = np.cumsum(np.bincount(columns, minlength=count)).tolist()
-    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    order, starts = _by_column(columns, count)
+    return [order[start:end] for start, end in pairwise(starts.tolist())]
 
 
 class Bridges:
@@ -109,8 +115,8 @@ class Panel:
         return placed
 
     @cached_property
-    def by_sensor(self) -> list[Ints]:
-        return places_by_column(self.bridges.spans.columns, len(self.origin))
+    def by_sensor(self) -> tuple[Ints, Ints]:
+        return _by_column(self.bridges.spans.columns, len(self.origin))
 
     @cached_property
     def counts(self) -> Ints:

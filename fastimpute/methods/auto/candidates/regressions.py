@@ -12,21 +12,15 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series import streaming
 from fastimpute.kernels.series.features import FEATURES, LEVEL, residual
-from fastimpute.kernels.series.fitting import (
-    WORK_ROWS,
-    Design,
-    Regressions,
-    design_columns,
-    fit_sensor,
-)
+from fastimpute.kernels.series.fitting import WORK_ROWS, Design, Regressions, fit_sensors
 from fastimpute.kernels.series.prediction import (
     ISOLATION,
     MEAN,
     VARIANCE,
     VOLATILITY,
-    predict_sensor,
+    predict_sensors,
 )
-from fastimpute.kernels.series.process import NOISE, WIDTH, Filtered, components
+from fastimpute.kernels.series.process import NOISE, WIDTH, components
 from fastimpute.kernels.series.streaming import STAGES, Track, track_row
 from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHORT_RECORD
 from fastimpute.methods.auto import tuning
@@ -34,11 +28,14 @@ from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate,
 from fastimpute.methods.auto.panel import Neighbours, Panel, correlations
 from fastimpute.methods.base import Tracker
 
-_NONE = np.empty((0, ISOLATION + 1))
+_NONE = np.empty((ISOLATION + 1, 0))
 
 
-def _work(rows: int) -> tuple[Floats, Filtered]:
-    return np.empty((WORK_ROWS, rows + 2)), Filtered.empty(rows)
+def _in_lanes(chosen: Bools) -> list[Ints]:
+    """The chosen sensors in even groups of at most WIDTH. No result depends on the grouping."""
+    sensors = chosen.nonzero()[0]
+    count = -(-len(sensors) // WIDTH)
+    return [sensors[k::count].copy() for k in range(count)]
 
 
 def fit_regressions(
@@ -59,16 +56,12 @@ def fit_regressions(
         process=np.zeros((p, WIDTH)),
         covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
     )
-    features, C, n = panel.features(inputs[used]), components(clock.tau), len(panel.t)
-    kinds = tuple(clock.season_kinds.tolist())
-    lags = len(clock.lag_periods) * design.lags
+    features, C = panel.features(inputs[used]), components(clock.tau)
 
-    def fit(j: int) -> None:
-        pilot = design_columns(int(sizes[j]), 0, 1, kinds, 0)
-        columns = pilot, design_columns(int(sizes[j]), design.delayed, design.features, kinds, lags)
-        fit_sensor(signals, features, clock.tau, C, design, columns, model, j, *_work(n))
+    def fit(sensors: Ints) -> None:
+        fit_sensors(signals, features, clock.tau, C, clock.season_kinds, design, model, sensors)
 
-    panel.each(fit, np.flatnonzero(panel.counts >= FEWEST_READINGS).tolist())
+    panel.each(fit, _in_lanes(panel.counts >= FEWEST_READINGS))
     return model
 
 
@@ -78,23 +71,22 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
     Unless `every` gap needs a mean, sensors with none that is wanted are left out. `alone` is a
     prediction that needs no other sensor.
     """
-    layout, sensors = panel.layout, panel.bridges.spans.columns
-    signals, reach, cells = panel.signals, panel.reach, panel.by_sensor
+    layout, (rows, sensors, before, after) = panel.layout, panel.bridges.spans
+    signals, reach = panel.signals, panel.reach
+    gaps = rows, before, after, *panel.by_sensor
     readings = np.maximum(layout.readings, 1)
     # A gap that is long beside the whole record may hold a drift that the record could not show.
     drift = ((1 + SHORT_RECORD / readings) / (readings * layout.spacing))[panel.origin]
-    out = np.full((len(sensors), ISOLATION + 1), np.nan)
-    span = layout.clock.span
-    gaps = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(cells))
-    alone = _NONE if alone is None else as_array(alone.T)
+    out = np.full((ISOLATION + 1, len(sensors)), np.nan)
+    counts = np.bincount(sensors if every else sensors[panel.wanted], minlength=len(drift))
+    alone = _NONE if alone is None else as_array(alone)
 
-    def run(j: int) -> None:
-        work = _work(len(panel.t))
-        growth = drift[j], span
-        predict_sensor(signals, panel.wanted, reach, model, j, cells[j], growth, alone, *work, out)
+    def run(group: Ints) -> None:
+        growth = drift, layout.clock.span
+        predict_sensors(signals, gaps, panel.wanted, reach, model, group, growth, alone, out)
 
-    panel.each(run, np.flatnonzero(gaps * model.fitted).tolist())
-    return out.T
+    panel.each(run, _in_lanes((counts > 0) & model.fitted))
+    return out
 
 
 def residuals(model: Regressions, panel: Panel, j: int) -> Floats:
@@ -190,8 +182,9 @@ class SeriesRegression(SeriesCandidate):
     def predict(self, work: Workspace) -> Prediction:
         history, alone = work.predictions.get(OWN_HISTORY), None
         if history is not None and history.variance is not None and history.signs is not None:
-            parts = np.column_stack([history.mean, history.variance, history.signs.T])
-            alone = work.panel.from_table(parts.T)
+            alone = work.panel.from_table(
+                np.vstack([history.mean, history.variance, history.signs])
+            )
         return as_prediction(work, predict(self.regressions, work.panel, False, alone))
 
 
