@@ -143,6 +143,7 @@ _FILLING = {
         list[str],
         "A column's physical limits, such as humidity=0:100 or rain=0:; may be repeated.",
     ),
+    "--instruments FILE": (Path, "The sheet that inspect -o wrote, as edited. Other options win."),
     "--faults WHAT": (str, "keep faulty readings in the output, or replace them."),
     "--review FILE": (Path, "A copy of the list of faults, with the actions reject and vouch."),
     "--ordered/--no-ordered": (
@@ -182,7 +183,7 @@ def imputer_settings(given: Given) -> Given:
         "random_state": given.get("seed"),
         "n_imputations": given.get("imputations"),
     }
-    plain = subset(given, "max_gap", "edges", "faults", "ordered", "effort", "level")
+    plain = subset(given, "max_gap", "edges", "faults", "ordered", "effort", "level", "instruments")
     return plain | only_given(parsed)
 
 

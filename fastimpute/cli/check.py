@@ -29,25 +29,41 @@ _SHOWN = 50
 _SOURCES = Argument(
     metavar="IN...", help="CSV, text, Excel or Parquet files, which make one table."
 )
+_SHEET = "Also write what a fill guesses of each column, to edit and hand back with --instruments."
 _OUTPUT = "Also write the list, to edit and hand back with --review."
 
 
-@takes(filling=subset(FILLING, "kind"), reading=READING)
-def inspect(sources: Annotated[list[Path], _SOURCES], filling: Given, reading: Given) -> None:
+@takes(filling=subset(FILLING, "kind", "limits", "drivers", "instruments"), reading=READING)
+def inspect(
+    sources: Annotated[list[Path], _SOURCES],
+    filling: Given,
+    reading: Given,
+    output: Annotated[Path | None, option("Output", "--output -o OUT", _SHEET)] = None,
+) -> None:
     """Show how a file is read, and what is missing from it.
 
     \b
     Examples:
       fastimpute inspect dam.xlsx --sheet Piezometers
       fastimpute inspect logger.txt --dates dmy --encoding cp1252
+      fastimpute inspect dam.csv -o instruments.csv
     """
-    from fastimpute.files.reading import read_file
+    from fastimpute.files.formats import format_of
     from fastimpute.files.survey import describe
+    from fastimpute.files.writing import check_destinations, write_list
+    from fastimpute.filling.one_file import inspect_file
 
+    settings = imputer_settings(filling)
+    request = Request(settings=settings, reading=reading, **subset(filling, "drivers"))
+    if output:
+        format_of(output)
+    check_destinations([output], [*sources, *request.other_inputs])
     with progress("Reading"):
-        kinds = imputer_settings(filling).get("kinds", "auto")
-        lines = describe(read_file(sources, **reading, kinds=kinds), kinds)
-    say(lines)
+        table, kinds, sheet = inspect_file(sources, request, fills=output is not None)
+        lines = describe(table, kinds)
+    if output:
+        write_list(sheet, output, "Instruments")
+    say([*lines, *[f"Wrote {output}"] * bool(output)])
 
 
 def _fault_lines(faults: "pd.DataFrame", output: Path | None) -> list[str]:
@@ -62,7 +78,9 @@ def _fault_lines(faults: "pd.DataFrame", output: Path | None) -> list[str]:
     return [*aligned([shown.columns, *shown.to_numpy()], range(shown.shape[1]), ""), total]
 
 
-@takes(filling=subset(FILLING, "kind", "limits", "review", "ordered"), reading=READING)
+@takes(
+    filling=subset(FILLING, "kind", "limits", "instruments", "review", "ordered"), reading=READING
+)
 def check(
     sources: Annotated[list[Path], _SOURCES],
     filling: Given,

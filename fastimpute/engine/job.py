@@ -131,6 +131,11 @@ class Step:
         return fills
 
 
+def sensor_jobs(job: Job) -> list[Job]:
+    """The jobs that took the steps of one site: those of the parts, or else the job itself."""
+    return [part.job for part in job.parts] or [job]
+
+
 def without_void(table: Table, faults: Sequence[Fault]) -> Table:
     """The table less its void readings; the same table if there are none."""
     if not (void := [fault for fault in faults if fault.void]):

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.engine.encoding import Encoding
-from fastimpute.engine.job import Job
+from fastimpute.engine.instruments import declared_statistic
+from fastimpute.engine.job import Job, sensor_jobs
 from fastimpute.engine.notes import on_skipped_rows
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.review import FOLLOWED, LISTED, REPLACED, SET_ASIDE, fault_frame
@@ -23,12 +24,6 @@ from fastimpute.kinds.recognition import KINDS
 from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, WEAK, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
-from fastimpute.tables.words import statistic_of
-
-
-def sensor_jobs(job: Job) -> list[Job]:
-    """The jobs that took the steps of one site: those of the parts, or else the job itself."""
-    return [part.job for part in job.parts] or [job]
 
 
 def _said_of_columns(job: Job, pipeline: Pipeline, has_faults: bool) -> pd.DataFrame:
@@ -61,9 +56,10 @@ class Imputation:
     level : the share of true values that the bounds should cover; None without bounds
     """
 
+    _made: Fills | None = None  # by the pipeline, if some of its fills were overruled
+
     def __init__(self, intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> None:
         self._intake, self._job, self._pipeline, self._fills = intake, job, pipeline, fills
-        self._made = fills  # by the pipeline, whatever overrules them later
         self.method = job.method.name
         self.level = None if fills.lower is None else job.method.level
         self.filled = intake.container.restore(self._dense(fills.values))
@@ -328,27 +324,31 @@ class Imputation:
             raise ValueError(f"{sensor!r} was left unfilled at {intake.row_name(row)}.")
         if labels := intake.container.labels.get(sensor):
             term = source, labels[int(value)], np.nan
-        elif (self._made.values[cell] == value).any():  # else it is a reading, or was overruled
+        elif ((self._made or fills).values[cell] == value).any():  # else read, or overruled
             return contributions(self._job, self._pipeline, row, j, value, source)
         else:
             term = source, value, value
         return pd.DataFrame([term], columns=["term", "value", "contribution"])
+
+    def statistic_of(self, name: Any, kind: str, how: str = "auto") -> str | None:
+        """What `aggregate` makes of a column of this kind."""
+        return declared_statistic(self._job.schema.instruments, name, kind, how)
 
     def aggregate(self, period: Any, how: str = "auto") -> Totals:
         """Sums or means per period, such as "MS" or "D", with bounds. Without dates, `period` is a
         length along the axis. Absent rows and readings that were set aside are filled for it. A
         period with a gap left has no total.
 
-        `how` is "sum", "mean" or "auto", which sums rain and counts. The sum of a counter is its
-        rise, and the mean of an angle goes round the circle.
+        `how` is "sum", "mean" or "auto", which goes by `instruments`, and else sums rain and
+        counts. The sum of a counter is its rise, and the mean of an angle goes round the circle.
         """
         kinds = (not self._job.parts and self._tested[0]) or self._per_column()["kind"]
         statistics = {
             j: (statistic, kind)
             for j, (name, kind) in enumerate(zip(self._intake.table.columns, kinds, strict=True))
-            if kind in KINDS and (statistic := statistic_of(name, kind, how))
+            if kind in KINDS and (statistic := self.statistic_of(name, kind, how))
         }
-        record = unbroken(self._intake, self._job, self._pipeline, self._made)
+        record = unbroken(self._intake, self._job, self._pipeline, self._made or self._fills)
         return totals_of(record, self._pipeline, self._fills, period, statistics)
 
     def with_fills(self, cells: pd.DataFrame) -> Self:
@@ -381,6 +381,7 @@ class Imputation:
             if isinstance(member, cached_property):
                 vars(result).pop(name, None)
         result._fills = fills
+        result._made = self._made or self._fills
         result.filled = intake.container.restore(result._dense(fills.values))
         return result
 

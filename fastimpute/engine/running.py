@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastimpute.engine import notes
-from fastimpute.engine.job import Goal, Job
+from fastimpute.engine.instruments import with_instruments
+from fastimpute.engine.job import Goal, Job, sensor_jobs
 from fastimpute.engine.pipeline import SENSOR_STEPS, TABLE_STEPS, Pipeline
-from fastimpute.engine.result import Imputation, sensor_jobs
+from fastimpute.engine.result import Imputation
 from fastimpute.engine.review import read_review
 from fastimpute.engine.schema import Schema, learn_schema
 from fastimpute.engine.sites import BySite, SideBySide
@@ -59,7 +60,9 @@ def take_in_for_fit(method: FillMethod, data: Any) -> Intake:
 
 def fit(method: FillMethod, intake: Intake, goal: Goal) -> tuple[Pipeline, Intake, Job]:
     """Fit a pipeline, which takes the table down it."""
+    method, said = with_instruments(method, intake.table.columns, intake.is_number)
     job = _job(method, learn_schema(intake, method), intake, goal)
+    job.warnings += said
     pipeline = Pipeline.fit(job, (*TABLE_STEPS, *((BySite,) if intake.sites else SENSOR_STEPS)))
     return pipeline, intake, job
 

@@ -1,7 +1,7 @@
 """What a fit knows of the user's columns, axis and sites, and checks later tables against."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -51,6 +51,7 @@ class Schema:
     if the user named it, and so are the `limits`. `spread` and `readings` are the SD and the count
     of each column's sound readings. `sample` has a few rows, then each column's two extremes.
     `zone` is "" if the model does not know whether its stamps had a time zone.
+    `instruments` has the rows of the user's sheet.
     """
 
     columns: list[Any]
@@ -69,6 +70,7 @@ class Schema:
     zone: str | None
     ordered: bool
     sites: KnownSites | None = None
+    instruments: list[dict[str, Any]] = field(default_factory=list)
 
     @cached_property
     def is_sensor(self) -> Bools:
@@ -172,6 +174,7 @@ def learn_schema(intake: Intake, method: FillMethod) -> Schema:
         roles=plain_roles(intake, method.kinds),
         is_declared=declared_mask(method.kinds, table.columns),
         is_driver=_driver_mask(method.drivers, table.columns),
+        instruments=method.instruments or [],
     )
     if (sites := intake.sites) is not None:
         found_by = list(sites.groups), sites.axis_name, sites.anonymous, sites.aligned

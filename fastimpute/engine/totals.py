@@ -1,18 +1,18 @@
 """Sums, means and rises per period, with bounds. No reading that was set aside enters one."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.engine.job import Job
+from fastimpute.engine.job import Job, sensor_jobs
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.review import Review
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.counter import Counter
+from fastimpute.kinds.intermittent import Intermittent
 from fastimpute.tables.axis import SECONDS_PER_DAY
 from fastimpute.tables.fills import OBSERVED, Fills
 from fastimpute.tables.gaps import skipped_rows
@@ -23,6 +23,11 @@ from fastimpute.tables.words import DIRECTION, MEAN, RISE, SUM
 # Draws behind the bounds of a total: fewer on a large table, and a few million cells at a time.
 _MOST_DRAWS, _FEWEST_DRAWS = 399, 79
 _CELLS_IN_ALL, _CELLS_AT_ONCE = 2**25, 2**20
+# Draws miss the error that a model makes in all of a period's fills alike, so this share of the
+# fills' bounds is added in quadrature. A column that is often off hides how long its errors last.
+# On public tables these lift coverage from 92% to 95%, and to a better interval score.
+_SHARED, _SHARED_IF_OFTEN_OFF = 0.2, 0.5
+_SIDES = np.array([[-1], [1]])
 
 
 @dataclass(frozen=True)
@@ -131,6 +136,7 @@ class _Column:
     def __init__(self, record: Unbroken, j: int, how: str, kind: str, periods: Ints) -> None:
         self.how = how
         self.periods = periods
+        self.shared = _SHARED_IF_OFTEN_OFF if kind == Intermittent.name else _SHARED
         self.cells = np.flatnonzero(record.fills.columns == j)
         self.rows = record.fills.rows[self.cells]
         self.y = record.table.values[:, j].copy()
@@ -193,35 +199,26 @@ class _Column:
         A rise is largest where its period ends high and the one before it low."""
         is_odd = np.unique(self.periods, return_inverse=True)[1][self.rows] % 2 == 1
         is_odd &= self.how == RISE
-        return self.departures(np.where([is_odd, ~is_odd], lower, upper), may_reset=False)
+        moved, ends = self.departures(np.where([is_odd, ~is_odd], lower, upper), may_reset=False)
+        return moved, np.sort(ends, axis=0)
 
 
-def _margins(
-    columns: list[_Column], record: Unbroken, pipeline: Pipeline, level: float
-) -> Iterator[tuple[Ints, Floats]]:
-    """For each column, some periods and how far their bounds lie below and above the totals."""
+def _drawn_departures(columns: list[_Column], record: Unbroken, pipeline: Pipeline) -> list[Floats]:
+    """For each column, the two quantiles of its `departures` over draws."""
     job, fills = record.job, record.fills
-    if any(part.errors is None for part in [part.job for part in job.parts] or [job]):
-        assert fills.lower is not None and fills.upper is not None  # noqa: PT018
-        for column in columns:
-            ends = fills.lower[column.cells], fills.upper[column.cells]
-            moved, departures = column.outer_departures(*ends)
-            yield moved, np.sort(departures, axis=0)
-        return
     cells = max(len(fills.rows), len(record.stamps))
     count = int(np.clip(_CELLS_IN_ALL // cells, _FEWEST_DRAWS, _MOST_DRAWS))
     size = int(np.clip(_CELLS_AT_ONCE // len(fills.rows), 1, count))
     # The bounds are order statistics, so only the draws in the two tails are kept.
-    tail = max(int((count + 1) * (1 - level) / 2 + 1e-9), 1)
-    found: dict[int, tuple[Ints, Floats]] = {}
+    tail = max(int((count + 1) * (1 - job.method.level) / 2 + 1e-9), 1)
+    kept: list[list[Floats]] = [[] for _ in columns]
     for done in range(0, count, size):
         draws = pipeline.redrawn(job, min(size, count - done), 1 + done).draws
         assert draws is not None
-        for k, column in enumerate(columns):
-            moved, departures = column.departures(draws[:, column.cells])
-            kept = np.sort(np.vstack([departures, *found.get(k, ())[1:]]), axis=0)
-            found[k] = moved, np.delete(kept, slice(tail, -tail), axis=0)
-    yield from ((moved, kept[[tail - 1, -tail]]) for moved, kept in found.values())
+        for column, tails in zip(columns, kept, strict=True):
+            ordered = np.sort([*tails, *column.departures(draws[:, column.cells])[1]], axis=0)
+            tails[:] = np.delete(ordered, slice(tail, -tail), axis=0)
+    return [np.array([tails[tail - 1], tails[-tail]]) for tails in kept]
 
 
 def totals_of(
@@ -236,8 +233,8 @@ def totals_of(
     index, periods = _periods_by_site(record, period)
     made, width = record.fills, len(record.table.columns)
     fills = replace(made, draws=None).take(np.arange(len(made.rows)))
-    cells = record.places[given.rows] * width + given.columns
-    fills.put(made.cells(width).searchsorted(cells), replace(given, draws=None))
+    given = replace(given, rows=record.places[given.rows], draws=None)
+    fills.put(made.cells(width).searchsorted(given.cells(width)), given)
     is_absent = np.isin(fills.rows, record.places, invert=True)
     columns = [_Column(record, j, how, kind, periods) for j, (how, kind) in statistics.items()]
     value, filled = np.empty((2, len(columns), len(index)))
@@ -257,17 +254,23 @@ def totals_of(
     def frame(numbers: Floats) -> pd.DataFrame:
         return pd.DataFrame(numbers.T, index, names)
 
-    if fills.lower is None or fills.upper is None:
+    if made.lower is None or made.upper is None:
         return Totals(frame(value), None, None, how, frame(filled))
+    gappy = [column for column in columns if len(column.rows)]
+    can_draw = gappy and all(job.errors is not None for job in sensor_jobs(record.job))
+    drawn = _drawn_departures(gappy, record, pipeline) if can_draw else []
     bounds = np.array([value, value])
-    widths = fills.upper - fills.lower, np.subtract(made.upper, made.lower)  # type: ignore[arg-type]
-    gappy = {k: column for k, column in enumerate(columns) if len(column.rows)}
-    margins = _margins([*gappy.values()], record, pipeline, record.job.method.level)
-    for (k, column), (moved, ends) in zip(gappy.items(), margins, strict=False):
+    widths = np.diff([fills.lower, fills.upper], axis=0)[0], made.upper - made.lower
+    for column in gappy:
+        k, cells = columns.index(column), column.cells
+        moved, ends = column.outer_departures(made.lower[cells], made.upper[cells])
+        margins = (_SIDES * ends).clip(0)
+        if can_draw:
+            margins = np.hypot(column.shared * margins, (_SIDES * drawn.pop(0)).clip(0))
         # Fills that were overruled bring the width of their bounds with them.
-        now, then = (column.sum_of_cells(part[column.cells])[moved] for part in widths)
-        ends = ends * np.divide(now, then, out=np.ones(len(moved)), where=then > 0)
-        bounds[:, k, moved] += [np.minimum(ends[0], 0), np.maximum(ends[1], 0)]
+        now, then = (column.sum_of_cells(part[cells])[moved] for part in widths)
+        margins *= np.divide(now, then, out=np.ones(len(moved)), where=then > 0)
+        bounds[:, k, moved] += _SIDES * margins
         if column.is_counter or (column.how == SUM and not (column.y < 0).any()):
             bounds[0, k] = np.maximum(bounds[0, k], np.minimum(value[k], 0))
     return Totals(frame(value), frame(bounds[0]), frame(bounds[1]), how, frame(filled))

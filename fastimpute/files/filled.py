@@ -14,11 +14,10 @@ from fastimpute.engine.result import Imputation
 from fastimpute.engine.review import FOLLOWED, REPLACED, SET_ASIDE
 from fastimpute.files.marks import Mark, decimals_of, is_gap, marks_of
 from fastimpute.files.record import Field, Reading, numbers_of
-from fastimpute.files.wording import counted
+from fastimpute.files.wording import counted, quoted
 from fastimpute.kernels.policy import Ints
 from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.tables.opening import open_container
-from fastimpute.tables.words import statistic_of
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
 _CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")
@@ -224,7 +223,9 @@ class FilledTable:
         """The slower sensors whose readings are sums since the last, such as hourly rain."""
         kinds = self.sensors["kind"]
         slower = [] if self.between is None else self.between.columns[self.between.any()]
-        return [name for name in slower if statistic_of(name, kinds.get(name, "")) == "sum"]
+        return [
+            name for name in slower if self.result.statistic_of(name, kinds.get(name, "")) == "sum"
+        ]
 
     def with_amounts_between(self, value: float) -> Imputation:
         """The result, with `value` between the readings of the `slower_amounts`."""
@@ -262,11 +263,19 @@ class FilledTable:
         also *= bool(between)
         if replaced := self.totals["replaced"]:
             also += f" Replaced {counted(replaced, 'faulty reading')}."
-        if missing == 0:
+        # Cells in which no fill was due are empty in the output all the same.
+        empty = self.whole(self.result.filled).drop(columns=self.reading.joined).isna().sum()
+        empty -= self.sensors["unfilled"].reindex(empty.index, fill_value=0)
+        if others := int(empty.clip(0).sum()):
+            names = quoted(empty.index[empty > 0])
+            also = (
+                f" That counts {counted(others, 'blank')} where no fill is due, in {names}.{also}"
+            )
+        if missing + others == 0:
             return "The table has no gaps" + ("." + also if also else ", so nothing was filled.")
         return (
             f"Filled {filled:,} of {counted(missing, 'missing cell')} with {self.result.method}; "
-            f"{left:,} left unfilled.{also}"
+            f"{left + others:,} left unfilled.{also}"
         )
 
     @property

@@ -66,6 +66,9 @@ class ReadOptions:
     scan: float | None = None
     resample: str | timedelta | None = None
     kinds: Any = "auto"
+    limits: Any = None
+    review: Any = None
+    instruments: Any = None
     detection_limit: str | float | Sequence[str | float] = ()
     missing: str | float | Sequence[str | float] = "auto"
     keep_zeros: bool = False

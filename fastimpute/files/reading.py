@@ -63,8 +63,10 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
         Which counts, of different readings with one stamp. By default they are an error.
     scan : float
         Readings of different sensors within so many seconds share a row. 0 keeps every stamp.
-    resample, kinds : str or timedelta, dict
-        Bring the readings to this coarser step, each by its kind; the kinds of some columns.
+    resample : str or timedelta
+        Bring the sound readings to this coarser step, each by its kind.
+    kinds, limits, review, instruments
+        As for an imputer. They tell `resample` which readings are sound, and how to total them.
     detection_limit : number, text or a list of them
         The limit below which "ND" lies. "Lead=0.05" applies to one column.
     missing : number, text or a list of them

@@ -111,6 +111,8 @@ class Reading(Log):
         For "long", the file's own rows.
     moved : Series, or None
         For each stamp of a scan, the stamp of the row that holds its readings.
+    summed : list of str
+        The sensors that `resample` added up.
     """
 
     table: pd.DataFrame
@@ -125,6 +127,7 @@ class Reading(Log):
     groups: list[str] = field(default_factory=list)
     records: LongRows | None = None
     moved: pd.Series | None = None
+    summed: list[str] = field(default_factory=list)
 
     @property
     def sensors(self) -> list[str]:

@@ -1,21 +1,26 @@
-"""Bring readings to a coarser step, each sensor by its kind."""
+"""Bring the sound readings to a coarser step, each sensor by its kind."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.pace import DAY, duration, ticks_of
+from fastimpute.engine import running
+from fastimpute.engine.instruments import declared_statistic
+from fastimpute.engine.totals import per_period
+from fastimpute.files.pace import DAY, duration, raw_ticks, ticks_of
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import Reading, local_times
-from fastimpute.files.roles import flags_in, kinds_in
+from fastimpute.files.roles import kinds_in
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.kinds.metadata import METADATA
-from fastimpute.messages import Option
+from fastimpute.messages import Message, Option
+from fastimpute.methods import make_method
 from fastimpute.tables.gaps import paces
-from fastimpute.tables.words import DIRECTION, statistic_of
+from fastimpute.tables.words import RISE, SUM
 
 _MONDAY = np.datetime64("1970-01-05", "us")
+_LAST = "last"
 _COVERED = 0.75  # the share of a period that must be read, or its mean is biased
 
 
@@ -43,30 +48,49 @@ def _edges(index: Any, step: int, months: int) -> pd.Index:
 def _coarse(column: pd.Series, edges: pd.Index, statistic: str) -> tuple[np.ndarray, int]:
     """A value for each period that the readings cover, and the number of periods read in part."""
     readings = column.dropna().groupby(level=0).first()
-    coarse = np.full(len(edges) - 1, np.nan)
+    count = len(edges) - 1
     if readings.empty:
-        return coarse, 0
+        return np.full(count, np.nan), 0
     periods = edges.searchsorted(readings.index, "right") - 1
-    if statistic == DIRECTION:
-        turns = np.exp(1j * np.radians(readings.to_numpy()))
-        east, north = (np.bincount(periods, part, len(coarse)) for part in (turns.imag, turns.real))
-        coarse = np.degrees(np.arctan2(east, north)).round(9)
-        coarse = coarse % 360 if readings.min() >= 0 else coarse
-    else:
-        values = readings.groupby(periods).agg(statistic)
-        coarse[values.index] = values
     ticks = ticks_of(readings.index)
     steps = np.diff(ticks) if len(ticks) > 1 else np.array([np.inf])
     pace = np.append(paces(ticks), np.nan)
     pace[-1] = pace[-2] if len(pace) > 1 else np.nan
     # A reading stands for its sensor's usual interval.
     spans = np.where(np.isnan(pace), np.quantile(steps, 0.25, method="lower"), pace)
-    covered = np.bincount(periods, spans, len(coarse))
-    counts = np.bincount(periods, None, len(coarse))
-    length = np.diff(ticks_of(edges))
-    needed = length - np.median(spans) / 2 if statistic == "sum" else _COVERED * length
-    is_whole = (covered >= needed) & (counts > 0)
-    return np.where(is_whole, coarse, np.nan), int((counts[~is_whole] > 0).sum())
+    is_read = np.bincount(periods, None, count) > 0
+    if statistic == _LAST:
+        last = periods.searchsorted(np.arange(count), "right") - 1
+        coarse = readings.to_numpy()[last]
+        is_whole = raw_ticks(edges[1:]) - raw_ticks(readings.index[last]) < 1.5 * spans[last]
+    else:
+        coarse = per_period(readings.to_numpy(), periods, count, statistic)
+        length = np.diff(ticks_of(edges))
+        needed = length - np.median(spans) / 2 if statistic == SUM else _COVERED * length
+        is_whole = np.bincount(periods, spans, count) >= needed
+    return np.where(is_whole & is_read, coarse, np.nan), int((is_read & ~is_whole).sum())
+
+
+def _screen(reading: Reading, options: ReadOptions) -> dict[str, str]:
+    """Blank the readings that a check sets aside. Returns the statistic of each sensor."""
+    table = reading.table
+    declared = {n: getattr(options, n) for n in ("kinds", "limits", "review", "instruments")}
+    missing = "auto" if options.lost.detect and not options.keep_zeros else []
+    method = make_method("auto", **declared, missing=missing, groups=reading.groups)
+    _, intake, job = running.fit(method, running.take_in_for_fit(method, table), "check")
+    is_void = np.isnan(intake.as_given(job.sound.values)) & table.notna()
+    if (counts := is_void[reading.sensors].sum()).any():
+        reading.table = table.assign(**{n: table[n].mask(is_void[n]) for n in reading.sensors})
+        fact = f"Left out {counted(counts.sum(), 'faulty reading')} of "
+        fact += f"{quoted(counts.index[counts > 0])}. `fastimpute check` lists them, without "
+        reading.caution(Message(fact, Option("resample"), "."))
+    statistics = {}
+    for name, kind in kinds_in(reading, job.method.kinds).items():
+        statistic = declared_statistic(job.schema.instruments, name, kind)
+        if kind not in METADATA and statistic:
+            is_held = statistic == RISE or (kind == "state" and statistic != SUM)
+            statistics[name] = _LAST if is_held else statistic
+    return statistics
 
 
 def resample(reading: Reading, options: ReadOptions) -> None:
@@ -82,32 +106,23 @@ def resample(reading: Reading, options: ReadOptions) -> None:
         )
     if options.every is not None:
         raise refusal(Option("resample"), " adds the absent rows. Leave out ", Option("every"), ".")
+    statistics = _screen(reading, options)
+    table = reading.table
     if reading.offsets is not None and step % DAY == 0:  # days and months are the local ones
         table = table.set_axis(local_times(table.index, reading.offsets))
         reading.offsets = None
-    kinds = kinds_in(reading, options.kinds)
-    statistics = {
-        name: "last" if kind in ("counter", "state") else str(statistic_of(name, kind))
-        for name, kind in kinds.items()
-        if kind not in METADATA
-    }
     for name in statistics:
         if table[name].dtype.kind != "f":
             raise ValueError(
                 f"Column {name!r} has readings past a limit, which have no mean or sum."
             )
-    numbers = table[list(statistics)].copy()
-    flagged = 0
-    for flag in flags_in(table, list(statistics)):
-        flagged += int(numbers.loc[flag.is_bad, flag.sensors].count().sum())
-        numbers.loc[flag.is_bad, flag.sensors] = np.nan
     parts = []
     partial = 0
     for rows in reading.sites():
         edges = _edges(table.index[rows], step, months)
         columns = {}
         for name, statistic in statistics.items():
-            columns[name], thin = _coarse(numbers[name].iloc[rows], edges, statistic)
+            columns[name], thin = _coarse(table[name].iloc[rows], edges, statistic)
             partial += thin
         repeated = [rows[0]] * (len(edges) - 1)
         sites = {name: table[name].array.take(repeated) for name in reading.groups}
@@ -117,9 +132,8 @@ def resample(reading: Reading, options: ReadOptions) -> None:
     reading.added = np.zeros(len(reading.table), bool)
     reading.records = None
     reading.moved = None
+    reading.summed = [name for name in statistics if statistics[name] == SUM]
     _describe(reading, options, statistics, [name for name in table if name not in reading.table])
-    if flagged:
-        reading.caution(f"Left out {counted(flagged, 'reading')} that a flag calls bad.")
     if partial:
         cells = counted(partial, "cell")
         reading.caution(f"Too few readings to stand for their period: {cells}, left as gaps.")

@@ -16,23 +16,29 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.engine.filler import Filler
+from fastimpute.engine.instruments import HEADER, with_instruments
 from fastimpute.engine.notes import FillWarning
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
 from fastimpute.files.output_tables import period_of
 from fastimpute.files.pace import between_readings
 from fastimpute.files.reading import read_file
-from fastimpute.files.record import Reading, sensor_names
+from fastimpute.files.record import Reading, numbers_of, sensor_names
 from fastimpute.files.roles import flags_in
 from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed, quoted
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
 from fastimpute.filling.request import Request, split_names
 from fastimpute.imputers import storage
+from fastimpute.kinds.metadata import LABEL
+from fastimpute.kinds.recognition import KINDS
 from fastimpute.messages import Message, shortened, some_of, with_flags
+from fastimpute.methods.base import FillMethod
 from fastimpute.report.terminal import fill_summary
+from fastimpute.tables.words import DIRECTION, MEAN
 from fastimpute.version import __version__
 
+_PILED = 0.05  # of the readings, at one end
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
 
@@ -78,18 +84,43 @@ class FileOutcome(NamedTuple):
 
 
 def _read_sources(sources: list[Path], filler: Filler, request: Request, **more: Any) -> Reading:
+    """Read the table, and give a new filler the options that hold for it."""
     chosen = filler.method.options()
-    options = {"kinds": chosen["kinds"], "groups": chosen["groups"] or None}
-    options |= {**request.reading, **more}
+    options = {name: chosen[name] for name in ("kinds", "limits", "review", "instruments")}
+    options |= {"groups": chosen["groups"] or None, **request.reading, **more}
     reading = read_file(sources, **options)
-    if request.model is not None:  # in a few new rows, a sensor can look like a record number
+    if request.model is not None:
         schema = filler.fitted.schema
-        table = reading.table
-        numbers = itertools.compress(schema.columns, schema.is_number)
-        sensors = [name for name in numbers if name in table and name not in reading.joined]
-        if not set(sensors) <= set(reading.sensors):
-            return read_file(sources, **options | {"sensors": sensors})
+        is_sensor = dict.fromkeys(itertools.compress(schema.columns, schema.is_number), True)
+    else:
+        rows = _declared(filler.method, reading)[0].instruments or ()
+        is_sensor = {r["sensor"]: r["kind"] in KINDS for r in rows if r["kind"] in (*KINDS, LABEL)}
+    # In a few new rows, a sensor can look like a record number, and the other way round.
+    names = [name for name in is_sensor if name in reading.table and name not in reading.joined]
+    if misread := [name for name in names if is_sensor[name] != (name in reading.sensors)]:
+        stated = {"sensors": [name for name in misread if is_sensor[name]]}
+        stated["labels"] = [name for name in misread if not is_sensor[name]]
+        if not stated.keys() & options.keys():
+            reading = read_file(sources, **options, **stated)
+    if request.model is None:
+        filler.method, said = _declared(filler.method, reading)
+        reading.caution(*said * ("resample" not in options))  # which leaves out flags and text
     return reading
+
+
+def _declared(method: FillMethod, reading: Reading) -> tuple[FillMethod, list[str]]:
+    """The method with its sheet's options. A sum of readings has their sign, but neither their
+    limits nor their few values."""
+    table = reading.table
+    method, said = with_instruments(method, list(table), table.columns.isin(sensor_names(table)))
+    kinds, limits = method.kinds, method.limits
+    if reading.summed and limits is not None:
+        limits = dict(limits) if isinstance(limits, Mapping) else dict.fromkeys(table, limits)
+        for name in limits.keys() & reading.summed:
+            limits[name] = None if (low := limits[name][0]) is None or low < 0 else 0, None
+    if isinstance(kinds, Mapping):
+        kinds = {**kinds, **{n: "continuous" for n in reading.summed if kinds.get(n) == "state"}}
+    return dataclasses.replace(method, kinds=kinds, limits=limits), said
 
 
 def _is_class(column: pd.Series) -> bool:
@@ -115,6 +146,8 @@ def _columns_for(filler: Filler, reading: Reading) -> pd.DataFrame:
         wanted |= {flag.name for flag in flags}
         if not reading.has_axis or (filler.method.uses_labels and not filler.method.uses_axis):
             wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
+    if rows := chosen["instruments"]:
+        filler.set_options(instruments=[row for row in rows if row["sensor"] in wanted] or None)
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
 
 
@@ -149,6 +182,9 @@ def _fill(reading: Reading, filler: Filler, request: Request) -> FilledTable:
         if not request.drivers:
             joined = reading.table[reading.joined]
             drivers = reading.joined if filler.method.uses_labels else sensor_names(joined)
+            rows = filler.method.instruments or ()
+            stated = {row["sensor"]: row["driver"] for row in rows if row["driver"] is not None}
+            drivers = [name for name in reading.table if stated.get(name, name in drivers)]
         filler.set_options(drivers=list(drivers) or None, groups=reading.groups)
     table = _columns_for(filler, reading)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
@@ -169,6 +205,41 @@ def _fill(reading: Reading, filler: Filler, request: Request) -> FilledTable:
         filled = dataclasses.replace(filled, result=filled.with_amounts_between(np.nan))
         filled.job_notes.append(note)
     return filled
+
+
+def inspect_file(sources: list[Path], request: Request, fills: bool) -> tuple[Reading, Any, Any]:
+    """A table and its `kinds`. If it `fills`, also the instruments sheet that repeats the fill's
+    decisions about each column."""
+    filler = request.filler()
+    reading = _read_sources(sources, filler, request)
+    if not fills:
+        return reading, filler.method.kinds, None
+    result = _fill(reading, filler, request).result
+    kinds = result.sensors["kind"].to_dict()
+    if reading.groups:  # a kind that only some sites have stays a guess
+        by_site = result.sites["kind"].groupby(level="column").nunique()
+        kinds |= dict.fromkeys(by_site.index[by_site > 1], "")
+    limits = filler.method.limits or {}
+    limits = limits if isinstance(limits, Mapping) else dict.fromkeys(reading.sensors, limits)
+    rows = []
+    for name, column in reading.table.items():
+        kind = kinds.get(name, LABEL)
+        total, ends = None, (None, None)
+        if kind in KINDS:
+            total = str(result.statistic_of(name, kind)).replace(DIRECTION, MEAN)
+            ends = _natural_ends(numbers_of(column.dropna())) if kind != "state" else ends
+        driver = "yes" if name in (filler.method.drivers or ()) else "no"
+        rows.append((name, kind, total, *limits.get(name, ends), driver))
+    sheet = pd.DataFrame(rows, columns=HEADER).astype({"low": float, "high": float})
+    return reading, {n: kinds[n] for n in reading.sensors if kinds.get(n)}, sheet
+
+
+def _natural_ends(readings: np.ndarray) -> tuple[float | None, float | None]:
+    """0 and 100, where readings pile up against them. Next month may pass any other end."""
+    least = max(_PILED * len(readings), 10)
+    is_floor = np.sum(readings == 0) >= least and not (readings < 0).any()
+    is_ceiling = np.sum(readings == 100) >= least and not (readings > 100).any()
+    return 0 if is_floor and readings.any() else None, 100 if is_ceiling else None
 
 
 def fill_file(
@@ -231,7 +302,7 @@ def _fingerprint(path: Path) -> str:
 def settings_of(filler: Filler, inputs: list[Path], command: str) -> dict[str, str]:
     """The command, the files read, every option of the imputer, and the versions, by topic."""
     options = filler.method.options()
-    del options["n_jobs"], options["review"]  # one changes no fill, and the other is an input
+    del options["n_jobs"], options["review"], options["instruments"]  # the last two are inputs
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
     return {
         "Command": command,

@@ -15,7 +15,7 @@ DEFAULT_SEED = 0
 # Keywords of every imputer, each of which has a command-line flag.
 _SHARED = (
     "drivers max_gap missing level n_jobs random_state n_imputations edges faults review ordered "
-    "groups axis"
+    "groups axis instruments"
 )
 _FREE_AFTER_FIT = ("max_gap", "edges", "faults", "review")
 
@@ -59,7 +59,8 @@ class Request:
     @property
     def other_inputs(self) -> list[Path]:
         """The files that are read beside the table itself."""
-        given = [*self.reading.get("join", ()), self.model, self.review]
+        sheet = self.settings.get("instruments")
+        given = [*self.reading.get("join", ()), self.model, self.review, sheet]
         return [Path(path) for path in given if path]
 
     def filler(self) -> "Filler":

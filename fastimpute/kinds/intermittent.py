@@ -135,7 +135,10 @@ class Intermittent(Kind):
         a = np.linspace(-4, 6, 101)  # its mean before the cut, in SDs
         density = np.exp(-(a**2) / 2) / np.sqrt(2 * np.pi)
         first, second = a * ndtr(a) + density, (a**2 + 1) * ndtr(a) + a * density
-        means, sd = prediction.values[0].clip(0), np.nan_to_num(prediction.sd[0])
+        sd = np.nan_to_num(prediction.sd[0])
+        # What is never negative can only vary so much if it is on so often.
+        on = np.append(column.readings.clip(0), self.highest + 1e-100)
+        means = np.maximum(prediction.values[0], sd**2 * on.sum() / (on @ on))
         shift = np.interp(means / (sd + 1e-300), first / np.sqrt(second - first**2), a)
         scores = prediction.scores(drawn)[0]
         values = np.where(

@@ -85,6 +85,9 @@ class FillMethod(Model[Fitted]):
     kinds : "auto", "continuous", or a mapping of columns to kinds
         "angle", "counter", "intermittent", "state", "skewed" or "continuous". Only `auto` infers
         those that are not named.
+    instruments : frame or path, optional
+        A row for each `sensor`, with its `kind`, `total`, `low`, `high` and `driver`, as
+        `fastimpute inspect -o` writes it. `kinds`, `limits` and `drivers` win over it.
     faults : "keep" or "replace"
         Whether faulty readings stay in the output.
     review : frame, optional
@@ -120,6 +123,7 @@ class FillMethod(Model[Fitted]):
     missing: Missing = "auto"
     limits: Limits = None
     kinds: Kinds = "auto"
+    instruments: Any = None
     faults: str = "keep"
     review: Any = None
     ordered: Ordered = "auto"

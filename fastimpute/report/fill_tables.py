@@ -14,7 +14,7 @@ from fastimpute.files.wording import shown
 from fastimpute.report.html import HtmlTable, html_table
 from fastimpute.report.traces import unit_of
 from fastimpute.tables.sites import site_name
-from fastimpute.tables.words import RISE, SUM, statistic_of
+from fastimpute.tables.words import RISE, SUM
 
 _MOST_OUTAGES = 2_000
 _LONGEST_OUTAGES = 200  # listed when there are too many to list all
@@ -132,7 +132,11 @@ def _period(filled: FilledTable) -> tuple[Any, str, str | None]:
 def totals_table(filled: FilledTable) -> tuple[HtmlTable, str] | None:
     """The sums of amounts such as rain and the rises of counters, and their period in words."""
     kinds = filled.sensors["kind"].loc[filled.numeric]
-    names = [name for name, kind in kinds.items() if statistic_of(name, kind) in (SUM, RISE)]
+    names = [
+        name
+        for name, kind in kinds.items()
+        if filled.result.statistic_of(name, kind) in (SUM, RISE)
+    ]
     if not names or not filled.is_series or filled.places.stamps.dtype.kind not in "iufmM":
         return None
     period, word, spelling = _period(filled)

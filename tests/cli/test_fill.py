@@ -112,7 +112,7 @@ def test_classes_are_filled_but_remarks_and_events_pass_through(fill):
     filled = pd.read_csv("out.csv")
     assert set(filled["outcome"]) == {"safe", "outburst"}
     assert filled["remark"].count() == 3
-    assert "; 0 left unfilled" in outcome.out
+    assert "; 130 left unfilled. That counts 130 blanks" in outcome.out
     assert filled["remark"][9] == "'=doubtful"
     assert "; 4 left unfilled" in fill("cases.csv -o out.csv -m linear").out
 

@@ -7,6 +7,7 @@ and `migration` turns the data of earlier formats into that of this one.
 import json
 import os
 import re
+from dataclasses import replace
 
 from fastimpute.engine.filler import Filler
 from fastimpute.imputers.storage.archive import (
@@ -44,6 +45,7 @@ def save(filler: Filler, path: str | os.PathLike[str], output: str | None = None
 
     `output` is the kind of frame that an imputer was told to return, by `set_output`.
     """
+    filler = replace(filler).set_options(instruments=filler.fitted.schema.instruments or None)
     FILLER.check(filler, {}, "model")
     tree, data = encode(FILLER.write(filler))
     manifest = {"written_by": __version__, "output": output, "model": tree}

@@ -289,6 +289,7 @@ _SCHEMA = Record(
     zone=TEXT.or_none(),
     ordered=FLAG,
     sites=_KNOWN_SITES.or_none(),
+    instruments=ListOf(DictOf(TEXT, ANY)),
 )
 _HISTORY = Record(
     "fastimpute.kernels.cell_rules:History",
