@@ -98,7 +98,7 @@ def _bounds_of(fills: Fills, cells: slice = slice(None)) -> tuple[Floats, Floats
 @dataclass
 class OrdersAndSums(Step):
     """Keep the relations that every read row obeys. The less certain of two fills gives way, and
-    bounds only widen, since a relation may yet break."""
+    bounds only widen, since a relation may yet break. An order yields to fills that are sure."""
 
     relations: Relations
 
@@ -108,7 +108,7 @@ class OrdersAndSums(Step):
             return cls(Relations.none(len(job.kinds)))
         is_additive = [kind.additive for kind in job.kinds]
         related = job.schema.is_sensor & (job.schema.spread > 0) & is_additive
-        return cls(learn_relations(job.sound.values, np.flatnonzero(related)))
+        return cls(learn_relations(job.sound.values, np.flatnonzero(related), job.schema.spread))
 
     @property
     def has_any(self) -> bool:
@@ -132,7 +132,13 @@ class OrdersAndSums(Step):
                         if fills.sd is None
                         else np.nan_to_num(fills.sd[cells])
                     )
+                    strained = holding().crossed(values).any(axis=0)
                     enforce(holding(), values, sd, job.schema, job.kinds, job.limits.seen)
+                    if part is fills.values:
+                        yielded = holding().crossed(values).any(axis=0)
+                        job.remarks += notes.on_orders(
+                            holding().orders, strained, yielded, job.schema
+                        )
                     part[cells] = values[where]
         if fills.lower is not None and fills.upper is not None:
             np.minimum(fills.lower, fills.values, out=fills.lower)
@@ -156,7 +162,7 @@ def enforce(
     is_off = np.array([kind.bounded for kind in kinds]) & (values == 0)
     freedom = np.nan_to_num((sd + 1e-9 * schema.spread) ** 2 * np.where(is_off, 1e-9, 1))
     floors = np.maximum(np.where(seen[0] >= 0, 0, -np.inf), schema.limits[0])
-    relations.enforce(values, freedom, floors, schema.limits[1])
+    relations.enforce(values, np.nan_to_num(sd), freedom, np.array([floors, schema.limits[1]]))
 
 
 @dataclass

@@ -17,7 +17,7 @@ from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Continuous, Encoded, Kind, Variable
 from fastimpute.kinds.metadata import LABEL, are_identifiers
 from fastimpute.kinds.recognition import KINDS
-from fastimpute.kinds.skewed import Skewed
+from fastimpute.kinds.skewed import Skewed, learn_scales
 from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
 from fastimpute.methods.fallback import without_a_model
@@ -40,10 +40,13 @@ class ColumnKinds(Step):
     def fit(cls, job: Job) -> Self:
         schema, summary = job.schema, job.levelled.summary
         kinds: list[Kind] = [Continuous()] * len(schema.roles)
+        sensors = np.flatnonzero(schema.is_sensor & (summary.readings > 0))
+        if skewed := [j for j in sensors.tolist() if schema.roles[j] == Skewed.name]:
+            for j, kind in zip(skewed, learn_scales(job.levelled, skewed, sensors), strict=True):
+                kinds[j] = kind
         for j, role in enumerate(schema.roles):
-            if role in KINDS and role != Continuous.name and summary.readings[j]:
-                kinds[j] = _learn_kind(job, j)
-            if role in KINDS:
+            if role in KINDS and role != Continuous.name and j not in skewed:
+                kinds[j] = _learn_kind(job, j) if summary.readings[j] else kinds[j]
                 schema.roles[j] = kinds[j].name
         schema.spread, schema.readings, job.kinds = summary.sd, summary.readings, kinds
         return cls(kinds)
@@ -68,8 +71,9 @@ def _learn_kind(job: Job, j: int) -> Kind:
     kind = KINDS[job.schema.roles[j]].learn(job.variable(j))
     if is_contradicted(kind, job, j):
         return Continuous()
-    if isinstance(kind, State) and job.is_sample and job.method.infers:
-        return replace(kind, as_label=len(kind.values) > 2)
+    if isinstance(kind, State) and job.method.infers:
+        as_label = job.is_sample and len(kind.values) > 2
+        return replace(kind, as_label=as_label, may_grow=not job.schema.is_declared[j])
     return kind
 
 

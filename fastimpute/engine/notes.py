@@ -74,6 +74,16 @@ def on_lifted(lifted: Sequence[int], schema: Schema) -> Iterator[str]:
         )
 
 
+def on_orders(orders: Ints, strained: Bools, yielded: Bools, schema: Schema) -> Iterator[str]:
+    for pairs, fact in (
+        (orders[strained & ~yielded], "Fills were moved to keep an order of all readings"),
+        (orders[yielded], "The other sensors show that fills break an order of all readings"),
+    ):
+        if len(pairs):
+            named = [f"{schema.columns[a]} ≤ {schema.columns[b]}" for a, b in pairs.tolist()]
+            yield f"{fact}: {some_of(named, None)}."
+
+
 def on_far_fills(furthest: Floats, job: Job) -> Iterator[str]:
     """Far is further from the readings than they are wide."""
     seen, schema = job.limits.seen, job.schema

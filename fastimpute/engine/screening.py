@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,32 +14,16 @@ from fastimpute.faults.expected import departures, expect
 from fastimpute.faults.failures import FAR_VALUE
 from fastimpute.faults.sensor import LevelShift
 from fastimpute.kernels.columns import copy_of
-from fastimpute.kernels.policy import Bools, Floats, Ints
-from fastimpute.kinds.metadata import FLAG, LABEL, bad_number, flag_columns, is_bad_word
-from fastimpute.kinds.recognition import KINDS, inferred_roles
+from fastimpute.kernels.policy import Bools, Floats
+from fastimpute.kinds.metadata import FLAG, LABEL, Flag, is_switch
+from fastimpute.kinds.recognition import KINDS, flags_of, inferred_roles
 from fastimpute.kinds.state import State
+from fastimpute.messages import Message, Option
 from fastimpute.methods.shared.grid import scales_of, usual_changes
 from fastimpute.tables.axis import row_axis
 from fastimpute.tables.codes import code_rule, has_far_zeros, zeros_are_a_state
 from fastimpute.tables.fills import UNFILLED, Fills
 from fastimpute.tables.table import Table
-
-
-class Flag(NamedTuple):
-    """A flag `column`, the `sensors` that it speaks for, and its number for a `bad` reading."""
-
-    column: int
-    sensors: Ints
-    bad: float
-
-    def bad_rows(self, values: Floats, labels: list[Any] | None) -> Bools:
-        flags = values[:, self.column]
-        if labels is None:
-            return np.asarray(flags == self.bad)
-        return np.isin(flags, [k for k, label in enumerate(labels) if self.condemns(label)])
-
-    def condemns(self, flag: Any) -> bool:
-        return is_bad_word(flag) if isinstance(flag, str) else bool(flag == self.bad)
 
 
 @dataclass
@@ -80,14 +64,13 @@ class Screening(Step):
 
 def _flags_of(job: Job) -> Iterator[Flag]:
     table, roles = job.table, job.schema.roles
-    for j, sensors in flag_columns(table.columns, table.axis.is_real).items():
-        name, numbers = table.columns[j], table.values[:, j]
-        if (labels := job.labels.get(name)) is not None:
-            known = [float(x) if isinstance(x, int | float | np.bool_) else np.nan for x in labels]
-            numbers = np.take(known, numbers[~np.isnan(numbers)].astype(np.int64))
-        if roles[j] == FLAG:
-            spoken_for = np.array([k for k in sensors if roles[k] in KINDS], np.int64)
-            yield Flag(j, spoken_for, bad_number(name, numbers))
+    for flag in flags_of(table, job.labels):
+        name, raised = table.columns[flag.column], table.values[:, flag.column]
+        if roles[flag.column] == FLAG:
+            yield flag._replace(sensors=flag.sensors[[roles[k] in KINDS for k in flag.sensors]])
+            if np.isnan(flag.bad) and is_switch(name, raised) and np.nansum(raised):
+                fact = f"The readings that {name!r} marks look sound, so they are used. "
+                job.warnings.append(Message(fact, Option("review"), " can reject them."))
 
 
 def _set_aside(job: Job, bad: list[tuple[str, int, Bools]]) -> None:

@@ -321,7 +321,7 @@ class Stream:
         variable = self._variable(row, at, j, before[0], last_at)
         filled = np.concatenate(kind.decode(variable, prediction, level)[:3])
         if kind.cumulative:
-            filled += before - before[0]
+            filled += (before - before[0]) * (filled[0] >= before[0])  # unless it was reset
             self._running[j] = filled.copy(), at
         return filled
 

@@ -1,7 +1,8 @@
 """The engine's rules for flags, kinds and logger codes, applied to a table as it is read."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import RawTable, find_columns
 from fastimpute.files.record import Code, Reading, numbers_of, sensor_names
 from fastimpute.files.wording import counted, quoted, refusal
-from fastimpute.kinds.metadata import bad_number, flag_columns, is_bad_word
+from fastimpute.kinds.metadata import find_flags
 from fastimpute.kinds.recognition import Kinds, recognise_kinds
 from fastimpute.messages import Message, Option
 from fastimpute.tables.codes import Codes, has_far_zeros, is_stated, judge_codes, may_hold_codes
@@ -29,16 +30,16 @@ class FlagColumn(NamedTuple):
 def flags_in(table: pd.DataFrame, sensors: list[str]) -> list[FlagColumn]:
     """The flags of these sensors, in a table with an axis."""
     names = list(table)
+
+    def by_cell(j: int, convert: Callable[[pd.Series], Any], blank: Any) -> np.ndarray:
+        codes, distinct = pd.factorize(table.iloc[:, j])
+        return np.append(convert(pd.Series(distinct, dtype=object)), blank)[codes]
+
     found = []
-    for j, owners in flag_columns(names, has_axis=True).items():
-        column = table.iloc[:, j]
-        codes, distinct = pd.factorize(column)
-        numbers = np.append(numbers_of(pd.Series(distinct, dtype=object)), np.nan)[codes]
-        spoken_for = [names[k] for k in owners if names[k] in sensors]
-        if spoken_for and not np.nansum(numbers % 1):
-            texts = [text for text in distinct if isinstance(text, str) and is_bad_word(text)]
-            is_bad = column.isin(texts).to_numpy() | (numbers == bad_number(names[j], numbers))
-            found.append(FlagColumn(names[j], spoken_for, is_bad))
+    for flag in find_flags(names, lambda j: by_cell(j, numbers_of, np.nan), has_axis=True):
+        if spoken_for := [names[k] for k in flag.sensors if names[k] in sensors]:
+            is_bad = by_cell(flag.column, methodcaller("map", flag.condemns), False).astype(bool)
+            found.append(FlagColumn(names[flag.column], spoken_for, is_bad))
     return found
 
 

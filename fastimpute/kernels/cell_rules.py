@@ -13,9 +13,9 @@ from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
 class ColumnLimits(NamedTuple):
     """Side 0 is the floor and side 1 the ceiling. What is `declared` always holds.
 
-    An `inferred` limit holds until a reading passes it, as `seen` shows, or until one of the
-    column's `inputs` (padded with -1), times its sign, leaves its range in `ranges` on that side.
-    Unless it is `firm`, it cuts no bound, and yields to a fill whose bounds lie wholly beyond it.
+    An `inferred` limit holds until a reading passes it, as `seen` shows. It yields to a fill beyond
+    it when one of the column's `inputs` (padded with -1), times its sign, leaves its range in
+    `ranges` on that side; unless it is `firm`, also when the fill's bounds lie wholly beyond it.
     """
 
     declared: Floats
@@ -28,11 +28,13 @@ class ColumnLimits(NamedTuple):
 
 
 @helper()
-def _holds(limits: ColumnLimits, outward: float, j: int, row: Floats) -> bool:
-    """Whether the inferred floor (`outward` -1) or ceiling (+1) still stands."""
+def _holds(limits: ColumnLimits, outward: float, j: int, row: Floats, value: float) -> bool:
+    """Whether the inferred floor (`outward` -1) or ceiling (+1) stands for a fill's `value`."""
     side = int(outward > 0)
     if outward * (limits.seen[side, j] - limits.inferred[side, j]) > 0:
         return False
+    if limits.firm[side, j] and outward * (value - limits.inferred[side, j]) < 0:
+        return True
     for k in range(limits.inputs.shape[1]):
         if limits.inputs[j, k] >= 0:
             reading = limits.signs[j, k] * row[limits.inputs[j, k]]
@@ -47,15 +49,18 @@ def hold(
 ) -> tuple[float, float, float]:
     """A fill of column j in `row`, and its bounds (NaN for none), within the limits."""
     low, high = limits.declared[0, j], limits.declared[1, j]
-    floor, ceiling, least = limits.inferred[0, j], limits.inferred[1, j], low
-    if (value < floor or lower < floor) and floor > low and _holds(limits, -1.0, j, row):
-        low = floor if limits.firm[0, j] else low
-        least = floor if limits.firm[0, j] or not upper < floor else low
-    if (value > ceiling or upper > ceiling) and ceiling < high and _holds(limits, 1.0, j, row):
+    floor, ceiling = limits.inferred[0, j], limits.inferred[1, j]
+    if (value < floor or lower < floor) and floor > low and _holds(limits, -1.0, j, row, value):
+        low = floor if limits.firm[0, j] or not upper < floor else low
+    if (
+        (value > ceiling or upper > ceiling)
+        and ceiling < high
+        and _holds(limits, 1.0, j, row, value)
+    ):
         high = ceiling
     # A fill that was stopped at a limit is no surer for that.
-    if value < least:
-        value, upper = least, upper + (least - value)
+    if value < low:
+        value, upper = low, upper + (low - value)
     if value > high:
         value, lower = high, lower - (value - high)
     return value, low if lower < low else lower, high if upper > high else upper

@@ -5,13 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.guesses import Traits
+from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
 from fastimpute.tables import words
+from fastimpute.tables.table import Table
 
 TURN = 360.0
 _SPAN = 330  # of the readings of a direction that has wrapped
 _WRAP, _ACROSS = 300, 30  # a jump this large is a short way round; one within 30 of 180 is not
+_NAMED_WRAPS = 0.03  # for each such jump; directions drawn at random have 0.17
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,22 @@ class Angle(Kind):
     start: float = 0.0
 
     @classmethod
+    def suspects(cls, table: Table, traits: Traits) -> Bools:
+        return (traits.jump > _WRAP) & (table.summary.readings >= FEWEST_READINGS)
+
+    @classmethod
     def recognise(cls, column: Variable) -> bool:
-        if len(column.rows) < FEWEST_READINGS:
-            return False
         low, high = column.quantile(0.005), column.quantile(0.995)
         if not (0 <= low <= high <= TURN or max(-low, high) <= TURN / 2):
             return False
         counts = column.distinct[1]
         is_switch = counts.max() > len(column.rows) / 3 and column.distinct[0][counts.argmax()] == 0
-        if column.name in words.ANGLE and column.name not in words.QUANTITY and not is_switch:
-            return high > TURN / 2 or low < -TURN / 4
         # A number seldom jumps across its whole range, and more often across half of it.
         jumps = np.abs(column.changes)
         wraps = np.count_nonzero((jumps > _WRAP) & (jumps <= TURN))
         halves = np.count_nonzero(np.abs(jumps - TURN / 2) < _ACROSS)
+        if words.names_angle(column.name):
+            return bool(wraps > _NAMED_WRAPS * halves and not is_switch)
         return bool(column.ordered and high - low > _SPAN and wraps > 2 * halves and not is_switch)
 
     @classmethod

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from fastimpute.kernels.cell_rules import History
+from fastimpute.kernels.guesses import Traits
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import GapEnds, Spans
 from fastimpute.tables.table import Table, history_of_columns
 
 FEWEST_READINGS = 20  # from which the values can show a kind
+_BY_NOTCHES = 0.75  # of the changes that chance would give; a notch at a time among 4 values is 0.6
 
 
 @dataclass
@@ -89,6 +91,20 @@ class Variable:
         return float(values[np.searchsorted(np.cumsum(counts), share * len(self.rows))])
 
     @property
+    def is_graded(self) -> bool:
+        """Whether it moves up and down to nearby values, as a quantity does and codes do not."""
+        (values, counts), (earlier, later) = self.distinct, self.pairs
+        notches = values.searchsorted(self.y[later]) - values.searchsorted(self.y[earlier])
+        notches = notches[notches != 0]
+        if not self.ordered or len(values) < 4 or 2 * len(notches) < FEWEST_READINGS:
+            return False
+        shares = counts / counts.sum()
+        below = shares.cumsum()
+        by_chance = 2 * below @ (1 - below) / (1 - shares @ shares)
+        is_near = np.abs(notches).mean() < _BY_NOTCHES * by_chance
+        return bool(is_near and abs(np.sign(notches).mean()) < 0.5)
+
+    @property
     def spans(self) -> Spans:
         return self.table.spans
 
@@ -159,8 +175,13 @@ class Kind:
         return 0
 
     @classmethod
+    def suspects(cls, table: Table, traits: Traits) -> Bools:
+        """The columns that are worth a call to `recognise`."""
+        return np.zeros(len(traits.rises), bool)
+
+    @classmethod
     def recognise(cls, column: Variable) -> bool:
-        """Whether the column is plainly of this kind, apart from a few faulty readings."""
+        """Whether a suspect is plainly of this kind, apart from a few faulty readings."""
         return True
 
     @classmethod

@@ -5,12 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastimpute.kernels.policy import Bools, Floats
+from fastimpute.kernels.guesses import Traits
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.kinds.trial import correlations, departures, hidden_readings
 from fastimpute.tables import words
 from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.table import Table
 
-_STRAY_FALLS = 0.02  # of the rises, which faulty readings may cause
+_STRAY_FALLS = 0.02  # of the rises, which noise and faulty readings may take back
+_UNSEEN_DIP = 0.1  # of a large rise, which is noise even if there was none at `fit`
+_FOLLOWED = 0.8  # the correlation from which another sensor follows a column
+_LEAST_ERROR = 0.01  # of the rates' SD; the least bias of a model adds up along a gap
+_PERIODS = ("D", "W", "M", "Y")  # of regular resets, as NumPy names them
+_FEWEST_RESETS, _REGULAR = 3, 0.9
 _NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
 _NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
 _SEEN_WHOLE = 512  # steps of a gap that both partitions see, with ample rows around it
@@ -24,6 +32,58 @@ def _resets(readings: Any, previous: Any, large_rise: float) -> Any:
 def _large_rise(column: Variable) -> float:
     rises = column.changes[column.changes > 0]
     return float(np.quantile(rises, 0.9)) if len(rises) else 0.0
+
+
+def _are_noise(column: Variable, is_dip: Bools) -> bool:
+    """Whether some falls are few or small, and do not follow one another as in a decline."""
+    changes, is_rise = column.changes, column.changes > 0
+    moves = is_dip[is_dip | is_rise]
+    share = min(is_dip.sum() / is_rise.sum(), -changes[is_dip].sum() / changes[is_rise].sum())
+    return bool(share <= _STRAY_FALLS and 2 * np.sum(moves[1:] & moves[:-1]) <= is_dip.sum())
+
+
+def _is_reset(column: Variable) -> Bools:
+    """For each pair of successive readings."""
+    earlier, later = column.pairs
+    return np.asarray(_resets(column.y[later], column.y[earlier], _large_rise(column)))
+
+
+def _cycles(local: Floats, period: str, phase: float) -> Any:
+    """The day, week, month or year of each time, if they begin `phase` days late."""
+    return np.floor(local - phase).astype(np.int64).astype("M8[D]").astype(f"M8[{period}]")
+
+
+def _schedule(column: Variable, is_reset: Bools) -> tuple[str, float]:
+    """The period and phase at which it is always reset, and hardly ever else; "" if none."""
+    if column.axis.kind != "time" or is_reset.sum() < _FEWEST_RESETS:
+        return "", 0.0
+    (earlier, later), local = column.pairs, column.axis.local
+    goes_on = ~is_reset & (later == earlier + 1) & (column.y[earlier] > 0)
+    for period in _PERIODS:
+        times = local[later[is_reset]]
+        offsets = times - _cycles(times, period, 0).astype("M8[D]").astype(np.int64)
+        for phase in (float(np.median(offsets)) - column.axis.step / 2, 0.0):
+            cycles = _cycles(local, period, phase)
+            is_due = cycles[later] != cycles[earlier]
+            missed = np.sum(is_due & goes_on) + np.sum(is_reset & ~is_due)
+            if missed <= (1 - _REGULAR) * is_reset.sum():
+                return period, phase
+    return "", 0.0
+
+
+def levels_among(table: Table, counters: Ints, traits: Traits) -> Ints:
+    """Those that are levels which have only risen so far: a sensor that also falls follows them,
+    both over the record and in stretches that are hidden. A meter has no such follower."""
+    followers = np.flatnonzero(traits.falls > 0.1 * traits.rises)
+    columns, lag = np.append(counters, followers), len(table.values) // 16 + 1
+    readings, is_followed = hidden_readings(table, columns, (lag,)), True
+    for part in (readings[:1], readings):
+        r = correlations(departures(part))[: len(counters), len(counters) :]
+        is_followed &= np.abs(r) > _FOLLOWED
+    names = [table.columns[j] for j in counters.tolist()]
+    is_named = np.array([name in words.RUNNING_TOTAL or words.names_amount(name) for name in names])
+    is_reset = np.array([_is_reset(Variable.of(table, j)).any() for j in counters.tolist()])
+    return counters[np.any(is_followed, axis=1) & ~is_named & ~is_reset]
 
 
 def _memory(rates: Floats) -> float:
@@ -61,7 +121,11 @@ def _agree_across_partitions(
 
 @dataclass(frozen=True)
 class Counter(Kind):
-    """The mean `rate` along the axis and its `sd`, and for how many rows rates stay `alike`."""
+    """The mean `rate` along the axis and its `sd`, and for how many rows rates stay `alike`.
+
+    A dip of up to `noise` is no fall. It starts from zero in each `period`, `phase` days into it,
+    or else is reset `resets` times per unit of the axis.
+    """
 
     name = "counter"
     encoded = True
@@ -72,20 +136,26 @@ class Counter(Kind):
     sd: float = 0.0
     alike: float = 1.0
     large_rise: float = 0.0
+    noise: float = 0.0
+    period: str = ""
+    phase: float = 0.0
+    resets: float = 0.0
+
+    @classmethod
+    def suspects(cls, table: Table, traits: Traits) -> Bools:
+        may_count = table.ordered and not (table.axis.kind == "position" and table.axis.is_real)
+        return (
+            (2 * traits.rises >= FEWEST_READINGS) & (traits.rises >= 2 * traits.falls) & may_count
+        )
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:
-        changes, along_a_line = column.changes, column.axis.kind == "position"
-        rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
-        if 2 * rises < FEWEST_READINGS or rises < 2 * falls or not column.ordered:
+        changes, (earlier, later), name = column.changes, column.pairs, column.name
+        if name in words.QUANTITY or column.quantile(0.01) < 0:
             return False
-        if (along_a_line and column.axis.is_real) or column.quantile(0.01) < 0:
+        if not _are_noise(column, (changes < 0) & ~_is_reset(column)):
             return False
-        earlier, later = column.pairs
-        resets = np.count_nonzero(_resets(column.y[later], column.y[earlier], _large_rise(column)))
-        if falls - resets > _STRAY_FALLS * rises:
-            return False
-        if (changes == 0).any() or column.name in words.RUNNING_TOTAL:
+        if (changes == 0).any() or name in words.RUNNING_TOTAL or words.names_amount(name):
             return True
         # A steep trend under noise never falls either, nor does a smooth curve.
         rates = (changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
@@ -104,16 +174,35 @@ class Counter(Kind):
         memory = np.clip(_memory(rates), 0, 0.98)
         # A rate over several rows is a mean, and varies less than that of one.
         sd = np.sqrt(np.mean((rates - rate) ** 2 * (later - earlier)))
-        return cls(rate, float(sd), float((1 + memory) / (1 - memory)), _large_rise(column))
+        large_rise, is_reset = _large_rise(column), _is_reset(column)
+        is_dip, noise = ~kept & ~is_reset, _UNSEEN_DIP * large_rise
+        if large_rise and is_dip.any() and _are_noise(column, is_dip):
+            noise = max(noise, -column.changes[is_dip].min())
+        period, phase = _schedule(column, is_reset)
+        is_often = not period and is_reset.sum() >= _FEWEST_RESETS
+        resets = float(is_often * is_reset.sum() / waits.sum())
+        alike = float((1 + memory) / (1 - memory))
+        return cls(rate, float(sd), alike, large_rise, float(noise), period, phase, resets)
 
     def admits(self, readings: Any, previous: Any) -> Any:
-        return np.logical_not(readings < previous) | _resets(readings, previous, self.large_rise)
+        is_fall = previous - readings > self.noise
+        return np.logical_not(is_fall) | _resets(readings, previous, self.large_rise)
+
+    def _restarts(self, column: Variable) -> Bools:
+        """The rows in which a new period begins."""
+        axis = column.axis
+        if not self.period or axis.kind != "time":
+            return np.zeros(len(axis.at), bool)
+        before = axis.local - np.nan_to_num(_since_row_before(axis.at, column.last[1], column))
+        now, then = _cycles(np.array([axis.local, before]), self.period, self.phase)
+        return np.asarray(now != then)
 
     def encode(self, column: Variable) -> Floats:
         last, last_at = column.last
-        rates = _since_row_before(column.y, last, column) / _since_row_before(
-            column.axis.at, last_at, column
+        rises = np.where(
+            self._restarts(column), column.y, _since_row_before(column.y, last, column)
         )
+        rates = rises / _since_row_before(column.axis.at, last_at, column)
         return np.where(rates >= 0, rates, np.nan)[None]
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
@@ -124,6 +213,7 @@ class Counter(Kind):
         for usual, predicted in ((rates, prediction.values[0]), (errors, prediction.sd[0])):
             known = ~np.isnan(predicted)
             usual[prediction.rows[known]] = predicted[known]
+        errors = errors.clip(_LEAST_ERROR * self.sd)
         # A trickle spreads a rise over a gap in which no use was expected.
         rises = (rates.clip(0) + 1e-3 * self.rate + 1e-300) * waits
         if column.borrowed is not None:
@@ -134,29 +224,41 @@ class Counter(Kind):
 
         spans, (start, end, _, _) = column.spans, column.ends
         rows, site_starts = spans.rows + 1, column.axis.starts[column.axis.site_of[spans.rows]]
-        a = np.where(np.isnan(start), rows, np.maximum(spans.before + 1, site_starts))
+        first = np.maximum(spans.before + 1, site_starts)
+        # A regular reset is a reading of zero before its row, and hides what came after it.
+        restarts = np.r_[-1, np.flatnonzero(self._restarts(column)), len(at)]
+        following = restarts.searchsorted(rows)
+        start = np.where(restarts[following - 1] >= first, 0.0, start)
+        end = np.where(restarts[following] <= spans.after, np.nan, end)
+        a = np.where(np.isnan(start), rows, np.maximum(first, restarts[following - 1]))
         b = np.where(np.isnan(end), rows, spans.after + 1)
         since, until = used[rows] - used[a], used[b] - used[rows]
         before, after = variance[rows] - variance[a], variance[b] - variance[rows]
         onward, backward = start + since, end - until
         # A meter that was reset counts from zero, which tells how early that can have been.
         is_new = np.where(end > 2 * (since + until), since > until, backward >= 0)
-        is_reset, from_end = end < start, np.isnan(start) | ((end < start) & is_new)
+        is_reset = (start - end > self.noise) | _resets(end, start, self.large_rise)
+        from_end = np.isnan(start) | (is_reset & is_new)
         with np.errstate(invalid="ignore"):
             between = start + (end - start) * since / (since + until)
             spread = before * after / (before + after + 1e-300)
             surprise = np.maximum((end - start) / (since + until), 1)
-        is_closed = end >= start
+        is_closed = ~np.isnan(start + end) & ~is_reset
         values = np.where(is_closed, between, np.where(from_end, backward.clip(0), onward))
         spread = np.where(is_closed, spread * surprise, np.where(from_end, after, before))
         sd = np.sqrt(spread * np.minimum(self.alike, np.where(is_closed, (b - a) / 2, b - a)))
         margin = normal_quantile(level) * sd
-        least = np.where(from_end | is_reset, 0, start)
-        most = np.where(np.isnan(end) | is_reset, np.inf, end)
-        lower = np.where(is_reset, 0, values - margin).clip(least, most)
-        upper = (np.where(is_reset, np.fmax(onward, end), values) + margin).clip(least, most)
+        # One that is often reset may have been in this gap too, if it ends low enough.
+        is_due = self.resets * (at[b - 1] - at[a - 1]) > 1 - level
+        in_doubt = is_reset | (is_due & ~(end > 2 * (since + until)) & ~from_end)
+        least = np.where(from_end | in_doubt, 0, np.fmin(start, end))
+        most = np.where(
+            np.isnan(end) | in_doubt, np.inf, np.where(is_closed, np.fmax(start, end), end)
+        )
+        lower = np.where(in_doubt, 0, values - margin).clip(least, most)
+        upper = (np.where(in_doubt, np.fmax(onward, end), values) + margin).clip(least, most)
         sd = np.where(is_reset, np.abs(onward - backward) / 2, sd)
-        return Decoded(values.clip(least, most), lower, upper, sd, weak=is_reset)
+        return Decoded(values.clip(least, most), lower, upper, sd, weak=in_doubt)
 
     def slope(self, column: Variable) -> float:
         return column.axis.step

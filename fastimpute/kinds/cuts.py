@@ -12,6 +12,7 @@ _KEPT = 0.985  # of the total, with which a cut needs no amends
 _WELL_KNOWN = 0.7  # the correlation of means and readings, from which their level is believed
 _EXACT = 0.9  # the same, from which all that a cut takes away is noise
 _FEWEST_GAPS = 50
+_MOST_RAISED = 2.0  # times the gaps' means, or hidden readings like them: summer is owed no snow
 
 
 class Cut(NamedTuple):
@@ -66,5 +67,7 @@ def best_cut(means: Floats, truth: Floats, pending: Floats, usual: float, lowest
     if len(pending) < _FEWEST_GAPS:
         return cut
     expected = max(usual + slope * np.clip(r / _WELL_KNOWN, 0, 1) * (pending.mean() - usual), 0)
+    if len(alike := truth[means <= pending.max()]) >= _FEWEST_GAPS:
+        expected = min(expected, _MOST_RAISED * min(alike.mean(), pending.clip(0).mean()))
     share = np.mean(means >= cut.least) * min(expected / usual, 1.25)
     return _amended(pending, share, expected * len(pending), slope, lowest)

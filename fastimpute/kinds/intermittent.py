@@ -5,16 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastimpute.kernels.guesses import Traits
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
 from fastimpute.kinds.cuts import Cut, best_cut
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.codes import has_far_zeros
+from fastimpute.tables.table import Table
 
 _OFTEN_OFF = 0.1
 _OFFSET = 0.01  # of the largest reading; an idle instrument may read this far below zero
 _SEASONS, _YEAR = 24, 365.25
 _FEWEST_DAYS = 8  # on which it was off at some time of day, and never on, to rely on that
+_TWO_YEARS = 68  # days of a season and the two beside it, of which one year has 46
+_BY_CHANCE = 15  # readings that would be on at an hour, if it were like the others
+_SURE = 5.0  # expected errors above zero, at which the other sensors overrule the timetable
 _SHORT = 4  # rows in a gap whose ends still tell what happened in it
 _CELLS_A_GAP = 16
 _FEWEST_ON = 10  # hidden readings from which a cut is tuned
@@ -27,10 +32,40 @@ def _slots(axis: Axis, count: int) -> tuple[Ints, Ints]:
 
 
 def _timetable(column: Variable, count: int) -> Floats:
-    """How often it was off and on, as (2, seasons, times of day)."""
+    """How often it was off and on, as (2, seasons, times of day).
+
+    With one time of day, two years of a season count as `_FEWEST_DAYS`.
+    """
     seasons, times = (part[column.rows] for part in _slots(column.axis, count))
     cells = ((column.readings > 0) * _SEASONS + seasons) * count + times
-    return np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, -1).astype(float)
+    weight = 1.0 if count > 1 else column.axis.step * _FEWEST_DAYS / _TWO_YEARS
+    return weight * np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, -1)
+
+
+def _always_off(timetable: Floats) -> Bools:
+    """(seasons, times of day), by each season and the two beside it."""
+    off, on = timetable + np.roll(timetable, 1, axis=1) + np.roll(timetable, -1, axis=1)
+    return np.asarray((off >= _FEWEST_DAYS) & (on == 0))
+
+
+def _kept_timetable(column: Variable) -> Floats:
+    """By hour and season, as for the sun; else by hour, or by season; or none, as for rain."""
+    none, step = np.zeros((2, _SEASONS, 0)), column.axis.step
+    if column.axis.kind != "time":
+        return none
+    if step <= 0.25:
+        found = _timetable(column, min(round(1 / step), 96))
+        off, on = hours = found.sum(axis=1)
+        shares = (on / (on + off + 1e-9))[on + off >= _FEWEST_DAYS]
+        if len(shares) and shares.min() < 0.02 and shares.max() > 0.6:
+            return found
+        if (off[on == 0] * on.sum() > _BY_CHANCE * hours.sum() * max(1, 1 / step / 24)).any():
+            return np.repeat(hours[:, None], _SEASONS, axis=1)
+    found = _timetable(column, 1)
+    # A gauge in a dry place is off for seasons by chance.
+    is_usual = np.count_nonzero(np.diff(column.readings > 0)) > 2 * _BY_CHANCE * _SEASONS / 3
+    is_usual |= bool((found[1] > found[0]).any())
+    return found if is_usual and _always_off(found).any() else none
 
 
 def _run_lengths(rows: Ints) -> Ints:
@@ -42,7 +77,7 @@ def _run_lengths(rows: Ints) -> Ints:
 class Intermittent(Kind):
     """A running value lies from `lowest` to `highest`. `cuts` are for short gaps and for long ones.
 
-    `timetable` is kept for a column that is off at the same hours every day.
+    `timetable` is kept for a column that is off at the same hours or in the same season.
     """
 
     name = "intermittent"
@@ -55,10 +90,14 @@ class Intermittent(Kind):
     timetable: Floats
 
     @classmethod
+    def suspects(cls, table: Table, traits: Traits) -> Bools:
+        return (traits.zeros > 2) & (table.summary.readings >= FEWEST_READINGS)
+
+    @classmethod
     def recognise(cls, column: Variable) -> bool:
         values, counts = column.distinct
         zero = int(np.searchsorted(values, 0))
-        if len(column.rows) < FEWEST_READINGS or zero > len(values) - 3 or values[zero] != 0:
+        if zero == len(values) - 1:
             return False
         if counts[values < -_OFFSET * values[-1]].sum() > 0.01 * len(column.rows):
             return False
@@ -70,16 +109,11 @@ class Intermittent(Kind):
     def learn(cls, column: Variable) -> Self:
         running = column.readings[column.readings > 0]
         lowest, highest = (running.min(), running.max()) if len(running) else (0.0, 0.0)
-        timetable, step = np.zeros((2, _SEASONS, 0)), column.axis.step
-        if column.axis.kind == "time" and step <= 0.25:
-            found = _timetable(column, min(round(1 / step), 96))
-            off, on = found.sum(axis=1)
-            shares = (on / (on + off + 1e-9))[on + off >= _FEWEST_DAYS]
-            if len(shares) and shares.min() < 0.02 and shares.max() > 0.6:
-                timetable = found
         # With no validation: whichever is nearer, of off and the lowest value.
         cut, offset = Cut(float(lowest / 2)), _OFFSET * highest * (column.readings < 0).any()
-        return cls(float(lowest), float(highest), float(offset), (cut, cut), timetable)
+        return cls(
+            float(lowest), float(highest), float(offset), (cut, cut), _kept_timetable(column)
+        )
 
     def admits(self, readings: Any, previous: Any) -> Any:
         return readings >= -self.offset
@@ -89,9 +123,12 @@ class Intermittent(Kind):
         if not count or column.axis.kind != "time":
             return np.zeros(len(rows), bool)
         seen = np.maximum(self.timetable, _timetable(column, count))
-        seasons, times = (part[rows] for part in _slots(column.axis, count))
-        off, on = seen[:, (seasons + np.array([[-1], [0], [1]])) % _SEASONS, times].sum(axis=1)
-        return np.asarray((off >= _FEWEST_DAYS) & (on == 0))
+        seasons, times = _slots(column.axis, count)
+        return _always_off(seen)[seasons[rows], times[rows]]
+
+    def _may_run(self, column: Variable, prediction: Encoded) -> Bools:
+        least = np.maximum(_SURE * prediction.sd[0], self.highest / 4)
+        return ~self._is_off_hour(column, prediction.rows) | (prediction.values[0] > least)
 
     def _is_short(self, column: Variable) -> Bools:
         spans = column.spans
@@ -119,7 +156,7 @@ class Intermittent(Kind):
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         means, lower, upper, sd = (part[0] for part in prediction[1:5])
-        may_run = ~self._is_off_hour(column, prediction.rows)
+        may_run = self._may_run(column, prediction)
         short, long = (cut.fills(means, self.lowest) for cut in self.cuts)
         values = np.where(self._is_short(column), short, long) * may_run
         values = np.minimum(values, np.maximum(means, self.highest))  # no gain sets a record
@@ -144,5 +181,5 @@ class Intermittent(Kind):
         values = np.where(
             shift < a[-1], means * (shift + scores) / np.interp(shift, a, first), drawn[0]
         )
-        is_on = (values >= self.lowest / 2) & ~self._is_off_hour(column, prediction.rows)
+        is_on = (values >= self.lowest / 2) & self._may_run(column, prediction)
         return np.maximum(values, self.lowest) * is_on

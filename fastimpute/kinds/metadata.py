@@ -1,15 +1,16 @@
 """Columns that are no sensors: quality flags, station codes, and the time said again."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import Variable
 from fastimpute.tables import words
-from fastimpute.tables.axis import SECONDS_PER_DAY
+from fastimpute.tables.axis import SECONDS_PER_DAY, row_axis
 
 FLAG, CODE, TIME, LABEL = "flag", "code", "time", "label"
 METADATA = (FLAG, CODE, TIME)
@@ -19,18 +20,48 @@ _DATE_PARTS = ("year", "month", "day", "day_of_year", "hour", "minute", "day_of_
 _DECIMAL_PARTS = ("year", "day_of_year", "hour")
 _STAMP_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _ROWS_TRIED = 500
+_MOST_FLAGS = 10  # distinct numbers, unless one of them stands in most rows
+_WRONG = 3.0  # times the usual change, by which flagged readings must jump to look wrong
+_FEWEST_EVENTS = 5
 
 
-def flag_columns(names: Sequence[Hashable], has_axis: bool) -> dict[int, list[int]]:
+class Flag(NamedTuple):
+    """A flag `column`, the `sensors` that it speaks for, and its number for a `bad` reading."""
+
+    column: int
+    sensors: Ints
+    bad: float
+
+    def bad_rows(self, values: Floats, labels: list[Any] | None) -> Bools:
+        flags = values[:, self.column]
+        if labels is None:
+            return np.asarray(flags == self.bad)
+        return np.isin(flags, [k for k, label in enumerate(labels) if self.condemns(label)])
+
+    def condemns(self, flag: Any) -> bool:
+        """
+        >>> flag = Flag(1, np.array([0]), 4)
+        >>> [flag.condemns(said) for said in ("Bad/Comm Failure", "No error", "GOOD", 4)]
+        [True, False, False, True]
+        """
+        if isinstance(flag, str):
+            return flag in words.BAD and flag not in words.DENIAL
+        return bool(flag == self.bad)
+
+
+@lru_cache(64)
+def _named_flags(names: tuple[Hashable, ...], has_axis: bool) -> dict[int, list[int]]:
     """Which columns are named as flags, and the columns that each speaks for.
 
     `a_qc` speaks for `a`. A bare `flag` counts only in a series; it speaks for all the others,
     or if there are several, for the column on its left.
 
-    >>> flag_columns(["TA", "TA_QC", "air_quality", "churn_flag"], has_axis=True)
+    >>> _named_flags(("TA", "TA_QC", "air_quality", "churn_flag"), has_axis=True)
     {1: [0]}
     """
     named = [j for j, name in enumerate(names) if name in words.FLAG]
+    if not named:
+        return {}
     places = {words.parsed(name).words: j for j, name in enumerate(names) if j not in named}
     flags, bare = {}, []
     for j in named:
@@ -47,24 +78,68 @@ def flag_columns(names: Sequence[Hashable], has_axis: bool) -> dict[int, list[in
     return flags
 
 
-def bad_number(name: Hashable, flags: Floats) -> float:
-    """The number by which a flag column calls a reading bad: QARTOD's 4, or a raised `flag`.
+def find_flags(
+    names: Sequence[Hashable], numbers_of: Callable[[int], Floats], has_axis: bool
+) -> list[Flag]:
+    """The columns that are named as flags and whose values agree. `numbers_of` gives a column's
+    numbers, with NaN for text.
 
-    Others mean different things in every network, so they condemn nothing: NaN.
+    The numbers that condemn a reading are QARTOD's 4, and 1 in a `flag` of 0 and 1 if the readings
+    that it marks look wrong. Others mean different things in every network.
     """
-    given = flags[~np.isnan(flags)]
-    if np.isin(given, _QARTOD_CODES).all() and 2 * np.count_nonzero(given == 1) > len(given):
-        return _QARTOD_FAIL
-    is_raised = np.isin(given, (0, 1)).all() and 2 * given.sum() < len(given)
-    return 1.0 if is_raised and name in words.RAISED_FLAG else np.nan
+    found = []
+    for j, sensors in _named_flags(tuple(names), has_axis).items():
+        flags, bad = numbers_of(j), np.nan
+        values, counts = (column := _in_row_order(flags)).distinct
+        is_few = len(values) <= _MOST_FLAGS and not column.is_graded
+        if (values % 1).any() or not (is_few or 2 * counts.max() > counts.sum()):
+            continue
+        if np.isin(values, _QARTOD_CODES).all() and 2 * counts[values == 1].sum() > counts.sum():
+            bad = _QARTOD_FAIL
+        elif is_switch(names[j], flags):
+            readings = [_in_row_order(numbers_of(k)) for k in sensors]
+            if any(_marks_events(sensor, flags == 1) for sensor in readings):
+                continue
+            is_seldom = 2 * counts[values == 1].sum() < counts.sum()
+            looks_wrong = (_look_wrong(sensor, flags == 1) for sensor in readings)
+            bad = 1.0 if is_seldom and any(looks_wrong) else np.nan
+        found.append(Flag(j, np.array(sensors, np.int64), bad))
+    return found
 
 
-def is_bad_word(flag: Any) -> bool:
-    """
-    >>> is_bad_word("Bad/Comm Failure"), is_bad_word("No error"), is_bad_word("GOOD")
-    (True, False, False)
-    """
-    return flag in words.BAD and flag not in words.DENIAL
+def is_switch(name: Hashable, flags: Floats) -> bool:
+    return name in words.RAISED_FLAG and bool(np.isin(flags[~np.isnan(flags)], (0, 1)).all())
+
+
+def _in_row_order(y: Floats) -> Variable:
+    return Variable("", y, row_axis(len(y)), ordered=True)
+
+
+def _usual_change(sensor: Variable, is_raised: Bools) -> float:
+    """Between readings that are not flagged, and differ; 0 if none do."""
+    changes = sensor.changes[~is_raised[sensor.pairs[0]] & ~is_raised[sensor.pairs[1]]]
+    return float(np.abs(changes).sum() / max(np.count_nonzero(changes), 1))
+
+
+def _marks_events(sensor: Variable, is_raised: Bools) -> bool:
+    """Whether the flag only says that the sensor passes a level, as for rain, frost or an alarm."""
+    marked, others = (sensor.readings[is_raised[sensor.rows] == side] for side in (True, False))
+    if min(len(marked), len(others)) < _FEWEST_EVENTS:
+        return False
+    apart = max(marked.min() - others.max(), others.min() - marked.max())
+    return bool(0 < apart <= (_usual_change(sensor, is_raised) or np.inf))
+
+
+def _look_wrong(sensor: Variable, is_raised: Bools) -> bool:
+    """Whether flagged readings jump in or out, are erratic, or are frozen. With none to judge,
+    the flag is believed."""
+    earlier, later = (is_raised[rows] for rows in sensor.pairs)
+    sizes, limit = np.abs(sensor.changes), _WRONG * _usual_change(sensor, is_raised)
+    edges, within = sizes[earlier != later], sizes[earlier & later]
+    if not len(edges) or not limit:
+        return not len(edges)
+    is_frozen = len(within) >= 3 and not within.any() and np.median(sizes) > 0
+    return bool(is_frozen or edges.mean() > limit or within.sum() > limit * len(within))
 
 
 def are_identifiers(labels: int, rows: float) -> bool:
@@ -79,8 +154,8 @@ def may_be_code_or_time(name: Hashable, highest: float) -> bool:
 
 
 def is_code(column: Variable) -> bool:
-    """Whole numbers under a name such as `station` or `logger_id`."""
-    return column.name in words.CODE and bool((column.readings % 1 == 0).all())
+    """Whole numbers under a name such as `station` or `logger_id`, which measure nothing."""
+    return column.name in words.CODE and not (column.readings % 1).any() and not column.is_graded
 
 
 def restates_time(column: Variable) -> bool:

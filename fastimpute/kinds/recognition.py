@@ -1,14 +1,15 @@
 """The table of kinds, and which of them each column of a table is."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from fastimpute.kernels.policy import Bools
+from fastimpute.kernels.guesses import traits_of
+from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.angle import Angle
 from fastimpute.kinds.base import Continuous, Kind, Variable
-from fastimpute.kinds.counter import Counter
+from fastimpute.kinds.counter import Counter, levels_among
 from fastimpute.kinds.intermittent import Intermittent
 from fastimpute.kinds.metadata import (
     CODE,
@@ -16,7 +17,8 @@ from fastimpute.kinds.metadata import (
     LABEL,
     METADATA,
     TIME,
-    flag_columns,
+    Flag,
+    find_flags,
     is_code,
     may_be_code_or_time,
     restates_time,
@@ -33,7 +35,6 @@ Kinds = Literal["auto", "continuous"] | Mapping[Hashable, str]
 KINDS: dict[str, type[Kind]] = {
     kind.name: kind for kind in (Angle, Counter, State, Intermittent, Skewed, Continuous)
 }
-_ROWS_TRIED = 512  # to tell flags, codes and restated time
 
 
 def declared_kinds(kinds: Kinds, columns: Sequence[Hashable]) -> dict[int, str]:
@@ -54,14 +55,25 @@ def declared_kinds(kinds: Kinds, columns: Sequence[Hashable]) -> dict[int, str]:
     return {columns.index(name): str(kind).lower() for name, kind in kinds.items()}
 
 
+def flags_of(table: Table, labels: Mapping[Hashable, list[Any]]) -> list[Flag]:
+    """`labels` names the codes of each label column."""
+
+    def numbers_of(j: int) -> Floats:
+        if (known := labels.get(table.columns[j])) is None:
+            return table.values[:, j]
+        numbers = [float(x) if isinstance(x, int | float | np.bool_) else np.nan for x in known]
+        return np.take([*numbers, np.nan], np.nan_to_num(table.values[:, j], nan=-1).astype(int))
+
+    return find_flags(table.columns, numbers_of, table.axis.is_real)
+
+
 def plain_roles(intake: Intake, kinds: Kinds = "auto") -> list[str]:
     """What each column is before any kind is inferred: a label, a flag, a code, the time, or a
     sensor of its declared kind. A sensor that `kinds` does not name is continuous."""
     container, table = intake.container, intake.table
     declared = declared_kinds(kinds, table.columns)
     reads_names = container.named and kinds != "continuous"
-    flags = flag_columns(table.columns, table.axis.is_real) if reads_names else {}
-    sample = slice(None, None, len(table.values) // _ROWS_TRIED + 1)
+    flags = {flag.column for flag in flags_of(table, container.labels)} if reads_names else ()
     highest = table.summary.high.tolist()
 
     def role_of(j: int, name: Hashable) -> str:
@@ -72,13 +84,9 @@ def plain_roles(intake: Intake, kinds: Kinds = "auto") -> list[str]:
             return declared[j].replace(State.name, LABEL) if j in declared else other
         if j in declared or not reads_names:
             return declared.get(j, Continuous.name)
-        if j not in flags and not may_be_code_or_time(name, highest[j]):
-            return Continuous.name
-        column = Variable(
-            name, table.values[sample, j].copy(), table.axis.take(sample), table.ordered
-        )
-        if j in flags and (column.readings % 1 == 0).all():
-            return FLAG
+        if j in flags or not may_be_code_or_time(name, highest[j]):
+            return FLAG if j in flags else Continuous.name
+        column = Variable.of(table, j)
         return CODE if is_code(column) else TIME if restates_time(column) else Continuous.name
 
     return [role_of(j, name) for j, name in enumerate(table.columns)]
@@ -86,12 +94,17 @@ def plain_roles(intake: Intake, kinds: Kinds = "auto") -> list[str]:
 
 def inferred_roles(table: Table, roles: list[str], is_declared: Bools) -> list[str]:
     """The plain `roles`, with the kind that the readings show for each undeclared sensor."""
-    inferred = list(roles)
-    for j, role in enumerate(roles):
-        if role == Continuous.name and not is_declared[j]:
-            column = Variable.of(table, j)
-            if len(column.rows):
-                inferred[j] = next(kind.name for kind in KINDS.values() if kind.recognise(column))
+    inferred, traits = list(roles), traits_of(table.values, table.starts)
+    is_open = np.array([role == Continuous.name for role in roles]) & ~is_declared
+    for kind in KINDS.values():
+        suspects = np.flatnonzero(is_open & kind.suspects(table, traits)).tolist()
+        if kind is not Skewed:  # whose suspects need no second look
+            suspects = [j for j in suspects if kind.recognise(Variable.of(table, j))]
+        if kind is Counter and suspects:
+            levels = levels_among(table, np.array(suspects), traits)
+            suspects = [j for j in suspects if j not in levels]
+        for j in suspects:
+            inferred[j], is_open[j] = kind.name, False
     return inferred
 
 

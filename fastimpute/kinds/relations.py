@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, Ints
+from fastimpute.kernels.guesses import measure_orders
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 
 _FEWEST_ROWS = 30  # that obey a relation, before it is one
 _MOST_COLUMNS = 200
@@ -12,16 +13,24 @@ _ROWS_TRIED = 256
 _ORDERS_PER_COLUMN = 3  # the tightest; the others mostly follow from them
 _TOGETHER = 0.9  # the spread of a difference, over that of unrelated columns
 _PASSES = 4
+# Expected errors by which fills must cross for an order to yield: one that the readings merely
+# keep, and one that they press against, as dew point does against temperature.
+_LOOSE, _FIRM = 2.0, 10.0
+_TOUCH, _PRESSED = 0.1, 0.02  # in SDs of the room between two columns, and as a share of rows
 
 
 class Relations(NamedTuple):
     """In each pair of `orders` the first column is at most the second. Each row of `signs` adds
-    and subtracts some columns to give its entry of `totals`, to within its `slack`."""
+    and subtracts some columns to give its entry of `totals`, to within its `slack`.
+
+    An order yields to fills that cross by more than `patience` times their expected error.
+    """
 
     orders: Ints
     signs: Floats
     totals: Floats
     slack: Floats
+    patience: Floats | None = None
 
     @classmethod
     def none(cls, columns: int) -> "Relations":
@@ -31,19 +40,27 @@ class Relations(NamedTuple):
         """Those that no reading of `values` (rows, columns) contradicts."""
         orders = [not (values[:, a] > values[:, b]).any() for a, b in self.orders.tolist()]
         sums = [not (np.abs(self._excess(k, values)) > s).any() for k, s in enumerate(self.slack)]
-        return Relations(self.orders[orders], *(part[sums] for part in self[1:]))
+        patience = None if self.patience is None else self.patience[orders]
+        of_sums = self.signs[sums], self.totals[sums], self.slack[sums]
+        return Relations(self.orders[orders], *of_sums, patience)
+
+    def crossed(self, values: Floats) -> Bools:
+        """(rows, orders)"""
+        pairs = values.take(self.orders, axis=1)
+        return pairs[..., 0] > pairs[..., 1]
 
     def are_strained(self, values: Floats) -> bool:
         """Whether `enforce` may have anything to do."""
-        pairs = values.take(self.orders, axis=1)
-        return len(self.signs) > 0 or bool(np.count_nonzero(pairs[..., 0] > pairs[..., 1]))
+        return len(self.signs) > 0 or bool(np.count_nonzero(self.crossed(values)))
 
     def _excess(self, k: int, values: Floats) -> Floats:
         terms = np.flatnonzero(self.signs[k])
         return values[:, terms] @ self.signs[k, terms] - self.totals[k]
 
-    def enforce(self, values: Floats, freedom: Floats, floor: Floats, ceiling: Floats) -> None:
-        """Move cells of `values`, each by its share of the `freedom`, which is 0 for a reading."""
+    def enforce(self, values: Floats, sd: Floats, freedom: Floats, limits: Floats) -> None:
+        """Move cells of `values`, each by its share of the `freedom`. That and the expected error
+        `sd` are 0 for a reading. No sum moves a cell past the `limits` (2, columns)."""
+        floor, ceiling = limits
         for _ in range(_PASSES):
             for k, signs in enumerate(self.signs):
                 terms = np.flatnonzero(signs)
@@ -55,8 +72,13 @@ class Relations(NamedTuple):
                 moved = moved.clip(floor[terms], ceiling[terms])
                 values[:, terms] = np.where(shares > 0, moved, values[:, terms])
             broken = False
-            for a, b in self.orders.tolist():
-                if len(rows := np.flatnonzero(values[:, a] > values[:, b])):
+            for k in np.flatnonzero(self.crossed(values).any(axis=0)).tolist():
+                a, b = self.orders[k]
+                rows = np.flatnonzero(values[:, a] > values[:, b])
+                if self.patience is not None:
+                    doubt = self.patience[k] * np.hypot(sd[rows, a], sd[rows, b])
+                    rows = rows[values[rows, a] - values[rows, b] <= doubt]
+                if len(rows):
                     low, high, broken = values[rows, b], values[rows, a], True
                     share = freedom[rows, b] / (freedom[rows, a] + freedom[rows, b] + 1e-300)
                     met = np.where(freedom[rows, a] > 0, low + share * (high - low), high)
@@ -66,24 +88,23 @@ class Relations(NamedTuple):
                 return
 
 
-def _orders(sample: Floats) -> Ints:
+def _orders(sample: Floats, spreads: Floats) -> Ints:
     """Pairs in order that move together, and come close enough for a fill to cross."""
-    read, columns = ~np.isnan(sample), np.ascontiguousarray(sample.T)
-    shared = read.T.astype(np.float32) @ read.astype(np.float32)
-    passes = np.array([(y > columns).any(axis=1) for y in columns])
-    a, b = np.nonzero(~passes & (shared >= _FEWEST_ROWS) & ~np.eye(len(columns), dtype=bool))
-    room = columns[b] - columns[a]
-    closest = np.fmin.reduce(room, axis=1)
-    # A spread is less than the range, and that rules out most pairs cheaply.
-    near = closest <= (np.fmax.reduce(room, axis=1) - closest) / 2
-    if not near.any():
-        return np.empty((0, 2), np.int64)
-    a, b, room, closest = a[near], b[near], room[near], closest[near]
-    spread, unrelated = np.nanstd(room, axis=1), np.hypot(*np.nanstd(columns[[a, b]], axis=2))
-    kept = (closest <= spread) & ((spread < _TOGETHER * unrelated) | (closest == 0))
-    pairs = np.column_stack([a, b])[kept][np.lexsort((np.nanmean(room[kept], axis=1), a[kept]))]
-    ranks = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
-    return pairs[ranks < _ORDERS_PER_COLUMN]
+    measure_orders(as_array(sample.T), found := np.zeros((4, len(spreads), len(spreads))))
+    count, closest, room, spread = found
+    together = (spread < _TOGETHER * np.hypot(spreads, spreads[:, None])) | (closest == 0)
+    a, b = np.nonzero((count >= _FEWEST_ROWS) & (closest <= spread) & together)
+    pairs = np.column_stack([a, b])[np.lexsort((room[a, b], a))]
+    return pairs[np.arange(len(a)) - np.searchsorted(a, a) < _ORDERS_PER_COLUMN]
+
+
+def _patience(values: Floats, orders: Ints) -> Floats:
+    """Two columns that are both off do not press against each other."""
+    low, high = values[:, orders[:, 0]], values[:, orders[:, 1]]
+    room = np.where(low == np.fmin.reduce(low), np.nan, high - low)
+    counts = np.count_nonzero(room == room, axis=0)
+    touching = np.count_nonzero(room <= _TOUCH * np.nanstd(high - low, axis=0), axis=0)
+    return np.where(touching >= np.maximum(_PRESSED * counts, 3), _FIRM, _LOOSE)
 
 
 def _resolution(y: Floats) -> float:
@@ -96,37 +117,43 @@ def _resolution(y: Floats) -> float:
 
 def _sums(complete: Floats) -> list[tuple[Floats, float, float]]:
     """Regress each column on those before it, and keep the fits whose coefficients are ±1."""
-    centred, found = complete - complete.mean(axis=0), []
-    free: list[int] = []
-    gram, spread = centred.T @ centred, centred.std(axis=0)
-    for j in np.flatnonzero(spread).tolist():
+    centred = complete - complete.mean(axis=0)
+    spread, found = centred.std(axis=0), []
+    free = np.flatnonzero(spread)
+    gram = centred.T @ centred / len(centred)
+    while len(free) > 1:
         among = gram[np.ix_(free, free)]
-        beta = np.linalg.solve(among + 1e-12 * np.diag(among.diagonal()), gram[free, j])
-        signs = np.zeros(len(gram))
-        signs[free], signs[j] = np.rint(-beta), 1
-        terms, totals = np.flatnonzero(signs), complete @ signs
-        if len(terms) > 1 and np.abs(signs).max() == 1 and totals.std() < 0.1 * spread[terms].min():
-            slack = sum(_resolution(complete[:, k]) for k in terms) * 0.5001
-            total = float(np.median(totals))
+        # Row j of the inverse Cholesky factor is the regression of column j, up to a factor.
+        inverse = np.linalg.inv(np.linalg.cholesky(among + 1e-10 * np.diag(among.diagonal())))
+        fits = np.rint(inverse / inverse.diagonal()[:, None])
+        least = np.where(fits != 0, spread[free], np.inf).min(axis=1)
+        is_close = np.sum(fits @ among * fits, axis=1) < (0.1 * least) ** 2
+        for j in np.flatnonzero(is_close & (np.abs(fits).max(axis=1) == 1)).tolist():
+            signs = np.zeros(len(gram))
+            signs[free] = fits[j] * np.sign(fits[j].sum() or 1)
+            slack = sum(_resolution(complete[:, k]) for k in np.flatnonzero(signs)) * 0.5001
+            total = float(np.median(totals := complete @ signs))
             if np.abs(totals - total).max() <= slack:
-                found.append(
-                    (signs * np.sign(signs.sum() or 1), total * np.sign(signs.sum() or 1), slack)
-                )
-                continue
-        free.append(j)
+                found.append((signs, total, slack))
+                free = np.delete(free, j)
+                break
+        else:
+            break
     return found
 
 
-def learn_relations(values: Floats, columns: Ints) -> Relations:
-    """Look among some `columns` of `values` (rows, columns)."""
+def learn_relations(values: Floats, columns: Ints, spreads: Floats) -> Relations:
+    """Look among some `columns` of `values` (rows, columns), whose SDs are `spreads`."""
     width = values.shape[1]
     if not 2 <= len(columns) <= _MOST_COLUMNS or len(values) < _FEWEST_ROWS:
         return Relations.none(width)
     thinned = values[:: len(values) // (16 * _ROWS_TRIED) + 1, columns]
-    orders = columns[_orders(thinned[:: len(thinned) // _ROWS_TRIED + 1])]
+    orders = columns[_orders(thinned[:: len(thinned) // _ROWS_TRIED + 1], spreads[columns])]
     complete = thinned[~np.isnan(thinned).any(axis=1)]
     sums = _sums(complete) if len(complete) >= len(columns) + _FEWEST_ROWS / 2 else []
     signs, totals, slack = np.zeros((len(sums), width)), *np.zeros((2, len(sums)))
     for k, found in enumerate(sums):
         signs[k, columns], totals[k], slack[k] = found
-    return Relations(orders, signs, totals, slack).unbroken(values)
+    relations = Relations(orders, signs, totals, slack).unbroken(values)
+    sample = values[:: len(values) // (4 * _ROWS_TRIED) + 1]
+    return relations._replace(patience=_patience(sample, relations.orders))

@@ -9,8 +9,11 @@ from typing import Self
 import numpy as np
 
 from fastimpute.kernels.box_cox import all_from_scale, all_to_scale
-from fastimpute.kernels.policy import Floats, as_array
-from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.kernels.guesses import Traits
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kinds.base import FEWEST_READINGS, Continuous, Decoded, Encoded, Kind, Variable
+from fastimpute.kinds.trial import correlations, departures, errors_left, hidden_readings
+from fastimpute.tables.table import Table
 
 _LOPSIDED = 2.0  # the 95th percentile is this many times as far from the median as the 5th
 # Each power, and the log density per reading by which it must beat the others. On six public tables
@@ -18,8 +21,21 @@ _LOPSIDED = 2.0  # the 95th percentile is this many times as far from the median
 _HANDICAPS = {1.0: 0.0, 0.5: 0.0, 0.0: 0.25}
 _ZEROS = 0.005  # a larger share of them would stand out on a logarithmic scale
 _HEADROOM = 4  # times the highest reading: room for a flood that other sensors saw
-_LAGS = (1, 4)
-_MOST_TRIED = 4000
+_LAGS = (1, 4, 12)
+_MOST_SORTED, _MOST_TOGETHER = 4096, 48  # rows for quantiles, and columns in one trial
+_ALLOWANCE = 0.04  # by which a scale may fill worse, for the sake of its bounds
+# The models of a series make more of straight relations than the trial does. This comes off the
+# allowance of a column that the others explain wholly.
+_FOR_RELATIONS = 0.15
+
+
+def _sorted(table: Table, columns: Ints) -> Floats:
+    """(columns, rows): a sample of the readings of each in rising order, and then its gaps."""
+    return np.sort(table.values[:: (len(table.values) // _MOST_SORTED) | 1, columns].T.copy())
+
+
+def _at(ranked: Floats, places: Floats) -> Floats:
+    return ranked[np.arange(len(ranked)), places.astype(np.int64).clip(0, ranked.shape[1] - 1)]
 
 
 @dataclass(frozen=True)
@@ -38,32 +54,17 @@ class Skewed(Kind):
     lift: float = 0.0
 
     @classmethod
-    def recognise(cls, column: Variable) -> bool:
-        if len(column.rows) < 2 * FEWEST_READINGS or column.quantile(0.01) < 0:
-            return False
-        low, median, high = map(column.quantile, (0.05, 0.5, 0.95))
+    def suspects(cls, table: Table, traits: Traits) -> Bools:
+        summary = table.summary
         # Far above zero, a root or a logarithm would bend nothing.
-        return high - median > _LOPSIDED * (median - low) and high > 4 * low and median > 0
-
-    @classmethod
-    def learn(cls, column: Variable) -> Self:
-        positive = column.readings[column.readings > 0]
-        unit = float(np.quantile(positive, 0.05)) if len(positive) else 1.0
-        top = _HEADROOM * float(positive.max(initial=unit))
-        powers = [power for power in _HANDICAPS if power or np.mean(column.readings <= 0) <= _ZEROS]
-        scales = (cls(power, unit, top) for power in powers)
-        return max(scales, key=lambda kind: kind._score(column) - _HANDICAPS[kind.power])
-
-    def _score(self, column: Variable) -> float:
-        """The log density, in the column's unit, of readings predicted without them: from those
-        on either side in a series, and by the median otherwise."""
-        y = column.readings[:: 1 if column.ordered else len(column.rows) // _MOST_TRIED + 1]
-        z = self._forward(y)
-        if len(z) <= 2 * max(_LAGS) or not z.std():
-            return self.power
-        errors = [z[k:-k] - (z[: -2 * k] + z[2 * k :]) / 2 for k in _LAGS if column.ordered]
-        spread = np.mean([np.log(e.std() + 1e-300) for e in errors or [z]])
-        return float((self.power - 1) * np.mean(np.log1p(y.clip(0) / self.unit)) - spread)
+        found = (summary.readings >= 2 * FEWEST_READINGS) & (summary.high > 4 * summary.low)
+        if len(columns := np.flatnonzero(found & (summary.mean > 0))):
+            ranked = _sorted(table, columns)
+            counts = np.count_nonzero(ranked == ranked, axis=1)
+            least, low, median, high = _at(ranked, np.outer([0.01, 0.05, 0.5, 0.95], counts))
+            is_lopsided = high - median > _LOPSIDED * (median - low)
+            found[columns] = is_lopsided & (least >= 0) & (high > 4 * low) & (median > 0)
+        return found & (summary.mean > 0)
 
     def _forward(self, y: Floats) -> Floats:
         all_to_scale(as_array(y), self.power, self.unit, self.top, z := np.empty(len(y)))
@@ -99,3 +100,56 @@ class Skewed(Kind):
 
     def slope(self, column: Variable) -> float:
         return float(column.readings.std() / (self._forward(column.readings).std() + 1e-300))
+
+
+def learn_scales(table: Table, skewed: list[int], sensors: Ints) -> list[Kind]:
+    """The kinds of the `skewed` columns, which are among the `sensors`.
+
+    One that no scale helps is modelled as it is.
+    """
+    kinds = []
+    for block in np.array_split(sensors, -(-len(sensors) // _MOST_TOGETHER)):
+        if len(places := np.flatnonzero(np.isin(block, skewed))):
+            with np.errstate(all="ignore"):
+                kinds += _scales_on_trial(table, block, places)
+    return kinds
+
+
+def _scales_on_trial(table: Table, columns: Ints, places: Ints) -> list[Kind]:
+    """Of the scales on which hidden readings are filled no worse, the likeliest.
+
+    A root spoils a straight relation for both of its columns, so each answers for those like it.
+    """
+    ranked = _sorted(table, columns[places])
+    zeros, positive = np.count_nonzero([ranked <= 0, ranked > 0], axis=2)
+    units = np.where(positive > 0, _at(ranked, zeros + 0.05 * positive), 1.0)
+    tops = _HEADROOM * np.fmax(table.summary.high[columns[places]], units)
+    readings = hidden_readings(table, columns, _LAGS)
+    readings[..., places] = skewed = readings[..., places] / units
+    plain = departures(readings)
+    counts = np.count_nonzero(is_tried := (plain == plain)[:, places], axis=0)
+    bend = np.sum(np.log1p(skewed[0].clip(0)), axis=0, where=is_tried) / counts
+    losses, scores, squares = [], [], []
+    for power, handicap in _HANDICAPS.items():
+        scale = Skewed(power, 1.0, float(np.max(tops / units)))
+        if power != 1:
+            readings[..., places] = scale._forward(skewed.ravel()).reshape(skewed.shape)
+        errors = errors_left(departures(readings))
+        squares.append(np.nansum(errors[:, places] ** 2, axis=0))
+        scores.append((power - 1) * bend - np.log(squares[-1]) / 2 - handicap)
+        if power != 1:
+            fills = scale._back((readings[0][:, places] - errors[:, places]).ravel())
+            errors[:, places] = skewed[0] - fills.reshape(-1, len(places))
+        sizes = np.fmax(np.abs(errors), 0)
+        losses.append(np.log(np.sqrt(np.sum(sizes**2, axis=0)) * sizes.sum(axis=0) + 1e-300) / 2)
+    likeness = correlations(plain)[places] ** 2
+    harm = (np.array(losses) - losses[0]) @ likeness.T / likeness.sum(axis=1)
+    explained = 1 - squares[0] / np.nansum(plain[:, places] ** 2, axis=0)
+    is_allowed = harm <= _ALLOWANCE - _FOR_RELATIONS * table.ordered * explained
+    is_allowed[0] = True
+    is_allowed[-1] &= zeros <= _ZEROS * (zeros + positive)
+    best = np.argmax(np.where(is_allowed, np.nan_to_num(scores), -np.inf), axis=0)
+    chosen = zip(
+        np.take(list(_HANDICAPS), best).tolist(), units.tolist(), tops.tolist(), strict=True
+    )
+    return [Continuous() if power == 1 else Skewed(power, unit, top) for power, unit, top in chosen]

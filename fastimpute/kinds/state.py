@@ -5,19 +5,40 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats
+from fastimpute.kernels.guesses import MANY_VALUES, Traits
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
+from fastimpute.tables.table import Table
+from fastimpute.tables.words import names_amount
 
 _MOST_STATES = 10
 _MOST_DECLARED = 256
 _FINE_GRID = 0.02  # values this close, for their size, are one quantity that is read coarsely
+_TAPER = 0.2  # of the commonest value's count, under which the end of a scale is a tail
+_SURE = 3.0  # expected errors by which a fill must pass every state, to be a new one
+
+
+def _is_coarse(column: Variable, values: Floats, counts: Ints) -> bool:
+    """Whether a few values are the steps of one quantity, such as the tips of a rain gauge."""
+    steps = np.diff(values)
+    if column.is_graded or (column.ordered and names_amount(column.name)):
+        return True
+    tails = counts[[0, -1]] < _TAPER * counts.max()
+    if (values % 1 == 0).all() and np.abs(values).max() <= _MOST_STATES:
+        is_bell = tails.all() and np.count_nonzero(np.diff(np.diff(counts) > 0)) == 1
+        return bool(column.ordered and len(values) >= 5 and is_bell)
+    notches = steps / steps.min()
+    is_even = np.abs(notches - notches.round()).max() < 0.05 and np.median(notches) < 1.6
+    is_scale = is_even and tails.any() and len(values) >= (3 if steps.min() < 1 else 5)
+    return bool(is_scale or steps.max() < _FINE_GRID * np.abs(values).min())
 
 
 @dataclass(frozen=True)
 class State(Kind):
     """The `values`, their `shares`, and how often per unit of the axis the state is drawn anew.
 
-    The models see the value itself or, `as_label`, its place among the values.
+    The models see the value itself or, `as_label`, its place among the values. A kind that
+    was inferred `may_grow` by a value that the other sensors point to.
     """
 
     name = "state"
@@ -28,6 +49,7 @@ class State(Kind):
     shares: Floats
     turnover: float
     as_label: bool = False
+    may_grow: bool = False
 
     @property
     def encoded(self) -> bool:
@@ -36,6 +58,10 @@ class State(Kind):
     @property
     def n_labels(self) -> int:
         return len(self.values) * self.as_label
+
+    @classmethod
+    def suspects(cls, table: Table, traits: Traits) -> Bools:
+        return (traits.values >= 2) & (traits.values < MANY_VALUES)
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:
@@ -48,14 +74,7 @@ class State(Kind):
         # A value that was read once hints at others unseen, unless it is a fault.
         if (np.abs(once - states.mean()) < 5 * np.ptp(states)).any() or len(once) > len(states):
             return False
-        steps = np.diff(states)
-        if (states % 1 == 0).all() and np.abs(states).max() <= _MOST_STATES:
-            return True
-        if steps.max() < _FINE_GRID * np.abs(states).min():
-            return False
-        jumps = np.abs(column.changes[column.changes != 0])
-        by_notches = np.mean(jumps < 1.5 * steps.min()) > 0.8 and column.ordered
-        return len(states) < 4 or not by_notches
+        return not _is_coarse(column, states, counts[counts > 1])
 
     @classmethod
     def learn(cls, column: Variable) -> Self:
@@ -128,6 +147,10 @@ class State(Kind):
         lower[is_new] = np.fmin(lower, np.fmin(mean, prediction.lower[0]))[is_new]
         upper[is_new] = np.fmax(upper, np.fmax(mean, prediction.upper[0]))[is_new]
         sd, confidence = np.hypot(sd, beyond * is_new), np.where(is_new, confidence / 2, confidence)
+        if self.may_grow and len(self.values) > 2:
+            is_sure = is_new & (beyond > _SURE * prediction.sd[0])
+            values[is_sure] += np.rint((mean - values)[is_sure] / step) * step
+            lower, upper = np.minimum(lower, values), np.maximum(upper, values)
         return Decoded(values, lower, upper, sd, confidence, is_new)
 
     def draw(self, column: Variable, prediction: Encoded, drawn: Floats) -> Floats:

@@ -66,6 +66,7 @@ def learn_limits(
     near_zero = np.count_nonzero(sample < 0.1 * seen[1], axis=0) >= _CROWDED * counts
     inferred[0, above_zero] = 0
     firm[0] |= above_zero & (near_zero | (not ordered))
+    inferred = np.where(np.isfinite(declared), declared, inferred)  # the user's overrule them
     # Where zero is far off, a fill that passes it has its bounds beyond it too.
     within_reach = firm[1] | (firm[0] & ~above_zero) | (above_zero & (seen[0] < seen[1] / 2))
     inputs, signs, ranges = _inputs(sample, summary, np.flatnonzero(within_reach), is_sensor)

@@ -180,7 +180,6 @@ RUNNING_TOTAL = SensorWords(
     "total|cumulative|cum|accumulated|acc|accum|counter|odometer|totali[sz]er",
     parts="zahler|compteur|累[计积]|表底",
 )
-_ACCUMULATED = SensorWords("cumulative|cum|accumulated|accum|ytd", parts="累[计积]")
 AMOUNT = SensorWords(
     "rain|rainfall|precip|precipitation|prcp|ppt|snowfall|sunshine|tot|sum|counts?|[km]wh|energy|"
     "regen|pluie",
@@ -190,8 +189,11 @@ AMOUNT = SensorWords(
 QUANTITY = SensorWords(
     "sd|std|stdev|stddev|sigma|dev|deviation|var|temp|temperature|load|force|speed|radiation|"
     "irradiance|rate|intensity|pressure|level|slope|voltage|volts?|battery|batt|humidity|"
-    "probability|tilt|strain|per (?:h|hr|hour|s|min)|h|hr|s",
+    "probability|strain|stage|head|elevation",
     parts="temperatur|温度|强度|雨强|速[度率]|压力|电压|电池|水位|概率",
+)
+_NO_AMOUNT = SensorWords(
+    "per (?:h|hr|hour|s|min)|h|hr|s|cumulative|cum|accumulated|accum|ytd", parts="累[计积]"
 )
 WATER_LEVEL = SensorWords(alone=r"h|wl|rwl", parts="level|head|stage|reservoir|pool|水位")
 WEATHER = SensorWords(alone=r"t ?.?|p", parts="temp|rain|precip|snow|温|雨|降水")
@@ -228,9 +230,14 @@ def statistic_of(name: Any, kind: str, how: str = "auto") -> str | None:
     return (SUM if names_amount(name) else MEAN) if how == "auto" else how
 
 
+def names_angle(name: Any) -> bool:
+    is_in_degrees = re.fullmatch(r"|°|deg|Deg|度", parsed(name).unit) is not None
+    return is_in_degrees and name in ANGLE and name not in QUANTITY
+
+
 def names_amount(name: Any) -> bool:
     unit = parsed(name).unit
-    if name in QUANTITY or name in FLAG or name in _ACCUMULATED or _NO_AMOUNT_UNIT.fullmatch(unit):
+    if name in QUANTITY or name in FLAG or name in _NO_AMOUNT or _NO_AMOUNT_UNIT.fullmatch(unit):
         return False
     return name in AMOUNT or re.match(_ENERGY_UNIT, unit) is not None
 

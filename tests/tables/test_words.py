@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from fastimpute.kinds.metadata import flag_columns
+from fastimpute.kinds.metadata import find_flags
 from fastimpute.tables import words
 from fastimpute.tables.words import parsed, statistic_of
 
@@ -31,4 +32,5 @@ def test_a_unit_is_no_word(name, unit):
 
 def test_flags_find_their_sensors_in_any_spelling():
     names = ["水位(m)", "水位质控码", "Air\u00a0temp (°C)", "Air temp (QC)"]
-    assert flag_columns(names, has_axis=False) == {1: [0], 3: [2]}
+    flags = find_flags(names, lambda j: np.ones(9), has_axis=False)
+    assert {flag.column: flag.sensors.tolist() for flag in flags} == {1: [0], 3: [2]}

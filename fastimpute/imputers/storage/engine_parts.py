@@ -112,18 +112,25 @@ class _Steps(OneOf):
 
 
 _COUNTING = {"rate": NUMBER, "sd": NUMBER, "alike": NUMBER, "large_rise": NUMBER}
+_RESETS = {
+    "noise": NUMBER,
+    "period": Choice("", "D", "W", "M", "Y"),
+    "phase": NUMBER,
+    "resets": NUMBER,
+}
 _CUT = Record("fastimpute.kinds.cuts:Cut", least=NUMBER, gain=NUMBER, base=NUMBER)
 KINDS = {
     "continuous": Record("fastimpute.kinds.base:Continuous"),
     "angle": Record("fastimpute.kinds.angle:Angle", start=NUMBER),
-    "counter": Record("fastimpute.kinds.counter:Counter", **_COUNTING),
-    "counter by level": Record("fastimpute.kinds.counter:CounterByLevel", **_COUNTING),
+    "counter": Record("fastimpute.kinds.counter:Counter", **_COUNTING, **_RESETS),
+    "counter by level": Record("fastimpute.kinds.counter:CounterByLevel", **_COUNTING, **_RESETS),
     "state": Record(
         "fastimpute.kinds.state:State",
         values=floats("states"),
         shares=floats("states"),
         turnover=NUMBER,
         as_label=FLAG,
+        may_grow=FLAG,
     ),
     "intermittent": Record(
         "fastimpute.kinds.intermittent:Intermittent",
@@ -139,10 +146,11 @@ KINDS = {
 }
 _RELATIONS = Record(
     "fastimpute.kinds.relations:Relations",
-    orders=integers("_ 2", "0 <= x < given"),
+    orders=integers("orders 2", "0 <= x < given"),
     signs=floats("sums given"),
     totals=floats("sums"),
     slack=floats("sums"),
+    patience=floats("orders").or_none(),
 )
 _LIMITS = Record(
     "fastimpute.kernels.cell_rules:ColumnLimits",
@@ -156,7 +164,7 @@ _LIMITS = Record(
 )
 
 _FLAG_COLUMN = Record(
-    "fastimpute.engine.screening:Flag",
+    "fastimpute.kinds.metadata:Flag",
     column=integer("0 <= x < given"),
     sensors=integers("_", "0 <= x < given"),
     bad=NUMBER,
