@@ -25,8 +25,9 @@ _LAGS = (1, 4, 12)
 _MOST_SORTED, _MOST_TOGETHER = 4096, 48  # rows for quantiles, and columns in one trial
 _ALLOWANCE = 0.04  # by which a scale may fill worse, for the sake of its bounds
 # The models of a series make more of straight relations than the trial does. This comes off the
-# allowance of a column that the others explain wholly.
+# allowance of a column that another explains wholly.
 _FOR_RELATIONS = 0.15
+_TWINS = 0.7  # the r² from which columns share the plainest of their scales
 
 
 def _sorted(table: Table, columns: Ints) -> Floats:
@@ -129,14 +130,14 @@ def _scales_on_trial(table: Table, columns: Ints, places: Ints) -> list[Kind]:
     plain = departures(readings)
     counts = np.count_nonzero(is_tried := (plain == plain)[:, places], axis=0)
     bend = np.sum(np.log1p(skewed[0].clip(0)), axis=0, where=is_tried) / counts
-    losses, scores, squares = [], [], []
+    losses, scores = [], []
     for power, handicap in _HANDICAPS.items():
         scale = Skewed(power, 1.0, float(np.max(tops / units)))
         if power != 1:
             readings[..., places] = scale._forward(skewed.ravel()).reshape(skewed.shape)
         errors = errors_left(departures(readings))
-        squares.append(np.nansum(errors[:, places] ** 2, axis=0))
-        scores.append((power - 1) * bend - np.log(squares[-1]) / 2 - handicap)
+        squares = np.nansum(errors[:, places] ** 2, axis=0)
+        scores.append((power - 1) * bend - np.log(squares) / 2 - handicap)
         if power != 1:
             fills = scale._back((readings[0][:, places] - errors[:, places]).ravel())
             errors[:, places] = skewed[0] - fills.reshape(-1, len(places))
@@ -144,11 +145,12 @@ def _scales_on_trial(table: Table, columns: Ints, places: Ints) -> list[Kind]:
         losses.append(np.log(np.sqrt(np.sum(sizes**2, axis=0)) * sizes.sum(axis=0) + 1e-300) / 2)
     likeness = correlations(plain)[places] ** 2
     harm = (np.array(losses) - losses[0]) @ likeness.T / likeness.sum(axis=1)
-    explained = 1 - squares[0] / np.nansum(plain[:, places] ** 2, axis=0)
+    explained = np.max(likeness * (np.arange(len(columns)) != places[:, None]), axis=1)
     is_allowed = harm <= _ALLOWANCE - _FOR_RELATIONS * table.ordered * explained
     is_allowed[0] = True
     is_allowed[-1] &= zeros <= _ZEROS * (zeros + positive)
     best = np.argmax(np.where(is_allowed, np.nan_to_num(scores), -np.inf), axis=0)
+    best = np.where(likeness[:, places] > _TWINS, best, best[:, None]).min(axis=1)
     chosen = zip(
         np.take(list(_HANDICAPS), best).tolist(), units.tolist(), tops.tolist(), strict=True
     )

@@ -32,11 +32,11 @@ def departures(readings: Floats) -> Floats:
 
 
 def correlations(departed: Floats) -> Floats:
-    """Between the columns of some `departures`, of which an unknown one counts as none."""
-    known = np.where(departed == departed, departed, 0)
-    gram = known.T @ known
-    sizes = np.sqrt(gram.diagonal()) + 1e-300
-    return gram / sizes / sizes[:, None]
+    """Between the columns of some `departures`, each pair over the rows that have both."""
+    is_known = departed == departed
+    known = np.where(is_known, departed, 0)
+    sizes = np.sqrt((known**2).T @ (is_known * 1.0))
+    return known.T @ known / (sizes * sizes.T + 1e-300)
 
 
 def errors_left(departed: Floats) -> Floats:

@@ -262,7 +262,7 @@ def test_totals_are_by_site_and_period(count):
 @both_layouts
 def test_a_declared_counter_that_falls_is_refused_with_its_site(count):
     table = wells(count).assign(meter=lambda own: 900 + own.index % 60 * 5.0)
-    table.loc[70, "meter"] -= 8
+    table.loc[70:73, "meter"] -= [8, 16, 24, 32]
     with pytest.raises(ValueError, match=r"W1"):
         fill(table, "linear", kinds={"meter": "counter"})
 

@@ -22,7 +22,13 @@ FILES = sorted(STORE.glob("*/*.npz"))
 FORMAT_1 = sorted(STORE.glob("format1/*.npz"))
 SINCE_FORMAT_2 = [path for path in FILES if path not in FORMAT_1]
 # Where a method had only one of an angle's two parts, a stream dropped it and a batch did not.
-MENDED = {"format2-correlation-kinds.stream.csv": "wind direction"}
+MENDED = {("format2-correlation-kinds.stream.csv", "wind direction")}
+# A floor held for the fill, but not for its lower bound.
+MENDED |= {
+    (f"format2-{name}-kinds{ending}", "turbidity")
+    for name in ("auto", "correlation")
+    for ending in (".csv", ".stream.csv")
+}
 
 
 def records_in(form):
@@ -77,7 +83,8 @@ def now_and_then(path):
             now, then = output(model, table), pd.read_csv(path.with_suffix(ending))
             is_number = now.column.isin(spread.index).to_numpy()
             labelled = ~is_number & then.value.notna().to_numpy()
-            is_number = is_number & (now.column != MENDED.get(name_of(path) + ending)).to_numpy()
+            mended = [column for file, column in MENDED if file == name_of(path) + ending]
+            is_number = is_number & ~now.column.isin(mended).to_numpy()
             assert now.value[labelled].tolist() == then.value[labelled].tolist()
             unit = spread[now.column[is_number]].to_numpy()[:, None]
             yield [part.loc[is_number, then.columns].to_numpy(float) / unit for part in (now, then)]
