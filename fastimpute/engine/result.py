@@ -1,7 +1,7 @@
 """The result of a fill."""
 
 import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,9 +21,13 @@ from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Continuous
 from fastimpute.kinds.recognition import KINDS
-from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, WEAK, Fills
+from fastimpute.tables.fills import FALLBACK, MARKS, NUMBERS, OBSERVED, UNFILLED, WEAK, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
+
+# The arrays of `Fills`, and their columns in `cells`.
+_IN_CELLS = {name: name for name in (*NUMBERS, *MARKS)}
+_IN_CELLS |= {"values": "value", "draws": "value", "sd": "expected_error"}
 
 
 def _said_of_columns(job: Job, pipeline: Pipeline, has_faults: bool) -> pd.DataFrame:
@@ -355,7 +359,7 @@ class Imputation:
         """A copy in which some fills are overruled, such as by those that were published before.
 
         `cells` has a `row` by position, a `column` by label, a `value`, `lower`, `upper` and
-        `source`. Cells that hold a reading are passed over.
+        `source`, and any other column of `cells`. Cells that hold a reading are passed over.
         """
         intake, fills = self._intake, self._fills.take(np.arange(len(self._fills.rows)))
         columns = pd.Index(intake.container.columns).get_indexer(cells["column"])
@@ -372,10 +376,15 @@ class Imputation:
                 ]
                 codes = cells["value"].map({label: code for code, label in enumerate(labels)})
                 cells = cells.assign(value=cells["value"].astype(object).mask(is_label, codes))
-        given = {"values": "value", "draws": "value", "lower": "lower", "upper": "upper"}
-        for part, name in given.items():
-            if (whole := getattr(fills, part)) is not None:
-                whole[..., places] = cells[name].to_numpy(np.float64)
+        for part, name in _IN_CELLS.items():
+            if (whole := getattr(fills, part)) is not None and name in cells:
+                whole[..., places] = cells[name].to_numpy(whole.dtype)
+        assert fills.places is not None
+        fills.places[places] = -1  # what the method says is of its own fills
+        said = cells.drop(columns=["row", "column", "source", *_IN_CELLS.values()], errors="ignore")
+        if not said.empty:
+            details = pd.concat([fills.details().drop(places), said.set_axis(places)]).sort_index()
+            fills.per_gap, fills.places = partial(dict, details), None
         result = copy.copy(self)
         for name, member in vars(Imputation).items():
             if isinstance(member, cached_property):

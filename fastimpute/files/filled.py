@@ -12,6 +12,7 @@ import pandas as pd
 from fastimpute.engine.notes import SkippedRows
 from fastimpute.engine.result import Imputation
 from fastimpute.engine.review import FOLLOWED, REPLACED, SET_ASIDE
+from fastimpute.engine.totals import Totals
 from fastimpute.files.marks import Mark, decimals_of, is_gap, marks_of
 from fastimpute.files.record import Field, Reading, numbers_of
 from fastimpute.files.wording import counted, quoted
@@ -81,8 +82,9 @@ class FilledTable:
     Text columns that the imputer was not given come back unchanged and count as observed.
     `settings` say how to repeat the fill. `trial` supplies expected errors if the method gives
     none. `between` marks the cells at which no reading was due. `arrived` lists the published
-    fills for which a reading has since come. `job_notes` are notes that neither the reader nor the
-    imputer made. `wording` spells the options in `notes`.
+    values that the input has since changed, and `kept_totals` has a period and its totals as
+    published. `job_notes` are neither the reader's notes nor the imputer's.
+    `wording` spells the options in `notes`.
     """
 
     result: Imputation
@@ -92,6 +94,7 @@ class FilledTable:
     trial: Trial | None = None
     between: pd.DataFrame | None = None
     arrived: pd.DataFrame | None = None
+    kept_totals: tuple[Any, Totals] | None = None
     wording: Callable[[object], str] = str
 
     @classmethod
@@ -237,6 +240,11 @@ class FilledTable:
         return self.result.with_fills(
             pd.DataFrame(cells).assign(value=value, lower=value, upper=value, source=source)
         )
+
+    def aggregate(self, period: Any) -> Totals:
+        if self.kept_totals and self.kept_totals[0] == period:
+            return self.kept_totals[1]
+        return self.with_amounts_between(0).aggregate(period)
 
     @cached_property
     def sources(self) -> dict[str, int]:

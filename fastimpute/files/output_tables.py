@@ -112,7 +112,7 @@ def period_of(text: str, reading: Reading) -> Any:
 
 
 def _totals(filled: FilledTable, period: str) -> Sheet:
-    totals = filled.with_amounts_between(0).aggregate(period_of(period, filled.reading))
+    totals = filled.aggregate(period_of(period, filled.reading))
     names = totals.value.columns.intersection(filled.numeric)
     frames = {name: getattr(totals, name) for name in ("value", "lower", "upper", "filled")}
     parts = {k: v[names].stack(future_stack=True) for k, v in frames.items() if v is not None}

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -84,8 +84,15 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
     return reading.table
 
 
-def read_file(path: FilePath | Sequence[FilePath], **options: Any) -> Reading:
-    """Read a file like `read_table`, and keep how it was read and how to write it back."""
+def read_file(
+    path: FilePath | Sequence[FilePath],
+    extend: Callable[[Reading, ReadOptions], Reading] | None = None,
+    **options: Any,
+) -> Reading:
+    """Read a file like `read_table`, and keep how it was read and how to write it back.
+
+    `extend` may add rows, before the absent ones are added and other files are joined.
+    """
     chosen = ReadOptions(**options)
     paths = list(map(Path, values_of(path)))
     if not paths:
@@ -97,7 +104,9 @@ def read_file(path: FilePath | Sequence[FilePath], **options: Any) -> Reading:
             from fastimpute.files.resampling import resample
 
             resample(reading, chosen)
-        elif chosen.every is not None:
+    reading = extend(reading, chosen) if extend else reading
+    if chosen.every is not None:
+        with about(paths):
             _add_rows(reading, chosen.every)
     for second in values_of(chosen.join) or paths[: chosen.join_sheet is not None]:
         with about([Path(second)]):

@@ -28,6 +28,7 @@ from fastimpute.files.roles import flags_in
 from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed, quoted
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
+from fastimpute.filling.previous import Previous
 from fastimpute.filling.request import Request, split_names
 from fastimpute.imputers import storage
 from fastimpute.kinds.metadata import LABEL
@@ -258,18 +259,14 @@ def fill_file(
     tell(f"Reading {job.source.name}", 0, None)
     # A model's columns must not depend on which sensors had a bad flag this time.
     all_flags = bool(job.save_model or request.model)
-    reading = _read_sources(sources, filler, request, all_flags=all_flags)
+    previous = job.previous and Previous(job.previous)
+    extend = previous and previous.with_history
+    reading = _read_sources(sources, filler, request, all_flags=all_flags, extend=extend)
     output.check_size(reading)
-    if request.totals is not None:
-        period_of(request.totals, reading)
-    if job.previous:
-        from fastimpute.filling.previous import keep_published, published_fills
-
-        published = published_fills(job.previous, reading)
+    period = None if request.totals is None else period_of(request.totals, reading)
     tell(f"Filling with {filler.method.name}", 0, None)
     filled = _fill(reading, filler, request)
-    if job.previous:
-        filled = keep_published(filled, published, job.previous.name)
+    filled = previous.keep(filled, period) if previous else filled
     filled.job_notes[:0] = notes
     if job.report and request.model is None:
         from fastimpute.report.trial import run_trial

@@ -140,7 +140,7 @@ def totals_table(filled: FilledTable) -> tuple[HtmlTable, str] | None:
     if not names or not filled.is_series or filled.places.stamps.dtype.kind not in "iufmM":
         return None
     period, word, spelling = _period(filled)
-    totals = filled.with_amounts_between(0).aggregate(period)
+    totals = filled.aggregate(period)
     index = totals.value.index
     starts = index.get_level_values(-1)
     labels = {"site": index.droplevel(-1).to_flat_index()} if index.nlevels > 1 else {}
