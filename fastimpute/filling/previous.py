@@ -87,8 +87,9 @@ def _stamps(raw: RawTable, names: list[str], now: Reading) -> pd.Index:
     found = find_axis(dataclasses.replace(raw, options=ReadOptions(axis=names)))
     zone = getattr(now.table.index, "tz", None)
     assert found is not None  # `find_axis` raises if a named axis is not found
-    is_local = zone is not None and getattr(found.index, "tz", zone) is None
-    return in_zone(found.index, zone) if is_local else found.index
+    if zone is None or found.index.dtype.kind != "M":
+        return found.index
+    return found.index.tz_convert(zone) if found.index.tz else in_zone(found.index, zone)
 
 
 def _at(table: pd.DataFrame, cells: pd.DataFrame) -> np.ndarray:
