@@ -158,8 +158,8 @@ class Previous:
                 columns[text_of(name)] = part.groupby(level=0).first().reindex(range(len(firsts)))
             table = pd.DataFrame({n: _typed(c, now.table.get(n)).array for n, c in columns.items()})
             fields = [*now.fields, *(Field(name, name) for name in table if name not in now.table)]
-            self.old = dataclasses.replace(now, table=table.set_axis(at[firsts]), fields=fields)
-            self.old.positions = [Field(place, place) for place in self.old.table.index]
+            self.old = dataclasses.replace(now, fields=fields)
+            self.old.replace_table(table.set_axis(at[firsts]))
         cells = body.iloc[:, -3:].set_axis(LONG_DETAILS, axis=1).assign(column=names, value=value)
         return cells.assign(row=_rows_in(self.old.table, at, body, now))
 
