@@ -49,6 +49,10 @@ def _unordered_rows() -> None:
     make_imputer("auto", random_state=0).fit_impute(samples.outburst(gaps=True))
 
 
+def _field() -> None:
+    make_imputer("auto", random_state=0).fit_impute(_with_gaps(samples.fibre()))
+
+
 def _sites() -> None:
     table = _with_gaps(samples.dam(days=240).iloc[:, :3])
     make_imputer("auto", random_state=0, groups="site").fit_impute(
@@ -76,6 +80,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "a station": _station,
     "unordered rows": _unordered_rows,
     "sites": _sites,
+    "a field": _field,
     "public kernels": _public_kernels,
 }
 

@@ -150,6 +150,7 @@ _FILLING = {
         bool,
         "Whether the rows are a series. By default the axis or the values tell.",
     ),
+    "--field/--no-field": (bool, "Whether the columns are epochs or positions in order (auto)."),
     "--effort HOW": (str, "standard, or fast: auto tries less."),
     "--level SHARE": (
         float,
@@ -184,7 +185,7 @@ def imputer_settings(given: Given) -> Given:
         "n_imputations": given.get("imputations"),
     }
     plain = subset(given, "max_gap", "edges", "faults", "ordered", "effort", "level", "instruments")
-    return plain | only_given(parsed)
+    return plain | subset(given, "field") | only_given(parsed)
 
 
 def _value(text: str) -> Any:

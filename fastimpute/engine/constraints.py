@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from fastimpute.engine import notes
+from fastimpute.engine.field import is_enclosed
 from fastimpute.engine.job import Job, Step
 from fastimpute.engine.schema import Schema
 from fastimpute.faults.detector import Findings
@@ -58,6 +59,8 @@ class UserRules(Step):
         reach = np.empty(len(fills.rows), np.int64)
         given = as_array(table.values), as_array(table.axis.at), table.starts, table.history()
         measure_gaps(rules, *given, fills.rows, fills.columns, too_long, reach)
+        if job.schema.field is not None:  # a lost epoch between others is past no end
+            reach[is_enclosed(job)[fills.columns]] = 0
         if method.max_gap is not None:
             fills.leave(too_long)
             job.remarks += notes.on_long_gaps(too_long, method.max_gap)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.engine.encoding import Encoding
+from fastimpute.engine.field import BothAxes
 from fastimpute.engine.job import Job
 from fastimpute.engine.modelling import Modelling
 from fastimpute.engine.pipeline import Pipeline
@@ -142,6 +143,15 @@ def _plain_terms(job: Job, row: int, j: int, fill: float, source: str) -> list[T
     return [("mean of the readings", np.nan, mean), (source, np.nan, fill - mean)]
 
 
+def _across(job: Job, pipeline: Pipeline, row: int, j: int) -> tuple[float, float]:
+    """The fill before and after the step that fills across a field; 0 where there is none."""
+    place, found = [type(step) for step in pipeline.steps].index(BothAxes), []
+    for steps in (pipeline.steps[place + 1 :], pipeline.steps[place:]):
+        fills = replace(pipeline, steps=steps).redrawn(job, 0, 0)
+        found.append(np.nansum(fills.values[(fills.rows == row) & (fills.columns == j)]))
+    return found[0], found[1]
+
+
 def contributions(
     job: Job, pipeline: Pipeline, row: int, j: int, fill: float, source: str
 ) -> pd.DataFrame:
@@ -151,10 +161,13 @@ def contributions(
         if len(rows):
             column = blocks[0] * len(layout.used) + np.searchsorted(layout.used, j)
             return contributions(part, of_part, int(rows[0]), int(column), fill, source)
-    terms = _auto_terms(job, pipeline, row, j, fill) or _plain_terms(job, row, j, fill, source)
+    before, after = (0, 0) if job.schema.field is None else _across(job, pipeline, row, j)
+    rest = fill - (after - before)
+    terms = _auto_terms(job, pipeline, row, j, rest) or _plain_terms(job, row, j, rest, source)
+    terms.append((f"{job.schema.column_noun}s beside it", np.nan, after - before))
     frame = pd.DataFrame(terms, columns=["term", "value", "contribution"])
     sizes = frame["contribution"].abs()
     is_shown = (sizes > _ROUNDING * sizes.iloc[1:].max()) & (sizes > 1e-13 * sizes.max())
-    is_shown.iloc[0] = True
-    frame.loc[0, "contribution"] += fill - frame["contribution"][is_shown].sum()
+    is_shown[sizes.idxmax()] = True
+    frame.loc[sizes.idxmax(), "contribution"] += fill - frame["contribution"][is_shown].sum()
     return frame[is_shown].reset_index(drop=True)

@@ -11,7 +11,7 @@ from fastimpute.engine.schema import Schema
 from fastimpute.faults.detector import Fault, Findings
 from fastimpute.kernels.cell_rules import ColumnLimits
 from fastimpute.kernels.columns import copy_of
-from fastimpute.kernels.policy import Bools, Ints
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import Kind, Variable
 from fastimpute.methods.base import FillMethod, Model
 from fastimpute.methods.error_paths import ErrorPaths
@@ -62,6 +62,7 @@ class Job:
     standard: StandardTable = None  # type: ignore[assignment]
     estimate: Fills = None  # type: ignore[assignment]
     errors: ErrorPaths | None = None
+    field_weights: Floats | None = None
     # The parts of a table of sites.
     parts: list[Any] = field(default_factory=list)
     # How many tables to draw on the way back, and which batch of such tables.

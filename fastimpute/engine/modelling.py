@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastimpute.engine.encoding import prediction_of
+from fastimpute.engine.field import weigh_axes
 from fastimpute.engine.job import Job, Step
 from fastimpute.kernels.columns import blank
 from fastimpute.kernels.policy import Floats, Ints
@@ -21,10 +22,11 @@ _FAR_APART = 1e5  # steps between sites, so that no drawn error runs from one in
 @dataclass
 class Modelling(Step):
     """`fitted` is the model's state. `errors` says how the errors of its fills go together, for a
-    method that validates itself."""
+    method that validates itself, and `field_weights` how the axes of a field join them."""
 
     fitted: Any = None
     errors: ErrorPaths | None = None
+    field_weights: Floats | None = None
 
     @classmethod
     def fit(cls, job: Job) -> Self:
@@ -40,6 +42,7 @@ class Modelling(Step):
         held_out, estimate.held_out = estimate.held_out, None
         if held_out is not None:
             _tune_kinds(job, held_out, estimate)
+            step.field_weights = weigh_axes(job, held_out)
         if job.method.infers:
             step.errors = learn_error_paths(_as_one_series(table), held_out, job.method.draw_seed())
         step._complete(job, estimate)
@@ -64,8 +67,11 @@ class Modelling(Step):
             estimate.names = (*PLAIN_SOURCES, job.method.name)
         if job.method.has_bounds and estimate.lower is None:
             estimate.lower, estimate.upper = blank(len(estimate.rows)), blank(len(estimate.rows))
+        if job.schema.field is not None and estimate.sd is None:  # the axes join fills by their SD
+            estimate.sd = blank(len(estimate.rows))
         fall_back(estimate, job.standard, job.method.level)
         job.estimate, job.errors = estimate, self.errors
+        job.field_weights = self.field_weights
         if can_model(job):
             job.warnings += job.model.warnings(self.fitted)
         if job.goal == "fill":

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastimpute.engine.constraints import Levels, Limiting, OrdersAndSums, UserRules
 from fastimpute.engine.encoding import ColumnKinds, Encoding
+from fastimpute.engine.field import BothAxes
 from fastimpute.engine.job import Job, Step
 from fastimpute.engine.modelling import Modelling
 from fastimpute.engine.schema import Schema
@@ -30,6 +31,7 @@ SENSOR_STEPS: tuple[type[Step], ...] = (
     ColumnKinds,  # down: learn each kind, or lift one that readings contradict
     OrdersAndSums,  # up: relations between columns
     Limiting,  # up: floors and ceilings
+    BothAxes,  # up: fill across columns that are in order
     Levels,  # up: put steps back
     Encoding,  # down: to plain, standardised columns; up: back to each kind's values
     Modelling,  # the method, the fallback, and draws

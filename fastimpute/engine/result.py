@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.engine.encoding import Encoding
+from fastimpute.engine.field import Field
 from fastimpute.engine.instruments import declared_statistic
 from fastimpute.engine.job import Job, sensor_jobs
 from fastimpute.engine.notes import on_skipped_rows
@@ -310,6 +311,15 @@ class Imputation:
             said["extrapolated"] = fills.extrapolated & is_filled
         frame = pd.DataFrame(said, pd.RangeIndex(len(fills.rows)))
         return frame.join(fills.details().drop(columns=frame.columns, errors="ignore"))
+
+    @cached_property
+    def field(self) -> pd.Index | None:
+        """The columns that were taken for a field, in their order and named "epoch" or "position";
+        None if there is no field."""
+        if (field := Field.of(self._job)) is None:
+            return None
+        schema = self._job.schema
+        return pd.Index([schema.columns[j] for j in field.columns], name=schema.column_noun)
 
     def explain(self, sensor: Any, at: Any, site: Any = None) -> pd.DataFrame:
         """Why a cell has its value: a row for each `term`, whose `contribution`s add up to it.

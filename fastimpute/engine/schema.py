@@ -10,11 +10,13 @@ import numpy as np
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import CODE, are_identifiers
 from fastimpute.kinds.recognition import KINDS, declared_mask, plain_roles
+from fastimpute.messages import Message, Option
 from fastimpute.methods.base import Drivers, FillMethod
 from fastimpute.tables.axis import Axis, AxisKind
 from fastimpute.tables.containers import Container
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.limits import declared_limits
+from fastimpute.tables.order import FEWEST_IN_FIELD, columns_in_order
 from fastimpute.tables.sites import NO_SITE, Sites, site_name
 from fastimpute.tables.table import Table
 
@@ -51,7 +53,8 @@ class Schema:
     if the user named it, and so are the `limits`. `spread` and `readings` are the SD and the count
     of each column's sound readings. `sample` has a few rows, then each column's two extremes.
     `zone` is "" if the model does not know whether its stamps had a time zone.
-    `instruments` has the rows of the user's sheet.
+    `instruments` has the rows of the user's sheet. If some columns are
+    epochs or positions in order, `field` has the place of each, and NaN for the others.
     """
 
     columns: list[Any]
@@ -71,10 +74,17 @@ class Schema:
     ordered: bool
     sites: KnownSites | None = None
     instruments: list[dict[str, Any]] = field(default_factory=list)
+    field: Floats | None = None
 
     @cached_property
     def is_sensor(self) -> Bools:
         return np.array([role in KINDS for role in self.roles])
+
+    @property
+    def column_noun(self) -> str:
+        if self.field is None:
+            return "sensor"
+        return "position" if self.axis_kind == "time" else "epoch"
 
     def check_labels(self, given: list[Any]) -> None:
         present, known = set(given), set(self.columns)
@@ -162,6 +172,20 @@ def described(table: Table) -> dict[str, Any]:
     }
 
 
+def _field_of(intake: Intake, schema: Schema, wanted: str | bool) -> Floats | None:
+    places, is_declared = None, wanted != "auto"
+    if wanted and schema.ordered and not intake.sites:
+        is_free = np.isin(schema.roles, ("continuous", "skewed")) & ~schema.is_driver
+        places = columns_in_order(intake.table.values, schema.columns, is_free, is_declared)
+    if wanted and is_declared and places is None:
+        needs = (
+            f" needs one site with its rows in order, and {FEWEST_IN_FIELD} columns with readings "
+            "whose labels are distinct dates or numbers."
+        )
+        raise ValueError(Message(Option("field", True), needs))
+    return places
+
+
 def learn_schema(intake: Intake, method: FillMethod) -> Schema:
     container, table = intake.container, intake.table
     schema = Schema(
@@ -176,6 +200,7 @@ def learn_schema(intake: Intake, method: FillMethod) -> Schema:
         is_driver=_driver_mask(method.drivers, table.columns),
         instruments=method.instruments or [],
     )
+    schema.field = _field_of(intake, schema, getattr(method, "field", False))
     if (sites := intake.sites) is not None:
         found_by = list(sites.groups), sites.axis_name, sites.anonymous, sites.aligned
         schema.sites = KnownSites(sites.keys.tolist(), *found_by)

@@ -31,6 +31,7 @@ from fastimpute.files.roles import flags_in, settle_codes
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Message, Option
 from fastimpute.tables import words
+from fastimpute.tables.order import FEWEST_IN_FIELD
 
 _LONG = Option("long", "SENSOR,VALUE")
 
@@ -169,7 +170,9 @@ def turn(raw: RawTable) -> Turned | None:
         is_named = words.names_position(corner)
         index = pd.Index(positions, name=corner if is_named else "position")
     elif len(cells) > 1 and all(kind_of(cell) is CellType.DATE for cell in cells):
-        if not stated and not _lists_sensors(raw, lead):
+        # As with positions across the top, the longer axis of a field goes down the rows.
+        is_longer = lead == 1 and len(cells) >= len(raw.body) >= FEWEST_IN_FIELD
+        if not stated and not is_longer and not _lists_sensors(raw, lead):
             return None
         index = read_dates(cells, raw).rename("date")
     elif stated:

@@ -1,8 +1,17 @@
 """Are the rows a series? Without dates or positions, only their values can say so."""
 
-import numpy as np
+import re
+from contextlib import suppress
+from datetime import date
+from typing import Any
 
-from fastimpute.kernels.policy import Floats, Ints
+import numpy as np
+import pandas as pd
+
+from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.tables.axis import coordinates
+from fastimpute.tables.stamps import as_stamps, is_dated_text
+from fastimpute.tables.words import names_a_place
 
 _WINDOW, _MOST_VOTERS = 4096, 32  # rows and columns looked at
 _BLOCKS, _FEW_BLOCKS = 48, 12  # several for each class that a table may be sorted by
@@ -76,3 +85,63 @@ def _wanders(readings: Floats, size: int, noise: float, alone: bool) -> bool:
         changes -= np.median(changes)
     by_chance = 0.674 * np.sqrt(2 * noise / size)
     return bool(np.median(np.abs(changes)) > _WANDERING * by_chance)
+
+
+FEWEST_IN_FIELD = 4  # columns with readings
+_NUMBERED = re.compile(r"(.*?)((?:(?<![^\s=_:])-)?\d+(?:[.,]\d+)?)(\D*)")
+_FIELD_ROWS = 128
+# Adjacent columns differ by less than this share of what far ones do. Labels that only count, as
+# those of any array, say nothing, so they need more columns and a smaller share.
+_ALIKE, _ALIKE_IF_COUNTED, _FEWEST_IF_COUNTED = 0.6, 0.25, 12
+
+
+def _labelled_places(labels: list[Any], declared: bool) -> Floats:
+    """The date or the number in each label that is written as most are; NaN for the others."""
+    places = np.full(len(labels), np.nan)
+    dated = [j for j, x in enumerate(labels) if isinstance(x, date | pd.Period) or is_dated_text(x)]
+    if len(dated) >= FEWEST_IN_FIELD:
+        with suppress(ValueError, TypeError):
+            stamps = as_stamps(pd.Index([labels[j] for j in dated]))
+            places[dated] = np.nan if stamps is None else coordinates(stamps)
+        return places
+    forms: dict[tuple[str, str], dict[int, float]] = {}
+    for j, label in enumerate(labels):
+        if found := _NUMBERED.fullmatch(str(label)):
+            forms.setdefault((found[1], found[3]), {})[j] = float(found[2].replace(",", "."))
+    for (before, after), numbers in sorted(forms.items(), key=lambda form: -len(form[1]))[:1]:
+        if declared or names_a_place(before, after):
+            places[list(numbers)] = list(numbers.values())
+    return places
+
+
+def columns_in_order(
+    values: Floats, labels: list[Any], is_sensor: Bools, declared: bool
+) -> Floats | None:
+    """Where each column of a field lies along its second axis, and NaN for the other columns.
+
+    None unless the labels are dates or numbers and, if no field is `declared`, near columns are
+    most alike. So are those of a field that stands still, beside its changes along the rows.
+    """
+    places = np.where(is_sensor, _labelled_places(labels, declared), np.nan)
+    order = np.argsort(places)[: np.count_nonzero(~np.isnan(places))]
+    steps = np.diff(places[order])
+    if len(order) < FEWEST_IN_FIELD or not steps.all():
+        return None
+    only_counts = (steps == 1).all() and str(labels[order[0]]) in ("0", "1")
+    if only_counts and not declared and len(order) < _FEWEST_IF_COUNTED:
+        return None
+    if np.count_nonzero(~np.isnan(np.fmax.reduce(values)[order])) < FEWEST_IN_FIELD:
+        return None
+    sample = values[:: len(values) // _FIELD_ROWS + 1, order]
+    sample = sample[:, ~np.isnan(sample).all(axis=0)]
+    lags = 1, max(sample.shape[1] // 3, 2), max(sample.shape[1] // 2, 2)
+    near, *far = (_usual_difference(sample.T, lag) for lag in lags)
+    if only_counts:
+        return places if declared or near < _ALIKE_IF_COUNTED * max(far) else None
+    along = _usual_difference(sample, max(len(sample) // 3, 1))
+    return places if declared or near < _ALIKE * max(*far, along / 2) else None
+
+
+def _usual_difference(values: Floats, lag: int) -> float:
+    sizes = np.abs(values[lag:] - values[:-lag])
+    return float(np.median(sizes[sizes == sizes])) if (sizes == sizes).any() else np.nan

@@ -110,6 +110,9 @@ DEPTH = Words(
     "depth|length|elevation|height|location|station|profondeur|longueur|cote|lange|hohe|weg",
     "tiefe|teufe|深度|孔深|埋深|长度|高程",
 )
+_EPOCH = Words(
+    "epoch|step|scan|survey|trace|profile|day|hour|time|pos|position|distance|chainage", "期|次"
+)
 _DATE_PARTS = {
     "year": "year|yr|yyyy|yy|jahr|annee|an|年|年份",
     "month": "month|mon|mo|monat|mois|月|月份",
@@ -248,6 +251,16 @@ def names_time(name: Any) -> bool:
 
 def names_position(name: Any) -> bool:
     return name in POSITION or name in DEPTH
+
+
+def names_a_place(before: str, after: str) -> bool:
+    """Whether the number between these parts of a name may be an epoch or a position.
+
+    >>> names_a_place("epoch_", ""), names_a_place("T_", "cm"), names_a_place("P", "")
+    (True, True, False)
+    """
+    has_unit = re.fullmatch(rf"[\s_(\[]*(?:{LENGTH_UNIT})\b.*", after) is not None
+    return has_unit or not before + after or before + after in _EPOCH or before in DEPTH
 
 
 def is_unit(cell: Any) -> bool:

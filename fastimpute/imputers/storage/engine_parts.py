@@ -268,6 +268,7 @@ _SENSOR_STEPS: dict[str, Form] = {
         "fastimpute.engine.modelling:Modelling",
         fitted=OneOf(FITS | {"shared": _SHARED_FIT}).or_none(),
         errors=_ERROR_PATHS.or_none(),
+        field_weights=floats("3").or_none(),
     ),
 }
 
@@ -298,6 +299,7 @@ _SCHEMA = Record(
     ordered=FLAG,
     sites=_KNOWN_SITES.or_none(),
     instruments=ListOf(DictOf(TEXT, ANY)),
+    field=floats("given").or_none(),
 )
 _HISTORY = Record(
     "fastimpute.kernels.cell_rules:History",

@@ -11,7 +11,7 @@ from fastimpute.methods.auto.learning import learn
 from fastimpute.methods.auto.live import row_filler_of, tracker_of
 from fastimpute.methods.auto.model import TOO_FEW, AutoModel
 from fastimpute.methods.base import FillMethod, RowFiller, Tracker
-from fastimpute.options import check_choice, check_count
+from fastimpute.options import check_choice, check_count, check_flag
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.normal import normal_quantile
@@ -33,6 +33,9 @@ class Auto(FillMethod[AutoModel | None]):
         "fast" runs fewer models and folds. Its errors are larger, and its bounds wider to match.
     n_imputations : int, optional
         Also draw this many completed tables, as `result.imputations`.
+    field : "auto" or bool
+        Whether the columns are epochs or positions in order, and gaps are filled across them too.
+        "auto" takes dates and numbers for that, if near columns are most alike.
 
     Examples
     --------
@@ -49,6 +52,7 @@ class Auto(FillMethod[AutoModel | None]):
 
     effort: Effort = "standard"
     n_imputations: int | None = None
+    field: str | bool = "auto"
 
     @property
     def draws_around_fills(self) -> int:
@@ -57,6 +61,8 @@ class Auto(FillMethod[AutoModel | None]):
     def check_options(self) -> None:
         super().check_options()
         check_count("n_imputations", self.n_imputations, optional=True)
+        if self.field != "auto":
+            check_flag("field", self.field)
         check_choice("effort", self.effort, get_args(Effort))
 
     def learn(self, table: StandardTable) -> AutoModel | None:

@@ -1,0 +1,227 @@
+"""Columns in order, such as the epochs of a fibre, make a field, which is filled along both axes.
+
+Each gap gets two more fills: from the columns beside it, and in the turned field from the rows
+beside it. They join the model's fill by their precision, with odds that validation chooses.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastimpute.engine.job import Job, Step
+from fastimpute.kernels.adjacent import FEWEST_SAMPLES, from_adjacent_lines
+from fastimpute.kernels.columns import blank
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.messages import Message, Option
+from fastimpute.tables.fills import UNFILLED, Fills, HeldOut
+from fastimpute.tables.gaps import interpolated, spans_of
+from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.order import FEWEST_IN_FIELD
+
+SOURCE = "field"
+_NO_LINE = ("angle", "state", "intermittent")
+_ODDS = (0.03, 0.1, 0.3, 1.0, 3.0)  # that validation tries for each axis
+_UNVALIDATED = np.array([0.3, 0.3, 1.0])
+_MOST_PRECISION = 6.0  # times the model's: a variance from a few readings may be far too small
+_TAILS = 50.0  # degrees of freedom of the errors in validation, so that no wild one decides
+_MOST_HIDDEN = 4000  # readings that validation uses
+_NEAREST_COLUMNS, _NEAREST_ROWS = 12, 25  # that show how well a lost column can be filled
+
+
+class Field(NamedTuple):
+    """Some `columns` of a table in their order, with `values` whose rows lie `at`."""
+
+    values: Floats
+    at: Floats
+    across: Floats
+    columns: Ints
+
+    @classmethod
+    def of(cls, job: Job) -> "Field | None":
+        """None if there is no field, or its columns are of kinds with no line between them."""
+        if (across := job.schema.field) is None:
+            return None
+        columns = np.flatnonzero(~np.isnan(across) & ~np.isin(job.schema.roles, _NO_LINE))
+        columns, table = columns[np.argsort(across[columns])], job.sound
+        if np.count_nonzero(job.schema.readings[columns]) < FEWEST_IN_FIELD:
+            return None
+        return cls(table.values.take(columns, axis=1), table.axis.at, across[columns], columns)
+
+    def places(self, columns: Ints, width: int) -> Ints:
+        """Where columns of the table are here, or -1."""
+        places = np.full(width, -1)
+        places[self.columns] = np.arange(len(self.columns))
+        return places[columns]
+
+    def fills(self, rows: Ints, places: Ints) -> Floats:
+        """Means, variances and shares explained (3, axes, cells) of some gaps, or NaN."""
+        sides = self.values, as_array(self.values.T)
+        axes, cells = (as_array(self.at), self.across), (rows, places)
+        ends = [_ends(sides[0], rows, places), _ends(sides[1], places, rows)]
+        found = np.full((3, 2, len(rows)), np.nan)
+        for k, other in ((0, 1), (1, 0)):
+            (before, after), beside = ends[k], ends[other]
+            usable = (ends[k].max(axis=0) >= 0) & (beside.max(axis=0) >= 0)
+            gap = np.where(before < 0, after, before), np.where(after < 0, before, after)
+            listed = np.column_stack([cells[other], cells[k], *gap, *beside])[usable]
+            dense, out = as_array(interpolated(sides[k], axes[k]).T), as_array(found[:, k, usable])
+            from_adjacent_lines(sides[other], dense, axes[k], axes[other], listed, out)
+            found[:, k, usable] = out
+        return found
+
+
+def _ends(values: Floats, rows: Ints, columns: Ints) -> Ints:
+    """The rows (2, cells) of the readings before and after some gaps."""
+    spans, width = spans_of(values), values.shape[1]
+    cells = np.searchsorted(spans.rows * width + spans.columns, rows * width + columns)
+    return np.array([spans.before[cells], spans.after[cells]])
+
+
+def _offers(values: Floats, sd: Floats, found: Floats) -> Floats:
+    """How far each axis would move the model's fills, its variance, and its relative precision.
+
+    The model has the line along the rows already, so that fill counts by what it explains beyond.
+    """
+    means, variances, explained = found
+    precision = np.minimum(sd**2 / (variances + 1e-300), _MOST_PRECISION)
+    precision[0] *= explained[0]
+    return np.nan_to_num([means - values, variances, precision])
+
+
+def _joined(sd: Floats, offers: Floats, odds: Floats) -> tuple[Floats, Floats, Floats]:
+    """The move of each fill, its new SD, which covers any disagreement, and the model's share."""
+    moves, variances, precision = offers
+    weights = odds[:, None] * precision
+    kept = 1 / (1 + weights.sum(axis=0))
+    move = kept * (weights * moves).sum(axis=0)
+    variance = sd**2 + move**2 + (weights * (variances + (moves - move) ** 2)).sum(axis=0)
+    return move, np.sqrt(kept * variance), kept
+
+
+def weigh_axes(job: Job, held_out: HeldOut) -> Floats | None:
+    """The odds of the two axes against the model, and the factor that calibrates the joint SD."""
+    if (field := Field.of(job)) is None:
+        return None
+    table = job.standard
+    rows, plain, values, sd = held_out
+    # Each column lists its hidden rows fold by fold, and a fold is hidden alone.
+    is_first = np.diff(plain, prepend=-1) != 0
+    folds = np.cumsum(is_first | (np.diff(rows, prepend=-1) <= 0))
+    folds -= np.maximum.accumulate(folds * is_first)
+    places = field.places(table.origin[plain], len(job.kinds))
+    is_plain = np.array([not kind.encoded for kind in job.kinds])[table.origin[plain]]
+    is_used = (
+        (places >= 0) & is_plain & (np.arange(len(rows)) % (len(rows) // _MOST_HIDDEN + 1) == 0)
+    )
+    found = np.full((3, 2, len(rows)), np.nan)
+    for fold in np.unique(folds[is_used]):
+        hidden, cells = (folds == fold) & (places >= 0), (folds == fold) & is_used
+        gappy = field._replace(values=field.values.copy())
+        gappy.values[rows[hidden], places[hidden]] = np.nan
+        found[..., cells] = gappy.fills(rows[cells], places[cells])
+    found[0] -= field.values[rows, places]
+    found /= table.scale[plain] ** np.array([1, 2, 0])[:, None, None]
+    is_used = np.isfinite(found[0]).any(axis=0)
+    if np.count_nonzero(is_used) < 10 * len(_ODDS):
+        return None
+    errors, sd = (values - table.values[rows, plain])[is_used], sd[is_used]
+    offers, unit = _offers(errors, sd, found[..., is_used]), sd**2 + np.mean(sd**2) + 1e-300
+
+    def loss(odds: Floats) -> float:
+        return float(np.log1p((errors + _joined(sd, offers, odds)[0]) ** 2 / (_TAILS * unit)).sum())
+
+    odds = min(np.array(list(itertools.product(_ODDS, _ODDS))), key=loss)
+    move, joint, _ = _joined(sd, offers, odds)
+    scores = np.abs([errors + move, errors]) / (np.array([joint, sd]) + 1e-150)
+    ours, model = np.quantile(scores, 0.95, axis=1) + 1e-9
+    return np.append(odds, ours / model)
+
+
+@dataclass
+class BothAxes(Step):
+    """Join the fills along the two axes of a field to the model's, and fill its lost columns."""
+
+    def backward(self, job: Job, fills: Fills) -> Fills:
+        if not len(fills.rows) or (field := Field.of(job)) is None:
+            return fills
+        fills.sd = blank(len(fills.rows)) if fills.sd is None else fills.sd
+        places = field.places(fills.columns, len(job.kinds))
+        fills.names = (*fills.names, SOURCE)
+        fewest = min(FEWEST_SAMPLES, job.schema.readings.max() / 4)
+        is_lost = job.schema.readings[field.columns] < fewest
+        cells = np.flatnonzero((places >= 0) & ~is_lost[places] & (fills.sd > 0))
+        _join(job, fills, cells, field.fills(fills.rows[cells], places[cells]))
+        if is_lost.any():
+            _fill_lost(job, fills, field, places, is_lost)
+        noun = job.schema.column_noun
+        fact = f"The columns are taken for {noun}s in order, so gaps are filled across them too. "
+        job.remarks.append(Message(fact, "Pass ", Option("field", False), " if they are not."))
+        return fills
+
+
+def is_enclosed(job: Job) -> Bools:
+    """The columns of a field that were never read, but lie between some that were."""
+    across, is_read = np.asarray(job.schema.field), job.schema.readings > 0
+    return ~is_read & (across > np.nanmin(across[is_read])) & (across < np.nanmax(across[is_read]))
+
+
+def _join(job: Job, fills: Fills, cells: Ints, found: Floats) -> None:
+    assert fills.sd is not None
+    weights = _UNVALIDATED if job.field_weights is None else job.field_weights
+    values, sd = fills.values[cells], fills.sd[cells].astype(float)
+    move, joint, kept = _joined(sd, _offers(values, sd, found), weights[:2])
+    growth = np.where(kept < 1, weights[2] * joint / sd, 1)
+    for part in fills.arrays(("lower", "upper", "draws")).values():
+        part[..., cells] = values + move + growth * (part[..., cells] - values)
+    fills.sd[cells] *= growth
+    fills.values[cells] += move
+    fills.source[cells[kept < 0.5]] = len(fills.names) - 1
+
+
+def _line_across(values: Floats, across: Floats, left: Ints, j: Ints, right: Ints) -> Floats:
+    """The line between two columns, which may be the same, at columns j."""
+    share = (across[j] - across[left]) / np.where(
+        left == right, np.inf, across[right] - across[left]
+    )
+    return np.asarray(values[:, left] + share * (values[:, right] - values[:, left]))
+
+
+def _fill_lost(job: Job, fills: Fills, field: Field, places: Ints, is_lost: Bools) -> None:
+    """A line between the columns on both sides, which errs as it does for the columns nearby."""
+    from scipy.ndimage import uniform_filter1d
+    from scipy.special import stdtrit
+
+    assert fills.sd is not None
+    level, across, known = job.method.level, field.across, np.flatnonzero(~is_lost)
+    values, variances = field.values.copy(), np.zeros(field.values.shape)
+    cells = np.flatnonzero(places >= 0)
+    values[fills.rows[cells], places[cells]] = fills.values[cells]
+    variances[fills.rows[cells], places[cells]] = fills.sd[cells] ** 2
+    if job.method.faults == "keep":  # so that readings which were set aside got no fill
+        values[:, known] = interpolated(values[:, known], field.at)
+    for j in np.flatnonzero(is_lost)[:, None]:
+        k = np.searchsorted(known, j)
+        left, right = known[np.maximum(k - 1, 0)], known[np.minimum(k, len(known) - 1)]
+        # Columns that were read stand in, as far from their ends as the record has room for.
+        room = max(len(known) // 3, 1)
+        back, ahead = (j - left).clip(-room, room), (right - j).clip(-room, room)
+        tried = np.arange(max(back[0], 0), len(known) - max(ahead[0], 0))
+        tried = tried[np.argsort(np.abs(known[tried] - j), kind="stable")[:_NEAREST_COLUMNS]]
+        starts, tried, ends = known[tried - back], known[tried], known[tried + ahead]
+        errors = values[:, tried] - _line_across(values, across, starts, tried, ends)
+        squares = np.mean(errors**2, axis=1)
+        squares = (squares + uniform_filter1d(squares, _NEAREST_ROWS).clip(0)) / 2
+        reach = np.abs(across[[left, right]] - across[j]).mean()
+        reach /= np.abs(across[[starts, ends]] - across[tried]).mean()
+        unread = _line_across(variances, across, left, j, right)[:, 0]
+        cells = np.flatnonzero(places == j)
+        rows = fills.rows[cells]
+        sd = np.sqrt(squares * max(reach, 1) ** 2 + unread)[rows]
+        sd *= stdtrit(len(tried), (1 + level) / 2) / normal_quantile(level)
+        fills.fall_back(cells, _line_across(values, across, left, j, right)[rows, 0], sd, level)
+        fills.source[cells] = np.where(np.isnan(sd), UNFILLED, len(fills.names) - 1)
+        if fills.draws is not None:  # the whole column errs together
+            rng = np.random.default_rng([job.errors.seed if job.errors else 0, job.batch, j[0]])
+            fills.draws[:, cells] += sd * rng.standard_normal((len(fills.draws), 1))
