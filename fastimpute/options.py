@@ -1,7 +1,8 @@
 """Checks of the options that models and imputers take."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,3 +29,14 @@ def check_positive(name: str, value: Any) -> None:
     """Refuse anything but a positive number or None."""
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise ValueError(f"{name} must be a positive number, or None to tune it, not {value!r}.")
+
+
+def split_names(items: Iterable[str], known: Container[str] = ()) -> list[str]:
+    """Names given singly or with commas. A `known` name stays whole, even if it has a comma.
+
+    >>> split_names(["a, b", "c, d", "水位，温度"], known=["c, d"])
+    ['a', 'b', 'c, d', '水位', '温度']
+    """
+    lists = ([item] if item in known else re.split("[,，、]", item) for item in items)
+    names = [name for listed in lists for name in listed]
+    return [name if name in known else name.strip() for name in names if name.strip()]

@@ -26,9 +26,7 @@ if TYPE_CHECKING:
 
 _FOUND_FAULTS = 1
 _SHOWN = 50
-_SOURCES = Argument(
-    metavar="IN...", help="CSV, text, Excel or Parquet files, which make one table."
-)
+_SOURCES = Argument(metavar="IN...", help="CSV, text, Excel, Parquet or NetCDF files of one table.")
 _SHEET = "Also write what a fill guesses of each column, to edit and hand back with --instruments."
 _OUTPUT = "Also write the list, to edit and hand back with --review."
 

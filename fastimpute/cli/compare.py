@@ -27,8 +27,8 @@ from fastimpute.cli.arguments import (
     subset,
     takes,
 )
-from fastimpute.filling.request import split_names
 from fastimpute.messages import with_flags
+from fastimpute.options import split_names
 
 _METHODS = {
     "--methods -m A,B": (

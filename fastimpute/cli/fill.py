@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _SOME_FILES_FAILED = 1
 _SOURCES = "A table file; several, which make one table; or a folder."
-_TABLE = "The filled table: .xlsx, .csv, .tsv or .parquet. For a folder, a folder."
+_TABLE = "The filled table: .xlsx, .csv, .tsv, .parquet or .nc. For a folder, a folder."
 _QUIET = "Print only errors, and changes to readings."
 _WRITING = {
     "--details": (bool, "Also write bounds, sources and a summary. A workbook always has them."),
@@ -42,7 +42,7 @@ _WRITING = {
     "--save-model FILE": (Path, "Also write the fitted model."),
 }
 _FOLDER = {
-    "--format NAME": (str, "xlsx, csv, tsv or parquet. The default is each file's own."),
+    "--format NAME": (str, "xlsx, csv, tsv, parquet or nc. The default is each file's own."),
     "--dataset": (
         bool,
         "Take a folder of Parquet files as one table, which need not fit in memory.",

@@ -23,9 +23,9 @@ from fastimpute.cli.arguments import (
     option,
     takes,
 )
-from fastimpute.filling.request import split_names
 from fastimpute.lazy import lookup
 from fastimpute.messages import with_flags
+from fastimpute.options import split_names
 
 _NAME = Argument(metavar="NAME", help="fibre, multipoint, regression or outburst.")
 _SOURCE = Argument(metavar="[IN]", help="Your table. Without one, generated data.")

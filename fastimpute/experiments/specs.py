@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from fastimpute.options import split_names
+
 _WORDS = {"true": True, "false": False, "none": None}
 _IMPORTABLE = re.compile(r"\s*(\w+(?:\.\w+)*:[\w.]+|\w+(?:\.\w+)+)\s*(:.*)?")
 
@@ -82,7 +84,7 @@ def as_list(given: Any) -> list[Any]:
     if given is None:
         return []
     if isinstance(given, str):
-        return [part.strip() for part in given.split(",") if part.strip()]
+        return split_names([given])
     several = isinstance(given, Iterable) and not isinstance(given, Mapping)
     return list(given) if several and not hasattr(given, "fit") else [given]
 

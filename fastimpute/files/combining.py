@@ -48,6 +48,7 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     table = _stacked([reading.table for reading in readings]).rename_axis(first.table.index.name)
     merged = Reading(table, paths, _fields([r.fields for r in readings]), layout, how=first.how)
     merged.groups = first.groups
+    merged.corner = first.corner
     merged.offsets = offsets
     merged.how["Files"] = f"{quoted(names)}, of which the first is described here"
     for name, reading in zip(names, readings, strict=True):
@@ -181,8 +182,7 @@ def _fields(files: list[list[Field]]) -> list[Field]:
         fields = {"": Field("", "time", part="axis")} | fields
     for item in (item for file in files[1:] for item in file if item.part == "column"):
         fields.setdefault(item.name, item)
-    height = max(len(item.units) for item in fields.values())
-    return [item._replace(units=(*item.units, *[""] * height)[:height]) for item in fields.values()]
+    return list(fields.values())
 
 
 def _records(files: list[LongRows]) -> LongRows | None:

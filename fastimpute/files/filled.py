@@ -83,14 +83,15 @@ class FilledTable:
     `settings` say how to repeat the fill. `trial` supplies expected errors if the method gives
     none. `between` marks the cells at which no reading was due. `arrived` lists the published
     values that the input has since changed, and `kept_totals` has a period and its totals as
-    published. `job_notes` are neither the reader's notes nor the imputer's.
-    `wording` spells the options in `notes`.
+    published. `job_notes` are neither the reader's notes nor the imputer's. `doubts` say what may
+    be missing though no cell is empty. `wording` spells the options in `notes`.
     """
 
     result: Imputation
     reading: Reading
     settings: dict[str, str] = field(default_factory=dict)
     job_notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     trial: Trial | None = None
     between: pd.DataFrame | None = None
     arrived: pd.DataFrame | None = None
@@ -279,6 +280,8 @@ class FilledTable:
             also = (
                 f" That counts {counted(others, 'blank')} where no fill is due, in {names}.{also}"
             )
+        if missing + others == 0 and self.doubts:
+            return f"No cell is empty, but {' and '.join(self.doubts)}. See the notes.{also}"
         if missing + others == 0:
             return "The table has no gaps" + ("." + also if also else ", so nothing was filled.")
         return (

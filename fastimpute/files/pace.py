@@ -20,6 +20,8 @@ from fastimpute.messages import Message, Option
 from fastimpute.tables.gaps import FEWEST_INTERVALS, STEADY, paces
 
 _UNITS = {"W": 604_800, "D": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 0.001}
+_BREAK = 100  # steps; a shorter pause cuts no rows off from the record
+_HABIT = 3  # days without rows at some time, from which that is no chance; a weekend has two
 _HOUR = 3_600_000_000
 DAY = 86_400_000_000
 _MICROSECONDS = {
@@ -39,13 +41,13 @@ _ZONES = (
 )
 
 
-class Stretch(NamedTuple):
-    """Rows from `start` with one logging `step` (None if irregular), and the stamps that are
-    `absent` among them (None if too many to list)."""
+class Skipped(NamedTuple):
+    """The `stamps` that an axis skips at its logging `steps`. They are `all_at` one step, if adding
+    every row at that step would add just these."""
 
-    start: Any
-    step: str | float | None
-    absent: pd.Index | None
+    stamps: pd.Index
+    steps: list[str | float]
+    all_at: str | float | None
 
 
 def _spans(pace: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -75,19 +77,36 @@ def usual_step(index: pd.Index) -> str | float | None:
     return f"{step:g}s"
 
 
-def stretches(index: pd.Index, offsets: pd.Series | None = None) -> list[Stretch]:
-    """Cut an axis where its logging rate changes, and find the rows that each part skips."""
-    index = index.unique().sort_values()
-    found = []
-    for first, last in _spans(paces(ticks_of(index))):
-        part = index[first : last + 1]
-        step = usual_step(part)
-        try:
-            absent = part[:0] if step is None else absent_stamps(part, step, 0, offsets)[0]
-        except ValueError:
-            absent = None
-        found.append(Stretch(part[0], step, absent))
-    return found
+def far_rows(index: pd.Index) -> np.ndarray:
+    """The few rows that lie further from the rest than those span, as after a clock's reset."""
+    ticks = ticks_of(index)
+    distinct = np.unique(ticks)
+    steps = np.diff(distinct)
+    usual = np.median(steps) if len(steps) else 0
+    low, high = np.quantile(ticks, [0.2, 0.8], method="nearest")
+    breaks = distinct[:-1][steps > max(2 * (high - low), _BREAK * usual)]
+    is_early = ticks <= breaks[breaks < low].max(initial=-np.inf)
+    return np.asarray(is_early | (ticks > breaks[breaks >= high].min(initial=np.inf)))
+
+
+def skipped_rows(index: pd.Index, offsets: pd.Series | None = None) -> Skipped:
+    """The rows that each stretch skips at its own logging rate. None is due on the way to
+    `far_rows`, nor on weekdays or at hours that are never logged."""
+    is_far = far_rows(index)
+    index = index[~is_far].unique().sort_values()
+    parts = [index[first : last + 1] for first, last in _spans(paces(ticks_of(index)))]
+    paced = [(part, step) for part in parts if (step := usual_step(part)) is not None]
+    stamps = index[:0].append([absent_stamps(part, step, 0, offsets)[0] for part, step in paced])
+    is_due = np.ones(len(stamps), bool)
+    if isinstance(index, pd.DatetimeIndex) and len(stamps):
+        logged = local_times(index, offsets)
+        absent = local_times(stamps, offsets)
+        for unit, longest_step in (("day_of_week", 1.5 * DAY), ("hour", DAY / 2)):
+            is_off = ~np.isin(getattr(absent, unit), getattr(logged, unit))
+            is_finer = np.median(np.diff(ticks_of(index))) <= longest_step
+            is_due &= ~(is_off & is_finer & (absent[is_off].normalize().nunique() >= _HABIT))
+    is_whole = len(paced) == len(parts) == 1 and is_due.all() and not is_far.any()
+    return Skipped(stamps[is_due], [step for _, step in paced], paced[0][1] if is_whole else None)
 
 
 def between_readings(reading: Reading) -> pd.DataFrame:

@@ -104,9 +104,9 @@ class ReadOptions:
 
     @cached_property
     def lost(self) -> Lost:
-        items = values_of(self.missing)
+        items = _listed(self.missing)
         lost = Lost([], {}, set(), bool(items) and "none" not in items)
-        for item in (str(item).strip() for item in items if item not in ("auto", "none")):
+        for item in (item for item in items if item not in ("auto", "none")):
             column, _, value = item.rpartition("=")
             if numbers := _numbers_in(value):
                 (lost.by_column.setdefault(column, []) if column else lost.numbers).extend(numbers)
@@ -118,8 +118,8 @@ class ReadOptions:
     def detection_limits(self) -> dict[str, float]:
         """By column, and under "" for all others."""
         limits = {}
-        for item in values_of(self.detection_limit):
-            column, _, value = str(item).rpartition("=")
+        for item in _listed(self.detection_limit):
+            column, _, value = item.rpartition("=")
             limits[column] = next(iter(_numbers_in(value.replace(",", "."))), 0)
             if not 0 < limits[column] < math.inf:
                 raise refusal(Option("detection_limit"), f" takes a positive number, not {item!r}.")
@@ -138,6 +138,22 @@ def values_of(given: Any) -> list[Any]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [] if given is None else [given]
     return list(given)
+
+
+def _listed(given: Any) -> list[str]:
+    """The values of an option, split at Chinese commas, which are never decimal marks.
+
+    >>> _listed(["停测，干孔", "水位＝0、-1"])
+    ['停测', '干孔', '水位=0', '水位=-1']
+    """
+    items = []
+    for value in values_of(given):
+        column = ""
+        for part in re.split("[，、]", str(value).replace("＝", "=")):
+            name, sign, text = part.strip().rpartition("=")
+            column = name + sign or column
+            items.append(column + text if sign or _numbers_in(text) else text)
+    return items
 
 
 def _numbers_in(text: str) -> list[float]:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from fastimpute.files.combining import align, merge, share_scans
 from fastimpute.files.formats import is_workbook, read_raw
-from fastimpute.files.pace import Step, absent_stamps, stretches, with_rows
+from fastimpute.files.pace import Step, absent_stamps, skipped_rows, with_rows
 from fastimpute.files.parsing.dates import read_dates, stamp_kind
 from fastimpute.files.parsing.header import NO_NUMBERS, NO_ROWS
 from fastimpute.files.parsing.raw_table import RawTable, find_columns, unique_names
@@ -25,7 +25,7 @@ from fastimpute.messages import Message, Option
 
 
 def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFrame:
-    """Read a CSV, text, Excel or Parquet file into a DataFrame indexed by time or position.
+    """Read a text, Excel, Parquet or NetCDF file into a DataFrame indexed by time or position.
 
     Sensors are float64 columns with NaN for gaps, or object columns if some cells are like
     "<0.05". IDs and text have `category` dtype. Where the file can be read in two ways, a
@@ -37,7 +37,8 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
     path : str or path, or a list of them
         Several files make one table.
     sheet : str or int
-        A workbook's sheet, by name or by number from 1. By default, the first with a table.
+        A workbook's sheet, by name or by number from 1. By default, the first with a table. In a
+        NetCDF file, the variables to read.
     encoding : str
         Of a text file. By default, UTF-8.
     separator, decimal : str
@@ -47,7 +48,7 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
     dates, timezone : str
         "dmy", "mdy", "ymd" or a `strptime` pattern; a zone such as "Europe/Zurich".
     axis : str or list of str
-        The time or position column, the date and time columns, or "none".
+        The time or position column, the columns with the parts of the stamps, or "none".
     layout : {"wide", "long", "across"}
     long : list of str
         The columns of a long table that name the sensor, and then the one with its readings.
@@ -150,10 +151,7 @@ def _read_all(paths: list[Path], options: ReadOptions) -> Reading:
 
 def _absent(reading: Reading, index: pd.Index, every: Step) -> pd.Index:
     if every == "auto" and reading.has_axis:
-        parts = [part.absent for part in stretches(index, reading.offsets)]
-        if any(part is None for part in parts):
-            raise ValueError("Too many rows are absent. Look for a wrong first or last row.")
-        return index[:0].append(parts)
+        return skipped_rows(index, reading.offsets).stamps
     stamps, notes = absent_stamps(index, every, reading.table.shape[1], reading.offsets)
     reading.notes += notes
     return stamps

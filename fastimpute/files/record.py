@@ -1,7 +1,9 @@
 """A table as read, with all that is needed to describe the file and to write it back."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta, timezone
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +15,7 @@ from fastimpute.files.parsing.raw_table import Field, Log
 from fastimpute.messages import Message
 from fastimpute.tables.words import is_unit
 
-_CLOCK = {"hour": "h", "minute": "min", "second": "s"}
+_CLOCK = {"second": "s", "minute": "min", "hour": "h", "day_of_year": "D"}
 
 
 class Code(NamedTuple):
@@ -26,13 +28,28 @@ class Code(NamedTuple):
 
 
 class SheetLayout(NamedTuple):
-    """A table arranged as in the file: `header` and each of `unit_rows` has a cell per column of
-    `body`, whose own labels are just 0, 1, 2... `is_axis` marks the columns that label the rows."""
+    """A table arranged as in the file: `header`, each of the `unit_rows` under it and each row
+    `above` it has a cell per column of `body`, whose own labels are just 0, 1, 2... `is_axis` marks
+    the columns that label the rows."""
 
     header: list[Any]
     unit_rows: list[list[Any]]
     body: pd.DataFrame
     is_axis: list[bool]
+    above: Sequence[list[Any]] = ()
+
+    @property
+    def heading(self) -> list[list[Any]]:
+        return [*self.above, self.header, *self.unit_rows]
+
+
+def _under(fields: list[Field], body: pd.DataFrame, is_axis: list[bool]) -> SheetLayout:
+    def rows(columns: Iterable[tuple[Any, ...]]) -> list[list[Any]]:
+        return list(map(list, zip_longest(*columns, fillvalue="")))
+
+    header = [item.header for item in fields]
+    above = rows(item.above for item in fields)
+    return SheetLayout(header, rows(item.units for item in fields), body, is_axis, above)
 
 
 def sensor_names(table: pd.DataFrame) -> list[Any]:
@@ -95,8 +112,8 @@ class Reading(Log):
     layout : str
         "wide"; "long", which `table` and `lay_out` hold with a column per sensor; or "across",
         a profile with positions across the columns, which `table` holds transposed.
-    positions : list
-        For "across", the header cell of each row of `table`.
+    corner, positions : list of Field
+        For "across", the file's columns of labels, and its column for each row of `table`.
     joined : list of str
         The table's last columns, which come from `join`: the natural drivers.
     codes : list of Code
@@ -119,7 +136,8 @@ class Reading(Log):
     paths: list[Path]
     fields: list[Field]
     layout: str = "wide"
-    positions: list[Any] = field(default_factory=list)
+    corner: list[Field] = field(default_factory=list)
+    positions: list[Field] = field(default_factory=list)
     joined: list[str] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
     added: np.ndarray | None = None
@@ -140,9 +158,9 @@ class Reading(Log):
 
     @property
     def units(self) -> dict[Any, str]:
-        """The unit that the row under the header gives a column."""
-        cells = {item.name: item.units[0] for item in self.fields if item.units}
-        return {name: text_of(cell) for name, cell in cells.items() if is_unit(cell)}
+        """The first unit that the rows under the header give a column."""
+        cells = ((item.name, cell) for item in self.fields for cell in item.units[::-1])
+        return {name: text_of(cell) for name, cell in cells if is_unit(cell)}
 
     def sites(self) -> list[np.ndarray]:
         """The positions of each site's rows. Without `groups`, all are of one site."""
@@ -161,7 +179,7 @@ class Reading(Log):
         """Take a table with other rows. In an "across" file, a new row's header is its position."""
         if self.layout == "across":
             headers = dict(zip(self.table.index, self.positions, strict=True))
-            self.positions = [headers.get(at, at) for at in table.index]
+            self.positions = [headers.get(at) or Field(at, at) for at in table.index]
         self.table = table
 
     def add_notes_of(self, other: "Reading", name: str) -> None:
@@ -178,13 +196,8 @@ class Reading(Log):
         """
         if self.layout == "across":
             return self._lay_across(frame)
-        cells = self.cells_of(frame, self.fields)
-        return SheetLayout(
-            [item.header for item in self.fields],
-            [list(row) for row in zip(*(item.units for item in self.fields), strict=True)],
-            pd.DataFrame(dict(enumerate(cells)), copy=False),
-            [item.part != "column" for item in self.fields],
-        )
+        body = pd.DataFrame(dict(enumerate(self.cells_of(frame, self.fields))), copy=False)
+        return _under(self.fields, body, [item.part != "column" for item in self.fields])
 
     def cells_of(self, frame: pd.DataFrame, fields: list[Field]) -> list[Any]:
         """An array for each field: a column of `frame`, or a part of its index."""
@@ -201,12 +214,14 @@ class Reading(Log):
 
     def _lay_across(self, frame: pd.DataFrame) -> SheetLayout:
         # Here a field is a row of the file, and its header and units are the cells that label it.
-        labels = pd.DataFrame([[item.header, *item.units] for item in self.fields], dtype=object)
-        cells = frame[[item.name for item in self.fields[1:]]].to_numpy()
+        series = self.fields[1:]
+        labels = pd.DataFrame([[item.header, *item.units] for item in series], dtype=object)
+        cells = frame[[item.name for item in series]].to_numpy()
         values = pd.DataFrame(cells.T, dtype=cells.dtype)  # one block, also for text
-        body = pd.concat([labels[1:].reset_index(drop=True), values], axis=1, ignore_index=True)
+        body = pd.concat([labels, values], axis=1, ignore_index=True)
         is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
-        return SheetLayout([*labels.iloc[0], *self.positions], [], body, is_axis)
+        corner = self.corner + [Field("", "")] * (labels.shape[1] - len(self.corner))
+        return _under([*corner, *self.positions], body, is_axis)
 
     def _part_of(self, index: Any, part: str, parts: set[str]) -> Any:
         if part == "axis":
@@ -214,8 +229,10 @@ class Reading(Log):
             return with_offsets(index, self.offsets) if is_mixed else index.array
         if part == "date":
             return index.tz_localize(None).normalize().array
+        if part == "hhmm":
+            return np.asarray(100 * index.hour + index.minute)
         whole = np.asarray(getattr(index, part))
-        if part in _CLOCK and not parts & set(list(_CLOCK)[list(_CLOCK).index(part) + 1 :]):
+        if part in _CLOCK and part == next(p for p in ("time", "hhmm", *_CLOCK) if p in parts):
             wall = index.tz_localize(None)  # the finest part keeps the fraction, as in hour 9.5
             rest = (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])
             return whole + np.asarray(rest)

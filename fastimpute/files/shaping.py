@@ -8,12 +8,13 @@ import dataclasses
 import itertools
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files.combining import one_row_each, scans_of, settle_repeats, slots_of
+from fastimpute.files.pace import DAY, far_rows, ticks_of
 from fastimpute.files.parsing.axis_columns import (
     FoundAxis,
     find_axis,
@@ -39,15 +40,10 @@ _LONG = Option("long", "SENSOR,VALUE")
 def shape_table(raw: RawTable, path: Path) -> Reading:
     keep_readings(raw)
     log = raw.log
-    layout = "wide"
-    headers = []
+    columns_of_file = raw.fields
     if turned := turn(raw):
         raw = turned.raw
-        layout = "across"
-        headers = turned.headers
-        axis: FoundAxis | None = FoundAxis(turned.index, {})
-    else:
-        axis = find_axis(raw)
+    axis = FoundAxis(turned.index, {}) if turned else find_axis(raw)
     parts = axis.parts if axis else {}
     groups = raw.named(raw.options.groups, "groups")
     labels = [*repeats_of_axis(raw, parts), *groups]
@@ -61,11 +57,13 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
     if isinstance(table.index, pd.DatetimeIndex) and not turned and not groups:
         _mention_stray_dates(table.index, raw)
     fields = [field._replace(part=parts.get(field.name, field.part)) for field in raw.fields]
-    if any(part == "axis" and not text_of(header) for _, header, _, part in fields) and not turned:
+    reading = Reading(table, [path], fields, offsets=raw.offsets, groups=groups, **vars(log))
+    if turned:
+        reading.layout = "across"
+        reading.corner = columns_of_file[: turned.lead] or fields[:1]
+        reading.positions = columns_of_file[turned.lead :]
+    elif any(field.part == "axis" and not text_of(field.header) for field in fields):
         table.index.name = None
-    reading = Reading(
-        table, [path], fields, layout, headers, offsets=raw.offsets, groups=groups, **vars(log)
-    )
     lines = raw.body.index
     if axis and not turned and not groups and (records := long_records(table, fields, raw)):
         reading.table, reading.moved = spread_out(records, raw)
@@ -112,16 +110,21 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.D
 
 
 def _mention_stray_dates(index: pd.DatetimeIndex, raw: RawTable) -> None:
-    """Note the dates that lie far from both neighbours, as a mistyped year or month does."""
-    if index.is_monotonic_increasing or index.is_monotonic_decreasing:
-        return
-    steps = ((index[1:] - index[:-1]) / pd.Timedelta(days=1)).to_numpy()
-    away = np.minimum(abs(steps[:-1]), abs(steps[1:]))
-    across = abs(steps[:-1] + steps[1:])
-    strays = 1 + np.flatnonzero(away > np.maximum(4 * across, 20))
-    if len(strays) and min((steps < 0).sum(), (steps > 0).sum()) <= max(len(steps) / 10, 1):
+    """Note the dates that lie far from those around them, as after a slip or a clock's reset."""
+    days = ticks_of(index) / DAY
+    steps = np.diff(days)
+    is_stray = far_rows(index)
+    if min((steps < 0).sum(), (steps > 0).sum()) <= max(len(steps) / 10, 1):
+        jumps = np.flatnonzero(abs(steps) > 20)
+        out, back = jumps[:-1], jumps[1:]
+        away = np.minimum(abs(steps[out]), abs(steps[back]))
+        room = abs(days[back + 1] - days[out])
+        returns = (away > 4 * room) & (abs(days[back] - days[out + 1]) <= room)
+        for first, last in zip(out[returns], back[returns], strict=True):
+            is_stray[first + 1 : last + 1] = True
+    if len(strays := np.flatnonzero(is_stray)):
         raw.log.caution(
-            f"Check {counted(len(strays), 'date')} far from the rows on both sides, first "
+            f"Check {counted(len(strays), 'date')} far from the other rows, first "
             f"{text_of(index[strays[0]])} at {place(raw.body, strays[0])}. Dates are used as "
             "written, so a mistyped one moves its readings."
         )
@@ -146,11 +149,11 @@ def _check_repeats(reading: Reading, raw: RawTable) -> None:
 
 
 class Turned(NamedTuple):
-    """`raw` has a column per row of the file, and `headers` the header cell of each position."""
+    """`raw` has a column per row of the file, whose first `lead` columns label those rows."""
 
     raw: RawTable
     index: pd.Index
-    headers: list[Any]
+    lead: int
 
 
 def turn(raw: RawTable) -> Turned | None:
@@ -186,7 +189,7 @@ def turn(raw: RawTable) -> Turned | None:
     else:
         return None
     raw.log.how["Layout"] = "across: a series in each row"
-    return Turned(_transposed(raw, lead, cells.index, str(index.name)), index, headers[lead:])
+    return Turned(_transposed(raw, lead, cells.index, str(index.name)), index, lead)
 
 
 def _is_profile(raw: RawTable, lead: int, positions: np.ndarray) -> bool:
@@ -222,10 +225,8 @@ def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> R
     body = raw.body
     body = body[body.notna().to_numpy().any(axis=1)]
     labels = body.iloc[:, :lead]
-    corner = [field.header for field in raw.fields[:lead]]
     if not lead:
         labels = pd.DataFrame([f"profile {k + 1}" for k in range(len(body))])
-        corner = [axis_name]
     telling = [n for n in labels if labels[n].nunique() > 1] or [labels.columns[0]]
     alone = [
         n for n in telling if labels[n].is_unique and kind_of(labels[n].iloc[0]) is CellType.TEXT
@@ -236,7 +237,7 @@ def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> R
         for k, row in enumerate(given, 1)
     )
     cells = labels.astype(object).where(labels.notna(), "").to_numpy()
-    fields = [Field(axis_name, corner[0], tuple(corner[1:]), "axis")]
+    fields = [Field(axis_name, raw.fields[0].header if lead else axis_name, part="axis")]
     fields += [Field(name, row[0], tuple(row[1:])) for name, row in zip(names, cells, strict=True)]
     turned = pd.DataFrame(body.iloc[:, lead:].to_numpy().T, places, names)
     return dataclasses.replace(raw, fields=fields, body=turned, key=None)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.pace import between_readings, stretches
+from fastimpute.files.pace import between_readings, skipped_rows
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.record import Code, Reading, sensor_names
 from fastimpute.files.roles import kinds_in
@@ -14,6 +14,7 @@ from fastimpute.messages import Message, Option, shortened, with_flags
 from fastimpute.tables.gaps import runs_of
 
 _SHOWN = 3
+_MOST_ADDED = 3  # absent rows for each row of the file, past which adding them is no good advice
 
 
 def gap_pattern(missing: np.ndarray) -> str:
@@ -111,21 +112,24 @@ def absent_rows(reading: Reading) -> tuple[int, str]:
     if not reading.has_axis:
         return 0, "cannot tell without dates or positions"
     index = reading.table.index
-    parts = [part for rows in reading.sites() for part in stretches(index[rows], reading.offsets)]
-    steps = list(dict.fromkeys(str(part.step) for part in parts if part.step is not None))
+    try:
+        sites = [skipped_rows(index[rows], reading.offsets) for rows in reading.sites()]
+    except ValueError:
+        return 0, "too many to count; look for wrong dates"
+    steps = list(dict.fromkeys(str(step) for site in sites for step in site.steps))
     if not steps:
         return 0, "cannot tell, as the rows keep no regular step"
-    rate = f"the usual step of {steps[0]}" if len(steps) == 1 else f"steps of {listed(steps)}"
-    if any(part.absent is None for part in parts):
-        return 0, f"too many to count at {rate}; look for a wrong first or last row"
-    absent = index[:0].append([part.absent for part in parts])
+    absent = index[:0].append([site.stamps for site in sites])
     if absent.empty:
+        rate = f"the usual step of {steps[0]}" if len(steps) == 1 else f"steps of {listed(steps)}"
         return 0, f"none at {rate}"
     what = counted(len(absent), "position" if index.dtype.kind == "f" else "date")
-    first = listed([text_of(stamp) for stamp in absent[:_SHOWN]])
-    is_one_rate = len(steps) == 1 and len(parts) == len(reading.sites())
+    fact = f"{what}, first {listed([text_of(stamp) for stamp in absent[:_SHOWN]])}"
+    if len(absent) > _MOST_ADDED * len(index):
+        return len(absent), f"{fact}. That is many times its rows, so look for wrong dates"
+    is_one_rate = len(steps) == 1 and all(site.all_at for site in sites)
     every = Option("every", steps[0] if is_one_rate else "auto")
-    return len(absent), Message(f"{what}, first {first}. ", every, " adds them")
+    return len(absent), Message(f"{fact}. ", every, " adds them")
 
 
 def _code_line(code: Code) -> str:

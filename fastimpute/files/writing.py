@@ -54,9 +54,9 @@ class TableOutput:
         if self._format.limit is None:
             return
         most_rows, most_columns = self._format.limit
-        _, unit_rows, body, _ = reading.lay_out(reading.table)
-        rows = len(body) + 1 + len(unit_rows)
-        columns = body.shape[1]
+        layout = reading.lay_out(reading.table)
+        rows = len(layout.body) + len(layout.heading)
+        columns = len(layout.header)
         if self._is_long:
             records = reading.records
             sensors = len(reading.sensors)
@@ -122,7 +122,7 @@ def write_list(frame: pd.DataFrame, path: Path, title: str) -> None:
 
 
 def write_result(result: Imputation, path: FilePath, *, details: bool = False) -> list[Path]:
-    """Write an imputer's result as .xlsx, .csv, .tsv or .parquet, and return the files written.
+    """Write an imputer's result as .xlsx, .csv, .tsv, .parquet or .nc; return the files written.
 
     A workbook has sheets for bounds, sources and a summary. For the other formats, `details`
     writes these as files beside `path`.

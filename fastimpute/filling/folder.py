@@ -23,10 +23,11 @@ from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.wording import counted
 from fastimpute.files.writing import check_destinations, check_folder
 from fastimpute.filling.one_file import FileJob, fill_file
-from fastimpute.filling.request import Request, split_names
+from fastimpute.filling.request import Request
 from fastimpute.imputers import storage
 from fastimpute.kernels.threads import thread_count
 from fastimpute.messages import Option, shortened, with_flags
+from fastimpute.options import split_names
 
 _MOST_NOTES = 4
 _FOR_A_DATASET = {"axis", "groups", "missing", "keep_zeros"}

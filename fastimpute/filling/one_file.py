@@ -29,12 +29,13 @@ from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed, quoted
 from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
 from fastimpute.filling.previous import Previous
-from fastimpute.filling.request import Request, split_names
+from fastimpute.filling.request import Request
 from fastimpute.imputers import storage
 from fastimpute.kinds.metadata import LABEL
 from fastimpute.kinds.recognition import KINDS
 from fastimpute.messages import Message, shortened, some_of, with_flags
 from fastimpute.methods.base import FillMethod
+from fastimpute.options import split_names
 from fastimpute.report.terminal import fill_summary
 from fastimpute.tables.words import DIRECTION, MEAN
 from fastimpute.version import __version__
@@ -171,7 +172,10 @@ def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
             "they plainly are one. Name that column with --axis, or say --ordered or --no-ordered."
         )
     if reading.added is None and (absent := absent_rows(reading))[0]:
+        filled.doubts.append(f"the file skips {counted(absent[0], 'row')}")
         yield Message("The file skips ", absent[1], ".")
+    if suspect := sum(code.cells for code in reading.codes if not code.blanked):
+        filled.doubts.append(f"{counted(suspect, 'number')} may stand for lost readings")
     used = {*filled.result.sensors.index, *reading.joined}
     if passed := [name for name in reading.table if name not in used]:
         yield f"IDs and text pass through unused, blanks included: {quoted(passed)}."

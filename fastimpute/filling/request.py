@@ -1,6 +1,6 @@
 """What the user asks of a fill, and the imputer that follows from it."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,13 +100,3 @@ class Request:
                 "fitted. Leave it out, or fit a new model."
             )
         return filler.set_options(**{name: self.settings[name] for name in free})
-
-
-def split_names(items: Iterable[str], known: Container[str] = ()) -> list[str]:
-    """Names given singly or with commas. A `known` name stays whole, even if it has a comma.
-
-    >>> split_names(["a, b", "c, d"], known=["c, d"])
-    ['a', 'b', 'c, d']
-    """
-    names = [name for item in items for name in ([item] if item in known else item.split(","))]
-    return [name if name in known else name.strip() for name in names if name.strip()]

@@ -20,7 +20,7 @@ _NINES = [
 _POWERS = [1e6, 1e7, 1e8, 1e9, 1e10, 1e20, 1e30, 1e35, 1e36, 1e37, 1e38, 1e99]
 _LARGEST = [32767, 32768, 2**31 - 1, 2**31, 9.9e37, 9.91e37, 3.4e38, 3.402823e38, 3.4028235e38]
 _MAGNITUDES = [*_NINES, *_POWERS, *_LARGEST, 6999, 7777, 7999, 8888, 9998, 88888]
-_ONE_SIGN = [-99, -888, -998, -999.25, 65535, 2**32 - 1, 9.96921e36, 9.969209968386869e36]
+_ONE_SIGN = [99, -99, -888, -998, -999.25, 65535, 2**32 - 1, 9.96921e36, 9.969209968386869e36]
 _CODES = np.array([*_MAGNITUDES, *np.negative(_MAGNITUDES), *_ONE_SIGN])
 # A code that passed through single precision is no longer exact. But 9999.999 becomes 10000 there,
 # which is anyone's number.
@@ -90,7 +90,8 @@ def judge_codes(column: Floats) -> Codes:
     others, codes = readings[~is_code], np.unique(readings[is_code]).tolist()
     if len(others) == 0:  # a dead sensor, unless a constant could have this value
         dead = [c for c in codes if c <= -999 or (c >= 6999 and c not in _POWERS)]
-        return Codes(dead if len(readings) >= 3 else [], [])
+        nines = [c for c in codes if c not in dead and c not in _POWERS]
+        return Codes(dead, nines) if len(readings) >= 3 else Codes([], [])
     lost = [c for c in codes if _is_far(c, others, np.mean(readings == c))]
     top = max(others.max(), _TOP_CODES)
     return Codes(lost, [code for code in codes if code >= top and code not in lost])

@@ -41,7 +41,22 @@ def _axis_name(data: Any, dims: Sequence[Hashable], otherwise: Hashable) -> Hash
     return (dated or named or [otherwise])[0]
 
 
-def _index(data: Any, name: Hashable) -> pd.Index:
+def _main_dimensions(dataset: Any) -> tuple[Hashable, ...]:
+    numeric = [array for array in dataset.data_vars.values() if array.dtype.kind in "iuf"]
+    if not (dims := numeric and max(numeric, key=lambda array: (array.size, array.ndim)).dims):
+        raise ValueError("The Dataset has no numeric variable to fill.")
+    return dims
+
+
+def axis_of_dataset(dataset: Any, axis: Any) -> tuple[Hashable, Hashable]:
+    """The name of the axis, unless it is given, and the dimension along which it runs."""
+    if axis is None or axis is False:
+        dims = _main_dimensions(dataset)
+        axis = _axis_name(dataset, dims, otherwise=dims[-1])
+    return axis, _dimension(dataset, axis, "axis")
+
+
+def index_along(data: Any, name: Hashable) -> pd.Index:
     if name not in data.coords:
         return pd.RangeIndex(data.sizes[name], name=name)
     index = data[name].to_index() if name in data.sizes else pd.Index(data[name].values)
@@ -80,8 +95,8 @@ def with_cells(given: Any, cells: np.ndarray, are_bounds: bool = False) -> Any:
     if are_bounds or not _can_pack(cells, given.encoding):
         array.attrs = {key: text for key, text in given.attrs.items() if key not in _RANGES}
         array.encoding = {key: how for key, how in given.encoding.items() if key not in _PACKING}
-    if cells.dtype.kind == "O" and given.dtype.kind in "iuf":  # the sources of the fills
-        array.attrs = {}
+    if cells.dtype.kind == "O":  # labels, or the sources of the fills
+        array.attrs = {} if given.dtype.kind in "iuf" else array.attrs
         array.encoding = {}
     return array
 
@@ -92,7 +107,7 @@ class _Gridded(FrameContainer):
     def _open(
         self, data: Any, table: Any, header: Any, known: KnownLabels, groups: Groups = ()
     ) -> None:
-        levels = [_index(data, name) for name in self._rows]
+        levels = [index_along(data, name) for name in self._rows]
         index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
         self._anonymous = any(name not in data.coords for name in self._rows[:-1])
         axis = self._rows[-1] if len(levels) > 1 else None
@@ -135,7 +150,7 @@ class DataArrayContainer(_Gridded):
         others = [dim for dim in dims if dim != _dimension(array, axis, "axis")]
         self._sensors = others[-1:]
         self._arrange(array, [*sites, *others[:-1]], axis)
-        header = _index(array, others[-1]) if others else pd.Index([array.name or 0])
+        header = index_along(array, others[-1]) if others else pd.Index([array.name or 0])
         self.named = bool(others) and others[-1] in array.coords
         table = _decoded(array).transpose(*self._dims, *self._sensors).values
         self._open(array, table.reshape(math.prod(self._shape), len(header)), header, known)
@@ -153,13 +168,8 @@ class DatasetContainer(_Gridded):
     """
 
     def __init__(self, dataset: Any, known: KnownLabels, axis: Hashable, groups: Groups) -> None:
-        numeric = [array for array in dataset.data_vars.values() if array.dtype.kind in "iuf"]
-        dims = max(numeric, key=lambda array: (array.size, array.ndim)).dims if numeric else ()
-        if not dims:
-            raise ValueError("The Dataset has no numeric variable to fill.")
-        if axis is None or axis is False:
-            axis = _axis_name(dataset, dims, otherwise=dims[-1])
-        along = _dimension(dataset, axis, "axis")
+        dims = _main_dimensions(dataset)
+        axis, along = axis_of_dataset(dataset, axis)
         names = group_names(groups) if len(dims) > 1 else []  # along one, a variable names sites
         named = {_dimension(dataset, name, "groups"): name for name in names}
         self._arrange(dataset, [named.get(dim, dim) for dim in dims if dim != along], axis)

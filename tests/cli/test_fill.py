@@ -349,3 +349,14 @@ def test_the_demo_says_its_data_are_generated_and_writes_everything(run):
     sheets = pd.read_excel("shown/demo.xlsx", sheet_name=None, index_col=0, engine="calamine")
     assert (sheets["Lower bounds"] <= sheets["Filled"]).all(axis=None)
     assert (sheets["Upper bounds"] >= sheets["Filled"]).all(axis=None)
+
+
+def test_a_table_is_called_whole_only_if_nothing_looks_lost(fill):
+    days = pd.date_range("2024", periods=60, name="day")
+    table = pd.DataFrame({"level": 100 + np.sin(np.arange(60) / 5)}, days)
+    table.to_csv("whole.csv")
+    assert "no gaps" in fill("whole.csv -o out.csv -m linear").out
+    table.iloc[30] = 0
+    table.drop(days[[5, 9]]).to_csv("lost.csv")
+    said = " ".join(fill("lost.csv -o out.csv -m linear").out.split())
+    assert "the file skips 2 rows and 1 number may stand for lost readings" in said

@@ -3,6 +3,7 @@ import datetime
 import json
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -37,6 +38,11 @@ def cells_of(path):
         table = parquet.read_table(path)
         header = json.loads(table.schema.metadata[b"fastimpute"])["header"]
         return [header, *map(list, zip(*(c.to_pylist() for c in table.columns), strict=True))]
+    if path.suffix == ".nc":
+        with netCDF4.Dataset(path) as file:
+            variables = file.variables.values()
+            columns = [[column.long_name, *np.asarray(column[:])] for column in variables]
+        return list(map(list, zip(*columns, strict=True)))
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else ","))
 

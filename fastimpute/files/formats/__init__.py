@@ -18,12 +18,14 @@ READERS = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], _TEXT),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], _WORKBOOK),
     **dict.fromkeys([".parquet", ".pq"], "fastimpute.files.formats.parquet:read_parquet"),
+    **dict.fromkeys([".nc", ".nc4", ".cdf"], "fastimpute.files.formats.netcdf:read_netcdf"),
 }
 WRITERS = {
     "csv": "fastimpute.files.formats.text_writer:CSV",
     "tsv": "fastimpute.files.formats.text_writer:TSV",
     "xlsx": "fastimpute.files.formats.workbook_writer:WORKBOOK",
     "parquet": "fastimpute.files.formats.parquet:PARQUET",
+    "nc": "fastimpute.files.formats.netcdf:NETCDF",
 }
 
 

@@ -8,10 +8,8 @@ from typing import Any
 import pandas as pd
 
 from fastimpute.files.formats.sheet import Format, Sheet, header_text
-from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.raw_table import RawTable, unique_names
+from fastimpute.files.parsing.raw_table import RawTable, bare_table, unique_names
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
-from fastimpute.files.record import Field, Log
 
 try:
     import pyarrow as pa
@@ -56,13 +54,8 @@ def read_parquet(path: Path, options: ReadOptions) -> RawTable:
     if any(index.names) or not index.equals(pd.RangeIndex(len(index))):
         body.columns = body.columns.to_flat_index()
         body = body.reset_index(names=[name or "" for name in index.names], allow_duplicates=True)
-    headers = list(body.columns)
-    names = unique_names(text_of(h) or f"column {j}" for j, h in enumerate(headers, 1))
     columns = [_plain(column) for _, column in body.items()]
-    body = pd.DataFrame(dict(zip(names, columns, strict=True)))
-    body.index = pd.RangeIndex(1, len(body) + 1, name="row")
-    fields = [Field(name, header) for name, header in zip(body.columns, headers, strict=True)]
-    return RawTable(fields, body, options, Log(how={"Format": "Parquet"}), is_bare=True)
+    return bare_table(list(body.columns), columns, options, "Parquet")
 
 
 def _array(column: pd.Series) -> Any:
@@ -74,8 +67,9 @@ def _array(column: pd.Series) -> Any:
 
 def _write(sheets: Iterable[Sheet], path: Path) -> None:
     (sheet,) = sheets
-    header, unit_rows, body, _ = sheet.layout
-    heading = json.dumps({"version": 1, "header": header, "units": unit_rows}, default=str)
+    header, unit_rows, body, _, above = sheet.layout
+    rows = {"header": header, "units": unit_rows} | ({"above": above} if above else {})
+    heading = json.dumps({"version": 1, **rows}, default=str)
     arrays = [_array(column) for _, column in body.items()]
     table = pa.table(
         arrays, unique_names(map(header_text, header)), metadata={"fastimpute": heading}

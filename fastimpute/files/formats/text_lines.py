@@ -213,8 +213,8 @@ def check_lines(
     header: Header,
     separator: str,
     log: Log,
-) -> np.ndarray:
-    """Refuse the lines whose cells may have shifted. Returns the numbers of the spacer lines."""
+) -> tuple[np.ndarray, int]:
+    """Refuse the lines whose cells may have shifted. Returns `RawTable.spacers` and `end`."""
     counts = lines.counts[header.start :]
     is_written = lines.is_written[header.start :]
     if len(counts) != len(body):
@@ -228,7 +228,14 @@ def check_lines(
             return True
         return CellType.NUMBER in kinds and (not header.key or kinds[0] is not CellType.TEXT)
 
-    beyond = body.iloc[:, width:].dropna(how="all")
+    last = np.flatnonzero((counts == usual) | (width == 1)).max(initial=0)
+    end = next((row for row in range(last + 1, len(body)) if not holds_readings(row)), len(body))
+    numeric = [kind_of(cell) is CellType.NUMBER for cell in body.iloc[last]]
+    for row in filter(holds_readings, range(end, len(body))):
+        if CellType.TEXT not in map(kind_of, body.iloc[row, numeric]):
+            end = len(body)  # the readings go on, so these lines are no footer
+            break
+    beyond = body.iloc[:end, width:].dropna(how="all")
     for line, cells in zip(beyond.index, beyond.to_numpy(object), strict=True):
         if any(map(text_of, cells)) and holds_readings(row := line - header.start - 1):
             raise refusal(
@@ -238,6 +245,7 @@ def check_lines(
             )
     named = len(header.names) - next((k for k, n in enumerate(header.names[::-1]) if n), 0)
     short = np.flatnonzero(is_written & (counts < (named or usual)))
+    short = short[short < end]
     first = next((row for row in short.tolist() if holds_readings(row)), None)
     if first is not None:
         fact = f"Line {body.index[first]} has only {counts[first]} of {named or usual} cells"
@@ -251,7 +259,7 @@ def check_lines(
             f"{fact} ({counted(len(short), 'short line')} in all). The last columns count as "
             "missing there."
         )
-    return _spacers(body.index.to_numpy(), counts, is_written, width)
+    return _spacers(body.index.to_numpy(), counts, is_written, width), end
 
 
 def _spacers(

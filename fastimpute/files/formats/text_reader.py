@@ -29,17 +29,20 @@ from fastimpute.files.formats.text_lines import (
 )
 from fastimpute.files.parsing.cells import BLANKS, CellType, spread, unguarded
 from fastimpute.files.parsing.column_types import MARK_NAMES, marks_in, reads_as_decimal
-from fastimpute.files.parsing.header import NO_ROWS, find_header
+from fastimpute.files.parsing.header import NO_ROWS, Header, find_header
 from fastimpute.files.parsing.raw_table import RawTable, frame
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.record import Log
 from fastimpute.files.wording import refusal
 from fastimpute.messages import Option
+from fastimpute.tables.words import CODE, SITE
 
 # Up to this size, every line's cells are counted. In a larger file, only if a row looks odd.
 COUNTED_BYTES = 4_000_000
 _MARKERS = BLANKS | {"-", "--", "---", "ERR", "#DIV/0!", "#VALUE!"}
 _PLAIN = r"(?: *(?:[-+]?(?:0|[1-9]\d{{0,14}}|\d+(?={0}))(?:{0}\d+)?(?:[eE][-+]?\d+)? *)\n)*+"
+# Text has no control codes, unless it is UTF-16, which then begins with a byte order mark.
+_BINARY = re.compile(rb"(?s)(?!\xff\xfe|\xfe\xff)(?:.*?[\x01-\x08\x0e-\x19]){3}")
 _HUNDREDS = re.compile(r"^ *-?\d{3,} *$", re.MULTILINE)
 _INFERRED = re.compile(
     r"^ *(?:[-+]?[\d.,]+(?:e[-+]?\d+)?|true|false) *$", re.MULTILINE | re.IGNORECASE
@@ -57,11 +60,18 @@ def read_text(path: Path, options: ReadOptions) -> RawTable:
     try:
         return _read(TextFile(path, options.encoding or "utf-8"), options)
     except UnicodeError:
+        with path.open("rb") as stream:
+            is_binary = _BINARY.match(stream.read(4096))
+        fact = f"It is not {options.encoding or 'UTF-8'} text"
+        if is_binary:
+            raise ValueError(
+                f"{fact}, but binary. Give a workbook, Parquet or NetCDF file its usual extension, "
+                "unpack an archive, or export a logger's own file as CSV."
+            ) from None
         raise refusal(
-            f"It is not {options.encoding or 'UTF-8'} text. Pass ",
+            f"{fact}. Pass ",
             Option("encoding", "gbk"),
-            " for Chinese Windows, cp1252 for Western Windows or utf-16 for Excel's Unicode text. "
-            "If it is a workbook or an archive, give it its own extension or unpack it.",
+            " for Chinese Windows, cp1252 for Western Windows or utf-16 for Excel's Unicode text.",
         ) from None
     except (csv.Error, pd.errors.ParserError) as error:
         if "out of memory" in str(error):
@@ -98,7 +108,7 @@ def _read(file: TextFile, options: ReadOptions) -> RawTable:
     if not any(sample):
         raise ValueError(NO_ROWS)
     is_sure = bool(options.decimal) or reads_as_decimal(decimal, marks, separator, True)
-    body = read_body(file, header.start, sample, decimal, is_sure)
+    body = read_body(file, header, sample, decimal, is_sure)
     log = Log(how={"Format": f"text, {options.encoding or 'UTF-8'}"})
     log.how["Separator"] = SEPARATOR_NAMES.get(separator, separator).replace("\x1f", "none")
     log.how["Decimal mark"] = MARK_NAMES[decimal]
@@ -108,11 +118,11 @@ def _read(file: TextFile, options: ReadOptions) -> RawTable:
         or body.shape[1] > len(header.names) > 0
         or _has_odd_rows(body, file)
     )
-    spacers = check_lines(file.lines, body, rows, header, separator, log) if is_counted else ()
+    checked = check_lines(file.lines, body, rows, header, separator, log) if is_counted else None
     raw = frame(rows, header, body, options, log)
     raw.marks = marks
     raw.separator = separator
-    raw.spacers = spacers
+    raw.spacers, raw.end = checked or ((), None)
     if raw.key and raw.key[1] is CellType.DATE and options.axis is None and not options.dates:
         _cast_iso_dates(raw.body, raw.key[0])
     _drop_guards(raw.body)
@@ -155,17 +165,20 @@ def _cast_iso_dates(body: pd.DataFrame, name: str) -> None:
 
 
 def read_body(
-    file: TextFile, start: int, sample: list[list[str]], decimal: str, is_sure: bool
+    file: TextFile, header: Header, sample: list[list[str]], decimal: str, is_sure: bool
 ) -> pd.DataFrame:
-    """The lines from `start` on, of which `sample` holds the first. If `is_sure`, the `decimal`
+    """The lines under the header, of which `sample` holds the first. If `is_sure`, the `decimal`
     mark never separates thousands."""
     plain = re.compile(_PLAIN.format(re.escape(decimal)), re.ASCII)
+    start = header.start
+    # The first lines need not show that some station's code begins with a zero.
+    codes = {j for j, name in enumerate(header.names[:20]) if name in CODE or name in SITE}
     texts = {}
     width = max(map(len, sample))
     for j, column in enumerate(itertools.zip_longest(*sample, fillvalue="")):
         cells = "\n".join([*set(column) - _MARKERS, ""])
         is_open = not is_sure and decimal in cells and _HUNDREDS.search(cells)
-        if is_open or not plain.fullmatch(cells):
+        if is_open or j in codes or not plain.fullmatch(cells):
             texts[j] = cells
     body = _by_rows(file, start, width, list(texts), decimal) if width > WIDE_COLUMNS else None
     if body is None:

@@ -18,10 +18,10 @@ _BREAKS = re.compile(r'["\r\n]')
 
 
 def _is_ascii(sheet: Sheet) -> bool:
-    header, unit_rows, body, _ = sheet.layout
+    body = sheet.layout.body
     texts = body.select_dtypes(exclude=["number", "datetime", "datetimetz", "category"])
     labels = [column.unique() for _, column in body.select_dtypes("category").items()]
-    groups = (header, *unit_rows, *labels, pd.unique(texts.to_numpy(object).ravel()))
+    groups = (*sheet.layout.heading, *labels, pd.unique(texts.to_numpy(object).ravel()))
     return all(str(cell).isascii() for cells in groups for cell in cells)
 
 
@@ -79,8 +79,7 @@ def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
         def write(rows: Iterable[Iterable[str]]) -> None:
             file.writelines((separator.join(row) or '""') + "\n" for row in rows)
 
-        heading = (sheet.layout.header, *sheet.layout.unit_rows)
-        write(map(spell, map(header_text, row)) for row in heading)
+        write(map(spell, map(header_text, row)) for row in sheet.layout.heading)
         for rows in sheet.stretches():
             cells = body.iloc[rows].to_numpy(object, copy=True)
             cells[body.iloc[rows].isna().to_numpy()] = None

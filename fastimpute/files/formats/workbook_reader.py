@@ -43,6 +43,8 @@ _CELL = re.compile(rb'<(?:\w+:)?c(?: [^<>]*?)?? r="([A-Z]{1,3})(\d+)"[^<>]*(?<!/
 _FORMULA = re.compile(
     _CELL.pattern + rb"\s*<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</[\w:]+>)\s*(?:<[\w:]+>([^<]+))?"
 )
+_PLACE = re.compile(rb"""(<(?:\w+:)?(?:row|c))(?=[\s/>])(?:([^<>]*?)\sr=["']([A-Z]*)(\d+)["'])?""")
+_UNPLACED = re.compile(rb'<(?:\w+:)?c(?![^<>]*? r=")[\s>]')
 _REFERENCE = re.compile(rb'(?<= r=")[A-Z]{0,3}\d+|(?<= ref=")[A-Z\d:]+')
 # The flag of the 1904 system, as .xlsx, .xlsb and .xls store it.
 _FROM_1904 = {
@@ -152,12 +154,26 @@ class Package:
         return name not in self._sheets or self._sheets[name].file_size > 1500
 
     def _blocks(self, name: str) -> Iterator[bytes]:
+        """A sheet's XML. A row or cell without a reference follows the last, and gets one."""
+        row = 0
+        column = 0
+
+        def placed(found: re.Match[bytes]) -> bytes:
+            nonlocal row, column
+            tag, before, letters, number = found.groups(b"")
+            if tag.endswith(b"row"):
+                row = int(number or row + 1)
+                column = 0
+            else:
+                column = _number(letters) or column + 1
+            return b'%s%s r="%s%d"' % (tag, before, _letters(column).encode(), int(number or row))
+
         with zipfile.ZipFile(self._path) as archive, archive.open(self._sheets[name]) as stream:
             rest = b""
-            while block := stream.read(_BLOCK):
-                done, end, rest = (rest + block).rpartition(b"row>")
-                yield done + end
-            yield rest
+            while (block := stream.read(_BLOCK)) or rest:
+                done, end, rest = (rest + block).rpartition(b"row>") if block else (rest, b"", b"")
+                is_placed = not row and not _UNPLACED.search(done + end)
+                yield done + end if is_placed else _PLACE.sub(placed, done + end)
 
     def examine(self, name: str) -> SheetFacts:
         """Scan a sheet before calamine, which allocates the whole rectangle around its cells."""
@@ -198,6 +214,7 @@ class Package:
             for part in archive.namelist():
                 text = archive.read(part)
                 if part == self._sheets[name].filename:
+                    text = b"".join(self._blocks(name))
                     text = _REFERENCE.sub(lambda r: b":".join(map(moved, r[0].split(b":"))), text)
                 target.writestr(part, text)
         copy.seek(0)

@@ -174,8 +174,9 @@ def _shown_to(decimals: int) -> dict[str, Any]:
 class _Page:
     def __init__(self, sheet: Sheet, styles: _Styles) -> None:
         self.sheet = sheet
-        header, unit_rows, body, self.is_axis = sheet.layout
-        self.heading = [header, *unit_rows]
+        body = sheet.layout.body
+        self.is_axis = sheet.layout.is_axis
+        self.heading = sheet.layout.heading
         self.body = body.copy(deep=False)
         for j in columns_of_kind(body, "m"):
             self.body[j] = clock_text(body[j])

@@ -1,15 +1,14 @@
 """Find the columns that say when or where each row was read, and make the index from them."""
 
 import re
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
-from fastimpute.files.parsing.column_types import read_numbers
+from fastimpute.files.parsing.column_types import numbers_in
+from fastimpute.files.parsing.date_parts import FoundAxis, calendar_axis, with_time
 from fastimpute.files.parsing.dates import (
-    clock_from_numbers,
     dates_from_numbers,
     read_clock,
     read_dates,
@@ -20,21 +19,12 @@ from fastimpute.files.parsing.raw_table import RawTable, place
 from fastimpute.files.wording import quoted, refusal
 from fastimpute.messages import Option
 from fastimpute.tables import words
-from fastimpute.tables.stamps import calendar_days, since_first_midnight
+from fastimpute.tables.stamps import since_first_midnight
 from fastimpute.tables.words import EXTREME, plain
 
-_SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.
 _ENDS = 30
-_BEFORE = {"minute": [["hour"]], "second": [["minute"]]}
 _CHAINAGE = re.compile(r"[A-Z]{0,2}(\d+)(\+|(?<=0)-)(\d{3}(?:\.\d+)?)")
-
-
-class FoundAxis(NamedTuple):
-    """`index` may have gaps. `parts` gives the `Field.part` of each column it came from."""
-
-    index: pd.Index
-    parts: dict[str, str]
 
 
 def find_axis(raw: RawTable) -> FoundAxis | None:
@@ -47,7 +37,7 @@ def find_axis(raw: RawTable) -> FoundAxis | None:
         taken |= {*raw.named(raw.options.labels, "labels")}
         columns = list(raw.body.columns)
         names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
-    found = _dates(raw, names) or _calendar(raw, names) or _clock(raw, names)
+    found = _dates(raw, names) or calendar_axis(raw, names) or _clock(raw, names)
     if found is None and (positions := position_index(raw, names)) is not None:
         found = FoundAxis(positions, {positions.name: "axis"})
     if found is None and len(stations := chainages(raw, names[0] if names else "")):
@@ -55,9 +45,11 @@ def find_axis(raw: RawTable) -> FoundAxis | None:
     if stated is not None and (found is None or len(found.parts) < len(names)):
         raise refusal(
             Option("axis"),
-            f" names {quoted(names)}, which is not a column of dates or positions, a date "
-            "and a time, or a year, a month and a day.",
+            f" names {quoted(names)}, which is not a column of dates or positions, nor the parts "
+            "of a date and a time. List those from the year or the month down.",
         )
+    if found and len(found.parts) > 1 and {"date", "year"}.isdisjoint(found.parts.values()):
+        raw.log.notes.append(f"The dates have no year, so {found.index[0].year} stands for it.")
     return found
 
 
@@ -65,7 +57,9 @@ def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
     body = raw.body
     pattern = "%" in (raw.options.dates or "")
     kinds = {
-        n: stamp_kind(body[n]) for n in names if words.names_time(n) or n not in words.IDENTIFIER
+        n: stamp_kind(body[n])
+        for n in names
+        if words.names_time(n) or n not in words.IDENTIFIER or n in words.SENSOR
     }
     dated = [name for name in kinds if kinds[name] == "date"]
     # A column of installation or export dates hardly varies, and one of service dates is sparse.
@@ -77,18 +71,18 @@ def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
     if not dated and pattern and not clocks:
         dated = ([name for name in names if words.names_time(name)] or names)[:1]
     if dated:
-        return _with_clock(raw, names, dated[0], read_dates(body[dated[0]], raw, clock), clocks)
+        return _with_clock(raw, names, dated[0], read_dates(body[dated[0]], raw, clock))
     for name in names:
         is_first = name == names[0] and name not in words.IDENTIFIER
         if kinds.get(name) or not (words.names_time(name) or is_first):
             continue
         if pattern:
-            return _with_clock(raw, names, name, read_dates(body[name], raw), clocks)
+            return _with_clock(raw, names, name, read_dates(body[name], raw))
         numbers = numbers_in(raw, name)
         index = None if numbers is None else dates_from_numbers(numbers, name, raw)
         if index is not None:
             refuse_unread(body[name], index.isna(), "a date")
-            return _with_clock(raw, names, name, index, clocks)
+            return _with_clock(raw, names, name, index)
         _refuse_unknown_dates(body[name], numbers, is_first)
     return None
 
@@ -114,79 +108,9 @@ def _refuse_unknown_dates(cells: pd.Series, numbers: np.ndarray | None, is_first
         refuse_unread(cells, np.ones(len(cells), bool), "a date in a known spelling")
 
 
-def _with_clock(
-    raw: RawTable, names: list[str], name: str, dates: pd.DatetimeIndex, clocks: list[str]
-) -> FoundAxis:
-    """Add the time of day, if it has its own column or columns."""
-    others = [other for other in names if other != name]
-    parts = {n: part for part in _SECONDS for n in others if n in words.CALENDAR[part]}
-    timed = [n for n in others if n in words.TIME and words.plain(n) not in ("t", "ts")]
-    present = dates.dropna()[:2000] if clocks or parts or timed else dates[:0]
-    clock = None
-    if present.empty or (present != present.normalize()).any():
-        pass
-    elif clocks:
-        clock = read_clock(raw.body[clocks[0]])
-        parts = {clocks[0]: "time"}
-    elif "hour" in parts.values() and len(parts) > 1:
-        clock = _time_of_day(raw, parts)
-    elif (timed or "hour" in parts.values()) and (dates.has_duplicates or dates.hasnans):
-        other = [*timed, *parts][0]
-        numbers = numbers_in(raw, other)
-        clock = None if numbers is None else clock_from_numbers(numbers)
-        parts = {other: "time"}
-    if clock is None:
-        return FoundAxis(dates.rename(name), {name: "axis"})
-    # People write the date once a day, and leave out the time of a day without readings.
-    carried = pd.DatetimeIndex(dates.to_series().ffill())
-    stamps = carried.where(~np.isnat(clock) | dates.notna()) + np.where(np.isnat(clock), 0, clock)
-    return FoundAxis(stamps.rename(" ".join([name, *parts])), {name: "date", **parts})
-
-
-def _time_of_day(raw: RawTable, parts: dict[str, str]) -> np.ndarray | None:
-    seconds: Any = np.zeros(len(raw.body))
-    for name, part in parts.items():
-        if part in _SECONDS:
-            if (numbers := numbers_in(raw, name)) is None:
-                return None
-            if part == "hour" and np.fmax.reduce(numbers) > 24:  # 930 for half past nine
-                return clock_from_numbers(numbers)
-            seconds = seconds + numbers * _SECONDS[part]
-    return np.round(seconds * 1e6).astype("m8[us]")
-
-
-def _calendar(raw: RawTable, names: list[str]) -> FoundAxis | None:
-    """Year, month and day in columns of their own."""
-    found: dict[str, str] = {}
-    for part, spellings in words.CALENDAR.items():
-        matches = [name for name in names if name in spellings]
-        if matches and (part not in ("minute", "second") or list(found)[-1:] in _BEFORE[part]):
-            found[part] = matches[0]
-    if "year" not in found or not {"month", "day_of_year"} & found.keys():
-        return None
-    if "month" in found:
-        found.pop("day_of_year", None)
-    numbers = {part: numbers_in(raw, name) for part, name in found.items()}
-    parts = {name: part for part, name in found.items()}
-    clock = _time_of_day(raw, parts)
-    for name in names if "hour" not in found else ():
-        if name in words.TIME and stamp_kind(raw.body[name]) == "clock":
-            clock = read_clock(raw.body[name])
-            parts[name] = "time"
-            break
-    if clock is None or any(column is None for column in numbers.values()):
-        return None
-
-    def whole(part: str) -> np.ndarray:
-        column = pd.Series(numbers.get(part, np.ones(len(clock))))
-        if part == "year" or (part == "month" and "day" in found):  # written only when it changes
-            column = column.ffill()
-        return column.fillna(-1).clip(-1, 9999).to_numpy(np.int64)
-
-    stamps = calendar_days(whole("year"), whole("month"), whole("day")) + clock
-    stamps += (whole("day_of_year") - 1).astype("m8[D]")
-    stamps[(whole("day_of_year") < 1) | (whole("year") < 0)] = np.datetime64("NaT", "us")
-    return FoundAxis(pd.DatetimeIndex(stamps, name="date"), parts)
+def _with_clock(raw: RawTable, names: list[str], name: str, dates: pd.DatetimeIndex) -> FoundAxis:
+    index, parts = with_time(raw, names, FoundAxis(dates, {name: "date"}))
+    return FoundAxis(index.rename(" ".join(parts)), parts if len(parts) > 1 else {name: "axis"})
 
 
 def _clock(raw: RawTable, names: list[str]) -> FoundAxis | None:
@@ -208,15 +132,6 @@ def refuse_unplaced(found: FoundAxis, raw: RawTable, has_readings: np.ndarray) -
             Option("axis", "none"),
             ".",
         )
-
-
-def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
-    """The column as numbers, unless it is text."""
-    cells = raw.body[name]
-    if cells.dtype.kind == "O" and CellType.NUMBER not in map(kind_of, spread(cells.dropna(), 20)):
-        return None
-    numbers = read_numbers(cells, raw)
-    return None if numbers is None else numbers.values
 
 
 def position_index(raw: RawTable, names: list[str]) -> pd.Index | None:

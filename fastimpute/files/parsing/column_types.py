@@ -5,6 +5,7 @@ Numbers may be written with decimal commas, thousands marks, units and detection
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -217,6 +218,15 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
     return NumberColumn(values[codes], is_stray[codes], markers, next(iter(units), ""), censored)
 
 
+def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
+    """The column as numbers, unless it is text."""
+    cells = raw.body[name]
+    if cells.dtype.kind == "O" and CellType.NUMBER not in map(kind_of, spread(cells.dropna(), 20)):
+        return None
+    numbers = read_numbers(cells, raw)
+    return None if numbers is None else numbers.values
+
+
 def _spell_limit(text: str) -> Spelling | None:
     return spell(found[2] if (found := CENSORED.fullmatch(text)) else text)
 
@@ -361,10 +371,11 @@ def _is_identifier(cells: pd.Series, raw: RawTable) -> bool:
         if name in words.IDENTIFIER or (name in words.COUNTER and _are_numbered(sample)):
             return not any(re.fullmatch(r"-?\d+[.,]\d{2,}", text) for text in sample)
         codes = [text for text in sample if _CODE.fullmatch(text)]
-        # Loggers also pad readings with zeros, but those do not count upwards.
         is_whole = bool(codes) and all(text.isdecimal() for text in sample)
-        is_first = name == raw.fields[0].name
-        if is_whole and (is_first or len(codes[0]) > 15 or sample == sorted(set(sample))):
+        is_named = name == raw.fields[0].name or name in words.CODE or name in words.SITE
+        # Loggers also pad readings with zeros, but those do not count upwards.
+        is_code = is_named or sample == sorted(set(sample))
+        if is_whole and (is_code or len(codes[0]) > 15 or _are_stations(cells, raw)):
             return True
         present = pd.to_numeric(present, errors="coerce") if _WHOLE.fullmatch(sample[0]) else None
         if present is None or present.hasnans:
@@ -380,6 +391,16 @@ def _is_identifier(cells: pd.Series, raw: RawTable) -> bool:
         return bool(counts or (is_first and present.is_unique and name != "NO"))
     is_whole = len(present) == len(cells) and len(steps) >= 19
     return bool(is_first and is_whole and present.iloc[0] in (0, 1) and (steps == 1).all())
+
+
+def _are_stations(cells: pd.Series, raw: RawTable) -> bool:
+    """Whether padded numbers are one station's code, or codes that recur in blocks or in turn."""
+    turns = cells[cells != cells.shift()].map(text_of)
+    if cells.hasnans or turns.str.fullmatch("0+|9+").any():
+        return False
+    is_stacked = raw.key is not None and not raw.body[raw.key[0]].is_unique
+    is_regular = len(set(pairwise(turns))) <= turns.nunique() <= len(cells) / 2
+    return len(turns) == 1 or (is_stacked and is_regular)
 
 
 def _are_numbered(texts: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """Find the header among titles, export details, group names and unit rows."""
 
 import itertools
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -34,14 +35,16 @@ NO_NUMBERS = Message(
 class Header(NamedTuple):
     """Where a table begins. `rows` are the row of names and those under it.
 
-    The data begin at `start`. `names` may have blanks and repeats. `key` is the column of dates, or
-    else a leading column of numbers, with the type of its cells.
+    The rows `above` them also describe the columns. The data begin at `start`. `names` may have
+    blanks and repeats. `key` is the column of dates, or else a leading column of numbers, with the
+    type of its cells.
     """
 
     rows: list[int]
     start: int
     names: list[str]
     key: tuple[int, CellType] | None
+    above: range
 
 
 def _kinds(row: Row) -> list[CellType]:
@@ -50,6 +53,11 @@ def _kinds(row: Row) -> list[CellType]:
 
 def _is_empty(row: Row) -> bool:
     return all(map(is_blank, row))
+
+
+def _reach(row: Row) -> int:
+    """The number of cells up to the last that is not blank."""
+    return len(row) - next((k for k, cell in enumerate(row[::-1]) if not is_blank(cell)), len(row))
 
 
 def _votes(sample: list[list[CellType]], weights: list[int]) -> dict[int, Counter[CellType]]:
@@ -84,6 +92,20 @@ class _Pattern:
         counts = np.repeat([self._agreeing(row) for row in sample], weights)
         usual = np.median(counts[counts > 0]) if counts.any() else 1
         self._enough = max(min(usual, 2), usual / 2)
+        sure = list(filter(self.is_surely_data, spread(rows, 60)))
+        if not (sure := sure or list(filter(self.is_surely_data, rows))):
+            raise ValueError(NO_NUMBERS)
+        self._shape = statistics.mode((len(row), _reach(row)) for row in sure[::-1])
+        self.is_dated = self.key is not None and self.key[1] is CellType.DATE
+
+    def has_shape(self, row: Row) -> bool:
+        """Whether the row has as many cells as the readings, with or without blanks at its end."""
+        return len(row) == self._shape[0] or _reach(row) == self._shape[1]
+
+    def names_axis(self, row: Row) -> bool:
+        if self.key is None or self.key[0] >= len(row) or row[self.key[0]] in words.PLACE:
+            return False
+        return (words.names_time if self.is_dated else words.names_position)(row[self.key[0]])
 
     def _has_key(self, kinds: list[CellType]) -> bool:
         return not self.key or kinds[self.key[0] : self.key[0] + 1] == [self.key[1]]
@@ -119,6 +141,9 @@ class _Pattern:
         )
 
     def is_spanned_by(self, row: Row) -> bool:
+        has_values = any(kind in _VALUES for kind in _kinds(row))
+        if has_values and abs(len(row) - self._shape[0]) > 1 and not self.names_axis(row):
+            return self.has_shape(row)  # details of the export, unless only blanks differ
         filled = sum(j < len(row) and not is_blank(row[j]) for j in self.kinds)
         lacks_corner = len(row) > 1 and is_blank(row[min(self.kinds)] if filled else "")
         return filled + lacks_corner >= max(len(self.kinds) / 2, min(len(self.kinds), 2))
@@ -145,9 +170,8 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     filled = [k for k in range(floor, len(rows)) if not _is_empty(rows[k])]
     if not stated and _is_line_of_counts([rows[k] for k in filled]):
         del filled[0]
-    at = next((n for n, k in enumerate(filled) if pattern.is_surely_data(rows[k])), None)
-    if at is None:
-        raise ValueError(NO_NUMBERS)
+    is_sure = (pattern.is_surely_data(rows[k]) and pattern.has_shape(rows[k]) for k in filled)
+    at = next(itertools.compress(itertools.count(), is_sure))
     at = _first_of_data([rows[k] for k in filled[: at + 1]], at, pattern, stated is not None)
     start = filled[at]
     over = filled[:at]
@@ -161,17 +185,29 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     else:
         heading = []
         names = []
-    return Header(heading, heading[-1] + 1 if heading else start, names, pattern.key)
+    top = first = heading[0] if heading else 0
+    while first > 0 and _describes_columns(rows[first - 1], pattern):
+        first -= 1
+    for k in range(first, start) if pattern.is_dated and not pattern.names_axis(names) else ():
+        if pattern.key and pattern.key[0] < len(names) and pattern.names_axis(rows[k]):
+            names[pattern.key[0]] = text_of(rows[k][pattern.key[0]])
+    start = heading[-1] + 1 if heading else start
+    return Header(heading, start, names, pattern.key, range(first, top))
+
+
+def _describes_columns(row: Row, pattern: _Pattern) -> bool:
+    """Whether a row over the names has a cell for several columns, and is no "Site: North"."""
+    corner, *texts = _texts(row[min(pattern.kinds) : _COLUMNS_SEEN]) or [""]
+    if sum(map(bool, texts)) < 2 or any(text.endswith((":", "：")) for text in texts):
+        return False
+    return pattern.has_shape(row) and (not corner or pattern.is_spanned_by(row))
 
 
 def _is_line_of_counts(rows: list[Row]) -> bool:
     """Whether the first line gives the numbers of rows and columns, as Fortran programs do."""
     first = [text for text in _texts(rows[0]) if text]
-    if len(rows) < 6 or not all(map(str.isdecimal, first)):
-        return False
-    width = min(map(len, rows[1:6]))
-    is_shape = len(first) == 2 and int(first[0]) == len(rows) - 1 and int(first[1]) <= width
-    return is_shape or (len(rows[0]) < width and len(first) <= 3)
+    is_pair = len(rows) > 5 and len(first) == 2 and all(map(str.isdecimal, first))
+    return is_pair and int(first[0]) == len(rows) - 1 and int(first[1]) <= len(rows[1])
 
 
 def _first_of_data(rows: list[Row], sure: int, pattern: _Pattern, is_stated: bool) -> int:
@@ -181,8 +217,10 @@ def _first_of_data(rows: list[Row], sure: int, pattern: _Pattern, is_stated: boo
         first -= 1
     if is_stated or any(map(pattern.is_spanned_by, rows[:first])):
         return first
-    # With no names above, the header is itself numbers, or absent. Short rows are then titles.
-    return next((k for k in range(first, sure) if len(rows[k]) >= len(rows[sure])), sure)
+    # With no names above, the header is itself numbers, or absent. Other shapes are then titles.
+    is_dated = (pattern.is_dated and pattern.is_surely_data(row) for row in rows[first:])
+    kept = (k for k, dated in enumerate(is_dated, first) if dated or pattern.has_shape(rows[k]))
+    return next(kept)
 
 
 def _texts(row: Row) -> list[str]:
@@ -203,21 +241,23 @@ def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> in
     while spanning and not any(map(_is_empty, rows[spanning[-1] : block[0]])):
         block.insert(0, spanning.pop())
 
-    def merit(k: int) -> tuple[bool, bool, int, int]:
+    def merit(k: int) -> tuple[bool | int, ...]:
         row = rows[k][:_COLUMNS_SEEN]
-        names_axis = False
-        if pattern.key and pattern.key[0] < len(row):
-            is_dated = pattern.key[1] is CellType.DATE
-            names_axis = (words.names_time if is_dated else words.names_position)(
-                row[pattern.key[0]]
-            )
         names = {text_of(c) for j, c in enumerate(row) if j in pattern.kinds and _is_name(c)}
-        return not _is_unit_row(row), names_axis and len(names) > 1, len(names), k
+        names_axis = pattern.names_axis(row) and len(names) > 1
+        is_fitting = pattern.has_shape(rows[k])
+        return not _is_unit_row(row), names_axis, _names_points(row), is_fitting, len(names), k
 
     best = max(block, key=merit)
     # Positions across the top win over the gauge names and tare values of an interrogator.
     last = block[-1]
     return last if len(rows[last]) > 50 and _lists_positions(rows[last]) else best
+
+
+def _names_points(row: Row) -> bool:
+    """Whether the row begins like "Point no.", and tells its columns apart."""
+    corner, *texts = list(filter(None, _texts(row))) or [""]
+    return corner in words.SENSOR and len(set(texts)) > 1
 
 
 def _is_name(cell: object) -> bool:
@@ -235,7 +275,7 @@ def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bo
     corner = min(*pattern.kinds, len(rows[start]) - 1)
     if pattern.clashing(row) or is_blank(row[corner]) or _texts(row) == _counting(len(row)):
         return True
-    if pattern.key and pattern.key[1] is CellType.DATE:
+    if pattern.is_dated:
         return False
     following = next((other for other in rows[start + 1 :] if not _is_empty(other)), [])
     if not following:
@@ -260,10 +300,12 @@ def _with_groups(
         return len(pattern.kinds) - len({cells[j] for j in pattern.kinds if j < len(cells)} - {""})
 
     choices = [(faults(names), best, names)]
-    for top in (best - 1, best) if faults(names) and not _lists_positions(rows[best]) else ():
-        if top in over and top + 1 in over and not _is_unit_row(rows[top + 1]):
+    pairs = [(k, best) for k in over[-12:] if k < best and _names_points(rows[k])]
+    pairs += [(best - 1, best), (best, best + 1)]
+    for top, bottom in pairs if faults(names) and not _lists_positions(rows[best]) else ():
+        if top in over and bottom in over and not _is_unit_row(rows[bottom]):
             upper = _texts(rows[top])
-            lower = _texts(rows[top + 1])
+            lower = _texts(rows[bottom])
             is_title = sum(map(bool, upper)) == 1 and any(upper[: min(pattern.kinds) + 1])
             if not is_title and len(upper) >= min(width, len(lower)):
                 stacked = _stacked(upper, lower)

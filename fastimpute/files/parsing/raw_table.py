@@ -12,6 +12,7 @@ from fastimpute.files.parsing.header import NO_ROWS, Header
 from fastimpute.files.read_options import Names, ReadOptions
 from fastimpute.files.wording import counted, quoted, refusal
 from fastimpute.messages import Option
+from fastimpute.options import split_names
 from fastimpute.tables import words
 
 DAY_ZERO = np.datetime64("1899-12-30")  # of serial dates, unless a workbook names another
@@ -22,15 +23,16 @@ class Field(NamedTuple):
     """One column of the file.
 
     `header` is its header cell exactly as read: text, or a number or date from a workbook.
-    `units` are its cells in the rows between the header and the data. `part` is "column" for
-    the table column `name`; otherwise it is the axis ("axis") or a part of it ("date", "time",
-    "year", "month", "day", "day_of_year", "hour", "minute" or "second").
+    `units` are its cells in the header's further rows, and `above` those in its earlier rows.
+    `part` is "column" for the table column `name`, and "axis" or else a part of the axis: "date",
+    "time", "year", "month", "day", "day_of_year", "hour", "minute", "second" or "hhmm".
     """
 
     name: Any
     header: Any
     units: tuple[Any, ...] = ()
     part: str = "column"
+    above: tuple[Any, ...] = ()
 
 
 @dataclass(kw_only=True)
@@ -60,10 +62,10 @@ class RawTable:
 
     `key` is the column that tells rows of readings from other rows, with the type of its cells.
     `above` are the rows over the data. `spacers` are the empty rows that are just layout; any
-    other empty row is a row of gaps. `marks` are the decimal marks that the file is seen to use.
-    A format that `is_bare` can hold nothing but the table, so every row is kept. `offsets` is
-    as in `Reading`, once the dates are read. `uncomputed` names, by row, a cell whose formula has
-    no value.
+    other empty row is a row of gaps. Rows from the position `end` on have another shape. `marks`
+    are the decimal marks that the file is seen to use. A format that `is_bare` can hold nothing but
+    the table, so every row is kept. `offsets` is as in `Reading`, once the dates are read.
+    `uncomputed` names, by row, a cell whose formula has no value.
     """
 
     fields: list[Field]
@@ -73,6 +75,7 @@ class RawTable:
     key: tuple[str, CellType] | None = None
     above: Sequence[Row] = ()
     spacers: Any = ()
+    end: int | None = None
     marks: frozenset[str] = frozenset()
     separator: str = ""
     is_bare: bool = False
@@ -98,7 +101,7 @@ def find_columns(
     names: Names | None, columns: list[str], option: str, is_optional: bool = False
 ) -> list[str]:
     if isinstance(names, str):
-        names = [names] if names in columns else names.split(",")
+        names = split_names([names], columns)
     found = []
     for name in map(str, names or ()):
         alike = [column for column in columns if tidy(column).casefold() == tidy(name).casefold()]
@@ -154,15 +157,11 @@ def frame(
     used = [j for j in range(width) if cell(header.names, j) or has_cells(body[j])]
     given = [cell(header.names, j) or f"column {n}" for n, j in enumerate(used, 1)]
     names = unique_names(given)
-    heading = [rows[k] for k in header.rows]
-    fields = [
-        Field(
-            name,
-            cell(heading[0], j) if heading else name,
-            tuple(cell(row, j) for row in heading[1:]),
-        )
-        for name, j in zip(names, used, strict=True)
-    ]
+    fields = []
+    for name, j in zip(names, used, strict=True):
+        title, *units = [cell(rows[k], j) for k in header.rows] or [name]
+        above = tuple(cell(rows[k], j) for k in header.above)
+        fields.append(Field(name, title, tuple(units), above=above))
     if len(used) < width:
         body = body[used]
     body.columns = pd.Index(names)
@@ -173,16 +172,27 @@ def frame(
     return RawTable(fields, body, options, log, key, rows[: header.start])
 
 
+def bare_table(
+    headers: list[Any], columns: list[pd.Series], options: ReadOptions, form: str
+) -> RawTable:
+    """The table of a format whose columns have types."""
+    names = unique_names(text_of(h) or f"column {j}" for j, h in enumerate(headers, 1))
+    body = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    body.index = pd.RangeIndex(1, len(body) + 1, name="row")
+    fields = list(map(Field, names, headers))
+    return RawTable(fields, body, options, Log(how={"Format": form}), is_bare=True)
+
+
 def _describe(rows: Sequence[Row], header: Header, noun: str, log: Log) -> None:
     top = header.rows[0] if header.rows else header.start
     log.how["Header"] = f"{noun} {top + 1}" if header.rows else "none"
-    if len(header.rows) > 1:
-        log.how["Header"] += f", with {counted(len(header.rows) - 1, noun)} of units or details"
+    if details := len(header.rows[1:]) + len(header.above):
+        log.how["Header"] += f", with {counted(details, noun)} of units or details"
     for k in header.rows[1:]:
         if any(kind_of(cell) is CellType.NUMBER for cell in rows[k]):
             log.caution(f"{noun.title()} {k + 1} counts as part of the header, not as readings.")
-    titles = [text for row in rows[:top] if (text := " ".join(map(text_of, row)).strip())]
-    if titles:
+    skipped = rows[: top - len(header.above)]
+    if titles := [text for row in skipped if (text := " ".join(map(text_of, row)).strip())]:
         log.notes.append(
             f"Skipped {counted(len(titles), noun)} above the table: {quoted(titles, 1)}."
         )
@@ -206,7 +216,7 @@ def keep_readings(raw: RawTable) -> None:
 def _readings(raw: RawTable) -> pd.DataFrame:
     body = raw.body
     noun = str(raw.body.index.name)
-    end = _footer_start(raw)
+    end = _footer_start(raw, body.iloc[: raw.end])
     if labels := [label for row in body.iloc[end:].to_numpy(object) if (label := _label(row))]:
         raw.log.notes.append(
             f"Skipped {counted(len(labels), noun)} below the table: {quoted(labels, 3)}."
@@ -226,7 +236,7 @@ def _readings(raw: RawTable) -> pd.DataFrame:
 
 def _drop_unused_columns(raw: RawTable) -> None:
     """Drop the nameless columns that only a footer or a remark reached into."""
-    nameless = [item for item in raw.fields if not any(map(text_of, (item.header, *item.units)))]
+    nameless = [f for f in raw.fields if f.name.startswith("column ") and not any(f.units)]
     if unused := {field.name for field in nameless if not has_cells(raw.body[field.name])}:
         raw.fields = [field for field in raw.fields if field.name not in unused]
         raw.body = raw.body.drop(columns=list(unused))
@@ -245,8 +255,7 @@ def _is_statistic(row: Row) -> bool:
     return kind_of(label) is CellType.TEXT and len(label) < 40 and label in words.STATISTIC
 
 
-def _footer_start(raw: RawTable) -> int:
-    body = raw.body
+def _footer_start(raw: RawTable, body: pd.DataFrame) -> int:
     offset = max(len(body) - _LONGEST_FOOTER, 0)
     if raw.key and kind_of(body[raw.key[0]].iloc[-1]) is raw.key[1]:
         last = body.iloc[-1].tolist()
