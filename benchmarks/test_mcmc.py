@@ -37,6 +37,19 @@ def test_speed(race, side):
     race(work, side, seconds, target=20, aim=40, rounds=3, self_timed=True)
 
 
+@pytest.mark.filterwarnings("ignore::fastimpute.FillWarning")
+def test_most_cells_missing(figure):
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(1461, 3)).cumsum(axis=0) @ rng.normal(size=(3, 30))
+    table = pd.DataFrame(walks + rng.normal(size=walks.shape))
+    few, most = (
+        best_time(lambda gappy=gappy: impute(gappy, "mcmc", random_state=0, n_jobs=1), 3)
+        for gappy in (hide(table, 0, rate=0.3), hide(table, 0, rate=0.8))
+    )
+    work = "mcmc on 1,461 × 30 with 80% missing, against 30%"
+    figure(work, f"{most / few:.1f} times as long", "at most 10, aim 3")
+
+
 @pytest.mark.filterwarnings("ignore:Column .* is categorical")
 def test_a_table_with_labels(figure):
     rng = np.random.default_rng(0)

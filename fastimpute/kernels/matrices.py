@@ -19,7 +19,8 @@ _PARTS_BYTES = 2**28
 
 
 @helper(inline=True)
-def _add_outer(s: Any, Z: Floats, i: int, j: int, z: Any) -> Any:
+def add_outer(s: Any, Z: Floats, i: int, j: int, z: Any) -> Any:
+    """Four sums of lanes, after adding z times the four numbers from Z[i, j] on."""
     return (
         s[0] + z * item(Z, (i, j)),
         s[1] + z * item(Z, (i, j + 1)),
@@ -47,17 +48,17 @@ def add_gram(Z: Floats, rows: int, G: Floats) -> None:
             if MANY_REGISTERS and k + DOUBLES < width:
                 for i in range(rows):
                     z, z_right = load(Z, (i, k)), load(Z, (i, k + DOUBLES))
-                    tile = _add_outer(tile, Z, i, j, z)
-                    right = _add_outer(right, Z, i, j, z_right)
-                    below = _add_outer(below, Z, i, j + 4, z)
-                    below_right = _add_outer(below_right, Z, i, j + 4, z_right)
+                    tile = add_outer(tile, Z, i, j, z)
+                    right = add_outer(right, Z, i, j, z_right)
+                    below = add_outer(below, Z, i, j + 4, z)
+                    below_right = add_outer(below_right, Z, i, j + 4, z_right)
                 _add_tile(G, j, k + DOUBLES, right)
                 _add_tile(G, j + 4, k + DOUBLES, below_right)
             else:
                 for i in range(rows):
-                    tile = _add_outer(tile, Z, i, j, load(Z, (i, k)))
+                    tile = add_outer(tile, Z, i, j, load(Z, (i, k)))
                     if MANY_REGISTERS:
-                        below = _add_outer(below, Z, i, j + 4, load(Z, (i, k)))
+                        below = add_outer(below, Z, i, j + 4, load(Z, (i, k)))
             _add_tile(G, j, k, tile)
             if MANY_REGISTERS:
                 _add_tile(G, j + 4, k, below)

@@ -34,8 +34,14 @@ class Normal(NamedTuple):
 class ArrangedGaps:
     """The gaps of a table, arranged once for any number of models."""
 
-    def __init__(self, values: Floats, n_jobs: int | None = None, block_work: float = 2e8) -> None:
-        self.rows, self.places = gappy_rows(values)
+    def __init__(
+        self,
+        values: Floats,
+        n_jobs: int | None = None,
+        block_work: float = 2e8,
+        for_sums: bool = False,
+    ) -> None:
+        self.rows, self.places = gappy_rows(values, for_sums)
         self.blocks, self.n_jobs = row_blocks(self.rows, block_work), n_jobs
 
     def expect(self, H: Floats) -> tuple[Floats, Floats]:
@@ -56,10 +62,11 @@ def with_readings(values: Floats) -> Floats:
     return values if read.all() or not read.any() else values[read]
 
 
-def observed_products(values: Floats) -> Floats:
-    """The sums of products of [x, 1], with zeros in the gaps: (columns + 1, columns + 1)."""
-    Z = stored(values)[:, : values.shape[1] + 1]
-    return np.asarray(Z.T @ Z)
+def observed_products(values: Floats, gaps: ArrangedGaps) -> Floats:
+    """The sums of products of [x, 1], with zeros in the gaps, of all but the sparse rows."""
+    complete = stored(values[~np.isnan(values).any(axis=1)])
+    parts = complete, gaps.rows.Z[: gaps.rows.first_sparse]
+    return np.asarray(sum(Z.T @ Z for Z in parts))[: values.shape[1] + 1, : values.shape[1] + 1]
 
 
 def crowding_of(values: Floats) -> float:
@@ -89,14 +96,14 @@ def learn_normal(
     """
     values = with_readings(values)
     n, p = values.shape
-    gaps = ArrangedGaps(values, n_jobs)
-    observed = observed_products(values)
+    gaps = ArrangedGaps(values, n_jobs, for_sums=True)
+    observed = observed_products(values, gaps)
     readings = np.count_nonzero(~np.isnan(values), axis=0)
     if not readings.all():
         raise ValueError("Every column needs a reading to fit a normal model to.")
     crowding = crowding_of(values)
     rows = (p + 1) * crowding if ridge is None else float(ridge)
-    mean = observed[p, :p] / readings
+    mean = np.nansum(values, axis=0) / readings
     covariance = np.eye(p)
     precision = np.eye(p)
     for _ in range(max_iter):

@@ -82,7 +82,9 @@ def test_a_table_cut_into_blocks_gives_the_same_chains():
     values = related(0, 300, 4, 0.2)
     start = learn_normal(values)
     H = conditional.row_model(start.mean, start.precision)[None]
-    scatter = ObservedScatter(normal.observed_products(values), 299.0)
+    scatter = ObservedScatter(
+        normal.observed_products(values, normal.ArrangedGaps(values)).copy(), 299.0
+    )
 
     def run(gaps):
         four = chains.FourChains(gaps, H, open_limits(4), np.random.default_rng(0))
@@ -93,6 +95,48 @@ def test_a_table_cut_into_blocks_gives_the_same_chains():
     assert len(cut.blocks) > 2
     for found, expected in zip(run(cut), run(whole), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def sparse_table(seed, p):
+    """Rows with 10% to 90% missing, and a pair of twin columns."""
+    values, rng = related(seed, 600, p, 0), np.random.default_rng(seed)
+    values[:, 0] = values[:, 1]
+    values[rng.random(values.shape) < rng.uniform(0.1, 0.9, (600, 1))] = np.nan
+    return normal.with_readings(values)
+
+
+@pytest.mark.parametrize("p", [7, 8, 19])
+def test_sparse_rows_give_the_same_em_as_any(p, monkeypatch):
+    values = sparse_table(p, p)
+    assert conditional.gappy_rows(values, for_sums=True)[0].first_sparse < 400
+    found = learn_normal(values, max_iter=60, tol=0)
+    monkeypatch.setattr(conditional, "_SPARSE_MODEL_WORK", np.inf)
+    expected = learn_normal(values, max_iter=60, tol=0)
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-7)
+    np.testing.assert_allclose(found.covariance, expected.covariance, atol=1e-7)
+    np.testing.assert_allclose(found.precision.diagonal(), expected.precision.diagonal(), 1e-4)
+
+
+@pytest.mark.parametrize(("p", "block_work"), [(7, 2e8), (8, 2e8), (19, 1e5)])
+def test_sparse_rows_are_drawn_as_any(p, block_work):
+    values = sparse_table(p, p) + 1
+    models = [learn_normal(values * scale, max_iter=20) for scale in (1, 1.2, 0.8, 0.9)]
+    H = np.array([conditional.row_model(model.mean, model.precision) for model in models])
+
+    def sums(for_sums):
+        gaps = normal.ArrangedGaps(values, 1, block_work, for_sums)
+        four = chains.FourChains(gaps, H, open_limits(p), np.random.default_rng(0))
+        C, G = map(np.array, zip(*(four.draw_gaps() for _ in range(200)), strict=True))
+        C, G = C.swapaxes(1, 2), G.transpose(0, 3, 1, 2)
+        products = C[..., :p] + C[..., :p].swapaxes(2, 3) + G
+        drawn = np.concatenate([np.tril(products), C[..., p, None]], axis=3)
+        observed = normal.observed_products(values, gaps)[:p]
+        return drawn + np.column_stack([np.tril(observed[:, :p]), observed[:, p]])
+
+    found, expected = sums(for_sums=True), sums(for_sums=False)
+    sd = expected.std(axis=0)
+    assert (np.abs(found.mean(axis=0) - expected.mean(axis=0)) <= 0.45 * sd).all()
+    np.testing.assert_allclose(found.std(axis=0), sd, rtol=0.35)
 
 
 def test_parameters_are_drawn_from_the_normal_inverse_wishart():

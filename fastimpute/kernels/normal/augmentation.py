@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.matrices import add_gram, add_outer
 from fastimpute.kernels.normal.conditional import GappyRows
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
     QUAD,
@@ -28,13 +29,16 @@ from fastimpute.kernels.simd import (
     put,
     quad,
     root,
+    scratch,
     splat,
     totals,
 )
 
+_BLOCK = 64  # sparse rows, which stay in the first cache
 # The constants of the SplitMix64 generator.
 _STEP, _MIX_1, _MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+_BITS_OF_2_52 = int(np.float64(2.0**52).view(np.int64))
 _ATANH = tuple(2 / k for k in range(11, 0, -2))
 _SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(6, -1, -1))
 _COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(6, -1, -1))
@@ -48,6 +52,12 @@ def _hashed(counter: np.uint64) -> np.int64:
     return np.int64(z ^ z >> np.uint64(31))
 
 
+@helper(exact=True, inline=True)
+def _as_float(whole: int | np.int64) -> float:
+    """A whole number from 0 to 2^52. AVX2 has no instruction for this conversion."""
+    return float(np.int64(whole | _BITS_OF_2_52).view(np.float64) - 2.0**52)
+
+
 @helper(inline=True)
 def _log(u: float) -> float:
     """With u = 2^k m and m near 1, log u = k log 2 + 2 atanh((m - 1) / (m + 1))."""
@@ -56,9 +66,8 @@ def _log(u: float) -> float:
     m = np.int64(bits - (k << 52)).view(np.float64)
     s, c = (m - 1) / (m + 1), _ATANH
     t = s * s
-    return float(
-        k * math.log(2) + s * (((((c[0] * t + c[1]) * t + c[2]) * t + c[3]) * t + c[4]) * t + c[5])
-    )
+    series = ((((c[0] * t + c[1]) * t + c[2]) * t + c[3]) * t + c[4]) * t + c[5]
+    return float(_as_float(k + 64) - 64) * math.log(2) + s * series
 
 
 @helper(inline=True)
@@ -74,9 +83,9 @@ def fill_normal(key: int, start: int, stop: int, out: Floats) -> None:
     """
     for i in range(start, stop):
         bits = _hashed(np.uint64(key + i))
-        radius = np.sqrt(-2 * _log(((bits & 0xFFFFFFFF) + 0.5) * 2.0**-32))
-        angle = ((bits >> 33) + 0.5) * (math.pi * 2.0**-31)
-        sign = 1 - (bits >> 31 & 2)
+        radius = np.sqrt(-2 * _log((_as_float(bits & 0xFFFFFFFF) + 0.5) * 2.0**-32))
+        angle = (_as_float((bits >> 33) + 2**30) - 2**30 + 0.5) * (math.pi * 2.0**-31)
+        sign = -1.0 if bits & 2**32 else 1.0
         put(out, 2 * i, radius * angle * _series(_SIN, angle * angle))
         put(out, 2 * i + 1, radius * sign * _series(_COS, angle * angle))
 
@@ -126,18 +135,40 @@ def _factorise(W: Floats, columns: Ints, first: int, k: int, L: Floats) -> None:
         row += a
 
 
+@helper(inline=True)
+def _solve(L: Floats, y: int, k: int, x: Floats, first: int) -> None:
+    """Turn the k entries of x from `first` on into L⁻ᵀ(L⁻¹b + x). b is in L, from `y` on."""
+    a = row = 0
+    while a < k:
+        rest, c = quad(L, y + a), 0
+        while c < a:
+            rest, c = rest - quad(L, row + c) * quad(L, y + c), after(c)
+        put(L, QUAD * (y + a), rest * quad(L, row + a))
+        a = after(a)
+        row += a
+    while a > 0:
+        row, a = row - a, a - 1
+        rest = quad(L, y + a) + quad(x, first + a)
+        c = a + 1
+        below = row + 2 * a + 1
+        while c < k:
+            rest, c = rest - quad(L, below) * quad(x, first + c), after(c)
+            below += c
+        put(x, QUAD * (first + a), rest * quad(L, row + a))
+
+
 @helper()
 def draw_gaps(
     rows: GappyRows, start: int, stop: int, models: RowModels, x: Floats, L: Floats
 ) -> None:
     """Turn standard normal x (gaps, chains) into L⁻ᵀ(L⁻¹b + x) for the rows `start:stop`."""
-    (Z, starts, columns, repeats), (H, W) = rows, models
+    (Z, starts, columns, repeats, _), (H, W) = rows, models
     q, y = Z.shape[1], len(L) - len(H)
     for r in range(start, stop):
         first, k = item(starts, r), item(starts, r + 1) - item(starts, r)
         if r == start or not repeats[r]:
             _factorise(W, columns, first, k, L)
-        a = row = 0
+        a = 0
         while a < k:
             s0 = s1 = s2 = s3 = splat(0.0)
             h, c = item(columns, first + a) * QUAD * q, 0
@@ -146,26 +177,94 @@ def draw_gaps(
                 s0, s1 = s0 + z * load(H, place), s1 + z * load(H, place + q)
                 s2, s3 = s2 + z * load(H, place + 2 * q), s3 + z * load(H, place + 3 * q)
                 c = after(c)
-            rest, c = totals(s0, s1, s2, s3), 0
-            while c < a:
-                rest, c = rest - quad(L, row + c) * quad(L, y + c), after(c)
-            put(L, QUAD * (y + a), rest * quad(L, row + a))
+            put(L, QUAD * (y + a), totals(s0, s1, s2, s3))
             a = after(a)
-            row += a
-        while a > 0:
-            row, a = row - a, a - 1
-            rest = quad(L, y + a) + quad(x, first + a)
-            c = a + 1
-            below = row + 2 * a + 1
-            while c < k:
-                rest, c = rest - quad(L, below) * quad(x, first + c), after(c)
-                below += c
-            put(x, QUAD * (first + a), rest * quad(L, row + a))
+        _solve(L, y, k, x, first)
+
+
+@helper()
+def _by_covariance(models: RowModels, L: Floats) -> tuple[Floats, Floats, Floats]:
+    """T, for which [noise, 1] T is [x, 1] with x ~ N(μ, Σ), and Σ, both laid out as H; Σ as W."""
+    (H, W), p = models, len(models.H)
+    y, x, covariance = len(L) - p, np.empty((p, QUAD)), np.empty(W.shape)
+    both = scratch((2 * p + 1) * QUAD, p + 1).reshape((2 * p + 1, QUAD, H.shape[2]))
+    _factorise(W, np.arange(p), integer(0), p, L)
+    for row in range(len(both)):  # solve for unit noise, then for b = Wμ, then for unit b
+        for a in range(p):
+            for chain in range(QUAD):
+                x[a, chain] = a == row
+                L[y + a, chain] = H[a, chain, p] if row == p else a == row - p - 1
+        _solve(L, y, p, x, integer(0))
+        for chain in range(QUAD):
+            both[row, chain, p] = row == p
+            for a in range(p):
+                both[row, chain, a] = x[a, chain]
+                covariance[max(row - p - 1, 0), a, chain] = x[a, chain]
+    return both[: p + 1], both[p + 1 :], covariance
+
+
+@helper()
+def _add_sparse_rows(
+    rows: GappyRows, start: int, stop: int, models: RowModels, key: int, L: Floats, C: Floats
+) -> None:
+    """Draw rows that are listed by their readings o, and add their Σ x xᵀ to C + Cᵀ.
+
+    A draw x from N(μ, Σ) becomes one given the readings by adding Σ_·o Σ_oo⁻¹ (z_o - x_o).
+    """
+    (Z, starts, columns, repeats, _), (p, _, q) = rows, C.shape
+    T, S, covariance = _by_covariance(models, L)
+    y, weights = len(L) - p, np.empty((p, QUAD))
+    noise = np.empty((_BLOCK // 4, p * QUAD * 4))
+    X = scratch(QUAD * _BLOCK, q).reshape((QUAD, _BLOCK, q))
+    grams = scratch(QUAD * q, q).reshape((QUAD, q, q))
+    for top in range(start, stop, _BLOCK):
+        count = min(_BLOCK, stop - top)
+        fill_normal(key + 2 * p * (top - start), integer(0), noise.size // 2, noise)
+        for chain in range(QUAD):
+            for i in range(0, count, 4):
+                for c in range(0, q, DOUBLES):
+                    mean = load(T, (p, chain, c))
+                    tile = (mean, mean, mean, mean)
+                    for a in range(c, p):  # T is triangular
+                        place = (a * QUAD + chain) * 4
+                        tile = add_outer(tile, noise, i // 4, place, load(T, (a, chain, c)))
+                    for a in range(4):
+                        put(X, (chain, i + a, c), tile[a])
+        for i in range(count):
+            first = item(starts, top + i)
+            k, a = item(starts, top + i + 1) - first, 0
+            while a < k:
+                j = item(columns, first + a)
+                for chain in range(QUAD):
+                    put(L, (y + a, chain), item(Z, (top + i, j)) - item(X, (chain, i, j)))
+                    put(weights, (a, chain), 0.0)
+                a = after(a)
+            if i == 0 or not repeats[top + i]:
+                _factorise(covariance, columns, first, k, L)
+            _solve(L, y, k, weights, integer(0))
+            for c in range(0, q, DOUBLES):
+                x0, x1 = load(X, (0, i, c)), load(X, (1, i, c))
+                x2, x3, a = load(X, (2, i, c)), load(X, (3, i, c)), 0
+                while a < k:
+                    j = item(columns, first + a)
+                    x0 += item(weights, (a, 0)) * load(S, (j, 0, c))
+                    x1 += item(weights, (a, 1)) * load(S, (j, 1, c))
+                    x2 += item(weights, (a, 2)) * load(S, (j, 2, c))
+                    x3 += item(weights, (a, 3)) * load(S, (j, 3, c))
+                    a = after(a)
+                for chain, x in enumerate((x0, x1, x2, x3)):
+                    put(X, (chain, i, c), x)
+        for chain in range(QUAD):
+            add_gram(X[chain], count, grams[chain])
+    for chain in range(QUAD):
+        for a in range(p):
+            for b in range(a, p + 1):
+                C[a, chain, b] += grams[chain, a, b] / (2 if a == b else 1)
 
 
 @helper()
 def add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: DrawSums) -> None:
-    (Z, starts, columns, _), (C, G) = rows, sums
+    (Z, starts, columns, _, _), (C, G) = rows, sums
     q = Z.shape[1]
     for r in range(start, stop):
         first = a = item(starts, r)
@@ -190,7 +289,7 @@ def gap_moments(
     rows: GappyRows, start: int, stop: int, models: RowModels, out: Floats, L: Floats
 ) -> None:
     """Write each gap's mean and variance under each model to `out` (2, gaps, chains), all zeros."""
-    _, starts, _, repeats = rows
+    _, starts, _, repeats, _ = rows
     means = out[0]
     variances = out[1]
     y = len(L) - len(models.H)
@@ -362,7 +461,11 @@ def augment(
     drawn, once. L comes from `factor_room`, and `room` is (2, p, padded).
     """
     x, old = fills[0], fills[-1]
+    sparse, end = max(start, rows.first_sparse), stop
+    stop = max(start, min(stop, rows.first_sparse))
     for step in range(max(len(trace), 1)):
+        if sparse < end:
+            _add_sparse_rows(rows, sparse, end, models, int(rng.random() * 2**62), L, sums.C)
         fill_normal(key + 2 * len(x) * step, 2 * rows.starts[start], 2 * rows.starts[stop], x)
         draw_gaps(rows, start, stop, models, x, L)
         for r in range(start, stop if len(limits) else start):

@@ -26,17 +26,23 @@ from fastimpute.kernels.simd import (
     whole_lanes,
 )
 
+# Solving for k gaps costs k³. In those units, solving for the readings costs this much more, times
+# p² for each row and p³ for each model.
+_SPARSE_ROW_WORK, _SPARSE_MODEL_WORK = 1, 20
+
 
 class GappyRows(NamedTuple):
     """Rows Z with a gap, alike ones together. Row r lacks `columns[starts[r]:starts[r + 1]]`.
 
     `repeats` marks a row with the gaps of the one before, which can share its factorisation.
+    From `first_sparse` on, `columns` lists a row's readings instead, since they are fewer.
     """
 
     Z: Floats
     starts: Ints
     columns: Ints
     repeats: Bools
+    first_sparse: int
 
 
 def stored(values: Floats) -> Floats:
@@ -48,18 +54,26 @@ def stored(values: Floats) -> Floats:
     return Z
 
 
-def gappy_rows(values: Floats) -> tuple[GappyRows, Ints]:
-    """Arrange the gappy rows. Also returns the place of each gap among the NaNs, row by row."""
-    missing = np.isnan(values)
+def gappy_rows(values: Floats, for_sums: bool = False) -> tuple[GappyRows, Ints]:
+    """Arrange the gappy rows. Also returns the place of each gap among the NaNs, row by row.
+
+    Rows are listed by their readings only `for_sums`, which need no single gap's value.
+    """
+    missing, p = np.isnan(values), values.shape[1]
     counts, patterns = np.count_nonzero(missing, axis=1), np.packbits(missing, axis=1)
     order = np.lexsort((*patterns.T, counts))[len(counts) - np.count_nonzero(counts) :]
+    saving = counts**3.0 - (p - counts) ** 3.0 - _SPARSE_ROW_WORK * p**2
+    is_sparse = (saving > 0) & for_sums & (saving.clip(0).sum() > _SPARSE_MODEL_WORK * p**3)
+    missing[is_sparse] ^= True
+    counts[is_sparse] = p - counts[is_sparse]
     starts = np.append(0, np.cumsum(counts[order]))
     repeats = np.zeros(len(order), bool)
     repeats[1:] = (patterns[order[1:]] == patterns[order[:-1]]).all(axis=1)
-    columns = np.flatnonzero(missing[order]) % max(values.shape[1], 1)
+    columns = np.flatnonzero(missing[order]) % max(p, 1)
     first = np.cumsum(counts) - counts
     places = np.repeat(first[order] - starts[:-1], counts[order]) + np.arange(len(columns))
-    return GappyRows(stored(values[order]), starts, columns, repeats), places
+    first_sparse = len(order) - int(is_sparse.sum())
+    return GappyRows(stored(values[order]), starts, columns, repeats, first_sparse), places
 
 
 def row_model(mean: Floats, precision: Floats) -> Floats:
@@ -133,6 +147,18 @@ def add_products(
         a = after(a)
 
 
+@helper(inline=True)
+def _invert(H: Floats, columns: Ints, first: int, k: int, L: Floats, V: Floats) -> None:
+    """Factorise, and then find V = W_mm⁻¹ from Lᵀ V = L⁻¹."""
+    factorise(H, columns, first, k, L)
+    for a in range(k - 1, -1, -1):
+        for b in range(k - 1, a - 1, -1):
+            rest, c = L[a, a] if a == b else 0.0, a + 1
+            while c < k:
+                rest, c = rest - L[c, a] * V[c, b], after(c)
+            V[a, b] = V[b, a] = rest * L[a, a]
+
+
 @kernel()
 def _expect(
     rows: GappyRows,
@@ -144,18 +170,12 @@ def _expect(
     L: Floats,
     V: Floats,
 ) -> None:
-    Z, starts, columns, repeats = rows
+    Z, starts, columns, repeats, _ = rows
     means, variances, C, G = out[0], out[1], sums[0], sums[1]
     for r in range(start, stop):
         first, k = starts[r], starts[r + 1] - starts[r]
         if r == start or not repeats[r]:
-            factorise(H, columns, first, k, L)
-            for a in range(k - 1, -1, -1):  # V = W_mm⁻¹, from Lᵀ V = L⁻¹
-                for b in range(k - 1, a - 1, -1):
-                    rest, c = L[a, a] if a == b else 0.0, a + 1
-                    while c < k:
-                        rest, c = rest - L[c, a] * V[c, b], after(c)
-                    V[a, b] = V[b, a] = rest * L[a, a]
+            _invert(H, columns, first, k, L, V)
         a = 0
         while a < k:
             put(means, first + a, 0.0)
@@ -170,6 +190,26 @@ def _expect(
         add_products(Z, r, columns, first, k, means, C, G)
 
 
+@kernel()
+def _expect_sparse(rows: GappyRows, start: int, stop: int, H: Floats, B: Floats) -> None:
+    """With H = [-Σ, μ] and v = Σ_oo⁻¹ (z_o - μ_o), add [v, 1] [v, 1]ᵀ - Σ_oo⁻¹ to B."""
+    (Z, starts, columns, repeats, _), p = rows, len(H)
+    L, V, v = np.empty(H.shape), np.empty((p, p)), np.empty(p)
+    for r in range(start, stop):
+        first, k = starts[r], starts[r + 1] - starts[r]
+        if r == start or not repeats[r]:
+            _invert(H, columns, first, k, L, V)
+        for a in range(k):
+            j, v[a] = columns[first + a], 0.0
+            for b in range(k):
+                v[a] += V[a, b] * (Z[r, columns[first + b]] - H[columns[first + b], p])
+            B[j, p] = B[p, j] = B[j, p] + v[a]
+            for b in range(a + 1):
+                i = columns[first + b]
+                B[j, i] = B[i, j] = B[j, i] + v[a] * v[b] - V[a, b]
+        B[p, p] += 1
+
+
 def row_blocks(rows: GappyRows, work: float) -> list[tuple[int, int]]:
     """Ranges of rows that each take about `work` operations."""
     k = np.diff(rows.starts).astype(np.float64)
@@ -182,9 +222,17 @@ def expect(rows: GappyRows, block: tuple[int, int], H: Floats, out: Floats) -> F
     """Write the mean and variance of a block's gaps to `out` (2, gaps).
 
     Returns what the gaps are expected to add to the sums of products of [x, 1], (p + 1, p + 1).
+    Sparse rows add their readings' products too: their expected x is μ + Σ v.
     """
-    p, q = H.shape
+    (p, q), sparse = H.shape, min(max(rows.first_sparse, block[0]), block[1])
     sums = aligned_zeros(2, q, q)
-    _expect(rows, *block, H, out, sums, np.zeros((p + 1, q)), np.empty((p, p)))
+    _expect(rows, block[0], sparse, H, out, sums, np.zeros((p + 1, q)), np.empty((p, p)))
     half = (sums[0] + sums[1])[: p + 1, : p + 1]
-    return np.asarray(half + half.T - np.diag(sums[1].diagonal()[: p + 1]))
+    added = half + half.T - np.diag(sums[1].diagonal()[: p + 1])
+    if sparse < block[1]:
+        T, B = np.eye(p + 1), np.zeros((p + 1, p + 1))
+        T[:p] = np.linalg.solve(-H[:, :p], np.column_stack([np.eye(p), H[:, p]]))
+        _expect_sparse(rows, sparse, block[1], np.column_stack([-T[:p, :p], T[:p, p]]), B)
+        added += T @ B @ T.T
+        added[:p, :p] += B[p, p] * T[:p, :p]
+    return np.asarray((added + added.T) / 2)

@@ -150,8 +150,10 @@ class _Chains:
         seed: int,
         n_jobs: int | None,
     ) -> None:
-        (n, p), observed = values.shape, observed_products(values)
-        gaps = ArrangedGaps(values, n_jobs, _BLOCK_WORK)
+        n, p = values.shape
+        gaps = ArrangedGaps(values, n_jobs, _BLOCK_WORK, for_sums=bool(np.isinf(limits).all()))
+        observed = observed_products(values, gaps).copy()
+        observed[p, p] = n
         observed[range(p), range(p)] += start.prior_scale
         # A column's regression on the others uses up p - 1 degrees of freedom. Unless they are
         # taken off, bounds are too narrow; but a Wishart draw needs more of them than columns.
@@ -159,6 +161,7 @@ class _Chains:
         self.scatter = ObservedScatter(observed, float(max(df, p + 1)))
         k = np.diff(gaps.rows.starts).astype(np.float64)
         work = k @ (k * k / 4 + 4 * whole_lanes(p + 1) + 100) + p**3 + 1000
+        work += (len(k) - gaps.rows.first_sparse) * p**2
         self.at_once = max(int(_WORK_AT_ONCE / work), 1)
         rng = np.random.default_rng(seed)
         # Starts lie further apart than the posterior is wide, so agreement means something.
@@ -195,16 +198,17 @@ def sample_posterior(
     wanted = max(schedule.n_kept, min(_KEPT, _KEPT_CELLS // (start.precision.size + 1)))
     kept = -(-wanted // schedule.n_chains)
     steps = schedule.n_steps or max(_FIRST_STEPS, 10 * kept)
-    if done := schedule.burn_in:
-        chains.run(done)
-    for _ in range(1 if schedule.n_steps else 1 + _DOUBLINGS):
-        traces, models = chains.run(steps, min(kept, steps))
-        r_hat = split_r_hat(traces).max(axis=0)
-        done = done + steps
-        steps = 2 * steps
-        if r_hat.max(initial=1) < _GOOD_ENOUGH:
+    if schedule.burn_in:
+        chains.run(schedule.burn_in)
+    traces, models = chains.run(steps, min(kept, steps))
+    for _ in range(0 if schedule.n_steps else _DOUBLINGS):
+        if split_r_hat(traces).max(initial=1) < _GOOD_ENOUGH:
             break
-    return Sample(np.concatenate(models), r_hat, done)
+        later_traces, later_models = chains.run(traces.shape[1], kept)
+        traces = np.hstack([traces, later_traces])
+        models = [*models, *later_models][1::2]
+    r_hat = split_r_hat(traces).max(axis=0)
+    return Sample(np.concatenate(models), r_hat, schedule.burn_in + traces.shape[1])
 
 
 def posterior_fills(
