@@ -45,7 +45,10 @@ class Model(Generic[Fitted]):
         raise NotImplementedError
 
     def estimate(self, fitted: Fitted, table: StandardTable) -> Fills:
-        """Fill the gaps. Many threads may call this at once, so it changes nothing."""
+        """Fill the gaps. Many threads may call this at once, so it changes nothing.
+
+        If the axis has seams, it starts again from 0 at each, and no fill may look across one.
+        """
         raise NotImplementedError
 
     def learn_and_estimate(self, table: StandardTable) -> tuple[Fitted, Fills]:

@@ -8,8 +8,8 @@ import numpy as np
 from fastimpute.kernels.anchored.factors import POWERS, FactorPlan, fill_factors
 from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.gaps import interpolated
-from fastimpute.tables.table import StandardTable
+from fastimpute.tables.gaps import interpolate
+from fastimpute.tables.table import StandardTable, Table
 from fastimpute.tables.words import WATER_LEVEL, WEATHER
 
 TREND = 2  # the first factors: time and its logarithm
@@ -49,7 +49,8 @@ class Factors:
         """
         drivers = as_array(table.values[:, self.drivers])
         if len(self.drivers) and table.ordered:
-            drivers = interpolated(drivers, table.axis.at)
+            spans = Table(drivers, table.axis).spans
+            drivers[spans.rows, spans.columns] = interpolate(drivers, table.axis.at, spans)
         return self.of_drivers(np.nan_to_num(drivers), table.axis)
 
     def of_drivers(self, drivers: Floats, axis: Axis) -> Floats:

@@ -35,15 +35,26 @@ class Spline(_Stateless):
     needs_order = True
 
     def estimate(self, fitted: None, table: StandardTable) -> Fills:
-        from scipy.interpolate import CubicSpline
+        """One tridiagonal system gives the curvature at the readings of every column and site."""
+        from scipy.linalg.lapack import dptsv
 
-        at, fills = table.axis.at, np.full_like(table.values, np.nan)
-        for j, missing in enumerate(table.missing.T):
-            if missing.any() and np.count_nonzero(~missing) > 1:
-                readings = table.values[~missing, j]
-                spline = CubicSpline(at[~missing], readings, bc_type="natural", extrapolate=False)
-                fills[missing, j] = spline(at[missing])
-        return Fills(*table.gaps, fills[table.missing])
+        is_read, fills = ~table.missing.T, np.full(len(table.gaps[0]), np.nan)
+        inner = (table.spans.before >= 0) & (table.spans.after >= 0)
+        if not inner.any():
+            return Fills(*table.gaps, fills)
+        columns, rows = is_read.nonzero()
+        x, y = table.axis.at[rows], table.values.T[is_read]
+        is_joined = (np.diff(columns) == 0) & (np.diff(table.axis.site_of[rows]) == 0)
+        h = np.where(is_joined, np.diff(x), 1.0)
+        bends = np.r_[False, is_joined[:-1] & is_joined[1:], False]  # the ends are straight
+        diagonal, turns = np.r_[1, 2 * (h[:-1] + h[1:]), 1], np.r_[0, np.diff(np.diff(y) / h), 0]
+        curvature = dptsv(diagonal, h * (bends[:-1] & bends[1:]), turns * bends)[2]
+        rows, columns = table.gaps[0][inner], table.gaps[1][inner]
+        i = is_read.cumsum().reshape(is_read.shape)[columns, rows] - 1  # the reading before
+        b = (table.axis.at[rows] - x[i]) / h[i]
+        bow = (1 - b) * b * ((2 - b) * curvature[i] + (1 + b) * curvature[i + 1]) * h[i] ** 2
+        fills[inner] = y[i] + b * (y[i + 1] - y[i]) - bow
+        return Fills(*table.gaps, fills)
 
 
 class Mean(_Stateless):

@@ -294,3 +294,13 @@ def test_a_label_may_be_blank_at_a_whole_site(method):
     filled = fill(table, method, drivers="sky").filled
     assert filled["head"].notna().all()
     assert filled["sky"].equals(table["sky"])
+
+
+@pytest.mark.parametrize("method", ["correlation", "pls", "stepwise", "spline", "lssvm"])
+def test_a_short_site_is_filled_the_same_in_any_company(method):
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(60, 20, 2)).cumsum(axis=1) @ rng.normal(size=(2, 4))
+    samples = np.where(rng.random(walks.shape) < 0.2, np.nan, walks + rng.normal(size=walks.shape))
+    imputer = make_imputer(method, drivers=[0], random_state=0).fit(samples)
+    together = imputer.transform(samples)
+    np.testing.assert_allclose(imputer.transform(samples[::-3]), together[::-3], atol=1e-9)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.interpolate import CubicSpline
 from sklearn.impute import KNNImputer
 
 from fastimpute import impute
@@ -126,3 +127,17 @@ def test_rows_in_no_order_say_nothing_about_each_other(method):
         stream = imputer.stream()
         np.testing.assert_allclose([stream.push(row) for row in gappy.to_numpy()], filled)
     assert impute(gappy.y, method, ordered=False).filled[2] == pytest.approx(gappy.y.mean())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_spline_is_scipys_natural_one_on_any_axis(seed):
+    rng = np.random.default_rng(seed)
+    at = 1e4 + rng.exponential(size=40).cumsum()
+    values = rng.normal(size=(40, 6))
+    values[rng.random(values.shape) < [0, 0.1, 0.3, 0.5, 0.8, 0.9]] = np.nan
+    values[[0, -1]] = rng.normal(size=(2, 6))
+    filled = impute(pd.DataFrame(values, at), "spline", limits=(-1e9, 1e9)).filled
+    for j, column in enumerate(values.T):
+        read = ~np.isnan(column)
+        expected = CubicSpline(at[read], column[read], bc_type="natural")(at)
+        np.testing.assert_allclose(filled[j], expected, atol=1e-9)

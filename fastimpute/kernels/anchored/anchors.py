@@ -114,10 +114,13 @@ def _read_side(
         return Side(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     (at, values, sd), (inputs, coef, m, size, places, room) = work, model
     rows = end + 1 if step < 0 else len(at) - end
-    read = 0
+    read, is_inside, previous = 0, True, -np.inf
     width = values.shape[1]
     for k in range(WINDOW):
-        read |= ((item(sd, (end + min(k, rows - 1) * step, j)) == 0) & (k < rows)) << k
+        row = end + min(k, rows - 1) * step
+        is_inside &= step * item(at, row) > previous  # the axis starts again with each site
+        previous = step * item(at, row)
+        read |= ((item(sd, (row, j)) == 0) & is_inside) << k
     n = set_bits(read)
     for k in range(WINDOW):  # a lane for each reading; spare lanes repeat the end
         away, read = lowest_bit(read) % 64 * step, read & (read - 1)

@@ -49,6 +49,8 @@ def fill_factors(
                     k += 1
         for m in range(len(plan.memories)):
             gain = 1.0 - np.exp((previous - at[i]) / plan.memories[m])
+            if i and at[i] <= previous:  # another site begins
+                gain = 1.0
             for d in range(drivers.shape[1]):
                 means[m, d] += gain * (drivers[i, d] - means[m, d])
                 out[i, k] = means[m, d]

@@ -121,7 +121,8 @@ class Correlation(FillMethod[CorrelationFit]):
         self, fitted: CorrelationFit, table: StandardTable, work: WorkingTable, pieces: list[Ints]
     ) -> Fills:
         tiers = fitted.tiers
-        fills = fill_by_tiers(tiers, work, pieces, self._core(fitted), self.n_jobs)
+        is_one_site = not len(table.axis.seams)
+        fills = fill_by_tiers(tiers, work, pieces, self._core(fitted), self.n_jobs, is_one_site)
         estimate = normal_fills(table.gaps, fills.values, fills.variances, self.level)
         estimate.per_gap = functools.partial(
             _inputs_of, fills, table.gaps[1], tiers.steps, tiers.training.neighbours, table.columns

@@ -175,16 +175,24 @@ class _Run:
         outcomes = _in_groups(estimate, batches, self.n_jobs if self.core is None else 1)
         for added in _in_groups(commit, outcomes, self.n_jobs):
             self.added += added
-        self.ranking = self.tiers.rank(self.added)
         return True
 
 
 def fill_by_tiers(
-    tiers: Tiers, work: WorkingTable, pieces: list[Ints], core: Core | None, n_jobs: int | None
+    tiers: Tiers,
+    work: WorkingTable,
+    pieces: list[Ints],
+    core: Core | None,
+    n_jobs: int | None,
+    is_one_site: bool = True,
 ) -> TierFills:
-    """Fill the table in place, and use up the pieces. Gaps that no tier reaches are NaN."""
+    """Fill the table in place, and use up the pieces. Gaps that no tier reaches are NaN.
+
+    Fills count toward the correlations only in one site, so that no site depends on its company.
+    """
     run = _Run(tiers, work, pieces, core, n_jobs)
     for tier in range(len(tiers.steps)):
         while run.pending and run.sweep(tier):
-            pass
+            if is_one_site:
+                run.ranking = tiers.rank(run.added)
     return run.fills

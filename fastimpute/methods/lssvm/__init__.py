@@ -1,11 +1,12 @@
 """LS-SVM along a profile: each column is filled from its own readings."""
 
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, as_array
+from fastimpute.kernels.policy import as_array
 from fastimpute.kernels.svm.profiles import Profile
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.base import FillMethod
@@ -104,18 +105,19 @@ class LSSVM(FillMethod[LSSVMProfiles]):
         return fitted
 
     def estimate(self, fitted: LSSVMProfiles, table: StandardTable) -> Fills:
-        profile, checked = _profile(table), self.long_gaps == "checked"
         wavelet = self.denoise if isinstance(self.denoise, str) else "db4"
+        checked, fills = self.long_gaps == "checked", np.empty((2, *table.values.shape))
 
-        def fill(j: int) -> tuple[Floats, Floats]:
-            y = as_array(table.values[:, j])
+        def fill(rows: slice, profile: Profile, j: int) -> None:
+            y = as_array(table.values[rows, j])
             smooth = denoised(y, profile.at, wavelet) if self.denoise else y
-            return fill_column(profile, y, smooth, fitted.models[j], checked)
+            found = fill_column(profile, y, smooth, fitted.models[j], checked)
+            fills[:, rows, j][:, np.isnan(y)] = found
 
-        by_column = run_tasks(fill, range(len(table.columns)), self._threads(table))
-        values, variances = np.empty((2, len(table.gaps[1])))
-        order = np.argsort(table.gaps[1], kind="stable")
-        values[order], variances[order] = map(np.concatenate, zip(*by_column, strict=True))
+        sites = [(rows, _profile(table, rows)) for rows in starmap(slice, pairwise(table.starts))]
+        tasks = [(*site, j) for site in sites for j in range(len(table.columns))]
+        run_tasks(lambda task: fill(*task), tasks, self._threads(table))
+        values, variances = fills[:, table.missing]
         estimate = normal_fills(table.gaps, values, variances, self.level)
         estimate.per_column = self._diagnostics(fitted, table)
         return estimate
@@ -136,15 +138,16 @@ class LSSVM(FillMethod[LSSVMProfiles]):
         return dict(zip(names, rows.T, strict=False))
 
 
-def _profile(table: StandardTable) -> Profile:
+def _profile(table: StandardTable, rows: slice = slice(None)) -> Profile:
     """Positions and layers. A layer's label is one indicator each; its gaps take the nearest."""
-    at, layers = as_array(table.axis.at), [np.empty((len(table.values), 0))]
+    at, values = as_array(table.axis.at[rows]), table.values[rows]
+    layers = [np.empty((len(at), 0))]
     for j in table.is_driver.nonzero()[0]:
-        read = np.flatnonzero(~table.missing[:, j])
+        read = np.flatnonzero(~np.isnan(values[:, j]))
         column = np.zeros(len(at))
         if len(read):
             middles = (at[read[1:]] + at[read[:-1]]) / 2
-            column = table.values[read[np.searchsorted(middles, at)], j]
+            column = values[read[np.searchsorted(middles, at)], j]
         labels = np.arange(table.n_labels[j])
         layers.append(column[:, None] == labels if len(labels) else column[:, None])
     return Profile(at, as_array(np.concatenate(layers, axis=1)))

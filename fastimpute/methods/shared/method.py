@@ -14,7 +14,7 @@ from fastimpute.methods.base import FillMethod, Model
 from fastimpute.methods.shared.learning import learn_short_series
 from fastimpute.methods.shared.model import ShortSeriesModel
 from fastimpute.tables.axis import Axis
-from fastimpute.tables.fills import FALLBACK, PLAIN_SOURCES, WEAK, Fills, HeldOut, unfilled
+from fastimpute.tables.fills import FALLBACK, PLAIN_SOURCES, WEAK, Fills, HeldOut
 from fastimpute.tables.gaps import Variogram
 from fastimpute.tables.table import StandardTable
 
@@ -110,10 +110,10 @@ class SharedModel(Model[SharedFit]):
 
     def _by_method(self, fitted: SharedFit, table: StandardTable) -> Fills:
         centred, means, units = _centred(table, fitted)
-        if not self.method.uses_axis or not len(table.gaps[0]):
-            fills = self.method.estimate(fitted.by_method, centred)
-        else:
-            fills = self._site_by_site(fitted, centred, table)
+        if self.method.uses_axis:  # each site starts at 0
+            at = centred.axis.at - table.by_row(centred.axis.at[table.starts[:-1]])
+            centred = replace(centred, axis=Axis(at, "rows", seams=table.axis.seams), ordered=True)
+        fills = self.method.estimate(fitted.by_method, centred)
         shift, unit = means[table.gap_places], units[fills.columns]
         for name, part in fills.arrays(("values", "lower", "upper", "draws")).items():
             setattr(fills, name, shift + unit * part)
@@ -123,23 +123,6 @@ class SharedModel(Model[SharedFit]):
         if not self.method.uses_axis:  # its fallback knew no order
             fills.values[fills.source == FALLBACK] = np.nan
         return fills
-
-    def _site_by_site(
-        self, fitted: SharedFit, centred: StandardTable, table: StandardTable
-    ) -> Fills:
-        fills = unfilled(*table.gaps)
-        notes: list[str] = []
-        cuts = np.searchsorted(fills.rows, table.starts)
-        for site in np.unique(table.gap_places[0]).tolist():
-            rows = slice(*table.starts[site : site + 2])
-            axis = Axis(centred.axis.at[rows] - centred.axis.at[rows.start], "rows")
-            alone = replace(centred, values=centred.values[rows], axis=axis, ordered=True)
-            found = self.method.estimate(fitted.by_method, alone)
-            found.names = (*PLAIN_SOURCES, self.method.name)
-            fills.put(slice(*cuts[site : site + 2]), found)
-            fills.per_column = fills.per_column or found.per_column
-            notes += found.notes
-        return replace(fills, notes=list(dict.fromkeys(notes)))
 
 
 def _centred(table: StandardTable, fitted: SharedFit) -> tuple[StandardTable, Floats, Floats]:
