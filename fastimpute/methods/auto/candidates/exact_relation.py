@@ -5,7 +5,7 @@ With so few rows the other candidates shrink such a relation away, and validatio
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -15,6 +15,7 @@ from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace
 from fastimpute.tables.normal import normal_quantile
+from fastimpute.tables.table import StandardTable
 
 
 class LinearRelation(NamedTuple):
@@ -60,6 +61,24 @@ def _relation(
     return None
 
 
+def _relations(table: StandardTable) -> Iterator[tuple[int, LinearRelation]]:
+    """Each column that has a relation.
+
+    No choice of inputs leaves less than all of them do in the complete rows, which rules out most.
+    """
+    numbers = np.flatnonzero(table.n_labels == 0)
+    most = 1.0 if len(table.values) < tuning.FEWEST_ROWS else tuning.EXACT
+    X = table.values[:, numbers]
+    complete = X[~np.isnan(X).any(axis=1)]
+    complete = complete - complete.sum(axis=0) / max(len(complete), 1)
+    sizes, axes = np.linalg.eigh(complete.T @ complete)
+    least_left = 1 / (axes**2 / np.maximum(sizes, 1e-100)).sum(axis=1)
+    for j in numbers[least_left <= most * np.nansum(X**2, axis=0) + 1e-9].tolist():
+        others = numbers[table.origin[numbers] != table.origin[j]]
+        if found := _relation(table.values, j, others, most):
+            yield j, found
+
+
 @dataclass
 class ExactRelation(Candidate):
     prior = 1000.0
@@ -71,17 +90,12 @@ class ExactRelation(Candidate):
     @classmethod
     def applies(cls, work: Workspace) -> bool:
         rows, width = work.table.values.shape
-        return rows <= tuning.SMALL_TABLE and 1 < width <= tuning.SMALL_TABLE
+        is_small = rows <= tuning.SMALL_TABLE and 1 < width <= tuning.SMALL_TABLE
+        return is_small and any(_relations(work.table))
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:
-        table, relations = work.table, {}
-        is_number = table.n_labels == 0
-        alone = len(table.values) < tuning.FEWEST_ROWS
-        for j in np.flatnonzero(is_number).tolist():
-            others = np.flatnonzero(is_number & (table.origin != table.origin[j]))
-            if found := _relation(table.values, j, others, 1.0 if alone else tuning.EXACT):
-                relations[j] = found
+        relations = dict(_relations(work.table))
         return cls(relations) if relations or work.weights is None else None
 
     def predict(self, work: Workspace) -> Prediction:
