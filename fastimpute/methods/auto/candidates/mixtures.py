@@ -143,10 +143,23 @@ def _components(
     return Components(as_array(mean), precision, height, as_array(np.log2(chances)), starts)
 
 
+def _in_clusters(centres: Floats) -> Floats:
+    """The centres with close ones in one block, so that a row is near few blocks.
+
+    They are halved again and again, across the direction in which they spread most.
+    """
+    if len(centres) <= DOUBLES or not centres.size:
+        return centres
+    apart = centres - centres.mean(axis=0)
+    order = np.argsort(apart @ np.linalg.eigh(apart.T @ apart)[1][:, -1], kind="stable")
+    halves = np.split(centres[order], [len(centres) // (2 * DOUBLES) * DOUBLES])
+    return np.vstack([_in_clusters(half) for half in halves])
+
+
 def first_guess(rows: MixtureRows, centres: Floats, pooled: Floats) -> Components:
     """Components as wide as the whole table, at `centres` (a multiple of `DOUBLES`, numbers)."""
     blocks, p = len(centres) // DOUBLES, len(pooled)
-    mean = centres.reshape(blocks, DOUBLES, p).transpose(0, 2, 1)
+    mean = _in_clusters(centres).reshape(blocks, DOUBLES, p).transpose(0, 2, 1)
     covariance = lanes(blocks, p, p) + pooled[..., None]
     chances = lanes(blocks, rows.starts[-1]) + rows.usual_chances()
     return _components(lanes(blocks) + 1, mean, covariance, chances, rows.starts)

@@ -2,7 +2,7 @@
 
 A `Relation` predicts a sensor from the others and the clock, by trees that never saw the row's
 block. `bridging` joins that to the readings around a gap. A quick probe, `gain_of_curves`, first
-says whether the trees are worth their time. It is plain NumPy, so that a linear table never has to
+says whether the trees are worth their time. It uses no trees, so that a linear table never has to
 compile them.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from fastimpute.kernels.boosting import Boosting, encode, learn_edges
 from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
+from fastimpute.kernels.series.steps import bins_of, less_steps
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace, rough_sensors
 from fastimpute.methods.auto.candidates.bridging import (
@@ -89,30 +90,14 @@ def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
     return np.asarray(beta @ X)
 
 
-def _bins(x: Floats, count: int) -> Ints:
-    return np.sort(x, axis=None)[np.arange(1, count) * x.size // count].searchsorted(x)
-
-
 def _joint_moves(inputs: np.ndarray, y: Floats, fitted: Bools) -> Floats:
     """How the mean of y moves on a grid of two inputs, which may matter only together."""
-    cells = np.zeros(y.shape, np.int64)
-    for x in inputs[:2]:
-        cells = cells * _GRID + _bins(x, _GRID)
-    counts = np.bincount(cells.ravel(), np.tile(fitted, len(y)))
-    means = (np.bincount(cells.ravel(), (y * fitted).ravel()) / (counts + 1))[cells]
+    cells = np.zeros(y.size, np.int64)
+    for bins in bins_of(inputs[:2].reshape(-1, y.size), _GRID):
+        cells = cells * _GRID + bins
+    counts = np.bincount(cells, np.tile(fitted, len(y)))
+    means = (np.bincount(cells, (y * fitted).ravel()) / (counts + 1)).take(cells).reshape(y.shape)
     return np.asarray(means[0] - (means[1] + means[2]) / 2)
-
-
-def _less_steps(errors: Floats, features: Floats, factors: Floats, fitted: Bools) -> Floats:
-    """Take from the errors, in turn, each factor times a step function of each feature."""
-    squares, limit = factors**2 * fitted, _CLIP * np.abs(errors).mean()
-    for feature in features:
-        bins = _bins(feature, _BINS)
-        for factor, square in zip(factors, squares, strict=True):
-            pull = np.bincount(bins, errors.clip(-limit, limit) * factor * fitted)
-            steps = pull / (np.bincount(bins, square) + _SHRINKAGE * square.mean() + 1e-300)
-            errors = errors - steps[bins] * factor
-    return errors
 
 
 def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.Generator) -> float:
@@ -135,7 +120,8 @@ def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.G
     errors = moves[-1] - linear
     joint = _joint_moves(inputs, terms[-1], ~held)
     left = moves[-1] - _linear_fit(np.array([linear, joint]), moves[-1], ~held)
-    left = _less_steps(left, features, np.array([linear, np.ones(len(linear))]), ~held)
+    factors, limit = np.array([linear, np.ones(len(linear))]), _CLIP * np.abs(left).mean()
+    left = less_steps(left, features, factors, ~held, _BINS, _SHRINKAGE, limit)
     before, plain, after = (np.abs(part[held]).sum() for part in (errors, moves[-1], left))
     return float(1 - (after + 1e-300) / (min(before, plain) + 1e-300))
 
