@@ -22,13 +22,12 @@ from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Continuous
 from fastimpute.kinds.recognition import KINDS
-from fastimpute.tables.fills import FALLBACK, MARKS, NUMBERS, OBSERVED, UNFILLED, WEAK, Fills
+from fastimpute.tables.fills import FALLBACK, OBSERVED, UNFILLED, WEAK, Fills
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.text import BELOW
 
-# The arrays of `Fills`, and their columns in `cells`.
-_IN_CELLS = {name: name for name in (*NUMBERS, *MARKS)}
-_IN_CELLS |= {"values": "value", "draws": "value", "sd": "expected_error"}
+# The arrays of `Fills` that have another name in `cells`.
+_IN_CELLS = {"values": "value", "draws": "value", "sd": "expected_error"}
 
 
 def _said_of_columns(job: Job, pipeline: Pipeline, has_faults: bool) -> pd.DataFrame:
@@ -386,13 +385,15 @@ class Imputation:
                 ]
                 codes = cells["value"].map({label: code for code, label in enumerate(labels)})
                 cells = cells.assign(value=cells["value"].astype(object).mask(is_label, codes))
-        for part, name in _IN_CELLS.items():
-            if (whole := getattr(fills, part)) is not None and name in cells:
+        parts = {name: _IN_CELLS.get(name, name) for name in fills.arrays()}
+        for part, name in parts.items():
+            if name in cells:
+                whole = getattr(fills, part)
                 whole[..., places] = cells[name].to_numpy(whole.dtype)
         assert fills.places is not None
         fills.places[places] = -1  # what the method says is of its own fills
-        said = cells.drop(columns=["row", "column", "source", *_IN_CELLS.values()], errors="ignore")
-        if not said.empty:
+        said = cells.drop(columns=["row", "column", "source", *parts.values()], errors="ignore")
+        if not (said := said.dropna(axis=1, how="all")).empty:
             details = pd.concat([fills.details().drop(places), said.set_axis(places)]).sort_index()
             fills.per_gap, fills.places = partial(dict, details), None
         result = copy.copy(self)

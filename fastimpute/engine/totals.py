@@ -93,7 +93,7 @@ def unbroken(intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> Unbr
     since: Any = at - axis.at[before]
     if axis.kind == "time":  # a clock change must not move a daily row into the day before
         slack = 3600 * (axis.zone is not None and axis.step > 0.9)
-        since = pd.to_timedelta((since * SECONDS_PER_DAY + slack).round(3), "s")
+        since = pd.to_timedelta((since * SECONDS_PER_DAY + slack).round(3), "s").as_unit("ms")
     stamps = stamps.append(stamps[before] + since).rename(stamps.name)
     order = np.insert(np.arange(len(places)), before + 1, np.arange(len(places), len(stamps)))
     axis = replace(axis, at=np.append(axis.at, at)[order], seams=places[axis.seams])

@@ -57,7 +57,7 @@ def _typed(cells: pd.Series, like: pd.Series | None) -> pd.Series:
     """Numbers as numbers, and labels as the column of the new table has them."""
     if like is not None and isinstance(like.dtype, pd.CategoricalDtype):
         return pd.Series(_spelled(cells, like.cat.categories), cells.index).astype("category")
-    return cells if cells.dtype.kind == "f" else cells.astype(object).map(_number)
+    return cells if cells.dtype.kind == "f" else cells.astype(object).map(_number).infer_objects()
 
 
 def _places(at: pd.Index, sites: pd.DataFrame, now: Reading) -> pd.MultiIndex:
@@ -105,9 +105,15 @@ def _differ(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return ~np.isclose(old, new, _DIGITS_KEPT, 0, equal_nan=True)
 
 
-def _some(cells: pd.DataFrame, stamps: pd.Index) -> str:
+def _caution(
+    reading: Reading, fact: str, noun: str, cells: pd.DataFrame, stamps: pd.Index | None = None
+) -> None:
+    """Say a `fact` of some published `cells`, if there are any, and name the first."""
+    stamps = reading.table.index if stamps is None else stamps
     first = [f"{c!r} at {text_of(stamps[r])}" for r, c in cells[["row", "column"]][:3].to_numpy()]
-    return listed([*first, *[""] * (len(cells) - len(first))], 3)
+    if first:
+        some = listed([*first, *[""] * (len(cells) - len(first))], 3)
+        reading.caution(f"{fact.format(counted(len(cells), f'published {noun}'))}: {some}.")
 
 
 class Previous:
@@ -151,13 +157,13 @@ class Previous:
         else:
             rows = _places(at, body, now).factorize()[0]
             firsts = np.unique(rows, return_index=True)[1]
-            columns = {
-                name: body[name].iloc[firsts] for name in body.iloc[:, :-5] if name in now.table
-            }
-            for name, part in value.set_axis(rows).groupby(_spelled(names, now.table.columns)):
+            columns = {n: body[n].iloc[firsts] for n in body.iloc[:, :-5] if n in now.table}
+            sensors = _spelled(names, now.table.columns)
+            for name, part in value.set_axis(rows).groupby(sensors, sort=False):
                 columns[text_of(name)] = part.groupby(level=0).first().reindex(range(len(firsts)))
             table = pd.DataFrame({n: _typed(c, now.table.get(n)).array for n, c in columns.items()})
-            fields = [*now.fields, *(Field(name, name) for name in table if name not in now.table)]
+            fields = [item for item in now.fields if item.part != "column" or item.name in table]
+            fields += [Field(name, name) for name in table if name not in now.table]
             self.old = dataclasses.replace(now, fields=fields)
             self.old.replace_table(table.set_axis(at[firsts]))
         cells = body.iloc[:, -3:].set_axis(LONG_DETAILS, axis=1).assign(column=names, value=value)
@@ -195,24 +201,20 @@ class Previous:
         cells = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_CELL)
         cells = cells[cells["value"].notna() & ~cells["source"].isin(["observed", "unfilled"])]
         cells = cells.reindex(columns=cells.columns.union(_CELL, sort=False))
-        cells = cells.assign(column=_spelled(cells["column"], table.columns)).astype(
-            {"value": object}
-        )
+        self.cells = cells = cells.astype({"value": object})
+        cells["column"] = _spelled(cells["column"], table.columns)
         for name, part in cells.groupby("column"):
-            values = _typed(part["value"], table.get(name)).astype(object)
+            values = _typed(part["value"], now.table.get(name))
             is_same = name in table and (part["row"] >= 0).all()
-            if is_same and table[name].dtype.kind == "f":
-                is_same = not _differ(_at(table, part).astype(float), values.astype(float)).any()
+            if is_same and table[name].dtype.kind == values.dtype.kind == "f":
+                is_same = not _differ(_at(table, part).astype(float), values.to_numpy()).any()
             if not is_same:
                 raise ValueError(
-                    f"The list of gaps of {self.path.name} is of another run, or its fills of "
+                    f"The list of gaps of {self.path.name} is of another run, or the fills of "
                     f"{name!r} were edited. Use the output as it was written, or its table alone."
                 )
-            cells.loc[part.index, "value"] = _typed(part["value"], now.table.get(name)).astype(
-                object
-            )
+            cells.loc[part.index, "value"] = values.astype(object)
             table[name] = table[name].mask(np.isin(np.arange(len(table)), part["row"]))
-        self.cells = cells
 
     def with_history(self, now: Reading, options: ReadOptions) -> Reading:
         """The input, after the published readings that come before it: the rows before each
@@ -221,11 +223,12 @@ class Previous:
         old, table = self.old, self.old.table
         if not now.has_axis:
             return now
-        places, known = _places(table.index, table, now), _places(now.table.index, now.table, now)
         ticks, first = raw_ticks(table.index), raw_ticks(now.table.index).min()
         if now.groups:
-            firsts = known.to_frame(False).groupby(list(range(1, known.nlevels)))[0].min()
-            first = firsts.reindex(places.droplevel(0), fill_value=first).to_numpy()
+            sites = _places(now.table.index, now.table, now).to_frame(False)
+            firsts = sites.groupby(list(sites)[1:])[0].min()
+            sites = _places(table.index, table, now).droplevel(0)
+            first = firsts.reindex(sites, fill_value=first).to_numpy()
         history = table[ticks < first]
         if table.index.dtype.kind == "f" and set(old.sensors).isdisjoint(now.sensors):
             history = table
@@ -233,9 +236,7 @@ class Previous:
             raise ValueError(f"{self.path.name} has no sensor in common with the input.")
         if history.empty:
             return now
-        earlier = dataclasses.replace(
-            old, paths=[self.path], notes=[], cautions=[], how={}, codes=[]
-        )
+        earlier = dataclasses.replace(old, paths=[self.path], notes=[], cautions=[], codes=[])
         earlier.replace_table(history)
         if old.records and now.records:
             frame = old.records.frame[old.records.frame.index < now.records.frame.index.min()]
@@ -243,9 +244,7 @@ class Previous:
         whole = merge([earlier, now], options)
         whole.paths, whole.how, whole.summed = now.paths, now.how, now.summed
         whole.added = None if now.added is None else np.zeros(len(whole.table), bool)
-        whole.notes.append(
-            f"{self.path.name} supplies the history: {counted(len(history), 'row')}."
-        )
+        whole.notes.append(f"{self.path.name} gives {counted(len(history), 'row')} of history.")
         if self.is_bare:
             whole.caution(f"{self.path.name} has no sources, so its history counts as readings.")
         return whole
@@ -275,31 +274,17 @@ class Previous:
         is_read = _at(filled.marks, cells) == Mark.OBSERVED
         kept, arrived = cells[~is_read].copy(), cells[is_read]
         notes = [f"Kept {counted(len(kept), 'fill')} as published in {name}."]
-        if (
-            result.level
-            and (bare := kept["lower"].isna() & kept["column"].isin(filled.numeric)).any()
-        ):
-            for side, wider in (("lower", np.fmin), ("upper", np.fmax)):
+        if result.level:
+            bare = kept["lower"].isna() & kept["column"].isin(filled.numeric)
+            for side, wider in (("lower", np.fmin), ("upper", np.fmax)) if bare.any() else ():
                 bounds = _at(filled.frame(getattr(result, side)), kept[bare]).astype(float)
                 kept.loc[bare, side] = wider(bounds, kept["value"][bare].astype(float))
-            notes.append(
-                f"{name} has no bounds, so those of its fills are new, widened to hold them."
-            )
-        if result.level and "expected_error" not in kept:
-            kept["expected_error"] = (
-                (kept["upper"] - kept["lower"]) / 2 / normal_quantile(result.level)
-            )
-        what = "published value" if self.is_bare else "published fill"
-        if len(arrived):
-            reading.caution(
-                f"Readings have since arrived for {counted(len(arrived), what)}, and stand "
-                f"instead: {_some(arrived, table.index)}."
-            )
-        if len(edited):
-            reading.caution(
-                f"The input has changed or lost {counted(len(edited), 'published reading')}, and "
-                f"counts instead: {_some(edited, table.index)}."
-            )
+                notes.append(f"{name} has no bounds, so its fills get new ones that hold them.")
+            errors = (kept["upper"] - kept["lower"]) / (2 * normal_quantile(result.level))
+            kept["expected_error"] = kept.get("expected_error", errors)
+        what = "value" if self.is_bare else "fill"
+        _caution(reading, "Readings have since arrived for {}, and stand instead", what, arrived)
+        _caution(reading, "The input has changed or lost {}, and counts instead", "reading", edited)
         if lost:
             reading.caution(
                 f"{name} has {counted(lost, 'value')} in rows or columns that the input lacks. "
@@ -333,9 +318,8 @@ def _keep_totals(
         period_of[site] = _rows_in(periods, labels[within], table.iloc[site], reading)
     raw = dataclasses.replace(lists[0], body=pd.concat([raw.body for raw in lists]))
     body = raw.body
-    at = _rows_in(
-        periods, _stamps(raw, [body.columns[len(reading.groups)]], reading), body, reading
-    )
+    stamps = _stamps(raw, [body.columns[len(reading.groups)]], reading)
+    at = _rows_in(periods, stamps, body, reading)
     if at.min() < 0 or not np.isin(period_of[rows[rows >= 0]], at).all():
         filled.job_notes.append("The published totals are of other periods, so all are new.")
         return totals
@@ -360,14 +344,11 @@ def _keep_totals(
     is_new = holding(changed) | (has_moved & (totals.how == RISE).to_numpy())
     is_kept = is_closed & ~is_new & ~(holding(ruled) & _differ(old[3], totals.filled.to_numpy()))
     is_doubtful = has_moved & is_kept & ~((old[1] <= value) & (value <= old[2]))
-    fates = {
-        "Restated {}": has_moved & ~is_kept,
-        "Kept {} that a new fill would put outside the bounds": is_doubtful,
-    }
-    for fate, marked in fates.items():
-        if len(cells := pd.DataFrame(np.argwhere(marked), columns=["row", "column"])):
-            some = _some(cells.assign(column=names[cells["column"]]), starts)
-            reading.caution(f"{fate.format(counted(len(cells), 'published total'))}: {some}.")
+    doubt = "Kept {} whose bounds a new fill would leave"
+    for fact, marked in (("Restated {}", has_moved & ~is_kept), (doubt, is_doubtful)):
+        places, columns = marked.nonzero()
+        cells = pd.DataFrame({"row": places, "column": names[columns]})
+        _caution(reading, fact, "total", cells, starts)
     kept = {
         part: frame.mask(is_kept & ~np.isnan(numbers), numbers)
         for part, numbers in zip(parts, old, strict=True)
