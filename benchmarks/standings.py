@@ -14,7 +14,7 @@ from benchmarks.real_tables import PATTERNS, ROW_PATTERNS, hidden_cells, hidden_
 from fastimpute import impute
 from fastimpute.report import style
 
-OURS = {"auto": {}, "auto, fast": {"effort": "fast"}}
+OURS = {"auto": {}} | {f"auto, {effort}": {"effort": effort} for effort in ("fast", "thorough")}
 # name: (tables, patterns, gaps, peers)
 GROUPS = {
     "monitoring": (real_tables.tables, PATTERNS, hidden_cells, peers.SERIES),

@@ -48,13 +48,14 @@ def public_tables():
     [
         ("generated", "standard", "IterativeImputer", 2, 10),
         ("public", "standard", "IterativeImputer", 4, 10),
+        ("public", "thorough", "IterativeImputer", 1.5, 3),
         ("public", "fast", "datafiller", 1, 3),
         ("public", "fast", "datafiller, interpolating gaps under 15 rows", 1, 3),
     ],
 )
 def test_against_a_peer(race, ours, data, effort, peer, target, aim):
     tables = public_tables() if data == "public" else [samples.dam(gaps=True)]
-    work = f"auto{' (fast)' * (effort == 'fast')} with bounds, {WORK[data]}"
+    work = f"auto{f' ({effort})' * (effort != 'standard')} with bounds, {WORK[data]}"
     fill = functools.partial(impute, effort=effort) if ours else PEERS[peer]
     goal = {} if ours else {"target": target, "aim": aim}
     race(

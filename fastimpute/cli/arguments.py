@@ -151,7 +151,7 @@ _FILLING = {
         "Whether the rows are a series. By default the axis or the values tell.",
     ),
     "--field/--no-field": (bool, "Whether the columns are epochs or positions in order (auto)."),
-    "--effort HOW": (str, "standard, or fast: auto tries less."),
+    "--effort HOW": (str, "standard; fast or thorough: auto tries less, or more."),
     "--level SHARE": (
         float,
         "The share of true values that the bounds should hold. The default is 0.95.",

@@ -15,7 +15,7 @@ from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.series.blend import blend, simplex_weights
 from fastimpute.kernels.series.fitting import Design
 from fastimpute.kernels.series.steps import less_steps
-from fastimpute.methods.auto.candidates.regressions import fit_regressions, predict, residuals
+from fastimpute.methods.auto.candidates.regressions import fit_regressions, predict, relation_of
 from fastimpute.tables.axis import Axis
 from tests.generating import fitted_state, standard_table
 from tests.reference import series as twin
@@ -195,7 +195,7 @@ def test_a_whole_fit_matches_dense_generalised_least_squares(fitted, delayed, co
     groups = np.append(kinds, 7 + clock.season_kinds), np.repeat([1, 2, 3, 0], [*widths, terms])
     noise = min(np.mean(Z[:, -1] ** 2), 1)
     left, c = process_of(X, twin.bayesian_ridge(Z[:, :-1], Z[:, -1], noise, prior, groups, 2)[0])
-    assert_allclose(residuals(model, panel, 0), left, atol=1e-7)
+    assert_allclose(panel.readings[0] - relation_of(model, panel, 0), left, atol=1e-7)
     assert_allclose(model.process[0], c, atol=1e-7)
 
 

@@ -63,6 +63,14 @@ _GROUP = Record(
     sensors=integers("members", "0 <= x < sensors"),
     filter=floats("3*members+terms 2*members"),
 )
+_SPECTRA = Record(
+    "fastimpute.methods.auto.candidates.cross_spectra:Spectra",
+    sensors=integers("members", "0 <= x < sensors"),
+    season=floats("members terms"),
+    taps=floats("members 13"),
+    edges=floats("bands"),
+    precision=singles("2 bands members members"),
+)
 _LINEAR_RELATION = Record(
     "fastimpute.methods.auto.candidates.exact_relation:LinearRelation",
     inputs=integers("inputs", "0 <= x < columns"),
@@ -150,6 +158,14 @@ CANDIDATES = {
     "series trees": Record(
         "fastimpute.methods.auto.candidates.series_trees:SeriesTrees",
         by_column=DictOf(COLUMN, _SENSOR_TREES),
+    ),
+    "curved regression": Record(
+        "fastimpute.methods.auto.candidates.curved_regression:CurvedRegression",
+        regressions=_REGRESSIONS.where(lagged="lagged+5"),
+        knots=floats("sensors 5"),
+    ),
+    "cross-spectra": Record(
+        "fastimpute.methods.auto.candidates.cross_spectra:CrossSpectra", groups=ListOf(_SPECTRA)
     ),
     "normal model": Record(
         "fastimpute.methods.auto.candidates.mixtures:NormalModel",

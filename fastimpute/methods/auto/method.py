@@ -29,8 +29,9 @@ class Auto(FillMethod[AutoModel | None]):
 
     Parameters
     ----------
-    effort : "standard" or "fast"
+    effort : "standard", "fast" or "thorough"
         "fast" runs fewer models and folds. Its errors are larger, and its bounds wider to match.
+        "thorough" runs every model for every sensor, in about twice the time.
     n_imputations : int, optional
         Also draw this many completed tables, as `result.imputations`.
     field : "auto" or bool

@@ -21,6 +21,7 @@ from fastimpute.methods.base import Tracker
 from fastimpute.tables.fills import FIRST_MODEL, PLAIN_SOURCES, Fills
 from fastimpute.tables.table import StandardTable
 
+CURVED = "curved regression"
 TOO_FEW = "There are too few readings to validate a model on, so gaps get the plainest fill."
 
 
@@ -107,6 +108,12 @@ class AutoModel:
         variance = self.calibration.variance(blended, columns)
         values = np.where(self.readings[columns] < FEWEST_READINGS, np.nan, blended.mean)
         self._widen_beyond(work, columns, values, variance)
+        if CURVED in self.candidates:
+            # Only it knows the slope at the end of the readings, so no fill goes further past them.
+            edge = values.clip(self.low[columns], self.high[columns])
+            curved = evidence.means[self.names.index(CURVED)]
+            limited = curved.clip(np.minimum(edge, values), np.maximum(edge, values))
+            np.copyto(values, limited, where=limited == limited)
         sd = np.sqrt(variance)
         margin = sd * (blended.classes @ self.calibration.factors(z))
         if work.table.n_labels.any():

@@ -11,6 +11,8 @@ from fastimpute.kernels.series.fitting import Design
 FIT_SAMPLE = (2**21, 4096, 2**16, 8, 512)
 SERIES_SAMPLE = {"standard": (2**16, 1536, 12_000, 3, 64), "fast": (2**14, 1024, 4096, 2, 64)}
 ROWS_SAMPLE = {"standard": (2**19, 2048, 12_000, 1, 64), "fast": (2**14, 1024, 4096, 1, 64)}
+SERIES_SAMPLE["thorough"] = (2**17, 2048, 16_000, 3, 64)
+ROWS_SAMPLE["thorough"] = ROWS_SAMPLE["standard"]
 WHOLE = 4 / 3  # a table up to this many times a sample's size is taken whole
 CONTEXT_BEFORE, CONTEXT_AFTER = 2048, 512  # rows around each block of a long series
 CONTEXT_READINGS = 32  # added from further away, for a column with none there
@@ -24,7 +26,7 @@ ORDER_SCORE = 4.0  # standard errors below 1 at which a roughness shows any orde
 # Validation
 FEWEST_ROWS, FEWEST_HIDDEN = 8, 6
 # One fold, and one more for each of these that the readings do not exceed
-FOLDS = {"standard": (12_000, 4000, 1500), "fast": (3000, 1000)}
+FOLDS = {"standard": (12_000, 4000, 1500), "fast": (3000, 1000), "thorough": (12_000, 4000, 1500)}
 MOST_HIDDEN = 0.4  # of a column's readings
 COPIED, COPIED_WINDOWS = 0.06, 40  # the share hidden in copies of the real gaps
 POINTS, UNORDERED_POINTS = 0.04, 0.1
@@ -34,7 +36,7 @@ BLACKOUTS, LONGEST_BLACKOUT = 0.025, 24
 
 # The blend. The pull of the prior on all columns' weights, and of those on one column's, in
 # squared errors. The errors of a smooth series come in clusters, so they say less about it.
-COMMON_PULL, COLUMN_PULL, COLUMN_PULL_IN_SERIES = 10.0, 15.0, 100.0
+COMMON_PULL, COLUMN_PULL, COLUMN_PULL_IN_SERIES = 30.0, 15.0, 200.0
 WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
 
 # The bounds
@@ -52,9 +54,12 @@ HISTORY_DESIGN = Design(delayed=6, features=LEADING, lags=True, noise=0.0, prior
 NEAR_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.0, prior=0.1)
 WIDE_DESIGN = {
     effort: Design(delayed, features=LEADING, lags=False, noise=1.0, prior=0.03)
-    for effort, delayed in (("standard", 6), ("fast", 3))
+    for effort, delayed in (("standard", 6), ("fast", 3), ("thorough", 6))
 }
-NEAR_INPUTS, WIDE_INPUTS = 3, {"standard": 20, "fast": 12}
+CURVED_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.1, prior=0.1)
+CURVED_INPUTS = 24
+KNOTS, HINGE_SCALE = (-1.8, -0.9, 0.0, 0.9, 1.8), 0.15  # in SDs; the scale makes their prior tight
+NEAR_INPUTS, WIDE_INPUTS = 3, {"standard": 20, "fast": 12, "thorough": 20}
 NEAR_SHARE = 0.5  # of the near regression's fills in the wide one's inputs
 DENSER = 2.0  # a sensor read this much more often is an input of the own history
 LOST_WITH_OUTAGES = 1 / 3  # the share of its inputs that the wide regression may pass over

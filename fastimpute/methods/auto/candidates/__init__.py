@@ -5,6 +5,8 @@ A new one is a subclass of `base.Candidate` and a line here.
 
 from fastimpute.methods.auto.candidates.autoregression import Autoregression
 from fastimpute.methods.auto.candidates.base import Candidate
+from fastimpute.methods.auto.candidates.cross_spectra import CrossSpectra
+from fastimpute.methods.auto.candidates.curved_regression import CurvedRegression
 from fastimpute.methods.auto.candidates.daily_shape import DailyShape
 from fastimpute.methods.auto.candidates.exact_relation import ExactRelation
 from fastimpute.methods.auto.candidates.interpolation import Interpolation
@@ -26,6 +28,8 @@ CANDIDATES: dict[str, type[Candidate]] = {
     "exact relation": ExactRelation,
     "daily shape": DailyShape,
     "series trees": SeriesTrees,
+    "curved regression": CurvedRegression,
+    "cross-spectra": CrossSpectra,
     "normal model": NormalModel,
     "mixture": Mixtures,
     "row trees": RowTrees,

@@ -14,7 +14,7 @@ from fastimpute.methods.auto.tuning import SMOOTH
 from fastimpute.methods.base import Tracker
 from fastimpute.tables.table import StandardTable
 
-Effort = Literal["standard", "fast"]
+Effort = Literal["standard", "fast", "thorough"]
 
 
 class Prediction(NamedTuple):

@@ -106,7 +106,7 @@ class DailyShape(Candidate):
     @classmethod
     def applies(cls, work: Workspace) -> bool:
         fewest_rows = _FEWEST_DAYS * _slots(work)
-        return work.effort == "standard" and 0 < fewest_rows <= len(work.table.values)
+        return work.effort != "fast" and 0 < fewest_rows <= len(work.table.values)
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:

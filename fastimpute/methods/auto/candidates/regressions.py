@@ -39,9 +39,14 @@ def _in_lanes(chosen: Bools) -> list[Ints]:
 
 
 def fit_regressions(
-    panel: Panel, inputs: Ints, shares: Floats, used: Bools, design: Design
+    panel: Panel,
+    inputs: Ints,
+    shares: Floats,
+    used: Bools,
+    design: Design,
+    chosen: Bools | bool = True,
 ) -> Regressions:
-    """Fit each sensor to those of its `inputs` (sensors, inputs) that are `used`."""
+    """Fit each `chosen` sensor to those of its `inputs` (sensors, inputs) that are `used`."""
     sizes, signals, clock = used.sum(axis=1), panel.signals, panel.layout.clock
     p, width, terms = len(sizes), sizes.max(initial=0), len(signals.season)
     first = np.arange(p)[:, None], np.argsort(~used, axis=1, kind="stable")[:, :width]
@@ -52,7 +57,7 @@ def fit_regressions(
         shares=np.ascontiguousarray((shares * used)[first]),
         response=np.zeros((p, width, FEATURES)),
         season=np.zeros((p, terms)),
-        lags=np.zeros((p, len(clock.lag_periods))),
+        lags=np.zeros(signals.lags.shape[:2]),
         process=np.zeros((p, WIDTH)),
         covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
     )
@@ -61,7 +66,7 @@ def fit_regressions(
     def fit(sensors: Ints) -> None:
         fit_sensors(signals, features, clock.tau, C, clock.season_kinds, design, model, sensors)
 
-    panel.each(fit, _in_lanes(panel.counts >= FEWEST_READINGS))
+    panel.each(fit, _in_lanes((panel.counts >= FEWEST_READINGS) & chosen))
     return model
 
 
@@ -89,12 +94,12 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
     return out
 
 
-def residuals(model: Regressions, panel: Panel, j: int) -> Floats:
-    """Sensor j's readings less its regression, with NaN for gaps."""
+def relation_of(model: Regressions, panel: Panel, j: int) -> Floats:
+    """The value of sensor j's regression in every row, without the process of its residual."""
     work = np.empty((WORK_ROWS, len(panel.t)))
     inputs = model.inputs[j, : model.sizes[j]]
     residual(panel.signals, j, inputs, model.response[j], model.season[j], model.lags[j], work)
-    return work[5]
+    return work[4]
 
 
 _RUNNING = ("clock", "sensors", "means", "filters", "features", "season", "decay")
@@ -170,7 +175,7 @@ class SeriesTracker:
             out[:3, layout.origin[self._served]] = self._out[:, self._served]
 
 
-OWN_HISTORY = "own history"
+OWN_HISTORY, WIDE_REGRESSION = "own history", "wide regression"
 
 
 @dataclass
@@ -179,13 +184,17 @@ class SeriesRegression(SeriesCandidate):
 
     regressions: Regressions
 
+    def panel_of(self, work: Workspace) -> Panel:
+        """The panel whose signals the regressions read."""
+        return work.panel
+
     def predict(self, work: Workspace) -> Prediction:
         history, alone = work.predictions.get(OWN_HISTORY), None
         if history is not None and history.variance is not None and history.signs is not None:
             alone = work.panel.from_table(
                 np.vstack([history.mean, history.variance, history.signs])
             )
-        return as_prediction(work, predict(self.regressions, work.panel, False, alone))
+        return as_prediction(work, predict(self.regressions, self.panel_of(work), False, alone))
 
 
 def as_prediction(work: Workspace, found: Floats) -> Prediction:

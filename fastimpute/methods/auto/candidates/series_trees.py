@@ -224,7 +224,7 @@ class SeriesTrees(Candidate):
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
-        return work.effort == "standard" and bool(_sensors(work))
+        return work.effort != "fast" and bool(_sensors(work))
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self | None:

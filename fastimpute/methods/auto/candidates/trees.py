@@ -132,12 +132,16 @@ def mean_of(fits: Sequence[BoostedTrees]) -> BoostedTrees:
 
 _BOOSTING = {
     "standard": Boosting(rounds=300, leaves=32, fewest=4.0, clip=6.0),
+    "thorough": Boosting(rounds=300, leaves=32, fewest=4.0, clip=6.0),
     "fast": Boosting(rounds=100, rate=0.2, clip=6.0, patience=5),
 }
 _FEWEST_READINGS, _MOST_ROWS, _MOST_INPUTS, _MOST_CLASSES = 12, 20_000, 96, 128
 _WIDEST = 200  # beyond it, only labels get trees
 _HELD_OUT = 5  # one reading in so many decides when to stop
-_FITS, _BAGGED_ROWS = {"standard": 3, "fast": 1}, 3000  # fewer readings get several fits
+_FITS, _BAGGED_ROWS = (
+    {"standard": 3, "fast": 1, "thorough": 5},
+    3000,
+)  # fewer readings get several fits
 _LEAST_GAPS = 0.08  # the share that an input is given, so that the trees learn to do without it
 _LEAST_WEIGHT = 0.03
 
@@ -267,7 +271,7 @@ class RowForest(Candidate):
     def applies(cls, work: Workspace) -> bool:
         rows, width = work.table.values.shape
         small = rows <= _FOREST_ROWS and rows * width <= _FOREST_CELLS and width > 1
-        return small and work.effort == "standard" and work.layout is None
+        return small and work.effort != "fast" and work.layout is None
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
