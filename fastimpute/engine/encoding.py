@@ -1,6 +1,6 @@
 """From the user's columns to the plain, standardised ones that a method sees, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from fastimpute.engine import notes
 from fastimpute.engine.job import Job, Step
+from fastimpute.engine.unread import learn_unread, mark_unread
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.columns import blank, summarise
 from fastimpute.kernels.live_rows import RowUnits
@@ -32,9 +33,13 @@ _ROUNDING = 1e-14  # numbers that differ by less, for their size, are equal
 
 @dataclass
 class ColumnKinds(Step):
-    """Learn each column's kind. An inferred kind yields to a reading that it could not hold."""
+    """Learn each column's kind. An inferred kind yields to a reading that it could not hold.
+
+    `unread` lists the conditions under which a column was never read. Its fills there are weak.
+    """
 
     kinds: list[Kind]
+    unread: Ints | None = None
 
     @classmethod
     def fit(cls, job: Job) -> Self:
@@ -49,7 +54,7 @@ class ColumnKinds(Step):
                 kinds[j] = _learn_kind(job, j) if summary.readings[j] else kinds[j]
                 schema.roles[j] = kinds[j].name
         schema.spread, schema.readings, job.kinds = summary.sd, summary.readings, kinds
-        return cls(kinds)
+        return cls(kinds, learn_unread(job) if job.method.infers else None)
 
     @cached_property
     def special(self) -> list[int]:
@@ -65,6 +70,14 @@ class ColumnKinds(Step):
         refutable = self.refutable(job.schema.is_declared)
         job.lifted = [j for j in refutable if is_contradicted(self.kinds[j], job, j)]
         job.warnings += notes.on_lifted(job.lifted, job.schema)
+
+    def backward(self, job: Job, fills: Fills) -> Fills:
+        mark_unread(self.unread, job, fills)
+        return fills
+
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        if self.unread is not None and self.unread[:, :2].max(initial=0) >= len(self.kinds):
+            raise ValueError("it lists a column that the table lacks")
 
 
 def _learn_kind(job: Job, j: int) -> Kind:

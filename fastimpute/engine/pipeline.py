@@ -28,7 +28,7 @@ TABLE_STEPS: tuple[type[Step], ...] = (
 # Then on the table if it is of one site, and otherwise on each layout of its sites.
 SENSOR_STEPS: tuple[type[Step], ...] = (
     Faults,  # down: recognise kinds, set faults aside, take steps out
-    ColumnKinds,  # down: learn each kind, or lift one that readings contradict
+    ColumnKinds,  # down: learn each kind, or lift it; up: mark fills where a column was never read
     OrdersAndSums,  # up: relations between columns
     Limiting,  # up: floors and ceilings
     BothAxes,  # up: fill across columns that are in order

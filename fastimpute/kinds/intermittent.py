@@ -18,7 +18,8 @@ _OFFSET = 0.01  # of the largest reading; an idle instrument may read this far b
 _SEASONS, _YEAR = 24, 365.25
 _FEWEST_DAYS = 8  # on which it was off at some time of day, and never on, to rely on that
 _TWO_YEARS = 68  # days of a season and the two beside it, of which one year has 46
-_BY_CHANCE = 15  # readings that would be on at an hour, if it were like the others
+_BY_CHANCE = 10  # readings that would be on at an hour, if it were like the others
+_FEWEST_SPELLS = 120  # in the record, so that a season would have some
 _SURE = 5.0  # expected errors above zero, at which the other sensors overrule the timetable
 _SHORT = 4  # rows in a gap whose ends still tell what happened in it
 _CELLS_A_GAP = 16
@@ -55,15 +56,16 @@ def _kept_timetable(column: Variable) -> Floats:
         return none
     if step <= 0.25:
         found = _timetable(column, min(round(1 / step), 96))
+        rows_a_slot = max(1, 1 / step / 96)
         off, on = hours = found.sum(axis=1)
         shares = (on / (on + off + 1e-9))[on + off >= _FEWEST_DAYS]
         if len(shares) and shares.min() < 0.02 and shares.max() > 0.6:
             return found
-        if (off[on == 0] * on.sum() > _BY_CHANCE * hours.sum() * max(1, 1 / step / 24)).any():
+        if (off[on == 0] * on.sum() > _BY_CHANCE * hours.sum() * rows_a_slot).any():
             return np.repeat(hours[:, None], _SEASONS, axis=1)
     found = _timetable(column, 1)
     # A gauge in a dry place is off for seasons by chance.
-    is_usual = np.count_nonzero(np.diff(column.readings > 0)) > 2 * _BY_CHANCE * _SEASONS / 3
+    is_usual = np.count_nonzero(np.diff(column.readings > 0)) > 2 * _FEWEST_SPELLS
     is_usual |= bool((found[1] > found[0]).any())
     return found if is_usual and _always_off(found).any() else none
 

@@ -22,6 +22,7 @@ _PLAINLY_SMOOTH, _SMOOTH, _ROUGH = 0.02, 0.3, 0.5
 _WANDERING = 2.0  # changes of level, over those that the noise explains
 # How often the change over some readings is larger than that over one: 0.5 in no order.
 _LAG, _GROWING = 4, 0.62
+_REPEATS, _ROUGH_HELD = 0.1, 0.15  # a slow sensor whose readings are held is smoother than this
 _QUORUM = 1 / 3
 _LANDSLIDE = 3  # votes, from columns spread over the table, that spare the others theirs
 
@@ -64,11 +65,22 @@ def _vote(y: Floats, variance: float, alone: bool) -> bool | None:
     )
     if roughness < (_SMOOTH if len(y) < _FEWEST_ROWS else _PLAINLY_SMOOTH):
         return True
-    if roughness >= _ROUGH:
+    moving = np.count_nonzero(changes) / len(changes)
+    if roughness >= _ROUGH or (roughness >= _ROUGH_HELD * moving and _is_grouped(y[rows])):
         return False
     blocks = {4 * _BLOCKS, _BLOCKS, len(rows), _FEW_BLOCKS if alone else _BLOCKS}
     sizes = {max(len(rows) // count, 2) for count in blocks}
     return _changes_grow(readings) or any(_wanders(readings, n, noise, alone) for n in sizes)
+
+
+def _is_grouped(readings: Floats) -> bool:
+    """Whether it often repeats a value and then jumps far, as cases from one source do. A coarse
+    sensor moves to the next value, and one that is off repeats only its commonest."""
+    _, places, counts = np.unique(readings, return_inverse=True, return_counts=True)
+    notches = np.abs(np.diff(places))
+    repeats = np.mean((notches == 0) & (places[1:] != counts.argmax()))
+    is_fine = len(counts) > _FEW_BLOCKS and 2 * np.mean(notches == 1) < repeats
+    return bool(is_fine and repeats > _REPEATS)
 
 
 def _changes_grow(readings: Floats) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastimpute.tables.containers import Container
 from fastimpute.tables.frame_axis import key_of, levels_of, named_axis
 from fastimpute.tables.sites import NO_SITE, Groups, Sites, group_names
 from fastimpute.tables.stamps import AmbiguousDatesError, as_stamps, is_dated_text
-from fastimpute.tables.words import SITE
+from fastimpute.tables.words import CODE, SITE
 
 _FEWEST_ROWS = 2  # of the average site; a label with fewer is an identifier
 # An overlap of downloads or a clock change repeats some stamps too, and any label that changes
@@ -26,6 +27,7 @@ _LEFT_REPEATED = 0.1  # of the repeats, the share that a site label may leave un
 _FULL_PANEL = 0.5  # the share of all sites and stamps present, for numbers to name the sites
 _FEWEST_IN_A_SERIES, _MOST_PAIRED = 6, 6
 _BLANK_SHARE = 0.1
+_CLOSER = 0.5  # of the changes from row to row, which must be left within each site
 
 
 def _combined(codes: Sequence[Ints]) -> Ints:
@@ -64,12 +66,17 @@ def _unread_moments(frame: Container) -> pd.Index | None:
     return None
 
 
+@lru_cache(2**14)
+def _is_numbered(name: Hashable) -> bool:
+    return name in SITE or name in CODE
+
+
 def _candidates(frame: Container, stamps: pd.Index) -> Iterator[tuple[Hashable, Ints, bool]]:
     """Columns of labels or whole numbers: the name, the codes, and whether of labels."""
     for j, name in enumerate(frame.columns):
         column = frame.values[:, j]
         is_label = name in frame.labels
-        may_name = is_label or frame.is_integer[j] or name in SITE
+        may_name = is_label or frame.is_integer[j] or _is_numbered(name)
         if may_name and name != stamps.name and np.mean(column != np.rint(column)) <= _BLANK_SHARE:
             yield name, pd.factorize(column, use_na_sentinel=False)[0], is_label
 
@@ -88,6 +95,21 @@ def _are_series(codes: Ints, at: Floats, repeats: int) -> bool:
     if repeats >= _FEWEST_REPEATS and np.median(np.bincount(codes)) >= _FEWEST_IN_A_SERIES:
         return True
     return _follow_one_another(codes, at)
+
+
+def _fill_better(frame: Container, codes: Ints, at: Floats) -> bool:
+    """A trial: whether some column's readings lie much closer to the last of their site than to
+    the last of any."""
+    orders = np.argsort(at, kind="stable"), np.lexsort((at, codes))
+    for j, name in enumerate(frame.columns):
+        if name in frame.labels or j in frame.inert:
+            continue
+        y = frame.values[:, j]
+        in_time, by_site = (rows[~np.isnan(y[rows])] for rows in orders)
+        within = np.abs(np.diff(y[by_site]))[np.diff(codes[by_site]) == 0]
+        if within.any() and within.mean() < _CLOSER * np.abs(np.diff(y[in_time])).mean():
+            return True
+    return False
 
 
 def _site_columns(frame: Container, stamps: pd.Index) -> list[Hashable]:
@@ -112,6 +134,8 @@ def _site_columns(frame: Container, stamps: pd.Index) -> list[Hashable]:
                 suitable.append((not is_named, not all(are_labels), list(names)))
             elif all(are_labels) and (is_named or _are_series(codes, at, repeats)):
                 suitable.append((not is_named, False, list(names)))
+            elif size == 1 and _is_numbered(names[0]) and _fill_better(frame, codes, at):
+                suitable.append((not is_named, True, list(names)))
         if suitable:
             return min(suitable, key=lambda entry: entry[:2])[2]
     return []
@@ -149,7 +173,9 @@ def find_sites(frame: Container, groups: Groups, axis: Hashable) -> Sites | None
     could_hold_sites = frame.labels or frame.is_integer.any() or not index.is_unique or frame.inert
     if not names and (groups is not None or len(index) < 2 * _FEWEST_ROWS):
         return None
-    if not names and not could_hold_sites and index.nlevels == 1:
+    if not (
+        names or could_hold_sites or index.nlevels > 1 or any(map(_is_numbered, frame.columns))
+    ):
         return None
     stamps = _stamps_of(frame, axis, names)
     keys, moments = [], _unread_moments(frame) if stamps is None and not names else stamps

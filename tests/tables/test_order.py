@@ -49,3 +49,11 @@ def test_rows_declared_unordered_give_nothing_away_through_their_order(method):
     lost = np.arange(200) % 5 == 2
     fills = fill(table.assign(a=table.a.mask(lost)), method, ordered=False).filled.a[lost]
     assert (fills - table.a[lost]).abs().mean() > 2
+
+
+@pytest.mark.parametrize("held", [3, 6])
+def test_cases_in_groups_are_no_series_but_held_readings_are(held):
+    rng = np.random.default_rng(0)
+    mixes = rng.normal(size=(200, 5)).repeat(rng.integers(1, held + 1, 200), axis=0)
+    assert not is_series(thinned(mixes, 0.1))
+    assert is_series(np.column_stack([wander(rng, 200) for _ in range(5)]).repeat(held, axis=0))

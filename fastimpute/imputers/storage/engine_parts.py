@@ -252,7 +252,11 @@ _SENSOR_STEPS: dict[str, Form] = {
         chained=FLAG,
         last_rows=_LAST_ROWS.or_none(),
     ),
-    "kinds": Record("fastimpute.engine.encoding:ColumnKinds", kinds=ListOf(OneOf(KINDS), "given")),
+    "kinds": Record(
+        "fastimpute.engine.encoding:ColumnKinds",
+        kinds=ListOf(OneOf(KINDS), "given"),
+        unread=integers("_ 3", "-1 <= x").or_none(),
+    ),
     "relations": Record("fastimpute.engine.constraints:OrdersAndSums", relations=_RELATIONS),
     "limits": Record("fastimpute.engine.constraints:Limiting", limits=_LIMITS),
     "encoding": Record(
