@@ -99,6 +99,24 @@ def test_runner_overhead(figure, tmp_path, pattern):
     )
 
 
+@pytest.mark.parametrize("side", ["fastimpute", "a pandas loop"])
+@pytest.mark.parametrize(
+    "table", [samples.fibre(), samples.dam(days=1461, sensors=27)], ids=["127", "1461"]
+)
+def test_runs_of_linear(race, side, table):
+    def loop():
+        rng, truth = np.random.default_rng(0), table.to_numpy()
+        for hidden in (rng.random(table.shape) < 0.1 for _ in range(50)):
+            filled = table.mask(hidden).interpolate(limit_direction="both").to_numpy()
+            np.sqrt(np.mean((filled - truth)[hidden] ** 2))
+
+    work = "50 masks hidden, filled by a line and scored, {:,} × {}".format(*table.shape)
+    if side == "fastimpute":
+        race(work, side, lambda: compare(table, "linear", progress=False))
+    else:
+        race(work, side, loop, target=1, aim=3)
+
+
 MEMORY = """
 import re, numpy as np, fastimpute as f
 

@@ -1,10 +1,13 @@
 """Name tables whose entries are imported on first use, which keeps start-up short."""
 
 import functools
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
+
+VARIABLES_AT_IMPORT = frozenset(os.environ)  # for the modules that are imported later
 
 _resolve = functools.cache(pkgutil.resolve_name)
 

@@ -69,6 +69,34 @@ def test_a_fork_after_use_can_fill():
     assert output(start(code)) == "True"
 
 
+def test_a_local_cluster_caps_its_workers_and_not_its_caller(tmp_path):
+    (tmp_path / "program.py").write_text(
+        textwrap.dedent("""
+            import fastimpute, distributed
+            def threads():
+                from fastimpute.kernels import threads
+                threads._cores = lambda: 8
+                return threads.thread_count()
+            if __name__ == "__main__":
+                settings = {"n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
+                with distributed.LocalCluster(**settings) as cluster:
+                    print(threads(), cluster.get_client().submit(threads).result())
+        """)
+    )
+    free = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    command = [sys.executable, tmp_path / "program.py"]
+    assert subprocess.check_output(command, env=free, text=True).split() == ["8", "1"]
+
+
+def test_a_comparison_of_our_methods_needs_no_scikit_learn():
+    code = """
+        import sys, fastimpute
+        fastimpute.compare(fastimpute.samples.fibre(), ["linear", "pls:max_rounds=1"], runs=2)
+        print("sklearn" in sys.modules)
+    """
+    assert output(start(code)) == "False"
+
+
 def copy_of_package(folder):
     shutil.copytree(PACKAGE, folder / "fastimpute", ignore=shutil.ignore_patterns("__pycache__"))
     return folder / "fastimpute"

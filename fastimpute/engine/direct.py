@@ -27,7 +27,8 @@ HARMLESS_OPTIONS = {"missing", "ordered", "axis", "groups", "level", "n_jobs", "
 class _DirectImputation(Imputation):
     def __init__(self, intake: Intake, method: FillMethod, values: Floats) -> None:
         self._intake, self._method, self._values = intake, method, values
-        self.method, self.level = method.name, None
+        self.method = method.name
+        self.level = self.lower = self.upper = None
         filled = intake.table.values.copy()
         filled[intake.table.gaps] = values
         self.filled = intake.container.restore(intake.as_given(filled))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 
+from fastimpute.engine.filler import Filler, impute
 from fastimpute.experiments.conversion import in_table_units, numeric_table, read_output
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.specs import (
@@ -26,9 +27,11 @@ from fastimpute.experiments.specs import (
     parse_spec,
     plain_value,
 )
-from fastimpute.imputers.estimators import Imputer, make_imputer
 from fastimpute.kernels.policy import Bools, Floats
-from fastimpute.methods import METHODS
+from fastimpute.methods import METHODS, make_method
+from fastimpute.methods.base import FillMethod
+from fastimpute.tables.containers import Container
+from fastimpute.tables.opening import open_container
 
 
 class TimedFill(NamedTuple):
@@ -59,7 +62,8 @@ def can_fill(imputer: Any) -> bool:
 
 
 def can_fill_new_rows(imputer: Any) -> bool:
-    return hasattr(imputer, "fit") and hasattr(imputer, "transform")
+    fits = hasattr(imputer, "fit") and hasattr(imputer, "transform")
+    return fits or isinstance(imputer, FillMethod | Filler)
 
 
 def seed_options(estimator: Any) -> list[str]:
@@ -82,6 +86,19 @@ def _fit_and_fill(imputer: Any, table: Any) -> Any:
     return imputer.transform(table)
 
 
+def _fill_once(imputer: Any, table: Any) -> Any:
+    """Where no fit is to be kept, `impute` can pass over steps that would change nothing."""
+    if not isinstance(imputer, Filler) or not imputer.method.is_direct:
+        return _fit_and_fill(imputer, table)
+    kind = type(imputer.method)
+    changed = {
+        name: value
+        for name, value in vars(imputer.method).items()
+        if type(value) is not type(usual := getattr(kind, name)) or value != usual
+    }
+    return impute(table, kind.name, **changed)
+
+
 def _fill_new_rows(imputer: Any, table: Any) -> Any:
     if not can_fill_new_rows(imputer):
         return _fit_and_fill(imputer, table)
@@ -97,7 +114,7 @@ def _tables_of(output: Any) -> tuple[Any, Any, Any]:
     return output, None, None
 
 
-def _describe_table(imputer: Imputer, dataset: Dataset) -> None:
+def _describe_table(imputer: FillMethod, dataset: Dataset) -> None:
     """Tell one of our methods what was declared of the table, unless its options say otherwise."""
     usable = [name for name in dataset.drivers if imputer.uses_labels or name in dataset.columns]
     options = dataset.options | {"drivers": list(map(dataset.key_of, usable)) or None}
@@ -109,44 +126,79 @@ def _describe_table(imputer: Imputer, dataset: Dataset) -> None:
             setattr(imputer, name, value)
 
 
+class _Masked(Container):
+    """An opened table of numbers with some cells hidden. Its fills stay arrays."""
+
+    def __init__(self, whole: Container, hidden: Bools) -> None:
+        self._whole, self.values = whole, np.where(hidden, np.nan, whole.values)
+        for name in ("columns", "index", "named", "labels", "inert", "is_integer", "sites"):
+            setattr(self, name, getattr(whole, name))
+
+    def axis(self, declared: bool = False) -> Any:
+        return self._whole.axis(declared)
+
+    def restore(self, values: Floats, *, numbers_only: bool = False) -> Floats:
+        return values
+
+
 class PreparedMethod:
-    """A named, unfitted imputer or a function. `family` is its name without a grid's options."""
+    """A named, unfitted imputer or a function. `family` is its name without a grid's options.
+
+    Where it can be, one of our imputers is held `is_bare`: as its method, with no scikit-learn.
+    """
 
     def __init__(self, name: str, family: str, imputer: Any, *, labels: bool = False) -> None:
-        from sklearn.base import BaseEstimator, clone
-
-        self._is_estimator = isinstance(imputer, BaseEstimator)
         self.name = name
         self.family = family
         self.token = uuid.uuid4().hex
-        self.imputer = clone(imputer, safe=False)
-        self.is_ours = isinstance(imputer, Imputer)
+        self.is_ours = isinstance(imputer, FillMethod)
         self.is_built_in = type(imputer).__module__.startswith("fastimpute.")
         self.labels = bool(labels) or self.is_ours
-        self._seed_options = seed_options(self.imputer)
+        self._seed_options = seed_options(imputer)
+        self.is_bare = self.is_ours and self.is_built_in and "__" not in "".join(self._seed_options)
+        self._opened: tuple[Dataset | None, Container | None] = None, None
+        if self.is_bare:
+            self.imputer = imputer.filler().method if hasattr(imputer, "filler") else imputer
+        else:
+            from sklearn.base import BaseEstimator, clone
+
+            self._is_estimator = isinstance(imputer, BaseEstimator)
+            self.imputer = clone(imputer, safe=False)
         if self.is_ours:
             self.imputer.check_options()
             if isinstance(self.imputer.missing, str):
                 self.imputer.missing = []  # the table's codes are settled before it is masked
 
     def _fresh_copy(self, dataset: Dataset, seed: int) -> Any:
-        # Built-in methods change no option while fitting, so a shallow copy is enough.
-        is_shallow = self.is_built_in and self._seed_options == ["random_state"]
-        imputer = copy.copy(self.imputer) if is_shallow else copy.deepcopy(self.imputer)
-        if is_shallow:
-            imputer.random_state = seed  # set_params takes as long as a small fill
-        elif self._seed_options:
-            imputer.set_params(**dict.fromkeys(self._seed_options, seed))
+        if self.is_bare and self.imputer.random_state is None:
+            imputer = copy.copy(self.imputer)  # our methods change no option while fitting
+            imputer.random_state = seed
+        else:
+            imputer = copy.deepcopy(self.imputer)
+            if self._seed_options:
+                imputer.set_params(**dict.fromkeys(self._seed_options, seed))
         if self.is_ours:
             _describe_table(imputer, dataset)
-        return imputer
+        return Filler(imputer) if self.is_bare else imputer
+
+    def _table(self, imputer: Any, dataset: Dataset, hidden: Bools) -> Any:
+        """With its labels. A bare method has a table of numbers opened once for all its runs."""
+        if not self.is_bare or dataset.labels or imputer.pipeline is not None:
+            return dataset.without(hidden)
+        opened_for, whole = self._opened
+        if opened_for is not dataset or whole is None:
+            method = imputer.method
+            groups = method.groups if method.ordered else []
+            whole = open_container(dataset.without(False), {}, method.axis, groups)
+            self._opened = dataset, whole
+        return dataset.without(hidden) if whole.inert else _Masked(whole, hidden)
 
     def _call(
         self, call: Callable[[Any, Any], Any], imputer: Any, dataset: Dataset, hidden: Bools
     ) -> TimedFill:
         # A scikit-learn estimator gets a 3-D array flattened; other code gets it as it is.
         labels = self.labels or bool(dataset.steps and not self._is_estimator)
-        table = dataset.without(hidden) if labels else numeric_table(dataset, hidden)
+        table = self._table(imputer, dataset, hidden) if labels else numeric_table(dataset, hidden)
         with joblib.parallel_config("sequential"):  # whatever n_jobs it was given
             start = time.perf_counter()
             cpu_start = cpu_time()
@@ -169,7 +221,7 @@ class PreparedMethod:
         """Fill with a fresh copy. With `test` rows, it learns from the others alone."""
         imputer = self._fresh_copy(dataset, seed)
         if test is None:
-            return self._call(_fit_and_fill, imputer, dataset, hidden)
+            return self._call(_fill_once, imputer, dataset, hidden)
         learnt = self._call(_fit_and_fill, imputer, dataset.take(~test), hidden[~test])
         new = self._call(_fill_new_rows, imputer, dataset.take(test), hidden[test])
 
@@ -208,7 +260,7 @@ class Method:
 def _from_spec(spec: str) -> Any:
     name = spec.partition(":")[0].strip()
     if name.lower() in METHODS or not is_importable_spec(spec):
-        return make_imputer(name, **parse_spec(spec)[1])
+        return make_method(name, **parse_spec(spec)[1])
     if name == "sklearn.impute.IterativeImputer":
         from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     return import_spec(spec, "method")
@@ -232,6 +284,10 @@ def _check_usable(name: str, imputer: Any) -> None:
 def _with_options(imputer: Any, options: dict[str, Any]) -> Any:
     from sklearn.base import clone
 
+    from fastimpute.imputers.estimators import make_imputer
+
+    if isinstance(imputer, FillMethod) and not hasattr(imputer, "set_params"):
+        imputer = make_imputer(imputer.name, **imputer.options())
     if hasattr(imputer, "set_params"):
         return clone(imputer).set_params(**options)
     if can_fill(imputer):
@@ -240,12 +296,12 @@ def _with_options(imputer: Any, options: dict[str, Any]) -> Any:
 
 
 def _grid_points(name: str, given: Method) -> Iterator[tuple[str, Any]]:
-    from sklearn.model_selection import ParameterGrid
-
     imputer = _from_spec(given.method) if isinstance(given.method, str) else given.method
     if not given.grid:
         yield name, imputer
         return
+    from sklearn.model_selection import ParameterGrid
+
     try:
         for options in ParameterGrid(given.grid):
             words = [f"{option}={name_of(value)}" for option, value in options.items()]
@@ -291,7 +347,7 @@ def prepare_methods(methods: Any, level: float = 0.95) -> list[PreparedMethod]:
         for name, imputer in _grid_points(family, method):
             _check_usable(name, imputer)
             prepared.append(one := PreparedMethod(name, family, imputer, labels=method.labels))
-            if one.is_ours and one.imputer.level == Imputer.level:
+            if one.is_ours and one.imputer.level == FillMethod.level:
                 one.imputer.level = level
     check_distinct("method", [method.name for method in prepared])
     return prepared

@@ -63,8 +63,9 @@ Measures = dict[Key, Measure]
 def protocol_of(experiment: Experiment) -> str:
     settings = experiment.settings
     reference = experiment.methods[-1].imputer
+    name = reference.title if experiment.methods[-1].is_bare else type(reference).__name__
     parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
-    parts.append(f"time by {getattr(reference, '__name__', None) or type(reference).__name__}")
+    parts.append(f"time by {getattr(reference, '__name__', None) or name}")
     rare = ["test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"]
     rare += ["level"] * (settings["level"] != 0.95)
     return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])

@@ -24,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.experiments.preparation import Dataset
+from fastimpute.methods.base import FillMethod
 from fastimpute.version import __version__, package_digest
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
@@ -114,6 +115,8 @@ def _describe(value: Any, has_key: bool) -> Any:
         return _describe([value.__self__, value.__func__], has_key)
     if hasattr(value, "__name__"):
         return _describe_code(value, has_key)
+    if isinstance(value, FillMethod) and not hasattr(value, "get_params"):
+        return _describe([type(value), value.options()], has_key)
     attributes = getattr(value, "__dict__", {})
     if not hasattr(value, "get_params"):
         if not has_key:

@@ -265,7 +265,7 @@ def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[
             trials = scores.to_do(case)
             yield from run_trials(datasets[case.table], methods, experiment.scoring, case, trials)
     elif scores.done < scores.errors.size:
-        if workers.share_disk:  # compile here, once: the kernel cache has no lock
+        if workers.share_disk:  # compile here, and not in every worker at once
             for method in methods:
                 warm_up(method, datasets[0])
         yield from _run_on_workers(experiment, scores, workers)

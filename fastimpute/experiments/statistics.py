@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.special import stdtr, stdtrit
 
 from fastimpute.kernels.policy import Floats
@@ -66,12 +65,11 @@ def holm(p_values: Floats) -> Floats:
 
 
 def _pairs(names: list[str], tests: list[tuple[int, int, MeanEstimate]]) -> pd.DataFrame:
-    means = [mean for _, _, mean in tests]
-    table = pd.DataFrame(means, columns=["difference", *MeanEstimate._fields[1:]], dtype=float)
-    table.insert(0, "better", [names[a] for a, _, _ in tests])
-    table.insert(1, "worse", [names[b] for _, b, _ in tests])
-    table["p_value"] = holm(table["p_value"].to_numpy())
-    return table.assign(significant=table["p_value"] < 1 - LEVEL)
+    difference, low, high, p_values = np.reshape([mean for _, _, mean in tests], (-1, 4)).T
+    better, worse = ([names[test[side]] for test in tests] for side in (0, 1))
+    columns = {"better": better, "worse": worse, "difference": difference, "low": low, "high": high}
+    p_values = holm(p_values)
+    return pd.DataFrame(columns | {"p_value": p_values, "significant": p_values < 1 - LEVEL})
 
 
 def paired_tests(values: Floats, names: list[str]) -> pd.DataFrame:
@@ -84,6 +82,8 @@ def paired_tests(values: Floats, names: list[str]) -> pd.DataFrame:
 
 def _signed_rank_p_value(gains: Floats) -> float:
     """The exact distribution holds only without ties, which SciPy 1.14 does not look for."""
+    from scipy import stats
+
     method = "auto"
     if len(np.unique(np.abs(gains))) < len(gains):
         method = stats.PermutationMethod() if len(gains) <= _MOST_PERMUTED else "approx"
@@ -95,6 +95,8 @@ def signed_rank_tests(means: Floats, names: list[str], sign: int) -> pd.DataFram
 
     `sign` is 1 if less is better. `wins` and `losses` count the tables of the better method.
     """
+    from scipy import stats
+
     tests = []
     counts = []
     for a, b in itertools.combinations(range(len(names)), 2):
@@ -116,4 +118,6 @@ def friedman_test(ranks: Floats) -> float:
     """The p-value of all methods being alike, from `ranks` (tables, methods). It needs three."""
     if len(ranks) < 2 or ranks.shape[1] < 3:
         return np.nan
+    from scipy import stats
+
     return float(stats.friedmanchisquare(*ranks.T).pvalue) if np.ptp(ranks) else 1.0

@@ -37,11 +37,12 @@ def ranked_values(experiment: Experiment, scores: Scores) -> Floats:
 
 def _table_means(experiment: Experiment, values: Floats) -> Floats:
     """From (cases, runs, methods) to (tables, methods), with a table's cases weighed equally."""
-    cases = pd.DataFrame([list(map(known_mean, case.T)) for case in values])
-    return cases.groupby(np.array([case.table for case in experiment.cases])).mean().to_numpy()
+    cases = np.array([list(map(known_mean, case.T)) for case in values])
+    tables = np.array([case.table for case in experiment.cases])
+    return np.array([list(map(known_mean, cases[tables == k].T)) for k in np.unique(tables)])
 
 
-def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
+def _further_scores(experiment: Experiment, scores: Scores) -> dict[str, Any]:
     scoring = experiment.scoring
     hides_labels = not np.isnan(scores.of("pfc")).all()
     names = ["pfc"] * hides_labels + [metric.name for metric in scoring.custom]
@@ -49,13 +50,13 @@ def _further_scores(experiment: Experiment, scores: Scores) -> pd.DataFrame:
     names += ["coverage", "width", "interval_score", "seconds"]
     methods = range(len(experiment.methods))
     columns = {
-        name: [known_mean(scores.of(name)[..., k]) for k in methods]
+        name: np.array([known_mean(scores.of(name)[..., k]) for k in methods])
         for name in names
         if name != experiment.metric
     }
     unfilled = scores.of("unfilled").sum(axis=(0, 1)).astype(int)
     failed = np.count_nonzero(scores.errors, axis=(0, 1))
-    return pd.DataFrame(columns | {"unfilled": unfilled, "failed": failed})
+    return columns | {"unfilled": unfilled, "failed": failed}
 
 
 def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
@@ -67,35 +68,38 @@ def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
     ranked = np.flatnonzero(~np.isnan(means).all(axis=0))
     means = means[~np.isnan(means[:, ranked]).any(axis=1)]  # only tables that score them all
     sample = means[None] if across_tables else values
-    ranking = pd.DataFrame([mean_over_cases(sample[..., k]) for k in range(values.shape[2])])
-    ranking.insert(0, "method", [method.name for method in experiment.methods])
+    mean, low, high, _ = np.array([mean_over_cases(one) for one in np.moveaxis(sample, 2, 0)]).T
+    names = np.array([method.name for method in experiment.methods], object)
 
     means = rounded(means)
-    places = pd.DataFrame(sign * means)[ranked].rank(axis=1)
-    keys = pd.DataFrame({"mean_rank": places.mean(), "mean": sign * ranking["mean"]}).loc[ranked]
-    order = keys.sort_values(["mean_rank", "mean"], kind="stable").index
-    names = ranking["method"][order].tolist()
+    losses, others = sign * means[:, ranked, None], sign * means[:, None, ranked]
+    places = (others < losses).sum(axis=2) + ((others == losses).sum(axis=2) + 1) / 2
+    mean_rank, p_value = np.full((2, len(names)), np.nan)
+    best = np.zeros(len(names), int)
+    mean_rank[ranked] = list(map(known_mean, places.T))
+    best[ranked] = (places == places.min(axis=1, keepdims=True, initial=np.inf)).sum(axis=0)
+    order = ranked[np.lexsort((sign * mean[ranked], mean_rank[ranked]))]
     if across_tables:
-        pairs = signed_rank_tests(means[:, order], names, sign)
-        ranking.insert(1, "mean_rank", keys["mean_rank"])
+        pairs = signed_rank_tests(means[:, order], names[order].tolist(), sign)
     else:
-        pairs = paired_tests(values[..., order], names)
+        pairs = paired_tests(values[..., order], names[order].tolist())
     if experiment.has_fixed_masks and not across_tables:
-        ranking[["low", "high"]] = pairs[["low", "high", "p_value"]] = np.nan
+        low[:] = high[:] = pairs[["low", "high", "p_value"]] = np.nan
         pairs["significant"] = False
+    p_value[order[1:]] = pairs["p_value"].to_numpy()[: len(order[1:])]  # those of the first method
 
-    # The pairs of the first method come first.
-    ranking["p_value"] = pd.Series(pairs["p_value"][: len(order[1:])].to_numpy(), order[1:])
-    ranking.insert(0, "rank", keys["mean_rank"].rank(method="min").astype("Int64"))
-    best = places.eq(places.min(axis=1), axis=0).sum()
-    ranks = ranking.assign(mean_rank=keys["mean_rank"], best=best).loc[order].astype({"best": int})
-    ranking = ranking.join(_further_scores(experiment, scores))
-    unranked = ranking.index.difference(order)
+    rank = np.where(np.isnan(mean_rank), np.nan, 1 + (mean_rank < mean_rank[:, None]).sum(axis=1))
+    ranking = {"rank": pd.array(rank, "Int64"), "method": names}
+    ranking |= {"mean_rank": mean_rank} if across_tables else {}
+    ranking |= {"mean": mean, "low": low, "high": high, "p_value": p_value}
+    ranking |= _further_scores(experiment, scores)
+    ranks = {"method": names, "mean_rank": mean_rank, "best": best, "p_value": p_value}
+    everyone = np.append(order, np.setdiff1d(np.arange(len(names)), order))
     return {
-        "ranking": ranking.loc[order.append(unranked)].reset_index(drop=True),
+        "ranking": pd.DataFrame({name: column[everyone] for name, column in ranking.items()}),
         "pairs": pairs,
-        "ranks": ranks[["method", "mean_rank", "best", "p_value"]].reset_index(drop=True),
-        "friedman_p_value": friedman_test(places.to_numpy()),
+        "ranks": pd.DataFrame({name: column[order] for name, column in ranks.items()}),
+        "friedman_p_value": friedman_test(places),
     }
 
 

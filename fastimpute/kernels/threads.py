@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +14,8 @@ from typing import Self, TypeVar
 
 import joblib
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
+
+from fastimpute.lazy import VARIABLES_AT_IMPORT
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -46,8 +49,14 @@ def thread_count(n_jobs: int | None = None) -> int:
         return 1
     if (n_jobs := n_jobs or _local.n_jobs) is not None:
         return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
-    # joblib and Dask set these in their workers.
-    caps = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
+    # joblib and Dask set these for their workers, and Dask leaves the second in the caller too.
+    caps = [os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")]
+    if (
+        caps[1] == "1"
+        and "distributed" in sys.modules
+        and "OMP_NUM_THREADS" not in VARIABLES_AT_IMPORT
+    ):
+        caps.pop()
     return max(1, min([_cores(), *(int(cap) for cap in caps if cap.isdigit())]))
 
 

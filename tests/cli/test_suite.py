@@ -47,8 +47,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def change_linear(monkeypatch, change):
-    estimate = Linear.estimate
-    monkeypatch.setattr(Linear, "estimate", lambda *given: change(estimate(*given)))
+    fill = Linear.fill_directly
+    monkeypatch.setattr(Linear, "fill_directly", lambda *given: change(fill(*given), given[1]))
 
 
 def test_a_saved_baseline_passes(run):
@@ -62,9 +62,8 @@ def test_a_saved_baseline_passes(run):
 
 
 def test_a_larger_error_fails_and_names_the_case(run, monkeypatch):
-    def biased(estimate):
-        estimate.values += 0.3
-        return estimate
+    def biased(fills, table):
+        return fills + 0.3 * table.summary.sd[table.gaps[1]]
 
     run("--save")
     change_linear(monkeypatch, biased)
@@ -139,7 +138,7 @@ def test_more_work_fails_and_waiting_for_a_core_does_not(own):
 def test_a_method_that_raises_fails_and_is_never_saved(run, monkeypatch):
     run("--save")
     saved = Path("ci/suite.baseline.json").read_bytes()
-    change_linear(monkeypatch, lambda estimate: 1 / 0)
+    change_linear(monkeypatch, lambda fills, table: 1 / 0)
     status, out, _ = run("--json", "v.json", "--junit", "v.xml")
     assert len(ElementTree.parse("v.xml").findall(".//error")) == 3
     assert status == 1

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute import samples
+from fastimpute.engine.filler import Filler
 from fastimpute.experiments.contenders import prepare_methods
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
@@ -158,7 +159,7 @@ def _fits(experiment: Experiment) -> tuple[list[dict[str, Any]], Chart]:
     methods = {name: METHODS[name] for name in (ITERATED, PLAIN, STEPWISE)}
     rows = []
     for method in prepare_methods(methods):
-        imputer = method.imputer.set_params(drivers=dataset.drivers)
+        imputer = Filler(method.imputer).set_options(drivers=dataset.drivers)
         with warnings.catch_warnings(action="ignore"):
             sensors = imputer.fit_impute(dataset.without(hidden)).sensors
         reported = sensors.reindex(columns=["components", "rounds", "r2", "r2_with_fills"])
