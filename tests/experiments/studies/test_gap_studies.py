@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastimpute import SplineImputer, samples
+from fastimpute import samples
 from fastimpute.experiments import run_study
 from fastimpute.experiments.preparation import prepare
 from fastimpute.experiments.studies import fibre, iterated_pls, multipoint
@@ -39,7 +39,7 @@ def test_stretches_are_spread_along_the_fibre():
 
 def test_a_failing_method_ends_the_study_without_a_verdict(monkeypatch):
     monkeypatch.setattr(fibre, "METHODS", {"spline": "spline"})
-    monkeypatch.setattr(SplineImputer, "_estimate", lambda *_: 1 / 0)
+    monkeypatch.setattr("fastimpute.methods.interpolation.Spline.estimate", lambda *_: 1 / 0)
     with pytest.raises(ValueError, match="spline failed on step_1: ZeroDivisionError"):
         run_study("fibre", FIBRE, runs=1, hide="step_1")
 
