@@ -10,7 +10,7 @@ from fastimpute import impute, samples
 from fastimpute.faults.detector import Readings, learn_detector
 from fastimpute.faults.failures import far_values, frozen_runs
 from fastimpute.faults.jumps import spikes, steps
-from fastimpute.faults.sensor import Sensor
+from fastimpute.faults.search import Sensor
 from fastimpute.tables.axis import row_axis
 
 pytest.importorskip("saqc")

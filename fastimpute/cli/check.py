@@ -77,7 +77,8 @@ def _fault_lines(faults: "pd.DataFrame", output: Path | None) -> list[str]:
 
 
 @takes(
-    filling=subset(FILLING, "kind", "limits", "instruments", "review", "ordered"), reading=READING
+    filling=subset(FILLING, "drivers", "kind", "limits", "instruments", "review", "ordered"),
+    reading=READING,
 )
 def check(
     sources: Annotated[list[Path], _SOURCES],
@@ -91,7 +92,7 @@ def check(
     \b
     Examples:
       fastimpute check station.csv --limits humidity=0:100
-      fastimpute check station.csv -o faults.csv
+      fastimpute check dam.csv --drivers level -o faults.csv
       fastimpute check station.csv --review faults.csv
     """
     from fastimpute.files.formats import format_of
@@ -99,7 +100,10 @@ def check(
     from fastimpute.filling.one_file import check_file
 
     request = Request(
-        settings=imputer_settings(filling), review=filling.get("review"), reading=reading
+        settings=imputer_settings(filling),
+        drivers=filling.get("drivers", ()),
+        review=filling.get("review"),
+        reading=reading,
     )
     if output:
         format_of(output)

@@ -231,7 +231,7 @@ class Levels(Step):
 
     def backward(self, job: Job, fills: Fills) -> Fills:
         fills = job.wanted(fills)
-        if job.findings and (job.findings.steps or job.findings.unconfirmed):
+        if job.findings and (job.findings.steps or job.findings.doubts):
             _restore_steps(fills, job.findings, job.method.level)
         if fills.sd is not None and fills.weak is not None:
             fills.weak |= fills.sd > WEAK * job.schema.spread[fills.columns]
@@ -240,7 +240,7 @@ class Levels(Step):
 
 
 def _restore_steps(fills: Fills, findings: Findings, level: float) -> None:
-    shift, variance = findings.restore(fills.rows, fills.columns)
+    shift, variance = findings.restore(fills.rows, fills.columns, fills.values)
     cells = np.flatnonzero((shift != 0) | (variance > 0))
     values, shift, sd = fills.values[cells], shift[cells], np.sqrt(variance[cells])
     for side, bound in ((-1, fills.lower), (1, fills.upper)):

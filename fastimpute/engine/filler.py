@@ -94,7 +94,7 @@ class Filler:
         with ThreadLimits(self.method.n_jobs):
             _, intake, job = self._fit(X, "check")
         actions = [SET_ASIDE if fault.void else FOLLOWED for fault in job.faults]
-        return fault_frame(job.faults, actions, intake)
+        return fault_frame(job.faults, actions, intake, self.method.review)
 
     def stream(self) -> Stream:
         if self.fitted.schema.sites:

@@ -6,9 +6,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from fastimpute.engine.review import Review
 from fastimpute.engine.schema import Schema
-from fastimpute.faults.detector import Fault, Findings
+from fastimpute.faults.detector import Fault, Findings, Review
 from fastimpute.kernels.cell_rules import ColumnLimits
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.policy import Bools, Floats, Ints

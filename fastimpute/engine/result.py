@@ -123,7 +123,7 @@ class Imputation:
         void = REPLACED if self._job.method.faults == "replace" else SET_ASIDE
         heeded, unheeded = self._job.faults, self._tested[1]
         actions = [void if fault.void else FOLLOWED for fault in heeded] + [LISTED] * len(unheeded)
-        return fault_frame([*heeded, *unheeded], actions, self._intake)
+        return fault_frame([*heeded, *unheeded], actions, self._intake, self._job.method.review)
 
     @cached_property
     def _tested(self) -> tuple[list[str] | None, list[Fault]]:

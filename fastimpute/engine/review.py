@@ -1,26 +1,36 @@
 """The list of faults as the user reads it, and as they hand it back."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.faults.detector import Fault, Period
-from fastimpute.kernels.policy import Bools, Ints
+from fastimpute.faults.detector import Fault, Period, Review
+from fastimpute.faults.jumps import STEP
+from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.messages import Message, Option
 from fastimpute.tables.axis import coordinates
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.sites import site_name
+from fastimpute.tables.table import Table
 
 SET_ASIDE, REPLACED, FOLLOWED, LISTED = "set aside", "replaced", "followed", "listed"
 REJECTED, OUTSIDE_LIMITS = "rejected", "outside limits"
 FLAGGED, STRAY_ZERO = "flagged", "stray zero"
-_REJECT, _VOUCH = ("reject", "rejected", ""), ("vouch", "vouched", "accept", "accepted")
+_ACTIONS = dict.fromkeys([SET_ASIDE, REPLACED, FOLLOWED, LISTED], "")
+_ACTIONS |= dict.fromkeys(["reject", "rejected", ""], "reject")
+_ACTIONS |= dict.fromkeys(["vouch", "vouched", "accept", "accepted"], "vouch")
+_NEEDED = ["sensor", "start", "end", "action"]
+_OURS = [*_NEEDED, "site", "fault", "size", "reason"]
 
 
-def fault_frame(faults: Sequence[Fault], actions: Sequence[str], intake: Intake) -> pd.DataFrame:
-    """A row a fault, with the action taken on each. Several sites are listed one after another."""
+def fault_frame(
+    faults: Sequence[Fault], actions: Sequence[str], intake: Intake, review: Any
+) -> pd.DataFrame:
+    """A row a fault, with the action taken on it and what the user's `review` remarks of it.
+    Several sites are listed one after another."""
     columns, starts, ends = np.reshape([fault[:3] for fault in faults], (-1, 3)).astype(np.int64).T
     listed = pd.DataFrame(
         {
@@ -29,10 +39,16 @@ def fault_frame(faults: Sequence[Fault], actions: Sequence[str], intake: Intake)
             "end": intake.stamps[ends],
             "fault": pd.array([fault.name for fault in faults], str),
             "action": pd.array(list(actions), str),
-            "size": np.array([fault.size for fault in faults], float),
+            "size": _sizes(faults, intake.table),
             "reason": pd.array([fault.reason for fault in faults], str),
         }
     )
+    for verdict in read_verdicts(review, intake.table.columns):
+        rows = _rows_of(verdict, intake) if verdict.remarks else np.empty(0)
+        overlaps = rows.searchsorted(starts) < rows.searchsorted(ends, "right")
+        for name, remark in verdict.remarks.items():
+            earlier = listed.get(name, pd.Series(None, listed.index, object))
+            listed[name] = earlier.mask(overlaps & (columns == verdict.column), remark)
     if intake.sites is None:
         return listed
     sites = intake.table.axis.site_of[starts]
@@ -40,32 +56,41 @@ def fault_frame(faults: Sequence[Fault], actions: Sequence[str], intake: Intake)
     return listed.take(np.lexsort((ends, starts, columns, sites))).reset_index(drop=True)
 
 
+def _sizes(faults: Sequence[Fault], table: Table) -> Floats:
+    """That of a void fault is its farthest reading, less the line between the sound ones."""
+    sizes, void = np.array([fault.size for fault in faults], float), defaultdict(list)
+    for k, fault in enumerate(faults):
+        void[fault.column] += [(k, slice(fault.start, fault.end + 1))] * fault.void
+    places = np.arange(len(table.values)) + 1e12 * table.axis.site_of
+    for j, stretches in void.items():
+        y, is_sound = table.values[:, j], ~np.isnan(table.values[:, j])
+        for _, rows in stretches:
+            is_sound[rows] = False
+        if stretches and is_sound.any():
+            line = np.interp(places, places[is_sound], y[is_sound])
+            errors = np.nan_to_num(y - (line if table.ordered else np.median(y[is_sound])))
+            for k, rows in stretches:
+                sizes[k] = errors[rows][np.abs(errors[rows]).argmax()]
+    return sizes
+
+
 class Verdict(NamedTuple):
-    """A row of the user's review. `site` is None if it applies to all."""
+    """A row of the user's review. `site` is None if it applies to all.
+
+    Its `action` is "reject", "vouch", "step", or "" if it only has `remarks` in further columns.
+    """
 
     column: int
     start: Any
     end: Any
-    vouches: bool
-    site: Any = None
+    action: str
+    site: Any
+    remarks: dict[Any, Any]
 
     def period(self, stamps: pd.Index) -> tuple[float, float]:
         """Where it starts and ends on an axis with such `stamps`."""
         first, last = _place(self.start, stamps, False), _place(self.end, stamps, True)
         return first - 1e-9, last + 1e-9
-
-
-class Review(NamedTuple):
-    """The verdicts, as rows of a table."""
-
-    rejected: Sequence[Period] = ()
-    vouched: Sequence[Period] = ()
-
-    def vouched_rows(self, column: int, rows: int) -> Bools:
-        marked = np.zeros(rows, bool)
-        for j, start, end in self.vouched:
-            marked[start : end + 1] |= j == column
-        return marked
 
 
 def _refusal(cause: str) -> ValueError:
@@ -91,26 +116,30 @@ def _place(cell: Any, stamps: pd.Index, is_end: bool) -> float:
 
 
 def read_verdicts(review: Any, columns: Sequence[Any]) -> list[Verdict]:
-    """The rows whose action is "reject" (or empty) or "vouch". Our own actions change nothing."""
+    """The rows that say something. An empty action rejects, unless the row adds a step."""
     if review is None:
         return []
-    listed = pd.DataFrame(review).rename(columns=lambda name: str(name).strip().lower())
-    needed = ["sensor", "start", "end", "action"]
-    if absent := [name for name in needed if name not in listed]:
+    given = pd.DataFrame(review)
+    listed = given.rename(columns=lambda name: str(name).strip().lower())
+    if absent := [name for name in _NEEDED if name not in listed]:
         raise _refusal(f"must be a copy of the list of faults, but has no column {absent[0]!r}.")
     places, verdicts = {str(name): j for j, name in enumerate(columns)}, []
-    for sensor, start, end, action, site in listed.reindex(columns=[*needed, "site"]).to_numpy(
-        object
-    ):
-        action = "" if pd.isna(action) else str(action).strip().lower()
-        if action in (SET_ASIDE, REPLACED, FOLLOWED, LISTED) or pd.isna(sensor):
+    further = given.loc[:, ~listed.columns.isin(_OURS) & ~listed.columns.str.match("unnamed|$")]
+    rows = listed.reindex(columns=_OURS).to_numpy(object)
+    for k, (sensor, start, end, word, site, fault, *_) in enumerate(rows):
+        word = "" if pd.isna(word) else str(word).strip().lower()
+        remarks = further.iloc[k].dropna().to_dict() if further.size else {}
+        if pd.isna(sensor):
             continue
-        if action not in _REJECT + _VOUCH:
-            raise _refusal(f"has the action {action!r}. Write 'reject' or 'vouch'.")
-        if str(sensor) not in places:
+        if (action := _ACTIONS.get(word)) is None:
+            raise _refusal(f"has the action {word!r}. Write 'reject' or 'vouch'.")
+        if word in (FOLLOWED, LISTED, "") and str(fault).strip().lower() == STEP:
+            action, end = STEP, start if pd.isna(end) or end == "" else end
+        if str(sensor) not in places and action:
             raise _refusal(f"names {sensor!r}, which is no column of the table.")
-        site = None if pd.isna(site) is True or site == "" else site_name(site)
-        verdicts.append(Verdict(places[str(sensor)], start, end, action in _VOUCH, site))
+        if str(sensor) in places and (action or remarks):
+            site = None if pd.isna(site) is True or site == "" else site_name(site)
+            verdicts.append(Verdict(places[str(sensor)], start, end, action, site, remarks))
     return verdicts
 
 
@@ -133,13 +162,11 @@ def _rows_of(verdict: Verdict, intake: Intake) -> Ints:
 
 
 def read_review(review: Any, intake: Intake) -> Review:
-    rejected: list[Period] = []
-    vouched: list[Period] = []
+    periods: dict[str, list[Period]] = defaultdict(list)
     for verdict in read_verdicts(review, intake.table.columns):
         rows = _rows_of(verdict, intake)
         by_site = np.split(rows, np.searchsorted(rows, intake.table.axis.seams))
         for run in by_site if intake.table.ordered else rows[:, None]:
             if len(run):
-                periods = vouched if verdict.vouches else rejected
-                periods.append((verdict.column, int(run[0]), int(run[-1])))
-    return Review(rejected, vouched)
+                periods[verdict.action].append((verdict.column, int(run[0]), int(run[-1])))
+    return Review(periods["reject"], periods["vouch"], periods[STEP])

@@ -11,19 +11,28 @@ from fastimpute.engine.job import Job, Step, without_void
 from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
 from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
 from fastimpute.faults.expected import departures, expect
-from fastimpute.faults.failures import FAR_VALUE
-from fastimpute.faults.sensor import LevelShift
+from fastimpute.faults.failures import FAR_VALUE, FROZEN
+from fastimpute.faults.search import LevelShift
 from fastimpute.kernels.columns import copy_of
+from fastimpute.kernels.faults import LEAST
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.metadata import FLAG, LABEL, Flag, is_switch
 from fastimpute.kinds.recognition import KINDS, flags_of, inferred_roles
 from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
 from fastimpute.methods.shared.grid import scales_of, usual_changes
-from fastimpute.tables.axis import row_axis
+from fastimpute.tables.axis import Axis, row_axis
 from fastimpute.tables.codes import code_rule, has_far_zeros, zeros_are_a_state
 from fastimpute.tables.fills import UNFILLED, Fills
 from fastimpute.tables.table import Table
+
+_REASONS = {
+    REJECTED: "Rejected in the review.",
+    OUTSIDE_LIMITS: "Outside the limits that were declared.",
+    FLAGGED: "Its flag calls it bad.",
+    STRAY_ZERO: "Zero is far from the other readings, and no other column confirms it.",
+}
+_CONFIRMS = 0.8  # the correlation with a sensor's zeros from which another column explains them
 
 
 @dataclass
@@ -86,7 +95,7 @@ def _set_aside(job: Job, bad: list[tuple[str, int, Bools]]) -> None:
         rows = np.flatnonzero(~np.isnan(job.table.values[:, j]))
         edges = np.flatnonzero(np.diff((is_bad & ~settled[j])[rows], prepend=False, append=False))
         runs = zip(rows[edges[::2]].tolist(), rows[edges[1::2] - 1].tolist(), strict=True)
-        faults += [Fault(j, start, end, name, True) for start, end in runs]
+        faults += [Fault(j, start, end, name, True, _REASONS[name]) for start, end in runs]
         settled[j] |= is_bad
     if faults:
         job.set_aside(
@@ -109,15 +118,31 @@ def set_aside_stray_zeros(job: Job) -> None:
     table, summary = job.table, job.table.summary
     ends_at_zero = ((summary.low == 0) | (summary.high == 0)).nonzero()[0].tolist()
     is_profile = table.axis.kind == "position" and table.axis.is_real
-    bad = []
+    far = {}
     for j in ends_at_zero if ends_at_zero and code_rule(job.method.missing).detect else ():
         role, y = job.schema.roles[j], table.values[:, j]
         if role not in KINDS or role in ("intermittent", "state"):
             continue
         is_far = has_far_zeros(np.append(y, job.schema.sample[:, j]) if job.is_later else y)
         if is_far and (is_profile or not zeros_are_a_state(y, table.ordered)):
-            bad.append((STRAY_ZERO, j, y == 0))
-    _set_aside(job, bad)
+            far[j] = y == 0
+    is_witness = np.isin(job.schema.roles, [*KINDS, LABEL]) if far else np.zeros(0, bool)
+    is_witness[list(far)] = False  # a logger drops all of its channels at once
+    _set_aside(
+        job, [(STRAY_ZERO, j, far[j]) for j in far if not _are_confirmed(job, j, is_witness)]
+    )
+
+
+def _are_confirmed(job: Job, j: int, is_witness: Bools) -> bool:
+    """Whether another sensor moves with column j's zeros, or a state holds one value at them."""
+    values = job.table.values
+    values = np.vstack([values, job.schema.sample[:-2]]) if job.is_later else values
+    values = values[~np.isnan(values[:, j])]
+    others, is_zero = values[:, is_witness], values[:, j] == 0
+    signs = np.hstack([others, (others == others[is_zero][0]) + 0 * others])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        likeness = pd.DataFrame(signs).corrwith(pd.Series(is_zero * 1.0)).abs()
+    return bool((likeness > _CONFIRMS).any())
 
 
 class LastRows(NamedTuple):
@@ -156,38 +181,41 @@ class Faults(Step):
     def forward(self, job: Job) -> None:
         set_aside_stray_zeros(job)
         if self.detector is not None:
-            readings = self._readings(job.sound, self.detector.kinds)
-            _adopt(job, self._of_sites(self.detector.find(readings, job.review.vouched), job))
+            readings = self._readings(job, self.detector.kinds)
+            _adopt(job, self._of_sites(self.detector.find(readings, job.review, self.chained), job))
 
     def learn(self, job: Job) -> tuple[list[str], Detector, Findings]:
         """Each column's kind, and the faults that a column of that kind shows."""
 
         def search(roles: list[str]) -> tuple[Detector, Findings]:
-            readings = self._readings(table, _tested_as(roles))
-            detector, findings = learn_detector(readings, job.review.vouched)
+            readings = self._readings(job, _tested_as(roles))
+            detector, findings = learn_detector(readings, job.review, self.chained)
             return detector, self._of_sites(findings, job)
 
         table, schema = job.sound, job.schema
         roles = inferred_roles(table, schema.roles, schema.is_declared)
         detector, findings = search(roles)
-        # A far value hides a kind: -77.7 among rain would make its downpours look like spikes.
-        if far := [fault for fault in findings.faults if fault.name == FAR_VALUE]:
-            again = inferred_roles(without_void(table, far), schema.roles, schema.is_declared)
+        # A fault hides a kind: -77.7 among rain would make its downpours look like spikes.
+        if far := [fault for fault in findings.faults if fault.name in (FAR_VALUE, FROZEN)]:
+            is_known = np.ones(len(roles), bool)
+            is_known[[fault.column for fault in far]] = False
+            plain = np.where(is_known, roles, schema.roles).tolist()
+            again = inferred_roles(without_void(table, far), plain, is_known | schema.is_declared)
             if again != roles:
                 return again, *search(again)
         return roles, detector, findings
 
     def learn_from(self, rows: LastRows, job: Job) -> None:
         """Learn a detector from the job of an older file's last `rows`, and take it forward."""
-        readings = self._readings(job.table, _tested_as(job.schema.roles))
-        detector = learn_detector(readings)[0]
+        readings = self._readings(job, _tested_as(job.schema.roles))
+        detector = learn_detector(readings, is_chain=self.chained)[0]
         # The whole record may have been rougher and wider than its last rows.
         usual, (low, high) = detector.usual, job.limits.seen
         usual.range[:, 0] = np.fmin(usual.range[:, 0], low)
         usual.range[:, 1] = np.fmax(usual.range[:, 1], high)
-        for threshold in (usual.spike, usual.jump, usual.shift):
-            np.maximum(threshold, rows.least_jump, out=threshold)
-        findings = replace(detector, steps=rows.steps).find(readings)
+        least = rows.least_jump / LEAST / usual.change[:, 0] / usual.slopes[:, 0, -1, -1].clip(0.1)
+        np.maximum(usual.noise, least[:, None, None], out=usual.noise)
+        findings = replace(detector, steps=rows.steps).find(readings, is_chain=self.chained)
         self.detector = replace(detector, steps=list(findings.steps))
         _adopt(job, findings)
 
@@ -209,8 +237,10 @@ class Faults(Step):
             levels -= pd.DataFrame(shifts).mode().to_numpy()[0] if findings.steps else 0
         readings, learnt = Readings(sound, table.axis, _tested_as(roles), drivers=drivers), None
         if job.is_later and not self.chained:
-            sample = job.schema.sample[:-2]
-            learnt = readings._replace(values=sample, axis=row_axis(len(sample)))
+            sample, axis = job.schema.sample[:-2], row_axis(len(job.schema.sample) - 2)
+            if self.detector is not None:
+                sample, axis = self.detector.sample, Axis(self.detector.sample_at, table.axis.kind)
+            learnt = readings._replace(values=sample, axis=axis)
         expected, sd = expect(readings, learnt)
         expected = np.where(np.isin(roles, list(KINDS)), expected + levels, np.nan)
         departure = departures(readings._replace(values=job.table.values), expected, sd)
@@ -218,25 +248,32 @@ class Faults(Step):
         expected[:, is_angle] %= 360
         return expected, departure
 
-    def _readings(self, table: Table, kinds: list[str]) -> Readings:
+    def _readings(self, job: Job, kinds: list[str]) -> Readings:
+        table, drivers = job.sound, job.schema.is_driver.nonzero()[0].tolist()
         if not self.chained:
-            return Readings(table.values, table.axis, kinds, table.ordered)
+            return Readings(table.values, table.axis, kinds, table.ordered, drivers, table.columns)
         # Kinds that lie on fixed values would lose them in the chain, and are not searched.
         kinds = [kind if kind in ("continuous", "skewed", "counter") else "" for kind in kinds]
-        return Readings(_as_one_series(table), row_axis(len(table.values)), kinds)
+        return Readings(
+            _as_one_series(table), row_axis(len(table.values)), kinds, names=table.columns
+        )
 
     def _of_sites(self, findings: Findings, job: Job) -> Findings:
-        """A chain's levels and joints mean nothing, and a site that never moves has no fault."""
+        """A chain's levels, units and joints mean nothing, and a site that never moves has no fault."""
         if not self.chained:
             return findings
         table = job.sound
-        faults = within_sites([f for f in findings.faults if f.name != "drift"], table)
+        faults = within_sites(findings.faults, table)
         summary, kept = table.site_summary, []
         for fault in faults:
             place = table.axis.site_of[fault.start], fault.column
             is_at_a_joint = not fault.void and fault.start == summary.first[place]
             if summary.change[place] > 0 and not is_at_a_joint:
-                kept.append(fault)
+                y = table.values[
+                    max(fault.start - 1, summary.first[place]) : fault.end + 1, fault.column
+                ]
+                size = max(np.diff(y[y == y]), key=abs, default=np.nan)
+                kept.append(fault._replace(size=size, reason="Unlike the other sites' readings."))
         return Findings(findings.at, kept)
 
 

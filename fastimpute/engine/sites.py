@@ -18,10 +18,9 @@ from fastimpute.engine.layout import (
     side_by_side,
 )
 from fastimpute.engine.pipeline import SENSOR_STEPS, Pipeline
-from fastimpute.engine.review import Review
 from fastimpute.engine.schema import Schema, described
 from fastimpute.engine.screening import within_sites
-from fastimpute.faults.detector import Fault
+from fastimpute.faults.detector import Fault, Review
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.messages import some_of
@@ -193,7 +192,7 @@ class BySite(Step):
             is_integer=layout.tiled(job.is_integer),
             row_name=partial(_row_name, job.row_name, layout.rows),
             review=Review(
-                vouched=[p for whole in job.review.vouched for p in layout.periods(whole)]
+                (), *([p for one in some for p in layout.periods(one)] for some in job.review[1:])
             ),
             absent=np.repeat(is_absent, len(self.used), axis=1) if is_absent.any() else None,
             warnings=job.warnings,

@@ -336,6 +336,6 @@ def _periods_of_review(review: Any, pipeline: Pipeline) -> list[tuple[int, float
         elif schema.axis_kind == "time":
             stamps = pd.DatetimeIndex(["2024-01-31"], tz=schema.zone or None)
         first, last = verdict.period(stamps)
-        if last > pipeline.history.end[0]:
-            periods.append((verdict.column, first, last, verdict.vouches))
+        if last > pipeline.history.end[0] and verdict.action in ("reject", "vouch"):
+            periods.append((verdict.column, first, last, verdict.action == "vouch"))
     return periods

@@ -1,5 +1,6 @@
 """Readings that cannot be trusted, and changes of level that no neighbour shares.
 
-`detector` is the way in. It learns `thresholds` from a table, and hands each column as a `Sensor`
-to the tests in `failures`, `jumps` and `drift`.
+`detector` is the way in. It runs a `search` for stretches that are too far or too still
+(`failures`), that jump (`jumps`), or that leave the other sensors slowly (`drift`). `expected` says
+what each reading should have been.
 """

@@ -1,56 +1,30 @@
 """Learn what is usual from one table, and find the faults in it, in later rows and in a stream."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.faults import drift
-from fastimpute.faults.failures import (
-    FAR_VALUE,
-    FROZEN,
-    RESET,
-    far_values,
-    fences,
-    frozen_runs,
-    least_fall,
-    resets,
-)
-from fastimpute.faults.jumps import SPIKE, STEP, SURGES, shared_spikes, spikes, steps_and_bursts
-from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, LevelShift, Readings, Sensor
-from fastimpute.faults.thresholds import learn_thresholds
+from fastimpute.faults import drift, failures, jumps
+from fastimpute.faults.search import SMOOTH, Doubt, Fault, LevelShift, Readings, Search, responses
 from fastimpute.kernels import live_faults
-from fastimpute.kernels.faults import LEAST_UNEXPLAINED, Thresholds
-from fastimpute.kernels.live_faults import LAST, find_suspects
-from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.threads import chunks, run_tasks
+from fastimpute.kernels.faults import weigh_steps
+from fastimpute.kernels.live_faults import LAST, has_suspects
+from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.usual import NEIGHBOURS, Usual
 from fastimpute.tables.axis import Axis
 
-_NAMES = {
-    live_faults.SPIKE: SPIKE,
-    live_faults.FAR: FAR_VALUE,
-    live_faults.FROZEN: FROZEN,
-    live_faults.STEP: STEP,
-    live_faults.RESET: RESET,
-}
+__all__ = ["Detector", "Fault", "Findings", "Period", "Readings", "Review", "learn_detector"]
+
+Period = tuple[int, int, int]  # a column, and the first and last row
+_NAMES = "", failures.SPIKE, failures.FAR_VALUE, failures.FROZEN, jumps.STEP, failures.RESET
+_TAIL_ROWS, _SAMPLE_ROWS = 128, 256
+_FEW_ROWS = 48  # fewer can hold no drift, and are searched only if a reading is suspect
 
 
-def rules_for(usual: Thresholds, kinds: list[str], ordered: bool) -> Floats:
-    """What makes a reading suspect, as the rows that `kernels/live_faults.py` names."""
-    smooth, counts = np.isin(kinds, SMOOTH) & ordered, np.equal(kinds, "counter") & ordered
-    least = np.minimum.reduce([usual.spike, usual.jump, usual.shift, usual.change[:, 0]])
-    return np.vstack(
-        [
-            np.where(smooth, LEAST_UNEXPLAINED * least, np.inf),
-            fences(usual.range, kinds, ordered),
-            np.where(counts, least_fall(usual.resolution), np.inf),
-        ]
-    )
-
-
-def state_after(values: Floats, at: Floats, sound: Floats) -> Floats:
+def state_after(values: Floats, at: Floats, sound: Floats, neighbours: Ints) -> Floats:
     """The running state after rows of `values`, of which `sound` lacks the void readings."""
     state, columns = np.zeros((live_faults.STATE_ROWS, values.shape[1])), np.arange(values.shape[1])
     if not len(at):
@@ -58,21 +32,19 @@ def state_after(values: Floats, at: Floats, sound: Floats) -> Floats:
         return state
     last, raw = (len(at) - 1 - np.argmin(np.isnan(v[::-1]), axis=0) for v in (sound, values))
     state[live_faults.LAST], state[live_faults.LAST_AT] = sound[last, columns], at[last]
+    state[live_faults.THEIRS :] = sound[last, neighbours.T]
     state[live_faults.RAW], read = values[raw, columns], ~np.isnan(values)
     unbroken = np.logical_and.accumulate(((values == state[live_faults.RAW]) | ~read)[::-1])
     state[live_faults.RUN] = np.count_nonzero(unbroken & read[::-1], axis=0)
     repeats = np.count_nonzero(sound[1:] == sound[:-1], axis=0)
     state[live_faults.REPEATS] = (repeats + 1) / (read.sum(axis=0) + 2)
-    changes = np.nan_to_num(np.abs(sound[1:] - sound[:-1]), copy=False)
-    if len(changes) >= SURGES:
-        state[live_faults.SURGE] = np.partition(changes, -SURGES, axis=0)[-SURGES]
     return state
 
 
 class Watch:
     """Judges one row at a time. `shift` and `variance` are what to add to each column's fill."""
 
-    def __init__(self, usual: Thresholds, rules: Floats, state: Floats) -> None:
+    def __init__(self, usual: Usual, rules: Floats, state: Floats) -> None:
         self._usual, self._rules, self._state, self._rows = usual, rules, state.copy(), 0
 
     @property
@@ -106,197 +78,195 @@ class Watch:
         )
 
 
-class Unconfirmed(NamedTuple):
-    """A column was down from `start` to `end`, and may have risen by `size` with a neighbour.
-
-    It is `likely` to have, if the neighbours that were read did.
-    """
-
-    column: int
-    start: float
-    end: float
-    size: float
-    likely: bool = False
-
-
 class Findings(NamedTuple):
     """`faults` are in order of column and row. `steps` are those to level, on the axis `at`."""
 
     at: Floats
     faults: list[Fault]
     steps: Sequence[LevelShift] = ()
-    unconfirmed: Sequence[Unconfirmed] = ()
+    doubts: Sequence[Doubt] = ()
 
     def level(self, values: Floats) -> None:
         """Take the steps out of `values` (rows, columns), in place."""
-        for j, steps in _by_column(self.steps).items():
-            values[:, j] -= _shifts(steps, self.at)[0]
+        for j in {step.column for step in self.steps}:
+            values[:, j] -= self._shifts(j, self.at)
 
-    def restore(self, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
-        """What to add to the fills of these cells, and to their variances.
+    def _shifts(self, j: int, at: Floats) -> Floats:
+        """A column's height above the level that the models know."""
+        before, after, size, past = np.array([s[1:5] for s in self.steps if s.column == j]).T
+        knots = np.union1d(before, after)
+        shifts = (np.clip((knots[:, None] - before) / (after - before), 0, 1) - past) @ size
+        # Steps that cancel must leave the readings after them exactly as they were.
+        return np.interp(at, knots, shifts * (abs(shifts) > 1e-12 * abs(size).sum()))
+
+    def restore(self, rows: Ints, columns: Ints, fills: Floats) -> tuple[Floats, Floats]:
+        """What to add to the `fills` of these cells, which are in order, and to their variances.
 
         Where two levels are possible, a third of the squared distance lets 95% bounds reach both.
         """
-        shift, variance = np.zeros((2, len(rows)))
-        for j, steps in _by_column(self.steps).items():
+        shift, distance = np.zeros((2, len(rows)))
+        stepped = {step.column for step in self.steps}
+        for j in stepped | {doubt.column for doubt in self.doubts}:
             cells = np.flatnonzero(columns == j)
-            shift[cells], variance[cells] = _shifts(steps, self.at[rows[cells]])
-        rises, counts, largest = np.zeros((3, len(rows)))
-        cells_of = cache(lambda j: np.flatnonzero(columns == j))
-        for j, start, end, size, likely in self.unconfirmed:
-            at = self.at[rows[cells_of(j)]]
-            cells = cells_of(j)[(start < at) & (at < end)]
-            rises[cells] += size * likely
-            counts[cells] += likely
-            largest[cells] = np.maximum(largest[cells], abs(size))
-        return shift + rises / np.maximum(counts, 1), variance + largest**2 / 3
-
-
-def _by_column(steps: Sequence[LevelShift]) -> dict[int, list[LevelShift]]:
-    columns: dict[int, list[LevelShift]] = {}
-    for step in sorted(steps):
-        columns.setdefault(step.column, []).append(step)
-    return columns
-
-
-def _shifts(steps: list[LevelShift], at: Floats) -> tuple[Floats, Floats]:
-    """One column's height above the level that the models know, and its variance inside a step."""
-    before, after, size, past = np.array([step[1:5] for step in steps]).T
-    k = np.maximum(np.searchsorted(before, at) - 1, 0)
-    passed = np.clip((at - before[k]) / (after - before)[k], 0, 1)
-    shift = (size.cumsum() - size - size @ past)[k] + passed * size[k]
-    distance = (passed > 0) * (passed < 1) * size[k] * np.maximum(passed, 1 - passed)
-    # Steps that cancel must leave the readings after them exactly as they were.
-    return np.where(abs(shift) > 1e-12 * abs(size).sum(), shift, 0), distance**2 / 3
+            at = self.at[rows[cells]]
+            shift[cells] = self._shifts(j, at) if j in stepped else 0
+            for step in (s for s in self.steps if s.column == j and not s.gradual):
+                some = slice(at.searchsorted(step.before, "right"), at.searchsorted(step.after))
+                passed = (at[some] - step.before) / (step.after - step.before)
+                distance[cells[some]] = abs(step.size) * np.maximum(passed, 1 - passed)
+            for _, start, end, size, level in (d for d in self.doubts if d.column == j):
+                inside, reach = cells[at.searchsorted(start, "right") : at.searchsorted(end)], size
+                if level is not None:
+                    off = np.nan_to_num(fills[inside] + shift[inside] - level)
+                    shift[inside] -= off - off.clip(-size, size)
+                    reach = np.minimum(np.abs(off), 2 * size)
+                distance[inside] = np.maximum(distance[inside], np.abs(reach))
+        return shift, distance**2 / 3
 
 
 def unconfirmed_by(
-    steps: Sequence[LevelShift], usual: Thresholds, values: Floats, at: Floats
-) -> list[Unconfirmed]:
+    steps: Sequence[LevelShift], usual: Usual, values: Floats, at: Floats
+) -> list[Doubt]:
     """Where the neighbours of these steps were down, and have not shown whether they moved."""
     found = []
     for step in (step for step in steps if step.unconfirmed_for):
         j, end, later = step.column, step.after + step.unconfirmed_for, at >= step.after
-        for k, response in zip(usual.neighbours[j].tolist(), usual.responses[j], strict=True):
+        for k, response in zip(usual.neighbours[j].tolist(), responses(usual)[j], strict=True):
             read = ~np.isnan(values[:, k]) if end == np.inf else later & False
             if response and not read[later].any():
-                found.append(Unconfirmed(k, step.before, end, step.size * response, step.shared))
+                found.append(Doubt(k, step.before, end, step.size * response))
             elif response and not read[~later].any():
-                found.append(Unconfirmed(k, -np.inf, step.after, step.size * response))
+                found.append(Doubt(k, -np.inf, step.after, step.size * response))
     return found
 
 
-Period = tuple[int, int, int]  # a column, and the first and last row
+class Review(NamedTuple):
+    """The user's verdicts, as rows of a table. `steps` may be our own, or be added by them."""
 
-# Each test sees a sensor without the faults that those before it found.
-TESTS: tuple[Callable[[Sensor], Iterator[Fault]], ...] = (
-    far_values,
-    frozen_runs,
-    resets,
-    spikes,
-    shared_spikes,
-    steps_and_bursts,
-)
-_CELLS_PER_TASK = 1_000_000
+    rejected: Sequence[Period] = ()
+    vouched: Sequence[Period] = ()
+    steps: Sequence[Period] = ()
 
-
-def search(
-    table: Readings,
-    usual: Thresholds,
-    columns: Sequence[int],
-    vouched: Sequence[Period],
-    with_drift: bool = True,
-) -> list[Fault]:
-    """Test these columns one by one, and then for drift from each other."""
-    with_drift &= table.ordered and len(table.values) >= drift.FEWEST_ROWS and len(columns) > 1
-    means = np.full((len(table.kinds), drift.BLOCKS), np.nan)
-
-    def test_columns(some: slice) -> list[Fault]:
-        faults = []
-        for j in (j for j in columns[some] if table.kinds[j]):
-            sensor = Sensor.of(table, usual, j)
-            for test in TESTS:
-                if found := list(test(sensor)):
-                    sensor = sensor.without(found)
-                    faults += found
-            if with_drift:
-                means[j] = drift.means_of(sensor)
-        return faults
-
-    tasks = chunks(len(columns), _CELLS_PER_TASK // (len(table.values) + 1) + 1)
-    faults = [fault for found in run_tasks(test_columns, tasks) for fault in found]
-    if with_drift:
-        faults += drift.drifts(table, usual, means)
-    return sorted(_outside(vouched, faults))
+    def vouched_rows(self, column: int, rows: int) -> Bools:
+        marked = np.zeros(rows, bool)
+        for j, start, end in self.vouched:
+            marked[start : end + 1] |= j == column
+        return marked
 
 
-def _outside(vouched: Sequence[Period], faults: list[Fault]) -> list[Fault]:
-    """A void fault keeps its rows outside the vouched periods; any other is dropped whole."""
-    for column, start, end in vouched if faults else ():
-        kept = []
-        for fault in faults:
+_NO_REVIEW = Review()
+
+
+def _search(
+    table: Readings, usual: Usual | None, review: Review, is_chain: bool, is_few: bool = False
+) -> Search:
+    """Each search sees the table without the faults that those before it found."""
+    search = Search(table, usual)
+    failures.far_values(search)
+    if table.ordered and len(table.values) > 1:
+        if search.learns:
+            search.learn_neighbours()
+            if is_chain:  # each site has other slopes, so neighbours can only confirm
+                search.usual.slopes[:] = np.arange(NEIGHBOURS + 1) == NEIGHBOURS
+        failures.still_stretches(search)
+        failures.dry_spells(search)
+        failures.resets(search)
+        jumps.jumps(search)
+        if not (is_chain or is_few) and len(table.values) >= drift.FEWEST_ROWS:
+            drift.drifts(search)
+        for period in review.steps:
+            _add_users_step(search, *period)
+    for column, start, end in review.vouched:
+        kept = []  # a void fault keeps its rows outside the period; any other is dropped whole
+        for fault in search.faults:
             if fault.column != column or fault.end < start or end < fault.start:
                 kept.append(fault)
             elif fault.void:
                 parts = fault._replace(end=start - 1), fault._replace(start=end + 1)
                 kept += [part for part in parts if part.start <= part.end]
-        faults = kept
-    return faults
+        search.faults = kept
+        period = search.at[start], search.at[end]
+        search.doubts = [d for d in search.doubts if not _overlap(d, (column, *period))]
+    search.faults.sort()
+    return search
 
 
-__all__ = ["Detector", "Fault", "Findings", "Period", "Readings", "Watch", "learn_detector"]
-
-_TAIL_ROWS, _RECENT_ROWS = 128, 768  # those that are kept, and those that prepare a stream
-_FEW_ROWS = 48  # fewer can hold no drift, so only columns with a suspect reading are tested
+def _add_users_step(search: Search, j: int, start: int, end: int) -> None:
+    """It is the largest change in its period, and the neighbours help to measure it."""
+    rows, y = search.readings(j)
+    first, last = max(rows.searchsorted(start), 1), min(rows.searchsorted(end), len(rows) - 1)
+    is_found = any(
+        f.column == j and f.start <= end and start <= f.end and f.name == jumps.STEP
+        for f in search.faults
+    )
+    if first <= last and not is_found:
+        k = first + np.argmax(np.abs(np.diff(y[first - 1 : last + 1])))
+        step = np.array([[j, 0, rows[k - 1], rows[k], y[k] - y[k - 1], 0]])
+        weigh_steps(search.Y, search.at, search.usual, step, np.zeros(1, bool))
+        jumps.add_step(search, j, rows[k - 1], rows[k], step[0, 4], "Added in the review.")
 
 
 @dataclass(frozen=True)
 class Detector:
     """The fit's `steps` hold for rows on the same axis, and its `tail` leads into later rows.
 
-    `state` is that of a stream after the tail.
+    `state` is that of a stream after the tail. The `sample` of sound, levelled rows says what to
+    expect of later ones.
     """
 
-    usual: Thresholds
+    usual: Usual
     kinds: list[str]
     ordered: bool
     steps: list[LevelShift]
     tail: Floats
     tail_at: Floats
     state: Floats
+    sample: Floats
+    sample_at: Floats
 
     @cached_property
     def _rules(self) -> Floats:
-        return rules_for(self.usual, self.kinds, self.ordered)
+        """What makes a reading suspect, as the rows that `kernels/live_faults.py` names."""
+        usual, kinds, ordered = self.usual, self.kinds, self.ordered
+        counts = np.equal(kinds, "counter") & ordered
+        rules = [
+            np.isin(kinds, SMOOTH) & ordered,
+            failures.fences(usual.range, kinds, ordered),
+            np.where(counts, failures.least_fall(usual.resolution), np.inf),
+            responses(usual).T,
+        ]
+        return as_array(np.vstack(rules))
 
     def watch(self) -> Watch:
         return Watch(self.usual, self._rules, self.state)
 
-    def find(self, readings: Readings, vouched: Sequence[Period] = ()) -> Findings:
-        """The faults outside the `vouched` periods. Steps are levelled to the end of the fit."""
+    def find(
+        self, readings: Readings, review: Review = _NO_REVIEW, is_chain: bool = False
+    ) -> Findings:
+        """The faults of other rows. Steps are levelled to the end of the fit."""
         values, at = as_array(readings.values), as_array(readings.axis.at)
         dated = self.ordered and readings.axis.kind != "rows"
         follows = dated and len(at) and len(self.tail_at) and at[0] > self.tail_at[-1]
-        lead = len(self.tail_at) if follows else 0
-        columns = np.arange(values.shape[1])
-        if len(at) < _FEW_ROWS:
-            state = self.state if lead else np.full_like(self.state, np.nan)
-            count = find_suspects(values, self._rules, self.usual.frozen, state, columns)
-            columns = columns[:count]
-        if lead and not len(columns):
-            return Findings(at, [], (), unconfirmed_by(self.steps, self.usual, values, at))
+        lead, is_few = len(self.tail_at) if follows else 0, len(at) < _FEW_ROWS
+        if is_few and not review.steps and (lead or not self.steps):
+            state = self.state.copy() if lead else state_after(values[:0], at[:0], at, at)
+            if not has_suspects(self.usual, self._rules, state, values.copy(), at):
+                return Findings(at, [], (), unconfirmed_by(self.steps, self.usual, values, at))
         if lead:
             values, at = np.vstack([self.tail, values]), np.append(self.tail_at, at)
-        table = Readings(values, Axis(at, readings.axis.kind), readings.kinds, self.ordered)
-        vouched = [(j, first + lead, last + lead) for j, first, last in vouched]
-        faults = search(table, self.usual, columns.tolist(), vouched, len(at) - lead >= _FEW_ROWS)
-        steps = self._steps_in(table, faults, dated, bool(lead))
+            review = Review(*([(j, a + lead, b + lead) for j, a, b in part] for part in review))
+        table = readings._replace(
+            values=values, axis=Axis(at, readings.axis.kind), ordered=self.ordered
+        )
+        search = _search(table, self.usual, review, is_chain, is_few)
+        steps = self._steps_in(table, search.faults, dated, bool(lead))
         faults = [
             fault._replace(start=max(fault.start - lead, 0), end=fault.end - lead)
-            for fault in faults
-            if fault.end >= lead and fault.name != UNLISTED
+            for fault in search.faults
+            if fault.end >= lead and fault.name != jumps.UNLISTED
         ]
-        return Findings(at[lead:], faults, steps, unconfirmed_by(steps, self.usual, values, at))
+        doubts = search.doubts + unconfirmed_by(steps, self.usual, values, at)
+        return Findings(at[lead:], faults, steps, doubts)
 
     def _steps_in(
         self, table: Readings, faults: list[Fault], dated: bool, led: bool
@@ -304,11 +274,11 @@ class Detector:
         """The fit's steps that hold for these rows, and the new ones among `faults`."""
 
         def is_among(step: LevelShift, others: list[LevelShift]) -> bool:
-            return any(_overlap(step, other) for other in others)
+            return any(_overlap(step, other) and step.gradual == other.gradual for other in others)
 
         # Row numbers mean other times in another table, unless it shows the same step there.
         found = [step for fault in faults for step in fault.steps]
-        known = [s for s in self.steps if (dated or is_among(s, found)) and _holds_in(s, table)]
+        known = [s for s in self.steps if is_among(s, found) or (dated and _holds_in(s, table))]
         new = []
         for fault in (
             f for f in faults if f.steps and not any(is_among(s, known) for s in f.steps)
@@ -320,27 +290,36 @@ class Detector:
         return known + new
 
 
-def learn_detector(readings: Readings, vouched: Sequence[Period] = ()) -> tuple[Detector, Findings]:
-    """The detector, and what it finds in the table that it learnt from."""
+def learn_detector(
+    readings: Readings, review: Review = _NO_REVIEW, is_chain: bool = False
+) -> tuple[Detector, Findings]:
+    """The detector, and what it finds in its table. A chain of sites has no slow changes."""
     values, at = as_array(readings.values), as_array(readings.axis.at)
-    table = Readings(values, Axis(at, readings.axis.kind), list(readings.kinds), readings.ordered)
-    usual = learn_thresholds(table)
-    faults = search(table, usual, range(values.shape[1]), vouched)
-    steps = [step._replace(past=True) for fault in faults for step in fault.steps]
-    faults = [fault for fault in faults if fault.name != UNLISTED]
-    skipped = max(len(at) - _RECENT_ROWS, 0) if table.ordered else len(at)
-    recent, sound = values[skipped:], values[skipped:].copy()
-    for fault in (fault for fault in faults if fault.void and fault.end >= skipped):
-        sound[max(fault.start - skipped, 0) : fault.end + 1 - skipped, fault.column] = np.nan
-    Findings(at[skipped:], [], steps).level(sound)
-    state = state_after(recent, at[skipped:], sound)
-    tail, tail_at = recent[-_TAIL_ROWS:].copy(), at[skipped:][-_TAIL_ROWS:].copy()
-    detector = Detector(usual, table.kinds, table.ordered, steps, tail, tail_at, state)
-    return detector, Findings(at, faults, steps, unconfirmed_by(steps, usual, values, at))
+    table = readings._replace(values=values, axis=Axis(at, readings.axis.kind))
+    search = _search(table, None, review, is_chain)
+    usual, sound = search.usual, search.Y.T
+    steps = [step._replace(past=True) for fault in search.faults for step in fault.steps]
+    tail = slice(-_TAIL_ROWS if table.ordered else len(at), None)
+    some = slice(None, None, (len(at) // _SAMPLE_ROWS) | 1)
+    detector = Detector(
+        usual=usual,
+        kinds=list(table.kinds),
+        ordered=table.ordered,
+        steps=steps,
+        tail=values[tail].copy(),
+        tail_at=at[tail].copy(),
+        state=state_after(values[tail], at[tail], sound[tail], usual.neighbours),
+        sample=sound[some].copy(),
+        sample_at=at[some].copy(),
+    )
+    doubts = search.doubts + unconfirmed_by(steps, usual, values, at)
+    faults = [fault for fault in search.faults if fault.name != jumps.UNLISTED]
+    return detector, Findings(at, faults, steps, doubts)
 
 
-def _overlap(step: LevelShift, other: LevelShift) -> bool:
-    return step.column == other.column and step.before < other.after and other.before < step.after
+def _overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Both begin with a column, a start and an end."""
+    return bool(one[0] == other[0] and one[1] < other[2] and other[1] < one[2])
 
 
 def _holds_in(step: LevelShift, table: Readings) -> bool:

@@ -7,7 +7,7 @@ outliers elsewhere get no weight.
 
 import numpy as np
 
-from fastimpute.faults.sensor import Readings
+from fastimpute.faults.search import Readings
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
 
@@ -19,11 +19,14 @@ _BLAMED = 4.0  # SDs, from which a reading is no input for others
 _YEAR = 365.25
 
 
-def season_terms(at: Floats, record: Axis) -> Floats:
-    """A constant, and harmonics (terms, rows) of the year and day that the `record` repeats."""
+def season_terms(at: Floats, record: Axis, slow: bool = False) -> Floats:
+    """A constant, and harmonics (terms, rows) of the year and day that the `record` repeats.
+
+    Only the first of the year is `slow`.
+    """
     span = np.ptp(record.at) if record.kind == "time" and len(record.at) else 0
-    times = [2 * np.pi * k * at / _YEAR for k in (1, 2) if span > 1.5 * _YEAR]
-    if span > 3 and len(np.unique(np.round(record.at % 1 * 24))) > 6:
+    times = [2 * np.pi * k * at / _YEAR for k in (1, 2)[: 2 - slow] if span > 1.5 * _YEAR]
+    if not slow and span > 3 and len(np.unique(np.round(record.at % 1 * 24))) > 6:
         times += [2 * np.pi * k * at for k in (1, 2, 3)]
     return np.array([np.ones(len(at)), *np.sin(times), *np.cos(times)])
 

@@ -1,301 +1,173 @@
-"""Spikes, steps and bursts: readings that jump where no neighbour does.
-
-A spike is one reading far from those on both sides of it. A jump is a step if it lasts, and a burst
-if it is soon undone. A flood lifts a sensor at once too, but it recedes.
-
-A spike that the neighbours share is no fault, but beside a long gap it would tilt every fill. So it
-is levelled for the models, as a step up and a step down, and is not listed.
-"""
-
-import itertools
-from collections.abc import Iterator
+"""Name the jumps that no neighbour shares: a spike is one or two readings, a burst is soon undone,
+and a step lasts. A flood lifts a sensor at once too, but it recedes."""
 
 import numpy as np
 
-from fastimpute.faults.sensor import SMOOTH, UNLISTED, Fault, LevelShift, Sensor, recurs_regularly
-from fastimpute.kernels.faults import SIDE, find_jumps, find_spikes
+from fastimpute.faults.failures import SPIKE
+from fastimpute.faults.search import SMOOTH, Doubt, Search, by_column, recurs_regularly, responses
+from fastimpute.kernels import faults as kernels
+from fastimpute.kernels.faults import IMPROBABLE, LEAST, find_jumps, weigh_steps
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kernels.usual import QUARTILE
 
-SPIKE = "spike"
-_TIMES_QUARTILE = 4.0  # of the changes of the logarithm: 5.3 SDs of a normal bend
-SURGES = 3  # sound changes of a size, from which another is no surprise
-_TRAIL = 0.2  # the share of a rise that is left at the next reading
-_SAMPLE = 1000  # changes
-
-
-def spikes(sensor: Sensor) -> Iterator[Fault]:
-    found = sensor.search(find_spikes) if sensor.kind in SMOOTH else []
-    if found and not recurs_regularly(sensor.t[found]):
-        for k in np.compress(~are_natural(sensor, found, found), found):
-            yield sensor.fault(k, k, SPIKE, True)
-
-
-def are_natural(sensor: Sensor, first: list[int], last: list[int]) -> Bools:
-    """Which excursions, from the `first` readings to the `last`, are in the sensor's nature."""
-    if 2 * np.count_nonzero(sensor.y) < len(sensor.y):  # rain, though not of that kind
-        return np.asarray(sensor.y[first] > 0)
-    return _are_surges(sensor.y, first, last) | _are_peaks(sensor, first, last)
-
-
-def _are_surges(y: Floats, first: list[int], last: list[int]) -> Bools:
-    """Which rises leave a trail, in a sensor that has made such rises before, as rivers do."""
-    before = y[np.abs(np.subtract(first, 1))]
-    sizes = y[first] - before
-    trails = (y[np.minimum(np.add(last, 1), len(y) - 1)] - before) / sizes > _TRAIL
-    if not trails.any():
-        return trails
-    changes, surges = np.diff(y), []
-    for rises in (changes, -changes):
-        lasting = rises[1:-1] * (np.minimum(rises[:-2], rises[2:]) > (_TRAIL - 1) * rises[1:-1])
-        surges.append(np.sort(np.append(lasting, np.zeros(SURGES + 1)))[-SURGES - 1])
-    return np.asarray(trails & (np.abs(sizes) < 1.5 * np.where(sizes > 0, *surges)))
-
-
-def _are_peaks(sensor: Sensor, first: list[int], last: list[int]) -> Bools:
-    """Flows and concentrations have peaks by nature: rises that are nothing unusual as a ratio."""
-    y = sensor.y
-    if sensor.kind != "skewed" or len(positive := y[y > 0]) < len(y) / 2:
-        return np.zeros(len(first), bool)
-    logs = np.pad(np.log(np.maximum(y, positive.min())), 1, "reflect")
-    changes = np.sort(np.abs(np.diff(logs)[:: len(y) // _SAMPLE + 1]))
-    rises = logs[1:][first] - (logs[first] + logs[2:][last]) / 2
-    return np.asarray((rises > 0) & (rises < _TIMES_QUARTILE * changes[3 * len(changes) // 4]))
-
-
-_LONG_GAP = 8  # readings
-_SIZE = 2.0  # times the threshold for a change
-_STEADY = 0.2  # the largest share of the spike that the next change may be
-
-
-def shared_spikes(sensor: Sensor) -> Iterator[Fault]:
-    j, y, t, at = sensor.column, sensor.y, sensor.t, sensor.table.axis.at
-    if sensor.kind not in SMOOTH or len(y) < 6:
-        return
-    is_long = t[1:] - t[:-1] > _LONG_GAP * sensor.usual.spacing[j]
-    least = _SIZE * sensor.usual.change[j, 0]
-    for before in np.flatnonzero(is_long).tolist():
-        for k, away in ((before, -1), (before + 1, 1)):
-            if not 0 <= k + 2 * away < len(y) or not abs(size := y[k] - y[k + away]) > least:
-                continue
-            is_steady = abs(y[k + 2 * away] - y[k + away]) < _STEADY * abs(size)
-            is_lone = (y[k] - y[k - away]) / size > 0.5 and not is_long[min(k, k + away)]
-            if is_steady and is_lone and y[k + away] != 0:
-                earlier, now, later = at[sensor.rows[k] - 1 : sensor.rows[k] + 2].tolist()
-                up = LevelShift(
-                    j, earlier, now, float(size), unconfirmed_for=later - now, shared=True
-                )
-                yield sensor.fault(
-                    k, k, UNLISTED, False, up, LevelShift(j, now, later, -float(size))
-                )
-
-
-_WINDOWS = np.array([4, 16, 64, 256, 1024])  # readings on each side over which a step must last
-_KEPT = 0.7  # the share of its size that must last
-_PLACES = np.linspace(0, 1, 41)  # where two windows are compared, to learn how they usually differ
-_ONE_IN = 12  # a difference that this few places pass is more than chance
-_ABOVE_EVENTS = 2.0  # a jump under this many times a natural one may well be another
-_REGRESSED = 500  # readings that the regression on the neighbours uses
-
-
-def lasting_sizes(sensor: Sensor, jumps: list[int], event: float) -> dict[int, float]:
-    """The size of each jump that stays, in a sensor whose natural events reach the size `event`.
-
-    Each is judged with the others taken out, and so again if one of those proves to be an event.
-    """
-    y = sensor.y
-    while jumps := [
-        k for k in jumps if abs(y[k] - y[k - 1]) > _ABOVE_EVENTS * event or _moves_the_bulk(y, k)
-    ]:
-        sizes = dict(_unfaded(sensor, np.array(jumps)))
-        if len(sizes) == len(jumps):
-            return sizes
-        event = max(event, *(abs(y[k] - y[k - 1]) for k in jumps if k not in sizes))
-        jumps = list(sizes)
-    return {}
-
-
-def _moves_the_bulk(y: Floats, k: int) -> bool:
-    """Where floods or jams are common, means and their usual differences say little.
-
-    A wet spell lifts the median too, but not the low readings.
-    """
-    sides = np.sort(y[max(k - _WINDOWS[-2], 0) : k]), np.sort(y[k : k + _WINDOWS[-2]])
-    before, after = (side[[len(side) // 10, len(side) // 2]] for side in sides)
-    return bool(((after - before) / (y[k] - y[k - 1]) > 0.5).all())
-
-
-def _unfaded(sensor: Sensor, jumps: Ints) -> Iterator[tuple[int, float]]:
-    """Compare means on both sides of each jump, in what the neighbours leave unexplained."""
-    y, threshold = sensor.y, sensor.usual.change[sensor.column, 0]
-    changes = np.diff(y - _explained(sensor, jumps), prepend=0)
-    sizes = changes[jumps]
-    changes[jumps] = changes[0] = 0
-    total = np.append(0, changes.cumsum().cumsum())
-    k = np.append(jumps, 1 + (len(y) - 2) * _PLACES).astype(np.int64)[:, None]
-    first, stop = np.maximum(k - _WINDOWS, 0), np.minimum(k + _WINDOWS, len(y))
-    rises = (total[stop] - total[k]) / (stop - k) - (total[k] - total[first]) / (k - first)
-    elsewhere = np.abs(rises[len(jumps) :])
-    for at, size, rise in zip(jumps.tolist(), sizes, rises, strict=False):
-        chance = _chance(elsewhere, apart=np.abs(k[len(jumps) :] - at) > _WINDOWS)
-        fades = -rise * np.sign(size) > (1 - _KEPT) * abs(size) + chance
-        if size / (y[at] - y[at - 1]) > 0.5 and not fades.any():
-            # Where noise outweighs the signal, a few readings on each side give a better size.
-            yield at, size + rise[0] * (chance[0] < threshold / 4)
-
-
-def _chance(differences: Floats, apart: Bools) -> Floats:
-    """How much two windows may differ by chance, from the places that are `apart` from the jump."""
-    counts = apart.sum(axis=0)
-    ranked = np.sort(differences * apart, axis=0)
-    chance = ranked[-1 - counts // _ONE_IN, np.arange(len(counts))]
-    for w in np.flatnonzero(counts[1:] < _ONE_IN) + 1:  # the record is too short to show it
-        chance[w] = 2 * chance[w - 1]
-    return np.asarray(chance)
-
-
-def _explained(sensor: Sensor, jumps: Ints) -> Floats:
-    """The part of the readings that a trend and the neighbours account for, beside the jumps."""
-    usual, t, terms = sensor.usual, sensor.t, [sensor.t - sensor.t[0]]
-    for k in usual.neighbours[sensor.column].tolist():
-        theirs = sensor.table.values[sensor.rows, k].clip(*usual.range[k])
-        lost = np.isnan(theirs)
-        if np.count_nonzero(lost) < 0.3 * len(t):
-            theirs[lost] = np.interp(t[lost], t[~lost], theirs[~lost]) if lost.any() else 0
-            terms.append(theirs)
-    inputs, some = np.array(terms), np.arange(0, len(t), len(t) // _REGRESSED + 1)
-    design = np.vstack([inputs[:, some], some >= jumps[:, None], sensor.y[some]])
-    design -= design.mean(axis=1, keepdims=True)
-    gram = design[:-1] @ design[:-1].T
-    gram += np.diag(1e-6 * gram.diagonal() + (gram.diagonal() == 0))
-    return np.asarray(np.linalg.solve(gram, design[:-1] @ design[-1])[: len(inputs)] @ inputs)
-
-
-BURST = "burst"
-_LONGEST = 30  # readings
+STEP, BURST, UNLISTED = "step", "burst", ""
+_BEFORE, _ROW, _SIZE, _SCORE = range(2, 6)  # in the kernel's findings
+_LONGEST = 30  # readings of a burst
 _LEFT = 0.05, 0.3  # the share of its height that a burst may leave: always, and within the noise
-_ABSURD = 10.0  # widths of the range
-
-
-def split_bursts(
-    y: Floats, jumps: list[int], threshold: float
-) -> tuple[list[list[int]], list[int]]:
-    """The groups of jumps that cancel, and the jumps that stand alone."""
-    groups, single, start = [], [], 0
-    while start < len(jumps):
-        near = [k for k in jumps[start : start + _LONGEST + 1] if k - jumps[start] <= _LONGEST]
-        heights = np.abs(np.cumsum([y[k] - y[k - 1] for k in near]))
-        left = np.clip(threshold, *np.outer(_LEFT, np.maximum.accumulate(heights)))
-        # The signal may move on beneath a burst, or the burst may wander.
-        is_back = np.minimum(heights, np.abs(y[near] - y[near[0] - 1])) < left
-        count = 1 + int(np.argmax(is_back))
-        if count > 1:
-            groups.append(near[:count])
-        else:
-            single.append(near[0])
-        start += count
-    return groups, single
-
-
-def bursts(sensor: Sensor, groups: list[list[int]]) -> Iterator[Fault]:
-    # One reading has been judged already, as a spike.
-    if not (groups := [jumps for jumps in groups if jumps[-1] - jumps[0] > 1]):
-        return
-    natural = are_natural(sensor, [g[0] for g in groups], [g[-1] - 1 for g in groups])
-    for jumps in itertools.compress(groups, ~natural):
-        first, stop = jumps[0], jumps[-1]
-        if _is_double_spike(sensor, first, stop):
-            yield sensor.fault(first, stop - 1, SPIKE, True)
-            continue
-        # It is levelled as steps that add up to nothing.
-        sizes = sensor.y[jumps] - sensor.y[np.subtract(jumps, 1)]
-        sizes[-1] -= sizes.sum()
-        up, *others = (sensor.step(k, size) for k, size in zip(jumps, sizes, strict=True))
-        if (sensor.unseen_by(first) & sensor.unseen_by(stop)).any():
-            up = up._replace(unconfirmed_for=others[-1].after - up.after)
-        yield sensor.fault(first, stop - 1, BURST, False, up, *others)
-
-
-def _is_double_spike(sensor: Sensor, first: int, stop: int) -> bool:
-    """Two readings make no burst, unless a gap may hide more of one and its size is credible."""
-    if stop - first > 2:
-        return False
-    y, (low, high) = sensor.y, sensor.usual.range[sensor.column]
-    size, level = (
-        abs(y[first] - y[first - 1]),
-        np.median(y[max(first - _LONGEST, 0) :][: 2 * _LONGEST]),
-    )
-    has_gap = any(map(sensor.follows_gap, range(first, stop + 1)))
-    # Sound readings between two spikes also lie between two jumps.
-    return abs(y[first] - level) > size / 2 and (size > _ABSURD * (high - low) or not has_gap)
-
-
-STEP = "step"
-# Jumps of a size are the sensor's nature if it has more than one in 500 readings, within limits.
-_RARE, _FEW, _MANY = 500, 10, 100
-_ABOVE_COMMON = 1.3
+_RARE, _FEW, _MANY = 500, 10, 100  # readings for each jump that is rare, and limits to their count
 _MODE_CHANGES = 4  # steps back and forth that make a way of working
 _SAME_LEVEL = 0.3  # of the smallest step
+_LONG_GAP = 8  # rows
+_AT_ONCE = 0.7  # the share of a neighbour's change across a gap that one row must bring
 
 
-def steps_and_bursts(sensor: Sensor) -> Iterator[Fault]:
-    if sensor.kind not in SMOOTH or not (jumps := sensor.search(find_jumps)):
+def jumps(search: Search) -> None:
+    found = search.run(find_jumps, search.columns_of(*SMOOTH))
+    for j, spikes in by_column(found[found[:, 1] == kernels.SPIKE]):
+        rows = spikes[:, _ROW].astype(np.int64)
+        if not recurs_regularly(search.at[rows]):
+            for k in np.flatnonzero(~(search.switched(j, rows) | _are_peaks(search, j, rows))):
+                reason = _reason(search, spikes[k], "from the readings beside it")
+                search.add(j, rows[k], rows[k], SPIKE, reason)
+    for j, _, before, row in found[found[:, 1] == kernels.CHANGE, :_SIZE].astype(np.int64).tolist():
+        if not any(_level_spike(search, j, *ends) for ends in ((before, row), (row, before))):
+            _place_in_gap(search, j, before, row)
+    steps = found[found[:, 1] == kernels.STEP]
+    columns, ends = steps[:, :1].astype(np.int64), steps[:, _BEFORE:_SIZE].astype(np.int64)
+    steps = steps[~np.isnan(search.Y[columns, ends]).any(axis=1)]
+    weigh_steps(search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool))
+    for j, some in by_column(np.column_stack([steps, fades])):
+        if some[:, _SCORE].max() > IMPROBABLE:
+            _steps_and_bursts(search, j, some[~search.switched(j, some[:, _ROW].astype(np.int64))])
+
+
+def _reason(search: Search, jump: Floats, how: str) -> str:
+    j, size = int(jump[0]), jump[_SIZE]
+    times = f"{abs(size) / search.usual.change[j, 0]:.3g} times its usual change"
+    return f"{size:+.3g} {how}, which is {times}. {search.witnesses(j, int(jump[_ROW]))}"
+
+
+def _are_peaks(search: Search, j: int, at_rows: Ints) -> Bools:
+    """Rain, flows and concentrations have peaks by nature: changes that are usual as a ratio."""
+    rows, y = search.readings(j)
+    if 2 * np.count_nonzero(y) < len(y):
+        return np.asarray(search.Y[j, at_rows] > 0)
+    if search.table.kinds[j] != "skewed" or len(positive := y[y > 0]) < len(y) / 2:
+        return np.zeros(len(at_rows), bool)
+    changes = np.diff(np.log(np.maximum(y, positive.min())))
+    usual = np.sort(np.abs(changes[:: len(y) // 500 + 1]))
+    rises = changes.take(np.searchsorted(rows, at_rows) - 1, mode="clip")
+    return np.asarray(np.abs(rises) < LEAST * usual[3 * len(usual) // 4] / QUARTILE)
+
+
+def _place_in_gap(search: Search, j: int, before: int, row: int) -> None:
+    """A real step in a gap came when the closest neighbour that was read throughout showed it."""
+    usual, at, size = search.usual, search.at, search.Y[j, row] - search.Y[j, before]
+    theirs = search.Y[usual.neighbours[j], before : row + 1] * responses(usual)[j, :, None]
+    changes = np.nan_to_num(np.diff(theirs) / (theirs[:, -1:] - theirs[:, :1] + 1e-300))
+    at_once = changes[np.argmax(np.abs(usual.likeness[j]) * (changes.max(axis=1) > _AT_ONCE))]
+    if _AT_ONCE < at_once.max() < 1 / _AT_ONCE:
+        middle = at[before + np.argmax(at_once) :][:2].mean()
+        reach = float(np.abs(1 - at_once.cumsum() - (at[before + 1 : row + 1] < middle)).max())
+        for start, end, side in ((at[before], middle, before), (middle, at[row], row)):
+            spread = reach * abs(size) + 2 * usual.change[j, 0]
+            search.doubts.append(Doubt(j, start, end, spread, search.table.values[side, j]))
+
+
+def _level_spike(search: Search, j: int, row: int, across: int) -> bool:
+    """A real spike beside a long gap would tilt every fill, so the models do not see it."""
+    Y, beside = search.Y, row + (1 if row > across else -1)
+    if abs(row - across) <= _LONG_GAP or not 0 <= beside < len(search.at):
+        return False
+    if not (size := Y[j, row] - Y[j, beside]) / (Y[j, row] - Y[j, across]) > _AT_ONCE:
+        return False
+    up, down = search.step(j, row - 1, row, size), search.step(j, row, row + 1, -size)
+    search.add(j, row, row, UNLISTED, "", up, down)
+    for k, response in zip(search.usual.neighbours[j], responses(search.usual)[j], strict=True):
+        level = search.table.values[beside, k] + response * size
+        if response and np.isnan(Y[k, row]) and level == level:
+            search.doubts.append(Doubt(k, up.before, down.after, abs(response * size) / 4, level))
+    return True
+
+
+def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
+    rows, y = search.readings(j)
+    places = np.searchsorted(rows, found[:, _ROW])
+    held = int(min(search.usual.frozen[j], len(y)))
+    is_free = [not (_is_held(y[k:], held) or _is_held(y[k - 1 :: -1], held)) for k in places]
+    found, places = found[is_free], places[is_free]
+    changes, times = y[places] - y[places - 1], search.at[rows[places]]
+    if recurs_regularly(times[changes > 0]) or recurs_regularly(times[changes < 0]):
         return
-    y, threshold = sensor.y, sensor.usual.change[sensor.column, 0]
-    changes, jumps = np.diff(y, prepend=y[0]), [k for k in jumps if not _switches(sensor, k)]
-    if any(recurs_regularly(sensor.t[jumps][way * changes[jumps] > 0]) for way in (1, -1)):
+    # Jumps of a size are the sensor's nature if it has many of them, or some that recede.
+    sizes, many = np.sort(np.abs(changes)), min(max(len(y) // _RARE, _FEW), _MANY)
+    is_rare = np.abs(changes) > (1.3 * sizes[-1 - many] if len(sizes) > many else 0)
+    lasts = np.count_nonzero(changes[found[:, -1] > 0] / changes[:, None] > 0.5, axis=1) < 2
+    found[:, _SCORE] *= is_rare
+    single, k = [], 0
+    while k < len(found):
+        near = slice(k, np.searchsorted(places, places[k] + _LONGEST, "right"))
+        heights = np.abs(changes[near].cumsum())
+        noise = LEAST * search.usual.change[j, 0]
+        left = np.clip(noise, *np.outer(_LEFT, np.maximum.accumulate(heights)))
+        # The signal may move on beneath a burst, or the burst may wander.
+        is_back = np.minimum(heights, np.abs(y[places[near]] - y[places[k] - 1])) < left
+        group = slice(k, k + 1 + int(np.argmax(is_back)))
+        if len(found[group]) > 1 and found[group, _SCORE].mean() > IMPROBABLE:
+            _burst(search, j, found[group], rows[places[k] : places[group][-1]])
+        elif len(found[group]) == 1 and found[k, _SCORE] > IMPROBABLE and lasts[k] > found[k, -1]:
+            single += [k] if 1 < places[k] < len(y) - 1 else []
+        k = group.stop
+    for jump in () if _revisits(changes[single]) else found[single]:
+        before, row, size = int(jump[_BEFORE]), int(jump[_ROW]), jump[_SIZE]
+        if not (search.unseen(j, before, row) and _was_followed(search, j, row, size)):
+            add_step(search, j, before, row, size, _reason(search, jump, "at once"))
+
+
+def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
+    """Whether the related neighbours that were down at a step came back at its new level."""
+    shares = []
+    for k, response in zip(search.usual.neighbours[j], responses(search.usual)[j], strict=True):
+        rows, y = search.readings(k)
+        if response and 0 < (after := rows.searchsorted(row)) < len(y) and rows[after] > row:
+            shares.append((y[after] - y[after - 1]) / (response * size))
+    return bool(shares) and bool(np.median(shares) > 0.5)
+
+
+def add_step(search: Search, j: int, before: int, row: int, size: float, reason: str) -> None:
+    step = search.step(j, before, row, size)
+    if search.unseen(j, before, row):
+        step = step._replace(unconfirmed_for=np.inf)
+    search.add(j, search.start_of(j, before, row), row, STEP, reason, step)
+
+
+def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:
+    """It is levelled as steps that add up to nothing. Two readings are a spike, unless a gap may
+    hide more."""
+    ends, sizes = found[:, _BEFORE:_SIZE].astype(np.int64), found[:, _SIZE].copy()
+    reason = _reason(search, found[0], f"for {len(rows)} readings")
+    if len(rows) <= 2 and all(
+        search.start_of(j, *pair) == pair[1] for pair in [*ends, rows[[0, -1]]]
+    ):
+        if not _are_peaks(search, j, rows[:1]):
+            search.add(j, rows[0], rows[-1], SPIKE, reason)
         return
-    rare = _rare_size(np.abs(changes), jumps, threshold)
-    groups, single = split_bursts(y, jumps, threshold)
-    found = [f for f in bursts(sensor, groups) if f.void or abs(f.steps[0].size) > rare]
-    yield from found
-    single = [k for k in single if SIDE <= k <= len(y) - SIDE and abs(changes[k]) > rare]
-    if not single or _revisits(changes[single]):
-        return
-    rows, sensor = sensor.rows[single], sensor.without(found)
-    single, event = np.searchsorted(sensor.rows, rows).tolist(), rare
-    if sensor.kind == "skewed":  # its largest event is far above the next
-        event = np.inf
-    for k, size in lasting_sizes(sensor, single, event).items():
-        if step := _unless_followed(sensor, k, sensor.step(k, size)):
-            yield sensor.fault(k - sensor.follows_gap(k), k, STEP, False, step)
+    sizes[[0, -1]] -= sizes.sum() / 2
+    up, *others = (search.step(j, *pair, size) for pair, size in zip(ends, sizes, strict=True))
+    if search.unseen(j, *ends[0]) and search.unseen(j, *ends[-1]):
+        up = up._replace(unconfirmed_for=others[-1].after - up.after)
+    search.add(j, rows[0], rows[-1], BURST, reason, up, *others)
 
 
-def _rare_size(sizes: Floats, jumps: list[int], threshold: float) -> float:
-    """The size from which a jump is rare in this sensor; 0 if all are."""
-    is_event, most = sizes > threshold, min(max(len(sizes) // _RARE, _FEW), _MANY)
-    is_event[jumps] = True
-    events = np.sort(sizes[is_event])
-    return _ABOVE_COMMON * float(events[-1 - most]) if len(events) > most else 0.0
-
-
-def _switches(sensor: Sensor, k: int) -> bool:
-    """Whether the jump to y[k] starts or ends a spell at zero, or on a setpoint."""
-    held = int(min(sensor.usual.frozen[sensor.column], len(sensor.y)))
-    sides = sensor.y[k : k + held], sensor.y[max(k - held, 0) : k][::-1]
-    return any(not side[:2].any() or (len(side) == held and not np.ptp(side)) for side in sides)
+def _is_held(y: Floats, count: int) -> bool:
+    """Whether these readings begin with a spell at zero, or on a setpoint."""
+    return not y[:2].any() or (len(y) >= count and not np.ptp(y[:count]))
 
 
 def _revisits(sizes: Floats) -> bool:
     """Whether the steps go to and fro among a few levels, as between the speeds of a pump."""
+    if len(sizes) < _MODE_CHANGES:
+        return False
     levels = np.append(0, sizes.cumsum())
-    visits = np.count_nonzero(
-        abs(levels[:, None] - levels) < _SAME_LEVEL * abs(sizes).min(), axis=1
-    )
-    return len(sizes) >= _MODE_CHANGES and int(np.count_nonzero(visits == 1)) <= 1
-
-
-def _unless_followed(sensor: Sensor, k: int, step: LevelShift) -> LevelShift | None:
-    """If the closest neighbours were down, those that came back tell whether it was real."""
-    usual, j, followed = sensor.usual, sensor.column, []
-    if not (unseen := sensor.unseen_by(k)).any():
-        return step
-    for other, response in zip(
-        usual.neighbours[j, unseen], usual.responses[j, unseen], strict=True
-    ):
-        parts = np.split(sensor.table.values[:, other], [sensor.rows[k]])
-        before, after = (part[~np.isnan(part)] for part in parts)
-        if len(before) and len(after):
-            followed.append((after[0] - before[-1]) / (response * step.size) > 0.5)
-    if not followed:
-        return step._replace(unconfirmed_for=np.inf)
-    return None if np.mean(followed) >= 0.5 else step
+    is_near = abs(levels[:, None] - levels) < _SAME_LEVEL * abs(sizes).min()
+    return int(np.count_nonzero(is_near.sum(axis=1) == 1)) <= 1

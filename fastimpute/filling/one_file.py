@@ -153,13 +153,23 @@ def _columns_for(filler: Filler, reading: Reading) -> pd.DataFrame:
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
 
 
+def _choose_inputs(filler: Filler, reading: Reading, request: Request) -> None:
+    drivers = split_names(request.drivers, reading.table)
+    if not request.drivers:
+        joined = reading.table[reading.joined]
+        drivers = reading.joined if filler.method.uses_labels else sensor_names(joined)
+        rows = filler.method.instruments or ()
+        stated = {row["sensor"]: row["driver"] for row in rows if row["driver"] is not None}
+        drivers = [name for name in reading.table if stated.get(name, name in drivers)]
+    filler.set_options(drivers=list(drivers) or None, groups=reading.groups)
+
+
 def check_file(sources: list[Path], request: Request) -> tuple[pd.DataFrame, list[str]]:
     """The faults of a table, and the notes on readings that the reader changed or left out."""
     filler = request.filler()
     with warnings.catch_warnings(action="ignore", category=FillWarning):
         reading = _read_sources(sources, filler, request)
-        if reading.groups:
-            filler.set_options(groups=reading.groups)
+        _choose_inputs(filler, reading, request)
         return filler.check(_columns_for(filler, reading)), reading.cautions
 
 
@@ -183,14 +193,7 @@ def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
 
 def _fill(reading: Reading, filler: Filler, request: Request) -> FilledTable:
     if request.model is None:
-        drivers = split_names(request.drivers, reading.table)
-        if not request.drivers:
-            joined = reading.table[reading.joined]
-            drivers = reading.joined if filler.method.uses_labels else sensor_names(joined)
-            rows = filler.method.instruments or ()
-            stated = {row["sensor"]: row["driver"] for row in rows if row["driver"] is not None}
-            drivers = [name for name in reading.table if stated.get(name, name in drivers)]
-        filler.set_options(drivers=list(drivers) or None, groups=reading.groups)
+        _choose_inputs(filler, reading, request)
     table = _columns_for(filler, reading)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
         result = filler.impute(table) if request.model else filler.fit_impute(table)

@@ -1,442 +1,387 @@
-"""The passes over readings that the tests for faults make: contrasts, runs and ramps.
+"""Search a whole table Y (columns, rows) for readings that are too still, or that jump.
 
-A contrast e says how far a reading y[k], at time t[k], stands from those around it. It is suspect
-if it passes both the sensor's threshold and the local noise. The same contrast of each neighbour,
-times its slope, predicts e with the weight r² / (1 - r²). Only what is left counts, against a
-threshold that is smaller by √(1 - r²).
+u is a change that the neighbours leave unexplained (`usual.py`), in SDs. A jump shows in a
+contrast c of the u around it: (u[k] - u[k + 1]) / 2 for a spike, and for a step, u[k] less what
+the two changes on each side predict of it. A stream has only u[k] itself.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Floats, Ints, helper, kernel
+from fastimpute.kernels.policy import Bools, Floats, Ints, helper, integer, kernel
+from fastimpute.kernels.usual import (
+    NEIGHBOURS,
+    QUARTILE,
+    Usual,
+    count_above,
+    explained,
+    gather,
+    ranked,
+    usual_change,
+)
 
-LAGS = (1, 4, 16, 64)
-NEAR = 64  # rows in which to look for a neighbour's reading
-LEAST_UNEXPLAINED = 0.4  # neighbours lower a threshold to no less than this share
-AS_CLOSE = 1.5  # times the variance that one neighbour leaves, for another to be as close
-_FAINT, _PROPORTION, _TOKEN, _CLEAR = 0.4, 0.4, 0.03, 3.0
-
-
-class Thresholds(NamedTuple):
-    """Per column, in its own units. A threshold is infinite where too little was read to set it.
-
-    Sound readings lay in `range`, `spacing` apart on the axis, in steps of `resolution`. A reading
-    of `top_code` is never judged. `change` bounds the difference of two readings that are `LAGS`
-    apart. `spike`, `jump` and `shift` bound the contrasts of those names. `frozen` is the
-    length of a suspect run of equal readings.
-    `slopes` and `correlations` relate a column's changes to those of each of its `neighbours`,
-    over one reading and over sixteen. `responses` say how far each would move if the column truly
-    rose by 1, and are 0 for those too loosely related to tell.
-    """
-
-    range: Floats
-    top_code: Floats
-    spacing: Floats
-    resolution: Floats
-    change: Floats
-    spike: Floats
-    jump: Floats
-    shift: Floats
-    frozen: Floats
-    neighbours: Ints
-    slopes: Floats
-    correlations: Floats
-    responses: Floats
+SPIKE, STEP, CHANGE = range(3)  # the contrasts
+SCALE, TAIL = range(2)  # a contrast's `noise`: its robust SD, and the size that one in 200 passes
+LEAST = 5.5  # SDs, below which no contrast is a fault
+IMPROBABLE = 4.6  # the score of a fault
+_NORMAL_TAIL, _HEAVIEST = 2.8, 100.0  # SDs; a heavier tail is made of faults
+_AROUND, _ROUGHEST = 16, 30.0  # readings on each side that give the local noise, and SDs of each
+_CONFIRMS, _TOKEN = 4.0, 0.03  # SDs and the share of a jump by which neighbours confirm it
+_NEAR = 64  # rows in which to look for a reading
+_LONG = 8  # lags of 2, 4 ... 256 readings, over which a step must last
+_FADES, _SLACK = 2.5, 0.15  # SDs by which a step may fall short there, and the least SD as a share
 
 
-@helper()
-def allowance(change: Floats, j: int, wait: float) -> float:
-    """The largest usual change of column j over `wait` readings; past the last lag, a walk's."""
-    if not wait > 1:
-        return change[j, 0]
-    for k in range(1, len(LAGS)):
-        if wait <= LAGS[k]:
-            share = (np.sqrt(wait / LAGS[k - 1]) - 1) / (np.sqrt(LAGS[k] / LAGS[k - 1]) - 1)
-            return share * change[j, k] + (1 - share + 1e-300) * change[j, k - 1]
-    return change[j, -1] * np.sqrt(wait / LAGS[-1])
+@helper(inline=True)
+def _between(
+    Y: Floats, at: Floats, usual: Usual, j: int, a: int, b: int, without: int
+) -> tuple[float, float]:
+    """What the neighbours, `without` one, leave of column j's change from row a to b; its SD."""
+    k, wait = usual.neighbours, (at[b] - at[a]) / usual.spacing[j]
+    x = (
+        Y[k[j, 0], b] - Y[k[j, 0], a] if without != 0 else np.nan,
+        Y[k[j, 1], b] - Y[k[j, 1], a] if without != 1 else np.nan,
+        Y[k[j, 2], b] - Y[k[j, 2], a] if without != 2 else np.nan,
+        Y[k[j, 3], b] - Y[k[j, 3], a] if without != 3 else np.nan,
+    )
+    part, share = explained(usual.slopes, j, wait, x)
+    return Y[j, b] - Y[j, a] - part, share * usual_change(usual.change, j, wait)
 
 
 @helper()
-def vote_of(theirs: float, size: float, due: float) -> float:
-    """A neighbour's vote on whether an event is real. Sizes are in multiples of their thresholds.
-
-    It confirms with a good part of the event or, since it may be noisier, by passing its threshold.
-    It denies if it was `due` to move clearly. Two denials cancel a confirmation, as two sensors
-    may fail at once.
-    """
-    if theirs > max(_FAINT, min(_PROPORTION * size, 1.0), _TOKEN * size):
-        return 1.0
-    return -0.5 if due > _CLEAR and theirs == theirs else 0.0
-
-
-@helper()
-def read_near(X: Floats, j: int, row: int, way: int) -> int:
-    """The first row from `row` on, going `way` (1 or -1), in which column j was read; or -1."""
-    for _ in range(NEAR):
-        if row < 0 or row >= len(X):
-            break
-        if X[row, j] == X[row, j]:
-            return row
-        row += way
+def _read_near(y: Floats, row: int, way: int) -> int:
+    """The first row from `row` on, going `way` (1 or -1), in which y was read; or -1."""
+    for i in range(row, min(max(row + way * _NEAR, -1), len(y)), way):
+        if y[i] == y[i]:
+            return i
     return -1
 
 
-SIDE = 4  # readings on each side of a jump that give its two levels
-CHANGE, BEND, JUMP, SHIFT, WAIT = range(5)
-_FEWEST_PAIRS = 20
-
-
-@kernel()
-def gather(X: Floats, at: Floats, j: int, skip: float, rows: Ints, y: Floats, t: Floats) -> int:
-    """Write the rows, values and times of column j's readings other than `skip`; count them."""
-    m = 0
-    for i in range(len(X)):
-        rows[m], y[m], t[m] = i, X[i, j], at[i]
-        m += (X[i, j] == X[i, j]) & (X[i, j] != skip)
-    return m
+@helper(inline=True)
+def weight_of(likeness: float) -> float:
+    """How much a neighbour's word counts. Even one that is unrelated can show a shared event."""
+    return (likeness**2 + 0.05) / (1.05 - likeness**2)
 
 
 @helper(inline=True)
-def bend(y: Floats, t: Floats, k: int) -> float:
-    """y[k] less the line through the readings on either side."""
-    return y[k] - y[k - 1] - (y[k + 1] - y[k - 1]) * (t[k] - t[k - 1]) / (t[k + 1] - t[k - 1])
+def support(move: float, jump: float, likeness: float) -> float:
+    """The SDs of a jump that a neighbour's move shares, from 1. A close one must go its way."""
+    is_against = abs(likeness) > 0.7 and move * jump * likeness < 0
+    return (
+        min(abs(move), abs(jump))
+        if min(abs(move), abs(jump)) > 1 and move == move and not is_against
+        else 1.0
+    )
 
 
 @helper(inline=True)
-def jump(y: Floats, t: Floats, k: int) -> float:
-    """y[k] - y[k - 1], less what the slopes before and after it would add in that time."""
-    slope = (y[k - 1] - y[k - 2] + y[k + 1] - y[k]) / (t[k - 1] - t[k - 2] + t[k + 1] - t[k])
-    return y[k] - y[k - 1] - slope * (t[k] - t[k - 1])
-
-
-@helper(inline=True)
-def shift(y: Floats, k: int) -> float:
-    """The mean of `SIDE` readings from k on, less that of those before."""
-    total = 0.0
-    for i in range(SIDE):
-        total += y[k + i] - y[k - 1 - i]
-    return total / SIDE
+def confirms(stir: float, jump: float) -> bool:
+    """Whether neighbours that moved by `stir` SDs confirm a jump of so many. They may be noisy."""
+    return stir > max(_CONFIRMS, _TOKEN * abs(jump))
 
 
 @helper()
-def local_noise(y: Floats, first: int, last: int, reach: int) -> float:
-    """The third largest of `reach` changes before reading `first` and as many after `last`.
+def _stir(Y: Floats, at: Floats, usual: Usual, j: int, a: int, b: int, jump: float) -> float:
+    """The SDs by which j's neighbours moved from row a to row b, or just before or after.
 
-    The two largest may be another spike's.
+    It is their geometric mean, so that two sensors which fail at once do not excuse each other.
     """
-    a = b = c = 0.0
-    for k in range(max(first - reach, 0), min(last + reach, len(y) - 1)):
-        if not first <= k < last:
-            d = abs(y[k + 1] - y[k])
-            a, b, c = max(a, d), max(b, min(a, d)), max(c, min(b, d))
-    return c
-
-
-@kernel()
-def sample_contrasts(y: Floats, t: Floats, unit: float, near: np.ndarray, far: np.ndarray) -> None:
-    """Sizes at evenly spread readings, in multiples of `unit`; untouched where there is none.
-
-    `near` (5, samples) takes each contrast, and the wait for a reading in the axis's unit. `far`
-    (3, samples) takes the changes over the other `LAGS`.
-    """
-    n, stride = len(y), max((len(y) - 1) / near.shape[1], 1.0)
-    for i in range(min(near.shape[1], n - 1)):
-        k = 1 + int(i * stride)
-        near[CHANGE, i] = abs(y[k] - y[k - 1]) / unit
-        near[WAIT, i] = t[k] - t[k - 1]
-        if SIDE <= k <= n - SIDE:
-            near[BEND, i], near[JUMP, i] = abs(bend(y, t, k)) / unit, abs(jump(y, t, k)) / unit
-            near[SHIFT, i] = abs(shift(y, k)) / unit
-    for a in range(len(far)):
-        lag = LAGS[a + 1]
-        stride = max((n - lag) / far.shape[1], 1.0)
-        for i in range(min(far.shape[1], n - lag)):
-            k = int(i * stride)
-            far[a, i] = abs(y[k + lag] - y[k]) / unit
-
-
-@kernel()
-def sample_changes(y: Floats, rows: Ints, table_rows: int, out: Floats) -> None:
-    """The changes (2, samples) over one reading and over sixteen, at rows that all columns share.
-
-    Each ends at the next reading, unless a gap lies there. A short column has a shorter lag.
-    """
-    k, lag = 0, min(LAGS[2], len(y) // 8 + 1)
-    for i in range(out.shape[1]):
-        row = i * table_rows // out.shape[1]
-        while k < len(y) and rows[k] < row:
-            k += 1
-        if k < len(y) and (rows[k] - row) * len(y) < 2 * table_rows:
-            out[0, i], out[1, i] = y[k] - y[max(k - 1, 0)], y[k] - y[max(k - lag, 0)]
-
-
-@kernel()
-def relate(z: Floats, neighbours: Ints, r: Floats, ratios: Floats) -> None:
-    """Correlations and ratios of SDs (columns, neighbours, 2), where both z are within ±1.
-
-    Changes over one reading are centred, since a shared trend explains no spike.
-    """
-    for j in range(len(z)):
-        for n in range(neighbours.shape[1]):
-            for lag in range(2):
-                count = sx = sy = xx = yy = xy = 0.0
-                for i in range(z.shape[2]):
-                    x, y = z[neighbours[j, n], lag, i], z[j, lag, i]
-                    usual = (abs(x) <= 1) & (abs(y) <= 1)
-                    x, y = x if usual else 0.0, y if usual else 0.0
-                    count, sx, sy = count + usual, sx + x, sy + y
-                    xx, yy, xy = xx + x * x, yy + y * y, xy + x * y
-                if lag == 0:
-                    xx, yy, xy = xx - sx * sx / count, yy - sy * sy / count, xy - sx * sy / count
-                known = count >= _FEWEST_PAIRS and min(xx, yy) > 1e-12
-                r[j, n, lag] = max(min(xy / np.sqrt(xx * yy), 1.0), -1.0) if known else 0.0
-                ratios[j, n, lag] = np.sqrt(yy / xx) if known else 1.0
-
-
-@kernel()
-def block_means(y: Floats, rows: Ints, length: float, out: Floats) -> None:
-    """The mean in each block of `length` rows; NaN if its readings lie to one side of it."""
-    k = 0
-    for block in range(len(out)):
-        total = place = count = 0.0
-        while k < len(y) and rows[k] < (block + 1) * length:
-            total, place, count = total + y[k], place + rows[k], count + 1
-            k += 1
-        centred = abs(place / count + 0.5 - (block + 0.5) * length) <= length / 4
-        out[block] = total / count if centred else np.nan
-
-
-_NEAR, _ABOVE_NEAR = 12, 2.0  # readings on each side, and how far to pass their noise
-_WIDE, _ABOVE_WIDE = 100, 1.5  # the same for a jump, since a sensor may have spells of jumping
-_GROSS = 10.0  # thresholds, past which local noise is taken to be more faults
-_SUDDEN = 0.45  # the largest share of a jump that the change before or after it may be
-_TRAIL = 0.2  # the largest share of a spike that may be left at the next reading
-_ONE_SIDED = 2.0  # times the threshold, for the first and last reading
-_LONG_WAIT = 4.0  # readings, from which the relations over sixteen apply
-
-
-@helper()
-def _unexplained(
-    X: Floats, at: Floats, usual: Thresholds, j: int, a: int, i: int, b: int, e: float, limit: float
-) -> float:
-    """What the neighbours leave of e, in thresholds; 0 if they confirm it.
-
-    e is the change from row a to row i if b == i, else the bend at i between a and b.
-    """
-    scale = 1 if abs(at[i] - at[a]) > _LONG_WAIT * usual.spacing[j] and b == i else 0
-    way = 1 if i > a else -1
-    expected = weights = best = votes = 0.0
-    for n in range(usual.neighbours.shape[1]):
-        k, r = usual.neighbours[j, n], usual.correlations[j, n, scale]
-        before, after = read_near(X, k, a, -way), read_near(X, k, b, way)
-        if before < 0 or after < 0:
+    total = weights = 0.0
+    for n in range(NEIGHBOURS):
+        k = usual.neighbours[j, n]
+        before, after = _read_near(Y[k], a, -1), _read_near(Y[k], b, 1)
+        if k == j or before < 0 or after < 0:
             continue
-        theirs = X[after, k] - X[before, k]
-        wait = abs(at[after] - at[before]) / usual.spacing[k]
-        their_limit = allowance(usual.change, k, wait)
-        if b != i:
-            share = (at[i] - at[before]) / (at[after] - at[before])
-            theirs = X[i, k] - X[before, k] - share * theirs
-            their_limit = usual.spike[k] + allowance(usual.change, k, wait / 2) - usual.change[k, 0]
-        size, due = abs(e) / limit, abs(e * usual.responses[j, n]) / their_limit
-        vote = vote_of(abs(theirs) / their_limit, size, due)
-        votes += vote
-        if vote <= 0 and theirs == theirs and abs(after - before) <= 1.5 * abs(b - a):
-            weight = r * r / (1.01 - r * r)
-            expected += weight * usual.slopes[j, n, scale] * theirs
-            weights, best = weights + weight, max(best, r * r)
-    left = e - expected / weights if weights > 0 else e
-    if votes > 0 or left / e < 0.5:
-        return 0.0
-    return min(abs(left), abs(e)) / (limit * max(np.sqrt(1 - best), LEAST_UNEXPLAINED))
+        wait = (at[after] - at[before]) / usual.spacing[k]
+        move = (Y[k, after] - Y[k, before]) / usual_change(usual.change, k, wait)
+        z = support(move, jump, usual.likeness[j, n])
+        for i in (max(before, 1), min(after + 1, len(at) - 1)):
+            move = (Y[k, i] - Y[k, i - 1]) / usual.change[k, 0] / 1.5
+            z = max(z, support(move, jump, usual.likeness[j, n]))
+        weight = weight_of(usual.likeness[j, n]) / (1 + (after - before - b + a) / 4)
+        total, weights = total + weight * np.log(z), weights + weight
+    return np.exp(total / weights) if weights else 1.0
 
 
 @helper()
-def _stands_alone(y: Floats, k: int, e: float) -> bool:
-    """Whether y[k] passes both readings beside it, and most of the next, by a good part of e."""
+def _learn_smoothing(u: Floats, m: int, clipped: Floats, out: Floats) -> None:
+    """Regress u[k] on u[k - 1] + u[k + 1] and u[k - 2] + u[k + 2], from their covariances r."""
+    r = np.zeros(5)
+    for k in range(m):
+        clipped[k] = min(max(u[k], -4.0), 4.0)
+    for lag in range(5):
+        later, total = clipped[lag:], 0.0
+        for k in range(m - lag):
+            total += clipped[k] * later[k]
+        r[lag] = total if lag else 1.05 * total + 1
+    near, far, both = r[0] + r[2], r[0] + r[4], r[1] + r[3]
+    out[0] = (r[1] * far - r[2] * both) / (near * far - both**2)
+    out[1] = (r[2] * near - r[1] * both) / (near * far - both**2)
+
+
+@helper()
+def _learn_noise(c: Floats, m: int, least: float, some: Floats, out: Floats) -> None:
+    count = min(m, 512)
+    for i in range(count):
+        some[i] = c[int(i * (m / count))]
+    moves = count_above(some, count, 1e-6)
+    out[SCALE] = max(ranked(some, count, moves // 4, 1e-6) / QUARTILE, least)
+    count, least = 0, _NORMAL_TAIL * out[SCALE]
+    for k in range(m):
+        some[count] = c[k]
+        count += abs(c[k]) > least
+    out[TAIL] = ranked(some, count, max(m // 200, 4), least)
+
+
+@helper()
+def _score(c: Floats, m: int, k: int, skip: int, noise: Floats, blur: float) -> float:
+    """c[k] over a geometric mean of the sensor's tail and its local noise, which `skip`s the
+    contrasts that the jump is part of. `blur` is the share of the jump that misses its shape."""
+    total = count = 0.0
+    most = min(max(abs(c[k]) / noise[SCALE] / 3, LEAST), _ROUGHEST)  # other faults may be near
+    for i in range(max(k - _AROUND, 1), min(k + _AROUND + 1, m)):
+        is_apart = abs(i - k) > skip
+        total += is_apart * min((c[i] / noise[SCALE]) ** 2, most**2)
+        count += is_apart
+    local = max(np.sqrt(total / max(count, 1.0)), 0.6)
+    tail = min(noise[TAIL] / noise[SCALE], _HEAVIEST) / _NORMAL_TAIL
+    return abs(c[k]) / noise[SCALE] / np.sqrt(tail * local) / (1 + 2 * max(blur - 0.1, 0.0))
+
+
+@helper()
+def _stands_alone(y: Floats, rows: Ints, k: int, size: float) -> bool:
+    """Whether reading k passes both beside it, and most of the next, by a good part of `size`."""
     passed = compared = 0
-    for i in range(max(k - 3, 0), min(k + 4, len(y))):
-        beyond = (y[k] - y[i]) / e > 0.5
-        if abs(i - k) == 1 and not beyond:
+    for i in range(max(k - 3, 0), min(k + 4, len(rows))):
+        beyond = (y[rows[k]] - y[rows[i]]) / size
+        if abs(i - k) == 1 and not beyond > 0.4:
             return False
         if abs(i - k) > 1:
-            passed, compared = passed + ((y[k] - y[i]) / e > 0.25), compared + 1
+            passed, compared = passed + (beyond > 0.25), compared + 1
     return 2 * passed >= compared
 
 
 @kernel()
-def find_spikes(
-    X: Floats, at: Floats, usual: Thresholds, j: int, rows: Ints, y: Floats, t: Floats, found: Ints
-) -> int:
-    """Write the places in y of column j's lone spikes, and count them."""
-    n, count, spacing = len(y), 0, usual.spacing[j]
-    least = 0.25 * LEAST_UNEXPLAINED * min(usual.spike[j], usual.change[j, 0])
-    for k in range(n):
-        a, b = (k - 1, k + 1) if 0 < k < n - 1 else (1 if k == 0 else k - 1, k)
-        if abs(y[k] - y[a]) <= least:
-            continue
-        if b == k:
-            e = y[k] - y[a]
-            limit = _ONE_SIDED * allowance(usual.change, j, abs(t[k] - t[a]) / spacing)
-        else:
-            e = bend(y, t, k)
-            if not abs(e) > LEAST_UNEXPLAINED * usual.spike[j]:
-                continue
-            wait = 2 * (t[k] - t[a]) * (t[b] - t[k]) / (t[b] - t[a]) / spacing
-            limit = usual.spike[j] + allowance(usual.change, j, wait) - usual.change[j, 0]
-        if not (abs(e) > LEAST_UNEXPLAINED * limit and _stands_alone(y, k, e)):
-            continue
-        noise = local_noise(y, k - 1, k + 1, _NEAR)
-        if abs(e) <= min(_ABOVE_NEAR * noise, _GROSS * limit):
-            continue
-        # An event dies away. After a spike the sensor is back at once.
-        left = (y[b] - y[a]) * np.sign(e) if b != k else 0.0
-        if left > max(_TRAIL * abs(e), noise * (t[b] - t[a]) / spacing):
-            continue
-        if _unexplained(X, at, usual, j, rows[a], rows[k], rows[b], e, limit) > 1:
-            found[count] = k
-            count += 1
-    return count
-
-
-@kernel()
 def find_jumps(
-    X: Floats, at: Floats, usual: Thresholds, j: int, rows: Ints, y: Floats, t: Floats, found: Ints
+    Y: Floats, at: Floats, usual: Usual, columns: Ints, learns: bool, found: Floats
 ) -> int:
-    """Write each k for which column j jumps from y[k - 1] to y[k], and count them."""
-    n, count = len(y), 0
-    least = 0.7 * LEAST_UNEXPLAINED * min(usual.jump[j], usual.change[j, 0], usual.shift[j])
-    for k in range(1, n):
-        e = y[k] - y[k - 1]
-        if abs(e) <= least:
-            continue
-        limit = allowance(usual.change, j, (t[k] - t[k - 1]) / usual.spacing[j])
-        if SIDE <= k <= n - SIDE:
-            # A trend or noise may hide a jump that another contrast shows.
-            grown = 2 * (limit - usual.change[j, 0])
-            sharp, wide = jump(y, t, k) / e, shift(y, k) / e
-            if min(sharp, wide) > 0.6:
-                limit = min(limit, (usual.jump[j] + grown) / min(sharp, 1.2))
-                limit = min(limit, (usual.shift[j] + grown) / min(wide, 1.2))
-        if not abs(e) > LEAST_UNEXPLAINED * limit:
-            continue
-        beside = max(abs(y[k - 1] - y[max(k - 2, 0)]), abs(y[min(k + 1, n - 1)] - y[k]))
-        noise = max(_ABOVE_NEAR * local_noise(y, k - 1, k, _NEAR), beside / _SUDDEN)
-        if abs(e) > noise:
-            noise = _ABOVE_WIDE * local_noise(y, k - 1, k, _WIDE)
-        if abs(e) <= min(noise, _GROSS * limit):
-            continue
-        if _unexplained(X, at, usual, j, rows[k - 1], rows[k], rows[k], e, limit) > 1:
-            found[count] = k
-            count += 1
-    return count
+    """Write each jump's column, contrast, row before, row, size and score, and count them.
 
-
-CHANCE = -16.0  # the log probability under which a run of repeats is no coincidence
-BESIDE = 30  # readings on each side of a run that show how often the sensor repeats there
-
-
-@kernel()
-def find_runs(y: Floats, shortest: float, low: float, high: float, found: Ints) -> int:
-    """Find the runs of equal readings that are long, or lie outside `low` to `high`.
-
-    Writes their first and last places to `found` (runs, 2), and returns their number.
+    A CHANGE is a large one across a gap, which the neighbours share.
     """
-    count = first = 0
-    for k in range(len(y)):
-        if k == len(y) - 1 or y[k + 1] != y[k]:
-            if k + 1 - first >= shortest or y[k] < low or y[k] > high:
-                found[count, 0], found[count, 1] = first, k
-                count += 1
-            first = k + 1
+    rows, work, count = np.empty(len(at), np.int64), np.zeros((6, len(at) + 3)), 0
+    u, e, sd = work[CHANGE], work[3], work[4]
+    for j in columns:
+        y, smoothing = Y[j], usual.smoothing[j]
+        m = gather(y, rows)
+        if m < 3 or usual.change[j, 0] == np.inf:
+            continue
+        for k in range(1, m):
+            e[k], sd[k] = _between(Y, at, usual, j, rows[k - 1], rows[k], integer(-1))
+            u[k] = e[k] / sd[k]
+        u[0] = u[m] = u[m + 1] = 0
+        if learns:
+            _learn_smoothing(u, m, work[5], smoothing)
+        near, far = smoothing[0], smoothing[1]
+        # An end of the record has one side, and counts half.
+        e[0], e[m], work[SPIKE, 0], work[SPIKE, 1] = -e[1], -e[m - 1], -u[1] / 2, (u[1] - u[2]) / 2
+        work[STEP, 1] = u[1] / 2
+        for k in range(m - 2):
+            work[SPIKE, k + 2] = (u[k + 2] - u[k + 3]) / 2
+            work[STEP, k + 2] = u[k + 2] - near * (u[k + 1] + u[k + 3]) - far * (u[k] + u[k + 4])
+        notch = usual.resolution[j] / usual.change[j, 0] / usual.slopes[j, 0, -1, -1]
+        for shape in range(3 * learns):
+            _learn_noise(work[shape], m, max(notch / 2, 0.01), work[5], usual.noise[j, shape])
+        for shape in range(3):
+            c, noise = work[shape], usual.noise[j, shape]
+            least = LEAST * noise[SCALE]
+            for k in range(m):
+                if not abs(c[k]) > least and (shape != CHANGE or rows[k] - rows[max(k - 1, 0)] < 2):
+                    continue
+                a, b = rows[max(k - 1, 0)], rows[k]
+                change = y[b] - y[a] if k else y[b] - y[rows[1]]
+                jump = change / usual_change(usual.change, j, (at[b] - at[a]) / usual.spacing[j])
+                if shape == SPIKE:
+                    size, blur = (e[k] - e[k + 1]) / 2, abs((e[k] + e[k + 1]) / (e[k] - e[k + 1]))
+                    # An event dies away. After a spike the sensor is back at once.
+                    left = (e[k] + e[k + 1]) * np.sign(size) / usual.noise[j, CHANGE, SCALE]
+                    is_back = blur < 0.1 or (
+                        blur < 1 and left < 4 * max(sd[k], sd[min(k + 1, m - 1)])
+                    )
+                    is_back &= 0 < k < m - 1 or abs(c[k]) > usual.noise[j, CHANGE, TAIL]
+                    is_shaped = is_back and _stands_alone(y, rows[:m], k, size)
+                elif shape == STEP:
+                    size = c[k] * sd[k] if abs(c[k] - u[k]) < 3 else e[k]
+                    blur = max(abs(u[k - 1]), abs(u[k + 1])) / abs(u[k])
+                    is_shaped = blur < 0.8 and u[k] / c[k] > 0.5 and change / size > 0.4
+                else:
+                    size, blur, is_shaped = change, 0.0, b - a > 1 and abs(jump) > 2 * LEAST
+                # Beside a gap, the changes around a jump predict nothing of it.
+                if at[rows[min(k + 1, m - 1)]] - at[rows[max(k - 2, 0)]] > 5.5 * usual.spacing[j]:
+                    is_shaped &= (
+                        shape == CHANGE
+                        or max(abs(u[k]), abs(u[k + 1])) > LEAST * usual.noise[j, CHANGE, SCALE]
+                    )
+                    size = e[k] if shape == STEP else size
+                # A neighbour is to blame if little is left without it.
+                for n in range(NEIGHBOURS * (is_shaped and shape != CHANGE and k > 0)):
+                    is_shaped &= _between(Y, at, usual, j, a, b, n)[0] / e[k] > 0.4
+                if not is_shaped or count == len(found):
+                    continue
+                stir = _stir(Y, at, usual, j, a, b, jump)
+                score = _score(c, m, k, shape + 1, noise, blur) / np.sqrt(stir)
+                is_high = shape == CHANGE or score > IMPROBABLE / (1 + shape / 2)
+                if is_high and confirms(stir, jump) == (shape == CHANGE):
+                    out = found[count]
+                    out[0], out[1], out[2], out[3], out[4], out[5] = j, shape, a, b, size, score
+                    count += 1
     return count
 
 
 @helper()
-def _share_of_repeats(y: Floats, first: int, last: int) -> float:
-    first, last, repeats = max(first, 0), min(last, len(y) - 1), 0.5
-    for k in range(first, last):
-        repeats += y[k + 1] == y[k] and y[k] != 0
-    return repeats / (last - first + 2)
+def _add_steps(Y: Floats, steps: Floats, sizes: Floats) -> None:
+    total = 0.0
+    for s in range(len(steps)):
+        j, is_last = int(steps[s, 0]), s + 1 == len(steps) or steps[s + 1, 0] != steps[s, 0]
+        total += sizes[s]
+        after = Y[j, int(steps[s, 3]) : Y.shape[1] if is_last else int(steps[s + 1, 3])]
+        for i in range(len(after)):
+            after[i] += total
+        total *= not is_last
 
 
-@kernel()
-def keep_abrupt(y: Floats, runs: Ints) -> int:
-    """Keep the runs that are too long for the repeats on either side of them.
+@kernel(exact=True)
+def weigh_steps(Y: Floats, at: Floats, usual: Usual, steps: Floats, fades: Bools) -> None:
+    """Correct the size and score of sorted `steps` by the longer changes that start, end or are
+    centred on each, with all of them taken out. A step `fades` if two lags in a row fall short."""
+    sizes = steps[:, 4].copy()
+    _add_steps(Y, steps, -sizes)
+    for s in range(len(steps)):
+        j, first, last, size = int(steps[s, 0]), int(steps[s, 2]), int(steps[s, 3]), sizes[s]
+        stride = max(usual.spacing[j] * (len(at) - 1) / (at[-1] - at[0]), 1.0)
+        e, unit = _between(Y, at, usual, j, first, last, integer(-1))
+        first_guess = e if abs(e) > 3 * unit else 0.0  # a neighbour's spike has been taken out
+        misfit, total, weights = 0.0, 0.0, 2.0
+        for side in range(3):
+            shorter = 0.0
+            for power in range(_LONG):
+                reach = int((2 ** (power + 1) - 1) * stride)
+                a = _read_near(Y[j], max(first - reach * (side != 0), 0), 1)
+                b = _read_near(Y[j], min(last + reach * (side != 1), len(at) - 1), -1)
+                if not (0 <= a <= first and last <= b):
+                    continue
+                e, sd = _between(Y, at, usual, j, a, b, integer(-1))
+                e -= first_guess
+                short = -e / size / np.hypot(sd / size, _SLACK)
+                fades[s] |= min(short, shorter) > _FADES - 0.7 * (side == 0 and e / size < -0.7)
+                shorter = short
+                misfit += min(e * e / (sd * sd + (size * _SLACK) ** 2), 9.0) / (3 * _LONG)
+                weight = (unit / sd) ** 4 * (side == 2 and abs(e) < 3 * (sd + unit))
+                total, weights = total + weight * e, weights + weight
+        steps[s, 4] += first_guess + total / weights
+        steps[s, 5] /= (misfit + 0.3) ** 0.35
+    _add_steps(Y, steps, sizes)
+
+
+EQUAL, LINE, ROUNDED_LINE = range(3)
+CHANCE = -16.0  # the log probability under which a still stretch is no coincidence
+BESIDE = 30  # readings on each side of a stretch that show how often the sensor is still there
+_SHORTEST, _SHORTEST_LINE = 6, 16.0  # readings
+VISITS = 8  # stays at one value, past which it is a state of the sensor
+
+
+@helper()
+def _share_beside(still: Bools, m: int, first: int, last: int) -> float:
+    """How often the sensor is still on the stiller side of a stretch; 1 if it has no side.
 
     A coarse sensor comes to rest by ever longer repeats; a frozen one just stops.
     """
-    count = 0
-    for i in range(len(runs)):
-        first, last = runs[i, 0], runs[i, 1]
-        before = _share_of_repeats(y, first - BESIDE, first)
-        after = _share_of_repeats(y, last, last + BESIDE)
-        # At an end of the record, the other side must do.
-        share = max(before * (first > 0), after * (last < len(y) - 1))
-        if share > 0 and (last - first) * np.log(share) < CHANCE:
-            runs[count, 0], runs[count, 1] = first, last
-            count += 1
-    return count
+    share = 0.0
+    for start, stop in ((max(first - BESIDE, 0) + 1, first + 1), (last + 1, min(last + BESIDE, m))):
+        count = 0.5
+        for k in range(start, stop):
+            count += still[k]
+        share = max(share, count / (stop - start + 2) * (stop > start))
+    return share if share else 1.0
 
 
-_READ = 0.6  # the share of blocks in which y and every x must be known
-
-
-@helper(inline=True)
-def _dot(A: Floats, a: int, B: Floats, b: int) -> float:
-    total = 0.0
-    for i in range(A.shape[1]):
-        total += A[a, i] * B[b, i]
-    return total
+@helper()
+def _is_straight(y: Floats, rows: Ints, first: int, last: int, resolution: float) -> bool:
+    a, b = rows[first], rows[last]
+    for i in rows[first:last]:
+        if abs(y[i] - y[a] - (y[b] - y[a]) * (i - a) / (b - a)) > 2 * resolution:
+            return False
+    return abs(y[b] - y[a]) > 8 * resolution
 
 
 @kernel()
-def fit_ramps(
-    means: Floats, sensors: Ints, inputs: Ints, ramps: Floats, Q: Floats, out: Floats
-) -> None:
-    """Least squares of y = c + b·x + g·ramp for each sensor, with the best of the `ramps`.
+def find_still(
+    Y: Floats, at: Floats, usual: Usual, columns: Ints, learns: bool, found: Floats
+) -> int:
+    """Write each long still stretch's column, shape, first and last row, whether it is improbable,
+    and whether the neighbours jumped with it. Count them."""
+    rows, lengths, count = np.empty(len(at), np.int64), np.empty(len(at)), 0
+    still = np.zeros((3, len(at) + 1), np.bool_)  # whether a reading continues one or two before it
+    for j in columns:
+        y, resolution, exact = Y[j], usual.resolution[j], 1e-6 * usual.change[j, 0]
+        m, runs, stops, repeats, before, wait = gather(y, rows), 0, 0, 0, np.inf, 1
+        for k in range(1, m):
+            change, span = y[rows[k]] - y[rows[k - 1]], rows[k] - rows[k - 1]
+            bend = abs(change * wait - before * span)
+            still[EQUAL, k], still[LINE, k] = change == 0, (bend < exact) & (change != 0)
+            still[ROUNDED_LINE, k] = bend < 0.51 * resolution * (wait + span)
+            before, wait = change, span
+            if change == 0:
+                is_new, repeats = not still[EQUAL, k - 1], repeats + 1
+                stops += is_new and y[rows[k]] == 0
+                runs += is_new and y[rows[k]] != 0
+                if y[rows[k]] != 0:
+                    lengths[runs - 1] = 2 if is_new else lengths[runs - 1] + 1
+        if learns and m - repeats >= 10:
+            by_chance = 1 + CHANCE / np.log((runs + 1) / (m - repeats + 2))
+            most = np.floor(ranked(lengths, runs, max((m - repeats) // 20, VISITS), 1.0))
+            usual.frozen[j] = max(_SHORTEST, 3 * most, by_chance)
+        for shape in range(3):
+            marks, shortest = still[shape], usual.frozen[j] if shape == EQUAL else _SHORTEST_LINE
+            k = _SHORTEST - 2
+            while k < m:  # a long stretch holds one of every few readings
+                first = last = k
+                while marks[first]:
+                    first -= 1
+                while marks[k] and last + 1 < m and marks[last + 1]:
+                    last += 1
+                k, first = last + _SHORTEST - 2, max(first - (shape != EQUAL), 0)
+                if last - first + 1 < shortest:
+                    continue
+                share = _share_beside(marks, m, first + (shape != EQUAL), last)
+                is_rare = (last - first) * np.log(share) < CHANCE
+                if shape == EQUAL and (y[rows[last]] != 0 or stops <= max(VISITS, m // 500)):
+                    a, b = rows[max(first - 1, 0)], rows[first]
+                    jump = (y[b] - y[a]) / usual.change[j, 0]
+                    is_shared = confirms(_stir(Y, at, usual, j, a, b, jump), jump)
+                elif shape == EQUAL or not is_rare or share > 0.7 or exact == np.inf:
+                    continue
+                elif shape == LINE or _is_straight(y, rows, first, last, resolution):
+                    is_shared = False
+                else:
+                    continue
+                if count < len(found):
+                    out, count = found[count], count + 1
+                    out[0], out[1], out[2], out[3] = j, shape, rows[first], rows[last]
+                    out[4], out[5] = is_rare, is_shared
+    return count
 
-    y is the sensor's row of `means`, and x the rows `inputs` (-1 for none), where all are known.
-    Gram-Schmidt makes the rows of Q (inputs + 2, blocks) an orthonormal basis of 1 and x, and then
-    the residual r of y. With u the part of a ramp outside that basis, g = r·u / u·u. `out` takes
-    the best ramp, g, the ratio of the squared residuals without and with it, and the residual SD.
-    """
-    blocks, r = means.shape[1], len(Q) - 1
-    for s in range(len(sensors)):
-        count = 0
-        for i in range(blocks):
-            Q[0, i], Q[r, i] = 1.0, means[sensors[s], i]
-            known = Q[r, i] == Q[r, i]
-            for a in range(1, r):
-                Q[a, i] = means[inputs[s, a - 1], i] if inputs[s, a - 1] >= 0 else 0.0
-                known &= Q[a, i] == Q[a, i]
-            count += known
-            for a in range(0 if known else len(Q)):
-                Q[a, i] = 0.0
-        if count < _READ * blocks:
-            continue
-        for a in range(r):
-            norm = np.sqrt(_dot(Q, a, Q, a))
-            for i in range(blocks):
-                Q[a, i] = Q[a, i] / norm if norm > 0 else 0.0
-            for b in range(a + 1, len(Q)):
-                along, before = _dot(Q, a, Q, b), _dot(Q, b, Q, b)
-                for i in range(blocks):
-                    Q[b, i] -= along * Q[a, i]
-                for i in range(blocks if _dot(Q, b, Q, b) < 1e-24 * before else 0):
-                    Q[b, i] = 0.0  # only rounding is left of it
-        total, best = _dot(Q, r, Q, r), 0.0
-        for k in range(len(ramps)):
-            free = 0.0
-            for i in range(blocks):
-                free += ramps[k, i] ** 2 * (Q[0, i] != 0)
-            for a in range(r):
-                free -= _dot(Q, a, ramps, k) ** 2
-            along = _dot(Q, r, ramps, k)
-            if free > 1e-6 and along**2 / free > best:
-                best, out[0, s], out[1, s] = along**2 / free, k, along / free
-        left = max(total - best, 1e-12 * total)
-        out[2, s] = total / left if best else 0.0
-        out[3, s] = np.sqrt(left / (count - len(Q)))
+
+@kernel()
+def block_means(Y: Floats, out: Floats) -> None:
+    """The mean in each block of rows (columns, blocks); NaN if its readings lie to one side."""
+    rows, blocks = Y.shape[1], out.shape[1]
+    for j in range(len(Y)):
+        for block in range(blocks):
+            y = Y[j, block * rows // blocks : (block + 1) * rows // blocks]
+            total = place = count = 0.0
+            for i in range(len(y)):
+                is_read = y[i] == y[i]
+                total += y[i] if is_read else 0.0
+                place, count = place + i * is_read, count + is_read
+            is_centred = abs(place / count + 0.5 - len(y) / 2) <= len(y) / 4
+            out[j, block] = total / count if is_centred else np.nan

@@ -138,7 +138,9 @@ def test_a_fault_is_listed_with_its_site_and_can_be_reviewed(count):
     table = without(truth, [91], ["head"])
     table.loc[90, "head"] += 25
     result, day = fill(table), truth["date"][90]
-    assert result.faults.to_numpy().tolist() == [["W1", "head", day, day, "spike", "set aside"]]
+    assert result.faults.iloc[:, :6].to_numpy().tolist() == [
+        ["W1", "head", day, day, "spike", "set aside"]
+    ]
     assert_frame_equal(fastimpute.check(table), result.faults)
     assert fill(table, "linear").faults["action"].tolist() == ["listed"]
     assert result.filled["head"][90] == table["head"][90]

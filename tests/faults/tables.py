@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from fastimpute.faults.detector import Readings, learn_detector
+from fastimpute.faults.detector import Readings, Review, learn_detector
 from fastimpute.tables.axis import Axis
 
 
@@ -31,4 +31,6 @@ def listed(findings):
 
 
 def faults(values, kind="continuous", ordered=True, vouched=()):
-    return listed(learn_detector(readings(values, kind, ordered=ordered), vouched)[1])
+    return listed(
+        learn_detector(readings(values, kind, ordered=ordered), Review(vouched=vouched))[1]
+    )

@@ -17,7 +17,7 @@ def levelled(findings, values):
 
 def restored(findings, column):
     rows = np.arange(len(findings.at))
-    return findings.restore(rows, np.full(len(rows), column))
+    return findings.restore(rows, np.full(len(rows), column), np.zeros(len(rows)))
 
 
 def test_levelling_takes_out_steps_and_bursts_and_restoring_puts_them_back():
@@ -64,7 +64,7 @@ def test_a_neighbour_that_comes_back_tells_whether_a_step_was_real(real):
     assert [fault for fault in listed(findings) if fault[0] == 0] == [(0, 400, 400, "step")] * (
         not real
     )
-    assert not findings.unconfirmed
+    assert not findings.doubts
 
 
 def test_distant_neighbours_cannot_deny_what_an_unread_twin_may_have_shared():
@@ -74,18 +74,6 @@ def test_distant_neighbours_cannot_deny_what_an_unread_twin_may_have_shared():
     values[290:340, 1] = np.nan
     variance = restored(learn_detector(readings(values))[1], 1)[1]
     assert (1.96 * np.sqrt(variance[300:325]) > 5).all()
-
-
-def test_a_shared_spike_beside_a_long_gap_is_levelled_and_not_listed():
-    values = wells()
-    values[540] += 40
-    values[500:540] = values[540, 0] = np.nan
-    findings = learn_detector(readings(values))[1]
-    assert findings.faults == []
-    assert np.nanmax(np.abs(levelled(findings, values) - wells())) < 0.5
-    shift, variance = restored(findings, 0)
-    assert np.flatnonzero(shift).tolist() == np.flatnonzero(variance).tolist() == [540]
-    assert abs(shift[540] - 40) < np.sqrt(variance[540])
 
 
 def test_the_table_of_the_fit_and_any_part_of_it_are_levelled_alike():

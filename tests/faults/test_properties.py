@@ -35,9 +35,9 @@ def check(findings, table):
         assert not np.isnan(values[end, column])
     findings.level(levelled)
     rows, columns = np.indices(values.shape).reshape(2, -1)
-    shift, variance = findings.restore(rows, columns)
+    shift, variance = findings.restore(rows, columns, levelled.ravel())
     assert np.isfinite(shift + variance).all()
-    if not findings.unconfirmed:
+    if not findings.doubts:
         np.testing.assert_allclose(levelled + shift.reshape(values.shape), values, atol=1e-8)
 
 

@@ -130,18 +130,6 @@ def test_a_migrated_model_keeps_its_options_its_steps_and_its_explanation():
     assert "gate" in result.sensors.inputs["a"]
 
 
-@pytest.mark.parametrize("case", ["faults", "rows", "sites", "short-sites"])
-def test_a_detector_that_is_no_longer_read_is_learnt_from_the_last_rows(case, monkeypatch):
-    path = STORE / "format2" / f"auto-{case}.npz"
-    table = table_of(path)
-    before = load(path).impute(table).faults
-    monkeypatch.setitem(
-        RECORDS["fastimpute.engine.screening:Faults"].fields, "detector", forms.DROPPED
-    )
-    after = load(path).impute(table).faults
-    assert_frame_equal(after.filter(["sensor", "start"]), before.filter(["sensor", "start"]))
-
-
 @pytest.mark.parametrize("method", ["auto", "linear"])
 def test_a_shared_counter_of_format_2_counts_across_a_reset(method):
     path = STORE / "format2" / f"{method}-short-site-kinds.npz"

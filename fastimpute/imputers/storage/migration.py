@@ -56,14 +56,14 @@ def _schema(old: Fields) -> Fields:
 
 
 def _faults(detector: Fields | None, sample: Floats) -> Fields:
-    """The last rows stand beside the detector, for any release that no longer reads it."""
+    """Its steps and last rows are all that is kept of the detector."""
     if detector is None:
         return Fields()
     rows = Fields(values=detector["tail"], at=detector["tail_at"], steps=detector["steps"])
     if not len(rows["at"]):  # rows in no order have no tail
         rows.update(values=sample[:-2], at=np.arange(len(sample) - 2.0))
-    rows["least_jump"] = np.zeros(len(detector["kinds"]))
-    return Fields(detector=detector, last_rows=rows)
+    rows["least_jump"] = np.nan_to_num(detector["usual"]["jump"], posinf=0)
+    return Fields(last_rows=rows)
 
 
 def _fitted(old: Fields) -> Fields | None:
