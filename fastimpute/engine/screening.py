@@ -213,8 +213,8 @@ class Faults(Step):
         usual, (low, high) = detector.usual, job.limits.seen
         usual.range[:, 0] = np.fmin(usual.range[:, 0], low)
         usual.range[:, 1] = np.fmax(usual.range[:, 1], high)
-        least = rows.least_jump / LEAST / usual.change[:, 0] / usual.slopes[:, 0, -1, -1].clip(0.1)
-        np.maximum(usual.noise, least[:, None, None], out=usual.noise)
+        sd = usual.change[:, 0].clip(max=1e300) * usual.slopes[:, 0, -1, -1].clip(0.1)
+        np.maximum(usual.noise, (rows.least_jump / LEAST / sd)[:, None, None], out=usual.noise)
         findings = replace(detector, steps=rows.steps).find(readings, is_chain=self.chained)
         self.detector = replace(detector, steps=list(findings.steps))
         _adopt(job, findings)
@@ -269,9 +269,7 @@ class Faults(Step):
             place = table.axis.site_of[fault.start], fault.column
             is_at_a_joint = not fault.void and fault.start == summary.first[place]
             if summary.change[place] > 0 and not is_at_a_joint:
-                y = table.values[
-                    max(fault.start - 1, summary.first[place]) : fault.end + 1, fault.column
-                ]
+                y = table.values[fault.start - (not fault.void) : fault.end + 1, fault.column]
                 size = max(np.diff(y[y == y]), key=abs, default=np.nan)
                 kept.append(fault._replace(size=size, reason="Unlike the other sites' readings."))
         return Findings(findings.at, kept)
