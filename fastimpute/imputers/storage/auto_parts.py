@@ -17,6 +17,7 @@ from fastimpute.imputers.storage.forms import (
     floats,
     integer,
     integers,
+    number,
     singles,
 )
 from fastimpute.imputers.storage.method_parts import FORESTS, INDICATORS, NORMAL
@@ -133,7 +134,9 @@ CANDIDATES = {
         shares=DictOf(COLUMN, floats("_")),
     ),
     "own history": Record(
-        "fastimpute.methods.auto.candidates.regressions:OwnHistory", regressions=_REGRESSIONS
+        "fastimpute.methods.auto.candidates.regressions:OwnHistory",
+        regressions=_REGRESSIONS,
+        inherits=FLAG,
     ),
     "autoregression": Record(
         "fastimpute.methods.auto.candidates.autoregression:Autoregression", groups=ListOf(_GROUP)
@@ -191,6 +194,7 @@ _CALIBRATION = Record(
     slopes=floats("15"),
     offsets=floats("2 columns"),
     quantiles=floats("8 25"),
+    turbulent=number("1 < x"),
 )
 AUTO = Record(
     "fastimpute.methods.auto.model:AutoModel",

@@ -146,12 +146,14 @@ class Calibration:
     """The log variance of an error is that of the blend, plus `slopes` × its signs, plus an offset.
 
     Each column has `offsets` for short and long gaps. `quantiles` are those of |error| / SD in each
-    class of gap.
+    class of gap. Past the volatility `turbulent` the variance grows at least in proportion to it,
+    since validation seldom sees so much and cannot tell the slope there.
     """
 
     slopes: Floats
     offsets: Floats
     quantiles: Floats
+    turbulent: float = np.inf
 
     @classmethod
     def neutral(cls, columns: int) -> "Calibration":
@@ -161,6 +163,12 @@ class Calibration:
     def variance(self, blended: Blended, columns: Ints) -> Floats:
         short, long = self.offsets.take(columns, axis=1)
         log = blended.signs @ self.slopes + short + (long - short) * blended.depth
+        if len(cells := np.flatnonzero(blended.signs[:, 1] > np.log(self.turbulent))):
+            volatility, by_depth = blended.signs[cells, 1], blended.signs[cells, SIGNS // 2 + 1]
+            # The candidates' variances already hold its square root.
+            slope = 0.5 + self.slopes[1] + self.slopes[SIGNS // 2 + 1] * by_depth / volatility
+            lacking = np.maximum(tuning.TURBULENT_SLOPE - slope, 0)
+            log[cells] += lacking * (volatility - np.log(self.turbulent))
         return np.asarray(blended.variance * np.exp(log))
 
     def factors(self, z: float) -> Floats:
@@ -212,6 +220,7 @@ def learn_calibration(
         gradient = [np.bincount(column_of, scores * end, columns) for end in ends]
         pull = gradient - stiffness @ model.offsets
         model.offsets += np.einsum("jab,bj->aj", offsets_inverse, pull).clip(-1, 1)
+    model.turbulent = tuning.TURBULENT
     z = np.sqrt(squares / model.variance(blended, column_of))
     order = np.argsort(z)
     z, weight, prior = z[order], weight[order], tuning.HEAVY_TAILS * _NORMAL

@@ -147,11 +147,16 @@ class AutoModel:
             variance += (BEYOND * beyond) ** 2
 
     def _far_beyond(self, work: Workspace, count: int) -> Bools:
+        """The gaps far past an end of their record, or as deep in a loss of all columns."""
         if self.layout is None:
             return np.zeros(count, bool)
         bridges = work.panel.table_bridges
-        far = np.minimum(bridges.back, bridges.ahead) > self.far[bridges.spans.columns]
+        rows, columns, _, _ = bridges.spans
+        far = np.minimum(bridges.back, bridges.ahead) > self.far[columns]
         far &= (bridges.back == FAR) != (bridges.ahead == FAR)
+        if len(self.far) > 1:  # the outages of a lone sensor are validated
+            deep = (bridges.reach > self.far[columns]) & (bridges.reach < FAR)
+            far |= np.bincount(rows, deep)[rows] == len(self.far)
         return far if work.wanted is None else far[work.wanted]
 
     def series_tracker(self, history: StandardTable, z: float) -> Tracker | None:

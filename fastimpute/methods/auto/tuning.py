@@ -43,6 +43,9 @@ WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
 WORST_ERROR = 16.0  # the same, when the variance is fitted
 SLOPE_RIDGE, OFFSET_RIDGE, OFFSET_TIE = 100.0, 12.5, 25.0  # the tie is between short and long gaps
 SCORING_STEPS = 3
+# Past this many times the usual volatility, the log variance grows by this slope. It exceeds 1,
+# because the level shifts with loud noise and so hides part of it.
+TURBULENT, TURBULENT_SLOPE = 3.0, 1.2
 HEAVY_TAILS = 1.15  # quantiles over the normal's, before any is seen
 COMMON_QUANTILE_PULL, CLASS_QUANTILE_PULL = 3.0, 5.0  # in errors beyond the quantile
 OPTIMISM, OPTIMISM_ERRORS = 1.2, 30.0  # bounds grow by the first over √(errors + the second)

@@ -6,6 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fastimpute import AutoImputer, impute
+from tests.generating import covered, dated, gaps_of, wander, without
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 
@@ -168,3 +169,24 @@ def test_a_long_table_filled_in_blocks_is_filled_as_well_as_a_part_of_it():
     part = imputer.impute(gappy.iloc[40_000:]).filled.iloc[3000:]
     assert (in_blocks.filled.iloc[43_000:] - part).abs().max().max() < 0.05
     assert inside(in_blocks, truth, gappy) > 0.9
+
+
+def test_the_bounds_follow_later_rows_that_are_far_noisier():
+    rng = np.random.default_rng(0)
+    noise = np.where(np.arange(1600) < 800, 0.03, 0.3)
+    level = np.sin(np.arange(1600) / 70)
+    truth = dated({name: level + noise * rng.standard_normal(1600) for name in "abc"})
+    model, later = AutoImputer(random_state=0).fit(truth.iloc[:800]), truth.iloc[800:]
+    lost = gaps_of(800, 3, 16)
+    result = model.impute(without(later, ["a"], lost))
+    assert covered(result, later, "a")[lost].mean() > 0.88
+
+
+def test_a_long_loss_of_all_columns_is_weak_and_as_uncertain_as_its_driver():
+    rng = np.random.default_rng(0)
+    level = wander(rng, 2000, 0.98)
+    heads = {name: level + 0.02 * wander(rng, 2000) for name in "ab"}
+    truth, lost = dated({"level": level, **heads}, "D"), slice(900, 1300)
+    result = impute(without(truth, list(truth), lost), drivers=["level"], random_state=0)
+    assert covered(result, truth, "a").iloc[lost].mean() > 0.9
+    assert result.cells.weak.mean() > 0.6

@@ -202,14 +202,26 @@ def as_prediction(work: Workspace, found: Floats) -> Prediction:
     return Prediction(found[MEAN], found[VARIANCE], signs=found[VOLATILITY:])
 
 
+def _inherited(model: Regressions, panel: Panel, variance: Floats) -> Floats:
+    """What each gap takes over of the `variance` of its inputs that are lost too."""
+    rows, sensors, _, _ = panel.bridges.spans
+    by_cell = np.zeros(panel.inputs.shape)
+    by_cell[sensors, rows] = np.nan_to_num(variance)
+    slopes = model.response[sensors, :, LEVEL]
+    return np.sum(np.square(slopes) * by_cell[model.inputs[sensors], rows[:, None]], axis=1)
+
+
 @dataclass
 class OwnHistory(SeriesRegression):
     """A sensor's seasons and past readings, with the drivers and any much denser sensors.
 
-    Its fills replace the interpolated gaps in the panel's inputs.
+    Its fills replace the interpolated gaps in the panel's inputs. It `inherits` the variance of
+    inputs that are lost too, unless it was calibrated without that, as in older model files.
     """
 
     prior = 0.02
+
+    inherits: bool = False
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
@@ -222,10 +234,14 @@ class OwnHistory(SeriesRegression):
         inputs = np.argsort(-1.0 * score, axis=1, kind="stable")[:, :most]
         used = np.take_along_axis(allowed, inputs, axis=1)
         shares = np.zeros(used.shape)
-        return cls(fit_regressions(panel, inputs, shares, used, tuning.HISTORY_DESIGN))
+        return cls(
+            fit_regressions(panel, inputs, shares, used, tuning.HISTORY_DESIGN), inherits=True
+        )
 
     def predict(self, work: Workspace) -> Prediction:
         found = predict(self.regressions, work.panel, every=True)
+        if self.inherits and self.regressions.sizes.any():
+            found[VARIANCE] += _inherited(self.regressions, work.panel, found[VARIANCE])
         work.panel.adopt(found[MEAN])
         return as_prediction(work, found)
 
