@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import joblib
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
@@ -30,6 +30,7 @@ class _Settings(threading.local):
     def __init__(self) -> None:
         self.serial = False
         self.n_jobs: int | None = None
+        self.pool: ThreadPool | None = None
         self.blas_before: list[_Counts] = []
 
 
@@ -79,13 +80,13 @@ class ThreadPool:
 
     def __init__(self, n_jobs: int | None) -> None:
         self.size = thread_count(n_jobs)
-        self._others = ThreadPoolExecutor(max(self.size - 1, 1))
+        self.others = ThreadPoolExecutor(max(self.size - 1, 1))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._others.shutdown()
+        self.others.shutdown()
 
     def run(self, task: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
         """One round of `run_tasks`. Of several errors, it raises that of the earliest item."""
@@ -104,10 +105,11 @@ class ThreadPool:
             finally:
                 deque(waiting, maxlen=0)  # after an error or Ctrl-C, nobody starts another task
 
-        others = [self._others.submit(work) for _ in range(min(self.size, len(items)) - 1)]
+        others = [self.others.submit(work) for _ in range(min(self.size, len(items)) - 1)]
         work()
         for other in others:
-            other.result()
+            if not other.cancel():  # it has not started if its thread is busy with another job
+                other.result()
         if errors:
             raise errors[min(errors)]
         return [outcomes[place] for place in range(len(items))]
@@ -125,8 +127,28 @@ def run_tasks(
     threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1
     if threads <= 1:
         return [task(item) for item in items]
+    if _local.pool is not None:
+        return _local.pool.run(task, items)
     with ThreadPool(threads) as pool:
         return pool.run(task, items)
+
+
+def run_jobs(jobs: Sequence[Callable[[], Any]], n_jobs: int | None) -> list[Any]:
+    """Run long jobs side by side. A thread with no job takes on the tasks of the others."""
+    threads = thread_count(n_jobs)
+    if threads == 1 or _local.pool is not None:
+        return [job() for job in jobs]
+
+    def run(job: Callable[[], Any]) -> Any:
+        _local.pool, _local.n_jobs = pool, threads
+        with one_blas_thread:
+            return job()
+
+    with ThreadPool(threads + 1) as pool:  # this thread only waits
+        try:
+            return [started.result() for started in [pool.others.submit(run, job) for job in jobs]]
+        finally:
+            pool.others.shutdown(wait=False)  # after an error or Ctrl-C, their next round fails
 
 
 def chunks(size: int, step: int) -> list[slice]:

@@ -7,7 +7,13 @@ import pytest
 import scipy.linalg  # noqa: F401
 from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
-from fastimpute.kernels.threads import ThreadLimits, ThreadPool, one_blas_thread, run_tasks
+from fastimpute.kernels.threads import (
+    ThreadLimits,
+    ThreadPool,
+    one_blas_thread,
+    run_jobs,
+    run_tasks,
+)
 
 
 def test_rounds_run_side_by_side_in_order_and_leave_no_thread():
@@ -47,6 +53,29 @@ def test_the_error_of_the_earliest_item_is_raised_whichever_fails_first():
         second_started.clear()
         with pytest.raises(ValueError, match="item 0"):
             run_tasks(task, range(2), n_jobs=2)
+
+
+def test_a_thread_whose_job_is_done_takes_on_the_tasks_of_another():
+    before, both = threading.active_count(), threading.Barrier(2, timeout=120)
+
+    def long_job():
+        return run_tasks(lambda k: (both.wait(), threading.get_ident())[1], range(4))
+
+    short, threads = run_jobs([lambda: "done", long_job], n_jobs=2)
+    assert (short, len(set(threads))) == ("done", 2)
+    assert threading.active_count() == before
+
+
+def test_an_error_in_one_job_stops_the_next_round_of_another():
+    rounds = []
+
+    def long_job():
+        for _ in range(2000):
+            rounds.append(run_tasks(time.sleep, [0.005] * 2))
+
+    with pytest.raises(ZeroDivisionError):
+        run_jobs([lambda: 1 / 0, long_job], n_jobs=2)
+    assert len(rounds) < 1000
 
 
 def blas_threads():

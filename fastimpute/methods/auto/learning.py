@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.series.blend import Blended
-from fastimpute.kernels.threads import run_tasks, thread_count
+from fastimpute.kernels.series.tuning import THREADED_CELLS
+from fastimpute.kernels.threads import run_jobs
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.blend import (
     Calibration,
@@ -87,21 +89,15 @@ def validate(
 ) -> tuple[Hidden, dict[str, Candidate]]:
     """The readings hidden in a sample of the rows, and the last fold's fits.
 
-    Few readings need more folds. The leading candidates that are independent are fitted to `final`
-    here too: on a few threads, whole folds overlap better than the sensors of one.
+    Few readings need more folds.
     """
     rng, readings = np.random.default_rng(final.seed), np.count_nonzero(~sample.missing)
     count = 1 + sum(readings <= limit for limit in tuning.FOLDS[final.effort])
-    works = [_fold(final, sample, rng) for _ in range(count)]
-    first = list(itertools.takewhile(lambda name: CANDIDATES[name].independent, names))
-    threads = thread_count(final.n_jobs)
-    jobs = threads if first and threads <= count + 1 else 1
-    run_tasks(lambda work: fit_candidates(work, first, {}, failed), [final, *works], jobs)
     folds: list[Hidden] = []
     fitted: dict[str, Candidate] = {}
-    while works:
-        work = works.pop(0)
-        fit_candidates(work, [name for name in names if name not in first], fitted, failed)
+    for _ in range(count):
+        work = _fold(final, sample, rng)
+        fit_candidates(work, names, fitted, failed)
         fitted = work.fitted
         names = [name for name in names if name in work.fitted]
         evidence, rows = evidence_of(work, names), work.table.gaps[0][work.wanted]
@@ -138,7 +134,10 @@ def _series_layout(table: StandardTable, sample: StandardTable) -> Layout | None
     return layout if shown.any() or len(shown) == 1 or np.isnan(layout.roughness).all() else None
 
 
-def _weigh(hidden: Hidden, work: Workspace) -> tuple[Floats, Blended, dict[str, Floats]]:
+Weighed = tuple[Floats, Blended, dict[str, Floats]]
+
+
+def _weigh(hidden: Hidden, work: Workspace) -> Weighed:
     """The weights, the blend of the hidden readings, and each candidate's mean weights."""
     prior = np.array([CANDIDATES[name].prior for name in hidden.names])
     pull = tuning.COLUMN_PULL_IN_SERIES if work.smooth else tuning.COLUMN_PULL
@@ -175,10 +174,18 @@ def learn(table: StandardTable, seed: int, effort: Effort, n_jobs: int | None) -
     work = Workspace(fit_rows, layout, n_jobs, effort, seed)
     names = [name for name, candidate in CANDIDATES.items() if candidate.applies(work)]
     failed: set[str] = set()
-    hidden, previous = validate(work, sample, names, failed) if enough else (None, {})
-    if hidden is None or len(hidden.truth) < tuning.FEWEST_HIDDEN:
-        hidden = Hidden.none([name for name in names if not CANDIDATES[name].needs_validation])
-    weights, blended, work.weights = _weigh(hidden, work)
+
+    def weigh_in_folds() -> tuple[Hidden, dict[str, Candidate], Weighed]:
+        hidden, previous = validate(work, sample, names, failed) if enough else (None, {})
+        if hidden is None or len(hidden.truth) < tuning.FEWEST_HIDDEN:
+            hidden = Hidden.none([name for name in names if not CANDIDATES[name].needs_validation])
+        return hidden, previous, _weigh(hidden, work)
+
+    # The leading candidates need nothing from the folds, so they are fitted beside them.
+    first = list(itertools.takewhile(lambda name: enough and CANDIDATES[name].independent, names))
+    jobs = weigh_in_folds, partial(fit_candidates, work, first, {}, failed)
+    threads = n_jobs if first and table.values.size >= THREADED_CELLS else 1
+    hidden, previous, (weights, blended, work.weights) = run_jobs(jobs, threads)[0]
     work.fitted = {
         name: candidate for name, candidate in work.fitted.items() if name in hidden.names
     }

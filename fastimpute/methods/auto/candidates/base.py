@@ -39,7 +39,7 @@ class Candidate:
     ----------
     prior : its weight before validation, relative to the others'.
     by_row : it reads nothing but a gap's own row, so streams run it as it is.
-    independent : its fit uses neither `previous` nor `weights`, so all folds may run at once.
+    independent : its fit uses neither `previous` nor `weights`, so it may run beside the folds.
     needs_validation : if not, it also serves a table that is too small to validate on.
     """
 

@@ -23,6 +23,7 @@ from fastimpute.kernels.series.prediction import (
 from fastimpute.kernels.series.process import NOISE, WIDTH, components
 from fastimpute.kernels.series.streaming import STAGES, Track, track_row
 from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHORT_RECORD
+from fastimpute.kernels.threads import thread_count
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.methods.auto.panel import Neighbours, Panel, correlations
@@ -31,10 +32,10 @@ from fastimpute.methods.base import Tracker
 _NONE = np.empty((ISOLATION + 1, 0))
 
 
-def _in_lanes(chosen: Bools) -> list[Ints]:
+def _in_lanes(chosen: Bools, n_jobs: int | None) -> list[Ints]:
     """The chosen sensors in even groups of at most WIDTH. No result depends on the grouping."""
     sensors = chosen.nonzero()[0]
-    count = -(-len(sensors) // WIDTH)
+    count = max(-(-len(sensors) // WIDTH), min(thread_count(n_jobs), len(sensors) // 2))
     return [sensors[k::count].copy() for k in range(count)]
 
 
@@ -66,7 +67,7 @@ def fit_regressions(
     def fit(sensors: Ints) -> None:
         fit_sensors(signals, features, clock.tau, C, clock.season_kinds, design, model, sensors)
 
-    panel.each(fit, _in_lanes((panel.counts >= FEWEST_READINGS) & chosen))
+    panel.each(fit, _in_lanes((panel.counts >= FEWEST_READINGS) & chosen, panel.n_jobs))
     return model
 
 
@@ -90,7 +91,7 @@ def predict(model: Regressions, panel: Panel, every: bool, alone: Floats | None 
         growth = drift, layout.clock.span
         predict_sensors(signals, gaps, panel.wanted, reach, model, group, growth, alone, out)
 
-    panel.each(run, _in_lanes((counts > 0) & model.fitted))
+    panel.each(run, _in_lanes((counts > 0) & model.fitted, panel.n_jobs))
     return out
 
 
