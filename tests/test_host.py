@@ -88,6 +88,18 @@ def test_a_local_cluster_caps_its_workers_and_not_its_caller(tmp_path):
     assert subprocess.check_output(command, env=free, text=True).split() == ["8", "1"]
 
 
+def test_scipys_blas_is_held_before_it_is_imported():
+    code = """
+        import sys, threadpoolctl
+        from fastimpute.kernels.threads import one_blas_thread
+        with one_blas_thread:
+            print("scipy.linalg" in sys.modules)
+            import scipy.linalg
+            print({pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
+    """
+    assert output(start(code, OPENBLAS_NUM_THREADS="2")).split() == ["False", "{1}"]
+
+
 def test_a_comparison_of_our_methods_needs_no_scikit_learn():
     code = """
         import sys, fastimpute

@@ -37,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
         # Collecting garbage among numba's and pandas' objects took a third of a small fill.
-        gc.set_threshold(200_000)
+        gc.set_threshold(600_000)
         atexit.register(gc.freeze)
     if arguments == ["--version"]:
         print(f"fastimpute {__version__}")

@@ -1,6 +1,7 @@
 """Threads for serial GIL-free kernels. A pool lives for one call, so forks and hosts are safe."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
@@ -9,10 +10,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import PathFinder
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
+import scipy
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 from fastimpute.lazy import VARIABLES_AT_IMPORT
@@ -193,8 +196,9 @@ class _OneBlasThread:
     @functools.cached_property
     def _libraries(self) -> tuple[list[LibController], list[LibController]]:
         """Those with one limit for the process, and those with a limit for each thread."""
-        import scipy.linalg  # noqa: F401  # SciPy's BLAS must be loaded to be found
-
+        # SciPy's BLAS must be loaded to be found. Importing scipy.linalg takes ten times as long.
+        module = PathFinder.find_spec("cython_blas", [os.path.join(scipy.__path__[0], "linalg")])
+        ctypes.CDLL(module and module.origin)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_parent_threads)
         found = ThreadpoolController().select(user_api="blas").lib_controllers

@@ -6,7 +6,6 @@ Tables here are (rows, columns) of standardised numbers, with NaN for gaps.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from fastimpute.kernels.columns import gap_cells
 from fastimpute.kernels.normal.conditional import expect, gappy_rows, row_blocks, row_model, stored
@@ -76,8 +75,8 @@ def crowding_of(values: Floats) -> float:
 
 
 def _inverse(matrix: Floats) -> Floats:
-    factor = cho_factor(matrix, check_finite=False)
-    return np.asarray(cho_solve(factor, np.eye(len(matrix)), check_finite=False))
+    root = np.linalg.inv(np.linalg.cholesky(matrix))
+    return np.asarray(root.T @ root)
 
 
 def learn_normal(

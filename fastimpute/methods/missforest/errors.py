@@ -7,7 +7,6 @@ where the trees are unsure.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fastimpute.kernels.forest import Indices, Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
@@ -81,6 +80,8 @@ def _quantile(scores: Floats, level: float) -> float:
         return float(np.interp(rank, np.arange(n + 1), np.append(0, scores)))
     if not n:
         return np.nan
+    from scipy.special import stdtrit
+
     # Too few scores for an empirical quantile, so Student's t stands in.
     return float(max(scores[-1], stdtrit(n, 0.5 + level / 2) * np.sqrt(np.mean(scores**2))))
 
