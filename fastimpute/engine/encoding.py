@@ -16,6 +16,7 @@ from fastimpute.kernels.live_rows import RowUnits
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
 from fastimpute.kinds.base import Continuous, Encoded, Kind, Variable
+from fastimpute.kinds.counter import Counter, plainly_counts
 from fastimpute.kinds.metadata import LABEL, are_identifiers
 from fastimpute.kinds.recognition import KINDS
 from fastimpute.kinds.skewed import Skewed, learn_scales
@@ -84,6 +85,8 @@ def _learn_kind(job: Job, j: int) -> Kind:
     kind = KINDS[job.schema.roles[j]].learn(job.variable(j))
     if is_contradicted(kind, job, j):
         return Continuous()
+    if isinstance(kind, Counter) and not job.schema.is_declared[j]:
+        return replace(kind, may_fall=not plainly_counts(job.variable(j)))
     if isinstance(kind, State) and job.method.infers:
         as_label = job.is_sample and len(kind.values) > 2
         return replace(kind, as_label=as_label, may_grow=not job.schema.is_declared[j])

@@ -17,6 +17,7 @@ _STRAY_FALLS = 0.02  # of the rises, which noise and faulty readings may take ba
 _UNSEEN_DIP = 0.1  # of a large rise, which is noise even if there was none at `fit`
 _FOLLOWED = 0.8  # the correlation from which another sensor follows a column
 _LEAST_ERROR = 0.01  # of the rates' SD; the least bias of a model adds up along a gap
+_SURE = 3.0  # expected errors, past which a prediction is believed
 _PERIODS = ("D", "W", "M", "Y")  # of regular resets, as NumPy names them
 _FEWEST_RESETS, _REGULAR = 3, 0.9
 _NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
@@ -71,19 +72,23 @@ def _schedule(column: Variable, is_reset: Bools) -> tuple[str, float]:
     return "", 0.0
 
 
-def levels_among(table: Table, counters: Ints, traits: Traits) -> Ints:
+def plainly_counts(column: Variable) -> bool:
+    """Whether its name or a reset shows that a column which only rises is no level."""
+    is_named = column.name in words.RUNNING_TOTAL or words.names_amount(column.name)
+    return is_named or bool(_is_reset(column).any())
+
+
+def levels_among(table: Table, counters: Ints, traits: Traits) -> list[int]:
     """Those that are levels which have only risen so far: a sensor that also falls follows them,
     both over the record and in stretches that are hidden. A meter has no such follower."""
-    followers = np.flatnonzero(traits.falls > 0.1 * traits.rises)
+    followers = np.setdiff1d(np.flatnonzero(traits.falls >= _FEWEST_RESETS), counters)
     columns, lag = np.append(counters, followers), len(table.values) // 16 + 1
     readings, is_followed = hidden_readings(table, columns, (lag,)), True
     for part in (readings[:1], readings):
         r = correlations(departures(part))[: len(counters), len(counters) :]
         is_followed &= np.abs(r) > _FOLLOWED
-    names = [table.columns[j] for j in counters.tolist()]
-    is_named = np.array([name in words.RUNNING_TOTAL or words.names_amount(name) for name in names])
-    is_reset = np.array([_is_reset(Variable.of(table, j)).any() for j in counters.tolist()])
-    return counters[np.any(is_followed, axis=1) & ~is_named & ~is_reset]
+    followed = counters[np.any(is_followed, axis=1)].tolist()
+    return [j for j in followed if not plainly_counts(Variable.of(table, j))]
 
 
 def _memory(rates: Floats) -> float:
@@ -124,7 +129,8 @@ class Counter(Kind):
     """The mean `rate` along the axis and its `sd`, and for how many rows rates stay `alike`.
 
     A dip of up to `noise` is no fall. It starts from zero in each `period`, `phase` days into it,
-    or else is reset `resets` times per unit of the axis.
+    or else is reset `resets` times per unit of the axis. One that is only a guess `may_fall` in a
+    gap, if the other sensors show it.
     """
 
     name = "counter"
@@ -140,6 +146,7 @@ class Counter(Kind):
     period: str = ""
     phase: float = 0.0
     resets: float = 0.0
+    may_fall: bool = False
 
     @classmethod
     def suspects(cls, table: Table, traits: Traits) -> Bools:
@@ -155,7 +162,7 @@ class Counter(Kind):
             return False
         if not _are_noise(column, (changes < 0) & ~_is_reset(column)):
             return False
-        if (changes == 0).any() or name in words.RUNNING_TOTAL or words.names_amount(name):
+        if (changes == 0).any() or plainly_counts(column):
             return True
         # A steep trend under noise never falls either, nor does a smooth curve.
         rates = (changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
@@ -197,18 +204,26 @@ class Counter(Kind):
         now, then = _cycles(np.array([axis.local, before]), self.period, self.phase)
         return np.asarray(now != then)
 
+    def _waits(self, column: Variable, restarts: Bools) -> Floats:
+        """The time for which each row counts. Rows that skip the night begin a day afresh."""
+        waits = _since_row_before(column.axis.at, column.last[1], column)
+        if restarts.any():
+            steps = column.table.history().step[column.axis.site_of]
+            waits = np.where(restarts, np.minimum(waits, steps), waits)
+        return waits
+
     def encode(self, column: Variable) -> Floats:
-        last, last_at = column.last
-        rises = np.where(
-            self._restarts(column), column.y, _since_row_before(column.y, last, column)
+        restarts, rises = (
+            self._restarts(column),
+            _since_row_before(column.y, column.last[0], column),
         )
-        rates = rises / _since_row_before(column.axis.at, last_at, column)
+        rates = np.where(restarts, column.y, rises) / self._waits(column, restarts)
         return np.where(rates >= 0, rates, np.nan)[None]
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         """Count on from the reading before each gap, and back from the one after."""
-        at = column.axis.at
-        waits = np.nan_to_num(_since_row_before(at, column.last[1], column))
+        at, is_restart = column.axis.at, self._restarts(column)
+        waits = np.nan_to_num(self._waits(column, is_restart))
         rates, errors = np.full(len(at), self.rate), np.full(len(at), self.sd)
         for usual, predicted in ((rates, prediction.values[0]), (errors, prediction.sd[0])):
             known = ~np.isnan(predicted)
@@ -221,17 +236,20 @@ class Counter(Kind):
         # Entry i of these is the sum over the rows before row i.
         used = np.cumsum(np.append(0, rises))
         variance = np.cumsum(np.append(0, (errors * waits) ** 2))
+        is_fall = self.may_fall & (rates < -np.maximum(_SURE * errors, self.rate))
+        fallen = np.cumsum(np.append(0, rates * waits * is_fall))
 
         spans, (start, end, _, _) = column.spans, column.ends
         rows, site_starts = spans.rows + 1, column.axis.starts[column.axis.site_of[spans.rows]]
         first = np.maximum(spans.before + 1, site_starts)
         # A regular reset is a reading of zero before its row, and hides what came after it.
-        restarts = np.r_[-1, np.flatnonzero(self._restarts(column)), len(at)]
+        restarts = np.r_[-1, np.flatnonzero(is_restart), len(at)]
         following = restarts.searchsorted(rows)
         start = np.where(restarts[following - 1] >= first, 0.0, start)
         end = np.where(restarts[following] <= spans.after, np.nan, end)
         a = np.where(np.isnan(start), rows, np.maximum(first, restarts[following - 1]))
         b = np.where(np.isnan(end), rows, spans.after + 1)
+        end = end - (fallen[b] - fallen[a])
         since, until = used[rows] - used[a], used[b] - used[rows]
         before, after = variance[rows] - variance[a], variance[b] - variance[rows]
         onward, backward = start + since, end - until
@@ -250,7 +268,10 @@ class Counter(Kind):
         margin = normal_quantile(level) * sd
         # One that is often reset may have been in this gap too, if it ends low enough.
         is_due = self.resets * (at[b - 1] - at[a - 1]) > 1 - level
-        in_doubt = is_reset | (is_due & ~(end > 2 * (since + until)) & ~from_end)
+        most_used = (
+            since + until + _SURE * np.sqrt((before + after) * np.minimum(self.alike, b - a))
+        )
+        in_doubt = is_reset | (is_due & ~(end > most_used) & ~from_end)
         least = np.where(from_end | in_doubt, 0, np.fmin(start, end))
         most = np.where(
             np.isnan(end) | in_doubt, np.inf, np.where(is_closed, np.fmax(start, end), end)
@@ -258,7 +279,8 @@ class Counter(Kind):
         lower = np.where(in_doubt, 0, values - margin).clip(least, most)
         upper = (np.where(in_doubt, np.fmax(onward, end), values) + margin).clip(least, most)
         sd = np.where(is_reset, np.abs(onward - backward) / 2, sd)
-        return Decoded(values.clip(least, most), lower, upper, sd, weak=in_doubt)
+        values, lower, upper = fallen[rows] - fallen[a] + [values.clip(least, most), lower, upper]
+        return Decoded(values, lower, upper, sd, weak=in_doubt | (fallen[b] < fallen[a]))
 
     def slope(self, column: Variable) -> float:
         return column.axis.step

@@ -19,7 +19,7 @@ _SEASONS, _YEAR = 24, 365.25
 _FEWEST_DAYS = 8  # on which it was off at some time of day, and never on, to rely on that
 _TWO_YEARS = 68  # days of a season and the two beside it, of which one year has 46
 _BY_CHANCE = 10  # readings that would be on at an hour, if it were like the others
-_FEWEST_SPELLS = 120  # in the record, so that a season would have some
+_LIKELY_OFF = 3  # as many, of one year's season, settle a fill but not its bounds
 _SURE = 5.0  # expected errors above zero, at which the other sensors overrule the timetable
 _SHORT = 4  # rows in a gap whose ends still tell what happened in it
 _CELLS_A_GAP = 16
@@ -43,10 +43,10 @@ def _timetable(column: Variable, count: int) -> Floats:
     return weight * np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, -1)
 
 
-def _always_off(timetable: Floats) -> Bools:
+def _always_off(timetable: Floats, days: float) -> Bools:
     """(seasons, times of day), by each season and the two beside it."""
     off, on = timetable + np.roll(timetable, 1, axis=1) + np.roll(timetable, -1, axis=1)
-    return np.asarray((off >= _FEWEST_DAYS) & (on == 0))
+    return np.asarray((off >= days) & (on == 0))
 
 
 def _kept_timetable(column: Variable) -> Floats:
@@ -64,10 +64,7 @@ def _kept_timetable(column: Variable) -> Floats:
         if (off[on == 0] * on.sum() > _BY_CHANCE * hours.sum() * rows_a_slot).any():
             return np.repeat(hours[:, None], _SEASONS, axis=1)
     found = _timetable(column, 1)
-    # A gauge in a dry place is off for seasons by chance.
-    is_usual = np.count_nonzero(np.diff(column.readings > 0)) > 2 * _FEWEST_SPELLS
-    is_usual |= bool((found[1] > found[0]).any())
-    return found if is_usual and _always_off(found).any() else none
+    return found if _always_off(found, _LIKELY_OFF).any() else none
 
 
 def _run_lengths(rows: Ints) -> Ints:
@@ -120,17 +117,20 @@ class Intermittent(Kind):
     def admits(self, readings: Any, previous: Any) -> Any:
         return readings >= -self.offset
 
-    def _is_off_hour(self, column: Variable, rows: Ints) -> Bools:
+    def _is_off_hour(self, column: Variable, rows: Ints, for_bounds: bool = False) -> Bools:
         count = self.timetable.shape[2]
         if not count or column.axis.kind != "time":
             return np.zeros(len(rows), bool)
         seen = np.maximum(self.timetable, _timetable(column, count))
         seasons, times = _slots(column.axis, count)
-        return _always_off(seen)[seasons[rows], times[rows]]
+        days = _FEWEST_DAYS if for_bounds or count > 1 else _LIKELY_OFF
+        return _always_off(seen, days)[seasons[rows], times[rows]]
 
-    def _may_run(self, column: Variable, prediction: Encoded) -> Bools:
+    def _may_run(self, column: Variable, prediction: Encoded, for_bounds: bool) -> Bools:
         least = np.maximum(_SURE * prediction.sd[0], self.highest / 4)
-        return ~self._is_off_hour(column, prediction.rows) | (prediction.values[0] > least)
+        return ~self._is_off_hour(column, prediction.rows, for_bounds) | (
+            prediction.values[0] > least
+        )
 
     def _is_short(self, column: Variable) -> Bools:
         spans = column.spans
@@ -158,9 +158,10 @@ class Intermittent(Kind):
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         means, lower, upper, sd = (part[0] for part in prediction[1:5])
-        may_run = self._may_run(column, prediction)
+        may_run = self._may_run(column, prediction, for_bounds=True)
         short, long = (cut.fills(means, self.lowest) for cut in self.cuts)
-        values = np.where(self._is_short(column), short, long) * may_run
+        values = np.where(self._is_short(column), short, long)
+        values *= self._may_run(column, prediction, for_bounds=False)
         values = np.minimum(values, np.maximum(means, self.highest))  # no gain sets a record
         lower = np.minimum(lower * (lower >= self.lowest), values)
         upper = np.maximum(upper * may_run, values)
@@ -183,5 +184,5 @@ class Intermittent(Kind):
         values = np.where(
             shift < a[-1], means * (shift + scores) / np.interp(shift, a, first), drawn[0]
         )
-        is_on = (values >= self.lowest / 2) & self._may_run(column, prediction)
+        is_on = (values >= self.lowest / 2) & self._may_run(column, prediction, for_bounds=True)
         return np.maximum(values, self.lowest) * is_on

@@ -15,6 +15,7 @@ Limits = Pair | Mapping[Hashable, Pair] | None
 
 _ROWS_TRIED = 2048
 _PILED, _FEWEST_PILED = 0.05, 10  # readings at one end, as a share and as a count
+_IDLE = 0.01  # of the largest reading; an inverter at night reads a little below zero
 _CROWDED = 0.02  # readings within a tenth of the range from zero, as seepage and wind have
 _INPUTS, _CLOSELY = 3, 0.7  # the columns, and their least |r|, that may lift a limit
 _CLEARLY_OUTSIDE = 0.02  # of an input's range
@@ -58,10 +59,12 @@ def learn_limits(
     sample, seen = values[:: len(values) // _ROWS_TRIED + 1], np.array([summary.low, summary.high])
     counts = np.count_nonzero(sample == sample, axis=0)
     at_ends = np.count_nonzero(sample == seen[:, None], axis=1)
+    if (idles := (seen[0] < 0) & (-seen[0] < _IDLE * seen[1])).any():
+        at_ends[0, idles] = np.count_nonzero(sample[:, idles] <= 0, axis=0)
     firm = (at_ends >= np.maximum(_PILED * counts, _FEWEST_PILED)) & (seen[0] < seen[1]) & is_sensor
     inferred = np.where(firm, seen, no_limits(len(counts)))
     # No input's extreme makes rain negative, nor a flow that is down to a trickle.
-    is_off = firm[0] & (seen[0] >= 0) & (seen[0] <= _CLEARLY_OUTSIDE * seen[1])
+    is_off = firm[0] & (np.abs(seen[0]) <= _CLEARLY_OUTSIDE * seen[1]) & ((seen[0] >= 0) | idles)
     above_zero = is_sensor & ~firm[0] & (seen[0] >= 0)
     near_zero = np.count_nonzero(sample < 0.1 * seen[1], axis=0) >= _CROWDED * counts
     inferred[0, above_zero] = 0

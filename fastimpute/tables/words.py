@@ -192,8 +192,8 @@ AMOUNT = SensorWords(
 QUANTITY = SensorWords(
     "sd|std|stdev|stddev|sigma|dev|deviation|var|temp|temperature|load|force|speed|radiation|"
     "irradiance|rate|intensity|pressure|level|slope|voltage|volts?|battery|batt|humidity|"
-    "probability|strain|stage|head|elevation",
-    parts="temperatur|温度|强度|雨强|速[度率]|压力|电压|电池|水位|概率",
+    "probability|strain|stage|head|elevation|displacement|settlement|setzung|crack",
+    parts="temperatur|温度|强度|雨强|速[度率]|压力|电压|电池|水位|概率|位移|沉降|开度",
 )
 _NO_AMOUNT = SensorWords(
     "per (?:h|hr|hour|s|min)|h|hr|s|cumulative|cum|accumulated|accum|ytd", parts="累[计积]"

@@ -82,6 +82,15 @@ def test_a_level_that_has_only_risen_is_no_counter(rng):
     assert fill(gappy[["x"]].set_axis(["库水位"], axis=1)).sensors.kind.tolist() == ["continuous"]
 
 
+def test_an_inferred_counter_falls_where_its_inflow_was_negative(rng):
+    inflow = (0.08 + 0.1 * wander(rng, 900, 0.9)).clip(0)
+    inflow[500:540] += 0.5 * np.sin(np.arange(40) * np.pi / 20)
+    truth = dated({"x": 400 + inflow.cumsum(), "q": inflow + rng.normal(0, 0.01, 900)}, "D")
+    gappy = without(truth, "x", slice(490, 550))
+    assert error_of(fill(gappy), truth, "x") < 1.5
+    assert fill(gappy, kinds={"x": "counter"}).filled.x.is_monotonic_increasing
+
+
 @pytest.mark.parametrize("dips", [[0.03], [2.0], [0.01] * 40])
 def test_a_meter_may_dip_a_little(rng, dips):
     meter = 5000 + (rng.gamma(2, 0.4, 900) * (np.arange(900) % 24 > 8)).cumsum().round(2)
@@ -206,3 +215,9 @@ def test_a_floor_holds_for_the_bounds_unless_another_is_declared(rng):
     gappy = without(dated({"a": y - y.min() + 0.6}), "a", slice(y.argmin() + 1, y.argmin() + 80))
     assert fill(gappy, kinds="continuous").lower.a.min() == 0
     assert fill(gappy, kinds="continuous", limits=(-40, None)).lower.a.min() < 0
+
+
+def test_an_idle_reading_just_below_zero_is_a_floor(rng):
+    sun = np.sin((np.arange(900) % 24 - 6) * np.pi / 12).clip(0) * rng.uniform(2e3, 5e3, 900)
+    gappy = without(dated({"a": sun - rng.uniform(2, 4, 900)}), "a", slice(400, 460))
+    assert fill(gappy).lower.a.min() == gappy.a.min()

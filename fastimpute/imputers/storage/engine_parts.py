@@ -117,6 +117,7 @@ _RESETS = {
     "period": Choice("", "D", "W", "M", "Y"),
     "phase": NUMBER,
     "resets": NUMBER,
+    "may_fall": FLAG,
 }
 _CUT = Record("fastimpute.kinds.cuts:Cut", least=NUMBER, gain=NUMBER, base=NUMBER)
 KINDS = {
