@@ -38,6 +38,7 @@ _WRITING = {
         "wide, or long: a row for each reading, with its bounds and source.",
     ),
     "--totals PERIOD": (str, "Also write sums and means with bounds, by period: D, W, MS or YS."),
+    "--since DATE": (str, "The report opens with what is abnormal from this date on."),
     "--imputations M": (int, "Also write M completed tables (auto, mcmc and missforest)."),
     "--save-model FILE": (Path, "Also write the fitted model."),
 }
@@ -144,6 +145,7 @@ def fill(
         settings=imputer_settings(given),
         options=method_options(given.get("option", [])),
         jobs=jobs,
+        since=given.get("since"),
         reading=reading,
         arguments=as_arguments(given | reading),
     )

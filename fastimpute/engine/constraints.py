@@ -111,6 +111,8 @@ class OrdersAndSums(Step):
             return cls(Relations.none(len(job.kinds)))
         is_additive = [kind.additive for kind in job.kinds]
         related = job.schema.is_sensor & (job.schema.spread > 0) & is_additive
+        if job.schema.field is not None:  # that one epoch lies above another is no rule
+            related &= np.isnan(job.schema.field)
         return cls(learn_relations(job.sound.values, np.flatnonzero(related), job.schema.spread))
 
     @property

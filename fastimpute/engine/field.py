@@ -6,7 +6,7 @@ beside it. They join the model's fill by their precision, with odds that validat
 
 import itertools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,13 +79,13 @@ def _ends(values: Floats, rows: Ints, columns: Ints) -> Ints:
     return np.array([spans.before[cells], spans.after[cells]])
 
 
-def _offers(values: Floats, sd: Floats, found: Floats) -> Floats:
+def _offers(values: Floats, sd: Floats, found: Floats, most: Any = _MOST_PRECISION) -> Floats:
     """How far each axis would move the model's fills, its variance, and its relative precision.
 
     The model has the line along the rows already, so that fill counts by what it explains beyond.
     """
     means, variances, explained = found
-    precision = np.minimum(sd**2 / (variances + 1e-300), _MOST_PRECISION)
+    precision = np.minimum(sd**2 / (variances + 1e-300), most)
     precision[0] *= explained[0]
     return np.nan_to_num([means - values, variances, precision])
 
@@ -93,7 +93,7 @@ def _offers(values: Floats, sd: Floats, found: Floats) -> Floats:
 def _joined(sd: Floats, offers: Floats, odds: Floats) -> tuple[Floats, Floats, Floats]:
     """The move of each fill, its new SD, which covers any disagreement, and the model's share."""
     moves, variances, precision = offers
-    weights = odds[:, None] * precision
+    weights = odds.reshape(2, -1) * precision
     kept = 1 / (1 + weights.sum(axis=0))
     move = kept * (weights * moves).sum(axis=0)
     variance = sd**2 + move**2 + (weights * (variances + (moves - move) ** 2)).sum(axis=0)
@@ -171,7 +171,13 @@ def _join(job: Job, fills: Fills, cells: Ints, found: Floats) -> None:
     assert fills.sd is not None
     weights = _UNVALIDATED if job.field_weights is None else job.field_weights
     values, sd = fills.values[cells], fills.sd[cells].astype(float)
-    move, joint, kept = _joined(sd, _offers(values, sd, found), weights[:2])
+    # Validation hides nothing like a break, so past a column's ends precision alone decides.
+    rows, columns, ends = fills.rows[cells], fills.columns[cells], job.sound.site_summary
+    is_past = np.maximum(ends.first[0, columns] - rows, rows - ends.last[0, columns]) > 1
+    offers = _offers(values, sd, found, np.where(is_past, 1e6, _MOST_PRECISION))
+    move, joint, kept = _joined(sd, offers, np.where(is_past, 1.0, weights[:2, None]))
+    # The readings near a break may be calmer than those past it, so the SD shrinks only halfway.
+    joint = np.where(is_past, np.sqrt(joint * np.maximum(joint, sd)), joint)
     growth = np.where(kept < 1, weights[2] * joint / sd, 1)
     for part in fills.arrays(("lower", "upper", "draws")).values():
         part[..., cells] = values + move + growth * (part[..., cells] - values)

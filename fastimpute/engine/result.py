@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -319,6 +320,11 @@ class Imputation:
             return None
         schema = self._job.schema
         return pd.Index([schema.columns[j] for j in field.columns], name=schema.column_noun)
+
+    @property
+    def drivers(self) -> list[Any]:
+        """The columns that were declared to be drivers."""
+        return list(compress(self._job.schema.columns, self._job.schema.is_driver))
 
     def explain(self, sensor: Any, at: Any, site: Any = None) -> pd.DataFrame:
         """Why a cell has its value: a row for each `term`, whose `contribution`s add up to it.

@@ -130,6 +130,11 @@ class FilledTable:
         return Places(self.result)
 
     @property
+    def noun(self) -> str:
+        """What a column is."""
+        return "sensor" if self.result.field is None else str(self.result.field.name)
+
+    @property
     def is_series(self) -> bool:
         return self.places.stamps.dtype.kind in "fmM" or "extrapolated" in self.result.cells
 

@@ -47,15 +47,15 @@ class Look(NamedTuple):
 LOOKS = {
     Mark.OBSERVED: Look("Reading", "A reading, exactly as it was read.", "#24466b", "#dfe6ee"),
     Mark.FILLED: Look("Filled", "Estimated by the method.", "#e07b00", "#ffdfa8"),
-    Mark.WEAK: Look("Weak", "A fill that is little better than a guess.", "#6f7a00", "#f3ef9c"),
+    Mark.WEAK: Look("Weak", "A fill that is little better than a guess.", "#9a2fc4", "#e3cdf3"),
     Mark.EXTRAPOLATED: Look(
         "Extrapolated", "A fill before the first reading or after the last.", "#00998a", "#b5e8e0"
     ),
     Mark.FALLBACK: Look(
         "Fallback",
         "Filled by interpolation, because the method could not apply.",
-        "#9a4fc4",
-        "#e3cdf3",
+        "#8a7a00",
+        "#f3ef9c",
     ),
     Mark.REPLACED: Look("Replaced", "A fill in place of a faulty reading.", "#2f8fe8", "#bcdcfa"),
     Mark.UNFILLED: Look("Left empty", "A gap that was not filled.", "#4a4a4a", "#cfcfcf"),

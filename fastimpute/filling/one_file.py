@@ -258,6 +258,8 @@ def fill_file(
     output = job.tables(request, filler)
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write the report {job.report}: end its name in .html.")
+    if request.since and not job.report:
+        raise ValueError("--since sets the period of the report. Add --report OUT.html.")
     sources = [job.source, *job.more]
     others = [*filter(None, (job.report, job.save_model))]
     inputs = [*sources, *request.other_inputs, *filter(None, [job.previous])]
@@ -270,6 +272,10 @@ def fill_file(
     extend = previous and previous.with_history
     reading = _read_sources(sources, filler, request, all_flags=all_flags, extend=extend)
     output.check_size(reading)
+    if request.since:
+        from fastimpute.report.surveillance import period_since
+
+        period_since(request.since, reading.table, reading.table.index)  # refuses a bad one now
     period = None if request.totals is None else period_of(request.totals, reading)
     tell(f"Filling with {filler.method.name}", 0, None)
     filled = _fill(reading, filler, request)
@@ -294,7 +300,9 @@ def fill_file(
             from fastimpute.report.pages import write_fill_report
 
             with draft_of(job.report, drafts) as draft:
-                write_fill_report(filled, draft, tell=tell)
+                write_fill_report(
+                    filled, draft, since=request.since, totals=request.totals, tell=tell
+                )
     return FileOutcome(filled, [*output.files, *others], output.warnings())
 
 

@@ -39,6 +39,7 @@ class Request:
     details: bool = False
     output_layout: str | None = None
     totals: str | None = None
+    since: str | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)
     arguments: Sequence[str] = ()
 

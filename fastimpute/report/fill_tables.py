@@ -8,9 +8,9 @@ import pandas as pd
 
 from fastimpute.files.filled import COUNTS, FilledTable, Trial
 from fastimpute.files.marks import ANY_DECIMALS, fixed
-from fastimpute.files.output_tables import NUMBERS, outages_of
+from fastimpute.files.output_tables import NUMBERS, outages_of, period_of
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.wording import shown
+from fastimpute.files.wording import listed, shown
 from fastimpute.report.html import HtmlTable, html_table
 from fastimpute.report.traces import unit_of
 from fastimpute.tables.sites import site_name
@@ -18,6 +18,8 @@ from fastimpute.tables.words import RISE, SUM
 
 _MOST_OUTAGES = 2_000
 _LONGEST_OUTAGES = 200  # listed when there are too many to list all
+# Coverage this far under the level gets a warning. A sensor's few gaps make its figure rough.
+_SHORT_FOR_ALL, _SHORT_FOR_ONE, _FEWEST_TO_BLAME = 0.03, 0.15, 30
 _PERIODS = {
     "D": ("day", 45, "%Y-%m-%d"),
     "MS": ("month", 1500, "%Y-%m"),
@@ -56,7 +58,7 @@ def _table(filled: FilledTable, frame: pd.DataFrame, fills: Sequence[str] = ()) 
         frame["site"] = list(map(site_name, frame["site"]))
     for end in frame.columns.intersection(["start", "end"]):
         frame[end] = _stamps(frame[end])
-    table = html_table(frame)
+    table = html_table(frame.rename(columns={"sensor": filled.noun}))
     return table._replace(is_number=list(table.is_number | frame.columns.isin(fills)))
 
 
@@ -109,11 +111,32 @@ def fault_table(filled: FilledTable) -> HtmlTable | None:
     if (faults := filled.faults).empty:
         return None
     ends = np.array([rows[[0, -1]] for rows in faults["rows"]])
-    listed = filled.result.faults.assign(
+    frame = filled.result.faults.assign(
         start=filled.places.labels(ends[:, 0]), end=filled.places.labels(ends[:, 1])
     )
-    listed.insert(list(listed).index("end") + 1, "rows", faults["rows"].map(len))
-    return _table(filled, listed)
+    frame.insert(list(frame).index("end") + 1, "rows", faults["rows"].map(len))
+    return _table(filled, frame, ["size"])
+
+
+def findings_table(filled: FilledTable, findings: pd.DataFrame) -> HtmlTable | None:
+    return _table(filled, findings, ["reading", "expected"]) if len(findings) else None
+
+
+def shortfall(filled: FilledTable) -> str:
+    """A warning if the trial's bounds held clearly fewer readings than they should, or ""."""
+    trial, level = filled.trial, filled.result.level
+    if trial is None or level is None or "held" not in trial.cells:
+        return ""
+    held, scores = trial.cells["held"].astype(float).mean(), trial.scores
+    scores = scores[scores["hidden"] >= _FEWEST_TO_BLAME]
+    worst = scores["coverage"][scores["coverage"] < level - _SHORT_FOR_ONE].sort_values()
+    if held >= level - _SHORT_FOR_ALL and worst.empty:
+        return ""
+    names = listed([f"{name} ({share:.0%})" for name, share in worst.items()], 12)
+    return (
+        f"Bounds fall short: in the trial they held {held:.1%} of the hidden readings, and should "
+        f"hold {100 * level:g}%." + f" They are too narrow for {names}." * bool(len(worst))
+    )
 
 
 def _period(filled: FilledTable) -> tuple[Any, str, str | None]:
@@ -129,17 +152,23 @@ def _period(filled: FilledTable) -> tuple[Any, str, str | None]:
     return length, f"{shown(length)} along the axis", None
 
 
-def totals_table(filled: FilledTable) -> tuple[HtmlTable, str] | None:
-    """The sums of amounts such as rain and the rises of counters, and their period in words."""
+def totals_table(
+    filled: FilledTable, asked: str | None, since: Any
+) -> tuple[HtmlTable, str] | None:
+    """The totals of every sensor by the period `asked` for, or else those of amounts and counters;
+    from the one that holds the date `since`; and their period in words."""
     kinds = filled.sensors["kind"].loc[filled.numeric]
     names = [
         name
         for name, kind in kinds.items()
-        if filled.result.statistic_of(name, kind) in (SUM, RISE)
+        if asked or filled.result.statistic_of(name, kind) in (SUM, RISE)
     ]
     if not names or not filled.is_series or filled.places.stamps.dtype.kind not in "iufmM":
         return None
     period, word, spelling = _period(filled)
+    if asked:
+        period = period_of(asked, filled.reading)
+        word, _, spelling = _PERIODS.get(asked, (f"period of {asked}", 0, None))
     totals = filled.aggregate(period)
     index = totals.value.index
     starts = index.get_level_values(-1)
@@ -150,7 +179,13 @@ def totals_table(filled: FilledTable) -> tuple[HtmlTable, str] | None:
         pd.DataFrame(
             {"sensor": [name] * len(index), **labels, "statistic": totals.how[name]}
             | {title: end[name].to_numpy() for title, end in ends.items() if end is not None}
+            | {"% filled": (100 * totals.filled[name].to_numpy()).round(1)}
         )
         for name in names
+        if name in totals.value
     ]
-    return _table(filled, pd.concat(frames), list(ends)), word
+    is_shown = np.ones(len(index), bool)
+    if since and isinstance(starts, pd.DatetimeIndex):
+        earlier = starts[starts.tz_localize(None) <= pd.Timestamp(since).tz_localize(None)]
+        is_shown = starts >= (earlier.max() if len(earlier) else starts.min())
+    return _table(filled, pd.concat([frame[is_shown] for frame in frames]), list(ends)), word

@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ from fastimpute.engine.result import Imputation
 from fastimpute.experiments.results import Comparison, StudyResult
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark, is_fill, is_gap
+from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.read_options import FilePath
-from fastimpute.files.wording import counted, shown
+from fastimpute.files.wording import counted, listed, shown
 from fastimpute.files.writing import Tell, silent
 from fastimpute.methods.base import FillMethod
 from fastimpute.report import fill_tables
@@ -33,14 +34,13 @@ from fastimpute.report.sensor_plots import (
     PageCharts,
     trial_figure,
 )
-from fastimpute.report.table_plots import correlated, correlation_map, gap_map
-from fastimpute.report.traces import Traces, title_of
+from fastimpute.report.surveillance import Surveillance
+from fastimpute.report.table_plots import correlated, correlation_map, field_figure, gap_map
+from fastimpute.report.traces import EXPECTED, title_of
 from fastimpute.report.trial import RATE, run_trial
 
-if TYPE_CHECKING:
-    pass
-
 MOST_CHARTS = 600
+_MOST_FINDINGS = 15  # that are in view when the page opens
 _MOST_ERROR_CHARTS = 60
 _MOST_CLOSE_UPS = _MOST_SITE_CHARTS = 100
 _BUCKETS_PER_PAGE = 120_000
@@ -52,6 +52,7 @@ class SensorSection(NamedTuple):
     name: str
     anchor: str
     facts: list[str]
+    extremes: list[str]
     weak: bool
     chart: Markup | None
 
@@ -76,29 +77,34 @@ def _filled_labels(labels: pd.Series, marks: np.ndarray) -> list[str]:
     return [f"filled as {', '.join(texts)}"] * bool(texts)
 
 
-def _charted(filled: FilledTable) -> list[tuple[Any, Any]]:
-    """The (sensor, site) pairs with most gaps, in the order of the table, complete ones last."""
+def _charted(filled: FilledTable, findings: pd.DataFrame) -> list[tuple[Any, Any]]:
+    """The (sensor, site) pairs with findings or most gaps, in the table's order, complete last."""
     names = filled.sensors.index
     sites = filled.places.sites
     marks = filled.shades[names].to_numpy() != Mark.OBSERVED
     counts = np.array([marks[rows].sum(axis=0) for rows in sites.values()]).T.ravel()
     most = MOST_CHARTS if len(sites) == 1 else _MOST_SITE_CHARTS
-    chosen = sorted(np.argsort(-counts, kind="stable")[:most], key=lambda k: (counts[k] == 0, k))
-    keys = list(sites)
-    return [(names[k // len(keys)], keys[k % len(keys)]) for k in chosen]
+    keys = [(name, site) for name in names for site in sites]
+    worst = set(_keys(findings))
+    chosen = np.lexsort((-counts, [key not in worst for key in keys]))[:most]
+    return [keys[k] for k in sorted(chosen, key=lambda k: (counts[k] == 0, k))]
+
+
+def _keys(findings: pd.DataFrame) -> list[tuple[Any, Any]]:
+    return [(row["sensor"], row["site"]) for row in findings.to_dict("records")]
 
 
 class _Sections:
-    def __init__(self, filled: FilledTable, page: Page, count: int, tell: Tell) -> None:
-        self._filled = filled
+    def __init__(self, watch: Surveillance, page: Page, count: int, tell: Tell) -> None:
+        self._filled = filled = watch.filled
         self._page = page
         self._count = count
         self._tell = tell
-        self._traces = Traces(filled)
+        self._watch = watch
         self._drawn = 0
         self._table = filled.whole(filled.result.filled)
         buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(count, 1))
-        self.charts = PageCharts(self._traces.abscissa, buckets, count <= _MOST_CLOSE_UPS)
+        self._charts = PageCharts(watch, buckets, count <= _MOST_CLOSE_UPS)
         if filled.places.site_of is None:
             by_name = filled.result.sensors.to_dict("index") | filled.sensors.to_dict("index")
             self._details = {(None, name): details for name, details in by_name.items()}
@@ -110,7 +116,7 @@ class _Sections:
         self._drawn += 1
         filled = self._filled
         title = title_of(name, site)
-        chart = None
+        chart, extremes = None, []
         rows = filled.places.sites[site]
         details = self._details.get((site, name), {})
         marks = filled.shades[name].to_numpy()[rows]
@@ -118,12 +124,14 @@ class _Sections:
         facts = list(_facts(marks, details))
         if name not in filled.decimals and column.dtype.kind != "f":
             facts += _filled_labels(column.iloc[rows], marks)
-        elif np.isfinite((trace := self._traces.of(name, site)).values).any():
-            chart = self._page.figure(self.charts.draw(trace), f"Readings and fills of {title}")
+        elif np.isfinite((trace := self._watch.trace(name, site)).values).any():
+            figure = self._charts.draw(trace, name, site)
+            chart = self._page.figure(figure, f"Readings and fills of {title}")
+            extremes = list(self._watch.extremes(name, site, trace))
         else:
             facts.append("no number to draw")
         weak = details.get("weak") is True and bool(is_fill(marks).any())
-        return SensorSection(title, f"sensor-{self._drawn}", facts, weak, chart)
+        return SensorSection(title, f"sensor-{self._drawn}", facts, extremes, weak, chart)
 
 
 def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
@@ -147,9 +155,12 @@ def write_fill_report(
     path: FilePath,
     *,
     imputer: FillMethod | None = None,
+    since: Any = None,
+    totals: str | None = None,
     tell: Tell = silent,
 ) -> None:
-    """Write one offline page: the gaps and faults, each sensor's fills, and the settings.
+    """Write one offline page: what is abnormal from the date `since` on, the gaps and faults, each
+    sensor's readings and fills, the `totals` by a period such as "MS", and the settings.
 
     Given the `imputer` that made the result, it adds the evidence of a trial on hidden readings.
     """
@@ -157,23 +168,36 @@ def write_fill_report(
     page = Page("fill.html")
     if imputer is not None:
         filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
-    charted = _charted(filled)
+    watch = Surveillance(filled, since)
+    findings = watch.findings()
+    leading = findings.drop_duplicates(["sensor", "site", "finding"])[:_MOST_FINDINGS]
+    charted = _charted(filled, leading)
     paths = filled.reading.paths
     sites = list(filled.places.sites)
     joined = [(name, sites[0]) for name in filled.reading.joined]
-    drawing = _Sections(filled, page, len(charted) + len(joined), tell)
+    drawing = _Sections(watch, page, len(charted) + len(joined), tell)
     panels, drivers = ([drawing.of(*key) for key in keys] for keys in (charted, joined))
     first_panels = {key[0]: panel for key, panel in zip(charted[::-1], panels[::-1], strict=True)}
     has_all = len(charted) == len(filled.sensors) * len(sites)
     present = np.bincount(filled.shades.to_numpy().ravel("K"), minlength=len(Mark)) > 0
     present[Mark.FAULTY] |= present[Mark.REPLACED]
-    correlations = len(correlated(filled)) > 1 and correlation_map(filled)
+    is_field = filled.result.field is not None
+    correlations = not is_field and len(correlated(filled)) > 1 and correlation_map(filled)
+    by_key = dict(zip(charted, panels, strict=True))
     page.write(
         path,
         filled.settings,
-        title=f"Gaps filled in {paths[0].name}" if paths else "Gaps filled",
+        title=f"Surveillance of {paths[0].name}" if paths else "Surveillance report",
         date=f"{datetime.datetime.now().astimezone():%Y-%m-%d at %H:%M %Z}",
         filled=filled,
+        since=since and text_of(pd.Timestamp(since)),
+        findings=fill_tables.findings_table(filled, leading),
+        more_findings=fill_tables.findings_table(filled, findings.drop(leading.index)),
+        finding_links=dict(enumerate(map(by_key.get, _keys(leading)))),
+        silent=since and listed(watch.unread(), 30),
+        shortfall=fill_tables.shortfall(filled),
+        field=is_field and page.figure(field_figure(filled), "The field by position and time"),
+        expected_ink=EXPECTED["color"],
         looks={mark: look for mark, look in LOOKS.items() if present[mark]},
         gap_map=page.figure(gap_map(filled), "Where each sensor has gaps"),
         correlation_map=correlations and page.figure(correlations, "Correlations"),
@@ -182,11 +206,10 @@ def write_fill_report(
         evidence=_evidence(filled, page),
         outages=fill_tables.outage_table(filled),
         faults=fill_tables.fault_table(filled),
-        amounts=fill_tables.totals_table(filled),
+        amounts=fill_tables.totals_table(filled, totals, since),
         panels=panels,
         has_all=has_all,
         drivers=drivers,
-        close_ups=drawing.charts.has_close_up,
     )
 
 

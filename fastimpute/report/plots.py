@@ -12,14 +12,16 @@ from fastimpute.report.score_plots import (
     error_figure,
     ranking_figure,
 )
-from fastimpute.report.sensor_plots import sensor_figure
-from fastimpute.report.table_plots import correlation_map, gap_map
+from fastimpute.report.sensor_plots import departure_figure, sensor_figure
+from fastimpute.report.table_plots import correlation_map, field_figure, gap_map
 
 __all__ = [
     "chart_figure",
     "correlation_map",
     "critical_difference_figure",
+    "departure_figure",
     "error_figure",
+    "field_figure",
     "gap_map",
     "ranking_figure",
     "sensor_figure",

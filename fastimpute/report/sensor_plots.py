@@ -5,38 +5,52 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib import dates, ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.transforms import Bbox
 
 from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.wording import counted, listed
 from fastimpute.report import style
+from fastimpute.report.surveillance import Surveillance
+from fastimpute.report.table_plots import correlated, correlations
 from fastimpute.report.traces import (
+    DASHES,
+    EXPECTED,
+    UNUSUAL,
     Abscissa,
     Trace,
     Traces,
+    draw_departures,
     draw_trace,
     longest_fill,
+    show_abscissa,
     title_of,
     unit_of,
 )
+from fastimpute.tables.words import WATER_LEVEL, WEATHER
 
 BUCKETS = 900
 MOST_PLOTS = 40
 MOST_POINTS = 250
 _ACROSS = 5  # plots in a row
 _SIDE = 1.45  # inches
+_HEIGHT = 2.6
+_PERIOD = "#f1f4e6"
 _FEWEST_FOR_CLOSE_UP = 200  # rows
 
 
 def _close_up(trace: Trace, abscissa: Abscissa) -> tuple[Trace, str] | None:
-    gap = longest_fill(trace)
-    if gap is None or abscissa.kind == "rows" or len(trace.at) < _FEWEST_FOR_CLOSE_UP:
+    """The period, if it is a small part of the record; or else the longest gap that is."""
+    if abscissa.kind == "rows" or len(trace.at) < _FEWEST_FOR_CLOSE_UP:
         return None
-    start, stop = gap
+    if 0 < (count := int(trace.in_period.sum())) < len(trace.at) / 2:
+        return trace.take(slice(-max(count, 20), None)), "The period"
+    start, stop = longest_fill(trace) or (0, len(trace.at))
     around = max(stop - start, 20)
     if 6 * around > len(trace.at):
         return None
@@ -46,51 +60,101 @@ def _close_up(trace: Trace, abscissa: Abscissa) -> tuple[Trace, str] | None:
     return trace.take(slice(max(start - around, 0), stop + around)), title
 
 
+def main_drivers(filled: FilledTable) -> dict[Any, Any]:
+    """For each sensor, the driver that it follows most closely. If none was declared, levels and
+    weather stand in, and failing those all the other sensors."""
+    names = correlated(filled)
+    named = [name for name in names if name in WATER_LEVEL or name in WEATHER]
+    drivers = [name for name in filled.result.drivers if name in names] or named
+    if len(names) < 2 or filled.result.field is not None:
+        return {}
+    is_driver = np.array([name in drivers for name in names])
+    is_driver &= not is_driver.all()
+    r = np.nan_to_num(np.abs(correlations(filled, names))) * (is_driver | (not is_driver.any()))
+    np.fill_diagonal(r, 0)
+    return {names[j]: names[r[j].argmax()] for j in np.flatnonzero(~is_driver & r.any(axis=1))}
+
+
 class PageCharts:
-    """The charts on a report page, without title or key.
+    """The charts of a sensor, without title or key: the record and a close-up, each over its
+    departures, and the readings against a driver. Unless they are `detailed`, only the record.
 
     Layout and new axes take most of a chart's time, so these have fixed places and share their
     axes. A figure is good only until the next one is drawn.
     """
 
-    def __init__(self, abscissa: Abscissa, buckets: int, close_ups: bool) -> None:
-        self._abscissa = abscissa
-        self._buckets = buckets
-        self._close_ups = close_ups
-        self.has_close_up = False
-        self._figures = {}
-        for count, boxes in {1: [(0.065, 0.925)], 2: [(0.065, 0.59), (0.72, 0.27)]}.items():
-            self._figures[count] = figure = Figure((style.WIDTH, 2.0))
-            for left, width in boxes:
-                axes = style.tidy(figure.add_axes((left, 0.19, width, 0.72)))
-                axes.tick_params(labelsize=style.FONT_SIZE - 1, left=False)
-                axes.xaxis.set_label_coords(0.5, -0.16)
-                axes.yaxis.set_label_coords(0, 1.04)
+    def __init__(
+        self, watch: Surveillance, buckets: int, detailed: bool, margin: float = 0
+    ) -> None:
+        self._watch, self._buckets, self._detailed = watch, buckets, detailed
+        self._drivers = main_drivers(watch.filled) if detailed else {}
+        self._figure = Figure((style.WIDTH, _HEIGHT + 2 * margin))
+        self._axes = [style.tidy(self._figure.add_axes((0, 0, 1, 1))) for _ in range(5)]
+        for axes in self._axes:
+            axes.tick_params(labelsize=style.FONT_SIZE - 1, length=2, pad=2)
 
-    def draw(self, trace: Trace) -> Figure:
-        detail = _close_up(trace, self._abscissa) if self._close_ups else None
-        figure = self._figures[2 if detail else 1]
-        for axes in figure.axes:
+    def _place(self, k: int, left: float, right: float, bottom: float, top: float) -> Axes:
+        """Show axes k between these inches."""
+        axes, height = self._axes[k], self._figure.get_figheight()
+        bottom, top = (end + (height - _HEIGHT) / 2 for end in (bottom, top))
+        axes.set_position(Bbox([[left, bottom], [right, top]] / np.array([style.WIDTH, height])))
+        axes.set_visible(True)
+        return axes
+
+    def _record(self, k: int, trace: Trace, left: float, right: float, reach: float) -> Axes:
+        abscissa, count = self._watch.traces.abscissa, int(self._buckets * (right - left) / 9)
+        has_departures = self._detailed and np.isfinite(trace.departure).any()
+        axes = lowest = self._place(k, left, right, 1.0 if has_departures else 0.4, _HEIGHT - 0.22)
+        draw_trace(axes, trace, abscissa, count, int(np.clip(1.4 * (right - left), 3, 8)), reach)
+        axes.xaxis.set_visible(not has_departures)
+        if has_departures:
+            draw_departures(lowest := self._place(k + 1, left, right, 0.4, 0.92), trace, count)
+            show_abscissa(lowest, trace, abscissa, int(np.clip(1.4 * (right - left), 3, 8)))
+        if 0 < trace.in_period.sum() < len(trace.at):
+            for shaded in {axes, lowest}:
+                shaded.axvspan(*trace.at[trace.in_period][[0, -1]], color=_PERIOD, lw=0, zorder=0)
+        return axes
+
+    def _scatter(self, trace: Trace, driver: Trace, name: Any) -> None:
+        axes = self._place(4, 8.3, 9.95, 0.4, _HEIGHT - 0.22)
+        is_read = trace.is_sound & driver.is_sound
+        is_unusual = trace.in_period & (np.abs(trace.departure) > UNUSUAL)
+        groups = ~trace.in_period, trace.in_period & ~is_unusual, is_unusual
+        inks = "#c3cad2", LOOKS[Mark.OBSERVED].ink, LOOKS[Mark.FAULTY].ink
+        for group, ink in zip(groups, inks, strict=True):
+            rows = np.flatnonzero(is_read & group)
+            rows = rows[:: len(rows) // MOST_POINTS + 1]
+            axes.plot(driver.values[rows], trace.values[rows], "o", color=ink, ms=2.2, mew=0)
+        axes.relim()
+        axes.autoscale_view()
+        axes.locator_params(nbins=4)
+        axes.set_xlabel(style.label(name, 24), size=style.FONT_SIZE - 1, labelpad=2)
+
+    def draw(self, trace: Trace, name: Any, site: Any) -> Figure:
+        for axes in self._axes:
+            axes.set_visible(False)
             for drawn in (*axes.lines, *axes.collections, *axes.patches):
                 drawn.remove()
-        whole = figure.axes[0]
-        draw_trace(whole, trace, self._abscissa, self._buckets, 8)
-        unit: Any = {"rotation": 0, "ha": "right", "va": "bottom", "size": style.FONT_SIZE}
-        whole.set_ylabel(style.label(trace.unit, 12), **unit)
-        if detail:
-            self.has_close_up = True
-            part = figure.axes[1]
-            draw_trace(part, detail[0], self._abscissa, self._buckets // 3, 4, reach=3)
+        right = 7.75 if name in self._drivers else 9.9
+        if name in self._drivers:
+            self._scatter(trace, self._watch.trace(self._drivers[name], site), self._drivers[name])
+        if self._detailed and (detail := _close_up(trace, self._watch.traces.abscissa)):
+            part = self._record(2, detail[0], right - 2.0, right, reach=3)
             part.set_title(detail[1], loc="left", fontsize=style.FONT_SIZE, pad=3, y=1)
-            whole.axvspan(*detail[0].at[[0, -1]], color="#eef1f5", linewidth=0, zorder=0)
-        return figure if (self._abscissa.name + trace.unit).isascii() else style.finished(figure)
+            right -= 2.55
+        whole = self._record(0, trace, 0.65, right, reach=0.6)
+        whole.set_title(style.label(trace.unit), loc="left", size=style.FONT_SIZE, pad=3, y=1)
+        self._axes[1].set_ylabel("SDs", size=style.FONT_SIZE - 1)
+        texts = self._watch.traces.abscissa.name, trace.unit, str(self._drivers.get(name))
+        return self._figure if "".join(texts).isascii() else style.finished(self._figure)
 
 
 def add_key(figure: Figure, marks: set[int], level: float | None, more: dict[str, Any]) -> None:
     def sample(mark: Mark) -> Line2D:
         if mark >= Mark.FAULTY:
             return Line2D([], [], color=LOOKS[mark].ink, marker="x", linestyle="")
-        return Line2D([], [], color=LOOKS[mark].ink, lw=3.5 if mark == Mark.UNFILLED else 1.5)
+        width = 3.5 if mark == Mark.UNFILLED else 1.5
+        return Line2D([], [], color=LOOKS[mark].ink, lw=width, dashes=DASHES.get(mark, ()))
 
     key: dict[str, Any] = {look.name: sample(mark) for mark, look in LOOKS.items() if mark in marks}
     if level and is_fill(np.array(list(marks))).any():
@@ -99,8 +163,7 @@ def add_key(figure: Figure, marks: set[int], level: float | None, more: dict[str
     figure.legend(key.values(), key, loc="outside lower center", ncols=len(key), frameon=False)
 
 
-def sensor_figure(result: Imputation | FilledTable, sensor: Any, site: Any = None) -> Figure:
-    """One sensor's readings, with its fills, their bounds and its faults, at one `site`."""
+def _with_sensor(result: Imputation | FilledTable, sensor: Any, site: Any) -> FilledTable:
     filled = FilledTable.of(result)
     if sensor not in filled.numeric:
         raise ValueError(
@@ -108,7 +171,26 @@ def sensor_figure(result: Imputation | FilledTable, sensor: Any, site: Any = Non
         )
     if site not in (sites := list(filled.places.sites)):
         raise ValueError(f"No site is named {site!r}. Choose from: {listed(sites, 30)}.")
-    traces = Traces(filled)
+    return filled
+
+
+def departure_figure(
+    result: Imputation | FilledTable, sensor: Any, site: Any = None, since: Any = None
+) -> Figure:
+    """One sensor's readings against their expected values, their departures in SDs, and the
+    readings against the main driver. Those from the date `since` on stand out."""
+    watch = Surveillance(_with_sensor(result, sensor, site), since)
+    trace = watch.trace(sensor, site)
+    figure = PageCharts(watch, BUCKETS, detailed=True, margin=0.3).draw(trace, sensor, site)
+    figure.suptitle(style.label(title_of(sensor, site), 110), x=0.065, ha="left", weight="bold")
+    more = {"Expected": Line2D([], [], **EXPECTED)}
+    add_key(figure, set(np.unique(trace.marks).tolist()), watch.filled.result.level, more)
+    return style.finished(figure)
+
+
+def sensor_figure(result: Imputation | FilledTable, sensor: Any, site: Any = None) -> Figure:
+    """One sensor's readings, with its fills, their bounds and its faults, at one `site`."""
+    traces = Traces(filled := _with_sensor(result, sensor, site))
     trace = traces.of(sensor, site)
     figure, axes = style.new_figure(3.2)
     draw_trace(axes, trace, traces.abscissa, 2 * BUCKETS, 9)

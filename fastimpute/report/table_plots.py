@@ -1,4 +1,4 @@
-"""The whole table at a glance: where its gaps are, and which sensors move together."""
+"""The whole table at a glance: where its gaps are, its field, and which sensors move together."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import LOOKS, Mark
+from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.record import numbers_of
 from fastimpute.files.wording import text_width
 from fastimpute.kernels.policy import Floats
@@ -22,6 +23,7 @@ from fastimpute.report import style
 from fastimpute.report.traces import Abscissa, abscissa_of, title_of
 
 _PIXELS = 800
+_STRIPE = 3  # stripes would fill a band
 _MOST_BANDS = 1000
 _COLOURS = {mark: look.ink if mark else look.tint for mark, look in LOOKS.items()}
 _FEWEST_PAIRS = 5  # rows that two sensors must share for their r to be shown
@@ -80,6 +82,18 @@ def _gap_image(
     return image, extent, set(np.flatnonzero(shares.any(axis=(0, 1))).tolist())
 
 
+def _name_abscissa(axes: Axes, abscissa: Abscissa) -> None:
+    if abscissa.kind == "time":
+        style.show_dates(axes.xaxis)
+    else:
+        axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE)
+
+
+def _add_key(figure: Figure, key: dict[str, Patch]) -> None:
+    look = style.LEGEND | {"ncols": len(key) or 1, "columnspacing": 1, "handlelength": 1}
+    figure.legend(key.values(), key, loc="outside upper right", **look)
+
+
 def gap_map(result: Imputation | FilledTable) -> Figure:
     """A band for each sensor, showing its readings, fills, faults and gaps left."""
     filled = FilledTable.of(result)
@@ -95,15 +109,58 @@ def gap_map(result: Imputation | FilledTable) -> Figure:
     style.name_ticks(axes.yaxis, names, 50)
     axes.tick_params(axis="y", length=0 if len(names) <= 50 else 3)
     axes.spines["left"].set_visible(False)
-    if abscissa.kind == "time":
-        style.show_dates(axes.xaxis)
-    else:
-        axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE)
+    _name_abscissa(axes, abscissa)
     key = {LOOKS[mark].name: Patch(color=_COLOURS[mark]) for mark in LOOKS if mark in present}
     if (image == 1).all(axis=2).any():
         key["No row in the table"] = Patch(facecolor="white", edgecolor=style.GREY)
-    look = style.LEGEND | {"ncols": len(key), "columnspacing": 1, "handlelength": 1}
-    figure.legend(key.values(), key, loc="outside upper right", **look)
+    _add_key(figure, key)
+    return style.finished(figure)
+
+
+def field_figure(result: Imputation | FilledTable) -> Figure:
+    """A field's values by position and time, and below them their change from each position's
+    median. A band has a stripe along its lower edge where it holds fills or faults."""
+    filled = FilledTable.of(result)
+    if (names := filled.result.field) is None:
+        raise ValueError("The columns were not taken for epochs or positions. Pass field=True.")
+    rows, frame, abscissa = (
+        filled.places.order,
+        filled.frame(filled.result.filled),
+        abscissa_of(filled),
+    )
+    values = np.column_stack([numbers_of(frame[name]) for name in names])[rows]
+    marks = filled.shades[names].to_numpy()[rows]
+    values[marks == Mark.FAULTY] = np.nan
+    usual = pd.DataFrame(values).median(axis=int(names.name == "epoch")).to_numpy()
+    change = values - (usual[:, None] if names.name == "epoch" else usual)
+    # A pixel shows the row that is furthest from those beside it, so that no peak is lost.
+    at, step = abscissa.at[rows], _step(abscissa.at[rows])
+    edges = np.linspace(
+        at[0] - step / 2, at[-1] + step / 2, min(round(np.ptp(at) / step), _PIXELS) + 2
+    )
+    spans = [
+        np.arange(start, max(stop, start + 1))
+        for start, stop in zip(*_pixel_rows(at, edges), strict=True)
+    ]
+    jumps = np.nan_to_num(np.abs(values - np.nanmean([np.roll(values, k, 0) for k in (-1, 1)], 0)))
+    shown = np.array([span[jumps[span].argmax(axis=0)] for span in spans]), np.arange(len(names))
+    worst = np.array([marks[span].max(axis=0) for span in spans]).T
+    stripes = np.zeros((len(names), _STRIPE, len(spans), 4))
+    stripes[:, -1] = np.array([to_rgba(LOOKS[mark].ink, mark > 0) for mark in Mark])[worst]
+    figure = Figure(
+        (style.WIDTH, 2.2 + 2 * np.clip(0.08 * len(names), 1.2, 3)), layout="constrained"
+    )
+    box: Any = {"extent": (*edges[[0, -1]], len(names) - 0.5, -0.5), "aspect": "auto"}
+    most = np.nanquantile(np.abs(change), 0.999) or 1
+    looks = {"value": (values, "bone_r", None), "change from the median": (change, "BrBG_r", most)}
+    for axes, (title, (grid, colours, top)) in zip(figure.subplots(2), looks.items(), strict=True):
+        scale = {"cmap": colours, "vmin": top and -top, "vmax": top, "interpolation": "none"}
+        style.add_colour_bar(axes, style.tidy(axes).imshow(grid[shown].T, **box, **scale), title)
+        style.name_ticks(axes.yaxis, [text_of(name) for name in names], 12)
+        axes.set_ylabel(names.name, fontsize=style.FONT_SIZE)
+        _name_abscissa(axes, abscissa)
+    figure.axes[0].imshow(stripes.reshape(-1, len(spans), 4), interpolation="none", **box)
+    _add_key(figure, {LOOKS[m].name: Patch(color=LOOKS[m].ink) for m in np.unique(marks) if m})
     return style.finished(figure)
 
 
@@ -125,7 +182,7 @@ def _without_outliers(values: Floats) -> Floats:
     return np.where(is_far, np.nan, values)
 
 
-def _correlations(filled: FilledTable, names: list[Any]) -> Floats:
+def correlations(filled: FilledTable, names: list[Any]) -> Floats:
     from fastimpute.kernels import nan_corr
 
     frame = filled.whole(filled.result.filled)
@@ -158,7 +215,7 @@ def correlation_map(
     filled = FilledTable.of(result)
     names = correlated(filled)
     names = list(names[:: -(-len(names) // _MOST_CORRELATED)] if sensors is None else sensors)
-    r = _correlations(filled, names)
+    r = correlations(filled, names)
     longest = max(text_width(style.label(name)) for name in names)
     side = float(np.clip(1.5 + 0.42 * len(names), 2.6, 6.8)) + 0.06 * longest
     figure, axes = style.new_figure(side, side + 1.0)

@@ -11,7 +11,7 @@ _MOST_NOTES = 12
 _HEADINGS = {"fallback": "by fallback", "expected_error": "expected error"}
 
 
-def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
+def _sensor_lines(sensors: pd.DataFrame, noun: str) -> list[str]:
     gappy = sensors[sensors["missing"] > 0]
     if gappy.empty:
         return []
@@ -19,11 +19,11 @@ def _sensor_lines(sensors: pd.DataFrame) -> list[str]:
     worst = gappy[gappy.index.isin(worst.index)]
     names = ["missing", "filled", "fallback", "unfilled"]
     names += [name for name in ("between", "expected_error") if name in sensors]
-    rows = [["sensor", *(_HEADINGS.get(name, name) for name in names)]]
+    rows = [[noun, *(_HEADINGS.get(name, name) for name in names)]]
     columns = [shown_column(worst[name]) for name in names]
     rows += [[one_line(n, 30), *cells] for n, *cells in zip(worst.index, *columns, strict=True)]
     rest = len(gappy) - len(worst)
-    return ["", *aligned(rows), *[f"  and {counted(rest, 'more sensor')} with gaps"] * bool(rest)]
+    return ["", *aligned(rows), *[f"  and {counted(rest, 'more ' + noun)} with gaps"] * bool(rest)]
 
 
 def _finding_lines(filled: FilledTable) -> list[str]:
@@ -40,12 +40,12 @@ def fill_summary(filled: FilledTable) -> list[str]:
     """What was read, what was filled and by what, and what was left, line by line."""
     reading = filled.reading
     notes = filled.notes
-    size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.sensors), 'sensor')}"
+    size = f"{counted(len(reading.table), 'row')}, {counted(len(filled.sensors), filled.noun)}"
     lines = [f"Read {listed(reading.paths)}: {size}.", filled.headline]
     if filled.sources:
         by_source = [f"{name} {cells:,}" for name, cells in filled.sources.items()]
         lines.append(f"Filled by: {listed(by_source)}.")
-    lines += [*_finding_lines(filled), *_sensor_lines(filled.sensors), ""]
+    lines += [*_finding_lines(filled), *_sensor_lines(filled.sensors, filled.noun), ""]
     lines += [f"Note: {shortened(note)}" for note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:
         rest = counted(len(notes) - _MOST_NOTES, "more note")

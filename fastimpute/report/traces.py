@@ -22,6 +22,9 @@ from fastimpute.tables.text import CENSORED
 from fastimpute.tables.words import is_unit
 
 _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
+UNUSUAL = 3.0  # SDs of a departure
+EXPECTED: dict[str, Any] = {"color": "#5fb0e6", "linewidth": 1.6, "zorder": 1.1}
+DASHES = {Mark.WEAK: (1, 1), Mark.EXTRAPOLATED: (4, 1.5)}
 _FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
 _IN_BRACKETS = re.compile(r"[(\[（]([^(\[（]+)[)\]）]\s*$")
 
@@ -66,6 +69,7 @@ class Trace(NamedTuple):
     """One sensor at one site. `faulty` has the readings of its faults, replaced or not, and NaN.
 
     `changes` are the periods of its changes of level. Rows are joined only if `is_line`.
+    The last three come from a `Surveillance`; without one, nothing is expected.
     """
 
     at: Floats
@@ -78,6 +82,13 @@ class Trace(NamedTuple):
     unit: str
     is_angle: bool
     is_line: bool
+    expected: Floats
+    departure: Floats
+    in_period: Bools
+
+    @property
+    def is_sound(self) -> Bools:
+        return np.isin(self.marks, (Mark.OBSERVED, Mark.SUSPECT)) & np.isfinite(self.values)
 
     def take(self, rows: slice | Ints) -> "Trace":
         parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
@@ -128,6 +139,9 @@ class Traces:
             unit_of(filled, name),
             is_angle,
             filled.is_series and not is_angle,
+            expected=np.full(len(rows), np.nan),
+            departure=np.full(len(rows), np.nan),
+            in_period=np.ones(len(rows), bool),
         )
 
 
@@ -221,7 +235,9 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     if wide.any():
         wide |= buckets.any(marked) & buckets.beside(wide)
         ends = [np.where(wide, part, np.nan) for part in (low, high, lower, upper)]
-        _line(axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2)
+        _line(
+            axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2, dashes=DASHES.get(mark, ())
+        )
         if np.isfinite(lower[wide]).any():
             at, bottoms, tops = buckets.with_cuts(*ends[2:])
             axes.fill_between(at, bottoms, tops, color=ink, alpha=0.25, linewidth=0)
@@ -275,6 +291,7 @@ def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
 def _limits(trace: Trace, reach: float) -> tuple[float, float]:
     """The vertical range: all fills and sound readings, and bounds up to `reach` ranges beyond."""
     values = trace.values[np.isfinite(trace.values) & (trace.marks != Mark.FAULTY)]
+    values = np.append(values, trace.expected[np.abs(trace.departure) < 4 * UNUSUAL])
     if trace.is_angle:
         return (-180, 180) if values.min(initial=0) < 0 else (0, 360)
     low, high = (values.min(), values.max()) if len(values) else (0, 0)
@@ -296,8 +313,7 @@ def _sampled(trace: Trace, count: int) -> Trace:
 
 
 def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
-    is_reading = (trace.marks == Mark.OBSERVED) | (trace.marks == Mark.SUSPECT)
-    is_reading &= np.isfinite(trace.values)
+    is_reading = trace.is_sound
     low, high = buckets.extremes(trace.values, trace.values, is_reading)
     alone = has_reading = buckets.any(is_reading)
     if trace.is_line:
@@ -326,16 +342,24 @@ def draw_trace(
             _draw_past_edges(axes, buckets.at, *ends, LOOKS[mark].ink)
         near = 2 * bottom - top, 2 * top - bottom  # an infinite bound would not be drawn
         trace = trace._replace(lower=trace.lower.clip(*near), upper=trace.upper.clip(*near))
+    if trace.is_line and len((read := trace.take(np.flatnonzero(~np.isnan(trace.departure)))).at):
+        sparse = Buckets(read.at, count)
+        ends = sparse.extremes(read.expected, read.expected, np.isfinite(read.expected))
+        _line(axes, sparse, *ends, **EXPECTED)
     _draw_readings(axes, trace, buckets)
     for mark in _FILLS:
         if (trace.marks == mark).any():
             _draw_fills(axes, trace, buckets, mark)
     _draw_unfilled(axes, trace, buckets)
     _draw_faults(axes, trace, buckets)
-    margin = (trace.at[-1] - trace.at[0]) / 100 or 1.0
-    axes.set_xlim(trace.at[0] - margin, trace.at[-1] + margin)
     usual = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
     axes.yaxis.set_major_locator(ticker.MultipleLocator(90) if trace.is_angle else usual)
+    show_abscissa(axes, trace, abscissa, ticks)
+
+
+def show_abscissa(axes: Axes, trace: Trace, abscissa: Abscissa, ticks: int) -> None:
+    margin = (trace.at[-1] - trace.at[0]) / 100 or 1.0
+    axes.set_xlim(trace.at[0] - margin, trace.at[-1] + margin)
     if abscissa.kind == "time":
         style.show_dates(axes.xaxis, ticks)
         axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE - 1)
@@ -343,3 +367,15 @@ def draw_trace(
         axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
         axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE, labelpad=2)
     style.add_grid(axes)
+
+
+def draw_departures(axes: Axes, trace: Trace, count: int) -> None:
+    """Bars of the departures, under a chart whose horizontal axis they share."""
+    buckets, z = Buckets(trace.at, count), trace.departure
+    low, high = buckets.extremes(z, z, np.isfinite(z))
+    top = np.clip(1.1 * np.nan_to_num(np.abs(z)).max(), 1.5 * UNUSUAL, 4 * UNUSUAL)
+    axes.set(ylim=(-top, top), yticks=[-UNUSUAL, UNUSUAL])
+    is_unusual = (high > UNUSUAL) | (low < -UNUSUAL)
+    for bars, ink in ((~is_unusual, style.GREY), (is_unusual, LOOKS[Mark.FAULTY].ink)):
+        at, ends = buckets.at[bars], (low[bars].clip(-top, 0), high[bars].clip(0, top))
+        _segments(axes, (at, at), ends, color=ink, linewidth=0.9)

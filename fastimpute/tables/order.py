@@ -107,15 +107,23 @@ _FIELD_ROWS = 128
 _ALIKE, _ALIKE_IF_COUNTED, _FEWEST_IF_COUNTED = 0.6, 0.25, 12
 
 
-def _labelled_places(labels: list[Any], declared: bool) -> Floats:
-    """The date or the number in each label that is written as most are; NaN for the others."""
-    places = np.full(len(labels), np.nan)
+def labelled_dates(labels: pd.Index) -> pd.DatetimeIndex | None:
+    """The date of each label, and NaT for others; None if few are dates, or they are ambiguous."""
+    if isinstance(labels, pd.DatetimeIndex):
+        return labels
     dated = [j for j, x in enumerate(labels) if isinstance(x, date | pd.Period) or is_dated_text(x)]
     if len(dated) >= FEWEST_IN_FIELD:
         with suppress(ValueError, TypeError):
-            stamps = as_stamps(pd.Index([labels[j] for j in dated]))
-            places[dated] = np.nan if stamps is None else coordinates(stamps)
-        return places
+            stamps = as_stamps(pd.Index(list(labels[dated])))
+            return pd.DatetimeIndex(pd.Series(stamps, dated).reindex(range(len(labels))))
+    return None
+
+
+def _labelled_places(labels: list[Any], declared: bool) -> Floats:
+    """The date or the number in each label that is written as most are; NaN for the others."""
+    places = np.full(len(labels), np.nan)
+    if (dates := labelled_dates(pd.Index(labels, object, tupleize_cols=False))) is not None:
+        return coordinates(dates)
     forms: dict[tuple[str, str], dict[int, float]] = {}
     for j, label in enumerate(labels):
         if found := _NUMBERED.fullmatch(str(label)):

@@ -32,7 +32,7 @@ def fill(table, turned=False, **options):
         (np.s_[:, 7], 2 * NOISE),
         (np.s_[:, 11:13], 2 * NOISE),
         (np.s_[30, :], 3 * NOISE),
-        (np.s_[190:, 16:], 8 * NOISE),
+        (np.s_[190:, 16:], 3 * NOISE),
         (np.s_[150:170, 9], 3 * NOISE),
     ],
     ids=["epoch", "two epochs", "position", "break", "layer boundary"],

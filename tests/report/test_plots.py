@@ -14,7 +14,7 @@ from fastimpute.files.marks import LOOKS, Mark
 from fastimpute.report import plots, style
 from fastimpute.report.html import inline_svg
 from fastimpute.report.sensor_plots import PageCharts
-from fastimpute.report.traces import Traces
+from fastimpute.report.surveillance import Surveillance
 
 
 def drawn(axes, mark):
@@ -44,10 +44,11 @@ def test_a_sensor_figure_shows_each_reading_fill_and_bound():
 def test_a_chart_of_the_page_keeps_nothing_of_the_one_before():
     table = samples.fibre(positions=400, steps=2) * [1e6, 1]
     table.iloc[100:110] = np.nan
-    traces = Traces(FilledTable.of(fastimpute.impute(table, "lssvm")))
-    used, fresh = (PageCharts(traces.abscissa, 900, True) for _ in range(2))
-    inline_svg(used.draw(traces.of("step_1")), "", 0)
-    pictures = [inline_svg(charts.draw(traces.of("step_2")), "", 0) for charts in (used, fresh)]
+    watch = Surveillance(FilledTable.of(fastimpute.impute(table, "lssvm")))
+    used, fresh = (PageCharts(watch, 900, True) for _ in range(2))
+    inline_svg(used.draw(watch.trace("step_1"), "step_1", None), "", 0)
+    second = watch.trace("step_2"), "step_2", None
+    pictures = [inline_svg(charts.draw(*second), "", 0) for charts in (used, fresh)]
     assert pictures[0] == pictures[1]
 
 
