@@ -22,6 +22,7 @@ from fastimpute.tables.fills import UNFILLED, WEAK, Fills
 from fastimpute.tables.gaps import MaxGap
 
 FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
+MOST_ADDED = 3  # absent rows for each row of a table, past which adding them is no good advice
 _OFF_GRID = 0.1  # of a step
 
 
@@ -130,9 +131,9 @@ def on_skipped_rows(axis: Axis) -> Iterator[str]:
     is_regular = np.mean(np.abs(skipped) < _OFF_GRID) > 0.5 and skipped.min() > -_OFF_GRID
     is_workdays = axis.step == 1 and ((np.floor(axis.local) + 3) % 7 < 5).all()
     if is_regular and not is_workdays and (count := int(np.rint(skipped).sum())):
-        yield SkippedRows(
-            f"The dates skip {count:,} of their usual steps. To have those filled, add their rows."
-        )
+        is_few = count <= MOST_ADDED * len(axis.at)
+        advice = "To have those filled, add their rows." if is_few else "Look for wrong dates."
+        yield SkippedRows(f"The dates skip {count:,} of their usual steps. {advice}")
 
 
 def on_weak(fills: Fills, schema: Schema) -> Iterator[str]:

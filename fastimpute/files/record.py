@@ -227,11 +227,18 @@ class Reading(Log):
         if part == "axis":
             is_mixed = self.offsets is not None and isinstance(index, pd.DatetimeIndex)
             return with_offsets(index, self.offsets) if is_mixed else index.array
+        late: Any = 0
+        if any(name.endswith(" to 24") for name in parts):  # midnight ends the day before
+            index = index.tz_localize(None)
+            late = np.asarray(index == index.normalize(), np.int64)
+            index = index - late.astype("m8[D]")
+        part = part.removesuffix(" to 24")
+        parts = {name.removesuffix(" to 24") for name in parts}
         if part == "date":
             return index.tz_localize(None).normalize().array
         if part == "hhmm":
-            return np.asarray(100 * index.hour + index.minute)
-        whole = np.asarray(getattr(index, part))
+            return np.asarray(100 * index.hour + index.minute) + 2400 * late
+        whole = np.asarray(index.hour + 24 * late if part == "hour" else getattr(index, part))
         if part in _CLOCK and part == next(p for p in ("time", "hhmm", *_CLOCK) if p in parts):
             wall = index.tz_localize(None)  # the finest part keeps the fraction, as in hour 9.5
             rest = (wall - wall.floor(_CLOCK[part])) / pd.Timedelta(1, _CLOCK[part])

@@ -139,7 +139,8 @@ def _check_repeats(reading: Reading, raw: RawTable) -> None:
     if table.index.is_monotonic_increasing and table.index.is_unique:
         return
     unordered = Message("; if the rows have no order, ", Option("axis", "none"), ".")
-    advice = Message(" If each row is one sensor's reading, pass ", _LONG, unordered)
+    sites = Message(" If the rows are of several sites, pass ", Option("groups", "COLUMN"), ".")
+    advice = Message(sites, " If each row is one sensor's reading, pass ", _LONG, unordered)
     slots = slots_of(table.index, *(table[name] for name in reading.groups))
     line = partial(place, raw.body)
     table, dropped = settle_repeats(table, slots, raw.options.repeats, line, advice)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from fastimpute.engine.notes import MOST_ADDED
 from fastimpute.files.pace import between_readings, skipped_rows
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.record import Code, Reading, sensor_names
@@ -14,7 +15,6 @@ from fastimpute.messages import Message, Option, shortened, with_flags
 from fastimpute.tables.gaps import runs_of
 
 _SHOWN = 3
-_MOST_ADDED = 3  # absent rows for each row of the file, past which adding them is no good advice
 
 
 def gap_pattern(missing: np.ndarray) -> str:
@@ -125,7 +125,7 @@ def absent_rows(reading: Reading) -> tuple[int, str]:
         return 0, f"none at {rate}"
     what = counted(len(absent), "position" if index.dtype.kind == "f" else "date")
     fact = f"{what}, first {listed([text_of(stamp) for stamp in absent[:_SHOWN]])}"
-    if len(absent) > _MOST_ADDED * len(index):
+    if len(absent) > MOST_ADDED * len(index):
         return len(absent), f"{fact}. That is many times its rows, so look for wrong dates"
     is_one_rate = len(steps) == 1 and all(site.all_at for site in sites)
     every = Option("every", steps[0] if is_one_rate else "auto")

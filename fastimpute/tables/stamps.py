@@ -61,7 +61,7 @@ _ZONE = (
     r"(?:\s?(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
 )
 _BETWEEN = r"\s?(?:(?:星期|周)\w)?(?:[T\s,_-]{1,3}|\s(?:à|um|at)\s|(?<=[日号]))"
-_PACKED_CLOCK = r"[T\s_]?(?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?"
+_PACKED_CLOCK = r"[T\s_:]?(?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?"
 _BARE_CLOCK = r"[T\s](?P<hour>\d\d?)(?P<minute>\d\d)?(?P<second>\d\d)?\s?(?P<half>[ap]m)?"
 _NUMBERS = "year month day first middle last hour minute second zone_hour zone_minute fraction"
 _LONGEST = 64

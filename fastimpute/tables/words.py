@@ -117,7 +117,7 @@ _DATE_PARTS = {
     "year": "year|yr|yyyy|yy|jahr|annee|an|年|年份",
     "month": "month|mon|mo|monat|mois|月|月份",
     "day": "day|dd|dy|tag|jour|日",
-    "day_of_year": "do ?y|day of year|dayofyear|julian day|jday",
+    "day_of_year": "do ?y|day of year|dayofyear|julian day|[jy]day",
     "hour": "hour|hr|hh|stunde|heure|时|小时",
     "minute": "minute|min|mn|分|分钟",
     "second": "second|sec|ss|sekunde|seconde|秒",

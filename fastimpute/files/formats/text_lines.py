@@ -196,6 +196,8 @@ def mend_header(rows: list[list[str]], lines: list[str], header: Header) -> Head
     has_stamp = [kind_of(cell) for cell in body[0][:2]] == [CellType.DATE, CellType.DATE]
     if names is None and has_stamp and (names := join_words(lines[top], width - 1)):
         names.insert(1, "")  # one name over a date and its time
+    if names is None and lines[top].lstrip().startswith(("#", "%")):  # a comment, not a header
+        return header._replace(rows=[], names=[], above=range(0))
     if names is None:
         raise refusal(
             f"The cells are separated by spaces, and the header in line {top + 1} has "

@@ -74,7 +74,7 @@ def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
         return _with_clock(raw, names, dated[0], read_dates(body[dated[0]], raw, clock))
     for name in names:
         is_first = name == names[0] and name not in words.IDENTIFIER
-        if kinds.get(name) or not (words.names_time(name) or is_first):
+        if kinds.get(name) or not (words.names_time(name) or is_first or "column " in name):
             continue
         if pattern:
             return _with_clock(raw, names, name, read_dates(body[name], raw))

@@ -26,7 +26,7 @@ _MARKER = re.compile(
     r"invalid|bad|fault|fail(?:ed)?|offline|over(?:flow|range)?|under(?:flow|range)|xx+|\\n|"
     r"k\. ?a\.?|n\. ?[bmc]\.?|fehler|fehlt|ausfall|lücke|erreur|manquant|lacune|abs|hs|"
     r"(?:sensor|instrument|logger|power) (?:fault|fail\w*|error|down)|not (?:read|measured)|"
-    r"out of (?:order|service)|缺数?|无|无数据|空|坏|[未停漏]观测|"
+    r"(?-i:MM)|out of (?:order|service)|缺数?|无|无数据|空|坏|[未停漏]观测|"
     r"[一-鿿]{0,6}(?:[缺未漏停]测|缺失|无效|失效|故障|[损已]坏|异常|[检维]修|[断停]电|中断|无读数|无法)[一-鿿]{0,4}|"
     r"#[^\W\d][\w/ ]*[!?]|#n/?[adv]|-?\d\.#(?:qnan|ind)0*|[-–—−_/\\*?.#~× ]*",
     re.IGNORECASE,

@@ -63,14 +63,14 @@ def _may_be(raw: RawTable, name: str, part: str) -> bool:
 def _windows(raw: RawTable, names: list[str]) -> Iterator[tuple[dict[str, str], bool]]:
     """The columns that may make the date, the fullest dates first, and whether they are named."""
     named = {part: n for n in names[::-1] for part in _RANGES if n in words.CALENDAR[part]}
-    sample = {n: pd.to_numeric(spread(raw.body[n], 50), errors="coerce") for n in names}
+    sample = {n: pd.to_numeric(spread(raw.body[n], 50).dropna(), errors="coerce") for n in names}
+    spans = {n: (x.min(), x.max()) for n, x in sample.items() if len(x) and (x % 1 == 0).all()}
 
     def fits(name: str, part: str) -> bool:
-        low, high = _RANGES[part]
         is_short = part == "year" and (name == named.get(part) or raw.options.axis)
-        numbers = sample[name].dropna()
-        is_within = numbers.between(0 if is_short else low, high) & (numbers % 1 == 0)
-        return bool(len(numbers) and is_within.all()) and _may_be(raw, name, part)
+        low, high = (0, 2100) if is_short else _RANGES[part]
+        is_within = name in spans and low <= spans[name][0] <= spans[name][1] <= high
+        return is_within and _may_be(raw, name, part)
 
     for order in map(str.split, _ORDERS.split(",")):
         if "year" in order and named.keys() >= set(order):
@@ -179,10 +179,13 @@ def _numbered_time(
         else:
             break
         clock = clock + added
-        parts[name] = part
-        if part == "hour" and ((high := np.nanmax(numbers)) > 24 or np.nansum(numbers % 1) > 0):
-            parts[name] = "hhmm" if 24 < high <= 2400 else "hour" if 1 < high <= 24 else "time"
-            break
+        high = np.nanmax(numbers)
+        if part == "hour" and (high > 2400 or (high <= 1 and np.nansum(numbers % 1))):
+            return clock, {name: "time"}
+        closing = " to 24" * bool(part == "hour" and high in (24, 2400))
+        if part == "hour" and high > 24:
+            return clock, {name: "hhmm" + closing}
+        parts[name] = part + closing
     return clock, parts
 
 

@@ -22,6 +22,7 @@ from fastimpute.messages import Message, Option
 from fastimpute.tables import words
 
 _COLUMNS_SEEN = 200
+_TITLES = 5  # lines of numbers that may stand over a table without a header
 _VALUES = (CellType.NUMBER, CellType.DATE)
 NO_ROWS = "There is a header, but no rows of readings."
 NO_NUMBERS = Message(
@@ -51,6 +52,10 @@ def _kinds(row: Row) -> list[CellType]:
     return [kind_of(cell) for cell in row[:_COLUMNS_SEEN]]
 
 
+def _has_values(row: Row) -> bool:
+    return any(kind in _VALUES for kind in _kinds(row))
+
+
 def _is_empty(row: Row) -> bool:
     return all(map(is_blank, row))
 
@@ -74,7 +79,7 @@ class _Pattern:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         sample = [_kinds(row) for row in spread(rows, 60)]
-        if not any(kind in _VALUES for row in sample for kind in row):
+        if not any(map(_has_values, spread(rows, 60))):
             sample = [_kinds(row) for row in rows]
         # Full rows outvote a long preamble of "name, value" pairs.
         weights = [min(sum(kind in _VALUES for kind in row), 3) ** 4 for row in sample]
@@ -102,10 +107,19 @@ class _Pattern:
         """Whether the row has as many cells as the readings, with or without blanks at its end."""
         return len(row) == self._shape[0] or _reach(row) == self._shape[1]
 
+    def corner(self, row: Row) -> str:
+        """The row's cell in the key column."""
+        return text_of(row[self.key[0]]) if self.key and self.key[0] < len(row) else ""
+
     def names_axis(self, row: Row) -> bool:
-        if self.key is None or self.key[0] >= len(row) or row[self.key[0]] in words.PLACE:
-            return False
-        return (words.names_time if self.is_dated else words.names_position)(row[self.key[0]])
+        if self.is_dated:
+            return words.names_time(self.corner(row))
+        is_position = words.names_position(self.corner(row)) and self.corner(row) not in words.PLACE
+        return is_position or self.corner(row) in words.CALENDAR["year"]
+
+    def gives_places(self, row: Row) -> bool:
+        """Whether a row over dates says where each instrument is, as its elevation does."""
+        return self.is_dated and words.names_position(self.corner(row))
 
     def _has_key(self, kinds: list[CellType]) -> bool:
         return not self.key or kinds[self.key[0] : self.key[0] + 1] == [self.key[1]]
@@ -124,7 +138,7 @@ class _Pattern:
         kinds = _kinds(row)
         if self.key and self.key[0] < len(row):
             j, kind = self.key
-            cell = text_of(row[self.key[0]])
+            cell = self.corner(row)
             if kinds[j] is kind:
                 return True
             is_slip = cell[:1].isdigit() if kind is CellType.DATE else _has_digits(cell)
@@ -141,8 +155,7 @@ class _Pattern:
         )
 
     def is_spanned_by(self, row: Row) -> bool:
-        has_values = any(kind in _VALUES for kind in _kinds(row))
-        if has_values and abs(len(row) - self._shape[0]) > 1 and not self.names_axis(row):
+        if _has_values(row) and abs(len(row) - self._shape[0]) > 1 and not self.names_axis(row):
             return self.has_shape(row)  # details of the export, unless only blanks differ
         filled = sum(j < len(row) and not is_blank(row[j]) for j in self.kinds)
         lacks_corner = len(row) > 1 and is_blank(row[min(self.kinds)] if filled else "")
@@ -186,21 +199,27 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
         heading = []
         names = []
     top = first = heading[0] if heading else 0
-    while first > 0 and _describes_columns(rows[first - 1], pattern):
+    while first > 0 and _describes_columns(rows[first - 1], names, pattern):
         first -= 1
-    for k in range(first, start) if pattern.is_dated and not pattern.names_axis(names) else ():
-        if pattern.key and pattern.key[0] < len(names) and pattern.names_axis(rows[k]):
-            names[pattern.key[0]] = text_of(rows[k][pattern.key[0]])
+    if pattern.key and pattern.is_dated and any(map(pattern.gives_places, rows[first:start])):
+        dated = map(pattern.corner, filter(pattern.names_axis, rows[first:start]))
+        names[pattern.key[0] : pattern.key[0] + 1] = [next(dated, "date")]
     start = heading[-1] + 1 if heading else start
     return Header(heading, start, names, pattern.key, range(first, top))
 
 
-def _describes_columns(row: Row, pattern: _Pattern) -> bool:
-    """Whether a row over the names has a cell for several columns, and is no "Site: North"."""
+def _describes_columns(row: Row, names: list[str], pattern: _Pattern) -> bool:
+    """Whether a row over the names has a cell for several columns."""
     corner, *texts = _texts(row[min(pattern.kinds) : _COLUMNS_SEEN]) or [""]
-    if sum(map(bool, texts)) < 2 or any(text.endswith((":", "：")) for text in texts):
+    if sum(map(bool, texts)) < 2 or _is_caption(row):
         return False
-    return pattern.has_shape(row) and (not corner or pattern.is_spanned_by(row))
+    is_within = pattern.has_shape(row) and _reach(row) <= max(_reach(names), max(pattern.kinds) + 1)
+    return is_within and (not corner or pattern.is_spanned_by(row))
+
+
+def _is_caption(row: Row) -> bool:
+    """Whether the row goes on like "Unit:", "m", with one cell the label of the next."""
+    return any(text.endswith((":", "：")) for text in _texts(row[1:_COLUMNS_SEEN]))
 
 
 def _is_line_of_counts(rows: list[Row]) -> bool:
@@ -217,10 +236,13 @@ def _first_of_data(rows: list[Row], sure: int, pattern: _Pattern, is_stated: boo
         first -= 1
     if is_stated or any(map(pattern.is_spanned_by, rows[:first])):
         return first
-    # With no names above, the header is itself numbers, or absent. Other shapes are then titles.
-    is_dated = (pattern.is_dated and pattern.is_surely_data(row) for row in rows[first:])
-    kept = (k for k, dated in enumerate(is_dated, first) if dated or pattern.has_shape(rows[k]))
-    return next(kept)
+    # With no names above, the header is itself numbers, or absent. Other shapes are then titles,
+    # unless they have a date or are many.
+    for k in range(first, sure):
+        is_reading = pattern.is_surely_data(rows[k]) and (pattern.is_dated or sure - k > _TITLES)
+        if is_reading or pattern.has_shape(rows[k]):
+            return k
+    return sure
 
 
 def _texts(row: Row) -> list[str]:
@@ -235,6 +257,9 @@ def _is_unit_row(row: Row) -> bool:
 def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> int | None:
     """The best of the rows that lie together just over the data and span the table."""
     spanning = [k for k in over[-12:] if pattern.is_spanned_by(rows[k])]
+    # A line with numbers that has the table's width by chance lies among others that do not.
+    others = [k for k in over[-12:] if k not in spanning and not pattern.has_shape(rows[k])]
+    spanning = [k for k in spanning if k > max(others, default=-1) or not _has_values(rows[k])]
     if not spanning:
         return None
     block = [spanning.pop()]
@@ -245,7 +270,8 @@ def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> in
         row = rows[k][:_COLUMNS_SEEN]
         names = {text_of(c) for j, c in enumerate(row) if j in pattern.kinds and _is_name(c)}
         names_axis = pattern.names_axis(row) and len(names) > 1
-        is_fitting = pattern.has_shape(rows[k])
+        is_fitting = pattern.has_shape(rows[k]) and not pattern.gives_places(row)
+        is_fitting = is_fitting and not _is_caption(row)
         return not _is_unit_row(row), names_axis, _names_points(row), is_fitting, len(names), k
 
     best = max(block, key=merit)

@@ -25,7 +25,8 @@ class Field(NamedTuple):
     `header` is its header cell exactly as read: text, or a number or date from a workbook.
     `units` are its cells in the header's further rows, and `above` those in its earlier rows.
     `part` is "column" for the table column `name`, and "axis" or else a part of the axis: "date",
-    "time", "year", "month", "day", "day_of_year", "hour", "minute", "second" or "hhmm".
+    "time", "year", "month", "day", "day_of_year", "hour", "minute", "second" or "hhmm". Hours
+    that end the day at midnight are "hour to 24" or "hhmm to 24".
     """
 
     name: Any

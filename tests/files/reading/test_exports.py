@@ -44,6 +44,11 @@ def plain(stamps):
         ("Year,Month,Dia,level\n", "%Y,%m,%d", DAYS),
         ("Ano,Mes,Nivel\n", "%Y,%m", MONTHS),
         ("Year,Day,Hour,level\n", "%Y,%j,%H", HOURS),
+        ("# Gauge 4\n# hourly means in metres\n", "%Y %m %d %H", HOURS),
+        ("", "03047 %Y%m%d %H%M", MINUTES),
+        ("year,yday,level\n", "%Y,%j", DAYS),
+        ("测点,,,P1\n高程,,,101.5\n年,月,日,水位\n", "%Y,%m,%d", DAYS),
+        ("time(UTC),G,T2m\n", "%Y%m%d:%H%M,0", HOURS),
         ("Fecha,Ora,Nivel\n", "%Y-%m-%d,%H", HOURS),
     ],
 )
@@ -71,6 +76,14 @@ def test_stated_parts_and_dates_without_a_year(pattern, stamps, axis, first_year
     assert any("no year" in note for note in found.notes) == ("y" not in pattern.lower())
     written = found.lay_out(found.table).body.iloc[:, -2]
     assert written.tolist() == [int(text.split(",")[-1]) for text in stamps.strftime(pattern)]
+
+
+@pytest.mark.parametrize("factor", [1, 100])
+def test_hours_that_count_to_24_are_written_so(factor, reading):
+    cells = [[t.year, t.month, t.day, factor * (t.hour + 1), 1.5] for t in HOURS]
+    found = reading(pd.DataFrame(cells).to_csv(header=False, index=False))
+    assert list(found.table.index) == list(HOURS + pd.Timedelta("1h"))
+    assert found.lay_out(found.table).body.to_numpy().tolist() == cells
 
 
 @pytest.mark.parametrize(
@@ -101,6 +114,7 @@ def test_counts_beside_the_date_stay_sensors(read):
     "above",
     [
         "LOCATION,Hilltop,50.0,5.0,1.0,10.0,A,B\nGROUND,3,0.5,6.5,6.5,6.5,6.5,6.5,6.5\nNOTES,none\n",
+        "GROUND,1,0.5,6.5,6.5\nNOTES,none\n",
         "47.3,8.5,450\n",
         "47.3,8.5,450\nYear,Month,Day,Hour,column 5\n",
     ],
@@ -110,6 +124,12 @@ def test_lines_of_another_shape_are_no_header_and_no_rows(above, below, read):
     table = read(above + lines(HOURS, "%Y,%m,%d,%H") + below)
     assert list(table.index) == list(HOURS)
     np.testing.assert_array_equal(table, LEVEL[:, None])
+
+
+def test_a_sensor_that_is_added_later_makes_no_titles_of_the_first_rows(read):
+    text = lines(HOURS, "%Y,%m,%d,%H").splitlines()
+    table = read("\n".join(text[:30] + [line + ",1.5" for line in text[30:]]))
+    assert table.count().tolist() == [120, 90]
 
 
 def test_readings_of_another_shape_are_no_footer(read):
@@ -127,6 +147,7 @@ STATIONS = ["桩号", "0+120", "0+140", "0+160"]
     [
         ([POINTS, HEIGHTS, STATIONS], POINTS[1:]),
         ([STATIONS, HEIGHTS, POINTS], POINTS[1:]),
+        ([["编号", 7, 8, 12], HEIGHTS, STATIONS], ["7", "8", "12"]),
         ([["Point no.", 7, 8, 12], HEIGHTS, STATIONS], ["7", "8", "12"]),
         ([POINTS, HEIGHTS, ["日期", "p", "p", "p"]], ["UP1 p", "UP2 p", "UP3 p"]),
         ([["测点", "A", "A", "B"], HEIGHTS, ["日期", "x", "y", "x"]], ["A x", "y", "B x"]),
@@ -177,7 +198,8 @@ def test_99_far_from_the_readings_is_a_gap(read):
 
 
 @pytest.mark.parametrize(
-    "text", ["仪器故障", "设备检修", "测点损坏", "因雨未测", "无法观测", "停电", "Sensor failure"]
+    "text",
+    ["仪器故障", "设备检修", "测点损坏", "因雨未测", "停电", "MM", "Sensor failure"],
 )
 def test_a_remark_on_a_lost_reading_is_a_gap(text, read):
     table = read(f"日期,水位\n2024-03-13,1.5\n2024-03-14,{text}\n2024-03-15,2.5\n")
