@@ -59,7 +59,7 @@ def read_text(path: Path, options: ReadOptions) -> RawTable:
         raise ValueError("Only a workbook has sheets, and this is read as text.")
     try:
         return _read(TextFile(path, options.encoding or "utf-8"), options)
-    except UnicodeError:
+    except UnicodeError as error:
         with path.open("rb") as stream:
             is_binary = _BINARY.match(stream.read(4096))
         fact = f"It is not {options.encoding or 'UTF-8'} text"
@@ -68,6 +68,9 @@ def read_text(path: Path, options: ReadOptions) -> RawTable:
                 f"{fact}, but binary. Give a workbook, Parquet or NetCDF file its usual extension, "
                 "unpack an archive, or export a logger's own file as CSV."
             ) from None
+        if not error.args:
+            fact += ", as it has zero bytes. Delete any that a power cut left, or pass "
+            raise refusal(fact, Option("encoding", "utf-16"), ".") from None
         raise refusal(
             f"{fact}. Pass ",
             Option("encoding", "gbk"),

@@ -65,6 +65,8 @@ def _windows(raw: RawTable, names: list[str]) -> Iterator[tuple[dict[str, str], 
     named = {part: n for n in names[::-1] for part in _RANGES if n in words.CALENDAR[part]}
     sample = {n: pd.to_numeric(spread(raw.body[n], 50).dropna(), errors="coerce") for n in names}
     spans = {n: (x.min(), x.max()) for n, x in sample.items() if len(x) and (x % 1 == 0).all()}
+    head = raw.body.iloc[:100][list(spans)].ffill()
+    is_slow = ((head != head.shift()).mean() < 0.6) | bool(raw.options.axis)  # as a date's top is
 
     def fits(name: str, part: str) -> bool:
         is_short = part == "year" and (name == named.get(part) or raw.options.axis)
@@ -77,7 +79,7 @@ def _windows(raw: RawTable, names: list[str]) -> Iterator[tuple[dict[str, str], 
             yield {named[part]: part for part in order}, True
         for start in range(len(names) - len(order) + 1):
             window = dict(zip(names[start:], order, strict=False))
-            if all(itertools.starmap(fits, window.items())):
+            if all(itertools.starmap(fits, window.items())) and is_slow[list(window)].any():
                 yield window, False
 
 

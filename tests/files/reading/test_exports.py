@@ -260,6 +260,8 @@ def test_a_binary_file_is_not_told_to_try_an_encoding(saved, workbook):
         with pytest.raises(ValueError, match="binary") as refused:
             read_table(saved(content))
         assert "gbk" not in str(refused.value)
+    with pytest.raises(ValueError, match="zero bytes"):
+        read_table(saved(plain(DAYS) + "\0" * 40))
 
 
 @pytest.mark.parametrize("unplaced", [rb' r="[A-Z]+\d+"', rb' r="[A-Z]*\d+"'])
