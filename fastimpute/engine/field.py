@@ -5,12 +5,15 @@ beside it. They join the model's fill by their precision, with odds that validat
 """
 
 import itertools
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastimpute.engine.job import Job, Step
+from fastimpute.engine.review import BREAK, DEAD_EPOCH
+from fastimpute.faults.detector import Fault
 from fastimpute.kernels.adjacent import FEWEST_SAMPLES, from_adjacent_lines
 from fastimpute.kernels.columns import blank
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
@@ -21,13 +24,14 @@ from fastimpute.tables.normal import normal_quantile
 from fastimpute.tables.order import FEWEST_IN_FIELD
 
 SOURCE = "field"
-_NO_LINE = ("angle", "state", "intermittent")
 _ODDS = (0.03, 0.1, 0.3, 1.0, 3.0)  # that validation tries for each axis
 _UNVALIDATED = np.array([0.3, 0.3, 1.0])
 _MOST_PRECISION = 6.0  # times the model's: a variance from a few readings may be far too small
 _TAILS = 50.0  # degrees of freedom of the errors in validation, so that no wild one decides
 _MOST_HIDDEN = 4000  # readings that validation uses
 _NEAREST_COLUMNS, _NEAREST_ROWS = 12, 25  # that show how well a lost column can be filled
+_FEWEST_DEAD, _WILD_STEP, _SELDOM = 10, 8.0, 0.3  # steps; usual steps; the share that is level
+_SAME_PLACE = 0.02  # of the positions, within which epochs have one break
 
 
 class Field(NamedTuple):
@@ -40,11 +44,10 @@ class Field(NamedTuple):
 
     @classmethod
     def of(cls, job: Job) -> "Field | None":
-        """None if there is no field, or its columns are of kinds with no line between them."""
+        """None if the job's table is no field."""
         if (across := job.schema.field) is None:
             return None
-        columns = np.flatnonzero(~np.isnan(across) & ~np.isin(job.schema.roles, _NO_LINE))
-        columns, table = columns[np.argsort(across[columns])], job.sound
+        columns, table = np.argsort(across)[: np.count_nonzero(~np.isnan(across))], job.sound
         if np.count_nonzero(job.schema.readings[columns]) < FEWEST_IN_FIELD:
             return None
         return cls(table.values.take(columns, axis=1), table.axis.at, across[columns], columns)
@@ -137,6 +140,67 @@ def weigh_axes(job: Job, held_out: HeldOut) -> Floats | None:
     scores = np.abs([errors + move, errors]) / (np.array([joint, sd]) + 1e-150)
     ours, model = np.quantile(scores, 0.95, axis=1) + 1e-9
     return np.append(odds, ours / model)
+
+
+def _dead_from(epochs: Floats, known: Floats) -> Ints:
+    """For each of the `epochs` (epochs, positions), the position from which it is level or wild.
+
+    Wild steps are as large as the whole profile varies, and far larger than those of the calmer
+    quarter of the `known` epochs. Level ones count only if those epochs seldom have any.
+    """
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of blank epochs
+        steps = np.abs(np.diff(known))
+        traits = np.nanmean(steps, 1), np.nanstd(known, 1), np.nanmean((steps == 0) + 0 * steps, 1)
+        usual_step, spread, level_share = np.nanquantile(traits, 0.25, axis=1)
+    steps = np.abs(np.diff(epochs))
+    is_wild = steps > max(spread / 2, _WILD_STEP * usual_step)
+    is_dead = is_wild | (steps == 0) & (level_share < _SELDOM)
+    scores = np.where(is_dead, 1, -2 * ~np.isnan(steps))[:, ::-1].cumsum(axis=1)
+    first = steps.shape[1] - 1 - scores.argmax(axis=1)
+    first += is_wild[np.arange(len(first)), first]  # a wild step leaves a sound reading
+    return np.where(scores.max(axis=1) >= _FEWEST_DEAD, first, epochs.shape[1])
+
+
+@dataclass
+class DeadEpochs(Step):
+    """Set aside the epochs that carry no signal, wholly or past a break. Those that follow each
+    other are one fault, which lies in all of its columns and is vouched for as a whole."""
+
+    def forward(self, job: Job) -> None:
+        if (field := Field.of(job)) is None:
+            return
+        by_row = job.schema.axis_kind == "time"
+        epochs = known = field.values if by_row else field.values.T
+        if by_row and job.is_later:
+            known = job.schema.sample[:-2, field.columns]
+        width, faults = epochs.shape[1], []
+        for side in (1, -1) if width > _FEWEST_DEAD else ():
+            first = _dead_from(epochs[:, ::side], known[:, ::side])
+            is_whole = first <= _SAME_PLACE * width + 1
+            is_dead = (first < width) & ~(is_whole & (side < 0))
+            # Strain is often given relative to the first epoch.
+            is_dead[0] &= job.is_later or np.nan_to_num(epochs[0]).any()
+            first[is_whole] = 0
+            read = np.flatnonzero(~np.isnan(epochs).all(axis=1))
+            moves = np.abs(np.diff(first[read])) > _SAME_PLACE * width
+            for run in np.split(read, np.flatnonzero(moves | np.diff(is_dead[read])) + 1):
+                if len(run) and is_dead[run[0]]:
+                    positions = np.sort(np.arange(width)[::side][first[run].min() :])
+                    rows, places = (run, positions) if by_row else (positions, run)
+                    name = DEAD_EPOCH if is_whole[run[0]] else BREAK
+                    faults += _one_fault(job, name, rows[0], rows[-1], field.columns[places])
+        if faults:
+            job.set_aside(faults)
+
+
+def _one_fault(job: Job, name: str, start: int, end: int, columns: Ints) -> list[Fault]:
+    if any(
+        j in columns and first <= end and last >= start for j, first, last in job.review.vouched
+    ):
+        return []
+    ends = " to ".join(dict.fromkeys(str(job.schema.columns[j]) for j in columns[[0, -1]]))
+    reason = f"Level or wild at {ends}, where the other epochs have a profile."
+    return [Fault(j, int(start), int(end), name, True, reason) for j in columns.tolist()]
 
 
 @dataclass

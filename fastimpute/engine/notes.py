@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastimpute.engine.job import Job
-from fastimpute.engine.review import STRAY_ZERO
+from fastimpute.engine.review import BREAK, DEAD_EPOCH, STRAY_ZERO
 from fastimpute.engine.schema import Schema
 from fastimpute.faults.detector import Fault
 from fastimpute.kernels.policy import Bools, Floats, Ints
@@ -50,7 +50,11 @@ def _names(columns: Iterable[int], schema: Schema) -> str:
 
 
 def _summed_up(faults: Sequence[Fault], schema: Schema) -> str:
-    counts = ", ".join(f"{name} ({n:,})" for name, n in Counter(f.name for f in faults).items())
+    parts = (
+        (f.name, f.start, f.reason if f.name in (DEAD_EPOCH, BREAK) else f.column) for f in faults
+    )
+    events = Counter(name for name, *_ in dict.fromkeys(parts))
+    counts = ", ".join(f"{name} ({n:,})" for name, n in events.items())
     return f"{_names((fault.column for fault in faults), schema)}: {counts}"
 
 

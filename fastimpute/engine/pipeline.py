@@ -8,7 +8,7 @@ import numpy as np
 
 from fastimpute.engine.constraints import Levels, Limiting, OrdersAndSums, UserRules
 from fastimpute.engine.encoding import ColumnKinds, Encoding
-from fastimpute.engine.field import BothAxes
+from fastimpute.engine.field import BothAxes, DeadEpochs
 from fastimpute.engine.job import Job, Step
 from fastimpute.engine.modelling import Modelling
 from fastimpute.engine.schema import Schema
@@ -23,6 +23,7 @@ from fastimpute.tables.table import Table, history_before
 # On the whole table, which comes sorted and with its logger codes blanked.
 TABLE_STEPS: tuple[type[Step], ...] = (
     Screening,  # down: review, limits and flags set readings aside; up: mark those replaced
+    DeadEpochs,  # down: set aside the epochs of a field that carry no signal
     UserRules,  # up: declared limits, whole numbers, and the gaps to leave
 )
 # Then on the table if it is of one site, and otherwise on each layout of its sites.

@@ -19,11 +19,12 @@ from fastimpute.tables.table import Table
 SET_ASIDE, REPLACED, FOLLOWED, LISTED = "set aside", "replaced", "followed", "listed"
 REJECTED, OUTSIDE_LIMITS = "rejected", "outside limits"
 FLAGGED, STRAY_ZERO = "flagged", "stray zero"
+DEAD_EPOCH, BREAK = "dead epoch", "break"
 _ACTIONS = dict.fromkeys([SET_ASIDE, REPLACED, FOLLOWED, LISTED], "")
 _ACTIONS |= dict.fromkeys(["reject", "rejected", ""], "reject")
 _ACTIONS |= dict.fromkeys(["vouch", "vouched", "accept", "accepted"], "vouch")
 _NEEDED = ["sensor", "start", "end", "action"]
-_OURS = [*_NEEDED, "site", "fault", "size", "reason"]
+_OURS = [*_NEEDED, "site", "fault", "size", "reason", "last sensor"]
 
 
 def fault_frame(
@@ -49,8 +50,13 @@ def fault_frame(
         for name, remark in verdict.remarks.items():
             earlier = listed.get(name, pd.Series(None, listed.index, object))
             listed[name] = earlier.mask(overlaps & (columns == verdict.column), remark)
+    if (is_wide := listed["fault"].isin((DEAD_EPOCH, BREAK))).any():  # one row for all its columns
+        events = listed[is_wide].groupby(["start", "end", "reason"])
+        listed.insert(1, "last sensor", events["sensor"].transform("last"))
+        listed.loc[is_wide, "size"] = events["size"].transform(lambda sizes: max(sizes, key=abs))
+        listed = listed[~(is_wide & listed.duplicated(["start", "end", "reason"]))]
     if intake.sites is None:
-        return listed
+        return listed.reset_index(drop=True)
     sites = intake.table.axis.site_of[starts]
     listed.insert(0, "site", intake.sites.keys.to_flat_index()[sites])
     return listed.take(np.lexsort((ends, starts, columns, sites))).reset_index(drop=True)

@@ -175,7 +175,7 @@ def described(table: Table) -> dict[str, Any]:
 def _field_of(intake: Intake, schema: Schema, wanted: str | bool) -> Floats | None:
     places, is_declared = None, wanted != "auto"
     if wanted and schema.ordered and not intake.sites:
-        is_free = np.isin(schema.roles, ("continuous", "skewed")) & ~schema.is_driver
+        is_free = np.equal(schema.roles, "continuous") & ~schema.is_driver
         places = columns_in_order(intake.table.values, schema.columns, is_free, is_declared)
     if wanted and is_declared and places is None:
         needs = (
@@ -183,6 +183,8 @@ def _field_of(intake: Intake, schema: Schema, wanted: str | bool) -> Floats | No
             "whose labels are distinct dates or numbers."
         )
         raise ValueError(Message(Option("field", True), needs))
+    if places is not None:  # all of a field is one quantity, and strain that grows is no counter
+        schema.is_declared |= ~np.isnan(places)
     return places
 
 

@@ -151,11 +151,20 @@ class FilledTable:
 
     @cached_property
     def faults(self) -> pd.DataFrame:
-        """The result's faults, with the `rows` of each, and whether it `is_change` of level."""
+        """The result's faults, with the `rows` of each, and whether it `is_change` of level.
+        One that lies in several columns has a row for each, with the same index."""
         faults = self.result.faults
         is_change = faults["action"].eq(FOLLOWED) | faults["fault"].isin(_CHANGES_OF_LEVEL)
         rows = pd.Series(self.places.rows_of(faults), faults.index, object)
-        return faults.assign(rows=rows, is_change=is_change)
+        faults = faults.assign(rows=rows, is_change=is_change)
+        if "last sensor" not in faults:
+            return faults
+        names = self.marks.columns.intersection(self.result.field, sort=False).to_series()
+        ends = zip(faults["sensor"], faults["last sensor"], strict=True)
+        sensors = [
+            [first] if pd.isna(last) else list(names.loc[first:last]) for first, last in ends
+        ]
+        return faults.assign(sensor=sensors).explode("sensor")
 
     @cached_property
     def shades(self) -> pd.DataFrame:

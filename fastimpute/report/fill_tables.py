@@ -108,7 +108,7 @@ def outage_table(filled: FilledTable) -> tuple[HtmlTable, int] | None:
 
 
 def fault_table(filled: FilledTable) -> HtmlTable | None:
-    if (faults := filled.faults).empty:
+    if (faults := filled.faults[~filled.faults.index.duplicated()]).empty:
         return None
     ends = np.array([rows[[0, -1]] for rows in faults["rows"]])
     frame = filled.result.faults.assign(

@@ -101,7 +101,8 @@ class Surveillance:
                 f"{fault['reason']} It is {fault['action']}.",
             )
             is_listed |= here
-            yield fault["fault"], reason, np.flatnonzero(here)
+            if not fault["again"]:
+                yield fault["fault"], reason, np.flatnonzero(here)
         read = np.flatnonzero(np.isfinite(trace.departure))
         sound = np.flatnonzero(trace.is_sound & trace.in_period)
         before = trace.values[trace.is_sound & ~trace.in_period]
@@ -123,7 +124,10 @@ class Surveillance:
     def findings(self) -> pd.DataFrame:
         """The stretches that reach into the period, by the sum of their departures there."""
         filled, found, faults = self.filled, [], dict[Any, list[Any]]()
-        for fault in filled.faults.to_dict("records"):
+        # A fault of several columns is listed once, under its last.
+        for fault in filled.faults.assign(again=filled.faults.index.duplicated("last")).to_dict(
+            "records"
+        ):
             faults.setdefault((fault["sensor"], fault.get("site")), []).append(fault)
         kinds = filled.result.sensors["kind"]
         names = kinds.index[kinds.isin(KINDS)]

@@ -260,7 +260,8 @@ def names_a_place(before: str, after: str) -> bool:
     (True, True, False)
     """
     has_unit = re.fullmatch(rf"[\s_(\[]*(?:{LENGTH_UNIT})\b.*", after) is not None
-    return has_unit or not before + after or before + after in _EPOCH or before in DEPTH
+    is_named = not before + after or before + after in _EPOCH or before in DEPTH
+    return (has_unit or is_named) and before + after not in ANGLE
 
 
 def is_unit(cell: Any) -> bool:

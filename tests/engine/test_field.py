@@ -4,6 +4,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fastimpute
+from fastimpute.files.filled import FilledTable
+from fastimpute.files.marks import Mark
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.FillWarning")
 NOISE = 0.5
@@ -103,3 +105,37 @@ def test_a_file_gives_the_same_fills_either_way_round(tmp_path, positions):
         fill_file(FileJob(tmp_path / f"{name}.csv", tmp_path / f"{name}_out.csv"), Request())
         found.append(pd.read_csv(tmp_path / f"{name}_out.csv", index_col=0).to_numpy())
     assert np.array_equal(found[0], found[1].T)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(
+    ("cells", "noise", "fault"),
+    [
+        (np.s_[:, 7], 0, "dead epoch"),
+        (np.s_[:, 7], 200, "dead epoch"),
+        (np.s_[190:, 16:], 0, "break"),
+        (np.s_[:40, 16:], 500, "break"),
+    ],
+)
+def test_a_dead_epoch_or_a_break_is_one_fault(cells, noise, fault, turned):
+    truth, table = fibre().to_numpy(), fibre()
+    table.iloc[cells] = np.random.default_rng(0).normal(0, noise, truth[cells].shape)
+    table = table.T if turned else table
+    result = fastimpute.impute(table, random_state=0, faults="replace")
+    assert result.faults.fault.tolist() == [fault]
+    assert any(f"{fault} (1)" in note for note in result.notes)
+    errors = (result.filled.T if turned else result.filled).to_numpy() - truth
+    assert np.abs(errors).max() < 16 * NOISE
+    shades = FilledTable.of(fastimpute.impute(table, effort="fast")).shades
+    assert (shades == Mark.FAULTY).sum(axis=None) == truth[cells].size
+    vouched = fastimpute.check(table, review=result.faults.assign(action="vouch"))
+    assert fault not in set(vouched.fault)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_baseline_a_noisy_epoch_and_coarse_readings_are_not_dead(turned):
+    noisy = fibre()
+    noisy.iloc[:, 7] += np.random.default_rng(1).normal(0, 8 * NOISE, len(noisy))
+    for table in (fibre().sub(fibre().iloc[:, 0], axis=0), noisy, (fibre() / 10).round()):
+        faults = fastimpute.check(table.T if turned else table).fault
+        assert not {"dead epoch", "break"} & set(faults)
