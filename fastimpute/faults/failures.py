@@ -12,7 +12,7 @@ from fastimpute.faults.search import (
     recurs_regularly,
     runs_of,
 )
-from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, LEAST, VISITS, find_still
+from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, LEAST, LINE, VISITS, find_still
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.usual import ABSURD, MARGIN, NO_STATE, OFFSET
 from fastimpute.tables.codes import LOGGER_CODES
@@ -132,7 +132,10 @@ def still_stretches(search: Search) -> None:
         for k in np.flatnonzero(stretches[:, 4]).tolist():
             first, last = ends[k].tolist()
             if stretches[k, 1] != EQUAL:
-                if not np.isnan(search.Y[j, rows[first + 1 : last]]).mean() > 0.5:
+                # In a short trend the least step between readings is no rounding, and hides noise.
+                steps = np.diff(y[first : last + 1]) / (search.usual.resolution[j] + 1e-300)
+                is_line = stretches[k, 1] == LINE or np.allclose(steps, steps.round(), 0, 0.05)
+                if is_line and not np.isnan(search.Y[j, rows[first + 1 : last]]).mean() > 0.5:
                     reason = f"{last - first + 1} readings lie on a line, with none of their noise."
                     search.add(j, rows[first + 1], rows[last - 1], STRAIGHT, reason)
                 continue
