@@ -19,7 +19,6 @@ def dam(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = samples.dam(days=120, sensors=5) / 3  # thirds need all 17 digits
     table.iloc[10:13, 0] = table.iloc[40:60, 1] = table.iloc[::17, 2] = np.nan
-    table.index = table.index.as_unit("us")  # as dates are read, in every version of pandas
     table.to_csv("dam.csv")
     return table
 
