@@ -102,7 +102,7 @@ def test_pls_regressor(race, side, rows, columns, components):
         race(work, side, lambda: PLSRegressor(components).fit(X, y))
     else:
         peer = pytest.importorskip("ikpls.numpy").PLS
-        race(work, side, lambda: peer(algorithm=2).fit(X, y, components), target=1.2, aim=3)
+        race(work, side, lambda: peer(algorithm=2).fit(X, y, components), target=2, aim=4)
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "DataFrame.corr", "numbagg"])

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 
 import fastimpute
 
@@ -43,3 +45,15 @@ def test_their_error(figure, tables):
     truth, gappy = tables
     own, peer = ((fill(gappy) - truth).abs().to_numpy().sum() for fill in (ours, grouped))
     figure("Its mean absolute error, over that of interpolation", f"{own / peer:.2f}", "under 0.5")
+
+
+@pytest.mark.parametrize("side", ["fastimpute", "IterativeImputer on the pooled rows"])
+def test_correlation_on_short_sites(race, side):
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(2000, 48, 3)).cumsum(axis=1) @ rng.normal(size=(3, 5))
+    sites = np.where(rng.random(walks.shape) < 0.2, np.nan, walks + rng.normal(size=walks.shape))
+    work = "correlation on 2,000 sites of 48 × 5, 20% missing"
+    if side == "fastimpute":
+        race(work, side, lambda: fastimpute.impute(sites, "correlation").filled)
+    else:
+        race(work, side, lambda: IterativeImputer().fit_transform(sites.reshape(-1, 5)), rounds=2)

@@ -42,7 +42,14 @@ def test_a_small_fill(race, run, side):
     if side == "fastimpute":
         race(work, side, lambda: run(FILL), rounds=7)
     else:
-        race(work, side, lambda: run(["-c", SCRIPT]), target=1, rounds=7)
+        race(work, side, lambda: run(["-c", SCRIPT]), target=1.3, aim=2, rounds=7)
+
+
+def test_a_small_fill_with_an_empty_cache(figure, run, tmp_path):
+    script = min(run(["-c", SCRIPT], **TWO_THREADS) for _ in range(5))
+    first = run(FILL, NUMBA_CACHE_DIR=str(tmp_path / "cache"), **TWO_THREADS)
+    work = "The same fill with an empty cache, two cores, against that script"
+    figure(work, f"{first:.1f} s, {first / script:.1f} times as long", "at most 8, aim 4")
 
 
 @pytest.mark.parametrize("method", ["auto", "lssvm", "correlation", "pls", "missforest", "mcmc"])

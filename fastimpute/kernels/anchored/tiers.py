@@ -14,6 +14,7 @@ from fastimpute.kernels.correlation import pearson
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
+    MANY_REGISTERS,
     aligned_zeros,
     first,
     item,
@@ -31,6 +32,8 @@ _AT, _ONES, _Y, _WEIGHT, _PREDICTIONS = range(5)
 _NEIGHBOURS = _PREDICTIONS + FOLDS
 _ROWS_PER_TERM = 6
 _RIDGE = 1e-9
+
+_TILE_ROWS = 2 if MANY_REGISTERS else 1
 
 
 class TrainingRows(NamedTuple):
@@ -63,10 +66,10 @@ def _fold_grams(room: Floats, terms: Ints, q: int, edges: Ints, grams: Floats) -
     """grams[a, b, 1 + f] = Σ weight × term a × term b over fold f, for a ≤ b."""
     for f in range(FOLDS):
         stop = edges[f + 1]
-        for a in range(0, q, 2):
+        for a in range(0, q, _TILE_ROWS):
             for b in range(a // 4 * 4, q, 4):
                 t0, t1, t2, t3 = terms[b], terms[b + 1], terms[b + 2], terms[b + 3]
-                u_row, v_row = terms[a], terms[a + 1]
+                u_row, v_row = terms[a], terms[a + _TILE_ROWS - 1]
                 s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
                 for i in range(edges[f], stop, DOUBLES):
                     w = first(stop - i, load(room, (_WEIGHT, i)))
@@ -76,7 +79,7 @@ def _fold_grams(room: Floats, terms: Ints, q: int, edges: Ints, grams: Floats) -
                     s0, s1, s2, s3 = s0 + u * x0, s1 + u * x1, s2 + u * x2, s3 + u * x3
                     s4, s5, s6, s7 = s4 + v * x0, s5 + v * x1, s6 + v * x2, s7 + v * x3
                 tile = (s0, s1, s2, s3, s4, s5, s6, s7)
-                for k in range(8):
+                for k in range(4 * _TILE_ROWS):  # LLVM drops the sums that are not used
                     grams[a + k // 4, b + k % 4, 1 + f] = total(tile[k])
 
 

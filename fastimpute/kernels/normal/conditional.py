@@ -127,87 +127,44 @@ def solve_row(
         put(x, first + a, rest * item(L, a * q + a))
 
 
-@helper(inline=True)
-def add_products(
-    Z: Floats, r: int, columns: Ints, first: int, k: int, fills: Floats, C: Floats, G: Floats
-) -> None:
-    """Add a row's fills x to C += x zᵀ and to the lower triangle of G += x xᵀ."""
-    q, a = Z.shape[1], 0
-    while a < k:
-        row, x, c = item(columns, first + a) * q, item(fills, first + a), 0
-        while c * DOUBLES < q:
-            place = row + c * DOUBLES
-            put(C, place, load(C, place) + splat(x) * load(Z, r * q + c * DOUBLES))
-            c = after(c)
-        c = 0
-        while c <= a:
-            place = row + item(columns, first + c)
-            put(G, place, item(G, place) + x * item(fills, first + c))
-            c = after(c)
-        a = after(a)
-
-
-@helper(inline=True)
-def _invert(H: Floats, columns: Ints, first: int, k: int, L: Floats, V: Floats) -> None:
-    """Factorise, and then find V = W_mm⁻¹ from Lᵀ V = L⁻¹."""
-    factorise(H, columns, first, k, L)
-    for a in range(k - 1, -1, -1):
-        for b in range(k - 1, a - 1, -1):
-            rest, c = L[a, a] if a == b else 0.0, a + 1
-            while c < k:
-                rest, c = rest - L[c, a] * V[c, b], after(c)
-            V[a, b] = V[b, a] = rest * L[a, a]
-
-
 @kernel()
 def _expect(
-    rows: GappyRows,
-    start: int,
-    stop: int,
-    H: Floats,
-    out: Floats,
-    sums: Floats,
-    L: Floats,
-    V: Floats,
+    rows: GappyRows, start: int, stop: int, H: Floats, to_b: Floats, out: Floats, sums: Floats
 ) -> None:
-    Z, starts, columns, repeats, _ = rows
+    """Write each gap's mean x and variance. Add x zᵀ to C, and x xᵀ + V to G's lower triangle.
+
+    V is W_mm⁻¹, and b comes from `to_b`. For sparse rows, Σ_oo stands for W_mm, and G loses V.
+    """
+    (Z, starts, columns, repeats, first_sparse), (p, q) = rows, H.shape
     means, variances, C, G = out[0], out[1], sums[0], sums[1]
+    L, V = np.empty((p + 1, q)), np.empty((p, p))
     for r in range(start, stop):
         first, k = starts[r], starts[r + 1] - starts[r]
         if r == start or not repeats[r]:
-            _invert(H, columns, first, k, L, V)
-        a = 0
-        while a < k:
+            factorise(H, columns, first, k, L)
+            for a in range(k - 1, -1, -1):  # from Lᵀ V = L⁻¹
+                for b in range(k - 1, a - 1, -1):
+                    rest, c = L[a, a] if a == b else 0.0, a + 1
+                    while c < k:
+                        rest, c = rest - L[c, a] * V[c, b], after(c)
+                    V[a, b] = V[b, a] = rest * L[a, a]
+        for a in range(k):
             put(means, first + a, 0.0)
             put(variances, first + a, V[a, a])
-            row, b = item(columns, first + a) * Z.shape[1], 0
-            while b <= a:
-                place = row + item(columns, first + b)
-                put(G, place, item(G, place) + V[a, b])
-                b = after(b)
+        solve_row(to_b, Z, r, columns, first, k, L, means)
+        sign, a = 1.0 if r < first_sparse else -1.0, 0
+        while a < k:
+            j, x, c = item(columns, first + a), item(means, first + a), 0
+            while c * DOUBLES < q:
+                place = (j, c * DOUBLES)
+                put(C, place, load(C, place) + x * load(Z, (r, c * DOUBLES)))
+                c = after(c)
+            c = 0
+            while c <= a:
+                place = (j, item(columns, first + c))
+                put(G, place, item(G, place) + x * item(means, first + c) + sign * item(V, (a, c)))
+                c = after(c)
             a = after(a)
-        solve_row(H, Z, r, columns, first, k, L, means)
-        add_products(Z, r, columns, first, k, means, C, G)
-
-
-@kernel()
-def _expect_sparse(rows: GappyRows, start: int, stop: int, H: Floats, B: Floats) -> None:
-    """With H = [-Σ, μ] and v = Σ_oo⁻¹ (z_o - μ_o), add [v, 1] [v, 1]ᵀ - Σ_oo⁻¹ to B."""
-    (Z, starts, columns, repeats, _), p = rows, len(H)
-    L, V, v = np.empty(H.shape), np.empty((p, p)), np.empty(p)
-    for r in range(start, stop):
-        first, k = starts[r], starts[r + 1] - starts[r]
-        if r == start or not repeats[r]:
-            _invert(H, columns, first, k, L, V)
-        for a in range(k):
-            j, v[a] = columns[first + a], 0.0
-            for b in range(k):
-                v[a] += V[a, b] * (Z[r, columns[first + b]] - H[columns[first + b], p])
-            B[j, p] = B[p, j] = B[j, p] + v[a]
-            for b in range(a + 1):
-                i = columns[first + b]
-                B[j, i] = B[i, j] = B[j, i] + v[a] * v[b] - V[a, b]
-        B[p, p] += 1
 
 
 def row_blocks(rows: GappyRows, work: float) -> list[tuple[int, int]]:
@@ -222,17 +179,25 @@ def expect(rows: GappyRows, block: tuple[int, int], H: Floats, out: Floats) -> F
     """Write the mean and variance of a block's gaps to `out` (2, gaps).
 
     Returns what the gaps are expected to add to the sums of products of [x, 1], (p + 1, p + 1).
-    Sparse rows add their readings' products too: their expected x is μ + Σ v.
+    Sparse rows add their readings' products too: their expected [x, 1] is T [v, 1], where T is
+    [Σ, μ] over [0, 1], and v = Σ_oo⁻¹ (z_o - μ_o).
     """
     (p, q), sparse = H.shape, min(max(rows.first_sparse, block[0]), block[1])
-    sums = aligned_zeros(2, q, q)
-    _expect(rows, block[0], sparse, H, out, sums, np.zeros((p + 1, q)), np.empty((p, p)))
-    half = (sums[0] + sums[1])[: p + 1, : p + 1]
-    added = half + half.T - np.diag(sums[1].diagonal()[: p + 1])
+
+    def products(start: int, stop: int, H: Floats, to_b: Floats) -> Floats:
+        sums = aligned_zeros(2, q, q)
+        _expect(rows, start, stop, H, to_b, out, sums)
+        C, G = sums[:, : p + 1, : p + 1]
+        C[:, :p] *= start < sparse
+        return np.asarray(C + G + (C + G).T - np.diag(G.diagonal()))
+
+    added = products(block[0], sparse, H, H)
     if sparse < block[1]:
-        T, B = np.eye(p + 1), np.zeros((p + 1, p + 1))
-        T[:p] = np.linalg.solve(-H[:, :p], np.column_stack([np.eye(p), H[:, p]]))
-        _expect_sparse(rows, sparse, block[1], np.column_stack([-T[:p, :p], T[:p, p]]), B)
+        T, to_b = np.eye(p + 1, q), np.eye(p, q)
+        T[:p, : p + 1] = np.linalg.solve(-H[:, :p], np.column_stack([np.eye(p), H[:, p]]))
+        to_b[:, p] = -T[:p, p]
+        B = products(sparse, block[1], -T[:p], to_b)
+        B[p, p], T = block[1] - sparse, T[:, : p + 1]
         added += T @ B @ T.T
         added[:p, :p] += B[p, p] * T[:p, :p]
-    return np.asarray((added + added.T) / 2)
+    return (added + added.T) / 2

@@ -2,7 +2,7 @@
 
 That form costs half an eigendecomposition, and like one it gives the LS-SVM's leave-one-out errors
 for every ridge in closed form. A small matrix is reduced by Lanczos steps (`lanczos`), and a large
-one by LAPACK's blocked Householder reflections (`score_ridges`).
+one by LAPACK's blocked Householder reflections (`householder`).
 """
 
 import ctypes
@@ -18,6 +18,7 @@ from fastimpute.kernels.policy import Floats, helper, integer, kernel
 from fastimpute.kernels.public import as_numbers, compiled_as, contiguous, public_kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
+    MANY_REGISTERS,
     aligned_zeros,
     exp2,
     item,
@@ -27,6 +28,7 @@ from fastimpute.kernels.simd import (
     put,
     scratch,
     splat,
+    whole_lanes,
 )
 from fastimpute.kernels.threads import chunks, run_tasks
 
@@ -167,20 +169,28 @@ def lanczos(K: Floats) -> Spectrum:
     return Spectrum(Q[: rank + 1], diagonal[:rank], coupling[:rank])
 
 
+@helper(inline=True)
+def _swept(Q: Floats, steps: Floats, j: int) -> Any:
+    z0 = z1 = z2 = z3 = c0 = c1 = c2 = c3 = alpha = ones = splat(0.0)
+    for k in range(len(steps)):
+        l = item(steps, (k, 0))
+        z0, z1 = load(Q, (k, j)) - l * z0, load(Q, (k, j + 1)) - l * z1
+        z2, z3 = load(Q, (k, j + 2)) - l * z2, load(Q, (k, j + 3)) - l * z3
+        w = z0 * item(steps, (k, 1))
+        c0, c1, c2, c3 = c0 + w * z0, c1 + w * z1, c2 + w * z2, c3 + w * z3
+        alpha, ones = alpha + z0 * item(steps, (k, 2)), ones + z0 * item(steps, (k, 3))
+    return c0, c1, c2, c3, alpha, ones
+
+
 @helper()
 def _sweep(Q: Floats, steps: Floats, rest: Floats, share: float, out: Floats) -> None:
     """With z_k = q_k - l_k z_(k-1), for `steps` of (l, w, a, u): the band of Σ w z zᵀ, Σ a z and
     Σ u z, plus `share` of `rest`."""
     for j in range(0, Q.shape[1], DOUBLES):
-        z0 = z1 = z2 = z3 = c0 = c1 = c2 = c3 = alpha = ones = splat(0.0)
-        for k in range(len(steps)):
-            l = item(steps, (k, 0))
-            z0, z1 = load(Q, (k, j)) - l * z0, load(Q, (k, j + 1)) - l * z1
-            z2, z3 = load(Q, (k, j + 2)) - l * z2, load(Q, (k, j + 3)) - l * z3
-            w = z0 * item(steps, (k, 1))
-            c0, c1, c2, c3 = c0 + w * z0, c1 + w * z1, c2 + w * z2, c3 + w * z3
-            alpha, ones = alpha + z0 * item(steps, (k, 2)), ones + z0 * item(steps, (k, 3))
-        sums = (c0, c1, c2, c3, alpha, ones)
+        sums = _swept(Q, steps, j)
+        if not MANY_REGISTERS:  # two passes, from each of which LLVM drops the unused sums
+            again = _swept(Q, steps, j)
+            sums = (sums[0], sums[1], again[2], again[3], sums[4], sums[5])
         for row in range(len(sums)):
             put(out, (row, j), sums[row] + share * load(rest, (row, j)))
 
@@ -255,50 +265,15 @@ def _lapack(name: str, *arguments: np.ndarray) -> None:
     routine(*(argument.ctypes.data for argument in arguments))
 
 
-@kernel()
-def _score(
-    Q: Floats, T: Floats, y: Floats, Qy: Floats, gammas: Floats, room: Floats, errors: Floats
-) -> None:
-    """With T + I/γ = L D Lᵀ and Z = L⁻¹Q, the inverse is Zᵀ D⁻¹ Z. One pass over Q serves all γ.
-
-    T is its diagonal and the entries before it. Q is followed by a row of zeros. `room` (gammas, 4,
-    whole lanes and one more) is zeros, and its last entries carry the recurrences.
-    """
-    n = len(y)
-    for k in range(n):
-        for g in range(len(gammas)):
-            z, diagonal, alpha, u = room[g, 0], room[g, 1], room[g, 2], room[g, 3]
-            l = T[1, k] * diagonal[-1]
-            diagonal[-1] = w = 1.0 / (T[0, k] + 1.0 / gammas[g] - l * T[1, k])
-            alpha[-1], u[-1] = Qy[0, k] - l * alpha[-1], Qy[1, k] - l * u[-1]
-            of_y, of_ones = w * alpha[-1], w * u[-1]
-            for i in range(0, n, DOUBLES):
-                entry = load(Q, (k, i)) - l * load(z, i)
-                put(z, i, entry)
-                put(diagonal, i, load(diagonal, i) + w * entry * entry)
-                put(alpha, i, load(alpha, i) + of_y * entry)
-                put(u, i, load(u, i) + of_ones * entry)
-    for g in range(len(gammas)):
-        diagonal, alpha, u = room[g, 1], room[g, 2], room[g, 3]
-        weight = bias = squares = 0.0
-        for i in range(n):
-            weight, bias = weight + u[i], bias + alpha[i]
-        for i in range(n):
-            squares += ((alpha[i] - u[i] * bias / weight) / (diagonal[i] - u[i] ** 2 / weight)) ** 2
-        errors[g] = squares / n
-
-
-def score_ridges(X: Floats, y: Floats, sigma2: float, gammas: Floats, errors: Floats) -> None:
-    """Write the leave-one-out mean squared error of each γ to `errors`."""
-    n, Q = len(y), np.zeros((len(y) + 1, len(y)))
+def householder(X: Floats, sigma2: float) -> Spectrum:
+    """Tridiagonalise the Gaussian kernel matrix of the points X."""
+    n = len(X)
+    Q, T = aligned_zeros(n + 1, whole_lanes(n)), np.zeros((2, n))
     fill_gaussian(X, X, 0.5 / sigma2, Q)
     Q[Q < _LEAST_ENTRY] = 0
-    T = np.zeros((2, n))
-    reflections = np.empty(n)
-    work = np.empty(_WORK_PER_ROW * n)
-    size, room, status = (np.array([k], np.int32) for k in (n, len(work), 0))
-    matrix = np.array([b"L"]), size, Q, size
+    reflections, work = np.empty(n), np.empty(_WORK_PER_ROW * n)
+    size, width, room, status = (np.array([k], np.int32) for k in (n, Q.shape[1], len(work), 0))
+    matrix = np.array([b"L"]), size, Q, width
     _lapack("dsytrd", *matrix, T[0], T[1, 1:], reflections, work, room, status)
     _lapack("dorgtr", *matrix, reflections, work, room, status)
-    Qy = np.array([Q @ y, Q.sum(axis=1)])
-    _score(Q, T, y, Qy, gammas, aligned_zeros(len(gammas), 4, (n // DOUBLES + 2) * DOUBLES), errors)
+    return Spectrum(Q, T[0], T[1])

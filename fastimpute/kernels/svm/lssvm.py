@@ -14,10 +14,10 @@ from fastimpute.kernels.svm.gaussian import (
     ONES,
     Spectrum,
     fill_gaussian,
+    householder,
     invert,
     lanczos,
     project,
-    score_ridges,
 )
 from fastimpute.kernels.threads import one_blas_thread, run_tasks
 
@@ -106,7 +106,7 @@ def factorise(X: Floats, sigma2: float) -> Spectrum:
     return lanczos(K)
 
 
-@helper()
+@kernel()
 def _score(spectrum: Spectrum, y: Floats, gammas: Floats, errors: Floats) -> None:
     projected, inverse = project(spectrum, y), scratch(ONES + 2, len(y))
     for g in range(len(gammas)):
@@ -157,7 +157,7 @@ def lssvm_tune(
     def score(s: int) -> None:
         if len(y) > _SMALL:
             with one_blas_thread:
-                score_ridges(X, y, widths[s], ridges, errors[s])
+                _score(householder(X, widths[s]), y, ridges, errors[s])
         else:
             _score_grid(X, y, widths[s : s + 1], ridges, errors[s : s + 1])
 
