@@ -31,6 +31,7 @@ class Signals(NamedTuple):
     lags: Floats
     decay: Floats
     fade: Floats
+    season_by_row: Floats
 
 
 @helper(inline=True)

@@ -308,14 +308,16 @@ def bridge_errors(t: Floats, y: Floats, work: Floats, out: Floats) -> int:
             closeness[k] = (back + ahead) ** 2 * inverse
             usual += closeness[k]
         # Triples that straddle a long gap belong to another scale.
-        least, mean, kept, near = 0.5 * usual / count, np.inf, 0.0, 0.0
-        for _ in range(4):
-            limit, mean, kept, near = tuning.OUTLIER * mean, 0.0, 0.0, 0.0
+        least, mean, kept, near = 0.5 * usual / count, 0.0, 0.0, 0.0
+        for k in range(count):
+            use = 1.0 if closeness[k] > least else 0.0
+            squares[k] *= use
+            mean, near, kept = mean + squares[k], near + use * closeness[k], kept + use
+        mean /= kept
+        for _ in range(3):
+            limit, mean = tuning.OUTLIER * mean, 0.0
             for k in range(count):
-                use = 1.0 if closeness[k] > least else 0.0
-                mean += use * (squares[k] if squares[k] < limit else limit)
-                near += use * closeness[k]
-                kept += use
+                mean += squares[k] if squares[k] < limit else limit
             mean /= kept
         out[scale, 0], out[scale, 1], out[scale, 2] = 2 * kept / near, mean + 1e-14, m / h
         scale, h = scale + 1, 2 * h
