@@ -59,7 +59,7 @@ def evidence_of(work: Workspace, names: Sequence[str]) -> Evidence:
         if variance is not None:
             variances[k] = variance
         if signs is not None:
-            np.copyto(around[:DISTANCE], signs, where=signs[0] == signs[0])
+            around[:DISTANCE] = np.where(signs[0] == signs[0], signs, around[:DISTANCE])
     probabilities = {}
     for j in sorted(set(columns[table.n_labels[columns] > 0].tolist())):
         cells = work.by_column[j]
@@ -89,7 +89,7 @@ def _products(errors: Floats, shares: Floats, weights: Floats) -> Floats:
     blended = np.einsum("kc,kcl->cl", weights, np.where(lacking, 0, errors))
     errors = np.where(lacking, blended, errors)
     usual = np.minimum(np.square(blended).sum(axis=1), np.square(errors).sum(axis=2).mean(axis=0))
-    counts = shares.sum(axis=1)
+    counts = shares @ np.ones(CLASSES)
     unit = counts @ np.minimum(usual, tuning.WILD_ERROR**2 * usual.mean()) / counts.sum()
     errors /= np.sqrt(unit + usual / tuning.WILD_ERROR + 1e-12)[:, None]
     by_cell = np.einsum("acl,bcl->abc", errors, errors)
@@ -113,11 +113,13 @@ def learn_weights(
     for j, cells in enumerate(places_by_column(evidence.columns, columns)):
         if not len(cells):
             continue
-        misses = errors[:, cells, None]
+        misses = errors.take(cells, axis=1)[..., None]
         if (P := evidence.probabilities.get(j)) is not None:
             misses = P - (truth[cells, None] == np.arange(P.shape[2]))
         tried = np.flatnonzero(np.isfinite(misses[..., 0]).any(axis=1))
-        products = _products(misses[tried], shares[cells], first.weights[cells].T[tried])
+        products = _products(
+            misses[tried], shares.take(cells, 0), first.weights.take(cells, 0).T[tried]
+        )
         groups.setdefault((P is None, tuple(tried.tolist())), {})[j] = products
     for (is_number, offered), group in groups.items():
         members = np.array(list(group))

@@ -19,10 +19,10 @@ def _runs(
     # Each column gets its turn, and a run may reach past either end of the record.
     owners = rng.permutation(columns)[np.arange(count) % columns]
     starts = rng.integers(-lengths // 2, rows - lengths // 2)
-    edges = np.zeros((rows + 1, columns), np.int16)
-    np.add.at(edges, (starts.clip(0), owners), 1)
-    np.add.at(edges, ((starts + lengths).clip(0, rows), owners), -1)
-    return np.asarray(np.cumsum(edges[:-1], axis=0, dtype=np.int16) > 0)
+    hidden, firsts = np.zeros(shape, bool), np.maximum(starts, 0).tolist()
+    for j, first, stop in zip(owners.tolist(), firsts, (starts + lengths).tolist(), strict=True):
+        hidden[first:stop, j] = True
+    return hidden
 
 
 def _copied(missing: Bools, rng: np.random.Generator) -> Bools:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.series import tuning
-from fastimpute.kernels.series.process import STATES
+from fastimpute.kernels.series.process import STATES, components
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.normal import Indicators, learn_indicators
 from fastimpute.tables.axis import Axis
@@ -160,6 +160,10 @@ class Clock:
         return self._scales(tuning.SHORTEST_SCALE, tuning.LONGEST_SCALE, STATES)
 
     @cached_property
+    def components(self) -> Floats:
+        return components(self.tau)
+
+    @cached_property
     def memory(self) -> Floats:
         """The time scales of the trailing means."""
         return self._scales(tuning.SHORTEST_MEMORY, tuning.LONGEST_MEMORY, 3)
@@ -264,7 +268,7 @@ def _readings(table: StandardTable) -> Floats:
 
 def _sampling(y: Floats, t: Floats, n_labels: int) -> tuple[float, float]:
     """A column's spacing and roughness; NaN where it cannot show one."""
-    rows = np.flatnonzero(~np.isnan(y))
+    rows = (y == y).nonzero()[0]
     if len(rows) < tuning.FEWEST_READINGS:
         return 1.0, np.nan
     y, waits = y[rows], np.diff(t[rows])
@@ -276,7 +280,7 @@ def _sampling(y: Floats, t: Floats, n_labels: int) -> tuple[float, float]:
     else:  # winsorised, or spikes would dominate
         outer = int(tuning.TRIMMED * len(y))
         y = y.clip(*np.sort(y)[[outer, -1 - outer]])
-        change, spread = np.square(np.diff(y)[closest]).mean() / 2, y.var()
+        change, spread = np.diff(y) ** 2 @ closest / (2 * np.count_nonzero(closest)), y.var()
     return max(float(ranked[len(waits) // 2]), 1.0), change / spread if spread > 1e-20 else np.nan
 
 
@@ -285,7 +289,9 @@ def learn_layout(table: StandardTable, sample: StandardTable) -> Layout:
     taken = np.flatnonzero((table.n_labels == 0) | table.is_driver)
     widened = learn_indicators(sample.values[:, taken], table.n_labels[taken])
     t = sample.axis.at / table.axis.step
-    found = [_sampling(y, t, n) for y, n in zip(sample.values.T, table.n_labels, strict=True)]
+    found = [
+        _sampling(y, t, n) for y, n in zip(sample.values.T.copy(), table.n_labels, strict=True)
+    ]
     spacing, roughness = np.array(found).T.copy()
     whole = len(taken) == len(spacing)
     sensors = widened.widen(table.values if whole else table.values[:, taken])

@@ -76,8 +76,9 @@ def _fold(whole: Workspace, table: StandardTable, rng: np.random.Generator) -> W
     layout = whole.layout
     hidden = hide(table.missing, table.is_driver, layout is not None, rng)
     # Columns that come from one of the user's, such as a sine and a cosine, are lost together.
-    _, first, place = np.unique(table.origin, return_index=True, return_inverse=True)
-    hidden = hidden if len(first) == len(place) else hidden[:, first[place]] & ~table.missing
+    first = (table.origin == table.origin[:, None]).argmax(axis=1)
+    if (first != np.arange(len(first))).any():
+        hidden = hidden[:, first] & ~table.missing
     table = replace(table, values=np.where(hidden, np.nan, table.values))
     seed, wanted = int(rng.integers(2**31)), hidden[table.gaps]
     layout = layout and layout.relearnt(table)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles, as_array
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.series.features import (
     FEATURES,
@@ -54,15 +54,16 @@ class Bridges:
     def at_ends(self, series: Floats) -> tuple[Floats, Floats]:
         """`series` (sensors, rows) before and after each gap. A lone end stands for both."""
         _, sensors, before, after = self.spans
-        start = series[sensors, np.where(before < 0, after, before)]
-        return start, series[sensors, np.where(after < 0, before, after)]
+        origin, end = sensors * series.shape[1], np.maximum(before, after)
+        end[end < 0] = series.shape[1] - 1
+        return series.take(origin + np.where(before < 0, end, before)), series.take(origin + end)
 
 
 class Panel:
     """The `readings` (sensors, rows), and `inputs` that have the latest fills in their gaps.
 
     `bridges` are the sensors' gaps, row by row, and `table_bridges` the table's. The inputs start
-    as a `line` between the readings around each gap.
+    as a `line` between the readings around each gap. `flat` has each gap's place in them.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Panel:
         self.layout, self.table, self.origin = layout, table, layout.origin
         self.values, self.t = layout.sensors_of(table.values), layout.clock.times(table.axis)
         self.n_jobs = n_jobs if self.values.size >= tuning.THREADED_CELLS else 1
-        self.dt = np.diff(self.t, prepend=self.t[0])
+        self.dt = self.t - np.concatenate([self.t[:1], self.t[:-1]])
         self.bridges = self.table_bridges = Bridges(table.spans, self.t)
         self.wanted = np.ones(len(self.bridges.back), bool) if wanted is None else wanted
         if not layout.whole:
@@ -82,10 +83,10 @@ class Panel:
             self.wanted[self._is_number] = wanted[self._in_table]
         self.readings = self.values.T.copy()
         self.inputs = self.readings.copy()
-        self._flat = self.bridges.spans.columns * len(self.t) + self.bridges.spans.rows
+        self.flat = self.bridges.spans.columns * len(self.t) + self.bridges.spans.rows
         start, end = self.bridges.at_ends(self.readings)
         self.line = start + self.bridges.share * (end - start)
-        self.inputs.put(self._flat, np.where(np.isnan(self.line), 0, self.line))
+        self.inputs.ravel()[self.flat] = np.where(np.isnan(self.line), 0, self.line)
         self._featured = np.zeros(len(self.origin), bool)
 
     def each(self, task: Callable[[Item], None], items: Iterable[Item]) -> None:
@@ -93,9 +94,9 @@ class Panel:
 
     def adopt(self, fills: Floats, share: float = 1.0) -> None:
         """Move the inputs' gaps toward these fills, for the models that follow. NaN moves none."""
-        earlier = self.inputs.take(self._flat)
+        earlier = self.inputs.take(self.flat)
         moved = earlier + share * (fills - earlier)
-        self.inputs.put(self._flat, np.where(np.isfinite(moved), moved, earlier))
+        self.inputs.ravel()[self.flat] = np.where(np.isfinite(moved), moved, earlier)
         self._featured[:] = False
 
     def in_table(self, found: Floats) -> Floats:
@@ -133,7 +134,7 @@ class Panel:
     def reach(self) -> np.ndarray:
         """The bridges' reach as (rows, sensors), with 0 at the readings."""
         reach, spans = np.zeros(self.values.shape, np.float32), self.bridges.spans
-        reach[spans.rows, spans.columns] = self.bridges.reach
+        reach.ravel()[spans.rows * reach.shape[1] + spans.columns] = self.bridges.reach
         return reach
 
     @cached_property
@@ -165,7 +166,7 @@ class Panel:
     def features(self, sensors: Ints) -> Floats:
         """All features (sensors, rows, FEATURES), brought up to date for these `sensors`."""
         features, fade = self._features, self.signals.fade
-        stale = np.unique(sensors[~self._featured[sensors]])
+        stale = (np.bincount(sensors, minlength=len(features)) * ~self._featured).nonzero()[0]
         self.each(lambda j: write_features(self.inputs[j], fade, features[j]), stale.tolist())
         self._featured[stale] = True
         return features
@@ -184,18 +185,22 @@ class Neighbours(NamedTuple):
 
 def correlations(series: Floats) -> Floats:
     """Among the rows of `series` (sensors, rows)."""
-    centred = series - series.mean(axis=1, keepdims=True)
-    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / series.shape[1])[:, None] + 1e-12
-    np.clip(centred, -tuning.CORRELATION_CAP, tuning.CORRELATION_CAP, out=centred)
-    return centred @ centred.T / series.shape[1]
+    centred, n = series.copy(), series.shape[1]
+    centred -= centred.sum(axis=1, keepdims=True) / n
+    centred *= 1 / (np.sqrt(np.einsum("ij,ij->i", centred, centred) / n)[:, None] + 1e-12)
+    centred.clip(-tuning.CORRELATION_CAP, tuning.CORRELATION_CAP, out=centred)
+    return centred @ centred.T / n
 
 
-def _often_with(rows: Bools, in_service: Bools, share: float) -> Bools:
-    """Which inputs serve in a sensor's `rows` at least `share` as often as the best one does."""
-    counts = rows.astype(np.float32) @ in_service.T.astype(np.float32)
+def _often_with(rows: Singles, in_service: Singles, share: float) -> Bools:
+    """Which inputs serve in a sensor's `rows` at least `share` as often as the best one does.
+
+    Both are (rows, sensors) of 0 and 1.
+    """
+    counts = rows.T @ in_service
     np.fill_diagonal(counts, 0)
     best = counts.max(axis=1)
-    best[best < tuning.BLACKOUT * rows.sum(axis=1)] = 0
+    best[best < tuning.BLACKOUT * (np.ones(len(rows), np.float32) @ rows)] = 0
     return np.asarray(counts >= share * best[:, None])
 
 
@@ -208,23 +213,22 @@ def rank_neighbours(panel: Panel) -> Neighbours:
     p, is_driver = len(panel.origin), panel.table.is_driver[panel.origin]
     levels = correlations(panel.inputs)
     swings = correlations(panel.features(np.arange(p))[..., TRAILING + 1])
-    reach = panel.reach.T
-    in_service = reach <= (tuning.LAPSE * panel.layout.spacing[panel.origin, None]).astype("f4")
+    lapse = (tuning.LAPSE * panel.layout.spacing[panel.origin]).astype(np.float32)
+    read, in_service = ((panel.reach <= most).astype(np.float32) for most in (0, lapse))
     # An input that is mostly missing was filled from this sensor, so its correlation is spurious.
-    usable = (_often_with(reach == 0, in_service, tuning.SERVICE) | is_driver) & ~panel.siblings
-    outlasts = _often_with(~in_service, in_service, tuning.OUTAGE_SERVICE) | is_driver
+    usable = (_often_with(read, in_service, tuning.SERVICE) | is_driver) & ~panel.siblings
+    outlasts = _often_with(1 - in_service, in_service, tuning.OUTAGE_SERVICE) | is_driver
     size, sensor = min(p - 1, tuning.SHORTLIST), np.arange(p)[:, None]
     # The first two terms sum to under 4, so being usable counts most, and then being a driver.
     closeness = np.abs(levels) + np.abs(swings) + 4 * is_driver + 8 * usable
     np.fill_diagonal(closeness, -1)
     short = np.sort(np.argpartition(-closeness, size, axis=1)[:, :size], axis=1)
-    score, usable = np.zeros(short.shape), usable[sensor, short]
-    for r, ridge in ((levels, tuning.LEVEL_RIDGE), (swings, tuning.SWING_RIDGE)):
-        among = r[short[:, :, None], short[:, None, :]]
-        among[:, range(size), range(size)] += np.where(usable, ridge, 1e9)
-        weight = np.abs(np.linalg.solve(among, r[sensor, short][..., None])[..., 0]) + 1e-9
-        score += weight / (2 * weight.sum(axis=1, keepdims=True))
-    score *= usable
+    usable, both = usable[sensor, short], np.array([levels, swings])
+    ridge = np.where(usable, np.array([tuning.LEVEL_RIDGE, tuning.SWING_RIDGE])[:, None, None], 1e9)
+    among = both.reshape(2, -1).take(p * short[:, :, None] + short[:, None, :], axis=1)
+    np.einsum("...ii->...i", among)[...] += ridge
+    weight = np.abs(np.linalg.solve(among, both[:, sensor, short, None])[..., 0]) + 1e-9
+    score = (weight / (2 * weight.sum(axis=2, keepdims=True))).sum(axis=0) * usable
     # Rounding lets twin inputs tie in any unit.
     order = np.argsort(-np.round(score + is_driver[short] + usable, 6), axis=1, kind="stable")
     inputs = short[sensor, order]

@@ -4,6 +4,7 @@ It fills sensors that are down together from those that are not.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,25 +29,23 @@ class Group(NamedTuple):
     filter: Floats
 
 
-def _lagged(x: Floats, season: Floats) -> Floats:
-    """From (sensors, rows) to the terms of `Group.filter`, from row LAGS on."""
-    lags = [x[:, LAGS - lag : x.shape[1] - lag] for lag in range(LAGS + 1)]
-    return np.vstack([*lags, season[:, LAGS:]])
+def _lags(x: Floats) -> list[Floats]:
+    """From row LAGS on, x itself and each of its lags."""
+    return [x[..., LAGS - lag : x.shape[-1] - lag] for lag in range(LAGS + 1)]
 
 
 def _closeness(dt: Floats) -> Floats:
     """The weight of each row's error: 1 / the steps since the rows before, as for a random walk."""
-    steps = [dt[LAGS - lag : len(dt) - lag] for lag in range(LAGS)]
-    return 1 / np.maximum(np.max(steps, axis=0), 1)
+    return np.asarray(1 / reduce(np.maximum, _lags(dt)[:LAGS], np.ones(1)))
 
 
 def _estimate(Z: Floats, weight: Floats, p: int) -> Floats:
     """A `Group.filter`, by weighted ridge regression on the columns of Z (terms, rows).
 
-    The ridge shrinks toward a separate autoregression for each of the p sensors.
+    The ridge shrinks toward a separate autoregression for each of the p sensors. Z is overwritten.
     """
-    scaled = Z * np.sqrt(weight)
-    G, rows, j = scaled @ scaled.T, weight.sum(), np.arange(p)
+    Z *= np.sqrt(weight)
+    G, rows, j = Z @ Z.T, weight.sum(), np.arange(p)
     pasts = j[:, None] + p * np.arange(1, LAGS + 1)
     among = G[pasts[:, :, None], pasts[:, None, :]] + 1e-9 * rows * np.eye(LAGS)
     B = np.zeros((len(G) - p, p))
@@ -64,8 +63,8 @@ def _estimate(Z: Floats, weight: Floats, p: int) -> Floats:
     levels = np.eye(len(G), p)
     levels[seasons] = -np.linalg.solve(among, G[seasons, :p])
     spread = (levels.T @ G @ levels / rows + tuning.LEVEL_FLOOR * np.eye(p)) / tuning.LEVEL_WEIGHT
-    pairs = ((A, C), (levels, spread))
-    return np.hstack([taps @ np.linalg.inv(np.linalg.cholesky(V)).T for taps, V in pairs])
+    whitening = np.linalg.inv(np.linalg.cholesky(np.array([C, spread])))
+    return np.concatenate([A @ whitening[0].T, levels @ whitening[1].T], axis=1)
 
 
 def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats) -> Floats:
@@ -90,7 +89,8 @@ def _solve(F: Floats, first: Floats, missing: Bools, season: Floats, dt: Floats)
         gradient[:, rows] += tap @ errors
     at, sensors = np.divmod(np.flatnonzero(missing.T[LAGS:]) + LAGS * p, p)
     energy = A @ A.T, weight, N, read
-    moves[sensors, at] = solve_gaps(at, sensors, *energy, tuning.TETHER, -gradient[sensors, at])
+    flat = sensors * n + at
+    moves.ravel()[flat] = solve_gaps(at, sensors, *energy, tuning.TETHER, -gradient.take(flat))
     departure += N @ moves
     departure /= np.sqrt(tuning.LEVEL_WEIGHT * N.diagonal())[:, None]
     return out
@@ -128,9 +128,9 @@ def learn_group(panel: Panel, sensors: Ints) -> Group:
     """Fit to the panel's inputs. A row counts by how much of it, and of its lags, was read."""
     first, season = panel.inputs[sensors], panel.signals.season
     read = 1 - np.isnan(panel.readings[sensors]).mean(axis=0)
-    least = np.min([read[LAGS - lag : len(read) - lag] for lag in range(LAGS + 1)], axis=0)
-    weight = (least**2 + 1e-3) * _closeness(panel.dt) ** 2
-    return Group(sensors, _estimate(_lagged(first, season), weight, len(sensors)))
+    weight = (reduce(np.minimum, _lags(read)) ** 2 + 1e-3) * _closeness(panel.dt) ** 2
+    terms = np.concatenate([*_lags(first), season[:, LAGS:]])
+    return Group(sensors, _estimate(terms, weight, len(sensors)))
 
 
 def group_fills(groups: list[Group], panel: Panel) -> Floats:
@@ -143,10 +143,9 @@ def group_fills(groups: list[Group], panel: Panel) -> Floats:
     parts = run_tasks(lambda group: _moves(group, panel), groups, panel.n_jobs)
     for group, part in zip(groups, parts, strict=True):
         found[:, group.sensors] = part
-    rows, sensors, _, _ = panel.bridges.spans
     start, end = panel.bridges.at_ends(departure)
     against = np.maximum(start * end, 0) / tuning.CONTRADICTION**2
-    return np.asarray(panel.inputs[sensors, rows] + moves[sensors, rows] / (1 + against**2))
+    return np.asarray(panel.inputs.take(panel.flat) + moves.take(panel.flat) / (1 + against**2))
 
 
 @dataclass

@@ -20,7 +20,7 @@ from fastimpute.kernels.series.prediction import (
     VOLATILITY,
     predict_sensors,
 )
-from fastimpute.kernels.series.process import NOISE, WIDTH, components
+from fastimpute.kernels.series.process import NOISE, WIDTH
 from fastimpute.kernels.series.streaming import STAGES, Track, track_row
 from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHORT_RECORD
 from fastimpute.kernels.threads import thread_count
@@ -62,7 +62,7 @@ def fit_regressions(
         process=np.zeros((p, WIDTH)),
         covariance=np.zeros((p, terms + 2 * width, terms + 2 * width)),
     )
-    features, C = panel.features(inputs[used]), components(clock.tau)
+    features, C = panel.features(inputs[used]), clock.components
 
     def fit(sensors: Ints) -> None:
         fit_sensors(signals, features, clock.tau, C, clock.season_kinds, design, model, sensors)
@@ -233,7 +233,7 @@ class OwnHistory(SeriesRegression):
         if allowed.sum(axis=1).max() > most:
             score = np.round(allowed * (1 + np.abs(correlations(panel.inputs)) + is_driver), 6)
         inputs = np.argsort(-1.0 * score, axis=1, kind="stable")[:, :most]
-        used = np.take_along_axis(allowed, inputs, axis=1)
+        used = allowed[np.arange(len(inputs))[:, None], inputs]
         shares = np.zeros(used.shape)
         return cls(
             fit_regressions(panel, inputs, shares, used, tuning.HISTORY_DESIGN), inherits=True

@@ -111,7 +111,8 @@ def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.G
     places = np.linspace(_WIDEST, len(read) - _WIDEST - 1, count).astype(np.int64)
     reach = rng.integers(1, _WIDEST + 1, len(places))
     rows = read[np.array([places, places - reach, places + reach])]
-    inputs = np.nan_to_num(around.filled[columns[:_PROBED_INPUTS]].take(rows, axis=1))
+    inputs = around.filled[columns[:_PROBED_INPUTS]].take(rows, axis=1)
+    inputs[np.isnan(inputs)] = 0
     terms = np.concatenate([inputs, around.season[2:].take(rows, axis=1), y[rows][None]])
     lines = (terms[:, 1] + terms[:, 2]) / 2
     moves, held = terms[:, 0] - lines, around.blocks[rows[0]] % _HELD_OUT == 0
@@ -165,7 +166,7 @@ def learn_sensor(
     values = X.take(rows, axis=1)
     in_gap = related[rows]
     for feature, k in enumerate(feature_columns(np.arange(len(columns)))):
-        values[feature, made_up[k]] = lines[k, made_up[k]]
+        values[feature] = np.where(made_up[k], lines[k], values[feature])
     in_gap[changed] = relation.predict(values[:, changed], around.blocks[rows[changed]], True)
     inputs = values[: len(columns)]
     signs = signs_of(around, y, y - related, correlation, cells, in_gap, inputs, lines)
