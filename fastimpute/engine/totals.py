@@ -15,7 +15,7 @@ from fastimpute.kinds.counter import Counter
 from fastimpute.kinds.intermittent import Intermittent
 from fastimpute.tables.axis import SECONDS_PER_DAY
 from fastimpute.tables.fills import OBSERVED, Fills
-from fastimpute.tables.gaps import skipped_rows
+from fastimpute.tables.gaps import skipped_places
 from fastimpute.tables.intake import Intake
 from fastimpute.tables.table import Table
 from fastimpute.tables.words import DIRECTION, MEAN, RISE, SUM
@@ -86,7 +86,7 @@ class Unbroken(NamedTuple):
 def unbroken(intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> Unbroken:
     """Fill the absent rows and the readings that were set aside, by the fitted pipeline."""
     table, axis, stamps = job.sound, job.sound.axis, intake.stamps
-    before, at, breaks = skipped_rows(axis)
+    before, at, breaks = skipped_places(axis)
     places = np.arange(len(stamps)) + before.searchsorted(np.arange(len(stamps)))
     if not len(before) and len(table.gaps[0]) == len(fills.rows):
         return Unbroken(table, job, fills, stamps, places, breaks)

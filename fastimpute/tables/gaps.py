@@ -183,7 +183,7 @@ def paces(ticks: np.ndarray) -> np.ndarray:
     return pace
 
 
-def skipped_rows(axis: Axis) -> tuple[Ints, Floats, Ints]:
+def skipped_places(axis: Axis) -> tuple[Ints, Floats, Ints]:
     """The rows that an axis skips at its pace: the row before each, and its place. Last come the
     rows after which it skips too many to list."""
     counts, pace = np.zeros((2, len(axis.at)))
