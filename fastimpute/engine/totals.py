@@ -154,7 +154,8 @@ class _Column:
             return np.exp(1j * np.radians(y)) if self.how == DIRECTION else y
         rises = self._changes(y, rows)
         # A small fall is noise. After a large one the meter counted from zero, if it could have.
-        is_reset = (-rises > np.minimum(np.abs(y), self.largest_rise)) & self.is_counter & may_reset
+        is_reset = (rises < 0) & (-rises >= np.minimum(np.abs(y), self.largest_rise))
+        is_reset &= self.is_counter and may_reset
         return np.where(is_reset, y * (y <= self.largest_rise), rises)
 
     def sum_of_cells(self, numbers: Floats) -> Floats:

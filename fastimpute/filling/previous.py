@@ -1,6 +1,7 @@
 """Keep what an earlier run published: its history, its fills with all their marks, its totals."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,22 @@ def _typed(cells: pd.Series, like: pd.Series | None) -> pd.Series:
     if like is not None and isinstance(like.dtype, pd.CategoricalDtype):
         return pd.Series(_spelled(cells, like.cat.categories), cells.index).astype("category")
     return cells if cells.dtype.kind == "f" else cells.astype(object).map(_number).infer_objects()
+
+
+def _new_names(old: list[str], now: Reading) -> dict[str, str]:
+    """Names that a format or an earlier release spelled otherwise, from the same header cells."""
+
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"[^\W_]+", re.sub(r" \(\d+\)$", "", text.casefold())))
+
+    new = [item for item in now.fields if item.name in now.sensors and item.name not in old]
+    old = [name for name in old if name not in now.table]
+    pairs = list(zip(old, new, strict=False))
+    is_same = len(old) == len(new) and all(
+        words(name) <= words(" ".join(map(text_of, (item.name, *item.units, *item.above))))
+        for name, item in pairs
+    )
+    return {name: item.name for name, item in pairs} if is_same else {}
 
 
 def _places(at: pd.Index, sites: pd.DataFrame, now: Reading) -> pd.MultiIndex:
@@ -120,11 +137,12 @@ class Previous:
     """An earlier output in any format and layout, read to match the new input.
 
     `old` is its table, less the `cells` that were filled. Of a table that `is_bare` of sources,
-    those cannot be told from the readings.
+    those cannot be told from the readings. `names` has the columns that are now named otherwise.
     """
 
     old: Reading
     cells: pd.DataFrame
+    names: dict[str, str]
     is_bare: bool
 
     def __init__(self, path: Path) -> None:
@@ -138,6 +156,9 @@ class Previous:
         if titles := sheets_titled(self.path, title):
             return [raw for title in titles if (raw := read_list(self.path, title))]
         return [raw for raw in [read_list(beside)] if raw] if beside.is_file() else None
+
+    def _named(self, cells: pd.Series, columns: pd.Index) -> np.ndarray:
+        return _spelled(cells.astype(object).replace(self.names), columns)
 
     def _from_long_form(self, raw: RawTable, now: Reading) -> pd.DataFrame:
         """Set `old`, and return the cells."""
@@ -162,9 +183,7 @@ class Previous:
             for name, part in value.set_axis(rows).groupby(sensors, sort=False):
                 columns[text_of(name)] = part.groupby(level=0).first().reindex(range(len(firsts)))
             table = pd.DataFrame({n: _typed(c, now.table.get(n)).array for n, c in columns.items()})
-            fields = [item for item in now.fields if item.part != "column" or item.name in table]
-            fields += [Field(name, name) for name in table if name not in now.table]
-            self.old = dataclasses.replace(now, fields=fields)
+            self.old = dataclasses.replace(now, fields=[Field(name, name) for name in table])
             self.old.replace_table(table.set_axis(at[firsts]))
         cells = body.iloc[:, -3:].set_axis(LONG_DETAILS, axis=1).assign(column=names, value=value)
         return cells.assign(row=_rows_in(self.old.table, at, body, now))
@@ -196,13 +215,14 @@ class Previous:
                 parts = []
             self.is_bare = gaps is None and not parts
             parts = [self._from_gaps(raw, now) for raw in gaps or ()] or parts
-            table = self.old.table
-            _places(table.index[:0], table[:0], now)
+            self.names = _new_names(self.old.sensors, now) if now.layout == "wide" else {}
+            table = self.old.table = self.old.table.rename(columns=self.names)
+            rows = _rows_in(table, table.index, table, now)
         cells = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_CELL)
         cells = cells[cells["value"].notna() & ~cells["source"].isin(["observed", "unfilled"])]
         cells = cells.reindex(columns=cells.columns.union(_CELL, sort=False))
         self.cells = cells = cells.astype({"value": object})
-        cells["column"] = _spelled(cells["column"], table.columns)
+        cells["column"] = self._named(cells["column"], table.columns)
         for name, part in cells.groupby("column"):
             values = _typed(part["value"], now.table.get(name))
             is_same = name in table and (part["row"] >= 0).all()
@@ -214,7 +234,7 @@ class Previous:
                     f"{name!r} were edited. Use the output as it was written, or its table alone."
                 )
             cells.loc[part.index, "value"] = values.astype(object)
-            table[name] = table[name].mask(np.isin(np.arange(len(table)), part["row"]))
+            table[name] = table[name].mask(np.isin(rows, part["row"]))
 
     def with_history(self, now: Reading, options: ReadOptions) -> Reading:
         """The input, after the published readings that come before it: the rows before each
@@ -230,8 +250,11 @@ class Previous:
             sites = _places(table.index, table, now).droplevel(0)
             first = firsts.reindex(sites, fill_value=first).to_numpy()
         history = table[ticks < first]
+        lacking = [item for item in old.fields if item.name in table and item.name not in now.table]
+        fields = [*now.fields, *lacking]
         if table.index.dtype.kind == "f" and set(old.sensors).isdisjoint(now.sensors):
             history = table
+            fields = [*now.fields[:1], *lacking, *now.fields[1:]]
         elif set(old.sensors).isdisjoint(now.table):
             raise ValueError(f"{self.path.name} has no sensor in common with the input.")
         if history.empty:
@@ -242,7 +265,8 @@ class Previous:
             frame = old.records.frame[old.records.frame.index < now.records.frame.index.min()]
             earlier.records = old.records._replace(frame=frame)
         whole = merge([earlier, now], options)
-        whole.paths, whole.how, whole.summed = now.paths, now.how, now.summed
+        whole = dataclasses.replace(whole, paths=now.paths, fields=fields, summed=now.summed)
+        whole.how = now.how
         whole.added = None if now.added is None else np.zeros(len(whole.table), bool)
         whole.notes.append(f"{self.path.name} gives {counted(len(history), 'row')} of history.")
         if self.is_bare:
@@ -300,12 +324,15 @@ class Previous:
         )
         if period is not None and reading.has_axis and (lists := self._lists("Totals")):
             with about([self.path]):
-                filled.kept_totals = period, _keep_totals(filled, period, lists, rows, changed)
+                body = pd.concat([raw.body for raw in lists])
+                body["sensor"] = self._named(body["sensor"], table.columns)
+                raw = dataclasses.replace(lists[0], body=body)
+                filled.kept_totals = period, _keep_totals(filled, period, raw, rows, changed)
         return filled
 
 
 def _keep_totals(
-    filled: FilledTable, period: Any, lists: list[RawTable], rows: np.ndarray, changed: pd.DataFrame
+    filled: FilledTable, period: Any, raw: RawTable, rows: np.ndarray, changed: pd.DataFrame
 ) -> Totals:
     """The published total of each period that has only the published `rows`, none `changed`."""
     totals, reading = filled.aggregate(period), filled.reading
@@ -316,14 +343,13 @@ def _keep_totals(
     for site in filled.places.sites.values():
         labels, within = periods_of(table.index[site], period)
         period_of[site] = _rows_in(periods, labels[within], table.iloc[site], reading)
-    raw = dataclasses.replace(lists[0], body=pd.concat([raw.body for raw in lists]))
     body = raw.body
     stamps = _stamps(raw, [body.columns[len(reading.groups)]], reading)
     at = _rows_in(periods, stamps, body, reading)
     if at.min() < 0 or not np.isin(period_of[rows[rows >= 0]], at).all():
         filled.job_notes.append("The published totals are of other periods, so all are new.")
         return totals
-    columns = names.get_indexer(_spelled(body["sensor"], names))
+    columns = names.get_indexer(body["sensor"])
     is_alike = (columns >= 0) & (body["statistic"] == totals.how.to_numpy()[columns])
     parts = ("value", "lower", "upper", "filled")
     old = np.full((len(parts), *totals.value.shape), np.nan)

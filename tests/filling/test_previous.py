@@ -122,3 +122,10 @@ def test_the_history_passes_from_month_to_month_whatever_the_method(table):
     old = read("old_gaps.csv")
     pd.testing.assert_frame_equal(read("third_gaps.csv")[: len(old)][list(old)], old)
     assert old["extrapolated"].any()
+
+
+def test_columns_that_a_release_named_from_other_header_rows_are_the_same():
+    fill(RELEASED / "header.input.csv", "new.csv", RELEASED / "header.c.csv", method="linear")
+    old, new = read(RELEASED / "header.c_gaps.csv"), read("new_gaps.csv")
+    assert new["sensor"][0] != old["sensor"][0]
+    assert new["value"].equals(old["value"])

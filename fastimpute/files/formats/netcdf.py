@@ -70,7 +70,8 @@ def read_netcdf(path: Path, options: ReadOptions) -> RawTable:
     headers: list[Any] = [axis] * (axis in dataset.coords)
     columns = [index_along(dataset, axis).to_numpy() for axis in headers]
     for array in arrays:
-        block = array.transpose(along, ...).values.reshape(array.sizes[along], -1)
+        block = array.transpose(along, ...).values
+        block = block.reshape(len(block), np.prod(block.shape[1:], dtype=int))
         titles = list(map(_Title, _titles(array, along, len(arrays) == 1)))
         for title in titles:
             vars(title).update(dataset=dataset, axis=axis, variable=array.name)
