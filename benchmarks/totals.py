@@ -15,6 +15,7 @@ import pandas as pd
 from benchmarks.real_tables import read
 from fastimpute import impute
 
+_FIRST_SEED = 2  # the masks before it set the constants of the bounds
 WEATHER = ["rain", "temperature", "wind_speed", "radiation"]
 # name: (file, rows, the columns that lose readings, the periods, rows in a run and in an outage)
 TABLES = {
@@ -69,7 +70,7 @@ def main():
         part
         for name in given.tables
         for pattern in ("points", "runs", "outage")
-        for seed in range(given.masks)
+        for seed in range(_FIRST_SEED, _FIRST_SEED + given.masks)
         for part in scores(given.folder, name, pattern, seed)
     )
     found["squares"] = found["error"] ** 2
