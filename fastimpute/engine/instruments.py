@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 
+from fastimpute.kernels.policy import Bools
 from fastimpute.kinds.counter import Counter
 from fastimpute.kinds.metadata import CODE, LABEL, METADATA
 from fastimpute.kinds.recognition import KINDS
@@ -79,13 +80,12 @@ def _rows_of(sheet: Any, columns: Sequence[Any]) -> Iterator[dict[str, Any]]:
     cells = iter(
         _cells_of(Path(sheet), columns) if is_path else _cells_of_frame(pd.DataFrame(sheet))
     )
-    header = next((names for row in cells if "sensor" in (names := list(map(_plain, row)))), [])
-    unknown = [name for name in header if name and name not in HEADER]
+    header = next((row for row in (list(map(_plain, r)) for r in cells) if "sensor" in row), [])
     if not set(header) & set(HEADER[1:]):
         raise _refusal(f"needs a header with some of {', '.join(HEADER)}, as inspect writes it.")
-    for name in unknown:
-        if meant := difflib.get_close_matches(name, set(HEADER) - set(header), 1, 0.7):
-            raise _refusal(f"has a column {name!r}. Is it {meant[0]!r}?")
+    for heading in set(header) - set(HEADER):
+        if meant := difflib.get_close_matches(heading, set(HEADER) - set(header), 1, 0.7):
+            raise _refusal(f"has a column {heading!r}. Is it {meant[0]!r}?")
     names = {_plain(name): name for name in columns} | {str(name): name for name in columns}
     for row in cells:
         given = dict(zip(header, row, strict=False))
@@ -96,7 +96,7 @@ def _rows_of(sheet: Any, columns: Sequence[Any]) -> Iterator[dict[str, Any]]:
 
 
 def with_instruments(
-    method: FillMethod, columns: Sequence[Any], is_number: Sequence[bool]
+    method: FillMethod, columns: Sequence[Any], is_number: Bools
 ) -> tuple[FillMethod, list[str]]:
     """The method with its sheet's kinds, limits and drivers among its options, and any notes.
 
@@ -109,7 +109,11 @@ def with_instruments(
     if sensors.has_duplicates:
         raise _refusal(f"has several rows for {sensors[sensors.duplicated()][0]!r}. Keep one.")
     rows = [row for row in listed if row["sensor"] in columns]
-    strangers = [name for name in sensors if name not in columns]
+    # The reader of a file passes IDs by, so the model must remember which they are.
+    passed = [row for row in listed if row["sensor"] not in columns and row["kind"] == LABEL]
+    strangers = [
+        row["sensor"] for row in listed if row["sensor"] not in columns and row not in passed
+    ]
     fact = f"lists {some_of(strangers)}, but the columns are {some_of(list(columns), 20)}."
     if strangers and not rows:
         raise _refusal(fact)
@@ -130,7 +134,7 @@ def with_instruments(
         kinds=_merged(kinds, method.kinds, "auto"),
         limits=_merged(limits, method.limits, None),
         drivers=drivers if method.drivers is None else method.drivers,
-        instruments=rows or None,
+        instruments=rows + passed or None,
     )
     return method, [Message(Option("instruments"), f" {fact}")] if strangers else []
 

@@ -159,7 +159,7 @@ class _Column:
         return np.where(is_reset, y * (y <= self.largest_rise), rises)
 
     def sum_of_cells(self, numbers: Floats) -> Floats:
-        return np.bincount(self.periods[self.rows], numbers, self.periods.max() + 1)
+        return np.bincount(self.periods[self.rows], numbers, self.periods.max() + 1).astype(float)
 
     def value(self, fills: Floats) -> Floats:
         """The totals with these `fills`, which may overrule those that the pipeline made."""

@@ -290,10 +290,8 @@ class FilledTable:
         empty = self.whole(self.result.filled).drop(columns=self.reading.joined).isna().sum()
         empty -= self.sensors["unfilled"].reindex(empty.index, fill_value=0)
         if others := int(empty.clip(0).sum()):
-            names = quoted(empty.index[empty > 0])
-            also = (
-                f" That counts {counted(others, 'blank')} where no fill is due, in {names}.{also}"
-            )
+            where = f"where no fill is due, in {quoted(empty.index[empty > 0])}"
+            also = f" That counts {counted(others, 'blank')} {where}.{also}"
         if missing + others == 0 and self.doubts:
             return f"No cell is empty, but {' and '.join(self.doubts)}. See the notes.{also}"
         if missing + others == 0:

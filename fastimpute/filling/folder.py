@@ -128,7 +128,9 @@ def _for_workers(request: Request) -> Request:
     if "join" in reading:
         reading["join"] = [Path(path).absolute() for path in reading["join"]]
     model, review = (path and path.absolute() for path in (request.model, request.review))
-    return dataclasses.replace(request, reading=reading, model=model, review=review, jobs=1)
+    settings = {k: v.absolute() if isinstance(v, Path) else v for k, v in request.settings.items()}
+    paths: dict[str, Any] = {"reading": reading, "model": model, "review": review}
+    return dataclasses.replace(request, **paths, settings=settings, jobs=1)
 
 
 def _on_workers(jobs: list[FileJob], request: Request, workers: Workers) -> Iterator[Attempt]:

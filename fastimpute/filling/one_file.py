@@ -22,6 +22,7 @@ from fastimpute.files.filled import FilledTable
 from fastimpute.files.marks import Mark
 from fastimpute.files.output_tables import period_of
 from fastimpute.files.pace import between_readings
+from fastimpute.files.read_options import values_of
 from fastimpute.files.reading import read_file
 from fastimpute.files.record import Reading, numbers_of, sensor_names
 from fastimpute.files.roles import flags_in
@@ -91,19 +92,20 @@ def _read_sources(sources: list[Path], filler: Filler, request: Request, **more:
     options = {name: chosen[name] for name in ("kinds", "limits", "review", "instruments")}
     options |= {"groups": chosen["groups"] or None, **request.reading, **more}
     reading = read_file(sources, **options)
+    rows = (filler.method if request.model else _declared(filler.method, reading)[0]).instruments
+    kinds = {row["sensor"]: row["kind"] for row in rows or ()}
+    is_sensor = {name: kind in KINDS for name, kind in kinds.items() if kind in (*KINDS, LABEL)}
     if request.model is not None:
         schema = filler.fitted.schema
-        is_sensor = dict.fromkeys(itertools.compress(schema.columns, schema.is_number), True)
-    else:
-        rows = _declared(filler.method, reading)[0].instruments or ()
-        is_sensor = {r["sensor"]: r["kind"] in KINDS for r in rows if r["kind"] in (*KINDS, LABEL)}
+        is_sensor |= dict.fromkeys(itertools.compress(schema.columns, schema.is_number), True)
     # In a few new rows, a sensor can look like a record number, and the other way round.
-    names = [name for name in is_sensor if name in reading.table and name not in reading.joined]
+    stated = {n: split_names(values_of(options.get(n)), is_sensor) for n in ("sensors", "labels")}
+    settled = {*reading.joined, *stated["sensors"], *stated["labels"]}
+    names = [name for name in is_sensor if name in reading.table and name not in settled]
     if misread := [name for name in names if is_sensor[name] != (name in reading.sensors)]:
-        stated = {"sensors": [name for name in misread if is_sensor[name]]}
-        stated["labels"] = [name for name in misread if not is_sensor[name]]
-        if not stated.keys() & options.keys():
-            reading = read_file(sources, **options, **stated)
+        for name in misread:
+            stated["sensors" if is_sensor[name] else "labels"].append(name)
+        reading = read_file(sources, **{**options, **stated})
     if request.model is None:
         filler.method, said = _declared(filler.method, reading)
         reading.caution(*said * ("resample" not in options))  # which leaves out flags and text
@@ -149,7 +151,8 @@ def _columns_for(filler: Filler, reading: Reading) -> pd.DataFrame:
         if not reading.has_axis or (filler.method.uses_labels and not filler.method.uses_axis):
             wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
     if rows := chosen["instruments"]:
-        filler.set_options(instruments=[row for row in rows if row["sensor"] in wanted] or None)
+        rows = [row for row in rows if row["sensor"] in wanted or row["kind"] == LABEL]
+        filler.set_options(instruments=rows or None)
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
 
 
@@ -232,11 +235,12 @@ def inspect_file(sources: list[Path], request: Request, fills: bool) -> tuple[Re
     rows = []
     for name, column in reading.table.items():
         kind = kinds.get(name, LABEL)
-        total, ends = None, (None, None)
+        total = None
+        ends: tuple[Any, Any] = None, None
         if kind in KINDS:
             total = str(result.statistic_of(name, kind)).replace(DIRECTION, MEAN)
             ends = _natural_ends(numbers_of(column.dropna())) if kind != "state" else ends
-        driver = "yes" if name in (filler.method.drivers or ()) else "no"
+        driver = "yes" if name in (filler.method.options()["drivers"] or ()) else "no"
         rows.append((name, kind, total, *limits.get(name, ends), driver))
     sheet = pd.DataFrame(rows, columns=HEADER).astype({"low": float, "high": float})
     return reading, {n: kinds[n] for n in reading.sensors if kinds.get(n)}, sheet

@@ -179,8 +179,8 @@ class Previous:
             rows = _places(at, body, now).factorize()[0]
             firsts = np.unique(rows, return_index=True)[1]
             columns = {n: body[n].iloc[firsts] for n in body.iloc[:, :-5] if n in now.table}
-            sensors = _spelled(names, now.table.columns)
-            for name, part in value.set_axis(rows).groupby(sensors, sort=False):
+            names = pd.Series(_spelled(names, now.table.columns), body.index)
+            for name, part in value.set_axis(rows).groupby(names.to_numpy(), sort=False):
                 columns[text_of(name)] = part.groupby(level=0).first().reindex(range(len(firsts)))
             table = pd.DataFrame({n: _typed(c, now.table.get(n)).array for n, c in columns.items()})
             self.old = dataclasses.replace(now, fields=[Field(name, name) for name in table])

@@ -111,3 +111,10 @@ def test_limits_and_totals_apply_to_the_readings_before_resampling(run, table):
     days = table.drop(table.index[30]).resample("D")
     np.testing.assert_allclose(read("out.csv")[NAMES[0]], days[NAMES[0]].mean())
     np.testing.assert_allclose(read("out.csv")["Na"], table["Na"].resample("D").sum())
+
+
+def test_a_model_remembers_what_the_sheet_calls_no_sensor(run, table):
+    Path("sheet.csv").write_text("sensor,kind\n007,label\n")
+    run("fill in.csv -o first.csv -m linear --instruments sheet.csv --save-model model.npz")
+    assert "10 left unfilled" in run("fill in.csv -o later.csv --model model.npz").out
+    pd.testing.assert_frame_equal(read("later.csv"), read("first.csv"))

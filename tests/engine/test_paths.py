@@ -213,11 +213,13 @@ def test_a_column_with_no_reading_stays_empty(path):
 
 
 @paths()
-def test_declared_limits_hold_for_fills_and_bounds(path):
+@pytest.mark.parametrize("by_sheet", [False, True])
+def test_declared_limits_hold_for_fills_and_bounds(path, by_sheet):
     truth = sensors()
     low = later_rows(truth)["a"].median()
     table = truth.assign(a=truth["a"].where(truth["a"] > low))
-    later = fill(path, table, limits={"a": (low, None)})
+    sheet = {"instruments": pd.DataFrame({"sensor": ["a"], "low": low})}
+    later = fill(path, table, **sheet if by_sheet else {"limits": {"a": (low, None)}})
     assert later.filled["a"].min(skipna=False) == later.lower["a"].min() == low
 
 
