@@ -250,11 +250,8 @@ class Previous:
             sites = _places(table.index, table, now).droplevel(0)
             first = firsts.reindex(sites, fill_value=first).to_numpy()
         history = table[ticks < first]
-        lacking = [item for item in old.fields if item.name in table and item.name not in now.table]
-        fields = [*now.fields, *lacking]
         if table.index.dtype.kind == "f" and set(old.sensors).isdisjoint(now.sensors):
             history = table
-            fields = [*now.fields[:1], *lacking, *now.fields[1:]]
         elif set(old.sensors).isdisjoint(now.table):
             raise ValueError(f"{self.path.name} has no sensor in common with the input.")
         if history.empty:
@@ -265,8 +262,13 @@ class Previous:
             frame = old.records.frame[old.records.frame.index < now.records.frame.index.min()]
             earlier.records = old.records._replace(frame=frame)
         whole = merge([earlier, now], options)
-        whole = dataclasses.replace(whole, paths=now.paths, fields=fields, summed=now.summed)
-        whole.how = now.how
+        fields = {item.name: item for item in old.fields if item.name in table}
+        fields |= {item.name: item for item in now.fields if item.part == "column"}
+        whole.fields = list(fields.values())  # in the published order, under the input's header
+        for place, item in enumerate(now.fields):
+            if item.part != "column":
+                whole.fields.insert(place, item)
+        whole.paths, whole.how, whole.summed = now.paths, now.how, now.summed
         whole.added = None if now.added is None else np.zeros(len(whole.table), bool)
         whole.notes.append(f"{self.path.name} gives {counted(len(history), 'row')} of history.")
         if self.is_bare:
