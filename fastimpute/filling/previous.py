@@ -183,7 +183,8 @@ class Previous:
             for name, part in value.set_axis(rows).groupby(names.to_numpy(), sort=False):
                 columns[text_of(name)] = part.groupby(level=0).first().reindex(range(len(firsts)))
             table = pd.DataFrame({n: _typed(c, now.table.get(n)).array for n, c in columns.items()})
-            self.old = dataclasses.replace(now, fields=[Field(name, name) for name in table])
+            order = [*now.table.columns.intersection(table.columns), *table]
+            self.old = dataclasses.replace(now, fields=[Field(n, n) for n in dict.fromkeys(order)])
             self.old.replace_table(table.set_axis(at[firsts]))
         cells = body.iloc[:, -3:].set_axis(LONG_DETAILS, axis=1).assign(column=names, value=value)
         return cells.assign(row=_rows_in(self.old.table, at, body, now))
