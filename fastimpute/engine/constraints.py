@@ -113,7 +113,7 @@ class OrdersAndSums(Step):
         related = job.schema.is_sensor & (job.schema.spread > 0) & is_additive
         if job.schema.field is not None:  # that one epoch lies above another is no rule
             related &= np.isnan(job.schema.field)
-        return cls(learn_relations(job.sound.values, np.flatnonzero(related), job.schema.spread))
+        return cls(learn_relations(job.sound.values, np.flatnonzero(related)))
 
     @property
     def has_any(self) -> bool:
@@ -137,10 +137,10 @@ class OrdersAndSums(Step):
                         if fills.sd is None
                         else np.nan_to_num(fills.sd[cells])
                     )
-                    strained = holding().crossed(values).any(axis=0)
+                    strained = holding().crossed(values)
                     enforce(holding(), values, sd, job.schema, job.kinds, job.limits.seen)
                     if part is fills.values:
-                        yielded = holding().crossed(values).any(axis=0)
+                        yielded = holding().crossed(values)
                         job.remarks += notes.on_orders(
                             holding().orders, strained, yielded, job.schema
                         )

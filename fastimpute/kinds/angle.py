@@ -35,7 +35,7 @@ class Angle(Kind):
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:
-        low, high = column.quantile(0.005), column.quantile(0.995)
+        low, high = np.quantile(column.readings, [0.005, 0.995], method="inverted_cdf")
         if not (0 <= low <= high <= TURN or max(-low, high) <= TURN / 2):
             return False
         counts = column.distinct[1]

@@ -86,10 +86,6 @@ class Variable:
         """The values in rising order, and how often each was read."""
         return np.unique(self.readings, return_counts=True)
 
-    def quantile(self, share: float) -> float:
-        values, counts = self.distinct
-        return float(values[np.searchsorted(np.cumsum(counts), share * len(self.rows))])
-
     @property
     def is_graded(self) -> bool:
         """Whether it moves up and down to nearby values, as a quantity does and codes do not."""

@@ -39,7 +39,8 @@ def _are_noise(column: Variable, is_dip: Bools) -> bool:
     """Whether some falls are few or small, and do not follow one another as in a decline."""
     changes, is_rise = column.changes, column.changes > 0
     moves = is_dip[is_dip | is_rise]
-    share = min(is_dip.sum() / is_rise.sum(), -changes[is_dip].sum() / changes[is_rise].sum())
+    risen = changes.clip(0, _large_rise(column)).sum()  # without spikes
+    share = min(is_dip.sum() / is_rise.sum(), -changes[is_dip].sum() / risen)
     return bool(share <= _STRAY_FALLS and 2 * np.sum(moves[1:] & moves[:-1]) <= is_dip.sum())
 
 
@@ -83,10 +84,9 @@ def levels_among(table: Table, counters: Ints, traits: Traits) -> list[int]:
     both over the record and in stretches that are hidden. A meter has no such follower."""
     followers = np.setdiff1d(np.flatnonzero(traits.falls >= _FEWEST_RESETS), counters)
     columns, lag = np.append(counters, followers), len(table.values) // 16 + 1
-    readings, is_followed = hidden_readings(table, columns, (lag,)), True
-    for part in (readings[:1], readings):
-        r = correlations(departures(part))[: len(counters), len(counters) :]
-        is_followed &= np.abs(r) > _FOLLOWED
+    readings, count = hidden_readings(table, columns, (lag,)), len(counters)
+    r = [correlations(departures(part))[:count, count:] for part in (readings[:1], readings)]
+    is_followed = np.abs(r).min(axis=0) > _FOLLOWED
     followed = counters[np.any(is_followed, axis=1)].tolist()
     return [j for j in followed if not plainly_counts(Variable.of(table, j))]
 
@@ -151,18 +151,16 @@ class Counter(Kind):
     @classmethod
     def suspects(cls, table: Table, traits: Traits) -> Bools:
         may_count = table.ordered and not (table.axis.kind == "position" and table.axis.is_real)
-        return (
-            (2 * traits.rises >= FEWEST_READINGS) & (traits.rises >= 2 * traits.falls) & may_count
-        )
+        return (2 * traits.rises >= np.maximum(FEWEST_READINGS, 4 * traits.falls)) & may_count
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:
         changes, (earlier, later), name = column.changes, column.pairs, column.name
-        if name in words.QUANTITY or column.quantile(0.01) < 0:
+        if name in words.QUANTITY or np.mean(column.readings < 0) >= 0.01:
             return False
         if not _are_noise(column, (changes < 0) & ~_is_reset(column)):
             return False
-        if (changes == 0).any() or plainly_counts(column):
+        if (changes == 0).any() or name in words.RUNNING_TOTAL or words.names_amount(name):
             return True
         # A steep trend under noise never falls either, nor does a smooth curve.
         rates = (changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
@@ -213,10 +211,8 @@ class Counter(Kind):
         return waits
 
     def encode(self, column: Variable) -> Floats:
-        restarts, rises = (
-            self._restarts(column),
-            _since_row_before(column.y, column.last[0], column),
-        )
+        restarts = self._restarts(column)
+        rises = _since_row_before(column.y, column.last[0], column)
         rates = np.where(restarts, column.y, rises) / self._waits(column, restarts)
         return np.where(rates >= 0, rates, np.nan)[None]
 
@@ -268,14 +264,10 @@ class Counter(Kind):
         margin = normal_quantile(level) * sd
         # One that is often reset may have been in this gap too, if it ends low enough.
         is_due = self.resets * (at[b - 1] - at[a - 1]) > 1 - level
-        most_used = (
-            since + until + _SURE * np.sqrt((before + after) * np.minimum(self.alike, b - a))
-        )
-        in_doubt = is_reset | (is_due & ~(end > most_used) & ~from_end)
+        doubt = _SURE * np.sqrt((before + after) * np.minimum(self.alike, b - a))
+        in_doubt = is_reset | (is_due & ~(end > since + until + doubt) & ~from_end)
         least = np.where(from_end | in_doubt, 0, np.fmin(start, end))
-        most = np.where(
-            np.isnan(end) | in_doubt, np.inf, np.where(is_closed, np.fmax(start, end), end)
-        )
+        most = np.where(np.isnan(end) | in_doubt, np.inf, np.fmax(start, end))
         lower = np.where(in_doubt, 0, values - margin).clip(least, most)
         upper = (np.where(in_doubt, np.fmax(onward, end), values) + margin).clip(least, most)
         sd = np.where(is_reset, np.abs(onward - backward) / 2, sd)

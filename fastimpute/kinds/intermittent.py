@@ -39,8 +39,9 @@ def _timetable(column: Variable, count: int) -> Floats:
     """
     seasons, times = (part[column.rows] for part in _slots(column.axis, count))
     cells = ((column.readings > 0) * _SEASONS + seasons) * count + times
-    weight = 1.0 if count > 1 else column.axis.step * _FEWEST_DAYS / _TWO_YEARS
-    return weight * np.bincount(cells, minlength=2 * _SEASONS * count).reshape(2, _SEASONS, -1)
+    weight = 1.0 if count > 1 else min(column.axis.step, 1.0) * _FEWEST_DAYS / _TWO_YEARS
+    counts = np.bincount(cells, minlength=2 * _SEASONS * count)
+    return np.asarray(weight * counts.reshape(2, _SEASONS, -1))
 
 
 def _always_off(timetable: Floats, days: float) -> Bools:
@@ -56,13 +57,12 @@ def _kept_timetable(column: Variable) -> Floats:
         return none
     if step <= 0.25:
         found = _timetable(column, min(round(1 / step), 96))
-        rows_a_slot = max(1, 1 / step / 96)
         off, on = hours = found.sum(axis=1)
         shares = (on / (on + off + 1e-9))[on + off >= _FEWEST_DAYS]
         if len(shares) and shares.min() < 0.02 and shares.max() > 0.6:
             return found
-        if (off[on == 0] * on.sum() > _BY_CHANCE * hours.sum() * rows_a_slot).any():
-            return np.repeat(hours[:, None], _SEASONS, axis=1)
+        if (off[on == 0] * on.sum() > _BY_CHANCE * hours.sum() * max(1, 1 / step / 96)).any():
+            return np.repeat(hours[:, None] / 3, _SEASONS, axis=1)
     found = _timetable(column, 1)
     return found if _always_off(found, _LIKELY_OFF).any() else none
 
@@ -110,9 +110,8 @@ class Intermittent(Kind):
         lowest, highest = (running.min(), running.max()) if len(running) else (0.0, 0.0)
         # With no validation: whichever is nearer, of off and the lowest value.
         cut, offset = Cut(float(lowest / 2)), _OFFSET * highest * (column.readings < 0).any()
-        return cls(
-            float(lowest), float(highest), float(offset), (cut, cut), _kept_timetable(column)
-        )
+        timetable = _kept_timetable(column)
+        return cls(float(lowest), float(highest), float(offset), (cut, cut), timetable)
 
     def admits(self, readings: Any, previous: Any) -> Any:
         return readings >= -self.offset
@@ -127,10 +126,8 @@ class Intermittent(Kind):
         return _always_off(seen, days)[seasons[rows], times[rows]]
 
     def _may_run(self, column: Variable, prediction: Encoded, for_bounds: bool) -> Bools:
-        least = np.maximum(_SURE * prediction.sd[0], self.highest / 4)
-        return ~self._is_off_hour(column, prediction.rows, for_bounds) | (
-            prediction.values[0] > least
-        )
+        is_sure = prediction.values[0] > np.maximum(_SURE * prediction.sd[0], self.highest / 4)
+        return is_sure | ~self._is_off_hour(column, prediction.rows, for_bounds)
 
     def _is_short(self, column: Variable) -> Bools:
         spans = column.spans
@@ -149,11 +146,11 @@ class Intermittent(Kind):
         usual, cuts = column.readings[read_may_run].clip(0).mean(), list(self.cuts)
         pending_may_run &= ~np.isnan(pending.values[0])
         for k, short in enumerate((True, False)):
-            own = may_run & (is_short == short)
-            own = own if np.count_nonzero(truth[own]) >= _FEWEST_ON else may_run
-            if np.count_nonzero(truth[own]) >= _FEWEST_ON and (means[own] > 0).any():
+            chosen = may_run & (is_short == short)
+            chosen = chosen if np.count_nonzero(truth[chosen]) >= _FEWEST_ON else may_run
+            if np.count_nonzero(truth[chosen]) >= _FEWEST_ON and (means[chosen] > 0).any():
                 gaps = pending.values[0, pending_may_run & (self._is_short(column) == short)]
-                cuts[k] = best_cut(means[own], truth[own], gaps, usual, self.lowest)
+                cuts[k] = best_cut(means[chosen], truth[chosen], gaps, usual, self.lowest)
         return replace(self, cuts=(cuts[0], cuts[1]))
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:

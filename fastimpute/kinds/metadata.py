@@ -20,7 +20,7 @@ _DATE_PARTS = ("year", "month", "day", "day_of_year", "hour", "minute", "day_of_
 _DECIMAL_PARTS = ("year", "day_of_year", "hour")
 _STAMP_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _ROWS_TRIED = 500
-_MOST_FLAGS = 10  # distinct numbers, unless one of them stands in most rows
+_MOST_FLAGS, _MOST_GRADES = 10, 4  # distinct numbers, unless one of them stands in most rows
 _WRONG = 3.0  # times the usual change, by which flagged readings must jump to look wrong
 _FEWEST_EVENTS = 5
 
@@ -68,7 +68,7 @@ def _named_flags(names: tuple[Hashable, ...], has_axis: bool) -> dict[int, list[
         said = words.parsed(names[j]).words
         rest = tuple(w for w in said if w not in words.FLAG and w not in words.BESIDE_FLAG)
         # The sensor's name may go on with a unit.
-        owners = [k for own, k in places.items() if own[: len(rest)] == rest] if rest else []
+        owners = [k for key, k in places.items() if key[: len(rest)] == rest] if rest else []
         if rest in places or len(owners) == 1:
             flags[j] = [places.get(rest, *owners[:1])]
         elif has_axis and places and all(word.isdigit() for word in rest):
@@ -91,7 +91,7 @@ def find_flags(
     for j, sensors in _named_flags(tuple(names), has_axis).items():
         flags, bad = numbers_of(j), np.nan
         values, counts = (column := _in_row_order(flags)).distinct
-        is_few = len(values) <= _MOST_FLAGS and not column.is_graded
+        is_few = len(values) <= (_MOST_GRADES if column.is_graded else _MOST_FLAGS)
         if (values % 1).any() or not (is_few or 2 * counts.max() > counts.sum()):
             continue
         if np.isin(values, _QARTOD_CODES).all() and 2 * counts[values == 1].sum() > counts.sum():
@@ -162,10 +162,7 @@ def restates_time(column: Variable) -> bool:
     """Whether the column is a second stamp, or is named for and equals a part of the date."""
     if column.axis.kind != "time" or len(column.rows) < 3:
         return False
-    is_clock, is_part = column.name in words.CLOCK, column.name in words.DATE_PART
     digits = len(f"{column.readings[0]:.0f}")
-    if digits < min(_STAMP_FORMATS) and not (is_clock or is_part):
-        return False
     rows = column.rows[:: len(column.rows) // _ROWS_TRIED + 1]
     y, at = column.y[rows], column.axis.local[rows]
     seconds = np.rint(at * SECONDS_PER_DAY)
@@ -175,10 +172,11 @@ def restates_time(column: Variable) -> bool:
         apart = (stamps - pd.to_datetime(seconds, unit="s")).total_seconds()
         if not stamps.hasnans and np.abs(apart).max() <= (2 + column.axis.step) * SECONDS_PER_DAY:
             return True
-    if is_clock and np.ptp(y) and np.corrcoef(y, at)[0, 1] > 1 - 1e-7:
+    if column.name in words.CLOCK and np.ptp(y) and np.corrcoef(y, at)[0, 1] > 1 - 1e-7:
         return True
     stamps = pd.to_datetime(seconds, unit="s")
-    return is_part and any(_equals_part(y, stamps, part) for part in _DATE_PARTS)
+    is_named = column.name in words.DATE_PART
+    return is_named and any(_equals_part(y, stamps, part) for part in _DATE_PARTS)
 
 
 def _equals_part(y: Floats, stamps: pd.DatetimeIndex, part: str) -> bool:

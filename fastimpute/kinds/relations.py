@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.guesses import measure_orders
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 
@@ -45,9 +46,9 @@ class Relations(NamedTuple):
         return Relations(self.orders[orders], *of_sums, patience)
 
     def crossed(self, values: Floats) -> Bools:
-        """(rows, orders)"""
+        """Which orders some row breaks."""
         pairs = values.take(self.orders, axis=1)
-        return pairs[..., 0] > pairs[..., 1]
+        return np.asarray((pairs[..., 0] > pairs[..., 1]).any(axis=0))
 
     def are_strained(self, values: Floats) -> bool:
         """Whether `enforce` may have anything to do."""
@@ -72,7 +73,7 @@ class Relations(NamedTuple):
                 moved = moved.clip(floor[terms], ceiling[terms])
                 values[:, terms] = np.where(shares > 0, moved, values[:, terms])
             broken = False
-            for k in np.flatnonzero(self.crossed(values).any(axis=0)).tolist():
+            for k in np.flatnonzero(self.crossed(values)).tolist():
                 a, b = self.orders[k]
                 rows = np.flatnonzero(values[:, a] > values[:, b])
                 if self.patience is not None:
@@ -88,8 +89,9 @@ class Relations(NamedTuple):
                 return
 
 
-def _orders(sample: Floats, spreads: Floats) -> Ints:
+def _orders(sample: Floats) -> Ints:
     """Pairs in order that move together, and come close enough for a fill to cross."""
+    spreads = summarise(sample).sd
     measure_orders(as_array(sample.T), found := np.zeros((4, len(spreads), len(spreads))))
     count, closest, room, spread = found
     together = (spread < _TOGETHER * np.hypot(spreads, spreads[:, None])) | (closest == 0)
@@ -142,13 +144,13 @@ def _sums(complete: Floats) -> list[tuple[Floats, float, float]]:
     return found
 
 
-def learn_relations(values: Floats, columns: Ints, spreads: Floats) -> Relations:
-    """Look among some `columns` of `values` (rows, columns), whose SDs are `spreads`."""
+def learn_relations(values: Floats, columns: Ints) -> Relations:
+    """Look among some `columns` of `values` (rows, columns)."""
     width = values.shape[1]
     if not 2 <= len(columns) <= _MOST_COLUMNS or len(values) < _FEWEST_ROWS:
         return Relations.none(width)
     thinned = values[:: len(values) // (16 * _ROWS_TRIED) + 1, columns]
-    orders = columns[_orders(thinned[:: len(thinned) // _ROWS_TRIED + 1], spreads[columns])]
+    orders = columns[_orders(thinned[:: len(thinned) // _ROWS_TRIED + 1])]
     complete = thinned[~np.isnan(thinned).any(axis=1)]
     sums = _sums(complete) if len(complete) >= len(columns) + _FEWEST_ROWS / 2 else []
     signs, totals, slack = np.zeros((len(sums), width)), *np.zeros((2, len(sums)))

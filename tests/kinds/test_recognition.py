@@ -48,6 +48,7 @@ SERIES = {
         lambda rng: rng.uniform(0, 360, N),
         lambda rng: 0.1 * HOURS + rng.normal(0, 0.01, N),
         lambda rng: np.log1p(HOURS),
+        lambda rng: (1 + HOURS / 700 + rng.normal(0, 0.0015, N) + 5 * (HOURS % 60 == 9)).round(3),
         lambda rng: (-1.52 + 0.01 * np.sin(HOURS / 90)).round(2),
         lambda rng: (20 + 2 * np.sin(HOURS / 30)).round(),
         lambda rng: 1000 + np.exp(wander(rng, N)),

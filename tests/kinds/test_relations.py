@@ -38,7 +38,7 @@ def test_only_what_every_row_obeys_is_a_relation(rng):
     a, b, c = rng.normal(size=(3, 500))
     values = np.column_stack([a, b, a - b + 7, c, c + np.abs(a), c + 50])
     values[:, 5] += rng.normal(size=500)
-    found = learn_relations(values, np.arange(6), values.std(axis=0))
+    found = learn_relations(values, np.arange(6))
     assert found.signs.tolist() == [[-1, 1, 1, 0, 0, 0]]
     assert found.totals == pytest.approx([7])
     assert found.orders.tolist() == [[3, 4]]
