@@ -71,6 +71,15 @@ def on_faults(faults: Sequence[Fault], schema: Schema, replaced: bool) -> Iterat
         yield f"Changes of level in {_summed_up(followed, schema)}. The fills follow them."
 
 
+def on_constants(job: Job) -> Iterator[str]:
+    summary, is_sensor = job.table.summary, job.schema.is_sensor
+    is_still = is_sensor & (summary.low == summary.high) & (summary.readings > FAR_ROWS)
+    is_still &= summary.readings < len(job.table.values)
+    if is_still.any() and (is_sensor & (summary.low < summary.high)).any():
+        names = _names(is_still.nonzero()[0], job.schema)
+        yield f"The readings of {names} never change, so nor do the fills. Check the instrument."
+
+
 def on_lifted(lifted: Sequence[int], schema: Schema) -> Iterator[str]:
     for j in lifted:
         yield (

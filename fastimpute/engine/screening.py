@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.engine.job import Job, Step, without_void
+from fastimpute.engine.notes import on_constants
 from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
 from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
 from fastimpute.faults.expected import departures, expect
@@ -175,6 +176,7 @@ class Faults(Step):
         if job.method.infers or job.method.faults == "replace" or job.goal == "check":
             roles, step.detector, findings = step.learn(job)
             job.schema.roles = roles if job.method.infers else job.schema.roles
+            job.remarks += on_constants(job)
             _adopt(job, findings)
         return step
 
@@ -259,7 +261,7 @@ class Faults(Step):
         )
 
     def _of_sites(self, findings: Findings, job: Job) -> Findings:
-        """A chain's levels, units and joints mean nothing, and a site that never moves has no fault."""
+        """A chain's levels, units and joints mean nothing. A site that never moves is sound."""
         if not self.chained:
             return findings
         table = job.sound

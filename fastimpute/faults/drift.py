@@ -18,7 +18,7 @@ DRIFT = "drift"
 _BLOCKS = 64
 FEWEST_ROWS = 2 * _BLOCKS
 _READ, _TOGETHER = 0.75, 30  # the share of blocks that an input has, and the blocks that all have
-_IMPROBABLE = 11.0
+_IMPROBABLE = 11.0  # g in standard errors times g in SDs of the sensor, less for a slow residual
 _MATERIAL = 0.3  # SDs of the sensor; a smaller drift may be a curved relation
 _DRIVERS = 3
 # A fifth of the record comes first, to show the relation.
@@ -43,27 +43,33 @@ def drifts(search: Search) -> None:
     is_judged = (inputs >= 0).any(axis=1) & (sensors[:, None] != drivers).all(axis=1)
     while is_judged.any():
         sensors, inputs = sensors[is_judged], inputs[is_judged]
-        spans, sizes, scores = _fit(search, means, season, sensors, inputs)
+        ramps, sizes, _, scores = _fit(search, means, season, sensors, inputs)
         if not (is_judged := scores > _IMPROBABLE).any():
             return
+        sensors, inputs, ramps, sizes = (a[is_judged] for a in (sensors, inputs, ramps, sizes))
         # The neighbours of a drifting sensor seem to drift too, but not once it is left out.
-        for suspect in np.intersect1d(sensors[is_judged], inputs[is_judged]):
-            without = np.where(inputs == suspect, -1, inputs)[is_judged]
-            alone = _fit(search, means, season, sensors[is_judged], without)[2]
-            scores[is_judged] = np.minimum(scores[is_judged], alone)
-        worst = int(np.argmax(np.where(is_judged, scores, -1)))
-        j, used = int(sensors[worst]), inputs[worst][inputs[worst] >= 0]
-        if not _is_shared(means[[j, *used]], spans[worst], sizes[worst]):
-            _add(search, j, spans[worst] * len(at) // _BLOCKS, sizes[worst], np.unique(used))
-        inputs[inputs == j], is_judged[worst] = -1, False
-        is_judged &= (inputs >= 0).any(axis=1)
+        evidence = np.full(len(sensors), np.inf)
+        for suspect in np.intersect1d(sensors, inputs):
+            without = np.where(inputs == suspect, -1, inputs)
+            _, alone, errors, _ = _fit(search, means, season, sensors, without, ramps)
+            evidence = np.minimum(evidence, (alone**2 - (alone - sizes) ** 2) / errors**2)
+        worst = int(np.argmax(evidence))
+        j, used = int(sensors[worst]), np.unique(inputs[worst][inputs[worst] >= 0])
+        if not _is_shared(means[[j, *used]], ramps[worst], sizes[worst]):
+            _add(search, j, used, means, ramps[worst], sizes[worst])
+        inputs[inputs == j] = -1
+        is_judged = (sensors != j) & (inputs >= 0).any(axis=1)
 
 
 def _fit(
-    search: Search, means: Floats, season: Floats, sensors: Ints, inputs: Ints
-) -> tuple[Ints, Floats, Floats]:
-    """Each sensor's best span, its size g, and a score: g in standard errors, times g in SDs of
-    the sensor, times the share of the blocks that count as independent. -1 is no input."""
+    search: Search,
+    means: Floats,
+    season: Floats,
+    sensors: Ints,
+    inputs: Ints,
+    best: Ints | None = None,
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each sensor's `best` ramp, its size g, g's standard error, and a score. -1 is no input."""
     rows = np.vstack([means, np.zeros(_BLOCKS)])[np.column_stack([inputs, sensors])]
     known = ~np.isnan(rows).any(axis=1, keepdims=True)
     count = known.sum(axis=(1, 2))
@@ -75,43 +81,54 @@ def _fit(
     residual = y - y @ solver.transpose(0, 2, 1) @ X
     free = known[:, 0] @ _RAMPS**2 - np.einsum("sar,sar->sr", X @ _RAMPS, solver @ _RAMPS)
     free, along = np.maximum(free, 1e-4), residual[:, 0] @ _RAMPS
-    best = np.argmax(along**2 / free, axis=1)
+    best = np.argmax(along**2 / free, axis=1) if best is None else best
     free, along = (part[np.arange(len(best)), best] for part in (free, along))
     size = along / free
     ramp = size[:, None, None] * _RAMPS.T[best, None] * known
     left = (residual - ramp + ramp @ solver.transpose(0, 2, 1) @ X)[:, 0]
     squares = np.einsum("sb,sb->s", left, left) + 1e-300
     memory = (np.einsum("sb,sb->s", left[:, 1:], left[:, :-1]) / squares).clip(0, 0.9)
-    errors = np.abs(size) * np.sqrt(free * np.maximum(count - X.shape[1] - 2, 0) / squares)
+    independent = (1 - memory) / (1 + memory)  # the share of the blocks that count as such
+    errors = np.sqrt(squares / (free * independent * np.maximum(count - X.shape[1] - 2, 1)))
     # The sensor varies between its blocks and within them.
     within = search.usual.change[sensors, 1 + (len(search.at) > 16 * _BLOCKS)] ** 2 / 3
     material = np.abs(size) / np.sqrt((y - ramp).var(axis=(1, 2)) + within)
-    scores = errors * material * (1 - memory) / (1 + memory)
-    return _SPANS[best], size, scores * (count >= _TOGETHER) * (material > _MATERIAL)
+    scores = np.abs(size) / errors * material * np.sqrt(independent)
+    return best, size, errors, scores * (count >= _TOGETHER) * (material > _MATERIAL)
 
 
-def _is_shared(means: Floats, span: Ints, size: float) -> bool:
+def _is_shared(means: Floats, ramp: int, size: float) -> bool:
     """Whether the inputs, which follow the sensor in `means`, went past their earlier range, where
     no relation is known: so far that this `size` is little, or makes the sensor like them."""
+    span = _SPANS[ramp]
     high, low = (extreme.reduce(means[:, : span[0]], axis=1) for extreme in (np.fmax, np.fmin))
     later = means[:, span[0] : span[1] + 4].T
     past = np.fmax.reduce(np.maximum(later - high, low - later)) / (high - low + 1e-300)
     if not (past := np.median(np.nan_to_num(past[1:]))) > MARGIN:
         return False
-    levelled = means[0] - size * _RAMPS[:, (span == _SPANS).all(axis=1).argmax()]
+    levelled = means[0] - size * _RAMPS[:, ramp]
     likeness = pd.DataFrame([levelled, *means]).T.corr().abs().iloc[2:].max()
     return bool(abs(size) < 0.8 * past * (high[0] - low[0]) or likeness[0] < likeness[1])
 
 
-def _add(search: Search, j: int, span: Ints, size: float, inputs: Ints) -> None:
-    rows, y = search.readings(j)
+def _add(search: Search, j: int, inputs: Ints, means: Floats, ramp: int, size: float) -> None:
+    (rows, y), span = search.readings(j), _SPANS[ramp] * len(search.at) / _BLOCKS
     reason = f"{size:+.3g} from its earlier relation to {search.names(inputs)}"
-    if span[0] == span[1]:  # the step is the largest change of its sign near that block
-        reach = 1.5 * len(search.at) / _BLOCKS
-        first, stop = np.searchsorted(rows, [span[0] - reach, span[0] + reach]).clip(
-            1, len(rows) - 1
-        )
-        k = first + np.argmax(np.diff(y[first - 1 : stop + 1]) / size)
+    if span[0] == span[1]:
+        # The step parts the residuals near that block best. Where an input was down, it is the
+        # largest change of its sign.
+        X = np.vstack([means[[j, *inputs]], np.ones(_BLOCKS), _RAMPS[:, ramp]])
+        X = X[:, ~np.isnan(X).any(axis=0)]
+        slopes = np.linalg.lstsq(X[1:].T, X[0])[0]
+        near = np.flatnonzero(abs(rows - span[0]) < 6 * len(search.at) / _BLOCKS)
+        passed = (y[near] - slopes[:-2] @ search.Y[inputs][:, rows[near]] - slopes[-2]) / size
+        costs = np.append(0, np.nan_to_num(passed - 0.5).cumsum())
+        places = np.append(near, near[-1:] + 1)[
+            costs[: len(near) + bool(len(near))] < costs.min() + 1
+        ]
+        if not len(places := places[(places > 0) & (places < len(y))]):
+            return
+        k = places[np.argmax((y[places] - y[places - 1]) / size)]
         if not search.switched(j, rows[[k]]):
             add_step(search, j, rows[k - 1], rows[k], size, f"{reason}, from here on.")
     elif len(rows := rows[slice(*np.searchsorted(rows, span))]) > 1:

@@ -145,7 +145,9 @@ def still_stretches(search: Search) -> None:
             visits = np.count_nonzero((values == y[first]) & (3 * lengths >= last - first))
             if visits > VISITS or (leaps[0] > LEAST and search.switched(j, rows[[first]])):
                 continue
-            is_left = not stretches[k, 5] and _left_behind(search, j, rows[first], rows[last])
+            # One stay at a value that the neighbours deny makes the others suspect too.
+            stays = ends[(values == y[first]) & (lengths > 0) & (stretches[:, 5] == 0)]
+            is_left = not stretches[k, 5] and any(_left_behind(search, j, *rows[e]) for e in stays)
             if not _rests(search, j, y, first, last, leaps, visits, is_left):
                 reason = f"{last - first + 1} readings of {y[first]:.6g}, where it usually moves. "
                 start = rows[first + (leaps[0] < LEAST and y[first] != 0)]

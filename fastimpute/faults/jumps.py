@@ -34,7 +34,15 @@ def jumps(search: Search) -> None:
             _place_in_gap(search, j, before, row)
     steps = found[found[:, 1] == kernels.STEP]
     columns, ends = steps[:, :1].astype(np.int64), steps[:, _BEFORE:_SIZE].astype(np.int64)
-    steps = steps[~np.isnan(search.Y[columns, ends]).any(axis=1)]
+    # A jump makes its neighbours seem to jump too, but less clearly.
+    theirs, width = search.usual.neighbours[columns[:, 0]], len(search.at)
+    first = np.searchsorted(columns[:, 0] * width + ends[:, 1], theirs * width + ends[:, :1] + 1)
+    rivals = steps.take(first, axis=0, mode="clip")
+    is_echo = (
+        (rivals[..., 0] == theirs) & (rivals[..., _BEFORE] < ends[:, 1:]) & (first < len(steps))
+    )
+    is_echo &= rivals[..., _SCORE] > 2 * steps[:, _SCORE:]
+    steps = steps[~(is_echo | np.isnan(search.Y[columns, ends]).any(axis=1)[:, None]).any(axis=1)]
     weigh_steps(search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool))
     for j, some in by_column(np.column_stack([steps, fades])):
         if some[:, _SCORE].max() > IMPROBABLE:
@@ -101,9 +109,9 @@ def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
         return
     # Jumps of a size are the sensor's nature if it has many of them, or some that recede.
     sizes, many = np.sort(np.abs(changes)), min(max(len(y) // _RARE, _FEW), _MANY)
-    is_rare = np.abs(changes) > (1.3 * sizes[-1 - many] if len(sizes) > many else 0)
+    least = max(1.3 * sizes[-1 - many] if len(sizes) > many else 0, 2 * search.usual.change[j, 0])
     lasts = np.count_nonzero(changes[found[:, -1] > 0] / changes[:, None] > 0.5, axis=1) < 2
-    found[:, _SCORE] *= is_rare
+    found[:, _SCORE] *= np.abs(found[:, _SIZE]) > least
     single, k = [], 0
     while k < len(found):
         near = slice(k, np.searchsorted(places, places[k] + _LONGEST, "right"))
@@ -166,7 +174,7 @@ def _is_held(y: Floats, count: int) -> bool:
 
 def _revisits(sizes: Floats) -> bool:
     """Whether the steps go to and fro among a few levels, as between the speeds of a pump."""
-    if len(sizes) < _MODE_CHANGES:
+    if len(sizes) < _MODE_CHANGES or abs(sizes).min() < _SAME_LEVEL * abs(sizes).max():
         return False
     levels = np.append(0, sizes.cumsum())
     is_near = abs(levels[:, None] - levels) < _SAME_LEVEL * abs(sizes).min()

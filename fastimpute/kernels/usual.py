@@ -236,5 +236,5 @@ def learn_slopes(Y: Floats, at: Floats, usual: Usual) -> None:
                     usual.slopes[j, a, read, n] *= sd[last] / sd[n]
             for n in range(last):
                 r = R[n, last] / (1 + 8 * lag / (m + 1))
-                if abs(r) > abs(usual.likeness[j, n]) and a < len(LAGS) - 1:
+                if abs(r) > abs(usual.likeness[j, n]):
                     usual.likeness[j, n] = r

@@ -102,7 +102,9 @@ class Intermittent(Kind):
             return False
         # Small counts are often zero too, but no more often than they are one.
         piled = counts[zero] > 2 * counts[zero + 1] and counts[zero] > 2 * counts[:zero].sum()
-        return piled and (counts[zero] >= _OFTEN_OFF * len(column.rows) or has_far_zeros(column.y))
+        is_apart = len(values) > 10 and values[zero + 1] > values[-1] / 4  # nothing lies between
+        is_often = counts[zero] >= _OFTEN_OFF * len(column.rows)
+        return piled and (is_often or is_apart or has_far_zeros(column.y))
 
     @classmethod
     def learn(cls, column: Variable) -> Self:
