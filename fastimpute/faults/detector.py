@@ -169,6 +169,7 @@ def _search(
             if is_chain:  # each site has other slopes, so neighbours can only confirm
                 search.usual.slopes[:] = np.arange(NEIGHBOURS + 1) == NEIGHBOURS
         failures.still_stretches(search)
+        failures.rough_stretches(search)
         failures.dry_spells(search)
         failures.resets(search)
         jumps.jumps(search)

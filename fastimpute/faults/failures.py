@@ -12,7 +12,8 @@ from fastimpute.faults.search import (
     recurs_regularly,
     runs_of,
 )
-from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, LEAST, LINE, VISITS, find_still
+from fastimpute.kernels import faults as kernels
+from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, LEAST, LINE, VISITS
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.usual import ABSURD, MARGIN, NO_STATE, OFFSET
 from fastimpute.tables.codes import LOGGER_CODES
@@ -118,13 +119,14 @@ def _is_code(search: Search, j: int, y: Floats, is_far: Bools) -> Bools:
     return np.asarray((is_code & (np.bincount(which, creeps) <= 0.2 * runs))[which])
 
 
+NOISY, _SPELLS, _ROUGHER = "noisy", 4, 3.0
 _CREEP = 2.5  # steps of resolution
 _TURN = 4  # times the shortest suspect run, which a turning point may last
 _ROUND = 50  # steps of resolution, of which a setpoint is a multiple
 
 
 def still_stretches(search: Search) -> None:
-    found = search.run(find_still, search.columns_of(*SMOOTH, "angle", "intermittent"))
+    found = search.run(kernels.find_still, search.columns_of(*SMOOTH, "angle", "intermittent"))
     for j, stretches in by_column(found):
         rows, y = search.readings(j)
         ends = np.searchsorted(rows, stretches[:, 2:4])
@@ -181,12 +183,34 @@ def _rests(
 
 def _left_behind(search: Search, j: int, first: int, last: int) -> bool:
     """Whether related sensors kept moving from the `first` row to the `last`."""
-    related = search.usual.neighbours[j, np.abs(search.usual.likeness[j]) > RELATED]
+    related = search.related(j)
     theirs = search.Y[related, first : last + 1]
     moved = (np.fmax.reduce(theirs, 1) - np.fmin.reduce(theirs, 1)) / search.usual.change[
         related, 0
     ]
     return np.count_nonzero(moved > 0.5) > np.count_nonzero(moved <= 0.5)
+
+
+def rough_stretches(search: Search) -> None:
+    """Noise is a fault unless it is the sensor's habit, or comes with a state or its neighbours."""
+    kinds = search.table.kinds
+    for j, stretches in by_column(search.run(kernels.find_rough, search.columns_of(*SMOOTH))):
+        for first, last in stretches[:, 1:3].astype(np.int64) if len(stretches) <= _SPELLS else ():
+            changes = np.abs(
+                np.diff(search.Y[[j, *search.related(j), *search.columns_of("state")]])
+            )
+            parts = changes[:, first:last], np.delete(changes, np.s_[first:last], axis=1)
+            inside, outside = (
+                np.nansum(c, axis=1) / (np.sum(c == c, axis=1) + 1e-9) for c in parts
+            )
+            times = inside / (outside + 1e-300)
+            # A few spikes leave many calm changes between them, and a lone river has stormy spells.
+            is_noise = np.mean(parts[0][0] < outside[0]) < 0.25 and outside[0] > 0
+            is_noise &= len(changes) > 1 or (last - first > 2 * BESIDE and kinds[j] != "skewed")
+            if is_noise and times[0] > _ROUGHER * times[1:].max(initial=1):
+                reason = f"It varies {times[0]:.2g} times as fast as elsewhere. "
+                search.add(j, first, last, NOISY, reason + search.witnesses(j, first))
+                search.doubts.append(Doubt(j, search.at[first], search.at[last], 1.5 * inside[0]))
 
 
 def dry_spells(search: Search) -> None:

@@ -3,7 +3,7 @@ and a step lasts. A flood lifts a sensor at once too, but it recedes."""
 
 import numpy as np
 
-from fastimpute.faults.failures import SPIKE
+from fastimpute.faults.failures import FAR_VALUE, SPIKE
 from fastimpute.faults.search import SMOOTH, Doubt, Search, by_column, recurs_regularly, responses
 from fastimpute.kernels import faults as kernels
 from fastimpute.kernels.faults import IMPROBABLE, LEAST, find_jumps, weigh_steps
@@ -12,8 +12,8 @@ from fastimpute.kernels.usual import QUARTILE
 
 STEP, BURST, UNLISTED = "step", "burst", ""
 _BEFORE, _ROW, _SIZE, _SCORE = range(2, 6)  # in the kernel's findings
-_LONGEST = 30  # readings of a burst
-_LEFT = 0.05, 0.3  # the share of its height that a burst may leave: always, and within the noise
+_LONGEST = 30, 100  # readings of a burst: in a lone sensor, and where related ones deny it
+_LEFT = 0.3  # the share of its height that a burst may leave
 _RARE, _FEW, _MANY = 500, 10, 100  # readings for each jump that is rare, and limits to their count
 _MODE_CHANGES = 4  # steps back and forth that make a way of working
 _SAME_LEVEL = 0.3  # of the smallest step
@@ -112,16 +112,15 @@ def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
     least = max(1.3 * sizes[-1 - many] if len(sizes) > many else 0, 2 * search.usual.change[j, 0])
     lasts = np.count_nonzero(changes[found[:, -1] > 0] / changes[:, None] > 0.5, axis=1) < 2
     found[:, _SCORE] *= np.abs(found[:, _SIZE]) > least
-    single, k = [], 0
+    single, k, longest = [], 0, _LONGEST[len(search.related(j)) > 0]
     while k < len(found):
-        near = slice(k, np.searchsorted(places, places[k] + _LONGEST, "right"))
+        near = slice(k, np.searchsorted(places, places[k] + longest, "right"))
         heights = np.abs(changes[near].cumsum())
-        noise = LEAST * search.usual.change[j, 0]
-        left = np.clip(noise, *np.outer(_LEFT, np.maximum.accumulate(heights)))
         # The signal may move on beneath a burst, or the burst may wander.
-        is_back = np.minimum(heights, np.abs(y[places[near]] - y[places[k] - 1])) < left
-        group = slice(k, k + 1 + int(np.argmax(is_back)))
-        if len(found[group]) > 1 and found[group, _SCORE].mean() > IMPROBABLE:
+        left = np.minimum(heights, np.abs(y[places[near]] - y[places[k] - 1]))
+        most = _LEFT * np.maximum.accumulate(heights)
+        group = slice(k, k + 1 + int(np.argmax((left < most) & (np.abs(changes[near]) > most))))
+        if len(found[group]) > 1 and found[group, _SCORE][[0, -1]].mean() > IMPROBABLE:
             _burst(search, j, found[group], rows[places[k] : places[group][-1]])
         elif len(found[group]) == 1 and found[k, _SCORE] > IMPROBABLE and lasts[k] > found[k, -1]:
             single += [k] if 1 < places[k] < len(y) - 1 else []
@@ -160,11 +159,25 @@ def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:
         if not _are_peaks(search, j, rows[:1]):
             search.add(j, rows[0], rows[-1], SPIKE, reason)
         return
+    doubts = [Doubt(j, *search.at[pair], sizes[0]) for pair in ends[[0, -1]]]
+    changes = np.diff(search.Y[[j, *search.usual.neighbours[j]]][:, rows])
+    inside = np.nan_to_num(changes[1:] * np.sign(responses(search.usual)[j, :, None]))
+    is_against = (
+        inside @ changes[0] < -0.5 * np.linalg.norm(inside, axis=1) * np.linalg.norm(changes[0])
+    ).any()
+    if len(rows) > _FEW and (
+        is_against or np.median(np.abs(changes[0])) > 3 * search.usual.change[j, 0]
+    ):
+        search.add(j, rows[0], rows[-1], FAR_VALUE, reason)
+        return
+    # A gap at either end is filled at the sound level, and its bounds reach the other.
+    ends[0, 0], ends[-1, 1] = ends[0, 1] - 1, ends[-1, 0] + 1
     sizes[[0, -1]] -= sizes.sum() / 2
     up, *others = (search.step(j, *pair, size) for pair, size in zip(ends, sizes, strict=True))
     if search.unseen(j, *ends[0]) and search.unseen(j, *ends[-1]):
         up = up._replace(unconfirmed_for=others[-1].after - up.after)
     search.add(j, rows[0], rows[-1], BURST, reason, up, *others)
+    search.doubts += doubts
 
 
 def _is_held(y: Floats, count: int) -> bool:

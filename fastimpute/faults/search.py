@@ -128,10 +128,14 @@ class Search:
         usable = usual.resolution < np.inf
         count = min(NEIGHBOURS, np.count_nonzero(usable) - 1)
         for some in chunks(columns * (count > 0), _COLUMNS_AT_ONCE):
-            likeness = np.abs(Z[:, some] @ Z.transpose(0, 2, 1)).sum(axis=0)
-            score = np.where(usable, likeness.round(4), -1)  # rounding lets twins tie in any unit
+            likeness = Z[:, some] @ Z.transpose(0, 2, 1)
+            # Rounding lets twins tie in any unit.
+            score = np.where(usable, np.abs(likeness).sum(axis=0).round(4), -1)
             np.fill_diagonal(score[:, some], -1)
-            usual.neighbours[some, :count] = np.argsort(-score, kind="stable")[:, :count]
+            usual.neighbours[some, :count] = best = np.argsort(-score, kind="stable")[:, :count]
+            # Wild changes teach no slope, but sharing them is a likeness, in a long record.
+            trust = len(self.at) / (len(self.at) + 8 * LAGS[2])
+            usual.likeness[some, :count] = trust * np.take_along_axis(likeness[1], best, axis=1)
         learning.learn_slopes(self.Y, self.at, usual)
 
     def columns_of(self, *kinds: str) -> Ints:
@@ -175,10 +179,12 @@ class Search:
     def names(self, columns: Sequence[int]) -> str:
         return ", ".join(str(self.table.names[k] if self.table.names else k) for k in columns)
 
+    def related(self, j: int) -> Ints:
+        return np.asarray(self.usual.neighbours[j, np.abs(self.usual.likeness[j]) > RELATED])
+
     def witnesses(self, j: int, row: int) -> str:
         """A sentence on the related sensors that were read in this row."""
-        related = self.usual.neighbours[j, np.abs(self.usual.likeness[j]) > RELATED].tolist()
-        read = self.names([k for k in related if self.Y[k, row] == self.Y[k, row]])
+        read = self.names([k for k in self.related(j) if self.Y[k, row] == self.Y[k, row]])
         return f"Not shared by {read}." if read else "No related sensor was read then."
 
     def unseen(self, j: int, before: int, row: int) -> bool:

@@ -286,6 +286,7 @@ EQUAL, LINE, ROUNDED_LINE = range(3)
 CHANCE = -16.0  # the log probability under which a still stretch is no coincidence
 BESIDE = 30  # readings on each side of a stretch that show how often the sensor is still there
 _SHORTEST, _SHORTEST_LINE = 6, 16.0  # readings
+_ROUGH, _MATTERS, _TURNS = 8.0, 0.4, 5.0
 VISITS = 8  # stays at one value, past which it is a state of the sensor
 
 
@@ -368,6 +369,38 @@ def find_still(
                     out, count = found[count], count + 1
                     out[0], out[1], out[2], out[3] = j, shape, rows[first], rows[last]
                     out[4], out[5] = is_rare, is_shared
+    return count
+
+
+@kernel()
+def find_rough(Y: Floats, at: Floats, usual: Usual, columns: Ints, _: bool, found: Floats) -> int:
+    """Write the column, first and last row of each stretch that zigzags, and count them.
+
+    A turn counts if it is far above the changes in the calmest quarter of the rows, and matters
+    beside the sensor's long changes. A stretch has the largest sum of such turns less the others.
+    """
+    rows, d, count = np.empty(len(at), np.int64), np.empty(len(at)), 0
+    for j in columns:
+        y, calmest = Y[j], usual.change[j, 0]
+        m = gather(y, rows) - 1
+        for k in range(m):
+            d[k] = y[rows[k + 1]] - y[rows[k]]
+        for quarter in range(4 * (m > 4 * BESIDE)):
+            calmest = min(calmest, np.abs(d[quarter * m // 4 : (quarter + 1) * m // 4]).mean())
+        least = max(_ROUGH * max(calmest, usual.resolution[j]), _MATTERS * usual.change[j, -1])
+        total = best = 0.0
+        first = last = 0
+        for k in range(1, m + 1):
+            is_turn = k < m and abs(d[k] - d[k - 1]) > least and d[k] * d[k - 1] < 0
+            if total == 0 and not is_turn:
+                continue
+            first, total = first if total else k, total + (1.0 if is_turn else -0.4)
+            best, last = (total, k) if total > best else (best, last)
+            if total <= max(best - 2 * _TURNS, 0.0) or k == m:
+                if best > _TURNS and count < len(found):
+                    found[count, 0], found[count, 1] = j, rows[first]
+                    found[count, 2], count = rows[last + 1], count + 1
+                total = best = 0.0
     return count
 
 
