@@ -113,7 +113,7 @@ def _is_shared(means: Floats, ramp: int, size: float) -> bool:
 
 def _add(search: Search, j: int, inputs: Ints, means: Floats, ramp: int, size: float) -> None:
     (rows, y), span = search.readings(j), _SPANS[ramp] * len(search.at) / _BLOCKS
-    reason = f"{size:+.3g} from its earlier relation to {search.names(inputs)}"
+    reason = f"It leaves its earlier relation to {search.names(inputs)}"
     if span[0] == span[1]:
         # The step parts the residuals near that block best. Where an input was down, it is the
         # largest change of its sign.
@@ -130,7 +130,7 @@ def _add(search: Search, j: int, inputs: Ints, means: Floats, ramp: int, size: f
             return
         k = places[np.argmax((y[places] - y[places - 1]) / size)]
         if not search.switched(j, rows[[k]]):
-            add_step(search, j, rows[k - 1], rows[k], size, f"{reason}, from here on.")
+            add_step(search, j, rows[k - 1], rows[k], size, f"{reason} at once.")
     elif len(rows := rows[slice(*np.searchsorted(rows, span))]) > 1:
         ramp = LevelShift(j, *search.at[rows[[0, -1]]].tolist(), float(size), gradual=True)
-        search.add(j, rows[0], rows[-1], DRIFT, f"{reason}, by degrees.", ramp)
+        search.add(j, rows[0], rows[-1], DRIFT, f"{reason} by degrees.", ramp)

@@ -1,17 +1,8 @@
-"""Readings that are too far from all others or too still, and counters that fall."""
+"""Readings that are too far from all others, too still or too rough, and counters that fall."""
 
 import numpy as np
 
-from fastimpute.faults.search import (
-    RELATED,
-    SMOOTH,
-    Doubt,
-    Fault,
-    Search,
-    by_column,
-    recurs_regularly,
-    runs_of,
-)
+from fastimpute.faults.search import SMOOTH, Doubt, Fault, Search, by_column, recurs_regularly
 from fastimpute.kernels import faults as kernels
 from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, LEAST, LINE, VISITS
 from fastimpute.kernels.policy import Bools, Floats, Ints
@@ -19,11 +10,18 @@ from fastimpute.kernels.usual import ABSURD, MARGIN, NO_STATE, OFFSET
 from fastimpute.tables.codes import LOGGER_CODES
 
 FAR_VALUE, FROZEN, STRAIGHT, SPIKE, RESET = "far value", "frozen", "straight line", "spike", "reset"
+NOISY = "noisy"
 # How far a value that recurs must lie from the others, in widths of their range; a long tail more.
 _SCATTERED, _TAIL = 1.0, 3.0
 _HOLDS = 0.8  # the share of repeats from which a run is nothing strange, as for a setpoint
 _OFTEN = 3  # readings, or stays at one value
 _CROWD = 50  # readings that show how high an intermittent column goes
+
+
+def runs_of(y: np.ndarray) -> Ints:
+    """The first and last places (runs, 2) of equal values."""
+    starts = np.flatnonzero(y[1:] != y[:-1]) + 1
+    return np.column_stack([np.append(0, starts), np.append(starts, len(y)) - 1])
 
 
 def _is_amount(low: Floats, high: Floats) -> Bools:
@@ -119,7 +117,6 @@ def _is_code(search: Search, j: int, y: Floats, is_far: Bools) -> Bools:
     return np.asarray((is_code & (np.bincount(which, creeps) <= 0.2 * runs))[which])
 
 
-NOISY, _SPELLS, _ROUGHER = "noisy", 4, 3.0
 _CREEP = 2.5  # steps of resolution
 _TURN = 4  # times the shortest suspect run, which a turning point may last
 _ROUND = 50  # steps of resolution, of which a setpoint is a multiple
@@ -183,32 +180,29 @@ def _rests(
 
 def _left_behind(search: Search, j: int, first: int, last: int) -> bool:
     """Whether related sensors kept moving from the `first` row to the `last`."""
-    related = search.related(j)
-    theirs = search.Y[related, first : last + 1]
-    moved = (np.fmax.reduce(theirs, 1) - np.fmin.reduce(theirs, 1)) / search.usual.change[
-        related, 0
-    ]
-    return np.count_nonzero(moved > 0.5) > np.count_nonzero(moved <= 0.5)
+    theirs = search.Y[related := search.related(j), first : last + 1]
+    moved = np.fmax.reduce(theirs, axis=1) - np.fmin.reduce(theirs, axis=1)
+    return bool(np.nansum(np.sign(moved - search.usual.change[related, 0] / 2)) > 0)
+
+
+_SPELLS = 4  # rough stretches, past which they are the sensor's habit
+_ROUGHER = 3.0  # times its changes elsewhere, and times what its neighbours and the states grew by
 
 
 def rough_stretches(search: Search) -> None:
-    """Noise is a fault unless it is the sensor's habit, or comes with a state or its neighbours."""
-    kinds = search.table.kinds
     for j, stretches in by_column(search.run(kernels.find_rough, search.columns_of(*SMOOTH))):
+        columns = [j, *search.related(j), *search.columns_of("state")]
+        changes = np.abs(np.diff(search.Y[columns]))
         for first, last in stretches[:, 1:3].astype(np.int64) if len(stretches) <= _SPELLS else ():
-            changes = np.abs(
-                np.diff(search.Y[[j, *search.related(j), *search.columns_of("state")]])
-            )
             parts = changes[:, first:last], np.delete(changes, np.s_[first:last], axis=1)
-            inside, outside = (
-                np.nansum(c, axis=1) / (np.sum(c == c, axis=1) + 1e-9) for c in parts
-            )
-            times = inside / (outside + 1e-300)
-            # A few spikes leave many calm changes between them, and a lone river has stormy spells.
+            inside, outside = (np.nansum(c, 1) / (np.sum(c == c, 1) + 1e-9) for c in parts)
+            times = inside / np.maximum(outside, 1e-9 * inside + 1e-300)
+            # Spikes leave many calm changes between them, and a lone river has stormy spells.
             is_noise = np.mean(parts[0][0] < outside[0]) < 0.25 and outside[0] > 0
-            is_noise &= len(changes) > 1 or (last - first > 2 * BESIDE and kinds[j] != "skewed")
+            is_long = last - first > 2 * BESIDE and search.table.kinds[j] != "skewed"
+            is_noise &= is_long or len(columns) > 1
             if is_noise and times[0] > _ROUGHER * times[1:].max(initial=1):
-                reason = f"It varies {times[0]:.2g} times as fast as elsewhere. "
+                reason = f"Its changes are {times[0]:,.0f} times as large as elsewhere. "
                 search.add(j, first, last, NOISY, reason + search.witnesses(j, first))
                 search.doubts.append(Doubt(j, search.at[first], search.at[last], 1.5 * inside[0]))
 
@@ -217,8 +211,7 @@ def dry_spells(search: Search) -> None:
     """An intermittent sensor that is off while others are on, with which it is usually on."""
     columns = search.columns_of("intermittent")
     for j in columns.tolist() if len(columns) > 1 else ():
-        related = search.usual.neighbours[j, search.usual.likeness[j] > RELATED]
-        if len(related := np.intersect1d(related, columns)) < 2:
+        if len(related := np.intersect1d(search.related(j), columns)) < 2:
             continue
         rows, y = search.readings(j)
         are_on = (search.Y[related][:, rows] > 0).all(axis=0)
@@ -226,9 +219,7 @@ def dry_spells(search: Search) -> None:
         missed = np.add.reduceat(are_on & (y == 0), spells[:, 0]) if len(spells) else np.zeros(0)
         share = (missed.sum() - missed + 1) / (np.count_nonzero(are_on) - missed + 2)
         for k in np.flatnonzero((missed * np.log(share) < 2 * CHANCE) & (share < 0.2)).tolist():
-            reason = (
-                f"It stays at zero in {missed[k]} rows in which {search.names(related)} do not."
-            )
+            reason = f"Zero in {missed[k]} rows in which {search.names(related)} are above it."
             if not search.switched(j, rows[spells[k, :1]]):
                 search.add(j, *rows[spells[k]], FROZEN, reason)
 
@@ -250,10 +241,8 @@ def resets(search: Search) -> None:
             # The run before the fall or the one after is wrong, if the count rises without it.
             for first, last in runs[run - 1 : run + 1].tolist():
                 before, after = y[max(first - 1, 0)], y[min(last + 1, len(y) - 1)]
-                is_large = (
-                    max(y[first] - before, after - y[first]) > LEAST * search.usual.change[j, 0]
-                )
-                if first > 0 and last < len(y) - 1 and 0 < after >= before and is_large:
+                rise = max(y[first] - before, after - y[first]) / search.usual.change[j, 0]
+                if first > 0 and last < len(y) - 1 and 0 < after >= before and rise > LEAST:
                     name, reason = SPIKE if first == last else FAR_VALUE, "The count goes on after."
                     search.add(j, rows[first], rows[last], name, reason)
                     break
@@ -261,10 +250,7 @@ def resets(search: Search) -> None:
                 lasting.append(k)
         on_schedule = recurs_regularly(search.at[rows[lasting]])
         for k in lasting:
-            start = search.start_of(j, rows[k - 1], rows[k])
+            start, size = search.start_of(j, rows[k - 1], rows[k]), y[k] - y[k - 1]
             if start < rows[k] or not on_schedule:
-                reason, size = (
-                    f"The count falls from {y[k - 1]:.6g} to {y[k]:.6g}.",
-                    y[k] - y[k - 1],
-                )
+                reason = f"The count falls from {y[k - 1]:.6g} to {y[k]:.6g}."
                 search.faults.append(Fault(j, start, int(rows[k]), RESET, False, reason, size))

@@ -27,32 +27,34 @@ def jumps(search: Search) -> None:
         rows = spikes[:, _ROW].astype(np.int64)
         if not recurs_regularly(search.at[rows]):
             for k in np.flatnonzero(~(search.switched(j, rows) | _are_peaks(search, j, rows))):
-                reason = _reason(search, spikes[k], "from the readings beside it")
+                reason = _reason(search, spikes[k], "for one reading")
                 search.add(j, rows[k], rows[k], SPIKE, reason)
     for j, _, before, row in found[found[:, 1] == kernels.CHANGE, :_SIZE].astype(np.int64).tolist():
         if not any(_level_spike(search, j, *ends) for ends in ((before, row), (row, before))):
             _place_in_gap(search, j, before, row)
-    steps = found[found[:, 1] == kernels.STEP]
-    columns, ends = steps[:, :1].astype(np.int64), steps[:, _BEFORE:_SIZE].astype(np.int64)
-    # A jump makes its neighbours seem to jump too, but less clearly.
-    theirs, width = search.usual.neighbours[columns[:, 0]], len(search.at)
-    first = np.searchsorted(columns[:, 0] * width + ends[:, 1], theirs * width + ends[:, :1] + 1)
-    rivals = steps.take(first, axis=0, mode="clip")
-    is_echo = (
-        (rivals[..., 0] == theirs) & (rivals[..., _BEFORE] < ends[:, 1:]) & (first < len(steps))
-    )
-    is_echo &= rivals[..., _SCORE] > 2 * steps[:, _SCORE:]
-    steps = steps[~(is_echo | np.isnan(search.Y[columns, ends]).any(axis=1)[:, None]).any(axis=1)]
+    steps = _without_echoes(search, found[found[:, 1] == kernels.STEP])
     weigh_steps(search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool))
     for j, some in by_column(np.column_stack([steps, fades])):
         if some[:, _SCORE].max() > IMPROBABLE:
             _steps_and_bursts(search, j, some[~search.switched(j, some[:, _ROW].astype(np.int64))])
 
 
+def _without_echoes(search: Search, steps: Floats) -> Floats:
+    """A jump makes its neighbours seem to jump too, but less clearly. So does a spike."""
+    columns, ends = steps[:, :1].astype(np.int64), steps[:, _BEFORE:_SIZE].astype(np.int64)
+    theirs, width = search.usual.neighbours[columns[:, 0]], len(search.at)
+    first = np.searchsorted(columns[:, 0] * width + ends[:, 1], theirs * width + ends[:, :1] + 1)
+    rivals = steps.take(first, axis=0, mode="clip")
+    is_echo = (first < len(steps)) & (rivals[..., 0] == theirs)
+    is_echo &= (rivals[..., _BEFORE] < ends[:, 1:]) & (rivals[..., _SCORE] > 2 * steps[:, _SCORE:])
+    return np.asarray(steps[~is_echo.any(axis=1) & ~np.isnan(search.Y[columns, ends]).any(axis=1)])
+
+
 def _reason(search: Search, jump: Floats, how: str) -> str:
     j, size = int(jump[0]), jump[_SIZE]
-    times = f"{abs(size) / search.usual.change[j, 0]:.3g} times its usual change"
-    return f"{size:+.3g} {how}, which is {times}. {search.witnesses(j, int(jump[_ROW]))}"
+    times = f"{abs(size) / search.usual.change[j, 0]:,.0f} times its usual change"
+    way = "rises" if size > 0 else "falls"
+    return f"It {way} by {times}, {how}. {search.witnesses(j, int(jump[_ROW]))}"
 
 
 def _are_peaks(search: Search, j: int, at_rows: Ints) -> Bools:
@@ -110,7 +112,8 @@ def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
     # Jumps of a size are the sensor's nature if it has many of them, or some that recede.
     sizes, many = np.sort(np.abs(changes)), min(max(len(y) // _RARE, _FEW), _MANY)
     least = max(1.3 * sizes[-1 - many] if len(sizes) > many else 0, 2 * search.usual.change[j, 0])
-    lasts = np.count_nonzero(changes[found[:, -1] > 0] / changes[:, None] > 0.5, axis=1) < 2
+    faded = np.sort(np.append(changes[found[:, -1] > 0], np.zeros(2)))
+    lasts = (np.maximum(faded[1] / changes, faded[-2] / changes) < 0.5) & (found[:, -1] == 0)
     found[:, _SCORE] *= np.abs(found[:, _SIZE]) > least
     single, k, longest = [], 0, _LONGEST[len(search.related(j)) > 0]
     while k < len(found):
@@ -122,13 +125,13 @@ def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
         group = slice(k, k + 1 + int(np.argmax((left < most) & (np.abs(changes[near]) > most))))
         if len(found[group]) > 1 and found[group, _SCORE][[0, -1]].mean() > IMPROBABLE:
             _burst(search, j, found[group], rows[places[k] : places[group][-1]])
-        elif len(found[group]) == 1 and found[k, _SCORE] > IMPROBABLE and lasts[k] > found[k, -1]:
+        elif len(found[group]) == 1 and found[k, _SCORE] > IMPROBABLE and lasts[k]:
             single += [k] if 1 < places[k] < len(y) - 1 else []
         k = group.stop
     for jump in () if _revisits(changes[single]) else found[single]:
         before, row, size = int(jump[_BEFORE]), int(jump[_ROW]), jump[_SIZE]
         if not (search.unseen(j, before, row) and _was_followed(search, j, row, size)):
-            add_step(search, j, before, row, size, _reason(search, jump, "at once"))
+            add_step(search, j, before, row, size, _reason(search, jump, "and stays there"))
 
 
 def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
@@ -149,35 +152,30 @@ def add_step(search: Search, j: int, before: int, row: int, size: float, reason:
 
 
 def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:
-    """It is levelled as steps that add up to nothing. Two readings are a spike, unless a gap may
-    hide more."""
+    """It is levelled as steps that add up to nothing, unless its readings carry no signal. Two
+    readings are a spike, unless a gap may hide more."""
     ends, sizes = found[:, _BEFORE:_SIZE].astype(np.int64), found[:, _SIZE].copy()
     reason = _reason(search, found[0], f"for {len(rows)} readings")
-    if len(rows) <= 2 and all(
-        search.start_of(j, *pair) == pair[1] for pair in [*ends, rows[[0, -1]]]
-    ):
+    has_gap = any(search.start_of(j, *pair) < pair[1] for pair in [*ends, rows[[0, -1]]])
+    if len(rows) <= 2 and not has_gap:
         if not _are_peaks(search, j, rows[:1]):
             search.add(j, rows[0], rows[-1], SPIKE, reason)
         return
-    doubts = [Doubt(j, *search.at[pair], sizes[0]) for pair in ends[[0, -1]]]
-    changes = np.diff(search.Y[[j, *search.usual.neighbours[j]]][:, rows])
-    inside = np.nan_to_num(changes[1:] * np.sign(responses(search.usual)[j, :, None]))
-    is_against = (
-        inside @ changes[0] < -0.5 * np.linalg.norm(inside, axis=1) * np.linalg.norm(changes[0])
-    ).any()
-    if len(rows) > _FEW and (
-        is_against or np.median(np.abs(changes[0])) > 3 * search.usual.change[j, 0]
-    ):
+    changes = np.diff(search.Y[j, rows])
+    theirs = np.nan_to_num(np.diff(search.Y[np.ix_(search.usual.neighbours[j], rows)]))
+    along = theirs @ changes * np.sign(responses(search.usual)[j])
+    is_against = (2 * along < -np.linalg.norm(theirs, axis=1) * np.linalg.norm(changes)).any()
+    if len(rows) > _FEW and (is_against or np.median(abs(changes)) > 3 * search.usual.change[j, 0]):
         search.add(j, rows[0], rows[-1], FAR_VALUE, reason)
         return
     # A gap at either end is filled at the sound level, and its bounds reach the other.
+    search.doubts += [Doubt(j, *search.at[pair].tolist(), sizes[0]) for pair in ends[[0, -1]]]
     ends[0, 0], ends[-1, 1] = ends[0, 1] - 1, ends[-1, 0] + 1
     sizes[[0, -1]] -= sizes.sum() / 2
     up, *others = (search.step(j, *pair, size) for pair, size in zip(ends, sizes, strict=True))
     if search.unseen(j, *ends[0]) and search.unseen(j, *ends[-1]):
         up = up._replace(unconfirmed_for=others[-1].after - up.after)
     search.add(j, rows[0], rows[-1], BURST, reason, up, *others)
-    search.doubts += doubts
 
 
 def _is_held(y: Floats, count: int) -> bool:

@@ -213,12 +213,6 @@ def by_column(found: Floats) -> list[tuple[int, Floats]]:
     return [(int(part[0, 0]), part) for part in np.split(found, starts) if len(part)]
 
 
-def runs_of(y: np.ndarray) -> Ints:
-    """The first and last places (runs, 2) of equal values."""
-    starts = np.flatnonzero(y[1:] != y[:-1]) + 1
-    return np.column_stack([np.append(0, starts), np.append(starts, len(y)) - 1])
-
-
 def recurs_regularly(times: Floats) -> bool:
     """Whether events keep to a schedule, as a weekly flush or a total since midnight does."""
     if len(times) < _FEWEST_EVENTS:

@@ -1,4 +1,4 @@
-"""Search a whole table Y (columns, rows) for readings that are too still, or that jump.
+"""Search a whole table Y (columns, rows) for readings that are too still, too rough, or that jump.
 
 u is a change that the neighbours leave unexplained (`usual.py`), in SDs. A jump shows in a
 contrast c of the u around it: (u[k] - u[k + 1]) / 2 for a spike, and for a step, u[k] less what
@@ -28,7 +28,8 @@ _AROUND, _ROUGHEST = 16, 30.0  # readings on each side that give the local noise
 _CONFIRMS, _TOKEN = 4.0, 0.03  # SDs and the share of a jump by which neighbours confirm it
 _NEAR = 64  # rows in which to look for a reading
 _LONG = 8  # lags of 2, 4 ... 256 readings, over which a step must last
-_FADES, _SLACK = 2.5, 0.15  # SDs by which a step may fall short there, and the least SD as a share
+_FADES, _GONE = 2.5, 1.8  # SDs by which it may fall short there; fewer if little of it is left
+_SLACK = 0.15  # the least such SD, as a share of the step
 
 
 @helper(inline=True)
@@ -66,11 +67,7 @@ def weight_of(likeness: float) -> float:
 def support(move: float, jump: float, likeness: float) -> float:
     """The SDs of a jump that a neighbour's move shares, from 1. A close one must go its way."""
     is_against = abs(likeness) > 0.7 and move * jump * likeness < 0
-    return (
-        min(abs(move), abs(jump))
-        if min(abs(move), abs(jump)) > 1 and move == move and not is_against
-        else 1.0
-    )
+    return min(abs(move), abs(jump)) if abs(move) > 1 < abs(jump) and not is_against else 1.0
 
 
 @helper(inline=True)
@@ -160,80 +157,88 @@ def _stands_alone(y: Floats, rows: Ints, k: int, size: float) -> bool:
     return 2 * passed >= compared
 
 
+@helper()
+def _contrasts(
+    Y: Floats, at: Floats, usual: Usual, j: int, rows: Ints, learns: bool, work: Floats
+) -> None:
+    """Fill `work` with the three contrasts of column j, e and its SD. Its last row is spare."""
+    m, u, e, sd, spare = len(rows), work[CHANGE], work[3], work[4], work[5]
+    for k in range(1, m):
+        e[k], sd[k] = _between(Y, at, usual, j, rows[k - 1], rows[k], integer(-1))
+        u[k] = e[k] / sd[k]
+    u[0] = u[m] = u[m + 1] = 0
+    if learns:
+        _learn_smoothing(u, m, spare, usual.smoothing[j])
+    near, far = usual.smoothing[j, 0], usual.smoothing[j, 1]
+    # An end of the record has one side, and counts half.
+    e[0], e[m], sd[m] = -e[1], -e[m - 1], sd[m - 1]
+    work[SPIKE, 0], work[SPIKE, 1], work[STEP, 1] = -u[1] / 2, (u[1] - u[2]) / 2, u[1] / 2
+    for k in range(m - 2):
+        work[SPIKE, k + 2] = (u[k + 2] - u[k + 3]) / 2
+        work[STEP, k + 2] = u[k + 2] - near * (u[k + 1] + u[k + 3]) - far * (u[k] + u[k + 4])
+    notch = usual.resolution[j] / usual.change[j, 0] / usual.slopes[j, 0, -1, -1]
+    for shape in range(3 * learns):
+        _learn_noise(work[shape], m, max(notch / 2, 0.01), spare, usual.noise[j, shape])
+
+
+@helper()
+def _shaped(
+    y: Floats, rows: Ints, k: int, shape: int, work: Floats, noise: Floats, by_a_gap: bool
+) -> tuple[float, float]:
+    """The size of a spike or step at reading k, or 0 if that is not its shape; and its blur."""
+    c, u, e, sd = work[shape], work[CHANGE], work[3], work[4]
+    # Beside a gap, the changes around a jump predict nothing of it.
+    if by_a_gap and not max(abs(u[k]), abs(u[k + 1])) > LEAST * noise[SCALE]:
+        return 0.0, 0.0
+    if shape == STEP:
+        size = c[k] * sd[k] if abs(c[k] - u[k]) < 3 and not by_a_gap else e[k]
+        blur = max(abs(u[k - 1]), abs(u[k + 1])) / abs(u[k])
+        is_step = blur < 0.8 and u[k] / c[k] > 0.5 and (y[rows[k]] - y[rows[k - 1]]) / size > 0.4
+        return size if is_step else 0.0, blur
+    size, left = (e[k] - e[k + 1]) / 2, (e[k] + e[k + 1]) / 2
+    # An event dies away. After a spike the sensor is back at once.
+    is_back = left / size < max(0.1, 2 * noise[SCALE] * max(sd[k], sd[k + 1]) / abs(size))
+    is_back &= 0 < k < len(rows) - 1 or abs(c[k]) > noise[TAIL]
+    return size if is_back and _stands_alone(y, rows, k, size) else 0.0, abs(left / size)
+
+
 @kernel()
 def find_jumps(
     Y: Floats, at: Floats, usual: Usual, columns: Ints, learns: bool, found: Floats
 ) -> int:
     """Write each jump's column, contrast, row before, row, size and score, and count them.
 
-    A CHANGE is a large one across a gap, which the neighbours share.
+    A CHANGE is a large one across a gap, which the neighbours share. A step may yet gain score.
     """
     rows, work, count = np.empty(len(at), np.int64), np.zeros((6, len(at) + 3)), 0
-    u, e, sd = work[CHANGE], work[3], work[4]
     for j in columns:
-        y, smoothing = Y[j], usual.smoothing[j]
-        m = gather(y, rows)
+        y, m, spacing = Y[j], gather(Y[j], rows), usual.spacing[j]
         if m < 3 or usual.change[j, 0] == np.inf:
             continue
-        for k in range(1, m):
-            e[k], sd[k] = _between(Y, at, usual, j, rows[k - 1], rows[k], integer(-1))
-            u[k] = e[k] / sd[k]
-        u[0] = u[m] = u[m + 1] = 0
-        if learns:
-            _learn_smoothing(u, m, work[5], smoothing)
-        near, far = smoothing[0], smoothing[1]
-        # An end of the record has one side, and counts half.
-        e[0], e[m], work[SPIKE, 0], work[SPIKE, 1] = -e[1], -e[m - 1], -u[1] / 2, (u[1] - u[2]) / 2
-        work[STEP, 1] = u[1] / 2
-        for k in range(m - 2):
-            work[SPIKE, k + 2] = (u[k + 2] - u[k + 3]) / 2
-            work[STEP, k + 2] = u[k + 2] - near * (u[k + 1] + u[k + 3]) - far * (u[k] + u[k + 4])
-        notch = usual.resolution[j] / usual.change[j, 0] / usual.slopes[j, 0, -1, -1]
-        for shape in range(3 * learns):
-            _learn_noise(work[shape], m, max(notch / 2, 0.01), work[5], usual.noise[j, shape])
+        _contrasts(Y, at, usual, j, rows[:m], learns, work)
         for shape in range(3):
-            c, noise = work[shape], usual.noise[j, shape]
-            least = LEAST * noise[SCALE]
+            c, least = work[shape], LEAST * usual.noise[j, shape, SCALE]
             for k in range(m):
-                if not abs(c[k]) > least and (shape != CHANGE or rows[k] - rows[max(k - 1, 0)] < 2):
-                    continue
                 a, b = rows[max(k - 1, 0)], rows[k]
-                change = y[b] - y[a] if k else y[b] - y[rows[1]]
-                jump = change / usual_change(usual.change, j, (at[b] - at[a]) / usual.spacing[j])
-                if shape == SPIKE:
-                    size, blur = (e[k] - e[k + 1]) / 2, abs((e[k] + e[k + 1]) / (e[k] - e[k + 1]))
-                    # An event dies away. After a spike the sensor is back at once.
-                    left = (e[k] + e[k + 1]) * np.sign(size) / usual.noise[j, CHANGE, SCALE]
-                    is_back = blur < 0.1 or (
-                        blur < 1 and left < 4 * max(sd[k], sd[min(k + 1, m - 1)])
-                    )
-                    is_back &= 0 < k < m - 1 or abs(c[k]) > usual.noise[j, CHANGE, TAIL]
-                    is_shaped = is_back and _stands_alone(y, rows[:m], k, size)
-                elif shape == STEP:
-                    size = c[k] * sd[k] if abs(c[k] - u[k]) < 3 else e[k]
-                    blur = max(abs(u[k - 1]), abs(u[k + 1])) / abs(u[k])
-                    is_shaped = blur < 0.8 and u[k] / c[k] > 0.5 and change / size > 0.4
-                else:
-                    size, blur, is_shaped = change, 0.0, b - a > 1 and abs(jump) > 2 * LEAST
-                # Beside a gap, the changes around a jump predict nothing of it.
-                if at[rows[min(k + 1, m - 1)]] - at[rows[max(k - 2, 0)]] > 5.5 * usual.spacing[j]:
-                    is_shaped &= (
-                        shape == CHANGE
-                        or max(abs(u[k]), abs(u[k + 1])) > LEAST * usual.noise[j, CHANGE, SCALE]
-                    )
-                    size = e[k] if shape == STEP else size
-                # A neighbour is to blame if little is left without it.
-                for n in range(NEIGHBOURS * (is_shaped and shape != CHANGE and k > 0)):
-                    is_shaped &= _between(Y, at, usual, j, a, b, n)[0] / e[k] > 0.4
-                if not is_shaped or count == len(found):
+                if not (b - a > 1 if shape == CHANGE else abs(c[k]) > least):
+                    continue
+                size, blur = y[b] - y[a if k else rows[1]], 0.0
+                jump = size / usual_change(usual.change, j, (at[b] - at[a]) / spacing)
+                if shape != CHANGE:
+                    by_a_gap = at[rows[min(k + 1, m - 1)]] - at[rows[max(k - 2, 0)]] > 5.5 * spacing
+                    noise = usual.noise[j, CHANGE]
+                    size, blur = _shaped(y, rows[:m], k, shape, work, noise, by_a_gap)
+                    # A neighbour is to blame if little is left without it.
+                    for n in range(NEIGHBOURS * (size != 0 and k > 0)):
+                        size *= _between(Y, at, usual, j, a, b, n)[0] / work[3, k] > 0.4
+                if not size or (shape == CHANGE and abs(jump) < 2 * LEAST) or count == len(found):
                     continue
                 stir = _stir(Y, at, usual, j, a, b, jump)
-                score = _score(c, m, k, shape + 1, noise, blur) / np.sqrt(stir)
+                score = _score(c, m, k, shape + 1, usual.noise[j, shape], blur) / np.sqrt(stir)
                 is_high = shape == CHANGE or score > IMPROBABLE / (1 + shape / 2)
                 if is_high and confirms(stir, jump) == (shape == CHANGE):
-                    out = found[count]
+                    out, count = found[count], count + 1
                     out[0], out[1], out[2], out[3], out[4], out[5] = j, shape, a, b, size, score
-                    count += 1
     return count
 
 
@@ -259,7 +264,8 @@ def weigh_steps(Y: Floats, at: Floats, usual: Usual, steps: Floats, fades: Bools
         j, first, last, size = int(steps[s, 0]), int(steps[s, 2]), int(steps[s, 3]), sizes[s]
         stride = max(usual.spacing[j] * (len(at) - 1) / (at[-1] - at[0]), 1.0)
         e, unit = _between(Y, at, usual, j, first, last, integer(-1))
-        first_guess = e if abs(e) > 3 * unit else 0.0  # a neighbour's spike has been taken out
+        # It has not been measured if it has no score, or if a neighbour's spike has gone since.
+        first_guess = e if abs(e) > 3 * unit or not steps[s, 5] else 0.0
         misfit, total, weights = 0.0, 0.0, 2.0
         for side in range(3):
             shorter = 0.0
@@ -272,7 +278,8 @@ def weigh_steps(Y: Floats, at: Floats, usual: Usual, steps: Floats, fades: Bools
                 e, sd = _between(Y, at, usual, j, a, b, integer(-1))
                 e -= first_guess
                 short = -e / size / np.hypot(sd / size, _SLACK)
-                fades[s] |= min(short, shorter) > _FADES - 0.7 * (side == 0 and e / size < -0.7)
+                is_gone = side == 0 and e / size < -0.7
+                fades[s] |= min(short, shorter) > (_GONE if is_gone else _FADES)
                 shorter = short
                 misfit += min(e * e / (sd * sd + (size * _SLACK) ** 2), 9.0) / (3 * _LONG)
                 weight = (unit / sd) ** 4 * (side == 2 and abs(e) < 3 * (sd + unit))
@@ -286,7 +293,8 @@ EQUAL, LINE, ROUNDED_LINE = range(3)
 CHANCE = -16.0  # the log probability under which a still stretch is no coincidence
 BESIDE = 30  # readings on each side of a stretch that show how often the sensor is still there
 _SHORTEST, _SHORTEST_LINE = 6, 16.0  # readings
-_ROUGH, _MATTERS, _TURNS = 8.0, 0.4, 5.0
+_ROUGH, _MATTERS = 8.0, 0.4  # the least turn, in the calmest changes and in the longest
+_TURNS = 5.0  # the sum from which turns are a stretch
 VISITS = 8  # stays at one value, past which it is a state of the sensor
 
 
@@ -378,6 +386,7 @@ def find_rough(Y: Floats, at: Floats, usual: Usual, columns: Ints, _: bool, foun
 
     A turn counts if it is far above the changes in the calmest quarter of the rows, and matters
     beside the sensor's long changes. A stretch has the largest sum of such turns less the others.
+    Its ends are unsure, so it takes in two more readings at each.
     """
     rows, d, count = np.empty(len(at), np.int64), np.empty(len(at)), 0
     for j in columns:
@@ -398,8 +407,8 @@ def find_rough(Y: Floats, at: Floats, usual: Usual, columns: Ints, _: bool, foun
             best, last = (total, k) if total > best else (best, last)
             if total <= max(best - 2 * _TURNS, 0.0) or k == m:
                 if best > _TURNS and count < len(found):
-                    found[count, 0], found[count, 1] = j, rows[first]
-                    found[count, 2], count = rows[last + 1], count + 1
+                    found[count, 0], found[count, 1] = j, rows[max(first - 2, 0)]
+                    found[count, 2], count = rows[min(last + 2, m)], count + 1
                 total = best = 0.0
     return count
 

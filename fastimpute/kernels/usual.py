@@ -105,7 +105,8 @@ def _bulk(v: Floats, m: int) -> tuple[float, float]:
         for i in range(first, last):
             widest = i if v[i + 1] - v[i] > v[widest + 1] - v[widest] else widest
         low, high = (first, widest) if 2 * widest >= first + last else (widest + 1, last)
-        if v[widest + 1] - v[widest] < ABSURD * (v[high] - v[low]):
+        outer = min(_CODES, (high - low) // 8)
+        if v[widest + 1] - v[widest] < ABSURD * (v[high - outer] - v[low + outer]):
             break
         first, last = low, high
     outer = max(min(_CODES, (last - first - 1) // 3), (last - first) // 50)

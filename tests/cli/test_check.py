@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from fastimpute import check, samples
+from tests.faults.tables import wells
 
 
 @pytest.fixture
@@ -47,3 +49,11 @@ def test_a_long_list_is_cut_and_the_input_is_never_overwritten(run, station):
     status, _, err = run("check station.csv -o station.csv")
     assert status == 2
     assert "is an input" in err
+
+
+def test_a_driver_is_never_blamed_for_a_drift(run, dam):
+    table = pd.DataFrame(wells(columns=2), pd.date_range("2020", periods=800), ["level", "well"])
+    table.iloc[450:, 0] += np.linspace(0, 5, 350)
+    table.to_csv("pair.csv")
+    assert run("check pair.csv").out.splitlines()[1].split()[0] == "level"
+    assert run("check pair.csv --drivers level").out.splitlines()[1].split()[0] == "well"

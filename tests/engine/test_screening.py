@@ -118,3 +118,47 @@ def test_a_stream_sets_aside_what_a_batch_does(truth):
     assert [row.source[name] for name in "abc"] == ["replaced", "observed", "replaced"]
     assert row.filled["c"] == pytest.approx(truth.c.iloc[399], abs=0.5)
     assert stream.push({**table.iloc[399], "b": np.float32(-99.9)})["b"] > 25
+
+
+def test_zeros_that_a_state_confirms_are_no_faults(truth):
+    is_on = np.random.default_rng(0).random(400) > 0.1
+    table = truth.assign(a=truth.a * is_on)
+    assert set(fastimpute.check(table).fault) == {"stray zero"}
+    for status in (is_on * 1.0, np.where(is_on, "running", "off")):
+        assert fastimpute.check(table.assign(pump=status)).empty
+
+
+def test_a_fault_has_a_size_and_a_reason(truth):
+    table = truth.copy()
+    table.iloc[50, 1] += 20
+    table.iloc[200:, 0] -= 8
+    listed = fastimpute.check(table)
+    assert listed["size"].tolist() == pytest.approx([-8, 20], abs=0.5)
+    assert "falls" in listed.reason[0]
+    assert all(f" {name}" in listed.reason[0].split("Not shared by")[1] for name in "bc")
+
+
+@pytest.mark.parametrize("action", ["followed", ""])
+def test_a_step_added_in_the_review_is_used_and_its_remarks_are_kept(truth, action):
+    shifted = truth.copy()
+    shifted.iloc[30:, 0] += 0.25  # too small to show, and too early
+    table, day = without(shifted, "b", range(20)), truth.index[30]
+    assert fastimpute.check(table).empty
+    row = {"sensor": "a", "start": day, "end": None, "fault": "step", "action": action}
+    result = fill(table, review=pd.DataFrame([row | {"Comment": "new cable"}]))
+    assert result.faults[["start", "Comment"]].to_numpy().tolist() == [[day, "new cable"]]
+    assert result.faults["size"][0] == pytest.approx(0.25, abs=0.1)
+    assert abs((result.filled - truth).b.iloc[:20].mean()) < 0.06
+    assert fastimpute.check(table, review=result.faults).equals(result.faults)
+
+
+@pytest.mark.parametrize("gap", [range(200, 204), range(197, 204)])
+def test_a_step_that_all_neighbours_show_is_not_ramped_across_a_gap(truth, gap):
+    truth.iloc[200:] += [80, 55, 40]
+    result = fill(without(truth, "a", gap))
+    assert result.faults.empty
+    assert (result.filled - truth).a.abs().max() < 3
+
+
+def test_a_sensor_that_never_moves_is_noted_if_it_is_filled(truth):
+    assert "'c' never change" in " ".join(fill(without(truth.assign(c=0.0), "c", [9])).notes)

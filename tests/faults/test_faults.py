@@ -308,3 +308,67 @@ def test_vouched_periods_are_left_out():
     values[600:, 2] += 5
     left = faults(values, vouched=[(0, 90, 110), (1, 500, 509), (2, 600, 600), (3, 0, 799)])
     assert left == [(1, 510, 519, "far value")]
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_a_stretch_that_was_joined_by_a_line_is_found(columns, decimals):
+    values = wells(columns=columns)
+    values[300:360, 0] = np.linspace(values[300, 0], values[359, 0], 60)
+    ((column, start, end, name),) = faults(values.round(decimals))
+    assert (column, name) == (0, "straight line")
+    assert abs(start - 301) + abs(end - 358) <= 2
+
+
+@ALONE_OR_NOT
+def test_far_readings_need_not_repeat(columns):
+    values = wells(columns=columns)
+    values[100:160, 0] += 6553.6
+    assert faults(values) == [(0, 100, 159, "far value")]
+
+
+@pytest.mark.parametrize(("factor", "name"), [(1, "burst"), (-1, "far value")])
+def test_an_offset_is_followed_only_if_it_keeps_the_signal(factor, name):
+    values = wells()
+    values[300:360, 0] = values[300, 0] + 25 + factor * (values[300:360, 0] - values[300, 0])
+    assert faults(values) == [(0, 300, 359, name)]
+
+
+def test_noise_is_a_fault_unless_the_neighbours_share_it():
+    values, noise = wells(), np.random.default_rng(1).normal(0, 2, (60, 1))
+    values[300:360, :1] += noise
+    ((column, start, end, name),) = faults(values)
+    assert (column, name) == (0, "noisy")
+    assert 295 < start <= 300 < 359 <= end < 364
+    values[300:360, 1:] += noise
+    assert faults(values) == []
+
+
+def test_repeated_zeros_are_a_fault_where_the_neighbours_carry_on():
+    values = wells()
+    for start in (100, 300, 500):
+        values[start : start + 40, 0] = 0
+    assert faults(values) == [(0, start, start + 39, "frozen") for start in (100, 300, 500)]
+    assert faults(values[:, 0]) == []
+
+
+def test_a_gauge_that_stays_dry_while_others_fill_is_frozen():
+    gauges = rain()[:, None] * np.random.default_rng(0).lognormal(0, 0.2, (800, 3))
+    assert faults(gauges, "intermittent") == []
+    gauges[300:420, 0] = 0
+    ((column, start, end, name),) = faults(gauges, "intermittent")
+    assert (column, name) == (0, "frozen")
+    assert start <= 300 < 419 <= end
+
+
+def test_a_small_new_zero_after_an_outage_is_a_step():
+    values = wells()
+    values[500:, 0] += 1.5
+    values[470:500, 0] = np.nan
+    assert faults(values) == [(0, 469, 500, "step")]
+
+
+def test_a_drift_at_the_end_of_the_record_is_found():
+    values = wells(rows=2000)
+    values[-120:, 0] += np.linspace(0, 2, 120)
+    assert [(fault[0], *fault[2:]) for fault in faults(values)] == [(0, 1999, "drift")]
