@@ -5,59 +5,39 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 _DELAY_SECONDS = 0.7
 _COMPILING = " (compiling kernels, first run only)"
 
 
+@dataclass
 class Progress:
     """Call it as `update(done, total)`, from any thread and as often as you like."""
 
-    def __init__(self, activity: str, total: int | None) -> None:
-        self._activity = activity
-        self._done = 0
-        self._total = total
-        self._compiling = False
+    activity: str
+    total: int | None
+    done: int = 0
+    compiling: bool = False
 
     def __call__(self, done: int, total: int | None = None) -> None:
-        self._done = done
-        self._total = total or self._total
+        self.tell(self.activity, done, total or self.total)
 
     def tell(self, activity: str, done: int, total: int | None) -> None:
         """Say what is being done now, and how far it is. Without a total, the bar pulses."""
-        self._activity = activity
-        self._done = done
-        self._total = total
-
-    def _set_compiling(self, compiling: bool) -> None:
-        self._compiling = compiling
-
-    def _draw_until(self, finished: threading.Event) -> None:
-        start = time.monotonic()
-        if finished.wait(_DELAY_SECONDS):
-            return
-        with _display() as display:
-            task = display.add_task("", total=None, count="", clock="")
-            while not finished.is_set():
-                minutes, seconds = divmod(int(time.monotonic() - start), 60)
-                display.update(
-                    task,
-                    description=self._activity + _COMPILING * self._compiling,
-                    completed=self._done,
-                    total=self._total,
-                    count=f"{self._done:,}/{self._total:,}" if self._total else "",
-                    clock=f"{minutes}:{seconds:02}",
-                    refresh=True,
-                )
-                finished.wait(0.1)
+        self.activity = activity
+        self.done = done
+        self.total = total
 
 
-def _display() -> Any:
+def _draw(state: Progress, finished: threading.Event) -> None:
+    start = time.monotonic()
+    if finished.wait(_DELAY_SECONDS):
+        return
     from rich import progress as bars
     from rich.console import Console
 
-    return bars.Progress(
+    with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(bar_width=20),
         bars.TextColumn("{task.fields[count]} {task.fields[clock]}"),
@@ -65,7 +45,20 @@ def _display() -> Any:
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
-    )
+    ) as display:
+        task = display.add_task("", total=None, count="", clock="")
+        while not finished.is_set():
+            minutes, seconds = divmod(int(time.monotonic() - start), 60)
+            display.update(
+                task,
+                description=state.activity + _COMPILING * state.compiling,
+                completed=state.done,
+                total=state.total,
+                count=f"{state.done:,}/{state.total:,}" if state.total else "",
+                clock=f"{minutes}:{seconds:02}",
+                refresh=True,
+            )
+            finished.wait(0.1)
 
 
 @contextlib.contextmanager
@@ -84,10 +77,10 @@ def progress(activity: str, total: int | None = None, *, quiet: bool = False) ->
     from fastimpute.kernels.numba_internals import watch_compiling
 
     finished = threading.Event()
-    drawing = threading.Thread(target=state._draw_until, args=(finished,), daemon=True)
+    drawing = threading.Thread(target=_draw, args=(state, finished), daemon=True)
     drawing.start()
     try:
-        with watch_compiling(state._set_compiling):
+        with watch_compiling(lambda compiling: setattr(state, "compiling", compiling)):
             yield state
     finally:
         finished.set()

@@ -1,5 +1,6 @@
 """The extreme learning machine: a random hidden layer under a least-squares output layer."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -11,11 +12,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastimpute.kernels.policy import Floats
-from fastimpute.options import check_count
+from fastimpute.options import check_choice, check_count
 
 ACTIVATIONS: dict[str, Any] = {"sigmoid": expit, "sine": np.sin, "step": lambda z: 1.0 * (z >= 0)}
 
 
+@dataclass(eq=False, repr=False)
 class ELMClassifier(ClassifierMixin, BaseEstimator):
     """An extreme learning machine: H = g(XW + b) with random W and b, then β = argmin |Hβ - T|².
 
@@ -38,30 +40,18 @@ class ELMClassifier(ClassifierMixin, BaseEstimator):
     ['safe', 'outburst']
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 15,
-        *,
-        activation: str = "sigmoid",
-        alpha: float = 1e-6,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.activation = activation
-        self.alpha = alpha
-        self.random_state = random_state
-
-    def _check_options(self) -> None:
-        check_count("n_hidden", self.n_hidden)
-        if self.activation not in ACTIVATIONS:
-            choices = ", ".join(ACTIVATIONS)
-            raise ValueError(f"Unknown activation {self.activation!r}. Choose from: {choices}.")
-        if not isinstance(self.alpha, Real) or not 0 <= float(self.alpha) < np.inf:
-            raise ValueError(f"alpha must be a number of at least 0, not {self.alpha!r}.")
+    n_hidden: int = 15
+    _: KW_ONLY
+    activation: str = "sigmoid"
+    alpha: float = 1e-6
+    random_state: int | np.random.RandomState | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from X (rows, features) and the classes y (rows,)."""
-        self._check_options()
+        check_count("n_hidden", self.n_hidden)
+        check_choice("activation", self.activation, list(ACTIVATIONS))
+        if not isinstance(self.alpha, Real) or not 0 <= float(self.alpha) < np.inf:
+            raise ValueError(f"alpha must be a number of at least 0, not {self.alpha!r}.")
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)

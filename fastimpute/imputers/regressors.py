@@ -1,5 +1,6 @@
 """The LS-SVM and PLS regressors, as scikit-learn estimators."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -33,18 +34,11 @@ class Regressor(RegressorMixin, BaseEstimator):
 
 
 # The fields of `DenseLSSVM`, under scikit-learn's names.
-_LSSVM_ATTRIBUTES = (
-    "center_",
-    "scale_",
-    "support_vectors_",
-    "sigma2_",
-    "gamma_",
-    "loo_error_",
-    "dual_coef_",
-    "intercept_",
-)
+_RENAMED = {"points": "support_vectors", "alpha": "dual_coef", "bias": "intercept"}
+_LSSVM_ATTRIBUTES = [f"{_RENAMED.get(name, name)}_" for name in DenseLSSVM._fields]
 
 
+@dataclass(eq=False, repr=False)
 class LSSVMRegressor(Regressor):
     """LS-SVM with K = exp(-|x - x'|² / 2σ²), tuned by leave-one-out error in closed form.
 
@@ -71,18 +65,11 @@ class LSSVMRegressor(Regressor):
     [1.0]
     """
 
-    def __init__(
-        self,
-        gamma: float | None = None,
-        sigma2: float | None = None,
-        *,
-        scale: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.gamma = gamma
-        self.sigma2 = sigma2
-        self.scale = scale
-        self.n_jobs = n_jobs
+    gamma: float | None = None
+    sigma2: float | None = None
+    _: KW_ONLY
+    scale: bool = True
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from X (rows, features) and y (rows,), which have no gaps."""
@@ -90,17 +77,16 @@ class LSSVMRegressor(Regressor):
         check_positive("sigma2", self.sigma2)
         X, y = self._samples(X, y)
         fit = fit_lssvm(X, y, self.gamma, self.sigma2, bool(self.scale), self.n_jobs)
-        for name, value in zip(_LSSVM_ATTRIBUTES, fit, strict=True):
-            setattr(self, name, value)
+        vars(self).update(zip(_LSSVM_ATTRIBUTES, fit, strict=True))
         return self
 
     def predict(self, X: Any) -> Floats:
         X = self._inputs(X)
-        return DenseLSSVM(*(getattr(self, name) for name in _LSSVM_ATTRIBUTES)).predict(
-            X, self.n_jobs
-        )
+        model = DenseLSSVM(*(getattr(self, name) for name in _LSSVM_ATTRIBUTES))
+        return model.predict(X, self.n_jobs)
 
 
+@dataclass(eq=False, repr=False)
 class PLSRegressor(Regressor):
     """NIPALS partial least squares, with the number of components chosen by cross-validity.
 
@@ -127,21 +113,11 @@ class PLSRegressor(Regressor):
     [1.0, 2.0]
     """
 
-    coef_: Floats
-    intercept_: float
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        scale: bool = True,
-        folds: int = 10,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.scale = scale
-        self.folds = folds
-        self.n_jobs = n_jobs
+    n_components: int | None = None
+    _: KW_ONLY
+    scale: bool = True
+    folds: int = 10
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from X (rows, features) and y (rows,), which have no gaps."""

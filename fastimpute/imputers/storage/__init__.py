@@ -10,32 +10,14 @@ import re
 from dataclasses import replace
 
 from fastimpute.engine.filler import Filler
-from fastimpute.imputers.storage.archive import (
-    Archive,
-    DamagedFileError,
-    ForeignFileError,
-    ModelFileError,
-    NewerFormatError,
-    UnknownNameError,
-    arrays_in,
-    decode,
-    encode,
-    write_archive,
-)
+from fastimpute.imputers.storage import archive
+from fastimpute.imputers.storage.archive import DamagedFileError as DamagedFileError
+from fastimpute.imputers.storage.archive import ForeignFileError as ForeignFileError
+from fastimpute.imputers.storage.archive import ModelFileError as ModelFileError
+from fastimpute.imputers.storage.archive import NewerFormatError as NewerFormatError
 from fastimpute.imputers.storage.engine_parts import FILLER
 from fastimpute.imputers.storage.migration import from_format_1, from_format_2
 from fastimpute.version import __version__
-
-__all__ = [
-    "FORMAT_VERSION",
-    "DamagedFileError",
-    "ForeignFileError",
-    "ModelFileError",
-    "NewerFormatError",
-    "load",
-    "load_with_output",
-    "save",
-]
 
 FORMAT_VERSION = 3
 
@@ -47,9 +29,9 @@ def save(filler: Filler, path: str | os.PathLike[str], output: str | None = None
     """
     filler = replace(filler).set_options(instruments=filler.fitted.schema.instruments or None)
     FILLER.check(filler, {}, "model")
-    tree, data = encode(FILLER.write(filler))
+    tree, data = archive.encode(FILLER.write(filler))
     manifest = {"written_by": __version__, "output": output, "model": tree}
-    write_archive(path, FORMAT_VERSION, json.dumps(manifest, separators=(",", ":")), data)
+    archive.write_archive(path, FORMAT_VERSION, json.dumps(manifest, separators=(",", ":")), data)
 
 
 def load(path: str | os.PathLike[str]) -> Filler:
@@ -61,17 +43,14 @@ def load_with_output(path: str | os.PathLike[str]) -> tuple[Filler, str | None]:
     written_by = __version__
     with open(path, "rb") as file:
         try:
-            archive = Archive(file)
-            if archive.version > FORMAT_VERSION:
-                raise UnknownNameError(f"the newer format version {archive.version}")
-            text, arrays = archive.contents()
+            version, text, arrays = archive.read_archive(file, FORMAT_VERSION)
             manifest = json.loads(text)
             written_by, output = str(manifest["written_by"]), manifest.get("output")
-            if archive.version == 1:
+            if version == 1:
                 plain = from_format_1(manifest["model"], arrays)
             else:
-                plain = decode(manifest["model"], arrays_in(*arrays))
-            if archive.version < 3:
+                plain = archive.decode(manifest["model"], archive.arrays_in(*arrays))
+            if version < 3:
                 plain, output = from_format_2(plain), plain["output"]
             filler = FILLER.read(plain)
             FILLER.check(filler, {}, "model")
@@ -85,15 +64,14 @@ def load_with_output(path: str | os.PathLike[str]) -> tuple[Filler, str | None]:
 
 
 def _explained(error: Exception, path: object, written_by: str) -> ModelFileError:
-    if isinstance(error, UnknownNameError):
+    if isinstance(error, archive.UnknownNameError):
         cause = f"holds {error}, which this release does not have"
     elif _release(written_by) > _release(__version__):
         cause = f"is from the later release {written_by}, and this one cannot read it ({error})"
     else:
         cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
-        return DamagedFileError(
-            f"The model file {path} is damaged ({cause}). Copy or save it again."
-        )
+        advice = "Copy or save it again."
+        return DamagedFileError(f"The model file {path} is damaged ({cause}). {advice}")
     return NewerFormatError(f"The model file {path} {cause}. Upgrade fastimpute.")
 
 

@@ -9,7 +9,7 @@ import hashlib
 import math
 import os
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import IO, Any, NamedTuple
 from uuid import UUID
@@ -68,47 +68,40 @@ def write_archive(path: str | os.PathLike[str], version: int, text: str, data: n
         os.fsync(file.fileno())
 
 
-class Archive:
-    """An open model file, of which only the format version has been read."""
+def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    # The version is the first entry, so even a file that lost its end shows whose it is.
+    start = file.read(30 + len(_VERSION_ENTRY))
+    starts_as_zip = b"PK\x03\x04".startswith(start[:4])
+    if starts_as_zip and zipfile.is_zipfile(file):
+        if f"{_VERSION_ENTRY}.npy" in (packed := zipfile.ZipFile(file)).namelist():
+            return packed
+    elif starts_as_zip and _VERSION_ENTRY.encode().startswith(start[30:]):
+        raise DamagedFileError(f"The model file {file.name} is truncated. Copy or save it again.")
+    raise ForeignFileError(f"{file.name} is not a fastimpute model file. Write one with save().")
 
-    def __init__(self, file: IO[bytes]) -> None:
-        foreign = ForeignFileError(
-            f"{file.name} is not a fastimpute model file. Write one with save()."
-        )
-        # The version is the first entry, so even a file that lost its end shows whose it is.
-        start = file.read(30 + len(_VERSION_ENTRY))
-        if not b"PK\x03\x04".startswith(start[:4]):
-            raise foreign
-        if not zipfile.is_zipfile(file):
-            if not _VERSION_ENTRY.encode().startswith(start[30:]):
-                raise foreign
-            raise DamagedFileError(
-                f"The model file {file.name} is truncated. Copy or save it again."
-            )
-        self._zip, self._size = zipfile.ZipFile(file), os.fstat(file.fileno()).st_size
-        if f"{_VERSION_ENTRY}.npy" not in self._zip.namelist():
-            raise foreign
-        self.version = int(self._entries([_VERSION_ENTRY])[0])
 
-    def contents(self) -> tuple[bytes, list[np.ndarray]]:
-        """The manifest and the arrays, which match their checksum."""
-        members = [name.removesuffix(".npy") for name in self._zip.namelist()]
-        names = [name for name in members if name not in (_VERSION_ENTRY, "manifest", "checksum")]
-        names.sort(key=lambda name: (len(name), name))
-        expected, manifest, *arrays = self._entries(["checksum", "manifest", *names])
-        if not np.array_equal(expected, checksum([manifest, *arrays])):
-            raise ValueError("its checksum does not match")
-        return manifest.tobytes(), arrays
+def read_archive(file: IO[bytes], newest: int) -> tuple[int, bytes, list[np.ndarray]]:
+    """The format version, up to `newest`, and the manifest and arrays, which match the checksum."""
+    packed = _open_zip(file)
 
-    def _entries(self, names: list[str]) -> list[np.ndarray]:
-        unpacked = sum(self._zip.getinfo(f"{name}.npy").file_size for name in names)
-        if unpacked > self._size + _SPARE_BYTES:
+    def entries(*names: str) -> Iterator[np.ndarray]:
+        unpacked = sum(packed.getinfo(f"{name}.npy").file_size for name in names)
+        if unpacked > os.fstat(file.fileno()).st_size + _SPARE_BYTES:
             raise ValueError(f"it would unpack to {unpacked / 1e6:,.0f} MB")
-        return [self._entry(name) for name in names]
+        for name in names:
+            with packed.open(f"{name}.npy") as entry:
+                yield np.lib.format.read_array(entry, allow_pickle=False)
 
-    def _entry(self, name: str) -> np.ndarray:
-        with self._zip.open(f"{name}.npy") as packed:
-            return np.lib.format.read_array(packed, allow_pickle=False)
+    (version,) = map(int, entries(_VERSION_ENTRY))
+    if version > newest:
+        raise UnknownNameError(f"the newer format version {version}")
+    members = [name.removesuffix(".npy") for name in packed.namelist()]
+    names = [name for name in members if name not in (_VERSION_ENTRY, "manifest", "checksum")]
+    names.sort(key=lambda name: (len(name), name))
+    expected, manifest, *arrays = entries("checksum", "manifest", *names)
+    if not np.array_equal(expected, checksum([manifest, *arrays])):
+        raise ValueError("its checksum does not match")
+    return version, manifest.tobytes(), arrays
 
 
 class Fields(dict[str, Any]):
