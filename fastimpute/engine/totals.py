@@ -271,6 +271,9 @@ def totals_of(
         # Fills that were overruled bring the width of their bounds with them.
         now, then = (column.sum_of_cells(part[cells])[moved] for part in widths)
         margins *= np.divide(now, then, out=np.ones(len(moved)), where=then > 0)
+        if column.is_counter:  # the period after an overruled fill makes up for that fill's error
+            afresh = column.value(made.values[cells])
+            bounds[:, k] = np.minimum(value[k], afresh), np.maximum(value[k], afresh)
         bounds[:, k, moved] += _SIDES * margins
         if column.is_counter or (column.how == SUM and not (column.y < 0).any()):
             bounds[0, k] = np.maximum(bounds[0, k], np.minimum(value[k], 0))

@@ -177,7 +177,7 @@ class Intermittent(Kind):
         sd = np.nan_to_num(prediction.sd[0])
         # What is never negative can only vary so much if it is on so often.
         on = np.append(column.readings.clip(0), self.highest + 1e-100)
-        means = np.maximum(prediction.values[0], sd**2 * on.sum() / (on @ on))
+        means = np.maximum(prediction.values[0], on.mean() * np.minimum(sd**2 / np.mean(on**2), 1))
         shift = np.interp(means / (sd + 1e-300), first / np.sqrt(second - first**2), a)
         scores = prediction.scores(drawn)[0]
         values = np.where(

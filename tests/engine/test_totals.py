@@ -105,3 +105,12 @@ def test_daily_rain_in_an_outage_is_covered():
     totals = fill(without(truth, "rain", lost), effort="fast").aggregate("D")
     held = truth.rain.resample("D").sum().between(totals.lower.rain, totals.upper.rain)
     assert held[lost[::24]].mean() >= 0.9
+
+
+def test_the_period_that_makes_up_for_an_overshoot_has_wide_bounds(truth):
+    result = fill(without(truth, "meter", slice(50, 70)))
+    ahead = truth.meter[50:61].to_numpy() + np.arange(11) * 5
+    cells = pd.DataFrame({"value": ahead, "lower": ahead - 1, "upper": ahead + 1, "source": "old"})
+    totals = result.with_fills(cells.assign(row=range(50, 61), column="meter")).aggregate("MS")
+    may = monthly(truth).meter.iloc[2]
+    assert totals.value.meter.iloc[2] + 40 < may < totals.upper.meter.iloc[2] + 0.1
