@@ -86,7 +86,7 @@ def _charted(filled: FilledTable, findings: pd.DataFrame) -> list[tuple[Any, Any
     most = MOST_CHARTS if len(sites) == 1 else _MOST_SITE_CHARTS
     keys = [(name, site) for name in names for site in sites]
     worst = set(_keys(findings))
-    chosen = np.lexsort((-counts, [key not in worst for key in keys]))[:most]
+    chosen = np.lexsort((-counts, np.array([key not in worst for key in keys])))[:most]
     return [keys[k] for k in sorted(chosen, key=lambda k: (counts[k] == 0, k))]
 
 

@@ -76,8 +76,8 @@ class Surveillance:
         """Sentences on the lowest and highest sound readings, in the period and before it."""
         is_split = trace.in_period.any() and not trace.in_period.all()
         titles = ("In the period", "Before it") if is_split else ("Readings", "Readings")
-        for title, rows in zip(titles, (trace.in_period, ~trace.in_period), strict=True):
-            if len(rows := np.flatnonzero(rows & trace.is_sound)) and not trace.is_angle:
+        for title, part in zip(titles, (trace.in_period, ~trace.in_period), strict=True):
+            if len(rows := np.flatnonzero(part & trace.is_sound)) and not trace.is_angle:
                 ends = rows[[trace.values[rows].argmin(), trace.values[rows].argmax()]]
                 low, high = (self._reading(name, site, trace, k) for k in ends)
                 yield f"{title}: lowest {low}, highest {high}."

@@ -142,7 +142,7 @@ def field_figure(result: Imputation | FilledTable) -> Figure:
         np.arange(start, max(stop, start + 1))
         for start, stop in zip(*_pixel_rows(at, edges), strict=True)
     ]
-    jumps = np.nan_to_num(np.abs(values - np.nanmean([np.roll(values, k, 0) for k in (-1, 1)], 0)))
+    jumps = np.nan_to_num(np.abs(values - (np.roll(values, 1, 0) + np.roll(values, -1, 0)) / 2))
     shown = np.array([span[jumps[span].argmax(axis=0)] for span in spans]), np.arange(len(names))
     worst = np.array([marks[span].max(axis=0) for span in spans]).T
     stripes = np.zeros((len(names), _STRIPE, len(spans), 4))
@@ -154,7 +154,7 @@ def field_figure(result: Imputation | FilledTable) -> Figure:
     most = np.nanquantile(np.abs(change), 0.999) or 1
     looks = {"value": (values, "bone_r", None), "change from the median": (change, "BrBG_r", most)}
     for axes, (title, (grid, colours, top)) in zip(figure.subplots(2), looks.items(), strict=True):
-        scale = {"cmap": colours, "vmin": top and -top, "vmax": top, "interpolation": "none"}
+        scale: Any = {"cmap": colours, "vmin": top and -top, "vmax": top, "interpolation": "none"}
         style.add_colour_bar(axes, style.tidy(axes).imshow(grid[shown].T, **box, **scale), title)
         style.name_ticks(axes.yaxis, [text_of(name) for name in names], 12)
         axes.set_ylabel(names.name, fontsize=style.FONT_SIZE)
