@@ -34,15 +34,17 @@ Term = tuple[Any, Any, float]
 def _regression_parts(regression: SeriesRegression, work: Workspace, row: int, k: int) -> Parts:
     """The terms of column k's regression, on the inputs as the earlier candidates left them."""
     parts: Parts = defaultdict(float)
-    model, panel = regression.regressions, work.panel
+    model, panel = regression.regressions, regression.panel_of(work)
     sensor = int(np.searchsorted(panel.origin, k))
     seasons = model.season[sensor] * panel.signals.season[:, row]
     is_cycle = panel.layout.clock.season_kinds > 1
     parts[LEVEL] = seasons[~is_cycle].sum()
     parts[SEASON] = seasons[is_cycle].sum()
-    parts[SEASON] += model.lags[sensor] @ panel.signals.lags[sensor, :, row]
+    # A curved regression has its bends in place of the readings of other cycles.
+    lagged = SEASON if panel is work.panel else OTHER_MODELS
+    parts[lagged] += model.lags[sensor] @ panel.signals.lags[sensor, :, row]
     inputs = model.inputs[sensor, : model.sizes[sensor]]
-    features = panel.features(inputs)[inputs, row]
+    features = work.panel.features(inputs)[inputs, row]
     for column, x, beta in zip(
         panel.origin[inputs], features, model.response[sensor], strict=False
     ):
@@ -70,7 +72,7 @@ def _row_parts(candidate: Candidate, table: StandardTable, row: int, k: int) -> 
 
 
 def _blend_parts(model: AutoModel, table: StandardTable, row: int, k: int) -> Parts:
-    """Each candidate's parts by its weight, but for the candidates that have none to show."""
+    """The parts of the blend of those candidates that have any to show."""
     start = max(row - _ROWS_AROUND, 0) if model.layout else row
     stop = min(row + _ROWS_AROUND, len(table.values)) if model.layout else row + 1
     table, first = in_context(model, table, slice(start, stop))
@@ -82,6 +84,7 @@ def _blend_parts(model: AutoModel, table: StandardTable, row: int, k: int) -> Pa
             found[name] = _regression_parts(candidate, work, row, k)
         work.add(name, candidate)
     parts: Parts = defaultdict(float)
+    whole = 0.0
     for name, weight in zip(model.names, model.fill(work, 1.0)[1][k], strict=True):
         mean = work.predictions[name].mean[wanted].item()
         if not weight > 0:
@@ -95,7 +98,8 @@ def _blend_parts(model: AutoModel, table: StandardTable, row: int, k: int) -> Pa
             continue
         for term, part in of_model.items():
             parts[term] += weight * part
-    return parts
+        whole += weight
+    return defaultdict(float, {term: part / whole for term, part in parts.items()})
 
 
 def _reading(job: Job, row: int, j: int) -> Any:
@@ -114,7 +118,7 @@ def _auto_terms(job: Job, pipeline: Pipeline, row: int, j: int, fill: float) -> 
     if encoding.n_labels[k] or not (estimate.source[cell] > FALLBACK).any():
         return None
     parts = _blend_parts(model, job.standard, row, k)
-    parts[OTHER_MODELS] = estimate.values[cell].item() - sum(parts.values())
+    parts[OTHER_MODELS] += estimate.values[cell].item() - sum(parts.values())
     unit = encoding.scale[k] * encoding.slope[k]
     level = job.levelled.summary.mean[j] if kind.encoded else encoding.center[k]
     by_input: dict[int, float] = defaultdict(float)

@@ -218,7 +218,13 @@ class BothAxes(Step):
         cells = np.flatnonzero((places >= 0) & ~is_lost[places] & (fills.sd > 0))
         _join(job, fills, cells, field.fills(fills.rows[cells], places[cells]))
         if is_lost.any():
-            _fill_lost(job, fills, field, places, is_lost)
+            _fill_lost(job, fills, field, fills.rows, places, is_lost)
+        # A frame that lies on its side has its lost epochs in rows.
+        is_lost = np.count_nonzero(~np.isnan(field.values), axis=1) < fewest
+        is_wide = FEWEST_IN_FIELD + is_lost.sum() <= len(field.at) < len(field.across)
+        if is_wide and is_lost.any() and not job.is_later:
+            turned = Field(field.values.T, field.across, field.at, field.columns)
+            _fill_lost(job, fills, turned, places, np.where(places < 0, -1, fills.rows), is_lost)
         noun = job.schema.column_noun
         fact = f"The columns are taken for {noun}s in order, so gaps are filled across them too. "
         job.remarks.append(Message(fact, "Pass ", Option("field", False), " if they are not."))
@@ -258,7 +264,9 @@ def _line_across(values: Floats, across: Floats, left: Ints, j: Ints, right: Int
     return np.asarray(values[:, left] + share * (values[:, right] - values[:, left]))
 
 
-def _fill_lost(job: Job, fills: Fills, field: Field, places: Ints, is_lost: Bools) -> None:
+def _fill_lost(
+    job: Job, fills: Fills, field: Field, rows: Ints, places: Ints, is_lost: Bools
+) -> None:
     """A line between the columns on both sides, which errs as it does for the columns nearby."""
     from scipy.ndimage import uniform_filter1d
     from scipy.special import stdtrit
@@ -267,8 +275,8 @@ def _fill_lost(job: Job, fills: Fills, field: Field, places: Ints, is_lost: Bool
     level, across, known = job.method.level, field.across, np.flatnonzero(~is_lost)
     values, variances = field.values.copy(), np.zeros(field.values.shape)
     cells = np.flatnonzero(places >= 0)
-    values[fills.rows[cells], places[cells]] = fills.values[cells]
-    variances[fills.rows[cells], places[cells]] = fills.sd[cells] ** 2
+    values[rows[cells], places[cells]] = fills.values[cells]
+    variances[rows[cells], places[cells]] = fills.sd[cells] ** 2
     if job.method.faults == "keep":  # so that readings which were set aside got no fill
         values[:, known] = interpolated(values[:, known], field.at)
     for j in np.flatnonzero(is_lost)[:, None]:
@@ -287,10 +295,10 @@ def _fill_lost(job: Job, fills: Fills, field: Field, places: Ints, is_lost: Bool
         reach /= np.abs(across[[starts, ends]] - across[tried]).mean()
         unread = _line_across(variances, across, left, j, right)[:, 0]
         cells = np.flatnonzero(places == j)
-        rows = fills.rows[cells]
-        sd = np.sqrt(squares * max(reach, 1) ** 2 + unread)[rows]
+        sd = np.sqrt(squares * max(reach, 1) ** 2 + unread)[rows[cells]]
         sd *= stdtrit(len(tried), (1 + level) / 2) / normal_quantile(level)
-        fills.fall_back(cells, _line_across(values, across, left, j, right)[rows, 0], sd, level)
+        line = _line_across(values, across, left, j, right)[rows[cells], 0]
+        fills.fall_back(cells, line, sd, level)
         fills.source[cells] = np.where(np.isnan(sd), UNFILLED, len(fills.names) - 1)
         if fills.draws is not None:  # the whole column errs together
             rng = np.random.default_rng([job.errors.seed if job.errors else 0, job.batch, j[0]])

@@ -103,7 +103,7 @@ FEWEST_IN_FIELD = 4  # columns with readings
 _NUMBERED = re.compile(r"(.*?)((?:(?<![^\s=_:])-)?\d+(?:[.,]\d+)?)(\D*)")
 _FIELD_ROWS = 128
 # Adjacent columns differ by less than this share of what far ones do. Labels that only count, as
-# those of any array, say nothing, so they need more columns and a smaller share.
+# an array's, or are long codes say nothing, so they need more columns and a smaller share.
 _ALIKE, _ALIKE_IF_COUNTED, _FEWEST_IF_COUNTED = 0.6, 0.25, 12
 
 
@@ -147,7 +147,8 @@ def columns_in_order(
     steps = np.diff(places[order])
     if len(order) < FEWEST_IN_FIELD or not steps.all():
         return None
-    only_counts = (steps == 1).all() and str(labels[order[0]]) in ("0", "1")
+    first = str(labels[order[0]])
+    only_counts = first.isdigit() and (len(first) > 4 or ((steps == 1).all() and int(first) < 2))
     if only_counts and not declared and len(order) < _FEWEST_IF_COUNTED:
         return None
     if np.count_nonzero(~np.isnan(np.fmax.reduce(values)[order])) < FEWEST_IN_FIELD:
@@ -159,7 +160,7 @@ def columns_in_order(
     if only_counts:
         return places if declared or near < _ALIKE_IF_COUNTED * max(far) else None
     along = _usual_difference(sample, max(len(sample) // 3, 1))
-    return places if declared or near < _ALIKE * max(*far, along / 2) else None
+    return places if declared or near < _ALIKE * max(*far, along / 4) else None
 
 
 def _usual_difference(values: Floats, lag: int) -> float:

@@ -39,9 +39,17 @@ def test_the_twin_carries_the_change_of_a_fill():
     days = table.B.iloc[205:225].agg(["idxmin", "idxmax"])
     low, high = (parts(result, "A", day) for day in days)
     assert [low.sum(), high.sum()] == pytest.approx(list(result.filled.A[days]), abs=1e-10)
-    assert high["B"] - low["B"] > 0.6 * (high.sum() - low.sum())
+    assert high["B"] - low["B"] > 0.8 * (high.sum() - low.sum())
     assert result.explain("A", days.iloc[0]).set_index("term").value["B"] == table.B[days.iloc[0]]
     assert not {"A", "B", "C"} & set(parts(result, "A", table.index[400]).index)
+
+
+def test_a_thorough_fill_adds_up_too():
+    result, at = fastimpute.impute(dam(), effort="thorough", random_state=0), dam().index[210]
+    found = parts(result, "A", at)
+    assert found.sum() == pytest.approx(result.filled.A[at], abs=1e-10)
+    assert "B" in found
+    assert "steps and limits" not in found
 
 
 def test_the_season_is_a_term():
@@ -50,7 +58,7 @@ def test_the_season_is_a_term():
     series = pd.Series(wave, hours, name="T").mask(hours.day == 20)
     found = parts(fastimpute.impute(series, random_state=0), "T", "2024-01-20 06:00")
     assert found["level and trend"] == pytest.approx(10, abs=0.1)
-    assert found["season"] > 0.5
+    assert found["season"] == pytest.approx(1, abs=0.1)
 
 
 def test_rows_in_no_order_are_explained_by_their_readings():

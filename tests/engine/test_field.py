@@ -54,6 +54,13 @@ def test_a_narrow_peak_stays_sharp(turned):
     assert table.iloc[90, 14] < fill(table, turned)[0].iloc[90, 15] < table.iloc[90, 16]
 
 
+def test_a_lost_epoch_is_the_same_either_way_round():
+    table = fibre()
+    table.iloc[:, [7, 19]] = np.nan
+    for upright, turned in zip(fill(table), fill(table, turned=True), strict=True):
+        assert_frame_equal(upright, turned, check_freq=False)
+
+
 def test_the_guess_is_shown_and_can_be_overruled():
     table = fibre()
     table.iloc[:, 7] = np.nan

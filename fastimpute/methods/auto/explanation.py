@@ -82,7 +82,7 @@ def inputs_read(
     for effects, cells in zip(_effects(work), by_column, strict=True):
         names = sorted(effects.keys() & places.keys(), key=lambda name: (-effects[name], name))
         names = names[:_MOST_TRIED]
-        is_read = ~table.missing[np.ix_(rows[cells], [places[name] for name in names])]
+        is_read = ~table.missing[rows[cells, None], [places[name] for name in names]]
         patterns, which = np.unique(is_read @ (1 << np.arange(len(names))), return_inverse=True)
         texts = [
             _leading({name: effects[name] for k, name in enumerate(names) if pattern >> k & 1})
