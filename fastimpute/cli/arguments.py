@@ -24,6 +24,8 @@ from fastimpute.methods import METHODS
 Given = dict[str, Any]
 Group = dict[str, inspect.Parameter]
 Command = Callable[..., None]
+# Any other placeholder stands for text.
+_TYPES = {"N": int, "LINE": int, "SHARE": float, "SECONDS": float, "FILE": Path}
 
 
 def option(panel: str, usage: str, text: str) -> Any:
@@ -33,12 +35,16 @@ def option(panel: str, usage: str, text: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
 
 
-def group(panel: str, options: dict[str, tuple[Any, str]]) -> Group:
-    """Options by `usage`, each with its type and its help. The first flag gives the keyword."""
+def group(panel: str, options: dict[str, str]) -> Group:
+    """The help of options by their `usage`. The first flag gives the keyword, and the placeholder
+    the type. One that ends in "..." may be repeated, and gives a list."""
     parameters = {}
-    for usage, (kind, text) in options.items():
+    for usage, text in options.items():
         name = usage.replace("/", " ").split()[0].removeprefix("--").replace("-", "_")
-        annotation: Any = Annotated[kind | None, option(panel, usage, text)]
+        single = usage.removesuffix("...")
+        kind: Any = _TYPES.get(single.split()[-1], str) if " " in single else bool
+        kind = kind if single == usage else list[kind]
+        annotation: Any = Annotated[kind | None, option(panel, single, text)]
         parameters[name] = inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
         )
@@ -91,78 +97,59 @@ def as_arguments(given: Given) -> list[str]:
 
 
 _READING = {
-    "--missing CODE": (
-        list[str],
+    "--missing CODE...": (
         "A number or text that stands for a lost reading, such as 0, or COLUMN=0 for one column; "
-        "may be repeated. 'none' keeps logger codes such as -9999 as readings.",
+        "may be repeated. 'none' keeps logger codes such as -9999 as readings."
     ),
-    "--keep-zeros": (bool, "Zeros far outside a column's other readings are real."),
-    "--every STEP": (str, "Add the absent dates or positions at this step, as 1D, 0.5 or auto."),
-    "--resample STEP": (str, "Bring the readings to a coarser step, each by its kind."),
-    "--repeats WHICH": (str, "first or last: which of two readings with one stamp counts."),
-    "--scan SECONDS": (float, "Channels read so close together share a row; 0 keeps each stamp."),
-    "--detection-limit LIMIT": (
-        list[str],
-        "What ND lies below: 0.05, or COLUMN=0.05; may be repeated.",
-    ),
-    "--join FILE": (list[Path], "A file with drivers or rock layers; may be repeated."),
-    "--join-sheet NAME": (str, "The sheet with drivers or rock layers."),
-    "--sheet NAME": (str, "The workbook's sheet, by name or by number from 1."),
-    "--encoding NAME": (str, "The text encoding if not UTF-8, such as gbk or cp1252."),
-    "--separator CHAR": (str, "What separates the cells: a character, 'tab' or 'space'."),
-    "--decimal MARK": (str, "The decimal mark: 'point' or 'comma'."),
-    "--header LINE": (int, "The line with the column names, from 1; 0 if there is none."),
-    "--dates ORDER": (str, "How dates are written: dmy, mdy, ymd, or a pattern like %d%m%Y."),
-    "--timezone ZONE": (str, "The zone of local times, such as Europe/Zurich."),
-    "--axis COLUMN": (str, "The time or position column; 'none' if the rows have no order."),
-    "--groups A,B": (str, "The columns that name the site, in a file of stacked sites."),
-    "--layout KIND": (str, "wide, long (a reading a row) or across (positions across the top)."),
-    "--long SENSOR,VALUE": (str, "The columns of a long table that hold names and readings."),
-    "--sensors A,B": (str, "Columns that are sensors, whatever they look like."),
-    "--labels A,B": (str, "Columns that are IDs or classes, not sensors."),
+    "--keep-zeros": "Zeros far outside a column's other readings are real.",
+    "--every STEP": "Add the absent dates or positions at this step, as 1D, 0.5 or auto.",
+    "--resample STEP": "Bring the readings to a coarser step, each by its kind.",
+    "--repeats WHICH": "first or last: which of two readings with one stamp counts.",
+    "--scan SECONDS": "Channels read so close together share a row; 0 keeps each stamp.",
+    "--detection-limit LIMIT...": "What ND lies below: 0.05, or COLUMN=0.05; may be repeated.",
+    "--join FILE...": "A file with drivers or rock layers; may be repeated.",
+    "--join-sheet NAME": "The sheet with drivers or rock layers.",
+    "--sheet NAME": "The workbook's sheet, by name or by number from 1.",
+    "--encoding NAME": "The text encoding if not UTF-8, such as gbk or cp1252.",
+    "--separator CHAR": "What separates the cells: a character, 'tab' or 'space'.",
+    "--decimal MARK": "The decimal mark: 'point' or 'comma'.",
+    "--header LINE": "The line with the column names, from 1; 0 if there is none.",
+    "--dates ORDER": "How dates are written: dmy, mdy, ymd, or a pattern like %d%m%Y.",
+    "--timezone ZONE": "The zone of local times, such as Europe/Zurich.",
+    "--axis COLUMN": "The time or position column; 'none' if the rows have no order.",
+    "--groups A,B": "The columns that name the site, in a file of stacked sites.",
+    "--layout KIND": "wide, long (a reading a row) or across (positions across the top).",
+    "--long SENSOR,VALUE": "The columns of a long table that hold names and readings.",
+    "--sensors A,B": "Columns that are sensors, whatever they look like.",
+    "--labels A,B": "Columns that are IDs or classes, not sensors.",
 }
 READING = group("Reading", _READING)
 
 _FILLING = {
-    "--method -m NAME": (str, f"One of {', '.join(METHODS)}. The default is auto."),
-    "--drivers A,B": (list[str], "Input columns, such as water level and rain."),
-    "--max-gap SIZE": (str, "Leave longer gaps empty: a number of rows, or a time such as 14D."),
-    "--edges WHAT": (
-        str,
-        "fill, or leave what lies before a sensor's first reading and after its last.",
+    "--method -m NAME": f"One of {', '.join(METHODS)}. The default is auto.",
+    "--drivers A,B...": "Input columns, such as water level and rain.",
+    "--max-gap SIZE": "Leave longer gaps empty: a number of rows, or a time such as 14D.",
+    "--edges WHAT": "fill, or leave what lies before a sensor's first reading and after its last.",
+    "--previous FILE": "An earlier output, whose fills and bounds stay as they were published.",
+    "--kind --kinds NAME=KIND...": (
+        "A column's kind, such as wind=angle; may be repeated. continuous alone infers none."
     ),
-    "--previous OLD": (
-        Path,
-        "An earlier output, whose fills and bounds stay as they were published.",
+    "--limits NAME=LOW:HIGH...": (
+        "A column's physical limits, such as humidity=0:100 or rain=0:; may be repeated."
     ),
-    "--kind --kinds NAME=KIND": (
-        list[str],
-        "A column's kind, such as wind=angle; may be repeated. continuous alone infers none.",
-    ),
-    "--limits NAME=LOW:HIGH": (
-        list[str],
-        "A column's physical limits, such as humidity=0:100 or rain=0:; may be repeated.",
-    ),
-    "--instruments FILE": (Path, "The sheet that inspect -o wrote, as edited. Other options win."),
-    "--faults WHAT": (str, "keep faulty readings in the output, or replace them."),
-    "--review FILE": (Path, "A copy of the list of faults, with the actions reject and vouch."),
+    "--instruments FILE": "The sheet that inspect -o wrote, as edited. Other options win.",
+    "--faults WHAT": "keep faulty readings in the output, or replace them.",
+    "--review FILE": "A copy of the list of faults, with the actions reject and vouch.",
     "--ordered/--no-ordered": (
-        bool,
-        "Whether the rows are a series. By default the axis or the values tell.",
+        "Whether the rows are a series. By default the axis or the values tell."
     ),
-    "--field/--no-field": (bool, "Whether the columns are epochs or positions in order (auto)."),
-    "--effort HOW": (str, "standard; fast or thorough: auto tries less, or more."),
-    "--level SHARE": (
-        float,
-        "The share of true values that the bounds should hold. The default is 0.95.",
-    ),
-    "--option NAME=VALUE": (
-        list[str],
-        "One of the method's own options, such as core=svr; may be repeated.",
-    ),
-    "--seed N": (int, "The default is 0, so that runs repeat."),
-    "--model FILE": (Path, "Fill with a saved model; fit nothing."),
-    "--jobs -j N": (int, "Threads; for a folder, files at a time. The default is every core."),
+    "--field/--no-field": "Whether the columns are epochs or positions in order (auto).",
+    "--effort HOW": "standard; fast or thorough: auto tries less, or more.",
+    "--level SHARE": "The share of true values that the bounds should hold. The default is 0.95.",
+    "--option NAME=VALUE...": "One of the method's own options, such as core=svr; may be repeated.",
+    "--seed N": "The default is 0, so that runs repeat.",
+    "--model FILE": "Fill with a saved model; fit nothing.",
+    "--jobs -j N": "Threads; for a folder, files at a time. The default is every core.",
 }
 FILLING = group("Filling", _FILLING)
 

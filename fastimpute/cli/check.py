@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from fastimpute.cli import say
-from fastimpute.cli.arguments import (
-    FILLING,
-    READING,
-    Given,
-    Quiet,
-    imputer_settings,
-    option,
-    subset,
-    takes,
-)
+from fastimpute.cli import arguments, say
+from fastimpute.cli.arguments import FILLING, READING, Given, option, subset, takes
 from fastimpute.filling.request import Request
 from fastimpute.messages import with_flags
 from fastimpute.progress import progress
@@ -51,7 +42,7 @@ def inspect(
     from fastimpute.files.writing import check_destinations, write_list
     from fastimpute.filling.one_file import inspect_file
 
-    settings = imputer_settings(filling)
+    settings = arguments.imputer_settings(filling)
     request = Request(settings=settings, reading=reading, **subset(filling, "drivers"))
     if output:
         format_of(output)
@@ -85,7 +76,7 @@ def check(
     filling: Given,
     reading: Given,
     output: Annotated[Path | None, option("Output", "--output -o OUT", _OUTPUT)] = None,
-    quiet: Quiet = False,
+    quiet: arguments.Quiet = False,
 ) -> None:
     """List the faults of a table, and exit with 1 if it has any.
 
@@ -100,7 +91,7 @@ def check(
     from fastimpute.filling.one_file import check_file
 
     request = Request(
-        settings=imputer_settings(filling),
+        settings=arguments.imputer_settings(filling),
         drivers=filling.get("drivers", ()),
         review=filling.get("review"),
         reading=reading,

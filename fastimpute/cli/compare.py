@@ -9,58 +9,39 @@ from typing import Annotated, Any
 from typer import Argument, Context, Exit
 
 from fastimpute.atomic import atomic_path
-from fastimpute.cli import say
-from fastimpute.cli.arguments import (
-    FILLING,
-    READING,
-    Fresh,
-    Given,
-    Jobs,
-    Quiet,
-    Report,
-    Scheduler,
-    Seed,
-    as_arguments,
-    group,
-    imputer_settings,
-    option,
-    subset,
-    takes,
-)
+from fastimpute.cli import arguments, say
+from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset, takes
 from fastimpute.messages import with_flags
 from fastimpute.options import split_names
 
 _METHODS = {
-    "--methods -m A,B": (
-        list[str],
-        "Such as linear, correlation:core=svr, sklearn.impute.KNNImputer or mine.fill. "
-        "The default is auto, correlation and linear.",
+    "--methods -m A,B...": (
+        "Such as linear, correlation:core=svr, sklearn.impute.KNNImputer or mine.fill. The default "
+        "is auto, correlation and linear."
     ),
-    "--drivers A,B": (list[str], "Input columns, which are never hidden."),
+    "--drivers A,B...": "Input columns, which are never hidden.",
 }
 _GAPS = {
-    "--pattern A,B": (
-        list[str],
-        "points (the default), runs, mixed, block, blackout, copy or module.function.",
+    "--pattern A,B...": (
+        "points (the default), runs, mixed, block, blackout, copy or module.function."
     ),
-    "--rate A,B": (list[str], "Shares of the readings to hide; 0.1 by default."),
-    "--length N": (str, "Readings in a run, such as 5 or 3-10 (the default)."),
-    "--concentrate N": (str, "Put all the gaps in this many sensors, or in a 'few'."),
-    "--mechanism NAME": (str, "mcar (at random), mar (by another column) or mnar (out of range)."),
-    "--given COLUMN": (str, "The other column, for mar."),
-    "--hide A,B": (list[str], "Hide only these sensors or labels."),
+    "--rate A,B...": "Shares of the readings to hide; 0.1 by default.",
+    "--length SIZE": "Readings in a run, such as 5 or 3-10 (the default).",
+    "--concentrate N|few": "Put all the gaps in this many sensors, or in a 'few'.",
+    "--mechanism NAME": "mcar (at random), mar (by another column) or mnar (out of range).",
+    "--given COLUMN": "The other column, for mar.",
+    "--hide A,B...": "Hide only these sensors or labels.",
 }
 _SCORES = {
     "--metric A,B": (
-        str,
         "nrmse (the default), rmse, mae, mde, nmape, mre, r2, pfc, interval_score, downstream or "
-        "module.function. The first ranks.",
+        "module.function. The first ranks."
     ),
-    "--level SHARE": (float, "What bounds are meant to cover. The default is 0.95."),
-    "--test-size SHARE": (float, "Score only rows that no method learns from."),
-    "--target COLUMN": (str, "What --model predicts. No method sees it."),
-    "--model SPEC": (str, "Such as sklearn.linear_model.Ridge:alpha=2."),
-    "--scoring NAME": (str, "The model's scikit-learn scorer."),
+    "--level SHARE": "What bounds are meant to cover. The default is 0.95.",
+    "--test-size SHARE": "Score only rows that no method learns from.",
+    "--target COLUMN": "What --model predicts. No method sees it.",
+    "--model SPEC": "Such as sklearn.linear_model.Ridge:alpha=2.",
+    "--scoring NAME": "The model's scikit-learn scorer.",
 }
 _RUNS = option("Running", "--runs N", "Masks for each table, pattern and rate.")
 _VERSION = option("Running", "--version-key KEY", "Resume your own code while this is the same.")
@@ -69,15 +50,15 @@ _RUNS_FILE = (
     "same command resumes."
 )
 _TYPESET = {
-    "--markdown FILE": (Path, "Write methods by tables as Markdown."),
-    "--latex FILE": (Path, "Write methods by tables as LaTeX."),
+    "--markdown FILE": "Write methods by tables as Markdown.",
+    "--latex FILE": "Write methods by tables as LaTeX.",
 }
 _BASELINE = option("Gate", "--baseline FILE", "Another baseline than the suite names.")
 _SAVE = option("Gate", "--save", "Save the results as the new baseline.")
 _VERDICTS = {
-    "--json FILE": (Path, "Write the verdict as JSON."),
-    "--markdown FILE": (Path, "Write it as Markdown, for a job summary."),
-    "--junit FILE": (Path, "Write it as JUnit XML."),
+    "--json FILE": "Write the verdict as JSON.",
+    "--markdown FILE": "Write it as Markdown, for a job summary.",
+    "--junit FILE": "Write it as JUnit XML.",
 }
 
 
@@ -107,14 +88,6 @@ def _patterns_of(gaps: Given) -> list[Any]:
     if "length" in options and not any(getattr(item, "length", None) for item in patterns):
         raise ValueError("--length needs a pattern with runs: runs, mixed or blackout.")
     return patterns
-
-
-def _table_names(paths: list[Path]) -> list[str]:
-    from fastimpute.experiments.specs import check_distinct
-
-    check_distinct("file", [str(path.resolve()) for path in paths])
-    stems = [path.stem for path in paths]
-    return stems if len(set(stems)) == len(stems) else list(map(str, paths))
 
 
 def _summary(comparison: Any) -> list[str]:
@@ -151,25 +124,22 @@ def compare(
     gaps: Given,
     scores: Given,
     runs: Annotated[int, _RUNS] = 50,
-    seed: Seed = 0,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
-    fresh: Fresh = False,
+    seed: arguments.Seed = 0,
+    jobs: arguments.Jobs = 1,
+    scheduler: arguments.Scheduler = None,
+    fresh: arguments.Fresh = False,
     version_key: Annotated[str | None, _VERSION] = None,
     output: Annotated[Path | None, option("Output", "--output -o OUT", _RUNS_FILE)] = None,
-    report: Report = None,
+    report: arguments.Report = None,
     typeset: Given,
-    quiet: Quiet = False,
+    quiet: arguments.Quiet = False,
     reading: Given,
 ) -> None:
     """Hide readings, fill them by several methods, and rank the methods.
 
     fastimpute compare dam.csv --methods linear,correlation --pattern runs --rate 0.1 -o runs.csv
     """
-    from fastimpute.experiments.comparison import DEFAULT_METHODS, make_experiment
-    from fastimpute.experiments.runner import run_experiments
-    from fastimpute.experiments.specs import importing_from
-    from fastimpute.experiments.tabulation import tabulate
+    from fastimpute.experiments import comparison, specs
     from fastimpute.files.formats import format_of
     from fastimpute.files.reading import read_file
     from fastimpute.files.writing import check_destinations, write_list
@@ -180,17 +150,20 @@ def compare(
     if output:
         format_of(output)
     patterns = _patterns_of(gaps)
-    declared = imputer_settings(filling)
+    declared = arguments.imputer_settings(filling)
+    specs.check_distinct("file", [str(path.resolve()) for path in sources])
+    stems = [path.stem for path in sources]
+    names = stems if len(set(stems)) == len(stems) else map(str, sources)
     files = {
         name: read_file(path, **subset(declared, "kinds"), **reading)
-        for name, path in zip(_table_names(sources), sources, strict=True)
+        for name, path in zip(names, sources, strict=True)
     }
     columns = {name for file in files.values() for name in file.table}
     joined = [name for file in files.values() for name in file.joined]
-    context.with_resource(importing_from(".", first=False))  # installed libraries come first
-    experiment = make_experiment(
+    context.with_resource(specs.importing_from(".", first=False))  # installed libraries come first
+    result = comparison.compare(
         {name: file.table for name, file in files.items()},
-        split_names(methods.get("methods", DEFAULT_METHODS)),
+        split_names(methods.get("methods", comparison.DEFAULT_METHODS)),
         patterns=patterns,
         rates=[_rate_of(text) for text in split_names(gaps.get("rate", ["0.1"]))],
         runs=runs,
@@ -200,36 +173,32 @@ def compare(
         missing=[],
         groups={name: file.groups for name, file in files.items() if file.groups} or None,
         version_key=version_key,
-        **declared,
-        **scores,
-    )
-    (outcome,) = run_experiments(
-        [experiment],
         n_jobs=jobs,
         scheduler=scheduler,
         journal=journal,
         resume=not fresh,
         progress=not quiet,
+        **declared,
+        **scores,
     )
-    comparison = tabulate(experiment, outcome)
-    settings = comparison.settings
+    settings = result.settings
     words = subset(settings, "methods", "drivers", "hide", "runs") | scores | filling
     words |= {"pattern": settings["patterns"], "rate": settings["rates"], "seed": seed} | reading
-    command = ["fastimpute", "compare", *map(str, sources), *as_arguments(words)]
+    command = ["fastimpute", "compare", *map(str, sources), *arguments.as_arguments(words)]
     settings["command"] = shlex.join(command)
-    comparison.notes += tuple(note for file in files.values() for note in file.notes)
+    result.notes += tuple(note for file in files.values() for note in file.notes)
     if output:
-        write_list(comparison.runs, output, "Runs")
+        write_list(result.runs, output, "Runs")
     if report:
         from fastimpute.report.pages import write_comparison_report
 
-        write_comparison_report(comparison, report)
+        write_comparison_report(result, report)
     for form, path in typeset.items():
-        _write_text(comparison.to_latex() if form == "latex" else comparison.to_markdown(), path)
+        _write_text(result.to_latex() if form == "latex" else result.to_markdown(), path)
     if not quiet:
-        say([*_summary(comparison), *(f"Wrote {path}" for path in outputs if path)])
-    if comparison.ranking["failed"].sum() == len(comparison.runs):
-        raise ValueError(f"Every run failed. First: {comparison.runs['error'].iloc[0]}")
+        say([*_summary(result), *(f"Wrote {path}" for path in outputs if path)])
+    if result.ranking["failed"].sum() == len(result.runs):
+        raise ValueError(f"Every run failed. First: {result.runs['error'].iloc[0]}")
 
 
 @takes(verdicts=group("Output", _VERDICTS))
@@ -239,11 +208,11 @@ def suite(
     source: Annotated[Path, Argument(metavar="SUITE.toml", help="The suite's description.")],
     save: Annotated[bool, _SAVE] = False,
     baseline: Annotated[Path | None, _BASELINE] = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
-    fresh: Fresh = False,
+    jobs: arguments.Jobs = 1,
+    scheduler: arguments.Scheduler = None,
+    fresh: arguments.Fresh = False,
     verdicts: Given,
-    quiet: Quiet = False,
+    quiet: arguments.Quiet = False,
 ) -> None:
     """Run a suite of comparisons, and exit with 1 if error or time has regressed.
 
@@ -251,14 +220,12 @@ def suite(
 
     fastimpute suite suite.toml --json verdict.json --markdown summary.md
     """
-    from fastimpute.experiments import gate
-    from fastimpute.experiments.gate import as_junit, load_baseline, save_baseline
-    from fastimpute.experiments.specs import importing_from
+    from fastimpute.experiments import gate, specs
     from fastimpute.experiments.suite import load_suite
     from fastimpute.files.reading import read_table
     from fastimpute.files.writing import check_destinations
 
-    context.with_resource(importing_from(source.parent))
+    context.with_resource(specs.importing_from(source.parent))
     loaded = load_suite(source, read_table)
     loaded = replace(loaded, baseline=baseline or loaded.baseline)
     can_resume = os.access(source.parent, os.W_OK)  # a checkout may be mounted read-only
@@ -278,12 +245,12 @@ def suite(
         measures = gate.measure_experiments(loaded.experiments, **execution)
         checks = gate.assess(loaded, measures, measures)
     else:
-        checks = gate.judge(loaded, load_baseline(loaded.baseline), **execution)
+        checks = gate.judge(loaded, gate.load_baseline(loaded.baseline), **execution)
     if journal:
         journal.unlink()  # the next run must measure times afresh
     if save:
-        save_baseline(measures, loaded.baseline)
-    forms = {"json": gate.as_json, "markdown": gate.as_markdown, "junit": as_junit}
+        gate.save_baseline(measures, loaded.baseline)
+    forms = {"json": gate.as_json, "markdown": gate.as_markdown, "junit": gate.as_junit}
     for form, path in verdicts.items():
         _write_text(forms[form](checks), path)
     faults = [f"Regressed: {one.key}: {'; '.join(one.faults)}." for one in checks if one.faults]

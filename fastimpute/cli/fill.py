@@ -7,20 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from fastimpute.cli import say
-from fastimpute.cli.arguments import (
-    FILLING,
-    READING,
-    Given,
-    Report,
-    as_arguments,
-    group,
-    imputer_settings,
-    method_options,
-    option,
-    subset,
-    takes,
-)
+from fastimpute.cli import arguments, say
+from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset, takes
 from fastimpute.filling.request import DEFAULT_SEED, Request
 from fastimpute.progress import progress
 
@@ -32,26 +20,17 @@ _SOURCES = "A table file; several, which make one table; or a folder."
 _TABLE = "The filled table: .xlsx, .csv, .tsv, .parquet or .nc. For a folder, a folder."
 _QUIET = "Print only errors, and changes to readings."
 _WRITING = {
-    "--details": (bool, "Also write bounds, sources and a summary. A workbook always has them."),
-    "--output-layout KIND": (
-        str,
-        "wide, or long: a row for each reading, with its bounds and source.",
-    ),
-    "--totals PERIOD": (str, "Also write sums and means with bounds, by period: D, W, MS or YS."),
-    "--since DATE": (str, "The report opens with what is abnormal from this date on."),
-    "--imputations M": (int, "Also write M completed tables (auto, mcmc and missforest)."),
-    "--save-model FILE": (Path, "Also write the fitted model."),
+    "--details": "Also write bounds, sources and a summary. A workbook always has them.",
+    "--output-layout KIND": "wide, or long: a row for each reading, with its bounds and source.",
+    "--totals PERIOD": "Also write sums and means with bounds, by period: D, W, MS or YS.",
+    "--since DATE": "The report opens with what is abnormal from this date on.",
+    "--imputations N": "Also write N completed tables (auto, mcmc and missforest).",
+    "--save-model FILE": "Also write the fitted model.",
 }
 _FOLDER = {
-    "--format NAME": (str, "xlsx, csv, tsv, parquet or nc. The default is each file's own."),
-    "--dataset": (
-        bool,
-        "Take a folder of Parquet files as one table, which need not fit in memory.",
-    ),
-    "--scheduler ADDRESS": (
-        str,
-        "Fill on this Dask cluster, whose workers must see the same folders.",
-    ),
+    "--format NAME": "xlsx, csv, tsv, parquet or nc. The default is each file's own.",
+    "--dataset": "Take a folder of Parquet files as one table, which need not fit in memory.",
+    "--scheduler ADDRESS": "Fill on this Dask cluster, whose workers must see the same folders.",
 }
 
 
@@ -107,7 +86,7 @@ def fill(
     *,
     sources: Annotated[list[Path], Argument(metavar="IN...", help=_SOURCES)],
     output: Annotated[Path, option("Output", "--output -o OUT", _TABLE)],
-    report: Report = None,
+    report: arguments.Report = None,
     writing: Given,
     quiet: Annotated[bool, option("Output", "--quiet -q", _QUIET)] = False,
     filling: Given,
@@ -142,12 +121,12 @@ def fill(
         **subset(
             given, "method", "model", "drivers", "review", "details", "output_layout", "totals"
         ),
-        settings=imputer_settings(given),
-        options=method_options(given.get("option", [])),
+        settings=arguments.imputer_settings(given),
+        options=arguments.method_options(given.get("option", [])),
         jobs=jobs,
         since=given.get("since"),
         reading=reading,
-        arguments=as_arguments(given | reading),
+        arguments=arguments.as_arguments(given | reading),
     )
     source, *more = sources
     if source.is_dir() and more:

@@ -8,21 +8,8 @@ from typing import Annotated, Any
 from typer import Argument
 
 from fastimpute.atomic import atomic_path
-from fastimpute.cli import say
-from fastimpute.cli.arguments import (
-    READING,
-    Given,
-    Jobs,
-    Quiet,
-    Report,
-    Scheduler,
-    Seed,
-    as_arguments,
-    group,
-    only_given,
-    option,
-    takes,
-)
+from fastimpute.cli import arguments, say
+from fastimpute.cli.arguments import READING, Given, as_arguments, group, option, takes
 from fastimpute.lazy import lookup
 from fastimpute.messages import with_flags
 from fastimpute.options import split_names
@@ -30,12 +17,12 @@ from fastimpute.options import split_names
 _NAME = Argument(metavar="NAME", help="fibre, multipoint, regression or outburst.")
 _SOURCE = Argument(metavar="[IN]", help="Your table. Without one, generated data.")
 _PROTOCOL = {
-    "--drivers A,B": (list[str], "Loads or rock layers, which are never hidden."),
-    "--hide A,B": (list[str], "The profiles or instruments to study."),
-    "--positions N": (int, "fibre: readings in a profile; 127 by default."),
-    "--label COLUMN": (str, "outburst: the class."),
-    "--drop A,B": (list[str], "outburst: columns that are no features."),
-    "--order NAME": (str, "outburst: split-first, or 'published' to fill first, with leaks."),
+    "--drivers A,B...": "Loads or rock layers, which are never hidden.",
+    "--hide A,B...": "The profiles or instruments to study.",
+    "--positions N": "fibre: readings in a profile; 127 by default.",
+    "--label COLUMN": "outburst: the class.",
+    "--drop A,B...": "outburst: columns that are no features.",
+    "--order NAME": "outburst: split-first, or 'published' to fill first, with leaks.",
 }
 _RUNS = option("Running", "--runs N", "Masks or splits; 2 is a quick trial.")
 _FOLDER = option("Output", "--output -o FOLDER", "Write tables and figures.")
@@ -80,12 +67,12 @@ def study(
     source: Annotated[Path | None, _SOURCE] = None,
     protocol: Given,
     runs: Annotated[int | None, _RUNS] = None,
-    seed: Seed = 0,
-    jobs: Jobs = -1,
-    scheduler: Scheduler = None,
+    seed: arguments.Seed = 0,
+    jobs: arguments.Jobs = -1,
+    scheduler: arguments.Scheduler = None,
     output: Annotated[Path | None, _FOLDER] = None,
-    report: Report = None,
-    quiet: Quiet = False,
+    report: arguments.Report = None,
+    quiet: arguments.Quiet = False,
     reading: Given,
 ) -> None:
     """Repeat a published study, and set each of its claims beside what is measured.
@@ -113,7 +100,7 @@ def study(
         key: split_names(protocol.get(key, ()), columns) for key in ("drivers", "hide", "drop")
     }
     lists["drivers"] = list(dict.fromkeys(lists["drivers"] + joined))
-    options = only_given(protocol | lists)
+    options = arguments.only_given(protocol | lists)
     result = run_study(
         name,
         *tables,

@@ -7,40 +7,24 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from fastimpute.experiments import masking, specs
 from fastimpute.experiments.contenders import prepare_methods
 from fastimpute.experiments.journal import code_version
-from fastimpute.experiments.masking import (
-    Case,
-    CustomGaps,
-    bind_fixed_mask,
-    check_rate,
-    read_patterns,
-)
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.preparation import Dataset, named_tables, prepare_all
 from fastimpute.experiments.results import Comparison
 from fastimpute.experiments.runner import Experiment, Progress, run_experiments
-from fastimpute.experiments.scoring import (
-    Scorer,
-    Scoring,
-    as_downstream,
-    check_test_size,
-    read_metrics,
-)
-from fastimpute.experiments.specs import (
-    as_list,
-    check_distinct,
-    name_of,
-)
+from fastimpute.experiments.scoring import Scorer, Scoring, as_downstream, read_metrics
 from fastimpute.experiments.tabulation import tabulate
 from fastimpute.kinds.recognition import Kinds
-from fastimpute.messages import Message, Option
 from fastimpute.options import check_count
 from fastimpute.tables.codes import Missing
 from fastimpute.tables.intake import Ordered
 
 DEFAULT_METHODS = ("auto", "correlation", "linear")
 MOST_RUNS = 20_000_000  # their rows take 3 GB
+# The options that describe the table or the scoring. The settings name them only if they were set.
+RARE_OPTIONS = ("test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis")
 
 
 def compare(
@@ -117,38 +101,24 @@ def compare(
 
 def _cases(
     tables: list[Any], datasets: list[Dataset], patterns: list[Any], rates: list[Any], seed: int
-) -> list[Case]:
-    cases: list[Case] = []
+) -> list[masking.Case]:
+    cases: list[masking.Case] = []
     for (k, dataset), gaps in itertools.product(enumerate(datasets), patterns):
         hidden = [(gaps, float(rate)) for rate in rates]
-        if isinstance(gaps, CustomGaps) and gaps.is_fixed:
-            hidden = [bind_fixed_mask(gaps, tables[k], dataset)]
+        if isinstance(gaps, masking.CustomGaps) and gaps.is_fixed:
+            hidden = [masking.bind_fixed_mask(gaps, tables[k], dataset)]
         for gaps_and_rate in hidden:
-            cases.append(case := Case(len(cases), k, *gaps_and_rate, seed))
+            cases.append(case := masking.Case(len(cases), k, *gaps_and_rate, seed))
             masks = case.masks(dataset)  # raises if the rate cannot be met
-            if isinstance(gaps, CustomGaps) and not masks(0)[0].any():
+            if isinstance(gaps, masking.CustomGaps) and not masks(0)[0].any():
                 raise ValueError(f"The mask {gaps.label!r} hides no reading of {dataset.name!r}.")
     return cases
-
-
-def _check_metric(metric: str, scoring: Scoring, datasets: list[Dataset]) -> None:
-    if metric not in scoring.columns:
-        raise ValueError(Message("A downstream score needs ", Option("target"), "."))
-    if metric == "pfc" and not any(one.sensors[-1] >= len(one.columns) for one in datasets):
-        raise ValueError(Message("pfc scores labels. Name their columns in ", Option("hide"), "."))
 
 
 def _plain(given: Any) -> Any:
     if isinstance(given, Mapping):
         return {str(name): _plain(value) for name, value in given.items()}
-    return list(map(str, as_list(given)))
-
-
-def _settings(given: SimpleNamespace) -> dict[str, Any]:
-    """The options that describe the table or the scoring, as plain values, if they were set."""
-    names = "test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"
-    values = {name: getattr(given, name) for name in names}
-    return {name: name_of(value) for name, value in values.items() if value not in (None, "auto")}
+    return list(map(str, specs.as_list(given)))
 
 
 def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
@@ -158,10 +128,10 @@ def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
     given = SimpleNamespace(**call.arguments)
     check_count("runs", given.runs)
     check_count("seed", given.seed, 0)
-    patterns = read_patterns(given.patterns)
-    for rate in (rates := as_list(given.rates)):
-        check_rate(rate)
-    check_distinct("rate", rates)
+    patterns = masking.read_patterns(given.patterns)
+    for rate in (rates := specs.as_list(given.rates)):
+        masking.check_rate(rate)
+    specs.check_distinct("rate", rates)
     prepared = prepare_methods(methods, given.level)
     tables = named_tables(tables)
     total = len(tables) * len(patterns) * len(rates) * given.runs * len(prepared)
@@ -177,18 +147,17 @@ def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
         uses_axis=any(getattr(method.imputer, "uses_axis", True) for method in prepared),
     )
     cases = _cases(list(tables.values()), datasets, patterns, rates, int(given.seed))
-    for dataset in datasets if given.test_size is not None else ():
-        check_test_size(given.test_size, dataset)
     hides_numbers = any(one.sensors[0] < len(one.columns) for one in datasets)
     metric, custom = read_metrics(given.metric or ("nrmse" if hides_numbers else "pfc"))
     downstream = as_downstream(given.model, given.scoring, datasets)
     scoring = Scoring(given.level, given.test_size, custom, downstream)
-    _check_metric(metric, scoring, datasets)
+    scoring.check(metric, datasets)
     greater = ["r2", "downstream"]
     if custom:
         scorer = Scorer(datasets[0], cases[0].masks(datasets[0])(0)[0])
         greater += [one.name for one in custom if one.prefers_greater(datasets[0], scorer)]
 
+    rare = {name: getattr(given, name) for name in RARE_OPTIONS}
     settings = {
         "tables": list(tables),
         "methods": [method.name for method in prepared],
@@ -200,7 +169,7 @@ def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
         "hide": _plain(given.hide),
         "metric": metric,
         "level": float(given.level),
-        **_settings(given),
+        **{name: specs.name_of(one) for name, one in rare.items() if one not in (None, "auto")},
         "code": code_version(),
     }
     return Experiment(

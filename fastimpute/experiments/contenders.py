@@ -15,18 +15,9 @@ import joblib
 import numpy as np
 
 from fastimpute.engine.filler import Filler, impute
+from fastimpute.experiments import specs
 from fastimpute.experiments.conversion import in_table_units, numeric_table, read_output
 from fastimpute.experiments.preparation import Dataset
-from fastimpute.experiments.specs import (
-    as_list,
-    check_distinct,
-    import_spec,
-    is_importable_spec,
-    is_named,
-    name_of,
-    parse_spec,
-    plain_value,
-)
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.methods import METHODS, make_method
 from fastimpute.methods.base import FillMethod
@@ -259,11 +250,11 @@ class Method:
 
 def _from_spec(spec: str) -> Any:
     name = spec.partition(":")[0].strip()
-    if name.lower() in METHODS or not is_importable_spec(spec):
-        return make_method(name, **parse_spec(spec)[1])
+    if name.lower() in METHODS or not specs.is_importable_spec(spec):
+        return make_method(name, **specs.parse_spec(spec)[1])
     if name == "sklearn.impute.IterativeImputer":
         from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    return import_spec(spec, "method")
+    return specs.import_spec(spec, "method")
 
 
 def _check_usable(name: str, imputer: Any) -> None:
@@ -304,7 +295,7 @@ def _grid_points(name: str, given: Method) -> Iterator[tuple[str, Any]]:
 
     try:
         for options in ParameterGrid(given.grid):
-            words = [f"{option}={name_of(value)}" for option, value in options.items()]
+            words = [f"{option}={specs.name_of(value)}" for option, value in options.items()]
             yield ":".join([name, *words]), _with_options(imputer, options)
     except TypeError as error:
         raise ValueError(f"Cannot use the grid of {name!r}: {error}") from error
@@ -323,7 +314,7 @@ def _as_method(name: str, given: Any) -> tuple[str, Method]:
         return name, method
     fixed = ":".join(part for part in spec.split(":") if "|" not in part)
     grid = {
-        option.strip(): [plain_value(value.strip()) for value in values.split("|")]
+        option.strip(): [specs.plain_value(value.strip()) for value in values.split("|")]
         for option, _, values in (part.partition("=") for part in spec.split(":") if "|" in part)
     }
     whole = Method(fixed, grid={**grid, **(method.grid or {})}, labels=method.labels)
@@ -333,8 +324,10 @@ def _as_method(name: str, given: Any) -> tuple[str, Method]:
 def named_methods(methods: Any) -> list[tuple[str, Any]]:
     """Read a mapping of names to methods, or a list of methods and (name, method) pairs."""
     pairs = [
-        one if is_named(one) else (name_of(one.method if isinstance(one, Method) else one), one)
-        for one in (methods.items() if isinstance(methods, Mapping) else as_list(methods))
+        one
+        if specs.is_named(one)
+        else (specs.name_of(one.method if isinstance(one, Method) else one), one)
+        for one in (methods.items() if isinstance(methods, Mapping) else specs.as_list(methods))
     ]
     return [(str(name), method) for name, method in pairs]
 
@@ -349,5 +342,5 @@ def prepare_methods(methods: Any, level: float = 0.95) -> list[PreparedMethod]:
             prepared.append(one := PreparedMethod(name, family, imputer, labels=method.labels))
             if one.is_ours and one.imputer.level == FillMethod.level:
                 one.imputer.level = level
-    check_distinct("method", [method.name for method in prepared])
+    specs.check_distinct("method", [method.name for method in prepared])
     return prepared

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.atomic import atomic_path
+from fastimpute.experiments.comparison import RARE_OPTIONS
 from fastimpute.experiments.journal import code_version, table_digest
 from fastimpute.experiments.results import CASE_COLUMNS, markdown_text
 from fastimpute.experiments.runner import Experiment, run_experiments
@@ -66,8 +67,7 @@ def protocol_of(experiment: Experiment) -> str:
     name = reference.title if experiment.methods[-1].is_bare else type(reference).__name__
     parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
     parts.append(f"time by {getattr(reference, '__name__', None) or name}")
-    rare = ["test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis"]
-    rare += ["level"] * (settings["level"] != 0.95)
+    rare = [*RARE_OPTIONS, *["level"] * (settings["level"] != 0.95)]
     return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
 
 
@@ -114,16 +114,11 @@ def load_baseline(path: Path) -> Measures:
         content = json.loads(path.read_bytes())
         is_ours = content["format"] == _FORMAT
         is_newer = content["version"] > _VERSION
-        measures = {
-            Key(*(case[name] for name in Key._fields)): Measure(
-                float(case["error"]),
-                float(case["time"]),
-                float(case["seconds"]),
-                case["protocol"],
-                case["data"],
-            )
-            for case in ([] if is_newer else content["cases"])
-        }
+        measures = {}
+        for case in [] if is_newer else content["cases"]:
+            numbers = (float(case[name]) for name in ("error", "time", "seconds"))
+            key = Key(*(case[name] for name in Key._fields))
+            measures[key] = Measure._make([*numbers, case["protocol"], case["data"], ""])
         is_ours &= all(np.isfinite(m[:3]).all() and m.time > 0 for m in measures.values())
     except (ValueError, KeyError, TypeError):
         is_ours = is_newer = False
@@ -231,18 +226,18 @@ def as_json(checks: list[Check]) -> str:
         return value if math.isfinite(value) else None
 
     cases = [
-        check.key._asdict()
-        | {
-            "metric": check.metric,
-            "error": number(check.now.error),
-            "baseline_error": check.before.error,
-            "relative_time": number(check.now.time),
-            "baseline_relative_time": check.before.time,
-            "seconds": number(check.now.seconds),
-            "passed": not check.faults,
-            "faults": check.faults,
+        {
+            **key._asdict(),
+            "metric": metric,
+            "error": number(now.error),
+            "baseline_error": before.error,
+            "relative_time": number(now.time),
+            "baseline_relative_time": before.time,
+            "seconds": number(now.seconds),
+            "passed": not faults,
+            "faults": faults,
         }
-        for check in checks
+        for key, metric, now, before, faults in checks
     ]
     passed = all(case["passed"] for case in cases)
     content = {"version": 1, "passed": passed, "code": code_version(), "cases": cases}
@@ -281,15 +276,14 @@ def as_junit(checks: list[Check]) -> str:
     counts = {"tests": str(len(checks)), "failures": str(failures), "errors": str(errors)}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="fastimpute")
-    for check in checks:
-        key, metric, now, *_ = check
+    for key, metric, now, _, faults in checks:
         name = f"{key.pattern} / {100 * key.rate:g}% / {key.method}"
         seconds = f"{0 if now.failure else now.seconds:.6f}"
         about = {"classname": key.case, "name": name, "time": seconds}
         case = ElementTree.SubElement(suite, "testcase", about)
-        if faults := "; ".join(check.faults):
+        if message := "; ".join(faults):
             tag = "error" if now.failure else "failure"
-            ElementTree.SubElement(case, tag, message=faults).text = faults
+            ElementTree.SubElement(case, tag, message=message).text = message
         scores = f"{metric} {now.error:.6g}, relative time {now.time:.3g}"
         ElementTree.SubElement(case, "system-out").text = scores
     ElementTree.indent(root)

@@ -5,23 +5,14 @@ import math
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.patterns import PATTERNS, Gaps, Hideable, Pattern, as_gaps
+from fastimpute.experiments import specs
+from fastimpute.experiments.patterns import PATTERNS, Gaps, Pattern, as_gaps
 from fastimpute.experiments.preparation import KEPT_READINGS, Dataset, prepare
-from fastimpute.experiments.specs import (
-    as_list,
-    check_distinct,
-    import_spec,
-    is_importable_spec,
-    is_named,
-    name_of,
-    user_code,
-)
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.options import check_count
 
@@ -33,7 +24,7 @@ _FEW_LOSS = 0.4
 
 
 def check_rate(rate: Any) -> None:
-    if not isinstance(rate, Real) or not 0 < float(rate) < 1:
+    if not specs.is_share(rate):
         raise ValueError(f"A rate must lie between 0 and 1, like 0.1 for 10%, not {rate!r}.")
 
 
@@ -64,7 +55,7 @@ class PatternMasks:
         self._rate = rate
         try:
             self._sensors, self._pattern = self._set_up(dataset, gaps)
-            self.cells = round(rate * int(self._pattern.readings.counts.sum()))
+            self.cells = round(rate * int(self._pattern.counts.sum()))
             self._check_room()
         except ValueError as error:
             request = f"{100 * rate:g}% of {dataset.name!r} as {gaps.label}"
@@ -83,17 +74,14 @@ class PatternMasks:
         elif gaps.mechanism == "mnar":
             log_odds = _log_odds(dataset.values[:, sensors], dataset.sites, gaps)
         observed = dataset.readings[:, sensors]
-        counts = observed.sum(axis=0)
-        most = int(counts.max())
+        most = int(observed.sum(axis=0).max())
         longest = min(10, max(most // 8, 1))
         length = gaps.length or (min(3, longest), longest)
         if length[1] > most - KEPT_READINGS:
             raise ValueError(
                 f"a run of {length[1]:,} is too long for sensors with at most {most:,} readings"
             )
-        rows = list(map(np.flatnonzero, observed.T))
-        readings = Hideable(observed, rows, counts, log_odds, length, dataset.sites)
-        return sensors, PATTERNS[gaps.pattern](readings)
+        return sensors, PATTERNS[gaps.pattern](observed, log_odds, length, dataset.sites)
 
     def _check_room(self) -> None:
         pattern = self._pattern
@@ -106,7 +94,7 @@ class PatternMasks:
             raise ValueError(f"it has only {len(self._sensors)} sensors to concentrate in")
         room = np.sort(pattern.capacity)[::-1][: None if isinstance(count, bool) else count].sum()
         if self.cells > room:
-            most = math.floor(1000 * room / pattern.readings.counts.sum()) / 10
+            most = math.floor(1000 * room / pattern.counts.sum()) / 10
             raise ValueError(f"at most {most:g}% fits, since some readings must stay")
 
     def _choose(self, rng: np.random.Generator) -> Ints:
@@ -123,7 +111,7 @@ class PatternMasks:
         return order[:count]
 
     def draw(self, rng: np.random.Generator) -> Bools:
-        marked = np.zeros(self._pattern.readings.observed.shape, bool)
+        marked = np.zeros(self._pattern.observed.shape, bool)
         self._pattern.draw(marked, self._choose(rng), self.cells, rng)
         hidden = np.zeros(self._shape, bool)
         hidden[:, self._sensors] = marked
@@ -151,7 +139,7 @@ class CustomGaps:
         if self.is_fixed:
             return np.asarray(self.mask)
         table = dataset.without(False)
-        with user_code(f"Cannot use the mask {self.label!r} on {dataset.name!r}"):
+        with specs.user_code(f"Cannot use the mask {self.label!r} on {dataset.name!r}"):
             hidden = _as_bools(self.mask(table, rate, rng), table)
         return hidden.reshape(dataset.values.shape) & _sensor_readings(dataset)
 
@@ -162,24 +150,26 @@ def _is_mask(given: Any) -> bool:
 
 
 def names_custom_mask(spec: Any) -> bool:
-    return is_importable_spec(spec) and spec.partition(":")[0].strip().lower() not in PATTERNS
+    return specs.is_importable_spec(spec) and spec.partition(":")[0].strip().lower() not in PATTERNS
 
 
 def _read_pattern(given: Any) -> Gaps | CustomGaps:
-    name, pattern = given if is_named(given) else (None, given)
+    name, pattern = given if specs.is_named(given) else (None, given)
     if names_custom_mask(pattern):
         name = name or pattern
-        pattern = import_spec(pattern, "mask")
+        pattern = specs.import_spec(pattern, "mask")
     if not _is_mask(pattern):
         return as_gaps(given)
-    return CustomGaps(str(name or (callable(pattern) and name_of(pattern)) or "mask"), pattern)
+    return CustomGaps(
+        str(name or (callable(pattern) and specs.name_of(pattern)) or "mask"), pattern
+    )
 
 
 def read_patterns(given: Any) -> list[Gaps | CustomGaps]:
     if isinstance(given, Mapping) and all(map(_is_mask, given.values())):
         given = given.items()
-    patterns = list(map(_read_pattern, [given] if _is_mask(given) else as_list(given)))
-    check_distinct("pattern", [gaps.label for gaps in patterns])
+    patterns = list(map(_read_pattern, [given] if _is_mask(given) else specs.as_list(given)))
+    specs.check_distinct("pattern", [gaps.label for gaps in patterns])
     return patterns
 
 
@@ -270,7 +260,9 @@ def make_mask(
     """
     check_count("seed", seed, 0)
     check_has_plain_layout(table)
-    dataset = prepare(table, drivers=as_list(drivers), hide=as_list(hide), **description)
+    dataset = prepare(
+        table, drivers=specs.as_list(drivers), hide=specs.as_list(hide), **description
+    )
     hidden, _ = Case(0, 0, as_gaps(pattern), rate, seed).masks(dataset)(run)
     mask = np.zeros(dataset.shape, bool)
     mask[:, dataset.places] = hidden if dataset.rows is None else hidden[dataset.rows]

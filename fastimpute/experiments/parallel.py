@@ -26,6 +26,9 @@ from fastimpute.experiments.journal import code_version
 from fastimpute.kernels.threads import one_blas_thread, serial
 from fastimpute.messages import Message, Option
 
+if TYPE_CHECKING:
+    import distributed
+
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 30
 # Tasks in flight for each thread: one runs, and the rest make an adaptive cluster grow.
@@ -46,10 +49,6 @@ def one_thread() -> Iterator[None]:
     """Hold our kernels, BLAS and OpenMP to the calling thread."""
     with serial(), one_blas_thread, _openmp(len(sys.modules)).limit(limits=1):
         yield
-
-
-if TYPE_CHECKING:
-    import distributed
 
 
 @functools.cache
@@ -218,7 +217,10 @@ def _check_workers(client: "distributed.Client") -> None:
 @contextlib.contextmanager
 def connect(scheduler: "str | distributed.Client") -> Iterator[Cluster]:
     """Use the workers behind an address, or behind the caller's client, which stays open."""
-    import distributed
+    try:
+        import distributed
+    except ImportError as error:
+        raise ImportError("A scheduler needs Dask: pip install 'fastimpute[dask]'.") from error
 
     with contextlib.ExitStack() as stack:
         client = scheduler
@@ -234,8 +236,9 @@ def connect(scheduler: "str | distributed.Client") -> Iterator[Cluster]:
 Workers = LocalWorkers | Cluster
 
 
-@contextlib.contextmanager
-def open_workers(jobs: int | None = None, scheduler: Scheduler = None) -> Iterator[Workers]:
+def open_workers(
+    jobs: int | None = None, scheduler: Scheduler = None
+) -> contextlib.AbstractContextManager[Workers]:
     """Give `jobs` local workers, as joblib counts them, or those of a Dask address or client.
 
     >>> with open_workers() as workers:
@@ -243,12 +246,4 @@ def open_workers(jobs: int | None = None, scheduler: Scheduler = None) -> Iterat
     [8, 9]
     """
     local = LocalWorkers(jobs)
-    if scheduler is None:
-        yield local
-        return
-    try:
-        import distributed  # noqa: F401
-    except ImportError as error:
-        raise ImportError("A scheduler needs Dask: pip install 'fastimpute[dask]'.") from error
-    with connect(scheduler) as cluster:
-        yield cluster
+    return contextlib.nullcontext(local) if scheduler is None else connect(scheduler)

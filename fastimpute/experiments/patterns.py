@@ -25,37 +25,34 @@ _COPIED_SHARE = 0.7  # past this, a gap dropped at random mostly lands on other 
 _TRIED_STARTS = 16
 
 
-@dataclass(frozen=True)
-class Hideable:
-    """What a pattern may hide, a column per sensor.
+@dataclass
+class Pattern:
+    """Hides some of the `observed` cells (rows, sensors). `sites` has each row's site.
 
-    `rows` holds each sensor's observed rows and `counts` their number. `log_odds` (rows, sensors)
-    is the log-odds that a cell is lost, or None if all are alike. `sites` has each row's site.
+    `log_odds` is each cell's log-odds of being lost, or None if all are alike. `rows` holds each
+    sensor's observed rows, `counts` their number, and `capacity` how many `draw` can surely hide.
     """
 
     observed: Bools
-    rows: list[Ints]
-    counts: Ints
     log_odds: Floats | None
     length: tuple[int, int]
     sites: Ints | None
+    has_length: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self.rows = list(map(np.flatnonzero, self.observed.T))
+        self.counts: Ints = self.observed.sum(axis=0)
+        self.capacity = self._measure_capacity()
+
+    def _measure_capacity(self) -> Ints:
+        return self.counts - KEPT_READINGS
 
     def log_odds_of(self, sensor: int, rows: Ints) -> Floats | None:
         return None if self.log_odds is None else self.log_odds[rows, sensor]
 
-
-class Pattern:
-    """`capacity` is the most cells that `draw` can be sure to hide in each sensor."""
-
-    has_length: ClassVar[bool] = False
-
-    def __init__(self, readings: Hideable) -> None:
-        self.readings = readings
-        self.capacity: Ints = readings.counts - KEPT_READINGS
-
     def least(self) -> int:
         """The fewest cells that can show the pattern."""
-        return self.readings.length[0] if self.has_length else 1
+        return self.length[0] if self.has_length else 1
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         """Mark `cells` readings of `sensors` in `hidden`."""
@@ -121,9 +118,9 @@ class PointPattern(Pattern):
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         room = self.capacity[sensors] - hidden.sum(axis=0)[sensors]
         for sensor, share in zip(sensors, apportion(cells, room, rng), strict=True):
-            rows = self.readings.rows[sensor]
+            rows = self.rows[sensor]
             rows = rows[~hidden[rows, sensor]]
-            log_odds = self.readings.log_odds_of(sensor, rows)
+            log_odds = self.log_odds_of(sensor, rows)
             size = len(rows)
             keys = rng.random(size) if log_odds is None else -log_odds - rng.gumbel(size=size)
             hidden[rows[keys.argpartition(share)[:share]], sensor] = True
@@ -134,12 +131,10 @@ class RunPattern(Pattern):
 
     has_length = True
 
-    def __init__(self, readings: Hideable) -> None:
-        super().__init__(readings)
-        self.capacity = run_capacity(readings.counts, readings.length)
+    def _measure_capacity(self) -> Ints:
+        return run_capacity(self.counts, self.length)
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        readings = self.readings
         capacity = self.capacity[sensors]
         later = (capacity.sum() - capacity.cumsum()).tolist()
         owed = 0  # whole runs miss a sensor's share, and the next sensor makes up for it
@@ -149,9 +144,9 @@ class RunPattern(Pattern):
             needed = cells - rest
             if owed <= 0 or self.capacity[sensor] == 0:
                 continue
-            rows = readings.rows[sensor]
-            log_odds = readings.log_odds_of(sensor, rows)
-            starts, lengths = lay_runs(len(rows), owed, readings.length, log_odds, rng)
+            rows = self.rows[sensor]
+            log_odds = self.log_odds_of(sensor, rows)
+            starts, lengths = lay_runs(len(rows), owed, self.length, log_odds, rng)
             totals = np.concatenate([[0], lengths.cumsum()])
             totals = totals[totals >= needed]
             taken = min(int(totals[np.abs(totals - owed).argmin()]), cells)
@@ -165,10 +160,9 @@ class MixedPattern(PointPattern):
 
     has_length = True
 
-    def __init__(self, readings: Hideable) -> None:
-        super().__init__(readings)
-        self._runs = RunPattern(readings)
-        self.capacity = np.minimum(self.capacity, 2 * self._runs.capacity)
+    def _measure_capacity(self) -> Ints:
+        self._runs = RunPattern(self.observed, self.log_odds, self.length, self.sites)
+        return np.minimum(super()._measure_capacity(), 2 * self._runs.capacity)
 
     def least(self) -> int:
         return 2 * self._runs.least()
@@ -181,18 +175,17 @@ class MixedPattern(PointPattern):
 class BlockPattern(Pattern):
     """One long gap in each sensor of each site, at independent times."""
 
-    def __init__(self, readings: Hideable) -> None:
-        super().__init__(readings)
-        sites = readings.sites
+    def _measure_capacity(self) -> Ints:
+        sites = self.sites
         self._series = [
             [rows] if sites is None else np.split(rows, np.flatnonzero(np.diff(sites[rows])) + 1)
-            for rows in readings.rows
+            for rows in self.rows
         ]
         self._room = [
             np.array([max(len(rows) - KEPT_READINGS, 0) for rows in by_site])
             for by_site in self._series
         ]
-        self.capacity = np.array([room.sum() for room in self._room])
+        return np.array([room.sum() for room in self._room])
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         shares = iter(apportion(cells, np.concatenate([self._room[j] for j in sensors]), rng))
@@ -200,7 +193,7 @@ class BlockPattern(Pattern):
             for rows, share in zip(self._series[sensor], shares, strict=False):
                 starts = np.arange(len(rows) - share + 1)
                 keys = rng.gumbel(size=len(starts))
-                if share and (log_odds := self.readings.log_odds_of(sensor, rows)) is not None:
+                if share and (log_odds := self.log_odds_of(sensor, rows)) is not None:
                     keys += window_means(log_odds, starts, share)
                 hidden[rows[keys.argmax() :][:share], sensor] = True
 
@@ -210,24 +203,22 @@ class BlackoutPattern(Pattern):
 
     has_length = True
 
-    def __init__(self, readings: Hideable) -> None:
-        rows = np.count_nonzero(readings.observed.any(axis=1))
-        super().__init__(readings)
-        self.capacity = readings.counts * run_capacity(np.array(rows), readings.length) // rows
+    def _measure_capacity(self) -> Ints:
+        rows = np.count_nonzero(self.observed.any(axis=1))
+        return self.counts * run_capacity(np.array(rows), self.length) // rows
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
-        readings = self.readings
-        observed = self.readings.observed[:, sensors]
+        observed = self.observed[:, sensors]
         rows = np.flatnonzero(observed.any(axis=1))
-        log_odds = readings.log_odds
+        log_odds = self.log_odds
         if log_odds is not None:
             log_odds = log_odds[np.ix_(rows, sensors)].mean(axis=1)
         # Rows differ in their number of readings, so lay more than enough.
         wanted = 3 * cells * len(rows) // int(observed.sum()) + 1
-        length = (min(readings.length[0], len(rows) - KEPT_READINGS), readings.length[1])
+        length = (min(self.length[0], len(rows) - KEPT_READINGS), self.length[1])
         rows = rows[places_of(*lay_runs(len(rows), wanted, length, log_odds, rng))]
         lost = observed[rows]
-        lost &= lost.cumsum(axis=0) <= readings.counts[sensors] - KEPT_READINGS
+        lost &= lost.cumsum(axis=0) <= self.counts[sensors] - KEPT_READINGS
         count = np.abs(lost.sum(axis=1).cumsum() - cells).argmin() + 1
         hidden[np.ix_(rows[:count], sensors)] = lost[:count]
 
@@ -238,26 +229,25 @@ class CopyPattern(Pattern):
     A gap stays in its sensor while that has room.
     """
 
-    def __init__(self, readings: Hideable) -> None:
-        super().__init__(readings)
-        self._outages = find_outages(~readings.observed)
+    def _measure_capacity(self) -> Ints:
+        self._outages = find_outages(~self.observed)
         if not self._outages:
             raise ValueError("its sensors have no gaps of their own to copy")
-        share = (_COPIED_SHARE * readings.counts).astype(np.int64)
-        self.capacity = np.minimum(share, self.capacity)
+        share = (_COPIED_SHARE * self.counts).astype(np.int64)
+        return np.minimum(share, super()._measure_capacity())
 
     def _start(self, sensor: int, length: int, rng: Generator) -> int:
         """A row from which a gap covers a reading of `sensor`."""
-        rows = self.readings.rows[sensor]
+        rows = self.rows[sensor]
         tried = rows[rng.integers(len(rows), size=_TRIED_STARTS)]
-        log_odds = self.readings.log_odds_of(sensor, tried)
+        log_odds = self.log_odds_of(sensor, tried)
         row = tried[0 if log_odds is None else np.argmax(log_odds + rng.gumbel(size=_TRIED_STARTS))]
-        return min(max(row - int(rng.integers(length)), 0), len(self.readings.observed) - length)
+        return min(max(row - int(rng.integers(length)), 0), len(self.observed) - length)
 
     def draw(self, hidden: Bools, sensors: Ints, cells: int, rng: Generator) -> None:
         room = {int(sensor): int(self.capacity[sensor]) for sensor in sensors}
         start = functools.partial(self._start, rng=rng)
-        hidden |= place_outages(self._outages, self.readings.observed, room, cells, start, rng)
+        hidden |= place_outages(self._outages, self.observed, room, cells, start, rng)
 
 
 PATTERNS: dict[str, type[Pattern]] = {

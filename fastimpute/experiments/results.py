@@ -6,7 +6,7 @@ Scores can be typeset as Markdown and LaTeX. Users' names stay text in both.
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -28,14 +28,7 @@ _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {
 _MOST_DECIMALS = 6
 _LARGEST = 1e7
 
-
-class Cell(NamedTuple):
-    text: str
-    is_name: bool = True
-    is_best: bool = False
-
-
-Cells = list[list[Cell]]
+Cell = str | tuple[str, bool]  # a name, or a score's text and whether it is the best
 
 
 def _format(size: float, digits: int) -> str:
@@ -44,32 +37,11 @@ def _format(size: float, digits: int) -> str:
     return f".{digits - 1}e" if decimals > _MOST_DECIMALS or size > _LARGEST else f".{decimals}f"
 
 
-def _numbers(scores: np.ndarray, sign: int, form: str) -> list[Cell]:
-    """Mark the best score. Scores that are printed alike tie."""
+def _numbers(scores: pd.Series, sign: int, form: str) -> list[Cell]:
+    """`sign` is 1 if the least is best, -1 if the greatest, else 0. Scores printed alike tie."""
     texts = ["" if np.isnan(score) else format(score, form) for score in scores]
     best = min((sign * float(text) for text in texts if text), default=None)
-    return [Cell(text, False, bool(sign and text) and sign * float(text) == best) for text in texts]
-
-
-def score_cells(
-    scores: pd.DataFrame,
-    corner: str,
-    sign: int,
-    mean_ranks: np.ndarray | None,
-    digits: int,
-    transpose: bool,
-) -> Cells:
-    """Rows of cells. `sign` is 1 if a column's least score is best, -1 if its greatest, else 0."""
-    sizes = scores.abs().median()
-    if sizes.max() < 10 * sizes.min():  # tables of like scores get the same decimals
-        sizes[:] = sizes.median()
-    columns = [[Cell(str(name)) for name in (corner, *scores.index)]]
-    for name, column in scores.items():
-        form = _format(sizes[name], digits)
-        columns.append([Cell(str(name)), *_numbers(column.to_numpy(), sign, form)])
-    if mean_ranks is not None:
-        columns.append([Cell("mean rank"), *_numbers(mean_ranks, 1, ".2f")])
-    return columns if transpose else list(map(list, zip(*columns, strict=True)))
+    return [(text, bool(sign and text) and sign * float(text) == best) for text in texts]
 
 
 def markdown_text(text: object) -> str:
@@ -77,24 +49,19 @@ def markdown_text(text: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(str(text).split()))
 
 
-def markdown_table(cells: Cells) -> str:
-    rows = [[f"**{c.text}**" if c.is_best else markdown_text(c.text) for c in row] for row in cells]
-    rows.insert(1, ["---"] + ["---:"] * (len(rows[0]) - 1))
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+def _markdown_cell(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return markdown_text(cell)
+    text, is_best = cell
+    return f"**{text}**" if is_best else text
 
 
 def _latex_cell(cell: Cell) -> str:
-    if cell.is_name:
-        return " ".join(cell.text.split()).translate(str.maketrans(_LATEX))
-    number = cell.text.replace("-", "$-$") or "--"
-    return rf"\textbf{{{number}}}" if cell.is_best else number
-
-
-def latex_table(cells: Cells) -> str:
-    header, *rows = (" & ".join(map(_latex_cell, row)) + r" \\" for row in cells)
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
-    lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    if isinstance(cell, str):
+        return " ".join(cell.split()).translate(str.maketrans(_LATEX))
+    text, is_best = cell
+    number = text.replace("-", "$-$") or "--"
+    return rf"\textbf{{{number}}}" if is_best else number
 
 
 @dataclass
@@ -146,25 +113,37 @@ class Comparison:
         means = means.reindex(ranking.index).rename(columns=str)
         return means.mask(ranking["failed"] == len(runs) // len(ranking), axis=0)
 
-    def _typeset(self, metric: str | None, digits: int, transpose: bool) -> Cells:
+    def _typeset(self, metric: str | None, digits: int, transpose: bool) -> list[list[Cell]]:
         metric = metric or self.metric
         scores = self.by_table(metric)
         sign = 0 if metric == "coverage" else -1 if metric in self.greater_is_better else 1
-        has_ranks = metric == self.metric and scores.shape[1] > 1
-        ranks = self.ranking["mean_rank"].to_numpy() if has_ranks else None
-        return score_cells(scores, metric, sign, ranks, digits, transpose)
+        sizes = scores.abs().median()
+        if sizes.max() < 10 * sizes.min():  # tables of like scores get the same decimals
+            sizes[:] = sizes.median()
+        columns: list[list[Cell]] = [[metric, *map(str, scores.index)]]
+        for name, column in scores.items():
+            columns.append([name, *_numbers(column, sign, _format(sizes[name], digits))])
+        if metric == self.metric and scores.shape[1] > 1:
+            columns.append(["mean rank", *_numbers(self.ranking["mean_rank"], 1, ".2f")])
+        return columns if transpose else list(map(list, zip(*columns, strict=True)))
 
     def to_markdown(
         self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
     ) -> str:
         """`by_table` with the mean ranks, and the best score of each table in bold."""
-        return markdown_table(self._typeset(metric, digits, transpose))
+        rows = [list(map(_markdown_cell, row)) for row in self._typeset(metric, digits, transpose)]
+        rows.insert(1, ["---"] + ["---:"] * (len(rows[0]) - 1))
+        return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
     def to_latex(
         self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
     ) -> str:
         """As `to_markdown`, as a `tabular` for the booktabs package."""
-        return latex_table(self._typeset(metric, digits, transpose))
+        cells = self._typeset(metric, digits, transpose)
+        header, *rows = (" & ".join(map(_latex_cell, row)) + r" \\" for row in cells)
+        begin = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
+        lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines) + "\n"
 
     @property
     def conclusion(self) -> str:

@@ -21,17 +21,10 @@ from fastimpute.experiments.journal import (
     open_journal,
     table_digest,
 )
-from fastimpute.experiments.masking import (
-    Case,
-    CustomGaps,
-)
+from fastimpute.experiments.masking import Case, CustomGaps
 from fastimpute.experiments.parallel import Scheduler, Workers, one_thread, open_workers
 from fastimpute.experiments.preparation import Dataset
-from fastimpute.experiments.scoring import (
-    MaskScorer,
-    Scoring,
-)
-from fastimpute.kernels.policy import Bools
+from fastimpute.experiments.scoring import MaskScorer, Scoring
 from fastimpute.progress import progress as show_progress
 
 _WARM_UP_CELLS = 2000
@@ -109,25 +102,6 @@ def warm_up(method: PreparedMethod, dataset: Dataset) -> None:
         method.fill(small, hidden, 0)
 
 
-def _with_masks(
-    dataset: Dataset, scoring: Scoring, case: Case, trials: Iterable[tuple[int, int]]
-) -> Iterator[tuple[int, int, Bools, int, MaskScorer]]:
-    """Add each trial's hidden cells, seed and scorer."""
-    masks = case.masks(dataset)
-    trials = iter(trials)
-    size = min(max(_BATCH_CELLS // dataset.values.size, 1), _BATCH_TRIALS)
-    drawn: dict[int, tuple[Bools, int, MaskScorer]] = {}
-
-    def draw(run: int) -> tuple[Bools, int, MaskScorer]:
-        hidden, seed = masks(run)
-        return hidden, seed, MaskScorer(scoring, dataset, hidden, seed)
-
-    while batch := list(itertools.islice(trials, size)):
-        with warnings.catch_warnings(action="ignore"):
-            drawn = {run: drawn.get(run) or draw(run) for run in dict(batch)}
-        yield from ((run, method, *drawn[run]) for run, method in batch)
-
-
 def run_trials(
     dataset: Dataset,
     methods: list[PreparedMethod],
@@ -136,20 +110,32 @@ def run_trials(
     trials: Iterable[tuple[int, int]],
 ) -> Iterator[ScoredRun]:
     """Carry out (run, method) pairs. Those of one run share its mask, so keep them together."""
-    for run, k, hidden, seed, score in _with_masks(dataset, scoring, case, trials):
-        warm_up(methods[k], dataset)
-        fill = None
-        text = ""
-        final = True
-        # A warning would come once a run, and the caller's filters must not change a score.
+    masks = case.masks(dataset)
+    trials = iter(trials)
+    size = min(max(_BATCH_CELLS // dataset.values.size, 1), _BATCH_TRIALS)
+    scorers: dict[int, MaskScorer] = {}
+    while batch := list(itertools.islice(trials, size)):
         with warnings.catch_warnings(action="ignore"):
-            try:
-                fill = methods[k].fill(dataset, hidden, seed, score.test)
-            except (Exception, SystemExit) as error:
-                text = " ".join(f"{type(error).__name__}: {error}".split())[:_ERROR_CHARACTERS]
-                final = not isinstance(error, MemoryError | OSError | ImportError)
-            values = score(fill)
-        yield ScoredRun(case.number, run, k, values, text, final)
+            scorers = {
+                run: scorers.get(run) or MaskScorer(scoring, dataset, *masks(run))
+                for run in dict(batch)
+            }
+        for run, k in batch:
+            warm_up(methods[k], dataset)
+            yield ScoredRun(case.number, run, k, *_attempt(methods[k], dataset, scorers[run]))
+
+
+def _attempt(
+    method: PreparedMethod, dataset: Dataset, score: MaskScorer
+) -> tuple[list[float], str, bool]:
+    # A warning would come once a run, and the caller's filters must not change a score.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            fill = method.fill(dataset, score.hidden, score.seed, score.test)
+        except (Exception, SystemExit) as error:
+            text = " ".join(f"{type(error).__name__}: {error}".split())[:_ERROR_CHARACTERS]
+            return score(None), text, not isinstance(error, MemoryError | OSError | ImportError)
+        return score(fill), "", True
 
 
 class Scores:

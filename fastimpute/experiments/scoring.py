@@ -6,24 +6,15 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from fastimpute.experiments import specs
 from fastimpute.experiments.contenders import TimedFill, seed_options
 from fastimpute.experiments.conversion import with_indicators
 from fastimpute.experiments.preparation import KEPT_READINGS, Dataset, deviations
 from fastimpute.experiments.results import CASE_COLUMNS
-from fastimpute.experiments.specs import (
-    as_list,
-    check_distinct,
-    import_spec,
-    is_importable_spec,
-    is_named,
-    name_of,
-    user_code,
-)
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.kinds.angle import TURN, Angle
 from fastimpute.messages import Message, Option
@@ -168,7 +159,7 @@ class CustomMetric:
         extras = dict(zip(("lower", "upper"), bounds, strict=False))
         if "sensors" in self._extras or "rows" in self._extras:
             extras |= {"sensors": np.array(dataset.columns[columns]), "rows": dataset.index[rows]}
-        with user_code(f"The metric {self.name!r} failed on {dataset.name!r}"):
+        with specs.user_code(f"The metric {self.name!r} failed on {dataset.name!r}"):
             wanted = {name: extras[name].copy() for name in self._extras}
             return float(self.function(scorer.truth.copy(), fills.copy(), **wanted))
 
@@ -178,16 +169,6 @@ class CustomMetric:
             best, worst = (self(dataset, scorer, x, (x, x)) for x in (scorer.truth, scorer.worst))
         # A signed error, such as a bias, is zero at best and may be below it at worst.
         return best > worst and best != 0
-
-
-def check_test_size(test_size: Any, dataset: Dataset) -> None:
-    if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
-        cause = f" is a share of the rows between 0 and 1, like 0.3, not {test_size!r}."
-        raise ValueError(Message(Option("test_size"), cause))
-    test = draw_test_rows(dataset, float(test_size), 0)
-    if not test.any() or np.count_nonzero(~test) <= KEPT_READINGS:
-        cause = f" leaves {dataset.name!r} too few rows or sites to learn from or to test on."
-        raise ValueError(Message(Option("test_size", test_size), cause))
 
 
 def draw_test_rows(dataset: Dataset, share: float, seed: int) -> Bools:
@@ -241,7 +222,7 @@ def as_downstream(model: Any, scoring: Any, datasets: list[Dataset]) -> Downstre
     from sklearn.base import clone
     from sklearn.metrics import check_scoring
 
-    model = import_spec(model, "model") if isinstance(model, str) else model
+    model = specs.import_spec(model, "model") if isinstance(model, str) else model
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         cause = " must be an instance of a scikit-learn estimator, such as Ridge()."
         raise ValueError(Message(Option("model"), cause))
@@ -258,23 +239,31 @@ class Scoring:
     custom: list[CustomMetric]
     downstream: Downstream | None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.level, Real) or not 0 < self.level < 1:
+    def check(self, metric: str, datasets: list[Dataset]) -> None:
+        """Refuse what cannot be measured on these tables, or ranked by `metric`."""
+        if not specs.is_share(self.level):
             cause = f" must lie between 0 and 1, like 0.95, not {self.level!r}."
             raise ValueError(Message(Option("level"), cause))
+        if metric not in self.columns:
+            raise ValueError(Message("A downstream score needs ", Option("target"), "."))
+        if metric == "pfc" and not any(one.sensors[-1] >= len(one.columns) for one in datasets):
+            advice = "pfc scores labels. Name their columns in "
+            raise ValueError(Message(advice, Option("hide"), "."))
+        if (share := self.test_size) is None:
+            return
+        if not specs.is_share(share):
+            cause = f" is a share of the rows between 0 and 1, like 0.3, not {share!r}."
+            raise ValueError(Message(Option("test_size"), cause))
+        for one in datasets:
+            test = draw_test_rows(one, float(share), 0)
+            if not test.any() or np.count_nonzero(~test) <= KEPT_READINGS:
+                cause = f" leaves {one.name!r} too few rows or sites to learn from or to test on."
+                raise ValueError(Message(Option("test_size", share), cause))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         downstream = ["downstream"] * (self.downstream is not None)
         return (*SCORES, *(metric.name for metric in self.custom), *downstream, *TIMES)
-
-    @property
-    def bound_columns(self) -> list[str]:
-        return [
-            "coverage",
-            "interval_score",
-            *(one.name for one in self.custom if one.needs_bounds),
-        ]
 
 
 class MaskScorer:
@@ -283,7 +272,8 @@ class MaskScorer:
     def __init__(self, scoring: Scoring, dataset: Dataset, hidden: Bools, seed: int) -> None:
         self._scoring = scoring
         self._dataset = dataset
-        self._seed = seed
+        self.hidden = hidden
+        self.seed = seed
         self.test = None
         if scoring.test_size is not None:
             self.test = draw_test_rows(dataset, scoring.test_size, seed)
@@ -301,9 +291,9 @@ class MaskScorer:
             extra = [one(dataset, scorer, scorer.fills_in(values), bounds) for one in custom]
         if (downstream := self._scoring.downstream) is not None:
             test = self.test
-            test = draw_test_rows(dataset, MODEL_TEST_SIZE, self._seed) if test is None else test
-            with user_code(f"The downstream model failed on {dataset.name!r}"):
-                extra.append(downstream.score(dataset, fill and fill.values, test, self._seed))
+            test = draw_test_rows(dataset, MODEL_TEST_SIZE, self.seed) if test is None else test
+            with specs.user_code(f"The downstream model failed on {dataset.name!r}"):
+                extra.append(downstream.score(dataset, fill and fill.values, test, self.seed))
         return [*scorer(values, lower, upper), *extra, *times]
 
 
@@ -311,9 +301,9 @@ def read_metrics(metrics: Any) -> tuple[str, list[CustomMetric]]:
     """The name of the first, which ranks the methods, and those that are the user's functions."""
     names = []
     custom = []
-    for given in as_list(metrics.items() if isinstance(metrics, Mapping) else metrics):
-        name, metric = given if is_named(given) else (name_of(given), given)
-        metric = import_spec(metric, "metric") if is_importable_spec(metric) else metric
+    for given in specs.as_list(metrics.items() if isinstance(metrics, Mapping) else metrics):
+        name, metric = given if specs.is_named(given) else (specs.name_of(given), given)
+        metric = specs.import_spec(metric, "metric") if specs.is_importable_spec(metric) else metric
         if callable(metric):
             if name in _TAKEN:
                 raise ValueError(f"The name {name!r} is taken. Give metric={{'mine': {name}}}.")
@@ -321,5 +311,5 @@ def read_metrics(metrics: Any) -> tuple[str, list[CustomMetric]]:
         else:
             check_choice("metric", metric, _RANKABLE)
         names.append(str(name if callable(metric) else metric))
-    check_distinct("metric", names)
+    specs.check_distinct("metric", names)
     return names[0], custom

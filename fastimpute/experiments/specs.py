@@ -7,6 +7,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 from fastimpute.options import split_names
@@ -87,6 +88,10 @@ def as_list(given: Any) -> list[Any]:
         return split_names([given])
     several = isinstance(given, Iterable) and not isinstance(given, Mapping)
     return list(given) if several and not hasattr(given, "fit") else [given]
+
+
+def is_share(given: Any) -> bool:
+    return isinstance(given, Real) and 0 < float(given) < 1
 
 
 def is_named(given: Any) -> bool:

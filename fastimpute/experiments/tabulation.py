@@ -10,17 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastimpute.experiments import statistics
 from fastimpute.experiments.contenders import can_fill_new_rows
 from fastimpute.experiments.results import CASE_COLUMNS, Comparison
 from fastimpute.experiments.runner import Experiment, Scores
-from fastimpute.experiments.statistics import (
-    LEVEL,
-    friedman_test,
-    mean_over_cases,
-    paired_tests,
-    rounded,
-    signed_rank_tests,
-)
+from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.kernels.policy import Floats
 from fastimpute.messages import Message, Option
 
@@ -71,7 +65,7 @@ def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
     mean, low, high, _ = np.array([mean_over_cases(one) for one in np.moveaxis(sample, 2, 0)]).T
     names = np.array([method.name for method in experiment.methods], object)
 
-    means = rounded(means)
+    means = statistics.rounded(means)
     losses, others = sign * means[:, ranked, None], sign * means[:, None, ranked]
     places = (others < losses).sum(axis=2) + ((others == losses).sum(axis=2) + 1) / 2
     mean_rank, p_value = np.full((2, len(names)), np.nan)
@@ -80,9 +74,9 @@ def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
     best[ranked] = (places == places.min(axis=1, keepdims=True, initial=np.inf)).sum(axis=0)
     order = ranked[np.lexsort((sign * mean[ranked], mean_rank[ranked]))]
     if across_tables:
-        pairs = signed_rank_tests(means[:, order], names[order].tolist(), sign)
+        pairs = statistics.signed_rank_tests(means[:, order], names[order].tolist(), sign)
     else:
-        pairs = paired_tests(values[..., order], names[order].tolist())
+        pairs = statistics.paired_tests(values[..., order], names[order].tolist())
     if experiment.has_fixed_masks and not across_tables:
         low[:] = high[:] = pairs[["low", "high", "p_value"]] = np.nan
         pairs["significant"] = False
@@ -99,7 +93,7 @@ def _ranking(experiment: Experiment, scores: Scores) -> dict[str, Any]:
         "ranking": pd.DataFrame({name: column[everyone] for name, column in ranking.items()}),
         "pairs": pairs,
         "ranks": pd.DataFrame({name: column[order] for name, column in ranks.items()}),
-        "friedman_p_value": friedman_test(places),
+        "friedman_p_value": statistics.friedman_test(places),
     }
 
 
@@ -141,7 +135,8 @@ def _summary(experiment: Experiment, scores: Scores) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=names)
 
 
-def _method_notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
+def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]:
+    yield from (note for dataset in experiment.datasets for note in dataset.notes)
     messages = list(scores.messages)
     metric = experiment.metric
     for k, method in enumerate(experiment.methods):
@@ -160,18 +155,15 @@ def _method_notes(experiment: Experiment, scores: Scores) -> Iterator[str]:
             yield f"{method.name} has no {metric}, so it is not ranked."
         if experiment.scoring.test_size and not can_fill_new_rows(method.imputer):
             yield f"{method.name} has no fit and transform, so it filled the test rows unaided."
-
-
-def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]:
-    yield from (note for dataset in experiment.datasets for note in dataset.notes)
-    yield from _method_notes(experiment, scores)
     undefined = np.isnan(scores.of(experiment.metric)).all(axis=2)
     if undefined.any() and not undefined.all():
         yield f"{experiment.metric} is undefined on {undefined.sum():,} masks, which it leaves out."
     tables = len(experiment.datasets)
     pairs = math.comb(ranked, 2)
     # Wilcoxon's least p-value is 2 / 2^tables, and Holm multiplies it by the pairs.
-    if pairs and 1 < tables < (needed := math.floor(math.log2(2 * pairs / (1 - LEVEL))) + 1):
+    if pairs and 1 < tables < (
+        needed := math.floor(math.log2(2 * pairs / (1 - statistics.LEVEL))) + 1
+    ):
         yield (
             f"Each table counts once in the tests, and it takes {needed} to show a difference "
             f"among {ranked} methods. Compare on one table to test on it alone."
@@ -186,17 +178,12 @@ def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]
         yield Message(cause, Option("version_key"), ", and change it whenever that code does.")
 
 
-def _blank_absent_bounds(experiment: Experiment, scores: Scores) -> None:
-    """A failed run is scored with the worst bounds. Undo that for methods that never give any."""
-    ran = scores.errors == 0
-    coverage = scores.of("coverage")
-    has_none = ~(ran & ~np.isnan(coverage)).any(axis=(0, 1))
-    for name in experiment.scoring.bound_columns:
-        scores.of(name)[..., has_none] = np.nan
-
-
 def tabulate(experiment: Experiment, scores: Scores) -> Comparison:
-    _blank_absent_bounds(experiment, scores)
+    # A failed run is scored with the worst bounds. Undo that for methods that never give any.
+    has_bounds = ((scores.errors == 0) & ~np.isnan(scores.of("coverage"))).any(axis=(0, 1))
+    custom = [metric.name for metric in experiment.scoring.custom if metric.needs_bounds]
+    for name in ("coverage", "interval_score", *custom):
+        scores.of(name)[..., ~has_bounds] = np.nan
     ranked = _ranking(experiment, scores)
     return Comparison(
         **ranked,

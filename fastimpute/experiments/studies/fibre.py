@@ -33,6 +33,7 @@ _SCENARIOS = {
 _PROFILES = 6
 _RUNS = 50
 _SWEEP_RUNS = 5
+_SWEEP_TITLE = "Held-out error at fixed gamma and sigma², 20% mixed"
 _GAMMAS = 10.0 ** np.arange(-1, 6)
 _SIGMA2S = 10.0 ** np.arange(-4, 2)
 
@@ -73,14 +74,8 @@ def _example(experiment: Experiment) -> Chart:
     dataset = experiment.datasets[-1]
     hidden, seed = experiment.cases[-1].masks(dataset)(0)
     methods = {name: METHODS[name] for name in ("lssvm", "mlp", "spline")}
-    return protocol.example_chart(
-        "One profile with 36% lost in runs", dataset, hidden, seed, methods
-    )
-
-
-def _sweep_chart(runs: pd.DataFrame, grid: dict[str, Any]) -> Chart:
-    title = "Held-out error at fixed gamma and sigma², 20% mixed"
-    return Chart(title, "heatmap", protocol.sweep_data(runs, grid), "log10 σ²", "nRMSE", "log10 γ")
+    title = "One profile with 36% lost in runs"
+    return protocol.example_chart(title, dataset, hidden, seed, methods)
 
 
 def study(
@@ -113,6 +108,7 @@ def study(
     runs = protocol.all_runs(results)
     names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
     runs.insert(1, "scenario", runs["pattern"].map(names))
+    errors = protocol.sweep_data(swept, grid)
     mixed = runs[runs["scenario"] == "mixed"]
     notes = [*dataset.notes, *protocol.unfilled_notes(runs)]
     if len(table) > positions:
@@ -136,7 +132,7 @@ def study(
             protocol.rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
             protocol.rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
             _example(experiments[1]),
-            _sweep_chart(swept, grid),
+            Chart(_SWEEP_TITLE, "heatmap", errors, "log10 σ²", "nRMSE", "log10 γ"),
         ],
         runs,
         {"runs": count, "profiles": list(profiles), "positions": positions, "methods": METHODS},

@@ -12,17 +12,8 @@ from fastimpute import samples
 from fastimpute.experiments.parallel import one_thread, open_workers
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.runner import counting
-from fastimpute.experiments.studies import classifiers
-from fastimpute.experiments.studies.outburst_splits import (
-    ARMS,
-    COMPLETE,
-    TEST_SHARE,
-    LabelledRecords,
-    Split,
-    fill_whole,
-    read_records,
-    run_split,
-)
+from fastimpute.experiments.studies import classifiers, outburst_splits
+from fastimpute.experiments.studies.outburst_splits import ARMS, TEST_SHARE, LabelledRecords, Split
 from fastimpute.experiments.studies.protocol import Setup, long_form
 from fastimpute.kernels.policy import Floats
 from fastimpute.options import check_choice
@@ -53,7 +44,7 @@ def _intervals(differences: pd.DataFrame) -> pd.DataFrame:
 def gains(runs: pd.DataFrame) -> pd.DataFrame:
     """Accuracy over complete cases, by arm and classifier."""
     accuracy = runs.pivot(index="run", columns=["arm", "classifier"], values="accuracy")
-    differences = {arm: accuracy[arm] - accuracy[COMPLETE] for arm in ARMS[1:]}
+    differences = {arm: accuracy[arm] - accuracy[outburst_splits.COMPLETE] for arm in ARMS[1:]}
     return _intervals(pd.concat(differences, axis=1, names=["arm"])).reset_index()
 
 
@@ -95,7 +86,7 @@ def claims(runs: pd.DataFrame) -> list[Claim]:
 
 
 def _features(records: LabelledRecords, published: bool, seed: int) -> pd.DataFrame:
-    tables = {arm: fill_whole(arm, records, published, seed) for arm in ARMS[1:]}
+    tables = {arm: outburst_splits.fill_whole(arm, records, published, seed) for arm in ARMS[1:]}
     columns = {"feature": records.features, "gaps": np.isnan(records.X).sum(axis=0)}
     for name, X in ({"before": records.X} | tables).items():
         columns[f"mean, {name}"] = np.nanmean(X, axis=0)
@@ -129,11 +120,11 @@ def _run_splits(records: LabelledRecords, published: bool, setup: Setup, count: 
         one_thread(),
     ):
         # The first split is made here, so that kernels are compiled once.
-        splits = [run_split(records, published, setup.seed, 0)]
+        splits = [outburst_splits.run_split(records, published, setup.seed, 0)]
         advance(1)
         shared = workers.share(records)
         calls = ((shared, published, setup.seed, run) for run in range(1, count))
-        for split in workers.map(run_split, calls):
+        for split in workers.map(outburst_splits.run_split, calls):
             splits.append(split)
             advance(1)
     return sorted(splits, key=lambda split: split.run)
@@ -149,7 +140,7 @@ def study(
     """`label` is the class column, and `drop` lists columns that are no features."""
     check_choice("order", order, list(_ORDERS))
     table = samples.outburst(setup.seed, gaps=True) if table is None else table
-    records = read_records(table, label, drop, setup.missing, setup.seed)
+    records = outburst_splits.read_records(table, label, drop, setup.missing, setup.seed)
     published = order == "published"
     count = setup.runs or _RUNS
     splits = _run_splits(records, published, setup, count)
