@@ -5,6 +5,7 @@ import os
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_wine
 from sklearn.impute import SimpleImputer
@@ -16,6 +17,7 @@ from fastimpute import AutoImputer, impute, samples
 pytestmark = pytest.mark.filterwarnings("ignore")
 WORK = {
     "generated": "a generated dam, 1,461 × 33",
+    "small": "twenty generated tables of 50 × 5",
     "public": "seven public tables × four kinds of gap",
 }
 PEERS = {
@@ -42,19 +44,34 @@ def public_tables():
     ]
 
 
+def small_tables():
+    rng, hours = np.random.default_rng(0), pd.date_range("2000", periods=50, freq="h")
+    walks = rng.normal(size=(20, 50, 3)).cumsum(axis=1) @ rng.normal(size=(20, 3, 5))
+    noisy = walks + rng.normal(size=walks.shape)
+    return [pd.DataFrame(values, hours).mask(rng.random((50, 5)) < 0.1) for values in noisy]
+
+
+TABLES = {
+    "generated": lambda: [samples.dam(gaps=True)],
+    "small": small_tables,
+    "public": public_tables,
+}
+
+
 @pytest.mark.parametrize("ours", [True, False])
 @pytest.mark.parametrize(
     ("data", "effort", "peer", "target", "aim"),
     [
         ("generated", "standard", "IterativeImputer", 2, 10),
-        ("public", "standard", "IterativeImputer", 4, 10),
+        ("small", "standard", "IterativeImputer", 2, 5),
+        ("public", "standard", "IterativeImputer", 6, 10),
         ("public", "thorough", "IterativeImputer", 1.5, 3),
-        ("public", "fast", "datafiller", 1, 3),
-        ("public", "fast", "datafiller, interpolating gaps under 15 rows", 1, 3),
+        ("public", "fast", "datafiller", 1.3, 3),
+        ("public", "fast", "datafiller, interpolating gaps under 15 rows", 1.3, 3),
     ],
 )
 def test_against_a_peer(race, ours, data, effort, peer, target, aim):
-    tables = public_tables() if data == "public" else [samples.dam(gaps=True)]
+    tables = TABLES[data]()
     work = f"auto{f' ({effort})' * (effort != 'standard')} with bounds, {WORK[data]}"
     fill = functools.partial(impute, effort=effort) if ours else PEERS[peer]
     goal = {} if ours else {"target": target, "aim": aim}

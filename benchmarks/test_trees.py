@@ -71,11 +71,11 @@ def run(race, work, side, tables, peer, effort="standard", **targets):
 def test_stations(race, side):
     tables = gappy_tables(real_tables.stations, ("points", "runs"), real_tables.hidden_cells)
     work = "auto with bounds, six stations × two kinds of gap"
-    run(race, work, side, tables, peers.SERIES.get(side), target=5, aim=20)
+    run(race, work, side, tables, peers.SERIES.get(side), target=10, aim=20)
 
 
 @pytest.mark.parametrize("side", ["fastimpute", "LightGBM per column"])
-@pytest.mark.parametrize(("effort", "target", "aim"), [("standard", 0.4, 1), ("fast", 1, 3)])
+@pytest.mark.parametrize(("effort", "target", "aim"), [("standard", 1, 2), ("fast", 5, 10)])
 def test_rows(race, side, effort, target, aim):
     tables = gappy_tables(real_tables.unordered, ("random",), real_tables.hidden_in_rows)
     work = f"auto with bounds, {effort} effort, six unordered tables"

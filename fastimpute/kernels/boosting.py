@@ -39,7 +39,7 @@ from fastimpute.kernels.simd import (
 Codes = NDArray[np.uint8]
 
 _SAMPLE = 2048
-_BINNED_ROWS = 1024
+_BINNED_ROWS, _EDGES = 1024, 4  # in one pass
 
 
 def learn_edges(X: np.ndarray, is_label: Bools, bins: int) -> Singles:
@@ -59,10 +59,11 @@ def _encode(X: Singles, edges: Singles, below: Singles, codes: Codes) -> None:
             x, out = X[f, start : start + _BINNED_ROWS], codes[f, start : start + _BINNED_ROWS]
             for r in range(len(x)):
                 below[r] = np.float32(x[r] == x[r])
-            for e in range(edges.shape[1]):
-                edge = edges[f, e]
+            for e in range(0, edges.shape[1], _EDGES):
+                a, b, c, d = edges[f, e], edges[f, e + 1], edges[f, e + 2], edges[f, e + 3]
                 for r in range(len(x)):
-                    below[r] += np.float32(x[r] > edge)
+                    pair = np.float32(x[r] > a) + np.float32(x[r] > b)
+                    below[r] += pair + np.float32(x[r] > c) + np.float32(x[r] > d)
             for r in range(len(x)):
                 out[r] = np.int32(below[r])
 
@@ -72,12 +73,9 @@ def encode(X: np.ndarray, edges: Singles) -> Codes:
     if len(X) != len(edges):
         raise ValueError(f"There are edges for {len(edges)} inputs, not {len(X)}.")
     codes = np.empty(X.shape, np.uint8)
-    _encode(
-        as_array(X, np.float32),
-        as_array(edges, np.float32),
-        np.empty(_BINNED_ROWS, np.float32),
-        codes,
-    )
+    padded = np.full((len(X), -(-edges.shape[1] // _EDGES) * _EDGES), np.inf, np.float32)
+    padded[:, : edges.shape[1]] = edges
+    _encode(as_array(X, np.float32), padded, np.empty(_BINNED_ROWS, np.float32), codes)
     return codes
 
 

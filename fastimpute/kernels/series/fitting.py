@@ -276,13 +276,13 @@ def fit_sensors(
     """
     terms, n = signals.season.shape
     processes, filtered = blank_series(n)
-    work = np.empty((WORK_ROWS, n + 2))
+    work = scratch(integer(WORK_ROWS), n + 2)
     left = work[5, :n]
     scale = work[6, :n]
-    spreads = np.ones((len(sensors), model.inputs.shape[1] + 1))
+    spreads = scratch(len(sensors), model.inputs.shape[1] + 1)
     errors = np.zeros((MOST_SCALES, 3))
     for turn in range(2 * len(sensors)):
-        whitened, lane = divmod(turn, len(sensors))
+        whitened, lane = turn // len(sensors), turn % len(sensors)
         j = sensors[lane]
         c, size, covariance = model.process[j], model.sizes[j], model.covariance[j]
         inputs = model.inputs[j, :size]
@@ -306,8 +306,8 @@ def fit_sensors(
         first = m - terms - cycles  # the column of the intercept
         G = scratch(padded(m + 1), m + 1)
         S = scratch(padded(m), m)
-        prior = np.ones(m)
-        beta = np.ones(m)
+        prior = np.empty(m)
+        beta = np.empty(m)
         shape, gain = (delayed, design.features, cycles), filtered[lane, : n * whitened]
         whitened_gram(signals, features, j, inputs, shape, gain, scale, G)
         if not whitened:
@@ -364,6 +364,7 @@ def _input_spreads(G: Floats, rows: int, spread: Floats) -> None:
     input would get a wide prior, and its later drift would mislead.
     """
     size, usual = len(spread) - 1, 0.0
+    spread[0] = 1.0
     for k in range(size):
         variance = G[k, k] / rows - (G[k, size] / rows) ** 2
         spread[k + 1] = min(max(variance, tuning.LEAST_SPREAD), 1.0)

@@ -48,7 +48,7 @@ def predict_sensors(
     gap_rows, _, _, by_sensor, starts = gaps
     n = len(signals.t)
     processes, filtered = blank_series(n)
-    work = np.empty((WORK_ROWS, n))
+    work = scratch(integer(WORK_ROWS), n)
     rows = np.empty(n, np.int64)
     for lane in range(len(sensors)):
         j = sensors[lane]
@@ -68,27 +68,34 @@ def predict_sensors(
         describe_gaps(signals.decay, model.process[j], filtered, lane, rows[: len(cells)], work)
         for k in range(len(cells)):
             cell, i = cells[k], rows[k]
-            mean = item(out, (MEAN, cell)) + work[0, k]
-            put(out, (MEAN, cell), mean if np.isfinite(mean) else np.nan)  # after an overflow
-            if not (wanted[cell] and np.isfinite(mean)):
+            mean = item(out, (MEAN, cell)) + item(work, (0, k))
+            is_finite = abs(mean) < np.inf  # or the filter overflowed
+            put(out, (MEAN, cell), mean if is_finite else np.nan)
+            if not (wanted[cell] and is_finite):
                 continue
-            distance, volatility, surprise = item(reach, (i, j)), work[2, k], work[3, k]
-            variance, lost, whole, a = work[1, k] * np.sqrt(volatility + CALM), 0.0, 1e-9, 0
+            distance, volatility, surprise = (
+                item(reach, (i, j)),
+                item(work, (2, k)),
+                item(work, (3, k)),
+            )
+            variance, lost, whole, a = item(work, (1, k)) * np.sqrt(volatility + CALM), 0.0, 1e-9, 0
             while a < len(inputs):
                 other = item(reach, (i, item(inputs, a)))
                 lost += item(shares, a) * (other if other < distance else distance)
                 whole, a = whole + item(shares, a), after(a)
             isolation = (lost + 1e-9 * distance) / (whole * distance)
-            if alone.size and isolation > 1e-3 and alone[VARIANCE, cell] > 0:
+            if alone.size and isolation > 1e-3 and item(alone, (VARIANCE, cell)) > 0:
                 mix = isolation * isolation
-                variance *= max(alone[VARIANCE, cell] / variance, 1.0) ** mix
-                volatility += mix * (alone[VOLATILITY, cell] - volatility)
-                surprise += mix * (alone[SURPRISE, cell] - surprise)
+                variance *= max(item(alone, (VARIANCE, cell)) / variance, 1.0) ** mix
+                volatility += mix * (item(alone, (VOLATILITY, cell)) - volatility)
+                surprise += mix * (item(alone, (SURPRISE, cell)) - surprise)
             if distance > LONG_GAP:
                 variance *= 1 + drift[0][j] * min(distance, drift[1])
                 rows[far], far = cell, far + 1
-            out[VARIANCE, cell], out[VOLATILITY, cell] = variance, volatility
-            out[SURPRISE, cell], out[ISOLATION, cell] = surprise, isolation
+            put(out, (VARIANCE, cell), variance)
+            put(out, (VOLATILITY, cell), volatility)
+            put(out, (SURPRISE, cell), surprise)
+            put(out, (ISOLATION, cell), isolation)
         if far:
             _extrapolate(signals, gaps, inputs, model.covariance[j], rows[:far], out[VARIANCE])
 

@@ -15,6 +15,7 @@ from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.series import tuning
 from fastimpute.kernels.simd import (
     DOUBLES,
+    after,
     item,
     lane_of,
     load,
@@ -56,17 +57,20 @@ def _if_read(z: Any, yes: Any, no: Any) -> Any:
 @helper()
 def _shift(decay: Floats, state: Floats, limit: float, i: int, lane: int, out: Floats) -> float:
     """The variance of a shift at row i, whose error is large. Later rows still hold readings."""
-    y, variance = out[INNOVATION], out[FORECAST_VARIANCE, i, lane]
-    k, across, error = i + 1, load(decay, (i + 1, 0)), y[i, lane]
-    while y[k, lane] != y[k, lane] and k + 1 < len(y):
-        k, across = k + 1, across * load(decay, (k + 1, 0))
-    left, following, spread = error, y[k, lane], variance
-    for a in range(_SIZE):
+    error, variance = item(out, (INNOVATION, i, lane)), item(out, (FORECAST_VARIANCE, i, lane))
+    k, across, following = i, splat(1.0), np.nan
+    while following != following and k + 1 < out.shape[1]:
+        k = after(k)
+        across, following = across * load(decay, (k, 0)), item(out, (INNOVATION, k, lane))
+    left, spread, a = error, variance, 0
+    while a < _SIZE:
         near, far = _kept(decay, i + 1, a), lane_of(across, a) if a < STATES else 1.0
-        updated = state[_F + a, lane] + state[_U + a, lane] * (error / variance)
-        left += state[_F + a, lane] - updated * near
+        f = item(state, (_F + a, lane))
+        updated = f + item(state, (_U + a, lane)) * (error / variance)
+        left += f - updated * near
         following -= updated * far
-        spread += 2 * state[_C + a, lane] * (near - far)
+        spread += 2 * item(state, (_C + a, lane)) * (near - far)
+        a = after(a)
     is_shift = left * following > 0 and min(left**2 / variance, following**2 / spread) > limit
     return following * error if is_shift and following * error > 0 else 0.0
 
@@ -122,9 +126,11 @@ def kalman_filter(decay: Floats, c: Floats, limit: float, out: Floats) -> None:
         is_large = where_at_most(limit * variance, error * error, 1.0, 0.0)
         if total(is_large) > 0 and i + 1 < n:
             put(out, (FORECAST_VARIANCE, i, 0), variance)
-            for lane in range(WIDTH):
+            lane = integer(0)
+            while lane < WIDTH:
                 if lane_of(is_large, lane) > 0:
                     put(out, (SHIFT, i, lane), _shift(decay, state, limit, i, lane, out))
+                lane = after(lane)
             q, level = load(out, (SHIFT, i, 0)), (_S + STATES, 0)
             put(state, WIDTH * (_U + STATES), load(state, WIDTH * (_U + STATES)) + q)
             put(state, level, load(state, level) - q)
@@ -186,13 +192,14 @@ def smooth(decay: Floats, c: Floats, filtered: Floats) -> None:
 @helper()
 def _after_the_last(filtered: Floats, lane: int, noise: float) -> tuple[float, float]:
     """The rate of the recent drift, and what the filter did not follow of the last reading."""
-    z, last, moved, elapsed = filtered[INNOVATION], -1, 0.0, tuning.DRIFT_MEMORY
+    last, moved, elapsed, error, V = -1, 0.0, tuning.DRIFT_MEMORY, 0.0, 1.0
     keep = 1 - 1 / tuning.DRIFT_MEMORY
-    for i in range(len(z)):
-        if z[i, lane] == z[i, lane]:
-            moved = keep * moved + (z[i, lane] if filtered[SHIFT, i, lane] > 0 else 0.0)
+    for i in range(filtered.shape[1]):
+        z = item(filtered, (INNOVATION, i, lane))
+        if z == z:
+            moved = keep * moved + (z if item(filtered, (SHIFT, i, lane)) > 0 else 0.0)
             elapsed, last = keep * elapsed + (i - last), i
-    error, V = z[last, lane], filtered[FORECAST_VARIANCE, last, lane]
+            error, V = z, item(filtered, (FORECAST_VARIANCE, i, lane))
     unfollowed = error * noise / V if error * error > tuning.STEP * V else 0.0
     return tuning.DRIFT_MARGIN * moved / elapsed, unfollowed
 
@@ -275,7 +282,7 @@ def put_series(y: Floats, process: Floats, lane: int, c: Floats, filtered: Float
     for i in range(filtered.shape[1]):
         put(filtered, (INNOVATION, i, lane), item(y, i))
     for a in range(WIDTH):
-        c[a, lane] = process[a]
+        put(c, (a, lane), item(process, a))
 
 
 MOST_SCALES = 40

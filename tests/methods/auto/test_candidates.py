@@ -9,6 +9,8 @@ from pandas.testing import assert_frame_equal
 
 import fastimpute
 from fastimpute.engine.notes import FillWarning
+from fastimpute.imputers.storage import auto_parts
+from fastimpute.imputers.storage.forms import NUMBER, DictOf, Record, integer
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction
 
@@ -58,8 +60,10 @@ def gappy(truth):
     return truth.mask(hidden)
 
 
-def test_a_new_candidate_is_one_class_and_one_line(truth, gappy, monkeypatch, tmp_path):
+def test_a_new_candidate_is_one_class_and_two_lines(truth, gappy, monkeypatch, tmp_path):
     monkeypatch.setitem(CANDIDATES, "sawtooth", Sawtooth)
+    stored = Record(f"{__name__}:Sawtooth", by_day=DictOf(integer("1 <= x"), NUMBER))
+    monkeypatch.setitem(auto_parts.CANDIDATES, "sawtooth", stored)
     imputer = fastimpute.AutoImputer(random_state=0, kinds="continuous")
     result = imputer.fit_impute(gappy)
     assert (result.filled - truth).a.abs().mean() < 0.02

@@ -1,5 +1,7 @@
 """The candidates for curved relations, day types and clustered rows, on generated tables."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,9 +65,7 @@ def error(filled, gappy, truth):
         (clustered_rows, 1, ["mixture", "row trees"], 0.3),
     ],
 )
-def test_each_earns_its_place_and_survives_a_file(
-    make, length, names, ratio, monkeypatch, tmp_path
-):
+def test_each_earns_its_place_and_survives_a_file(make, length, names, ratio, tmp_path):
     truth = make(np.random.default_rng(0))
     gappy = in_runs(truth, length)
     imputer = AutoImputer(random_state=0, n_jobs=1)
@@ -76,9 +76,9 @@ def test_each_earns_its_place_and_survives_a_file(
     pd.testing.assert_frame_equal(load(tmp_path / "model").transform(gappy), result.filled)
     threaded = AutoImputer(random_state=0, n_jobs=2).fit_transform(gappy)
     pd.testing.assert_frame_equal(threaded, result.filled, check_exact=True)
-    for name in names:
-        monkeypatch.delitem(CANDIDATES, name)
-    without = AutoImputer(random_state=0).fit_transform(gappy)
+    others = {name: candidate for name, candidate in CANDIDATES.items() if name not in names}
+    with patch.dict(CANDIDATES, others, clear=True):  # which restores their order too
+        without = AutoImputer(random_state=0).fit_transform(gappy)
     assert error(result.filled, gappy, truth) < ratio * error(without, gappy, truth)
 
 
