@@ -161,5 +161,6 @@ def _worst(trace: Trace, rows: Ints) -> dict[str, Any]:
         "reading": trace.values[k] if np.isnan(trace.faulty[k]) else trace.faulty[k],
         "expected": trace.expected[k],
         "SDs": trace.departure[k].round(1),
-        "weight": np.minimum(sizes, _WILD).sum(),
+        # A driver has no departures, yet its new extreme may explain those of all others.
+        "weight": np.minimum(sizes, _WILD).sum() or UNUSUAL,
     }
