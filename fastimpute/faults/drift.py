@@ -18,7 +18,8 @@ DRIFT = "drift"
 _BLOCKS = 64
 FEWEST_ROWS = 2 * _BLOCKS
 _READ, _TOGETHER = 0.75, 30  # the share of blocks that an input has, and the blocks that all have
-_IMPROBABLE = 11.0  # g in standard errors times g in SDs of the sensor, less for a slow residual
+_IMPROBABLE = 9.5  # g in standard errors times g in SDs of the sensor, less for a slow residual
+_CERTAIN = 25.0  # the score from which it is taken out for the models
 _MATERIAL = 0.3  # SDs of the sensor; a smaller drift may be a curved relation
 _DRIVERS = 3
 # A fifth of the record comes first, to show the relation.
@@ -46,7 +47,8 @@ def drifts(search: Search) -> None:
         ramps, sizes, _, scores = _fit(search, means, season, sensors, inputs)
         if not (is_judged := scores > _IMPROBABLE).any():
             return
-        sensors, inputs, ramps, sizes = (a[is_judged] for a in (sensors, inputs, ramps, sizes))
+        sensors, inputs = sensors[is_judged], inputs[is_judged]
+        ramps, sizes, scores = ramps[is_judged], sizes[is_judged], scores[is_judged]
         # The neighbours of a drifting sensor seem to drift too, but not once it is left out.
         evidence = np.full(len(sensors), np.inf)
         for suspect in np.intersect1d(sensors, inputs):
@@ -56,7 +58,7 @@ def drifts(search: Search) -> None:
         worst = int(np.argmax(evidence))
         j, used = int(sensors[worst]), np.unique(inputs[worst][inputs[worst] >= 0])
         if not _is_shared(means[[j, *used]], ramps[worst], sizes[worst]):
-            _add(search, j, used, means, ramps[worst], sizes[worst])
+            _add(search, j, used, means, ramps[worst], sizes[worst], scores[worst] > _CERTAIN)
         inputs[inputs == j] = -1
         is_judged = (sensors != j) & (inputs >= 0).any(axis=1)
 
@@ -111,7 +113,9 @@ def _is_shared(means: Floats, ramp: int, size: float) -> bool:
     return bool(abs(size) < 0.8 * past * (high[0] - low[0]) or likeness[0] < likeness[1])
 
 
-def _add(search: Search, j: int, inputs: Ints, means: Floats, ramp: int, size: float) -> None:
+def _add(
+    search: Search, j: int, inputs: Ints, means: Floats, ramp: int, size: float, is_certain: bool
+) -> None:
     (rows, y), span = search.readings(j), _SPANS[ramp] * len(search.at) / _BLOCKS
     reason = f"It leaves its earlier relation to {search.names(inputs)}"
     if span[0] == span[1]:
@@ -130,7 +134,9 @@ def _add(search: Search, j: int, inputs: Ints, means: Floats, ramp: int, size: f
             return
         k = places[np.argmax((y[places] - y[places - 1]) / size)]
         if not search.switched(j, rows[[k]]):
-            add_step(search, j, rows[k - 1], rows[k], size, f"{reason} at once.")
+            add_step(search, j, rows[k - 1], rows[k], size, f"{reason} at once.", is_certain)
     elif len(rows := rows[slice(*np.searchsorted(rows, span))]) > 1:
-        ramp = LevelShift(j, *search.at[rows[[0, -1]]].tolist(), float(size), gradual=True)
-        search.add(j, rows[0], rows[-1], DRIFT, f"{reason} by degrees.", ramp)
+        shift = LevelShift(j, *search.at[rows[[0, -1]]].tolist(), float(size), gradual=True)
+        search.add(
+            j, rows[0], rows[-1], DRIFT, f"{reason} by degrees.", shift, is_certain=is_certain
+        )

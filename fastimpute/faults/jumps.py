@@ -1,23 +1,25 @@
 """Name the jumps that no neighbour shares: a spike is one or two readings, a burst is soon undone,
 and a step lasts. A flood lifts a sensor at once too, but it recedes."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from fastimpute.faults.failures import FAR_VALUE, SPIKE
 from fastimpute.faults.search import SMOOTH, Doubt, Search, by_column, recurs_regularly, responses
 from fastimpute.kernels import faults as kernels
-from fastimpute.kernels.faults import IMPROBABLE, LEAST, find_jumps, weigh_steps
+from fastimpute.kernels.faults import GROSS, IMPROBABLE, LEAST, LONG_GAP, find_jumps, weigh_steps
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.usual import QUARTILE
 
 STEP, BURST, UNLISTED = "step", "burst", ""
 _BEFORE, _ROW, _SIZE, _SCORE = range(2, 6)  # in the kernel's findings
 _LONGEST = 30, 100  # readings of a burst: in a lone sensor, and where related ones deny it
+_CERTAIN = 8.0  # the score from which a step is taken out for the models
 _LEFT = 0.3  # the share of its height that a burst may leave
 _RARE, _FEW, _MANY = 500, 10, 100  # readings for each jump that is rare, and limits to their count
 _MODE_CHANGES = 4  # steps back and forth that make a way of working
 _SAME_LEVEL = 0.3  # of the smallest step
-_LONG_GAP = 8  # rows
 _AT_ONCE = 0.7  # the share of a neighbour's change across a gap that one row must bring
 
 
@@ -29,9 +31,7 @@ def jumps(search: Search) -> None:
             for k in np.flatnonzero(~(search.switched(j, rows) | _are_peaks(search, j, rows))):
                 reason = _reason(search, spikes[k], "for one reading")
                 search.add(j, rows[k], rows[k], SPIKE, reason)
-    for j, _, before, row in found[found[:, 1] == kernels.CHANGE, :_SIZE].astype(np.int64).tolist():
-        if not any(_level_spike(search, j, *ends) for ends in ((before, row), (row, before))):
-            _place_in_gap(search, j, before, row)
+    _beside_gaps(search, found[found[:, 1] == kernels.CHANGE])
     steps = _without_echoes(search, found[found[:, 1] == kernels.STEP])
     weigh_steps(search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool))
     for j, some in by_column(np.column_stack([steps, fades])):
@@ -84,20 +84,44 @@ def _place_in_gap(search: Search, j: int, before: int, row: int) -> None:
             search.doubts.append(Doubt(j, start, end, spread, search.table.values[side, j]))
 
 
-def _level_spike(search: Search, j: int, row: int, across: int) -> bool:
-    """A real spike beside a long gap would tilt every fill, so the models do not see it."""
-    Y, beside = search.Y, row + (1 if row > across else -1)
-    if abs(row - across) <= _LONG_GAP or not 0 <= beside < len(search.at):
-        return False
-    if not (size := Y[j, row] - Y[j, beside]) / (Y[j, row] - Y[j, across]) > _AT_ONCE:
-        return False
-    up, down = search.step(j, row - 1, row, size), search.step(j, row, row + 1, -size)
-    search.add(j, row, row, UNLISTED, "", up, down)
-    for k, response in zip(search.usual.neighbours[j], responses(search.usual)[j], strict=True):
-        level = search.table.values[beside, k] + response * size
-        if response and np.isnan(Y[k, row]) and level == level:
-            search.doubts.append(Doubt(k, up.before, down.after, abs(response * size) / 4, level))
-    return True
+def _beside_gaps(search: Search, found: Floats) -> None:
+    """A real spike beside a long gap would tilt every fill, so the models do not see it. Sensors
+    that were down then share it, as far as their neighbours tell."""
+    spikes: dict[int, Floats] = defaultdict(lambda: np.full(len(search.Y), np.nan))
+    for jump in found:
+        j, _, before, row = jump[:_SIZE].astype(np.int64).tolist()
+        sizes = {
+            a: size for a, b in ((before, row), (row, before)) if (size := _spike(search, j, a, b))
+        }
+        for end, size in sizes.items():
+            spikes[end][j] = size
+        if jump[_SCORE] and not sizes:
+            _place_in_gap(search, j, before, row)
+    for row, spike in spikes.items():
+        response = responses(search.usual)
+        theirs = spike[search.usual.neighbours] / np.where(response, response, np.nan)
+        for j in np.flatnonzero(
+            np.isnan(search.Y[:, row]) & (theirs == theirs).any(axis=1)
+        ).tolist():
+            spike[j] = np.nanmedian(theirs[j])
+            search.doubts.append(Doubt(j, search.at[row - 1], search.at[row + 1], spike[j]))
+        for j in np.flatnonzero(spike == spike).tolist():
+            up, down = (
+                search.step(j, row - 1, row, spike[j]),
+                search.step(j, row, row + 1, -spike[j]),
+            )
+            search.add(j, row, row, UNLISTED, "", up, down)
+
+
+def _spike(search: Search, j: int, row: int, across: int) -> float:
+    """The size of a spike in this row, which faces another `across` a long gap; 0 if it is none."""
+    beyond = row + np.sign(row - across) * np.arange(1, 6)
+    y = search.Y[j, beyond[(beyond >= 0) & (beyond < len(search.at))]]
+    if abs(row - across) <= LONG_GAP or len(y := y[y == y]) < 2 or not y[0]:
+        return 0.0
+    size, change = search.Y[j, row] - y[0], search.Y[j, row] - search.Y[j, across]
+    is_gross = abs(size) > max(GROSS * search.usual.change[j, 0], 5 * abs(y[0] - y[1]))
+    return float(size) if is_gross and change / size > 0.5 else 0.0
 
 
 def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
@@ -131,7 +155,8 @@ def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
     for jump in () if _revisits(changes[single]) else found[single]:
         before, row, size = int(jump[_BEFORE]), int(jump[_ROW]), jump[_SIZE]
         if not (search.unseen(j, before, row) and _was_followed(search, j, row, size)):
-            add_step(search, j, before, row, size, _reason(search, jump, "and stays there"))
+            reason = _reason(search, jump, "and stays there")
+            add_step(search, j, before, row, size, reason, jump[_SCORE] > _CERTAIN)
 
 
 def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
@@ -144,11 +169,13 @@ def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
     return bool(shares) and bool(np.median(shares) > 0.5)
 
 
-def add_step(search: Search, j: int, before: int, row: int, size: float, reason: str) -> None:
+def add_step(
+    search: Search, j: int, before: int, row: int, size: float, reason: str, is_certain: bool = True
+) -> None:
     step = search.step(j, before, row, size)
     if search.unseen(j, before, row):
         step = step._replace(unconfirmed_for=np.inf)
-    search.add(j, search.start_of(j, before, row), row, STEP, reason, step)
+    search.add(j, search.start_of(j, before, row), row, STEP, reason, step, is_certain=is_certain)
 
 
 def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:

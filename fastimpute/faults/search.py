@@ -157,12 +157,20 @@ class Search:
         return rows, self.Y[j, rows]
 
     def add(
-        self, j: int, first: int, last: int, name: str, reason: str, *steps: LevelShift
+        self,
+        j: int,
+        first: int,
+        last: int,
+        name: str,
+        reason: str,
+        *steps: LevelShift,
+        is_certain: bool = True,
     ) -> None:
-        """List a fault. It is void unless it has `steps`."""
-        size = steps[0].size if steps else np.nan
-        self.faults.append(Fault(j, int(first), int(last), name, not steps, reason, size, steps))
-        if not steps:
+        """List a fault, which is void unless it has `steps`. Those that are not certain may be
+        real, and stay in for the models."""
+        size, void, steps = steps[0].size if steps else np.nan, not steps, steps * bool(is_certain)
+        self.faults.append(Fault(j, int(first), int(last), name, void, reason, size, steps))
+        if void:
             self.Y[j, first : last + 1] = np.nan
         for step in steps:
             ahead = self.at[: np.searchsorted(self.at, step.after)]

@@ -22,6 +22,7 @@ from fastimpute.kernels.usual import (
 SPIKE, STEP, CHANGE = range(3)  # the contrasts
 SCALE, TAIL = range(2)  # a contrast's `noise`: its robust SD, and the size that one in 200 passes
 LEAST = 5.5  # SDs, below which no contrast is a fault
+GROSS, LONG_GAP = 2 * LEAST, 8  # SDs, and rows
 IMPROBABLE = 4.6  # the score of a fault
 _NORMAL_TAIL, _HEAVIEST = 2.8, 100.0  # SDs; a heavier tail is made of faults
 _AROUND, _ROUGHEST = 16, 30.0  # readings on each side that give the local noise, and SDs of each
@@ -208,7 +209,8 @@ def find_jumps(
 ) -> int:
     """Write each jump's column, contrast, row before, row, size and score, and count them.
 
-    A CHANGE is a large one across a gap, which the neighbours share. A step may yet gain score.
+    A step may yet gain score. A CHANGE is one across a gap: a gross one that the neighbours share,
+    with the score 1, or one across a long gap that has a gross change beside it.
     """
     rows, work, count = np.empty(len(at), np.int64), np.zeros((6, len(at) + 3)), 0
     for j in columns:
@@ -231,12 +233,21 @@ def find_jumps(
                     # A neighbour is to blame if little is left without it.
                     for n in range(NEIGHBOURS * (size != 0 and k > 0)):
                         size *= _between(Y, at, usual, j, a, b, n)[0] / work[3, k] > 0.4
-                if not size or (shape == CHANGE and abs(jump) < 2 * LEAST) or count == len(found):
+                is_long = shape == CHANGE and b - a > LONG_GAP and 1 < k < m - 1
+                is_long = (
+                    is_long
+                    and max(abs(y[a] - y[rows[k - 2]]), abs(y[b] - y[rows[k + 1]]))
+                    > GROSS * usual.change[j, 0]
+                )
+                if not size or (shape == CHANGE and abs(jump) < GROSS and not is_long):
                     continue
                 stir = _stir(Y, at, usual, j, a, b, jump)
                 score = _score(c, m, k, shape + 1, usual.noise[j, shape], blur) / np.sqrt(stir)
-                is_high = shape == CHANGE or score > IMPROBABLE / (1 + shape / 2)
-                if is_high and confirms(stir, jump) == (shape == CHANGE):
+                is_found = score > IMPROBABLE / (1 + shape / 2) and not confirms(stir, jump)
+                if shape == CHANGE:
+                    score = 1.0 * (confirms(stir, jump) and abs(jump) > GROSS)
+                    is_found = is_long or score > 0
+                if is_found and count < len(found):
                     out, count = found[count], count + 1
                     out[0], out[1], out[2], out[3], out[4], out[5] = j, shape, a, b, size, score
     return count
