@@ -16,7 +16,8 @@ from fastimpute.tables.table import Table
 _STRAY_FALLS = 0.02  # of the rises, which noise and faulty readings may take back
 _UNSEEN_DIP = 0.1  # of a large rise, which is noise even if there was none at `fit`
 _FOLLOWED = 0.8  # the correlation from which another sensor follows a column
-_LEAST_ERROR = 0.01  # of the rates' SD; the least bias of a model adds up along a gap
+# Of the rates' SD. A blend misses even an exact rate by this much, which adds up along a gap.
+_LEAST_ERROR = 0.03
 _SURE = 3.0  # expected errors, past which a prediction is believed
 _PERIODS = ("D", "W", "M", "Y")  # of regular resets, as NumPy names them
 _FEWEST_RESETS, _REGULAR = 3, 0.9
@@ -146,6 +147,7 @@ class Counter(Kind):
     period: str = ""
     phase: float = 0.0
     resets: float = 0.0
+    least_error: float = 0.0
     may_fall: bool = False
 
     @classmethod
@@ -187,7 +189,8 @@ class Counter(Kind):
         is_often = not period and is_reset.sum() >= _FEWEST_RESETS
         resets = float(is_often * is_reset.sum() / waits.sum())
         alike = float((1 + memory) / (1 - memory))
-        return cls(rate, float(sd), alike, large_rise, float(noise), period, phase, resets)
+        of_falls = float(noise), period, phase, resets
+        return cls(rate, float(sd), alike, large_rise, *of_falls, _LEAST_ERROR * float(sd))
 
     def admits(self, readings: Any, previous: Any) -> Any:
         is_fall = previous - readings > self.noise
@@ -224,7 +227,7 @@ class Counter(Kind):
         for usual, predicted in ((rates, prediction.values[0]), (errors, prediction.sd[0])):
             known = ~np.isnan(predicted)
             usual[prediction.rows[known]] = predicted[known]
-        errors = errors.clip(_LEAST_ERROR * self.sd)
+        errors = errors.clip(self.least_error)
         # A trickle spreads a rise over a gap in which no use was expected.
         rises = (rates.clip(0) + 1e-3 * self.rate + 1e-300) * waits
         if column.borrowed is not None:
