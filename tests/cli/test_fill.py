@@ -201,7 +201,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, dam, line):
 
 @pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_failure_in_the_last_output_spares_all_the_old_ones(run, monkeypatch, error):
-    def fail(result, path, tell):
+    def fail(result, path, **options):
         path.write_text("half a page")
         raise error
 
