@@ -22,6 +22,19 @@ _SHEET = "Also write what a fill guesses of each column, to edit and hand back w
 _OUTPUT = "Also write the list, to edit and hand back with --review."
 
 
+def _request(sources: list[Path], filling: Given, reading: Given, output: Path | None) -> Request:
+    """What was asked, once the `output` is known to be writable."""
+    from fastimpute.files.formats import format_of
+    from fastimpute.files.writing import check_destinations
+
+    settings = arguments.imputer_settings(filling)
+    request = Request(settings=settings, reading=reading, **subset(filling, "drivers", "review"))
+    if output:
+        format_of(output)
+    check_destinations([output], [*sources, *request.other_inputs])
+    return request
+
+
 @takes(filling=subset(FILLING, "kind", "limits", "drivers", "instruments"), reading=READING)
 def inspect(
     sources: Annotated[list[Path], _SOURCES],
@@ -37,16 +50,11 @@ def inspect(
       fastimpute inspect logger.txt --dates dmy --encoding cp1252
       fastimpute inspect dam.csv -o instruments.csv
     """
-    from fastimpute.files.formats import format_of
     from fastimpute.files.survey import describe
-    from fastimpute.files.writing import check_destinations, write_list
+    from fastimpute.files.writing import write_list
     from fastimpute.filling.one_file import inspect_file
 
-    settings = arguments.imputer_settings(filling)
-    request = Request(settings=settings, reading=reading, **subset(filling, "drivers"))
-    if output:
-        format_of(output)
-    check_destinations([output], [*sources, *request.other_inputs])
+    request = _request(sources, filling, reading, output)
     with progress("Reading"):
         table, kinds, sheet = inspect_file(sources, request, fills=output is not None)
         lines = describe(table, kinds)
@@ -86,19 +94,10 @@ def check(
       fastimpute check dam.csv --drivers level -o faults.csv
       fastimpute check station.csv --review faults.csv
     """
-    from fastimpute.files.formats import format_of
-    from fastimpute.files.writing import check_destinations, write_list
+    from fastimpute.files.writing import write_list
     from fastimpute.filling.one_file import check_file
 
-    request = Request(
-        settings=arguments.imputer_settings(filling),
-        drivers=filling.get("drivers", ()),
-        review=filling.get("review"),
-        reading=reading,
-    )
-    if output:
-        format_of(output)
-    check_destinations([output], [*sources, *request.other_inputs])
+    request = _request(sources, filling, reading, output)
     with progress("Checking", quiet=quiet):
         faults, cautions = check_file(sources, request)
     if output:

@@ -295,7 +295,7 @@ def _by_table(option: str, given: Any, tables: Mapping[str, Any]) -> dict[str, A
     return dict.fromkeys(tables) | values
 
 
-def check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> None:
+def _check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> None:
     """A "driver" or "sensor" may be absent from some of the `datasets`, but not from all."""
     found = {name for one in datasets for name in one.drivers}
     if kind == "sensor":
@@ -321,7 +321,7 @@ def prepare_all(
     for kind, option in (("driver", "drivers"), ("sensor", "hide")):
         differs = isinstance(by_table[option], Mapping)
         for group in [[one] for one in datasets] if differs else [datasets]:
-            check_names(group, kind, values[option][group[0].name])
+            _check_names(group, kind, values[option][group[0].name])
     for name in () if isinstance(kinds, str) else kinds:
         if not any(name in dataset.options["kinds"] for dataset in datasets):
             raise ValueError(Message(Option("kinds"), f" names {name!r}, which is no column."))

@@ -1,5 +1,6 @@
 """Carry out an experiment: hide, fill and score every run that its journal does not have."""
 
+import collections
 import contextlib
 import itertools
 import math
@@ -38,7 +39,6 @@ _TASK_SECONDS = 0.15
 _TASK_TRIALS = 2000
 
 Progress = bool | Callable[[int, int], None]
-Keys = dict[tuple[int, int], str]
 _warmed: set[str] = set()
 
 
@@ -141,19 +141,30 @@ def _attempt(
 class Scores:
     """`values` is (`columns`, cases, runs, methods). `errors` indexes `messages`, or is -1.
 
-    `unkept` names the user's code whose runs the journal could not keep.
+    It starts with the `journal`'s runs. `unkept` names the user's code whose runs it cannot keep.
     """
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, journal: Journal | None) -> None:
         self.columns = experiment.scoring.columns
         self.values = np.full((len(self.columns), *experiment.shape), np.nan)
         self.errors = np.full(experiment.shape, -1, np.int32)
         self.messages = {"": 0}
-        self.done = self.reused = 0
-        self.unkept: list[str] = []
+        self._journal = journal
+        self._keys, self.unkept = journal_keys(experiment) if journal else ({}, [])
+        places = collections.defaultdict(list)
+        for place, key in self._keys.items():
+            places[key].append(place)
+        for key, run, values, error in journal.entries() if journal else ():
+            for case, method in places.get(key, ()) if run < experiment.runs else ():
+                self._put(ScoredRun(case, run, method, values, error))
+        self.reused = int(np.count_nonzero(self.errors >= 0))
 
-    def put(self, row: ScoredRun) -> None:
-        self.done += int(self.errors[row.case, row.run, row.method] < 0)
+    def add(self, row: ScoredRun) -> None:
+        self._put(row)
+        if self._journal and row.final and (key := self._keys.get((row.case, row.method))):
+            self._journal.add(key, row.run, row.values, row.error)
+
+    def _put(self, row: ScoredRun) -> None:
         self.values[:, row.case, row.run, row.method] = row.values
         code = self.messages.setdefault(row.error, len(self.messages))
         self.errors[row.case, row.run, row.method] = code
@@ -166,7 +177,7 @@ class Scores:
         return self.values[self.columns.index(column)]
 
 
-def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
+def journal_keys(experiment: Experiment) -> tuple[dict[tuple[int, int], str], list[str]]:
     """By case and method, a digest of all that decides a run's scores, where that can be known.
 
     Also returns the names of the user's code that has no version key, and so gets no digest.
@@ -192,16 +203,6 @@ def journal_keys(experiment: Experiment) -> tuple[Keys, list[str]]:
             if None not in (parts := (*measures, mask, method)):
                 keys[number, k] = digest(shared, tables[table], gaps.label, rate, seed, parts)
     return keys, list(unknown)
-
-
-def _restore(scores: Scores, journal: Journal, keys: Keys, runs: int) -> None:
-    places: dict[str, list[tuple[int, int]]] = {}
-    for place, key in keys.items():
-        places.setdefault(key, []).append(place)
-    for key, run, values, error in journal.entries():
-        for case, method in places.get(key, ()) if run < runs else ():
-            scores.put(ScoredRun(case, run, method, values, error))
-    scores.reused = scores.done
 
 
 def _timed_trials(*arguments: Any) -> list[tuple[ScoredRun, float]]:
@@ -250,33 +251,11 @@ def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[
         for case in experiment.cases:
             trials = scores.to_do(case)
             yield from run_trials(datasets[case.table], methods, experiment.scoring, case, trials)
-    elif scores.done < scores.errors.size:
+    elif scores.reused < scores.errors.size:
         if workers.share_disk:  # compile here, and not in every worker at once
             for method in methods:
                 warm_up(method, datasets[0])
         yield from _run_on_workers(experiment, scores, workers)
-
-
-def _carry_out(
-    experiment: Experiment,
-    workers: Workers,
-    journal: Journal | None,
-    advance: Callable[[int], None],
-) -> Scores:
-    """Run the experiment. `advance` is told how many more runs are done."""
-    scores = Scores(experiment)
-    keys: Keys = {}
-    if journal is not None:
-        keys, scores.unkept = journal_keys(experiment)
-        _restore(scores, journal, keys, experiment.runs)
-        advance(scores.done)
-    with one_thread():
-        for row in _rows(experiment, scores, workers):
-            scores.put(row)
-            if journal is not None and row.final and (key := keys.get((row.case, row.method))):
-                journal.add(key, row.run, row.values, row.error)
-            advance(1)
-    return scores
 
 
 @contextlib.contextmanager
@@ -307,4 +286,13 @@ def run_experiments(
         workers = stack.enter_context(open_workers(n_jobs, scheduler))
         book = stack.enter_context(open_journal(journal, fresh=not resume)) if journal else None
         advance = stack.enter_context(counting("Comparing", total, progress))
-        return [_carry_out(experiment, workers, book, advance) for experiment in experiments]
+        results = []
+        for experiment in experiments:
+            results.append(scores := Scores(experiment, book))
+            if book:
+                advance(scores.reused)
+            with one_thread():
+                for row in _rows(experiment, scores, workers):
+                    scores.add(row)
+                    advance(1)
+        return results

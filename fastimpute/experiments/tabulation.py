@@ -171,7 +171,7 @@ def _notes(experiment: Experiment, scores: Scores, ranked: int) -> Iterator[str]
     if experiment.has_fixed_masks and tables == 1:
         yield "A fixed mask is no sample of masks, so there are no intervals or tests."
     if scores.reused:
-        yield f"Resumed: {scores.reused:,} of {scores.done:,} runs were already done."
+        yield f"Resumed: {scores.reused:,} of {scores.errors.size:,} runs were already done."
     if scores.unkept:
         names = ", ".join(scores.unkept)
         cause = f"Runs of {names} cannot resume, since your code may change. Give "

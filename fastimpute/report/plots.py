@@ -6,23 +6,12 @@
 'P1'
 """
 
-from fastimpute.report.score_plots import (
-    chart_figure,
-    critical_difference_figure,
-    error_figure,
-    ranking_figure,
-)
-from fastimpute.report.sensor_plots import departure_figure, sensor_figure
-from fastimpute.report.table_plots import correlation_map, field_figure, gap_map
-
-__all__ = [
-    "chart_figure",
-    "correlation_map",
-    "critical_difference_figure",
-    "departure_figure",
-    "error_figure",
-    "field_figure",
-    "gap_map",
-    "ranking_figure",
-    "sensor_figure",
-]
+from fastimpute.report.score_plots import chart_figure as chart_figure
+from fastimpute.report.score_plots import critical_difference_figure as critical_difference_figure
+from fastimpute.report.score_plots import error_figure as error_figure
+from fastimpute.report.score_plots import ranking_figure as ranking_figure
+from fastimpute.report.sensor_plots import departure_figure as departure_figure
+from fastimpute.report.sensor_plots import sensor_figure as sensor_figure
+from fastimpute.report.table_plots import correlation_map as correlation_map
+from fastimpute.report.table_plots import field_figure as field_figure
+from fastimpute.report.table_plots import gap_map as gap_map

@@ -1,6 +1,5 @@
 """The figures of comparisons and studies."""
 
-import itertools
 import textwrap
 from typing import Any
 
@@ -194,20 +193,13 @@ def ranking_figure(comparison: Comparison) -> Figure:
 def tied_groups(comparison: Comparison) -> list[tuple[int, int]]:
     """The first and last of each longest run of `ranks` in which no pair differs significantly."""
     names = comparison.ranks["method"].tolist()
-    pairs = comparison.pairs
-    found = pairs[pairs["significant"]]
-    differ = set(map(frozenset, zip(found["better"], found["worse"], strict=True)))
-    groups: list[tuple[int, int]] = []
-    last = 0
+    found = comparison.pairs.loc[comparison.pairs["significant"], ["better", "worse"]]
+    spans = [sorted(map(names.index, pair)) for pair in found.to_numpy()]
+    firsts: dict[int, int] = {}  # of the runs that end at one place, the earliest is the longest
     for first in range(len(names)):
-        last = max(last, first)
-        while last + 1 < len(names) and differ.isdisjoint(
-            map(frozenset, itertools.product(names[first : last + 1], [names[last + 1]]))
-        ):
-            last += 1
-        if last > first and (not groups or last > groups[-1][1]):
-            groups.append((first, last))
-    return groups
+        stop = min((end for start, end in spans if start >= first), default=len(names))
+        firsts.setdefault(stop - 1, first)
+    return [(first, last) for last, first in firsts.items() if last > first]
 
 
 def critical_difference_figure(comparison: Comparison) -> Figure:

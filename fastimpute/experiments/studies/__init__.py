@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from fastimpute.experiments.journal import code_version
 from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.results import StudyResult
 from fastimpute.experiments.runner import Progress
@@ -20,6 +19,7 @@ STUDIES = {
     "regression": "fastimpute.experiments.studies.iterated_pls:study",
     "outburst": "fastimpute.experiments.studies.outburst:study",
 }
+_USUAL_RUNS = {"fibre": 50, "multipoint": 5, "regression": 50, "outburst": 100}
 
 
 def run_study(
@@ -44,13 +44,11 @@ def run_study(
     known = list(inspect.signature(study).parameters)[2:]
     for option in options.keys() - set(known):
         raise ValueError(f"The {name} study has no option {option!r}. It has: {', '.join(known)}.")
-    if runs is not None:
-        check_count("runs", runs)
+    check_count("runs", runs, optional=True)
     check_count("seed", seed, 0)
     if table is not None and not isinstance(table, pd.DataFrame):
         raise ValueError("A study takes a pandas DataFrame, as fastimpute.read_table gives.")
     data = "generated stand-in, not real data" if table is None else data
+    runs = runs or _USUAL_RUNS[name]
     setup = Setup(name, data, runs, seed, missing, n_jobs, scheduler, progress)
-    result = study(table, setup, **options)
-    result.settings |= {"seed": seed, "code": code_version()}
-    return result
+    return study(table, setup, **options)

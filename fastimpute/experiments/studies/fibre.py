@@ -31,9 +31,8 @@ _SCENARIOS = {
     "mixed": (MIXED, MIXED_RATES),
 }
 _PROFILES = 6
-_RUNS = 50
-_SWEEP_RUNS = 5
 _SWEEP_TITLE = "Held-out error at fixed gamma and sigma², 20% mixed"
+_DENOISING = "lssvm denoises its training readings, after masking; lssvm (default) does not."
 _GAMMAS = 10.0 ** np.arange(-1, 6)
 _SIGMA2S = 10.0 ** np.arange(-4, 2)
 
@@ -93,48 +92,42 @@ def study(
     columns = list(dataset.columns[dataset.sensors])
     columns = columns if hide else protocol.evenly(columns, _PROFILES)
     profiles = stretches(table, columns, dataset.drivers, positions)
-    count = setup.runs or _RUNS
     on_profiles = functools.partial(setup.experiment, profiles, drivers=dataset.drivers)
     experiments = [
-        on_profiles(METHODS, patterns=pattern, rates=rates, runs=count)
+        on_profiles(METHODS, patterns=pattern, rates=rates, runs=setup.runs)
         for pattern, rates in _SCENARIOS.values()
     ]
     pairs = itertools.product(_GAMMAS, _SIGMA2S)
     grid = {f"{LSSVM}:gamma={g}:sigma2={s}": np.log10([g, s]) for g, s in pairs}
-    sweep_runs = max(count * _SWEEP_RUNS // _RUNS, 1)
-    sweep = on_profiles(list(grid), patterns=MIXED, rates=0.2, runs=sweep_runs)
+    sweep = on_profiles(list(grid), patterns=MIXED, rates=0.2, runs=max(setup.runs // 10, 1))
     *results, swept = setup.run([*experiments, sweep])
 
-    runs = protocol.all_runs(results)
+    runs = setup.scored(results)
     names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
     runs.insert(1, "scenario", runs["pattern"].map(names))
     errors = protocol.sweep_data(swept, grid)
     mixed = runs[runs["scenario"] == "mixed"]
-    notes = [*dataset.notes, *protocol.unfilled_notes(runs)]
     if len(table) > positions:
-        notes.append(
+        setup.notes.append(
             f"Each profile is a stretch of {positions} readings; they are evenly spread along "
             f"the {len(table):,} positions."
         )
-    notes.append("lssvm denoises its training readings, after masking; lssvm (default) does not.")
-    return StudyResult(
-        setup.name,
+    setup.notes.append(_DENOISING)
+    return setup.result(
         "LS-SVM along fibre profiles",
-        setup.data,
-        [_claim(runs, "rmse", "RMSE"), _claim(runs, "mde", "largest error (MDE)")],
-        {
+        {"profiles": list(profiles), "positions": positions, "methods": METHODS},
+        claims=[_claim(runs, "rmse", "RMSE"), _claim(runs, "mde", "largest error (MDE)")],
+        tables={
             "RMSE by scenario": by_method(runs, ["scenario", "rate"], "rmse").reset_index(),
             "MDE by scenario": by_method(runs, ["scenario", "rate"], "mde").reset_index(),
             "RMSE by profile": by_method(runs, "table", "rmse").reset_index(names="profile"),
             "Seconds a fill": by_method(runs, "scenario", "seconds").reset_index(),
         },
-        [
+        charts=[
             protocol.rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
             protocol.rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
             _example(experiments[1]),
             Chart(_SWEEP_TITLE, "heatmap", errors, "log10 σ²", "nRMSE", "log10 γ"),
         ],
-        runs,
-        {"runs": count, "profiles": list(profiles), "positions": positions, "methods": METHODS},
-        tuple(notes),
+        runs=runs,
     )

@@ -33,8 +33,6 @@ METHODS = {
     "pls (default)": "pls",
 }
 _RATES = (0.1, 0.2, 0.3, 0.4)
-_RUNS = 50
-_SWEEP_RUNS = 10
 _COMPONENTS = (1, 2, 3, 4, 6, 8)
 _ROUNDS = {"plain": 1, "iterated": 10}
 _MOST_SERIES = 6
@@ -183,7 +181,6 @@ def study(
     table: pd.DataFrame | None, setup: Setup, drivers: Any = None, hide: Any = None
 ) -> StudyResult:
     """`drivers` are the loads, and `hide` the instruments: by default up to six, evenly spread."""
-    notes: list[str] = []
     series: dict[Any, pd.DataFrame]
     if table is None:
         if drivers or hide:
@@ -194,8 +191,6 @@ def study(
         dataset, table = setup.prepare(table, drivers, hide)
         series = instrument_series(dataset, table, every=bool(hide))
         drivers = dataset.drivers
-        notes = list(dataset.notes)
-    count = setup.runs or _RUNS
     grid = {
         f"{_PUBLISHED}:n_components={components}:max_rounds={_ROUNDS[form]}": (form, components)
         for form, components in itertools.product(_ROUNDS, _COMPONENTS)
@@ -205,52 +200,43 @@ def study(
         options = {"patterns": pattern, "rates": rates, "runs": runs, "drivers": drivers}
         return [setup.experiment({n: series[n]}, methods, hide=[n], **options) for n in series]
 
-    blocks = experiments(METHODS, "block", 0.1, count)
-    sweeps = experiments(list(grid), "points", _RATES[-1], max(count * _SWEEP_RUNS // _RUNS, 1))
-    results = setup.run([*blocks, *experiments(METHODS, "points", _RATES, count), *sweeps])
+    blocks = experiments(METHODS, "block", 0.1, setup.runs)
+    sweeps = experiments(list(grid), "points", _RATES[-1], max(setup.runs // 5, 1))
+    results = setup.run([*blocks, *experiments(METHODS, "points", _RATES, setup.runs), *sweeps])
 
-    runs = protocol.all_runs(results[: -len(sweeps)]).rename(columns={"table": "series"})
+    runs = setup.scored(results[: -len(sweeps)]).rename(columns={"table": "series"})
     kinds = {str(name): kind_of(one[name]) for name, one in series.items()}
     runs.insert(1, "kind", runs["series"].map(kinds))
     fits, examples = zip(*map(_fits, blocks), strict=True)
     one_of_each = dict(zip(kinds.values(), examples, strict=True))
     cases = ["series", "kind", "pattern", "rate"]
     points = runs[runs["pattern"] == "points"].rename(columns={"series": "table"})
-    swept = protocol.sweep_data(protocol.all_runs(results[-len(sweeps) :]), grid)
+    swept = protocol.sweep_data(pd.concat(results[-len(sweeps) :]), grid)
     reported = pd.DataFrame(itertools.chain(*fits))
     if at_once := (reported["rounds"][reported["method"] == ITERATED] == 1).sum():
-        notes.append(
+        setup.notes.append(
             f"On {at_once} of {len(series)} series the published rule stops after one round, "
             "where iterated and plain PLS are the same."
         )
-    notes += [
-        *protocol.unfilled_notes(runs),
+    setup.notes += [
         "R² is the median over the masks, and compares the errors with the spread of the hidden "
         "readings, which is small in one block of a trending series. A fitted R² that counts the "
         "model's own fills (r2_with_fills) is no evidence.",
         "Relative errors depend on where an instrument's zero lies, and are large if it crosses "
         "zero. nRMSE does not.",
     ]
-    return StudyResult(
-        setup.name,
+    sweep = Chart("Held-out error by components, 40% missing", "line", swept, "components", "nRMSE")
+    return setup.result(
         "Iterated PLS on dam loads",
-        setup.data,
-        claims(runs),
-        {
+        {"series": kinds, "drivers": list(map(str, drivers)), "methods": METHODS},
+        claims=claims(runs),
+        tables={
             "Mean relative error": by_method(runs, cases, "mre").reset_index(),
             "Held-out R²": by_method(runs, cases, "r2", "median").reset_index(),
             "nRMSE": by_method(runs, cases, "nrmse").reset_index(),
             "nRMSE by kind of series": by_method(runs, cases[1:], "nrmse").reset_index(),
             "Fits under one block": reported,
         },
-        [
-            *_rate_charts(points),
-            *one_of_each.values(),
-            Chart(
-                "Held-out error by components, 40% missing", "line", swept, "components", "nRMSE"
-            ),
-        ],
-        runs,
-        {"runs": count, "series": kinds, "drivers": list(map(str, drivers)), "methods": METHODS},
-        tuple(notes),
+        charts=[*_rate_charts(points), *one_of_each.values(), sweep],
+        runs=runs,
     )

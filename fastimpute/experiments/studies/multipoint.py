@@ -29,7 +29,6 @@ BASELINES = ("knn", "linear")
 METHODS = CORES | {name: name for name in BASELINES} | {"correlation (default)": "correlation"}
 _SCENARIO = ["rate", "sensors", "gaps"]
 _RATES = (0.01, 0.1)
-_RUNS = 5
 _GAP_DAYS = 61
 _THRESHOLDS = (0.99, 0.95, 0.9, 0.8, 0.7, 0.6)
 
@@ -86,9 +85,8 @@ def _example(dataset: Dataset, seed: int) -> Chart:
     window = slice(max(rows.start - 2 * size, 0), rows.stop + 2 * size)
     methods = {n: METHODS[n] for n in ("tiers, linear", *BASELINES, "correlation (default)")}
     origin = "the table's own" if is_real else "made by hiding readings"
-    return protocol.example_chart(
-        f"A gap of {size} rows, {origin}", dataset, hidden, seed, methods, window
-    )
+    title = f"A gap of {size} rows, {origin}"
+    return protocol.example_chart(title, dataset, hidden, seed, methods, window)
 
 
 def _bars(runs: pd.DataFrame, rate: float) -> Chart:
@@ -117,45 +115,40 @@ def study(
         for concentrate in (True, False)
         for pattern in ("points", "runs", "mixed")
     ]
-    count = setup.runs or _RUNS
     on_table = functools.partial(
-        setup.experiment, {setup.data: table}, runs=count, drivers=drivers, hide=hide
+        setup.experiment, {setup.data: table}, runs=setup.runs, drivers=drivers, hide=hide
     )
     thresholds = {str(r): f"{CORES['tiers, linear']}:threshold={r}" for r in _THRESHOLDS}
     scenarios = on_table(METHODS, patterns=kinds, rates=_RATES)
     result, swept = setup.run([scenarios, on_table(thresholds, patterns=kinds[-1:], rates=0.1)])
 
-    runs = protocol.all_runs([result]).sort_values("rate", kind="stable", ignore_index=True)
+    runs = setup.scored([result]).sort_values("rate", kind="stable", ignore_index=True)
     spread = {gaps.label: "few" if gaps.concentrate else "all" for gaps in kinds}
     runs.insert(3, "sensors", runs["pattern"].map(spread))
     runs.insert(4, "gaps", runs["pattern"].map({gaps.label: gaps.pattern for gaps in kinds}))
     means = runs.groupby("method", sort=False)[["rmse", "nmape", "nrmse", "seconds"]].mean()
-    errors = swept["nrmse"].to_numpy().reshape(count, -1).T
+    errors = swept["nrmse"].to_numpy().reshape(setup.runs, -1).T
     intervals = [mean_over_cases(one[None])[:3] for one in errors]
     sweep = pd.DataFrame(intervals, columns=["y", "low", "high"])
     sweep = sweep.assign(series="tiers, linear", x=_THRESHOLDS)
-    return StudyResult(
-        setup.name,
+    setup.notes += [
+        f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors in "
+        "their own units, as published; nrmse weighs them equally.",
+        f"The svr and mlp cores take at most the {_SLOW_CORE_INPUTS} closest inputs, for time.",
+    ]
+    return setup.result(
         "Correlation tiers on many instruments",
-        setup.data,
-        claims(runs),
-        {
+        {"run_length": list(length), "methods": METHODS},
+        claims=claims(runs),
+        tables={
             "Means over the twelve scenarios": means.reset_index(),
             "RMSE by scenario": by_method(runs, _SCENARIO, "rmse").reset_index(),
             "nMAPE by scenario": by_method(runs, _SCENARIO, "nmape").reset_index(),
         },
-        [
+        charts=[
             *(_bars(runs, rate) for rate in _RATES),
             _example(dataset, setup.seed),
             Chart("The first threshold, 10% mixed", "line", sweep, "threshold of |r|", "nRMSE"),
         ],
-        runs,
-        {"runs": count, "run_length": list(length), "methods": METHODS},
-        (
-            *dataset.notes,
-            *protocol.unfilled_notes(runs),
-            f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors "
-            "in their own units, as published; nrmse weighs them equally.",
-            f"The svr and mlp cores take at most the {_SLOW_CORE_INPUTS} closest inputs, for time.",
-        ),
+        runs=runs,
     )

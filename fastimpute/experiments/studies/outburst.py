@@ -18,7 +18,6 @@ from fastimpute.experiments.studies.protocol import Setup, long_form
 from fastimpute.kernels.policy import Floats
 from fastimpute.options import check_choice
 
-_RUNS = 100
 _NAMES = list(classifiers.CLASSIFIERS)  # in the published order of accuracy
 _ORDERS = {
     "split-first": "Each imputer was fitted on the training rows, without the class. All arms "
@@ -113,17 +112,17 @@ def _charts(runs: pd.DataFrame, splits: list[Split]) -> list[Chart]:
     ]
 
 
-def _run_splits(records: LabelledRecords, published: bool, setup: Setup, count: int) -> list[Split]:
+def _run_splits(records: LabelledRecords, published: bool, setup: Setup) -> list[Split]:
     with (
         open_workers(setup.n_jobs, setup.scheduler) as workers,
-        counting("Splitting", count, setup.progress) as advance,
+        counting("Splitting", setup.runs, setup.progress) as advance,
         one_thread(),
     ):
         # The first split is made here, so that kernels are compiled once.
         splits = [outburst_splits.run_split(records, published, setup.seed, 0)]
         advance(1)
         shared = workers.share(records)
-        calls = ((shared, published, setup.seed, run) for run in range(1, count))
+        calls = ((shared, published, setup.seed, run) for run in range(1, setup.runs))
         for split in workers.map(outburst_splits.run_split, calls):
             splits.append(split)
             advance(1)
@@ -142,28 +141,25 @@ def study(
     table = samples.outburst(setup.seed, gaps=True) if table is None else table
     records = outburst_splits.read_records(table, label, drop, setup.missing, setup.seed)
     published = order == "published"
-    count = setup.runs or _RUNS
-    splits = _run_splits(records, published, setup, count)
+    splits = _run_splits(records, published, setup)
     runs = pd.DataFrame([row for split in splits for row in split.rows])
     means = runs.drop(columns="run").groupby(["arm", "classifier"], sort=False).mean()
-    return StudyResult(
-        setup.name,
+    setup.notes += [
+        *records.notes,
+        f"{np.count_nonzero(~records.complete)} of {len(records.y)} records have gaps.",
+        _ORDERS[order],
+        "The forest has 250 trees and the ELM 15 sigmoid units, as published, whatever the "
+        "sweeps show. The SVM is tuned inside each training split, and its time includes that.",
+    ]
+    return setup.result(
         "Filling records for a classifier" + ", in the authors' order" * published,
-        setup.data,
-        claims(runs),
-        {
+        {"label": records.label, "features": records.features, "order": order},
+        claims=claims(runs),
+        tables={
             "Accuracy and time": means.reset_index(),
             "Points of accuracy gained over complete cases": gains(runs),
             "Features before and after filling": _features(records, published, setup.seed),
         },
-        _charts(runs, splits),
-        runs,
-        {"runs": count, "label": records.label, "features": records.features, "order": order},
-        (
-            *records.notes,
-            f"{np.count_nonzero(~records.complete)} of {len(records.y)} records have gaps.",
-            _ORDERS[order],
-            "The forest has 250 trees and the ELM 15 sigmoid units, as published, whatever the "
-            "sweeps show. The SVM is tuned inside each training split, and its time includes that.",
-        ),
+        charts=_charts(runs, splits),
+        runs=runs,
     )

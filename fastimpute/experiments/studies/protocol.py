@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import pandas as pd
 
 from fastimpute.experiments.comparison import make_experiment
 from fastimpute.experiments.contenders import prepare_methods
+from fastimpute.experiments.journal import code_version
 from fastimpute.experiments.parallel import Scheduler
-from fastimpute.experiments.preparation import Dataset, check_names, prepare
-from fastimpute.experiments.results import Chart
+from fastimpute.experiments.preparation import Dataset, prepare_all
+from fastimpute.experiments.results import Chart, StudyResult
 from fastimpute.experiments.runner import Experiment, Progress, run_experiments
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.statistics import mean_over_cases
@@ -22,26 +23,25 @@ from fastimpute.messages import Message, Option
 from fastimpute.tables.codes import Missing
 
 
-@dataclass(frozen=True)
+@dataclass
 class Setup:
-    """The arguments of `run_study` that every study takes."""
+    """The arguments of `run_study` that every study takes, and the `notes` made on the way."""
 
     name: str
     data: str
-    runs: int | None
+    runs: int
     seed: int
     missing: Missing
     n_jobs: int | None
     scheduler: Scheduler
     progress: Progress
+    notes: list[str] = field(default_factory=list)
 
     def prepare(self, table: pd.DataFrame, drivers: Any, hide: Any) -> tuple[Dataset, pd.DataFrame]:
         """Check the table. Also returns it in axis order, with its missing codes blanked."""
-        drivers = as_list(drivers)
-        hide = as_list(hide)
-        dataset = prepare(table, self.data, drivers=drivers, hide=hide, missing=self.missing)
-        check_names([dataset], "driver", drivers)
-        check_names([dataset], "sensor", hide)
+        columns = {"drivers": drivers, "hide": hide}
+        (dataset,) = prepare_all({self.data: table}, columns, "auto", missing=self.missing)
+        self.notes += dataset.notes
         if dataset.sensors[-1] >= len(dataset.columns):
             raise ValueError(Message("A study takes only numeric columns in ", Option("hide"), "."))
         return dataset, dataset.without(False)
@@ -59,18 +59,21 @@ class Setup:
                 raise ValueError(f"{row.method} failed on {row.table}: {row.error}")
         return results
 
+    def scored(self, results: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        """The runs that the claims rest on, as one table. Unfilled cells are noted."""
+        runs = pd.concat(results, ignore_index=True).drop(columns=["error", "pfc"])
+        runs = runs.astype(dict.fromkeys(["table", "pattern", "method"], str))
+        unfilled = runs.groupby("method")["unfilled"].sum()
+        for method, cells in unfilled[unfilled > 0].items():
+            note = f"{method} left {cells:,} hidden cells unfilled, which count against it."
+            self.notes.append(note)
+        return runs
 
-def all_runs(results: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    runs = pd.concat(results, ignore_index=True).drop(columns=["error", "pfc"])
-    return runs.astype(dict.fromkeys(["table", "pattern", "method"], str))
-
-
-def unfilled_notes(runs: pd.DataFrame) -> list[str]:
-    return [
-        f"{method} left {cells:,} hidden cells unfilled, which count against it."
-        for method, cells in runs.groupby("method")["unfilled"].sum().items()
-        if cells
-    ]
+    def result(self, title: str, settings: dict[str, Any], **found: Any) -> StudyResult:
+        """`found` are the `claims`, `tables`, `charts` and `runs`."""
+        settings = {"runs": self.runs, **settings, "seed": self.seed, "code": code_version()}
+        notes = tuple(self.notes)
+        return StudyResult(self.name, title, self.data, settings=settings, notes=notes, **found)
 
 
 def by_method(runs: pd.DataFrame, rows: Any, metric: str, average: str = "mean") -> pd.DataFrame:
