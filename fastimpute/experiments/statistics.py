@@ -66,7 +66,8 @@ def holm(p_values: Floats) -> Floats:
 
 def _pairs(names: list[str], tests: list[tuple[int, int, MeanEstimate]]) -> pd.DataFrame:
     difference, low, high, p_values = np.reshape([mean for _, _, mean in tests], (-1, 4)).T
-    better, worse = ([names[test[side]] for test in tests] for side in (0, 1))
+    better = [names[a] for a, _, _ in tests]
+    worse = [names[b] for _, b, _ in tests]
     columns = {"better": better, "worse": worse, "difference": difference, "low": low, "high": high}
     p_values = holm(p_values)
     return pd.DataFrame(columns | {"p_value": p_values, "significant": p_values < 1 - LEVEL})

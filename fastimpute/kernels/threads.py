@@ -198,7 +198,8 @@ class _OneBlasThread:
         """Those with one limit for the process, and those with a limit for each thread."""
         # SciPy's BLAS must be loaded to be found. Importing scipy.linalg takes ten times as long.
         module = PathFinder.find_spec("cython_blas", [os.path.join(scipy.__path__[0], "linalg")])
-        ctypes.CDLL(module and module.origin)
+        assert module is not None
+        ctypes.CDLL(module.origin)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_parent_threads)
         found = ThreadpoolController().select(user_api="blas").lib_controllers
