@@ -1,7 +1,6 @@
 """A suite: comparisons described in a TOML file, for a CI job to run on every commit."""
 
 import difflib
-import functools
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -54,6 +53,9 @@ _TYPE_NAMES = {
     bool: "true or false",
 }
 
+_DRAWS = np.random.default_rng(0).random((60, 8))
+_GAPPY = np.where(_DRAWS < 0.1, np.nan, _DRAWS)  # the input of `fixed_workload`
+
 Read = Callable[..., Any]
 
 
@@ -71,23 +73,16 @@ class Suite:
     files: list[Path]
 
 
-@functools.cache
-def _workload_input() -> np.ndarray:
-    numbers = np.random.default_rng(0).random((60, 8))
-    return np.where(numbers < 0.1, np.nan, numbers)
-
-
 def fixed_workload(table: Any) -> Any:
     """A few milliseconds of work, which tell how fast the machine is just now.
 
     Like a fill, it makes many different small calls. Under changing load, the times of short
     fills varied 1.5-fold against one large matrix product, and 1.25-fold against this.
     """
-    gappy = _workload_input()
     for _ in range(2):
-        masked = np.ma.masked_invalid(gappy)
+        masked = np.ma.masked_invalid(_GAPPY)
         X = ((masked - masked.mean(axis=0)) / masked.std(axis=0)).filled(0)
-        np.nanquantile(gappy, [0.1, 0.9], axis=0)
+        np.nanquantile(_GAPPY, [0.1, 0.9], axis=0)
         np.linalg.lstsq(X[:, 1:], X[:, 0])
         np.polyfit(X[:, 0], X[:, 1], 2)
         np.corrcoef(X.T)

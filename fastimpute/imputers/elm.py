@@ -1,6 +1,6 @@
 """The extreme learning machine: a random hidden layer under a least-squares output layer."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any, Self
 
@@ -45,6 +45,12 @@ class ELMClassifier(ClassifierMixin, BaseEstimator):
     activation: str = "sigmoid"
     alpha: float = 1e-6
     random_state: int | np.random.RandomState | None = None
+    classes_: np.ndarray = field(init=False)
+    center_: Floats = field(init=False)
+    scale_: Floats = field(init=False)
+    weights_: Floats = field(init=False)
+    biases_: Floats = field(init=False)
+    coef_: Floats = field(init=False)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from X (rows, features) and the classes y (rows,)."""

@@ -1,6 +1,6 @@
 """The LS-SVM and PLS regressors, as scikit-learn estimators."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -77,7 +77,7 @@ class LSSVMRegressor(Regressor):
         check_positive("sigma2", self.sigma2)
         X, y = self._samples(X, y)
         fit = fit_lssvm(X, y, self.gamma, self.sigma2, bool(self.scale), self.n_jobs)
-        vars(self).update(zip(_LSSVM_ATTRIBUTES, fit, strict=True))
+        self.__dict__.update(zip(_LSSVM_ATTRIBUTES, fit, strict=True))
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -118,6 +118,8 @@ class PLSRegressor(Regressor):
     scale: bool = True
     folds: int = 10
     n_jobs: int | None = None
+    coef_: Floats = field(init=False)
+    intercept_: float = field(init=False)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from X (rows, features) and y (rows,), which have no gaps."""
