@@ -9,7 +9,7 @@ from fastimpute.kernels.simd import item, put
 def bins_of(X: Floats, count: int) -> np.ndarray:
     """For each row of X, the bin of each entry among `count` that are equally full."""
     edges = np.sort(X)[:, np.arange(1, count) * X.shape[1] // count]
-    return np.sum(X[:, None] > edges[..., None], axis=1, dtype=np.uint8)
+    return np.asarray((X[:, None] > edges[..., None]).sum(axis=1, dtype=np.uint8))
 
 
 @kernel()

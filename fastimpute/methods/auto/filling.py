@@ -45,7 +45,8 @@ def _fill_block(
 def fill_table(model: AutoModel, table: StandardTable, n_jobs: int | None, z: float) -> Filled:
     """As `AutoModel.fill`, with memory that does not grow with the rows."""
     (n, width), gap_rows = table.values.shape, table.gaps[0]
-    if n <= tuning.WHOLE * (size := sample_size(width, tuning.FIT_SAMPLE)):
+    size = sample_size(width, tuning.FIT_SAMPLE)
+    if n <= tuning.WHOLE * size and len(gap_rows):  # below, a block with no gap costs nothing
         fills, sums = _fill_block(model, table, slice(0, n), n_jobs, z)
         fills.rows = gap_rows  # the block may have begun with the model's tail
         return fills, sums

@@ -134,7 +134,7 @@ class Panel:
     def reach(self) -> np.ndarray:
         """The bridges' reach as (rows, sensors), with 0 at the readings."""
         reach, spans = np.zeros(self.values.shape, np.float32), self.bridges.spans
-        reach.ravel()[spans.rows * reach.shape[1] + spans.columns] = self.bridges.reach
+        reach.ravel()[spans.rows * len(self.origin) + spans.columns] = self.bridges.reach
         return reach
 
     @cached_property

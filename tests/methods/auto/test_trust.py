@@ -138,6 +138,15 @@ def test_one_later_row_is_filled_as_the_first_of_two_and_leaves_the_model_as_it_
     assert worst(first, truth.iloc[-1:]) < 0.2
 
 
+def test_later_rows_with_no_gap_come_back_as_they_are():
+    truth = gauges(200).assign(gate=np.repeat(["open", "shut"], 100))
+    gappy = truth.iloc[:190].mask(np.eye(190, 6, -180, dtype=bool))
+    result = AutoImputer(random_state=0).fit(gappy).impute(truth.iloc[190:])
+    assert_frame_equal(result.filled, truth.iloc[190:])
+    assert result.cells.empty
+    assert result.sensors.models.iloc[:5].str.contains("regression").all()
+
+
 def test_a_fast_fill_is_nearly_as_good_and_its_bounds_hold():
     truth = gauges(5000)
     gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.1)
