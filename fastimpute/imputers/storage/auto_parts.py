@@ -74,7 +74,7 @@ _COVERAGE = Record(
 _CURVED_RELATION = Record(
     "fastimpute.methods.auto.candidates.series_trees:Relation",
     edges=forms.singles("inputs _"),
-    folds=ListOf(_BOOSTED_TREES, "2").where(outputs="1"),
+    folds=ListOf(_BOOSTED_TREES, "_").where(outputs="1"),
 )
 _BRIDGING = Record(
     "fastimpute.methods.auto.candidates.bridging:Bridging",

@@ -6,6 +6,7 @@ says whether the trees are worth their time. It uses no trees, so that a linear 
 compile them.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
@@ -30,7 +31,7 @@ from fastimpute.methods.auto.candidates.bridging import (
 from fastimpute.methods.auto.candidates.trees import BoostedTrees, Coverage, learn_trees
 
 DELAYED = 3  # the first inputs, which also come smoothed
-_FOLDS = 2
+_FOLDS = {"standard": 2, "thorough": 4}
 _MOST_ROWS = 20_000
 _BOOSTING = Boosting(rounds=150, rate=0.25, width=8, clip=2.5, patience=6)
 
@@ -51,17 +52,22 @@ class Relation(NamedTuple):
     edges: Singles
     folds: list[BoostedTrees]
 
+    def check_state(self, sizes: Mapping[str, int]) -> None:
+        if len(self.folds) < 2:
+            raise ValueError("a relation has under two folds")
+
     def predict(self, X: Singles, blocks: Ints, is_read: Bools | bool) -> Floats:
         """A reading is predicted out of fold, so its residual is as large as a gap's would be."""
         codes = encode(X, self.edges)
         found = np.array([trees.numbers(codes) for trees in self.folds])
-        return np.where(is_read, found[blocks % _FOLDS, np.arange(len(blocks))], found.mean(axis=0))
+        unseen = found[blocks % len(found), np.arange(len(blocks))]
+        return np.where(is_read, unseen, found.mean(axis=0))
 
 
 def learn_relation(
-    around: Surroundings, j: int, columns: Ints, X: Singles, rng: np.random.Generator
+    around: Surroundings, j: int, columns: Ints, X: Singles, rng: np.random.Generator, count: int
 ) -> Relation | None:
-    """None if the readings all lie in one fold."""
+    """With `count` folds. None if one of them has no reading."""
     table, y = around.table, around.table.values[:, j]
     is_label = np.append(table.n_labels[feature_columns(columns)] > 0, np.zeros(CLOCKS, bool))
     edges = learn_edges(X, is_label, _BOOSTING.bins)
@@ -69,7 +75,7 @@ def learn_relation(
     # An input's fills would blur the curve, and some were made from this very sensor.
     codes[: len(columns)] *= ~table.missing.T[columns]
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
-    parts = [rows[around.blocks[rows] % _FOLDS == k] for k in range(_FOLDS)]
+    parts = [rows[around.blocks[rows] % count == k] for k in range(count)]
     if not all(map(len, parts)):
         return None
     folds = []
@@ -150,11 +156,11 @@ class SensorTrees(NamedTuple):
 
 
 def learn_sensor(
-    around: Surroundings, j: int, columns: Ints, rng: np.random.Generator
+    around: Surroundings, j: int, columns: Ints, rng: np.random.Generator, folds: int
 ) -> SensorTrees | None:
     """Trees for column j, from the other `columns`. None if its readings are too close together."""
     y, X = around.table.values[:, j].copy(), features_of(around, columns)
-    if (relation := learn_relation(around, j, columns, X, rng)) is None:
+    if (relation := learn_relation(around, j, columns, X, rng, folds)) is None:
         return None
     related = relation.predict(X, around.blocks, y == y)
     correlation = autocorrelation(y - related)
@@ -181,7 +187,8 @@ _FEWEST_READINGS = 600
 _INPUTS, _LABELS = 8, 4
 _FIRST_PROBED = 9
 _SMOOTH = 0.003  # the roughness under which the steps of a tree are coarser than a line's error
-_LEAST_GAIN = 0.02  # in the probe, which finds about a third of what the trees gain
+# In the probe, which finds about a third of what the trees gain
+_LEAST_GAIN = {"standard": 0.02, "thorough": 0.005}
 _LEAST_WEIGHT = 0.05
 
 
@@ -210,7 +217,7 @@ def _curved(work: Workspace, around: Surroundings) -> list[int]:
     @cache
     def passes(j: int) -> bool:
         rng = np.random.default_rng([work.seed, j])
-        return gain_of_curves(around, j, _inputs(work, j), rng) >= _LEAST_GAIN
+        return gain_of_curves(around, j, _inputs(work, j), rng) >= _LEAST_GAIN[work.effort]
 
     sensors = _sensors(work)
     first = sensors[:: len(sensors) // _FIRST_PROBED + 1]
@@ -236,7 +243,8 @@ class SeriesTrees(Candidate):
         inputs = {j: _inputs(work, j) for j in sensors}
 
         def learn(j: int) -> SensorTrees | None:
-            return learn_sensor(around, j, inputs[j], np.random.default_rng([work.seed, j]))
+            rng = np.random.default_rng([work.seed, j])
+            return learn_sensor(around, j, inputs[j], rng, _FOLDS[work.effort])
 
         found = zip(sensors, run_tasks(learn, sensors, work.n_jobs), strict=True)
         by_column = {j: trees for j, trees in found if trees is not None}
