@@ -116,7 +116,9 @@ CANDIDATES = {
         "fastimpute.methods.auto.candidates.regressions:OwnHistory", regressions=_REGRESSIONS
     ),
     "autoregression": Record(
-        "fastimpute.methods.auto.candidates.autoregression:Autoregression", groups=ListOf(_GROUP)
+        "fastimpute.methods.auto.candidates.autoregression:Autoregression",
+        groups=ListOf(_GROUP),
+        cautious=FLAG,
     ),
     "near regression": Record(
         "fastimpute.methods.auto.candidates.regressions:NearRegression",

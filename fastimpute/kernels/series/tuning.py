@@ -69,6 +69,7 @@ TETHER = 0.01  # the precision that ties a gap to its first fill
 LEVEL_WEIGHT = 0.05  # of a row's levels, beside its changes
 LAG_RIDGE, SEASON_RIDGE, COVARIANCE_RIDGE, LEVEL_FLOOR = 30.0, 0.1, 0.3, 1e-3
 CONTRADICTION = 5.0  # SDs from the levels' relation at both ends of a gap, which halve its move
+ALL_LOST, UNCALLED_FOR = 0.9, 3.0  # a share of the sensors; the SDs of a move that is then halved
 NEW_ZERO, NEW_ZEROS = 2.0, 5  # the mean departure in SDs that shows one; the most solves
 
 # The blend

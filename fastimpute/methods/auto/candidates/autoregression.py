@@ -15,6 +15,7 @@ from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.series.tuning import LAGS
 from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
+from fastimpute.methods.auto.candidates.regressions import OWN_HISTORY
 from fastimpute.methods.auto.panel import Panel, group_sensors
 
 
@@ -148,22 +149,43 @@ def group_fills(groups: list[Group], panel: Panel) -> Floats:
     return np.asarray(panel.inputs.take(panel.flat) + moves.take(panel.flat) / (1 + against**2))
 
 
+def _held_back(fills: Floats, history: Floats, variance: Floats, panel: Panel) -> None:
+    """Where nearly all sensors are lost, undo a gap's move if it is large for the own `history`.
+
+    No reading calls for such a move. It comes from the relation of the levels, which pulls the
+    sensors together after one of them has left it.
+    """
+    rows, sensors, before, _ = panel.bridges.spans
+    lost = np.bincount(rows)[rows] >= tuning.ALL_LOST * len(panel.origin)
+    if len(cells := np.flatnonzero(lost & (variance > 0))):
+        moves = fills[cells] - history[cells]
+        gap = np.unique(before[cells] * len(panel.origin) + sensors[cells], return_inverse=True)[1]
+        size = np.bincount(gap, moves**2 / variance[cells]) / np.bincount(gap)
+        fills[cells] = history[cells] + moves / (1 + (size[gap] / tuning.UNCALLED_FOR**2) ** 2)
+
+
 @dataclass
 class Autoregression(SeriesCandidate):
-    """Its fills replace those in the panel's inputs."""
+    """Its fills replace those in the panel's inputs. Those of older files are not `cautious`."""
 
     prior = 0.07
 
     groups: list[Group]
+    cautious: bool = False
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         panel, fewest = work.panel, (LAGS + 2) * tuning.FEWEST_READINGS
         dense = np.flatnonzero(panel.counts >= max(tuning.DENSE * panel.counts.max(), fewest))
         groups = group_sensors(panel, dense, tuning.LARGEST_GROUP)
-        return cls(run_tasks(lambda sensors: learn_group(panel, sensors), groups, panel.n_jobs))
+        fitted = run_tasks(lambda sensors: learn_group(panel, sensors), groups, panel.n_jobs)
+        return cls(fitted, cautious=True)
 
     def predict(self, work: Workspace) -> Prediction:
         fills = group_fills(self.groups, work.panel)
+        history = work.predictions.get(OWN_HISTORY)
+        if self.cautious and history is not None and history.variance is not None:
+            mean, variance = map(work.panel.from_table, (history.mean, history.variance))
+            _held_back(fills, mean, variance, work.panel)
         work.panel.adopt(fills)
         return Prediction(work.panel.in_table(fills))
