@@ -23,6 +23,7 @@ from fastimpute.tables.table import StandardTable
 
 LEVEL, SEASON, BESIDE = "level and trend", "season", "readings beside the gap"
 LOST, OTHER_MODELS, RULES = "inputs that were filled too", "other models", "steps and limits"
+CURVE = "curve in the relation"
 _ROWS_AROUND = 2**15  # so that all but a very long table is seen whole, as in its fill
 _ROUNDING = 1e-9  # of the largest part
 
@@ -40,9 +41,9 @@ def _regression_parts(regression: SeriesRegression, work: Workspace, row: int, k
     is_cycle = panel.layout.clock.season_kinds > 1
     parts[LEVEL] = seasons[~is_cycle].sum()
     parts[SEASON] = seasons[is_cycle].sum()
-    # A curved regression has its bends in place of the readings of other cycles.
-    lagged = SEASON if panel is work.panel else OTHER_MODELS
-    parts[lagged] += model.lags[sensor] @ panel.signals.lags[sensor, :, row]
+    lags = model.lags[sensor] * panel.signals.lags[sensor, :, row]
+    parts[SEASON] += lags[: (cycles := len(panel.layout.clock.lag_periods))].sum()
+    parts[CURVE] = lags[cycles:].sum()
     inputs = model.inputs[sensor, : model.sizes[sensor]]
     features = work.panel.features(inputs)[inputs, row]
     for column, x, beta in zip(
@@ -129,6 +130,7 @@ def _auto_terms(job: Job, pipeline: Pipeline, row: int, j: int, fill: float) -> 
         (LEVEL, np.nan, np.nan_to_num(level) + unit * parts[LEVEL]),
         (SEASON, np.nan, unit * parts[SEASON]),
         *((job.schema.columns[i], _reading(job, row, i), by_input[i]) for i in inputs),
+        *([(CURVE, np.nan, unit * parts[CURVE])] if parts[CURVE] else []),
         *((term, np.nan, unit * parts[term]) for term in (LOST, BESIDE, OTHER_MODELS)),
     ]
     rest = RULES if type(kind) is Continuous else f"kind: {kind.name}"

@@ -270,14 +270,3 @@ def test_close_periods_are_told_apart(start):
     gappy = truth.copy()
     gappy.iloc[start : start + 400] = np.nan
     assert rmse(fill(gappy), truth, gappy) < 0.12
-
-
-def test_a_new_zero_in_one_input_does_not_move_the_fills_of_the_others(wells):
-    imputer = AutoImputer(random_state=0).fit(wells)
-    hidden = hide(wells.shape, "runs", np.random.default_rng(1))
-    hidden[:, 0] = False
-    gappy = wells.mask(hidden)
-    plain, shifted = (
-        rmse(imputer.impute(gappy.assign(a=gappy.a + by)), wells, gappy) for by in (0, 2)
-    )
-    assert shifted < 1.1 * plain

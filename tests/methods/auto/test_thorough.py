@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from fastimpute import AutoImputer, load
 from fastimpute.methods.auto.candidates import cross_spectra
 from fastimpute.methods.auto.candidates.cross_spectra import LAGS, TETHER, Spectra, moves_of
-from tests.generating import covered, dated, fill, fitted_state, wander
+from tests.generating import covered, dated, fill, fitted_state, wander, without
 
 
 def rmse(result, truth, gappy):
@@ -99,3 +99,11 @@ def test_a_thorough_model_is_stored_whole_and_fills_any_rows(tmp_path):
     for rows in (gappy.iloc[500:], gappy.iloc[:5], gappy.iloc[::7], gappy.assign(a=np.nan)):
         assert_frame_equal(stored.transform(rows), filled := model.transform(rows))
         assert pd.notna(filled).all(axis=None)
+
+
+def test_the_parts_of_a_thorough_fill_add_up():
+    truth = delayed(np.random.default_rng(2), 600).assign(b=lambda table: np.tanh(table.a))
+    result = fill(without(truth, ["b"], slice(300, 330)), effort="thorough")
+    parts = result.explain("b", truth.index[315]).set_index("term").contribution
+    assert parts.sum() == pytest.approx(result.filled.b.iloc[315])
+    assert parts["curve in the relation"] != 0

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.ndimage import gaussian_filter1d
 
 from fastimpute import AutoImputer, impute
 from tests.generating import covered, dated, gaps_of, wander, without
@@ -199,3 +200,23 @@ def test_a_long_loss_of_all_columns_is_weak_and_as_uncertain_as_its_driver():
     result = impute(without(truth, list(truth), lost), drivers=["level"], random_state=0)
     assert covered(result, truth, "a").iloc[lost].mean() > 0.9
     assert result.cells.weak.mean() > 0.6
+
+
+@pytest.mark.parametrize("row", [300, 700])
+def test_a_jump_across_absent_rows_sets_no_swing_off_in_the_blackout_after_it(row):
+    rng = np.random.default_rng(0)
+    level = gaussian_filter1d(wander(rng, 1600), 4)
+    heads = {name: np.roll(level, k) + rng.normal(0, 0.002, 1600) for k, name in enumerate("abcd")}
+    truth = dated(heads, "D")[10:]
+    gappy = without(truth, list(truth), slice(row + 1, row + 14)).drop(truth.index[row - 40 : row])
+    assert (impute(gappy, random_state=0).filled - truth).abs().max(axis=None) < 0.4
+
+
+def test_a_new_zero_in_one_input_does_not_move_the_fills_of_the_others():
+    rng = np.random.default_rng(0)
+    level = wander(rng, 1200)
+    truth = dated({name: level + 0.03 * wander(rng, 1200, 0.9) for name in "abcd"})
+    model = AutoImputer(random_state=0).fit(truth)
+    gappy = without(truth, ["b", "c"], gaps_of(1200, 30, 150))
+    errors = model.transform(gappy.assign(a=gappy.a + 2)) - truth
+    assert errors[["b", "c"]].abs().max(axis=None) < 0.15

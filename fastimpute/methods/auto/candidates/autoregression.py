@@ -152,8 +152,8 @@ def group_fills(groups: list[Group], panel: Panel) -> Floats:
 def _held_back(fills: Floats, history: Floats, variance: Floats, panel: Panel) -> None:
     """Where nearly all sensors are lost, undo a gap's move if it is large for the own `history`.
 
-    No reading calls for such a move. It comes from the relation of the levels, which pulls the
-    sensors together after one of them has left it.
+    No reading calls for such a move. It comes of a jump at the gap's end, such as that across
+    rows that are absent, which the autoregression takes for a speed.
     """
     rows, sensors, before, _ = panel.bridges.spans
     lost = np.bincount(rows)[rows] >= tuning.ALL_LOST * len(panel.origin)
