@@ -116,9 +116,7 @@ CANDIDATES = {
         "fastimpute.methods.auto.candidates.regressions:OwnHistory", regressions=_REGRESSIONS
     ),
     "autoregression": Record(
-        "fastimpute.methods.auto.candidates.autoregression:Autoregression",
-        groups=ListOf(_GROUP),
-        cautious=FLAG,
+        "fastimpute.methods.auto.candidates.autoregression:Autoregression", groups=ListOf(_GROUP)
     ),
     "near regression": Record(
         "fastimpute.methods.auto.candidates.regressions:NearRegression",

@@ -167,7 +167,7 @@ def _probed(work: Workspace) -> Ints:
 class CrossSpectra(Candidate):
     """With the standard effort, it runs only for the sensors that pass a probe."""
 
-    prior = 0.5
+    prior = 1.0
 
     groups: list[Spectra]
 

@@ -251,14 +251,15 @@ class OwnHistory(SeriesRegression):
 class NearRegression(SeriesRegression):
     """A regression on the changes of a few neighbours, and of as many drivers.
 
-    The panel's inputs move part of the way to its fills.
+    The panel's inputs move part of the way to its fills. With the thorough effort it adds nothing
+    to the curved regression.
     """
 
     prior = 0.3
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
-        return super().applies(work) and work.effort != "fast" and len(work.table.columns) > 1
+        return super().applies(work) and work.effort == "standard" and len(work.table.columns) > 1
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
