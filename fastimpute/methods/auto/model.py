@@ -11,9 +11,10 @@ from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series.tuning import BEYOND, FEWEST_READINGS
 from fastimpute.methods.auto import tuning
-from fastimpute.methods.auto.blend import Calibration, evidence_of, weight_sums
+from fastimpute.methods.auto.blend import Calibration, Evidence, evidence_of, weight_sums
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Workspace
+from fastimpute.methods.auto.candidates.series_trees import SeriesTrees
 from fastimpute.methods.auto.explanation import ColumnExplanation, inputs_read, inputs_used
 from fastimpute.methods.auto.layout import Layout
 from fastimpute.methods.auto.panel import FAR
@@ -108,12 +109,7 @@ class AutoModel:
         variance = self.calibration.variance(blended, columns)
         values = np.where(self.readings[columns] < FEWEST_READINGS, np.nan, blended.mean)
         self._widen_beyond(work, columns, values, variance)
-        if CURVED in self.candidates:
-            # Only it knows the slope at the end of the readings, so no fill goes further past them.
-            edge = values.clip(self.low[columns], self.high[columns])
-            curved = evidence.means[self.names.index(CURVED)]
-            limited = curved.clip(np.minimum(edge, values), np.maximum(edge, values))
-            np.copyto(values, limited, where=limited == limited)
+        self._follow_curves(evidence, values)
         sd = np.sqrt(variance)
         margin = sd * (blended.classes @ self.calibration.factors(z))
         if work.table.n_labels.any():
@@ -135,6 +131,19 @@ class AutoModel:
             weak=self._far_beyond(work, len(sd)),
         )
         return fills, weight_sums(columns, blended.weights, len(self.low))
+
+    def _follow_curves(self, evidence: Evidence, values: Floats) -> None:
+        """Where a relation is curved, let no fill pass both the readings and the curved regression.
+
+        Only that candidate knows the slope at the end of the readings.
+        """
+        trees, columns = self.candidates.get("series trees"), evidence.columns
+        if isinstance(trees, SeriesTrees) and CURVED in self.candidates:
+            edge = values.clip(self.low[columns], self.high[columns])
+            curved = evidence.means[self.names.index(CURVED)]
+            limited = curved.clip(np.minimum(edge, values), np.maximum(edge, values))
+            is_curved = np.isin(columns, list(trees.by_column))
+            np.copyto(values, limited, where=is_curved & np.isfinite(limited))
 
     def _widen_beyond(
         self, work: Workspace, columns: Ints, values: Floats, variance: Floats
