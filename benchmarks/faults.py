@@ -1,4 +1,4 @@
-"""Score the tests for faults on public tables, and rewrite the table of docs/faults.md.
+"""Score the tests for faults on public tables, and rewrite their table in docs/accuracy.md.
 
 python -m benchmarks.faults FOLDER [--seed N]
 """
@@ -139,7 +139,7 @@ def main():
         f"The untouched tables raise {alarms} alarms, one in {readings // alarms:,} readings."
     )
     print(text := f"{markdown(pd.DataFrame(rows))}\n\n{untouched}")
-    rewrite("faults.md", "scores", text)
+    rewrite("accuracy.md", "scores", text)
 
 
 if __name__ == "__main__":

@@ -1,57 +1,86 @@
-"""Every example in the README and the docs runs."""
+"""Every example in the README and the docs runs, and the pages agree with the code."""
 
 import re
-import shlex
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import fastimpute
 from fastimpute import samples
-from fastimpute.cli import main
+from fastimpute.engine.pipeline import SENSOR_STEPS, TABLE_STEPS
+from tests.examples import run_examples
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+ENGINEER = DOCS / "guides" / "engineer.md"
 RUNNABLE = re.compile(r"^(```python|fastimpute )", re.MULTILINE)
 
+pytestmark = pytest.mark.filterwarnings("ignore::fastimpute.FillWarning")
 
-def write_samples():
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def write_samples(folder):
     fibre = samples.fibre()
-    samples.dam(gaps=True).to_csv("dam.csv")
-    fibre.mask(np.random.default_rng(0).random(fibre.shape) < 0.1).to_csv("fibre.csv")
-    samples.outburst(gaps=True).to_csv("outburst.csv", index=False)
+    samples.dam(gaps=True).to_csv(folder / "dam.csv")
+    fibre.mask(np.random.default_rng(0).random(fibre.shape) < 0.1).to_csv(folder / "fibre.csv")
 
 
-@pytest.mark.filterwarnings("ignore::fastimpute.engine.notes.FillWarning")
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if RUNNABLE.search(page.read_text(encoding="utf-8"))],
+    [page for page in PAGES if page != ENGINEER and RUNNABLE.search(text_of(page))],
     ids=lambda page: page.stem,
 )
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_samples()
-    blocks, namespace = BLOCK.findall(page.read_text(encoding="utf-8")), {}
-    for _, title, text in blocks:
-        if title:
-            Path(title).write_text(text, encoding="utf-8")
-    for language, _, text in blocks:
-        if language == "python":
-            exec(compile(text, page.name, "exec"), namespace)
-        for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            if line.startswith("fastimpute "):
-                with pytest.raises(SystemExit) as end:
-                    main(shlex.split(line, comments=True)[1:])
-                assert not end.value.code, line
+def test_examples_run(page, tmp_path):
+    write_samples(tmp_path)
+    run_examples(page, tmp_path)
+
+
+def test_the_engineers_guide_goes_as_it_says(tmp_path):
+    names = run_examples(ENGINEER, tmp_path)
+    faults = pd.read_csv(tmp_path / "faults.csv")
+    assert faults[["sensor", "fault"]].to_numpy().tolist() == [["PL1", "spike"], ["PZ1", "drift"]]
+
+    november = pd.read_excel(tmp_path / "november.xlsx", "Filled", index_col=0)
+    december = pd.read_excel(tmp_path / "december.xlsx", "Filled", index_col=0)
+    assert len(december) == len(november) + 31
+    pd.testing.assert_frame_equal(december.iloc[: len(november)], november)
+
+    parts = names["result"].explain("PL1", names["first_gap"])
+    assert parts["contribution"].sum() == pytest.approx(november.loc[names["first_gap"], "PL1"])
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_api_page_is_current():
+    written = runpy.run_path(str(ROOT / "scripts" / "api-page"))["page"]()
+    assert text_of(DOCS / "api.md") == written, "Run scripts/api-page."
+    public = set(fastimpute.__all__) - {"samples"}
+    assert [name for name in public if not re.search(rf"\b{name}\b", written)] == []
+
+
+def test_the_map_of_the_code_lists_the_steps_in_order():
+    listed = re.findall(r"^\d+\. `(\w+)`", text_of(DOCS / "code-map.md"), re.MULTILINE)
+    assert listed == [step.__name__ for step in (*TABLE_STEPS, *SENSOR_STEPS)]
 
 
 def test_the_module_is_a_command_too():

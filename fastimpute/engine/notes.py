@@ -27,7 +27,7 @@ _OFF_GRID = 0.1  # of a step
 
 
 class FillWarning(UserWarning):
-    """Something a reader of the fills must know. It is also in the result's `notes`."""
+    """Warns of changed readings or doubtful fills. The result's `notes` repeat the text."""
 
 
 class SkippedRows(str):

@@ -32,7 +32,7 @@ _SIDES = np.array([[-1], [1]])
 
 @dataclass(frozen=True)
 class Totals:
-    """A row a period and a column a sensor. `how` names what each column holds.
+    """`value` has a row for each period and a column for each sensor. `how` names each statistic.
 
     `filled` is the share of each period that was not read: its gaps, its absent rows and the
     readings that were set aside. `lower` and `upper` are None if the method has no bounds.

@@ -40,16 +40,16 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
         A workbook's sheet, by name or by number from 1. By default, the first with a table. In a
         NetCDF file, the variables to read.
     encoding : str
-        Of a text file. By default, UTF-8.
-    separator, decimal : str
-        A character, "tab" or "space"; "point" or "comma".
+        The encoding of a text file. By default, UTF-8.
+    separator : a character, "tab" or "space"
+    decimal : "point" or "comma"
     header : int
         The line with the column names, from 1, or 0 if there is none.
-    dates, timezone : str
-        "dmy", "mdy", "ymd" or a `strptime` pattern; a zone such as "Europe/Zurich".
+    dates : "dmy", "mdy", "ymd" or a `strptime` pattern
+    timezone : the zone of local times, such as "Europe/Zurich"
     axis : str or list of str
         The time or position column, the columns with the parts of the stamps, or "none".
-    layout : {"wide", "long", "across"}
+    layout : "wide", "long" or "across"
     long : list of str
         The columns of a long table that name the sensor, and then the one with its readings.
     sensors, labels : list of str
@@ -61,7 +61,7 @@ def read_table(path: FilePath | Sequence[FilePath], **options: Any) -> pd.DataFr
     every : str, number or timedelta
         Add the absent dates or positions at this step, such as "1D"; "auto" for the file's own.
     repeats : {"first", "last"}
-        Which counts, of different readings with one stamp. By default they are an error.
+        Which reading to keep if two differ at one stamp. By default that is an error.
     scan : float
         Readings of different sensors within so many seconds share a row. 0 keeps every stamp.
     resample : str or timedelta

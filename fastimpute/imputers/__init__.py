@@ -1,1 +1,1 @@
-"""The imputers. `base` has the only fit and transform; each other file is one method or one job."""
+"""The scikit-learn classes around the engine and the kernels, and model files."""

@@ -78,7 +78,7 @@ class FillMethod(Model[Fitted]):
     drivers : column labels, optional
         Inputs such as water level, for the methods that tell them from sensors.
     max_gap : int or duration, optional
-        A gap of more rows, or a longer time, is left wholly unfilled.
+        A gap of more rows, or of a longer time such as "3D", is left wholly unfilled.
     edges : "fill" or "leave"
         Whether to fill before a column's first reading and after its last.
     missing : "auto" or numbers
@@ -86,8 +86,8 @@ class FillMethod(Model[Fitted]):
     limits : (low, high), or a mapping of columns to such pairs, optional
         Physical limits for fills, bounds and draws. None leaves an end open.
     kinds : "auto", "continuous", or a mapping of columns to kinds
-        "angle", "counter", "intermittent", "state", "skewed" or "continuous". Only `auto` infers
-        those that are not named.
+        A kind is "angle", "counter", "intermittent", "state", "skewed" or "continuous". Only `auto`
+        infers those that are not named.
     instruments : frame or path, optional
         A row for each `sensor`, with its `kind`, `total`, `low`, `high` and `driver`, as
         `fastimpute inspect -o` writes it. `kinds`, `limits` and `drivers` win over it.
@@ -102,7 +102,7 @@ class FillMethod(Model[Fitted]):
     groups : column labels, optional
         The columns or index levels that name the sites. By default they are found; [] for none.
     add_indicator : bool
-        Whether `transform` appends a column of 0 and 1 for each that had gaps at `fit`.
+        Whether `transform` appends a column of 0 and 1 for each column that had gaps at `fit`.
     level : float
         The share of true values that the bounds should cover.
     n_jobs : int, optional

@@ -13,7 +13,7 @@ _NORMAL_DF = 1e15  # SciPy's t functions take no infinity
 
 
 class Pooled(NamedTuple):
-    """Each field is a number, or has an entry per quantity: a Series if they have names.
+    """The pooled `estimate`, from `lower` to `upper`. Each field has an entry per quantity.
 
     `variance` is `within + (1 + 1/m) * between`. `fmi` is the fraction of missing information,
     and `relative_increase` the variance that the gaps add, relative to `within`. `p_value` is

@@ -1,1 +1,1 @@
-"""A user's array or frame <-> float64 values, gaps and an axis; and the result type."""
+"""A user's array or frame as float64 values, gaps and an axis, and back again."""

@@ -1,6 +1,6 @@
 """The forms of stored values: how each is written, read back and checked.
 
-A description is a tree of forms, and docs/model-files.md says how to write one. The checks hold
+A description is a tree of forms, and docs/code-map.md says how to write one. The checks hold
 every type, shape and index to it, so that no file can send a kernel outside its arrays.
 """
 

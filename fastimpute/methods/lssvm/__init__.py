@@ -39,6 +39,7 @@ class LSSVM(FillMethod[LSSVMProfiles]):
     """Fill profiles, such as a fibre's, by a least-squares support vector machine on position.
 
     `drivers` are rock-layer attributes, as numbers or labels. Held-out error sets their weight.
+    `result.sensors` has each column's `gamma`, `sigma2`, `held_out_error` and `layer_weight`.
 
     Parameters
     ----------

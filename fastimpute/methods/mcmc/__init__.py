@@ -62,8 +62,6 @@ class MCMC(FillMethod[MCMCFit]):
     n_chains, burn_in, n_steps : int
         Each chain drops `burn_in` steps, and keeps evenly spaced draws from the next `n_steps`.
         By default that is 150, doubled up to four times while the chains disagree.
-    limits : (low, high), or a mapping of columns to such pairs, optional
-        Physical limits for fills, bounds and draws. None leaves an end open.
     ridge : float, optional
         The prior, as a number of rows of uncorrelated columns. By default it is learnt, and
         matters only where a column has few readings for the table's width.

@@ -30,7 +30,7 @@ class MissForestFit:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MissForestMethod(FillMethod[MissForestFit]):
-    """A random forest per column, refitted in sweeps until the fills stop settling.
+    """A random forest per column, refitted in sweeps until the fills settle.
 
     Labels come back as labels. `result.sensors` has each column's `oob_error`: the out-of-bag
     RMSE in its unit, or the share of wrong labels. `result.cells` has each label's `confidence`.
