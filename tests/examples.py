@@ -6,6 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 from fastimpute.cli import main
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -13,10 +15,9 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 
 def run_command(line):
     """The command must succeed, unless its comment says that it exits with 1."""
-    try:
+    with pytest.raises(SystemExit) as end:
         main(shlex.split(line, comments=True)[1:])
-    except SystemExit as end:
-        assert (end.code or 0) == int("# exits with 1" in line), line
+    assert (end.value.code or 0) == int("# exits with 1" in line), line
 
 
 def run_examples(page, folder):

@@ -49,8 +49,8 @@ def test_the_engineers_guide_goes_as_it_says(tmp_path):
     faults = pd.read_csv(tmp_path / "faults.csv")
     assert faults[["sensor", "fault"]].to_numpy().tolist() == [["PL1", "spike"], ["PZ1", "drift"]]
 
-    november = pd.read_excel(tmp_path / "november.xlsx", "Filled", index_col=0)
-    december = pd.read_excel(tmp_path / "december.xlsx", "Filled", index_col=0)
+    november = pd.read_excel(tmp_path / "november.xlsx", "Filled", index_col=0, engine="calamine")
+    december = pd.read_excel(tmp_path / "december.xlsx", "Filled", index_col=0, engine="calamine")
     assert len(december) == len(november) + 31
     pd.testing.assert_frame_equal(december.iloc[: len(november)], november)
 
