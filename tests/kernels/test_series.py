@@ -14,7 +14,6 @@ from fastimpute.kernels.series import features, fitting, process
 from fastimpute.kernels.series.autoregression import solve_gaps
 from fastimpute.kernels.series.blend import blend, simplex_weights
 from fastimpute.kernels.series.fitting import Design
-from fastimpute.kernels.series.steps import less_steps
 from fastimpute.methods.auto.candidates.regressions import fit_regressions, predict, relation_of
 from fastimpute.tables.axis import Axis
 from tests.generating import fitted_state, standard_table
@@ -261,23 +260,6 @@ def test_the_skyline_solve_matches_a_dense_one(seed):
     Q = twin.series_precision(n, A @ A.T, w, B @ B.T, v)[cells][:, cells]
     found = solve_gaps(*np.nonzero(missing), A @ A.T, w, B @ B.T, v, 0.01, b)
     assert_allclose(found, np.linalg.solve(Q + 0.01 * np.eye(len(b)), b), atol=1e-8)
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_step_functions_match_their_definition(seed):
-    rng = np.random.default_rng(seed)
-    inputs, factors = rng.standard_normal((3, 90)).round(seed), rng.standard_normal((2, 90))
-    errors, fitted = rng.standard_t(3, 90), rng.random(90) < 0.7
-    found = less_steps(errors, inputs, factors, fitted, 5, 3.0, 1.5)
-    for x in inputs:
-        bins = np.sort(x)[18::18].searchsorted(x)
-        for factor in factors:
-            pull, mass = errors.clip(-1.5, 1.5) * factor * fitted, factor**2 * fitted
-            steps = [
-                pull[bins == b].sum() / (mass[bins == b].sum() + 3 * mass.mean()) for b in bins
-            ]
-            errors = errors - steps * factor
-    assert_allclose(found, errors, atol=1e-12)
 
 
 def test_the_blend_matches_its_definition():

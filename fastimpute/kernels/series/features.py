@@ -31,7 +31,6 @@ class Signals(NamedTuple):
     lags: Floats
     decay: Floats
     fade: Floats
-    season_by_row: Floats
 
 
 @helper(inline=True)

@@ -123,18 +123,10 @@ def whitened_gram(
             while r < size:
                 put(Z, (r, k * count), load(features, (start + item(rows, r)) * FEATURES))
                 r = after(r)
-        for k in range(0, terms if terms >= WIDTH else 0, WIDTH):  # the last lanes may overlap
-            term, r = min(k, terms - WIDTH), 0
-            while r < size:
-                some = load(signals.season_by_row, (item(rows, r), term))
-                put(Z, (r, delayed * count + plain + term), some)
-                r = after(r)
         for k in range(plain + terms + cycles + 1):
             if k < plain:
                 x = signals.inputs[inputs[delayed + k]]
             elif k < plain + terms:
-                if terms >= WIDTH:
-                    continue
                 x = signals.season[k - plain]
             elif k < plain + terms + cycles:
                 x = signals.lags[j, k - plain - terms]

@@ -146,7 +146,7 @@ class Panel:
         fade = np.exp(np.outer(-1 / clock.memory, self.dt))
         decay = decay_of(self.dt, clock.tau)
         season = clock.season(t, self.values)
-        return Signals(t, self.readings, self.inputs, season, lags, decay, fade, season.T.copy())
+        return Signals(t, self.readings, self.inputs, season, lags, decay, fade)
 
     def _write_lags(self, period: float, out: Floats) -> None:
         t, fade = self.t, np.exp(-2 * self.dt / period)

@@ -2,7 +2,7 @@
 
 A `Relation` predicts a sensor from the others and the clock, by trees that never saw the row's
 block. `bridging` joins that to the readings around a gap. A quick probe, `gain_of_curves`, first
-says whether the trees are worth their time. It uses no trees, so that a linear table never has to
+says whether the trees are worth their time. It is plain NumPy, so that a linear table never has to
 compile them.
 """
 
@@ -15,7 +15,6 @@ import numpy as np
 
 from fastimpute.kernels.boosting import Boosting, encode, learn_edges
 from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
-from fastimpute.kernels.series.steps import bins_of, less_steps
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace, rough_sensors
 from fastimpute.methods.auto.candidates.bridging import (
@@ -96,14 +95,32 @@ def _linear_fit(X: Floats, y: Floats, fitted: Bools) -> Floats:
     return np.asarray(beta @ X)
 
 
+def _bins(X: Floats, count: int) -> Ints:
+    """For each row of X, the bin of each entry among `count` that are equally full."""
+    edges = np.sort(X)[:, np.arange(1, count) * X.shape[1] // count]
+    return np.asarray((X[:, None] > edges[..., None]).sum(axis=1, dtype=np.uint8), np.int64)
+
+
 def _joint_moves(inputs: np.ndarray, y: Floats, fitted: Bools) -> Floats:
     """How the mean of y moves on a grid of two inputs, which may matter only together."""
     cells = np.zeros(y.size, np.int64)
-    for bins in bins_of(inputs[:2].reshape(-1, y.size), _GRID):
+    for bins in _bins(inputs[:2].reshape(-1, y.size), _GRID):
         cells = cells * _GRID + bins
     counts = np.bincount(cells, np.tile(fitted, len(y)))
     means = (np.bincount(cells, (y * fitted).ravel()) / (counts + 1)).take(cells).reshape(y.shape)
     return np.asarray(means[0] - (means[1] + means[2]) / 2)
+
+
+def _less_steps(errors: Floats, features: Floats, factors: Floats, fitted: Bools) -> Floats:
+    """Take from the errors, in turn, each factor times a step function of each feature."""
+    weights, limit = factors * fitted, _CLIP * np.abs(errors).mean()
+    for bins in _bins(features, _BINS):
+        for factor, weight, square in zip(factors, weights, factors * weights, strict=True):
+            pull = np.bincount(bins, errors.clip(-limit, limit) * weight)
+            mass = np.bincount(bins, square)
+            steps = pull / (mass + _SHRINKAGE * mass.sum() / len(bins) + 1e-300)
+            errors = errors - steps.take(bins) * factor
+    return errors
 
 
 def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.Generator) -> float:
@@ -127,8 +144,7 @@ def gain_of_curves(around: Surroundings, j: int, columns: Ints, rng: np.random.G
     errors = moves[-1] - linear
     joint = _joint_moves(inputs, terms[-1], ~held)
     left = moves[-1] - _linear_fit(np.array([linear, joint]), moves[-1], ~held)
-    factors, limit = np.array([linear, np.ones(len(linear))]), _CLIP * np.abs(left).mean()
-    left = less_steps(left, features, factors, ~held, _BINS, _SHRINKAGE, limit)
+    left = _less_steps(left, features, np.array([linear, np.ones(len(linear))]), ~held)
     before, plain, after = (np.abs(part[held]).sum() for part in (errors, moves[-1], left))
     return float(1 - (after + 1e-300) / (min(before, plain) + 1e-300))
 
