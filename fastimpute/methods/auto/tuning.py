@@ -60,7 +60,7 @@ WIDE_DESIGN = {
     for effort, delayed in (("standard", 6), ("fast", 3), ("thorough", 6))
 }
 CURVED_DESIGN = Design(delayed=6, features=FEATURES, lags=True, noise=0.1, prior=0.1)
-CURVED_INPUTS = 24
+CURVED_INPUTS, CURVED_READINGS = 24, 200  # with fewer readings its bounds were too narrow
 KNOTS, HINGE_SCALE = (-1.8, -0.9, 0.0, 0.9, 1.8), 0.15  # in SDs; the scale makes their prior tight
 NEAR_INPUTS, WIDE_INPUTS = 3, {"standard": 20, "fast": 12, "thorough": 20}
 NEAR_SHARE = 0.5  # of the near regression's fills in the wide one's inputs

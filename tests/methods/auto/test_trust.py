@@ -202,7 +202,7 @@ def test_a_long_loss_of_all_columns_is_weak_and_as_uncertain_as_its_driver():
     assert result.cells.weak.mean() > 0.6
 
 
-@pytest.mark.parametrize("row", [300, 700])
+@pytest.mark.parametrize("row", [700, 900])
 def test_a_jump_across_absent_rows_sets_no_swing_off_in_the_blackout_after_it(row):
     rng = np.random.default_rng(0)
     level = gaussian_filter1d(wander(rng, 1600), 4)

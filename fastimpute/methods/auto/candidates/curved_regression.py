@@ -74,11 +74,13 @@ class CurvedRegression(SeriesRegression):
         panel, trees = work.panel, work.fitted.get("series trees")
         curved = list(trees.by_column) if isinstance(trees, SeriesTrees) else []
         chosen = np.isin(panel.origin, curved) | (work.effort == "thorough")
+        chosen &= panel.counts >= tuning.CURVED_READINGS
         if WIDE_REGRESSION not in work.fitted or not chosen.any():
             return None
         relation = _first_relation(work, chosen)
         knots = relation.mean(axis=1)[:, None] + np.outer(relation.std(axis=1), tuning.KNOTS)
-        inputs, shares, _ = (part[:, : tuning.CURVED_INPUTS] for part in work.neighbours)
+        inputs = work.neighbours.inputs[:, : tuning.CURVED_INPUTS]
+        shares = work.neighbours.shares[:, : tuning.CURVED_INPUTS]
         used = (shares > 0) & chosen[:, None]
         panel.features(inputs[used])  # here, since the copy would keep them to itself
         hinged = _with_hinges(panel, relation, knots)

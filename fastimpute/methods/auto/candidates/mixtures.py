@@ -192,7 +192,7 @@ def improve(model: Components, rows: MixtureRows, pooled: Floats, rounds: int) -
 
 
 # For each effort: the mixtures, the most components of one, and its steps of EM
-_SIZES = {"standard": (6, 128, 7), "fast": (2, 32, 5), "thorough": (20, 256, 7)}
+_SIZES = {"standard": (6, 128, 7), "fast": (2, 32, 5), "thorough": (24, 128, 7)}
 _EARLY_STEPS, _FEW_ROWS = 3, 1500  # while components are wide, a third of the rows is enough
 _FURTHER_STEPS = 3  # from the last fold's fit, when the hidden readings are back
 _ROWS_A_COLUMN = 3  # for each component

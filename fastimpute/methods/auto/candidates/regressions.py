@@ -252,14 +252,16 @@ class NearRegression(SeriesRegression):
     """A regression on the changes of a few neighbours, and of as many drivers.
 
     The panel's inputs move part of the way to its fills. With the thorough effort it adds nothing
-    to the curved regression.
+    where every sensor has a curved regression.
     """
 
     prior = 0.3
 
     @classmethod
     def applies(cls, work: Workspace) -> bool:
-        return super().applies(work) and work.effort == "standard" and len(work.table.columns) > 1
+        if not super().applies(work) or work.effort == "fast" or len(work.table.columns) == 1:
+            return False
+        return work.effort == "standard" or work.panel.counts.min() < tuning.CURVED_READINGS
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:

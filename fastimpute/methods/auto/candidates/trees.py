@@ -132,9 +132,9 @@ def mean_of(fits: Sequence[BoostedTrees]) -> BoostedTrees:
 
 _BOOSTING = {
     "standard": Boosting(rounds=300, leaves=32, fewest=4.0, clip=6.0),
-    "thorough": Boosting(rounds=600, leaves=32, rate=0.05, fewest=4.0, clip=6.0, patience=20),
     "fast": Boosting(rounds=100, rate=0.2, clip=6.0, patience=5),
 }
+_BOOSTING["thorough"] = _BOOSTING["standard"]  # slower trees gained nothing
 _FEWEST_READINGS, _MOST_ROWS, _MOST_INPUTS, _MOST_CLASSES = 12, 20_000, 96, 128
 _WIDEST = 200  # beyond it, only labels get trees
 _HELD_OUT = 5  # one reading in so many decides when to stop
