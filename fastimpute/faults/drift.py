@@ -9,18 +9,19 @@ import pandas as pd
 
 from fastimpute.faults.expected import season_terms
 from fastimpute.faults.jumps import add_step
-from fastimpute.faults.search import SMOOTH, LevelShift, Search
+from fastimpute.faults.search import RELATED, SMOOTH, LevelShift, Search
 from fastimpute.kernels.faults import block_means
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.usual import MARGIN
 
 DRIFT = "drift"
 _BLOCKS = 64
-FEWEST_ROWS = 2 * _BLOCKS
+FEWEST_ROWS = 96
 _READ, _TOGETHER = 0.75, 30  # the share of blocks that an input has, and the blocks that all have
 _IMPROBABLE = 9.5  # g in standard errors times g in SDs of the sensor, less for a slow residual
 _CERTAIN = 25.0  # the score from which it is taken out for the models
 _MATERIAL = 0.3  # SDs of the sensor; a smaller drift may be a curved relation
+_SETTLED = 0.25  # the correlation of successive residuals, below which a sensor does not wander
 _DRIVERS = 3
 # A fifth of the record comes first, to show the relation.
 _SPANS = np.array(
@@ -96,6 +97,9 @@ def _fit(
     within = search.usual.change[sensors, 1 + (len(search.at) > 16 * _BLOCKS)] ** 2 / 3
     material = np.abs(size) / np.sqrt((y - ramp).var(axis=(1, 2)) + within)
     scores = np.abs(size) / errors * material * np.sqrt(independent)
+    # A sensor that wanders, and is like none of its inputs, has nothing to drift from.
+    is_related = np.abs(search.usual.likeness[sensors]).max(axis=1) > RELATED
+    scores *= is_related | bool(search.table.drivers) | (memory < _SETTLED)
     return best, size, errors, scores * (count >= _TOGETHER) * (material > _MATERIAL)
 
 

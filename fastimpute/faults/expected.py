@@ -144,7 +144,7 @@ class _Regressions:
         left = (grams[..., -1, -1] - (slopes * b).sum(axis=2)).clip(0)
         free = np.maximum(counts - terms.sum(axis=1, keepdims=True), 1)
         sd = np.maximum(self.factor * np.sqrt(left / free), self.least_sd + 1e-300)
-        unknown = np.where(counts >= 2, 0, np.nan)[pattern, folds]
+        unknown = np.where(counts >= _FEWEST / 2, 0, np.nan)[pattern, folds]
         values = (np.nan_to_num(X) * slopes[pattern, folds]).sum(axis=1) + self.centre
         return values + unknown, sd[pattern, folds] + unknown
 

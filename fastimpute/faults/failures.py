@@ -199,6 +199,8 @@ def rough_stretches(search: Search) -> None:
             times = inside / np.maximum(outside, 1e-9 * inside + 1e-300)
             # Spikes leave many calm changes between them, and a lone river has stormy spells.
             is_noise = np.mean(parts[0][0] < outside[0]) < 0.25 and outside[0] > 0
+            d = np.diff(search.Y[j, first:last])
+            is_noise &= np.nansum(d[1:] * d[:-1]) < -0.2 * np.nansum(d**2)  # it keeps turning back
             is_long = last - first > 2 * BESIDE and search.table.kinds[j] != "skewed"
             is_noise &= is_long or len(columns) > 1
             if is_noise and times[0] > _ROUGHER * times[1:].max(initial=1):
