@@ -64,7 +64,8 @@ def fault_frame(
 
 def _sizes(faults: Sequence[Fault], table: Table) -> Floats:
     """That of a void fault is its farthest reading, less the line between the sound ones."""
-    sizes, void = np.array([fault.size for fault in faults], float), defaultdict(list)
+    sizes = np.array([fault.size for fault in faults], float)
+    void: dict[int, list[tuple[int, slice]]] = defaultdict(list)
     for k, fault in enumerate(faults):
         void[fault.column] += [(k, slice(fault.start, fault.end + 1))] * fault.void
     places = np.arange(len(table.values)) + 1e12 * table.axis.site_of

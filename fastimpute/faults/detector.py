@@ -115,7 +115,8 @@ class Findings(NamedTuple):
                 passed = (at[some] - step.before) / (step.after - step.before)
                 distance[cells[some]] = abs(step.size) * np.maximum(passed, 1 - passed)
             for _, start, end, size, level in (d for d in self.doubts if d.column == j):
-                inside, reach = cells[at.searchsorted(start, "right") : at.searchsorted(end)], size
+                inside = cells[at.searchsorted(start, "right") : at.searchsorted(end)]
+                reach = np.full(len(inside), size)
                 if level is not None:
                     off = np.nan_to_num(fills[inside] + shift[inside] - level)
                     shift[inside] -= off - off.clip(-size, size)
@@ -186,8 +187,8 @@ def _search(
                 parts = fault._replace(end=start - 1), fault._replace(start=end + 1)
                 kept += [part for part in parts if part.start <= part.end]
         search.faults = kept
-        period = search.at[start], search.at[end]
-        search.doubts = [d for d in search.doubts if not _overlap(d, (column, *period))]
+        vouched = column, search.at[start], search.at[end]
+        search.doubts = [d for d in search.doubts if not _overlap(d, vouched)]
     search.faults.sort()
     return search
 
@@ -195,7 +196,8 @@ def _search(
 def _add_users_step(search: Search, j: int, start: int, end: int) -> None:
     """It is the largest change in its period, and the neighbours help to measure it."""
     rows, y = search.readings(j)
-    first, last = max(rows.searchsorted(start), 1), min(rows.searchsorted(end), len(rows) - 1)
+    first, last = rows.searchsorted([start, end]).tolist()
+    first, last = max(first, 1), min(last, len(rows) - 1)
     is_found = any(
         f.column == j and f.start <= end and start <= f.end and f.name == jumps.STEP
         for f in search.faults

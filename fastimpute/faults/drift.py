@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastimpute.faults.expected import season_terms
 from fastimpute.faults.jumps import add_step
-from fastimpute.faults.search import RELATED, SMOOTH, LevelShift, Search
+from fastimpute.faults.search import RELATED, SMOOTH, Search
 from fastimpute.kernels.faults import block_means
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.usual import MARGIN
@@ -22,6 +22,7 @@ _IMPROBABLE = 9.5  # g in standard errors times g in SDs of the sensor, less for
 _CERTAIN = 25.0  # the score from which it is taken out for the models
 _MATERIAL = 0.3  # SDs of the sensor; a smaller drift may be a curved relation
 _SETTLED = 0.25  # the correlation of successive residuals, below which a sensor does not wander
+_SHORT = 150  # rows, which show too little of a relation to be sure of it
 _DRIVERS = 3
 # A fifth of the record comes first, to show the relation.
 _SPANS = np.array(
@@ -100,6 +101,7 @@ def _fit(
     # A sensor that wanders, and is like none of its inputs, has nothing to drift from.
     is_related = np.abs(search.usual.likeness[sensors]).max(axis=1) > RELATED
     scores *= is_related | bool(search.table.drivers) | (memory < _SETTLED)
+    scores /= 1 + (_SHORT / len(search.at)) ** 2
     return best, size, errors, scores * (count >= _TOGETHER) * (material > _MATERIAL)
 
 
@@ -140,7 +142,7 @@ def _add(
         if not search.switched(j, rows[[k]]):
             add_step(search, j, rows[k - 1], rows[k], size, f"{reason} at once.", is_certain)
     elif len(rows := rows[slice(*np.searchsorted(rows, span))]) > 1:
-        shift = LevelShift(j, *search.at[rows[[0, -1]]].tolist(), float(size), gradual=True)
+        shift = search.step(j, rows[0], rows[-1], size)._replace(gradual=True)
         search.add(
             j, rows[0], rows[-1], DRIFT, f"{reason} by degrees.", shift, is_certain=is_certain
         )

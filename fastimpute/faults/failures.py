@@ -4,7 +4,7 @@ import numpy as np
 
 from fastimpute.faults.search import SMOOTH, Doubt, Fault, Search, by_column, recurs_regularly
 from fastimpute.kernels import faults as kernels
-from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, LEAST, LINE, VISITS
+from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, GROSS, LEAST, LINE, VISITS
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.usual import ABSURD, MARGIN, NO_STATE, OFFSET
 from fastimpute.tables.codes import LOGGER_CODES
@@ -66,7 +66,7 @@ def far_values(search: Search) -> None:
         reason = f"Far from the other readings, which run from {low[j]:.6g} to {high[j]:.6g}."
         for first, last in runs_of(is_far)[int(not is_far[0]) :: 2].tolist():
             search.add(j, rows[first], rows[last], FAR_VALUE, reason)
-    for j in np.flatnonzero(usual.top_code == usual.top_code):
+    for j in np.flatnonzero(usual.top_code == usual.top_code).tolist():
         Y[j, Y[j] == usual.top_code[j]] = np.nan
 
 
@@ -128,7 +128,10 @@ def still_stretches(search: Search) -> None:
         rows, y = search.readings(j)
         ends = np.searchsorted(rows, stretches[:, 2:4])
         values, lengths = y[ends[:, 1]], np.diff(ends)[:, 0] * (stretches[:, 1] == EQUAL)
-        for k in np.flatnonzero(stretches[:, 4]).tolist():
+        beside = y.take(ends + np.array([-1, 1]), mode="clip")
+        all_leaps = np.abs(beside - values[:, None]) / search.usual.change[j, 0]
+        is_apart = (lengths > 0) & (all_leaps.min(axis=1) > GROSS)
+        for k in np.flatnonzero(stretches[:, 4] + is_apart).tolist():
             first, last = ends[k].tolist()
             if stretches[k, 1] != EQUAL:
                 # In a short trend the least step between readings is no rounding, and hides noise.
@@ -139,9 +142,8 @@ def still_stretches(search: Search) -> None:
                     search.add(j, rows[first + 1], rows[last - 1], STRAIGHT, reason)
                 continue
             # The first reading of a run is true, unless the sensor leapt to it.
-            leaps = np.abs(y[[max(first - 1, 0), min(last + 1, len(y) - 1)]] - y[first])
-            leaps = leaps / search.usual.change[j, 0]
-            visits = np.count_nonzero((values == y[first]) & (3 * lengths >= last - first))
+            leaps = all_leaps[k]
+            visits = int(np.sum((values == y[first]) & (3 * lengths >= last - first)))
             if visits > VISITS or (leaps[0] > LEAST and search.switched(j, rows[[first]])):
                 continue
             # One stay at a value that the neighbours deny makes the others suspect too.
@@ -152,8 +154,8 @@ def still_stretches(search: Search) -> None:
                 start = rows[first + (leaps[0] < LEAST and y[first] != 0)]
                 search.add(j, start, rows[last], FROZEN, reason + search.witnesses(j, start))
                 if y[first] == 0:  # it may have been off after all
-                    period = search.at[rows[ends[k]]].tolist()
-                    search.doubts.append(Doubt(j, *period, y[first - 1]))
+                    since, until = search.at[rows[ends[k]]]
+                    search.doubts.append(Doubt(j, since, until, y[first - 1]))
 
 
 def _rests(
@@ -223,7 +225,7 @@ def dry_spells(search: Search) -> None:
         for k in np.flatnonzero((missed * np.log(share) < 2 * CHANCE) & (share < 0.2)).tolist():
             reason = f"Zero in {missed[k]} rows in which {search.names(related)} are above it."
             if not search.switched(j, rows[spells[k, :1]]):
-                search.add(j, *rows[spells[k]], FROZEN, reason)
+                search.add(j, rows[spells[k, 0]], rows[spells[k, 1]], FROZEN, reason)
 
 
 _JITTER = 2.5  # steps of resolution that a weighing gauge may fall

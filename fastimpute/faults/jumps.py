@@ -196,10 +196,10 @@ def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:
         search.add(j, rows[0], rows[-1], FAR_VALUE, reason)
         return
     # A gap at either end is filled at the sound level, and its bounds reach the other.
-    search.doubts += [Doubt(j, *search.at[pair].tolist(), sizes[0]) for pair in ends[[0, -1]]]
+    search.doubts += [Doubt(j, search.at[a], search.at[b], sizes[0]) for a, b in ends[[0, -1]]]
     ends[0, 0], ends[-1, 1] = ends[0, 1] - 1, ends[-1, 0] + 1
     sizes[[0, -1]] -= sizes.sum() / 2
-    up, *others = (search.step(j, *pair, size) for pair, size in zip(ends, sizes, strict=True))
+    up, *others = (search.step(j, a, b, size) for (a, b), size in zip(ends, sizes, strict=True))
     if search.unseen(j, *ends[0]) and search.unseen(j, *ends[-1]):
         up = up._replace(unconfirmed_for=others[-1].after - up.after)
     search.add(j, rows[0], rows[-1], BURST, reason, up, *others)

@@ -126,7 +126,7 @@ class Search:
         learning.learn_changes(self.Y, self.at, usual, Z)
         Z /= np.sqrt(np.einsum("ajk,ajk->aj", Z, Z))[..., None] + 1e-12
         usable = usual.resolution < np.inf
-        count = min(NEIGHBOURS, np.count_nonzero(usable) - 1)
+        count = min(NEIGHBOURS, int(usable.sum()) - 1)
         for some in chunks(columns * (count > 0), _COLUMNS_AT_ONCE):
             likeness = Z[:, some] @ Z.transpose(0, 2, 1)
             # Rounding lets twins tie in any unit.
@@ -184,7 +184,7 @@ class Search:
         is_late = self.at[row] - self.at[before] > 1.5 * self.usual.spacing[j]
         return int(before if is_late or row - before > 1 else row)
 
-    def names(self, columns: Sequence[int]) -> str:
+    def names(self, columns: Ints | list[int]) -> str:
         return ", ".join(str(self.table.names[k] if self.table.names else k) for k in columns)
 
     def related(self, j: int) -> Ints:

@@ -370,11 +370,12 @@ def find_still(
                 while marks[k] and last + 1 < m and marks[last + 1]:
                     last += 1
                 k, first = last + _SHORTEST - 2, max(first - (shape != EQUAL), 0)
-                if last - first + 1 < shortest:
+                length, is_off = last - first + 1, shape == EQUAL and y[rows[last]] == 0
+                if length < (_SHORTEST if is_off else shortest):
                     continue
                 share = _share_beside(marks, m, first + (shape != EQUAL), last)
-                is_rare = (last - first) * np.log(share) < CHANCE
-                if shape == EQUAL and (y[rows[last]] != 0 or stops <= max(VISITS, m // 500)):
+                is_rare = length >= shortest and (length - 1) * np.log(share) < CHANCE
+                if shape == EQUAL and (not is_off or stops <= max(VISITS, m // 500)):
                     a, b = rows[max(first - 1, 0)], rows[first]
                     jump = (y[b] - y[a]) / usual.change[j, 0]
                     is_shared = confirms(_stir(Y, at, usual, j, a, b, jump), jump)

@@ -372,3 +372,10 @@ def test_a_drift_at_the_end_of_the_record_is_found():
     values = wells(rows=2000)
     values[-120:, 0] += np.linspace(0, 2, 120)
     assert [(fault[0], *fault[2:]) for fault in faults(values)] == [(0, 1999, "drift")]
+
+
+def test_zeros_are_found_in_a_coarse_sensor_that_often_rests():
+    values = 20 + (wells() - 20).cumsum(axis=0) / 300
+    values[:, 0] = values[:, 0].round(2)
+    values[300:330, 0] = 0
+    assert (0, 300, 329, "frozen") in faults(values)
