@@ -24,8 +24,8 @@ from fastimpute.files.record import (
     numbers_of,
     sensor_names,
 )
-from fastimpute.files.wording import counted, quoted, refusal
-from fastimpute.messages import Message, Option
+from fastimpute.files.wording import advice, counted, quoted, refusal
+from fastimpute.messages import Message
 from fastimpute.tables import words
 
 _AXES = {"M": "dates", "m": "times of day", "f": "positions", "i": "no dates or positions"}
@@ -105,11 +105,11 @@ def _check_alike(readings: list[Reading], names: list[str]) -> None:
                 f"{names[0]} has {kinds[0]} and {name} has {kinds[1]}, so they make no one table."
             )
         if len({getattr(table.index, "tz", None) is None for table in (first, other)}) > 1:
-            fact = f"Only one of {names[0]} and {name} has time zones. Pass "
-            raise refusal(fact, Option("timezone", "ZONE"), ".")
+            fact = f"Only one of {names[0]} and {name} has time zones. "
+            raise refusal(fact, advice("Pass {timezone:ZONE}."))
         if not readings[0].has_axis and set(first) != set(other):
             fact = f"{names[0]} and {name} have other columns, and no dates or positions. "
-            raise refusal(fact, Option("join"), " matches rows by an ID column.")
+            raise refusal(fact, advice("{join} matches rows by an ID column."))
 
 
 def _share_names(readings: list[Reading], files: list[str]) -> None:
@@ -165,12 +165,10 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
         for table, part in zip(tables, labels, strict=True)
     ]
     stacked = pd.concat([table.dropna(axis=1, how="all") for table in plain]).reindex(columns=names)
-    return stacked.assign(**{name: _as_category(stacked[name]) for name in kept})
-
-
-def _as_category(cells: pd.Series) -> pd.Categorical:
-    codes, labels = pd.factorize(cells)
-    return pd.Categorical.from_codes(codes, pd.Index(labels.tolist()))
+    for name in kept:
+        codes, found = pd.factorize(stacked[name])
+        stacked[name] = pd.Categorical.from_codes(codes, pd.Index(found.tolist()))
+    return stacked
 
 
 def _fields(files: list[list[Field]]) -> list[Field]:
@@ -211,7 +209,7 @@ def settle_repeats(
     slots: np.ndarray,
     keep: str | None,
     place: Callable[[int], str],
-    advice: str = "",
+    hint: str = "",
     subject: Callable[[int, str], str] = lambda row, column: column,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Refuse different readings in one slot, or blank all but the "first" or "last" to `keep`.
@@ -238,14 +236,9 @@ def settle_repeats(
     )
     if keep is None:
         is_night = isinstance(stamp, pd.Timestamp) and stamp.tz is None and 1 <= stamp.hour <= 3
-        zone = ("If clocks went back then, pass ", Option("timezone", "Europe/Paris"), " or such. ")
-        choice = (
-            "To keep one, pass ",
-            Option("repeats", "first"),
-            " or ",
-            Option("repeats", "last"),
-        )
-        raise refusal(fact, *zone * is_night, *choice, ".", advice)
+        zone = advice("If clocks went back then, pass {timezone:Europe/Paris} or such. ")
+        choice = advice("To keep one, pass {repeats:first} or {repeats:last}.")
+        raise refusal(fact, zone if is_night else "", choice, hint)
     blank = pd.DataFrame(False, range(len(table)), table.columns)
     blank.loc[rows, repeated.columns] = loses
     # The flags of a reading that is left out must not pass to the one that is kept.
@@ -273,9 +266,8 @@ def scans_of(
         intervals = pd.Series(np.diff(at[rows])[is_next])
         usual = intervals.groupby(sensors[1:][is_next]).transform("median")
         seconds = min(_SCAN_SHARE * usual.min(), _SCAN_SECONDS)
-        if (
-            not ((intervals - usual).abs() <= seconds).mean() >= 0.25
-        ):  # no steady rate: read by hand
+        is_steady = ((intervals - usual).abs() <= seconds).mean() >= 0.25
+        if not is_steady:  # read by hand
             return None, []
     begins = np.append(True, np.diff(at) > seconds)
     scans = np.cumsum(begins)
@@ -289,7 +281,7 @@ def scans_of(
     order = np.lexsort((distinct.as_unit("ms").asi8 % 60_000 != 0, scans))
     leads = order[np.flatnonzero(np.append(True, np.diff(scans)))][scans]
     fact = f"Readings up to {np.abs(at - at[leads]).max():g} s apart share a row, as one scan. "
-    note = Message(fact, Option("scan", 0), " keeps their own stamps.")
+    note = Message(fact, advice("{scan} keeps their own stamps.", scan=0))
     return pd.Series(distinct[leads], distinct), [note]
 
 
@@ -304,9 +296,7 @@ def align(second: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, str]
         what = "positions, or layers from and to" if index.dtype.kind == "f" else "dates"
         raise ValueError(f"It needs {what}, like the file it is joined to, and none were found.")
     if (getattr(index, "tz", None) is None) != (getattr(second.index, "tz", None) is None):
-        raise refusal(
-            "Only one of the two files has time zones. Pass ", Option("timezone", "ZONE"), "."
-        )
+        raise refusal(advice("Only one of the two files has time zones. Pass {timezone:ZONE}."))
     second = second.groupby(level=0, observed=True).first()
     if isinstance(index, pd.DatetimeIndex) and _is_daily(second.index):
         days = second.set_axis(second.index.tz_localize(None))
@@ -346,22 +336,21 @@ def _by_layer(second: pd.DataFrame, at: np.ndarray) -> pd.DataFrame | None:
     numeric = [name for name, dtype in second.dtypes.items() if dtype.kind == "f"]
     tops = [name for name in numeric if name in words.TOP]
     bottoms = [name for name in numeric if name in words.BOTTOM and name not in tops[:1]]
-    top = (tops or [None])[0]
-    bottom = (bottoms or [None])[0]
-    if not top and not bottom and len(numeric) > 1 and len(second) > 1:
+    if not tops and not bottoms and len(numeric) > 1 and len(second) > 1:
         first, other = (second[name].to_numpy() for name in numeric[:2])
-        top, bottom = numeric[:2] if (first[1:] == other[:-1]).all() else (None, None)
-    if not top and not bottom:
+        if (first[1:] == other[:-1]).all():
+            tops = numeric[:1]
+            bottoms = numeric[1:]
+    if not (edges := tops[:1] + bottoms[:1]):
         return None
-    edges = [name for name in (top, bottom) if name]
     if second[edges].isna().any(axis=None):
         raise ValueError(f"A layer has no value in {' or '.join(map(repr, edges))}. Give it one.")
     second = second.sort_values(edges[0])
     low = second[edges].min(axis=1).to_numpy()
     high = second[edges].max(axis=1).to_numpy()
-    if not bottom:
+    if not bottoms:
         high = np.append(low[1:], np.inf)
-    elif not top:
+    elif not tops:
         low = np.append(-np.inf, high[:-1])
     if (overlap := low[1:] < high[:-1] - 1e-9).any():
         raise ValueError(f"Two layers overlap at {low[1:][overlap][0]:g}. Correct their ends.")

@@ -314,9 +314,8 @@ def as_frame(table: Any, names: pd.Index) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     if hasattr(type(table), "data_vars") or getattr(table, "ndim", 2) > 2:
-        raise ValueError(
-            "This needs a table of rows and columns. Fill a frame, or use its `cells`."
-        )
+        remedy = "Fill a frame, or use its `cells`."
+        raise ValueError(f"This needs a table of rows and columns. {remedy}")
     if isinstance(table, np.ndarray | pd.Series):
         return pd.DataFrame(table).set_axis(names, axis=1).infer_objects()
     container: Any = open_container(table, {})

@@ -70,16 +70,13 @@ LOOKS = {
 _PLAIN = {"observed": Mark.OBSERVED, "unfilled": Mark.UNFILLED, "fallback": Mark.FALLBACK}
 
 
-def _mark_of(source: str) -> Mark:
-    return Mark.REPLACED if source.startswith("replaced") else _PLAIN.get(source, Mark.FILLED)
-
-
 def marks_of(source: pd.DataFrame) -> pd.DataFrame:
     """The `Mark` of each cell, from the names in a result's `source`."""
     marks = np.empty(source.shape, np.int8, order="F")
     for j, (_, column) in enumerate(source.items()):
         names = pd.Categorical(column)
-        by_code = np.array(list(map(_mark_of, names.categories)), np.int8)
+        by_code = np.array([_PLAIN.get(name, Mark.FILLED) for name in names.categories], np.int8)
+        by_code[[name.startswith("replaced") for name in names.categories]] = Mark.REPLACED
         marks[:, j] = by_code[names.codes]
     return pd.DataFrame(marks, source.index, source.columns, copy=False)
 

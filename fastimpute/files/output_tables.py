@@ -18,6 +18,7 @@ from fastimpute.files.parsing.raw_table import unique_names
 from fastimpute.files.record import Field, LongRows, Reading, SheetLayout, label_cells, numbers_of
 from fastimpute.files.roles import flags_in
 from fastimpute.files.wording import shown
+from fastimpute.kernels.policy import Ints
 from fastimpute.tables import words
 
 Part = Callable[[FilledTable], Sheet | None]  # None: there is nothing to list
@@ -48,9 +49,7 @@ def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].map(spell) for name in nested})
 
 
-def _decimals(
-    filled: FilledTable, layout: SheetLayout, sensors: pd.Series
-) -> dict[int, np.ndarray]:
+def _decimals(filled: FilledTable, layout: SheetLayout, sensors: pd.Series) -> dict[int, Ints]:
     """Fills and bounds in a list are shown as finely as their sensors are read."""
     names = pd.Index(list(filled.decimals), tupleize_cols=False)
     decimals = np.array([*filled.decimals.values(), ANY_DECIMALS])[names.get_indexer(sensors)]
@@ -122,10 +121,6 @@ def _totals(filled: FilledTable, period: str) -> Sheet:
     return Sheet("Totals", plain_layout(table, len(labels)))
 
 
-def _summary(filled: FilledTable) -> Sheet:
-    return list_sheet("Summary", filled.sensors.reset_index(names="sensor"))
-
-
 def _notes(filled: FilledTable) -> Sheet:
     level = filled.result.level
     bounds = "This method gives none."
@@ -176,17 +171,11 @@ def parts_of(
         parts["arrived"] = _arrived
     if details:
         parts |= {"gaps": _gaps, "outages": _outage_sheet, "faults": _faults}
-        parts |= {"summary": _summary, "notes": _notes}
+        parts["summary"] = lambda f: list_sheet("Summary", f.sensors.reset_index(names="sensor"))
+        parts["notes"] = _notes
     for number in range(1, imputations + 1):
         parts[f"imputation_{number}"] = partial(_imputation, number=number, arrange=arrange)
     return parts
-
-
-def _remarks(bits: np.ndarray) -> pd.Categorical:
-    """The remarks on outages, from a bit for each `Mark` that their cells have."""
-    codes, distinct = pd.factorize(bits & sum(1 << mark for mark in _REMARKS))
-    texts = [", ".join(LOOKS[m].name.lower() for m in _REMARKS if b >> m & 1) for b in distinct]
-    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=str))
 
 
 def _outages_of(
@@ -227,13 +216,15 @@ def outages_of(filled: FilledTable) -> pd.DataFrame:
     frames = [filled.frame(table) for table in tables if table is not None]
     sites = np.zeros(len(places.order)) if places.site_of is None else places.site_of.factorize()[0]
     found = [_outages_of(filled, name, sites, frames) for name in names]
-    parts: dict[str, Any] = {
-        key: np.concatenate([sensor[key] for sensor in found]) for key in found[0]
-    }
+    parts: dict[str, Any] = {key: np.concatenate([one[key] for one in found]) for key in found[0]}
     labels = {} if places.site_of is None else {"site": places.site_of[parts["start"]]}
     labels["sensor"] = names.to_flat_index().repeat([len(sensor["rows"]) for sensor in found])
     parts |= {end: places.labels(parts[end]) for end in ("start", "end")}
-    return pd.DataFrame(labels | parts | {"remarks": _remarks(parts["remarks"])})
+    # An outage has a bit for each `Mark` of its cells.
+    codes, distinct = pd.factorize(parts["remarks"] & sum(1 << mark for mark in _REMARKS))
+    texts = [", ".join(LOOKS[m].name.lower() for m in _REMARKS if b >> m & 1) for b in distinct]
+    parts["remarks"] = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=str))
+    return pd.DataFrame(labels | parts)
 
 
 class _Lines(NamedTuple):
@@ -291,13 +282,9 @@ def _lines_of_records(filled: FilledTable, records: LongRows) -> _Lines:
     labels = [records.column(sensor, value) for sensor in sensors for value in records.values]
     places = table.columns.get_indexer(labels).reshape(len(sensors), -1)
     rows = table.index.get_indexer(filled.reading.rows_at(axis))
-    differs = (
-        frame[records.values].iloc[named].to_numpy()
-        != table.to_numpy()[rows[:, None], places[codes]]
-    )
-    order = np.argsort(
-        differs.sum(axis=1), kind="stable"
-    )  # of repeated rows, keep the one that was used
+    written = frame[records.values].iloc[named].to_numpy()
+    differs = written != table.to_numpy()[rows[:, None], places[codes]]
+    order = np.argsort(differs.sum(axis=1), kind="stable")  # of repeats, keep the one that was used
     is_kept = np.ones(len(frame), bool)
     is_kept[named[order]] = ~pd.Index((rows * len(sensors) + codes)[order]).duplicated()
     is_absent = (_wanted(filled) & (filled.marks.to_numpy() > Mark.UNFILLED))[:, places].any(axis=2)
@@ -363,9 +350,7 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
         fields = [item for item in fields if item.name not in lines.names]
         if any(units := [reading.units.get(name, "") for name in lines.names]):
             added["unit"] = np.array(units, object)[k]
-        added["quantity" if reading.records else "sensor"] = pd.Categorical.from_codes(
-            k, lines.names
-        )
+        added["quantity" if records else "sensor"] = pd.Categorical.from_codes(k, lines.names)
         place = len(fields) + len(added)
         added["value"] = value
     added |= dict(zip(LONG_DETAILS, details, strict=True))

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, check_shape
 from fastimpute.files.record import Reading, local_times
-from fastimpute.files.wording import refusal
+from fastimpute.files.wording import advice, refusal
 from fastimpute.messages import Message, Option
 from fastimpute.tables.gaps import FEWEST_INTERVALS, STEADY, paces
 
@@ -208,12 +208,8 @@ def absent_stamps(
         check_shape(rows, columns + 1, MAX_SPREAD_CELLS, what, "Choose a longer step.")
 
     if isinstance(index, pd.RangeIndex):
-        raise refusal(
-            Option("every"),
-            " needs dates or positions, and none were found. Pass ",
-            Option("axis", "COLUMN"),
-            ".",
-        )
+        fact = advice("{every} needs dates or positions, and none were found. Pass {axis:COLUMN}.")
+        raise refusal(fact)
     if index.dtype.kind == "f":
         known = np.unique(index)
         step = _length(every)
@@ -269,9 +265,8 @@ def _without_skipped_hours(stamps: pd.DatetimeIndex, step: int) -> tuple[pd.Inde
         if len(void):
             note = Message(
                 f"The hour from {stamps[void[0]].floor('h')} is not added, as clocks went forward "
-                f"then in {zone} and elsewhere. Name the logger's zone with ",
-                Option("timezone"),
-                ", or UTC if it ignores summer time.",
+                f"then in {zone} and elsewhere. ",
+                advice("Name the logger's zone with {timezone}, or UTC if it ignores summer time."),
             )
             return stamps.delete(void), [note]
     return stamps, []
@@ -283,11 +278,8 @@ def _length(every: Step) -> float:
     except ValueError:
         step = np.nan
     if not 0 < step < np.inf:
-        raise refusal(
-            "The rows have positions, so the option ",
-            Option("every"),
-            f" takes a number, not {every!r}.",
-        )
+        fact = advice("The rows have positions, so the option {every} takes a number")
+        raise refusal(fact, f", not {every!r}.")
     return step
 
 
@@ -303,11 +295,8 @@ def duration(every: Step, option: str = "every") -> tuple[int, int]:
         for unit, size in _MICROSECONDS.items():
             if re.fullmatch(unit, found[2].lower()) and 1 <= count * size < 2**58:
                 return round(count * size), 0
-    raise refusal(
-        "The rows have times, so the option ",
-        Option(option),
-        f" takes a step such as 10min, 1h, 1D, 1W or 1month, not {every!r}.",
-    )
+    takes = f" takes a step such as 10min, 1h, 1D, 1W or 1month, not {every!r}."
+    raise refusal("The rows have times, so the option ", Option(option), takes)
 
 
 def _absent_ticks(ticks: np.ndarray, step: int) -> np.ndarray:

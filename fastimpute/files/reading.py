@@ -149,14 +149,6 @@ def _read_all(paths: list[Path], options: ReadOptions) -> Reading:
     return reading
 
 
-def _absent(reading: Reading, index: pd.Index, every: Step) -> pd.Index:
-    if every == "auto" and reading.has_axis:
-        return skipped_rows(index, reading.offsets).stamps
-    stamps, notes = absent_stamps(index, every, reading.table.shape[1], reading.offsets)
-    reading.notes += notes
-    return stamps
-
-
 def _add_rows(reading: Reading, every: Step) -> None:
     table = reading.table
     groups = reading.groups
@@ -164,7 +156,12 @@ def _add_rows(reading: Reading, every: Step) -> None:
     added = []
     for site_rows in reading.sites():
         site = table.iloc[site_rows] if groups else table
-        part, rows = with_rows(site, _absent(reading, site.index, every))
+        if every == "auto" and reading.has_axis:
+            stamps = skipped_rows(site.index, reading.offsets).stamps
+        else:
+            stamps, notes = absent_stamps(site.index, every, table.shape[1], reading.offsets)
+            reading.notes += notes
+        part, rows = with_rows(site, stamps)
         part[groups] = part[groups].ffill().bfill()
         parts.append(part)
         added.append(rows < 0)

@@ -1,6 +1,6 @@
 """A table as read, with all that is needed to describe the file and to write it back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta, timezone
 from itertools import zip_longest
@@ -44,12 +44,10 @@ class SheetLayout(NamedTuple):
 
 
 def _under(fields: list[Field], body: pd.DataFrame, is_axis: list[bool]) -> SheetLayout:
-    def rows(columns: Iterable[tuple[Any, ...]]) -> list[list[Any]]:
-        return list(map(list, zip_longest(*columns, fillvalue="")))
-
+    units = zip_longest(*(item.units for item in fields), fillvalue="")
+    above = zip_longest(*(item.above for item in fields), fillvalue="")
     header = [item.header for item in fields]
-    above = rows(item.above for item in fields)
-    return SheetLayout(header, rows(item.units for item in fields), body, is_axis, above)
+    return SheetLayout(header, list(map(list, units)), body, is_axis, list(map(list, above)))
 
 
 def sensor_names(table: pd.DataFrame) -> list[Any]:

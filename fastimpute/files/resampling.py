@@ -12,7 +12,7 @@ from fastimpute.files.pace import DAY, duration, raw_ticks, ticks_of
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import Reading, local_times
 from fastimpute.files.roles import kinds_in
-from fastimpute.files.wording import counted, quoted, refusal
+from fastimpute.files.wording import advice, counted, quoted, refusal
 from fastimpute.kinds.metadata import METADATA
 from fastimpute.messages import Message, Option
 from fastimpute.methods import make_method
@@ -100,22 +100,17 @@ def resample(reading: Reading, options: ReadOptions) -> None:
         raise refusal(Option("resample"), " needs dates or times on the axis, and none were found.")
     intervals = np.diff(ticks_of(table.index.unique().sort_values()))
     if len(intervals) and not months and step < 0.9 * np.median(intervals):
-        finer = " is shorter than the file's own step. To add rows, pass "
-        raise refusal(
-            Option("resample", options.resample), finer, Option("every", options.resample), "."
-        )
+        finer = "{resample} is shorter than the file's own step. To add rows, pass {every}."
+        raise refusal(advice(finer, resample=options.resample, every=options.resample))
     if options.every is not None:
-        raise refusal(Option("resample"), " adds the absent rows. Leave out ", Option("every"), ".")
+        raise refusal(advice("{resample} adds the absent rows. Leave out {every}."))
     statistics = _screen(reading, options)
     table = reading.table
     if reading.offsets is not None and step % DAY == 0:  # days and months are the local ones
         table = table.set_axis(local_times(table.index, reading.offsets))
         reading.offsets = None
-    for name in statistics:
-        if table[name].dtype.kind != "f":
-            raise ValueError(
-                f"Column {name!r} has readings past a limit, which have no mean or sum."
-            )
+    for name in (name for name in statistics if table[name].dtype.kind != "f"):
+        raise ValueError(f"Column {name!r} has readings past a limit, which have no mean or sum.")
     parts = []
     partial = 0
     for rows in reading.sites():
@@ -133,19 +128,13 @@ def resample(reading: Reading, options: ReadOptions) -> None:
     reading.records = None
     reading.moved = None
     reading.summed = [name for name in statistics if statistics[name] == SUM]
-    _describe(reading, options, statistics, [name for name in table if name not in reading.table])
-    if partial:
-        cells = counted(partial, "cell")
-        reading.caution(f"Too few readings to stand for their period: {cells}, left as gaps.")
-
-
-def _describe(
-    reading: Reading, options: ReadOptions, statistics: dict[str, str], left: list[str]
-) -> None:
     ways = "; ".join(
         f"the {way} of {quoted([name for name in statistics if statistics[name] == way])}"
         for way in dict.fromkeys(statistics.values())
     )
     reading.caution(f"Each row stands for the {options.resample} from its stamp: {ways}.")
-    if left:
+    if left := [name for name in table if name not in reading.table]:
         reading.notes.append(f"Resampling leaves out {quoted(left)}.")
+    if partial:
+        cells = counted(partial, "cell")
+        reading.caution(f"Too few readings to stand for their period: {cells}, left as gaps.")

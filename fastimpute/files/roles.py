@@ -10,10 +10,10 @@ import pandas as pd
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import RawTable, find_columns
 from fastimpute.files.record import Code, Reading, numbers_of, sensor_names
-from fastimpute.files.wording import counted, quoted, refusal
+from fastimpute.files.wording import advice, counted, quoted, refusal
 from fastimpute.kinds.metadata import find_flags
 from fastimpute.kinds.recognition import Kinds, recognise_kinds
-from fastimpute.messages import Message, Option
+from fastimpute.messages import Message
 from fastimpute.tables.codes import Codes, has_far_zeros, is_stated, judge_codes, may_hold_codes
 from fastimpute.tables.intake import code_note, take_in
 from fastimpute.tables.opening import open_container
@@ -73,8 +73,8 @@ def settle_codes(table: pd.DataFrame, raw: RawTable, lines: pd.Index | None) -> 
         if np.isinf(low) or np.isinf(high):
             row = int(np.argmax(np.isinf(column)))
             where = text_of(table.index[row]) if lines is None else f"{lines.name} {lines[row]}"
-            fact = f"Column {name!r} has infinity at {where}. Pass "
-            raise refusal(fact, Option("missing", "inf"), " if it marks a lost reading.")
+            fact = f"Column {name!r} has infinity at {where}. "
+            raise refusal(fact, advice("Pass {missing:inf} if it marks a lost reading."))
         judged = judge_codes(column) if may_hold_codes(low, high) else Codes([], [])
         for code in judged.lost + judged.kept:
             cells = column == code
@@ -111,8 +111,8 @@ def _describe(codes: list[Code], plain_zeros: list[str], raw: RawTable) -> None:
         if is_named:
             raw.log.notes.append(f"{fact}.")
         else:
-            remedy = Message(". Pass ", Option("missing", []), " to keep it.")
+            remedy = advice(". Pass {missing} to keep it.", missing=[])
             raw.log.caution(Message(f"The logger code {fact}", remedy))
     if plain_zeros:
         fact = f"The zeros of {quoted(plain_zeros)} look like readings, yet count as missing. "
-        raw.log.caution(Message(fact, Option("missing", "COLUMN=0"), " applies to one column."))
+        raw.log.caution(Message(fact, advice("{missing:COLUMN=0} applies to one column.")))

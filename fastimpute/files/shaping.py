@@ -8,19 +8,13 @@ import dataclasses
 import itertools
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.files.combining import one_row_each, scans_of, settle_repeats, slots_of
 from fastimpute.files.pace import DAY, far_rows, ticks_of
-from fastimpute.files.parsing.axis_columns import (
-    FoundAxis,
-    find_axis,
-    refuse_unplaced,
-    repeats_of_axis,
-)
+from fastimpute.files.parsing.axis_columns import FoundAxis, find_axis, repeats_of_axis
 from fastimpute.files.parsing.cells import CellType, kind_of, position_of, positions_of, text_of
 from fastimpute.files.parsing.column_types import as_labels, type_columns
 from fastimpute.files.parsing.dates import in_zone, read_dates, stamp_kind
@@ -29,21 +23,21 @@ from fastimpute.files.parsing.raw_table import RawTable, keep_readings, place, u
 from fastimpute.files.read_options import MAX_SPREAD_CELLS, check_shape
 from fastimpute.files.record import Field, LongRows, Reading, sensor_names
 from fastimpute.files.roles import flags_in, settle_codes
-from fastimpute.files.wording import counted, quoted, refusal
-from fastimpute.messages import Message, Option
+from fastimpute.files.wording import advice, counted, quoted, refusal
+from fastimpute.messages import Option
 from fastimpute.tables import words
 from fastimpute.tables.order import FEWEST_IN_FIELD
-
-_LONG = Option("long", "SENSOR,VALUE")
 
 
 def shape_table(raw: RawTable, path: Path) -> Reading:
     keep_readings(raw)
     log = raw.log
     columns_of_file = raw.fields
-    if turned := turn(raw):
-        raw = turned.raw
-    axis = FoundAxis(turned.index, {}) if turned else find_axis(raw)
+    lead = _label_columns(raw)
+    if (across := _axis_across(raw, lead)) is not None:
+        raw = _transposed(raw, lead, str(across.name))
+    turned = across is not None
+    axis = find_axis(raw) if across is None else FoundAxis(across, {})
     parts = axis.parts if axis else {}
     groups = raw.named(raw.options.groups, "groups")
     labels = [*repeats_of_axis(raw, parts), *groups]
@@ -60,8 +54,8 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
     reading = Reading(table, [path], fields, offsets=raw.offsets, groups=groups, **vars(log))
     if turned:
         reading.layout = "across"
-        reading.corner = columns_of_file[: turned.lead] or fields[:1]
-        reading.positions = columns_of_file[turned.lead :]
+        reading.corner = columns_of_file[:lead] or fields[:1]
+        reading.positions = columns_of_file[lead:]
     elif any(field.part == "axis" and not text_of(field.header) for field in fields):
         table.index.name = None
     lines = raw.body.index
@@ -73,11 +67,8 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
         lines = None
         reading.fields = [Field(name, name, part="axis"), *(Field(n, n) for n in reading.table)]
     elif not axis and (raw.options.long or raw.options.layout == "long"):
-        raise refusal(
-            "A long table needs a time or a position in each row. Pass ",
-            Option("axis", "COLUMN"),
-            ".",
-        )
+        fact = "A long table needs a time or a position in each row. "
+        raise refusal(fact, advice("Pass {axis:COLUMN}."))
     reading.codes = settle_codes(reading.table, raw, lines)
     if axis and lines is not None:
         _check_repeats(reading, raw)
@@ -90,7 +81,14 @@ def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.D
     """Set the index. Rows without a stamp, a label or a reading are dropped."""
     keep = None
     if axis and axis.index.hasnans:
-        refuse_unplaced(axis, raw, table[sensor_names(table)].notna().any(axis=1).to_numpy())
+        has_readings = table[sensor_names(table)].notna().any(axis=1).to_numpy()
+        if (lost := axis.index.isna() & has_readings).any():
+            what = "position" if axis.index.dtype.kind == "f" else "valid date or time"
+            where = place(raw.body, np.argmax(lost))
+            raise refusal(
+                f"There are readings but no {what} in {quoted(axis.parts)} at {where}. ",
+                advice("Give it one or delete it; if the rows have no order, pass {axis:none}."),
+            )
         keep = axis.index.notna()
     elif not axis and len(sensor_names(table)) < table.shape[1]:
         keep = table.notna().any(axis=1).to_numpy()
@@ -138,59 +136,50 @@ def _check_repeats(reading: Reading, raw: RawTable) -> None:
         raise ValueError(f"There is no site in {quoted(reading.groups)} at {where}. Give it one.")
     if table.index.is_monotonic_increasing and table.index.is_unique:
         return
-    unordered = Message("; if the rows have no order, ", Option("axis", "none"), ".")
-    sites = Message(" If the rows are of several sites, pass ", Option("groups", "COLUMN"), ".")
-    advice = Message(sites, " If each row is one sensor's reading, pass ", _LONG, unordered)
+    hint = advice(
+        " If the rows are of several sites, pass {groups:COLUMN}. If each row is one sensor's "
+        "reading, pass {long:SENSOR,VALUE}; if the rows have no order, {axis:none}."
+    )
     slots = slots_of(table.index, *(table[name] for name in reading.groups))
-    line = partial(place, raw.body)
-    table, dropped = settle_repeats(table, slots, raw.options.repeats, line, advice)
+    table, dropped = settle_repeats(
+        table, slots, raw.options.repeats, partial(place, raw.body), hint
+    )
     if dropped:
         reading.caution(*dropped)
         reading.replace_table(one_row_each(table, slots))
 
 
-class Turned(NamedTuple):
-    """`raw` has a column per row of the file, whose first `lead` columns label those rows."""
+def _label_columns(raw: RawTable) -> int:
+    """How many columns come before the first that is headed by a date or a position."""
+    headers = (field.header for field in raw.fields)
+    heads_series = (kind_of(c) is CellType.DATE or position_of(c) is not None for c in headers)
+    return next((j for j, is_head in enumerate(heads_series) if is_head), len(raw.fields))
 
-    raw: RawTable
-    index: pd.Index
-    lead: int
 
-
-def turn(raw: RawTable) -> Turned | None:
-    """Transpose the table if it lies on its side."""
+def _axis_across(raw: RawTable, lead: int) -> pd.Index | None:
+    """The axis in the header, after `lead` columns of labels, if the table lies on its side."""
     stated = raw.options.layout
     if stated not in (None, "across") or (not stated and (raw.options.axis or raw.options.long)):
         return None
     headers = [field.header for field in raw.fields]
-    heads_series = (kind_of(c) is CellType.DATE or position_of(c) is not None for c in headers)
-    lead = next((j for j, is_head in enumerate(heads_series) if is_head), len(headers))
-    cells = pd.Series(headers[lead:], range(lead + 1, len(headers) + 1), object, "the header")
-    cells.index.name = "column"
     positions = positions_of(headers[lead:], 2 if stated else 5)
-    index: pd.Index
     if positions is not None and (stated or _is_profile(raw, lead, positions)):
         corner = text_of(headers[0]) if lead else ""
-        is_named = words.names_position(corner)
-        index = pd.Index(positions, name=corner if is_named else "position")
-    elif len(cells) > 1 and all(kind_of(cell) is CellType.DATE for cell in cells):
+        return pd.Index(positions, name=corner if words.names_position(corner) else "position")
+    places = pd.RangeIndex(lead + 1, len(headers) + 1, name="column")
+    cells = pd.Series(headers[lead:], places, object, "the header")
+    if len(cells) > 1 and all(kind_of(cell) is CellType.DATE for cell in cells):
         # As with positions across the top, the longer axis of a field goes down the rows.
         is_longer = lead == 1 and len(cells) >= len(raw.body) >= FEWEST_IN_FIELD
-        if not stated and not is_longer and not _lists_sensors(raw, lead):
-            return None
-        index = read_dates(cells, raw).rename("date")
+        if stated or is_longer or _lists_sensors(raw, lead):
+            return read_dates(cells, raw).rename("date")
     elif stated:
-        raise refusal(
-            Option("layout", "across"),
-            " needs a header of dates, or of positions in order, after the "
-            "columns that label the rows. Name its line with ",
-            Option("header"),
-            ".",
+        needs = advice(
+            "{layout:across} needs a header of dates, or of positions in order, after the columns "
+            "that label the rows. Name its line with {header}."
         )
-    else:
-        return None
-    raw.log.how["Layout"] = "across: a series in each row"
-    return Turned(_transposed(raw, lead, cells.index, str(index.name)), index, lead)
+        raise refusal(needs)
+    return None
 
 
 def _is_profile(raw: RawTable, lead: int, positions: np.ndarray) -> bool:
@@ -215,16 +204,15 @@ def _lists_sensors(raw: RawTable, lead: int) -> bool:
         return True
     for name in raw.body.columns[:lead]:
         is_number = kind_of(raw.body[name].iloc[0]) is CellType.NUMBER
-        if is_number and not any(
-            name in w for w in (words.IDENTIFIER, words.COUNTER, words.SENSOR)
-        ):
+        is_code = any(name in w for w in (words.IDENTIFIER, words.COUNTER, words.SENSOR))
+        if is_number and not is_code:
             return lead > 1 and not words.names_position(name)
     return lead > 0
 
 
-def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> RawTable:
-    body = raw.body
-    body = body[body.notna().to_numpy().any(axis=1)]
+def _transposed(raw: RawTable, lead: int, axis_name: str) -> RawTable:
+    raw.log.how["Layout"] = "across: a series in each row"
+    body = raw.body[raw.body.notna().to_numpy().any(axis=1)]
     labels = body.iloc[:, :lead]
     if not lead:
         labels = pd.DataFrame([f"profile {k + 1}" for k in range(len(body))])
@@ -240,6 +228,7 @@ def _transposed(raw: RawTable, lead: int, places: pd.Index, axis_name: str) -> R
     cells = labels.astype(object).where(labels.notna(), "").to_numpy()
     fields = [Field(axis_name, raw.fields[0].header if lead else axis_name, part="axis")]
     fields += [Field(name, row[0], tuple(row[1:])) for name, row in zip(names, cells, strict=True)]
+    places = pd.RangeIndex(lead + 1, len(raw.fields) + 1, name="column")
     turned = pd.DataFrame(body.iloc[:, lead:].to_numpy().T, places, names)
     return dataclasses.replace(raw, fields=fields, body=turned, key=None)
 
@@ -275,20 +264,19 @@ def _long_columns(table: pd.DataFrame, raw: RawTable) -> tuple[list[str], list[s
     if values:
         return keys, [name for name in values if name in words.VALUE][:1] or values
     if raw.options.layout == "long":
-        raise refusal("No column of sensor names was found. Pass ", _LONG, ".")
+        raise refusal(advice("No column of sensor names was found. Pass {long:SENSOR,VALUE}."))
     return None
 
 
 def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
     """The one or two columns that name the sensor of each row; none if the table is wide."""
-    kinds = dict.fromkeys(table, "O") | dict.fromkeys(sensor_names(table), "f")
-    labels = [name for name in kinds if kinds[name] != "f"]
+    measured = sensor_names(table)
+    labels = [name for name in table if name not in measured]
     index = table.index
     rows = len(table)
-    repeats = (
-        0.0 if index.is_monotonic_increasing and index.is_unique else index.duplicated().mean()
-    )
-    measured = sensor_names(table) if len(kinds) > 1 else []
+    is_rising = index.is_monotonic_increasing and index.is_unique
+    repeats = 0.0 if is_rising else index.duplicated().mean()
+    measured = measured if table.shape[1] > 1 else []
     numbered = [n for n in measured if n in words.SENSOR or words.names_position(n)]
     counts = {name: table[name].nunique() for name in labels + numbered}
     fewest = 1 if is_stated else 2
@@ -303,13 +291,13 @@ def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:
             is_named = all(key in words.SENSOR or key in words.PLACE for key in choice)
             recurs = is_stated or rows >= 0.5 * cells or (is_named and set(choice) <= set(labels))
             if recurs and pairs.duplicated().mean() <= 0.05 * repeats:
-                return [name for name in kinds if name in choice]
+                return [name for name in table if name in choice]
     # Sensors read by hand, one after another, share no stamps, so the column names decide.
-    measures = sum(kinds[name] == "f" and table[name].notna().any() for name in kinds if keys)
+    measures = sum(table[name].notna().any() for name in measured if keys)
     for key in keys:
         most = 0 if key in words.REMARK else 6 if key in words.SENSOR else 2 * (key in words.PLACE)
         # "Well 1" and "Dew point" may hold whole numbers too, but then no column is "Value".
-        is_name = kinds[key] != "f" or any(name in words.VALUE for name in kinds)
+        is_name = key in labels or any(name in words.VALUE for name in table)
         is_name = is_name or (words.plain(key).isalpha() and _takes_turns(table[key]))
         is_likely = is_name and measures <= most and counts[key] <= rows / 2
         if is_stated or (is_likely and _mixed(table[key])):
@@ -348,30 +336,23 @@ def spread_out(records: LongRows, raw: RawTable) -> tuple[pd.DataFrame, pd.Serie
     table = table[named]
     lines = lines[named]
     if table.empty:
-        raise refusal(f"The column {quoted(keys)} names no sensor. Pass ", _LONG, ".")
+        fact = f"The column {quoted(keys)} names no sensor. "
+        raise refusal(fact, advice("Pass {long:SENSOR,VALUE}."))
     axis, sensors, names = records.locate(table)
     moved, notes = scans_of(axis, sensors, raw.options.scan)
     axis = axis if moved is None else pd.Index(moved[axis], name=axis.name)
     rows, index = pd.factorize(axis, sort=True)
-    check_shape(
-        len(index),
-        len(names) * len(values),
-        MAX_SPREAD_CELLS,
-        "With a column per sensor, this long table would have",
-        "Round its times to a common step, or split it.",
-    )
+    what = "With a column per sensor, this long table would have"
+    remedy = "Round its times to a common step, or split it."
+    check_shape(len(index), len(names) * len(values), MAX_SPREAD_CELLS, what, remedy)
     flags = flags_in(table.drop(columns=keys), values)
     cells = table[values].assign(**{flag.name: as_labels(table[flag.name], raw) for flag in flags})
     cells, dropped = settle_repeats(
         cells.set_axis(axis),
         slots := rows * len(names) + sensors,
         raw.options.repeats,
-        lambda row: place(lines, row),
-        Message(
-            " Or name every column that tells them apart, as in ",
-            Option("long", "SENSOR,QUANTITY,VALUE"),
-            ".",
-        ),
+        partial(place, lines),
+        advice(" Or name every column that tells them apart, as in {long:SENSOR,QUANTITY,VALUE}."),
         lambda row, value: records.column(names[sensors[row]], value),
     )
     log.caution(*notes, *dropped)

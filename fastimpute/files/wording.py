@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from itertools import starmap
+from string import Formatter
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,18 @@ def frame_lines(frame: pd.DataFrame) -> list[str]:
     """A table of results for a terminal, with four digits."""
     columns = [[name, *shown_column(column, 4)] for name, column in frame.items()]
     return aligned(list(zip(*columns, strict=True)))
+
+
+def advice(text: str, **values: Any) -> Message:
+    """Text with options in braces. A value to suggest follows a colon, or is given by keyword.
+
+    >>> advice("Pass {axis:none}, or {scan} with {join}.", scan=0)
+    "Pass axis='none', or scan=0 with join."
+    """
+    parts: list[str | Option] = []
+    for words, name, value, _ in Formatter().parse(text):
+        parts += [words, Option(name, value or values.get(name, ...))] if name else [words]
+    return Message(*parts)
 
 
 def refusal(*parts: str | Option) -> ValueError:

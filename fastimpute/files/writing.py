@@ -30,10 +30,6 @@ def silent(activity: str, done: int, total: int | None) -> None:
     """Report no progress."""
 
 
-def _advance(tell: Tell, activity: str, total: int, done: int) -> None:
-    tell(activity, done, total)
-
-
 class TableOutput:
     """The files that hold one filled table: a workbook, or a file for each part."""
 
@@ -58,10 +54,9 @@ class TableOutput:
         rows = len(layout.body) + len(layout.heading)
         columns = len(layout.header)
         if self._is_long:
-            records = reading.records
             sensors = len(reading.sensors)
             rows = len(reading.table) * sensors
-            if records:
+            if records := reading.records:
                 rows = len(records.frame) * len(records.values)
             columns = len(reading.fields) - sensors + 5
         if rows > most_rows or columns > most_columns:
@@ -70,26 +65,23 @@ class TableOutput:
                 f"and a sheet holds {most_rows:,} by {most_columns:,}. Write .csv or .parquet."
             )
 
-    def _leftovers(self) -> list[Path]:
-        """Files named like parts of this output, which this run does not write."""
-        stem = self._path.stem
-        suffix = self._path.suffix
-        alike = self._path.parent.glob(f"{glob.escape(stem)}_*{suffix}")
-        parts = [path for path in alike if re.fullmatch(_PARTS, path.stem[len(stem) + 1 :])]
-        return sorted(set(parts) - set(self.files))
-
     def warnings(self) -> list[str]:
-        """What could mislead someone who opens the files."""
-        stale = [path.name for path in self._leftovers()]
+        """Name the files that look like parts of this output, but that this run does not write."""
+        stem = self._path.stem
+        alike = self._path.parent.glob(f"{glob.escape(stem)}_*{self._path.suffix}")
+        parts = {path for path in alike if re.fullmatch(_PARTS, path.stem[len(stem) + 1 :])}
+        stale = [path.name for path in sorted(parts - set(self.files))]
         return [f"Warning: an earlier run left {listed(stale)}."] if stale else []
 
     def _sheets(self, filled: FilledTable, file: Path, tell: Tell) -> Iterator[Sheet]:
+        def advance(activity: str, total: int, done: int) -> None:
+            tell(activity, done, total)
+
         for name in self.files[file]:
             if (sheet := self._parts[name](filled)) is None:
                 continue
             activity = f"Writing {file.name}" + f": {sheet.title}" * self._format.has_sheets
-            total = len(sheet.layout.body)
-            sheet.advance = partial(_advance, tell, activity, total)
+            sheet.advance = partial(advance, activity, len(sheet.layout.body))
             sheet.advance(0)
             yield from self._format.pages(sheet)
 
@@ -183,6 +175,5 @@ def check_folder(folder: Path, source: Path | None = None) -> None:
         with draft_beside(nearest / "probe"):
             pass
     except OSError as error:
-        raise OSError(
-            f"Cannot write in {folder}: {error.strerror}. Name another folder."
-        ) from error
+        fact = f"Cannot write in {folder}: {error.strerror}."
+        raise OSError(f"{fact} Name another folder.") from error

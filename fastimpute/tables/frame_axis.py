@@ -96,12 +96,7 @@ def _dated_axis(frame: Container, stamps: pd.DatetimeIndex) -> tuple[FrameAxis |
     try:
         sort_rows(frame.values, axis, stamps.__getitem__, frame.columns)
     except RepeatedStampError:
-        return None, [
-            Message(
-                f"{name!r} repeats dates with different readings, so it is not the axis and the "
-                "rows are taken as they come. If they are of several sites, name these in ",
-                Option("groups"),
-                ".",
-            )
-        ]
+        fact = f"{name!r} repeats dates with different readings, so it is not the axis and the rows"
+        remedy = " are taken as they come. If they are of several sites, name these in "
+        return None, [Message(fact, remedy, Option("groups"), ".")]
     return FrameAxis(axis, stamps), notes

@@ -77,9 +77,8 @@ def _are_labels(readings: pd.Series, sides: Ints, words: pd.Series, counts: Ints
 def _refuse(column: pd.Series, codes: Ints, words: pd.Series) -> None:
     undetected = words[words.str.fullmatch(NOT_DETECTED)]
     code, word = next((words if undetected.empty else undetected).items())
-    place = (
-        f"Column {column.name!r} holds numbers, but row {column.index[np.argmax(codes == code)]}"
-    )
+    row = column.index[np.argmax(codes == code)]
+    place = f"Column {column.name!r} holds numbers, but row {row}"
     if undetected.empty:
         raise ValueError(
             f"{place} has the text {word!r}. Convert it with pandas.to_numeric(errors='coerce'), "

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,7 @@ from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.header import Header
 from fastimpute.files.read_options import MAX_CELLS, MAX_LINE_CHARACTERS, check_shape
 from fastimpute.files.record import Log
-from fastimpute.files.wording import counted, refusal
-from fastimpute.messages import Message, Option
+from fastimpute.files.wording import advice, counted, refusal
 
 SPACE = " "
 SEPARATOR_NAMES = {
@@ -32,7 +31,7 @@ SEPARATOR_NAMES = {
 }
 NO_SEPARATOR = "\x1f"  # stands in for the separator of a single column
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
-_LAYOUT_OPTIONS = Message(Option("separator"), " or ", Option("header"), ".")
+_LAYOUT_OPTIONS = advice("{separator} or {header}.")
 HEAD_CHARACTERS = 48_000
 LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
 
@@ -98,14 +97,6 @@ def join_words(line: str, width: int) -> list[str] | None:
     return next((cells for cells in options if len(cells) == width), None)
 
 
-class Lines(NamedTuple):
-    """How many cells each line has, whether any is written in, and whether the last line ends."""
-
-    counts: np.ndarray
-    is_written: np.ndarray
-    is_ended: bool
-
-
 def check_size(rows: float, columns: int) -> None:
     check_shape(rows, columns, MAX_CELLS, "It has about", "Split it by period or sensor.")
 
@@ -159,13 +150,13 @@ class TextFile:
         return lines, False
 
     @cached_property
-    def lines(self) -> Lines:
+    def lines(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many cells each line has, and whether any is written in."""
         with self.open() as stream:
             rows = split_lines(stream, self.separator, self.padded)
-            counts = np.fromiter(
-                (len(r) * (1 if any(map(str.strip, r)) else -1) for r in rows), int
-            )
-        return Lines(np.abs(counts), counts > 0, self.is_ended())
+            signed = (len(row) if any(map(str.strip, row)) else -len(row) for row in rows)
+            counts = np.fromiter(signed, int)
+        return np.abs(counts), counts > 0
 
     def is_ended(self) -> bool:
         with self.path.open("rb") as raw:
@@ -209,16 +200,10 @@ def mend_header(rows: list[list[str]], lines: list[str], header: Header) -> Head
 
 
 def check_lines(
-    lines: Lines,
-    body: pd.DataFrame,
-    rows: list[list[str]],
-    header: Header,
-    separator: str,
-    log: Log,
+    file: TextFile, body: pd.DataFrame, rows: list[list[str]], header: Header, log: Log
 ) -> tuple[np.ndarray, int]:
     """Refuse the lines whose cells may have shifted. Returns `RawTable.spacers` and `end`."""
-    counts = lines.counts[header.start :]
-    is_written = lines.is_written[header.start :]
+    counts, is_written = (part[header.start :] for part in file.lines)
     if len(counts) != len(body):
         raise ValueError("Its lines cannot be told apart; look for a quote that is never closed.")
     usual = int(np.bincount(counts[is_written], minlength=1).argmax())
@@ -251,27 +236,17 @@ def check_lines(
     first = next((row for row in short.tolist() if holds_readings(row)), None)
     if first is not None:
         fact = f"Line {body.index[first]} has only {counts[first]} of {named or usual} cells"
-        if separator == SPACE:
-            raise ValueError(
-                f"{fact}, and spaces do not show which is missing. Write NA in the gap."
-            )
-        if first == len(body) - 1 and first > 0 and not lines.is_ended:
+        if file.separator == SPACE:
+            cause = "spaces do not show which is missing. Write NA in the gap"
+            raise ValueError(f"{fact}, and {cause}.")
+        if first == len(body) - 1 and first > 0 and not file.is_ended():
             raise ValueError(f"{fact} and no end, so the file was cut off. Delete that line.")
         log.caution(
             f"{fact} ({counted(len(short), 'short line')} in all). The last columns count as "
             "missing there."
         )
-    return _spacers(body.index.to_numpy(), counts, is_written, width), end
-
-
-def _spacers(
-    numbers: np.ndarray, counts: np.ndarray, is_written: np.ndarray, width: int
-) -> np.ndarray:
-    """The numbers of the empty lines that are layout, and not rows of gaps.
-
-    Within the table, a line of bare separators is a row of gaps, and so is a blank line in a single
-    column. Below the table neither is, except for the `""` that stands for one gap.
-    """
+    # Within the table, a line of bare separators is a row of gaps, and so is a blank line in a
+    # single column. Below the table neither is, except for the `""` that stands for one gap.
     is_row = is_written | (counts == 1) if width == 1 else is_written
     is_below = np.arange(len(counts)) > np.max(np.flatnonzero(is_row), initial=-1)
-    return np.asarray(numbers[is_below | (~is_written & (counts <= 1) & (width > 1))])
+    return body.index.to_numpy()[is_below | (~is_written & (counts <= 1) & (width > 1))], end

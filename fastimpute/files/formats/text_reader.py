@@ -15,26 +15,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.formats.text_lines import (
-    LONE_RETURN,
-    SEPARATOR_NAMES,
-    SPACE,
-    TextFile,
-    check_lines,
-    check_quotes,
-    check_size,
-    find_separator,
-    mend_header,
-    split_lines,
-)
+from fastimpute.files.formats import text_lines
+from fastimpute.files.formats.text_lines import SEPARATOR_NAMES, SPACE, TextFile, split_lines
 from fastimpute.files.parsing.cells import BLANKS, CellType, spread, unguarded
 from fastimpute.files.parsing.column_types import MARK_NAMES, marks_in, reads_as_decimal
 from fastimpute.files.parsing.header import NO_ROWS, Header, find_header
 from fastimpute.files.parsing.raw_table import RawTable, frame
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.record import Log
-from fastimpute.files.wording import refusal
-from fastimpute.messages import Option
+from fastimpute.files.wording import advice, refusal
 from fastimpute.tables.words import CODE, SITE
 
 # Up to this size, every line's cells are counted. In a larger file, only if a row looks odd.
@@ -69,13 +58,13 @@ def read_text(path: Path, options: ReadOptions) -> RawTable:
                 "unpack an archive, or export a logger's own file as CSV."
             ) from None
         if not error.args:
-            fact += ", as it has zero bytes. Delete any that a power cut left, or pass "
-            raise refusal(fact, Option("encoding", "utf-16"), ".") from None
-        raise refusal(
-            f"{fact}. Pass ",
-            Option("encoding", "gbk"),
-            " for Chinese Windows, cp1252 for Western Windows or utf-16 for Excel's Unicode text.",
-        ) from None
+            remedy = advice("Delete any that a power cut left, or pass {encoding:utf-16}.")
+            raise refusal(f"{fact}, as it has zero bytes. ", remedy) from None
+        remedy = advice(
+            "Pass {encoding:gbk} for Chinese Windows, cp1252 for Western Windows or utf-16 for "
+            "Excel's Unicode text."
+        )
+        raise refusal(f"{fact}. ", remedy) from None
     except (csv.Error, pd.errors.ParserError) as error:
         if "out of memory" in str(error):
             raise MemoryError from None
@@ -87,24 +76,26 @@ def read_text(path: Path, options: ReadOptions) -> RawTable:
 def _read(file: TextFile, options: ReadOptions) -> RawTable:
     lines, is_all = file.head()
     text = "".join(lines)
-    file.separator = separator = options.separator_character or find_separator(lines)
+    file.separator = separator = options.separator_character or text_lines.find_separator(lines)
     is_small = file.path.stat().st_size <= COUNTED_BYTES
-    if "\n" in text and (is_small or LONE_RETURN.search(text)) and file.mend_returns():
+    if "\n" in text and (is_small or text_lines.LONE_RETURN.search(text)) and file.mend_returns():
         lines, is_all = file.head()
     file.padded = f'{separator} "' in text
     file.line_end = "\r" if "\n" not in text else None  # pandas miscounts such lines otherwise
     rows = list(split_lines(lines, separator, file.padded))
     if len(rows) < len(lines):
-        check_quotes(rows, separator)
+        text_lines.check_quotes(rows, separator)
     if "'" in text:
         rows = [list(map(unguarded, row)) for row in rows]
     width = max(map(len, rows), default=0)
-    check_size(len(rows) * (1 if is_all else file.path.stat().st_size / len(text)), width)
+    text_lines.check_size(
+        len(rows) * (1 if is_all else file.path.stat().st_size / len(text)), width
+    )
     if width > 500 and not is_all:  # a few long lines say little about how many follow
-        check_size(file.count_lines(), width)
+        text_lines.check_size(file.count_lines(), width)
     header = find_header(rows, options.header)
     if separator == SPACE:
-        header = mend_header(rows, lines, header)
+        header = text_lines.mend_header(rows, lines, header)
     sample = rows[header.start :]
     marks = marks_in(cell for row in spread(sample, 60) for cell in row[:100])
     decimal = _decimal_mark(sample, marks, separator, options)
@@ -115,27 +106,20 @@ def _read(file: TextFile, options: ReadOptions) -> RawTable:
     log = Log(how={"Format": f"text, {options.encoding or 'UTF-8'}"})
     log.how["Separator"] = SEPARATOR_NAMES.get(separator, separator).replace("\x1f", "none")
     log.how["Decimal mark"] = MARK_NAMES[decimal]
-    is_counted = (
-        is_small
-        or separator == SPACE
-        or body.shape[1] > len(header.names) > 0
-        or _has_odd_rows(body, file)
-    )
-    checked = check_lines(file.lines, body, rows, header, separator, log) if is_counted else None
+    is_odd = body.shape[1] > len(header.names) > 0
+    checked = None
+    if is_small or separator == SPACE or is_odd or _has_odd_rows(body, file):
+        checked = text_lines.check_lines(file, body, rows, header, log)
     raw = frame(rows, header, body, options, log)
     raw.marks = marks
     raw.separator = separator
     raw.spacers, raw.end = checked or ((), None)
     if raw.key and raw.key[1] is CellType.DATE and options.axis is None and not options.dates:
         _cast_iso_dates(raw.body, raw.key[0])
-    _drop_guards(raw.body)
+    for name in [name for name, dtype in raw.body.dtypes.items() if dtype.kind == "O"]:
+        if raw.body[name].astype(str).str.startswith("'").any():
+            raw.body[name] = raw.body[name].map(unguarded)
     return raw
-
-
-def _drop_guards(body: pd.DataFrame) -> None:
-    for name in [name for name, dtype in body.dtypes.items() if dtype.kind == "O"]:
-        if body[name].astype(str).str.startswith("'").any():
-            body[name] = body[name].map(unguarded)
 
 
 def _has_odd_rows(body: pd.DataFrame, file: TextFile) -> bool:
@@ -190,8 +174,9 @@ def read_body(
         except pd.errors.ParserError as error:
             if "Expected" not in str(error):
                 raise
-            width = int(file.lines.counts[start:].max())
-            check_size(len(file.lines.counts), width)
+            counts, _ = file.lines
+            width = int(counts[start:].max())
+            text_lines.check_size(len(counts), width)
             body = _by_pandas(file, start, width, texts, decimal)
     body.index = pd.RangeIndex(start + 1, start + 1 + len(body), name="line")
     return body

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -58,11 +58,18 @@ _ROOMY_CELLS = 1_000_000
 _HEAD_ROWS = 1000
 
 
-def damaged(error: BaseException) -> ValueError:
-    return ValueError(
-        f"It is not a workbook, or it is damaged or locked with a password ({error}). Save it "
-        "again from the spreadsheet; if it is really text, rename it to .csv."
-    )
+@contextlib.contextmanager
+def _refusing_damage(*errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A panic in the Rust reader is not an Exception, and its class cannot be imported.
+        if not isinstance(error, errors) and type(error).__name__ != "PanicException":
+            raise
+        raise ValueError(
+            f"It is not a workbook, or it is damaged or locked with a password ({error}). Save it "
+            "again from the spreadsheet; if it is really text, rename it to .csv."
+        ) from None
 
 
 def _number(letters: bytes) -> int:
@@ -92,11 +99,8 @@ class Package:
         self.day_zero = DAY_ZERO
         self._sheets: dict[str, zipfile.ZipInfo] = {}
         self.open_document: dict[str, SheetFacts] = {}
-        try:
-            with path.open("rb") as stream:
-                books = self._unzip() if stream.read(2) == b"PK" else {"": stream.read()}
-        except _DAMAGE as error:
-            raise damaged(error) from None
+        with _refusing_damage(*_DAMAGE), path.open("rb") as stream:
+            books = self._unzip() if stream.read(2) == b"PK" else {"": stream.read()}
         if any(re.search(_FROM_1904[name], book) for name, book in books.items()):
             self.day_zero = np.datetime64("1904-01-01")
         # Programs that cannot compute a formula store a zero, and ask to have it worked out.
@@ -251,21 +255,16 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     }
 
 
-class _Sheet(NamedTuple):
-    name: str
-    cells: Any
-    facts: SheetFacts
-
-
 def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     package = Package(path)
-    with _refusing_damage():
+    with _refusing_damage(CalamineError):
         book = CalamineWorkbook.from_path(path)
     with contextlib.closing(book):
-        name, sheet, facts = _choose_sheet(book, package, options.sheet)
-        others = [other for other in book.sheet_names if other != name]
+        sheet, facts = _choose_sheet(book, package, options.sheet)
+        name = sheet.name
+        others = [other for other in book.sheet_names if package.may_hold_table(other)]
     log = Log(how={"Format": "workbook", "Sheet": name})
-    if options.sheet is None and (others := [o for o in others if package.may_hold_table(o)]):
+    if options.sheet is None and (others := [other for other in others if other != name]):
         choice = Message(Option("sheet"), f" chooses another: {quoted(others)}.")
         log.notes.append(Message(f"Read the sheet {name!r}. ", choice))
     top, left = sheet.start or (0, 0)
@@ -297,19 +296,8 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
 
 def sheet_names(path: Path) -> list[str]:
     Package(path)  # refuses one that is too large to open
-    with _refusing_damage(), contextlib.closing(CalamineWorkbook.from_path(path)) as book:
+    with _refusing_damage(CalamineError), CalamineWorkbook.from_path(path) as book:
         return book.sheet_names
-
-
-@contextlib.contextmanager
-def _refusing_damage() -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        # A panic in the Rust reader is not an Exception, and its class cannot be imported.
-        if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
-            raise damaged(error) from None
-        raise
 
 
 def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
@@ -320,20 +308,20 @@ def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
     return pd.Series(texts, index, object)
 
 
-def _load(book: CalamineWorkbook, package: Package, name: str) -> _Sheet:
+def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Any, SheetFacts]:
     facts = package.examine(name)
     knows_merges = not package.open_document
-    with _refusing_damage():
+    with _refusing_damage(CalamineError):
         source = book if facts.compact is None else CalamineWorkbook.from_filelike(facts.compact)
         sheet = source.get_sheet_by_name(name, load_merged_cells=knows_merges)
     if knows_merges:
         facts.merges = sheet.merged_cell_ranges
     what = f"Sheet {name!r} has"
     check_shape(sheet.height, sheet.width, MAX_SHEET_CELLS, what, "Save it as CSV.")
-    return _Sheet(name, sheet, facts)
+    return sheet, facts
 
 
-def _choose_sheet(book: CalamineWorkbook, package: Package, stated: str | int | None) -> _Sheet:
+def _choose_sheet(book: CalamineWorkbook, package: Package, stated: Any) -> tuple[Any, SheetFacts]:
     """The stated sheet, or the first visible one with a table, past any cover or notes."""
     names = book.sheet_names
     if stated is not None:
@@ -344,24 +332,25 @@ def _choose_sheet(book: CalamineWorkbook, package: Package, stated: str | int | 
         if not alike:
             raise ValueError(f"There is no sheet {stated!r}. Choose from {quoted(names, 20)}.")
         return _load(book, package, alike[0])
-    best: tuple[int, _Sheet] | None = None
+    best = None
+    most = -1
     visible = [
         item.name
         for item in book.sheets_metadata
         if item.typ == SheetTypeEnum.WorkSheet and item.visible == SheetVisibleEnum.Visible
     ]
     for name in visible or names:
-        loaded = _load(book, package, name)
-        sheet = loaded.cells
+        sheet, facts = _load(book, package, name)
         rows = sheet.to_python(nrows=200) if sheet.start else []
         values = [
             sum(kind_of(c) in (CellType.NUMBER, CellType.DATE) for c in row[:50]) for row in rows
         ]
         full = sum(count >= min(2, sheet.width) for count in values)
         if full >= max(min(3, len(rows) - 1), 1) or sum(map(bool, values)) >= 20:
-            return loaded
-        if rows and (best is None or sum(values) > best[0]):
-            best = sum(values), loaded
+            return sheet, facts
+        if rows and sum(values) > most:
+            best = sheet, facts
+            most = sum(values)
     if best is None:
         raise ValueError("The workbook is empty.")
-    return best[1]
+    return best

@@ -41,6 +41,7 @@ _SAMPLE_ROWS = 300
 _LONGEST_CELL = 200  # a bound on a cell's mean bytes, to tell if a sheet needs ZIP64
 _HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
 _NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
+_Styles = dict[tuple[Any, ...], int]  # each look's place among the styles
 
 
 class CellXml(NamedTuple):
@@ -135,28 +136,17 @@ def rows_xml(top: int, texts: np.ndarray, styles: np.ndarray, extra: str = "") -
     return "".join(pieces.ravel().tolist()).encode()
 
 
-class _Styles:
-    """Numbers the cell styles. Each takes one number for every one of the `DATE_PATTERNS`."""
+def _add_styles(workbook: Any, styles: _Styles) -> None:
+    """A workbook keeps only the styles in use, so each goes on a blank cell, to be replaced."""
+    for look, number in styles.items():
+        for j, pattern in enumerate(DATE_PATTERNS):
+            style = workbook.add_format(dict(look) | ({"num_format": pattern} if j else {}))
+            workbook.worksheets()[0].write_blank(number, j, None, style)
 
-    def __init__(self) -> None:
-        self._numbers: dict[tuple[Any, ...], int] = {}
 
-    def __call__(self, look: dict[str, Any]) -> int:
-        number = self._numbers.setdefault(tuple(look.items()), len(self._numbers))
-        return number * len(DATE_PATTERNS)
-
-    def add_to(self, workbook: Any) -> None:
-        """A workbook keeps only the styles in use, so each goes on a blank cell, to be replaced."""
-        for look, number in self._numbers.items():
-            for j, pattern in enumerate(DATE_PATTERNS):
-                style = workbook.add_format(dict(look) | ({"num_format": pattern} if j else {}))
-                workbook.worksheets()[0].write_blank(number, j, None, style)
-
-    @staticmethod
-    def read_from(xml: str) -> np.ndarray:
-        """For each style number, the XML that follows a cell's reference."""
-        cells = re.findall(r'<c r="\w+"(?: s="(\d+)")?', xml)
-        return np.array([f'" s="{n}"' if n.strip("0") else '"' for n in cells], object)
+def _style(look: dict[str, Any], styles: _Styles) -> int:
+    """The number of a cell style. Each takes one number for every one of the `DATE_PATTERNS`."""
+    return styles.setdefault(tuple(look.items()), len(styles)) * len(DATE_PATTERNS)
 
 
 def _list_decimals(values: np.ndarray) -> int:
@@ -188,7 +178,7 @@ class _Page:
         self.widths = [self._width(j) for j in body]
         self.styles = [self._styles(j, styles) for j in body]
         self.heading_styles = [
-            [styles(_HEADER | self._side(j) | {"bold": row == 0}) for j in body]
+            [_style(_HEADER | self._side(j) | {"bold": row == 0}, styles) for j in body]
             for row in range(len(self.heading))
         ]
 
@@ -229,7 +219,7 @@ class _Page:
                 for mark in list(Mark)[1 : codes.max(initial=0) + 1]
             ]
             looks.insert(Mark.OBSERVED, plain)
-        return np.array([styles(look) for look in looks], np.int16)[codes]
+        return np.array([_style(look, styles) for look in looks], np.int16)[codes]
 
     def add_to(self, workbook: Any) -> None:
         worksheet = workbook.add_worksheet(self.sheet.title)
@@ -271,7 +261,7 @@ class _Page:
 
 
 def _write(sheets: Iterable[Sheet], path: Path) -> None:
-    styles = _Styles()
+    styles: _Styles = {}
     buffer = io.BytesIO()
     pages = {
         f"xl/worksheets/sheet{number}.xml": _Page(sheet, styles)
@@ -280,12 +270,14 @@ def _write(sheets: Iterable[Sheet], path: Path) -> None:
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
         for page in pages.values():
             page.add_to(workbook)
-        styles.add_to(workbook)
+        _add_styles(workbook, styles)
     with (
         zipfile.ZipFile(buffer) as empty,
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
     ):
-        style_texts = styles.read_from(empty.read(next(iter(pages))).decode())
+        # For each style number, the XML that follows a cell's reference.
+        numbers = re.findall(r'<c r="\w+"(?: s="(\d+)")?', empty.read(next(iter(pages))).decode())
+        style_texts = np.array([f'" s="{n}"' if n.strip("0") else '"' for n in numbers], object)
         for name in empty.namelist():
             if name not in pages:
                 book.writestr(name, empty.read(name))

@@ -5,22 +5,16 @@ import re
 import numpy as np
 import pandas as pd
 
+from fastimpute.files.parsing import dates
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.column_types import numbers_in
 from fastimpute.files.parsing.date_parts import FoundAxis, calendar_axis, with_time
-from fastimpute.files.parsing.dates import (
-    dates_from_numbers,
-    read_clock,
-    read_dates,
-    refuse_unread,
-    stamp_kind,
-)
+from fastimpute.files.parsing.dates import read_clock, read_dates, refuse_unread, stamp_kind
 from fastimpute.files.parsing.raw_table import RawTable, place
-from fastimpute.files.wording import quoted, refusal
+from fastimpute.files.wording import advice, quoted, refusal
 from fastimpute.messages import Option
 from fastimpute.tables import words
 from fastimpute.tables.stamps import since_first_midnight
-from fastimpute.tables.words import EXTREME, plain
 
 # An axis stands at one end of a table, so the middle of a very wide one is not searched.
 _ENDS = 30
@@ -38,10 +32,9 @@ def find_axis(raw: RawTable) -> FoundAxis | None:
         columns = list(raw.body.columns)
         names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
     found = _dates(raw, names) or calendar_axis(raw, names) or _clock(raw, names)
-    if found is None and (positions := position_index(raw, names)) is not None:
-        found = FoundAxis(positions, {positions.name: "axis"})
-    if found is None and len(stations := chainages(raw, names[0] if names else "")):
-        return FoundAxis(stations, {})
+    found = found or _positions(raw, names)
+    if found is None and names and (stations := _chainages(raw.body[names[0]])):
+        return stations
     if stated is not None and (found is None or len(found.parts) < len(names)):
         raise refusal(
             Option("axis"),
@@ -79,7 +72,7 @@ def _dates(raw: RawTable, names: list[str]) -> FoundAxis | None:
         if pattern:
             return _with_clock(raw, names, name, read_dates(body[name], raw))
         numbers = numbers_in(raw, name)
-        index = None if numbers is None else dates_from_numbers(numbers, name, raw)
+        index = None if numbers is None else dates.from_numbers(numbers, name, raw)
         if index is not None:
             refuse_unread(body[name], index.isna(), "a date")
             return _with_clock(raw, names, name, index)
@@ -108,8 +101,8 @@ def _refuse_unknown_dates(cells: pd.Series, numbers: np.ndarray | None, is_first
         refuse_unread(cells, np.ones(len(cells), bool), "a date in a known spelling")
 
 
-def _with_clock(raw: RawTable, names: list[str], name: str, dates: pd.DatetimeIndex) -> FoundAxis:
-    index, parts = with_time(raw, names, FoundAxis(dates, {name: "date"}))
+def _with_clock(raw: RawTable, names: list[str], name: str, days: pd.DatetimeIndex) -> FoundAxis:
+    index, parts = with_time(raw, names, FoundAxis(days, {name: "date"}))
     return FoundAxis(index.rename(" ".join(parts)), parts if len(parts) > 1 else {name: "axis"})
 
 
@@ -122,19 +115,7 @@ def _clock(raw: RawTable, names: list[str]) -> FoundAxis | None:
     return None
 
 
-def refuse_unplaced(found: FoundAxis, raw: RawTable, has_readings: np.ndarray) -> None:
-    if (lost := found.index.isna() & has_readings).any():
-        what = "position" if found.index.dtype.kind == "f" else "valid date or time"
-        raise refusal(
-            f"There are readings but no {what} in {quoted(found.parts)} at "
-            f"{place(raw.body, np.argmax(lost))}. Give it one or delete it; if the rows have no "
-            "order, pass ",
-            Option("axis", "none"),
-            ".",
-        )
-
-
-def position_index(raw: RawTable, names: list[str]) -> pd.Index | None:
+def _positions(raw: RawTable, names: list[str]) -> FoundAxis | None:
     """The axis of positions or elapsed time. A vague name needs more regular values."""
     leading = [n for n in names if n not in words.IDENTIFIER and n not in words.COUNTER][:1]
     named = [
@@ -146,19 +127,18 @@ def position_index(raw: RawTable, names: list[str]) -> pd.Index | None:
             continue
         if raw.options.axis is not None or _is_axis(raw, name, numbers, name in named, leading):
             refuse_unread(raw.body[name], ~np.isfinite(numbers), "a position")
-            return pd.Index(numbers, name=name)
+            return FoundAxis(pd.Index(numbers, name=name), {name: "axis"})
     return None
 
 
-def chainages(raw: RawTable, name: str) -> pd.Index:
+def _chainages(cells: pd.Series) -> FoundAxis | None:
     """Stations such as K1+250.5, in metres. Their column stays, so that it is written as it was."""
-    cells = raw.body.get(name, ())
-    if not len(cells) or not all(_CHAINAGE.fullmatch(text_of(cell)) for cell in cells):
-        return pd.Index([])
+    if cells.empty or not all(_CHAINAGE.fullmatch(text_of(cell)) for cell in cells):
+        return None
     parts = cells.map(text_of).str.extract(_CHAINAGE)
     metres = parts[0].astype(float) * 1000 + (parts[1] + parts[2]).astype(float)
     is_axis = metres.is_unique and metres.is_monotonic_increasing
-    return pd.Index(metres if is_axis else [], name="position")
+    return FoundAxis(pd.Index(metres, name="position"), {}) if is_axis else None
 
 
 def _is_axis(
@@ -187,10 +167,9 @@ def _is_axis(
     is_likely = is_first or (name in words.POSITION and len(steps) >= 19)
     if is_sorted or (is_likely and is_complete and in_order >= 0.9 and not is_letter):
         return True
-    distinct = np.unique(present)
+    distinct, repeats = np.unique(present, return_counts=True)
     if len(distinct) < (10 if in_order < 1 else 5 if is_letter else 3):
         return False
-    repeats = np.unique(present, return_counts=True)[1]
     is_listed_alike = (repeats == np.median(repeats)).mean() >= 0.8
     may_lack = in_order >= 0.9 and len(present) >= 0.8 * len(numbers) and not is_letter
     return bool(is_listed_alike and _is_even(distinct, 0.8) and (is_complete or may_lack))
@@ -204,7 +183,7 @@ def _is_even(numbers: np.ndarray, share: float) -> bool:
 
 def _stem(name: str) -> str:
     """The name without the numbering that tells "Date 1" from "Date 2" or "Date.1"."""
-    return re.sub(r"\s*\d+$", "", plain(name))
+    return re.sub(r"\s*\d+$", "", words.plain(name))
 
 
 def repeats_of_axis(raw: RawTable, parts: dict[str, str]) -> list[str]:
@@ -215,13 +194,14 @@ def repeats_of_axis(raw: RawTable, parts: dict[str, str]) -> list[str]:
     if not parts or raw.options.axis is not None:
         return []
     body = raw.body
-    columns = list(raw.body.columns)
+    columns = list(body.columns)
+    headings = {field.name: (field.name, *field.units) for field in raw.fields}
     stems = {_stem(name): name for name in parts}
     repeats = []
     for j, name in enumerate(columns[:-1]):
         axis = stems.get(_stem(name)) if name not in parts else None
         is_dated = axis is None and name not in parts and _heads_block(raw, columns, j, parts)
-        if (axis is None and not is_dated) or _times_an_extreme(raw, name):
+        if (axis is None and not is_dated) or any(c in words.EXTREME for c in headings[name]):
             continue
         axis = axis or next(iter(parts))
         # "Depth 1", "Depth 2" in a row are sensors.
@@ -232,18 +212,11 @@ def repeats_of_axis(raw: RawTable, parts: dict[str, str]) -> list[str]:
             raise refusal(
                 f"There seem to be tables side by side: {name!r} differs from {axis!r} at "
                 f"{place(body, np.argmax(differs))}. Give each its own file and use ",
-                Option("join"),
-                ", or pass ",
-                Option("axis", axis),
-                " if that column holds for every reading in its row.",
+                advice("{join}, or pass {axis} if that column holds", axis=axis),
+                " for every reading in its row.",
             )
         repeats.append(name)
     return repeats
-
-
-def _times_an_extreme(raw: RawTable, name: str) -> bool:
-    units = next(field.units for field in raw.fields if field.name == name)
-    return any(cell in EXTREME for cell in (name, *units))
 
 
 def _comparable(cell: object) -> str:

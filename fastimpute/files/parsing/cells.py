@@ -92,11 +92,8 @@ def kind_of(cell: Any) -> CellType:
         return CellType.EMPTY
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
         return CellType.DATE
-    return (
-        CellType.NUMBER
-        if isinstance(cell, Number) and not isinstance(cell, bool)
-        else CellType.TEXT
-    )
+    is_number = isinstance(cell, Number) and not isinstance(cell, bool)
+    return CellType.NUMBER if is_number else CellType.TEXT
 
 
 @functools.lru_cache(4096)

@@ -24,8 +24,7 @@ from fastimpute.files.parsing.cells import (
     tidy,
 )
 from fastimpute.files.parsing.raw_table import RawTable, place
-from fastimpute.files.wording import quoted, refusal
-from fastimpute.messages import Option
+from fastimpute.files.wording import advice, quoted, refusal
 from fastimpute.tables import words
 from fastimpute.tables.codes import LOGGER_CODES
 from fastimpute.tables.text import CENSORED, NOT_DETECTED
@@ -144,17 +143,19 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
         elif not isinstance(cell, str):
             is_stray[k] = isinstance(cell, bool) or not isinstance(cell, Number)
             values[k] = np.nan if is_stray[k] else cell
-        elif (text := tidy(cell)).casefold() not in stated and (spelling := _spell_limit(text)):
-            signs[k] = found[1] if (found := CENSORED.fullmatch(text)) else ""
+        elif (text := tidy(cell)).casefold() in stated:
+            markers += [text] if text else []
+        elif spelling := spell(limit[2] if (limit := CENSORED.fullmatch(text)) else text):
+            signs[k] = limit[1] if limit else ""
             values[k] = spelling.value
             marks[k] = "" if spelling.is_open else spelling.mark
             units.setdefault(spelling.unit, k)
             has_unit[k] = bool(spelling.unit)
             if spelling.is_open:
                 open_cells[k] = spelling
-        elif text.casefold() not in stated and NOT_DETECTED.fullmatch(text):
+        elif NOT_DETECTED.fullmatch(text):
             undetected.append(k)
-        elif text.casefold() in stated or is_marker(text):
+        elif is_marker(text):
             markers += [text] if text else []
         else:
             is_stray[k] = True
@@ -169,50 +170,42 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
     if sides and (signs[numbers] != "").all() and (is_stray.any() or {"<", ">"} <= sides):
         return None  # classes, such as "<30", "30-60" and ">60"
 
-    def quote(k: int) -> str:
+    def quote(k: Any) -> str:
         return f"{distinct[k]!r} at {place(cells, np.argmax(codes == k))}"
 
     units.pop("", None)
     if len(units) > 1:
         first, second = list(units.values())[:2]
         raise refusal(
-            f"Column {cells.name!r} mixes units: {quote(first)} and {quote(second)}. Convert them "
-            "to one unit, or pass the column to ",
-            Option("labels"),
-            ".",
+            f"Column {cells.name!r} mixes units: {quote(first)} and {quote(second)}. ",
+            advice("Convert them to one unit, or pass the column to {labels}."),
         )
-    decimal = raw.options.decimal_mark
-    if decimal and (marks == _OTHER[decimal]).any():
+    if raw.options.decimal and (is_other := marks == _OTHER[mark]).any():
         raise refusal(
-            f"Column {cells.name!r} has {quote(int(np.argmax(marks == _OTHER[decimal])))}, which "
-            f"does not fit ",
-            Option("decimal", MARK_NAMES[decimal]),
-            ". Correct the cell or the option.",
+            f"Column {cells.name!r} has {quote(np.argmax(is_other))}, which does ",
+            advice("not fit {decimal}. Correct the cell or the option.", decimal=MARK_NAMES[mark]),
         )
     column_marks = frozenset(mark for mark in _OTHER if (marks == mark).any())
     if (unsure := _settle_open(values, open_cells, column_marks, raw)) is not None:
         spelling = open_cells[unsure]
         raise refusal(
             f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with ",
-            Option("decimal", MARK_NAMES[spelling.mark]),
-            f", or {spelling.grouped:g} with ",
-            Option("decimal", MARK_NAMES[_OTHER[spelling.mark]]),
-            ". Pass one of them.",
+            advice("{decimal}, ", decimal=MARK_NAMES[spelling.mark]),
+            f"or {spelling.grouped:g} with ",
+            advice("{decimal}. Pass one of them.", decimal=MARK_NAMES[_OTHER[spelling.mark]]),
         )
     if units and _differ_in_size(values[has_unit], values[~has_unit]):
         raise ValueError(
             f"Column {cells.name!r} seems to mix units: {quote(*units.values())} is far from the "
             "readings that have no unit. Convert it to theirs, and leave out its unit."
         )
-    is_signed = (
-        values[~np.isin(values, LOGGER_CODES)] < 0
-    ).any()  # then there is no detection limit
+    # A column with negative readings has no detection limit.
+    is_signed = (values[~np.isin(values, LOGGER_CODES)] < 0).any()
     if is_signed and all(is_marker(tidy(cell)) for cell in distinct[undetected]):
         markers += map(tidy, distinct[undetected])
     elif undetected and not is_stray.any():
-        values[undetected] = _detection_limit(
-            str(cells.name), distinct[undetected[0]], quote(undetected[0]), raw
-        )
+        word = distinct[undetected[0]].strip()
+        values[undetected] = _detection_limit(str(cells.name), word, quote(undetected[0]), raw)
         signs[undetected] = "<"
     censored = signs[codes] if (signs != "").any() else None
     return NumberColumn(values[codes], is_stray[codes], markers, next(iter(units), ""), censored)
@@ -227,21 +220,15 @@ def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
     return None if numbers is None else numbers.values
 
 
-def _spell_limit(text: str) -> Spelling | None:
-    return spell(found[2] if (found := CENSORED.fullmatch(text)) else text)
-
-
 def _detection_limit(name: str, text: str, where: str, raw: RawTable) -> float:
     stated = raw.options.detection_limits
     if (limit := stated.get(name, stated.get(""))) is None:
         raise refusal(
             f"Column {name!r} has {where}. If it means not detected, give the limit, as in ",
-            Option("detection_limit", f"{name}=0.05"),
-            ". If it means no data, pass ",
-            Option("missing", text.strip()),
-            ".",
+            advice("{detection_limit}. ", detection_limit=f"{name}=0.05"),
+            advice("If it means no data, pass {missing}.", missing=text),
         )
-    raw.log.notes.append(f"{text.strip()!r} in {name!r} is taken, and written, as <{limit:g}.")
+    raw.log.notes.append(f"{text!r} in {name!r} is taken, and written, as <{limit:g}.")
     return limit
 
 
@@ -288,15 +275,11 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
     sensors = set(raw.named(raw.options.sensors, "sensors"))
     labels = set(raw.named(raw.options.labels, "labels"))
     if both := sensors & labels:
-        raise refusal(
-            f"{quoted(sorted(both))} is in both ",
-            Option("sensors"),
-            " and ",
-            Option("labels"),
-            ". Choose one.",
-        )
+        remedy = advice(" is in both {sensors} and {labels}. Choose one.")
+        raise refusal(quoted(sorted(both)), remedy)
     # A stray number typed beside the table must not be filled down its whole column.
-    jotted = {n for n in raw.headless() if n in names and _is_sparse(raw.body[n])}
+    few = min(len(raw.body) / 4, 20)
+    jotted = {name for name in raw.headless() if name in names and raw.body[name].count() <= few}
     labels |= {*known_labels, *jotted} - sensors
     columns = {}
     markers = {}
@@ -341,17 +324,10 @@ def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:
         row = int(np.argmax(strays))
         text = text_of(cells.iloc[row])[:60]
         raise refusal(
-            f"Column {cells.name!r} holds numbers, but {place(cells, row)} has the text {text!r}. "
-            f"Correct it, pass ",
-            Option("missing", text),
-            " if it marks a lost reading, or pass ",
-            Option("labels", cells.name),
-            " if the column is not a sensor.",
+            f"Column {cells.name!r} holds numbers, but {place(cells, row)} has the text {text!r}. ",
+            advice("Correct it, pass {missing} if it marks a lost reading, or ", missing=text),
+            advice("pass {labels} if the column is not a sensor.", labels=cells.name),
         )
-
-
-def _is_sparse(cells: pd.Series) -> bool:
-    return bool(cells.count() <= min(len(cells) / 4, 20))
 
 
 def _is_remarks(name: str, numbers: NumberColumn) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
 from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, place
-from fastimpute.files.wording import refusal
+from fastimpute.files.wording import advice, refusal
 from fastimpute.messages import Message, Option
 from fastimpute.tables import words
 from fastimpute.tables.stamps import (
@@ -44,9 +44,7 @@ def _as_text(cell: Any, day_zero: np.datetime64 = DAY_ZERO) -> str:
     if isinstance(cell, datetime.timedelta):
         minutes, seconds = divmod(round(cell.total_seconds(), 3), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-    if isinstance(
-        cell, datetime.datetime
-    ):  # a workbook stores days as floats, so seconds are inexact
+    if isinstance(cell, datetime.datetime):  # a workbook's days are floats, so seconds are inexact
         nearest = (cell + datetime.timedelta(seconds=0.5)).replace(microsecond=0)
         return str(nearest if abs(nearest - cell).total_seconds() < 0.0025 else cell)
     if isinstance(cell, float) and _SERIALS[0] <= cell <= _SERIALS[1]:
@@ -83,7 +81,7 @@ def _from_months(numbers: np.ndarray, name: str) -> np.ndarray | None:
     return stamps if name in words.MONTH or follows_on else None
 
 
-def dates_from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.DatetimeIndex | None:
+def from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.DatetimeIndex | None:
     """Read 20200105 and months; also serials and Unix times, under a name that says so."""
     numbers = np.where(np.isinf(numbers), np.nan, numbers)
     present = numbers[np.isfinite(numbers)]
@@ -185,14 +183,12 @@ def _by_pattern(cells: pd.Series, pattern: str, raw: RawTable) -> pd.DatetimeInd
 def refuse_unread(cells: pd.Series, unread: np.ndarray, what: str) -> None:
     for row in np.flatnonzero(unread):
         if kind_of(cells.iloc[row]) is not CellType.EMPTY:
-            pattern = (" give a pattern such as ", Option("dates", "%d/%m/%Y"), ",")
+            pattern = advice(" give a pattern such as {dates:%d/%m/%Y},") if "date" in what else ""
             raise refusal(
                 f"Column {cells.name!r} has {text_of(cells.iloc[row])[:60]!r} at "
                 f"{place(cells, row)}, which is not {what}. Correct it,",
-                *pattern * ("date" in what),
-                " or pass ",
-                Option("axis", "none"),
-                ".",
+                pattern,
+                advice(" or pass {axis:none}."),
             )
 
 
@@ -267,10 +263,8 @@ def in_zone(index: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
     skipped = index.tz_localize(zone, ambiguous=is_first, nonexistent="NaT").isna()
     if skipped.any():
         raise refusal(
-            f"The time {index[skipped][0]} does not exist in {zone}, where clocks went forward. "
-            "If the logger ignores summer time, leave out ",
-            Option("timezone"),
-            ".",
+            f"The time {index[skipped][0]} does not exist in {zone}, where clocks went forward. ",
+            advice("If the logger ignores summer time, leave out {timezone}."),
         )
     # Rows that repeat a stamp back to back may be sensors of a long table, so count runs.
     runs = np.flatnonzero(np.append(True, index[1:] != index[:-1]))

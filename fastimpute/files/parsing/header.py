@@ -17,19 +17,17 @@ from fastimpute.files.parsing.cells import (
     spread,
     text_of,
 )
-from fastimpute.files.wording import refusal
-from fastimpute.messages import Message, Option
+from fastimpute.files.wording import advice, refusal
+from fastimpute.messages import Option
 from fastimpute.tables import words
 
 _COLUMNS_SEEN = 200
 _TITLES = 5  # lines of numbers that may stand over a table without a header
 _VALUES = (CellType.NUMBER, CellType.DATE)
 NO_ROWS = "There is a header, but no rows of readings."
-NO_NUMBERS = Message(
+NO_NUMBERS = advice(
     "No numeric column was found, so there is nothing to fill. If the file has readings, say how "
-    "it is written with one of ",
-    *(Message(Option(name), ", ") for name in ("separator", "decimal", "header")),
-    Message("or ", Option("sheet"), "."),
+    "it is written with one of {separator}, {decimal}, {header}, or {sheet}."
 )
 
 
@@ -141,12 +139,14 @@ class _Pattern:
             cell = self.corner(row)
             if kinds[j] is kind:
                 return True
-            is_slip = cell[:1].isdigit() if kind is CellType.DATE else _has_digits(cell)
+            digits = cell[:1] if kind is CellType.DATE else words.plain(cell)
+            is_slip = any(map(str.isdigit, digits))
             if kinds[j] is CellType.TEXT and not is_slip:
                 return False
         if self._agreeing(kinds):
             return self._agreeing(kinds) > self.clashing(row)
-        return self.clashing(row) == 0 and not all(map(_is_unit_or_blank, row))
+        is_units = all(is_blank(cell) or words.is_unit(cell) for cell in row)
+        return self.clashing(row) == 0 and not is_units
 
     def is_surely_data(self, row: Row) -> bool:
         kinds = _kinds(row)
@@ -160,14 +160,6 @@ class _Pattern:
         filled = sum(j < len(row) and not is_blank(row[j]) for j in self.kinds)
         lacks_corner = len(row) > 1 and is_blank(row[min(self.kinds)] if filled else "")
         return filled + lacks_corner >= max(len(self.kinds) / 2, min(len(self.kinds), 2))
-
-
-def _has_digits(text: str) -> bool:
-    return any(letter.isdigit() for letter in words.plain(text))
-
-
-def _is_unit_or_blank(cell: object) -> bool:
-    return is_blank(cell) or words.is_unit(cell)
 
 
 def find_header(rows: Sequence[Row], stated: int | None) -> Header:
@@ -188,16 +180,16 @@ def find_header(rows: Sequence[Row], stated: int | None) -> Header:
     at = _first_of_data([rows[k] for k in filled[: at + 1]], at, pattern, stated is not None)
     start = filled[at]
     over = filled[:at]
-    if stated is not None:
-        heading, names = ([stated - 1, *over], _texts(rows[stated - 1])) if stated else ([], [])
-    elif (best := _row_of_names(rows, over, pattern)) is not None:
+    heading: list[int] = []
+    names: list[str] = []
+    if stated:
+        heading = [stated - 1, *over]
+        names = _texts(rows[stated - 1])
+    elif stated is None and (best := _row_of_names(rows, over, pattern)) is not None:
         heading, names = _with_groups(rows, best, over, pattern)
-    elif _is_numeric_header(rows, start, pattern):
+    elif stated is None and _is_numeric_header(rows, start, pattern):
         heading = [start]
         names = _texts(rows[start])
-    else:
-        heading = []
-        names = []
     top = first = heading[0] if heading else 0
     while first > 0 and _describes_columns(rows[first - 1], names, pattern):
         first -= 1
@@ -268,7 +260,8 @@ def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> in
 
     def merit(k: int) -> tuple[bool | int, ...]:
         row = rows[k][:_COLUMNS_SEEN]
-        names = {text_of(c) for j, c in enumerate(row) if j in pattern.kinds and _is_name(c)}
+        cells = (cell for j, cell in enumerate(row) if j in pattern.kinds)
+        names = {text_of(cell) for cell in cells if kind_of(cell) not in _VALUES} - {""}
         names_axis = pattern.names_axis(row) and len(names) > 1
         is_fitting = pattern.has_shape(rows[k]) and not pattern.gives_places(row)
         is_fitting = is_fitting and not _is_caption(row)
@@ -286,10 +279,6 @@ def _names_points(row: Row) -> bool:
     return corner in words.SENSOR and len(set(texts)) > 1
 
 
-def _is_name(cell: object) -> bool:
-    return kind_of(cell) not in _VALUES and not is_blank(cell)
-
-
 def _lists_positions(row: Row) -> bool:
     numbers = list(itertools.dropwhile(lambda cell: kind_of(cell) is not CellType.NUMBER, row))
     return positions_of([cell for cell in numbers if not is_blank(cell)]) is not None
@@ -298,8 +287,9 @@ def _lists_positions(row: Row) -> bool:
 def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bool:
     """Whether the first row, though mostly numbers, names the columns."""
     row = rows[start]
-    corner = min(*pattern.kinds, len(rows[start]) - 1)
-    if pattern.clashing(row) or is_blank(row[corner]) or _texts(row) == _counting(len(row)):
+    corner = min(*pattern.kinds, len(row) - 1)
+    is_counting = len(row) > 1 and _texts(row) == list(map(str, range(len(row))))
+    if pattern.clashing(row) or is_blank(row[corner]) or is_counting:
         return True
     if pattern.is_dated:
         return False
@@ -308,10 +298,6 @@ def _is_numeric_header(rows: Sequence[Row], start: int, pattern: _Pattern) -> bo
         return CellType.TEXT in _kinds(row)
     is_titled = words.names_position(row[corner])
     return _lists_positions(row) and (is_titled or not _lists_positions(following))
-
-
-def _counting(count: int) -> list[str]:
-    return [str(number) for number in range(count)] if count > 1 else []
 
 
 def _with_groups(

@@ -194,16 +194,19 @@ def _describe(rows: Sequence[Row], header: Header, noun: str, log: Log) -> None:
             log.caution(f"{noun.title()} {k + 1} counts as part of the header, not as readings.")
     skipped = rows[: top - len(header.above)]
     if titles := [text for row in skipped if (text := " ".join(map(text_of, row)).strip())]:
-        log.notes.append(
-            f"Skipped {counted(len(titles), noun)} above the table: {quoted(titles, 1)}."
-        )
+        count = counted(len(titles), noun)
+        log.notes.append(f"Skipped {count} above the table: {quoted(titles, 1)}.")
 
 
 def keep_readings(raw: RawTable) -> None:
     """Drop the rows that hold no readings, and refuse formulas without a value."""
     if not raw.is_bare and not raw.body.empty:
         raw.body = _readings(raw)
-        _drop_unused_columns(raw)
+        # Only a footer or a remark may have reached into a nameless column.
+        nameless = [f for f in raw.fields if f.name.startswith("column ") and not any(f.units)]
+        if unused := {field.name for field in nameless if not has_cells(raw.body[field.name])}:
+            raw.fields = [field for field in raw.fields if field.name not in unused]
+            raw.body = raw.body.drop(columns=list(unused))
     # Such a formula would pass for a gap or a zero. In a dropped row it does no harm.
     if rows := raw.body.index.intersection(list(raw.uncomputed)).tolist():
         raise ValueError(
@@ -219,9 +222,8 @@ def _readings(raw: RawTable) -> pd.DataFrame:
     noun = str(raw.body.index.name)
     end = _footer_start(raw, body.iloc[: raw.end])
     if labels := [label for row in body.iloc[end:].to_numpy(object) if (label := _label(row))]:
-        raw.log.notes.append(
-            f"Skipped {counted(len(labels), noun)} below the table: {quoted(labels, 3)}."
-        )
+        count = counted(len(labels), noun)
+        raw.log.notes.append(f"Skipped {count} below the table: {quoted(labels, 3)}.")
     body = body.iloc[:end] if end < len(body) else body
     strays = _strays(raw, body)
     if strays:
@@ -233,14 +235,6 @@ def _readings(raw: RawTable) -> pd.DataFrame:
     if strays or len(raw.spacers):
         body = body[~body.index.isin([*body.index[strays], *raw.spacers])]
     return body
-
-
-def _drop_unused_columns(raw: RawTable) -> None:
-    """Drop the nameless columns that only a footer or a remark reached into."""
-    nameless = [f for f in raw.fields if f.name.startswith("column ") and not any(f.units)]
-    if unused := {field.name for field in nameless if not has_cells(raw.body[field.name])}:
-        raw.fields = [field for field in raw.fields if field.name not in unused]
-        raw.body = raw.body.drop(columns=list(unused))
 
 
 def _label(row: Row) -> str:
@@ -265,17 +259,14 @@ def _footer_start(raw: RawTable, body: pd.DataFrame) -> int:
     tail = body.iloc[offset:].to_numpy(object)
     empty = [all(map(is_blank, row)) for row in tail]
     if raw.key:
-        starts = _opens_keyed_footer(raw, tail, empty)
+        starts = _opens_keyed_footer(tail, empty, list(body).index(raw.key[0]), raw.key[1])
     else:
         starts = _opens_unkeyed_footer(tail, empty)
     return offset + min(starts, default=len(tail))
 
 
-def _opens_keyed_footer(raw: RawTable, tail: np.ndarray, empty: list[bool]) -> list[int]:
-    """The rows after the last sure reading at which a footer may begin."""
-    assert raw.key is not None
-    j = list(raw.body.columns).index(raw.key[0])
-    kind = raw.key[1]
+def _opens_keyed_footer(tail: np.ndarray, empty: list[bool], j: int, kind: CellType) -> list[int]:
+    """The rows after the last sure reading at which a footer may begin. Column `j` is the key."""
     starts = []
     for k in reversed(range(len(tail))):
         row = tail[k]
@@ -290,12 +281,8 @@ def _opens_keyed_footer(raw: RawTable, tail: np.ndarray, empty: list[bool]) -> l
             continue  # a mistyped date or number, which is refused later
         is_titled = kind is CellType.DATE and key_type is CellType.TEXT and label == text_of(row[j])
         is_text = not _has_numbers(row) and (key_type is CellType.TEXT or kind is CellType.DATE)
-        if (
-            _is_statistic(row)
-            or is_titled
-            or is_text
-            or (k and empty[k - 1] and kind is CellType.DATE)
-        ):
+        is_apart = k and empty[k - 1] and kind is CellType.DATE
+        if _is_statistic(row) or is_titled or is_text or is_apart:
             starts.append(k)
     return starts
 
@@ -336,11 +323,12 @@ def _strays(raw: RawTable, body: pd.DataFrame) -> list[int]:
     for k, row in zip(np.flatnonzero(odd), body[odd].to_numpy(object), strict=True):
         kinds = [kind_of(cell) for cell in row]
         texts = tuple(filter(None, map(text_of, row)))
+        is_reading = (
+            kind in (CellType.TEXT, kinds[j]) or CellType.TEXT not in kinds or len(row) == 1
+        )
         if texts and texts in above:
             strays.append(int(k))
-        elif (
-            kind is CellType.TEXT or kinds[j] is kind or CellType.TEXT not in kinds or len(row) == 1
-        ):
+        elif is_reading:
             continue
         elif text_of(row[j]) == name and len(texts) > 1:
             raise ValueError(
