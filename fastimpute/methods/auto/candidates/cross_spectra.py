@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
+from fastimpute.kernels.policy import Bools, Floats, Ints, Singles, as_array
 from fastimpute.kernels.series.tuning import DENSE, LARGEST_GROUP
 from fastimpute.kernels.threads import run_tasks
 from fastimpute.methods.auto.candidates.base import Candidate, Prediction, Workspace, rough_sensors
@@ -194,7 +194,7 @@ class CrossSpectra(Candidate):
         gram = terms @ terms.T + np.eye(len(terms))
 
         def learn(group: Ints) -> Spectra:
-            season = np.linalg.solve(gram, terms @ panel.inputs[group].T).T
+            season = as_array(np.linalg.solve(gram, terms @ panel.inputs[group].T).T)
             x, missing = panel.inputs[group] - season @ terms, np.isnan(panel.readings[group])
             taps = np.array([_whitening(*one, even)[0] for one in zip(x, missing, strict=True)])
             return Spectra(group, season, taps, *_precision(_errors(x, taps, even, x.shape[1])))
