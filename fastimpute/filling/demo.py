@@ -12,7 +12,7 @@ from fastimpute.files.filled import FilledTable
 from fastimpute.files.writing import Tell, check_destinations, check_folder, silent
 from fastimpute.filling.one_file import FileJob, FileOutcome, fill_file
 from fastimpute.filling.request import Request
-from fastimpute.report.sensor_plots import Pictured, truth_figure
+from fastimpute.report.sensor_plots import truth_figure
 from fastimpute.samples import station_faults
 
 _DAYS = 1096
@@ -68,19 +68,15 @@ def _fill(table: pd.DataFrame, job: FileJob, request: Request, tell: Tell) -> Fi
 def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[str]:
     """Write the samples, their workbooks and reports, and a picture; return what to print."""
     drivers = ",".join(samples.DAM_DRIVERS)
-    arguments = [f"--method={method}", "--seed=0"]
-    plain = Request(method=method, arguments=arguments)
-    driven = Request(
-        method=method, drivers=[drivers], arguments=[*arguments, f"--drivers={drivers}"]
-    )
+    plain = Request(method=method, arguments=[f"--method={method}", "--seed=0"])
+    arguments = [*plain.arguments, f"--drivers={drivers}"]
+    driven = Request(method=method, drivers=[drivers], arguments=arguments)
     plain.filler()
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     jobs = [
-        FileJob(
-            folder / f"generated_{sample}.csv", folder / f"{name}.xlsx", folder / f"{name}.html"
-        )
-        for sample, name in (("dam", "demo"), ("station", "station"))
+        FileJob(folder / "generated_dam.csv", folder / "demo.xlsx", folder / "demo.html"),
+        FileJob(folder / "generated_station.csv", folder / "station.xlsx", folder / "station.html"),
     ]
     picture = folder / "demo.png"
     check_destinations([*(path for job in jobs for path in job[:3]), picture], [])
@@ -93,14 +89,14 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     dam = _fill(gappy, jobs[0], driven, tell)
     station = _fill(samples.station(faults=True, gaps=True), jobs[1], plain, tell)
     tell("Drawing the picture", 0, None)
-    pictured = [
-        Pictured(outcome.filled, table[name], f"{name}, a generated {kind}", rows)
+    pictured = {
+        f"{name}, a generated {kind}": (outcome.filled, table[name], rows)
         for outcome, table, names, rows in (
             (dam, truth, _DAM_PICTURED, _DAM_DAYS),
             (station, weather, _STATION_PICTURED, _STATION_HOURS),
         )
         for name, kind in names.items()
-    ]
+    }
     with atomic_path(picture) as draft:
         truth_figure(pictured).savefig(draft, dpi=130)
     return [

@@ -19,6 +19,7 @@ from fastimpute.engine.notes import FillWarning
 from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
 from fastimpute.experiments.parallel import Workers, connect, open_workers
 from fastimpute.files.formats import READERS, WRITERS, format_of
+from fastimpute.files.output_tables import LONG_DETAILS
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.wording import counted
 from fastimpute.files.writing import check_destinations, check_folder
@@ -31,7 +32,6 @@ from fastimpute.options import split_names
 
 _MOST_NOTES = 4
 _FOR_A_DATASET = {"axis", "groups", "missing", "keep_zeros"}
-DETAILS = ("lower", "upper", "source")
 _MOST_DATASET_NOTES = 30
 
 
@@ -217,10 +217,6 @@ class DatasetReport(NamedTuple):
     notes: list[str]
 
 
-def detail_folders(output: Path) -> dict[str, Path]:
-    return {name: output.with_name(f"{output.name}_{name}") for name in DETAILS}
-
-
 @contextlib.contextmanager
 def _client(scheduler: Any, workers: int | None) -> Iterator[Any]:
     import distributed
@@ -278,10 +274,11 @@ def fill_dataset(
     import dask
 
     frame = as_frame(Path(folder).resolve())
-    targets = {"filled": Path(output).resolve()}
+    output = Path(output).resolve()
+    targets = {"filled": output}
     if details:
-        wanted = DETAILS if filler.method.has_bounds else ("source",)
-        targets |= {name: detail_folders(targets["filled"])[name] for name in wanted}
+        wanted = LONG_DETAILS if filler.method.has_bounds else ["source"]
+        targets |= {name: output.with_name(f"{output.name}_{name}") for name in wanted}
     for target in targets.values():
         if target.is_relative_to(Path(folder).resolve()):
             raise ValueError(f"{target} would become part of the input. Choose another output.")
@@ -297,11 +294,8 @@ def fill_dataset(
                 filler.fit(frame)
         write = partial(_write, folders=drafts, digits=len(str(frame.npartitions)))
         empty = pd.DataFrame(columns=DatasetReport._fields)
-        parts = (
-            LazyImputation(filler.method, filler.fitted, frame, warns=False)
-            .map(write, empty)
-            .compute()
-        )
+        lazy = LazyImputation(filler.method, filler.fitted, frame, warns=False)
+        parts = lazy.map(write, empty).compute()
     notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
     notes += [note for part in parts.pop("notes") for note in part]
     notes = list(dict.fromkeys(notes))

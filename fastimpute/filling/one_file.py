@@ -141,9 +141,8 @@ def _columns_for(filler: Filler, reading: Reading) -> pd.DataFrame:
         wanted |= set(filler.fitted.schema.columns)
     else:
         for name in (name for name in chosen["drivers"] or () if name not in table):
-            raise ValueError(
-                f"Unknown driver {name!r}. The columns are: {some_of(list(table), 30)}."
-            )
+            columns = some_of(list(table), 30)
+            raise ValueError(f"Unknown driver {name!r}. The columns are: {columns}.")
         wanted |= {*(chosen["drivers"] or ())}
         wanted |= {*chosen["kinds"]} if isinstance(chosen["kinds"], Mapping) else set()
         flags = flags_in(table, reading.sensors) if reading.has_axis else []
@@ -201,9 +200,8 @@ def _fill(reading: Reading, filler: Filler, request: Request) -> FilledTable:
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
         result = filler.impute(table) if request.model else filler.fit_impute(table)
     if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
-        raise ValueError(
-            f"{filler.method.name} drew no imputations: no column of the table varies."
-        )
+        method = filler.method.name
+        raise ValueError(f"{method} drew no imputations: no column of the table varies.")
     filled = FilledTable(result, reading, between=between_readings(reading), wording=with_flags)
     filled.job_notes += _notes_on_file(filled, request)
     marks = filled.marks[reading.sensors]
@@ -303,9 +301,9 @@ def fill_file(
         if job.report:
             from fastimpute.report.pages import write_fill_report
 
-            with draft_of(job.report, drafts) as draft:
+            with draft_of(job.report, drafts) as page:
                 write_fill_report(
-                    filled, draft, since=request.since, totals=request.totals, tell=tell
+                    filled, page, since=request.since, totals=request.totals, tell=tell
                 )
     return FileOutcome(filled, [*output.files, *others], output.warnings())
 

@@ -3,11 +3,10 @@
 import dataclasses
 import datetime
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from fastimpute.engine.result import Imputation
 from fastimpute.experiments.results import Comparison, StudyResult
@@ -18,22 +17,8 @@ from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import counted, listed, shown
 from fastimpute.files.writing import Tell, silent
 from fastimpute.methods.base import FillMethod
-from fastimpute.report import fill_tables
+from fastimpute.report import fill_tables, score_plots, sensor_plots
 from fastimpute.report.html import HtmlTable, Page, html_table
-from fastimpute.report.score_plots import (
-    chart_figure,
-    critical_difference_figure,
-    error_figure,
-    metric_name,
-    ranking_figure,
-)
-from fastimpute.report.sensor_plots import (
-    BUCKETS,
-    MOST_PLOTS,
-    MOST_POINTS,
-    PageCharts,
-    trial_figure,
-)
 from fastimpute.report.surveillance import Surveillance
 from fastimpute.report.table_plots import correlated, correlation_map, field_figure, gap_map
 from fastimpute.report.traces import EXPECTED, title_of
@@ -44,17 +29,6 @@ _MOST_FINDINGS = 15  # that are in view when the page opens
 _MOST_ERROR_CHARTS = 60
 _MOST_CLOSE_UPS = _MOST_SITE_CHARTS = 100
 _BUCKETS_PER_PAGE = 120_000
-
-
-class SensorSection(NamedTuple):
-    """The part of the page for one sensor at one site."""
-
-    name: str
-    anchor: str
-    facts: list[str]
-    extremes: list[str]
-    weak: bool
-    chart: Markup | None
 
 
 def _facts(marks: np.ndarray, sensor: dict[str, Any]) -> Iterator[str]:
@@ -69,12 +43,6 @@ def _facts(marks: np.ndarray, sensor: dict[str, Any]) -> Iterator[str]:
     for name in ("expected_error", "models", "inputs") if fills else ():
         if text := shown(sensor.get(name)):
             yield f"{name.replace('_', ' ')}: {text}"
-
-
-def _filled_labels(labels: pd.Series, marks: np.ndarray) -> list[str]:
-    counts = labels[is_fill(marks)].value_counts()
-    texts = [f"{label} ({count:,})" for label, count in counts.items() if count]
-    return [f"filled as {', '.join(texts)}"] * bool(texts)
 
 
 def _charted(filled: FilledTable, findings: pd.DataFrame) -> list[tuple[Any, Any]]:
@@ -94,59 +62,52 @@ def _keys(findings: pd.DataFrame) -> list[tuple[Any, Any]]:
     return [(row["sensor"], row["site"]) for row in findings.to_dict("records")]
 
 
-class _Sections:
-    def __init__(self, watch: Surveillance, page: Page, count: int, tell: Tell) -> None:
-        self._filled = filled = watch.filled
-        self._page = page
-        self._count = count
-        self._tell = tell
-        self._watch = watch
-        self._drawn = 0
-        self._table = filled.whole(filled.result.filled)
-        buckets = min(BUCKETS, _BUCKETS_PER_PAGE // max(count, 1))
-        self._charts = PageCharts(watch, buckets, count <= _MOST_CLOSE_UPS)
-        if filled.places.site_of is None:
-            by_name = filled.result.sensors.to_dict("index") | filled.sensors.to_dict("index")
-            self._details = {(None, name): details for name, details in by_name.items()}
-        else:
-            self._details = filled.result.sites.to_dict("index")  # type: ignore[attr-defined]
-
-    def of(self, name: Any, site: Any) -> SensorSection:
-        self._tell("Drawing the report", self._drawn, self._count)
-        self._drawn += 1
-        filled = self._filled
+def _sections(watch: Surveillance, page: Page, keys: list[Any], tell: Tell) -> Iterator[dict]:
+    """The part of the page for each (sensor, site)."""
+    filled = watch.filled
+    table = filled.whole(filled.result.filled)
+    buckets = min(sensor_plots.BUCKETS, _BUCKETS_PER_PAGE // max(len(keys), 1))
+    charts = sensor_plots.PageCharts(watch, buckets, len(keys) <= _MOST_CLOSE_UPS)
+    if filled.places.site_of is None:
+        by_name = filled.result.sensors.to_dict("index") | filled.sensors.to_dict("index")
+        by_site = {(None, name): details for name, details in by_name.items()}
+    else:
+        by_site = filled.result.sites.to_dict("index")  # type: ignore[attr-defined]
+    for k, (name, site) in enumerate(keys):
+        tell("Drawing the report", k, len(keys))
         title = title_of(name, site)
-        chart, extremes = None, []
         rows = filled.places.sites[site]
-        details = self._details.get((site, name), {})
+        details = by_site.get((site, name), {})
         marks = filled.shades[name].to_numpy()[rows]
-        column = self._table[name]
         facts = list(_facts(marks, details))
-        if name not in filled.decimals and column.dtype.kind != "f":
-            facts += _filled_labels(column.iloc[rows], marks)
-        elif np.isfinite((trace := self._watch.trace(name, site)).values).any():
-            figure = self._charts.draw(trace, name, site)
-            chart = self._page.figure(figure, f"Readings and fills of {title}")
-            extremes = list(self._watch.extremes(name, site, trace))
+        drawn: dict[str, Any] = {"chart": None, "extremes": []}
+        if name not in filled.decimals and table[name].dtype.kind != "f":
+            counts = table[name].iloc[rows][is_fill(marks)].value_counts()
+            labels = [f"{label} ({count:,})" for label, count in counts.items() if count]
+            facts += [f"filled as {', '.join(labels)}"] * bool(labels)
+        elif np.isfinite((trace := watch.trace(name, site)).values).any():
+            figure = charts.draw(trace, name, site)
+            drawn["chart"] = page.figure(figure, f"Readings and fills of {title}")
+            drawn["extremes"] = list(watch.extremes(name, site, trace))
         else:
             facts.append("no number to draw")
-        weak = details.get("weak") is True and bool(is_fill(marks).any())
-        return SensorSection(title, f"sensor-{self._drawn}", facts, extremes, weak, chart)
+        weak = details.get("weak") is True and is_fill(marks).any()
+        yield {"name": title, "anchor": f"sensor-{k + 1}", "facts": facts, "weak": weak, **drawn}
 
 
 def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
     if (trial := filled.trial) is None:
         return None
     held = trial.cells.get("held")
-    figure = trial_figure(filled, trial)
+    figure = sensor_plots.trial_figure(filled, trial)
     return {
         "trial": trial,
         "rate": RATE,
         "coverage": None if held is None else held.astype(float).mean(),
         "table": fill_tables.trial_table(filled, trial),
         "figure": figure and page.figure(figure, "Hidden readings against their fills"),
-        "most_plots": MOST_PLOTS,
-        "most_points": MOST_POINTS,
+        "most_plots": sensor_plots.MOST_PLOTS,
+        "most_points": sensor_plots.MOST_POINTS,
     }
 
 
@@ -175,8 +136,8 @@ def write_fill_report(
     paths = filled.reading.paths
     sites = list(filled.places.sites)
     joined = [(name, sites[0]) for name in filled.reading.joined]
-    drawing = _Sections(watch, page, len(charted) + len(joined), tell)
-    panels, drivers = ([drawing.of(*key) for key in keys] for keys in (charted, joined))
+    sections = list(_sections(watch, page, charted + joined, tell))
+    panels = sections[: len(charted)]
     first_panels = {key[0]: panel for key, panel in zip(charted[::-1], panels[::-1], strict=True)}
     has_all = len(charted) == len(filled.sensors) * len(sites)
     present = np.bincount(filled.shades.to_numpy().ravel("K"), minlength=len(Mark)) > 0
@@ -209,7 +170,7 @@ def write_fill_report(
         amounts=fill_tables.totals_table(filled, totals, since),
         panels=panels,
         has_all=has_all,
-        drivers=drivers,
+        drivers=sections[len(charted) :],
     )
 
 
@@ -235,11 +196,13 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
     page = Page("comparison.html")
     cases = list(comparison.summary[["table", "pattern"]].drop_duplicates().itertuples(index=False))
     charts = [
-        page.figure(error_figure(comparison, table, pattern), f"Errors on {table}, {pattern}")
-        for table, pattern in cases[:_MOST_ERROR_CHARTS]
+        page.figure(score_plots.error_figure(comparison, *case), f"Errors on {case[0]}, {case[1]}")
+        for case in cases[:_MOST_ERROR_CHARTS]
     ]
     across_tables = comparison.summary["table"].nunique() > 1 and len(comparison.ranks) > 1
-    overview = critical_difference_figure if across_tables else ranking_figure
+    overview = score_plots.ranking_figure
+    if across_tables:
+        overview = score_plots.critical_difference_figure
     friedman = comparison.friedman_p_value
     page.write(
         path,
@@ -249,7 +212,7 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
         across_tables=across_tables,
         friedman=None if pd.isna(friedman) else _p_value(friedman),
         by_table=html_table(comparison.by_table().T.rename_axis(" ").reset_index()),
-        metric=metric_name(comparison),
+        metric=score_plots.metric_name(comparison),
         ranking=_readable(comparison.ranking),
         ranking_figure=page.figure(overview(comparison), "The ranking"),
         charts=charts,
@@ -269,6 +232,6 @@ def write_study_report(study: StudyResult, path: FilePath) -> None:
         study.settings,
         title=study.title,
         study=study,
-        charts=[page.figure(chart_figure(chart, looks), chart.title) for chart in study.charts],
+        charts=[page.figure(score_plots.chart_figure(c, looks), c.title) for c in study.charts],
         tables={title: html_table(table, digits=4) for title, table in study.tables.items()},
     )

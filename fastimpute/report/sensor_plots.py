@@ -1,6 +1,6 @@
 """Plots of single sensors: readings with fills and bounds, and hidden readings against fills."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,23 +15,11 @@ from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import FilledTable, Trial
 from fastimpute.files.marks import LOOKS, Mark, is_fill
 from fastimpute.files.wording import counted, listed
-from fastimpute.report import style
+from fastimpute.report import style, traces
 from fastimpute.report.surveillance import Surveillance
 from fastimpute.report.table_plots import correlated, correlations
-from fastimpute.report.traces import (
-    DASHES,
-    EXPECTED,
-    UNUSUAL,
-    Abscissa,
-    Trace,
-    Traces,
-    draw_departures,
-    draw_trace,
-    longest_fill,
-    show_abscissa,
-    title_of,
-    unit_of,
-)
+from fastimpute.report.traces import Abscissa, Trace, Traces, draw_trace, title_of, unit_of
+from fastimpute.tables.gaps import runs_of
 from fastimpute.tables.words import WATER_LEVEL, WEATHER
 
 BUCKETS = 900
@@ -50,9 +38,14 @@ def _close_up(trace: Trace, abscissa: Abscissa) -> tuple[Trace, str] | None:
         return None
     if 0 < (count := int(trace.in_period.sum())) < len(trace.at) / 2:
         return trace.take(slice(-max(count, 20), None)), "The period"
-    start, stop = longest_fill(trace) or (0, len(trace.at))
-    around = max(stop - start, 20)
-    if 6 * around > len(trace.at):
+    starts, lengths = runs_of(is_fill(trace.marks))
+    if len(starts) == 0:
+        return None
+    is_inside = (starts > 0) & (starts + lengths < len(trace.at))  # between readings, if any is
+    longest = np.lexsort((lengths, is_inside))[-1]
+    start = int(starts[longest])
+    stop = start + int(lengths[longest])
+    if 6 * (around := max(stop - start, 20)) > len(trace.at):
         return None
     at = trace.at[start]
     where = f"{dates.num2date(at, 'UTC'):%Y-%m-%d}" if abscissa.kind == "time" else f"{at:.7g}"
@@ -105,11 +98,13 @@ class PageCharts:
         abscissa, count = self._watch.traces.abscissa, int(self._buckets * (right - left) / 9)
         has_departures = self._detailed and np.isfinite(trace.departure).any()
         axes = lowest = self._place(k, left, right, 1.0 if has_departures else 0.4, _HEIGHT - 0.22)
-        draw_trace(axes, trace, abscissa, count, int(np.clip(1.4 * (right - left), 3, 8)), reach)
+        ticks = int(np.clip(1.4 * (right - left), 3, 8))
+        draw_trace(axes, trace, abscissa, count, ticks, reach)
         axes.xaxis.set_visible(not has_departures)
         if has_departures:
-            draw_departures(lowest := self._place(k + 1, left, right, 0.4, 0.92), trace, count)
-            show_abscissa(lowest, trace, abscissa, int(np.clip(1.4 * (right - left), 3, 8)))
+            lowest = self._place(k + 1, left, right, 0.4, 0.92)
+            traces.draw_departures(lowest, trace, count)
+            traces.show_abscissa(lowest, trace, abscissa, ticks)
         if 0 < trace.in_period.sum() < len(trace.at):
             for shaded in {axes, lowest}:
                 shaded.axvspan(*trace.at[trace.in_period][[0, -1]], color=_PERIOD, lw=0, zorder=0)
@@ -118,7 +113,7 @@ class PageCharts:
     def _scatter(self, trace: Trace, driver: Trace, name: Any) -> None:
         axes = self._place(4, 8.3, 9.95, 0.4, _HEIGHT - 0.22)
         is_read = trace.is_sound & driver.is_sound
-        is_unusual = trace.in_period & (np.abs(trace.departure) > UNUSUAL)
+        is_unusual = trace.in_period & (np.abs(trace.departure) > traces.UNUSUAL)
         groups = ~trace.in_period, trace.in_period & ~is_unusual, is_unusual
         inks = "#c3cad2", LOOKS[Mark.OBSERVED].ink, LOOKS[Mark.FAULTY].ink
         for group, ink in zip(groups, inks, strict=True):
@@ -154,7 +149,7 @@ def add_key(figure: Figure, marks: set[int], level: float | None, more: dict[str
         if mark >= Mark.FAULTY:
             return Line2D([], [], color=LOOKS[mark].ink, marker="x", linestyle="")
         width = 3.5 if mark == Mark.UNFILLED else 1.5
-        return Line2D([], [], color=LOOKS[mark].ink, lw=width, dashes=DASHES.get(mark, ()))
+        return Line2D([], [], color=LOOKS[mark].ink, lw=width, dashes=traces.DASHES.get(mark, ()))
 
     key: dict[str, Any] = {look.name: sample(mark) for mark, look in LOOKS.items() if mark in marks}
     if level and is_fill(np.array(list(marks))).any():
@@ -166,9 +161,8 @@ def add_key(figure: Figure, marks: set[int], level: float | None, more: dict[str
 def _with_sensor(result: Imputation | FilledTable, sensor: Any, site: Any) -> FilledTable:
     filled = FilledTable.of(result)
     if sensor not in filled.numeric:
-        raise ValueError(
-            f"No numeric sensor is named {sensor!r}. Choose from: {listed(filled.numeric, 30)}."
-        )
+        known = listed(filled.numeric, 30)
+        raise ValueError(f"No numeric sensor is named {sensor!r}. Choose from: {known}.")
     if site not in (sites := list(filled.places.sites)):
         raise ValueError(f"No site is named {site!r}. Choose from: {listed(sites, 30)}.")
     return filled
@@ -183,43 +177,34 @@ def departure_figure(
     trace = watch.trace(sensor, site)
     figure = PageCharts(watch, BUCKETS, detailed=True, margin=0.3).draw(trace, sensor, site)
     figure.suptitle(style.label(title_of(sensor, site), 110), x=0.065, ha="left", weight="bold")
-    more = {"Expected": Line2D([], [], **EXPECTED)}
+    more = {"Expected": Line2D([], [], **traces.EXPECTED)}
     add_key(figure, set(np.unique(trace.marks).tolist()), watch.filled.result.level, more)
     return style.finished(figure)
 
 
 def sensor_figure(result: Imputation | FilledTable, sensor: Any, site: Any = None) -> Figure:
     """One sensor's readings, with its fills, their bounds and its faults, at one `site`."""
-    traces = Traces(filled := _with_sensor(result, sensor, site))
-    trace = traces.of(sensor, site)
+    source = Traces(filled := _with_sensor(result, sensor, site))
+    trace = source.of(sensor, site)
     figure, axes = style.new_figure(3.2)
-    draw_trace(axes, trace, traces.abscissa, 2 * BUCKETS, 9)
+    draw_trace(axes, trace, source.abscissa, 2 * BUCKETS, 9)
     style.set_title(axes, title_of(sensor, site))
     axes.set_ylabel(style.label(trace.unit), size=style.FONT_SIZE)
     add_key(figure, set(np.unique(trace.marks).tolist()), filled.result.level, {})
     return style.finished(figure)
 
 
-class Pictured(NamedTuple):
-    """Some `rows` of a sensor of generated data, whose `truth` is known."""
-
-    filled: FilledTable
-    truth: pd.Series
-    title: str
-    rows: slice
-
-
-def truth_figure(sensors: list[Pictured]) -> Figure:
-    """The sensors, with the true values of their gaps."""
+def truth_figure(sensors: dict[str, tuple[FilledTable, pd.Series, slice]]) -> Figure:
+    """Under each title, some rows of a generated sensor, with the true values of its gaps."""
     figure = Figure((style.WIDTH, 0.5 + 1.7 * len(sensors)), layout="constrained")
     marks = set()
-    for place, (filled, truth, title, rows) in enumerate(sensors, 1):
+    for place, (title, (filled, truth, rows)) in enumerate(sensors.items(), 1):
         axes = figure.add_subplot(len(sensors), 1, place)
-        traces = Traces(filled)
-        trace = traces.of(truth.name).take(rows)
-        draw_trace(style.tidy(axes), trace, traces.abscissa, 2 * BUCKETS, 12)
+        source = Traces(filled)
+        trace = source.of(truth.name).take(rows)
+        draw_trace(style.tidy(axes), trace, source.abscissa, 2 * BUCKETS, 12)
         lost = is_fill(trace.marks)
-        values = truth.to_numpy()[traces.rows_of(None)][rows]
+        values = truth.to_numpy()[source.rows_of(None)][rows]
         (dots,) = axes.plot(trace.at[lost], values[lost], "k.", ms=3.5, mew=0, zorder=5)
         style.set_title(axes, title)
         marks |= set(np.unique(trace.marks).tolist())

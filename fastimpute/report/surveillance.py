@@ -30,11 +30,10 @@ def period_since(since: Any, table: pd.DataFrame, stamps: pd.Index) -> Bools:
     by_row = labelled_dates(stamps)
     dates = labelled_dates(table.columns) if by_row is None else by_row
     start = pd.to_datetime(since, format="ISO8601", errors="coerce")
-    if dates is None or pd.isna(start):
-        needs = f"takes a date such as 2024-01-31, not {since!r}"
-        raise refusal(
-            Option("since"), f" {'needs a table with dates' if dates is None else needs}."
-        )
+    if dates is None:
+        raise refusal(Option("since"), " needs a table with dates.")
+    if pd.isna(start):
+        raise refusal(Option("since"), f" takes a date such as 2024-01-31, not {since!r}.")
     is_later = np.asarray(dates.tz_localize(None) >= start.tz_localize(None))
     if not is_later.any():
         raise refusal(Option("since"), f" lies after the last date, {text_of(dates.max())}.")
@@ -47,9 +46,8 @@ class Surveillance:
     def __init__(self, filled: FilledTable, since: Any = None) -> None:
         self.filled, self.traces, self.since = filled, Traces(filled), since
         table = filled.reading.table
-        self.period = pd.DataFrame(
-            period_since(since, table, filled.places.stamps), None, table.columns
-        )
+        in_period = period_since(since, table, filled.places.stamps)
+        self.period = pd.DataFrame(in_period, columns=table.columns)
         self._expected = filled.frame(filled.result.expected)
         self._departure = filled.frame(filled.result.departure)
         # A storm or a drawdown is no departure: only what responds to such things is judged.
@@ -61,9 +59,8 @@ class Surveillance:
         trace = trace._replace(in_period=self.period[name].to_numpy()[rows])
         if name not in self._judged:
             return trace
-        expected, departure = (
-            f[name].to_numpy(float)[rows] for f in (self._expected, self._departure)
-        )
+        expected = self._expected[name].to_numpy(float)[rows]
+        departure = self._departure[name].to_numpy(float)[rows]
         return trace._replace(expected=expected, departure=departure)
 
     def _reading(self, name: Any, site: Any, trace: Trace, k: int) -> str:
@@ -96,12 +93,9 @@ class Surveillance:
         """A name, a reason and rows of the trace, for each fault, departure and new extreme."""
         rows, is_listed = self.traces.rows_of(site), np.zeros(len(trace.at), bool)
         for fault in faults:
-            here, reason = (
-                np.isin(rows, fault["rows"]),
-                f"{fault['reason']} It is {fault['action']}.",
-            )
-            is_listed |= here
+            is_listed |= (here := np.isin(rows, fault["rows"]))
             if not fault["again"]:
+                reason = f"{fault['reason']} It is {fault['action']}."
                 yield fault["fault"], reason, np.flatnonzero(here)
         read = np.flatnonzero(np.isfinite(trace.departure))
         sound = np.flatnonzero(trace.is_sound & trace.in_period)
@@ -125,27 +119,24 @@ class Surveillance:
         """The stretches that reach into the period, by the sum of their departures there."""
         filled, found, faults = self.filled, [], dict[Any, list[Any]]()
         # A fault of several columns is listed once, under its last.
-        for fault in filled.faults.assign(again=filled.faults.index.duplicated("last")).to_dict(
-            "records"
-        ):
+        marked = filled.faults.assign(again=filled.faults.index.duplicated("last"))
+        for fault in marked.to_dict("records"):
             faults.setdefault((fault["sensor"], fault.get("site")), []).append(fault)
         kinds = filled.result.sensors["kind"]
         names = kinds.index[kinds.isin(KINDS)]
         is_unusual = (self._departure[names].abs() > UNUSUAL).to_numpy()
         for (j, name), (site, at_site) in product(enumerate(names), filled.places.sites.items()):
-            if not (self.since or (name, site) in faults or is_unusual[at_site, j].any()):
+            listed = faults.get((name, site), [])
+            if not (self.since or listed or is_unusual[at_site, j].any()):
                 continue
             trace = self.trace(name, site)
-            for what, reason, rows in self._stretches(
-                name, site, trace, faults.get((name, site), [])
-            ):
+            for what, reason, rows in self._stretches(name, site, trace, listed):
                 if trace.in_period[rows].any():
                     ends = filled.places.labels(self.traces.rows_of(site)[rows[[0, -1]]])
                     said = {"sensor": name, "site": site, "finding": what, "start": ends[0]}
                     found.append(said | {"end": ends[1], **_worst(trace, rows), "reason": reason})
-        frame = pd.DataFrame(
-            found, columns=None if found else ["weight", "sensor", "site", "finding"]
-        )
+        needed = ["weight", "sensor", "site", "finding"]
+        frame = pd.DataFrame(found, columns=None if found else needed)
         if self.traces.abscissa.kind != "time":
             frame["ongoing"] = None
         return frame.sort_values("weight", ascending=False, kind="stable").drop(columns="weight")

@@ -58,11 +58,8 @@ def _shares(marks: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Floats:
     return counts / np.maximum(stops - starts, 1)[:, None]
 
 
-def _gap_image(
-    filled: FilledTable, abscissa: Abscissa
-) -> tuple[Floats, tuple[float, float], set[int]]:
+def _gap_image(filled: FilledTable, at: Floats) -> tuple[Floats, tuple[float, float], set[int]]:
     """A band for each sensor at each site in turn, or for several if they are very many."""
-    at = abscissa.at
     marks = filled.shades[filled.sensors.index].to_numpy()
     sites = [rows[np.argsort(at[rows], kind="stable")] for rows in filled.places.sites.values()]
     step = _step(at[max(sites, key=len)])
@@ -100,7 +97,7 @@ def gap_map(result: Imputation | FilledTable) -> Figure:
     abscissa = abscissa_of(filled)
     sites = filled.places.sites
     names = [title_of(name, site) for name in filled.sensors.index for site in sites]
-    image, extent, present = _gap_image(filled, abscissa)
+    image, extent, present = _gap_image(filled, abscissa.at)
     figure, axes = style.new_figure(1.1 + min(0.17 * max(len(names), 4), 8.5))
     box = (*extent, len(names) - 0.5, -0.5)
     axes.imshow(image, extent=box, aspect="auto", interpolation="none")
@@ -123,11 +120,9 @@ def field_figure(result: Imputation | FilledTable) -> Figure:
     filled = FilledTable.of(result)
     if (names := filled.result.field) is None:
         raise ValueError("The columns were not taken for epochs or positions. Pass field=True.")
-    rows, frame, abscissa = (
-        filled.places.order,
-        filled.frame(filled.result.filled),
-        abscissa_of(filled),
-    )
+    rows = filled.places.order
+    frame = filled.frame(filled.result.filled)
+    abscissa = abscissa_of(filled)
     values = np.column_stack([numbers_of(frame[name]) for name in names])[rows]
     marks = filled.shades[names].to_numpy()[rows]
     values[marks == Mark.FAULTY] = np.nan
@@ -135,21 +130,17 @@ def field_figure(result: Imputation | FilledTable) -> Figure:
     change = values - (usual[:, None] if names.name == "epoch" else usual)
     # A pixel shows the row that is furthest from those beside it, so that no peak is lost.
     at, step = abscissa.at[rows], _step(abscissa.at[rows])
-    edges = np.linspace(
-        at[0] - step / 2, at[-1] + step / 2, min(round(np.ptp(at) / step), _PIXELS) + 2
-    )
-    spans = [
-        np.arange(start, max(stop, start + 1))
-        for start, stop in zip(*_pixel_rows(at, edges), strict=True)
-    ]
+    count = min(round(np.ptp(at) / step), _PIXELS) + 2
+    edges = np.linspace(at[0] - step / 2, at[-1] + step / 2, count)
+    starts, stops = _pixel_rows(at, edges)
+    spans = list(map(np.arange, starts, np.maximum(stops, starts + 1)))
     jumps = np.nan_to_num(np.abs(values - (np.roll(values, 1, 0) + np.roll(values, -1, 0)) / 2))
     shown = np.array([span[jumps[span].argmax(axis=0)] for span in spans]), np.arange(len(names))
     worst = np.array([marks[span].max(axis=0) for span in spans]).T
     stripes = np.zeros((len(names), _STRIPE, len(spans), 4))
     stripes[:, -1] = np.array([to_rgba(LOOKS[mark].ink, mark > 0) for mark in Mark])[worst]
-    figure = Figure(
-        (style.WIDTH, 2.2 + 2 * np.clip(0.08 * len(names), 1.2, 3)), layout="constrained"
-    )
+    height = 2.2 + 2 * np.clip(0.08 * len(names), 1.2, 3)
+    figure = Figure((style.WIDTH, height), layout="constrained")
     box: Any = {"extent": (*edges[[0, -1]], len(names) - 0.5, -0.5), "aspect": "auto"}
     most = np.nanquantile(np.abs(change), 0.999) or 1
     looks = {"value": (values, "bone_r", None), "change from the median": (change, "BrBG_r", most)}
@@ -198,13 +189,6 @@ def correlations(filled: FilledTable, names: list[Any]) -> Floats:
     return np.asarray(nan_corr(values, min_periods=_FEWEST_PAIRS))
 
 
-def _write_values(axes: Axes, r: Floats) -> None:
-    for (row, column), value in np.ndenumerate(r):
-        if np.isfinite(value):
-            colour = "white" if abs(value) > 0.6 else "#1d242c"
-            axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size=8)
-
-
 def correlation_map(
     result: Imputation | FilledTable, sensors: Sequence[Any] | None = None
 ) -> Figure:
@@ -225,7 +209,9 @@ def correlation_map(
     upright = style.slanted(90) | {"va": "center"}
     style.name_ticks(axes.xaxis, names, 36, **(upright if longest > 4 or len(names) > 12 else {}))
     axes.spines[:].set_visible(False)
-    if len(names) <= 12:
-        _write_values(axes, r)
+    for row, column in np.argwhere(np.isfinite(r)) if len(names) <= 12 else ():
+        value = r[row, column]
+        colour = "white" if abs(value) > 0.6 else "#1d242c"
+        axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size=8)
     style.add_colour_bar(axes, image, "Pearson's r", shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
     return style.finished(figure)

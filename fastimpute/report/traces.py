@@ -1,6 +1,7 @@
 """A sensor's readings, fills, bounds and faults: in axis order, thinned to pixels, and drawn."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,17 +146,6 @@ class Traces:
         )
 
 
-def longest_fill(trace: Trace) -> tuple[int, int] | None:
-    """The rows of the longest filled gap; one between readings if there is any."""
-    starts, lengths = runs_of(is_fill(trace.marks))
-    stops = starts + lengths
-    if len(starts) == 0:
-        return None
-    inside = (starts > 0) & (stops < len(trace.marks))
-    best = np.lexsort((lengths, inside))[-1]
-    return int(starts[best]), int(stops[best])
-
-
 class Buckets:
     """Rows grouped into about `count` equal stretches of the axis; a row each if they are few.
 
@@ -195,14 +185,14 @@ class Buckets:
         return near
 
 
-def _dots(axes: Axes, at: Floats, values: Floats, mark: Mark, size: float, layer: float) -> None:
-    if len(at):
-        axes.plot(at, values, "o", color=LOOKS[mark].ink, markersize=size, mew=0, zorder=layer)
-
-
 def _dot_places(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floats, Floats]:
     both = which & (high > low)
     return np.append(at[which], at[both]), np.append(low[which], high[both])
+
+
+def _marks(axes: Axes, at: Floats, values: Floats, marker: str, mark: Mark, **look: Any) -> None:
+    if len(at):
+        axes.plot(at, values, marker, color=LOOKS[mark].ink, **{"mew": 0} | look)
 
 
 def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) -> None:
@@ -214,9 +204,7 @@ def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) 
     axes.plot(at, low, **look)
 
 
-def _segments(
-    axes: Axes, xs: tuple[Floats, Floats], ys: tuple[Floats, Floats], **look: Any
-) -> None:
+def _segments(axes: Axes, xs: Sequence[Floats], ys: Sequence[Floats], **look: Any) -> None:
     """Many short lines as one path, which is far quicker to draw and smaller to store."""
     if len(xs[0]):
         breaks = np.full(len(xs[0]), np.nan)
@@ -234,16 +222,14 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     wide = in_gap & buckets.beside(in_gap)
     if wide.any():
         wide |= buckets.any(marked) & buckets.beside(wide)
-        ends = [np.where(wide, part, np.nan) for part in (low, high, lower, upper)]
-        _line(
-            axes, buckets, ends[0], ends[1], color=ink, linewidth=1.2, dashes=DASHES.get(mark, ())
-        )
+        low_high, band = np.where(wide, [[low, high], [lower, upper]], np.nan)
+        _line(axes, buckets, *low_high, color=ink, linewidth=1.2, dashes=DASHES.get(mark, ()))
         if np.isfinite(lower[wide]).any():
-            at, bottoms, tops = buckets.with_cuts(*ends[2:])
+            at, bottoms, tops = buckets.with_cuts(*band)
             axes.fill_between(at, bottoms, tops, color=ink, alpha=0.25, linewidth=0)
     narrow = buckets.any(marked) & ~wide
     size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5 if trace.is_line else 4)
-    _dots(axes, *_dot_places(buckets.at, low, high, narrow), mark, size, layer)
+    _marks(axes, *_dot_places(buckets.at, low, high, narrow), "o", mark, ms=size, zorder=layer)
     for turn in (0, -TURN, TURN) if trace.is_angle else (0,):  # an arc may pass the wrap
         bottom, top = axes.get_ylim()
         bar = narrow & (lower + turn < top) & (upper + turn > bottom)
@@ -261,13 +247,12 @@ def _draw_unfilled(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     _segments(axes, ends, (floor, floor), **look)
 
 
-def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, ink: str) -> None:
+def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, mark: Mark) -> None:
     """An arrowhead stands for what lies off the chart."""
     bottom, top = axes.get_ylim()
     for past, edge, marker in ((low < bottom, bottom, "v"), (high > top, top, "^")):
-        if past.any():
-            look: Any = {"color": ink, "ms": 4.5, "mew": 0, "clip_on": False, "zorder": 6}
-            axes.plot(at[past], np.full(past.sum(), edge), marker, **look)
+        heights = np.full(past.sum(), edge)
+        _marks(axes, at[past], heights, marker, mark, ms=4.5, clip_on=False, zorder=6)
 
 
 def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
@@ -276,14 +261,11 @@ def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
         low, high = buckets.extremes(trace.faulty, trace.faulty, marked)
         at, values = _dot_places(buckets.at, low, high, np.isfinite(low))
         inside = np.clip(values, *axes.get_ylim()) == values
-        if inside.any():
-            look: Any = {"color": LOOKS[mark].ink, "ms": 4.5, "mew": 1.1, "zorder": 6}
-            axes.plot(at[inside], values[inside], "x", **look)
-        _draw_past_edges(axes, buckets.at, low, high, LOOKS[mark].ink)
+        _marks(axes, at[inside], values[inside], "x", mark, ms=4.5, mew=1.1, zorder=6)
+        _draw_past_edges(axes, buckets.at, low, high, mark)
     starts, ends = np.reshape(trace.changes, (-1, 2)).T
     floor = np.zeros(len(starts))
-    ink = LOOKS[Mark.SUSPECT].ink
-    look = {"color": ink, "transform": axes.get_xaxis_transform()}
+    look: Any = {"color": LOOKS[Mark.SUSPECT].ink, "transform": axes.get_xaxis_transform()}
     _segments(axes, (starts, starts), (floor, floor + 1), lw=0.9, dashes=(3, 2), **look)
     _segments(axes, (starts, ends), (floor + 0.99, floor + 0.99), lw=2.5, **look)
 
@@ -324,7 +306,8 @@ def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
         if 4 * is_reading.sum() > len(is_reading):  # else fills would hide the few readings
             alone = has_reading & ~buckets.beside(has_reading)
     size, layer = (2.6, 4.5) if trace.is_line else (2.2, 3)
-    _dots(axes, *_dot_places(buckets.at, low, high, alone), Mark.OBSERVED, size, layer)
+    places = _dot_places(buckets.at, low, high, alone)
+    _marks(axes, *places, "o", Mark.OBSERVED, ms=size, zorder=layer)
 
 
 def draw_trace(
@@ -337,9 +320,8 @@ def draw_trace(
     buckets = Buckets(trace.at, count if trace.is_line else len(trace.at))
     if not trace.is_angle:
         for mark in _FILLS:
-            marked = trace.marks == mark
-            ends = buckets.extremes(trace.lower, trace.upper, marked)
-            _draw_past_edges(axes, buckets.at, *ends, LOOKS[mark].ink)
+            ends = buckets.extremes(trace.lower, trace.upper, trace.marks == mark)
+            _draw_past_edges(axes, buckets.at, *ends, mark)
         near = 2 * bottom - top, 2 * top - bottom  # an infinite bound would not be drawn
         trace = trace._replace(lower=trace.lower.clip(*near), upper=trace.upper.clip(*near))
     if trace.is_line and len((read := trace.take(np.flatnonzero(~np.isnan(trace.departure)))).at):

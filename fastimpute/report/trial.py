@@ -81,7 +81,6 @@ def run_trial(filled: FilledTable, method: FillMethod) -> Trial | None:
 
     The copy is fitted from nothing, so no hidden reading reaches its models or its bounds.
     """
-
     names = filled.sensors.index
     table = filled.frame(filled.result.filled)
     shades = filled.shades[names].to_numpy()
