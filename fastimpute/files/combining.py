@@ -17,7 +17,6 @@ from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import (
     Field,
-    LongRows,
     Reading,
     label_cells,
     local_times,
@@ -54,8 +53,11 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     for name, reading in zip(names, readings, strict=True):
         merged.add_notes_of(reading, name)
         merged.positions += reading.positions * (layout == "across")
-    if layout == "long":
-        merged.records = _records([r.records for r in readings if r.records])
+    records = [reading.records for reading in readings if reading.records]
+    if layout == "long" and len({(tuple(r.keys), tuple(r.values)) for r in records}) == 1:
+        frame = _stacked([r.frame for r in records])
+        fields = _fields([r.fields for r in records])
+        merged.records = records[0]._replace(frame=frame, fields=fields)
     if moved := [reading.moved for reading in readings if reading.moved is not None]:
         merged.moved = pd.concat(moved).groupby(level=0).first()
     if not merged.has_axis:
@@ -181,13 +183,6 @@ def _fields(files: list[list[Field]]) -> list[Field]:
     for item in (item for file in files[1:] for item in file if item.part == "column"):
         fields.setdefault(item.name, item)
     return list(fields.values())
-
-
-def _records(files: list[LongRows]) -> LongRows | None:
-    if any((file.keys, file.values) != (files[0].keys, files[0].values) for file in files):
-        return None
-    frame = _stacked([file.frame for file in files])
-    return files[0]._replace(frame=frame, fields=_fields([file.fields for file in files]))
 
 
 def slots_of(*keys: Any) -> np.ndarray:

@@ -38,10 +38,6 @@ def _as_in_file(filled: FilledTable, title: str, table: Any, shaded: bool) -> Sh
     return Sheet(title, layout, marks)
 
 
-def _imputation(filled: FilledTable, number: int, arrange: Callable[..., Sheet]) -> Sheet:
-    return arrange(filled, f"Imputation {number}", (filled.result.imputations or [])[number - 1])
-
-
 def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
     """Spell out the lists that a method may keep in a cell."""
     nested = [name for name, dtype in frame.dtypes.items() if pd.api.types.is_object_dtype(dtype)]
@@ -173,9 +169,11 @@ def parts_of(
         parts |= {"gaps": _gaps, "outages": _outage_sheet, "faults": _faults}
         parts["summary"] = lambda f: list_sheet("Summary", f.sensors.reset_index(names="sensor"))
         parts["notes"] = _notes
-    for number in range(1, imputations + 1):
-        parts[f"imputation_{number}"] = partial(_imputation, number=number, arrange=arrange)
-    return parts
+
+    def imputation(k: int) -> Part:
+        return lambda f: arrange(f, f"Imputation {k + 1}", (f.result.imputations or [])[k])
+
+    return parts | {f"imputation_{k + 1}": imputation(k) for k in range(imputations)}
 
 
 def _outages_of(
@@ -313,7 +311,7 @@ def _templates(frame: pd.DataFrame, codes: np.ndarray, records: LongRows) -> pd.
     return frame.iloc[np.unique(codes, return_index=True)[1]].where(is_fixed.to_numpy())
 
 
-def _cells(frame: pd.DataFrame, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def cells_at(frame: pd.DataFrame, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The frame's cells at these places, and NaN where the column is -1."""
     used, places = np.unique(np.append(-1, columns), return_inverse=True)
     parts = [frame.iloc[:, j] for j in used[1:]]
@@ -333,7 +331,7 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
     value, *details = (
         np.full(len(rows), np.nan)
         if part is None
-        else _cells(filled.whole(part)[reading.table.columns], rows, columns)
+        else cells_at(filled.whole(part)[reading.table.columns], rows, columns)
         for part in (values, result.lower, result.upper, result.source)
     )
     if (nameless := columns < 0).any():
@@ -358,7 +356,7 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
     body = pd.DataFrame(dict(enumerate([*reading.cells_of(frame, fields), *added.values()])))
     marks = np.zeros(body.shape, np.int8)
     shades = filled.shades if shaded else filled.marks
-    marks[:, place] = np.nan_to_num(_cells(shades, rows, columns))
+    marks[:, place] = np.nan_to_num(cells_at(shades, rows, columns))
     marks[:, -3:-1] = marks[:, [place]]
     is_axis = [item.part != "column" for item in fields] + [False] * len(added)
     return Sheet(title, SheetLayout(header, [], body, is_axis), marks)

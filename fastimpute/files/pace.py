@@ -19,18 +19,17 @@ from fastimpute.files.wording import advice, refusal
 from fastimpute.messages import Message, Option
 from fastimpute.tables.gaps import FEWEST_INTERVALS, STEADY, paces
 
-_UNITS = {"W": 604_800, "D": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 0.001}
 _BREAK = 100  # steps; a shorter pause cuts no rows off from the record
 _HABIT = 3  # days without rows at some time, from which that is no chance; a weekend has two
 _HOUR = 3_600_000_000
 DAY = 86_400_000_000
-_MICROSECONDS = {
-    "ms": 1_000,
-    "s|sec|seconds?": 1_000_000,
-    "min|t|minutes?": 60_000_000,
+_MICROSECONDS = {  # the first spelling of each unit is the one shown
+    "W|weeks?": 7 * DAY,
+    "D|days?": DAY,
     "h|hr|hours?": _HOUR,
-    "d|days?": DAY,
-    "w|weeks?": 7 * DAY,
+    "min|t|minutes?": 60_000_000,
+    "s|sec|seconds?": 1_000_000,
+    "ms": 1_000,
 }
 _MONTHS = {"M|MS|ME|mo|months?": 1, "Y|YS|y|years?": 12}
 Step = str | float | timedelta
@@ -71,9 +70,9 @@ def usual_step(index: pd.Index) -> str | float | None:
         is_month = abs(step / (months * 30.44 * 86_400) - 1) < 0.09
         if is_month and np.ptp(steps[is_near]) > 3600 and index.dtype.kind == "M":
             return f"{months}month"
-    for unit, size in _UNITS.items():
-        if step >= 0.97 * size and abs(step / size - round(step / size)) < 0.03:
-            return f"{round(step / size)}{unit}"
+    for unit, size in _MICROSECONDS.items():
+        if (count := step * 1e6 / size) >= 0.97 and abs(count - round(count)) < 0.03:
+            return f"{round(count)}{unit.split('|')[0]}"
     return f"{step:g}s"
 
 
@@ -293,7 +292,7 @@ def duration(every: Step, option: str = "every") -> tuple[int, int]:
             if re.fullmatch(unit, found[2]) and count >= 1 and count.is_integer():
                 return 0, int(count) * months
         for unit, size in _MICROSECONDS.items():
-            if re.fullmatch(unit, found[2].lower()) and 1 <= count * size < 2**58:
+            if re.fullmatch(unit, found[2], re.IGNORECASE) and 1 <= count * size < 2**58:
                 return round(count * size), 0
     takes = f" takes a step such as 10min, 1h, 1D, 1W or 1month, not {every!r}."
     raise refusal("The rows have times, so the option ", Option(option), takes)

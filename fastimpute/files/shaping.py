@@ -235,16 +235,6 @@ def _transposed(raw: RawTable, lead: int, axis_name: str) -> RawTable:
 
 def long_records(table: pd.DataFrame, fields: list[Field], raw: RawTable) -> LongRows | None:
     """The table as records, if it is long."""
-    if (columns := _long_columns(table, raw)) is None:
-        return None
-    key, *others = columns[0]
-    is_position = not others and table[key].dtype.kind == "f" and key not in words.SENSOR
-    is_profile = is_position and table[key].nunique() > table.index.nunique()
-    return LongRows(table, fields, *columns, is_profile)
-
-
-def _long_columns(table: pd.DataFrame, raw: RawTable) -> tuple[list[str], list[str]] | None:
-    """The columns that name the sensor, and those that hold its readings."""
     stated = raw.named(raw.options.long, "long")
     if stated:
         is_valid = len(stated) > 1 and set(stated) <= set(table)
@@ -254,18 +244,22 @@ def _long_columns(table: pd.DataFrame, raw: RawTable) -> tuple[list[str], list[s
                 f" takes the column of sensor names and then the column of their readings, "
                 f"which must be numbers. It was given {quoted(stated)}.",
             )
-        return stated[:-1], stated[-1:]
-    if raw.options.layout == "wide":
-        return None
-    keys = _keys(table, raw.options.layout == "long")
-    values = [n for n in sensor_names(table) if keys and n not in keys and table[n].notna().any()]
-    flags = {flag.name for flag in flags_in(table[values], values)}
-    values = [name for name in values if name not in flags]
-    if values:
-        return keys, [name for name in values if name in words.VALUE][:1] or values
-    if raw.options.layout == "long":
+        keys = stated[:-1]
+        values = stated[-1:]
+    else:
+        keys = [] if raw.options.layout == "wide" else _keys(table, raw.options.layout == "long")
+        values = [n for n in sensor_names(table) if keys and n not in keys and table[n].count()]
+        flags = {flag.name for flag in flags_in(table[values], values)}
+        values = [name for name in values if name not in flags]
+        values = [name for name in values if name in words.VALUE][:1] or values
+    if not values and raw.options.layout == "long":
         raise refusal(advice("No column of sensor names was found. Pass {long:SENSOR,VALUE}."))
-    return None
+    if not values:
+        return None
+    key, *others = keys
+    is_position = not others and table[key].dtype.kind == "f" and key not in words.SENSOR
+    is_profile = is_position and table[key].nunique() > table.index.nunique()
+    return LongRows(table, fields, keys, values, is_profile)
 
 
 def _keys(table: pd.DataFrame, is_stated: bool) -> list[str]:

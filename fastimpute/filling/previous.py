@@ -14,7 +14,7 @@ from fastimpute.files.combining import merge
 from fastimpute.files.filled import FilledTable
 from fastimpute.files.formats import read_raw
 from fastimpute.files.marks import Mark
-from fastimpute.files.output_tables import LONG_DETAILS, axis_fields
+from fastimpute.files.output_tables import LONG_DETAILS, axis_fields, cells_at
 from fastimpute.files.pace import raw_ticks
 from fastimpute.files.parsing.axis_columns import find_axis
 from fastimpute.files.parsing.cells import text_of
@@ -110,12 +110,7 @@ def _stamps(raw: RawTable, names: list[str], now: Reading) -> pd.Index:
 
 
 def _at(table: pd.DataFrame, cells: pd.DataFrame) -> np.ndarray:
-    rows = cells["row"].to_numpy(int)
-    columns = table.columns.get_indexer(cells["column"])
-    found = np.empty(len(cells), object)
-    for j in np.unique(columns):
-        found[columns == j] = table.iloc[rows[columns == j], j]
-    return found
+    return cells_at(table, cells["row"].to_numpy(int), table.columns.get_indexer(cells["column"]))
 
 
 def _differ(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -191,8 +191,9 @@ def _dot_places(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Fl
 
 
 def _marks(axes: Axes, at: Floats, values: Floats, marker: str, mark: Mark, **look: Any) -> None:
+    look.setdefault("mew", 0)
     if len(at):
-        axes.plot(at, values, marker, color=LOOKS[mark].ink, **{"mew": 0} | look)
+        axes.plot(at, values, marker, color=LOOKS[mark].ink, **look)
 
 
 def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) -> None:

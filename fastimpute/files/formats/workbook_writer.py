@@ -165,7 +165,6 @@ class _Page:
     def __init__(self, sheet: Sheet, styles: _Styles) -> None:
         self.sheet = sheet
         body = sheet.layout.body
-        self.is_axis = sheet.layout.is_axis
         self.heading = sheet.layout.heading
         self.body = body.copy(deep=False)
         for j in columns_of_kind(body, "m"):
@@ -226,7 +225,7 @@ class _Page:
         top = len(self.heading)
         for j, width in enumerate(self.widths):
             worksheet.set_column(j, j, width)
-        worksheet.freeze_panes(top, labels := [*self.is_axis, False].index(False))
+        worksheet.freeze_panes(top, labels := [*self.sheet.layout.is_axis, False].index(False))
         worksheet.repeat_columns(0, max(labels - 1, 0))
         worksheet.repeat_rows(0, top - 1)
         worksheet.set_landscape()
@@ -235,7 +234,11 @@ class _Page:
         if self.sheet.marks is None:
             worksheet.autofilter(0, 0, len(self.body), len(self.widths) - 1)
 
-    def _rows(self, style_texts: np.ndarray) -> Iterator[bytes]:
+    def xml(self, empty: str, style_texts: np.ndarray) -> Iterator[bytes]:
+        """The worksheet `empty`, with the rows in it."""
+        extent = xl_range(0, 0, len(self.heading) + len(self.body) - 1, len(self.widths) - 1)
+        before, after = _NO_ROWS.split(re.sub(r'(?<=<dimension ref=")[^"]*', extent, empty))
+        yield f"{before}<sheetData>".encode()
         for row, cells in enumerate(self.heading):
             widths = zip(cells, self.widths, strict=True)
             lines = np.clip(max(-(-text_width(cell) // (w - 3)) for cell, w in widths), 1, 6)
@@ -250,13 +253,6 @@ class _Page:
                 texts[:, j], patterns = spell_column(column, self.patterns.get(j, 0))
                 styles[:, j] = self.styles[j][rows] + patterns
             yield rows_xml(len(self.heading) + rows.start, texts, style_texts[styles])
-
-    def xml(self, empty: str, style_texts: np.ndarray) -> Iterator[bytes]:
-        """The worksheet `empty`, with the rows in it."""
-        cells = xl_range(0, 0, len(self.heading) + len(self.body) - 1, len(self.widths) - 1)
-        before, after = _NO_ROWS.split(re.sub(r'(?<=<dimension ref=")[^"]*', cells, empty))
-        yield f"{before}<sheetData>".encode()
-        yield from self._rows(style_texts)
         yield f"</sheetData>{after}".encode()
 
 

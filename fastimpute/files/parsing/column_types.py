@@ -292,7 +292,9 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
             is_text = cells.map(lambda cell: kind_of(cell) in (CellType.TEXT, CellType.DATE))
             _refuse_stray(cells, is_text.to_numpy(bool))
             numbers = read_numbers(cells.astype(object), raw)
-        if numbers is None or (name not in sensors and _is_remarks(name, numbers)):
+        if numbers and name in words.REMARK and name not in sensors:
+            numbers = None if numbers.strays.any() or np.isnan(numbers.values).all() else numbers
+        if numbers is None:
             columns[name] = as_labels(cells, raw)
             continue
         _refuse_stray(cells, numbers.strays)
@@ -328,10 +330,6 @@ def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:
             advice("Correct it, pass {missing} if it marks a lost reading, or ", missing=text),
             advice("pass {labels} if the column is not a sensor.", labels=cells.name),
         )
-
-
-def _is_remarks(name: str, numbers: NumberColumn) -> bool:
-    return name in words.REMARK and bool(numbers.strays.any() or np.isnan(numbers.values).all())
 
 
 def _is_identifier(cells: pd.Series, raw: RawTable) -> bool:

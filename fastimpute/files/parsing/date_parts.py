@@ -12,7 +12,7 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import spread
 from fastimpute.files.parsing.column_types import numbers_in
-from fastimpute.files.parsing.dates import clock_from_numbers, read_clock, stamp_kind
+from fastimpute.files.parsing.dates import read_clock, stamp_kind
 from fastimpute.files.parsing.raw_table import RawTable
 from fastimpute.tables import words
 from fastimpute.tables.stamps import calendar_days
@@ -161,7 +161,7 @@ def _numbered_time(
     clock = np.zeros(len(days), "m8[us]")
     parts: dict[str, str] = {}
     has_minutes = any(name in words.CALENDAR["minute"] for name in others)
-    for part, seconds in _SECONDS.items():
+    for part in _SECONDS:
         named = [name for name in others if name in words.CALENDAR[part]]
         repeats = (days + clock).has_duplicates
         if part == "hour":
@@ -173,28 +173,42 @@ def _numbered_time(
         near = [n for n in left[:3] if (repeats or n in words.DATE_PART) and _may_be(raw, n, part)]
         for name in named + near:
             numbers = numbers_in(raw, name)
-            if numbers is None or (added := _durations(numbers, seconds)) is None:
+            if numbers is None or (read := _on_clock(numbers, part)) is None:
                 continue
+            added, form = read
             is_fixed = part == "minute" and words.plain(name) == "mm" and not np.ptp(numbers)
             if name in named or is_fixed or _rollover(days + clock + added, [numbers], part) == 1:
                 break
         else:
             break
         clock = clock + added
-        high = np.nanmax(numbers)
-        if part == "hour" and (high > 2400 or (high <= 1 and np.nansum(numbers % 1))):
-            return clock, {name: "time"}
-        closing = " to 24" * bool(part == "hour" and high in (24, 2400))
-        if part == "hour" and high > 24:
-            return clock, {name: "hhmm" + closing}
-        parts[name] = part + closing
+        parts[name] = form
+        if not form.startswith(part):  # the column holds the minutes too
+            break
     return clock, parts
 
 
-def _durations(numbers: np.ndarray, seconds: int) -> np.ndarray | None:
-    """The numbers as hours, minutes or seconds on a clock, if they can be."""
-    if seconds == _SECONDS["hour"]:
-        return clock_from_numbers(numbers)
-    is_within = np.fmin.reduce(numbers) >= 0 and np.fmax.reduce(numbers) <= 60
-    is_whole = seconds == 1 or not np.nansum(numbers % 1)
-    return np.round(numbers * seconds * 1e6).astype("m8[us]") if is_within and is_whole else None
+def _on_clock(numbers: np.ndarray, part: str) -> tuple[np.ndarray, str] | None:
+    """The numbers as this part of a clock, if they can be, and the `Field.part` that they are.
+
+    Hours may also be written as shares of a day, or with their minutes, as in 930 and 93000.
+    """
+    high = np.fmax.reduce(numbers)
+    if not (np.fmin.reduce(numbers) >= 0 and high <= (240_000 if part == "hour" else 60)):
+        return None
+    has_fractions = bool(np.nansum(numbers % 1))
+    if part != "hour":
+        added = np.round(numbers * _SECONDS[part] * 1e6).astype("m8[us]")
+        return None if part == "minute" and has_fractions else (added, part)
+    seconds = numbers * 3600
+    if high <= 1 and has_fractions:
+        part = "time"
+        seconds = numbers * 86_400
+    elif high > 24:
+        part = "hhmm" if high <= 2400 else "time"
+        hours, packed = np.divmod(numbers * (100 if part == "hhmm" else 1), 10_000)
+        minutes, rest = np.divmod(packed, 100)
+        if (minutes >= 60).any() or (rest >= 60).any():
+            return None
+        seconds = hours * 3600 + minutes * 60 + rest
+    return (np.round(seconds) * 1e6).astype("m8[us]"), part + " to 24" * bool(high in (24, 2400))

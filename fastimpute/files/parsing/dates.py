@@ -238,23 +238,6 @@ def read_clock(cells: pd.Series) -> np.ndarray:
     return np.where(is_time, clock.view("m8[us]"), np.timedelta64("NaT", "us"))
 
 
-def clock_from_numbers(numbers: np.ndarray) -> np.ndarray | None:
-    """Read times of day written as shares of a day, as hours, or as 930 and 93000."""
-    high = np.fmax.reduce(numbers)
-    if not (np.fmin.reduce(numbers) >= 0 and high <= 240_000):
-        return None
-    if high <= 24:
-        seconds = numbers * (86_400 if high <= 1 and np.nansum(numbers % 1) else 3600)
-    else:
-        packed = numbers * (100 if high <= 2400 else 1)
-        minutes = packed // 100 % 100
-        rest = packed % 100
-        if (minutes >= 60).any() or (rest >= 60).any():
-            return None
-        seconds = packed // 10_000 * 3600 + minutes * 60 + rest
-    return (np.round(seconds) * 1e6).astype("m8[us]")
-
-
 def in_zone(index: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
     """Place local times in `zone`. The hour that a clock change repeats is told by row order."""
     if index.tz is not None:

@@ -148,7 +148,6 @@ def frame(
 ) -> RawTable:
     """Name the columns of `body`, which are numbered from 0, and drop the unused ones."""
     width = max(body.shape[1], len(header.names))
-    noun = str(body.index.name)
     if width > body.shape[1]:
         body = body.reindex(columns=range(width))
 
@@ -168,7 +167,7 @@ def frame(
     body.columns = pd.Index(names)
     if renamed := [new for old, new in zip(given, names, strict=True) if new != old]:
         log.notes.append(f"Repeated column names are told apart as {quoted(renamed)}.")
-    _describe(rows, header, noun, log)
+    _describe(rows, header, str(body.index.name), log)
     key = header.key and (names[used.index(header.key[0])], header.key[1])
     return RawTable(fields, body, options, log, key, rows[: header.start])
 
@@ -225,8 +224,7 @@ def _readings(raw: RawTable) -> pd.DataFrame:
         count = counted(len(labels), noun)
         raw.log.notes.append(f"Skipped {count} below the table: {quoted(labels, 3)}.")
     body = body.iloc[:end] if end < len(body) else body
-    strays = _strays(raw, body)
-    if strays:
+    if strays := _strays(raw, body):
         raw.log.caution(
             f"Skipped {counted(len(strays), noun)} of headers, statistics or remarks within the "
             f"table, first {quoted([_label(body.iloc[strays[0]].tolist())])} at "
