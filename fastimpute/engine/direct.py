@@ -26,7 +26,7 @@ HARMLESS_OPTIONS = {"missing", "ordered", "axis", "groups", "level", "n_jobs", "
 
 class _DirectImputation(Imputation):
     def __init__(self, intake: Intake, method: FillMethod, values: Floats) -> None:
-        self._intake, self._method, self._values = intake, method, values
+        self._intake, self._method = intake, method
         self.method = method.name
         self.level = self.lower = self.upper = None
         filled = intake.table.values.copy()
@@ -37,9 +37,7 @@ class _DirectImputation(Imputation):
         if name in ("_job", "_pipeline", "_fills"):
             with ThreadLimits(self._method.n_jobs):
                 self._pipeline, _, self._job = running.fit(self._method, self._intake, "fill")
-                fills = running.bring_back(self._pipeline, self._job)
-            fills.values = self._values  # the same, but for rounding
-            self._fills = fills
+                self._fills = running.bring_back(self._pipeline, self._job)
         return super().__getattribute__(name)
 
 

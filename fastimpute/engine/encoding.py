@@ -221,6 +221,9 @@ class Encoding(Step):
     def backward(self, job: Job, fills: Fills) -> Fills:
         """A fill for each gap of the user's columns, in their units."""
         estimate, fills = fills, self._in_users_units(fills, job)
+        if not job.method.learns:  # standardising and restoring would change the last digit
+            exact = job.method.fill_directly(job.levelled)
+            np.copyto(fills.values, exact, where=(fills.source > FALLBACK) & ~np.isnan(exact))
         has_gaps = np.bincount(fills.columns, minlength=len(job.kinds)) > 0
         for j, kind in enumerate(job.kinds):
             if j in job.lifted and not kind.keeps_model:

@@ -117,7 +117,8 @@ class FillMethod(Model[Fitted]):
     uses_labels: ClassVar[bool] = False
     needs_order: ClassVar[bool] = False  # whoever asks for it says that the rows are a series
     infers: ClassVar[bool] = False  # kinds, relations and faults, unasked
-    is_direct: ClassVar[bool] = False  # it needs no fit, and fills within the readings' range
+    is_direct: ClassVar[bool] = False  # `fill_directly` works, and stays within the readings
+    learns: ClassVar[bool] = True  # False if it fills a table from that table's readings alone
     shown: ClassVar[tuple[str, ...]] = ()  # fields of the fitted state that an imputer shows
 
     drivers: Drivers = None

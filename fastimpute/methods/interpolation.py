@@ -19,6 +19,7 @@ class Linear(_Stateless):
 
     name = "linear"
     is_direct = True
+    learns = False
     needs_order = True
 
     def estimate(self, fitted: None, table: StandardTable) -> Fills:

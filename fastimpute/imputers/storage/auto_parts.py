@@ -2,20 +2,40 @@
 
 import numpy as np
 
-from fastimpute.imputers.storage import forms
-from fastimpute.imputers.storage.forms import DictOf, ListOf, Record, floats, integer, integers
+from fastimpute.imputers.storage.forms import (
+    COLUMN,
+    FLAG,
+    NUMBER,
+    POSITIVE,
+    TEXT,
+    Array,
+    DictOf,
+    ListOf,
+    OneOf,
+    Record,
+    bools,
+    floats,
+    integer,
+    integers,
+    number,
+    singles,
+)
 from fastimpute.imputers.storage.method_parts import FORESTS, INDICATORS, NORMAL
 
 _CYCLE = Record(
     "fastimpute.methods.auto.layout:Cycle",
-    period=forms.POSITIVE,
+    name=TEXT,
+    period=POSITIVE,
     harmonics=integer("0 <= x <= 4"),
     leader=integer("0 <= x < sensors"),
+    phase=NUMBER,
 )
 _CLOCK = Record(
     "fastimpute.methods.auto.layout:Clock",
-    step=forms.POSITIVE,
-    span=forms.POSITIVE,
+    origin=NUMBER,
+    step=POSITIVE,
+    span=POSITIVE,
+    anchored=FLAG,
     cycles=ListOf(_CYCLE),
 )
 _LAYOUT = Record(
@@ -29,7 +49,7 @@ _LAYOUT = Record(
 )
 _REGRESSIONS = Record(
     "fastimpute.kernels.series.fitting:Regressions",
-    fitted=forms.bools("sensors"),
+    fitted=bools("sensors"),
     inputs=integers("sensors inputs", "0 <= x < sensors"),
     sizes=integers("sensors", "0 <= x <= inputs"),
     shares=floats("sensors inputs"),
@@ -50,18 +70,19 @@ _SPECTRA = Record(
     season=floats("members terms"),
     taps=floats("members 13"),
     edges=floats("bands"),
-    precision=forms.singles("2 bands members members"),
+    precision=singles("2 bands members members"),
 )
 _LINEAR_RELATION = Record(
     "fastimpute.methods.auto.candidates.exact_relation:LinearRelation",
     inputs=integers("inputs", "0 <= x < columns"),
     coefficients=floats("inputs+1"),
     leverage=floats("inputs+1 inputs+1"),
+    noise=NUMBER,
 )
 _BOOSTED_TREES = Record(
     "fastimpute.methods.auto.candidates.trees:BoostedTrees",
-    splits=forms.Array(np.int32, "trees leaves-1 4", "0 <= x"),
-    values=forms.singles("trees leaves outputs"),
+    splits=Array(np.int32, "trees leaves-1 4", "0 <= x"),
+    values=singles("trees leaves outputs"),
     start=floats("outputs"),
     gains=floats("inputs"),
 )
@@ -73,14 +94,14 @@ _COVERAGE = Record(
 )
 _CURVED_RELATION = Record(
     "fastimpute.methods.auto.candidates.series_trees:Relation",
-    edges=forms.singles("inputs _"),
+    edges=singles("inputs _"),
     folds=ListOf(_BOOSTED_TREES, "_").where(outputs="1"),
 )
 _BRIDGING = Record(
     "fastimpute.methods.auto.candidates.bridging:Bridging",
     slopes=floats("departures 4"),
     sizes=floats("4"),
-    edges=forms.singles("inputs _"),
+    edges=singles("inputs _"),
     trees=_BOOSTED_TREES.where(outputs="1"),
 )
 _SENSOR_TREES = Record(
@@ -109,11 +130,13 @@ _COLUMN_TREES = Record(
 CANDIDATES = {
     "interpolation": Record(
         "fastimpute.methods.auto.candidates.interpolation:Interpolation",
-        rates=DictOf(forms.COLUMN, forms.NUMBER),
-        shares=DictOf(forms.COLUMN, floats("_")),
+        rates=DictOf(COLUMN, NUMBER),
+        shares=DictOf(COLUMN, floats("_")),
     ),
     "own history": Record(
-        "fastimpute.methods.auto.candidates.regressions:OwnHistory", regressions=_REGRESSIONS
+        "fastimpute.methods.auto.candidates.regressions:OwnHistory",
+        regressions=_REGRESSIONS,
+        inherits=FLAG,
     ),
     "autoregression": Record(
         "fastimpute.methods.auto.candidates.autoregression:Autoregression", groups=ListOf(_GROUP)
@@ -128,16 +151,16 @@ CANDIDATES = {
     ),
     "exact relation": Record(
         "fastimpute.methods.auto.candidates.exact_relation:ExactRelation",
-        relations=DictOf(forms.COLUMN, _LINEAR_RELATION),
+        relations=DictOf(COLUMN, _LINEAR_RELATION),
     ),
     "daily shape": Record(
         "fastimpute.methods.auto.candidates.daily_shape:DailyShape",
         slots=integer("12 <= x <= 144"),
-        by_column=DictOf(forms.COLUMN, NORMAL.where(variables="self.slots+6")),
+        by_column=DictOf(COLUMN, NORMAL.where(variables="self.slots+6")),
     ),
     "series trees": Record(
         "fastimpute.methods.auto.candidates.series_trees:SeriesTrees",
-        by_column=DictOf(forms.COLUMN, _SENSOR_TREES),
+        by_column=DictOf(COLUMN, _SENSOR_TREES),
     ),
     "curved regression": Record(
         "fastimpute.methods.auto.candidates.curved_regression:CurvedRegression",
@@ -161,8 +184,8 @@ CANDIDATES = {
     ),
     "row trees": Record(
         "fastimpute.methods.auto.candidates.trees:RowTrees",
-        edges=forms.singles("columns _"),
-        by_column=DictOf(forms.COLUMN, _COLUMN_TREES),
+        edges=singles("columns _"),
+        by_column=DictOf(COLUMN, _COLUMN_TREES),
     ),
     "forest": Record("fastimpute.methods.auto.candidates.trees:RowForest", forest=FORESTS),
 }
@@ -171,23 +194,23 @@ _CALIBRATION = Record(
     slopes=floats("15"),
     offsets=floats("2 columns"),
     quantiles=floats("8 25"),
-    turbulent=forms.number("1 < x"),
+    turbulent=number("1 < x"),
 )
 AUTO = Record(
     "fastimpute.methods.auto.model:AutoModel",
     layout=_LAYOUT.or_none(),
-    candidates=DictOf(forms.TEXT, forms.OneOf(CANDIDATES)).where(
+    candidates=DictOf(TEXT, OneOf(CANDIDATES)).where(
         sensors="self.sensors", terms="self.terms", lagged="self.lagged"
     ),
-    weights=DictOf(forms.TEXT, floats("columns 8")),
+    weights=DictOf(TEXT, floats("columns 8")),
     calibration=_CALIBRATION,
     low=floats("columns"),
     high=floats("columns"),
     readings=floats("columns"),
     usual_sd=floats("columns"),
-    usual_weights=DictOf(forms.TEXT, floats("columns")),
-    inputs=ListOf(forms.TEXT, "columns"),
+    usual_weights=DictOf(TEXT, floats("columns")),
+    inputs=ListOf(TEXT, "columns"),
     tail=floats("tail columns"),
     tail_at=floats("tail"),
-    failed=ListOf(forms.TEXT),
+    failed=ListOf(TEXT),
 )

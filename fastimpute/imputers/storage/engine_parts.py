@@ -10,9 +10,29 @@ import numpy as np
 
 from fastimpute.engine.pipeline import SENSOR_STEPS, TABLE_STEPS
 from fastimpute.engine.sites import BySite
-from fastimpute.imputers.storage import auto_parts, forms, method_parts
+from fastimpute.imputers.storage import auto_parts, method_parts
 from fastimpute.imputers.storage.archive import Fields, UnknownNameError
-from fastimpute.imputers.storage.forms import DictOf, ListOf, Record, floats, integer, integers
+from fastimpute.imputers.storage.forms import (
+    ANY,
+    DROPPED,
+    FLAG,
+    NUMBER,
+    SEED,
+    TEXT,
+    Choice,
+    DictOf,
+    Form,
+    ListOf,
+    OneOf,
+    Record,
+    Sizes,
+    bools,
+    floats,
+    integer,
+    integers,
+    number,
+    path_of,
+)
 from fastimpute.methods import METHODS
 
 # Regressors that an option may hold. They are stored unfitted, as the methods use them.
@@ -22,7 +42,7 @@ _CORES = {
 }
 
 
-class _Options(forms.Form):
+class _Options(Form):
     """A method or a core, as its public name and options. One that a file lacks has its default."""
 
     def __init__(self, paths: dict[str, str]) -> None:
@@ -30,10 +50,10 @@ class _Options(forms.Form):
         self.paths = paths
 
     def _write(self, value: Any) -> Any:
-        name = next(name for name, path in self.paths.items() if path == forms.path_of(value))
+        name = next(name for name, path in self.paths.items() if path == path_of(value))
         options = Fields(_options_of(value))
         for option, core in options.items():
-            if forms.path_of(core) in _CORES.values():
+            if path_of(core) in _CORES.values():
                 options[option] = _Options(_CORES).write(core)
         return Fields(name=name, options=options)
 
@@ -48,7 +68,7 @@ class _Options(forms.Form):
                 options[option] = _Options(_CORES).read(core)
         return kind(**options)
 
-    def _check_inside(self, value: Any, sizes: forms.Sizes, place: str) -> None:
+    def _check_inside(self, value: Any, sizes: Sizes, place: str) -> None:
         value.check_options()
 
 
@@ -56,11 +76,11 @@ def _options_of(owner: Any) -> dict[str, Any]:
     return owner.get_params() if hasattr(owner, "get_params") else owner.options()
 
 
-class _Steps(forms.OneOf):
+class _Steps(OneOf):
     """A pipeline's steps by name. The engine gives their order, so a file need not hold a step
     that has no fields, or defaults for all."""
 
-    def __init__(self, first: tuple[type, ...], parts: dict[str, forms.Form]) -> None:
+    def __init__(self, first: tuple[type, ...], parts: dict[str, Form]) -> None:
         super().__init__(parts)
         self.first = first
 
@@ -72,15 +92,13 @@ class _Steps(forms.OneOf):
         for name in plain.keys() - self.parts.keys():
             raise UnknownNameError(f"the step {name!r}")
         steps = [
-            self.parts[n].read(part)
-            for n, part in plain.items()
-            if self.parts[n] is not forms.DROPPED
+            self.parts[n].read(part) for n, part in plain.items() if self.parts[n] is not DROPPED
         ]
         by_class = {type(step): step for step in steps}
         order = *self.first, *((BySite,) if BySite in by_class else SENSOR_STEPS)
         return [by_class.get(kind) or kind() for kind in order]
 
-    def _check_inside(self, value: Any, sizes: forms.Sizes, place: str) -> None:
+    def _check_inside(self, value: Any, sizes: Sizes, place: str) -> None:
         steps = {self.name_of(step): step for step in value if step.__dataclass_fields__}
         if encoding := steps.get("encoding"):
             sizes = sizes | {"columns": len(encoding.origin)}
@@ -93,22 +111,39 @@ class _Steps(forms.OneOf):
                 raise ValueError(f"{place}: its plain columns are not those of its kinds")
 
 
-_PERIOD = forms.Choice("", "D", "W", "M", "Y")
-_CUT = Record("fastimpute.kinds.cuts:Cut")
+_COUNTING = {"rate": NUMBER, "sd": NUMBER, "alike": NUMBER, "large_rise": NUMBER}
+_RESETS = {
+    "noise": NUMBER,
+    "period": Choice("", "D", "W", "M", "Y"),
+    "phase": NUMBER,
+    "resets": NUMBER,
+    "may_fall": FLAG,
+}
+_CUT = Record("fastimpute.kinds.cuts:Cut", least=NUMBER, gain=NUMBER, base=NUMBER)
 KINDS = {
     "continuous": Record("fastimpute.kinds.base:Continuous"),
-    "angle": Record("fastimpute.kinds.angle:Angle"),
-    "counter": Record("fastimpute.kinds.counter:Counter", period=_PERIOD),
-    "counter by level": Record("fastimpute.kinds.counter:CounterByLevel", period=_PERIOD),
+    "angle": Record("fastimpute.kinds.angle:Angle", start=NUMBER),
+    "counter": Record("fastimpute.kinds.counter:Counter", **_COUNTING, **_RESETS),
+    "counter by level": Record("fastimpute.kinds.counter:CounterByLevel", **_COUNTING, **_RESETS),
     "state": Record(
-        "fastimpute.kinds.state:State", values=floats("states"), shares=floats("states")
+        "fastimpute.kinds.state:State",
+        values=floats("states"),
+        shares=floats("states"),
+        turnover=NUMBER,
+        as_label=FLAG,
+        may_grow=FLAG,
     ),
     "intermittent": Record(
         "fastimpute.kinds.intermittent:Intermittent",
+        lowest=NUMBER,
+        highest=NUMBER,
+        offset=NUMBER,
         cuts=ListOf(_CUT, "2", tuple),
         timetable=floats("2 24 _"),
     ),
-    "skewed": Record("fastimpute.kinds.skewed:Skewed"),
+    "skewed": Record(
+        "fastimpute.kinds.skewed:Skewed", power=NUMBER, unit=NUMBER, top=NUMBER, lift=NUMBER
+    ),
 }
 _RELATIONS = Record(
     "fastimpute.kinds.relations:Relations",
@@ -122,7 +157,7 @@ _LIMITS = Record(
     "fastimpute.kernels.cell_rules:ColumnLimits",
     declared=floats("2 given"),
     inferred=floats("2 given"),
-    firm=forms.bools("2 given"),
+    firm=bools("2 given"),
     seen=floats("2 given"),
     inputs=integers("given inputs", "-1 <= x < given"),
     signs=floats("given inputs"),
@@ -133,9 +168,18 @@ _FLAG_COLUMN = Record(
     "fastimpute.kinds.metadata:Flag",
     column=integer("0 <= x < given"),
     sensors=integers("_", "0 <= x < given"),
+    bad=NUMBER,
 )
 _LEVEL_STEP = Record(
-    "fastimpute.faults.search:LevelShift", column=integer("0 <= x < given"), shared=forms.DROPPED
+    "fastimpute.faults.search:LevelShift",
+    column=integer("0 <= x < given"),
+    before=NUMBER,
+    after=NUMBER,
+    size=NUMBER,
+    past=FLAG,
+    unconfirmed_for=NUMBER,
+    shared=DROPPED,
+    gradual=FLAG,
 )
 _USUAL = Record(
     "fastimpute.kernels.usual:Usual",
@@ -154,7 +198,8 @@ _USUAL = Record(
 _DETECTOR = Record(
     "fastimpute.faults.detector:Detector",
     usual=_USUAL,
-    kinds=ListOf(forms.TEXT, "given"),
+    kinds=ListOf(TEXT, "given"),
+    ordered=FLAG,
     steps=ListOf(_LEVEL_STEP),
     tail=floats("tail given"),
     tail_at=floats("tail"),
@@ -180,7 +225,8 @@ _ERROR_PATHS = Record(
     gamma=floats("8 columns"),
     links=floats("_ columns columns"),
     readings=floats("columns"),
-    seed=forms.SEED,
+    step=NUMBER,
+    seed=SEED,
 )
 FITS = {
     "auto": auto_parts.AUTO,
@@ -196,20 +242,21 @@ FITS = {
 _SHARED_FIT = Record(
     "fastimpute.methods.shared.method:SharedFit",
     spread=floats("columns"),
-    step=forms.number("0 < x"),
+    step=number("0 < x"),
     autoregression=method_parts.SHARED_AUTOREGRESSION.or_none(),
     usual_sd=floats("columns").or_none(),
-    by_method=forms.OneOf(FITS).or_none(),
+    by_method=OneOf(FITS).or_none(),
 )
-_SENSOR_STEPS: dict[str, forms.Form] = {
+_SENSOR_STEPS: dict[str, Form] = {
     "faults": Record(
         "fastimpute.engine.screening:Faults",
         detector=_DETECTOR.or_none(),
+        chained=FLAG,
         last_rows=_LAST_ROWS.or_none(),
     ),
     "kinds": Record(
         "fastimpute.engine.encoding:ColumnKinds",
-        kinds=ListOf(forms.OneOf(KINDS), "given"),
+        kinds=ListOf(OneOf(KINDS), "given"),
         unread=integers("_ 3", "-1 <= x").or_none(),
     ),
     "relations": Record("fastimpute.engine.constraints:OrdersAndSums", relations=_RELATIONS),
@@ -225,7 +272,7 @@ _SENSOR_STEPS: dict[str, forms.Form] = {
     ),
     "model": Record(
         "fastimpute.engine.modelling:Modelling",
-        fitted=forms.OneOf(FITS | {"shared": _SHARED_FIT}).or_none(),
+        fitted=OneOf(FITS | {"shared": _SHARED_FIT}).or_none(),
         errors=_ERROR_PATHS.or_none(),
         field_weights=floats("3").or_none(),
     ),
@@ -233,27 +280,31 @@ _SENSOR_STEPS: dict[str, forms.Form] = {
 
 _KNOWN_SITES = Record(
     "fastimpute.engine.schema:KnownSites",
-    keys=ListOf(forms.ANY, "sites"),
-    groups=ListOf(forms.ANY),
-    axis=forms.ANY,
+    keys=ListOf(ANY, "sites"),
+    groups=ListOf(ANY),
+    axis=ANY,
+    anonymous=FLAG,
+    aligned=FLAG,
 )
 _SCHEMA = Record(
     "fastimpute.engine.schema:Schema",
-    columns=ListOf(forms.ANY, "given"),
-    labels=DictOf(forms.ANY, ListOf(forms.ANY)),
-    is_number=forms.bools("given"),
-    is_integer=forms.bools("given"),
-    is_driver=forms.bools("given"),
-    is_declared=forms.bools("given"),
-    roles=ListOf(forms.TEXT, "given"),
+    columns=ListOf(ANY, "given"),
+    named=FLAG,
+    labels=DictOf(ANY, ListOf(ANY)),
+    is_number=bools("given"),
+    is_integer=bools("given"),
+    is_driver=bools("given"),
+    is_declared=bools("given"),
+    roles=ListOf(TEXT, "given"),
     limits=floats("2 given"),
     spread=floats("given"),
     readings=floats("given"),
     sample=floats("_ given"),
-    axis_kind=forms.Choice("time", "position", "rows"),
-    zone=forms.TEXT.or_none(),
+    axis_kind=Choice("time", "position", "rows"),
+    zone=TEXT.or_none(),
+    ordered=FLAG,
     sites=_KNOWN_SITES.or_none(),
-    instruments=ListOf(DictOf(forms.TEXT, forms.ANY)),
+    instruments=ListOf(DictOf(TEXT, ANY)),
     field=floats("given").or_none(),
 )
 _HISTORY = Record(
@@ -266,7 +317,7 @@ _HISTORY = Record(
 )
 
 
-def _pipeline(first: tuple[type, ...], steps: dict[str, forms.Form]) -> Record:
+def _pipeline(first: tuple[type, ...], steps: dict[str, Form]) -> Record:
     path = "fastimpute.engine.pipeline:Pipeline"
     return Record(path, schema=_SCHEMA, history=_HISTORY, steps=_Steps(first, steps))
 
@@ -284,12 +335,12 @@ _END_TO_END = Record(
     tail_at=floats("tails"),
     tail_sites=integers("tails", "0 <= x < sites"),
 )
-_TABLE_STEPS: dict[str, forms.Form] = {
+_TABLE_STEPS: dict[str, Form] = {
     "screening": Record("fastimpute.engine.screening:Screening", flags=ListOf(_FLAG_COLUMN)),
     "sites": Record(
         "fastimpute.engine.sites:BySite",
         used=integers("used", "0 <= x < given"),
-        seed=forms.SEED,
+        seed=SEED,
         groups=ListOf(_SIDE_BY_SIDE),
         shared=_END_TO_END.or_none(),
     ),

@@ -8,7 +8,6 @@ import ast
 import copy
 import dataclasses
 import functools
-import inspect
 import operator
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
@@ -202,15 +201,12 @@ class DictOf(Form):
 
 
 class Record(Form):
-    """A dataclass or named tuple, given as "module:class", and the form of each stored name.
-
-    A field that the class declares as a `float`, `bool` or `str` needs no form.
-    """
+    """A dataclass or named tuple, given as "module:class", and the form of each stored name."""
 
     version = 1
 
-    def __init__(self, path: str, /, **described: Form) -> None:
-        self.path, self.described = path, described
+    def __init__(self, path: str, /, **fields: Form) -> None:
+        self.path, self.fields = path, fields
 
     def revised(self, version: int, upgrade: Callable[[Fields, int], Fields]) -> Self:
         """`upgrade` turns the plain fields of any earlier version into those of this one."""
@@ -222,17 +218,6 @@ class Record(Form):
     @functools.cached_property
     def kind(self) -> Any:
         return pkgutil.resolve_name(self.path)
-
-    @functools.cached_property
-    def fields(self) -> dict[str, Form]:
-        renamed = {form.attribute for form in self.described.values()}
-        scalars = {
-            name: _SCALARS[annotation]
-            for base in reversed(self.kind.__mro__)
-            for name, annotation in inspect.get_annotations(base).items()
-            if annotation in _SCALARS and name not in renamed
-        }
-        return scalars | self.described
 
     def attributes(self) -> dict[str, str]:
         """The attribute of each stored name that is still in use."""
@@ -341,4 +326,3 @@ NUMBER = number()
 POSITIVE = number("0 < x < inf")
 SEED = integer("0 <= x")
 COLUMN = integer("0 <= x < columns")
-_SCALARS = {float: NUMBER, bool: FLAG, str: TEXT}

@@ -2,31 +2,65 @@
 
 import numpy as np
 
-from fastimpute.imputers.storage import forms
-from fastimpute.imputers.storage.forms import DictOf, ListOf, Record, floats, integer, integers
+from fastimpute.imputers.storage.forms import (
+    ANY,
+    COLUMN,
+    FLAG,
+    NUMBER,
+    SEED,
+    TEXT,
+    Array,
+    DictOf,
+    ListOf,
+    Record,
+    bools,
+    floats,
+    integer,
+    integers,
+    number,
+    singles,
+)
 
-_SETTING = Record("fastimpute.kernels.svm.profiles:Setting", stride=integer(f"1 <= x < {2**40}"))
-_GAP_MODEL = Record("fastimpute.methods.lssvm.profiles:GapModel", setting=_SETTING)
-_PROFILE = Record("fastimpute.methods.lssvm.profiles:ProfileModel", classes=ListOf(_GAP_MODEL))
-LSSVM = Record("fastimpute.methods.lssvm:LSSVMProfiles", models=ListOf(_PROFILE, "columns"))
+_SETTING = Record(
+    "fastimpute.kernels.svm.profiles:Setting",
+    sigma=NUMBER,
+    gamma=NUMBER,
+    layer_weight=NUMBER,
+    stride=integer(f"1 <= x < {2**40}"),
+)
+_GAP_MODEL = Record(
+    "fastimpute.methods.lssvm.profiles:GapModel",
+    setting=_SETTING,
+    signal=NUMBER,
+    calibration=NUMBER,
+    error=NUMBER,
+    beats_line=FLAG,
+)
+_PROFILE = Record(
+    "fastimpute.methods.lssvm.profiles:ProfileModel", spacing=NUMBER, classes=ListOf(_GAP_MODEL)
+)
+LSSVM = Record(
+    "fastimpute.methods.lssvm:LSSVMProfiles", models=ListOf(_PROFILE, "columns"), spread=NUMBER
+)
 
 _ENDING = Record(
     "fastimpute.kernels.anchored.working:WorkingTable",
     at=floats("kept"),
     values=floats("kept width"),
-    sd=forms.singles("kept width"),
+    sd=singles("kept width"),
 )
 _TRAINING_ROWS = Record(
     "fastimpute.kernels.anchored.tiers:TrainingRows",
     at=floats("rows"),
     values=floats("columns rows"),
-    read=forms.bools("columns rows"),
+    read=bools("columns rows"),
 )
 _TRAINING_SET = Record(
     "fastimpute.kernels.anchored.tiers:TrainingSet",
     history=_TRAINING_ROWS,
     neighbours=integers("columns slots", "0 <= x < columns"),
     min_shared=integer("5 <= x"),
+    anchor=FLAG,
 )
 _TIERS = Record(
     "fastimpute.methods.anchored.tiers:Tiers",
@@ -40,18 +74,20 @@ CORRELATION = Record(
     "fastimpute.methods.anchored.correlation:CorrelationFit",
     tiers=_TIERS,
     ending=_ENDING.where(width="columns"),
-    seed=forms.SEED,
+    seed=SEED,
 )
 
 _FACTOR_PLAN = Record(
     "fastimpute.kernels.anchored.factors:FactorPlan",
+    origin=NUMBER,
+    span=NUMBER,
     periods=floats("_"),
     memories=floats("_"),
     levels=floats("drivers 2"),
 )
 _FACTORS = Record(
     "fastimpute.methods.factors:Factors",
-    names=ListOf(forms.TEXT),
+    names=ListOf(TEXT),
     calendar=integer("2 <= x"),
     drivers=integers("drivers", "0 <= x < columns"),
     plan=_FACTOR_PLAN,
@@ -80,7 +116,9 @@ PLS = Record(
 _STEPWISE_FIT = Record(
     "fastimpute.methods.stepwise:StepwiseFit",
     coef=floats("_"),
-    calendar_range=ListOf(forms.NUMBER, "2", tuple),
+    intercept=NUMBER,
+    r2=NUMBER,
+    calendar_range=ListOf(NUMBER, "2", tuple),
 )
 STEPWISE = Record(
     "fastimpute.methods.stepwise:StepwiseModels",
@@ -94,7 +132,9 @@ NORMAL = Record(
     mean=floats("variables"),
     covariance=floats("variables variables"),
     precision=floats("variables variables"),
+    prior_rows=NUMBER,
     prior_scale=floats("variables"),
+    converged=FLAG,
 )
 INDICATORS = Record(
     "fastimpute.methods.normal:Indicators",
@@ -103,7 +143,7 @@ INDICATORS = Record(
     share=floats("widened"),
     commonest=floats("columns"),
 )
-_EXTENT = Record("fastimpute.methods.remoteness:Extent", rows=integer())
+_EXTENT = Record("fastimpute.methods.remoteness:Extent", rows=integer(), start=NUMBER, end=NUMBER)
 _POSTERIOR = Record(
     "fastimpute.methods.mcmc.chains:Sample",
     models=floats("_ variables variables//8*8+8"),
@@ -114,12 +154,13 @@ MCMC = Record(
     "fastimpute.methods.mcmc:MCMCFit",
     indicators=INDICATORS,
     sample=_POSTERIOR.where(variables="len(self.indicators.origin)"),
-    seed=forms.SEED,
+    seed=SEED,
     extent=_EXTENT,
     drift=floats("columns"),
     usual_error=floats("columns"),
-    r_hat=DictOf(forms.ANY, forms.NUMBER),
+    r_hat=DictOf(ANY, NUMBER),
     n_iter=integer(),
+    converged=FLAG,
     em_mean=floats("numbers"),
     em_covariance=floats("numbers numbers"),
 )
@@ -127,19 +168,24 @@ MCMC = Record(
 _TREES = Record(
     "fastimpute.kernels.forest:Trees",
     starts=integers("_", "0 <= x <= nodes"),
-    links=forms.Array(np.uint16, "nodes 2", "0 <= x"),
-    values=forms.singles("nodes"),
+    links=Array(np.uint16, "nodes 2", "0 <= x"),
+    values=singles("nodes"),
 )
 _FOREST = Record(
     "fastimpute.methods.missforest.forest:Forest",
     trees=_TREES,
-    label_places=DictOf(forms.COLUMN, forms.singles("_")),
+    label_places=DictOf(COLUMN, singles("_")),
 )
 _FOREST_ERRORS = Record(
-    "fastimpute.methods.missforest.errors:Errors", near=floats("_"), far=floats("_")
+    "fastimpute.methods.missforest.errors:Errors",
+    error=NUMBER,
+    floor=NUMBER,
+    near=floats("_"),
+    far=floats("_"),
 )
 _FOREST_DONORS = Record(
     "fastimpute.methods.missforest.errors:Donors",
+    share=NUMBER,
     slopes=floats("columns"),
     predicted=floats("donors"),
     actual=floats("donors"),
@@ -150,7 +196,7 @@ FORESTS = Record(
     errors=ListOf(_FOREST_ERRORS, "columns"),
     donors=ListOf(_FOREST_DONORS.or_none(), "columns"),
     n_labels=integers("columns", "0 <= x"),
-    start=forms.singles("columns"),
+    start=singles("columns"),
     order=integers("columns", "0 <= x < columns"),
     sweeps=integer(),
     normal=NORMAL.or_none(),
@@ -159,9 +205,9 @@ FORESTS = Record(
 MISSFOREST = Record(
     "fastimpute.methods.missforest:MissForestFit",
     model=FORESTS,
-    seed=forms.SEED,
+    seed=SEED,
     extent=_EXTENT,
-    oob_error=DictOf(forms.ANY, forms.NUMBER),
+    oob_error=DictOf(ANY, NUMBER),
     n_iter=integer(),
 )
 
@@ -182,16 +228,17 @@ MLP = Record(
     "fastimpute.methods.mlp:MLPFit",
     ends=floats("2"),
     sensors=ListOf(integers("_", "0 <= x < columns"), "columns"),
-    networks=DictOf(forms.COLUMN, _NETWORK),
+    networks=DictOf(COLUMN, _NETWORK),
     n_iter=integer(),
+    has_axis=FLAG,
 )
 
 SHARED_AUTOREGRESSION = Record(
     "fastimpute.methods.shared.model:ShortSeriesModel",
-    step=forms.number("0 < x"),
+    step=number("0 < x"),
     usual=floats("sensors"),
     shared=integers("shared", "0 <= x < sensors"),
-    by_site_scale=forms.FLAG.kept_as("by_own_scale"),
+    by_site_scale=FLAG.kept_as("by_own_scale"),
     precision=floats("2 window window"),
     weights=floats("sensors"),
     widths=floats("sensors"),
