@@ -114,7 +114,9 @@ def test_classes_are_filled_but_remarks_and_events_pass_through(fill):
     assert filled["remark"].count() == 3
     assert "; 130 left unfilled. That counts 130 blanks" in outcome.out
     assert filled["remark"][9] == "'=doubtful"
-    assert "; 134 left unfilled. That counts 130 blanks" in fill("cases.csv -o out.csv -m linear").out
+    assert (
+        "; 134 left unfilled. That counts 130 blanks" in fill("cases.csv -o out.csv -m linear").out
+    )
 
 
 def test_a_saved_model_fills_new_rows_and_knows_their_logger_codes(run, fill, dam):

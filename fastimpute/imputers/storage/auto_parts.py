@@ -139,7 +139,9 @@ CANDIDATES = {
         inherits=FLAG,
     ),
     "autoregression": Record(
-        "fastimpute.methods.auto.candidates.autoregression:Autoregression", groups=ListOf(_GROUP)
+        "fastimpute.methods.auto.candidates.autoregression:Autoregression",
+        groups=ListOf(_GROUP),
+        cautious=FLAG,
     ),
     "near regression": Record(
         "fastimpute.methods.auto.candidates.regressions:NearRegression",

@@ -114,6 +114,7 @@ class _Steps(OneOf):
 _COUNTING = {"rate": NUMBER, "sd": NUMBER, "alike": NUMBER, "large_rise": NUMBER}
 _RESETS = {
     "noise": NUMBER,
+    "least_error": NUMBER,
     "period": Choice("", "D", "W", "M", "Y"),
     "phase": NUMBER,
     "resets": NUMBER,

@@ -108,10 +108,12 @@ def _boosted_columns(boosted: RowTrees | None, width: int) -> BoostedColumns:
         edges=as_array(boosted.edges if boosted else np.empty((0, 0)), np.float32),
         starts=counts.cumsum(),
         splits=as_array(
-            np.concatenate([fit.splits for fit in fits] or [np.empty((0, 0, 4))]), np.int32
+            np.concatenate([fit.splits for fit in fits] or [np.empty((0, 0, 4), np.int32)]),
+            np.int32,
         ),
         values=as_array(
-            np.concatenate([fit.values for fit in fits] or [np.empty((0, 0, 1))]), np.float32
+            np.concatenate([fit.values for fit in fits] or [np.empty((0, 0, 1), np.float32)]),
+            np.float32,
         ),
         base=base,
         low=low,
