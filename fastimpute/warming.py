@@ -46,7 +46,11 @@ def _station() -> None:
 
 
 def _unordered_rows() -> None:
-    make_imputer("auto", random_state=0).fit_impute(samples.outburst(gaps=True))
+    table = samples.outburst(gaps=True)
+    make_imputer("auto", random_state=0, limits=(0, None)).fit_impute(table)
+    numbers = table.select_dtypes(float).to_numpy()
+    gappy_row = numbers[np.isnan(numbers).any(axis=1)][:1]
+    make_imputer("auto", random_state=0, kinds="continuous").fit(numbers).transform(gappy_row)
 
 
 def _field() -> None:

@@ -26,7 +26,7 @@ from fastimpute.tables.order import FEWEST_IN_FIELD
 SOURCE = "field"
 _ODDS = (0.03, 0.1, 0.3, 1.0, 3.0)  # that validation tries for each axis
 _UNVALIDATED = np.array([0.3, 0.3, 1.0])
-_MOST_PRECISION = 6.0  # times the model's: a variance from a few readings may be far too small
+_MOST_PRECISION = 12.0  # times the model's: a variance from a few readings may be far too small
 _TAILS = 50.0  # degrees of freedom of the errors in validation, so that no wild one decides
 _MOST_HIDDEN = 4000  # readings that validation uses
 _NEAREST_COLUMNS, _NEAREST_ROWS = 12, 25  # that show how well a lost column can be filled

@@ -83,7 +83,11 @@ def _is_absurd(search: Search, j: int, rows: Ints, y: Floats, is_outside: Bools)
     is_shared = np.count_nonzero(is_outside[:, rows[is_far]].mean(axis=1) > 0.5) > 1
     is_real = is_shared or search.switched(j, rows[leaps]).mean() > 0.5
     is_gradual = np.count_nonzero(distance > MARGIN) > 1.2 * np.count_nonzero(is_far)
-    return np.asarray(distance > ABSURD**2 if is_real or is_gradual else is_far)
+    # A short stretch that moves as the sensor usually does is a burst, and still carries signal.
+    changes = np.abs(np.diff(y))
+    inside, overall = np.median(changes[is_far[1:] & is_far[:-1]]), np.median(changes)
+    is_burst = 0 < inside < 3 * overall and 2 * is_far.sum() <= BESIDE * len(leaps)
+    return np.asarray(distance > ABSURD**2 if is_real or is_gradual or is_burst else is_far)
 
 
 def _is_code(search: Search, j: int, y: Floats, is_far: Bools) -> Bools:
@@ -119,6 +123,7 @@ def _is_code(search: Search, j: int, y: Floats, is_far: Bools) -> Bools:
 
 _CREEP = 2.5  # steps of resolution
 _TURN = 4  # times the shortest suspect run, which a turning point may last
+_LEAST_BEND = 1e-4  # of a change: a hundred times what the kernel takes for straight
 _ROUND = 50  # steps of resolution, of which a setpoint is a multiple
 
 
@@ -137,6 +142,11 @@ def still_stretches(search: Search) -> None:
                 # In a short trend the least step between readings is no rounding, and hides noise.
                 steps = np.diff(y[first : last + 1]) / (search.usual.resolution[j] + 1e-300)
                 is_line = stretches[k, 1] == LINE or np.allclose(steps, steps.round(), 0, 0.05)
+                # A smooth curve is straight where it changes its bend, but it has no noise to lose.
+                around = y[max(first - BESIDE, 0) : last + BESIDE]
+                is_line &= (
+                    np.abs(np.diff(around, 2)).max() > _LEAST_BEND * np.abs(np.diff(around)).max()
+                )
                 if is_line and not np.isnan(search.Y[j, rows[first + 1 : last]]).mean() > 0.5:
                     reason = f"{last - first + 1} readings lie on a line, with none of their noise."
                     search.add(j, rows[first + 1], rows[last - 1], STRAIGHT, reason)

@@ -41,7 +41,10 @@ def _score(usual: Usual, s: Floats, j: int, at: float) -> float:
         s[NOW, k[j, 3]] - s[THEIRS + 3, j],
     )
     part, share = explained(usual.slopes, j, wait, x)
-    limit = max(LEAST * usual.noise[j, CHANGE, SCALE], 1.5 * usual.noise[j, CHANGE, TAIL])
+    scale = usual.noise[j, CHANGE, SCALE]
+    if share > 2 * usual.slopes[j, 0, -1, NEIGHBOURS]:  # the scale was learnt with a twin now down
+        scale = max(scale, 1.0)
+    limit = max(LEAST * scale, 1.5 * usual.noise[j, CHANGE, TAIL])
     score = abs(s[MOVE, j]) * min(1 - part / (s[NOW, j] - s[LAST, j]), 1.0) / share / limit
     if not score > 0.5:
         return 0.0

@@ -7,16 +7,17 @@ def held(limits, j, row, value, lower, upper):
     used = limits.inputs[j] >= 0
     inputs = (limits.signs[j] * row[limits.inputs[j]])[used]
     (low, high), (floor, ceiling) = limits.declared[:, j], limits.inferred[:, j]
-    least = low
-    if limits.seen[0, j] >= floor and not (inputs < limits.ranges[0, j][used]).any():
-        if limits.firm[0, j]:
-            low = least = max(low, floor)
-        elif not upper < floor:
-            least = max(low, floor)
-    if limits.seen[1, j] <= ceiling and not (inputs > limits.ranges[1, j][used]).any():
+    # An input out of its range frees a limit, unless that is firm and the fill lies within it.
+    is_freed = (inputs < limits.ranges[0, j][used]).any()
+    is_freed &= not (limits.firm[0, j] and value > floor)
+    if limits.seen[0, j] >= floor and not is_freed and (limits.firm[0, j] or not upper < floor):
+        low = max(low, floor)
+    is_freed = (inputs > limits.ranges[1, j][used]).any()
+    is_freed &= not (limits.firm[1, j] and value < ceiling)
+    if limits.seen[1, j] <= ceiling and not is_freed:
         high = min(high, ceiling)
-    kept = min(max(value, least), high)
-    upper, lower = upper + max(least - value, 0), lower - max(max(value, least) - high, 0)
+    kept = min(max(value, low), high)
+    upper, lower = upper + max(low - value, 0), lower - max(max(value, low) - high, 0)
     return kept, np.maximum(lower, low), np.minimum(upper, high)
 
 
