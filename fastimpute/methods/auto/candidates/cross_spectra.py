@@ -215,8 +215,4 @@ class CrossSpectra(Candidate):
 
         panel.each(fill, self.groups if len(panel.t) > 2 * LAGS else [])
         spans = panel.bridges.spans
-        found = fills[spans.columns, spans.rows]
-        # Across a long gap small errors in the relations add up, so the regressions do better.
-        if len(panel.origin) > 1:
-            found[panel.bridges.back + panel.bridges.ahead > 2 * LAGS] = np.nan
-        return Prediction(panel.in_table(found))
+        return Prediction(panel.in_table(fills[spans.columns, spans.rows]))
