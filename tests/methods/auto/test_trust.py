@@ -170,6 +170,16 @@ def test_a_stream_of_a_short_series_with_an_exact_relation_stays_close():
         assert error["x"] < 0.4
 
 
+def test_a_long_gap_of_two_sensors_with_a_cycle_follows_the_third():
+    rng, hours = np.random.default_rng(0), pd.date_range("2024-01-01", periods=720, freq="h")
+    weather = np.convolve(rng.normal(size=749), 0.9 ** np.arange(30), "valid")
+    signal = 6 * np.sin(np.arange(720) * np.pi / 12) + weather
+    truth = pd.DataFrame(signal[:, None] + rng.normal(0, 0.15, (720, 3)), hours, list("abc"))
+    gappy = truth.copy()
+    gappy.iloc[320:400, 0] = gappy.iloc[300:500, 1] = np.nan
+    assert (impute(gappy, random_state=0).filled - truth).a.iloc[320:400].abs().mean() < 0.25
+
+
 def test_a_long_table_filled_in_blocks_is_filled_as_well_as_a_part_of_it():
     truth = gauges(88_000)
     gappy = truth.mask(np.random.default_rng(0).random(truth.shape) < 0.05)

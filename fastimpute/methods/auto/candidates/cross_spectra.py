@@ -215,4 +215,9 @@ class CrossSpectra(Candidate):
 
         panel.each(fill, self.groups if len(panel.t) > 2 * LAGS else [])
         spans = panel.bridges.spans
-        return Prediction(panel.in_table(fills[spans.columns, spans.rows]))
+        found = fills[spans.columns, spans.rows]
+        # Sensors that are lost together for long pull each other astray.
+        is_long = panel.bridges.back + panel.bridges.ahead > 2 * LAGS
+        together = np.bincount(spans.rows, is_long)[spans.rows] > 1
+        found[is_long & together] = np.nan
+        return Prediction(panel.in_table(found))
