@@ -26,6 +26,7 @@ Outcome = TypeVar("Outcome")
 _Counts = list[tuple[LibController, int]]
 
 _BLOCK_CELLS = 2**18
+_DASK_VARIABLE = "MALLOC_TRIM_THRESHOLD_"  # a user who only caps threads does not set it
 _OPENMP_OPENBLAS = ("openblas", "openmp")
 
 
@@ -45,6 +46,13 @@ def _cores() -> int:
     return int(joblib.cpu_count())
 
 
+def _cap_left_by_dask() -> bool:
+    """A local cluster sets its workers' variables in the calling process, and leaves them there."""
+    if "OMP_NUM_THREADS" in VARIABLES_AT_IMPORT:
+        return False
+    return "distributed" in sys.modules and _DASK_VARIABLE in os.environ
+
+
 def thread_count(n_jobs: int | None = None) -> int:
     """Threads to use: `n_jobs` as in joblib, or for None every core the thread caps allow."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
@@ -53,13 +61,8 @@ def thread_count(n_jobs: int | None = None) -> int:
         return 1
     if (n_jobs := n_jobs or _local.n_jobs) is not None:
         return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
-    # joblib and Dask set these for their workers, and Dask leaves the second in the caller too.
     caps = [os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")]
-    if (
-        caps[1] == "1"
-        and "distributed" in sys.modules
-        and "OMP_NUM_THREADS" not in VARIABLES_AT_IMPORT
-    ):
+    if caps[1] == "1" and _cap_left_by_dask():
         caps.pop()
     return max(1, min([_cores(), *(int(cap) for cap in caps if cap.isdigit())]))
 

@@ -39,6 +39,8 @@ def test_semivariance_matches_pandas(frame):
 
 
 def test_thread_counts_follow_caps_defaults_and_nesting(monkeypatch):
+    pytest.importorskip("distributed")  # importing Dask must not lift a cap that the user sets
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # left by any earlier cluster
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (threads.thread_count(), threads.thread_count(3)) == (1, 3)
     with threads.ThreadLimits(5):
