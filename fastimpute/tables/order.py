@@ -104,7 +104,7 @@ _NUMBERED = re.compile(r"(.*?)((?:(?<![^\s=_:])-)?\d+(?:[.,]\d+)?)(\D*)")
 _FIELD_ROWS = 128
 # Adjacent columns differ by less than this share of what far ones do. Labels that only count, as
 # an array's, or are long codes say nothing, so they need more columns and a smaller share.
-_ALIKE, _ALIKE_IF_COUNTED, _FEWEST_IF_COUNTED = 0.6, 0.25, 12
+_ALIKE, _ALIKE_IF_COUNTED, _FEWEST_IF_COUNTED = 0.6, 0.3, 12
 
 
 def labelled_dates(labels: pd.Index) -> pd.DatetimeIndex | None:
@@ -156,13 +156,18 @@ def columns_in_order(
     sample = values[:: len(values) // _FIELD_ROWS + 1, order]
     sample = sample[:, ~np.isnan(sample).all(axis=0)]
     lags = 1, max(sample.shape[1] // 3, 2), max(sample.shape[1] // 2, 2)
-    near, *far = (_usual_difference(sample.T, lag) for lag in lags)
-    if only_counts:
+    if only_counts:  # by squares, as groups of like sensors are smooth but for the leaps between
+        near, *far = (_usual_difference(sample.T, lag, _rms) for lag in lags)
         return places if declared or near < _ALIKE_IF_COUNTED * max(far) else None
+    near, *far = (_usual_difference(sample.T, lag) for lag in lags)
     along = _usual_difference(sample, max(len(sample) // 3, 1))
     return places if declared or near < _ALIKE * max(*far, along / 4) else None
 
 
-def _usual_difference(values: Floats, lag: int) -> float:
+def _rms(sizes: Floats) -> float:
+    return float(np.hypot.reduce(sizes) / np.sqrt(len(sizes)))
+
+
+def _usual_difference(values: Floats, lag: int, average: Any = np.median) -> float:
     sizes = np.abs(values[lag:] - values[:-lag])
-    return float(np.median(sizes[sizes == sizes])) if (sizes == sizes).any() else np.nan
+    return float(average(sizes[sizes == sizes])) if (sizes == sizes).any() else np.nan

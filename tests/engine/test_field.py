@@ -89,6 +89,13 @@ def test_labels_raise_the_guess_and_only_values_confirm_it(label):
     assert fastimpute.impute(table * 0 + unrelated, effort="fast").field is None
 
 
+@pytest.mark.parametrize("sensors", [10, 40])
+def test_an_array_of_several_sorts_of_sensor_is_no_field(sensors):
+    dam = fastimpute.samples.dam(days=200, sensors=sensors).to_numpy()
+    assert fastimpute.impute(dam, effort="fast").field is None
+    assert len(fastimpute.impute(fibre().to_numpy(), effort="fast").field) == 20
+
+
 def test_a_stored_model_fills_a_position_that_was_never_read(tmp_path):
     table = fibre().T.iloc[:, :30]
     truth = table.iloc[15:, 4].copy()
