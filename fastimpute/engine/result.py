@@ -355,8 +355,8 @@ class Imputation:
 
     def aggregate(self, period: Any, how: str = "auto") -> Totals:
         """Sums or means per period, such as "MS" or "D", with bounds. Without dates, `period` is a
-        length along the axis. Absent rows and readings that were set aside are filled for it. A
-        period with a gap left has no total.
+        length along the axis. Absent rows and faulty readings are filled for it, whatever the
+        method. A period with a gap left has no total.
 
         `how` is "sum", "mean" or "auto", which goes by `instruments`, and else sums rain and
         counts. The sum of a counter is its rise, and the mean of an angle goes round the circle.
@@ -367,8 +367,12 @@ class Imputation:
             for j, (name, kind) in enumerate(zip(self._intake.table.columns, kinds, strict=True))
             if kind in KINDS and (statistic := self.statistic_of(name, kind, how))
         }
-        record = unbroken(self._intake, self._job, self._pipeline, self._made or self._fills)
-        return totals_of(record, self._pipeline, self._fills, period, statistics)
+        given, made = self._fills, self._made or self._fills
+        unheeded = [fault for fault in self._tested[1] if fault.void]
+        if unheeded:  # they steered the method's fills, so only those that overrule it stand
+            given = given.take((given.values != made.values) | (given.source != made.source))
+        record = unbroken(self._intake, self._job, self._pipeline, made, unheeded)
+        return totals_of(record, given, period, statistics)
 
     def with_fills(self, cells: pd.DataFrame) -> Self:
         """A copy in which some fills are overruled, such as by those that were published before.

@@ -1,15 +1,16 @@
-"""Sums, means and rises per period, with bounds. No reading that was set aside enters one."""
+"""Sums, means and rises per period, with bounds. No faulty reading enters one."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.engine.job import Job, sensor_jobs
+from fastimpute.engine.job import Job, sensor_jobs, without_void
 from fastimpute.engine.pipeline import Pipeline
-from fastimpute.engine.review import Review
+from fastimpute.faults.detector import Fault, Review
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.counter import Counter
 from fastimpute.kinds.intermittent import Intermittent
@@ -35,7 +36,7 @@ class Totals:
     """`value` has a row for each period and a column for each sensor. `how` names each statistic.
 
     `filled` is the share of each period that was not read: its gaps, its absent rows and the
-    readings that were set aside. `lower` and `upper` are None if the method has no bounds.
+    faulty readings. `lower` and `upper` are None if the method has no bounds.
     """
 
     value: pd.DataFrame
@@ -70,26 +71,30 @@ def per_period(y: Floats, periods: Ints, count: int, how: str) -> Floats:
 
 
 class Unbroken(NamedTuple):
-    """A `table` of the sound readings with every row that was due, its `job` and its `fills`.
+    """A `table` of the sound readings with every row that was due, and how it was filled.
 
     The result's rows are those at `places`. After the rows `breaks`, too many are absent to fill.
     """
 
     table: Table
     job: Job
+    pipeline: Pipeline
     fills: Fills
     stamps: pd.Index
     places: Ints
     breaks: Ints
 
 
-def unbroken(intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> Unbroken:
-    """Fill the absent rows and the readings that were set aside, by the fitted pipeline."""
-    table, axis, stamps = job.sound, job.sound.axis, intake.stamps
+def unbroken(
+    intake: Intake, job: Job, pipeline: Pipeline, fills: Fills, unheeded: Sequence[Fault]
+) -> Unbroken:
+    """Fill the absent rows and the faulty readings. A pipeline that has learnt from `unheeded`
+    faults learns again without them."""
+    table, axis, stamps = without_void(job.sound, unheeded), job.sound.axis, intake.stamps
     before, at, breaks = skipped_places(axis)
     places = np.arange(len(stamps)) + before.searchsorted(np.arange(len(stamps)))
     if not len(before) and len(table.gaps[0]) == len(fills.rows):
-        return Unbroken(table, job, fills, stamps, places, breaks)
+        return Unbroken(table, job, pipeline, fills, stamps, places, breaks)
     since: Any = at - axis.at[before]
     if axis.kind == "time":  # a clock change must not move a daily row into the day before
         slack = 3600 * (axis.zone is not None and axis.step > 0.9)
@@ -100,21 +105,25 @@ def unbroken(intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> Unbr
     values = np.insert(table.values, before + 1, np.nan, axis=0)
     known = np.arange(len(axis.seams) + 1) if job.known is None else job.known
     table = Table(values, axis, table.columns, table.ordered, table.earlier)
+    learns = bool(unheeded) and not job.is_later
     again = Job(
         method=replace(job.method, faults="keep"),
         model=job.model,
         schema=job.schema,
-        table=table if job.is_later else pipeline.continued(table, known),
+        table=table if job.is_later or learns else pipeline.continued(table, known),
         goal="fill",
         labels=job.labels,
         is_integer=job.is_integer,
         review=Review(vouched=[(j, places[a], places[b]) for j, a, b in job.review.vouched]),
         sites=job.sites,
-        known=known,
+        known=None if learns else known,
     )
-    pipeline.forward(again)
+    if learns:
+        pipeline = Pipeline.fit(again, [type(step) for step in pipeline.steps])
+    else:
+        pipeline.forward(again)
     fills = pipeline.backward(again)
-    return Unbroken(table, again, fills, stamps[order], places, places[breaks])
+    return Unbroken(table, again, pipeline, fills, stamps[order], places, places[breaks])
 
 
 def _periods_by_site(record: Unbroken, period: Any) -> tuple[pd.Index, Ints]:
@@ -204,7 +213,7 @@ class _Column:
         return moved, np.sort(ends, axis=0)
 
 
-def _drawn_departures(columns: list[_Column], record: Unbroken, pipeline: Pipeline) -> list[Floats]:
+def _drawn_departures(columns: list[_Column], record: Unbroken) -> list[Floats]:
     """For each column, the two quantiles of its `departures` over draws."""
     job, fills = record.job, record.fills
     cells = max(len(fills.rows), len(record.stamps))
@@ -214,7 +223,7 @@ def _drawn_departures(columns: list[_Column], record: Unbroken, pipeline: Pipeli
     tail = max(int((count + 1) * (1 - job.method.level) / 2 + 1e-9), 1)
     kept: list[list[Floats]] = [[] for _ in columns]
     for done in range(0, count, size):
-        draws = pipeline.redrawn(job, min(size, count - done), 1 + done).draws
+        draws = record.pipeline.redrawn(job, min(size, count - done), 1 + done).draws
         assert draws is not None
         for column, tails in zip(columns, kept, strict=True):
             ordered = np.sort([*tails, *column.departures(draws[:, column.cells])[1]], axis=0)
@@ -223,11 +232,7 @@ def _drawn_departures(columns: list[_Column], record: Unbroken, pipeline: Pipeli
 
 
 def totals_of(
-    record: Unbroken,
-    pipeline: Pipeline,
-    given: Fills,
-    period: Any,
-    statistics: dict[int, tuple[str, str]],
+    record: Unbroken, given: Fills, period: Any, statistics: dict[int, tuple[str, str]]
 ) -> Totals:
     """`statistics` has the statistic and the kind of some columns. The `given` fills, which are
     those of the result, overrule the record's. One that counts as observed was not due."""
@@ -259,7 +264,7 @@ def totals_of(
         return Totals(frame(value), None, None, how, frame(filled))
     gappy = [column for column in columns if len(column.rows)]
     can_draw = gappy and all(job.errors is not None for job in sensor_jobs(record.job))
-    drawn = _drawn_departures(gappy, record, pipeline) if can_draw else []
+    drawn = _drawn_departures(gappy, record) if can_draw else []
     bounds = np.array([value, value])
     widths = np.diff([fills.lower, fills.upper], axis=0)[0], made.upper - made.lower
     for column in gappy:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from fastimpute.kernels.guesses import Traits
 from fastimpute.kernels.policy import Bools, Floats, Ints
@@ -21,7 +22,9 @@ _LEAST_ERROR = 0.03
 _SURE = 3.0  # expected errors, past which a prediction is believed
 _PERIODS = ("D", "W", "M", "Y")  # of regular resets, as NumPy names them
 _FEWEST_RESETS, _REGULAR = 3, 0.9
-_NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
+# Signs of counting that a column needs unless its name says so, and how many more for each dip.
+_FEWEST_SIGNS, _SIGNS_A_DIP = 8, 10
+_AROUND = 15  # changes whose mean is the usual rate at the middle one
 _NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
 _SEEN_WHOLE = 512  # steps of a gap that both partitions see, with ample rows around it
 
@@ -74,10 +77,13 @@ def _schedule(column: Variable, is_reset: Bools) -> tuple[str, float]:
     return "", 0.0
 
 
+def _is_named(column: Variable) -> bool:
+    return column.name in words.RUNNING_TOTAL or words.names_amount(column.name)
+
+
 def plainly_counts(column: Variable) -> bool:
     """Whether its name or a reset shows that a column which only rises is no level."""
-    is_named = column.name in words.RUNNING_TOTAL or words.names_amount(column.name)
-    return is_named or bool(_is_reset(column).any())
+    return _is_named(column) or bool(_is_reset(column).any())
 
 
 def levels_among(table: Table, counters: Ints, traits: Traits) -> list[int]:
@@ -90,12 +96,6 @@ def levels_among(table: Table, counters: Ints, traits: Traits) -> list[int]:
     is_followed = np.abs(r).min(axis=0) > _FOLLOWED
     followed = counters[np.any(is_followed, axis=1)].tolist()
     return [j for j in followed if not plainly_counts(Variable.of(table, j))]
-
-
-def _memory(rates: Floats) -> float:
-    """The correlation of successive rates."""
-    apart = rates - rates.mean()
-    return float(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300))
 
 
 def _since_row_before(values: Floats, firsts: Floats, column: Variable) -> Floats:
@@ -157,18 +157,18 @@ class Counter(Kind):
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:
-        changes, (earlier, later), name = column.changes, column.pairs, column.name
-        if name in words.QUANTITY or np.mean(column.readings < 0) >= 0.01:
+        """A level that has only risen falls about as often as it rests or rises at twice its usual
+        rate. A counter does those, or is reset, far more often than it dips."""
+        changes, (earlier, later) = column.changes, column.pairs
+        if column.name in words.QUANTITY or np.mean(column.readings < 0) >= 0.01:
             return False
-        if not _are_noise(column, (changes < 0) & ~_is_reset(column)):
+        is_reset = _is_reset(column)
+        if not _are_noise(column, is_dip := (changes < 0) & ~is_reset):
             return False
-        if (changes == 0).any() or name in words.RUNNING_TOTAL or words.names_amount(name):
-            return True
-        # A steep trend under noise never falls either, nor does a smooth curve.
-        rates = (changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
-        bends = np.diff(rates)
-        bends = np.sign(bends[np.abs(bends) > 1e-6 * rates.mean()])
-        return bool(np.count_nonzero(np.diff(bends)) >= 4) and _memory(rates) > _NOISY
+        rates = pd.Series(changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
+        bursts = rates > 2 * rates.rolling(_AROUND, 1, center=True).mean()
+        signs = bursts.sum() + np.count_nonzero((changes == 0) | is_reset)
+        return _is_named(column) or bool(signs >= _FEWEST_SIGNS + _SIGNS_A_DIP * is_dip.sum())
 
     @classmethod
     def learn(cls, column: Variable) -> Self:
@@ -178,7 +178,8 @@ class Counter(Kind):
         earlier, later = (rows[kept] for rows in column.pairs)
         rises, waits = column.changes[kept], column.axis.at[later] - column.axis.at[earlier]
         rates, rate = rises / waits, float(rises.sum() / waits.sum())
-        memory = np.clip(_memory(rates), 0, 0.98)
+        apart = rates - rates.mean()
+        memory = np.clip(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300), 0, 0.98)
         # A rate over several rows is a mean, and varies less than that of one.
         sd = np.sqrt(np.mean((rates - rate) ** 2 * (later - earlier)))
         large_rise, is_reset = _large_rise(column), _is_reset(column)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fastimpute
 from tests.generating import dated, fill, wander, without
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -37,6 +38,28 @@ def test_no_reading_that_was_set_aside_counts(truth, faults):
     assert_true_to(totals, truth)
     assert totals.filled.loc["2023-04-01"].tolist() == pytest.approx([0.1, 0, 0, 1 / 30])
     assert totals.filled.drop("2023-04-01").eq(0).all(axis=None)
+
+
+@pytest.mark.parametrize("method", ["linear", "mean", "pls"])
+@pytest.mark.parametrize("by_site", [False, True])
+def test_no_listed_fault_counts_or_steers_under_any_method(truth, method, by_site):
+    def monthly_a(table):
+        table = pd.concat({"x": table, "y": truth}, names=["site", "date"]) if by_site else table
+        totals = fill(table[["a", "b"]], method).aggregate("MS")
+        return totals.value.a, totals.filled.a
+
+    table = without(truth, "a", slice(46, 50))
+    table.iloc[40:46, 0] = -127
+    careful = monthly_a(without(truth, "a", slice(40, 50)))
+    for ours, theirs in zip(monthly_a(table), careful, strict=True):
+        pd.testing.assert_series_equal(ours, theirs)
+
+
+def test_no_listed_fault_of_later_rows_counts(truth):
+    table = truth[["a", "b"]].copy()
+    table.iloc[320:326, 0] = -127
+    totals = fastimpute.LinearImputer().fit(table[:200]).impute(table[200:]).aggregate("MS")
+    assert (totals.value.a - truth.a[200:].resample("MS").mean()).abs().max() < 0.2
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Zurich"])

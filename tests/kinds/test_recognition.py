@@ -64,6 +64,21 @@ def test_values_show_the_kind(kind, make):
         assert kinds_of(table) == {"x": kind}
 
 
+@pytest.mark.parametrize("rows", [25, 40, 120])
+def test_a_level_that_merely_rose_is_no_counter(rows):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        rate = 0.17 + 0.08 * wander(rng, rows, 0.7)
+        well = (52 + rate.cumsum() + rng.normal(0, 0.02, rows)).round(2)
+        assert kinds_of(dated({"x": well}, "90D")) == {"x": "continuous"}
+
+
+def test_wild_echoes_make_no_counter_of_a_rising_surface():
+    rng = np.random.default_rng(0)
+    surface = (0.5 + HOURS / 1500 + rng.normal(0, 0.0005, N)).round(3)
+    assert kinds_of(dated({"x": surface + 4 * (rng.random(N) < 0.1)}))["x"] != "counter"
+
+
 def test_a_name_helps_where_the_values_cannot_tell():
     turns = np.random.default_rng(0).uniform(0, 360, (300, 3))
     table = pd.DataFrame(turns, columns=["WindDir", "wind_dir_sd", "height"])
