@@ -11,7 +11,7 @@ from fastimpute.engine import notes
 from fastimpute.engine.job import Job, Step
 from fastimpute.engine.unread import learn_unread, mark_unread
 from fastimpute.kernels.cell_rules import History
-from fastimpute.kernels.columns import blank, summarise
+from fastimpute.kernels.columns import summarise
 from fastimpute.kernels.live_rows import RowUnits
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.threads import over_rows
@@ -252,7 +252,7 @@ class Encoding(Step):
         fills = replace(estimate, rows=rows, columns=columns, places=places)
         fills.source = np.full(count, UNFILLED, np.int8)
         for name in estimate.arrays(("values", "lower", "upper", "confidence")):
-            setattr(fills, name, blank(count))
+            setattr(fills, name, np.full(count, np.nan))
         if estimate.sd is not None:
             fills.sd, fills.weak = np.full(count, np.nan, np.float32), np.zeros(count, bool)
         if estimate.draws is not None:
@@ -292,7 +292,7 @@ class Encoding(Step):
             return
         decoded = kind.decode(variable, prediction, level)
         if decoded.confidence is not None and fills.confidence is None:
-            fills.confidence = blank(len(fills.rows))
+            fills.confidence = np.full(len(fills.rows), np.nan)
         for name, part in decoded._asdict().items():
             if part is not None and (whole := getattr(fills, name)) is not None:
                 whole[target] = part | whole[target] if name == "weak" else part

@@ -15,7 +15,6 @@ from fastimpute.engine.job import Job, Step
 from fastimpute.engine.review import BREAK, DEAD_EPOCH
 from fastimpute.faults.detector import Fault
 from fastimpute.kernels.adjacent import FEWEST_SAMPLES, from_adjacent_lines
-from fastimpute.kernels.columns import blank
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.messages import Message, Option
 from fastimpute.tables.fills import UNFILLED, Fills, HeldOut
@@ -210,7 +209,7 @@ class BothAxes(Step):
     def backward(self, job: Job, fills: Fills) -> Fills:
         if not len(fills.rows) or (field := Field.of(job)) is None:
             return fills
-        fills.sd = blank(len(fills.rows)) if fills.sd is None else fills.sd
+        fills.sd = np.full(len(fills.rows), np.nan) if fills.sd is None else fills.sd
         places = field.places(fills.columns, len(job.kinds))
         fills.names = (*fills.names, SOURCE)
         fewest = min(FEWEST_SAMPLES, job.schema.readings.max() / 4)

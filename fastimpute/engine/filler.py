@@ -18,7 +18,7 @@ from fastimpute.engine.stream import Stream
 from fastimpute.kernels.threads import ThreadLimits
 from fastimpute.methods import make_method
 from fastimpute.methods.base import FillMethod
-from fastimpute.tables.containers import Vector
+from fastimpute.tables.containers import ArrayContainer
 from fastimpute.tables.intake import Intake
 
 
@@ -109,7 +109,7 @@ def is_partitioned(data: Any) -> bool:
 
 def _as_table(table: Any) -> Any:
     is_vector = getattr(table, "ndim", 2) == 1 and not hasattr(table, "name")  # a Series has one
-    return Vector(table) if is_vector else table
+    return ArrayContainer(table) if is_vector else table
 
 
 def check(table: Any, **options: Any) -> pd.DataFrame:

@@ -8,7 +8,6 @@ import numpy as np
 from fastimpute.engine.encoding import prediction_of
 from fastimpute.engine.field import weigh_axes
 from fastimpute.engine.job import Job, Step
-from fastimpute.kernels.columns import blank
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kinds.base import Continuous
 from fastimpute.methods.error_paths import ErrorPaths, learn_error_paths
@@ -66,9 +65,9 @@ class Modelling(Step):
         if estimate.names == PLAIN_SOURCES:
             estimate.names = (*PLAIN_SOURCES, job.method.name)
         if job.method.has_bounds and estimate.lower is None:
-            estimate.lower, estimate.upper = blank(len(estimate.rows)), blank(len(estimate.rows))
+            estimate.lower, estimate.upper = np.full((2, len(estimate.rows)), np.nan)
         if job.schema.field is not None and estimate.sd is None:  # the axes join fills by their SD
-            estimate.sd = blank(len(estimate.rows))
+            estimate.sd = np.full(len(estimate.rows), np.nan)
         fall_back(estimate, job.standard, job.method.level)
         job.estimate, job.errors = estimate, self.errors
         job.field_weights = self.field_weights

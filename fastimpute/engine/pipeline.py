@@ -18,7 +18,7 @@ from fastimpute.kernels.policy import Ints
 from fastimpute.methods.base import FillMethod
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import Fills, unfilled
-from fastimpute.tables.table import Table, history_before
+from fastimpute.tables.table import Table
 
 # On the whole table, which comes sorted and with its logger codes blanked.
 TABLE_STEPS: tuple[type[Step], ...] = (
@@ -61,10 +61,20 @@ class Pipeline:
         return cls(job.schema, job.levelled.ending(), steps)
 
     def continued(self, table: Table, known: Ints) -> Table:
-        """Later rows with their history. `known` has each site's number at `fit`, or -1."""
-        is_dated = "rows" not in (self.schema.axis_kind, table.axis.kind)
-        earlier = history_before(self.history, table.axis, known, is_dated)
-        return table.along(table.axis, table.ordered, earlier)
+        """Later rows with their history. `known` has each site's number at `fit`, or -1.
+
+        Only rows that come after a site's end continue it. Others just know its `last` values.
+        """
+        axis, earlier = table.axis, History._make(part[known] for part in self.history)
+        is_dated = "rows" not in (self.schema.axis_kind, axis.kind)
+        follows = (known >= 0) & is_dated & (axis.at[axis.starts[:-1]] > earlier.end)
+        if not follows.all():
+            earlier.last_at[~follows] = np.nan
+            earlier.rows_since[~follows] = 0
+        if (is_new := known < 0).any():
+            earlier.last[is_new] = np.nan
+            earlier.step[is_new] = axis.site_steps[is_new]
+        return table.along(axis, table.ordered, earlier)
 
     def forward(self, job: Job) -> None:
         for step in self.steps:

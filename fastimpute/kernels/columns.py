@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array, kernel
+from fastimpute.kernels.policy import Floats, Ints, as_array, kernel
 from fastimpute.kernels.threads import over_rows
 
 
@@ -79,35 +79,11 @@ def summarise(X: Floats) -> ColumnSummary:
     return ColumnSummary(whole[0], whole[2], whole[3], whole[1], sd, whole[4].astype(np.int64))
 
 
-@kernel()
-def _list_gaps(missing: Bools, start: int, rows: Ints, columns: Ints) -> None:
-    """Each cell is written and only a gap is kept, which takes no branch but one spare entry."""
-    k = 0
-    for i in range(len(missing)):
-        for j in range(missing.shape[1]):
-            rows[k], columns[k] = start + i, j
-            k += missing[i, j]
-
-
 def gap_cells(X: Floats) -> tuple[Ints, Ints]:
     """The rows and columns of the NaNs of X, in row-major order."""
-
-    def find(block: slice) -> tuple[Ints, Ints]:
-        missing = np.isnan(X[block], order="C")
-        cells = np.empty((2, np.count_nonzero(missing) + 1), np.int64)
-        _list_gaps(missing, block.start, cells[0], cells[1])
-        return cells[0, :-1], cells[1, :-1]
-
-    if len(found := over_rows(find, X.shape)) == 1:
-        return found[0]
-    return np.concatenate([rows for rows, _ in found]), np.concatenate([j for _, j in found])
-
-
-def blank(size: int) -> Floats:
-    """NaNs, written on threads if many: first touching fresh memory is slow."""
-    array = np.empty(size)
-    over_rows(lambda part: array[part].fill(np.nan), array.shape)
-    return array
+    cells = np.isnan(X).ravel().nonzero()[0]  # several times as fast as in two dimensions
+    rows = cells // X.shape[1]
+    return rows, cells - rows * X.shape[1]
 
 
 def copy_of(X: np.ndarray) -> Floats:
@@ -214,19 +190,3 @@ def summarise_sites(X: Floats, starts: Ints) -> SiteSummary:
     return SiteSummary(
         count, mean, np.sqrt(squares / np.where(count > 1, count - 1, np.nan)), *ends
     )
-
-
-@kernel()
-def find_last_readings(
-    X: Floats, at: Floats, starts: Ints, last: Floats, last_at: Floats, rows_since: Ints
-) -> None:
-    """For each site and column, the last reading and its place (or NaN), and the rows after it."""
-    for k in range(len(starts) - 1):
-        for j in range(X.shape[1]):
-            i = starts[k + 1] - 1
-            while i >= starts[k] and X[i, j] != X[i, j]:
-                i -= 1
-            is_read = i >= starts[k]
-            last[k, j] = X[i, j] if is_read else np.nan
-            last_at[k, j] = at[i] if is_read else np.nan
-            rows_since[k, j] = starts[k + 1] - 1 - i

@@ -51,8 +51,8 @@ class Integers(Numbers):
         if not changed.any():
             return None
         is_plain = isinstance(dtype, np.dtype)
-        own = dtype if is_plain else dtype.numpy_dtype
-        wide = integer_dtype(own, values[changed & ~empty])
+        narrow = dtype if is_plain else dtype.numpy_dtype
+        wide = integer_dtype(narrow, values[changed & ~empty])
         if wide is None or (is_plain and empty.any()):
             return super().restore(values)
         whole = np.array(self.given.to_numpy(wide, na_value=0))
@@ -62,13 +62,13 @@ class Integers(Numbers):
         )
 
 
-def integer_dtype(own: np.dtype, fills: Floats) -> np.dtype | None:
-    """`own`, or the narrowest integer type that also holds the fills; None if there is none."""
+def integer_dtype(given: np.dtype, fills: Floats) -> np.dtype | None:
+    """The narrowest integer type that holds the `given` one and the fills, or None."""
     if not (np.isfinite(fills) & (fills == np.rint(fills))).all():
         return None
     low, high = int(fills.min(initial=0)), int(fills.max(initial=0))
-    for dtype in (own, *map(np.dtype, (np.int16, np.int32, np.int64))):
-        if np.can_cast(own, dtype) and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+    for dtype in (given, *map(np.dtype, (np.int16, np.int32, np.int64))):
+        if np.can_cast(given, dtype) and np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
             return dtype
     return None
 
@@ -131,9 +131,9 @@ def _labels(column: pd.Series, known: Sequence[Any]) -> Labels:
             np.nan if pd.isna(c) is True else code_of.setdefault(c, len(code_of)) for c in cells
         ]
         return Labels(column, np.array(codes, np.float64), list(code_of))
-    own_codes, seen = pd.factorize(column)
+    given_codes, seen = pd.factorize(column)
     recoded = [code_of.setdefault(label, len(code_of)) for label in seen.tolist()]
-    return Labels(column, np.array([*recoded, np.nan])[own_codes], list(code_of))
+    return Labels(column, np.array([*recoded, np.nan])[given_codes], list(code_of))
 
 
 def _holds_dates(column: pd.Series, content: str) -> bool:

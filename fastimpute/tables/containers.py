@@ -1,5 +1,6 @@
 """What every kind of table offers the imputers, and arrays as the plainest kind."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -66,8 +67,16 @@ class Container:
 
 
 class ArrayContainer(Container):
+    """Numbers as one sensor, as rows × columns, or as samples × steps × features.
+
+    Each sample is a site. Only `impute` takes one sensor: scikit-learn's methods must refuse.
+    """
+
     def __init__(self, data: Any) -> None:
-        self._masked, plain = np.ma.isMaskedArray(data), np.asarray(np.ma.getdata(data))
+        self._shape, self._masked = data.shape, np.ma.isMaskedArray(data)
+        data = data[:, None] if data.ndim == 1 else data
+        data = data.reshape(math.prod(data.shape[:-1]), data.shape[-1])
+        plain = np.asarray(np.ma.getdata(data))
         self._dtype = data.dtype if data.dtype.kind == "f" else np.dtype(np.float64)
         self._integers = plain.copy() if data.dtype.kind in "iu" else None
         self.values = copy_of(plain)
@@ -75,60 +84,23 @@ class ArrayContainer(Container):
             self.values[np.ma.getmaskarray(data)] = np.nan
         self.columns, self.labels, self.inert = list(range(data.shape[1])), {}, {}
         self.is_integer = np.full(data.shape[1], self._integers is not None)
+        self.sites = sites_of_samples(*self._shape[:2]) if len(self._shape) == 3 else None
 
     @property
     def index(self) -> pd.Index:  # type: ignore[override]
-        return pd.RangeIndex(len(self.values))
-
-    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        array = None if numbers_only else self._as_integers(values)
-        array = values.astype(self._dtype, copy=False) if array is None else array
-        return np.ma.masked_array(array, np.isnan(values)) if self._masked else array
-
-    def _as_integers(self, values: Floats) -> np.ndarray | None:
-        if self._integers is None:
-            return None
-        changed = (values != self._integers) & ~(np.isnan(values) & self._masked)
-        if (dtype := integer_dtype(self._integers.dtype, values[changed])) is None:
-            return None
-        array = self._integers.astype(dtype)
-        array[changed] = values[changed]
-        return array
-
-    def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
-        return np.array(names, object)[codes]
-
-
-class Vector(ArrayContainer):
-    """One sensor as a 1D array. Only `impute` takes it: scikit-learn's methods must refuse."""
-
-    def __init__(self, data: Any) -> None:
-        super().__init__(data.reshape(-1, 1))
-
-    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        return super().restore(values, numbers_only=numbers_only)[:, 0]
-
-    def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
-        return super().restore_names(codes, names)[:, 0]
-
-
-class Samples(ArrayContainer):
-    """An array of samples × steps × features. Each sample is a site."""
-
-    def __init__(self, data: Any) -> None:
-        self._shape = samples, steps, features = data.shape
-        super().__init__(data.reshape(samples * steps, features))
-
-    @property
-    def index(self) -> pd.Index:  # type: ignore[override]
+        if self.sites is None:
+            return pd.RangeIndex(len(self.values))
         return pd.MultiIndex.from_product(map(range, self._shape[:2]), names=["sample", "step"])
 
-    @cached_property
-    def sites(self) -> Sites:
-        return sites_of_samples(*self._shape[:2])
-
     def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        return super().restore(values, numbers_only=numbers_only).reshape(self._shape)
+        array = values.astype(self._dtype, copy=False)
+        if self._integers is not None and not numbers_only:
+            changed = (values != self._integers) & ~(np.isnan(values) & self._masked)
+            if (dtype := integer_dtype(self._integers.dtype, values[changed])) is not None:
+                array = self._integers.astype(dtype)
+                array[changed] = values[changed]
+        array = np.ma.masked_array(array, np.isnan(values)) if self._masked else array
+        return array.reshape(self._shape)
 
     def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
-        return super().restore_names(codes, names).reshape(self._shape)
+        return np.array(names, object)[codes].reshape(self._shape)

@@ -38,12 +38,15 @@ class FrameContainer(Container):
 
     def __init__(
         self,
-        frame: pd.DataFrame,
+        given: pd.DataFrame | pd.Series,
         known: KnownLabels,
         axis: Hashable = None,
         groups: Groups = None,
         kept: Sequence[Hashable] = (),
     ) -> None:
+        self._is_series = given.ndim == 1
+        self._name = given.name if self._is_series else None
+        frame = given.to_frame() if self._is_series else given
         self.columns, self.index, self._header = frame.columns.tolist(), frame.index, frame.columns
         if not frame.columns.is_unique:
             twice = frame.columns[frame.columns.duplicated()][0]
@@ -57,11 +60,7 @@ class FrameContainer(Container):
         apart = {
             j
             for j, (name, dtype) in enumerate(zip(self.columns, dtypes, strict=True))
-            if not (
-                dtype is self._floats or (isinstance(dtype, np.dtype) and dtype == self._floats)
-            )
-            or name in known
-            or name in kept
+            if type(dtype) is not type(self._floats) or name in known or name in kept
         }
         self._apart: dict[int, Column] = {}
         if not apart:
@@ -84,8 +83,8 @@ class FrameContainer(Container):
             self.labels[self.columns[j]] = column.labels
         elif isinstance(column, WrittenNumbers):
             rows = np.flatnonzero(column.sides)
-            own = rows, np.full(len(rows), j), column.limits[rows], column.sides[rows]
-            self.censored = Censored._make(map(np.append, self.censored, own))
+            cells = rows, np.full(len(rows), j), column.limits[rows], column.sides[rows]
+            self.censored = Censored._make(map(np.append, self.censored, cells))
         elif type(column) is Column:
             self.inert[j] = np.flatnonzero(pd.isna(column.given.array))
 
@@ -136,28 +135,19 @@ class FrameContainer(Container):
             frame.isetitem(j, pd.Series(array, self.index, object) if is_object else array)
         if self._attrs:
             frame.attrs = self._attrs
-        return frame
+        return self._as_given(frame, numbers_only)
 
     def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
         dtype = pd.CategoricalDtype(list(names))
         columns = {
             j: pd.Categorical.from_codes(part, dtype=dtype) for j, part in enumerate(codes.T)
         }
-        return pd.DataFrame(columns, self.index).set_axis(self._header, axis=1)
+        frame = pd.DataFrame(columns, self.index).set_axis(self._header, axis=1)
+        return self._as_given(frame, False)
 
-
-class SeriesContainer(FrameContainer):
-    def __init__(
-        self, series: pd.Series, known: KnownLabels, axis: Hashable, groups: Groups
-    ) -> None:
-        super().__init__(series.to_frame(), known, axis, groups)
-        self._name = series.name
-
-    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        return super().restore(values, numbers_only=numbers_only).iloc[:, 0].rename(self._name)
-
-    def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
-        return super().restore_names(codes, names).iloc[:, 0].rename(self._name)
+    def _as_given(self, frame: pd.DataFrame, numbers_only: bool) -> Any:
+        """A frame like the one that was opened, in the user's type."""
+        return frame.iloc[:, 0].rename(self._name) if self._is_series else frame
 
 
 class MixedArrayContainer(FrameContainer):
@@ -165,8 +155,7 @@ class MixedArrayContainer(FrameContainer):
 
     named = False
 
-    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        frame = super().restore(values, numbers_only=numbers_only)
+    def _as_given(self, frame: pd.DataFrame, numbers_only: bool) -> Any:
         array = frame.to_numpy(object if self.labels and not numbers_only else None, copy=True)
         has_text = self.labels or self.inert or len(self.censored.rows)
         return array if has_text or array.dtype != object else array.astype(np.float64)

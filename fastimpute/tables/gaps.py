@@ -48,11 +48,6 @@ def spans_of(values: Floats) -> Spans:
     return Spans(*cells, *gap_ends(*cells, values.shape))
 
 
-def spans_in(y: Floats) -> Spans:
-    """The spans of a single column."""
-    return spans_of(np.ascontiguousarray(y).reshape(-1, 1))
-
-
 class GapEnds(NamedTuple):
     """For each of some gaps, the readings at its `start` and `end`, and how far `back` and `ahead`
     they lie. Where there is none, the reading is NaN and the distance infinite."""

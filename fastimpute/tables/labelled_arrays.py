@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from fastimpute.kernels.policy import Floats
 from fastimpute.messages import Message, Option
 from fastimpute.tables.containers import KnownLabels
 from fastimpute.tables.frames import FrameContainer
@@ -125,16 +124,6 @@ class _Gridded(FrameContainer):
             sites = replace(sites, axis=replace(sites.axis, kind="rows"))
         return sites and replace(sites, anonymous=self._anonymous)
 
-    def _from_frame(self, frame: pd.DataFrame, are_bounds: bool) -> Any:
-        raise NotImplementedError
-
-    def restore(self, values: Floats, *, numbers_only: bool = False) -> Any:
-        return self._from_frame(super().restore(values, numbers_only=numbers_only), numbers_only)
-
-    def restore_names(self, codes: np.ndarray, names: Sequence[str]) -> Any:
-        text = pd.DataFrame(np.array(names, object)[codes], columns=self._header, dtype=object)
-        return self._from_frame(text, False)
-
 
 class DataArrayContainer(_Gridded):
     """Beside the axis, the last dimension holds the sensors and the others the sites."""
@@ -155,10 +144,10 @@ class DataArrayContainer(_Gridded):
         table = _decoded(array).transpose(*self._dims, *self._sensors).values
         self._open(array, table.reshape(math.prod(self._shape), len(header)), header, known)
 
-    def _from_frame(self, frame: pd.DataFrame, are_bounds: bool) -> Any:
+    def _as_given(self, frame: pd.DataFrame, numbers_only: bool) -> Any:
         turned = self._data.transpose(*self._dims, *self._sensors)
         cells = frame.to_numpy(copy=True).reshape(turned.shape)
-        return with_cells(turned, cells, are_bounds).transpose(*self._data.dims)
+        return with_cells(turned, cells, numbers_only).transpose(*self._data.dims)
 
 
 class DatasetContainer(_Gridded):
@@ -184,11 +173,11 @@ class DatasetContainer(_Gridded):
                 )
         self._open(dataset, columns, None, known, groups)
 
-    def _from_frame(self, frame: pd.DataFrame, are_bounds: bool) -> Any:
+    def _as_given(self, frame: pd.DataFrame, numbers_only: bool) -> Any:
         arrays = {}
         for name, column in frame.items():
             given = self._data[name]
             whole = xarray.Variable(self._dims, column.to_numpy(copy=True).reshape(self._shape))
             part = whole.isel({dim: 0 for dim in self._dims if dim not in given.dims})
-            arrays[name] = with_cells(given, part.transpose(*given.dims).values, are_bounds)
+            arrays[name] = with_cells(given, part.transpose(*given.dims).values, numbers_only)
         return self._data.assign(arrays)

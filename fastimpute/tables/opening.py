@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.tables.containers import ArrayContainer, Container, KnownLabels, Samples
-from fastimpute.tables.frames import FrameContainer, MixedArrayContainer, SeriesContainer
+from fastimpute.tables.containers import ArrayContainer, Container, KnownLabels
+from fastimpute.tables.frames import FrameContainer, MixedArrayContainer
 from fastimpute.tables.sites import Groups, group_names
 
 
@@ -22,10 +22,8 @@ def open_container(
     """
     if isinstance(data, Container):
         return data
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data, pd.DataFrame | pd.Series):
         return FrameContainer(data, known, axis, groups)
-    if isinstance(data, pd.Series):
-        return SeriesContainer(data, known, axis, groups)
     if hasattr(data, "tocsr"):
         raise TypeError("Sparse data are not supported. Pass a dense array with NaN for gaps.")
     library = type(data).__module__.partition(".")[0]
@@ -44,18 +42,16 @@ def open_container(
     is_plain = (
         array.dtype.kind in "iufb" and (axis is None or axis is False) and not group_names(groups)
     )
-    if array.ndim == 3:
-        if not is_plain:
-            raise ValueError(
-                "A 3D array must hold numbers, as samples × steps × features. It has no names for "
-                "an axis or for groups: an xarray.DataArray has."
-            )
-        return Samples(array)
-    if array.ndim != 2:
+    if array.ndim == 3 and not is_plain:
+        raise ValueError(
+            "A 3D array must hold numbers, as samples × steps × features. It has no names for "
+            "an axis or for groups: an xarray.DataArray has."
+        )
+    if array.ndim not in (2, 3):
         raise ValueError(
             f"Expected a 2D table of rows and columns, got {array.ndim}D. "
             "Reshape your data: one sensor is array.reshape(-1, 1), one row array.reshape(1, -1)."
         )
-    if is_plain and not known:
+    if array.ndim == 3 or (is_plain and not known):
         return ArrayContainer(array)
     return MixedArrayContainer(pd.DataFrame(array), known, axis, groups)

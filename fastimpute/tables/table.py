@@ -11,13 +11,12 @@ from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.columns import (
     ColumnSummary,
     SiteSummary,
-    find_last_readings,
     gap_cells,
     gap_ends,
     summarise,
     summarise_sites,
 )
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import GapEnds, Spans, Variogram
 
@@ -75,14 +74,20 @@ class Table:
 
     def history(self) -> History:
         """The state before the first rows, which is blank unless they come after a fit."""
-        return self.earlier or blank_history(self.axis.site_steps, self.values.shape[1])
+        if self.earlier:
+            return self.earlier
+        steps = self.axis.site_steps
+        last, last_at = np.full((2, len(steps), self.values.shape[1]), np.nan)
+        return History(steps * np.nan, steps, last, last_at, np.zeros(last.shape, np.int64))
 
     def ending(self) -> History:
         """The state after the last rows."""
-        at = as_array(self.axis.at)
-        ending = blank_history(self.axis.site_steps, self.values.shape[1])
-        find_last_readings(as_array(self.values), at, self.starts, *ending[2:])
-        return ending._replace(end=at[self.starts[1:] - 1])
+        at, ends = self.axis.at, self.starts[1:, None] - 1
+        rows = self.site_summary.last if len(self.axis.seams) else self.summary.last[None]
+        last = np.where(rows < 0, np.nan, self.values[rows, np.arange(rows.shape[1])])
+        rows_since = ends - np.maximum(rows, self.starts[:-1, None] - 1)
+        last_at = np.where(rows < 0, np.nan, at[rows])
+        return History(at[ends[:, 0]], self.axis.site_steps, last, last_at, rows_since)
 
     def gap_ends(self, spans: Spans) -> GapEnds:
         """The readings around some of the gaps. The one before may be the last at `fit`."""
@@ -149,30 +154,6 @@ class StandardTable(Table):
         return self.standard_history() if self.standard_history else super().history()
 
 
-def blank_history(steps: Floats, columns: int) -> History:
-    """The history of sites with these usual steps, of which no row has been seen."""
-    last, last_at = np.full((2, len(steps), columns), np.nan)
-    rows_since = np.zeros(last.shape, np.int64)
-    return History(np.full(len(steps), np.nan), steps, last, last_at, rows_since)
-
-
 def history_of_columns(history: History, columns: Ints | slice) -> History:
     end, step, last, last_at, rows_since = history
     return History(end, step, last[:, columns], last_at[:, columns], rows_since[:, columns])
-
-
-def history_before(fitted: History, axis: Axis, known: Ints, is_dated: bool) -> History:
-    """The history of each site on `axis`, which was site `known` at `fit`, or -1 if it is new.
-
-    Only rows that come after a site's end continue it. Others just know its `last` values.
-    """
-    history = History._make(part[known] for part in fitted)
-    end, step, last, last_at, rows_since = history
-    follows = (known >= 0) & is_dated & (axis.at[axis.starts[:-1]] > end)
-    if not follows.all():
-        last_at[~follows] = np.nan
-        rows_since[~follows] = 0
-    if (is_new := known < 0).any():
-        last[is_new] = np.nan
-        step[is_new] = axis.site_steps[is_new]
-    return history
