@@ -2,13 +2,12 @@
 
 import os
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Exit
 
-from fastimpute.atomic import atomic_path
+from fastimpute.atomic import write_text
 from fastimpute.cli import arguments, say
 from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset, takes
 from fastimpute.messages import with_flags
@@ -60,11 +59,6 @@ _VERDICTS = {
     "--markdown FILE": "Write it as Markdown, for a job summary.",
     "--junit FILE": "Write it as JUnit XML.",
 }
-
-
-def _write_text(text: str, path: Path) -> None:
-    with atomic_path(path) as draft:
-        draft.write_text(text, encoding="utf-8")
 
 
 def _rate_of(text: str) -> Any:
@@ -194,7 +188,7 @@ def compare(
 
         write_comparison_report(result, report)
     for form, path in typeset.items():
-        _write_text(result.to_latex() if form == "latex" else result.to_markdown(), path)
+        write_text(result.to_latex() if form == "latex" else result.to_markdown(), path)
     if not quiet:
         say([*_summary(result), *(f"Wrote {path}" for path in outputs if path)])
     if result.ranking["failed"].sum() == len(result.runs):
@@ -227,32 +221,23 @@ def suite(
 
     context.with_resource(specs.importing_from(source.parent))
     loaded = load_suite(source, read_table)
-    loaded = replace(loaded, baseline=baseline or loaded.baseline)
+    loaded = loaded._replace(baseline=baseline or loaded.baseline)
     can_resume = os.access(source.parent, os.W_OK)  # a checkout may be mounted read-only
     journal = source.with_name(f"{source.name}.journal") if can_resume else None
     check_destinations(
         [*verdicts.values(), journal, loaded.baseline if save else None],
         [source, *loaded.files, None if save else loaded.baseline],
     )
-    execution = {
-        "n_jobs": jobs,
-        "scheduler": scheduler,
-        "journal": journal,
-        "resume": not fresh,
-        "progress": not quiet,
-    }
-    if save:
-        measures = gate.measure_experiments(loaded.experiments, **execution)
-        checks = gate.assess(loaded, measures, measures)
-    else:
-        checks = gate.judge(loaded, gate.load_baseline(loaded.baseline), **execution)
+    before = None if save else gate.load_baseline(loaded.baseline)
+    execution = {"n_jobs": jobs, "scheduler": scheduler, "resume": not fresh, "progress": not quiet}
+    checks = gate.judge(loaded, before, journal=journal, **execution)
     if journal:
         journal.unlink()  # the next run must measure times afresh
     if save:
-        gate.save_baseline(measures, loaded.baseline)
+        gate.save_baseline(checks, loaded.baseline)
     forms = {"json": gate.as_json, "markdown": gate.as_markdown, "junit": gate.as_junit}
     for form, path in verdicts.items():
-        _write_text(forms[form](checks), path)
+        write_text(forms[form](checks), path)
     faults = [f"Regressed: {one.key}: {'; '.join(one.faults)}." for one in checks if one.faults]
     ending = f"Saved {loaded.baseline}" if save else f"{source}: {gate.headline(checks)}."
     say(faults + [ending] * (not quiet))

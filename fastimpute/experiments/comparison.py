@@ -1,6 +1,5 @@
 """Choose a method by hiding readings and scoring the fills, many times over."""
 
-import inspect
 import itertools
 import os
 from collections.abc import Mapping
@@ -11,10 +10,10 @@ from fastimpute.experiments import masking, specs
 from fastimpute.experiments.contenders import prepare_methods
 from fastimpute.experiments.journal import code_version
 from fastimpute.experiments.parallel import Scheduler
-from fastimpute.experiments.preparation import Dataset, named_tables, prepare_all
+from fastimpute.experiments.preparation import named_tables, prepare_all
 from fastimpute.experiments.results import Comparison
 from fastimpute.experiments.runner import Experiment, Progress, run_experiments
-from fastimpute.experiments.scoring import Scorer, Scoring, as_downstream, read_metrics
+from fastimpute.experiments.scoring import Scorer, Scoring
 from fastimpute.experiments.tabulation import tabulate
 from fastimpute.kinds.recognition import Kinds
 from fastimpute.options import check_count
@@ -23,6 +22,7 @@ from fastimpute.tables.intake import Ordered
 
 DEFAULT_METHODS = ("auto", "correlation", "linear")
 MOST_RUNS = 20_000_000  # their rows take 3 GB
+_TABLE_OPTIONS = ("drivers", "hide", "target", "missing", "kinds", "ordered", "groups", "axis")
 # The options that describe the table or the scoring. The settings name them only if they were set.
 RARE_OPTIONS = ("test_size", "target", "model", "scoring", "kinds", "ordered", "groups", "axis")
 
@@ -96,23 +96,7 @@ def compare(
     """
     experiment = make_experiment(**locals())  # every argument above, by name
     (scores,) = run_experiments([experiment], n_jobs, scheduler, journal, resume, progress)
-    return tabulate(experiment, scores)
-
-
-def _cases(
-    tables: list[Any], datasets: list[Dataset], patterns: list[Any], rates: list[Any], seed: int
-) -> list[masking.Case]:
-    cases: list[masking.Case] = []
-    for (k, dataset), gaps in itertools.product(enumerate(datasets), patterns):
-        hidden = [(gaps, float(rate)) for rate in rates]
-        if isinstance(gaps, masking.CustomGaps) and gaps.is_fixed:
-            hidden = [masking.bind_fixed_mask(gaps, tables[k], dataset)]
-        for gaps_and_rate in hidden:
-            cases.append(case := masking.Case(len(cases), k, *gaps_and_rate, seed))
-            masks = case.masks(dataset)  # raises if the rate cannot be met
-            if isinstance(gaps, masking.CustomGaps) and not masks(0)[0].any():
-                raise ValueError(f"The mask {gaps.label!r} hides no reading of {dataset.name!r}.")
-    return cases
+    return tabulate(scores)
 
 
 def _plain(given: Any) -> Any:
@@ -123,55 +107,46 @@ def _plain(given: Any) -> Any:
 
 def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
     """Check the arguments of `compare`, with its defaults for any left out, and fill nothing."""
-    call = inspect.signature(compare).bind(tables, methods, **options)
-    call.apply_defaults()
-    given = SimpleNamespace(**call.arguments)
+    given = SimpleNamespace(**(compare.__kwdefaults__ or {}) | options)
     check_count("runs", given.runs)
     check_count("seed", given.seed, 0)
     patterns = masking.read_patterns(given.patterns)
     for rate in (rates := specs.as_list(given.rates)):
         masking.check_rate(rate)
-    specs.check_distinct("rate", rates)
+    specs.check_distinct("rate", rates := list(map(float, rates)))
     prepared = prepare_methods(methods, given.level)
     tables = named_tables(tables)
     total = len(tables) * len(patterns) * len(rates) * given.runs * len(prepared)
     if total > MOST_RUNS:
         raise ValueError(f"That is {total:,} runs, and the limit is {MOST_RUNS:,}. Split them up.")
 
-    datasets = prepare_all(
-        tables,
-        {name: getattr(given, name) for name in ("drivers", "hide", "target", "groups", "axis")},
-        given.kinds,
-        missing=given.missing,
-        ordered=given.ordered,
-        uses_axis=any(getattr(method.imputer, "uses_axis", True) for method in prepared),
-    )
-    cases = _cases(list(tables.values()), datasets, patterns, rates, int(given.seed))
-    hides_numbers = any(one.sensors[0] < len(one.columns) for one in datasets)
-    metric, custom = read_metrics(given.metric or ("nrmse" if hides_numbers else "pfc"))
-    downstream = as_downstream(given.model, given.scoring, datasets)
-    scoring = Scoring(given.level, given.test_size, custom, downstream)
-    scoring.check(metric, datasets)
+    uses_axis = any(getattr(method.imputer, "uses_axis", True) for method in prepared)
+    description = {name: getattr(given, name) for name in _TABLE_OPTIONS}
+    datasets = prepare_all(tables, uses_axis=uses_axis, **description)
+    cases = [
+        case
+        for dataset, gaps in itertools.product(datasets, patterns)
+        for case in masking.cases_of(tables[dataset.name], dataset, gaps, rates, int(given.seed))
+    ]
+    scoring = Scoring(datasets, given)
     greater = ["r2", "downstream"]
-    if custom:
-        scorer = Scorer(datasets[0], cases[0].masks(datasets[0])(0)[0])
-        greater += [one.name for one in custom if one.prefers_greater(datasets[0], scorer)]
+    if scoring.custom:
+        scorer = Scorer(datasets[0], cases[0].masks()(0)[0])
+        greater += [one.name for one in scoring.custom if one.prefers_greater(scorer)]
 
     rare = {name: getattr(given, name) for name in RARE_OPTIONS}
     settings = {
         "tables": list(tables),
         "methods": [method.name for method in prepared],
         "patterns": [gaps.label for gaps in patterns],
-        "rates": list(map(float, rates)),
-        "runs": (runs := int(given.runs)),
+        "rates": rates,
+        "runs": int(given.runs),
         "seed": int(given.seed),
         "drivers": _plain(given.drivers),
         "hide": _plain(given.hide),
-        "metric": metric,
+        "metric": scoring.metric,
         "level": float(given.level),
         **{name: specs.name_of(one) for name, one in rare.items() if one not in (None, "auto")},
         "code": code_version(),
     }
-    return Experiment(
-        datasets, prepared, cases, runs, scoring, metric, (*greater,), given.version_key, settings
-    )
+    return Experiment(datasets, prepared, cases, scoring, (*greater,), given.version_key, settings)

@@ -5,22 +5,19 @@ undone, and any other change to the readings is refused.
 """
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.preparation import Dataset, LabelColumn
+from fastimpute.experiments.preparation import Dataset
 from fastimpute.kernels.policy import Bools, Floats
 
 _UNMOVED = 1e-4  # standard deviations by which readings may move and still count as kept
 _MOST_MOVED = 0.5  # past this they were rescaled or reordered, not just smoothed
-
-
-def _indicated(dataset: Dataset) -> list[LabelColumn]:
-    return [*dataset.labels, *filter(None, [dataset.site_column])]
 
 
 def with_indicators(values: Floats, dataset: Dataset) -> Floats:
@@ -28,16 +25,14 @@ def with_indicators(values: Floats, dataset: Dataset) -> Floats:
     width = len(dataset.columns)
     parts = [values[:, :width]]
     coded: list[Any] = [*values[:, width:].T, dataset.sites]
-    for column, codes in zip(_indicated(dataset), coded, strict=False):
+    for column, codes in zip(dataset.indicated, coded, strict=False):
         parts.append(np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == column.indicated))
     return np.hstack(parts)
 
 
 def indicator_names(dataset: Dataset) -> list[Hashable]:
     """`column=label`, or numbers if the columns are numbered: scikit-learn refuses mixed names."""
-    names = [
-        f"{one.name}={label}" for one in _indicated(dataset) for label in one.labels[one.indicated]
-    ]
+    names = [f"{one.name}={n}" for one in dataset.indicated for n in one.labels[one.indicated]]
     if not all(isinstance(name, str) for name in dataset.columns):
         free = (k for k in itertools.count(len(dataset.names)) if k not in dataset.names)
         return list(itertools.islice(free, len(names)))
@@ -51,7 +46,7 @@ def indicator_names(dataset: Dataset) -> list[Hashable]:
 
 def numeric_table(dataset: Dataset, hidden: Bools) -> Any:
     """As `Dataset.without`, with indicator columns in place of the labels."""
-    if not _indicated(dataset):
+    if not dataset.indicated:
         return dataset.without(hidden)
     values = with_indicators(np.where(hidden, np.nan, dataset.values), dataset)
     names = pd.Index([*dataset.columns, *indicator_names(dataset)], tupleize_cols=False)
@@ -64,29 +59,29 @@ def _floats(table: Any) -> Floats:
     return np.ma.filled(np.asanyarray(table, np.float64), np.nan)
 
 
-def _codes_of_labels(given: pd.DataFrame, dataset: Dataset) -> Floats:
-    codes = np.empty(given.shape)
+def _codes(given: pd.DataFrame, dataset: Dataset, labels: bool) -> Iterator[Floats]:
+    """For each label column, the codes of the `labels` given, or else of the highest indicators."""
+    ends = np.cumsum([0, *(len(column.indicated) for column in dataset.labels)])
     for k, column in enumerate(dataset.labels):
-        cells = given.iloc[:, k].astype(object)
-        codes[:, k] = np.where(cells.isna(), np.nan, column.labels.get_indexer(cells))
-    return codes
+        if labels:
+            cells = given.iloc[:, k].astype(object)
+            yield np.where(cells.isna(), np.nan, column.labels.get_indexer(cells))
+        elif len(column.indicated):
+            part = _floats(given.iloc[:, ends[k] : ends[k + 1]])
+            yield np.where(
+                np.isnan(part).any(axis=1), np.nan, column.indicated[part.argmax(axis=1)]
+            )
+        else:
+            yield np.full(len(given), np.nan)
 
 
-def _codes_of_indicators(given: pd.DataFrame, dataset: Dataset) -> Floats:
-    """The label whose indicator is highest."""
-    codes = np.full((len(given), len(dataset.labels)), np.nan)
-    ends = np.cumsum([len(column.indicated) for column in dataset.labels])
-    for k, part in enumerate(np.hsplit(_floats(given), ends)[:-1]):
-        if part.shape[1]:
-            best = dataset.labels[k].indicated[part.argmax(axis=1)]
-            codes[:, k] = np.where(np.isnan(part).any(axis=1), np.nan, best)
-    return codes
-
-
-def _in_order(output: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    """Restore the order of the rows, which a `groupby` in the method may have changed."""
-    may_match = index.is_unique and output.index.names == index.names
-    return output.reindex(index) if may_match and not output.index.equals(index) else output
+def _in_order(output: pd.DataFrame, dataset: Dataset, others: list[Hashable]) -> pd.DataFrame:
+    """Restore the order of the columns, and of the rows, which a `groupby` may have changed."""
+    columns, index = dataset.columns, dataset.index
+    if not output.columns.equals(columns) and (present := set(output.columns)).issuperset(columns):
+        output = output[[*columns, *others * present.issuperset(others)]]
+    may_match = dataset.sites is not None and index.is_unique and output.index.names == index.names
+    return output.reindex(index) if may_match else output
 
 
 def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
@@ -94,21 +89,12 @@ def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
 
     The method was given `labels`, or else indicators. It may return the numeric columns alone.
     """
-    is_plain = isinstance(output, pd.DataFrame) and not _indicated(dataset)
-    if is_plain and output.columns.equals(dataset.columns) and len(output) == len(dataset.values):
-        return _floats(output)
     width = len(dataset.columns)
-    others = dataset.names[width:] if labels else indicator_names(dataset)
-    if np.ndim(output) == 3 and dataset.steps == np.shape(output)[1]:
+    others = dataset.names[width:] if labels or not dataset.indicated else indicator_names(dataset)
+    if isinstance(output, pd.Series | pd.DataFrame):
+        output = _in_order(output.to_frame() if output.ndim == 1 else output, dataset, others)
+    elif np.ndim(output) == 3 and dataset.steps == np.shape(output)[1]:
         output = _floats(output).reshape(len(dataset.values), -1)
-    if isinstance(output, pd.Series):
-        output = output.to_frame()
-    if isinstance(output, pd.DataFrame) and not output.columns.equals(dataset.columns):
-        present = set(output.columns)
-        if present.issuperset(dataset.columns):
-            output = output[[*dataset.columns, *others * present.issuperset(others)]]
-    if isinstance(output, pd.DataFrame) and dataset.sites is not None:
-        output = _in_order(output, dataset.index)
     given = (len(dataset.values), width + len(others))
     if np.shape(output) not in (given, (given[0], width)):
         raise ValueError(f"it returned shape {np.shape(output)} for a table of {given}")
@@ -118,8 +104,7 @@ def read_output(output: Any, dataset: Dataset, *, labels: bool) -> Floats:
     values = np.full(dataset.values.shape, np.nan)
     values[:, :width] = _floats(frame.iloc[:, :width])
     if frame.shape[1] > width and dataset.labels:
-        decode = _codes_of_labels if labels else _codes_of_indicators
-        values[:, width:] = decode(frame.iloc[:, width:], dataset)
+        values[:, width:] = np.column_stack(list(_codes(frame.iloc[:, width:], dataset, labels)))
     return values
 
 
@@ -164,16 +149,14 @@ def in_table_units(
     """Read the `output` of a fitted foreign `imputer`, which must keep the readings it saw."""
     from sklearn.pipeline import Pipeline
 
+    movement = functools.partial(_movement, dataset=dataset, hidden=hidden)
     values = read_output(output, dataset, labels=labels)
-    moved = _movement(values, dataset, hidden)
-    if isinstance(imputer, Pipeline) and moved > 0:
-        versions = [values]
+    if isinstance(imputer, Pipeline) and movement(values) > 0:
         with contextlib.suppress(ValueError):  # a step that changed the columns
-            versions.insert(0, read_output(_invert_steps(imputer, output), dataset, labels=labels))
-        values = min(versions, key=lambda version: _movement(version, dataset, hidden))
-        if _movement(values, dataset, hidden) > _UNMOVED:
+            inverted = read_output(_invert_steps(imputer, output), dataset, labels=labels)
+            values = min(inverted, values, key=movement)
+        if movement(values) > _UNMOVED:
             values = _invert_linearly(values, dataset, hidden)
-        moved = _movement(values, dataset, hidden)
-    if moved > _MOST_MOVED:
+    if movement(values) > _MOST_MOVED:
         raise ValueError("it changed the observed readings; undo any scaling or reordering")
     return values

@@ -1,24 +1,24 @@
 """Run a suite, save or load its baseline, judge the run against it, and write the verdict."""
 
-import itertools
+import contextlib
 import json
 import math
 import re
 import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-import pandas as pd
 
-from fastimpute.atomic import atomic_path
+from fastimpute.atomic import write_text
 from fastimpute.experiments.comparison import RARE_OPTIONS
 from fastimpute.experiments.journal import code_version, table_digest
-from fastimpute.experiments.results import CASE_COLUMNS, markdown_text
-from fastimpute.experiments.runner import Experiment, run_experiments
-from fastimpute.experiments.suite import REFERENCE, Suite
-from fastimpute.experiments.tabulation import runs_table
+from fastimpute.experiments.results import markdown_text
+from fastimpute.experiments.runner import Experiment, Scores, run_experiments
+from fastimpute.experiments.suite import Suite
 
 _FORMAT = "fastimpute baseline"
 _VERSION = 1
@@ -61,74 +61,6 @@ class Measure(NamedTuple):
 Measures = dict[Key, Measure]
 
 
-def protocol_of(experiment: Experiment) -> str:
-    settings = experiment.settings
-    reference = experiment.methods[-1].imputer
-    name = reference.title if experiment.methods[-1].is_bare else type(reference).__name__
-    parts = [experiment.metric, f"{experiment.runs} runs", f"seed {settings['seed']}"]
-    parts.append(f"time by {getattr(reference, '__name__', None) or name}")
-    rare = [*RARE_OPTIONS, *["level"] * (settings["level"] != 0.95)]
-    return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
-
-
-def measure(experiment: Experiment, passes: list[pd.DataFrame]) -> Measures:
-    """Errors come from the first of the `passes` through the experiment, and times from all."""
-    measures = {}
-    data = table_digest(experiment.datasets[0])
-    for case, runs in pd.concat(passes).groupby(CASE_COLUMNS, observed=True, sort=False):
-        methods = runs.groupby("method", observed=True)
-        if failures := [text for text in methods.get_group(REFERENCE)["error"] if text]:
-            raise ValueError(f"The reference for time failed on {case[0]}: {failures[0]}")
-        # Other processes add CPU time by emptying the caches, so use the quicker runs.
-        seconds = methods[CLOCK].quantile(0.25, "lower")
-        for method, method_runs in (group for group in methods if group[0] != REFERENCE):
-            measures[Key(case[0], case[1], float(case[2]), method)] = Measure(
-                float(method_runs[experiment.metric].iloc[: experiment.runs].mean()),
-                float(seconds[method] / seconds[REFERENCE]),
-                float(seconds[method]),
-                protocol_of(experiment),
-                data,
-                next(filter(None, method_runs["error"]), ""),
-            )
-    return measures
-
-
-def save_baseline(measures: Measures, path: Path) -> None:
-    for key, measured in measures.items():
-        if measured.failure or not math.isfinite(measured.error):
-            cause = measured.failure or "its error is undefined"
-            raise ValueError(f"No baseline was saved, because {key} failed: {cause}")
-    cases = [
-        key._asdict() | {k: v for k, v in measured._asdict().items() if k != "failure"}
-        for key, measured in measures.items()
-    ]
-    content = {"format": _FORMAT, "version": _VERSION, "code": code_version(), "cases": cases}
-    with atomic_path(path) as draft:
-        draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
-
-
-def load_baseline(path: Path) -> Measures:
-    if not path.exists():
-        raise OSError(f"There is no baseline at {path}. Save one with --save.")
-    try:
-        content = json.loads(path.read_bytes())
-        is_ours = content["format"] == _FORMAT
-        is_newer = content["version"] > _VERSION
-        measures = {}
-        for case in [] if is_newer else content["cases"]:
-            numbers = (float(case[name]) for name in ("error", "time", "seconds"))
-            key = Key(*(case[name] for name in Key._fields))
-            measures[key] = Measure._make([*numbers, case["protocol"], case["data"], ""])
-        is_ours &= all(np.isfinite(m[:3]).all() and m.time > 0 for m in measures.values())
-    except (ValueError, KeyError, TypeError):
-        is_ours = is_newer = False
-    if not is_ours:
-        raise ValueError(f"{path} is damaged, or is no baseline. Save a new one with --save.")
-    if is_newer:
-        raise ValueError(f"{path} is from a newer fastimpute. Upgrade, or save a new baseline.")
-    return measures
-
-
 class Check(NamedTuple):
     """One method on one kind of mask, against its baseline. It passes if it has no `faults`."""
 
@@ -139,43 +71,103 @@ class Check(NamedTuple):
     faults: list[str]
 
 
-def _extra_passes(experiment: Experiment, runs: pd.DataFrame) -> int:
-    affordable = int(_EXTRA_SECONDS / runs[CLOCK].sum()) if runs[CLOCK].sum() else 0
-    return min(math.ceil(_TIMINGS / experiment.runs) - 1, affordable)
+def save_baseline(checks: list[Check], path: Path) -> None:
+    cases = []
+    for key, _, now, _, _ in checks:
+        if now.failure or not math.isfinite(now.error):
+            cause = now.failure or "its error is undefined"
+            raise ValueError(f"No baseline was saved, because {key} failed: {cause}")
+        cases.append(key._asdict() | {k: v for k, v in now._asdict().items() if k != "failure"})
+    content = {"format": _FORMAT, "version": _VERSION, "code": code_version(), "cases": cases}
+    write_text(json.dumps(content, indent=1) + "\n", path)
 
 
-def measure_experiments(experiments: list[Experiment], **execution: Any) -> Measures:
+def load_baseline(path: Path) -> Measures:
+    if not path.exists():
+        raise OSError(f"There is no baseline at {path}. Save one with --save.")
+    problem = "is damaged, or is no baseline. Save a new one with --save."
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        content = json.loads(path.read_bytes())
+        if content["format"] == _FORMAT and content["version"] > _VERSION:
+            problem = "is from a newer fastimpute. Upgrade, or save a new baseline."
+        elif content["format"] == _FORMAT:
+            measures = {
+                Key(*map(case.pop, Key._fields)): Measure(**case)
+                for case in map(dict, content["cases"])
+            }
+            if all(np.isfinite(one[:3]).all() and one.time > 0 for one in measures.values()):
+                return measures
+    raise ValueError(f"{path} {problem}")
+
+
+def _protocol(experiment: Experiment) -> str:
+    settings, reference = experiment.settings, experiment.methods[-1]
+    imputer = reference.imputer
+    timer = imputer.title if reference.is_built_in else getattr(imputer, "__name__", None)
+    parts = [settings["metric"], f"{settings['runs']} runs", f"seed {settings['seed']}"]
+    parts.append(f"time by {timer or type(imputer).__name__}")
+    rare = [*RARE_OPTIONS, *["level"] * (settings["level"] != 0.95)]
+    return ", ".join(parts + [f"{name} {settings[name]}" for name in rare if name in settings])
+
+
+def _places(experiment: Experiment) -> dict[Key, tuple[int, int]]:
+    """The numbers of each case and method, without the reference for time."""
+    return {
+        Key(*case.label, method.name): (c, k)
+        for c, case in enumerate(experiment.cases)
+        for k, method in enumerate(experiment.methods[:-1])
+    }
+
+
+def _measures(first: Scores, passes: list[Scores]) -> Iterator[tuple[Key, Measure]]:
+    """Errors come from the `first` of the `passes` through an experiment, and times from all."""
+    experiment = first.experiment
+    (dataset,) = experiment.datasets
+    failures = np.hstack([np.array(list(one.messages), object)[one.errors] for one in passes])
+    for failure in filter(None, failures[..., -1].flat):
+        raise ValueError(f"The reference for time failed on {dataset.name}: {failure}")
+    with warnings.catch_warnings(action="ignore"):  # of a method that always failed
+        errors = np.nanmean(first.of(experiment.scoring.metric), axis=1)
+        # Other processes add CPU time by emptying the caches, so use the quicker runs.
+        times = np.hstack([one.of(CLOCK) for one in passes])
+        seconds = np.nanquantile(times, 0.25, axis=1, method="lower")
+    setting = _protocol(experiment), table_digest(dataset)
+    for key, (c, k) in _places(experiment).items():
+        error, time = float(errors[c, k]), float(seconds[c, k] / seconds[c, -1])
+        failure = next(filter(None, failures[c, :, k]), "")
+        yield key, Measure(error, time, float(seconds[c, k]), *setting, failure)
+
+
+def _extra_passes(scores: Scores) -> int:
+    seconds = np.nansum(scores.of(CLOCK))
+    affordable = int(_EXTRA_SECONDS / seconds) if seconds else 0
+    return min(math.ceil(_TIMINGS / scores.experiment.settings["runs"]) - 1, affordable)
+
+
+def _measure(experiments: list[Experiment], **execution: Any) -> Measures:
     """Run experiments of a suite, and time quick ones again. See `run_experiments`."""
-    first = list(map(runs_table, experiments, run_experiments(experiments, **execution)))
-    extra = list(map(_extra_passes, experiments, first))
-    repeats = [one for one, count in zip(experiments, extra, strict=True) for _ in range(count)]
+    firsts = run_experiments(experiments, **execution)
+    repeats = [scores.experiment for scores in firsts for _ in range(_extra_passes(scores))]
     execution["journal"] = None
-    scores = run_experiments(repeats, **execution) if repeats else []
-    again = map(runs_table, repeats, scores)
+    passes = firsts + (run_experiments(repeats, **execution) if repeats else [])
     measures: Measures = {}
-    for experiment, runs, count in zip(experiments, first, extra, strict=True):
-        measures |= measure(experiment, [runs, *itertools.islice(again, count)])
+    for first in firsts:
+        measures.update(_measures(first, [s for s in passes if s.experiment is first.experiment]))
     return measures
 
 
-def _keys(experiment: Experiment) -> list[Key]:
-    methods = experiment.methods[:-1]  # without the reference for time
-    return [Key(*case, method.name) for case in experiment.case_labels for method in methods]
-
-
-def check_baseline_fits(suite: Suite, baseline: Measures) -> None:
+def _check_fits(experiments: dict[Key, Experiment], baseline: Measures, path: Path) -> None:
     """Refuse a baseline whose cases or settings are not the suite's, since it cannot judge them."""
-    protocols = {key: protocol_of(one) for one in suite.experiments for key in _keys(one)}
-    for key in {**protocols, **baseline}:
+    for key in {**experiments, **baseline}:
         if key not in baseline:
             cause = "is not in the baseline"
-        elif key not in protocols:
+        elif key not in experiments:
             cause = "is in the baseline, but no longer in the suite"
-        elif baseline[key].protocol != protocols[key]:
-            cause = f"was saved with ({baseline[key].protocol}), but now has ({protocols[key]})"
+        elif baseline[key].protocol != (protocol := _protocol(experiments[key])):
+            cause = f"was saved with ({baseline[key].protocol}), but now has ({protocol})"
         else:
             continue
-        raise ValueError(f"{key} {cause}. Save {suite.baseline} again with --save.")
+        raise ValueError(f"{key} {cause}. Save {path} again with --save.")
 
 
 def _is_slow(now: Measure, before: Measure, suite: Suite) -> bool:
@@ -185,7 +177,7 @@ def _is_slow(now: Measure, before: Measure, suite: Suite) -> bool:
 
 def _check(key: Key, now: Measure, before: Measure, experiment: Experiment, suite: Suite) -> Check:
     faults = [f"failed: {now.failure}"] if now.failure else []
-    metric = experiment.metric
+    metric = experiment.scoring.metric
     # R² is judged by what it leaves unexplained.
     loss, old = ((metric == "r2") + experiment.sign * one.error for one in (now, before))
     if not loss <= old + abs(old) * (suite.error + _ROUNDING) + _ROUNDING * (metric == "nrmse"):
@@ -199,26 +191,24 @@ def _check(key: Key, now: Measure, before: Measure, experiment: Experiment, suit
     return Check(key, metric, now, before, faults)
 
 
-def assess(suite: Suite, measures: Measures, baseline: Measures) -> list[Check]:
-    return [
-        _check(key, measures[key], baseline[key], experiment, suite)
-        for experiment in suite.experiments
-        for key in _keys(experiment)
-    ]
+def judge(suite: Suite, baseline: Measures | None, **execution: Any) -> list[Check]:
+    """Run the suite. A case that seems slower is timed again, and its best time counts.
 
-
-def judge(suite: Suite, baseline: Measures, **execution: Any) -> list[Check]:
-    """Run the suite. A case that seems slower is timed again, and its best time counts."""
-    check_baseline_fits(suite, baseline)
-    measures = measure_experiments(suite.experiments, **execution)
+    Without a `baseline`, the run is its own.
+    """
+    experiments = {key: one for one in suite.experiments for key in _places(one)}
+    if baseline is not None:
+        _check_fits(experiments, baseline, suite.baseline)
+    measures = _measure(suite.experiments, **execution)
+    before = baseline or measures
     for _ in range(_RETIMINGS):
-        slow = {key.case for key, now in measures.items() if _is_slow(now, baseline[key], suite)}
-        if not (experiments := [one for one in suite.experiments if one.datasets[0].name in slow]):
+        slow = {k.case: experiments[k] for k in measures if _is_slow(measures[k], before[k], suite)}
+        if not slow:
             break
-        for key, again in measure_experiments(experiments, **execution | {"journal": None}).items():
+        for key, again in _measure(list(slow.values()), **execution | {"journal": None}).items():
             if again.time < measures[key].time:
                 measures[key] = measures[key]._replace(time=again.time, seconds=again.seconds)
-    return assess(suite, measures, baseline)
+    return [_check(key, measures[key], before[key], one, suite) for key, one in experiments.items()]
 
 
 def as_json(checks: list[Check]) -> str:

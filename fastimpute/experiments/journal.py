@@ -8,11 +8,11 @@ import contextlib
 import datetime
 import functools
 import hashlib
+import inspect
 import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from importlib import metadata
 from numbers import Number
 from operator import attrgetter
@@ -30,10 +30,11 @@ from fastimpute.version import __version__, package_digest
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 _IN_CODE_VERSION = {"builtins", "fastimpute", "numba", "numpy", "pandas", "sklearn", "scipy"}
 _PLAIN = (type(None), str, bytes, Number, np.generic, range, datetime.date, datetime.timedelta)
+_HASHED = (np.ndarray, pd.Index, pd.Series, pd.DataFrame, np.random.RandomState)
 _FORMAT = b"fastimpute runs "
 _HEADER = _FORMAT + b"1\n"
 
-Entry = tuple[str, int, list[float], str]
+_distributions = functools.cache(metadata.packages_distributions)
 
 
 @functools.cache
@@ -53,7 +54,7 @@ def _cells_digest(table: Any) -> str:
 
 
 def table_digest(dataset: Dataset) -> str:
-    frame = replace(dataset, steps=None).without(False)
+    frame = dataset.values if dataset.is_array else dataset.without(False)
     return digest(
         _cells_digest(frame),
         [str(name) for name in getattr(frame, "columns", ())],
@@ -61,13 +62,6 @@ def table_digest(dataset: Dataset) -> str:
         *([] if dataset.target is None else [_cells_digest(dataset.target)]),
         *([] if dataset.steps is None else [dataset.steps]),
     )
-
-
-class _UnversionedCodeError(Exception):
-    """The value holds user code, which may have changed since the last run."""
-
-
-_distributions = functools.cache(metadata.packages_distributions)
 
 
 def _release(module: str) -> str | None:
@@ -84,50 +78,50 @@ def _release(module: str) -> str | None:
     return None
 
 
-def _describe_code(code: Any, has_key: bool, is_estimator: bool = False) -> tuple[Any, ...]:
-    """A class or function by name. A closure cannot be found by its name, so it needs a key."""
+def _code_words(code: Any) -> Iterator[str | None]:
+    """A class or function by name. A closure cannot be found by its name, so it is not known."""
     module = getattr(code, "__module__", None) or ""
     name = getattr(code, "__qualname__", None) or type(code).__qualname__
+    yield f"{module}:{name}"
     try:
         is_named = attrgetter(name)(sys.modules[module]) is code
     except (KeyError, AttributeError):
         is_named = False
-    if is_named and module.partition(".")[0] in _IN_CODE_VERSION:
-        return module, name
-    release = _release(module) if is_named and is_estimator else None
-    if release is None and not has_key:
-        raise _UnversionedCodeError
-    return module, name, release
+    if not is_named or module.partition(".")[0] not in _IN_CODE_VERSION:
+        yield _release(module) if is_named and hasattr(code, "get_params") else None
 
 
-def _describe(value: Any, has_key: bool) -> Any:
-    if isinstance(value, _PLAIN):
-        return repr(value)
-    if isinstance(value, Mapping):
-        return {repr(key): _describe(item, has_key) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value).__name__, [_describe(item, has_key) for item in value]
-    if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame | np.random.RandomState):
-        return joblib.hash(value)
-    if isinstance(value, functools.partial):
-        return _describe([value.func, value.args, value.keywords], has_key)
-    if hasattr(value, "__self__") and hasattr(value, "__func__"):
-        return _describe([value.__self__, value.__func__], has_key)
-    if hasattr(value, "__name__"):
-        return _describe_code(value, has_key)
-    if isinstance(value, FillMethod) and not hasattr(value, "get_params"):
-        return _describe([type(value), value.options()], has_key)
+def _words(value: Any) -> Iterator[str | None]:
+    """What describes a value, with None for each piece of code in it that may have changed."""
+    parts: list[Any] = []
     attributes = getattr(value, "__dict__", {})
-    if not hasattr(value, "get_params"):
-        if not has_key:
-            raise _UnversionedCodeError
-        plain = {name: item for name, item in attributes.items() if isinstance(item, _PLAIN)}
-        return _describe([type(value), plain], has_key)
-    # A frozen estimator keeps what it has learnt, which its parameters do not show.
-    if not has_key and any(name.endswith("_") and name[0] != "_" for name in attributes):
-        raise _UnversionedCodeError
-    options = _describe(value.get_params(deep=False), has_key)
-    return _describe_code(type(value), has_key, is_estimator=True), options
+    if isinstance(value, _PLAIN):
+        yield repr(value)
+    elif isinstance(value, _HASHED):
+        yield joblib.hash(value)
+    elif isinstance(value, list | tuple | Mapping):
+        yield f"{type(value).__name__} of {len(value)}"
+        parts += value.items() if isinstance(value, Mapping) else value
+    elif isinstance(value, functools.partial):
+        parts += value.func, value.args, value.keywords
+    elif inspect.ismethod(value):
+        parts += value.__self__, value.__func__
+    elif hasattr(value, "__name__"):
+        yield from _code_words(value)
+    elif hasattr(value, "get_params"):
+        # A frozen estimator keeps what it has learnt, which its parameters do not show.
+        yield from (None for name in attributes if name.endswith("_") and name[0] != "_")
+        parts += type(value), value.get_params(deep=False)
+    elif isinstance(value, FillMethod):
+        parts += type(value), value.options()
+    else:
+        yield None
+        parts += (
+            type(value),
+            {n: item for n, item in attributes.items() if isinstance(item, _PLAIN)},
+        )
+    for part in parts:
+        yield from _words(part)
 
 
 def fingerprint(value: Any, name: str, version_key: Any) -> str | None:
@@ -136,10 +130,9 @@ def fingerprint(value: Any, name: str, version_key: Any) -> str | None:
     `version_key` is the version of the user's code: one key for all, or a mapping by `name`.
     """
     key = version_key.get(name) if isinstance(version_key, Mapping) else version_key
-    try:
-        return digest(_describe(value, has_key=False))
-    except _UnversionedCodeError:
-        return None if key is None else digest(name, str(key), _describe(value, has_key=True))
+    if None not in (words := list(_words(value))):
+        return digest(words)
+    return None if key is None else digest(name, str(key), words)
 
 
 class Journal:
@@ -151,7 +144,7 @@ class Journal:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[tuple[str, int, list[float], str]]:
         self._file.seek(len(_HEADER))
         for line in self._file:
             with contextlib.suppress(ValueError, TypeError):

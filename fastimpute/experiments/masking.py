@@ -4,7 +4,6 @@ import functools
 import math
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 
 from fastimpute.experiments import specs
 from fastimpute.experiments.patterns import PATTERNS, Gaps, Pattern, as_gaps
-from fastimpute.experiments.preparation import KEPT_READINGS, Dataset, prepare
+from fastimpute.experiments.preparation import KEPT_READINGS, Dataset
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.options import check_count
 
@@ -24,8 +23,7 @@ _FEW_LOSS = 0.4
 
 
 def check_rate(rate: Any) -> None:
-    if not specs.is_share(rate):
-        raise ValueError(f"A rate must lie between 0 and 1, like 0.1 for 10%, not {rate!r}.")
+    specs.check_share("A rate", rate, "0.1 for 10%")
 
 
 def _given_column(dataset: Dataset, given: Hashable) -> int:
@@ -118,30 +116,16 @@ class PatternMasks:
         return hidden
 
 
-def check_has_plain_layout(table: Any) -> None:
+def _check_has_plain_layout(table: Any) -> None:
     if hasattr(table, "dims"):
         raise ValueError("A mask of cells needs an array or a frame; convert the xarray object")
 
 
-@dataclass(frozen=True, eq=False)
-class CustomGaps:
+class CustomGaps(NamedTuple):
     """`mask` is a function of (table, rate, rng), or an array that marks the cells to hide."""
 
     label: str
     mask: Any
-
-    @property
-    def is_fixed(self) -> bool:
-        return not callable(self.mask)
-
-    def draw(self, dataset: Dataset, rate: float, rng: np.random.Generator) -> Bools:
-        """Of the cells that the user marks, only the sensors' readings are hidden."""
-        if self.is_fixed:
-            return np.asarray(self.mask)
-        table = dataset.without(False)
-        with specs.user_code(f"Cannot use the mask {self.label!r} on {dataset.name!r}"):
-            hidden = _as_bools(self.mask(table, rate, rng), table)
-        return hidden.reshape(dataset.values.shape) & _sensor_readings(dataset)
 
 
 def _is_mask(given: Any) -> bool:
@@ -153,28 +137,24 @@ def names_custom_mask(spec: Any) -> bool:
     return specs.is_importable_spec(spec) and spec.partition(":")[0].strip().lower() not in PATTERNS
 
 
-def _read_pattern(given: Any) -> Gaps | CustomGaps:
-    name, pattern = given if specs.is_named(given) else (None, given)
-    if names_custom_mask(pattern):
-        name = name or pattern
-        pattern = specs.import_spec(pattern, "mask")
-    if not _is_mask(pattern):
-        return as_gaps(given)
-    return CustomGaps(
-        str(name or (callable(pattern) and specs.name_of(pattern)) or "mask"), pattern
-    )
+def _read_pattern(name: str, given: Any) -> Gaps | CustomGaps:
+    pattern = specs.import_spec(given, "mask") if names_custom_mask(given) else given
+    return CustomGaps(name, pattern) if _is_mask(pattern) else as_gaps(pattern)
 
 
 def read_patterns(given: Any) -> list[Gaps | CustomGaps]:
-    if isinstance(given, Mapping) and all(map(_is_mask, given.values())):
-        given = given.items()
-    patterns = list(map(_read_pattern, [given] if _is_mask(given) else specs.as_list(given)))
+    is_named = isinstance(given, Mapping) and all(map(_is_mask, given.values()))
+    if not is_named:
+        listed = [given] if _is_mask(given) else specs.as_list(given)
+        given = [("mask", one) if _is_mask(one) and not callable(one) else one for one in listed]
+    patterns = [_read_pattern(*pair) for pair in specs.named(given)]
     specs.check_distinct("pattern", [gaps.label for gaps in patterns])
     return patterns
 
 
 def _as_bools(mask: Any, table: Any) -> Bools:
     """A frame is matched to a frame by its labels, and hides nothing where it has none."""
+    _check_has_plain_layout(table)
     if isinstance(mask, pd.DataFrame) and isinstance(table, pd.DataFrame):
         mask = mask.reindex(table.index, columns=table.columns, fill_value=False)
     cells = np.asarray(mask)
@@ -185,58 +165,63 @@ def _as_bools(mask: Any, table: Any) -> Bools:
     return cells.astype(bool)
 
 
-def _sensor_readings(dataset: Dataset) -> Bools:
-    readings = np.zeros(dataset.values.shape, bool)
-    readings[:, dataset.sensors] = dataset.readings[:, dataset.sensors]
-    return readings
-
-
-def bind_fixed_mask(gaps: CustomGaps, table: Any, dataset: Dataset) -> tuple[CustomGaps, float]:
-    """A mask of the `table` as given, in the layout of `dataset.values`, and its rate."""
-    failure = f"Cannot use the mask {gaps.label!r} on {dataset.name!r}"
-    try:
-        check_has_plain_layout(table)
-        given = _as_bools(gaps.mask, table).reshape(dataset.shape)[:, dataset.places]
-    except ValueError as error:
-        raise ValueError(f"{failure}: {error}.") from None
-    readings = _sensor_readings(dataset)
-    hidden = np.zeros_like(readings)
-    rows, columns = np.nonzero(given)
-    hidden[rows if dataset.rows is None else dataset.rows[rows], columns] = True
-    hidden &= readings
-    if not hidden.any():
-        raise ValueError(f"{failure}: it hides no reading of a sensor.")
-    return CustomGaps(gaps.label, hidden), float(f"{hidden.sum() / readings.sum():.3g}")
-
-
 class Case(NamedTuple):
-    """One kind of mask. `number` and `table` count among the comparison's cases and tables."""
+    """One kind of mask on one table. A fixed mask is in the layout of `dataset.values`."""
 
-    number: int
-    table: int
+    dataset: Dataset
     gaps: Gaps | CustomGaps
     rate: float
     seed: int
 
     @property
-    def has_fixed_mask(self) -> bool:
-        return isinstance(self.gaps, CustomGaps) and self.gaps.is_fixed
+    def label(self) -> tuple[str, str, float]:
+        return self.dataset.name, self.gaps.label, self.rate
 
-    def masks(self, dataset: Dataset) -> Callable[[int], tuple[Bools, int]]:
+    def _draw_custom(self, mask: Any, rng: np.random.Generator) -> Bools:
+        """Of the cells that the user marks, only the sensors' readings are hidden."""
+        dataset = self.dataset
+        if callable(mask):
+            table = dataset.without(False)
+            with specs.user_code(f"Cannot use the mask {self.gaps.label!r} on {dataset.name!r}"):
+                mask = _as_bools(mask(table, self.rate, rng), table).reshape(dataset.values.shape)
+        return np.asarray(mask & dataset.readings)
+
+    def masks(self) -> Callable[[int], tuple[Bools, int]]:
         """A function from a run's number to its hidden cells and a seed for the methods."""
-        gaps = self.gaps
+        dataset, gaps, rate, seed = self
         if isinstance(gaps, CustomGaps):
-            draw = functools.partial(gaps.draw, dataset, self.rate)
+            draw = functools.partial(self._draw_custom, gaps.mask)
         else:
-            draw = functools.partial(PatternMasks(dataset, gaps, self.rate).draw)
+            draw = functools.partial(PatternMasks(dataset, gaps, rate).draw)
         # The seed depends on names, not on positions, so adding a case changes no other's masks.
-        name = f"{list(map(str, dataset.columns))} {gaps.label} {float(self.rate)!r}"
+        name = f"{list(map(str, dataset.columns))} {gaps.label} {float(rate)!r}"
 
         def mask_of(run: int) -> tuple[Bools, int]:
-            rng = np.random.default_rng([self.seed, zlib.crc32(name.encode()), run])
+            rng = np.random.default_rng([seed, zlib.crc32(name.encode()), run])
             return draw(rng), int(rng.integers(2**31))
 
         return mask_of
+
+
+def is_fixed(gaps: Gaps | CustomGaps) -> bool:
+    return isinstance(gaps, CustomGaps) and not callable(gaps.mask)
+
+
+def cases_of(table: Any, dataset: Dataset, gaps: Any, rates: list[float], seed: int) -> list[Case]:
+    """A case for each rate, which must be feasible. A fixed mask of `table` has one rate."""
+    if is_fixed(gaps):
+        with specs.user_code(f"Cannot use the mask {gaps.label!r} on {dataset.name!r}"):
+            given = _as_bools(gaps.mask, table).reshape(dataset.shape)[:, dataset.places]
+        hidden = np.zeros_like(dataset.readings)
+        rows, columns = np.nonzero(given)
+        hidden[rows if dataset.rows is None else dataset.rows[rows], columns] = True
+        rates = [float(f"{hidden[dataset.readings].mean():.3g}")]
+        gaps = gaps._replace(mask=hidden)
+    cases = [Case(dataset, gaps, rate, seed) for rate in rates]
+    for masks in map(Case.masks, cases):
+        if isinstance(gaps, CustomGaps) and not masks(0)[0].any():
+            raise ValueError(f"The mask {gaps.label!r} hides no reading of {dataset.name!r}.")
+    return cases
 
 
 def make_mask(
@@ -259,11 +244,9 @@ def make_mask(
     152
     """
     check_count("seed", seed, 0)
-    check_has_plain_layout(table)
-    dataset = prepare(
-        table, drivers=specs.as_list(drivers), hide=specs.as_list(hide), **description
-    )
-    hidden, _ = Case(0, 0, as_gaps(pattern), rate, seed).masks(dataset)(run)
+    _check_has_plain_layout(table)
+    dataset = Dataset(table, drivers=drivers, hide=hide, **description)
+    hidden, _ = Case(dataset, as_gaps(pattern), rate, seed).masks()(run)
     mask = np.zeros(dataset.shape, bool)
     mask[:, dataset.places] = hidden if dataset.rows is None else hidden[dataset.rows]
     return mask.reshape(np.shape(table))

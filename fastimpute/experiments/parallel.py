@@ -9,7 +9,7 @@ import functools
 import itertools
 import os
 import pkgutil
-import socket
+import re
 import sys
 import threading
 import time
@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
-from urllib.parse import urlsplit
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -52,7 +51,7 @@ def one_thread() -> Iterator[None]:
 
 
 @functools.cache
-def _end_with(parent: int) -> None:
+def _end_with(parent: int | None) -> None:
     """Exit when the parent dies. Otherwise a worker lingers for minutes, holding its pipes open."""
 
     def watch() -> None:
@@ -64,7 +63,7 @@ def _end_with(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _in_worker(parent: int, task: Callable[..., T], *arguments: Any) -> T:
+def _in_worker(parent: int | None, task: Callable[..., T], *arguments: Any) -> T:
     _end_with(parent)
     with one_thread():
         return task(*arguments)
@@ -103,16 +102,6 @@ class LocalWorkers:
             ) from error
 
 
-def _unpack_and_call(packed: bytes, *shared: Any) -> Any:
-    import cloudpickle
-
-    task, arguments, places = cloudpickle.loads(packed)
-    for place, value in zip(places, shared, strict=True):
-        arguments[place] = value
-    with one_thread():
-        return task(*arguments)
-
-
 class Cluster:
     """The workers behind a Dask scheduler, with the interface of `LocalWorkers`."""
 
@@ -131,36 +120,20 @@ class Cluster:
             raise OSError(f"The workers cannot load what was sent to them: {error}.") from error
         return future
 
-    def _submit(self, task: Callable[..., Any], call: tuple) -> "distributed.Future":
-        """Pickle a call here, so that a class which the workers lack is an error of that call."""
-        import cloudpickle
-        import distributed
-
-        places = [k for k, value in enumerate(call) if isinstance(value, distributed.Future)]
-        plain = [None if k in places else value for k, value in enumerate(call)]
-        packed = cloudpickle.dumps((task, plain, places))
-        return self.client.submit(_unpack_and_call, packed, *(call[k] for k in places), pure=False)
-
     def map(self, task: Callable[..., T], calls: Iterable[tuple]) -> Iterator[T]:
         import distributed
 
         calls = iter(calls)
-        finished = distributed.as_completed(loop=self.client.loop)
-        running: set[distributed.Future] = set()
-
-        def top_up() -> None:
-            self.count = sum(self.client.nthreads().values())  # workers come and go
-            room = _TASKS_A_THREAD * max(self.count, 1) - len(running)
-            for call in itertools.islice(calls, max(room, 0)):
-                running.add(future := self._submit(task, call))
-                finished.add(future)
-
+        running = distributed.as_completed(loop=self.client.loop)
         try:
-            top_up()
-            for batch in finished.batches():
-                running.difference_update(batch)
-                yield from (future.result() for future in batch)
-                top_up()
+            while True:
+                self.count = sum(self.client.nthreads().values())  # workers come and go
+                room = _TASKS_A_THREAD * max(self.count, 1) - running.count()
+                for call in itertools.islice(calls, max(room, 0)):
+                    running.add(self.client.submit(_in_worker, None, task, *call, pure=False))
+                if running.is_empty():
+                    return
+                yield from (future.result() for future in running.next_batch())
         except Exception as error:
             lost = isinstance(error, distributed.KilledWorker | CancelledError)
             if lost or self.client.status != "running":
@@ -170,27 +143,18 @@ class Cluster:
                 ) from error
             raise
         finally:
-            for future in running:  # the scheduler drops a task that no client wants
-                future.release()
+            running.clear()  # the scheduler drops a task that no client holds
 
 
 def _open_client(address: str) -> "distributed.Client":
     import distributed
 
-    parts = urlsplit(address if "://" in address else f"tcp://{address}")
-    try:
-        host = parts.hostname
-        port = parts.port
-    except ValueError:
-        host = port = None
-    if not host or not port:
+    if not re.fullmatch(r".+:\d+/?", address):
         raise ValueError(f"A scheduler's address looks like tcp://host:8786, not {address!r}.")
     try:
-        # Fail at once on a closed port, where Dask would retry until its time is up.
-        socket.create_connection((host, port), _CONNECT_SECONDS).close()
-        return distributed.Client(address, timeout=2 * _CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
-        cause = error.strerror or error
+        cause = error.__cause__ or error
         raise OSError(f"Cannot reach the scheduler at {address}: {cause}.") from error
 
 

@@ -1,8 +1,7 @@
 """The tables of a comparison as `Dataset`s: checked once, in axis order, with sensors marked."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -15,14 +14,16 @@ from fastimpute.kinds.angle import Angle
 from fastimpute.kinds.metadata import METADATA, are_identifiers
 from fastimpute.kinds.recognition import Kinds, recognise_kinds
 from fastimpute.messages import Message, Option
+from fastimpute.options import check_flag
 from fastimpute.tables.codes import Missing
-from fastimpute.tables.containers import ArrayContainer
+from fastimpute.tables.containers import ArrayContainer, Container
 from fastimpute.tables.intake import Intake, Ordered, take_in
 from fastimpute.tables.opening import open_container
 from fastimpute.tables.sites import Groups, Sites, site_name
 
 KEPT_READINGS = 2  # a mask leaves every sensor this many
 _MOST_INDICATORS = 200  # of one label column, so that memory stays linear in the rows
+_BY_TABLE = ("drivers", "hide", "target", "groups", "axis")  # options that may differ by table
 
 
 class LabelColumn(NamedTuple):
@@ -33,77 +34,6 @@ class LabelColumn(NamedTuple):
     indicated: Ints
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """`values` (rows, columns) has the numeric `columns`, and then the codes of the `labels`.
-
-    Of these, `sensors` lists the columns whose `readings` may be hidden. `spread`, `low` and `high`
-    are each one's standard deviation and range, which scale the scores. No method sees those, or
-    the `target` of a downstream model. `options` tell our methods how the table was read.
-
-    Several `sites` lie end to end, and are named in the index. Those of a 3-D array each have
-    `steps` rows. The table as given has `shape`; `rows` maps its rows to `values`, and `places`
-    maps the columns of `values` to its columns.
-    """
-
-    name: str
-    values: Floats
-    readings: Bools
-    index: pd.Index
-    columns: pd.Index
-    labels: list[LabelColumn]
-    drivers: list[Hashable]
-    sensors: Ints
-    is_angle: Bools
-    spread: Floats
-    low: Floats
-    high: Floats
-    target: pd.Series | None
-    ordered: bool
-    sites: Ints | None
-    site_column: LabelColumn | None
-    steps: int | None
-    is_array: bool
-    options: dict[str, Any]
-    shape: tuple[int, int]
-    rows: Ints | None
-    places: Ints
-    notes: list[str]
-
-    @cached_property
-    def names(self) -> list[Hashable]:
-        return [*self.columns, *(column.name for column in self.labels)]
-
-    def key_of(self, name: Hashable) -> Hashable:
-        """What a column is called in the table that a method gets."""
-        return self.names.index(name) if self.is_array else name
-
-    def take(self, rows: slice | Bools) -> "Dataset":
-        """Some of the rows, to give to a method. Of a 3-D array, take whole samples."""
-        values = self.values[rows]
-        index = self.index[rows]
-        if isinstance(self.index, pd.RangeIndex) and not self.ordered:
-            index = pd.RangeIndex(len(values))  # or the skipped numbers would be read as positions
-        sites = None if self.sites is None else self.sites[rows]
-        return replace(self, values=values, index=index, sites=sites, target=None)
-
-    def without(self, hidden: Bools | bool) -> Any:
-        """A fresh copy of the table in which the `hidden` cells are gaps."""
-        values = np.where(hidden, np.nan, self.values)
-        width = len(self.columns)
-        if self.is_array:
-            return values.reshape(-1, self.steps, width) if self.steps else values
-        frame = pd.DataFrame(values[:, :width], self.index, self.columns, copy=False)
-        if not self.labels:
-            return frame
-        codes = np.nan_to_num(values[:, width:], nan=-1).astype(np.int64)
-        labels = {
-            column.name: pd.Categorical.from_codes(codes[:, k], column.labels)
-            for k, column in enumerate(self.labels)
-        }
-        return pd.concat([frame, pd.DataFrame(labels, self.index)], axis=1)
-
-
 def _label_column(name: Hashable, labels: Sequence[Any], codes: Floats | Ints) -> LabelColumn:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
     commonest = np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]
@@ -112,11 +42,10 @@ def _label_column(name: Hashable, labels: Sequence[Any], codes: Floats | Ints) -
     return LabelColumn(name, pd.Index(labels), np.sort(commonest))
 
 
-def _target_of(intake: Intake, target: Hashable) -> pd.Series:
-    values = pd.Series(
-        intake.table.values[:, intake.table.columns.index(target)], name=target
-    ).dropna()
-    labels = intake.container.labels.get(target)
+def _column(intake: Intake, name: Hashable) -> pd.Series:
+    """A column's numbers or labels, by the rows that have one."""
+    values = pd.Series(intake.table.values[:, intake.table.columns.index(name)], name=name).dropna()
+    labels = intake.container.labels.get(name)
     return values if labels is None else values.map(dict(enumerate(labels)))
 
 
@@ -162,112 +91,170 @@ def _readings(intake: Intake) -> Bools:
     return readings
 
 
-def _check_present(option: str, wanted: Sequence[Hashable], name: str, names: list[Any]) -> None:
-    if wanted and not any(column in names for column in wanted):
-        lack = f"Table {name!r} has no column {wanted[0]!r} for "
-        known = ", ".join(map(str, names[:30]))
-        raise ValueError(Message(lack, Option(option), f". It has: {known}."))
+class _Masked(Container):
+    """An opened table of numbers with some cells hidden. Its fills stay arrays."""
+
+    def __init__(self, whole: Container, hidden: Bools) -> None:
+        self._whole, self.values = whole, np.where(hidden, np.nan, whole.values)
+        for name in ("columns", "index", "named", "labels", "inert", "is_integer", "sites"):
+            setattr(self, name, getattr(whole, name))
+
+    def axis(self, declared: bool = False) -> Any:
+        return self._whole.axis(declared)
+
+    def restore(self, values: Floats, *, numbers_only: bool = False) -> Floats:
+        return values
 
 
-def prepare(
-    table: Any,
-    name: str = "table",
-    *,
-    drivers: Sequence[Hashable] = (),
-    hide: Sequence[Hashable] = (),
-    target: Hashable = None,
-    missing: Missing = "auto",
-    kinds: Kinds = "auto",
-    ordered: Ordered = "auto",
-    groups: Groups = None,
-    axis: Hashable = None,
-    uses_axis: bool = True,
-) -> Dataset:
-    """Check a table as an imputer would. It need not have all the `drivers`, `hide` and `kinds`.
+class Dataset:
+    """A table checked as an imputer would. It need not have all the `drivers`, `hide` and `kinds`.
 
-    Sensors are the numeric columns that vary and are no drivers, flags or codes. `hide` names
-    others, which may hold labels.
+    `values` (rows, columns) has the numeric `columns`, and then the codes of the `labels`. Of
+    these, `sensors` lists those whose `readings` may be hidden: the columns in `hide`, or else the
+    numeric ones that vary and are no drivers, flags or codes. `spread`, `low` and `high` are each
+    column's standard deviation and range, which scale the scores. No method sees those, or the
+    `target` of a downstream model. `options` tell our methods how the table was read.
+
+    Several `sites` lie end to end, and are named in the index. Those of a 3-D array each have
+    `steps` rows. The table as given has `shape` and the columns `given`; `rows` maps its rows to
+    `values`, and `places` maps the columns of `values` to its columns.
     """
-    if isinstance(table, np.ndarray) and table.ndim == 1:
-        table = table.reshape(-1, 1)
-    container = open_container(table, {}, axis, groups if ordered else [])
-    names = container.columns
-    sites = container.sites if ordered else None
-    _check_present("hide", hide, name, names)
-    _check_present("target", [target] * (target is not None), name, names)
-    intake = take_in(container, missing, ordered, uses_axis, sites=sites)
-    site_codes = site_column = None
-    index = intake.stamps
-    if sites:
-        site_codes = intake.table.axis.site_of
-        index = _site_index(intake, sites)
-        site_column = _label_column("site", list(map(site_name, sites.keys)), site_codes)
-    if not isinstance(kinds, str):
-        kinds = {column: kind for column, kind in kinds.items() if column in names}
-    kind_of = np.array(recognise_kinds(intake, kinds))
-    summary = intake.table.summary
 
-    apart = [target, *(index.names if sites else ())]
-    usable = [j for j, n in enumerate(names) if n not in apart and j not in container.inert]
-    usable = [j for j in usable if summary.readings[j]]
-    numeric = [j for j in usable if intake.is_number[j]]
-    labelled = [j for j in usable if not intake.is_number[j]]
-    places = np.array(numeric + labelled, np.int64)
-    values = np.ascontiguousarray(intake.table.values[:, places])
-    is_angle = kind_of[places] == Angle.name
-    readings = np.ascontiguousarray(_readings(intake)[:, places])
-    spread = summary.sd[places]
-    if sites or is_angle.any():
-        spread = np.array(
-            [_spread(values[:, k], is_angle[k], site_codes) for k in range(len(places))]
-        )
-    varies = (summary.high > summary.low)[places] & (spread > 1e-9 * summary.sd[places])
-    sensors = [
-        k
-        for k, j in enumerate(places)
-        if varies[k]
-        and np.count_nonzero(readings[:, k]) > KEPT_READINGS
-        and names[j] not in drivers
-        and (names[j] in hide if hide else k < len(numeric) and kind_of[j] not in METADATA)
-    ]
-    if not sensors:
-        raise ValueError(
-            f"Table {name!r} has no readings to hide. That needs a numeric column that varies, "
-            "is no driver, and has at least three readings."
-        )
-    is_array = isinstance(container, ArrayContainer)
-    options: dict[str, Any] = {"kinds": kinds, "ordered": ordered, "groups": None if sites else []}
-    if sites and not is_array:
-        options["groups"] = list(index.names[: sites.keys.nlevels])
-        options["axis"] = index.names[-1] if sites.aligned else None
-    return Dataset(
-        name=name,
-        values=values,
-        readings=readings,
-        index=index,
-        columns=pd.Index([names[j] for j in numeric], tupleize_cols=False),
-        labels=[
-            _label_column(names[j], container.labels[names[j]], intake.table.values[:, j])
-            for j in labelled
-        ],
-        drivers=[column for column in drivers if column in [names[j] for j in usable]],
-        sensors=np.array(sensors),
-        is_angle=is_angle,
-        spread=spread,
-        low=summary.low[places],
-        high=summary.high[places],
-        target=None if target is None else _target_of(intake, target),
-        ordered=intake.table.ordered,
-        sites=site_codes,
-        site_column=site_column,
-        steps=np.shape(table)[1] if sites and is_array else None,
-        is_array=is_array,
-        options=options,
-        shape=container.values.shape,
-        rows=intake.rows,
-        places=places,
-        notes=intake.notes,
-    )
+    def __init__(
+        self,
+        table: Any,
+        name: str = "table",
+        *,
+        drivers: Any = None,
+        hide: Any = None,
+        target: Hashable = None,
+        missing: Missing = "auto",
+        kinds: Kinds = "auto",
+        ordered: Ordered = "auto",
+        groups: Groups = None,
+        axis: Hashable = None,
+        uses_axis: bool = True,
+    ) -> None:
+        if ordered != "auto":
+            check_flag("ordered", ordered)
+        if isinstance(table, np.ndarray) and table.ndim == 1:
+            table = table.reshape(-1, 1)
+        container = open_container(table, {}, axis, groups if ordered else [])
+        sites = container.sites if ordered else None
+        self.name = name
+        self.given = container.columns
+        self._check_present("hide", as_list(hide))
+        self._check_present("target", [target] * (target is not None))
+        intake = take_in(container, missing, ordered, uses_axis, sites=sites)
+        self.shape = container.values.shape
+        self.rows = intake.rows
+        self.notes = intake.notes
+        self.ordered = intake.table.ordered
+        self.is_array = isinstance(container, ArrayContainer)
+        self.steps = np.shape(table)[1] if sites and self.is_array else None
+        self.sites = intake.table.axis.site_of if sites else None
+        self.index = _site_index(intake, sites) if sites else intake.stamps
+        self.target = None if target is None else _column(intake, target)
+        self._take_columns(intake, [target, *(self.index.names if sites else ())])
+        self.drivers = [column for column in as_list(drivers) if column in self.names]
+        self.options: dict[str, Any] = {"ordered": ordered, "groups": None if sites else []}
+        if sites and not self.is_array:
+            self.options["groups"] = list(self.index.names[: sites.keys.nlevels])
+            self.options["axis"] = self.index.names[-1] if sites.aligned else None
+        if isinstance(kinds, Mapping):
+            kinds = {column: kind for column, kind in kinds.items() if column in self.given}
+            self.options["kinds"] = {self.key_of(n): kinds[n] for n in self.names if n in kinds}
+        elif kinds != "auto":
+            self.options["kinds"] = kinds
+        self._find_sensors(intake, np.array(recognise_kinds(intake, kinds)), as_list(hide))
+        self._opened: Container | None = None
+
+    def _check_present(self, option: str, wanted: list[Hashable]) -> None:
+        if wanted and not any(column in self.given for column in wanted):
+            lack = f"Table {self.name!r} has no column {wanted[0]!r} for "
+            known = ", ".join(map(str, self.given[:30]))
+            raise ValueError(Message(lack, Option(option), f". It has: {known}."))
+
+    def _take_columns(self, intake: Intake, apart: list[Hashable]) -> None:
+        """Those with a reading, numbers first. The `indicated` ones are the labels and the site."""
+        container, table = intake.container, intake.table
+        usable = [
+            j for j, n in enumerate(self.given) if n not in apart and j not in container.inert
+        ]
+        usable = [j for j in usable if table.summary.readings[j]]
+        self.places = np.array(sorted(usable, key=lambda j: not intake.is_number[j]), np.int64)
+        self.names = [self.given[j] for j in self.places]
+        self.values = np.ascontiguousarray(table.values[:, self.places])
+        width = np.count_nonzero(intake.is_number[self.places])
+        self.columns = pd.Index(self.names[:width], tupleize_cols=False)
+        coded = zip(self.names[width:], self.values[:, width:].T, strict=True)
+        self.labels = [_label_column(n, container.labels[n], codes) for n, codes in coded]
+        self.indicated = list(self.labels)
+        if intake.sites:
+            names = list(map(site_name, intake.sites.keys))
+            self.indicated.append(_label_column("site", names, table.axis.site_of))
+
+    def _find_sensors(self, intake: Intake, kinds: np.ndarray, hide: list[Hashable]) -> None:
+        summary, places = intake.table.summary, self.places
+        self.is_angle = kinds[places] == Angle.name
+        self.low = summary.low[places]
+        self.high = summary.high[places]
+        self.spread = summary.sd[places]
+        for k in np.flatnonzero(self.is_angle | bool(intake.sites)):
+            self.spread[k] = _spread(self.values[:, k], self.is_angle[k], self.sites)
+        readings = _readings(intake)[:, places]
+        is_sensor = intake.is_number[places] & ~np.isin(kinds[places], list(METADATA))
+        if hide:
+            is_sensor = np.array([name in hide for name in self.names], bool)
+        is_sensor &= np.array([name not in self.drivers for name in self.names], bool)
+        is_sensor &= (self.high > self.low) & (self.spread > 1e-9 * summary.sd[places])
+        is_sensor &= readings.sum(axis=0) > KEPT_READINGS
+        if not is_sensor.any():
+            raise ValueError(
+                f"Table {self.name!r} has no readings to hide. That needs a numeric column that "
+                "varies, is no driver, and has at least three readings."
+            )
+        self.sensors = np.flatnonzero(is_sensor)
+        self.readings = np.ascontiguousarray(readings & is_sensor)
+
+    def key_of(self, name: Hashable) -> Hashable:
+        """What a column is called in the table that a method gets."""
+        return self.names.index(name) if self.is_array else name
+
+    def take(self, rows: slice | Bools) -> "Dataset":
+        """Some of the rows, to give to a method. Of a 3-D array, take whole samples."""
+        part = copy.copy(self)
+        part.values = self.values[rows]
+        part.index = self.index[rows]
+        if isinstance(self.index, pd.RangeIndex) and not self.ordered:
+            part.index = pd.RangeIndex(len(part.index))  # or skipped numbers would be positions
+        part.sites = None if self.sites is None else self.sites[rows]
+        part._opened = None
+        return part
+
+    def without(self, hidden: Bools | bool) -> Any:
+        """A fresh copy of the table in which the `hidden` cells are gaps."""
+        values = np.where(hidden, np.nan, self.values)
+        width = len(self.columns)
+        if self.is_array:
+            return values.reshape(-1, self.steps, width) if self.steps else values
+        frame = pd.DataFrame(values[:, :width], self.index, self.columns, copy=False)
+        if not self.labels:
+            return frame
+        codes = np.nan_to_num(values[:, width:], nan=-1).astype(np.int64)
+        labels = {
+            column.name: pd.Categorical.from_codes(codes[:, k], column.labels)
+            for k, column in enumerate(self.labels)
+        }
+        return pd.concat([frame, pd.DataFrame(labels, self.index)], axis=1)
+
+    def opened_without(self, hidden: Bools) -> Any:
+        """The same for `impute`. A table of numbers is opened once, by `options`, for all runs."""
+        if self._opened is None:
+            axis, groups = self.options.get("axis"), self.options["groups"]
+            self._opened = open_container(self.without(False), {}, axis, groups)
+        is_plain = not self.labels and not self._opened.inert
+        return _Masked(self._opened, hidden) if is_plain else self.without(hidden)
 
 
 def named_tables(tables: Any) -> dict[str, Any]:
@@ -284,45 +271,32 @@ def named_tables(tables: Any) -> dict[str, Any]:
     return {"table": tables}
 
 
-def _by_table(option: str, given: Any, tables: Mapping[str, Any]) -> dict[str, Any]:
-    """One value for all the tables, or a mapping of their names to a value for each."""
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(tables, given)
-    values = {str(name): value for name, value in given.items()}
-    for name in values.keys() - tables.keys():
-        known = f" names the table {name!r}, but the tables are: {', '.join(tables)}."
-        raise ValueError(Message(Option(option), known))
-    return dict.fromkeys(tables) | values
-
-
-def _check_names(datasets: list[Dataset], kind: str, names: list[Hashable]) -> None:
+def _check_found(kind: str, wanted: Any, datasets: list[Dataset]) -> None:
     """A "driver" or "sensor" may be absent from some of the `datasets`, but not from all."""
-    found = {name for one in datasets for name in one.drivers}
+    found = [name for one in datasets for name in one.drivers]
     if kind == "sensor":
-        found = {one.names[j] for one in datasets for j in one.sensors}
-    for name in names:
-        if name not in found:
-            lack = "No table has the" if len(datasets) > 1 else f"{datasets[0].name!r} has no"
-            columns = dict.fromkeys(str(n) for dataset in datasets for n in dataset.names[:30])
-            raise ValueError(f"{lack} {kind} {name!r}. Columns: {', '.join(columns)}.")
+        found = [one.names[j] for one in datasets for j in one.sensors]
+    for name in (name for name in as_list(wanted) if name not in found):
+        lack = "No table has the" if len(datasets) > 1 else f"{datasets[0].name!r} has no"
+        columns = dict.fromkeys(str(n) for dataset in datasets for n in dataset.names[:30])
+        raise ValueError(f"{lack} {kind} {name!r}. Columns: {', '.join(columns)}.")
 
 
-def prepare_all(
-    tables: dict[str, Any], by_table: dict[str, Any], kinds: Any, **options: Any
-) -> list[Dataset]:
-    """Each option in `by_table` has one value for all the tables, or one for each."""
-    values = {option: _by_table(option, given, tables) for option, given in by_table.items()}
-    for option in ("drivers", "hide"):
-        values[option] = {name: as_list(given) for name, given in values[option].items()}
-    datasets = [
-        prepare(table, name, kinds=kinds, **{o: values[o][name] for o in values}, **options)
-        for name, table in tables.items()
-    ]
+def prepare_all(tables: dict[str, Any], kinds: Kinds = "auto", **options: Any) -> list[Dataset]:
+    """An option in `_BY_TABLE` may map the tables' names to a value for each."""
+    mapped = [option for option in _BY_TABLE if isinstance(options.get(option), Mapping)]
+    by_table: Any = {name: options | dict.fromkeys(mapped) for name in tables}
+    for option in mapped:
+        for name, value in options[option].items():
+            if str(name) not in tables:
+                known = f" names the table {str(name)!r}, but the tables are: {', '.join(tables)}."
+                raise ValueError(Message(Option(option), known))
+            by_table[str(name)][option] = value
+    datasets = [Dataset(tables[name], name, kinds=kinds, **by_table[name]) for name in tables]
     for kind, option in (("driver", "drivers"), ("sensor", "hide")):
-        differs = isinstance(by_table[option], Mapping)
-        for group in [[one] for one in datasets] if differs else [datasets]:
-            _check_names(group, kind, values[option][group[0].name])
-    for name in () if isinstance(kinds, str) else kinds:
-        if not any(name in dataset.options["kinds"] for dataset in datasets):
+        for group in [[one] for one in datasets] if option in mapped else [datasets]:
+            _check_found(kind, by_table[group[0].name][option], group)
+    for name in kinds if isinstance(kinds, Mapping) else ():
+        if not any(name in dataset.given for dataset in datasets):
             raise ValueError(Message(Option("kinds"), f" names {name!r}, which is no column."))
     return datasets

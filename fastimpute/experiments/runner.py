@@ -1,77 +1,57 @@
 """Carry out an experiment: hide, fill and score every run that its journal does not have."""
 
 import collections
-import contextlib
 import itertools
 import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.experiments.contenders import PreparedMethod
-from fastimpute.experiments.journal import (
-    Journal,
-    code_version,
-    digest,
-    fingerprint,
-    open_journal,
-    table_digest,
-)
+from fastimpute.experiments import journal as journals
+from fastimpute.experiments.contenders import Contender
 from fastimpute.experiments.masking import Case, CustomGaps
 from fastimpute.experiments.parallel import Scheduler, Workers, one_thread, open_workers
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.scoring import MaskScorer, Scoring
 from fastimpute.progress import progress as show_progress
 
-_WARM_UP_CELLS = 2000
-_WARM_UP_ROWS = 40
 # Small masks are drawn many at a time: between fills, cold caches double their cost.
 _BATCH_CELLS = 100_000
 _BATCH_TRIALS = 50
 _ERROR_CHARACTERS = 300
 # Long enough to outweigh the cost of sending a task; short enough that a kill loses little.
 _TASK_SECONDS = 0.15
-_TASK_TRIALS = 2000
 
 Progress = bool | Callable[[int, int], None]
-_warmed: set[str] = set()
+Place = tuple[int, int, int]  # the numbers of a case, a run and a method
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """Every method on `runs` masks of every case, to be ranked by `metric`."""
+    """Every method on the masks of every case. Each dataset has as many cases, which adjoin."""
 
     datasets: list[Dataset]
-    methods: list[PreparedMethod]
+    methods: list[Contender]
     cases: list[Case]
-    runs: int
     scoring: Scoring
-    metric: str
     greater_is_better: tuple[str, ...]
     version_key: Any
     settings: dict[str, Any]
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self.cases), self.runs, len(self.methods)
+    def shape(self) -> Place:
+        return len(self.cases), self.settings["runs"], len(self.methods)
 
     @property
     def sign(self) -> int:
-        """1 if less of `metric` is better, and -1 if more is."""
-        return -1 if self.metric in self.greater_is_better else 1
-
-    @property
-    def has_fixed_masks(self) -> bool:
-        return all(case.has_fixed_mask for case in self.cases)
-
-    @property
-    def case_labels(self) -> list[tuple[str, str, float]]:
-        return [(self.datasets[case.table].name, case.gaps.label, case.rate) for case in self.cases]
+        """1 if less of the metric is better, and -1 if more is."""
+        return -1 if self.scoring.metric in self.greater_is_better else 1
 
 
 class ScoredRun(NamedTuple):
@@ -80,194 +60,149 @@ class ScoredRun(NamedTuple):
     It is not `final` after a failure of the machine, such as a full memory: a resume retries it.
     """
 
-    case: int
-    run: int
-    method: int
+    place: Place
     values: list[float]
     error: str = ""
     final: bool = True
 
 
-def warm_up(method: PreparedMethod, dataset: Dataset) -> None:
-    """Load the kernels of a built-in method, so that no run's time includes that."""
-    if not method.is_built_in or method.token in _warmed:
-        return
-    _warmed.add(method.token)
-    rows = max(_WARM_UP_ROWS, _WARM_UP_CELLS // dataset.values.shape[1])
-    steps = dataset.steps or 1
-    small = dataset.take(slice(math.ceil(rows / steps) * steps))
-    hidden = np.zeros(small.values.shape, bool)
-    hidden[2::7, dataset.sensors[0]] = True
-    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        method.fill(small, hidden, 0)
-
-
-def run_trials(
-    dataset: Dataset,
-    methods: list[PreparedMethod],
-    scoring: Scoring,
-    case: Case,
-    trials: Iterable[tuple[int, int]],
-) -> Iterator[ScoredRun]:
-    """Carry out (run, method) pairs. Those of one run share its mask, so keep them together."""
-    masks = case.masks(dataset)
-    trials = iter(trials)
-    size = min(max(_BATCH_CELLS // dataset.values.size, 1), _BATCH_TRIALS)
-    scorers: dict[int, MaskScorer] = {}
-    while batch := list(itertools.islice(trials, size)):
-        with warnings.catch_warnings(action="ignore"):
-            scorers = {
-                run: scorers.get(run) or MaskScorer(scoring, dataset, *masks(run))
-                for run in dict(batch)
-            }
-        for run, k in batch:
-            warm_up(methods[k], dataset)
-            yield ScoredRun(case.number, run, k, *_attempt(methods[k], dataset, scorers[run]))
-
-
-def _attempt(
-    method: PreparedMethod, dataset: Dataset, score: MaskScorer
-) -> tuple[list[float], str, bool]:
+def _attempt(place: Place, method: Contender, scorer: MaskScorer) -> ScoredRun:
+    method.warm_up(scorer.dataset)
     # A warning would come once a run, and the caller's filters must not change a score.
     with warnings.catch_warnings(action="ignore"):
         try:
-            fill = method.fill(dataset, score.hidden, score.seed, score.test)
+            fill = method.fill(scorer.dataset, scorer.hidden, scorer.seed, scorer.test)
         except (Exception, SystemExit) as error:
             text = " ".join(f"{type(error).__name__}: {error}".split())[:_ERROR_CHARACTERS]
-            return score(None), text, not isinstance(error, MemoryError | OSError | ImportError)
-        return score(fill), "", True
+            is_final = not isinstance(error, MemoryError | OSError | ImportError)
+            return ScoredRun(place, scorer.of_run(None), text, is_final)
+        return ScoredRun(place, scorer.of_run(fill))
+
+
+def _run(
+    case: Case, methods: list[Contender], scoring: Scoring, places: Iterator[Place]
+) -> Iterator[ScoredRun]:
+    """Carry out some runs of one case. Those of one number share a mask, so keep them together."""
+    masks = case.masks()
+    size = min(max(_BATCH_CELLS // case.dataset.values.size, 1), _BATCH_TRIALS)
+    scorers: dict[int, MaskScorer] = {}
+    while batch := list(itertools.islice(places, size)):
+        with warnings.catch_warnings(action="ignore"):
+            scorers = {
+                run: scorers.get(run) or MaskScorer(scoring, case.dataset, *masks(run))
+                for run in {run for _, run, _ in batch}
+            }
+        yield from (_attempt(place, methods[place[2]], scorers[place[1]]) for place in batch)
 
 
 class Scores:
-    """`values` is (`columns`, cases, runs, methods). `errors` indexes `messages`, or is -1.
+    """`values` is (columns, cases, runs, methods). `errors` indexes `messages`, or is -1.
 
     It starts with the `journal`'s runs. `unkept` names the user's code whose runs it cannot keep.
     """
 
-    def __init__(self, experiment: Experiment, journal: Journal | None) -> None:
-        self.columns = experiment.scoring.columns
-        self.values = np.full((len(self.columns), *experiment.shape), np.nan)
+    def __init__(self, experiment: Experiment, journal: journals.Journal | None) -> None:
+        self.experiment = experiment
+        self.values = np.full((len(experiment.scoring.columns), *experiment.shape), np.nan)
         self.errors = np.full(experiment.shape, -1, np.int32)
         self.messages = {"": 0}
+        self.unkept: dict[str, None] = {}
         self._journal = journal
-        self._keys, self.unkept = journal_keys(experiment) if journal else ({}, [])
+        self._keys = dict(self._journal_keys()) if journal else {}
         places = collections.defaultdict(list)
         for place, key in self._keys.items():
             places[key].append(place)
         for key, run, values, error in journal.entries() if journal else ():
-            for case, method in places.get(key, ()) if run < experiment.runs else ():
-                self._put(ScoredRun(case, run, method, values, error))
+            for case, method in places.get(key, ()) if run < experiment.shape[1] else ():
+                self.add(ScoredRun((case, run, method), values, error, final=False))
         self.reused = int(np.count_nonzero(self.errors >= 0))
 
-    def add(self, row: ScoredRun) -> None:
-        self._put(row)
-        if self._journal and row.final and (key := self._keys.get((row.case, row.method))):
-            self._journal.add(key, row.run, row.values, row.error)
-
-    def _put(self, row: ScoredRun) -> None:
-        self.values[:, row.case, row.run, row.method] = row.values
-        code = self.messages.setdefault(row.error, len(self.messages))
-        self.errors[row.case, row.run, row.method] = code
-
-    def to_do(self, case: Case) -> Iterator[tuple[int, int]]:
-        for run, errors in enumerate(self.errors[case.number]):
-            yield from ((run, method) for method, code in enumerate(errors.tolist()) if code < 0)
-
-    def of(self, column: str) -> np.ndarray:
-        return self.values[self.columns.index(column)]
-
-
-def journal_keys(experiment: Experiment) -> tuple[dict[tuple[int, int], str], list[str]]:
-    """By case and method, a digest of all that decides a run's scores, where that can be known.
-
-    Also returns the names of the user's code that has no version key, and so gets no digest.
-    """
-    scoring = experiment.scoring
-    unknown: dict[str, None] = {}
-
-    def identify(value: Any, name: str) -> str | None:
-        if (known := fingerprint(value, name, experiment.version_key)) is None:
-            unknown[name] = None
+    def _identify(self, value: Any, name: str) -> str | None:
+        if (known := journals.fingerprint(value, name, self.experiment.version_key)) is None:
+            self.unkept[name] = None
         return known
 
-    measures = [identify(metric.function, metric.name) for metric in scoring.custom]
-    if downstream := scoring.downstream:
-        measures.append(identify([downstream.model, downstream.scoring], "model"))
-    shared = code_version(), scoring.level, scoring.test_size
-    tables = [(table_digest(one), one.options) for one in experiment.datasets]
-    methods = [identify([one.imputer, one.labels], one.family) for one in experiment.methods]
-    keys = {}
-    for number, table, gaps, rate, seed in experiment.cases:
-        mask = identify(gaps.mask, gaps.label) if isinstance(gaps, CustomGaps) else ""
-        for k, method in enumerate(methods):
-            if None not in (parts := (*measures, mask, method)):
-                keys[number, k] = digest(shared, tables[table], gaps.label, rate, seed, parts)
-    return keys, list(unknown)
+    def _journal_keys(self) -> Iterator[tuple[tuple[int, int], str]]:
+        """By case and method, a digest of all that decides a run's scores, if that can be known."""
+        experiment, scoring = self.experiment, self.experiment.scoring
+        measures = [self._identify(metric.function, metric.name) for metric in scoring.custom]
+        measures.append(self._identify([scoring.model, scoring.model_scoring], "model"))
+        shared = journals.code_version(), scoring.level, scoring.test_size
+        tables = {one: (journals.table_digest(one), one.options) for one in experiment.datasets}
+        methods = [self._identify([m.imputer, m.labels], m.family) for m in experiment.methods]
+        for number, (dataset, gaps, *case) in enumerate(experiment.cases):
+            mask = self._identify(gaps.mask, gaps.label) if isinstance(gaps, CustomGaps) else ""
+            for k, method in enumerate(methods):
+                if None not in (code := (*measures, mask, method)):
+                    yield (
+                        (number, k),
+                        journals.digest(shared, tables[dataset], gaps.label, case, code),
+                    )
+
+    def add(self, row: ScoredRun) -> None:
+        case, run, method = row.place
+        self.values[:, case, run, method] = row.values
+        self.errors[row.place] = self.messages.setdefault(row.error, len(self.messages))
+        if self._journal and row.final and (key := self._keys.get((case, method))):
+            self._journal.add(key, run, row.values, row.error)
+
+    def to_do(self, case: int) -> Iterator[Place]:
+        for run, errors in enumerate(self.errors[case]):
+            yield from ((case, run, k) for k, code in enumerate(errors.tolist()) if code < 0)
+
+    def of(self, column: str) -> np.ndarray:
+        return self.values[self.experiment.scoring.columns.index(column)]
 
 
-def _timed_trials(*arguments: Any) -> list[tuple[ScoredRun, float]]:
-    rows = []
+def _task(
+    cases: dict[int, Case], methods: list[Contender], scoring: Scoring, places: list[Place]
+) -> tuple[list[ScoredRun], float]:
     start = time.perf_counter()
-    for row in run_trials(*arguments):
-        rows.append((row, (now := time.perf_counter()) - start))
-        start = now
-    return rows
+    rows = list(_run(cases[places[0][0]], methods, scoring, iter(places)))
+    return rows, time.perf_counter() - start
 
 
-def _run_on_workers(
-    experiment: Experiment, scores: Scores, workers: Workers
-) -> Iterator[ScoredRun]:
-    """Send the trials out in tasks sized by how long each method last took on that table."""
-    datasets = [workers.share(dataset) for dataset in experiment.datasets]
-    methods = workers.share(experiment.methods)
-    scoring = workers.share(experiment.scoring)
-    costs: dict[tuple[int, int], float] = {}
+def _run_on_workers(scores: Scores, workers: Workers) -> Iterator[ScoredRun]:
+    """Send the runs out in tasks, sized by how long the last one took on that table."""
+    experiment = scores.experiment
+    by_table = itertools.groupby(enumerate(experiment.cases), lambda pair: pair[1].dataset)
+    cases = {dataset: workers.share(dict(numbered)) for dataset, numbered in by_table}
+    shared = workers.share(experiment.methods), workers.share(experiment.scoring)
+    sizes = dict.fromkeys(cases, 1)
 
     def calls() -> Iterator[tuple]:
-        for case in experiment.cases:
-            trials: list[tuple[int, int]] = []
-            seconds = 0.0
-            for run, method in scores.to_do(case):
-                cost = costs.get((case.table, method), _TASK_SECONDS)
-                if trials and (seconds + cost > _TASK_SECONDS or len(trials) == _TASK_TRIALS):
-                    yield datasets[case.table], methods, scoring, case, trials
-                    trials = []
-                    seconds = 0.0
-                trials.append((run, method))
-                seconds += cost
-            if trials:
-                yield datasets[case.table], methods, scoring, case, trials
+        for number, case in enumerate(experiment.cases):
+            to_do = scores.to_do(number)
+            while places := list(itertools.islice(to_do, sizes[case.dataset])):
+                yield cases[case.dataset], *shared, places
 
-    for rows in workers.map(_timed_trials, calls()):
-        for row, seconds in rows:
-            costs[experiment.cases[row.case].table, row.method] = seconds
-            yield row
+    for rows, seconds in workers.map(_task, calls()):
+        growth = min(_TASK_SECONDS / seconds, 2)  # the next runs may be of a slower method
+        sizes[experiment.cases[rows[0].place[0]].dataset] = math.ceil(growth * len(rows))
+        yield from rows
 
 
-def _rows(experiment: Experiment, scores: Scores, workers: Workers) -> Iterator[ScoredRun]:
-    datasets = experiment.datasets
-    methods = experiment.methods
+def _rows(scores: Scores, workers: Workers) -> Iterator[ScoredRun]:
+    experiment = scores.experiment
     if workers.in_process:
-        for case in experiment.cases:
-            trials = scores.to_do(case)
-            yield from run_trials(datasets[case.table], methods, experiment.scoring, case, trials)
+        for number, case in enumerate(experiment.cases):
+            yield from _run(case, experiment.methods, experiment.scoring, scores.to_do(number))
     elif scores.reused < scores.errors.size:
-        if workers.share_disk:  # compile here, and not in every worker at once
-            for method in methods:
-                warm_up(method, datasets[0])
-        yield from _run_on_workers(experiment, scores, workers)
+        # Compile here, and not in every worker at once.
+        for method in experiment.methods if workers.share_disk else ():
+            method.warm_up(experiment.datasets[0])
+        yield from _run_on_workers(scores, workers)
 
 
-@contextlib.contextmanager
+@contextmanager
 def counting(activity: str, total: int, progress: Progress) -> Iterator[Callable[[int], None]]:
     """Give a function to call with the number of runs just finished."""
-    done = 0
     with show_progress(activity, total, quiet=progress is not True) as bar:
 
         def advance(runs: int) -> None:
-            nonlocal done
-            done += runs
-            (progress if callable(progress) else bar)(done, total)
+            bar.done += runs
+            if callable(progress):
+                progress(bar.done, total)
 
         yield advance
 
@@ -282,17 +217,17 @@ def run_experiments(
 ) -> list[Scores]:
     """Run several experiments on one set of workers, under one progress bar."""
     total = sum(math.prod(experiment.shape) for experiment in experiments)
-    with contextlib.ExitStack() as stack:
-        workers = stack.enter_context(open_workers(n_jobs, scheduler))
-        book = stack.enter_context(open_journal(journal, fresh=not resume)) if journal else None
-        advance = stack.enter_context(counting("Comparing", total, progress))
-        results = []
-        for experiment in experiments:
-            results.append(scores := Scores(experiment, book))
-            if book:
+    with (
+        open_workers(n_jobs, scheduler) as workers,
+        journals.open_journal(journal, fresh=not resume) if journal else nullcontext() as book,
+        counting("Comparing", total, progress) as advance,
+    ):
+        results = [Scores(experiment, book) for experiment in experiments]
+        for scores in results:
+            if scores.reused:
                 advance(scores.reused)
             with one_thread():
-                for row in _rows(experiment, scores, workers):
+                for row in _rows(scores, workers):
                     scores.add(row)
                     advance(1)
         return results

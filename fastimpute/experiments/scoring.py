@@ -3,9 +3,7 @@
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +24,7 @@ SCORES = ("hidden", "unfilled", *ERRORS, "pfc", *BOUND_SCORES)
 TIMES = ("seconds", "cpu_seconds")
 _RANKABLE = (*ERRORS, "pfc", "interval_score", "downstream")
 _TAKEN = {*CASE_COLUMNS, "run", "method", "error", *SCORES, *_RANKABLE, *TIMES}
-MODEL_TEST_SIZE = 0.25  # scikit-learn's default, for a model whose imputer saw every row
+_MODEL_TEST_SIZE = 0.25  # scikit-learn's default, for a model whose imputer saw every row
 _EXTRAS = ("sensors", "rows", "lower", "upper")
 
 
@@ -44,15 +42,13 @@ class Scorer:
     """
 
     def __init__(self, dataset: Dataset, hidden: Bools, level: float = 0.95) -> None:
+        self.dataset = dataset
         self._level = level
         width = len(dataset.columns)
         self.cells = hidden[:, :width].nonzero()
         rows, labels = hidden[:, width:].nonzero()
         self._label_cells = rows, labels + width
-        self._true_labels = dataset.values[self._label_cells]
         columns = self.cells[1]
-        self._low = dataset.low[columns]
-        self._high = dataset.high[columns]
         self.truth = truth = dataset.values[self.cells]
         self._angles = dataset.is_angle[columns].nonzero()[0]
         self._per_spread = 1 / dataset.spread[columns]
@@ -66,7 +62,8 @@ class Scorer:
 
     @property
     def worst(self) -> Floats:
-        worst = np.where(self.truth - self._low > self._high - self.truth, self._low, self._high)
+        low, high = (end[self.cells[1]] for end in (self.dataset.low, self.dataset.high))
+        worst = np.where(self.truth - low > high - self.truth, low, high)
         worst[self._angles] = (self.truth[self._angles] + TURN / 2) % TURN
         return worst
 
@@ -133,7 +130,7 @@ class Scorer:
         pfc = math.nan
         if len(labels):
             unfilled += np.count_nonzero(np.isnan(labels))
-            pfc = float(np.mean(labels != self._true_labels))
+            pfc = float(np.mean(labels != self.dataset.values[self._label_cells]))
         bounds = [math.nan] * len(BOUND_SCORES)
         if lower is not None and upper is not None:
             bounds = self._bound_scores(filled, lower[self.cells], upper[self.cells])
@@ -150,11 +147,10 @@ class CustomMetric:
         self._extras = [extra for extra in _EXTRAS if extra in parameters]
         self.needs_bounds = "lower" in self._extras or "upper" in self._extras
 
-    def __call__(
-        self, dataset: Dataset, scorer: Scorer, fills: Floats, bounds: tuple[Floats, ...]
-    ) -> float:
+    def __call__(self, scorer: Scorer, fills: Floats, *bounds: Floats) -> float:
         if not len(fills) or (self.needs_bounds and not bounds):
             return math.nan
+        dataset = scorer.dataset
         rows, columns = scorer.cells
         extras = dict(zip(("lower", "upper"), bounds, strict=False))
         if "sensors" in self._extras or "rows" in self._extras:
@@ -163,15 +159,25 @@ class CustomMetric:
             wanted = {name: extras[name].copy() for name in self._extras}
             return float(self.function(scorer.truth.copy(), fills.copy(), **wanted))
 
-    def prefers_greater(self, dataset: Dataset, scorer: Scorer) -> bool:
+    def prefers_greater(self, scorer: Scorer) -> bool:
         """Whether it gives more to perfect fills than to the worst, as an R² does."""
         with warnings.catch_warnings(action="ignore"):
-            best, worst = (self(dataset, scorer, x, (x, x)) for x in (scorer.truth, scorer.worst))
+            best, worst = (self(scorer, x, x, x) for x in (scorer.truth, scorer.worst))
         # A signed error, such as a bias, is zero at best and may be below it at worst.
         return best > worst and best != 0
 
 
-def draw_test_rows(dataset: Dataset, share: float, seed: int) -> Bools:
+def _read_metric(name: str, given: Any) -> str | CustomMetric:
+    metric = specs.import_spec(given, "metric") if specs.is_importable_spec(given) else given
+    if not callable(metric):
+        check_choice("metric", metric, _RANKABLE)
+        return str(metric)
+    if name in _TAKEN:
+        raise ValueError(f"The name {name!r} is taken. Give metric={{'mine': {name}}}.")
+    return CustomMetric(name, metric)
+
+
+def _test_rows(dataset: Dataset, share: float, seed: int) -> Bools:
     """Whole sites, the end of a series, or else random rows, so that no neighbour leaks a row."""
     rng = np.random.default_rng(seed)
     sites = dataset.sites
@@ -182,134 +188,103 @@ def draw_test_rows(dataset: Dataset, share: float, seed: int) -> Bools:
     return test if dataset.ordered else rng.permutation(test)
 
 
-@dataclass(frozen=True)
-class Downstream:
-    """An unfitted scikit-learn `model`, and a `scoring` as for `cross_val_score`."""
-
-    model: Any
-    scoring: Any
-
-    def score(self, dataset: Dataset, values: Floats | None, test: Bools, seed: int) -> float:
-        """Without `values`, as after a failed run, the model can only guess the usual target."""
-        from sklearn.base import clone, is_classifier
-        from sklearn.dummy import DummyClassifier, DummyRegressor
-        from sklearn.metrics import check_scoring
-
-        assert dataset.target is not None
-        known = dataset.target.index.to_numpy()
-        y = dataset.target.to_numpy()
-        test = test[known]
-        if test.all() or not test.any():
-            return np.nan
-        if values is None:
-            model = DummyClassifier() if is_classifier(self.model) else DummyRegressor()
-            X = np.zeros((len(y), 1))
-        else:
-            model = clone(self.model).set_params(**dict.fromkeys(seed_options(self.model), seed))
-            X = np.ma.masked_invalid(with_indicators(values, dataset)[known])
-            X = np.where(X.mask, X[~test].mean(axis=0).filled(0.0), X.data)
-        model.fit(X[~test], y[~test])
-        return float(check_scoring(model, self.scoring)(model, X[test], y[test]))
+def _check_test_size(share: Any, datasets: list[Dataset]) -> None:
+    specs.check_share(Option("test_size"), share, "0.3 for 30% of the rows")
+    for one in datasets:
+        test = _test_rows(one, share, 0)
+        if not test.any() or np.count_nonzero(~test) <= KEPT_READINGS:
+            cause = f" leaves {one.name!r} too few rows or sites to learn from or to test on."
+            raise ValueError(Message(Option("test_size", share), cause))
 
 
-def as_downstream(model: Any, scoring: Any, datasets: list[Dataset]) -> Downstream | None:
-    with_target = [dataset.target is not None for dataset in datasets]
-    if model is None and scoring is None and not any(with_target):
-        return None
-    if model is None or not all(with_target):
-        parts = Option("model"), ", and ", Option("target"), " for every table."
-        raise ValueError(Message("A downstream score needs ", *parts))
+def _unfitted_model(model: Any, scoring: Any, datasets: list[Dataset]) -> Any:
     from sklearn.base import clone
     from sklearn.metrics import check_scoring
 
+    if model is None or any(dataset.target is None for dataset in datasets):
+        parts = Option("model"), ", and ", Option("target"), " for every table."
+        raise ValueError(Message("A downstream score needs ", *parts))
     model = specs.import_spec(model, "model") if isinstance(model, str) else model
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         cause = " must be an instance of a scikit-learn estimator, such as Ridge()."
         raise ValueError(Message(Option("model"), cause))
     check_scoring(model, scoring)
-    return Downstream(clone(model), scoring)
+    return clone(model)
 
 
-@dataclass(frozen=True)
 class Scoring:
-    """Bounds are judged at `level`. With a `test_size`, only the test rows are scored."""
+    """What `compare` was asked to measure, checked against its tables. `metric` ranks the methods.
 
-    level: float
-    test_size: float | None
-    custom: list[CustomMetric]
-    downstream: Downstream | None
+    A run gets the values of `columns`. Those in `custom` are the user's functions.
+    """
 
-    def check(self, metric: str, datasets: list[Dataset]) -> None:
-        """Refuse what cannot be measured on these tables, or ranked by `metric`."""
-        if not specs.is_share(self.level):
-            cause = f" must lie between 0 and 1, like 0.95, not {self.level!r}."
-            raise ValueError(Message(Option("level"), cause))
-        if metric not in self.columns:
+    def __init__(self, datasets: list[Dataset], asked: Any) -> None:
+        specs.check_share(Option("level"), asked.level, "0.95")
+        if asked.test_size is not None:
+            _check_test_size(asked.test_size, datasets)
+        self.level = asked.level
+        self.test_size = asked.test_size
+        self.model_scoring = asked.scoring
+        self.model = None
+        downstream = [asked.model, asked.scoring, *(dataset.target for dataset in datasets)]
+        if any(part is not None for part in downstream):
+            self.model = _unfitted_model(asked.model, asked.scoring, datasets)
+        hides_numbers = any(one.sensors[0] < len(one.columns) for one in datasets)
+        given = specs.named(asked.metric or ("nrmse" if hides_numbers else "pfc"))
+        metrics = [_read_metric(*pair) for pair in given]
+        names = [metric if isinstance(metric, str) else metric.name for metric in metrics]
+        specs.check_distinct("metric", names)
+        self.metric = names[0]
+        self.custom = [metric for metric in metrics if not isinstance(metric, str)]
+        self.further = [one.name for one in self.custom] + ["downstream"] * (self.model is not None)
+        self.columns = (*SCORES, *self.further, *TIMES)
+        if self.metric not in self.columns:
             raise ValueError(Message("A downstream score needs ", Option("target"), "."))
-        if metric == "pfc" and not any(one.sensors[-1] >= len(one.columns) for one in datasets):
+        if self.metric == "pfc" and all(one.sensors[-1] < len(one.columns) for one in datasets):
             advice = "pfc scores labels. Name their columns in "
             raise ValueError(Message(advice, Option("hide"), "."))
-        if (share := self.test_size) is None:
-            return
-        if not specs.is_share(share):
-            cause = f" is a share of the rows between 0 and 1, like 0.3, not {share!r}."
-            raise ValueError(Message(Option("test_size"), cause))
-        for one in datasets:
-            test = draw_test_rows(one, float(share), 0)
-            if not test.any() or np.count_nonzero(~test) <= KEPT_READINGS:
-                cause = f" leaves {one.name!r} too few rows or sites to learn from or to test on."
-                raise ValueError(Message(Option("test_size", share), cause))
-
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        downstream = ["downstream"] * (self.downstream is not None)
-        return (*SCORES, *(metric.name for metric in self.custom), *downstream, *TIMES)
 
 
-class MaskScorer:
-    """Scores each method's fill of one mask. `test` marks the rows kept from its fit, if any."""
+class MaskScorer(Scorer):
+    """Scores each method's fill of one mask. With `test` rows, which no fit sees, only on those."""
 
     def __init__(self, scoring: Scoring, dataset: Dataset, hidden: Bools, seed: int) -> None:
         self._scoring = scoring
-        self._dataset = dataset
         self.hidden = hidden
         self.seed = seed
-        self.test = None
-        if scoring.test_size is not None:
-            self.test = draw_test_rows(dataset, scoring.test_size, seed)
-            hidden = hidden & self.test[:, None]
-        self._scorer = Scorer(dataset, hidden, scoring.level)
+        self.test = _test_rows(dataset, scoring.test_size, seed) if scoring.test_size else None
+        scored = hidden if self.test is None else hidden & self.test[:, None]
+        super().__init__(dataset, scored, scoring.level)
 
-    def __call__(self, fill: TimedFill | None) -> list[float]:
-        """The values of `Scoring.columns`. A run that failed (None) has filled nothing."""
-        dataset = self._dataset
-        scorer = self._scorer
-        values, lower, upper, *times = fill or TimedFill.of_failure(dataset)
-        extra = []
-        if custom := self._scoring.custom:
-            bounds = tuple(scorer.fills_in(end) for end in (lower, upper) if end is not None)
-            extra = [one(dataset, scorer, scorer.fills_in(values), bounds) for one in custom]
-        if (downstream := self._scoring.downstream) is not None:
-            test = self.test
-            test = draw_test_rows(dataset, MODEL_TEST_SIZE, self.seed) if test is None else test
-            with specs.user_code(f"The downstream model failed on {dataset.name!r}"):
-                extra.append(downstream.score(dataset, fill and fill.values, test, self.seed))
-        return [*scorer(values, lower, upper), *extra, *times]
+    def _downstream(self, values: Floats | None) -> float:
+        """Without `values`, as after a failed run, the model can only guess the usual target."""
+        from sklearn.base import clone, is_classifier
+        from sklearn.dummy import DummyClassifier, DummyRegressor
+        from sklearn.metrics import check_scoring
 
-
-def read_metrics(metrics: Any) -> tuple[str, list[CustomMetric]]:
-    """The name of the first, which ranks the methods, and those that are the user's functions."""
-    names = []
-    custom = []
-    for given in specs.as_list(metrics.items() if isinstance(metrics, Mapping) else metrics):
-        name, metric = given if specs.is_named(given) else (specs.name_of(given), given)
-        metric = specs.import_spec(metric, "metric") if specs.is_importable_spec(metric) else metric
-        if callable(metric):
-            if name in _TAKEN:
-                raise ValueError(f"The name {name!r} is taken. Give metric={{'mine': {name}}}.")
-            custom.append(CustomMetric(str(name), metric))
+        dataset, scoring = self.dataset, self._scoring
+        assert dataset.target is not None
+        known = dataset.target.index.to_numpy()
+        y = dataset.target.to_numpy()
+        test = _test_rows(dataset, scoring.test_size or _MODEL_TEST_SIZE, self.seed)[known]
+        if test.all() or not test.any():
+            return np.nan
+        if values is None:
+            model = DummyClassifier() if is_classifier(scoring.model) else DummyRegressor()
+            X = np.zeros((len(y), 1))
         else:
-            check_choice("metric", metric, _RANKABLE)
-        names.append(str(name if callable(metric) else metric))
-    specs.check_distinct("metric", names)
-    return names[0], custom
+            model = clone(scoring.model)
+            model.set_params(**dict.fromkeys(seed_options(model), self.seed))
+            X = np.ma.masked_invalid(with_indicators(values, dataset)[known])
+            X = np.where(X.mask, X[~test].mean(axis=0).filled(0.0), X.data)
+        model.fit(X[~test], y[~test])
+        return float(check_scoring(model, scoring.model_scoring)(model, X[test], y[test]))
+
+    def of_run(self, fill: TimedFill | None) -> list[float]:
+        """The values of `Scoring.columns`. A run that failed (None) has filled nothing."""
+        tables, *times = fill or ([np.full(self.hidden.shape, np.nan)] * 3, np.nan, np.nan)
+        further = [metric(self, *map(self.fills_in, tables)) for metric in self._scoring.custom]
+        if self._scoring.model is not None:
+            with specs.user_code(f"The downstream model failed on {self.dataset.name!r}"):
+                further.append(self._downstream(fill and tables[0]))
+        return [*self(*tables), *further, *times]

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
+from fastimpute.messages import Message, Option
 from fastimpute.options import split_names
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -54,7 +55,7 @@ def user_code(failure: str) -> Iterator[None]:
         raise ValueError(f"{failure}: {cause}.") from error
 
 
-def import_spec(spec: str, kind: str) -> Any:
+def import_spec(spec: str, kind: str, /, **more: Any) -> Any:
     """The instance of a class, or the function, that a spec names, with its options set.
 
     >>> import_spec("fractions.Fraction:numerator=3", "number")
@@ -62,7 +63,7 @@ def import_spec(spec: str, kind: str) -> Any:
     """
     if (match := _IMPORTABLE.fullmatch(spec)) is None:
         raise ValueError(f"Write the {kind} as module.name, not {spec!r}.")
-    options = parse_spec(match[2] or "")[1]
+    options = parse_spec(match[2] or "")[1] | more
     with user_code(f"Cannot use the {kind} {spec!r}"):
         thing = pkgutil.resolve_name(match[1])
         if isinstance(thing, type):
@@ -90,13 +91,18 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if several and not hasattr(given, "fit") else [given]
 
 
-def is_share(given: Any) -> bool:
-    return isinstance(given, Real) and 0 < float(given) < 1
+def named(given: Any) -> list[tuple[str, Any]]:
+    """Read a mapping of names to things, or a list of things and (name, thing) pairs."""
+    return [
+        (str(one[0]), one[1]) if isinstance(one, tuple) and len(one) == 2 else (name_of(one), one)
+        for one in as_list(given.items() if isinstance(given, Mapping) else given)
+    ]
 
 
-def is_named(given: Any) -> bool:
-    """Whether it is a pair of a name and a thing."""
-    return isinstance(given, tuple) and len(given) == 2
+def check_share(subject: str | Option, given: Any, example: str) -> None:
+    if not (isinstance(given, Real) and 0 < float(given) < 1):
+        cause = f" must lie between 0 and 1, like {example}, not {given!r}."
+        raise ValueError(Message(subject, cause))
 
 
 def name_of(thing: Any) -> str:

@@ -76,8 +76,7 @@ def _pairs(names: list[str], tests: list[tuple[int, int, MeanEstimate]]) -> pd.D
 def paired_tests(values: Floats, names: list[str]) -> pd.DataFrame:
     """A t test of every pair of methods on `values` (cases, runs, methods), best first."""
     pairs = itertools.combinations(range(len(names)), 2)
-    with np.errstate(invalid="ignore"):
-        tests = [(a, b, mean_over_cases(values[..., a] - values[..., b])) for a, b in pairs]
+    tests = [(a, b, mean_over_cases(values[..., a] - values[..., b])) for a, b in pairs]
     return _pairs(names, tests)
 
 
@@ -108,8 +107,7 @@ def signed_rank_tests(means: Floats, names: list[str], sign: int) -> pd.DataFram
             a, b = b, a
             gains = -gains
         p_value = _signed_rank_p_value(gains) if len(gains) > 1 else 1.0
-        with np.errstate(invalid="ignore"):
-            difference = mean_over_cases((means[:, a] - means[:, b])[None])
+        difference = mean_over_cases((means[:, a] - means[:, b])[None])
         tests.append((a, b, difference._replace(p_value=p_value)))
         counts.append((np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)))
     return _pairs(names, tests).join(pd.DataFrame(counts, columns=["wins", "losses"], dtype=int))

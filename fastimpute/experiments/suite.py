@@ -3,55 +3,31 @@
 import difflib
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastimpute.experiments.comparison import make_experiment
-from fastimpute.experiments.contenders import named_methods
+from fastimpute.experiments.comparison import RARE_OPTIONS, make_experiment
 from fastimpute.experiments.runner import Experiment
-from fastimpute.experiments.specs import as_list, check_distinct
+from fastimpute.experiments.specs import as_list, check_distinct, named
 from fastimpute.lazy import lookup
 
 REFERENCE = "(reference)"
 SAMPLES = {name: f"fastimpute.samples:{name}" for name in ("dam", "fibre", "outburst")}
 
-_NUMBER = (int, float)
-_NAMES = (list, str)
-# The keys that a case may set or take from the top of the file, with their allowed types.
-_SHARED = {
-    "methods": (*_NAMES, dict),
-    "patterns": _NAMES,
-    "rates": (list, *_NUMBER),
-    "runs": (int,),
-    "seed": (int,),
-    "kinds": (str, dict),
-    "ordered": (bool,),
-    "groups": _NAMES,
-    "axis": (str,),
-    "metric": (str,),
-    "level": (float,),
-    "test_size": (float,),
-    "target": (str,),
-    "model": (str,),
-    "scoring": (str,),
-    "version_key": (str, int, dict),
-    "drivers": _NAMES,
-    "hide": _NAMES,
-}
-_TOP = _SHARED | {"baseline": (str,), "gate": (dict,), "case": (list,)}
-_CASE = _SHARED | {"name": (str,), "file": (str,), "sample": (str,), "options": (dict,)}
-_GATE = {"error": _NUMBER, "time": _NUMBER, "reference": (str,)}
-_TYPE_NAMES = {
-    list: "a list",
-    str: "text",
-    int: "a whole number",
-    float: "a number",
-    dict: "a table",
-    bool: "true or false",
-}
+# The keywords that a case may set or take from the top of the file. `compare` checks their values.
+_KEYWORDS = (
+    *("methods", "patterns", "rates", "runs", "seed", "drivers", "hide", "metric", "level"),
+    *RARE_OPTIONS,
+    "version_key",
+)
+_SHARED = dict.fromkeys(_KEYWORDS, object)
+_TOP = _SHARED | {"baseline": str, "gate": dict, "case": list}
+_CASE = _SHARED | {"name": str, "file": str, "sample": str, "options": dict}
+_GATE = {"error": Real, "time": Real, "reference": str}
+_TYPE_NAMES = {list: "a list", str: "text", Real: "a number", dict: "a table"}
 
 _DRAWS = np.random.default_rng(0).random((60, 8))
 _GAPPY = np.where(_DRAWS < 0.1, np.nan, _DRAWS)  # the input of `fixed_workload`
@@ -59,8 +35,7 @@ _GAPPY = np.where(_DRAWS < 0.1, np.nan, _DRAWS)  # the input of `fixed_workload`
 Read = Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Suite:
+class Suite(NamedTuple):
     """An experiment for each case, whose last method is the reference for time.
 
     `error` and `time` are the shares by which those may grow. `files` are the tables read.
@@ -93,7 +68,7 @@ def fixed_workload(table: Any) -> Any:
     return table
 
 
-def _check_keys(given: Any, allowed: Mapping[str, tuple[type, ...]], place: str) -> None:
+def _check_keys(given: Any, allowed: Mapping[str, Any], place: str) -> None:
     if not isinstance(given, dict):
         raise ValueError(f"{place} must be a table of keys and values.")
     for key, value in given.items():
@@ -101,9 +76,8 @@ def _check_keys(given: Any, allowed: Mapping[str, tuple[type, ...]], place: str)
             close = difflib.get_close_matches(key, allowed, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"Keys: {', '.join(allowed)}."
             raise ValueError(f"Unknown key {key!r} in {place}. {hint}")
-        if type(value) not in allowed[key]:
-            kinds = " or ".join(_TYPE_NAMES[kind] for kind in allowed[key])
-            raise ValueError(f"{key} in {place} must be {kinds}, not {value!r}.")
+        if not isinstance(value, kind := allowed[key]):
+            raise ValueError(f"{key} in {place} must be {_TYPE_NAMES[kind]}, not {value!r}.")
 
 
 def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
@@ -121,15 +95,13 @@ def _table(case: dict[str, Any], folder: Path, read: Read) -> Any:
         raise ValueError(f"Check its options: {error}.") from error
 
 
-def _experiment(name: str, case: dict[str, Any], table: Any, reference: Any) -> Experiment:
-    settings = {key: value for key, value in case.items() if key in _SHARED}
-    settings.setdefault("runs", 10)
-    settings.setdefault("groups", as_list(case.get("options", {}).get("groups")) or None)
-    methods = named_methods(settings.pop("methods", None))
+def _experiment(name: str, case: dict[str, Any], table: Any) -> Experiment:
+    groups = as_list(case.get("options", {}).get("groups")) or None
+    settings = {"runs": 10, "groups": groups} | {key: case[key] for key in _KEYWORDS if key in case}
+    methods = named(settings.pop("methods", None))
     check_distinct("method", [name for name, _ in methods])
-    return make_experiment(
-        {name: table}, [*methods, (REFERENCE, reference)], missing=[], **settings
-    )
+    methods.append((REFERENCE, case.get("gate", {}).get("reference", fixed_workload)))
+    return make_experiment({name: table}, methods, missing=[], **settings)
 
 
 def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
@@ -152,10 +124,7 @@ def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
     experiments = []
     for number, (name, case) in enumerate(zip(names, cases, strict=True), 1):
         try:
-            table = _table(case, path.parent, read)
-            experiments.append(
-                _experiment(name, content | case, table, gate.get("reference", fixed_workload))
-            )
+            experiments.append(_experiment(name, content | case, _table(case, path.parent, read)))
         except (ValueError, OSError) as cause:
             raise ValueError(f"Case {name or number}: {cause}") from cause
     baseline = path.parent / content.get("baseline", f"{path.stem}.baseline.json")

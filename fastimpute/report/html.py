@@ -14,7 +14,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from fastimpute.atomic import atomic_path
+from fastimpute.atomic import write_text
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.wording import shown, shown_column
 from fastimpute.version import __version__
@@ -99,5 +99,4 @@ class Page:
             settings={name: setting_text(value) for name, value in topics.items()},
             **content,
         )
-        with atomic_path(path) as draft:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        write_text(text, path)

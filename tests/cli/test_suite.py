@@ -185,7 +185,9 @@ def test_a_bad_baseline_is_refused(run, content, cause):
     ("old", "new", "cause"),
     [
         ("runs = 2", "runs 2", "line 3"),
-        ("runs = 2", 'runs = "two"', "runs in the top of the file must be a whole number"),
+        ("runs = 2", 'runs = "two"', "Case fibre: runs must be a whole number"),
+        ("runs = 2", 'ordered = "no"', "ordered must be True or False"),
+        ("0.02", '"2%"', "error in [gate] must be a number"),
         ("patterns", "pattern", "Unknown key 'pattern' in case 1. Did you mean 'patterns'?"),
         ("0.02", "-1", "at least 0"),
         ('"points"', '"holes"', "Case fibre: Unknown pattern"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from fastimpute.experiments.preparation import prepare
+from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.scoring import SCORES, Scorer
 
 RNG = np.random.default_rng(0)
@@ -12,7 +12,7 @@ NOISE = RNG.normal(0, 0.5, TABLE.shape)
 
 
 def score(table, hidden, *tables):
-    scorer = Scorer(prepare(table), hidden)
+    scorer = Scorer(Dataset(table), hidden)
     return dict(zip(SCORES, scorer(*tables), strict=True))
 
 

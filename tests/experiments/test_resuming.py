@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fastimpute import compare, samples
-from fastimpute.experiments import Method, runner
+from fastimpute.experiments import Method
 from fastimpute.experiments import journal as journal_module
 from fastimpute.experiments.journal import fingerprint
 
@@ -127,7 +127,7 @@ def test_own_code_resumes_only_under_the_same_version_key(tmp_path, monkeypatch)
     assert (reused(first), reused(again)) == (1, 3)
     assert again.runs.equals(first.runs)
     assert reused(run(version_key={"a": 1, "b": 2})) == 2
-    monkeypatch.setattr(runner, "code_version", lambda: "the next release")
+    monkeypatch.setattr(journal_module, "code_version", lambda: "the next release")
     assert reused(run(version_key=1)) == 0
 
 

@@ -1,6 +1,5 @@
 """LS-SVM along fibre profiles, against a back-propagation network and a cubic spline."""
 
-import functools
 import itertools
 from collections.abc import Hashable
 from typing import Any
@@ -10,7 +9,6 @@ import pandas as pd
 
 from fastimpute import samples
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.experiments.runner import Experiment
 from fastimpute.experiments.studies import protocol
 from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.options import check_count
@@ -31,6 +29,7 @@ _SCENARIOS = {
     "mixed": (MIXED, MIXED_RATES),
 }
 _PROFILES = 6
+_EXAMPLE_TITLE = "One profile with 36% lost in runs"
 _SWEEP_TITLE = "Held-out error at fixed gamma and sigma², 20% mixed"
 _DENOISING = "lssvm denoises its training readings, after masking; lssvm (default) does not."
 _GAMMAS = 10.0 ** np.arange(-1, 6)
@@ -68,15 +67,6 @@ def _claim(runs: pd.DataFrame, metric: str, name: str) -> Claim:
     )
 
 
-def _example(experiment: Experiment) -> Chart:
-    """The last profile under its first mask."""
-    dataset = experiment.datasets[-1]
-    hidden, seed = experiment.cases[-1].masks(dataset)(0)
-    methods = {name: METHODS[name] for name in ("lssvm", "mlp", "spline")}
-    title = "One profile with 36% lost in runs"
-    return protocol.example_chart(title, dataset, hidden, seed, methods)
-
-
 def study(
     table: pd.DataFrame | None,
     setup: Setup,
@@ -92,17 +82,19 @@ def study(
     columns = list(dataset.columns[dataset.sensors])
     columns = columns if hide else protocol.evenly(columns, _PROFILES)
     profiles = stretches(table, columns, dataset.drivers, positions)
-    on_profiles = functools.partial(setup.experiment, profiles, drivers=dataset.drivers)
-    experiments = [
-        on_profiles(METHODS, patterns=pattern, rates=rates, runs=setup.runs)
+    scenarios = [
+        setup.experiment(profiles, METHODS, patterns=pattern, rates=rates, drivers=dataset.drivers)
         for pattern, rates in _SCENARIOS.values()
     ]
     pairs = itertools.product(_GAMMAS, _SIGMA2S)
     grid = {f"{LSSVM}:gamma={g}:sigma2={s}": np.log10([g, s]) for g, s in pairs}
-    sweep = on_profiles(list(grid), patterns=MIXED, rates=0.2, runs=max(setup.runs // 10, 1))
-    *results, swept = setup.run([*experiments, sweep])
+    sweep = {"patterns": MIXED, "rates": 0.2, "runs": max(setup.runs // 10, 1)}
+    runs, swept = setup.run(
+        *scenarios, setup.experiment(profiles, list(grid), drivers=dataset.drivers, **sweep)
+    )
 
-    runs = setup.scored(results)
+    shown = scenarios[1].cases[-1]
+    rivals = {name: METHODS[name] for name in ("lssvm", "mlp", "spline")}
     names = {pattern: name for name, (pattern, _) in _SCENARIOS.items()}
     runs.insert(1, "scenario", runs["pattern"].map(names))
     errors = protocol.sweep_data(swept, grid)
@@ -126,7 +118,7 @@ def study(
         charts=[
             protocol.rate_chart(mixed, "rmse", "RMSE with mixed gaps", "RMSE"),
             protocol.rate_chart(mixed, "mde", "Largest error with mixed gaps", "MDE"),
-            _example(experiments[1]),
+            protocol.example_chart(_EXAMPLE_TITLE, rivals, shown.dataset, *shown.masks()(0)),
             Chart(_SWEEP_TITLE, "heatmap", errors, "log10 σ²", "nRMSE", "log10 γ"),
         ],
         runs=runs,

@@ -2,18 +2,18 @@
 
 import itertools
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastimpute import samples
-from fastimpute.engine.filler import Filler
-from fastimpute.experiments.contenders import prepare_methods
+from fastimpute.engine.filler import impute
+from fastimpute.experiments.masking import Case
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.experiments.runner import Experiment
+from fastimpute.experiments.specs import parse_spec
 from fastimpute.experiments.studies import protocol
 from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.tables.axis import axis_of
@@ -25,16 +25,16 @@ _ABOUT_HALF = 0.6
 _GOOD_R2 = 0.8
 _USABLE_R2 = 0.5
 _PUBLISHED = "pls:rounds=published:anchor=false"
-METHODS = {
+_REGRESSIONS = {
     ITERATED: f"{_PUBLISHED}:n_components=q2",
     PLAIN: f"{_PUBLISHED}:n_components=q2:max_rounds=1",
     STEPWISE: "stepwise",
-    "linear": "linear",
-    "pls (default)": "pls",
 }
+METHODS = _REGRESSIONS | {"linear": "linear", "pls (default)": "pls"}
 _RATES = (0.1, 0.2, 0.3, 0.4)
 _COMPONENTS = (1, 2, 3, 4, 6, 8)
 _ROUNDS = {"plain": 1, "iterated": 10}
+_SWEEP_TITLE = "Held-out error by components, 40% missing"
 _MOST_SERIES = 6
 _YEAR = 365.25
 _TRENDING_SHARE = 0.5
@@ -150,21 +150,22 @@ def claims(runs: pd.DataFrame) -> list[Claim]:
     ]
 
 
-def _fits(experiment: Experiment) -> tuple[list[dict[str, Any]], Chart]:
-    """The statistics that each regression reports under the first mask, and its fills there."""
-    dataset = experiment.datasets[0]
-    hidden, seed = experiment.cases[0].masks(dataset)(0)
-    methods = {name: METHODS[name] for name in (ITERATED, PLAIN, STEPWISE)}
-    rows = []
-    for method in prepare_methods(methods):
-        imputer = Filler(method.imputer).set_options(drivers=dataset.drivers)
+def _fits(case: Case) -> Iterator[dict[str, Any]]:
+    """The statistics that each regression reports under the first mask."""
+    dataset = case.dataset
+    table = dataset.without(case.masks()(0)[0])
+    for name, spec in _REGRESSIONS.items():
+        method, options = parse_spec(spec)
         with warnings.catch_warnings(action="ignore"):
-            sensors = imputer.fit_impute(dataset.without(hidden)).sensors
+            sensors = impute(table, method, drivers=dataset.drivers, missing=[], **options).sensors
         reported = sensors.reindex(columns=["components", "rounds", "r2", "r2_with_fills"])
         column = dataset.columns[dataset.sensors[0]]
-        rows.append({"series": dataset.name, "method": method.name, **reported.loc[column]})
-    title = f"{dataset.name} with a block of 10% hidden"
-    return rows, protocol.example_chart(title, dataset, hidden, seed, methods)
+        yield {"series": dataset.name, "method": name, **reported.loc[column]}
+
+
+def _example(case: Case) -> Chart:
+    title = f"{case.dataset.name} with a block of 10% hidden"
+    return protocol.example_chart(title, _REGRESSIONS, case.dataset, *case.masks()(0))
 
 
 def _rate_charts(points: pd.DataFrame) -> list[Chart]:
@@ -195,24 +196,23 @@ def study(
         f"{_PUBLISHED}:n_components={components}:max_rounds={_ROUNDS[form]}": (form, components)
         for form, components in itertools.product(_ROUNDS, _COMPONENTS)
     }
+    columns = {"drivers": drivers, "hide": {name: [name] for name in series}}
+    sweep_runs = max(setup.runs // 5, 1)
+    runs, swept = setup.run(
+        blocks := setup.experiment(series, METHODS, patterns="block", **columns),
+        setup.experiment(series, METHODS, rates=_RATES, **columns),
+        setup.experiment(series, list(grid), rates=_RATES[-1], runs=sweep_runs, **columns),
+    )
 
-    def experiments(methods: Any, pattern: str, rates: Any, runs: int) -> list[Experiment]:
-        options = {"patterns": pattern, "rates": rates, "runs": runs, "drivers": drivers}
-        return [setup.experiment({n: series[n]}, methods, hide=[n], **options) for n in series]
-
-    blocks = experiments(METHODS, "block", 0.1, setup.runs)
-    sweeps = experiments(list(grid), "points", _RATES[-1], max(setup.runs // 5, 1))
-    results = setup.run([*blocks, *experiments(METHODS, "points", _RATES, setup.runs), *sweeps])
-
-    runs = setup.scored(results[: -len(sweeps)]).rename(columns={"table": "series"})
     kinds = {str(name): kind_of(one[name]) for name, one in series.items()}
-    runs.insert(1, "kind", runs["series"].map(kinds))
-    fits, examples = zip(*map(_fits, blocks), strict=True)
-    one_of_each = dict(zip(kinds.values(), examples, strict=True))
+    runs.insert(1, "kind", runs["table"].map(kinds))
+    charts = _rate_charts(runs[runs["pattern"] == "points"])
+    charts += map(_example, dict(zip(kinds.values(), blocks.cases, strict=True)).values())
+    sweep = protocol.sweep_data(swept, grid)
+    charts.append(Chart(_SWEEP_TITLE, "line", sweep, "components", "nRMSE"))
+    runs = runs.rename(columns={"table": "series"})
     cases = ["series", "kind", "pattern", "rate"]
-    points = runs[runs["pattern"] == "points"].rename(columns={"series": "table"})
-    swept = protocol.sweep_data(pd.concat(results[-len(sweeps) :]), grid)
-    reported = pd.DataFrame(itertools.chain(*fits))
+    reported = pd.DataFrame([row for case in blocks.cases for row in _fits(case)])
     if at_once := (reported["rounds"][reported["method"] == ITERATED] == 1).sum():
         setup.notes.append(
             f"On {at_once} of {len(series)} series the published rule stops after one round, "
@@ -225,7 +225,6 @@ def study(
         "Relative errors depend on where an instrument's zero lies, and are large if it crosses "
         "zero. nRMSE does not.",
     ]
-    sweep = Chart("Held-out error by components, 40% missing", "line", swept, "components", "nRMSE")
     return setup.result(
         "Iterated PLS on dam loads",
         {"series": kinds, "drivers": list(map(str, drivers)), "methods": METHODS},
@@ -237,6 +236,6 @@ def study(
             "nRMSE by kind of series": by_method(runs, cases[1:], "nrmse").reset_index(),
             "Fits under one block": reported,
         },
-        charts=[*_rate_charts(points), *one_of_each.values(), sweep],
+        charts=charts,
         runs=runs,
     )

@@ -1,6 +1,5 @@
 """Correlation tiers on a dam's instruments, against KNN and linear interpolation."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from fastimpute import samples
 from fastimpute.experiments.patterns import Gaps
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
-from fastimpute.experiments.statistics import mean_over_cases
 from fastimpute.experiments.studies import protocol
 from fastimpute.experiments.studies.protocol import Setup, by_method, versus
 from fastimpute.methods.anchored.tiers import MOST_INPUTS
@@ -20,8 +18,9 @@ from fastimpute.tables.gaps import spans_of
 _PUBLISHED = "correlation:anchor=false"
 # The publication takes every series above the threshold. Slow cores would train too many models.
 _SLOW_CORE_INPUTS = 6
+_LINEAR = "tiers, linear"
 CORES = {
-    "tiers, linear": f"{_PUBLISHED}:core=linear:max_inputs={MOST_INPUTS}",
+    _LINEAR: f"{_PUBLISHED}:core=linear:max_inputs={MOST_INPUTS}",
     "tiers, svr": f"{_PUBLISHED}:core=svr:max_inputs={_SLOW_CORE_INPUTS}",
     "tiers, mlp": f"{_PUBLISHED}:core=mlp:max_inputs={_SLOW_CORE_INPUTS}",
 }
@@ -40,7 +39,7 @@ def _claim(published: str, runs: pd.DataFrame, metric: str, *least: float) -> Cl
         f"{core}: {' and '.join(f'{versus(means[core], means[b])} {b}' for b in BASELINES)}"
         for core in CORES
     ]
-    shares = [[protocol.lower_by(means[core], means[b]) for b in BASELINES] for core in CORES]
+    shares = [[1 - means[core] / means[b] for b in BASELINES] for core in CORES]
     return Claim(published, "; ".join(measured) + ".", bool((np.array(shares) >= least).all()))
 
 
@@ -83,10 +82,10 @@ def _example(dataset: Dataset, seed: int) -> Chart:
     size = rows.stop - rows.start
     hidden[rows, column] = True
     window = slice(max(rows.start - 2 * size, 0), rows.stop + 2 * size)
-    methods = {n: METHODS[n] for n in ("tiers, linear", *BASELINES, "correlation (default)")}
+    methods = {n: METHODS[n] for n in (_LINEAR, *BASELINES, "correlation (default)")}
     origin = "the table's own" if is_real else "made by hiding readings"
     title = f"A gap of {size} rows, {origin}"
-    return protocol.example_chart(title, dataset, hidden, seed, methods, window)
+    return protocol.example_chart(title, methods, dataset, hidden, seed, window)
 
 
 def _bars(runs: pd.DataFrame, rate: float) -> Chart:
@@ -115,22 +114,19 @@ def study(
         for concentrate in (True, False)
         for pattern in ("points", "runs", "mixed")
     ]
-    on_table = functools.partial(
-        setup.experiment, {setup.data: table}, runs=setup.runs, drivers=drivers, hide=hide
+    tables, columns = {setup.data: table}, {"drivers": drivers, "hide": hide}
+    grid = {f"{CORES[_LINEAR]}:threshold={r}": (_LINEAR, r) for r in _THRESHOLDS}
+    runs, swept = setup.run(
+        setup.experiment(tables, METHODS, patterns=kinds, rates=_RATES, **columns),
+        setup.experiment(tables, list(grid), patterns=kinds[-1:], rates=0.1, **columns),
     )
-    thresholds = {str(r): f"{CORES['tiers, linear']}:threshold={r}" for r in _THRESHOLDS}
-    scenarios = on_table(METHODS, patterns=kinds, rates=_RATES)
-    result, swept = setup.run([scenarios, on_table(thresholds, patterns=kinds[-1:], rates=0.1)])
 
-    runs = setup.scored([result]).sort_values("rate", kind="stable", ignore_index=True)
+    runs = runs.sort_values("rate", kind="stable", ignore_index=True)
     spread = {gaps.label: "few" if gaps.concentrate else "all" for gaps in kinds}
     runs.insert(3, "sensors", runs["pattern"].map(spread))
     runs.insert(4, "gaps", runs["pattern"].map({gaps.label: gaps.pattern for gaps in kinds}))
     means = runs.groupby("method", sort=False)[["rmse", "nmape", "nrmse", "seconds"]].mean()
-    errors = swept["nrmse"].to_numpy().reshape(setup.runs, -1).T
-    intervals = [mean_over_cases(one[None])[:3] for one in errors]
-    sweep = pd.DataFrame(intervals, columns=["y", "low", "high"])
-    sweep = sweep.assign(series="tiers, linear", x=_THRESHOLDS)
+    sweep = protocol.sweep_data(swept, grid)
     setup.notes += [
         f"Runs are {length[0]} to {length[1]} readings long. RMSE and nMAPE pool the sensors in "
         "their own units, as published; nrmse weighs them equally.",

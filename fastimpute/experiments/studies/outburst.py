@@ -13,7 +13,7 @@ from fastimpute.experiments.parallel import one_thread, open_workers
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.runner import counting
 from fastimpute.experiments.studies import classifiers, outburst_splits
-from fastimpute.experiments.studies.outburst_splits import ARMS, TEST_SHARE, LabelledRecords, Split
+from fastimpute.experiments.studies.outburst_splits import ARMS, TEST_SHARE, LabelledRecords
 from fastimpute.experiments.studies.protocol import Setup, long_form
 from fastimpute.kernels.policy import Floats
 from fastimpute.options import check_choice
@@ -93,9 +93,11 @@ def _features(records: LabelledRecords, published: bool, seed: int) -> pd.DataFr
     return pd.DataFrame(columns)
 
 
-def _charts(runs: pd.DataFrame, splits: list[Split]) -> list[Chart]:
+def _charts(runs: pd.DataFrame) -> list[Chart]:
     def mean(arm: str, name: str) -> Floats:
-        return 100 * np.mean([split.sweeps[arm, name] for split in splits], axis=0)
+        return 100 * np.mean(
+            list(runs["sweep"][(runs["arm"] == arm) & (runs["classifier"] == name)]), 0
+        )
 
     y = "accuracy (%)"
     last = ARMS[-1]
@@ -112,21 +114,21 @@ def _charts(runs: pd.DataFrame, splits: list[Split]) -> list[Chart]:
     ]
 
 
-def _run_splits(records: LabelledRecords, published: bool, setup: Setup) -> list[Split]:
+def _run_splits(records: LabelledRecords, published: bool, setup: Setup) -> pd.DataFrame:
     with (
         open_workers(setup.n_jobs, setup.scheduler) as workers,
         counting("Splitting", setup.runs, setup.progress) as advance,
         one_thread(),
     ):
         # The first split is made here, so that kernels are compiled once.
-        splits = [outburst_splits.run_split(records, published, setup.seed, 0)]
+        rows = outburst_splits.run_split(records, published, setup.seed, 0)
         advance(1)
         shared = workers.share(records)
         calls = ((shared, published, setup.seed, run) for run in range(1, setup.runs))
         for split in workers.map(outburst_splits.run_split, calls):
-            splits.append(split)
+            rows += split
             advance(1)
-    return sorted(splits, key=lambda split: split.run)
+    return pd.DataFrame(rows).sort_values("run", kind="stable", ignore_index=True)
 
 
 def study(
@@ -141,8 +143,8 @@ def study(
     table = samples.outburst(setup.seed, gaps=True) if table is None else table
     records = outburst_splits.read_records(table, label, drop, setup.missing, setup.seed)
     published = order == "published"
-    splits = _run_splits(records, published, setup)
-    runs = pd.DataFrame([row for split in splits for row in split.rows])
+    with_sweeps = _run_splits(records, published, setup)
+    runs = with_sweeps.drop(columns="sweep")
     means = runs.drop(columns="run").groupby(["arm", "classifier"], sort=False).mean()
     setup.notes += [
         *records.notes,
@@ -160,6 +162,6 @@ def study(
             "Points of accuracy gained over complete cases": gains(runs),
             "Features before and after filling": _features(records, published, setup.seed),
         },
-        charts=_charts(runs, splits),
+        charts=_charts(with_sweeps),
         runs=runs,
     )

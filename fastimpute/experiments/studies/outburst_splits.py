@@ -3,13 +3,12 @@
 import time
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.experiments.preparation import prepare
+from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.specs import as_list
 from fastimpute.experiments.studies.classifiers import CLASSIFIERS, Problem
 from fastimpute.imputers.estimators import make_imputer
@@ -27,8 +26,7 @@ _INCOMPLETE_SHARE = 27 / 133
 _GAPPY_FEATURES = 3
 
 
-@dataclass(frozen=True)
-class LabelledRecords:
+class LabelledRecords(NamedTuple):
     """Features X (records, features) with NaN for gaps, and each record's code in `classes`."""
 
     X: Floats
@@ -43,15 +41,16 @@ class LabelledRecords:
         return np.asarray(~np.isnan(self.X).any(axis=1))
 
 
-def _find_label(table: pd.DataFrame, label: Hashable) -> Hashable:
+def _find_label(table: pd.DataFrame, label: Hashable, drop: list[Hashable]) -> Hashable:
+    columns = f"Columns: {', '.join(map(str, table.columns[:30]))}."
+    for name in (name for name in [*drop, label] if name is not None and name not in table):
+        raise ValueError(f"The table has no column {name!r}. {columns}")
     if label is not None:
         return label
-    kinds = table.select_dtypes(exclude=["number", "datetime"]).nunique()
-    candidates = list(kinds.index[kinds.between(2, MOST_CLASSES)])
-    if len(candidates) != 1:
-        columns = ", ".join(map(str, table.columns[:30]))
+    kinds = table.drop(columns=drop).select_dtypes(exclude=["number", "datetime"]).nunique()
+    if len(candidates := kinds.index[kinds.between(2, MOST_CLASSES)]) != 1:
         advice = "Say which column holds the class, with "
-        raise ValueError(Message(advice, Option("label"), f". Columns: {columns}."))
+        raise ValueError(Message(advice, Option("label"), f". {columns}"))
     return candidates[0]
 
 
@@ -72,11 +71,7 @@ def read_records(
     table: pd.DataFrame, label: Hashable, drop: Any, missing: Missing, seed: int
 ) -> LabelledRecords:
     drop = as_list(drop)
-    for name in [*drop, *[label] * (label is not None)]:
-        if name not in table.columns:
-            columns = ", ".join(map(str, table.columns[:30]))
-            raise ValueError(f"The table has no column {name!r}. Columns: {columns}.")
-    label = _find_label(table.drop(columns=drop), label)
+    label = _find_label(table, label, drop)
     notes = []
     if unlabelled := table[label].isna().sum():
         notes.append(f"{unlabelled} records have no class, and are left out.")
@@ -86,7 +81,7 @@ def read_records(
         raise ValueError(f"The class {label!r} needs 2 to {MOST_CLASSES} values, not {len(names)}.")
     if len(table) > MOST_RECORDS:
         raise ValueError(f"The study takes up to {MOST_RECORDS:,} records, not {len(table):,}.")
-    dataset = prepare(table.drop(columns=[*drop, label]), missing=missing)
+    dataset = Dataset(table.drop(columns=[*drop, label]), missing=missing)
     X = dataset.values[:, dataset.sensors]
     features = list(dataset.columns[dataset.sensors])
     if len(features) < 2:
@@ -107,14 +102,6 @@ def read_records(
                 "train on and one to test. Merge rare classes, or drop a feature with many gaps."
             )
     return records
-
-
-class Split(NamedTuple):
-    """A row per arm and classifier, and the accuracies of their sweeps."""
-
-    run: int
-    rows: list[dict[str, Any]]
-    sweeps: dict[tuple[str, str], Floats]
 
 
 def stratified_test_rows(strata: Ints, rng: np.random.Generator) -> Bools:
@@ -166,9 +153,10 @@ def _arm_data(
     return X, usable & ~test, usable & test, (complete | published)[usable & test]
 
 
-def run_split(records: LabelledRecords, published: bool, seed: int, run: int) -> Split:
+def run_split(records: LabelledRecords, published: bool, seed: int, run: int) -> list[dict]:
+    """A row per arm and classifier, with the accuracies of its `sweep`."""
     seed = int(np.random.default_rng([seed, run]).integers(2**31))
-    split = Split(run, [], {})
+    rows = []
     for arm in ARMS:
         start = time.perf_counter()
         X, train, test, scored = _arm_data(arm, records, published, seed)
@@ -185,14 +173,13 @@ def run_split(records: LabelledRecords, published: bool, seed: int, run: int) ->
                 f"accuracy, {label}": _share(right[scored & (truth == code)])
                 for code, label in enumerate(records.classes)
             }
-            split.rows.append(
+            if sweep.dtype.kind == "i":  # predictions, not yet accuracies
+                sweep = (sweep == truth)[..., scored].mean(axis=-1)
+            rows.append(
                 {"run": run, "arm": arm, "classifier": name}
                 | {"trained": int(train.sum()), "tested": int(scored.sum())}
                 | {"accuracy": _share(right[scored]), **by_class}
                 | {"accuracy on filled rows": _share(right[~records.complete[test]])}
-                | {"fill seconds": filling, "seconds": seconds}
+                | {"fill seconds": filling, "seconds": seconds, "sweep": sweep}
             )
-            if sweep.dtype.kind == "i":  # predictions, not yet accuracies
-                sweep = (sweep == truth)[..., scored].mean(axis=-1)
-            split.sweeps[arm, name] = sweep
-    return split
+    return rows

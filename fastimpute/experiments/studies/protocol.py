@@ -39,8 +39,9 @@ class Setup:
 
     def prepare(self, table: pd.DataFrame, drivers: Any, hide: Any) -> tuple[Dataset, pd.DataFrame]:
         """Check the table. Also returns it in axis order, with its missing codes blanked."""
-        columns = {"drivers": drivers, "hide": hide}
-        (dataset,) = prepare_all({self.data: table}, columns, "auto", missing=self.missing)
+        (dataset,) = prepare_all(
+            {self.data: table}, drivers=drivers, hide=hide, missing=self.missing
+        )
         self.notes += dataset.notes
         if dataset.sensors[-1] >= len(dataset.columns):
             raise ValueError(Message("A study takes only numeric columns in ", Option("hide"), "."))
@@ -48,26 +49,25 @@ class Setup:
 
     def experiment(self, tables: Any, methods: Any, **options: Any) -> Experiment:
         """On tables that `prepare` gave, whose missing codes are already blank."""
-        return make_experiment(tables, methods, seed=self.seed, missing=[], **options)
+        options = {"runs": self.runs, "seed": self.seed, "missing": []} | options
+        return make_experiment(tables, methods, **options)
 
-    def run(self, experiments: Sequence[Experiment]) -> list[pd.DataFrame]:
-        """The runs of each experiment. Any failed run ends the study: no claim could be judged."""
+    def run(self, *experiments: Experiment) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The runs that the claims rest on, and those of the last experiment, which is a sweep.
+
+        Any failed run ends the study, since no claim could be judged. Unfilled cells are noted.
+        """
         scores = run_experiments(experiments, self.n_jobs, self.scheduler, progress=self.progress)
-        results = list(map(runs_table, experiments, scores))
-        for runs in results:
-            for row in runs[runs["error"] != ""].head(1).itertuples():
-                raise ValueError(f"{row.method} failed on {row.table}: {row.error}")
-        return results
-
-    def scored(self, results: Sequence[pd.DataFrame]) -> pd.DataFrame:
-        """The runs that the claims rest on, as one table. Unfilled cells are noted."""
-        runs = pd.concat(results, ignore_index=True).drop(columns=["error", "pfc"])
+        results = list(map(runs_table, scores))
+        for row in pd.concat(results).query("error != ''").head(1).itertuples():
+            raise ValueError(f"{row.method} failed on {row.table}: {row.error}")
+        runs = pd.concat(results[:-1], ignore_index=True).drop(columns=["error", "pfc"])
         runs = runs.astype(dict.fromkeys(["table", "pattern", "method"], str))
         unfilled = runs.groupby("method")["unfilled"].sum()
         for method, cells in unfilled[unfilled > 0].items():
             note = f"{method} left {cells:,} hidden cells unfilled, which count against it."
             self.notes.append(note)
-        return runs
+        return runs, results[-1]
 
     def result(self, title: str, settings: dict[str, Any], **found: Any) -> StudyResult:
         """`found` are the `claims`, `tables`, `charts` and `runs`."""
@@ -83,15 +83,25 @@ def by_method(runs: pd.DataFrame, rows: Any, metric: str, average: str = "mean")
     return scores.unstack().loc[order, runs["method"].unique()].rename_axis(columns=None)
 
 
-def rate_chart(runs: pd.DataFrame, metric: str, title: str, y_label: str) -> Chart:
-    """Each method's mean against the rate, with its 95% interval."""
+def mean_curves(runs: pd.DataFrame, series: str, x: str, metric: str) -> pd.DataFrame:
+    """Chart data from two columns of the runs: the `metric`'s means, with their 95% intervals."""
     points = [
-        (method, 100 * rate, *mean_over_cases(by_table.to_numpy())[:3])
-        for (method, rate), part in runs.groupby(["method", "rate"], sort=False)
+        (*place, *mean_over_cases(by_table.to_numpy())[:3])
+        for place, part in runs.groupby([series, x], sort=False, observed=True)
         for by_table in [part.pivot(index="table", columns="run", values=metric)]
     ]
-    data = pd.DataFrame(points, columns=["series", "x", "y", "low", "high"])
+    return pd.DataFrame(points, columns=["series", "x", "y", "low", "high"])
+
+
+def rate_chart(runs: pd.DataFrame, metric: str, title: str, y_label: str) -> Chart:
+    data = mean_curves(runs.assign(rate=100 * runs["rate"]), "method", "rate", metric)
     return Chart(title, "line", data, "missing (%)", y_label)
+
+
+def sweep_data(runs: pd.DataFrame, grid: Mapping[str, Any]) -> pd.DataFrame:
+    """Chart data of each method's mean nRMSE. `grid` gives the method's (series, x)."""
+    places = pd.DataFrame(list(grid.values()), list(grid), ["series", "x"])
+    return mean_curves(runs.join(places, on="method"), "series", "x", "nrmse")
 
 
 def long_form(wide: pd.DataFrame) -> pd.DataFrame:
@@ -102,10 +112,10 @@ def long_form(wide: pd.DataFrame) -> pd.DataFrame:
 
 def example_chart(
     title: str,
+    methods: Mapping[str, str],
     dataset: Dataset,
     hidden: Bools,
     seed: int,
-    methods: Mapping[str, str],
     rows: slice = slice(None),
 ) -> Chart:
     """The `rows` of the sensor with `hidden` cells: its readings, and each method's fills."""
@@ -118,20 +128,12 @@ def example_chart(
 
     with warnings.catch_warnings(action="ignore"):
         fills = {one.name: one.fill(dataset, hidden, seed) for one in prepare_methods(methods)}
-    lines = {name: shown(fill.values, near) for name, fill in fills.items()}
+    lines = {name: shown(fill.tables[0], near) for name, fill in fills.items()}
     marks = {"readings": shown(dataset.values, ~gap), "hidden readings": shown(dataset.values, gap)}
     marks = {name: values for name, values in marks.items() if values.notna().any()}
     data = long_form(pd.DataFrame(lines | marks))
     labels = str(dataset.index.name or ""), str(dataset.columns[column])
     return Chart(title, "line", data, *labels, points=tuple(marks))
-
-
-def sweep_data(runs: pd.DataFrame, grid: Mapping[str, Any]) -> pd.DataFrame:
-    """Chart data of each method's mean nRMSE. `grid` gives the method's (series, x)."""
-    errors = runs.groupby("method", observed=True)["nrmse"].mean()
-    return pd.DataFrame(
-        [(*grid[spec], errors[spec]) for spec in grid], columns=["series", "x", "y"]
-    )
 
 
 def evenly(names: Sequence[Hashable], count: int) -> list[Hashable]:
@@ -140,17 +142,13 @@ def evenly(names: Sequence[Hashable], count: int) -> list[Hashable]:
     return [names[k] for k in places]
 
 
-def lower_by(score: float, baseline: float) -> float:
-    return 1 - score / baseline if baseline else np.nan
-
-
 def versus(score: float, baseline: float) -> str:
     """How a score compares with a baseline, in words.
 
     >>> versus(1, 4), versus(1.05, 1), versus(9, 2)
     ('75.0% below', '5.0% above', '4.5 times')
     """
-    share = lower_by(score, baseline)
+    share = 1 - score / baseline if baseline else np.nan
     if share <= -1:
         return f"{score / baseline:,.1f} times"
     return f"{abs(share):.1%} {'below' if share >= 0 else 'above'}"

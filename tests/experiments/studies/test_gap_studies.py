@@ -8,7 +8,7 @@ import pytest
 
 from fastimpute import samples
 from fastimpute.experiments import run_study
-from fastimpute.experiments.preparation import prepare
+from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.studies import fibre, iterated_pls, multipoint
 
 FIBRE = samples.fibre(positions=200, steps=1, layers=True)
@@ -54,9 +54,9 @@ def test_multipoint_runs_twelve_scenarios():
 
 def test_the_plotted_gap_is_the_tables_own_if_others_were_read_through_it():
     table = samples.dam(days=500, sensors=5, drivers=False)
-    assert multipoint.long_gap(prepare(table))[1:] == (slice(250, 311), False)
+    assert multipoint.long_gap(Dataset(table))[1:] == (slice(250, 311), False)
     table.iloc[20:80] = table.iloc[100:110, 0] = table.iloc[300:355, 3] = np.nan
-    assert multipoint.long_gap(prepare(table)) == (3, slice(300, 355), True)
+    assert multipoint.long_gap(Dataset(table)) == (3, slice(300, 355), True)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_series_are_told_apart_by_their_shape():
 def test_a_weekly_instrument_gets_the_days_level_and_the_weeks_rain():
     table = samples.dam(days=350, sensors=1)
     table["PL1"] = table["PL1"].iloc[6::7]
-    dataset = prepare(table, drivers=["level", "rain"], hide=["PL1"])
+    dataset = Dataset(table, drivers=["level", "rain"], hide=["PL1"])
     weekly = iterated_pls.instrument_series(dataset, table, every=True)["PL1"]
     assert weekly["level"].equals(table["level"].iloc[6::7])
     assert np.allclose(weekly["rain"], table["rain"].to_numpy().reshape(50, 7).mean(axis=1))

@@ -27,11 +27,11 @@ def problems(monkeypatch):
 
 
 def test_all_arms_are_scored_on_the_same_rows(problems):
-    rows = pd.DataFrame(outburst_splits.run_split(RECORDS, False, 0, 0).rows)
+    rows = pd.DataFrame(outburst_splits.run_split(RECORDS, False, 0, 0))
     assert rows["trained"].tolist() == [82, 103, 103]
     assert rows["tested"].tolist() == [24] * 3
     assert rows["accuracy"].tolist() == [16 / 24] * 3
-    published = pd.DataFrame(outburst_splits.run_split(RECORDS, True, 0, 0).rows)
+    published = pd.DataFrame(outburst_splits.run_split(RECORDS, True, 0, 0))
     assert published["tested"].tolist() == [24, 30, 30]
 
 
