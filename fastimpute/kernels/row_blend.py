@@ -18,7 +18,7 @@ from fastimpute.kernels.normal.mixtures import (
     expect_mixtures,
 )
 from fastimpute.kernels.policy import Floats, Ints, Singles, helper, integer, kernel
-from fastimpute.kernels.series.blend import CLASSES, SIGNS, Blended, blend_into
+from fastimpute.kernels.series.blend import CLASSES, SIGNS, Blended, Weighting, blend_into
 from fastimpute.kernels.series.tuning import BEYOND
 from fastimpute.kernels.simd import DOUBLES
 
@@ -59,8 +59,8 @@ class RowBlend(NamedTuple):
     mixtures: int
     boosted: BoostedColumns
     forests: ColumnForests
-    weights: Floats
-    prior: Floats
+    weighting: Weighting
+    disagreement: float
     slopes: Floats
     offsets: Floats
     factors: Floats
@@ -187,8 +187,8 @@ def fill_row(model: RowBlend, x: Floats, out: Floats) -> None:
     for a in range(k):
         around[1, a], around[2, a] = 0.0, (k - (1 - 1e-9)) / (p - (1 - 1e-9))
     sizes = np.zeros((k, 4)), np.zeros((k, CLASSES)), np.zeros((k, SIGNS))
-    blended = Blended(np.zeros(k), np.zeros(k), np.zeros(k), *sizes)
-    blend_into(gaps, means, variances, around, model.weights, model.prior, blended)
+    blended = Blended(np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(k), *sizes)
+    blend_into(gaps, means, variances, around, model.weighting, blended)
     for a in range(k):
         j, value, log, factor = gaps[a], blended.mean[a], 0.0, 0.0
         for s in range(SIGNS):
@@ -196,12 +196,7 @@ def fill_row(model: RowBlend, x: Floats, out: Floats) -> None:
         for c in range(CLASSES):
             factor += blended.classes[a, c] * model.factors[c]
         beyond = max(model.seen[0, j] - value, value - model.seen[1, j], 0.0)
-        sd = np.sqrt(
-            blended.variance[a] * np.exp(log + model.offsets[0, j]) + (BEYOND * beyond) ** 2
-        )
-        out[0, j], out[1, j], out[2, j], out[3, j] = (
-            value,
-            value - factor * sd,
-            value + factor * sd,
-            sd,
-        )
+        variance = blended.variance[a] * np.exp(log + model.offsets[0, j])
+        variance += model.disagreement * blended.disagreement[a] + (BEYOND * beyond) ** 2
+        out[0, j], out[3, j] = value, np.sqrt(variance)
+        out[1, j], out[2, j] = value - factor * out[3, j], value + factor * out[3, j]

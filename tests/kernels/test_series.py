@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from fastimpute import AutoImputer
 from fastimpute.kernels.series import features, fitting, process
 from fastimpute.kernels.series.autoregression import solve_gaps
-from fastimpute.kernels.series.blend import blend, simplex_weights
+from fastimpute.kernels.series.blend import Weighting, blend, simplex_weights
 from fastimpute.kernels.series.fitting import Design
 from fastimpute.methods.auto.candidates.regressions import fit_regressions, predict, relation_of
 from fastimpute.tables.axis import Axis
@@ -262,16 +262,18 @@ def test_the_skyline_solve_matches_a_dense_one(seed):
     assert_allclose(found, np.linalg.solve(Q + 0.01 * np.eye(len(b)), b), atol=1e-8)
 
 
-def test_the_blend_matches_its_definition():
+@pytest.mark.parametrize("limit", [1.0, np.inf])
+def test_the_blend_matches_its_definition(limit):
     rng = np.random.default_rng(0)
     means, variances = rng.standard_normal((4, 60)), rng.exponential(1, (4, 60))
     means[1:][rng.random((3, 60)) < 0.3] = variances[rng.random((4, 60)) < 0.5] = np.nan
     around = np.array([*rng.exponential(1, (2, 60)), rng.random(60), rng.lognormal(2, 2, 60)])
     columns, W, prior = rng.integers(3, size=60), rng.random((3, 4, 8)), rng.random(4)
-    found = blend(columns, means, variances, around, W, prior)
+    found = blend(columns, means, variances, around, Weighting(W, prior, limit))
     for i, j in enumerate(columns):
-        expected = twin.blend(means[:, i], variances[:, i], *around[:, i], W[j], prior)
-        parts = found.mean[i], found.variance[i], found.weights[i], found.signs[i]
+        expected = twin.blend(means[:, i], variances[:, i], *around[:, i], W[j], prior, limit)
+        parts = found.mean[i], found.variance[i], found.disagreement[i]
+        parts += found.weights[i], found.signs[i]
         assert_allclose(np.hstack(parts), np.hstack(expected), atol=1e-12)
 
 

@@ -93,23 +93,30 @@ def series_precision(rows, M, w, N, v):
     return Q
 
 
-def blend(means, variances, volatility, surprise, isolation, distance, W, prior):
-    """One gap's mean, variance, weights and signs. W is (candidates, 8)."""
+def blend(means, variances, volatility, surprise, isolation, distance, W, prior, limit):
+    """One gap's mean, variance, disagreement, weights and signs. W is (candidates, 8)."""
     place = np.interp(np.log(max(distance, 1)), np.log([1, 4, 16, 64]), range(4))
     near = np.maximum(1 - np.abs(place - np.arange(4)), 0)
     offered, known = ~np.isnan(means), ~np.isnan(means + variances)
     w = offered * (W @ np.append(near * (1 - isolation**2), near * isolation**2) + 1e-9 * prior)
     w /= w.sum()
-    mean, pool = w[offered] @ means[offered], (w + 0.1 * prior / (prior @ offered))[known]
+    pool = (w + 0.1 * prior / (prior @ offered))[known]
     variance = np.exp(np.average(np.log(variances[known]), weights=pool)) if known.any() else 1.0
     spread = np.average(variances[known], weights=pool) / variance if known.any() else 1.0
+    for _ in range(2 * known.any()):
+        centre = np.average(means[known], weights=w[known])
+        sd = np.sqrt(variance + np.average((means[known] - centre) ** 2, weights=w[known]))
+        w[offered] /= 1 + ((means[offered] - centre) / (limit * sd)) ** 4
+        w /= w.sum()
+    mean = w[offered] @ means[offered]
     apart, depth = (means[offered] - mean) ** 2 / variance, np.log(max(distance, 1)) / np.log(40)
     growth = [np.e, volatility + 0.02, 1 + surprise, spread, 1 + apart.mean()]
     plain, depth = (
         np.append(np.log([*growth, 1 + 8 * w[offered] @ apart]), isolation),
         min(depth, 1),
     )
-    return mean, variance, w, np.concatenate([plain, plain * (depth - 0.3), [depth * (1 - depth)]])
+    signs = np.concatenate([plain, plain * (depth - 0.3), [depth * (1 - depth)]])
+    return mean, variance, w[offered] @ apart * variance, w, signs
 
 
 class ResidualForecast:

@@ -197,6 +197,7 @@ _CALIBRATION = Record(
     offsets=floats("2 columns"),
     quantiles=floats("8 25"),
     turbulent=number("1 < x"),
+    disagreement=number("0 <= x <= 1"),
 )
 AUTO = Record(
     "fastimpute.methods.auto.model:AutoModel",
@@ -215,4 +216,5 @@ AUTO = Record(
     tail=floats("tail columns"),
     tail_at=floats("tail"),
     failed=ListOf(TEXT),
+    implausible=number("0 < x"),
 )

@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, as_array
-from fastimpute.kernels.series.blend import CLASSES, SIGNS, Blended, blend, simplex_weights
+from fastimpute.kernels.series.blend import (
+    CLASSES,
+    SIGNS,
+    Blended,
+    Weighting,
+    blend,
+    simplex_weights,
+)
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Workspace
 from fastimpute.methods.auto.panel import places_by_column
@@ -34,9 +41,10 @@ class Evidence(NamedTuple):
     around: Floats
     probabilities: dict[int, Floats]
 
-    def blended(self, weights: Floats, prior: Floats) -> Blended:
-        """`weights` is (columns, candidates, CLASSES)."""
-        return blend(self.columns, self.means, self.variances, self.around, weights, prior)
+    def blended(self, weights: Floats, prior: Floats, implausible: float) -> Blended:
+        """The arguments are those of `Weighting`."""
+        by = Weighting(weights, prior, float(implausible))
+        return blend(self.columns, self.means, self.variances, self.around, by)
 
     @property
     def independence(self) -> Floats:
@@ -105,7 +113,7 @@ def learn_weights(
     shrunk toward those by `pull`. Returns (columns, candidates, CLASSES).
     """
     weights = by_prior(prior, columns)
-    first = evidence.blended(weights, prior)
+    first = evidence.blended(weights, prior, tuning.IMPLAUSIBLE)
     shares = first.classes * evidence.independence[:, None]
     sd = np.sqrt(first.variance)
     errors = (evidence.means - truth) / sd
@@ -149,18 +157,22 @@ class Calibration:
 
     Each column has `offsets` for short and long gaps. `quantiles` are those of |error| / SD in each
     class of gap. Past the volatility `turbulent` the variance grows at least in proportion to it,
-    since validation seldom sees so much and cannot tell the slope there.
+    since validation seldom sees so much and cannot tell the slope there. The share `disagreement`
+    of the candidates' disagreement is always added, so that the bounds cover each likely fill.
     """
 
     slopes: Floats
     offsets: Floats
     quantiles: Floats
     turbulent: float = np.inf
+    disagreement: float = 0.0
 
     @classmethod
     def neutral(cls, columns: int) -> "Calibration":
-        """The calibration that leaves the blend's variance unchanged."""
-        return cls(np.zeros(SIGNS), np.zeros((2, columns)), np.tile(_NORMAL, (CLASSES, 1)))
+        """The calibration before any error is seen."""
+        slopes, offsets = np.zeros(SIGNS), np.zeros((2, columns))
+        quantiles = np.tile(_NORMAL, (CLASSES, 1))
+        return cls(slopes, offsets, quantiles, disagreement=tuning.DISAGREEMENT)
 
     def variance(self, blended: Blended, columns: Ints) -> Floats:
         short, long = self.offsets.take(columns, axis=1)
@@ -171,7 +183,7 @@ class Calibration:
             slope = 0.5 + self.slopes[1] + self.slopes[SIGNS // 2 + 1] * by_depth / volatility
             lacking = np.maximum(tuning.TURBULENT_SLOPE - slope, 0)
             log[cells] += lacking * (volatility - np.log(self.turbulent))
-        return np.asarray(blended.variance * np.exp(log))
+        return np.asarray(blended.variance * np.exp(log) + self.disagreement * blended.disagreement)
 
     def factors(self, z: float) -> Floats:
         """For each class, the half-width in SDs of bounds with the coverage of ±z normal SDs."""

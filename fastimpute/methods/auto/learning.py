@@ -144,7 +144,7 @@ def _weigh(hidden: Hidden, work: Workspace) -> Weighed:
     pull = tuning.COLUMN_PULL_IN_SERIES if work.smooth else tuning.COLUMN_PULL
     width = work.table.n_labels.size
     weights = learn_weights(hidden.evidence, hidden.truth, prior, width, pull)
-    blended = hidden.evidence.blended(weights, prior)
+    blended = hidden.evidence.blended(weights, prior, tuning.IMPLAUSIBLE)
     sums = weight_sums(hidden.evidence.columns, blended.weights, width)
     usual = sums.T / (sums.sum(axis=1) + 1e-300)
     return weights, blended, dict(zip(hidden.names, usual.copy(), strict=True))
@@ -215,6 +215,7 @@ def learn(table: StandardTable, seed: int, effort: Effort, n_jobs: int | None) -
         tail=table.values[tail].copy(),
         tail_at=table.axis.at[tail].copy(),
         failed=sorted(failed),
+        implausible=tuning.IMPLAUSIBLE,
     )
     held_out = held_out._replace(rows=rows[held_out.rows])
     return Learnt(model, work, held_out if len(held_out.rows) else None)

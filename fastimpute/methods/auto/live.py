@@ -11,7 +11,7 @@ from fastimpute.kernels.normal.conditional import row_model
 from fastimpute.kernels.normal.mixtures import Components, lanes
 from fastimpute.kernels.policy import Floats, as_array
 from fastimpute.kernels.row_blend import BoostedColumns, ColumnForests, RowBlend, fill_row
-from fastimpute.kernels.series.blend import DISTANCES
+from fastimpute.kernels.series.blend import DISTANCES, Weighting
 from fastimpute.kernels.series.tuning import FEWEST_READINGS
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.trees import RowForest, RowTrees
@@ -75,14 +75,16 @@ def row_filler_of(model: AutoModel, z: float) -> RowFiller | None:
     no_components = Components(
         lanes(0, 0), lanes(0, 0, 0), lanes(0), lanes(0, 0), np.zeros(1, np.int64)
     )
+    weights = np.stack([model.weights.get(name, no_weights) for name in _COMPILED], axis=1)
+    prior = np.array([CANDIDATES[name].prior for name in _COMPILED])
     blend = RowBlend(
         H=row_model(normal.normal.mean, normal.normal.precision),
         components=mixtures.components if mixtures else no_components,
         mixtures=int(mixtures.count) if mixtures else 0,
         boosted=_boosted_columns(boosted, width),
         forests=_column_forests(forest),
-        weights=np.stack([model.weights.get(name, no_weights) for name in _COMPILED], axis=1),
-        prior=np.array([CANDIDATES[name].prior for name in _COMPILED]),
+        weighting=Weighting(weights, prior, float(model.implausible)),
+        disagreement=float(model.calibration.disagreement),
         slopes=model.calibration.slopes,
         offsets=as_array(model.calibration.offsets),
         factors=model.calibration.factors(z),

@@ -31,7 +31,8 @@ class AutoModel:
     """The fitted `candidates`, with their `weights` in each column and class of gap.
 
     `low` and `high` are the range of each column's `readings`. `usual_sd` and `usual_weights` are
-    means over the hidden readings. The fit's `tail` leads into later rows.
+    means over the hidden readings. The fit's `tail` leads into later rows. `implausible` is as in
+    `Weighting`.
     """
 
     layout: Layout | None
@@ -47,6 +48,7 @@ class AutoModel:
     tail: Floats
     tail_at: Floats
     failed: list[str]
+    implausible: float = np.inf
 
     @property
     def sensors(self) -> int:
@@ -81,11 +83,11 @@ class AutoModel:
     @cached_property
     def _blend(self) -> tuple[Floats, Floats]:
         weights = np.stack([self.weights[name] for name in self.names], axis=1)
-        return as_array(weights), np.array([own.prior for own in self.candidates.values()])
+        return as_array(weights), np.array([fitted.prior for fitted in self.candidates.values()])
 
     @cached_property
     def _validated(self) -> bool:
-        return any(own.needs_validation for own in self.candidates.values())
+        return any(fitted.needs_validation for fitted in self.candidates.values())
 
     @cached_property
     def far(self) -> Floats:
@@ -105,7 +107,8 @@ class AutoModel:
     def fill(self, work: Workspace, z: float) -> tuple[Fills, Floats]:
         """The wanted gaps with bounds that stand for z normal SDs, and the `weight_sums`."""
         evidence = evidence_of(work, self.names)
-        blended, columns, confidence = evidence.blended(*self._blend), evidence.columns, None
+        blended = evidence.blended(*self._blend, self.implausible)
+        columns, confidence = evidence.columns, None
         variance = self.calibration.variance(blended, columns)
         values = np.where(self.readings[columns] < FEWEST_READINGS, np.nan, blended.mean)
         self._widen_beyond(work, columns, values, variance)
@@ -178,8 +181,8 @@ class AutoModel:
                 np.array([self.low, self.high]),
             )
             found = (
-                own.stream(work, ranges, tuning.STREAM_MARGIN * z)
-                for own in self.candidates.values()
+                fitted.stream(work, ranges, tuning.STREAM_MARGIN * z)
+                for fitted in self.candidates.values()
             )
             self._trackers[z] = next(filter(None, found), None)
         return copy.copy(self._trackers[z])

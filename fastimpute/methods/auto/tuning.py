@@ -38,8 +38,11 @@ BLACKOUTS, LONGEST_BLACKOUT = 0.025, 24
 # squared errors. The errors of a smooth series come in clusters, so they say less about it.
 COMMON_PULL, COLUMN_PULL, COLUMN_PULL_IN_SERIES = 30.0, 15.0, 200.0
 WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
+# In SDs. A column computed from others errs a tenth as much with it, and other tables no more.
+IMPLAUSIBLE = 8.0
 
 # The bounds
+DISAGREEMENT = 0.3  # less left such a column uncovered, and 1 widened all bounds
 WORST_ERROR = 16.0  # the same, when the variance is fitted
 SLOPE_RIDGE, OFFSET_RIDGE, OFFSET_TIE = 100.0, 12.5, 25.0  # the tie is between short and long gaps
 SCORING_STEPS = 3

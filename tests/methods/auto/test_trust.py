@@ -230,3 +230,29 @@ def test_a_new_zero_in_one_input_does_not_move_the_fills_of_the_others():
     gappy = without(truth, ["b", "c"], gaps_of(1200, 30, 150))
     errors = model.transform(gappy.assign(a=gappy.a + 2)) - truth
     assert errors[["b", "c"]].abs().max(axis=None) < 0.15
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_column_computed_from_another_is_filled_by_that_formula(seed, noise):
+    rng, index = np.random.default_rng(seed), pd.date_range("2021-05-01", periods=1200, freq="h")
+    daylight = np.maximum(-np.cos(index.hour.to_numpy() * np.pi / 12), 0)
+    current = daylight * rng.uniform(2, 8, 50).repeat(24) * rng.uniform(0.8, 1, 1200)
+    truth = pd.DataFrame({"current": current, "power": 24 * current + 5}, index)
+    truth["power"] += noise * rng.standard_normal(1200)
+    gappy, gap = truth.copy(), index[500:540]
+    gappy.loc[gap, "power"] = np.nan
+    result = impute(gappy, random_state=0)
+    true = truth.power[gap]
+    assert (result.filled.power[gap] - true).abs().max() < 0.005 * truth.power.std()
+    assert true.between(result.lower.power[gap], result.upper.power[gap]).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_twin_that_is_lost_too_does_not_tighten_the_bounds(seed):
+    truth = gauges(seed=seed)
+    truth["copy"] = 2 * truth.v
+    gappy, gap = truth.copy(), truth.index[300:420]
+    gappy.loc[gap, ["v", "copy"]] = np.nan
+    result = impute(gappy, random_state=0)
+    assert truth.v[gap].between(result.lower.v[gap], result.upper.v[gap]).mean() > 0.85

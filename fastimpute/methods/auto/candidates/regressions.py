@@ -195,7 +195,13 @@ class SeriesRegression(SeriesCandidate):
             alone = work.panel.from_table(
                 np.vstack([history.mean, history.variance, history.signs])
             )
-        return as_prediction(work, predict(self.regressions, self.panel_of(work), False, alone))
+        found = predict(self.regressions, self.panel_of(work), False, alone)
+        fitted = work.fitted.get(OWN_HISTORY)
+        if alone is not None and isinstance(fitted, OwnHistory) and fitted.inherits:
+            # The kernel's move is geometric, which is too little where a lost input was exact.
+            least = alone[VARIANCE] * np.square(np.square(found[ISOLATION]))
+            np.fmax(found[VARIANCE], least, out=found[VARIANCE])
+        return as_prediction(work, found)
 
 
 def as_prediction(work: Workspace, found: Floats) -> Prediction:
