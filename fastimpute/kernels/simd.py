@@ -1,15 +1,16 @@
 """Explicit SIMD for kernels: 64 bytes of floats as one value, and arrays laid out to suit it.
 
-`Lanes` holds 8 doubles or 16 singles, and a `Quad` 4 doubles. LLVM maps them onto the registers
+`Lanes` holds 8 doubles or 16 singles, or as a quad 4 doubles. LLVM maps them onto the registers
 that the processor has. The loop vectoriser cannot do this work, because it would first unroll the
 short loops into scalars. The intrinsics work only inside kernels, and are not bounds-checked. An
 index is flat, or a tuple with an entry for each axis. The operators + - * / take a float on either
 side, and are never reassociated.
 """
 
+import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,17 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from fastimpute.kernels.numba_internals import address_of, processor
 from fastimpute.kernels.policy import Floats, helper
 
-SINGLES, DOUBLES = 16, 8
+SINGLES, DOUBLES, QUAD = 16, 8, 4
 # AVX-512's registers hold 32 `Lanes`. Those of AVX2 and NEON hold 8, so a loop that carries more
 # than 5 or 6 spills them to memory.
 MANY_REGISTERS = "+avx512f" in processor()
 _INT = ir.IntType(32)
-# Callers leave out the first parameter, which numba's own annotations do not show.
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 512 // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
+        self.dtype, self.count = dtype, count or 512 // dtype.bitwidth
+        super().__init__(f"Lanes({self.count} x {dtype})")
 
 
 @register_model(Lanes)
@@ -42,199 +41,204 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
+_QUAD = Lanes(types.float64, QUAD)
+
+
+def _intrinsic(signature_of: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+    """Let kernels call a function that emits LLVM code, with arguments cast to `signature_of`
+    their types. Callers leave out the builder, and an array arrives as a map of index to address.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = list(values)
+            for k, kind in enumerate(signature.args):
+                if isinstance(kind, types.Array):
+                    arguments[k] = functools.partial(address_of, context, builder, kind, values[k])
+            return emit(builder, *arguments)
+
+        typed = functools.wraps(emit)(lambda typing, *kinds: (signature_of(*kinds), generate))
+        return extending.intrinsic(typed)
+
+    return define
+
+
 def _index(kind: Any) -> Any:
-    return (
-        types.UniTuple(types.intp, len(kind)) if isinstance(kind, types.BaseTuple) else types.intp
-    )
+    is_tuple = isinstance(kind, types.BaseTuple)
+    return types.UniTuple(types.intp, len(kind)) if is_tuple else types.intp
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(order))(order))
+def _lanes_or(dtype: Any, kind: Any) -> Any:
+    return kind if isinstance(kind, Lanes) else dtype
+
+
+def _shuffle(builder: Any, x: Any, y: Any, order: Iterable[int]) -> Any:
+    places = list(order)
+    return builder.shuffle_vector(x, y, ir.VectorType(_INT, len(places))(places))
 
 
 def _spread(builder: Any, value: Any, count: int) -> Any:
-    blank = ir.VectorType(value.type, count)(ir.Undefined)
-    return _shuffle(builder, builder.insert_element(blank, value, _INT(0)), [0] * count)
+    """A number in each of `count` lanes. Lanes stay as they are."""
+    if isinstance(value.type, ir.VectorType):
+        return value
+    one = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT(0))
+    return _shuffle(builder, one, one, [0] * count)
 
 
-def _as_lanes(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    """The arguments in the result's type, with each number spread over the lanes."""
-    lanes = signature.return_type
-    return [
-        value
-        if kind == lanes
-        else _spread(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
-        for value, kind in zip(args, signature.args, strict=True)
-    ]
+def _fold(builder: Any, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while half := x.type.count // 2:
+        x = combine(*(_shuffle(builder, x, x, range(k, k + half)) for k in (0, half)))
+    return builder.extract_element(x, _INT(0))
 
 
-def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    while half := vector.type.count // 2:
-        low, high = (_shuffle(builder, vector, [*range(k, k + half)]) for k in (0, half))
-        vector = combine(low, high)
-    return builder.extract_element(vector, _INT(0))
+def _filling(element: Any) -> int:
+    """How many of these numbers fill 64 bytes."""
+    return DOUBLES if element == ir.DoubleType() else SINGLES
 
 
-@intrinsic
-def splat(typing: Any, value: Any) -> Any:
+def _load(builder: Any, address: Any, count: int) -> Any:
+    pointer = ir.VectorType(address.type.pointee, count).as_pointer()
+    return builder.load(builder.bitcast(address, pointer), align=1)
+
+
+@_intrinsic(lambda value: Lanes(value)(value))
+def splat(builder: Any, value: Any) -> Any:
     """`value` in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(builder, args[0], signature.return_type.count)
-
-    return Lanes(value)(value), emit
+    return _spread(builder, value, _filling(value.type))
 
 
-@intrinsic
-def item(typing: Any, array: Any, index: Any) -> Any:
+@_intrinsic(lambda array, index: array.dtype(array, _index(index)))
+def item(builder: Any, array: Any, index: Any) -> Any:
     """`array.flat[index]`, without the test for a negative index."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address_of(context, builder, array, *args))
-
-    return array.dtype(array, _index(index)), emit
+    return builder.load(array(index))
 
 
-@intrinsic
-def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
+@_intrinsic(lambda array, index, x: types.void(array, _index(index), _lanes_or(array.dtype, x)))
+def put(builder: Any, array: Any, index: Any, value: Any) -> None:
     """Write a number, or lanes, at `array.flat[index]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = address_of(context, builder, array, *args[:2])
-        pointer = builder.bitcast(address, args[2].type.as_pointer())
-        builder.store(args[2], pointer, align=array.dtype.bitwidth // 8)
-
-    stored = value if isinstance(value, Lanes) else array.dtype
-    return types.void(array, _index(index), stored), emit
+    builder.store(value, builder.bitcast(array(index), value.type.as_pointer()), align=1)
 
 
-@intrinsic
-def after(typing: Any, index: Any) -> Any:
+@_intrinsic(lambda index: types.intp(types.intp))
+def after(builder: Any, index: Any) -> Any:
     """`index + 1`, hidden from LLVM so that it does not unroll the loop that counts with it.
 
     An unrolled loop has several exits, and on a few rounds mispredicting them costs the most.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        whole = args[0].type
-        following = builder.add(args[0], whole(1))
-        return builder.asm(ir.FunctionType(whole, [whole]), "", "=r,0", [following], False)
-
-    return types.intp(types.intp), emit
+    following = builder.add(index, index.type(1))
+    return builder.asm(ir.FunctionType(index.type, [index.type]), "", "=r,0", [following], False)
 
 
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
+@_intrinsic(lambda array, index: Lanes(array.dtype)(array, _index(index)))
+def load(builder: Any, array: Any, index: Any) -> Any:
     """The lanes that start at `array.flat[index]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = context.get_value_type(signature.return_type).as_pointer()
-        address = builder.bitcast(address_of(context, builder, array, *args), pointer)
-        return builder.load(address, align=array.dtype.bitwidth // 8)
-
-    return Lanes(array.dtype)(array, _index(index)), emit
+    address = array(index)
+    return _load(builder, address, _filling(address.type.pointee))
 
 
-@intrinsic
-def gather(typing: Any, array: Any, start: Any, places: Any) -> Any:
+@_intrinsic(lambda array, index: _QUAD(array, types.intp))
+def quad(builder: Any, array: Any, index: Any) -> Any:
+    """The four doubles from `array.flat[QUAD * index]` on."""
+    return _load(builder, array(builder.mul(index, index.type(QUAD))), QUAD)
+
+
+@_intrinsic(lambda array, start, places: Lanes(array.dtype)(array, types.intp, places))
+def gather(builder: Any, array: Any, start: Any, places: Any) -> Any:
     """`array.flat[start + places[lane]]` for each lane; `places` is int32."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        origin = address_of(context, builder, array, *args[:2])
-        vector = context.get_value_type(signature.return_type)(ir.Undefined)
-        for lane in map(_INT, range(signature.return_type.count)):
-            place = builder.load(address_of(context, builder, places, args[2], lane))
-            vector = builder.insert_element(
-                vector, builder.load(builder.gep(origin, [place])), lane
-            )
-        return vector
-
-    return Lanes(array.dtype)(array, types.intp, places), emit
+    origin = array(start)
+    lanes = ir.VectorType(origin.type.pointee, _filling(origin.type.pointee))(ir.Undefined)
+    for lane in map(_INT, range(lanes.type.count)):
+        value = builder.load(builder.gep(origin, [builder.load(places(lane))]))
+        lanes = builder.insert_element(lanes, value, lane)
+    return lanes
 
 
-@intrinsic
-def where_at_most(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+@_intrinsic(lambda a, *others: a(a, *(_lanes_or(a.dtype, other) for other in others)))
+def where_at_most(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """`yes` in the lanes where a ≤ b, and `no` in the others."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        args = _as_lanes(context, builder, signature, args)
-        return builder.select(builder.fcmp_ordered("<=", *args[:2]), *args[2:])
-
-    return a(a, b, yes, no), emit
+    b, yes, no = (_spread(builder, value, a.type.count) for value in (b, yes, no))
+    return builder.select(builder.fcmp_ordered("<=", a, b), yes, no)
 
 
-@intrinsic
-def first(typing: Any, count: Any, lanes: Any) -> Any:
+@_intrinsic(lambda count, lanes: lanes(lanes.dtype, lanes))
+def first(builder: Any, count: Any, lanes: Any) -> Any:
     """`lanes` with zeros from lane `count` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        count, values = _as_lanes(context, builder, signature, args)
-        places = values.type([float(k) for k in range(lanes.count)])
-        return builder.select(builder.fcmp_ordered("<", places, count), values, values.type(None))
-
-    return lanes(types.intp, lanes), emit
+    places = lanes.type([float(k) for k in range(lanes.type.count)])
+    is_kept = builder.fcmp_ordered("<", places, _spread(builder, count, lanes.type.count))
+    return builder.select(is_kept, lanes, lanes.type(None))
 
 
-@intrinsic
-def low_bits_as_exponent(typing: Any, doubles: Any) -> Any:
+@_intrinsic(lambda doubles: doubles(doubles))
+def low_bits_as_exponent(builder: Any, doubles: Any) -> Any:
     """2^(k - 1023), where k is held in the lowest bits of each lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = ir.VectorType(ir.IntType(64), DOUBLES)
-        shifted = builder.shl(builder.bitcast(args[0], bits), bits([52] * DOUBLES))
-        return builder.bitcast(shifted, args[0].type)
-
-    return doubles(doubles), emit
+    bits = ir.VectorType(ir.IntType(64), DOUBLES)
+    shifted = builder.shl(builder.bitcast(doubles, bits), bits([52] * DOUBLES))
+    return builder.bitcast(shifted, doubles.type)
 
 
-@intrinsic
-def lane_of(typing: Any, lanes: Any, lane: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
-
-    return lanes.dtype(lanes, types.intp), emit
-
-
-@intrinsic
-def total(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold(builder, args[0], builder.fadd)
-
-    return lanes.dtype(lanes), emit
+@_intrinsic(lambda doubles: doubles(doubles))
+def root(builder: Any, doubles: Any) -> Any:
+    kind = ir.FunctionType(doubles.type, [doubles.type])
+    name = f"llvm.sqrt.v{doubles.type.count}f64"
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [doubles])
 
 
-@intrinsic
-def largest(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold(
-            builder, args[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
-        )
-
-    return lanes.dtype(lanes), emit
+@_intrinsic(lambda lanes, lane: lanes.dtype(lanes, types.intp))
+def lane_of(builder: Any, lanes: Any, lane: Any) -> Any:
+    return builder.extract_element(lanes, lane)
 
 
-@intrinsic
-def first_at_least(typing: Any, lanes: Any, least: Any) -> Any:
+@_intrinsic(lambda lanes: lanes.dtype(lanes))
+def total(builder: Any, lanes: Any) -> Any:
+    return _fold(builder, lanes, builder.fadd)
+
+
+@_intrinsic(_QUAD)
+def totals(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four sets of eight lanes, in a third of the steps that four `total` take."""
+
+    def add(x: Any, y: Any, places: list[int], apart: int) -> Any:
+        others = [place + apart for place in places]
+        return builder.fadd(_shuffle(builder, x, y, places), _shuffle(builder, x, y, others))
+
+    pairs = [0, 8, 2, 10, 4, 12, 6, 14]
+    halves = add(add(a, b, pairs, 1), add(c, d, pairs, 1), [0, 1, 8, 9, 4, 5, 12, 13], 2)
+    return add(halves, halves, [0, 1, 2, 3], 4)
+
+
+@_intrinsic(lambda lanes: lanes.dtype(lanes))
+def largest(builder: Any, lanes: Any) -> Any:
+    return _fold(builder, lanes, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+@_intrinsic(lambda lanes, least: types.intp(lanes, lanes.dtype))
+def first_at_least(builder: Any, lanes: Any, least: Any) -> Any:
     """The first lane that reaches `least`, or their number if none does."""
+    reached = builder.fcmp_ordered(">=", lanes, _spread(builder, least, lanes.type.count))
+    bits = builder.bitcast(reached, ir.IntType(lanes.type.count))
+    return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(types.intp.bitwidth))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reached = builder.fcmp_ordered(">=", args[0], _spread(builder, args[1], lanes.count))
-        bits = builder.bitcast(reached, ir.IntType(lanes.count))
-        lane = builder.cttz(bits, ir.IntType(1)(0))
-        return builder.zext(lane, context.get_value_type(types.intp))
 
-    return types.intp(lanes, lanes.dtype), emit
+@_intrinsic(lambda word: types.int64(types.int64))
+def set_bits(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
+@_intrinsic(lambda word: types.int64(types.int64))
+def lowest_bit(builder: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return builder.cttz(word, ir.IntType(1)(0))
 
 
 def _result_type(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
     lanes, other = (a, b) if isinstance(a, Lanes) else (b, a)
     fits = isinstance(lanes, Lanes) and (other == lanes or isinstance(other, types.Float))
-    return lanes if fits else None
+    return lanes(_lanes_or(lanes.dtype, a), _lanes_or(lanes.dtype, b)) if fits else None
 
 
 def _define(operation: Any, instruction: str) -> None:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = _as_lanes(context, builder, signature, args)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [_spread(builder, value, signature.return_type.count) for value in values]
         return getattr(builder, instruction)(*operands, flags=["contract"])
 
     type_callable(operation)(lambda context: _result_type)
@@ -245,69 +249,6 @@ def _define(operation: Any, instruction: str) -> None:
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), _instruction)
     _define(getattr(operator, "i" + _name), _instruction)
-
-
-QUAD = 4
-
-
-class Quad(Lanes):
-    def __init__(self) -> None:
-        self.dtype, self.count = types.float64, QUAD
-        types.Type.__init__(self, "Quad")
-
-
-register_model(Quad)(_LanesModel)
-
-
-@intrinsic
-def quad(typing: Any, array: Any, index: Any) -> Any:
-    """The four doubles from `array.flat[QUAD * index]` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = builder.mul(args[1], args[1].type(QUAD))
-        pointer = context.get_value_type(signature.return_type).as_pointer()
-        address = builder.bitcast(address_of(context, builder, array, args[0], place), pointer)
-        return builder.load(address, align=8)
-
-    return Quad()(array, types.intp), emit
-
-
-@intrinsic
-def root(typing: Any, values: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(args[0].type, [args[0].type])
-        name = f"llvm.sqrt.v{values.count}f64"
-        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), args)
-
-    return values(values), emit
-
-
-@intrinsic
-def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The sums of four sets of eight lanes, in a third of the steps that four `total` take."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def add(x: Any, y: Any, places: list[int], apart: int) -> Any:
-            orders = ([place + step for place in places] for step in (0, apart))
-            kind = ir.VectorType(_INT, len(places))
-            return builder.fadd(*(builder.shuffle_vector(x, y, kind(order)) for order in orders))
-
-        ab, cd = (add(args[k], args[k + 1], [0, 8, 2, 10, 4, 12, 6, 14], 1) for k in (0, 2))
-        halves = add(ab, cd, [0, 1, 8, 9, 4, 5, 12, 13], 2)
-        return add(halves, halves, [0, 1, 2, 3], 4)
-
-    return Quad()(a, b, c, d), emit
-
-
-@intrinsic
-def set_bits(typing: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda c, b, s, a: b.ctpop(a[0])
-
-
-@intrinsic
-def lowest_bit(typing: Any, word: Any) -> Any:
-    """The place of the lowest bit that is set."""
-    return types.int64(types.int64), lambda c, b, s, a: b.cttz(a[0], ir.IntType(1)(0))
 
 
 # (2^r - 1) / r on |r| ≤ ½: its Chebyshev series to degree 9, as powers of r.
