@@ -25,6 +25,11 @@ def check_flag(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
+def check_between(name: str, value: Any, low: float, high: float) -> None:
+    if not (isinstance(value, Real) and low <= float(value) <= high):
+        raise ValueError(f"{name} must lie between {low} and {high}, not {value!r}.")
+
+
 def check_positive(name: str, value: Any) -> None:
     """Refuse anything but a positive number or None."""
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):

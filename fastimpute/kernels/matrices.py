@@ -120,7 +120,7 @@ def sum_over_rows(
     rows: int,
     row_work: int,
     shape: tuple[int, ...],
-    n_jobs: int | None,
+    n_jobs: int | None = None,
 ) -> Floats:
     """The sum of what `add(some rows, sums)` adds for each block of rows.
 

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from fastimpute.kernels.anchored import anchors
-from fastimpute.kernels.anchored.working import ENTRY_SIZE, LAGS, TWO_ENDS, WorkingTable, calibrate
+from fastimpute.kernels.anchored.anchors import ENTRY_SIZE, LAGS, TWO_ENDS, calibrate
+from fastimpute.kernels.anchored.working import WorkingTable
 from fastimpute.methods.anchored import working
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.gaps import Variogram, interpolated, spans_of
@@ -22,7 +23,7 @@ def test_the_working_table_is_the_interpolated_table_however_it_is_cut(n, count)
     at = rng.random(n).cumsum()
     variogram = Variogram(np.ones(1), np.ones((1, 4)))
     table = standard_table(X, Axis(at, "position"), list("abcd"), variogram=variogram)
-    work, pieces = working.working_table(table, 2)
+    work, pieces = working.working_table(table)
     assert len(pieces) == count
     assert_allclose(work.values, np.nan_to_num(interpolated(X, at)))
     assert_array_equal(work.sd < 0, np.isnan(X))

@@ -11,7 +11,7 @@ from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.results import Chart, Claim, StudyResult
 from fastimpute.experiments.studies import protocol
 from fastimpute.experiments.studies.protocol import Setup, by_method, versus
-from fastimpute.methods.anchored.tiers import MOST_INPUTS
+from fastimpute.methods.anchored.correlation import MOST_INPUTS
 from fastimpute.tables.axis import axis_of
 from fastimpute.tables.gaps import spans_of
 

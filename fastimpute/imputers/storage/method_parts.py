@@ -63,7 +63,7 @@ _TRAINING_SET = Record(
     anchor=FLAG,
 )
 _TIERS = Record(
-    "fastimpute.methods.anchored.tiers:Tiers",
+    "fastimpute.methods.anchored.correlation:Tiers",
     sums=floats("columns slots 8"),
     mirror=integers("columns slots", "-1 <= x < slots"),
     training=_TRAINING_SET,
@@ -102,7 +102,7 @@ _PLS_MODELS = Record(
     precision=floats("columns most most+1"),
 )
 _ITERATED_PLS = Record(
-    "fastimpute.methods.anchored.iterated_pls:IteratedPLS",
+    "fastimpute.methods.anchored.pls:IteratedPLS",
     factors=_FACTORS,
     models=_PLS_MODELS.where(width="columns+len(self.factors.names)"),
     diagnostics=floats("columns 5"),

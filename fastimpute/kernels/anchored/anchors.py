@@ -1,30 +1,25 @@
 """Fill gaps by linear models that meet the readings at both ends, with error variances.
 
+With prediction p and residual r = y - p, a hidden residual is estimated as
+
+    μ r̄ + ν (p - p̄),
+
+where the bar is the value at one end of the gap, or the line between both. So μ = 1, ν = -1 is
+plain interpolation and μ = ν = 0 the plain regression. Each entry of a lag table holds a distance;
+then μ, ν, the error variance and that of plain interpolation for one end; then the same for two.
+
 The lag table assumes that residuals r = y - p behave as they did at the fit. After a drift or a
 step, and inside an event, they do not. So the residuals beside each gap are tested for an offset to
 follow and for extra variance. Each finding is shrunk by the non-negative garrote, so that residuals
 of the usual size change nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastimpute.kernels.anchored.working import (
-    ENTRY_SIZE,
-    LAGS,
-    LEAST_VARIANCE,
-    ONE_END,
-    SPAN_TOLERANCE,
-    TWO_ENDS,
-    UNANCHORED,
-    WINDOW,
-    UsualErrors,
-    WorkingTable,
-    entry_at,
-    usual_errors,
-)
+from fastimpute.kernels.anchored.working import LEAST_VARIANCE, WINDOW, WorkingTable
 from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.simd import (
     DOUBLES,
@@ -41,6 +36,18 @@ from fastimpute.kernels.simd import (
     where_at_most,
 )
 
+FOLDS = 5
+# Per estimate: the weights are those of the predictions at the gap, before it and after it.
+VALUE, VARIANCE, READ_INPUTS, WEIGHTS, ESTIMATE_SIZE = 0, 1, 2, 3, 6
+_NO_BETTER_THAN_A_GUESS = 4.0
+# A move from the line is an event at this many standard errors of its inputs, and of its folds.
+_EVENT_OVER_INPUTS, _EVENT_OVER_FOLDS = 5.0, 3.0
+LAGS = 10  # the last stays empty, to end a search and to pad a load
+ONE_END, TWO_ENDS, ENTRY_SIZE = 1, 5, 9
+_UNANCHORED = 1e9  # as the variance of interpolation, it keeps fills from leaning on it
+_GROWTH = 3
+_LEAST_TRIALS = 6
+_SPAN_TOLERANCE = 2.51
 _AT, _R, _P, ROOM_ROWS = range(4)
 # In standard errors. A single residual has heavier tails than a mean of several.
 _OFFSET_LIMIT, _JUMP_LIMIT = 2.5, 3.0
@@ -50,6 +57,165 @@ _CHANCE_EXCESS = 0.6
 _OFFSET_LIFE = 64
 # However steady, an offset seen in n readings is expected to last n times this many of their spans.
 _LIFE_PER_READING = 4
+Pair = tuple[float, float]
+
+
+class Models(NamedTuple):
+    """`inputs` (models, most) lists columns, then -1. `coef` (models, 1 + most, lanes) starts with
+    the intercept; lane 0 is the model, and the next `FOLDS` are fitted without one fold each.
+
+    `precision` is empty, or (models, most, 1 + most): for each input that the others can stand in
+    for, its row of the inverse covariance Λ, after -Λ × the means.
+    """
+
+    inputs: Ints
+    coef: Floats
+    lag_tables: Floats
+    precision: Floats
+
+
+def blank_models(count: int, most: int, with_precision: bool = False) -> Models:
+    return Models(
+        np.full((count, most), -1, np.int64),
+        np.zeros((count, 1 + most, DOUBLES)),
+        np.zeros((count, LAGS, ENTRY_SIZE)),
+        np.zeros((count if with_precision else 0, most, 1 + most)),
+    )
+
+
+class UsualErrors(NamedTuple):
+    """How a model erred at the fit: the variance of the plain `regression`, and that of a fill
+    from the `nearest` reading, `spacing` away, by `mu` and `nu`.
+
+    `persistence` is the share of a residual that the next keeps, or 1 if that is unknown.
+    """
+
+    regression: float
+    nearest: float
+    spacing: float
+    mu: float
+    nu: float
+    persistence: float
+
+
+@helper()
+def _typical_span(at: Floats, m: int, lag: int) -> float:
+    """The median, over nine places, of the distance across twice `lag` readings."""
+    stride, best = (m - 2 * lag - 1) / 9, 0.0
+    for a in range(9):
+        i, below = int((a + 0.5) * stride), 0
+        span = at[i + 2 * lag] - at[i]
+        for b in range(9):
+            k = int((b + 0.5) * stride)
+            below += at[k + 2 * lag] - at[k] < span
+        best = max(best, span if below <= 4 else 0.0)
+    return best
+
+
+@helper(inline=True)
+def _add(sums: Any, r: Any, carried: Any, change: Any) -> Any:
+    rc, rq, cc, cq, qq = sums
+    rc, rq = rc + r * carried, rq + r * change
+    return rc, rq, cc + carried * carried, cq + carried * change, qq + change * change
+
+
+@helper()
+def _fit_entry(sums: Any, rr: float, scale: float, entry: Floats, side: int) -> None:
+    """Least squares for μ in [0, 1] and ν in [-1, 0]."""
+    rc, rq, cq = total(sums[0]), total(sums[1]), total(sums[3])
+    cc, qq = total(sums[2]) + 1e-200, total(sums[4]) + 1e-200
+    nu = (rq * cc - rc * cq) / max(cc * qq - cq * cq, 1e-12 * cc * qq + 1e-300)
+    mu = min(max((rc - min(max(nu, -1.0), 0.0) * cq) / cc, 0.0), 1.0)
+    nu = min(max((rq - mu * cq) / qq, -1.0), 0.0)
+    left = rr - 2 * (mu * rc + nu * rq) + mu * mu * cc + 2 * mu * nu * cq + nu * nu * qq
+    entry[side] = mu
+    entry[side + 1] = nu
+    entry[side + 2] = max(left, 1e-14 * rr) * scale
+    entry[side + 3] = max((rr - 2 * (rc - rq) + cc - 2 * cq + qq) * scale, entry[side + 2])
+
+
+@kernel()
+def calibrate(
+    at: Floats, y: Floats, P: Floats, weight: Floats, edges: Ints, anchor: bool, lag_table: Floats
+) -> None:
+    """Fill `lag_table` from readings y at `at`, each tried as a gap if its `weight` is 1.
+
+    Readings `edges[f]` to `edges[f + 1]` are predicted by `P[f]`, a model fitted without them.
+    The arrays run on for `DOUBLES` finite entries. The last entry used has the plain regression.
+    """
+    m, zero = edges[-1], splat(0.0)
+    squares = count = zero
+    for f in range(len(edges) - 1):
+        for i in range(edges[f], edges[f + 1], DOUBLES):
+            w = first(edges[f + 1] - i, load(weight, i))
+            r = load(y, i) - load(P, (f, i))
+            squares, count = squares + w * r * r, count + w
+    variance = total(squares) / total(count) * (1 + 3 / total(count))
+    lag_table.fill(0.0)
+    entry, lag, reach = 0, integer(1), 0.0
+    while anchor and 3 * lag < m and entry < LAGS - 2:
+        typical = _typical_span(at, m, lag)
+        longest, shortest = typical * _SPAN_TOLERANCE, typical / _SPAN_TOLERANCE
+        # Neighbouring trials of a long gap are much alike, so some are skipped.
+        stride = DOUBLES * max(min(1 + lag // 8, 4, m // 256), 1)
+        one = two = (zero, zero, zero, zero, zero)
+        squares = count = distance = zero
+        for f in range(len(edges) - 1):
+            stop = min(edges[f + 1], m - lag)
+            for i in range(max(edges[f], lag), stop, stride):
+                start = load(at, i - lag)
+                back, span = load(at, i) - start, load(at, i + lag) - start
+                w = first(stop - i, load(weight, i))
+                w = where_at_most(span, longest, where_at_most(span, shortest, 0.0, w), 0.0)
+                share = where_at_most(w, 0.0, 0.0, back / span)
+                p = load(P, (f, i))
+                p_back = load(P, (f, i - lag))
+                p_ahead = load(P, (f, i + lag))
+                r, r_back = w * (load(y, i) - p), w * (load(y, i - lag) - p_back)
+                r_ahead, change = load(y, i + lag) - p_ahead, w * (p - p_back)
+                one = _add(one, r, r_back, change)
+                line = r_back + share * (r_ahead - r_back)
+                two = _add(two, r, line, change - share * (p_ahead - p_back))
+                squares, count, distance = squares + r * r, count + w, distance + w * back
+        trials = total(count)
+        if trials >= _LEAST_TRIALS and total(distance) / trials > 1.2 * reach:
+            lag_table[entry, 0] = reach = total(distance) / trials
+            # Long trials overlap, so they count as few, and fitting μ and ν biases their error low.
+            scale = (1 + 3 / trials + 2 * lag / m) / trials
+            _fit_entry(one, total(squares), scale, lag_table[entry], integer(ONE_END))
+            _fit_entry(two, total(squares), scale, lag_table[entry], integer(TWO_ENDS))
+            entry += 1
+        lag *= _GROWTH
+    lag_table[entry, 0] = _GROWTH * reach if entry else max(at[m - 1] - at[0], 1e-300)
+    for side in (ONE_END, TWO_ENDS):
+        last = lag_table[max(entry - 1, 0)]
+        lag_table[entry, side + 2] = max(variance, last[side + 2])
+        lag_table[entry, side + 3] = max(last[side + 3], 2.0) if anchor else _UNANCHORED
+
+
+@helper(inline=True)
+def _usual_errors(lag_tables: Floats, m: int) -> UsualErrors:
+    last = 0
+    while last < LAGS - 2 and lag_tables[m, last + 1, 0] > 0:
+        last += 1
+    entry = load(lag_tables, (m, 0, ONE_END))
+    mu, nu, nearest = lane_of(entry, 0), lane_of(entry, 1), lane_of(entry, 2)
+    regression, spacing = lag_tables[m, last, ONE_END + 2], lag_tables[m, 0, 0]
+    return UsualErrors(regression, nearest + LEAST_VARIANCE, spacing, mu, nu, mu if last else 1.0)
+
+
+@helper(inline=True)
+def _entry_at(lag_tables: Floats, m: int, side: int, distance: float) -> Any:
+    """Model m's four entries at a distance, as lanes. Past the last, variances still grow."""
+    high = 0
+    while high < LAGS - 2 and lag_tables[m, high, 0] < distance and lag_tables[m, high + 1, 0] > 0:
+        high += 1
+    reach, low = lag_tables[m, high, 0], max(high - 1, 0)
+    entries = load(lag_tables, (m, high, side))
+    if distance >= reach:
+        return entries * np.sqrt(np.sqrt(distance / reach))
+    share = (reach - distance) / (reach - lag_tables[m, low, 0]) if high else 0.0
+    return entries + share * (load(lag_tables, (m, low, side)) - entries)
 
 
 class LinearModel(NamedTuple):
@@ -64,19 +230,6 @@ class LinearModel(NamedTuple):
     size: int
     places: NDArray[np.int32]
     room: Floats
-
-
-class Surprise(NamedTuple):
-    """The `offset` to add to a fill, and the `variance` to add to its error.
-
-    The offset is `before` and `after` times the residuals at the gap's ends, plus `shift`.
-    """
-
-    offset: float
-    before: float
-    after: float
-    shift: float
-    variance: float
 
 
 class Side(NamedTuple):
@@ -140,7 +293,7 @@ def _read_side(
     share = _garrote(mean, _OFFSET_LIMIT**2 * max(by_chance, scatter / n))
     offset, limit = share * mean, _JUMP_LIMIT**2 * (usual.regression + blur)
     apart = load(room, (_AT, 1)) - load(room, (_AT, 0))
-    paired = where_at_most(apart, SPAN_TOLERANCE * usual.spacing, first(n - 1, splat(1.0)), 0.0)
+    paired = where_at_most(apart, _SPAN_TOLERANCE * usual.spacing, first(n - 1, splat(1.0)), 0.0)
     errors = r - offset - usual.mu * (load(room, (_R, 1)) - offset)
     errors -= usual.nu * (p - load(room, (_P, 1)))
     squares = total(paired * errors * errors) / usual.nearest
@@ -175,28 +328,19 @@ def _level_at(side: Side, other_end: float, distance: float) -> tuple[float, flo
 
 
 @helper(inline=True)
-def surprise_at(
-    work: WorkingTable,
-    model: LinearModel,
-    usual: UsualErrors,
-    gap: tuple[int, int, int],
-    unused: tuple[float, float],
-    share: float,
-    back: float,
-    ahead: float,
-    variance: float,
-) -> Surprise:
-    """The offset and extra variance from the residuals beside a `gap` (column, before, after).
+def _surprise(
+    a: Side, b: Side, usual: UsualErrors, away: Pair, unused: Pair, share: float, variance: float
+) -> tuple[float, float, float, float]:
+    """What the sides of a gap add to a fill: an offset, the shares of the residuals at the two
+    ends that it contains, and a variance.
 
-    The cell lies a `share` of the way between the gap's ends, which are `back` and `ahead` away.
+    The cell lies a `share` of the way between the gap's ends, which are `away` back and ahead.
     The lag table's fill leaves the shares `unused` of their residuals, and has this `variance`.
     """
-    a = _read_side(work, model, usual, gap[0], gap[1], integer(-1))
-    b = _read_side(work, model, usual, gap[0], gap[2], integer(1))
+    back, ahead = away
     level_a, taken_a, left_a = _level_at(a, b.end, back)
     level_b, taken_b, left_b = _level_at(b, a.end, ahead)
     offset = unused[0] * level_a + unused[1] * level_b
-    before, after = unused[0] * taken_a, unused[1] * taken_b
     # A step between the ends may lie anywhere, and what was left out may be real.
     added = share * (1 - share) * min((level_a - level_b) ** 2, (a.end - b.end) ** 2)
     added += (((1 - share) * left_a) ** 2 + (share * left_b) ** 2) / 3
@@ -208,38 +352,7 @@ def surprise_at(
     # More noise would add to the variance and more movement multiply it, so this lies between.
     excess = (a.squares + b.squares) / max(a.pairs + b.pairs, 1.0) - 1 - _CHANCE_EXCESS
     added += max(excess, 0.0) * np.sqrt(variance * min(usual.nearest, variance))
-    return Surprise(offset, before, after, offset - before * a.end - after * b.end, added)
-
-
-FOLDS = 5
-# Per estimate: the weights are those of the predictions at the gap, before it and after it.
-VALUE, VARIANCE, READ_INPUTS, WEIGHTS, ESTIMATE_SIZE = 0, 1, 2, 3, 6
-_NO_BETTER_THAN_A_GUESS = 4.0
-# A move from the line is an event at this many standard errors of its inputs, and of its folds.
-_EVENT_OVER_INPUTS, _EVENT_OVER_FOLDS = 5.0, 3.0
-
-
-class Models(NamedTuple):
-    """`inputs` (models, most) lists columns, then -1. `coef` (models, 1 + most, lanes) starts with
-    the intercept; lane 0 is the model, and the next `FOLDS` are fitted without one fold each.
-
-    `precision` is empty, or (models, most, 1 + most): for each input that the others can stand in
-    for, its row of the inverse covariance Λ, after -Λ × the means.
-    """
-
-    inputs: Ints
-    coef: Floats
-    lag_tables: Floats
-    precision: Floats
-
-
-def blank_models(count: int, most: int, with_precision: bool = False) -> Models:
-    return Models(
-        np.full((count, most), -1, np.int64),
-        np.zeros((count, 1 + most, DOUBLES)),
-        np.zeros((count, LAGS, ENTRY_SIZE)),
-        np.zeros((count if with_precision else 0, most, 1 + most)),
-    )
+    return offset, unused[0] * taken_a, unused[1] * taken_b, added
 
 
 @helper()
@@ -302,27 +415,26 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
         # The line between both ends is part the nearer end, and part their mean.
         far = near / (back + ahead)
         near_share = 1 - 2 * far
-        one = entry_at(lag_tables, m, ONE_END, near)
-        two = entry_at(lag_tables, m, TWO_ENDS, 2 * near * (1 - far))
+        one = _entry_at(lag_tables, m, ONE_END, near)
+        two = _entry_at(lag_tables, m, TWO_ENDS, 2 * near * (1 - far))
         mu1, nu1, mu2, nu2 = lane_of(one, 0), lane_of(one, 1), lane_of(two, 0), lane_of(two, 1)
         y_a = far * mu2 + (near_share * mu1 if back <= ahead else 0.0)
         y_b = far * mu2 + (0.0 if back <= ahead else near_share * mu1)
         variances = two + near_share * near_share * (one - two)
         share = far if back <= ahead else 1 - far
+        model = LinearModel(inputs, coef, m, count, places, room)
+        usual, expected = _usual_errors(lag_tables, m), lane_of(variances, 2)
+        side_a = _read_side(work, model, usual, j, before, integer(-1))
+        side_b = _read_side(work, model, usual, j, after, integer(1))
         # An offset in the residuals is carried into the gap in full, not only by μ.
-        model, usual = (
-            LinearModel(inputs, coef, m, count, places, room),
-            usual_errors(lag_tables, m),
+        offset, more_a, more_b, unexpected = _surprise(
+            side_a, side_b, usual, (back, ahead), (1 - share - y_a, share - y_b), share, expected
         )
-        gap = (j, before, after)
-        unused = (1 - share - y_a, share - y_b)
-        expected = lane_of(variances, 2)
-        surprise = surprise_at(work, model, usual, gap, unused, share, back, ahead, expected)
-        shift, unexpected = surprise.shift, surprise.variance
-        if lane_of(variances, 3) < UNANCHORED / 2:
-            y_a, y_b = y_a + surprise.before, y_b + surprise.after
+        if lane_of(variances, 3) < _UNANCHORED / 2:
+            y_a, y_b = y_a + more_a, y_b + more_b
+            shift = offset - more_a * side_a.end - more_b * side_b.end
         else:
-            shift, unexpected = 0.0, unexpected + surprise.offset**2
+            shift, unexpected = 0.0, unexpected + offset**2
         p_a = -y_a - far * nu2 - (near_share * nu1 if back <= ahead else 0.0)
         p_b = -y_b - far * nu2 - (0.0 if back <= ahead else near_share * nu1)
         p = 1 + near_share * nu1 + 2 * far * nu2
@@ -335,8 +447,7 @@ def estimate_gaps(work: WorkingTable, models: Models, which: Ints, gaps: Ints, o
             read += sd[row, c] == 0
         noise = together = 0.0
         if len(precision):
-            least = 0.1 * expected
-            noise = _condition(precision[m], coef[m], x[: count + 1], D[:count], least)
+            noise = _condition(precision[m], coef[m], x[: count + 1], D[:count], 0.1 * expected)
         fills = x[0] * load(coef, (m, 0, 0)) + (y_a * values[a, j] + y_b * values[b, j] + shift)
         for k in range(count):
             fills += x[k + 1] * load(coef, (m, k + 1, 0))

@@ -1,15 +1,36 @@
-"""Iterated PLS: fill, refit on the filled series, and fill again, all on Gram matrices."""
+"""Iterated PLS: fill, refit on the filled series, and fill again, all on Gram matrices.
+
+The fills of a batch and of a stream are put into the working table by the same rule.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastimpute.kernels.anchored.anchors import (
+    ESTIMATE_SIZE,
+    READ_INPUTS,
+    VALUE,
+    VARIANCE,
+    Models,
+    estimate_gaps,
+)
+from fastimpute.kernels.anchored.factors import FactorPlan, fill_factors
+from fastimpute.kernels.anchored.working import (
+    COLUMN,
+    Past,
+    WorkingTable,
+    close_row,
+    open_row,
+    settle,
+)
 from fastimpute.kernels.matrices import dot, multiply_rows
 from fastimpute.kernels.pls import cross_validate, nipals, scales_of, squared_error, summed
-from fastimpute.kernels.policy import Floats, helper, integer, kernel
+from fastimpute.kernels.policy import Floats, Ints, helper, integer, kernel
 from fastimpute.kernels.simd import scratch
 
 BY_PRESS, BY_Q2 = -1, -2
+PLS_PASSES = 2
 _MOST_COMPONENTS = 12
 _SETTLED = 1e-3  # of the response's SD
 _PRESS_SLACK = 1.02
@@ -23,11 +44,6 @@ class Rules(NamedTuple):
     max_rounds: int
     target_r2: float
     checked: bool
-
-    @property
-    def blocked(self) -> bool:
-        """Whether folds are blocks. Q² stands for leave-one-out, so it interleaves them."""
-        return self.components != BY_Q2
 
 
 @helper()
@@ -66,20 +82,15 @@ def _count_components(grams: Floats, G: Floats, scales: Floats, rule: int) -> in
 
 @kernel()
 def iterate_pls(
-    grams: Floats,
-    selection: Floats,
-    gaps: Floats,
-    p: int,
-    rules: Rules,
-    models: Floats,
-    out: Floats,
+    grams: Floats, selection: Floats, p: int, rules: Rules, models: Floats, out: Floats
 ) -> None:
     """Fit `models[0]` on all readings and `models[1 + f]` with fold f treated as one more gap.
 
-    `grams` holds the folds of the readings, `selection` those that choose the number of components,
-    and `gaps` the rows to fill. `out` takes the components, the rounds kept, and R² on the
-    readings, on held-out readings and on the filled series.
+    `grams` holds the folds of the readings and then the rows to fill, and `selection` the folds
+    that choose the number of components. `out` takes the components, the rounds kept, and R² on
+    the readings, on held-out readings and on the filled series.
     """
+    grams, gaps = grams[:-1], grams[-1]
     folds, G = len(grams), summed(grams, integer(-1))
     scales = scales_of(G, p, np.ones(p), np.bool_(True))
     out[0] = count = _count_components(selection, G, scales, rules.components)
@@ -107,3 +118,72 @@ def iterate_pls(
         settled = turn > 0 and squared_error(gaps, change) <= _SETTLED**2 * gaps[p + 1, p + 1]
         if settled or gaps[p + 1, p + 1] == 0 or out[2 if rules.checked else 4] >= rules.target_r2:
             break
+
+
+@kernel()
+def settle_pls(
+    work: WorkingTable, models: Models, calendar: int, gaps: Ints, stand_ins: Floats, found: Floats
+) -> None:
+    """Write the estimates `found` into the working table.
+
+    If none of a gap's inputs was read, its estimate is used only if it halves the stand-in's
+    variance.
+    """
+    for g in range(len(gaps)):
+        row, j = gaps[g, 0], gaps[g, 1]
+        dated = others = 0
+        for c in models.inputs[j]:
+            is_dated = 0 <= c - len(models.inputs) < calendar
+            dated, others = dated + is_dated, others + (c >= 0 and not is_dated)
+        is_blind = others > 0 and found[g, READ_INPUTS] <= dated
+        if is_blind and found[g, VARIANCE] > 0.5 * stand_ins[g] ** 2:
+            found[g, VALUE] = np.nan
+        if found[g, VALUE] == found[g, VALUE]:
+            settle(work, row, j, found[g, VALUE], found[g, VARIANCE])
+        else:
+            work.sd[row, j] = stand_ins[g]
+
+
+class PLSStream(NamedTuple):
+    """`means` (2, memories, drivers) are the trailing means, and those of drivers plus errors."""
+
+    models: Models
+    plan: FactorPlan
+    drivers: Ints
+    means: Floats
+    calendar: int
+
+
+@helper()
+def _update_factors(stream: PLSStream, past: Past, now: int, means: Floats) -> None:
+    (times, values, sd), columns = past.work, len(past.last)
+    drivers = np.empty((1, len(stream.drivers)))
+    factors = np.empty((1, values.shape[1] - columns))
+    for shifted in range(2):  # moving the drivers by their errors gives those of the factors
+        for d in range(len(stream.drivers)):
+            j = stream.drivers[d]
+            drivers[0, d] = values[now, j] + shifted * abs(sd[now, j])
+        at, previous = times[now : now + 1], times[now - 1]
+        fill_factors(stream.plan, at, drivers, previous, means[shifted], factors)
+        for k in range(factors.shape[1]):
+            if shifted:
+                sd[now, columns + k] = abs(factors[0, k] - values[now, columns + k])
+            else:
+                values[now, columns + k] = factors[0, k]
+
+
+@kernel()
+def step_pls(stream: PLSStream, past: Past, now: int, row: Floats, at: float, out: Floats) -> None:
+    work, gaps = past.work, open_row(past, now, row, at)
+    which, stand_ins = np.empty(len(gaps), np.int64), np.empty(len(gaps))
+    estimates = np.empty((len(gaps), ESTIMATE_SIZE))
+    for g in range(len(gaps)):
+        which[g], stand_ins[g] = gaps[g, COLUMN], work.sd[now, gaps[g, COLUMN]]
+    passes = PLS_PASSES if len(gaps) else 1
+    for turn in range(passes):
+        if turn == 0 or len(stream.drivers):
+            means = stream.means.copy() if turn + 1 < passes else stream.means
+            _update_factors(stream, past, now, means)
+        estimate_gaps(work, stream.models, which, gaps, estimates)
+        settle_pls(work, stream.models, stream.calendar, gaps, stand_ins, estimates)
+    close_row(past, now, out)

@@ -8,8 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastimpute.kernels.anchored.anchors import FOLDS, READ_INPUTS, VALUE, VARIANCE, Models
-from fastimpute.kernels.anchored.working import GAP_SIZE, PLACE, WorkingTable, calibrate, settle
+from fastimpute.kernels.anchored.anchors import (
+    ESTIMATE_SIZE,
+    FOLDS,
+    READ_INPUTS,
+    VALUE,
+    VARIANCE,
+    Models,
+    calibrate,
+    estimate_gaps,
+)
+from fastimpute.kernels.anchored.working import (
+    COLUMN,
+    PLACE,
+    ROW,
+    Past,
+    WorkingTable,
+    close_row,
+    open_row,
+    settle,
+)
 from fastimpute.kernels.correlation import pearson
 from fastimpute.kernels.policy import Bools, Floats, Ints, helper, kernel
 from fastimpute.kernels.simd import (
@@ -32,7 +50,9 @@ _AT, _ONES, _Y, _WEIGHT, _PREDICTIONS = range(5)
 _NEIGHBOURS = _PREDICTIONS + FOLDS
 _ROWS_PER_TERM = 6
 _RIDGE = 1e-9
-
+_BLOCK = 248
+_HASH = 0x5851F42D4C957F2D
+_SIGNIFICANT = 2.5  # standard errors of an r between unrelated series
 _TILE_ROWS = 2 if MANY_REGISTERS else 1
 
 
@@ -115,9 +135,8 @@ def _predict_folds(room: Floats, terms: Ints, q: int, m: int, coef: Floats) -> N
             p0, p1 = p0 + x * item(coef, (a, 1)), p1 + x * item(coef, (a, 2))
             p2, p3 = p2 + x * item(coef, (a, 3)), p3 + x * item(coef, (a, 4))
             p4 += x * item(coef, (a, 5))
-        predictions = (p0, p1, p2, p3, p4)
-        for f in range(FOLDS):
-            put(room, (_PREDICTIONS + f, i), predictions[f])
+        for f, predictions in enumerate((p0, p1, p2, p3, p4)):
+            put(room, (_PREDICTIONS + f, i), predictions)
 
 
 @helper()
@@ -197,11 +216,6 @@ def train(training: TrainingSet, keys: Ints, models: Models, start: int, room: F
             calibrate(room[_AT], room[_Y], P, room[_WEIGHT], edges, anchor, lag_table)
 
 
-_BLOCK = 248
-_HASH = 0x5851F42D4C957F2D
-_SIGNIFICANT = 2.5  # standard errors of an r between unrelated series
-
-
 class RankedNeighbours(NamedTuple):
     """Each column's neighbours by falling |r|, as slots and as columns. An untrusted r is -1."""
 
@@ -220,9 +234,12 @@ class TierFills(NamedTuple):
     read_inputs: np.ndarray
 
 
-@helper(inline=True)
-def scrambled(key: int) -> int:
-    return (key * _HASH ^ key * _HASH >> 29) * _HASH >> 24
+class Batch(NamedTuple):
+    """The gaps of one piece that a sweep fills, the keys of their models, and their estimates."""
+
+    gaps: Ints
+    keys: Ints
+    estimates: Floats
 
 
 @kernel()
@@ -315,42 +332,19 @@ def choose_inputs(
 
 
 @kernel()
-def take_keyed(gaps: Ints, keys: Ints, taken: Ints, which: Ints, distinct: Ints) -> int:
-    """Move the gaps that have a key to `taken`, and shift the others to the front of `gaps`.
-
-    `which` takes the place of each one's key in `distinct`, whose length is returned.
-    """
-    size = 16
-    while size < 2 * len(taken):
-        size *= 2
-    table, count, n = np.zeros(size, np.int32), 0, 0
-    for g in range(len(gaps)):
-        key = keys[g]
-        if key < 0:
-            for k in range(GAP_SIZE):
-                gaps[g - n, k] = gaps[g, k]
-            continue
-        place = scrambled(key) & (size - 1)
-        while table[place] and distinct[table[place] - 1] != key:
-            place = (place + 1) & (size - 1)
-        if not table[place]:
-            distinct[count], table[place], count = key, count + 1, count + 1
-        for k in range(GAP_SIZE):
-            taken[n, k] = gaps[g, k]
-        which[n], n = table[place] - 1, n + 1
-    return count
-
-
-@kernel()
 def put_back(
-    work: WorkingTable, gaps: Ints, estimates: Floats, neighbours: Ints, added: Floats
+    work: WorkingTable, batch: Batch, neighbours: Ints, tier: int, added: Floats, fills: TierFills
 ) -> None:
-    """Write the fills into the table, and add the pairs that they complete to the sums."""
+    """Write the fills to the table and to `fills`, and add the pairs they complete to the sums."""
+    gaps, keys, estimates = batch
     # What a pair adds to the sums, as a polynomial in the neighbour's value.
     terms = np.zeros((3, DOUBLES))
     terms[0, 0] = terms[1, 2] = terms[2, 4] = 1.0
     for g in range(len(gaps)):
-        row, j, x = gaps[g, 0], gaps[g, 1], estimates[g, VALUE]
+        row, j, place, x = gaps[g, ROW], gaps[g, COLUMN], gaps[g, PLACE], estimates[g, VALUE]
+        fills.values[place], fills.variances[place] = x, estimates[g, VARIANCE]
+        fills.tier[place], fills.inputs[place] = tier, keys[g] & (2**KEY_SHIFT - 1)
+        fills.read_inputs[place] = estimates[g, READ_INPUTS]
         if x == x:
             settle(work, row, j, x, estimates[g, VARIANCE])
             terms[0, 1], terms[0, 3], terms[1, 5] = x, x * x, x
@@ -363,10 +357,48 @@ def put_back(
                 put(added, (j, slot, 0), load(added, (j, slot, 0)) + exists * pair)
 
 
+class TierStream(NamedTuple):
+    """`tiers` is (tiers, 2): a threshold and the inputs needed. `keys` says which model each place
+    of `cache` holds."""
+
+    training: TrainingSet
+    ranking: RankedNeighbours
+    tiers: Floats
+    keys: Ints
+    cache: Models
+    room: Floats
+
+
+@helper()
+def _cached_model(stream: TierStream, key: Ints) -> int:
+    """Find or train a model. It depends on the key alone, so the cache never changes a fill."""
+    hashed = (key[0] * _HASH ^ key[0] * _HASH >> 29) * _HASH >> 24
+    place = hashed & (len(stream.keys) - 1)
+    if stream.keys[place] != key[0]:
+        stream.keys[place] = key[0]
+        train(stream.training, key, stream.cache, place, stream.room)
+    return place
+
+
 @kernel()
-def record(gaps: Ints, estimates: Floats, keys: Ints, tier: int, fills: TierFills) -> None:
-    for g in range(len(gaps)):
-        place = gaps[g, PLACE]
-        fills.values[place], fills.variances[place] = estimates[g, VALUE], estimates[g, VARIANCE]
-        fills.tier[place], fills.inputs[place] = tier, keys[g] & (2**KEY_SHIFT - 1)
-        fills.read_inputs[place] = estimates[g, READ_INPUTS]
+def step_tiers(
+    stream: TierStream, past: Past, now: int, row: Floats, at: float, out: Floats
+) -> None:
+    work, most = past.work, stream.cache.inputs.shape[1]
+    gaps = open_row(past, now, row, at)
+    keys, which = np.empty(len(gaps), np.int64), np.empty(1, np.int64)
+    estimate, left, tier = np.empty((1, ESTIMATE_SIZE)), len(gaps), 0
+    while left and tier < len(stream.tiers):
+        threshold, need = stream.tiers[tier, 0], int(stream.tiers[tier, 1])
+        choose_inputs(work, stream.ranking, gaps, threshold, need, most, keys)
+        before = left
+        for g in range(len(gaps)):
+            j = gaps[g, COLUMN]
+            if keys[g] >= 0 and work.sd[now, j] < 0:
+                which[0] = _cached_model(stream, keys[g : g + 1])
+                estimate_gaps(work, stream.cache, which, gaps[g : g + 1], estimate)
+                if estimate[0, VALUE] == estimate[0, VALUE]:
+                    settle(work, now, j, estimate[0, VALUE], estimate[0, VARIANCE])
+                    left -= 1
+        tier += left == before
+    close_row(past, now, out)
