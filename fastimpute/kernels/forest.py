@@ -46,6 +46,15 @@ class Node(NamedTuple):
     min_leaf: np.float32
 
 
+class Candidates(NamedTuple):
+    """The cuts to try: on a `span` of `features`, at the rows `picks` plus `nudge`."""
+
+    features: Indices
+    span: tuple[int, int]
+    picks: Indices
+    nudge: Any
+
+
 class Cuts(NamedTuple):
     """Lanes of cuts, or one cut: the gain, where it is, and W_L and S_L."""
 
@@ -89,17 +98,10 @@ def _winner(best: Cuts) -> Cuts:
 
 @helper(exact=True, inline=True)
 def regression_cut(
-    X: Singles,
-    w: Singles,
-    wy: Singles,
-    rows: Indices,
-    node: Node,
-    features: Indices,
-    span: tuple[int, int],
-    picks: Indices,
-    nudge: Any,
+    X: Singles, w: Singles, wy: Singles, rows: Indices, node: Node, tried: Candidates
 ) -> tuple[Cuts, np.float32]:
-    """The best cut on the `span` of `features`, at the rows `picks` plus `nudge`; and S."""
+    """The best cut of those `tried`; and S."""
+    features, span, picks, nudge = tried
     zero, n, whole = splat(_ZERO), X.shape[1], _ZERO
     best = Cuts(zero, zero, zero, zero, zero)
     for pair in range(span[0], span[1], 2):  # two features at a time keep the adders busy
@@ -125,17 +127,10 @@ def regression_cut(
 
 @helper(exact=True, inline=True)
 def class_cut(
-    X: Singles,
-    w: Singles,
-    y: Singles,
-    rows: Indices,
-    node: Node,
-    features: Indices,
-    span: tuple[int, int],
-    picks: Indices,
-    nudge: Any,
+    X: Singles, w: Singles, y: Singles, rows: Indices, node: Node, tried: Candidates
 ) -> Cuts:
     """As `regression_cut`. The rows are grouped by class, so more classes cost no more."""
+    features, span, picks, nudge = tried
     zero, n = splat(_ZERO), X.shape[1]
     best = Cuts(zero, zero, zero, zero, zero)
     for place in range(span[0], span[1]):
@@ -314,23 +309,14 @@ def _partition(
 
 
 @kernel(exact=True)
-def _grow(
-    task: Task,
-    seeds: Ints,
-    out: Trees,
-    probes: Indices,
-    in_bag: Bools,
-    w: Singles,
-    wy: Singles,
-    room: Indices,
-) -> None:
+def _grow(task: Task, seeds: Ints, out: Trees, probes: Indices, in_bag: Bools) -> None:
     X, y, training, features, classify, tries, min_leaf = task
     starts, links, values = out
     draws, p = min(len(training), MAX_DRAWS), len(features)
-    picks = room[:SINGLES]
-    order = room[SINGLES : SINGLES + p]
-    rows = room[SINGLES + p :]
-    queue = rows[2 * draws :]
+    w, wy = np.empty(len(y), np.float32), np.empty(len(y), np.float32)
+    picks, order = np.empty(SINGLES, np.int32), np.empty(p, np.int32)
+    rows = np.empty(2 * draws + 1, np.int32)
+    queue = np.empty(4 * (len(values) // len(seeds) + 1), np.int32)
     for t in range(len(seeds)):
         for k in range(p):
             put(order, k, item(features, k))
@@ -368,11 +354,12 @@ def _grow(
                     chosen = item(order, k + swap)
                     put(order, k + swap, item(order, k))
                     put(order, k, chosen)
+                cuts = Candidates(order, span, picks, nudge)
                 if classify:
-                    cut = class_cut(X, w, y, rows, node, order, span, picks, nudge)
+                    cut = class_cut(X, w, y, rows, node, cuts)
                     whole = _ONE
                 else:
-                    cut, whole = regression_cut(X, w, wy, rows, node, order, span, picks, nudge)
+                    cut, whole = regression_cut(X, w, wy, rows, node, cuts)
                 tried = span[1]
                 # Features that are constant here, such as used-up labels, must not end a branch.
                 if cut.gain > 0 or weight < 4 * min_leaf or tried >= min(p, _ATTEMPTS * tries):
@@ -416,8 +403,6 @@ def grow_trees(task: Task, seeds: Ints, probes: Indices) -> tuple[Trees, Bools]:
     links = np.empty((len(seeds) * nodes, 2), np.uint16)
     out = Trees(np.zeros(len(seeds) + 1, np.int64), links, np.empty(len(links), np.float32))
     in_bag = np.empty((len(seeds), len(probes)), bool)
-    weights = np.empty((2, len(task.y)), np.float32)
-    room = np.empty(SINGLES + len(task.features) + 2 * draws + 4 * nodes + 4, np.int32)
-    _grow(task, seeds, out, probes, in_bag, weights[0], weights[1], room)
+    _grow(task, seeds, out, probes, in_bag)
     used = out.starts[-1]
     return Trees(out.starts, links[:used].copy(), out.values[:used].copy()), in_bag

@@ -13,11 +13,7 @@ _LEAST_SHARED = 0.3
 
 
 def closest_columns(
-    values: Floats,
-    count: int,
-    rows: Ints | None = None,
-    n_jobs: int | None = None,
-    among: Bools | None = None,
+    values: Floats, count: int, rows: Ints | None = None, among: Bools | None = None
 ) -> Ints:
     """For each standardised column, the `count` others with the highest r², the closest first.
 
@@ -49,7 +45,7 @@ def closest_columns(
         best = np.argpartition(-score, count - 1, axis=1)[:, :count]
         return np.take_along_axis(best, np.argsort(-np.take_along_axis(score, best, 1)), axis=1)
 
-    return np.vstack(run_tasks(screen, chunks(width, _COLUMNS_AT_ONCE), n_jobs)).astype(np.int64)
+    return np.vstack(run_tasks(screen, chunks(width, _COLUMNS_AT_ONCE))).astype(np.int64)
 
 
 def often_read_with(read: Bools, j: int, others: Ints) -> Bools:

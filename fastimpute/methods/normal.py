@@ -33,20 +33,14 @@ class Normal(NamedTuple):
 class ArrangedGaps:
     """The gaps of a table, arranged once for any number of models."""
 
-    def __init__(
-        self,
-        values: Floats,
-        n_jobs: int | None = None,
-        block_work: float = 2e8,
-        for_sums: bool = False,
-    ) -> None:
+    def __init__(self, values: Floats, block_work: float = 2e8, for_sums: bool = False) -> None:
         self.rows, self.places = gappy_rows(values, for_sums)
-        self.blocks, self.n_jobs = row_blocks(self.rows, block_work), n_jobs
+        self.blocks = row_blocks(self.rows, block_work)
 
     def expect(self, H: Floats) -> tuple[Floats, Floats]:
         """Means and variances (2, gaps) as arranged, and the gaps' expected sums of products."""
         out = np.empty((2, len(self.places)))
-        sums = run_tasks(lambda block: expect(self.rows, block, H, out), self.blocks, self.n_jobs)
+        sums = run_tasks(lambda block: expect(self.rows, block, H, out), self.blocks)
         return out, sum(sums[1:], sums[0])
 
     def in_row_order(self, arranged: Floats) -> Floats:
@@ -80,11 +74,7 @@ def _inverse(matrix: Floats) -> Floats:
 
 
 def learn_normal(
-    values: Floats,
-    ridge: float | None = None,
-    max_iter: int = 200,
-    tol: float = 1e-4,
-    n_jobs: int | None = None,
+    values: Floats, ridge: float | None = None, max_iter: int = 200, tol: float = 1e-4
 ) -> Normal:
     """Iterate until no mean or covariance moves by `tol`. Every column needs a reading.
 
@@ -95,7 +85,7 @@ def learn_normal(
     """
     values = with_readings(values)
     n, p = values.shape
-    gaps = ArrangedGaps(values, n_jobs, for_sums=True)
+    gaps = ArrangedGaps(values, for_sums=True)
     observed = observed_products(values, gaps)
     readings = np.count_nonzero(~np.isnan(values), axis=0)
     if not readings.all():
@@ -120,11 +110,11 @@ def learn_normal(
     return Normal(mean, covariance, precision, rows, scale, bool(moved < tol))
 
 
-def normal_fills(model: Normal, values: Floats, n_jobs: int | None = None) -> tuple[Floats, Floats]:
+def normal_fills(model: Normal, values: Floats) -> tuple[Floats, Floats]:
     """The mean and variance of each NaN of `values` given the rest of its row, row by row."""
     if values.shape[1] != len(model.mean):
         raise ValueError(f"The model has {len(model.mean)} columns, not {values.shape[1]}.")
-    gaps = ArrangedGaps(values, n_jobs)
+    gaps = ArrangedGaps(values)
     mean, variance = gaps.in_row_order(gaps.expect(row_model(model.mean, model.precision))[0])
     return mean, variance
 

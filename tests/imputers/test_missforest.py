@@ -29,12 +29,10 @@ def test_the_sweep_before_the_change_grows_is_kept(monkeypatch, gappy, changes, 
         return sweeps[-1], np.array([*changes, (0, 0)][len(sweeps) - 1])
 
     monkeypatch.setattr(missforest._Sweeper, "sweep", scripted)
-    model = learn_missforest(gappy.to_numpy(), np.zeros(5, int), Settings(3, max_sweeps=5))
+    model = learn_missforest(gappy.to_numpy(), np.zeros(5, int), Settings(3, max_sweeps=5), 0)
     assert model.sweeps == run
-    for j, growth in sweeps[kept - 1].items():
-        np.testing.assert_array_equal(
-            model.forests[j].trees.values, growth.joined()[0].trees.values
-        )
+    for j, (forest, _) in sweeps[kept - 1].items():
+        np.testing.assert_array_equal(model.forests[j].trees.values, forest.trees.values)
     assert (np.diff(gappy.isna().sum().iloc[list(sweeps[0])]) >= 0).all()
 
 

@@ -124,7 +124,7 @@ def test_sparse_rows_are_drawn_as_any(p, block_work):
     H = np.array([conditional.row_model(model.mean, model.precision) for model in models])
 
     def sums(for_sums):
-        gaps = normal.ArrangedGaps(values, 1, block_work, for_sums)
+        gaps = normal.ArrangedGaps(values, block_work, for_sums)
         four = chains.FourChains(gaps, H, open_limits(p), np.random.default_rng(0))
         C, G = map(np.array, zip(*(four.draw_gaps() for _ in range(200)), strict=True))
         C, G = C.swapaxes(1, 2), G.transpose(0, 3, 1, 2)

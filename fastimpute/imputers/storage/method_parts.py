@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastimpute.imputers.storage.archive import Fields
 from fastimpute.imputers.storage.forms import (
     ANY,
     COLUMN,
@@ -190,18 +191,25 @@ _FOREST_DONORS = Record(
     predicted=floats("donors"),
     actual=floats("donors"),
 )
+
+
+def _with_one_set_of_donors(old: Fields, version: int) -> Fields:
+    """All the imputations of the first release drew from the same `donors`."""
+    donors = old.pop("donors")
+    return Fields(old, redrawn=old.get("redrawn") or [donors])
+
+
 FORESTS = Record(
     "fastimpute.methods.missforest.sweeps:MissForest",
     forests=ListOf(_FOREST, "columns"),
     errors=ListOf(_FOREST_ERRORS, "columns"),
-    donors=ListOf(_FOREST_DONORS.or_none(), "columns"),
     n_labels=integers("columns", "0 <= x"),
     start=singles("columns"),
     order=integers("columns", "0 <= x < columns"),
     sweeps=integer(),
     normal=NORMAL.or_none(),
     redrawn=ListOf(ListOf(_FOREST_DONORS.or_none(), "columns")),
-)
+).revised(2, _with_one_set_of_donors)
 MISSFOREST = Record(
     "fastimpute.methods.missforest:MissForestFit",
     model=FORESTS,

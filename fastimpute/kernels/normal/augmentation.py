@@ -14,6 +14,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from fastimpute.kernels.matrices import add_gram, add_outer
 from fastimpute.kernels.normal.conditional import GappyRows
@@ -76,7 +77,7 @@ def _series(c: tuple[float, ...], t: float) -> float:
 
 
 @helper()
-def fill_normal(key: int, start: int, stop: int, out: Floats) -> None:
+def _fill_normal(key: int, start: int, stop: int, out: Floats) -> None:
     """Write the pairs `start:stop` of `out.flat`. Pair i depends on `key` + i alone.
 
     A pair's radius takes 32 bits, so no draw passes 6.8; its error is under 1e-8.
@@ -106,9 +107,10 @@ def four_models(H: Floats) -> RowModels:
     return models
 
 
-def factor_room(p: int) -> Floats:
+@helper()
+def _factor_room(p: int) -> Floats:
     """Working space L, for a packed factor and then L⁻¹b."""
-    return aligned_zeros(p * (p + 3) // 2, QUAD)
+    return np.zeros((p * (p + 3) // 2, QUAD))
 
 
 class DrawSums(NamedTuple):
@@ -158,7 +160,7 @@ def _solve(L: Floats, y: int, k: int, x: Floats, first: int) -> None:
 
 
 @helper()
-def draw_gaps(
+def _draw_gaps(
     rows: GappyRows, start: int, stop: int, models: RowModels, x: Floats, L: Floats
 ) -> None:
     """Turn standard normal x (gaps, chains) into L⁻ᵀ(L⁻¹b + x) for the rows `start:stop`."""
@@ -219,7 +221,7 @@ def _add_sparse_rows(
     grams = scratch(QUAD * q, q).reshape((QUAD, q, q))
     for top in range(start, stop, _BLOCK):
         count = min(_BLOCK, stop - top)
-        fill_normal(key + 2 * p * (top - start), integer(0), noise.size // 2, noise)
+        _fill_normal(key + 2 * p * (top - start), integer(0), noise.size // 2, noise)
         for chain in range(QUAD):
             for i in range(0, count, 4):
                 for c in range(0, q, DOUBLES):
@@ -263,7 +265,7 @@ def _add_sparse_rows(
 
 
 @helper()
-def add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: DrawSums) -> None:
+def _add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: DrawSums) -> None:
     (Z, starts, columns, _, _), (C, G) = rows, sums
     q = Z.shape[1]
     for r in range(start, stop):
@@ -285,19 +287,18 @@ def add_draws(rows: GappyRows, start: int, stop: int, x: Floats, sums: DrawSums)
 
 
 @kernel()
-def gap_moments(
-    rows: GappyRows, start: int, stop: int, models: RowModels, out: Floats, L: Floats
-) -> None:
+def gap_moments(rows: GappyRows, start: int, stop: int, models: RowModels, out: Floats) -> None:
     """Write each gap's mean and variance under each model to `out` (2, gaps, chains), all zeros."""
     _, starts, _, repeats, _ = rows
     means = out[0]
     variances = out[1]
+    L = _factor_room(len(models.H))
     y = len(L) - len(models.H)
     while start < stop:
         end = start + 1
         while end < stop and repeats[end]:
             end += 1
-        draw_gaps(rows, start, end, models, means, L)
+        _draw_gaps(rows, start, end, models, means, L)
         k = starts[start + 1] - starts[start]
         for b in range(k):  # the variance is the square of L⁻¹'s column b
             row = b * (b + 1) // 2
@@ -324,7 +325,7 @@ class ObservedScatter(NamedTuple):
 
 
 @helper()
-def _normal_between(rng: np.random.Generator, low: float, high: float) -> float:
+def _normal_between(rng: Generator, low: float, high: float) -> float:
     """A standard normal draw within limits, by a rejection that stays quick far in a tail."""
     sign = 1.0
     if high < -low:
@@ -347,20 +348,13 @@ def _normal_between(rng: np.random.Generator, low: float, high: float) -> float:
 
 @helper()
 def _keep_within(
-    rows: GappyRows,
-    r: int,
-    chain: int,
-    H: Floats,
-    limits: Floats,
-    rng: np.random.Generator,
-    x: Floats,
-    old: Floats,
+    rows: GappyRows, r: int, chain: int, H: Floats, limits: Floats, rng: Generator, fills: Floats
 ) -> None:
-    """If a row's draw x breaks a limit, redraw its `old` fills one at a time, each within limits.
+    """If a row's draw x breaks a limit, redraw its old fills one at a time, each within limits.
 
     Whether x fits does not depend on the old fills, so the mix of both moves is exact.
     """
-    columns = rows.columns
+    x, old, columns = fills[0], fills[1], rows.columns
     first = rows.starts[r]
     last = rows.starts[r + 1]
     fits = True
@@ -382,20 +376,14 @@ def _keep_within(
 
 @helper()
 def _draw_parameters(
-    scatter: ObservedScatter,
-    sums: DrawSums,
-    chain: int,
-    rng: np.random.Generator,
-    models: RowModels,
-    mean: Floats,
-    room: Floats,
-) -> None:
+    scatter: ObservedScatter, sums: DrawSums, chain: int, rng: Generator, models: RowModels
+) -> Floats:
+    """Draw one chain's model, and return its mean."""
     T = scatter.observed
     C, G = sums
     H, W = models
-    L = room[0]
-    M = room[1]
-    p = len(mean)
+    p = len(H)
+    L, M, mean = np.empty((p, p)), np.empty((p, p)), np.empty(p)
     n = T[p, p]
     for a in range(p):
         mean[a] = (T[a, p] + C[a, chain, p]) / n
@@ -434,49 +422,44 @@ def _draw_parameters(
         for b in range(p):
             product -= H[a, chain, b] * mean[b]
         H[a, chain, p] = product
+    return mean
 
 
 @kernel()
 def augment(
-    rows: GappyRows,
-    start: int,
-    stop: int,
+    chains: tuple[GappyRows, Floats, RowModels, Floats],
+    block: tuple[int, int],
     scatter: ObservedScatter,
-    limits: Floats,
-    rng: np.random.Generator,
+    rng: Generator,
     key: int,
-    models: RowModels,
-    fills: Floats,
     sums: DrawSums,
-    L: Floats,
-    room: Floats,
     trace: Floats,
 ) -> None:
-    """Advance four chains, whose state is `models` and `fills`, by a step for each row of `trace`.
+    """Advance four `chains` (rows, limits, models, fills) by a step for each row of `trace`.
 
-    A step draws the gaps of the rows `start:stop` into `fills` (2, gaps, chains), of which only the
+    A step draws the gaps of a `block` of rows into `fills` (2, gaps, chains), of which only the
     first half is needed if `limits` (2, p) is empty, and adds them to `sums`. Its noise takes
     `2 * gaps` counters from `key` on. It then draws the parameters, records μ and log diag W in
     `trace` (steps, chains, 2, p), and clears the sums. With no row in `trace`, only the gaps are
-    drawn, once. L comes from `factor_room`, and `room` is (2, p, padded).
+    drawn, once.
     """
-    x, old = fills[0], fills[-1]
-    sparse, end = max(start, rows.first_sparse), stop
-    stop = max(start, min(stop, rows.first_sparse))
+    rows, limits, models, fills = chains
+    (start, end), x, L = block, fills[0], _factor_room(len(models.H))
+    stop = min(max(start, rows.first_sparse), end)
     for step in range(max(len(trace), 1)):
-        if sparse < end:
-            _add_sparse_rows(rows, sparse, end, models, int(rng.random() * 2**62), L, sums.C)
-        fill_normal(key + 2 * len(x) * step, 2 * rows.starts[start], 2 * rows.starts[stop], x)
-        draw_gaps(rows, start, stop, models, x, L)
+        if stop < end:
+            _add_sparse_rows(rows, stop, end, models, int(rng.random() * 2**62), L, sums.C)
+        _fill_normal(key + 2 * len(x) * step, 2 * rows.starts[start], 2 * rows.starts[stop], x)
+        _draw_gaps(rows, start, stop, models, x, L)
         for r in range(start, stop if len(limits) else start):
             for chain in range(QUAD):
-                _keep_within(rows, r, chain, models.H, limits, rng, x, old)
-        add_draws(rows, start, stop, x, sums)
+                _keep_within(rows, r, chain, models.H, limits, rng, fills)
+        _add_draws(rows, start, stop, x, sums)
         if len(trace):
             for chain in range(QUAD):
-                _draw_parameters(scatter, sums, chain, rng, models, trace[step, chain, 0], room)
-                for j in range(len(models.W)):
+                mean = _draw_parameters(scatter, sums, chain, rng, models)
+                for j in range(len(mean)):
+                    trace[step, chain, 0, j] = mean[j]
                     trace[step, chain, 1, j] = np.log(models.W[j, j, chain])
-            for part in sums:
-                for place in range(part.size):
-                    put(part, place, 0.0)
+            sums.C.fill(0.0)
+            sums.G.fill(0.0)

@@ -25,6 +25,10 @@ from fastimpute.tables.normal import normal_quantile, truncated_normal
 from fastimpute.tables.table import StandardTable
 
 MOST_COLUMNS = 1000
+_LABEL_NOTE = (
+    "Column {!r} is categorical. mcmc treats its labels as 0/1 indicators and picks the highest, "
+    "which is rough; 'missforest' models labels directly."
+)
 
 
 @dataclass(frozen=True)
@@ -112,10 +116,10 @@ class MCMC(FillMethod[MCMCFit]):
                 f"table has {len(indicators.origin):,}. Leave some out, or use 'auto'."
             )
         wide, seed = indicators.widen(table.values), self.draw_seed()
-        start = learn_normal(wide, self.ridge, n_jobs=self.n_jobs)
+        start = learn_normal(wide, self.ridge)
         schedule = Schedule(self.n_chains, self.burn_in, self.n_steps, self.n_imputations)
         limits = as_array(table.limits[:, indicators.origin])
-        sample = sample_posterior(wide, start, limits, schedule, seed, self.n_jobs)
+        sample = sample_posterior(wide, start, limits, schedule, seed)
 
         r_hat = np.ones(len(table.columns))
         np.maximum.at(r_hat, indicators.origin, sample.r_hat)
@@ -151,24 +155,13 @@ class MCMC(FillMethod[MCMCFit]):
             "Raise n_steps or ridge, or leave out columns with few readings."
         ]
 
-    def _model_notes(self, table: StandardTable) -> list[str]:
-        """Where a normal model suits the table badly."""
-        columns, names = table.gaps[1], table.columns
-        return [
-            f"Column {names[j]!r} is categorical. mcmc treats its labels as 0/1 indicators and "
-            "picks the highest, which is rough; 'missforest' models labels directly."
-            for j in np.unique(columns[table.n_labels[columns] > 1])
-        ]
-
     def estimate(self, fitted: MCMCFit, table: StandardTable) -> Fills:
         indicators, values, columns = fitted.indicators, table.values, table.gaps[1]
         limits = as_array(table.limits[:, indicators.origin])
         wide, drift = indicators.widen(values), fitted.drift.copy()
         refusal = fitted.extent.refusal_to_draw(table, self.name)
         n_draws = 0 if refusal else self.n_imputations
-        mean, variance, draws = posterior_fills(
-            fitted.sample, wide, limits, n_draws, fitted.seed, self.n_jobs
-        )
+        mean, variance, draws = posterior_fills(fitted.sample, wide, limits, n_draws, fitted.seed)
         if drift.any():  # later rows of a series can stray further than any block at fit did
             misfit = misfit_variance(fitted.sample, wide, mean)[indicators.code < 0]
             drift[table.n_labels == 0] = np.maximum(drift[table.n_labels == 0], misfit)
@@ -180,6 +173,7 @@ class MCMC(FillMethod[MCMCFit]):
         mean[cut], lower[cut], upper[cut] = truncated_normal(
             mean[cut], sd[cut], low[cut], high[cut], self.level
         )
+        labelled = np.unique(columns[table.n_labels[columns] > 1])
         estimate = Fills(
             *table.gaps,
             mean,
@@ -188,6 +182,6 @@ class MCMC(FillMethod[MCMCFit]):
             draws=None if refusal else np.array([indicators.narrow(values, one) for one in draws]),
             no_draws=refusal,
             per_column={"r_hat": list(fitted.r_hat.values())},
-            notes=self._model_notes(table),
+            notes=[_LABEL_NOTE.format(table.columns[j]) for j in labelled],
         )
         return fall_back_in_blank_rows(estimate, table, self.level, usual_error=fitted.usual_error)

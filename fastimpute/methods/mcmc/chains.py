@@ -10,7 +10,6 @@ from fastimpute.kernels.normal.augmentation import (
     ObservedScatter,
     RowModels,
     augment,
-    factor_room,
     four_models,
     gap_moments,
 )
@@ -26,17 +25,19 @@ from fastimpute.methods.normal import (
     with_readings,
 )
 
+CONVERGED_BELOW = 1.1
+_GOOD_ENOUGH, _FIRST_STEPS, _DOUBLINGS = 1.05, 150, 4
+_KEPT, _KEPT_CELLS = 48, 10_000_000
+_WORK_AT_ONCE = 2e8
+_BLOCK_WORK = 2e7
+_SETTLING = 30
 _BLOCKS_AT_ONCE = 8
 
 
 def moments(gaps: ArrangedGaps, models: RowModels) -> Floats:
     """The means and variances (2, gaps, 4) under four models."""
-    out, p = aligned_zeros(2, len(gaps.places), QUAD), len(models.H)
-    run_tasks(
-        lambda block: gap_moments(gaps.rows, *block, models, out, factor_room(p)),
-        gaps.blocks,
-        gaps.n_jobs,
-    )
+    out = aligned_zeros(2, len(gaps.places), QUAD)
+    run_tasks(lambda block: gap_moments(gaps.rows, *block, models, out), gaps.blocks)
     return out
 
 
@@ -54,64 +55,44 @@ class FourChains:
         self.fills = aligned_zeros(1 + bool(len(self.limits)), len(gaps.places), QUAD)
         if len(self.limits):
             self.fills[1] = moments(gaps, self.models)[0].clip(*limits[:, gaps.rows.columns, None])
+        self.state = gaps.rows, self.limits, self.models, self.fills
         self.key, self.rng = int(rng.integers(2**62)), rng
         self.block_rngs = rng.spawn(len(gaps.blocks))
 
     def _sums(self) -> DrawSums:
         return DrawSums(*(aligned_zeros(*part.shape) for part in self.models))
 
-    def _augment(
-        self,
-        block: tuple[int, int],
-        scatter: ObservedScatter,
-        rng: np.random.Generator,
-        sums: DrawSums,
-        trace: Floats,
-    ) -> DrawSums:
-        p, _, q = self.models.H.shape
-        state = self.key, self.models, self.fills, sums
-        room = factor_room(p), aligned_zeros(2, p, q)
-        augment(self.gaps.rows, block[0], block[1], scatter, self.limits, rng, *state, *room, trace)
-        return sums
-
     def draw_gaps(self) -> DrawSums:
         """Draw every gap once, in blocks of rows that threads share."""
-        unused = ObservedScatter(np.empty((0, 0)), 0.0)
-        no_steps = np.empty((0, QUAD, 2, 0))
-        jobs = list(zip(self.gaps.blocks, self.block_rngs, strict=True))
+        no_scatter, no_steps = ObservedScatter(np.empty((0, 0)), 0.0), np.empty((0, QUAD, 2, 0))
         whole = self._sums()
 
-        def draw(job: tuple[tuple[int, int], np.random.Generator]) -> DrawSums:
-            return self._augment(job[0], unused, job[1], self._sums(), no_steps)
+        def draw(k: int) -> DrawSums:
+            sums, block, rng = self._sums(), self.gaps.blocks[k], self.block_rngs[k]
+            augment(self.state, block, no_scatter, rng, self.key, sums, no_steps)
+            return sums
 
-        for some in chunks(len(jobs), _BLOCKS_AT_ONCE):
-            for sums in run_tasks(draw, jobs[some], self.gaps.n_jobs):
+        for some in chunks(len(self.gaps.blocks), _BLOCKS_AT_ONCE):
+            for sums in run_tasks(draw, range(some.start, some.stop)):
                 whole.C[:] += sums.C
                 whole.G[:] += sums.G
-        self.key += 2 * self.fills.shape[1]
+        self.key += 2 * len(self.gaps.places)
         return whole
 
     def advance(self, scatter: ObservedScatter, steps: int) -> Floats:
         """Returns the traces of these steps, (chains, steps, 2, p)."""
         trace = np.empty((steps, QUAD, 2, len(self.models.H)))
-        if len(self.gaps.blocks) == 1:
-            self._augment(self.gaps.blocks[0], scatter, self.rng, self._sums(), trace)
-            self.key += 2 * self.fills.shape[1] * steps
+        if len(blocks := self.gaps.blocks) == 1:
+            augment(self.state, blocks[0], scatter, self.rng, self.key, self._sums(), trace)
+            self.key += 2 * len(self.gaps.places) * steps
         else:
             for step in chunks(steps, 1):
-                self._augment((0, 0), scatter, self.rng, self.draw_gaps(), trace[step])
+                sums = self.draw_gaps()
+                augment(self.state, (0, 0), scatter, self.rng, self.key, sums, trace[step])
         return trace.swapaxes(0, 1)[: self.count]
 
     def row_models(self) -> Floats:
         return self.models.H.swapaxes(0, 1)[: self.count].copy()
-
-
-CONVERGED_BELOW = 1.1
-_GOOD_ENOUGH, _FIRST_STEPS, _DOUBLINGS = 1.05, 150, 4
-_KEPT, _KEPT_CELLS = 48, 10_000_000
-_WORK_AT_ONCE = 2e8
-_BLOCK_WORK = 2e7
-_SETTLING = 30
 
 
 class Schedule(NamedTuple):
@@ -142,16 +123,10 @@ def split_r_hat(traces: Floats) -> Floats:
 
 class _Chains:
     def __init__(
-        self,
-        values: Floats,
-        start: Normal,
-        limits: Floats,
-        count: int,
-        seed: int,
-        n_jobs: int | None,
+        self, values: Floats, start: Normal, limits: Floats, count: int, seed: int
     ) -> None:
         n, p = values.shape
-        gaps = ArrangedGaps(values, n_jobs, _BLOCK_WORK, for_sums=bool(np.isinf(limits).all()))
+        gaps = ArrangedGaps(values, _BLOCK_WORK, for_sums=bool(np.isinf(limits).all()))
         observed = observed_products(values, gaps).copy()
         observed[p, p] = n
         observed[range(p), range(p)] += start.prior_scale
@@ -183,18 +158,13 @@ class _Chains:
 
 
 def sample_posterior(
-    values: Floats,
-    start: Normal,
-    limits: Floats,
-    schedule: Schedule,
-    seed: int,
-    n_jobs: int | None = None,
+    values: Floats, start: Normal, limits: Floats, schedule: Schedule, seed: int
 ) -> Sample:
     """Run chains from around the EM fit `start`, with gaps kept within `limits` (2, columns).
 
     Any run of consecutive draws is spread over the chains.
     """
-    chains = _Chains(with_readings(values), start, limits, schedule.n_chains, seed, n_jobs)
+    chains = _Chains(with_readings(values), start, limits, schedule.n_chains, seed)
     wanted = max(schedule.n_kept, min(_KEPT, _KEPT_CELLS // (start.precision.size + 1)))
     kept = -(-wanted // schedule.n_chains)
     steps = schedule.n_steps or max(_FIRST_STEPS, 10 * kept)
@@ -212,18 +182,13 @@ def sample_posterior(
 
 
 def posterior_fills(
-    sample: Sample,
-    values: Floats,
-    limits: Floats,
-    n_draws: int,
-    seed: int,
-    n_jobs: int | None = None,
+    sample: Sample, values: Floats, limits: Floats, n_draws: int, seed: int
 ) -> tuple[Floats, Floats, Floats]:
     """The posterior mean and variance of each NaN, row by row, and draws (n_draws, gaps).
 
     Only the draws heed the limits.
     """
-    gaps, count = ArrangedGaps(values, n_jobs, _BLOCK_WORK), len(sample.models)
+    gaps, count = ArrangedGaps(values, _BLOCK_WORK), len(sample.models)
     shift, squares = np.zeros((2, len(gaps.places)))
     for some in chunks(count, QUAD):
         means, variances = moments(gaps, four_models(sample.models[some]))

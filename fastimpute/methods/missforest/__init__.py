@@ -9,8 +9,13 @@ import numpy as np
 
 from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back_in_blank_rows, follows_row_order
-from fastimpute.methods.missforest.fills import forest_fills, forest_margins
-from fastimpute.methods.missforest.sweeps import MissForest, Settings, learn_missforest
+from fastimpute.methods.missforest.sweeps import (
+    MissForest,
+    Settings,
+    forest_fills,
+    forest_margins,
+    learn_missforest,
+)
 from fastimpute.methods.remoteness import Extent, extent_of
 from fastimpute.options import check_count
 from fastimpute.tables.fills import Fills
@@ -105,9 +110,7 @@ class MissForestMethod(FillMethod[MissForestFit]):
             self.sweep_estimators or self.n_estimators,
         )
         seed, in_order = self.draw_seed(), follows_row_order(table)
-        model = learn_missforest(
-            table.values, table.n_labels, settings, seed, self.n_jobs, in_order
-        )
+        model = learn_missforest(table.values, table.n_labels, settings, seed, in_order)
         errors = [errors.error for errors in model.errors] * table.scale
         oob_error = dict(zip(table.columns, errors.tolist(), strict=True))
         return MissForestFit(model, seed, extent_of(table), oob_error, model.sweeps)
@@ -116,7 +119,7 @@ class MissForestMethod(FillMethod[MissForestFit]):
         model, columns = fitted.model, table.gaps[1]
         refusal = fitted.extent.refusal_to_draw(table, self.name) if self.n_imputations else None
         n_draws = 0 if refusal else self.n_imputations or 0
-        fills = forest_fills(model, table.values, n_draws, fitted.seed, self.n_jobs)
+        fills = forest_fills(model, table.values, n_draws, fitted.seed)
         remoteness = fitted.extent.remoteness(table)
         margin = forest_margins(model, table.values, fills, self.level, remoteness)
         confidence = np.where(table.n_labels[columns] > 0, 1 - fills.variance, np.nan)

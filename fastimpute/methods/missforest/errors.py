@@ -7,6 +7,7 @@ where the trees are unsure.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from fastimpute.kernels.forest import Indices, Task
 from fastimpute.kernels.policy import Bools, Floats, Ints, Singles
@@ -33,28 +34,18 @@ class Errors(NamedTuple):
     far: Floats = _NONE
 
 
-def errors_out_of_bag(
-    answers: Singles, unseen: Bools, y: Singles, n_labels: int
-) -> tuple[Errors, Floats]:
-    """Score the `answers` (trees, rows) for y, from the trees to which each row was `unseen`.
-
-    Also returns those trees' predictions, which are NaN for a row that every tree drew.
-    """
-    counts = np.count_nonzero(unseen, axis=0)
-    predicted, out = np.full(len(y), np.nan), counts > 0
-    if not out.any():
-        return Errors(np.nan), predicted
-    if not out.all():
-        answers, unseen, y, counts = answers[:, out], unseen[:, out], y[out], counts[out]
+def errors_out_of_bag(answers: Singles, unseen: Bools, y: Singles, n_labels: int) -> Errors:
+    """Score the `answers` (trees, rows) for y, from the trees to which each row was `unseen`."""
+    if not len(y):
+        return Errors(np.nan)
     if n_labels:
-        predicted[out] = vote_shares(answers, n_labels, unseen).argmax(axis=1)
-        return Errors(float(np.mean(predicted[out] != y))), predicted
-    misses = (answers - y) * unseen
+        return Errors(float(np.mean(vote_shares(answers, n_labels, unseen).argmax(axis=1) != y)))
+    misses, counts = (answers - y) * unseen, np.count_nonzero(unseen, axis=0)
     miss = misses.sum(axis=0).astype(np.float64) / counts
     variance = np.maximum(np.einsum("tr,tr->r", misses, misses) / counts - miss**2, 0)
-    mse, predicted[out] = float(miss @ miss) / len(y), y + miss
+    mse = float(miss @ miss) / len(y)
     floor = _FLOOR * max(float(variance.mean()), 0.5 * mse, 1e-12)
-    return Errors(mse**0.5, floor, np.sort(np.abs(miss) / np.sqrt(variance + floor))), predicted
+    return Errors(mse**0.5, floor, np.sort(np.abs(miss) / np.sqrt(variance + floor)))
 
 
 def errors_in_blocks(
@@ -66,7 +57,7 @@ def errors_in_blocks(
     scores, seeds = [], seeds[: max(len(seeds) // _BLOCKS, 10)]
     for block in np.array_split(probes, _BLOCKS):
         rest = task.training[(task.training < block[0]) | (task.training > block[-1])]
-        _, answers = grow_forest(task._replace(training=rest), n_labels, seeds, pool, block)
+        answers = grow_forest(task._replace(training=rest), n_labels, seeds, pool, block)[1]
         miss = answers.mean(axis=0) - task.y[block]
         scores.append(np.abs(miss) / np.sqrt(answers.var(axis=0) + errors.floor))
     return errors._replace(far=np.sort(np.concatenate(scores)).astype(np.float64))
@@ -86,7 +77,7 @@ def _quantile(scores: Floats, level: float) -> float:
     return float(max(scores[-1], stdtrit(n, 0.5 + level / 2) * np.sqrt(np.mean(scores**2))))
 
 
-def margins(errors: Errors, variance: Floats, remoteness: Floats | float, level: float) -> Floats:
+def margins(errors: Errors, variance: Floats, remoteness: Floats, level: float) -> Floats:
     """Half-widths of bounds, where the trees differ by `variance`.
 
     `remoteness` runs from 0 for a gap among the readings learnt from to 1 for one far from them.
@@ -103,7 +94,6 @@ def margins(errors: Errors, variance: Floats, remoteness: Floats | float, level:
 _CANDIDATES = 6
 _ROWS_PER_SLOPE = 4
 _RIDGE = 1e-4
-_SWEEPS = 4
 _COMMON_VALUE = 0.1  # a value with this share of the readings, such as no rain, is not moved
 
 
@@ -118,7 +108,7 @@ class Donors(NamedTuple):
     predicted: Floats
     actual: Floats
 
-    def draw(self, forest: Floats, X: Singles, rng: np.random.Generator) -> Floats:
+    def draw(self, forest: Floats, X: Singles, rng: Generator) -> Floats:
         """A reading for each row of X (columns, rows), for which the forest predicts `forest`."""
         wanted = self.share * forest + self.slopes @ X
         count = min(_CANDIDATES, len(self.actual))
@@ -133,21 +123,11 @@ class Donors(NamedTuple):
         return np.where(equal > _COMMON_VALUE * len(readings) + _CANDIDATES, matched, nearest)
 
 
-class OutOfBag(NamedTuple):
-    """Some of a column's readings, and which trees (trees, rows) did not learn from each."""
-
-    rows: Indices
-    readings: Floats
-    unseen: Bools
-
-
-def learn_donors(
-    forest: Floats, X: Singles, y: Floats, inputs: Ints, rng: np.random.Generator | None = None
-) -> Donors:
+def learn_donors(forest: Floats, X: Singles, y: Floats, inputs: Ints, rng: Generator) -> Donors:
     """For the readings y in the rows X (columns, rows), with their out-of-bag predictions `forest`.
 
-    The columns `inputs` get slopes if rows are plenty. With `rng`, gaps are predicted by a draw of
-    the coefficients, and the donors are resampled, which stands for the forest's own uncertainty.
+    The columns `inputs` get slopes if rows are plenty. Gaps are predicted by a draw of the
+    coefficients, and the donors are resampled, which stands for the forest's own uncertainty.
     """
     n = len(y)
     inputs = inputs if _ROWS_PER_SLOPE * len(inputs) <= n else inputs[:0]
@@ -157,43 +137,19 @@ def learn_donors(
     coef = root.T @ (root @ (design @ (y - forest)))
     coef[1] += 1
     predicted = coef @ design
-    ranked = predicted.argsort(kind="stable")
-    if rng is not None:
-        variance = np.sum((y - predicted) ** 2) / rng.chisquare(max(n - len(coef), 1))
-        coef += np.sqrt(variance) * rng.standard_normal(len(coef)) @ root
-        ranked = ranked[np.sort(rng.integers(n, size=n))]
+    variance = np.sum((y - predicted) ** 2) / rng.chisquare(max(n - len(coef), 1))
+    coef += np.sqrt(variance) * rng.standard_normal(len(coef)) @ root
+    ranked = predicted.argsort(kind="stable")[np.sort(rng.integers(n, size=n))]
     slopes = np.zeros(len(X))
     slopes[inputs] = coef[2:]
     return Donors(float(coef[1]), slopes, predicted[ranked] - coef[0], y[ranked])
 
 
 def draw_column(
-    forest: Forest, donors: Donors | None, X: Singles, rows: Indices, rng: np.random.Generator
+    forest: Forest, donors: Donors | None, X: Singles, rows: Indices, rng: Generator
 ) -> np.ndarray:
     """Numbers from readings that were predicted alike, or without donors a random tree's answer."""
     answers = forest.answers(X, rows)
     if donors is None:
         return np.asarray(answers[rng.integers(len(answers), size=len(rows)), range(len(rows))])
     return donors.draw(answers.mean(axis=0, dtype=np.float64), X[:, rows], rng)
-
-
-def redraw_donors(
-    forests: list[Forest],
-    X: Singles,
-    gaps: list[tuple[int, Indices]],
-    out_of_bag: dict[int, OutOfBag],
-    rng: np.random.Generator,
-) -> list[Donors | None]:
-    """One imputation's donors, by chained equations: learn a column's, draw its `gaps`, and go on.
-
-    The inputs are draws. Best fills were made from this column, and would understate its errors.
-    """
-    donors: list[Donors | None] = [None] * len(X)
-    numbers, incomplete = np.array([*out_of_bag], np.int64), [gap for gap in gaps if len(gap[1])]
-    for j, rows in incomplete * (_SWEEPS - 1) + gaps:
-        if j in out_of_bag:
-            read, y, unseen = out_of_bag[j]
-            predicted = (forests[j].answers(X, read) * unseen).sum(axis=0) / unseen.sum(axis=0)
-            donors[j] = learn_donors(predicted, X[:, read], y, numbers[numbers != j], rng)
-        X[j, rows] = draw_column(forests[j], donors[j], X, rows, rng)
-    return donors

@@ -38,17 +38,6 @@ class Forest(NamedTuple):
         return self._replace(trees=self.trees._replace(starts=self.trees.starts[: count + 1]))
 
 
-class Growth(NamedTuple):
-    """Batches of new trees, and which drew the probes. Most are discarded, so joining waits."""
-
-    batches: tuple[Trees, ...]
-    in_bag: tuple[Bools, ...]
-    label_places: dict[int, Singles]
-
-    def joined(self) -> tuple[Forest, Bools]:
-        return Forest(join_trees(self.batches), self.label_places), np.concatenate(self.in_bag)
-
-
 def _with_places(X: Singles, label_places: dict[int, Singles]) -> Singles:
     X = X.copy() if label_places else X
     for feature, places in label_places.items():
@@ -79,10 +68,9 @@ def grow_forest(
     pool: ThreadPool,
     asked: Indices,
     probes: Indices = _NO_ROWS,
-) -> tuple[Growth, Singles]:
-    """Grow a tree per seed. Also returns their answers (trees, rows) for the rows `asked`.
-
-    Features with `n_labels` hold codes. `probes` are training rows.
+) -> tuple[Forest, Singles, Bools]:
+    """Grow a tree per seed. Also returns their answers (trees, rows) for the rows `asked`, and
+    which of the training rows `probes` each drew. Features with `n_labels` hold codes.
     """
     if len(task.X) > MAX_FEATURES:
         raise ValueError(f"A forest takes at most {MAX_FEATURES:,} columns, not {len(task.X):,}.")
@@ -105,7 +93,7 @@ def grow_forest(
     batches = max(shared, -(-work // _LONGEST_BATCH), 1)
     parts = chunks(len(seeds), -(-len(seeds) // batches))
     trees, answers, in_bag = zip(*pool.run(grow, parts), strict=True)
-    return Growth(trees, in_bag, places), np.concatenate(answers)
+    return Forest(join_trees(trees), places), np.concatenate(answers), np.concatenate(in_bag)
 
 
 def vote_shares(answers: Singles, n_classes: int, counted: Bools | None = None) -> Floats:
@@ -154,5 +142,5 @@ def tree_predictions(
     task = Task(X, padded, rows[:n], features, n_classes > 0, int(p**0.5), 1 if n_classes else 5)
     seeds = np.random.default_rng(seed).integers(2**63, size=n_trees)
     with ThreadPool(n_jobs) as pool:
-        _, answers = grow_forest(task, np.zeros(p, np.int64), seeds, pool, rows[n:])
+        answers = grow_forest(task, np.zeros(p, np.int64), seeds, pool, rows[n:])[1]
     return np.asarray(answers.astype(np.float64) * scale + center)

@@ -72,7 +72,7 @@ def _normal(days: Floats) -> Normal:
 def shape_fills(model: Normal, days: Floats) -> Floats:
     """The days with their gaps filled."""
     filled = days.copy()
-    filled[np.isnan(days)] = normal_fills(model, days, 1)[0]
+    filled[np.isnan(days)] = normal_fills(model, days)[0]
     return filled
 
 

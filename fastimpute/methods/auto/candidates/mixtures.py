@@ -66,12 +66,12 @@ class NormalModel(Candidate):
         kept = (code < 0) | (ranks < _MOST_INDICATORS)
         indicators = Indicators(origin[kept], code[kept], share[kept], commonest)
         wide = indicators.widen(work.table.values)
-        return cls(indicators, learn_normal(wide, None, _MOST_STEPS, _TOLERANCE, work.n_jobs))
+        return cls(indicators, learn_normal(wide, None, _MOST_STEPS, _TOLERANCE))
 
     def predict(self, work: Workspace) -> Prediction:
         values, indicators = work.table.values, self.indicators
         wide = indicators.widen(values)
-        found = normal_fills(self.normal, wide, work.n_jobs)
+        found = normal_fills(self.normal, wide)
         mean, variance = (indicators.narrow(values, part, choose=False) for part in found)
         chances = {}
         if labels := np.flatnonzero(work.table.missing.any(axis=0) * work.table.n_labels).tolist():

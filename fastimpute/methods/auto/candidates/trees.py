@@ -28,8 +28,12 @@ from fastimpute.methods.auto.candidates.base import (
     Workspace,
     unrelated_in_time,
 )
-from fastimpute.methods.missforest.fills import forest_fills
-from fastimpute.methods.missforest.sweeps import MissForest, Settings, learn_missforest
+from fastimpute.methods.missforest.sweeps import (
+    MissForest,
+    Settings,
+    forest_fills,
+    learn_missforest,
+)
 from fastimpute.methods.neighbours import closest_columns
 
 _USUAL_EFFECT = 0.5
@@ -222,7 +226,7 @@ class RowTrees(Candidate):
             codes[j, rng.random(codes.shape[1]) < lacking[j]] = 0
         width = len(codes)
         if width > _MOST_INPUTS:
-            closest = closest_columns(table.values, _MOST_INPUTS, n_jobs=work.n_jobs)
+            closest = closest_columns(table.values, _MOST_INPUTS)
 
         def learn(j: int) -> ColumnTrees:
             inputs = closest[j] if width > _MOST_INPUTS else np.arange(width)
@@ -276,11 +280,11 @@ class RowForest(Candidate):
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
         values, n_labels = work.table.values, work.table.n_labels
-        return cls(learn_missforest(values, n_labels, _SETTINGS, work.seed, work.n_jobs))
+        return cls(learn_missforest(values, n_labels, _SETTINGS, work.seed))
 
     def predict(self, work: Workspace) -> Prediction:
         table, probabilities = work.table, {}
-        mean, variance = forest_fills(self.forest, table.values, n_jobs=work.n_jobs)[:2]
+        mean, variance = forest_fills(self.forest, table.values)[:2]
         for j in np.flatnonzero(table.n_labels).tolist():
             cells, count = work.by_column[j], table.n_labels[j]
             chosen = mean[cells, None] == np.arange(count)
