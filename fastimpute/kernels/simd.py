@@ -211,12 +211,12 @@ def largest(builder: Any, lanes: Any) -> Any:
     return _fold(builder, lanes, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-@_intrinsic(lambda lanes, least: types.intp(lanes, lanes.dtype))
+@_intrinsic(lambda lanes, least: types.int64(lanes, lanes.dtype))
 def first_at_least(builder: Any, lanes: Any, least: Any) -> Any:
     """The first lane that reaches `least`, or their number if none does."""
     reached = builder.fcmp_ordered(">=", lanes, _spread(builder, least, lanes.type.count))
     bits = builder.bitcast(reached, ir.IntType(lanes.type.count))
-    return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(types.intp.bitwidth))
+    return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
 
 
 @_intrinsic(lambda word: types.int64(types.int64))
