@@ -256,3 +256,18 @@ def test_an_exact_twin_that_is_lost_too_does_not_tighten_the_bounds(seed):
     gappy.loc[gap, ["v", "copy"]] = np.nan
     result = impute(gappy, random_state=0)
     assert truth.v[gap].between(result.lower.v[gap], result.upper.v[gap]).mean() > 0.85
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_later_rows_without_their_past_are_covered_where_the_response_is_delayed(length):
+    rng = np.random.default_rng(0)
+    air = dated({"air": 20 * gaussian_filter1d(rng.standard_normal(1200), 6)}, "D").air
+    depths = {f"T{k}": air.ewm(halflife=1.5 * 2**k).mean() for k in range(5)}
+    truth = pd.DataFrame(depths) + 0.002 * rng.standard_normal((1200, 5))
+    imputer, inside = AutoImputer(random_state=0).fit(truth.iloc[:800]), []
+    for i in range(850, 1200, 9):
+        rows, j = truth.iloc[i - length : i].copy(), i % 5
+        rows.iloc[-1, j] = np.nan
+        result = imputer.impute(rows)
+        inside.append(result.lower.iloc[-1, j] <= truth.iloc[i - 1, j] <= result.upper.iloc[-1, j])
+    assert np.mean(inside) > 0.85

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
 from fastimpute.kernels.series import streaming
-from fastimpute.kernels.series.features import FEATURES, LEVEL, residual
+from fastimpute.kernels.series.features import FEATURES, LEVEL, TRAILING, residual
 from fastimpute.kernels.series.fitting import WORK_ROWS, Design, Regressions, fit_sensors
 from fastimpute.kernels.series.prediction import (
     ISOLATION,
@@ -201,7 +201,26 @@ class SeriesRegression(SeriesCandidate):
             # The kernel's move is geometric, which is too little where a lost input was exact.
             least = alone[VARIANCE] * np.square(np.square(found[ISOLATION]))
             np.fmax(found[VARIANCE], least, out=found[VARIANCE])
+            _add_unseen_delays(self.regressions, work.panel, found[VARIANCE])
         return as_prediction(work, found)
+
+
+def _add_unseen_delays(model: Regressions, panel: Panel, variance: Floats) -> None:
+    """Add the variance of the inputs' delayed effect where later rows resume after an absence.
+
+    Their recent past is then unknown. Near a reading, only the effect's change counts.
+    """
+    (rows, sensors, _, _), clock = panel.bridges.spans, panel.layout.clock
+    if panel.t[-1] <= clock.span or panel.dt.max() <= clock.memory[1]:
+        return
+    resumed = np.maximum.accumulate(np.where(panel.dt > clock.memory[1], panel.t, -np.inf))
+    is_early = ((panel.t - resumed < clock.memory[1]) & (panel.t > clock.span))[rows]
+    for j in np.unique(sensors[is_early & panel.wanted]).tolist():
+        inputs, cells = model.inputs[j, : model.sizes[j]], is_early & (sensors == j)
+        response = model.response[j, : len(inputs), TRAILING:, None]
+        effect = np.sum(panel.features(inputs)[inputs, :, TRAILING:] @ response, axis=0)[:, 0]
+        change = np.square(np.diff(effect)).mean() * (panel.bridges.reach[cells] / 2) ** 2
+        variance[cells] += np.minimum(change, np.square(effect).mean())
 
 
 def as_prediction(work: Workspace, found: Floats) -> Prediction:
