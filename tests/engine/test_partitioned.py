@@ -46,15 +46,14 @@ def test_lines_and_limits_reach_across_any_number_of_partitions(table, max_gap):
 
 
 def test_the_default_is_close_to_the_fill_in_memory(table):
-    """A regression is centred on its mean error over the rows at hand, so the two are not equal."""
+    """They differ most in the long gap, of whose rows each partition sees only some."""
     result = fastimpute.impute(partitioned(table, 4), random_state=0)
     whole = fastimpute.AutoImputer(random_state=0).fit(table).impute(table)
     width = whole.upper - whole.lower
     for name in ("filled", "upper"):
         apart = (getattr(result, name).compute() - getattr(whole, name)).abs() / width
-        apart = apart.to_numpy()[table.isna()]
-        assert apart.max() < 0.25
-        assert apart.mean() < 0.03
+        assert apart.max(axis=None) < 0.1
+        assert apart.drop(columns="0").max(axis=None) < 0.02
     assert (result.source.compute() == "observed").equals(table.notna())
     with pytest.raises(AttributeError, match="rows of interest"):
         _ = result.cells

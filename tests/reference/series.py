@@ -69,7 +69,7 @@ def mixture(errors, tau, C):
     w = (found[:, None] / (3 * A)).min(axis=0)
     for _ in range(100):
         w *= (weight * found / (A @ w) ** 2) @ A / ((weight / (A @ w)) @ A)
-    return w @ C + np.eye(8)[6] * (1e-10 * w.sum() + 1e-3 * found[0])
+    return w @ C + np.r_[np.zeros(5), 0.03 * found[0], 1e-10 * w.sum() + 1e-3 * found[0], 0]
 
 
 def bayesian_ridge(X, y, noise, prior, groups, updates):

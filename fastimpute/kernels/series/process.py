@@ -378,3 +378,4 @@ def fit_mixture(errors: Floats, tau: Floats, C: Floats, c: Floats) -> None:
         mixed += load(C, (k, 0)) * w[k]
     put(c, 0, mixed)
     c[NOISE] += 1e-10 * total(w0 + w1) + tuning.NOISE_FLOOR * errors[0, 1]
+    c[STATES - 1] += tuning.DRIFT_FLOOR * errors[0, 1]

@@ -28,6 +28,7 @@ TRIPLES = 4096  # readings that measure the roughness at one scale
 OUTLIER = 25.0  # a squared error counts up to this many times the mean
 MIXTURE_UPDATES = 100
 NOISE_FLOOR = 1e-3  # of the finest roughness; it keeps the filter well conditioned
+DRIFT_FLOOR = 0.03  # of the same, at the slowest scale: a record has too few such swings to show it
 SHIFT = 9.0  # two successive squared innovations past this, on one side, shift the level
 STEP = 16.0  # a lone one past this may be a step
 VOLATILITY_GAIN = 0.08  # the weight of each new innovation in the local volatility
