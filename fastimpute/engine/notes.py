@@ -19,15 +19,19 @@ from fastimpute.kinds.metadata import LABEL
 from fastimpute.messages import Message, Option, shortened, some_of
 from fastimpute.tables.axis import Axis
 from fastimpute.tables.fills import UNFILLED, WEAK, Fills
-from fastimpute.tables.gaps import MaxGap
+from fastimpute.tables.gaps import MaxGap, skipped_places
 
 FAR_ROWS = 10  # past the end of a record, from which a fill deserves a word
 MOST_ADDED = 3  # absent rows for each row of a table, past which adding them is no good advice
-_OFF_GRID = 0.1  # of a step
+_INNER = ("fastimpute.", "sklearn.", "joblib.")  # a warning points at the first line outside these
 
 
 class FillWarning(UserWarning):
     """Warns of changed readings or doubtful fills. The result's `notes` repeat the text."""
+
+    def __init__(self, note: str) -> None:
+        super().__init__(str(note))  # plain text, which any test runner can send between processes
+        self.note = note
 
 
 class SkippedRows(str):
@@ -36,13 +40,10 @@ class SkippedRows(str):
 
 def warn_of(notes: Iterable[str]) -> None:
     for note in notes:
-        warnings.warn(shortened(note), FillWarning, stacklevel=_levels_to_the_caller())
-
-
-def _levels_to_the_caller() -> int:
-    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    is_ours = (frame.f_globals.get("__name__", "").startswith("fastimpute.") for frame in frames)
-    return sum(itertools.takewhile(bool, is_ours))
+        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        is_inner = (frame.f_globals.get("__name__", "").startswith(_INNER) for frame in frames)
+        levels = sum(itertools.takewhile(bool, is_inner))
+        warnings.warn(FillWarning(shortened(note)), stacklevel=levels + 1)
 
 
 def _names(columns: Iterable[int], schema: Schema) -> str:
@@ -137,13 +138,10 @@ def on_empty(fills: Fills, job: Job) -> Iterator[str]:
 
 
 def on_skipped_rows(axis: Axis) -> Iterator[str]:
-    """Of an axis of dates that is mostly regular. Weekends are no gaps in a table of workdays."""
     if axis.kind != "time" or len(axis.at) <= FAR_ROWS or len(axis.seams):
         return
-    skipped = np.diff(axis.at) / axis.step - 1
-    is_regular = np.mean(np.abs(skipped) < _OFF_GRID) > 0.5 and skipped.min() > -_OFF_GRID
-    is_workdays = axis.step == 1 and ((np.floor(axis.local) + 3) % 7 < 5).all()
-    if is_regular and not is_workdays and (count := int(np.rint(skipped).sum())):
+    before, _, too_many = skipped_places(axis)
+    if count := len(before) + round((np.diff(axis.at)[too_many] / axis.step - 1).sum()):
         is_few = count <= MOST_ADDED * len(axis.at)
         advice = "To have those filled, add their rows." if is_few else "Look for wrong dates."
         yield SkippedRows(f"The dates skip {count:,} of their usual steps. {advice}")

@@ -296,7 +296,7 @@ def fill_dataset(
         empty = pd.DataFrame(columns=DatasetReport._fields)
         lazy = LazyImputation(filler.method, filler.fitted, frame, warns=False)
         parts = lazy.map(write, empty).compute()
-    notes = [said.message.args[0] for said in caught if isinstance(said.message, FillWarning)]
+    notes = [said.message.note for said in caught if isinstance(said.message, FillWarning)]
     notes += [note for part in parts.pop("notes") for note in part]
     notes = list(dict.fromkeys(notes))
     if (more := len(notes) - _MOST_DATASET_NOTES) > 0:

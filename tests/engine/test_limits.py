@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import fastimpute
 from tests.generating import covered, dated, fill, gaps_of, wander, without
@@ -111,10 +112,14 @@ def test_skipped_dates_are_noted_but_weekends_are_not(rng):
     assert not fill(table[table.index.dayofweek < 5], "linear").notes
 
 
-def test_a_warning_points_at_the_caller(rng):
-    with pytest.warns(UserWarning, match="no reading") as caught:
-        fastimpute.impute(dated({"a": wander(rng, 30), "b": np.nan}), "linear")
-    assert caught[0].filename == __file__
+def test_a_warning_is_plain_text_and_points_at_the_caller(rng):
+    table = dated({"a": np.append(wander(rng, 30), [np.nan] * 20)})
+    with pytest.warns(fastimpute.FillWarning, match="edges='leave'") as caught:  # noqa: PT031
+        fastimpute.impute(table, "linear")
+        fastimpute.LinearImputer().fit(table).transform(table)
+        make_pipeline(fastimpute.LinearImputer(), None).fit_transform(table)
+    assert [said.filename for said in caught] == [__file__] * 3
+    assert {type(said.message.args[0]) for said in caught} == {str}
 
 
 def test_stamps_must_have_a_zone_if_the_fit_had_one(rng):
