@@ -89,11 +89,11 @@ class FilledTable:
 
     result: Imputation
     reading: Reading
+    between: pd.DataFrame
     settings: dict[str, str] = field(default_factory=dict)
     job_notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     trial: Trial | None = None
-    between: pd.DataFrame | None = None
     arrived: pd.DataFrame | None = None
     kept_totals: tuple[Any, Totals] | None = None
     wording: Callable[[object], str] = str
@@ -105,9 +105,14 @@ class FilledTable:
             return result
         table = as_frame(result.filled, result.sensors.index)
         is_plain = table.index.equals(pd.RangeIndex(len(table)))
-        fields = fields_of(table, not is_plain and not hasattr(type(result.filled), "schema"))
-        settings = {"Method": result.method}
-        return cls(result, Reading(table, [], fields), settings)
+        # A field for each level of the index, and a header row for each level of the columns.
+        more = table.columns.nlevels - 1
+        fields = [Field(n, n[0], n[1:]) if more else Field(n, n) for n in table.columns]
+        if not is_plain and not hasattr(type(result.filled), "schema"):
+            levels = enumerate(table.index.names)
+            fields[:0] = [Field(k, name, ("",) * more, "axis") for k, name in levels]
+        between = pd.DataFrame(False, table.index, table.columns)
+        return cls(result, Reading(table, [], fields), between, {"Method": result.method})
 
     def frame(self, part: Any) -> pd.DataFrame:
         """A table of the result as a frame of the columns that the imputer was given."""
@@ -215,9 +220,8 @@ class FilledTable:
         if (replaced := (self.marks[sensors.index].to_numpy() == Mark.REPLACED).sum(axis=0)).any():
             sensors.insert(sensors.columns.get_loc("unfilled") + 1, "replaced", replaced)
             sensors["filled"] -= replaced
-        if self.between is not None and self.between.any(axis=None):
-            between = self.between.reindex(columns=sensors.index, fill_value=False).to_numpy()
-            marks = np.where(between, self.marks[sensors.index], Mark.OBSERVED)
+        if self.between.any(axis=None):
+            marks = np.where(self.between[sensors.index], self.marks[sensors.index], Mark.OBSERVED)
             sensors["between"] = (marks >= Mark.FALLBACK).sum(axis=0)
             sensors["filled"] -= sensors["between"]
             sensors["fallback"] -= (marks == Mark.FALLBACK).sum(axis=0)
@@ -240,14 +244,12 @@ class FilledTable:
     def slower_amounts(self) -> list[Any]:
         """The slower sensors whose readings are sums since the last, such as hourly rain."""
         kinds = self.sensors["kind"]
-        slower = [] if self.between is None else self.between.columns[self.between.any()]
-        return [
-            name for name in slower if self.result.statistic_of(name, kinds.get(name, "")) == "sum"
-        ]
+        slower = self.between.columns[self.between.any()]
+        return [n for n in slower if self.result.statistic_of(n, kinds.get(n, "")) == "sum"]
 
     def with_amounts_between(self, value: float) -> Imputation:
         """The result, with `value` between the readings of the `slower_amounts`."""
-        if self.between is None or not (names := self.slower_amounts):
+        if not (names := self.slower_amounts):
             return self.result
         rows, columns = np.nonzero(self.between[names].to_numpy())
         cells = {"row": rows, "column": np.array(names, object)[columns]}
@@ -269,14 +271,6 @@ class FilledTable:
         for name in self.sensors.index[(self.marks[self.sensors.index] > Mark.UNFILLED).any()]:
             cells.update(source[name].value_counts(sort=False).to_dict())
         return {n: c for n, c in cells.most_common() if c and n not in ("observed", "unfilled")}
-
-    @property
-    def weak(self) -> list[Any]:
-        """The sensors whose fills are little better than a guess."""
-        if "weak" not in self.sensors:
-            return []
-        is_weak = self.sensors["weak"].eq(True) & (self.sensors["filled"] > 0)
-        return list(self.sensors.index[is_weak])
 
     @property
     def headline(self) -> str:
@@ -325,11 +319,3 @@ def as_frame(table: Any, names: pd.Index) -> pd.DataFrame:
     frame = frame.reset_index(drop=True)  # Polars and Arrow have their dates among the columns
     dates = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
     return frame.set_index(dates[0], drop=False) if len(dates) == 1 else frame
-
-
-def fields_of(table: pd.DataFrame, has_index: bool) -> list[Field]:
-    """A field for each level of the index, and a header row for each level of the columns."""
-    more = table.columns.nlevels - 1
-    levels = [Field(k, name, ("",) * more, "axis") for k, name in enumerate(table.index.names)]
-    columns = [Field(name, *((name[0], name[1:]) if more else (name,))) for name in table.columns]
-    return levels * has_index + columns

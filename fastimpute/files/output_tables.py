@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.filled import FilledTable
-from fastimpute.files.formats.sheet import Sheet, plain_layout
-from fastimpute.files.marks import ANY_DECIMALS, LOOKS, Mark, is_fill, is_gap
+from fastimpute.files.marks import ANY_DECIMALS, LOOKS, Mark, is_fill
 from fastimpute.files.parsing.raw_table import unique_names
-from fastimpute.files.record import Field, LongRows, Reading, SheetLayout, label_cells, numbers_of
+from fastimpute.files.record import Field, LongRows, Reading, label_cells, numbers_of
 from fastimpute.files.roles import flags_in
+from fastimpute.files.sheet import Sheet
 from fastimpute.files.wording import shown
-from fastimpute.kernels.policy import Ints
 from fastimpute.tables import words
 
 Part = Callable[[FilledTable], Sheet | None]  # None: there is nothing to list
@@ -29,67 +28,57 @@ _REMARKS = (Mark.REPLACED, Mark.EXTRAPOLATED, Mark.WEAK, Mark.FALLBACK, Mark.UNF
 LONG_DETAILS = ["lower", "upper", "source"]  # the last columns of the long form
 
 
-def _as_in_file(filled: FilledTable, title: str, table: Any, shaded: bool) -> Sheet:
-    layout = filled.reading.lay_out(filled.whole(table))
-    is_cell = ~np.array(layout.is_axis)
-    marks = np.zeros(layout.body.shape, np.int8)
-    shades = filled.shades if shaded else filled.marks
+def _as_in_file(filled: FilledTable, title: str, table: Any, shades: pd.DataFrame) -> Sheet:
+    sheet = filled.reading.lay_out(filled.whole(table))
+    is_cell = [not item.is_axis for item in sheet.fields]
+    marks = np.zeros(sheet.body.shape, np.int8)
     marks[:, is_cell] = filled.reading.lay_out(shades).body.loc[:, is_cell]
-    return Sheet(title, layout, marks)
+    return Sheet(sheet.fields, sheet.body, title, marks)
 
 
-def _plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    """Spell out the lists that a method may keep in a cell."""
-    nested = [name for name, dtype in frame.dtypes.items() if pd.api.types.is_object_dtype(dtype)]
-    spell = lambda cell: shown(cell) if isinstance(cell, list | tuple) else cell  # noqa: E731
-    return frame.assign(**{name: frame[name].map(spell) for name in nested})
+def list_sheet(title: str, frame: pd.DataFrame, labels: int = 1) -> Sheet:
+    """A frame without its index, whose first columns are `labels`."""
+    fields = [Field(n, n, part="axis" if j < labels else "column") for j, n in enumerate(frame)]
+    body = frame.reset_index(drop=True).set_axis(range(len(fields)), axis=1)
+    for j in body.columns[body.dtypes.map(pd.api.types.is_object_dtype)]:
+        body[j] = body[j].map(lambda cell: shown(cell) if isinstance(cell, list | tuple) else cell)
+    return Sheet(fields, body, title)
 
 
-def _decimals(filled: FilledTable, layout: SheetLayout, sensors: pd.Series) -> dict[int, Ints]:
-    """Fills and bounds in a list are shown as finely as their sensors are read."""
+def _list_of_fills(filled: FilledTable, title: str, frame: pd.DataFrame, labels: int) -> Sheet:
+    """The last of the `labels` names the sensor. Its fills are shown as finely as it is read."""
+    sheet = list_sheet(title, frame, labels)
     names = pd.Index(list(filled.decimals), tupleize_cols=False)
-    decimals = np.array([*filled.decimals.values(), ANY_DECIMALS])[names.get_indexer(sensors)]
+    sensors = names.get_indexer(frame.iloc[:, labels - 1])
+    decimals = np.array([*filled.decimals.values(), ANY_DECIMALS])[sensors]
     finer = np.where(decimals == ANY_DECIMALS, decimals, decimals + 1)
     shown_to = dict.fromkeys(_FILLS, decimals) | {"expected_error": finer}
-    cells = enumerate(zip(layout.header, layout.is_axis, strict=True))
-    return {j: shown_to[name] for j, (name, is_label) in cells if name in shown_to and not is_label}
+    sheet.decimals = {j: shown_to[n] for j, n in enumerate(frame) if j >= labels and n in shown_to}
+    return sheet
 
 
-def _cell_list(filled: FilledTable, title: str, cells: pd.DataFrame, rows: np.ndarray) -> Sheet:
-    """`cells` begins with the sensor's name. Before it go the stamp and the site of `rows`."""
-    table = filled.reading.table
-    index = filled.reading.table.index
-    numbered = index.equals(pd.RangeIndex(len(index))) and index.dtype.kind == "i"
-    names = [name or ("data row" if numbered else "row") for name in index.names]
-    stamps = index[rows] + 1 if numbered else index[rows]
-    places = stamps.to_frame(False, list(range(len(names))) if len(names) > 1 else 0)
-    parts = [places, table[filled.reading.groups].iloc[rows], _plain_cells(cells)]
-    labels = [*names, *filled.reading.groups, "sensor"]
-    layout = plain_layout(pd.concat([p.reset_index(drop=True) for p in parts], axis=1), len(labels))
-    layout.header[: len(labels)] = labels
-    return Sheet(title, layout, decimals=_decimals(filled, layout, cells["column"]))
+def _list_of_cells(filled: FilledTable, title: str, cells: pd.DataFrame) -> Sheet:
+    """`cells` have a `row` and a `column`, which become a stamp, a site and a sensor."""
+    sites = filled.reading.table[filled.reading.groups]
+    names = [name or "row" for name in sites.index.names]
+    if sites.index.equals(pd.RangeIndex(len(sites))) and not filled.reading.has_axis:
+        names = [sites.index.name or "data row"]
+        sites.index += 1
+    places = sites.iloc[cells["row"]].reset_index(names=names, allow_duplicates=True)
+    cells = cells.drop(columns=["row", "site"], errors="ignore").reset_index(drop=True)
+    frame = pd.concat([places, cells.rename(columns={"column": "sensor"})], axis=1)
+    return _list_of_fills(filled, title, frame, places.shape[1] + 1)
 
 
-def _gaps(filled: FilledTable) -> Sheet:
-    cells = filled.gaps.drop(columns=["row", "site"], errors="ignore")
-    return _cell_list(filled, "Gaps", cells, filled.gaps["row"].to_numpy())
-
-
-def _outage_sheet(filled: FilledTable) -> Sheet | None:
+def _outages(filled: FilledTable) -> Sheet | None:
     if (outages := outages_of(filled)).empty:
         return None
-    layout = plain_layout(_plain_cells(outages), list(outages).index("start"))
-    return Sheet("Outages", layout, decimals=_decimals(filled, layout, outages["sensor"]))
+    return _list_of_fills(filled, "Outages", outages, list(outages).index("start"))
 
 
 def _arrived(filled: FilledTable) -> Sheet | None:
-    if (cells := filled.arrived) is None or cells.empty:
-        return None
-    return _cell_list(filled, "Arrived", cells.drop(columns="row"), cells["row"].to_numpy())
-
-
-def list_sheet(title: str, frame: pd.DataFrame) -> Sheet:
-    return Sheet(title, plain_layout(_plain_cells(frame)))
+    cells = filled.arrived
+    return None if cells is None or cells.empty else _list_of_cells(filled, "Arrived", cells)
 
 
 def _faults(filled: FilledTable) -> Sheet | None:
@@ -114,7 +103,7 @@ def _totals(filled: FilledTable, period: str) -> Sheet:
     labels = [*(name or "period" for name in totals.value.index.names), "sensor"]
     table = pd.DataFrame(parts).reset_index(names=labels)
     table.insert(len(labels), "statistic", table["sensor"].map(totals.how))
-    return Sheet("Totals", plain_layout(table, len(labels)))
+    return list_sheet("Totals", table, len(labels))
 
 
 def _notes(filled: FilledTable) -> Sheet:
@@ -139,9 +128,10 @@ def _notes(filled: FilledTable) -> Sheet:
         for topic, text in texts
         for start in range(0, len(text) or 1, _NOTE_LENGTH)
     ]
-    marks = np.zeros((len(rows), 2), np.int8)
-    marks[1 : 1 + len(key), 0] = key
-    return Sheet("Notes", plain_layout(pd.DataFrame(rows, columns=["topic", "text"])), marks)
+    sheet = list_sheet("Notes", pd.DataFrame(rows, columns=["topic", "text"]))
+    sheet.marks = np.zeros((len(rows), 2), np.int8)
+    sheet.marks[1 : 1 + len(key), 0] = key
+    return sheet
 
 
 def parts_of(
@@ -154,7 +144,16 @@ def parts_of(
     arrived: bool = False,
 ) -> dict[str, Part]:
     """The tables to write, in order, by the name that ends the file name of each."""
-    arrange = partial(long_sheet if long else _as_in_file, shaded=details)
+
+    def arrange(filled: FilledTable, title: str, table: Any) -> Sheet:
+        shades = filled.shades if details else filled.marks
+        return (_long_form if long else _as_in_file)(filled, title, table, shades)
+
+    def imputation(filled: FilledTable, number: int) -> Sheet:
+        return arrange(
+            filled, f"Imputation {number}", (filled.result.imputations or [])[number - 1]
+        )
+
     parts: dict[str, Part] = {"": lambda f: arrange(f, "Filled", f.result.filled)}
     if details and bounds and not long:
         parts["lower"] = lambda f: arrange(f, "Lower bounds", f.result.lower)
@@ -166,63 +165,49 @@ def parts_of(
     if arrived:
         parts["arrived"] = _arrived
     if details:
-        parts |= {"gaps": _gaps, "outages": _outage_sheet, "faults": _faults}
+        parts["gaps"] = lambda f: _list_of_cells(f, "Gaps", f.gaps)
+        parts |= {"outages": _outages, "faults": _faults}
         parts["summary"] = lambda f: list_sheet("Summary", f.sensors.reset_index(names="sensor"))
         parts["notes"] = _notes
-
-    def imputation(k: int) -> Part:
-        return lambda f: arrange(f, f"Imputation {k + 1}", (f.result.imputations or [])[k])
-
-    return parts | {f"imputation_{k + 1}": imputation(k) for k in range(imputations)}
-
-
-def _outages_of(
-    filled: FilledTable, name: Any, sites: np.ndarray, frames: list[pd.DataFrame]
-) -> dict[str, np.ndarray]:
-    rows = filled.places.order
-    if filled.between is not None and name in filled.between:
-        rows = rows[~filled.between[name].to_numpy()[rows]]
-    shades = filled.shades[name].to_numpy()[rows]
-    lost = np.flatnonzero(is_gap(shades))
-    rows = rows[lost]
-    shades = shades[lost]
-    is_first = (np.diff(lost, prepend=-2) > 1) | (np.diff(sites[rows], prepend=-1) != 0)
-    starts = np.flatnonzero(is_first)
-    lengths = np.diff(starts, append=len(rows))
-    found = {
-        "start": rows[starts],
-        "end": rows[starts + lengths - 1],
-        "rows": lengths,
-        "filled": np.add.reduceat(is_fill(shades), starts, dtype=np.int64),
-    }
-    for title, frame, end in zip(NUMBERS, frames, [np.fmin, np.fmax] * 2, strict=False):
-        is_number = name in filled.decimals
-        values = numbers_of(frame[name].iloc[rows]) if is_number else np.full(len(rows), np.nan)
-        found[title] = end.reduceat(values, starts)
-    return found | {"remarks": np.bitwise_or.reduceat(1 << shades.astype(np.int64), starts)}
+    for k in range(1, imputations + 1):
+        parts[f"imputation_{k}"] = partial(imputation, number=k)
+    return parts
 
 
 def outages_of(filled: FilledTable) -> pd.DataFrame:
     """A row for each outage, by sensor and then along the axis. Unordered rows have none."""
     places = filled.places
-    result = filled.result
-    sensors = filled.sensors
-    names = sensors.index[is_gap(filled.marks[sensors.index].to_numpy()).any(axis=0)]
-    if names.empty or not filled.is_series:
+    names = filled.sensors.index
+    is_due = ~filled.between[names].to_numpy()
+    rows = filled.gaps["row"].to_numpy()
+    sensors = names.to_flat_index().get_indexer(filled.gaps["column"])
+    ranks = is_due[places.order].cumsum(axis=0)[np.argsort(places.order)[rows], sensors]
+    order = np.lexsort((ranks, sensors))
+    order = order[is_due[rows, sensors][order]]
+    if not len(order) or not filled.is_series:
         return pd.DataFrame()
-    tables = (result.filled, result.filled, result.lower, result.upper)
-    frames = [filled.frame(table) for table in tables if table is not None]
-    sites = np.zeros(len(places.order)) if places.site_of is None else places.site_of.factorize()[0]
-    found = [_outages_of(filled, name, sites, frames) for name in names]
-    parts: dict[str, Any] = {key: np.concatenate([one[key] for one in found]) for key in found[0]}
-    labels = {} if places.site_of is None else {"site": places.site_of[parts["start"]]}
-    labels["sensor"] = names.to_flat_index().repeat([len(sensor["rows"]) for sensor in found])
-    parts |= {end: places.labels(parts[end]) for end in ("start", "end")}
-    # An outage has a bit for each `Mark` of its cells.
-    codes, distinct = pd.factorize(parts["remarks"] & sum(1 << mark for mark in _REMARKS))
-    texts = [", ".join(LOOKS[m].name.lower() for m in _REMARKS if b >> m & 1) for b in distinct]
-    parts["remarks"] = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=str))
-    return pd.DataFrame(labels | parts)
+    cells = filled.gaps.iloc[order]
+    rows = rows[order]
+    sites = 0 * rows if places.site_of is None else places.site_of.factorize()[0][rows]
+    runs = [sensors[order], sites, ranks[order] - np.arange(len(order))]  # fixed within an outage
+    starts = np.flatnonzero(np.diff(runs, prepend=-1).any(axis=0))
+    lengths = np.diff(starts, append=len(rows))
+    marks = filled.shades[names].to_numpy()[rows, sensors[order]].astype(np.int64)
+    found: dict[str, Any] = {} if places.site_of is None else {"site": places.site_of[rows[starts]]}
+    found["sensor"] = cells["column"].array[starts]
+    found["start"] = places.labels(rows[starts])
+    found["end"] = places.labels(rows[starts + lengths - 1])
+    found["rows"] = lengths
+    found["filled"] = np.add.reduceat(is_fill(marks), starts, dtype=np.int64)
+    numbers = cells.filter(["value", "lower", "upper"]).where(cells["column"].isin(filled.numeric))
+    for title, name in zip(NUMBERS, ["value", *numbers], strict=False):
+        end = np.fmin if title.startswith("lowest") else np.fmax
+        found[title] = end.reduceat(numbers_of(numbers[name]), starts)
+    bits = pd.Categorical(np.bitwise_or.reduceat(1 << marks, starts))  # one for each `Mark`
+    remarks = bits.map(
+        lambda b: ", ".join(LOOKS[m].name.lower() for m in _REMARKS if b >> m & 1), None
+    )
+    return pd.DataFrame(found | {"remarks": remarks})
 
 
 class _Lines(NamedTuple):
@@ -242,7 +227,7 @@ class _Lines(NamedTuple):
 
 def axis_fields(reading: Reading) -> list[Field]:
     """The axis columns of the long form, or a column of row numbers if there is no axis."""
-    fields = [item for item in (reading.records or reading).fields if item.part != "column"]
+    fields = [item for item in (reading.records or reading).fields if item.is_axis]
     unnamed = "position" if reading.table.index.dtype.kind == "f" else "time"
     if not fields:
         name = unnamed if reading.has_axis else "data row"
@@ -252,18 +237,14 @@ def axis_fields(reading: Reading) -> list[Field]:
 
 def _wanted(filled: FilledTable) -> np.ndarray:
     """The cells that get a row: all but those between readings, unless a step was asked for."""
-    table = filled.reading.table
-    between = filled.between
-    if between is None or filled.reading.added is not None:
-        return np.ones(table.shape, bool)
-    return ~between.reindex(columns=table.columns, fill_value=False).to_numpy()
+    return ~filled.between.to_numpy() | (filled.reading.added is not None)
 
 
 def _lines_of_table(filled: FilledTable) -> _Lines:
     reading = filled.reading
     sensors = filled.sensors
     names = [n for n in sensors.index if n in filled.numeric or sensors.loc[n, "filled"]]
-    others = [item for item in reading.fields if item.part == "column" and item.name not in names]
+    others = [item for item in reading.fields if not item.is_axis and item.name not in names]
     frame = reading.table[[item.name for item in others]]
     frame = frame if reading.has_axis else frame.set_axis(frame.index + 1)
     columns = reading.table.columns.get_indexer(names)
@@ -319,7 +300,7 @@ def cells_at(frame: pd.DataFrame, rows: np.ndarray, columns: np.ndarray) -> np.n
     return np.column_stack([np.full(len(frame), np.nan), *parts])[rows, places[1:]]
 
 
-def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = False) -> Sheet:
+def _long_form(filled: FilledTable, title: str, values: Any, shades: pd.DataFrame) -> Sheet:
     """`values` is the filled table of the result, or one of its imputations."""
     reading = filled.reading
     result = filled.result
@@ -352,11 +333,12 @@ def long_sheet(filled: FilledTable, title: str, values: object, shaded: bool = F
         place = len(fields) + len(added)
         added["value"] = value
     added |= dict(zip(LONG_DETAILS, details, strict=True))
-    header = unique_names([*(f.name if f.part == "column" else f.header for f in fields), *added])
-    body = pd.DataFrame(dict(enumerate([*reading.cells_of(frame, fields), *added.values()])))
+    body = reading.cells_of(frame, fields).assign(**added)
+    header = unique_names(
+        [*(item.header if item.is_axis else item.name for item in fields), *added]
+    )
+    parts = [item.part for item in fields] + ["column"] * len(added)
     marks = np.zeros(body.shape, np.int8)
-    shades = filled.shades if shaded else filled.marks
-    marks[:, place] = np.nan_to_num(cells_at(shades, rows, columns))
-    marks[:, -3:-1] = marks[:, [place]]
-    is_axis = [item.part != "column" for item in fields] + [False] * len(added)
-    return Sheet(title, SheetLayout(header, [], body, is_axis), marks)
+    marks[:, [place, -3, -2]] = np.nan_to_num(cells_at(shades, rows, columns))[:, None]
+    fields = [Field(name, name, part=part) for name, part in zip(header, parts, strict=True)]
+    return Sheet(fields, body.set_axis(range(len(fields)), axis=1), title, marks)

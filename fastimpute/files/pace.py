@@ -127,7 +127,8 @@ def between_readings(reading: Reading) -> pd.DataFrame:
         for j in np.flatnonzero((is_read[:-1] & ~is_read[1:]).sum(axis=0) >= fewest):
             pace = _slower_pace(ticks[is_read[:, j]], np.diff(counts[is_read[:, j]]), on_rounds)
             between[rows, j] = _not_due(ticks, is_read[:, j], pace)[order]
-    return pd.DataFrame(between, reading.table.index, sensors, copy=False)
+    frame = pd.DataFrame(between, reading.table.index, sensors, copy=False)
+    return frame.reindex(columns=reading.table.columns, fill_value=False)
 
 
 def _has_a_rhythm(passed: np.ndarray) -> bool:

@@ -1,9 +1,7 @@
 """A table as read, with all that is needed to describe the file and to write it back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta, timezone
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +10,7 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import Field, Log
+from fastimpute.files.sheet import Sheet
 from fastimpute.messages import Message
 from fastimpute.tables.words import is_unit
 
@@ -25,29 +24,6 @@ class Code(NamedTuple):
     value: float
     cells: int
     blanked: bool
-
-
-class SheetLayout(NamedTuple):
-    """A table arranged as in the file: `header`, each of the `unit_rows` under it and each row
-    `above` it has a cell per column of `body`, whose own labels are just 0, 1, 2... `is_axis` marks
-    the columns that label the rows."""
-
-    header: list[Any]
-    unit_rows: list[list[Any]]
-    body: pd.DataFrame
-    is_axis: list[bool]
-    above: Sequence[list[Any]] = ()
-
-    @property
-    def heading(self) -> list[list[Any]]:
-        return [*self.above, self.header, *self.unit_rows]
-
-
-def _under(fields: list[Field], body: pd.DataFrame, is_axis: list[bool]) -> SheetLayout:
-    units = zip_longest(*(item.units for item in fields), fillvalue="")
-    above = zip_longest(*(item.above for item in fields), fillvalue="")
-    header = [item.header for item in fields]
-    return SheetLayout(header, list(map(list, units)), body, is_axis, list(map(list, above)))
 
 
 def sensor_names(table: pd.DataFrame) -> list[Any]:
@@ -186,7 +162,7 @@ class Reading(Log):
         self.cautions += [Message(f"{name}: ", note) for note in other.cautions]
         self.codes += other.codes
 
-    def lay_out(self, frame: pd.DataFrame) -> SheetLayout:
+    def lay_out(self, frame: pd.DataFrame) -> Sheet:
         """Arrange `frame`, which has the labels of `table`, as the file was: with its exact
         headers, unit rows and axis columns, and without the second file's columns.
 
@@ -194,32 +170,30 @@ class Reading(Log):
         """
         if self.layout == "across":
             return self._lay_across(frame)
-        body = pd.DataFrame(dict(enumerate(self.cells_of(frame, self.fields))), copy=False)
-        return _under(self.fields, body, [item.part != "column" for item in self.fields])
+        return Sheet(self.fields, self.cells_of(frame, self.fields))
 
-    def cells_of(self, frame: pd.DataFrame, fields: list[Field]) -> list[Any]:
-        """An array for each field: a column of `frame`, or a part of its index."""
+    def cells_of(self, frame: pd.DataFrame, fields: list[Field]) -> pd.DataFrame:
+        """A numbered column for each field: a column of `frame`, or a part of its index."""
         parts = {item.part for item in fields}
+        columns = {}
+        for j, item in enumerate(fields):
+            if not item.is_axis:
+                columns[j] = frame[item.name].array
+            elif frame.index.nlevels > 1:
+                columns[j] = frame.index.get_level_values(item.name).array
+            else:
+                columns[j] = self._part_of(frame.index, item.part, parts)
+        return pd.DataFrame(columns, copy=False)
 
-        def cells(name: Any, part: str) -> Any:
-            if part == "column":
-                return frame[name].array
-            if frame.index.nlevels > 1:
-                return frame.index.get_level_values(name).array
-            return self._part_of(frame.index, part, parts)
-
-        return [cells(item.name, item.part) for item in fields]
-
-    def _lay_across(self, frame: pd.DataFrame) -> SheetLayout:
+    def _lay_across(self, frame: pd.DataFrame) -> Sheet:
         # Here a field is a row of the file, and its header and units are the cells that label it.
         series = self.fields[1:]
         labels = pd.DataFrame([[item.header, *item.units] for item in series], dtype=object)
         cells = frame[[item.name for item in series]].to_numpy()
         values = pd.DataFrame(cells.T, dtype=cells.dtype)  # one block, also for text
         body = pd.concat([labels, values], axis=1, ignore_index=True)
-        is_axis = [True] * labels.shape[1] + [False] * values.shape[1]
         corner = self.corner + [Field("", "")] * (labels.shape[1] - len(self.corner))
-        return _under([*corner, *self.positions], body, is_axis)
+        return Sheet([*(item._replace(part="axis") for item in corner), *self.positions], body)
 
     def _part_of(self, index: Any, part: str, parts: set[str]) -> Any:
         if part == "axis":

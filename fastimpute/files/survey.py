@@ -43,7 +43,7 @@ def describe(reading: Reading, declared: Kinds = "auto") -> list[str]:
     kinds = kinds_in(reading, declared)
     sensors = [name for name in sensor_names(table) if kinds.get(name) not in METADATA]
     seen = table[sensors].notna()
-    due = ~between_readings(reading).reindex(columns=sensors, fill_value=False)
+    due = ~between_readings(reading)[sensors]
     if reading.has_axis and not reading.groups:
         seen, due = (cells.groupby(level=0).any() for cells in (seen, due))
     index = seen.index if reading.has_axis else pd.RangeIndex(1, len(seen) + 1)

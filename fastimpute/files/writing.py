@@ -2,10 +2,10 @@
 
 import contextlib
 import glob
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,11 @@ import pandas as pd
 from fastimpute.atomic import atomic_path, draft_beside
 from fastimpute.engine.result import Imputation
 from fastimpute.files.filled import FilledTable
-from fastimpute.files.formats import format_of
-from fastimpute.files.formats.sheet import Sheet
-from fastimpute.files.output_tables import list_sheet, parts_of
+from fastimpute.files.formats import format_of, is_workbook
+from fastimpute.files.output_tables import Part, list_sheet, parts_of
 from fastimpute.files.read_options import FilePath
 from fastimpute.files.record import Reading
+from fastimpute.files.sheet import EXCEL_COLUMNS, EXCEL_ROWS
 from fastimpute.files.wording import listed
 
 Tell = Callable[[str, int, int | None], None]  # the activity, how much is done, and the total
@@ -36,33 +36,29 @@ class TableOutput:
     def __init__(self, path: Path, *, details: bool, **parts: Any) -> None:
         """`parts` are the other keywords of `parts_of`."""
         self._path = path
-        self._format = format_of(path)
-        self.has_details = details = details or self._format.has_sheets
-        self._parts = parts_of(details=details, **parts)
+        self._write = format_of(path)
+        self.has_details = details or is_workbook(path)
         self._is_long = parts.get("long", False)
-        self.files: dict[Path, list[str]] = {}
-        for name in self._parts:
-            apart = name and not self._format.has_sheets
-            file = path.with_stem(f"{path.stem}_{name}") if apart else path
-            self.files.setdefault(file, []).append(name)
+        self.files: dict[Path, list[Part]] = {}
+        for name, part in parts_of(details=self.has_details, **parts).items():
+            file = path.with_stem(f"{path.stem}_{name}") if name and not is_workbook(path) else path
+            self.files.setdefault(file, []).append(part)
 
     def check_size(self, reading: Reading) -> None:
-        if self._format.limit is None:
+        if not is_workbook(self._path):
             return
-        most_rows, most_columns = self._format.limit
-        layout = reading.lay_out(reading.table)
-        rows = len(layout.body) + len(layout.heading)
-        columns = len(layout.header)
+        sheet = reading.lay_out(reading.table)
+        rows = len(sheet.body) + len(sheet.heading)
+        columns = len(sheet.fields)
         if self._is_long:
-            sensors = len(reading.sensors)
-            rows = len(reading.table) * sensors
+            rows = len(reading.table) * len(reading.sensors)
             if records := reading.records:
                 rows = len(records.frame) * len(records.values)
-            columns = len(reading.fields) - sensors + 5
-        if rows > most_rows or columns > most_columns:
+            columns = len(reading.fields) - len(reading.sensors) + 5
+        if rows > EXCEL_ROWS or columns > EXCEL_COLUMNS:
             raise ValueError(
                 f"Cannot write {self._path}: the table has {rows:,} rows and {columns:,} columns, "
-                f"and a sheet holds {most_rows:,} by {most_columns:,}. Write .csv or .parquet."
+                f"and a sheet holds {EXCEL_ROWS:,} by {EXCEL_COLUMNS:,}. Write .csv or .parquet."
             )
 
     def warnings(self) -> list[str]:
@@ -73,44 +69,37 @@ class TableOutput:
         stale = [path.name for path in sorted(parts - set(self.files))]
         return [f"Warning: an earlier run left {listed(stale)}."] if stale else []
 
-    def _sheets(self, filled: FilledTable, file: Path, tell: Tell) -> Iterator[Sheet]:
-        def advance(activity: str, total: int, done: int) -> None:
-            tell(activity, done, total)
-
-        for name in self.files[file]:
-            if (sheet := self._parts[name](filled)) is None:
-                continue
-            activity = f"Writing {file.name}" + f": {sheet.title}" * self._format.has_sheets
-            sheet.advance = partial(advance, activity, len(sheet.layout.body))
-            sheet.advance(0)
-            yield from self._format.pages(sheet)
-
     def write(self, filled: FilledTable, drafts: contextlib.ExitStack, tell: Tell = silent) -> None:
-        """Write drafts, which replace their files when `drafts` closes without an error."""
-        for file in list(self.files):
-            sheets = self._sheets(filled, file, tell)
-            if (first := next(sheets, None)) is None:
+        for file, parts in list(self.files.items()):
+            tell(f"Writing {file.name}", 0, None)
+            if sheets := [
+                replace(sheet, advance=tell) for part in parts if (sheet := part(filled))
+            ]:
+                write_draft(file, partial(self._write, sheets), drafts)
+            else:
                 del self.files[file]
-                continue
-            with draft_of(file, drafts) as draft:
-                self._format.write(itertools.chain([first], sheets), draft)
 
 
 @contextlib.contextmanager
-def draft_of(path: Path, drafts: contextlib.ExitStack) -> Iterator[Path]:
-    """A draft that replaces `path` when `drafts` closes. A failure names `path`, not the draft."""
-    draft = drafts.enter_context(atomic_path(path))
+def _naming(path: Path) -> Iterator[None]:
+    """Say of a failure that it concerns `path`, and not its draft."""
     try:
-        yield draft
+        yield
     except OSError as error:
         raise OSError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def write_draft(path: Path, write: Callable[[Path], object], drafts: contextlib.ExitStack) -> None:
+    """Write a draft, which replaces `path` when `drafts` closes without an error."""
+    draft = drafts.enter_context(atomic_path(path))
+    with _naming(path):
+        write(draft)
+
+
 def write_list(frame: pd.DataFrame, path: Path, title: str) -> None:
     """Write a frame without its index, in the format that `path` names."""
-    file_format = format_of(path)
-    with contextlib.ExitStack() as drafts, draft_of(path, drafts) as draft:
-        file_format.write(file_format.pages(list_sheet(title, frame)), draft)
+    with atomic_path(path) as draft, _naming(path):
+        format_of(path)([list_sheet(title, frame)], draft)
 
 
 def write_result(result: Imputation, path: FilePath, *, details: bool = False) -> list[Path]:
@@ -131,37 +120,28 @@ def write_result(result: Imputation, path: FilePath, *, details: bool = False) -
     return list(output.files)
 
 
-def _obstacle(path: Path, inputs: list[Path]) -> str | None:
-    if path.is_dir():
-        return "it is a folder. Give a file name"
-    if not path.resolve().parent.is_dir():
-        return f"there is no folder {path.parent}. Create it first"
-    if path.exists():
-        if any(path.samefile(given) for given in inputs):
-            return "it is an input, which is never overwritten. Choose another name"
-        if not path.is_file():
-            return "it is not an ordinary file"
-        if not os.access(path, os.W_OK):
-            return "it is read-only"
-        path.open("r+b").close()  # fails on Windows while Excel holds the file
-    with draft_beside(path.resolve()):
-        return None
-
-
 def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Raise OSError unless each output can be written, and is no input and no other output."""
     existing = [path for path in inputs if path is not None and path.exists()]
     seen = set()
     for path in filter(None, outputs):
-        try:
-            obstacle = _obstacle(path, existing)
-        except OSError as error:
-            obstacle = error.strerror
-        if obstacle is None and path.resolve() in seen:
-            obstacle = "two outputs have this name"
-        if obstacle is not None:
-            raise OSError(f"Cannot write {path}: {obstacle}.")
-        seen.add(path.resolve())
+        with _naming(path):
+            if path.is_dir():
+                raise OSError("it is a folder. Give a file name")
+            if not path.resolve().parent.is_dir():
+                raise OSError(f"there is no folder {path.parent}. Create it first")
+            if path.resolve() in seen:
+                raise OSError("two outputs have this name")
+            if path.exists():
+                if any(map(path.samefile, existing)):
+                    raise OSError("it is an input, which is never overwritten. Choose another name")
+                if not path.is_file():
+                    raise OSError("it is not an ordinary file")
+                if not os.access(path, os.W_OK):
+                    raise OSError("it is read-only")
+                path.open("r+b").close()  # fails on Windows while Excel holds the file
+            with draft_beside(path.resolve()):
+                seen.add(path.resolve())
 
 
 def check_folder(folder: Path, source: Path | None = None) -> None:

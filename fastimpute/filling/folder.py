@@ -1,7 +1,6 @@
 """Fill a folder: each table by itself on joblib or Dask workers, or all as one Parquet dataset."""
 
 import contextlib
-import dataclasses
 import os
 import shutil
 import warnings
@@ -18,7 +17,7 @@ from fastimpute.engine.filler import Filler
 from fastimpute.engine.notes import FillWarning
 from fastimpute.engine.partitions import LazyImputation, Piece, as_frame
 from fastimpute.experiments.parallel import Workers, connect, open_workers
-from fastimpute.files.formats import READERS, WRITERS, format_of
+from fastimpute.files.formats import READERS, WRITERS
 from fastimpute.files.output_tables import LONG_DETAILS
 from fastimpute.files.read_options import ReadOptions
 from fastimpute.files.wording import counted
@@ -28,7 +27,7 @@ from fastimpute.filling.request import Request
 from fastimpute.imputers import storage
 from fastimpute.kernels.threads import thread_count
 from fastimpute.messages import Option, shortened, with_flags
-from fastimpute.options import split_names
+from fastimpute.options import check_choice, split_names
 
 _MOST_NOTES = 4
 _FOR_A_DATASET = {"axis", "groups", "missing", "keep_zeros"}
@@ -65,9 +64,8 @@ def _tables_in(folder: Path, request: Request) -> list[Path]:
     return tables
 
 
-def _ending(path: Path, wanted: str | None) -> str:
-    if wanted is not None:
-        return wanted
+def _ending(path: Path) -> str:
+    """The file's own ending, or else that of the nearest format that can be written."""
     if path.suffix.lower()[1:] in WRITERS:
         return path.suffix[1:]
     return next(name for name in WRITERS if READERS[f".{name}"] == READERS[path.suffix.lower()])
@@ -78,9 +76,7 @@ def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -
     filler = request.filler()
     if ending is not None:
         ending = ending.lower().removeprefix(".")
-        if ending not in WRITERS:
-            raise ValueError(f"Unknown format {ending!r}. Choose from: {', '.join(WRITERS)}.")
-        format_of(Path(f"table.{ending}"))  # its library may be absent
+        check_choice("format", ending, list(WRITERS))
     for folder in filter(None, (folders.output, folders.report, folders.save_model)):
         check_folder(folder, folders.source)
     if (old := folders.previous) and not old.is_dir():
@@ -90,12 +86,11 @@ def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -
     jobs = []
     for path in tables:
         stem = path.stem if stems[path.stem.lower()] == 1 else path.name
-        name = f"{stem}.{_ending(path, ending)}"
+        name = f"{stem}.{ending or _ending(path)}"
         name = path.name if name == f"{path.name}{path.suffix}" else name
         report = folders.report and folders.report / f"{stem}.html"
         model = folders.save_model and folders.save_model / f"{stem}.npz"
-        previous = folders.previous and folders.previous / name
-        previous = previous if previous and previous.exists() else None  # a new file has none
+        previous = old / name if old and (old / name).exists() else None  # a new file has none
         jobs.append(FileJob(path, folders.output / name, report, model, previous))
     # The details of a.csv could take the name of the filled a_lower.csv.
     written = Counter(path for job in jobs for path in job.tables(request, filler).files)
@@ -122,19 +117,19 @@ def _attempt(job: FileJob, request: Request, remote: bool = False) -> Attempt:
     return Attempt(name, False, outcome.filled.headline, notes, cautions)
 
 
-def _for_workers(request: Request) -> Request:
-    """The request with absolute paths and one thread, as a worker has another working folder."""
-    reading = dict(request.reading)
-    if "join" in reading:
-        reading["join"] = [Path(path).absolute() for path in reading["join"]]
-    model, review = (path and path.absolute() for path in (request.model, request.review))
-    settings = {k: v.absolute() if isinstance(v, Path) else v for k, v in request.settings.items()}
-    paths: dict[str, Any] = {"reading": reading, "model": model, "review": review}
-    return dataclasses.replace(request, **paths, settings=settings, jobs=1)
+def _absolute(value: Any) -> Any:
+    """The value with absolute paths throughout, as a worker has another working folder."""
+    if isinstance(value, dict):
+        return {key: _absolute(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_absolute, value))
+    return value.absolute() if isinstance(value, Path) else value
 
 
 def _on_workers(jobs: list[FileJob], request: Request, workers: Workers) -> Iterator[Attempt]:
-    calls = {job.source.name: (job.absolute(), request, not workers.share_disk) for job in jobs}
+    request = Request(**_absolute(vars(request)) | {"jobs": 1})
+    jobs = [FileJob(*map(_absolute, job)) for job in jobs]
+    calls = {job.source.name: (job, request, not workers.share_disk) for job in jobs}
     with contextlib.suppress(OSError):
         for attempt in workers.map(_attempt, list(calls.values())):
             del calls[attempt.name]
@@ -162,7 +157,7 @@ def fill_folder(
             if not attempt.failed and not workers.in_process:
                 break
         if waiting:
-            yield from _on_workers(waiting[::-1], _for_workers(request), workers)
+            yield from _on_workers(waiting[::-1], request, workers)
 
 
 def fill_as_dataset(
@@ -218,21 +213,6 @@ class DatasetReport(NamedTuple):
 
 
 @contextlib.contextmanager
-def _client(scheduler: Any, workers: int | None) -> Iterator[Any]:
-    import distributed
-
-    if scheduler is not None:
-        with connect(scheduler) as cluster:
-            yield cluster.client
-        return
-    local = distributed.LocalCluster(
-        n_workers=thread_count(workers), threads_per_worker=1, dashboard_address=None
-    )
-    with local, distributed.Client(local, set_as_default=False) as client:
-        yield client
-
-
-@contextlib.contextmanager
 def _draft_folder(target: Path) -> Iterator[Path]:
     """A hidden folder that becomes `target` if all goes well."""
     with draft_beside(target) as name:
@@ -272,6 +252,7 @@ def fill_dataset(
     folders under the same paths. `details` also writes the bounds and sources, beside `output`.
     """
     import dask
+    import distributed
 
     frame = as_frame(Path(folder).resolve())
     output = Path(output).resolve()
@@ -286,7 +267,12 @@ def fill_dataset(
             raise ValueError(f"{target} exists already. Choose a new or empty folder.")
     with contextlib.ExitStack() as stack:
         drafts = {name: stack.enter_context(_draft_folder(to)) for name, to in targets.items()}
-        client = stack.enter_context(_client(scheduler, workers))
+        if scheduler is None:
+            size = {"n_workers": thread_count(workers), "threads_per_worker": 1}
+            client = distributed.Client(**size, dashboard_address=None, set_as_default=False)
+            stack.enter_context(client)
+        else:
+            client = stack.enter_context(connect(scheduler)).client
         stack.enter_context(dask.config.set(scheduler=client))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FillWarning)

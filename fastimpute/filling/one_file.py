@@ -8,6 +8,7 @@ import platform
 import shlex
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,7 +29,7 @@ from fastimpute.files.record import Reading, numbers_of, sensor_names
 from fastimpute.files.roles import flags_in
 from fastimpute.files.survey import absent_rows
 from fastimpute.files.wording import counted, listed, quoted
-from fastimpute.files.writing import TableOutput, Tell, check_destinations, draft_of, silent
+from fastimpute.files.writing import TableOutput, Tell, check_destinations, silent, write_draft
 from fastimpute.filling.previous import Previous
 from fastimpute.filling.request import Request
 from fastimpute.imputers import storage
@@ -54,10 +55,6 @@ class FileJob(NamedTuple):
     save_model: Path | None = None
     previous: Path | None = None
     more: tuple[Path, ...] = ()
-
-    def absolute(self) -> "FileJob":
-        paths: list[Any] = [path and path.absolute() for path in self[:-1]]
-        return FileJob(*paths)._replace(more=tuple(path.absolute() for path in self.more))
 
     def tables(self, request: Request, filler: Filler) -> TableOutput:
         return TableOutput(
@@ -132,38 +129,37 @@ def _is_class(column: pd.Series) -> bool:
     return bool(1 < column.nunique() <= column.count() / 2 and column.count() > len(column) / 2)
 
 
-def _columns_for(filler: Filler, reading: Reading) -> pd.DataFrame:
+def _drivers(method: FillMethod, reading: Reading, request: Request) -> list[str]:
+    """Those that the user names; or else those of the instruments sheet and of joined files."""
+    named = split_names(request.drivers, reading.table)
+    for name in (name for name in named if name not in reading.table):
+        columns = some_of(list(reading.table), 30)
+        raise ValueError(f"Unknown driver {name!r}. The columns are: {columns}.")
+    joined = reading.joined if method.uses_labels else sensor_names(reading.table[reading.joined])
+    rows = method.instruments or ()
+    stated = {row["sensor"]: row["driver"] for row in rows if row["driver"] is not None}
+    return named or [name for name in reading.table if stated.get(name, name in joined)]
+
+
+def _columns_for(filler: Filler, reading: Reading, request: Request) -> pd.DataFrame:
     """The columns that the imputer sees. Other text columns pass through untouched."""
     table = reading.table
-    chosen = filler.method.options()
+    method = filler.method
     wanted = {*sensor_names(table), *reading.groups}
-    if filler.pipeline:
+    if request.model:
         wanted |= set(filler.fitted.schema.columns)
     else:
-        for name in (name for name in chosen["drivers"] or () if name not in table):
-            columns = some_of(list(table), 30)
-            raise ValueError(f"Unknown driver {name!r}. The columns are: {columns}.")
-        wanted |= {*(chosen["drivers"] or ())}
-        wanted |= {*chosen["kinds"]} if isinstance(chosen["kinds"], Mapping) else set()
-        flags = flags_in(table, reading.sensors) if reading.has_axis else []
-        wanted |= {flag.name for flag in flags}
-        if not reading.has_axis or (filler.method.uses_labels and not filler.method.uses_axis):
+        drivers = _drivers(method, reading, request)
+        filler.set_options(drivers=drivers or None, groups=reading.groups)
+        wanted |= {*drivers, *(method.kinds if isinstance(method.kinds, Mapping) else ())}
+        if reading.has_axis:
+            wanted |= {flag.name for flag in flags_in(table, reading.sensors)}
+        if not reading.has_axis or (method.uses_labels and not method.uses_axis):
             wanted |= {name for name in table if name not in wanted and _is_class(table[name])}
-    if rows := chosen["instruments"]:
+    if rows := method.instruments:
         rows = [row for row in rows if row["sensor"] in wanted or row["kind"] == LABEL]
         filler.set_options(instruments=rows or None)
     return table if wanted >= set(table) else table[[name for name in table if name in wanted]]
-
-
-def _choose_inputs(filler: Filler, reading: Reading, request: Request) -> None:
-    drivers = split_names(request.drivers, reading.table)
-    if not request.drivers:
-        joined = reading.table[reading.joined]
-        drivers = reading.joined if filler.method.uses_labels else sensor_names(joined)
-        rows = filler.method.instruments or ()
-        stated = {row["sensor"]: row["driver"] for row in rows if row["driver"] is not None}
-        drivers = [name for name in reading.table if stated.get(name, name in drivers)]
-    filler.set_options(drivers=list(drivers) or None, groups=reading.groups)
 
 
 def check_file(sources: list[Path], request: Request) -> tuple[pd.DataFrame, list[str]]:
@@ -171,8 +167,7 @@ def check_file(sources: list[Path], request: Request) -> tuple[pd.DataFrame, lis
     filler = request.filler()
     with warnings.catch_warnings(action="ignore", category=FillWarning):
         reading = _read_sources(sources, filler, request)
-        _choose_inputs(filler, reading, request)
-        return filler.check(_columns_for(filler, reading)), reading.cautions
+        return filler.check(_columns_for(filler, reading, request)), reading.cautions
 
 
 def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
@@ -194,15 +189,13 @@ def _notes_on_file(filled: FilledTable, request: Request) -> Iterator[str]:
 
 
 def _fill(reading: Reading, filler: Filler, request: Request) -> FilledTable:
-    if request.model is None:
-        _choose_inputs(filler, reading, request)
-    table = _columns_for(filler, reading)
+    table = _columns_for(filler, reading, request)
     with warnings.catch_warnings(action="ignore", category=FillWarning):  # see the notes
         result = filler.impute(table) if request.model else filler.fit_impute(table)
     if (draws := request.settings.get("n_imputations")) and len(result.imputations or ()) < draws:
         method = filler.method.name
         raise ValueError(f"{method} drew no imputations: no column of the table varies.")
-    filled = FilledTable(result, reading, between=between_readings(reading), wording=with_flags)
+    filled = FilledTable(result, reading, between_readings(reading), wording=with_flags)
     filled.job_notes += _notes_on_file(filled, request)
     marks = filled.marks[reading.sensors]
     if (changed := ((marks != Mark.OBSERVED) & reading.table[reading.sensors].notna()).sum()).any():
@@ -295,16 +288,14 @@ def fill_file(
 
     with contextlib.ExitStack() as drafts:
         if job.save_model:
-            with draft_of(job.save_model, drafts) as draft:
-                storage.save(filler.set_options(n_jobs=None, review=None), draft)
+            filler.set_options(n_jobs=None, review=None)
+            write_draft(job.save_model, partial(storage.save, filler), drafts)
         output.write(filled, drafts, tell)
         if job.report:
             from fastimpute.report.pages import write_fill_report
 
-            with draft_of(job.report, drafts) as page:
-                write_fill_report(
-                    filled, page, since=request.since, totals=request.totals, tell=tell
-                )
+            options: Any = {"since": request.since, "totals": request.totals, "tell": tell}
+            write_draft(job.report, partial(write_fill_report, filled, **options), drafts)
     return FileOutcome(filled, [*output.files, *others], output.warnings())
 
 

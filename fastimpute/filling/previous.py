@@ -210,6 +210,7 @@ class Previous:
                 self.old = shape_table(raw, self.path)
                 parts = []
             self.is_bare = gaps is None and not parts
+            is_long = bool(parts)
             parts = [self._from_gaps(raw, now) for raw in gaps or ()] or parts
             self.names = _new_names(self.old.sensors, now) if now.layout == "wide" else {}
             table = self.old.table = self.old.table.rename(columns=self.names)
@@ -217,8 +218,10 @@ class Previous:
         cells = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_CELL)
         cells = cells[cells["value"].notna() & ~cells["source"].isin(["observed", "unfilled"])]
         cells = cells.reindex(columns=cells.columns.union(_CELL, sort=False))
-        self.cells = cells = cells.astype({"value": object})
         cells["column"] = self._named(cells["column"], table.columns)
+        if is_long:  # which has no rows for the fills between a slower sensor's readings
+            cells = cells[(cells["row"] >= 0) & pd.notna(_at(table, cells))]
+        self.cells = cells = cells.astype({"value": object})
         for name, part in cells.groupby("column"):
             values = _typed(part["value"], now.table.get(name))
             is_same = name in table and (part["row"] >= 0).all()
@@ -259,10 +262,10 @@ class Previous:
             earlier.records = old.records._replace(frame=frame)
         whole = merge([earlier, now], options)
         fields = {item.name: item for item in old.fields if item.name in table}
-        fields |= {item.name: item for item in now.fields if item.part == "column"}
+        fields |= {item.name: item for item in now.fields if not item.is_axis}
         whole.fields = list(fields.values())  # in the published order, under the input's header
         for place, item in enumerate(now.fields):
-            if item.part != "column":
+            if item.is_axis:
                 whole.fields.insert(place, item)
         whole.paths, whole.how, whole.summed = now.paths, now.how, now.summed
         whole.added = None if now.added is None else np.zeros(len(whole.table), bool)

@@ -85,8 +85,7 @@ def run_trial(filled: FilledTable, method: FillMethod) -> Trial | None:
     table = filled.frame(filled.result.filled)
     shades = filled.shades[names].to_numpy()
     gaps = is_fill(shades)
-    if filled.between is not None:
-        gaps &= ~filled.between.reindex(columns=names, fill_value=False).to_numpy()
+    gaps &= ~filled.between[names].to_numpy()
     if not gaps.any():
         return None
     rows = _stretch(filled, np.asarray(gaps.any(axis=1)), table.shape[1])

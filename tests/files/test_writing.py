@@ -1,7 +1,6 @@
 import csv
 import datetime
 import json
-from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -14,17 +13,18 @@ from pyarrow import parquet
 
 import fastimpute
 from fastimpute.files.formats import WRITERS, format_of
-from fastimpute.files.formats.sheet import Sheet, plain_layout
 from fastimpute.files.marks import LOOKS, Mark
-from fastimpute.files.record import SheetLayout
+from fastimpute.files.parsing.raw_table import Field
+from fastimpute.files.sheet import Sheet
 from fastimpute.files.writing import write_list, write_result
 
 AWKWARD = ["=A1", "+1", "@x", "{=SUM(A1)}", "水位", "a,b", 'say "x"', "007", " pad ", "<r>a</r>"]
 AWKWARD += ["https://example.com", "two\nlines", "_x0041_", "a<b&c\x07", "T", "T"]
 
 
-def write(path, layout):
-    format_of(path).write([Sheet("Table", layout)], path)
+def write(path, header, body, units=False):
+    fields = [Field(name, name, (name,) * units) for name in header]
+    format_of(path)([Sheet(fields, body, "Table")], path)
 
 
 def cells_of(path):
@@ -63,7 +63,7 @@ def result():
 def test_every_digit_survives(tmp_path_factory, ending, numbers):
     numbers = [*numbers, 0.1 + 0.2, 15.019999999999982]
     path = tmp_path_factory.mktemp("digits") / f"table.{ending}"
-    write(path, plain_layout(pd.DataFrame({"x": numbers})))
+    write_list(pd.DataFrame({"x": numbers}), path, "Table")
     assert [float(row[0]) for row in cells_of(path)[1:]] == numbers
 
 
@@ -71,7 +71,7 @@ def test_every_digit_survives(tmp_path_factory, ending, numbers):
 def test_text_survives_exactly_in_headers_and_cells(tmp_path, ending):
     path = tmp_path / f"table.{ending}"
     body = pd.DataFrame([AWKWARD]).astype("category")
-    write(path, SheetLayout(AWKWARD, [], body, [False] * len(AWKWARD)))
+    write(path, AWKWARD, body)
     guarded = {"=A1": "'=A1", "@x": "'@x"} if ending in ("csv", "tsv") else {}
     assert cells_of(path) == [[guarded.get(text, text) for text in AWKWARD]] * 2
 
@@ -97,7 +97,7 @@ def test_times_without_dates_read_back(tmp_path, ending):
 
 def test_a_workbook_holds_no_formula_or_link(tmp_path):
     path = tmp_path / "table.xlsx"
-    write(path, SheetLayout(AWKWARD, [AWKWARD], pd.DataFrame([AWKWARD]), [False] * len(AWKWARD)))
+    write(path, AWKWARD, pd.DataFrame([AWKWARD]), units=True)
     page = openpyxl.load_workbook(path).active
     assert {(c.data_type, c.hyperlink) for row in page.iter_rows() for c in row} == {("s", None)}
 
@@ -114,7 +114,7 @@ def test_a_workbook_keeps_types_and_spells_what_it_cannot_hold(tmp_path):
             "serial": [2**60 + 1],
         }
     )
-    write(path := tmp_path / "table.xlsx", plain_layout(frame))
+    write_list(frame, path := tmp_path / "table.xlsx", "Table")
     assert [cell.value for cell in openpyxl.load_workbook(path).active[2]] == [
         noon,
         datetime.time(7, 30),
@@ -127,7 +127,7 @@ def test_a_workbook_keeps_types_and_spells_what_it_cannot_hold(tmp_path):
 
 def test_text_too_long_for_a_cell_is_refused_not_cut(tmp_path):
     with pytest.raises(ValueError, match="too long for a workbook"):
-        write(tmp_path / "table.xlsx", plain_layout(pd.DataFrame({"x": ["a" * 40_000]})))
+        write(tmp_path / "table.xlsx", ["x"], pd.DataFrame(["a" * 40_000]))
 
 
 def test_a_workbook_shades_each_kind_of_cell_on_every_sheet(tmp_path, result):
@@ -224,15 +224,17 @@ def test_all_rows_of_a_long_csv_spell_the_time_alike(tmp_path):
 
 def test_parquet_names_twin_headers_apart(tmp_path):
     path = tmp_path / "table.parquet"
-    write(path, SheetLayout(["T", "T", 101.0], [], pd.DataFrame([[1.0, 2.0, 3.0]]), [False] * 3))
+    write(path, ["T", "T", 101.0], pd.DataFrame([[1.0, 2.0, 3.0]]))
     assert pd.read_parquet(path).iloc[0].to_dict() == {"T": 1, "T (2)": 2, "101": 3}
 
 
-def test_a_list_too_long_for_a_sheet_continues_on_the_next():
-    sheet = Sheet("Gaps", plain_layout(pd.DataFrame({"x": range(1_048_577)})))
-    pages = format_of(Path("out.xlsx")).pages(sheet)
-    ends = {page.title: page.layout.body[0].iloc[[0, -1]].tolist() for page in pages}
-    assert ends == {"Gaps 1": [0, 1_048_574], "Gaps 2": [1_048_575, 1_048_576]}
+def test_a_list_too_long_for_a_sheet_continues_on_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastimpute.files.formats.workbook_writer.EXCEL_ROWS", 4)
+    write_list(pd.DataFrame({"x": range(5)}), path := tmp_path / "out.xlsx", "Gaps")
+    pages = {
+        page.title: [cell.value for cell in page["A"]] for page in openpyxl.load_workbook(path)
+    }
+    assert pages == {"Gaps 1": ["x", 0, 1, 2], "Gaps 2": ["x", 3, 4]}
 
 
 @pytest.mark.parametrize("kind", ["array", "vector", "series", "polars", "xarray"])

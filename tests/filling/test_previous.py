@@ -129,3 +129,19 @@ def test_columns_that_a_release_named_from_other_header_rows_are_the_same():
     old, new = read(RELEASED / "header.c_gaps.csv"), read("new_gaps.csv")
     assert new["sensor"][0] != old["sensor"][0]
     assert new["value"].equals(old["value"])
+
+
+def test_a_long_output_with_a_slower_sensor_serves_with_its_list_of_gaps(table):
+    table.assign(weekly=table["b"][::7]).to_csv("slow.csv")
+    fill("slow.csv", "long.csv", method="linear", output_layout="long")
+    fill("slow.csv", "new.csv", "long.csv", method="mean", output_layout="long")
+    assert read("new.csv")["value"].equals(read("long.csv")["value"])
+
+
+@pytest.mark.parametrize("reading", [{"timezone": "Asia/Shanghai"}, {"axis": "none"}], ids=str)
+def test_a_netcdf_output_serves_for_zoned_times_and_for_rows_without_an_axis(table, reading):
+    table.to_csv("june.csv", index="timezone" in reading)
+    fill("june.csv", "old.nc", method="linear", reading=reading)
+    fill("june.csv", "same.csv", method="linear", reading=reading)
+    fill("june.csv", "new.csv", "old.nc", method="mean", reading=reading)
+    pd.testing.assert_frame_equal(read("new.csv"), read("same.csv"))

@@ -1,16 +1,16 @@
 """File formats, each imported when it is first used.
 
-A reader is a function `(path, options) -> RawTable` in `READERS`. A writer is a `Format` in
-`WRITERS`.
+A reader is a function `(path, options) -> RawTable` in `READERS`. A writer is a function
+`(sheets, path)` in `WRITERS`; only that of workbooks gets several sheets.
 """
 
 import pkgutil
+from collections.abc import Callable
 from pathlib import Path
 
-from fastimpute.files.formats.sheet import Format
 from fastimpute.files.parsing.raw_table import RawTable
 from fastimpute.files.read_options import MAX_FILE_BYTES, ReadOptions
-from fastimpute.lazy import lookup
+from fastimpute.files.sheet import Sheet
 
 _TEXT = "fastimpute.files.formats.text_reader:read_text"
 _WORKBOOK = "fastimpute.files.formats.workbook_reader:read_workbook"
@@ -21,11 +21,10 @@ READERS = {
     **dict.fromkeys([".nc", ".nc4", ".cdf"], "fastimpute.files.formats.netcdf:read_netcdf"),
 }
 WRITERS = {
-    "csv": "fastimpute.files.formats.text_writer:CSV",
-    "tsv": "fastimpute.files.formats.text_writer:TSV",
-    "xlsx": "fastimpute.files.formats.workbook_writer:WORKBOOK",
-    "parquet": "fastimpute.files.formats.parquet:PARQUET",
-    "nc": "fastimpute.files.formats.netcdf:NETCDF",
+    **dict.fromkeys(["csv", "tsv"], "fastimpute.files.formats.text_writer:write_text"),
+    "xlsx": "fastimpute.files.formats.workbook_writer:write_workbook",
+    "parquet": "fastimpute.files.formats.parquet:write_parquet",
+    "nc": "fastimpute.files.formats.netcdf:write_netcdf",
 }
 
 
@@ -50,10 +49,10 @@ def read_raw(path: Path, options: ReadOptions) -> RawTable:
     return pkgutil.resolve_name(READERS.get(path.suffix.lower(), _TEXT))(path, options)
 
 
-def format_of(path: Path) -> Format:
-    """The format that the ending of `path` names."""
+def format_of(path: Path) -> Callable[[list[Sheet], Path], None]:
+    """The writer of the format that the ending of `path` names."""
     name = path.suffix.lower().removeprefix(".")
     if name not in WRITERS:
         endings = ", ".join(f".{name}" for name in WRITERS)
         raise ValueError(f"Cannot write {path}: end its name in one of {endings}.")
-    return lookup(WRITERS, name, "format")
+    return pkgutil.resolve_name(WRITERS[name])

@@ -3,18 +3,17 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.formats.sheet import Format, Sheet, header_text
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import RawTable, bare_table, find_columns, unique_names
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
 from fastimpute.files.record import label_cells
+from fastimpute.files.sheet import Sheet, header_text
 from fastimpute.tables import words
 
 try:
@@ -25,6 +24,7 @@ except ImportError:
     raise ImportError("NetCDF needs xarray: pip install 'fastimpute[netcdf]'.") from None
 
 _ILLEGAL = re.compile(r"^\W|[/\x00-\x1f\x7f]")  # in the name of a variable
+_ZONE = "time_zone"  # an attribute that tells times in UTC from local ones
 
 
 class _Title(str):
@@ -63,7 +63,7 @@ def read_netcdf(path: Path, options: ReadOptions) -> RawTable:
         dataset = opened.load()
     names = list(map(str, dataset.data_vars))
     chosen = dataset[find_columns(str(options.sheet or ""), names, "sheet") or names]
-    axis, along = axis_of_dataset(chosen, options.axis)
+    axis, along = axis_of_dataset(chosen, None if options.axis == "none" else options.axis)
     if axis in dataset.coords:  # seconds are a duration along the axis, and elsewhere a reading
         dataset.coords[axis] = xarray.decode_cf(dataset[[axis]], decode_timedelta=True)[axis]
     arrays = [array for array in chosen.data_vars.values() if along in array.dims]
@@ -77,8 +77,13 @@ def read_netcdf(path: Path, options: ReadOptions) -> RawTable:
             vars(title).update(dataset=dataset, axis=axis, variable=array.name)
         headers += titles
         columns += list((_as_text(block) if block.dtype.kind in "SO" else block).T)
+    for j, title in enumerate(headers):
+        name = getattr(title, "variable", title)
+        if columns[j].dtype.kind == "M" and dataset[name].attrs.get(_ZONE) == "UTC":
+            columns[j] = pd.to_datetime(columns[j], utc=True)
     is_found = dataset[axis].dtype.kind in "mM" or axis not in dataset.coords
-    options = dataclasses.replace(options, axis=None if is_found else headers[:1])
+    if options.axis != "none":
+        options = dataclasses.replace(options, axis=None if is_found else headers[:1])
     return bare_table(headers, list(map(pd.Series, columns)), options, "NetCDF")
 
 
@@ -114,14 +119,15 @@ def _put_back(columns: dict[_Title, np.ndarray], at: np.ndarray, are_fills: bool
     return dataset
 
 
-def _write(sheets: Iterable[Sheet], path: Path) -> None:
+def write_netcdf(sheets: list[Sheet], path: Path) -> None:
     (sheet,) = sheets
-    header, _, body, is_axis, _ = sheet.layout
+    header = sheet.header
     names = unique_names(_ILLEGAL.sub("_", text_of(cell)) or "time" for cell in header)
-    cells = [_cells(column) for _, column in body.items()]
+    cells = [_cells(column) for _, column in sheet.body.items()]
     titles = {j: title for j, title in enumerate(header) if isinstance(title, _Title)}
     dataset = xarray.Dataset()
-    along = names[0] if is_axis[0] and sum(is_axis) == 1 and body[0].is_unique else "entry"
+    axes = [j for j, item in enumerate(sheet.fields) if item.is_axis]
+    along = names[0] if axes == [0] and sheet.body[0].is_unique else "entry"
     form: Any = None
     if titles:
         source = titles[min(titles)]
@@ -134,7 +140,6 @@ def _write(sheets: Iterable[Sheet], path: Path) -> None:
     for j, name in enumerate(names):
         if j not in titles and name not in dataset:
             dataset[name] = along, cells[j], {"long_name": header_text(header[j])}
+        if isinstance(sheet.body[j].dtype, pd.DatetimeTZDtype) and name in dataset:
+            dataset[name].attrs[_ZONE] = "UTC"
     dataset.to_netcdf(path, format=form)
-
-
-NETCDF = Format(_write)

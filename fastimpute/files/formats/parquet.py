@@ -1,15 +1,14 @@
 """Parquet files. Their column names must be distinct, so header rows also go in metadata."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fastimpute.files.formats.sheet import Format, Sheet, header_text
 from fastimpute.files.parsing.raw_table import RawTable, bare_table, unique_names
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
+from fastimpute.files.sheet import Sheet, header_text
 
 try:
     import pyarrow as pa
@@ -65,16 +64,10 @@ def _array(column: pd.Series) -> Any:
         return pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
 
 
-def _write(sheets: Iterable[Sheet], path: Path) -> None:
+def write_parquet(sheets: list[Sheet], path: Path) -> None:
     (sheet,) = sheets
-    header, unit_rows, body, _, above = sheet.layout
-    rows = {"header": header, "units": unit_rows} | ({"above": above} if above else {})
-    heading = json.dumps({"version": 1, **rows}, default=str)
-    arrays = [_array(column) for _, column in body.items()]
-    table = pa.table(
-        arrays, unique_names(map(header_text, header)), metadata={"fastimpute": heading}
-    )
-    parquet.write_table(table, path)
-
-
-PARQUET = Format(_write)
+    rows = {"version": 1, "header": sheet.header, "units": sheet.unit_rows}
+    heading = json.dumps(rows | ({"above": sheet.above} if sheet.above else {}), default=str)
+    arrays = [_array(column) for _, column in sheet.body.items()]
+    names = unique_names(map(header_text, sheet.header))
+    parquet.write_table(pa.table(arrays, names, metadata={"fastimpute": heading}), path)

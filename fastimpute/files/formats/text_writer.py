@@ -1,7 +1,6 @@
 """CSV and TSV: UTF-8, decimal points, ISO dates, and every digit of each number."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,91 +8,75 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.formats.sheet import Format, Sheet, clock_text, columns_of_kind, header_text
 from fastimpute.files.marks import Mark
 from fastimpute.files.parsing.cells import guarded
-from fastimpute.files.record import label_cells
-
-_BREAKS = re.compile(r'["\r\n]')
+from fastimpute.files.sheet import Sheet, clock_text, header_text
 
 
 def _is_ascii(sheet: Sheet) -> bool:
-    body = sheet.layout.body
-    texts = body.select_dtypes(exclude=["number", "datetime", "datetimetz", "category"])
-    labels = [column.unique() for _, column in body.select_dtypes("category").items()]
-    groups = (*sheet.layout.heading, *labels, pd.unique(texts.to_numpy(object).ravel()))
-    return all(str(cell).isascii() for cells in groups for cell in cells)
+    texts = sheet.body.iloc[:, sheet.columns_of_kind("O")]
+    distinct = [column.unique() for _, column in texts.items()]
+    return all(str(cell).isascii() for cells in (*sheet.heading, *distinct) for cell in cells)
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:
     return (values == np.rint(values)) & (np.abs(values) < 1e15)
 
 
-def _counting_columns(sheet: Sheet) -> list[int]:
+def _counting_columns(sheet: Sheet) -> np.ndarray:
     """The columns whose readings are all whole numbers, to be written as `2` and not `2.0`."""
     if sheet.marks is None:
-        return []
-    body = sheet.layout.body
-    columns = np.array(columns_of_kind(body, "f"), int)
+        return np.zeros(0, int)
+    columns = np.array(sheet.columns_of_kind("f"), int)
     for rows in (slice(100), slice(None)):  # the first rows rule out most columns
-        values = body.iloc[rows, columns].to_numpy(np.float64)
+        values = sheet.body.iloc[rows, columns].to_numpy(np.float64)
         is_gap = sheet.marks[rows, columns] != Mark.OBSERVED
         columns = columns[(_is_whole(values) | is_gap | np.isnan(values)).all(axis=0)]
-    return columns.tolist()
+    return columns
 
 
-def _as_cells(body: pd.DataFrame) -> pd.DataFrame:
-    """Turn dates and labels into text by whole columns, so that all rows show the time alike."""
+def _as_text(body: pd.DataFrame) -> pd.DataFrame:
+    """Spell times by whole columns, so that all rows show them alike. Numbered labels become text
+    too, as pandas would round them beside a blank."""
     body = body.copy(deep=False)
-    for j, column in body.items():
-        if column.dtype.kind == "M":
-            body[j] = column.astype(str).where(column.notna())
-        elif column.dtype.kind == "m":
-            body[j] = clock_text(column)
-        elif isinstance(column.dtype, pd.CategoricalDtype):
-            if column.cat.categories.dtype.kind == "M":
-                column = column.cat.rename_categories(column.cat.categories.astype(str))
-            body[j] = label_cells(column)
+    for j, dtype in body.dtypes.items():
+        if dtype.kind == "m":
+            body[j] = clock_text(body[j])
+        elif dtype.kind == "M":
+            body[j] = body[j].astype(str).where(body[j].notna())
+        elif isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "Miu":
+            body[j] = body[j].cat.rename_categories(dtype.categories.astype(str))
     return body
 
 
 def _spell(cell: Any, separator: str) -> str:
     """A cell as CSV text. Before Python 3.13, `csv` would leave a carriage return unquoted."""
     if not isinstance(cell, str):
-        return "" if cell is None else str(cell)
+        return str(cell)
     text = guarded(cell)
-    needs_quotes = separator in text or _BREAKS.search(text)
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+    return '"' + text.replace('"', '""') + '"' if re.search(f'["\r\n{separator}]', text) else text
 
 
-def _write(sheets: Iterable[Sheet], path: Path, separator: str) -> None:
+def write_text(sheets: list[Sheet], path: Path) -> None:
     (sheet,) = sheets
-    body = _as_cells(sheet.layout.body)
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    spell = np.frompyfunc(lru_cache(2**16, typed=True)(partial(_spell, separator=separator)), 1, 1)
+    body = _as_text(sheet.body)
     counting = _counting_columns(sheet)
-    spell = lru_cache(2**16, typed=True)(partial(_spell, separator=separator))
-    numeric = set(columns_of_kind(body, "fiu"))
+    texts = sheet.columns_of_kind("Om")
     # Without the byte order mark, Excel garbles whatever is not ASCII.
-    encoding = "utf-8" if _is_ascii(sheet) else "utf-8-sig"
-    with path.open("w", encoding=encoding, newline="") as file:
+    with path.open("w", encoding="utf-8" if _is_ascii(sheet) else "utf-8-sig", newline="") as file:
 
-        def write(rows: Iterable[Iterable[str]]) -> None:
-            file.writelines((separator.join(row) or '""') + "\n" for row in rows)
+        def write(rows: list[list[Any]]) -> None:
+            file.writelines((separator.join(map(str, row)) or '""') + "\n" for row in rows)
 
-        write(map(spell, map(header_text, row)) for row in sheet.layout.heading)
+        write([spell(np.array(list(map(header_text, row)), object)) for row in sheet.heading])
         for rows in sheet.stretches():
-            cells = body.iloc[rows].to_numpy(object, copy=True)
-            cells[body.iloc[rows].isna().to_numpy()] = None
-            values = body.iloc[rows, counting].to_numpy(np.float64)
+            block = body.iloc[rows]
+            cells = block.to_numpy(object, copy=True)
+            cells[block.isna().to_numpy()] = ""
+            cells[:, texts] = spell(cells[:, texts])
+            values = block.iloc[:, counting].to_numpy(np.float64)
             row, column = np.nonzero(_is_whole(values))
-            cells[row, np.array(counting, int)[column]] = values[row, column].astype(np.int64)
-            columns = [
-                map(spell, column)
-                if j not in numeric
-                else ["" if x is None else str(x) for x in column]
-                for j, column in enumerate(cells.T.tolist())
-            ]
-            write(zip(*columns, strict=True))
-
-
-CSV = Format(partial(_write, separator=","))
-TSV = Format(partial(_write, separator="\t"))
+            cells[row, counting[column]] = values[row, column].astype(np.int64)
+            write(cells.tolist())

@@ -10,9 +10,10 @@ import io
 import math
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.sax.saxutils import escape
 
 import numpy as np
@@ -20,12 +21,11 @@ import pandas as pd
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name, xl_range
 
-from fastimpute.files.formats.sheet import Format, Sheet, clock_text, columns_of_kind
 from fastimpute.files.marks import ANY_DECIMALS, LOOKS, Mark, decimals_of, is_fill, is_gap
 from fastimpute.files.parsing.raw_table import DAY_ZERO
 from fastimpute.files.record import numbers_of
+from fastimpute.files.sheet import EXCEL_ROWS, Sheet, clock_text
 from fastimpute.files.wording import text_width
-from fastimpute.kernels.policy import Ints
 
 LONGEST_TEXT = 32_767
 # A cell that holds a date or a time needs one of these formats, by its place here.
@@ -34,7 +34,6 @@ _FIRST_DATE = datetime.datetime(1900, 3, 1)  # spreadsheets disagree about earli
 # Characters that XML cannot hold or would change, and text that looks like their escape.
 _ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _BLANK = "/>"
-_LIMIT = (1_048_576, 16_384)
 _WIDEST_HEADER = 24
 _WIDEST_TEXT = 100
 _SAMPLE_ROWS = 300
@@ -42,13 +41,6 @@ _LONGEST_CELL = 200  # a bound on a cell's mean bytes, to tell if a sheet needs 
 _HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
 _NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
 _Styles = dict[tuple[Any, ...], int]  # each look's place among the styles
-
-
-class CellXml(NamedTuple):
-    """The XML of each cell after its reference, and which of the `DATE_PATTERNS` it needs."""
-
-    texts: Any
-    patterns: Ints | int = 0
 
 
 def date_pattern(stamps: pd.DatetimeIndex | pd.Timestamp) -> int:
@@ -72,58 +64,46 @@ def _text(text: str) -> str:
     return f' t="inlineStr"><is><t{space}>{text}</t></is></c>'
 
 
-def _cell(cell: Any, may_be_date: bool = True) -> CellXml:
+def _cell(cell: Any, may_be_date: bool = True) -> tuple[str, int]:
+    """The XML that follows a cell's reference, and which of the `DATE_PATTERNS` it needs."""
     if isinstance(cell, str):
-        return CellXml(_text(cell) if cell else _BLANK)
+        return _text(cell) if cell else _BLANK, 0
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
-        return CellXml(_BLANK)
+        return _BLANK, 0
     if isinstance(cell, bool | np.bool_):
-        return CellXml(f' t="b"><v>{int(cell)}</v></c>')
+        return f' t="b"><v>{int(cell)}</v></c>', 0
     if isinstance(cell, float | np.floating) and math.isfinite(cell):
-        return CellXml(f"><v>{float(cell)!r}</v></c>")
+        return f"><v>{float(cell)!r}</v></c>", 0
     if isinstance(cell, int | np.integer) and abs(int(cell)) < 1e15:
-        return CellXml(f"><v>{cell}</v></c>")
+        return f"><v>{cell}</v></c>", 0
     if isinstance(cell, datetime.date) and may_be_date:
         if pattern := date_pattern(stamp := pd.Timestamp(cell)):
-            return CellXml(_cell(_serials(stamp)).texts, pattern)
+            return _cell(_serials(stamp))[0], pattern
     elif isinstance(cell, datetime.time) and not cell.microsecond:
         seconds = 3600 * cell.hour + 60 * cell.minute + cell.second
-        return CellXml(_cell(seconds / 86_400).texts, DATE_PATTERNS.index("hh:mm:ss"))
-    return CellXml(_text(str(cell)))
+        return _cell(seconds / 86_400)[0], DATE_PATTERNS.index("hh:mm:ss")
+    return _text(str(cell)), 0
 
 
-def _numbers(values: np.ndarray) -> np.ndarray:
-    """Readings repeat, and spelling a float is most of the work, so each is spelt once."""
-    codes, distinct = pd.factorize(values)
-    texts = np.array([*[f"><v>{x!r}</v></c>" for x in distinct.tolist()], _BLANK], object)
-    for k in np.flatnonzero(np.isinf(distinct)):
-        texts[k] = _text(str(distinct[k]))
-    return texts[codes]
+def _spelled(column: pd.Series, pattern: int = 0) -> tuple[np.ndarray, np.ndarray | int]:
+    """As `_cell`, for many. `pattern` is the `date_pattern` of the whole column, if it has one.
 
-
-def spell_cells(cells: Sequence[Any], may_be_dates: bool = True) -> CellXml:
-    """Cells of any types."""
-    words = {cell: _cell(cell) for cell in {cell for cell in cells if type(cell) is str}}
-    spelt = [words[cell] if type(cell) is str else _cell(cell, may_be_dates) for cell in cells]
-    texts, patterns = zip(*spelt, strict=True)
-    return CellXml(np.array(texts, object), np.array(patterns))
-
-
-def spell_column(column: pd.Series, pattern: int) -> CellXml:
-    """`pattern` is the `date_pattern` of the whole column, if it holds dates."""
-    if column.dtype.kind == "f":
-        return CellXml(_numbers(column.to_numpy(np.float64, na_value=np.nan)))
-    if pattern:
-        return CellXml(_numbers(_serials(pd.DatetimeIndex(column))), pattern)
-    if pd.api.types.is_object_dtype(column):  # where 1, 1.0 and True would count as one
-        return spell_cells(column.tolist())
-    codes, distinct = pd.factorize(column)
-    texts, patterns = spell_cells([*distinct.tolist(), None], column.dtype.kind != "M")
-    return CellXml(texts[codes], np.asarray(patterns)[codes])
+    Readings and labels repeat, and spelling is most of the work, so each is spelt once.
+    """
+    codes, distinct = pd.factorize(_serials(pd.DatetimeIndex(column)) if pattern else column)
+    if distinct.dtype.kind == "f" and np.isfinite(distinct).all():
+        numbers = [f"><v>{x!r}</v></c>" for x in distinct.tolist()]
+        return np.array([*numbers, _BLANK], object)[codes], pattern
+    cells = [*distinct.tolist(), None]
+    if distinct.dtype == object and distinct.inferred_type != "string":  # 1.0 and True are equal
+        codes = np.arange(len(column))
+        cells = column.tolist()
+    texts, patterns = zip(*(_cell(cell, column.dtype.kind != "M") for cell in cells), strict=True)
+    return np.array(texts, object)[codes], np.array(patterns)[codes]
 
 
 def rows_xml(top: int, texts: np.ndarray, styles: np.ndarray, extra: str = "") -> bytes:
-    """Rows from the 0-based `top`. `texts` are as in `CellXml`; `styles` follow references."""
+    """Rows from the 0-based `top`. `texts` are as from `_cell`; `styles` follow references."""
     rows, width = texts.shape
     numbers = np.array([str(row) for row in range(top + 1, top + rows + 1)], object)
     pieces = np.empty((rows, 4 * width + 2), object)
@@ -134,14 +114,6 @@ def rows_xml(top: int, texts: np.ndarray, styles: np.ndarray, extra: str = "") -
     pieces[:, 3:-1:4] = styles
     pieces[:, 4:-1:4] = texts
     return "".join(pieces.ravel().tolist()).encode()
-
-
-def _add_styles(workbook: Any, styles: _Styles) -> None:
-    """A workbook keeps only the styles in use, so each goes on a blank cell, to be replaced."""
-    for look, number in styles.items():
-        for j, pattern in enumerate(DATE_PATTERNS):
-            style = workbook.add_format(dict(look) | ({"num_format": pattern} if j else {}))
-            workbook.worksheets()[0].write_blank(number, j, None, style)
 
 
 def _style(look: dict[str, Any], styles: _Styles) -> int:
@@ -164,15 +136,15 @@ def _shown_to(decimals: int) -> dict[str, Any]:
 class _Page:
     def __init__(self, sheet: Sheet, styles: _Styles) -> None:
         self.sheet = sheet
-        body = sheet.layout.body
-        self.heading = sheet.layout.heading
+        body = sheet.body
+        self.heading = sheet.heading
         self.body = body.copy(deep=False)
-        for j in columns_of_kind(body, "m"):
+        for j in sheet.columns_of_kind("m"):
             self.body[j] = clock_text(body[j])
         self.sample = self.body.iloc[:: max(1, len(body) // _SAMPLE_ROWS)]
         self.kinds = [dtype.kind for dtype in self.body.dtypes]
         self.patterns = {
-            j: date_pattern(pd.DatetimeIndex(body[j]).dropna()) for j in columns_of_kind(body, "M")
+            j: date_pattern(pd.DatetimeIndex(body[j]).dropna()) for j in sheet.columns_of_kind("M")
         }
         self.widths = [self._width(j) for j in body]
         self.styles = [self._styles(j, styles) for j in body]
@@ -225,7 +197,8 @@ class _Page:
         top = len(self.heading)
         for j, width in enumerate(self.widths):
             worksheet.set_column(j, j, width)
-        worksheet.freeze_panes(top, labels := [*self.sheet.layout.is_axis, False].index(False))
+        labels = [*(item.is_axis for item in self.sheet.fields), False].index(False)
+        worksheet.freeze_panes(top, labels)
         worksheet.repeat_columns(0, max(labels - 1, 0))
         worksheet.repeat_rows(0, top - 1)
         worksheet.set_landscape()
@@ -242,7 +215,7 @@ class _Page:
         for row, cells in enumerate(self.heading):
             widths = zip(cells, self.widths, strict=True)
             lines = np.clip(max(-(-text_width(cell) // (w - 3)) for cell, w in widths), 1, 6)
-            texts, patterns = spell_cells(cells)
+            texts, patterns = _spelled(pd.Series(cells, dtype=object))
             styles = style_texts[np.add(self.heading_styles[row], patterns)]
             yield rows_xml(row, texts[None], styles, f' ht="{3 + 15 * lines}" customHeight="1"')
         for rows in self.sheet.stretches():
@@ -250,23 +223,37 @@ class _Page:
             texts = np.empty(block.shape, object)
             styles = np.empty(block.shape, np.int16)
             for j, column in block.items():
-                texts[:, j], patterns = spell_column(column, self.patterns.get(j, 0))
+                texts[:, j], patterns = _spelled(column, self.patterns.get(j, 0))
                 styles[:, j] = self.styles[j][rows] + patterns
             yield rows_xml(len(self.heading) + rows.start, texts, style_texts[styles])
         yield f"</sheetData>{after}".encode()
 
 
-def _write(sheets: Iterable[Sheet], path: Path) -> None:
+def _continued(sheet: Sheet) -> Iterator[Sheet]:
+    """A list that is too long for one sheet continues on further sheets."""
+    starts = range(0, len(sheet.body) or 1, EXCEL_ROWS - 1)
+    for number, start in enumerate(starts, 1):
+        rows = slice(start, start + starts.step)
+        title = f"{sheet.title} {number}" if len(starts) > 1 else sheet.title
+        marks = None if sheet.marks is None else sheet.marks[rows]
+        decimals = {j: column[rows] for j, column in sheet.decimals.items()}
+        yield Sheet(sheet.fields, sheet.body.iloc[rows], title, marks, decimals, sheet.advance)
+
+
+def write_workbook(sheets: list[Sheet], path: Path) -> None:
     styles: _Styles = {}
     buffer = io.BytesIO()
     pages = {
         f"xl/worksheets/sheet{number}.xml": _Page(sheet, styles)
-        for number, sheet in enumerate(sheets, 1)
+        for number, sheet in enumerate(chain.from_iterable(map(_continued, sheets)), 1)
     }
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
         for page in pages.values():
             page.add_to(workbook)
-        _add_styles(workbook, styles)
+        # A workbook keeps only the styles in use, so each goes on a blank cell, to be replaced.
+        for row, (look, pattern) in enumerate(product(styles, DATE_PATTERNS)):
+            style = workbook.add_format(dict(look) | ({"num_format": pattern} if pattern else {}))
+            workbook.worksheets()[0].write_blank(row, 0, None, style)
     with (
         zipfile.ZipFile(buffer) as empty,
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
@@ -281,6 +268,3 @@ def _write(sheets: Iterable[Sheet], path: Path) -> None:
             is_large = pages[name].body.size * _LONGEST_CELL >= 2**31
             with book.open(name, "w", force_zip64=is_large) as part:
                 part.writelines(pages[name].xml(empty.read(name).decode(), style_texts))
-
-
-WORKBOOK = Format(_write, has_sheets=True, limit=_LIMIT)

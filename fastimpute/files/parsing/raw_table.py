@@ -35,6 +35,10 @@ class Field(NamedTuple):
     part: str = "column"
     above: tuple[Any, ...] = ()
 
+    @property
+    def is_axis(self) -> bool:
+        return self.part != "column"
+
 
 @dataclass(kw_only=True)
 class Log:
