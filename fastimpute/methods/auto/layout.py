@@ -86,7 +86,9 @@ def _sharpest_peak(
     height[:, (frequency < 2.5 / span) | (frequency > 1 / tuning.SHORTEST_PERIOD)] = 0
     power += floor
     for period in known + found:
-        claimed = _harmonics(frequency, period, 2 * tuning.FOUND_HARMONICS, span)
+        # Higher harmonics are left to the seasonal lag, if the period repeats enough to have one.
+        count = tuning.FOUND_HARMONICS * (2 if span >= tuning.LAG_CYCLES * period else 1)
+        claimed = _harmonics(frequency, period, count, span)
         if period in known and tuning.EXACT_CYCLES / span < 1 / period < frequency[-2 * line]:
             place, first = 1 / period / frequency[1], _harmonics(frequency, period, 1, span)
             top = _top(power[height[:, first].max(axis=1).argmax()], round(place), line)

@@ -271,3 +271,12 @@ def test_later_rows_without_their_past_are_covered_where_the_response_is_delayed
         result = imputer.impute(rows)
         inside.append(result.lower.iloc[-1, j] <= truth.iloc[i - 1, j] <= result.upper.iloc[-1, j])
     assert np.mean(inside) > 0.85
+
+
+@pytest.mark.parametrize("period", [58, 75])
+def test_a_cycle_near_a_high_harmonic_of_the_year_crosses_a_long_gap(period):
+    noise = 0.05 * np.random.default_rng(0).standard_normal(900)
+    truth = dated({"level": np.sin(np.arange(900) * 2 * np.pi / period) + noise}, "D")
+    gappy = truth.copy()
+    gappy.iloc[400:510] = np.nan
+    assert (impute(gappy, random_state=0).filled - truth).level.abs().max() < 0.3
