@@ -1,7 +1,6 @@
 """What the pages share: their templates, their tables, and figures as inline SVG."""
 
 import io
-import itertools
 import re
 import threading
 import warnings
@@ -32,13 +31,13 @@ _GROUP_NAME = re.compile(r"<g id=\"[^\"]*\"")
 _SPACE = re.compile(r"\s*\n\s*")
 
 
-def inline_svg(figure: Figure, description: str, serial: int) -> Markup:
+def inline_svg(figure: Figure, description: str) -> Markup:
     """Text stays text, so that the reader's fonts draw it.
 
-    `description` is for screen readers. `serial` keeps the ids of a page's figures apart.
+    `description` is for screen readers, and keeps the ids of a page's figures apart.
     """
     buffer = io.StringIO()
-    settings: Any = _SETTINGS | {"svg.hashsalt": str(serial)}
+    settings: Any = _SETTINGS | {"svg.hashsalt": ascii(description)}
     with _settings_lock, matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure.savefig(buffer, format="svg", metadata=_NO_METADATA, facecolor="none")
@@ -69,34 +68,18 @@ def html_table(frame: pd.DataFrame, digits: int = 3) -> HtmlTable:
     )
 
 
-def setting_text(value: Any) -> str:
+def _setting(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "; ".join(f"{name}: {setting_text(item)}" for name, item in value.items())
-    return ", ".join(map(setting_text, value)) if isinstance(value, list | tuple) else str(value)
+        return "; ".join(f"{name}: {_setting(item)}" for name, item in value.items())
+    return ", ".join(map(_setting, value)) if isinstance(value, list | tuple) else str(value)
 
 
-class Page:
-    """A page that numbers its figures as they are added, and is then written."""
-
-    def __init__(self, template: str) -> None:
-        self._template = template
-        self._serials = itertools.count()
-
-    def figure(self, figure: Figure, description: str) -> Markup:
-        return inline_svg(figure, description, next(self._serials))
-
-    def write(self, path: FilePath, settings: Mapping[str, Any], **content: Any) -> None:
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("fastimpute.report"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-        )
-        environment.filters["shown"] = shown
-        topics = {name[:1].upper() + name[1:].replace("_", " "): v for name, v in settings.items()}
-        text = environment.get_template(self._template).render(
-            version=__version__,
-            command=topics.pop("Command", None),
-            settings={name: setting_text(value) for name, value in topics.items()},
-            **content,
-        )
-        write_text(text, path)
+def write_page(template: str, path: FilePath, settings: Mapping[str, Any], **content: Any) -> None:
+    loader = jinja2.PackageLoader("fastimpute.report")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["shown"] = shown
+    topics = {n[:1].upper() + n[1:].replace("_", " "): _setting(v) for n, v in settings.items()}
+    content |= {"version": __version__, "command": topics.pop("Command", None), "settings": topics}
+    write_text(environment.get_template(template).render(content), path)

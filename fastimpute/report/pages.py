@@ -18,7 +18,7 @@ from fastimpute.files.wording import counted, listed, shown
 from fastimpute.files.writing import Tell, silent
 from fastimpute.methods.base import FillMethod
 from fastimpute.report import fill_tables, score_plots, sensor_plots
-from fastimpute.report.html import HtmlTable, Page, html_table
+from fastimpute.report.html import HtmlTable, html_table, inline_svg, write_page
 from fastimpute.report.surveillance import Surveillance
 from fastimpute.report.table_plots import correlated, correlation_map, field_figure, gap_map
 from fastimpute.report.traces import EXPECTED, title_of
@@ -62,7 +62,7 @@ def _keys(findings: pd.DataFrame) -> list[tuple[Any, Any]]:
     return [(row["sensor"], row["site"]) for row in findings.to_dict("records")]
 
 
-def _sections(watch: Surveillance, page: Page, keys: list[Any], tell: Tell) -> Iterator[dict]:
+def _sections(watch: Surveillance, keys: list[Any], tell: Tell) -> Iterator[dict]:
     """The part of the page for each (sensor, site)."""
     filled = watch.filled
     table = filled.whole(filled.result.filled)
@@ -86,16 +86,15 @@ def _sections(watch: Surveillance, page: Page, keys: list[Any], tell: Tell) -> I
             labels = [f"{label} ({count:,})" for label, count in counts.items() if count]
             facts += [f"filled as {', '.join(labels)}"] * bool(labels)
         elif np.isfinite((trace := watch.trace(name, site)).values).any():
-            figure = charts.draw(trace, name, site)
-            drawn["chart"] = page.figure(figure, f"Readings and fills of {title}")
-            drawn["extremes"] = list(watch.extremes(name, site, trace))
+            drawn["chart"] = inline_svg(charts.draw(trace), f"Readings and fills of {title}")
+            drawn["extremes"] = list(watch.extremes(trace))
         else:
             facts.append("no number to draw")
         weak = details.get("weak") is True and is_fill(marks).any()
         yield {"name": title, "anchor": f"sensor-{k + 1}", "facts": facts, "weak": weak, **drawn}
 
 
-def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
+def _evidence(filled: FilledTable) -> dict[str, Any] | None:
     if (trial := filled.trial) is None:
         return None
     held = trial.cells.get("held")
@@ -105,7 +104,7 @@ def _evidence(filled: FilledTable, page: Page) -> dict[str, Any] | None:
         "rate": RATE,
         "coverage": None if held is None else held.astype(float).mean(),
         "table": fill_tables.trial_table(filled, trial),
-        "figure": figure and page.figure(figure, "Hidden readings against their fills"),
+        "figure": figure and inline_svg(figure, "Hidden readings against their fills"),
         "most_plots": sensor_plots.MOST_PLOTS,
         "most_points": sensor_plots.MOST_POINTS,
     }
@@ -126,7 +125,6 @@ def write_fill_report(
     Given the `imputer` that made the result, it adds the evidence of a trial on hidden readings.
     """
     filled = FilledTable.of(result)
-    page = Page("fill.html")
     if imputer is not None:
         filled = dataclasses.replace(filled, trial=run_trial(filled, imputer))
     watch = Surveillance(filled, since)
@@ -136,7 +134,7 @@ def write_fill_report(
     paths = filled.reading.paths
     sites = list(filled.places.sites)
     joined = [(name, sites[0]) for name in filled.reading.joined]
-    sections = list(_sections(watch, page, charted + joined, tell))
+    sections = list(_sections(watch, charted + joined, tell))
     panels = sections[: len(charted)]
     first_panels = {key[0]: panel for key, panel in zip(charted[::-1], panels[::-1], strict=True)}
     has_all = len(charted) == len(filled.sensors) * len(sites)
@@ -145,7 +143,8 @@ def write_fill_report(
     is_field = filled.result.field is not None
     correlations = not is_field and len(correlated(filled)) > 1 and correlation_map(filled)
     by_key = dict(zip(charted, panels, strict=True))
-    page.write(
+    write_page(
+        "fill.html",
         path,
         filled.settings,
         title=f"Surveillance of {paths[0].name}" if paths else "Surveillance report",
@@ -157,14 +156,14 @@ def write_fill_report(
         finding_links=dict(enumerate(map(by_key.get, _keys(leading)))),
         silent=since and listed(watch.unread(), 30),
         shortfall=fill_tables.shortfall(filled),
-        field=is_field and page.figure(field_figure(filled), "The field by position and time"),
+        field=is_field and inline_svg(field_figure(filled), "The field by position and time"),
         expected_ink=EXPECTED["color"],
         looks={mark: look for mark, look in LOOKS.items() if present[mark]},
-        gap_map=page.figure(gap_map(filled), "Where each sensor has gaps"),
-        correlation_map=correlations and page.figure(correlations, "Correlations"),
+        gap_map=inline_svg(gap_map(filled), "Where each sensor has gaps"),
+        correlation_map=correlations and inline_svg(correlations, "Correlations"),
         sensors=fill_tables.sensor_table(filled, has_all),
         links=dict(enumerate(map(first_panels.get, filled.sensors.index))),
-        evidence=_evidence(filled, page),
+        evidence=_evidence(filled),
         outages=fill_tables.outage_table(filled),
         faults=fill_tables.fault_table(filled),
         amounts=fill_tables.totals_table(filled, totals, since),
@@ -193,10 +192,9 @@ def _failures(runs: pd.DataFrame) -> HtmlTable:
 
 def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
     """Write one offline page: the ranks, error against missing rate, the tests and settings."""
-    page = Page("comparison.html")
     cases = list(comparison.summary[["table", "pattern"]].drop_duplicates().itertuples(index=False))
     charts = [
-        page.figure(score_plots.error_figure(comparison, *case), f"Errors on {case[0]}, {case[1]}")
+        inline_svg(score_plots.error_figure(comparison, *case), f"Errors on {case[0]}, {case[1]}")
         for case in cases[:_MOST_ERROR_CHARTS]
     ]
     across_tables = comparison.summary["table"].nunique() > 1 and len(comparison.ranks) > 1
@@ -204,7 +202,8 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
     if across_tables:
         overview = score_plots.critical_difference_figure
     friedman = comparison.friedman_p_value
-    page.write(
+    write_page(
+        "comparison.html",
         path,
         comparison.settings,
         title="Methods compared",
@@ -214,7 +213,7 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
         by_table=html_table(comparison.by_table().T.rename_axis(" ").reset_index()),
         metric=score_plots.metric_name(comparison),
         ranking=_readable(comparison.ranking),
-        ranking_figure=page.figure(overview(comparison), "The ranking"),
+        ranking_figure=inline_svg(overview(comparison), "The ranking"),
         charts=charts,
         charts_left_out=len(cases) - len(charts),
         pairs=_readable(comparison.pairs),
@@ -225,13 +224,13 @@ def write_comparison_report(comparison: Comparison, path: FilePath) -> None:
 
 def write_study_report(study: StudyResult, path: FilePath) -> None:
     """Write one offline page: each claim beside its measurement, the figures and the tables."""
-    page = Page("study.html")
     looks: dict[object, int] = {}
-    page.write(
+    write_page(
+        "study.html",
         path,
         study.settings,
         title=study.title,
         study=study,
-        charts=[page.figure(score_plots.chart_figure(c, looks), c.title) for c in study.charts],
+        charts=[inline_svg(score_plots.chart_figure(c, looks), c.title) for c in study.charts],
         tables={title: html_table(table, digits=4) for title, table in study.tables.items()},
     )

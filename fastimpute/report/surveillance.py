@@ -40,11 +40,12 @@ def period_since(since: Any, table: pd.DataFrame, stamps: pd.Index) -> Bools:
     return np.broadcast_to(is_later if by_row is None else is_later[:, None], table.shape)
 
 
-class Surveillance:
-    """The `traces` of a result, with their expected values and their rows in the period."""
+class Surveillance(Traces):
+    """The traces of a result, with their expected values and their rows in the period."""
 
     def __init__(self, filled: FilledTable, since: Any = None) -> None:
-        self.filled, self.traces, self.since = filled, Traces(filled), since
+        super().__init__(filled)
+        self.since = since
         table = filled.reading.table
         in_period = period_since(since, table, filled.places.stamps)
         self.period = pd.DataFrame(in_period, columns=table.columns)
@@ -55,28 +56,30 @@ class Surveillance:
         self._judged = set(kinds.index[kinds.isin(("continuous", "skewed"))])
 
     def trace(self, name: Any, site: Any = None) -> Trace:
-        rows, trace = self.traces.rows_of(site), self.traces.of(name, site)
-        trace = trace._replace(in_period=self.period[name].to_numpy()[rows])
-        if name not in self._judged:
-            return trace
-        expected = self._expected[name].to_numpy(float)[rows]
-        departure = self._departure[name].to_numpy(float)[rows]
-        return trace._replace(expected=expected, departure=departure)
+        trace = Trace(self, name, site)
+        trace.in_period = self.period[name].to_numpy()[trace.rows]
+        if name in self._judged:
+            trace.expected = self._expected[name].to_numpy(float)[trace.rows]
+            trace.departure = self._departure[name].to_numpy(float)[trace.rows]
+        return trace
 
-    def _reading(self, name: Any, site: Any, trace: Trace, k: int) -> str:
-        place = self.filled.places.labels(self.traces.rows_of(site)[[k]])[0]
-        word = "on" if self.traces.abscissa.kind == "time" else "at"
-        decimals = self.filled.decimals.get(name, ANY_DECIMALS)
-        return f"{fixed(trace.values[k], decimals)} {word} {text_of(place)}"
+    def _as_read(self, trace: Trace, value: float) -> str:
+        return fixed(value, self.filled.decimals.get(trace.name, ANY_DECIMALS))
 
-    def extremes(self, name: Any, site: Any, trace: Trace) -> Iterator[str]:
+    def extremes(self, trace: Trace) -> Iterator[str]:
         """Sentences on the lowest and highest sound readings, in the period and before it."""
+        word = "on" if self.abscissa.kind == "time" else "at"
         is_split = trace.in_period.any() and not trace.in_period.all()
         titles = ("In the period", "Before it") if is_split else ("Readings", "Readings")
         for title, part in zip(titles, (trace.in_period, ~trace.in_period), strict=True):
             if len(rows := np.flatnonzero(part & trace.is_sound)) and not trace.is_angle:
                 ends = rows[[trace.values[rows].argmin(), trace.values[rows].argmax()]]
-                low, high = (self._reading(name, site, trace, k) for k in ends)
+                low, high = (
+                    f"{self._as_read(trace, trace.values[k])} {word} {text_of(place)}"
+                    for k, place in zip(
+                        ends, self.filled.places.labels(trace.rows[ends]), strict=True
+                    )
+                )
                 yield f"{title}: lowest {low}, highest {high}."
 
     def unread(self) -> list[str]:
@@ -89,12 +92,12 @@ class Surveillance:
             for name in period.columns[period.any() & ~is_read[rows].any(axis=0)]
         ]
 
-    def _stretches(self, name: Any, site: Any, trace: Trace, faults: list[Any]) -> Iterator[Any]:
+    def _stretches(self, trace: Trace) -> Iterator[tuple[str, str, Ints]]:
         """A name, a reason and rows of the trace, for each fault, departure and new extreme."""
-        rows, is_listed = self.traces.rows_of(site), np.zeros(len(trace.at), bool)
-        for fault in faults:
-            is_listed |= (here := np.isin(rows, fault["rows"]))
-            if not fault["again"]:
+        is_listed = np.zeros(len(trace.at), bool)
+        for fault in trace.faults:
+            is_listed |= (here := np.isin(trace.rows, fault["rows"]))
+            if fault["is_listed"]:
                 reason = f"{fault['reason']} It is {fault['action']}."
                 yield fault["fault"], reason, np.flatnonzero(here)
         read = np.flatnonzero(np.isfinite(trace.departure))
@@ -112,32 +115,27 @@ class Surveillance:
             if len(before) and len(sound) and not trace.is_angle:
                 peak, record = sound[[np.argmax(side * trace.values[sound])]], np.max(side * before)
                 if side * trace.values[peak] > record:
-                    earlier = fixed(side * record, self.filled.decimals.get(name, ANY_DECIMALS))
+                    earlier = self._as_read(trace, side * record)
                     yield f"new {end}", f"The {end}est before was {earlier}.", peak
 
     def findings(self) -> pd.DataFrame:
         """The stretches that reach into the period, by the sum of their departures there."""
-        filled, found, faults = self.filled, [], dict[Any, list[Any]]()
-        # A fault of several columns is listed once, under its last.
-        marked = filled.faults.assign(again=filled.faults.index.duplicated("last"))
-        for fault in marked.to_dict("records"):
-            faults.setdefault((fault["sensor"], fault.get("site")), []).append(fault)
+        filled, found = self.filled, []
         kinds = filled.result.sensors["kind"]
         names = kinds.index[kinds.isin(KINDS)]
         is_unusual = (self._departure[names].abs() > UNUSUAL).to_numpy()
         for (j, name), (site, at_site) in product(enumerate(names), filled.places.sites.items()):
-            listed = faults.get((name, site), [])
-            if not (self.since or listed or is_unusual[at_site, j].any()):
+            if not (self.since or self.faults[name, site] or is_unusual[at_site, j].any()):
                 continue
             trace = self.trace(name, site)
-            for what, reason, rows in self._stretches(name, site, trace, listed):
+            for what, reason, rows in self._stretches(trace):
                 if trace.in_period[rows].any():
-                    ends = filled.places.labels(self.traces.rows_of(site)[rows[[0, -1]]])
+                    ends = filled.places.labels(trace.rows[rows[[0, -1]]])
                     said = {"sensor": name, "site": site, "finding": what, "start": ends[0]}
                     found.append(said | {"end": ends[1], **_worst(trace, rows), "reason": reason})
         needed = ["weight", "sensor", "site", "finding"]
         frame = pd.DataFrame(found, columns=None if found else needed)
-        if self.traces.abscissa.kind != "time":
+        if self.abscissa.kind != "time":
             frame["ongoing"] = None
         return frame.sort_values("weight", ascending=False, kind="stable").drop(columns="weight")
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -20,7 +19,7 @@ from fastimpute.files.wording import text_width
 from fastimpute.kernels.policy import Floats
 from fastimpute.kinds.angle import Angle
 from fastimpute.report import style
-from fastimpute.report.traces import Abscissa, abscissa_of, title_of
+from fastimpute.report.traces import abscissa_of, title_of
 
 _PIXELS = 800
 _STRIPE = 3  # stripes would fill a band
@@ -79,13 +78,6 @@ def _gap_image(filled: FilledTable, at: Floats) -> tuple[Floats, tuple[float, fl
     return image, extent, set(np.flatnonzero(shares.any(axis=(0, 1))).tolist())
 
 
-def _name_abscissa(axes: Axes, abscissa: Abscissa) -> None:
-    if abscissa.kind == "time":
-        style.show_dates(axes.xaxis)
-    else:
-        axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE)
-
-
 def _add_key(figure: Figure, key: dict[str, Patch]) -> None:
     look = style.LEGEND | {"ncols": len(key) or 1, "columnspacing": 1, "handlelength": 1}
     figure.legend(key.values(), key, loc="outside upper right", **look)
@@ -106,7 +98,7 @@ def gap_map(result: Imputation | FilledTable) -> Figure:
     style.name_ticks(axes.yaxis, names, 50)
     axes.tick_params(axis="y", length=0 if len(names) <= 50 else 3)
     axes.spines["left"].set_visible(False)
-    _name_abscissa(axes, abscissa)
+    abscissa.show(axes)
     key = {LOOKS[mark].name: Patch(color=_COLOURS[mark]) for mark in LOOKS if mark in present}
     if (image == 1).all(axis=2).any():
         key["No row in the table"] = Patch(facecolor="white", edgecolor=style.GREY)
@@ -149,7 +141,7 @@ def field_figure(result: Imputation | FilledTable) -> Figure:
         style.add_colour_bar(axes, style.tidy(axes).imshow(grid[shown].T, **box, **scale), title)
         style.name_ticks(axes.yaxis, [text_of(name) for name in names], 12)
         axes.set_ylabel(names.name, fontsize=style.FONT_SIZE)
-        _name_abscissa(axes, abscissa)
+        abscissa.show(axes)
     figure.axes[0].imshow(stripes.reshape(-1, len(spans), 4), interpolation="none", **box)
     _add_key(figure, {LOOKS[m].name: Patch(color=LOOKS[m].ink) for m in np.unique(marks) if m})
     return style.finished(figure)

@@ -1,5 +1,7 @@
 """A sensor's readings, fills, bounds and faults: in axis order, thinned to pixels, and drawn."""
 
+import collections
+import copy
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,7 +28,6 @@ _CROWD = 150  # dots of fills, past which they shrink and go behind the readings
 UNUSUAL = 3.0  # SDs of a departure
 EXPECTED: dict[str, Any] = {"color": "#5fb0e6", "linewidth": 1.6, "zorder": 1.1}
 DASHES = {Mark.WEAK: (1, 1), Mark.EXTRAPOLATED: (4, 1.5)}
-_FILLS = [mark for mark in Mark if is_fill(np.array(mark))]
 _IN_BRACKETS = re.compile(r"[(\[（]([^(\[（]+)[)\]）]\s*$")
 
 
@@ -36,6 +37,14 @@ class Abscissa(NamedTuple):
     at: Floats
     kind: str  # "time", "position" or "rows"
     name: str
+
+    def show(self, axes: Axes, ticks: int = 9) -> None:
+        if self.kind == "time":
+            style.show_dates(axes.xaxis, ticks)
+            axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE - 1)
+        else:
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+            axes.set_xlabel(style.label(self.name), fontsize=style.FONT_SIZE, labelpad=2)
 
 
 def abscissa_of(filled: FilledTable) -> Abscissa:
@@ -59,91 +68,64 @@ def title_of(name: Any, site: Any) -> str:
     return str(name) if site is None else f"{name} at {site_name(site)}"
 
 
-def _drawn(column: pd.Series) -> Floats:
+def _drawn(frame: pd.DataFrame | None, name: Any, rows: Ints) -> Floats:
     """A reading such as "<0.05" is drawn at its limit."""
+    if frame is None or name not in frame:
+        return np.full(len(rows), np.nan)
+    column = frame[name].iloc[rows]
     if column.dtype.kind == "O":
         column = column.astype(str).str.strip().str.replace(CENSORED, r"\2", regex=True)
     return numbers_of(column)
 
 
-class Trace(NamedTuple):
-    """One sensor at one site. `faulty` has the readings of its faults, replaced or not, and NaN.
-
-    `changes` are the periods of its changes of level. Rows are joined only if `is_line`.
-    The last three come from a `Surveillance`; without one, nothing is expected.
-    """
-
-    at: Floats
-    values: Floats
-    marks: np.ndarray
-    lower: Floats
-    upper: Floats
-    faulty: Floats
-    changes: list[tuple[float, float]]
-    unit: str
-    is_angle: bool
-    is_line: bool
-    expected: Floats
-    departure: Floats
-    in_period: Bools
-
-    @property
-    def is_sound(self) -> Bools:
-        return np.isin(self.marks, (Mark.OBSERVED, Mark.SUSPECT)) & np.isfinite(self.values)
-
-    def take(self, rows: slice | Ints) -> "Trace":
-        parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
-        return Trace(*parts)
-
-
 class Traces:
-    """Hands out the `Trace` of each sensor. Without bounds, `lower` and `upper` are NaN."""
+    """What the traces of a result share: its `frames`, and its `faults` by sensor and site."""
 
     def __init__(self, filled: FilledTable) -> None:
+        self.filled = filled
         self.abscissa = abscissa_of(filled)
-        self._filled = filled
         bounds = filled.result.lower, filled.result.upper
-        self._frames = [filled.whole(filled.result.filled)]
-        self._frames += [None if table is None else filled.frame(table) for table in bounds]
-        self._changes: dict[tuple[Any, Any], list[tuple[float, float]]] = {}
-        for fault in filled.faults[filled.faults["is_change"]].to_dict("records"):
-            at = self.abscissa.at[fault["rows"]]
-            key = fault["sensor"], fault.get("site")
-            self._changes.setdefault(key, []).append((at[0], at[-1]))
+        self.frames = [filled.reading.table, filled.whole(filled.result.filled)]
+        self.frames += [None if table is None else filled.frame(table) for table in bounds]
+        self.faults = collections.defaultdict(list)
+        # A fault of several columns is marked in each, and listed once, under its last.
+        marked = filled.faults.assign(is_listed=~filled.faults.index.duplicated("last"))
+        for fault in marked.to_dict("records"):
+            self.faults[fault["sensor"], fault.get("site")].append(fault)
 
-    def rows_of(self, site: Any) -> Ints:
-        """The site's rows sorted by local time, so that no line doubles back at a clock change."""
-        rows = self._filled.places.sites[site]
-        return rows[np.argsort(self.abscissa.at[rows], kind="stable")]
 
-    def of(self, name: Any, site: Any = None) -> Trace:
-        filled = self._filled
-        rows = self.rows_of(site)
-        values, lower, upper, read = (
-            np.full(len(rows), np.nan)
-            if frame is None or name not in frame
-            else _drawn(frame[name].iloc[rows])
-            for frame in (*self._frames, filled.reading.table)
-        )
-        marks = filled.shades[name].to_numpy()[rows]
+class Trace:
+    """One sensor at one site. `faulty` has the readings of its faults, replaced or not, and NaN.
+
+    Its `rows` of the table are sorted by local time, so that no line doubles back at a clock
+    change, and are joined only if `is_line`. Without bounds, `lower` and `upper` are NaN.
+    `expected`, `departure` and `in_period` are for a `Surveillance` to set.
+    """
+
+    def __init__(self, source: Traces, name: Any, site: Any = None) -> None:
+        filled = source.filled
+        self.name, self.site = name, site
+        self.unit = unit_of(filled, name)
+        self.abscissa = source.abscissa
+        self.faults = source.faults[name, site]
+        self.is_angle = filled.result.sensors["kind"].get(name) == Angle.name
+        self.is_line = filled.is_series and not self.is_angle
+        rows = filled.places.sites[site]
+        self.rows = rows = rows[np.argsort(self.abscissa.at[rows], kind="stable")]
+        self.at = self.abscissa.at[rows]
+        read, self.values, self.lower, self.upper = (_drawn(f, name, rows) for f in source.frames)
+        self.marks = marks = filled.shades[name].to_numpy()[rows]
+        self.is_sound = np.isin(marks, (Mark.OBSERVED, Mark.SUSPECT)) & np.isfinite(self.values)
         # A result from Python no longer holds the readings that it replaced.
-        is_faulty = (marks >= Mark.FAULTY) | (marks == Mark.REPLACED) & (read != values)
-        is_angle = filled.result.sensors["kind"].get(name) == Angle.name
-        return Trace(
-            self.abscissa.at[rows],
-            values,
-            marks,
-            lower,
-            upper,
-            np.where(is_faulty, read, np.nan),
-            self._changes.get((name, site), []),
-            unit_of(filled, name),
-            is_angle,
-            filled.is_series and not is_angle,
-            expected=np.full(len(rows), np.nan),
-            departure=np.full(len(rows), np.nan),
-            in_period=np.ones(len(rows), bool),
-        )
+        is_faulty = (marks >= Mark.FAULTY) | (marks == Mark.REPLACED) & (read != self.values)
+        self.faulty = np.where(is_faulty, read, np.nan)
+        self.expected = self.departure = np.full(len(rows), np.nan)
+        self.in_period = np.ones(len(rows), bool)
+
+    def take(self, rows: slice | Ints) -> "Trace":
+        part = copy.copy(self)
+        vars(part).update({n: a[rows] for n, a in vars(self).items() if isinstance(a, np.ndarray)})
+        return part
 
 
 class Buckets:
@@ -185,15 +167,12 @@ class Buckets:
         return near
 
 
-def _dot_places(at: Floats, low: Floats, high: Floats, which: Bools) -> tuple[Floats, Floats]:
-    both = which & (high > low)
-    return np.append(at[which], at[both]), np.append(low[which], high[both])
-
-
-def _marks(axes: Axes, at: Floats, values: Floats, marker: str, mark: Mark, **look: Any) -> None:
-    look.setdefault("mew", 0)
-    if len(at):
-        axes.plot(at, values, marker, color=LOOKS[mark].ink, **look)
+def _dots(axes: Axes, at: Floats, low: Floats, high: Floats, mark: Mark, **look: Any) -> None:
+    """A marker at each `low` that is a number, and at its `high` if that differs."""
+    is_drawn = np.append(~np.isnan(low), high > low)
+    if is_drawn.any():
+        look = {"marker": "o", "mew": 0, "linestyle": "", "color": LOOKS[mark].ink} | look
+        axes.plot(np.tile(at, 2)[is_drawn], np.append(low, high)[is_drawn], **look)
 
 
 def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) -> None:
@@ -219,6 +198,11 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
     ink = LOOKS[mark].ink
     low, high = buckets.extremes(trace.values, trace.values, marked)
     lower, upper = buckets.extremes(trace.lower, trace.upper, marked)
+    bottom, top = axes.get_ylim()
+    if not trace.is_angle:
+        _draw_past_edges(axes, buckets.at, lower, upper, mark)
+    # An infinite bound would not be drawn.
+    lower, upper = np.clip([lower, upper], 2 * bottom - top, 2 * top - bottom)
     in_gap = buckets.any(marked) & ~buckets.any(trace.marks == Mark.OBSERVED) & trace.is_line
     wide = in_gap & buckets.beside(in_gap)
     if wide.any():
@@ -230,9 +214,8 @@ def _draw_fills(axes: Axes, trace: Trace, buckets: Buckets, mark: Mark) -> None:
             axes.fill_between(at, bottoms, tops, color=ink, alpha=0.25, linewidth=0)
     narrow = buckets.any(marked) & ~wide
     size, layer = (3.4, 4) if narrow.sum() < _CROWD else (2.4, 1.5 if trace.is_line else 4)
-    _marks(axes, *_dot_places(buckets.at, low, high, narrow), "o", mark, ms=size, zorder=layer)
+    _dots(axes, buckets.at[narrow], low[narrow], high[narrow], mark, ms=size, zorder=layer)
     for turn in (0, -TURN, TURN) if trace.is_angle else (0,):  # an arc may pass the wrap
-        bottom, top = axes.get_ylim()
         bar = narrow & (lower + turn < top) & (upper + turn > bottom)
         at = buckets.at[bar]
         ys = (lower[bar] + turn, upper[bar] + turn)
@@ -253,18 +236,19 @@ def _draw_past_edges(axes: Axes, at: Floats, low: Floats, high: Floats, mark: Ma
     bottom, top = axes.get_ylim()
     for past, edge, marker in ((low < bottom, bottom, "v"), (high > top, top, "^")):
         heights = np.full(past.sum(), edge)
-        _marks(axes, at[past], heights, marker, mark, ms=4.5, clip_on=False, zorder=6)
+        _dots(
+            axes, at[past], heights, heights, mark, marker=marker, ms=4.5, clip_on=False, zorder=6
+        )
 
 
 def _draw_faults(axes: Axes, trace: Trace, buckets: Buckets) -> None:
     is_suspect = trace.marks == Mark.SUSPECT
     for mark, marked in ((Mark.SUSPECT, is_suspect), (Mark.FAULTY, ~is_suspect)):
         low, high = buckets.extremes(trace.faulty, trace.faulty, marked)
-        at, values = _dot_places(buckets.at, low, high, np.isfinite(low))
-        inside = np.clip(values, *axes.get_ylim()) == values
-        _marks(axes, at[inside], values[inside], "x", mark, ms=4.5, mew=1.1, zorder=6)
+        _dots(axes, buckets.at, low, high, mark, marker="x", ms=4.5, mew=1.1, zorder=6)
         _draw_past_edges(axes, buckets.at, low, high, mark)
-    starts, ends = np.reshape(trace.changes, (-1, 2)).T
+    changes = [fault["rows"][[0, -1]] for fault in trace.faults if fault["is_change"]]
+    starts, ends = trace.abscissa.at[np.array(changes, int).reshape(-1, 2).T]
     floor = np.zeros(len(starts))
     look: Any = {"color": LOOKS[Mark.SUSPECT].ink, "transform": axes.get_xaxis_transform()}
     _segments(axes, (starts, starts), (floor, floor + 1), lw=0.9, dashes=(3, 2), **look)
@@ -307,52 +291,37 @@ def _draw_readings(axes: Axes, trace: Trace, buckets: Buckets) -> None:
         if 4 * is_reading.sum() > len(is_reading):  # else fills would hide the few readings
             alone = has_reading & ~buckets.beside(has_reading)
     size, layer = (2.6, 4.5) if trace.is_line else (2.2, 3)
-    places = _dot_places(buckets.at, low, high, alone)
-    _marks(axes, *places, "o", Mark.OBSERVED, ms=size, zorder=layer)
+    _dots(axes, buckets.at[alone], low[alone], high[alone], Mark.OBSERVED, ms=size, zorder=layer)
 
 
-def draw_trace(
-    axes: Axes, trace: Trace, abscissa: Abscissa, count: int, ticks: int, reach: float = 0.6
-) -> None:
+def draw_trace(axes: Axes, trace: Trace, count: int, ticks: int, reach: float = 0.6) -> None:
     """Draw in about `count` buckets. Bounds may add `reach` times the range at each end."""
-    bottom, top = axes.set_ylim(_limits(trace, reach))
+    axes.set_ylim(_limits(trace, reach))
     if not trace.is_line:
         trace = _sampled(trace, count // 2)
     buckets = Buckets(trace.at, count if trace.is_line else len(trace.at))
-    if not trace.is_angle:
-        for mark in _FILLS:
-            ends = buckets.extremes(trace.lower, trace.upper, trace.marks == mark)
-            _draw_past_edges(axes, buckets.at, *ends, mark)
-        near = 2 * bottom - top, 2 * top - bottom  # an infinite bound would not be drawn
-        trace = trace._replace(lower=trace.lower.clip(*near), upper=trace.upper.clip(*near))
     if trace.is_line and len((read := trace.take(np.flatnonzero(~np.isnan(trace.departure)))).at):
         sparse = Buckets(read.at, count)
         ends = sparse.extremes(read.expected, read.expected, np.isfinite(read.expected))
         _line(axes, sparse, *ends, **EXPECTED)
     _draw_readings(axes, trace, buckets)
-    for mark in _FILLS:
-        if (trace.marks == mark).any():
-            _draw_fills(axes, trace, buckets, mark)
+    for mark in np.unique(trace.marks[is_fill(trace.marks)]):
+        _draw_fills(axes, trace, buckets, mark)
     _draw_unfilled(axes, trace, buckets)
     _draw_faults(axes, trace, buckets)
     usual = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
     axes.yaxis.set_major_locator(ticker.MultipleLocator(90) if trace.is_angle else usual)
-    show_abscissa(axes, trace, abscissa, ticks)
+    _show_abscissa(axes, trace, ticks)
 
 
-def show_abscissa(axes: Axes, trace: Trace, abscissa: Abscissa, ticks: int) -> None:
+def _show_abscissa(axes: Axes, trace: Trace, ticks: int) -> None:
     margin = (trace.at[-1] - trace.at[0]) / 100 or 1.0
     axes.set_xlim(trace.at[0] - margin, trace.at[-1] + margin)
-    if abscissa.kind == "time":
-        style.show_dates(axes.xaxis, ticks)
-        axes.xaxis.get_offset_text().set_fontsize(style.FONT_SIZE - 1)
-    else:
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-        axes.set_xlabel(style.label(abscissa.name), fontsize=style.FONT_SIZE, labelpad=2)
+    trace.abscissa.show(axes, ticks)
     style.add_grid(axes)
 
 
-def draw_departures(axes: Axes, trace: Trace, count: int) -> None:
+def draw_departures(axes: Axes, trace: Trace, count: int, ticks: int) -> None:
     """Bars of the departures, under a chart whose horizontal axis they share."""
     buckets, z = Buckets(trace.at, count), trace.departure
     low, high = buckets.extremes(z, z, np.isfinite(z))
@@ -362,3 +331,4 @@ def draw_departures(axes: Axes, trace: Trace, count: int) -> None:
     for bars, ink in ((~is_unusual, style.GREY), (is_unusual, LOOKS[Mark.FAULTY].ink)):
         at, ends = buckets.at[bars], (low[bars].clip(-top, 0), high[bars].clip(0, top))
         _segments(axes, (at, at), ends, color=ink, linewidth=0.9)
+    _show_abscissa(axes, trace, ticks)

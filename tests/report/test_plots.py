@@ -46,9 +46,8 @@ def test_a_chart_of_the_page_keeps_nothing_of_the_one_before():
     table.iloc[100:110] = np.nan
     watch = Surveillance(FilledTable.of(fastimpute.impute(table, "lssvm")))
     used, fresh = (PageCharts(watch, 900, True) for _ in range(2))
-    inline_svg(used.draw(watch.trace("step_1"), "step_1", None), "", 0)
-    second = watch.trace("step_2"), "step_2", None
-    pictures = [inline_svg(charts.draw(*second), "", 0) for charts in (used, fresh)]
+    inline_svg(used.draw(watch.trace("step_1")), "")
+    pictures = [inline_svg(charts.draw(watch.trace("step_2")), "") for charts in (used, fresh)]
     assert pictures[0] == pictures[1]
 
 

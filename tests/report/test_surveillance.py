@@ -49,7 +49,7 @@ def test_a_period_has_its_findings_its_extremes_and_its_silent_sensors(dam, resu
     assert (watch.findings().end >= "2024-03-01").all()
     assert watch.unread() == ["D"]
     late = dam.A["2024-03-01":]
-    assert next(watch.extremes("A", None, watch.trace("A"))) == (
+    assert next(watch.extremes(watch.trace("A"))) == (
         f"In the period: lowest {late.min():.2f} on {late.idxmin():%Y-%m-%d}, "
         f"highest {late.max():.2f} on {late.idxmax():%Y-%m-%d}."
     )
