@@ -75,7 +75,7 @@ def _public_kernels() -> None:
     kernels.corr_from_sums(sums)
     fit_lssvm(X[:40], y[:40]).predict(X)
     kernels.pls_fit(X[:40], y[:40])
-    svm_path(np.eye(3), [0, 1], [1.0, -1.0], [2], [1.0])
+    svm_path(np.eye(3), np.arange(2), [1.0, -1.0], np.arange(3), [1.0])
 
 
 JOBS: dict[str, Callable[[], None]] = {

@@ -21,7 +21,7 @@ from fastimpute.kinds.metadata import FLAG, LABEL, Flag, is_switch
 from fastimpute.kinds.recognition import KINDS, flags_of, inferred_roles
 from fastimpute.kinds.state import State
 from fastimpute.messages import Message, Option
-from fastimpute.methods.shared.grid import scales_of, usual_changes
+from fastimpute.methods.shared.model import scales_of, usual_changes
 from fastimpute.tables.axis import Axis, row_axis
 from fastimpute.tables.codes import code_rule, has_far_zeros, zeros_are_a_state
 from fastimpute.tables.fills import UNFILLED, Fills

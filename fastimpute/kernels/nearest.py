@@ -42,23 +42,19 @@ def _distances(row: Floats, points: Floats, out: Floats, shared: Floats) -> None
 
 
 @helper()
-def _search_order(
-    row: Floats, donors: DonorGroups, k: int, order: Ints, buffer: Floats, met: Ints
-) -> int:
+def _search_order(row: Floats, donors: DonorGroups, k: int, order: Ints, shared: Floats) -> int:
     """Write the groups to search to `order`, nearest first, and return their number.
 
     After `SEARCHED` donors, groups are added only for a missing column that has `met` too few
     readings.
     """
-    groups, away = len(donors.values), buffer[0]
+    groups = len(donors.values)
     if groups * GROUP <= SEARCHED:
         for g in range(groups):
             order[g] = g
         return groups
-    _distances(row, donors.means, away, buffer[1])
-    for c in range(len(row)):
-        met[c] = 0
-    count = 0
+    away, met, count = np.empty(groups), np.zeros(len(row), np.int64), 0
+    _distances(row, donors.means, away, shared)
     while True:
         lacking = -1
         for c in range(len(row) if count * GROUP >= SEARCHED else 0):
@@ -86,8 +82,7 @@ def _mean_of_nearest(
 ) -> float:
     """Donors that tie for the last places share them. NaN if no donor of column j is comparable."""
     k = len(nearest)
-    for place in range(k):
-        nearest[place] = np.inf
+    nearest.fill(np.inf)
     for g in range(len(order)):
         for i in range(GROUP):
             d = distances[g, i]
@@ -119,34 +114,16 @@ def _mean_of_nearest(
 
 
 @kernel()
-def _fill(
-    donors: DonorGroups,
-    rows: Floats,
-    by_distance: bool,
-    filled: Floats,
-    nearest: Floats,
-    distances: Floats,
-    order: Ints,
-    buffer: Floats,
-    met: Ints,
-) -> None:
-    for r in range(len(rows)):
-        count = _search_order(rows[r], donors, len(nearest), order, buffer, met)
-        for g in range(count):
-            _distances(rows[r], donors.values[order[g]], distances[g], buffer[1])
-        for j in range(rows.shape[1]):
-            if rows[r, j] != rows[r, j]:
-                filled[r, j] = _mean_of_nearest(
-                    donors.values, j, order[:count], distances, nearest, by_distance
-                )
-
-
 def fill_from_nearest(donors: DonorGroups, rows: Floats, k: int, by_distance: bool) -> Floats:
     """`rows` with the mean of k donors in each gap, or their mean weighted by 1 / distance."""
-    groups, filled = len(donors.values), rows.copy()
-    nearest = np.empty(max(min(k, groups * GROUP), 1))
-    distances = np.empty((groups, GROUP))
-    order, met = np.empty(groups, np.int64), np.empty(rows.shape[1], np.int64)
-    buffer = np.empty((2, max(groups, GROUP)))
-    _fill(donors, rows, by_distance, filled, nearest, distances, order, buffer, met)
-    return filled
+    values, groups, out = donors.values, len(donors.values), rows.copy()
+    nearest, order = np.empty(max(min(k, groups * GROUP), 1)), np.empty(groups, np.int64)
+    distances, shared = np.empty((groups, GROUP)), np.empty(max(groups, GROUP))
+    for r in range(len(rows)):
+        near = order[: _search_order(rows[r], donors, len(nearest), order, shared)]
+        for g in range(len(near)):
+            _distances(rows[r], values[near[g]], distances[g], shared)
+        for j in range(rows.shape[1]):
+            if rows[r, j] != rows[r, j]:
+                out[r, j] = _mean_of_nearest(values, j, near, distances, nearest, by_distance)
+    return out

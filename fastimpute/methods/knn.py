@@ -1,4 +1,4 @@
-"""Sort the donors of `knn` into groups of similar rows."""
+"""The nearest-neighbour baseline, whose donors are sorted into groups of similar rows."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from fastimpute.options import check_choice, check_count
 from fastimpute.tables.fills import Fills
 from fastimpute.tables.table import StandardTable
 
+_CELLS_AT_ONCE = 4096
 _POWER_STEPS = 3
 _GRAIN = 2.0**-12  # rounded to this, rows fall into the same groups in any unit
 
@@ -44,9 +45,6 @@ def group_donors(donors: Floats) -> DonorGroups:
     readings = np.count_nonzero(values == values, axis=2)
     means = np.nansum(values, axis=2) / np.where(readings, readings, np.nan)
     return DonorGroups(values, as_array(means.T), as_array(readings, np.int64))
-
-
-_CELLS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)

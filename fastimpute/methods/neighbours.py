@@ -55,10 +55,9 @@ def often_read_with(read: Bools, j: int, others: Ints) -> Bools:
 
 def completed_inputs(table: StandardTable) -> Floats:
     """The table with no gap: interpolated where rows are in order, else at the column's mean."""
-    if not table.ordered:
-        return np.nan_to_num(table.values)
     complete = table.values.copy()
-    complete[table.gaps] = interpolate(table.values, table.axis.at, table.spans)
+    if table.ordered:
+        complete[table.gaps] = interpolate(table.values, table.axis.at, table.spans)
     return np.nan_to_num(complete)
 
 

@@ -112,29 +112,21 @@ class Stepwise(FillMethod[StepwiseModels]):
             )
 
     def learn(self, table: StandardTable) -> StepwiseModels:
-        learnt, factors = learn_factors(table, self.water_level)
-        candidates = np.hstack([factors, completed_inputs(table)])
-        fitted = StepwiseModels(learnt, [], [])
+        factors, of_factors = learn_factors(table, self.water_level)
+        candidates, count = np.hstack([of_factors, completed_inputs(table)]), len(factors.names)
+        fitted = StepwiseModels(factors, [], [])
         for j, sensors in enumerate(closest_sensors(table, self.n_sensors)):
-            start = (
-                0 if axis_is_input(table, table.axis.is_real, sensors) else fitted.factors.calendar
-            )
-            stop = fitted.factors.calendar if table.is_driver[j] else factors.shape[1]
-            inputs = np.concatenate([np.arange(start, stop), factors.shape[1] + sensors])
+            start = 0 if axis_is_input(table, table.axis.is_real, sensors) else factors.calendar
+            stop = factors.calendar if table.is_driver[j] else count
+            inputs = np.concatenate([np.arange(start, stop), count + sensors])
             X = candidates[:, inputs]
             fit = self._regress(table, X, j, sensors)
-            dated = self._calendar_part(fitted, X[~table.missing[:, j]], inputs, fit)
+            dated = X[~table.missing[:, j]] @ (fit.coef * (inputs < factors.calendar))
             room = max(float(np.ptp(dated)), 1.0)
+            allowed = float(dated.min() - room), float(dated.max() + room)
             fitted.inputs.append(inputs)
-            fitted.fits.append(
-                fit._replace(calendar_range=(float(dated.min() - room), float(dated.max() + room)))
-            )
+            fitted.fits.append(fit._replace(calendar_range=allowed))
         return fitted
-
-    def _calendar_part(
-        self, fitted: StepwiseModels, X: Floats, inputs: Ints, fit: StepwiseFit
-    ) -> Floats:
-        return X @ np.where(inputs < fitted.factors.calendar, fit.coef, 0.0)
 
     def _regress(self, table: StandardTable, X: Floats, j: int, sensors: Ints) -> StepwiseFit:
         read, y = ~table.missing[:, j], table.values[:, j]
@@ -155,7 +147,7 @@ class Stepwise(FillMethod[StepwiseModels]):
             if fit.coef.any():
                 rows = np.flatnonzero(table.missing[:, j])
                 X, (low, high) = candidates[np.ix_(rows, inputs)], fit.calendar_range
-                dated = self._calendar_part(fitted, X, inputs, fit)
+                dated = X @ (fit.coef * (inputs < fitted.factors.calendar))
                 is_near = (low <= dated) & (dated <= high)
                 fills[rows, j] = np.where(is_near, X @ fit.coef + fit.intercept, np.nan)
         per_column = {"inputs": chosen, "r2": [fit.r2 for fit in fitted.fits]}

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from fastimpute.kernels import gaussian_kernel, lssvm_solve, lssvm_tune
 from fastimpute.kernels.svm import profiles
-from fastimpute.methods.lssvm.profiles import Search, tune_profiles
+from fastimpute.methods.lssvm.profiles import tune_profiles
 from tests.reference import regressions as twin
 
 
@@ -54,7 +54,8 @@ def test_hidden_blocks_and_the_likelihood_match_real_refits(sigma):
     points, out = np.hstack([X / sigma, 0.3 * layers]), np.empty((1, 1, 6, 1))
     window = np.arange(30)[None], y[None, None].copy(), np.ones((2, 1, 30))
     profile = profiles.Profile(X[:, 0].copy(), layers)
-    profiles.score_windows(profile, *window, sigma, 0.3, np.array([80.0]), out)
+    tried = np.array([80.0]), np.array([0.3]), out[None, None], np.zeros((1, 1), bool)
+    profiles.score_windows(profiles.Trials(profile, *window, *tried), sigma, 0.3, out)
     scores = out.ravel()
     for length, kind in ((1, profiles.SINGLE), (4, profiles.BLOCKS)):
         blocks = np.lib.stride_tricks.sliding_window_view(np.arange(30), length)
@@ -84,11 +85,7 @@ def test_fills_match_one_dense_solve(n, tolerance):
 
 
 def test_the_walk_asks_for_each_error_that_it_needs_and_ends_at_the_lowest():
-    truth, errors, asked = (
-        (np.arange(profiles.PLACES) - 9.2) ** 2,
-        np.full(profiles.PLACES, np.nan),
-        [],
-    )
+    truth, errors, asked = ((np.arange(33) - 9.2) ** 2, np.full(33, np.nan), [])
     while np.isnan(errors[place := profiles.walk(errors, 16)]):
         errors[place] = truth[place]
         asked.append(place)
@@ -98,10 +95,8 @@ def test_the_walk_asks_for_each_error_that_it_needs_and_ends_at_the_lowest():
 def test_tuning_finds_the_best_width_of_refits():
     X, y = curve(30)
     at = X[:, 0].copy()
-    search_all = Search("blocks", 50.0, None)
-    single, blocks = tune_profiles(profiles.Profile(at, X[:, :0].copy()), y[:, None], search_all)[
-        0
-    ].classes
+    profile = profiles.Profile(at, X[:, :0].copy())
+    single, blocks = tune_profiles(profile, y[:, None], "blocks", 50.0, None)[0].classes
 
     def error(sigma, length):
         hidden = np.lib.stride_tricks.sliding_window_view(np.arange(1, 29), length)

@@ -45,14 +45,8 @@ def _optimise(K: Floats, low: Floats, high: Floats, c: Floats, g: Floats, gain: 
 
 
 @kernel()
-def _path(full: Floats, train: Ints, y: Floats, test: Ints, Cs: Floats, out: Floats) -> None:
-    n = len(train)
-    K, across = np.empty((n, n)), np.empty((len(test), n))
-    for k in range(n):
-        for m in range(n):
-            K[m, k] = full[train[k], train[m]]
-        for m in range(len(test)):
-            across[m, k] = full[train[k], test[m]]
+def _path(K: Floats, y: Floats, Cs: Floats, weights: Floats, biases: Floats) -> None:
+    n = len(y)
     c, g, low, high, gain = np.zeros(n), y.copy(), np.zeros(n), np.zeros(n), np.empty(n)
     for s in range(len(Cs)):
         # Weights at their bound will want the new bound too, so the last solution is stretched.
@@ -64,21 +58,18 @@ def _path(full: Floats, train: Ints, y: Floats, test: Ints, Cs: Floats, out: Flo
             low[k], high[k] = min(y[k] * Cs[s], 0.0), max(y[k] * Cs[s], 0.0)
             c[k] = min(max(c[k] * stretch, low[k]), high[k])
             g[k] = y[k] + stretch * (g[k] - y[k])
-        bias = _optimise(K, low, high, c, g, gain)
-        for m in range(len(test)):
-            total = bias
-            for k in range(n):
-                total += c[k] * across[m, k]
-            out[s, m] = total
+        biases[s] = _optimise(K, low, high, c, g, gain)
+        for k in range(n):
+            weights[s, k] = c[k]
 
 
-def svm_path(K: Floats, train: ArrayLike, y: ArrayLike, test: ArrayLike, Cs: ArrayLike) -> Floats:
+def svm_path(K: Floats, train: Ints, y: ArrayLike, test: Ints, Cs: ArrayLike) -> Floats:
     """Decision values (Cs, test) of the SVMs trained on the rows `train`, whose classes y are ±1.
 
     K is a Gaussian kernel matrix over all rows, and `Cs` increase. Each machine maximises
     yᵀc - cᵀKc / 2 with Σc = 0 and 0 ≤ y c ≤ C, starting from the one before, and gives Kc + b.
     """
-    train, test, Cs = as_array(train, np.int64), as_array(test, np.int64), as_array(Cs)
-    out = np.empty((len(Cs), len(test)))
-    _path(as_array(K), train, as_array(y), test, Cs, out)
-    return out
+    rows, Cs = K.take(train, axis=0), as_array(Cs)
+    weights, biases = np.empty((len(Cs), len(rows))), np.empty(len(Cs))
+    _path(rows.take(train, axis=1), as_array(y), Cs, weights, biases)
+    return weights @ rows.take(test, axis=1) + biases[:, None]

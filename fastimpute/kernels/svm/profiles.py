@@ -21,6 +21,13 @@ WINDOW = 128
 SINGLE, BLOCKS, SINGLE_RATIO, BLOCKS_RATIO, SIGNAL, DEVIANCE = range(6)
 _BATCH = 64
 _POOLED_READINGS = 16  # how strongly a window's signal size is drawn toward the profile's
+START_SIGMA2 = 0.1
+GAMMAS = 10.0 ** np.arange(-1, 7.1, 2 / 3)  # includes the published start of 10
+REACH = 16  # place k stands for k - REACH doublings of the starting σ²
+DOUBLINGS = 2.0 ** np.arange(-REACH, REACH + 1)
+_PLATEAU = 0.999  # a smaller gain would make ties depend on rounding
+_SPAN_TOLERANCE = 2.51  # a trial that takes in a longer real gap belongs to another class
+_FEW_TRIALS = 4  # per reading hidden at once: the best setting's error is biased low
 
 
 class Profile(NamedTuple):
@@ -40,8 +47,26 @@ class Setting(NamedTuple):
     stride: int
 
 
+class Trials(NamedTuple):
+    """Windows of `rows` (windows, n) with their `readings` (columns, windows, n), and the settings
+    to try. `usable` (2, windows, n) weighs each hidden reading, and each hidden block by its first.
+
+    `scores` (layer weights, sigmas, columns, gammas, 6, windows) keeps what is `known`
+    (layer weights, sigmas), which all the columns share.
+    """
+
+    profile: Profile
+    rows: Ints
+    readings: Floats
+    usable: Floats
+    gammas: Floats
+    layer_weights: Floats
+    scores: Floats
+    known: Bools
+
+
 @helper(inline=True)
-def local_signal(local: float, freedom: int, pooled: float) -> float:
+def _local_signal(local: float, freedom: int, pooled: float) -> float:
     return (freedom * local + _POOLED_READINGS * pooled) / (freedom + _POOLED_READINGS)
 
 
@@ -85,20 +110,9 @@ def _block_errors(C: Floats, n: int, usable: Floats) -> tuple[float, float]:
 
 
 @kernel()
-def score_windows(
-    profile: Profile,
-    rows: Ints,
-    readings: Floats,
-    usable: Floats,
-    sigma: float,
-    layer_weight: float,
-    gammas: Floats,
-    out: Floats,
-) -> None:
-    """Write scores (columns, gammas, 6, windows) for `readings` (columns, windows, n) at `rows`.
-
-    `usable` (2, windows, n) weighs each hidden reading, and each hidden block by its first.
-    """
+def score_windows(trials: Trials, sigma: float, layer_weight: float, out: Floats) -> None:
+    """Write the scores (columns, gammas, 6, windows) of one width and layer weight."""
+    profile, rows, readings, usable, gammas = trials[:5]
     n = rows.shape[1]
     C = scratch(ONES + 2, n)
     for w in range(len(rows)):
@@ -181,7 +195,7 @@ def fill_profile(
             U[i, n + 1] -= bias * U[i, n]
             U[i, n + 2] -= smooth_bias * U[i, n]
             signal += U[i, n + 1] ** 2
-        signal = local_signal(signal / max(n - 1, 1), n - 1, pooled)
+        signal = _local_signal(signal / max(n - 1, 1), n - 1, pooled)
         for start in range(k, stop, _BATCH):
             batch = gaps[start : min(start + _BATCH, stop)]
             wanted = _points(profile, batch, rows[0], setting.sigma, setting.layer_weight)
@@ -200,23 +214,16 @@ def fill_profile(
         k = stop
 
 
-START_SIGMA2 = 0.1
-GAMMAS = 10.0 ** np.arange(-1, 7.1, 2 / 3)  # includes the published start of 10
-REACH = 16  # place k stands for k - REACH doublings of the starting σ²
-PLACES = 2 * REACH + 1
-_PLATEAU = 0.999  # a smaller gain would make ties depend on rounding
-
-
 @kernel()
 def walk(errors: Floats, start: int) -> int:
-    """Walk down `errors` (places,) by long and then short steps, to a place that is lowest.
+    """Walk down `errors` by long and then short steps, to a place that is lowest.
 
     The walk ends early at a place whose error is still NaN. Score it, and call again.
     """
     place = start
     for step in range(2, 0, -1):
         for direction in range(-step, 2 * step, 2 * step):
-            while 0 <= place + direction < PLACES and not np.isnan(errors[place]):
+            while 0 <= place + direction < len(errors) and not np.isnan(errors[place]):
                 if np.isnan(errors[place + direction]):
                     return place + direction
                 if not errors[place + direction] < _PLATEAU * errors[place]:
@@ -228,37 +235,10 @@ def walk(errors: Floats, start: int) -> int:
     return place
 
 
-_SPAN_TOLERANCE = 2.51  # a trial that takes in a longer real gap belongs to another class
-_FEW_TRIALS = 4  # per reading hidden at once: the best setting's error is biased low
-
-
-class Trials(NamedTuple):
-    """Windows of `rows` (windows, n) and their `readings` (columns, windows, n), as
-    `score_windows` takes them with `usable`. `scores` (layer weights, places, columns, gammas, 6,
-    windows) keeps what is `known` (layer weights, places), which all the columns share."""
-
-    rows: Ints
-    readings: Floats
-    usable: Floats
-    scores: Floats
-    known: Bools
-
-
-class SearchGrid(NamedTuple):
-    """σ at each place is `sigma` if that is positive, and else a doubling of `start` for σ²."""
-
-    sigma: float
-    start: float
-    gammas: Floats
-    layer_weights: Floats
-
-
 @kernel()
-def lay_windows(
-    at: Floats, values: Floats, read: Ints, stride: int, spacing: float, trials: Trials
-) -> float:
+def lay_windows(values: Floats, read: Ints, stride: int, spacing: float, trials: Trials) -> float:
     """Spread windows of every `stride`-th reading over the profile. Returns the starting σ²."""
-    rows, readings, usable = trials.rows, trials.readings, trials.usable
+    (at, _), rows, readings, usable = trials[:4]
     (count, n), least_variance = rows.shape, np.inf
     for w in range(count):
         first = w * (len(read) - 1 - (n - 1) * stride) // max(count - 1, 1)
@@ -286,31 +266,17 @@ def lay_windows(
     return START_SIGMA2 * least_variance
 
 
-@helper(inline=True)
-def _sigma_at(grid: SearchGrid, place: int) -> float:
-    return grid.sigma if grid.sigma > 0 else np.sqrt(grid.start * 2.0 ** float(place - REACH))
-
-
 @helper()
 def _best_gamma(
-    profile: Profile,
-    trials: Trials,
-    grid: SearchGrid,
-    column: int,
-    score: int,
-    weight: int,
-    place: int,
+    trials: Trials, sigmas: Floats, column: int, score: int, weight: int, place: int
 ) -> tuple[float, int]:
     """The lowest error at one width and layer weight, and the γ that gives it."""
-    place = REACH if grid.sigma > 0 else place
     scores = trials.scores[weight, place]
     if not trials.known[weight, place]:
-        sigma, layers = _sigma_at(grid, place), grid.layer_weights[weight]
-        rows, readings, usable = trials.rows, trials.readings, trials.usable
-        score_windows(profile, rows, readings, usable, sigma, layers, grid.gammas, scores)
+        score_windows(trials, sigmas[place], trials.layer_weights[weight], scores)
         trials.known[weight, place] = True
     least, best = np.inf, 0
-    for g in range(len(grid.gammas)):
+    for g in range(len(trials.gammas)):
         total = 0.0
         for w in range(len(trials.rows)):
             total += scores[column, g, score, w]
@@ -320,9 +286,10 @@ def _best_gamma(
 
 
 @helper()
-def _error_of_line(at: Floats, trials: Trials, column: int) -> float:
+def _error_of_line(trials: Trials, column: int) -> float:
     """The mean squared error of linear interpolation on the hidden blocks."""
-    rows, y, squares = trials.rows, trials.readings[column], 0.0
+    at, squares = trials.profile.at, 0.0
+    rows, y = trials.rows, trials.readings[column]
     for w in range(len(rows)):
         for i in range(1, rows.shape[1] - BLOCK):
             start, first = at[rows[w, i - 1]], y[w, i - 1]
@@ -335,45 +302,35 @@ def _error_of_line(at: Floats, trials: Trials, column: int) -> float:
 
 @kernel()
 def tune_column(
-    profile: Profile,
-    trials: Trials,
-    grid: SearchGrid,
-    column: int,
-    kind: int,
-    score: int,
-    place: int,
-) -> tuple[int, float, float, float, float, float, float, bool]:
+    trials: Trials, sigmas: Floats, column: int, kind: int, score: int, place: int
+) -> tuple[int, tuple[float, float, float], float, float, float, bool]:
     """Walk from `place` to the lowest `score`, for single readings (`kind` 0) or blocks (1).
 
-    Returns the place, σ, γ, the layer weight, the size of the signal, the calibration of the
+    Returns the place; σ, γ and the layer weight; the size of the signal, the calibration of the
     variance, the error, and whether that beats a line's.
     """
-    errors, weight, best = np.empty(PLACES), integer(0), 0
+    errors, weight, best = np.empty(len(sigmas)), integer(0), 0
     for turn in range(2):  # the width without layers, then their weight, then the width again
         start = place
-        for k in range(PLACES):
-            errors[k] = np.nan
+        errors.fill(np.nan)
         while np.isnan(errors[place]):
-            errors[place] = _best_gamma(profile, trials, grid, column, score, weight, place)[0]
+            errors[place] = _best_gamma(trials, sigmas, column, score, weight, place)[0]
             place = walk(errors, start)
-        least, best = _best_gamma(profile, trials, grid, column, score, weight, place)
-        for other in range(1, 1 if turn else len(grid.layer_weights)):
-            error = _best_gamma(profile, trials, grid, column, score, other, place)[0]
+        least, best = _best_gamma(trials, sigmas, column, score, weight, place)
+        for other in range(1, 1 if turn else len(trials.layer_weights)):
+            error = _best_gamma(trials, sigmas, column, score, other, place)[0]
             if error < least:
                 least, weight = error, other
         if weight == 0:
             break
-    scores = trials.scores[weight, REACH if grid.sigma > 0 else place, column, best]
+    scores = trials.scores[weight, place, column, best]
     (count, n), signal, calibration, error = trials.rows.shape, 1e-20, 0.0, 0.0
     for w in range(count):
         signal, error = signal + scores[SIGNAL, w] / count, error + scores[kind, w]
     for w in range(count):
-        calibration += scores[SINGLE_RATIO + kind, w] / local_signal(
-            scores[SIGNAL, w], n - 1, signal
-        )
+        local = _local_signal(scores[SIGNAL, w], n - 1, signal)
+        calibration += scores[SINGLE_RATIO + kind, w] / local
     caution = 1 + _FEW_TRIALS * (BLOCK if kind else 1) / trials.rows.size
-    beats_line = caution * error < _error_of_line(profile.at, trials, column)
-    sigma = _sigma_at(grid, place)
-    gamma = grid.gammas[best]
-    layers = grid.layer_weights[weight]
-    return place, sigma, gamma, layers, signal, caution * calibration, np.sqrt(error), beats_line
+    beats_line = caution * error < _error_of_line(trials, column)
+    setting = sigmas[place], trials.gammas[best], trials.layer_weights[weight]
+    return place, setting, signal, caution * calibration, np.sqrt(error), beats_line

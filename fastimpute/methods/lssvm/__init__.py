@@ -8,11 +8,10 @@ import numpy as np
 
 from fastimpute.kernels.policy import as_array
 from fastimpute.kernels.svm.profiles import Profile
-from fastimpute.kernels.threads import run_tasks
+from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.methods.base import FillMethod
 from fastimpute.methods.lssvm.profiles import (
     ProfileModel,
-    Search,
     check_wavelet,
     denoised,
     fill_column,
@@ -77,33 +76,24 @@ class LSSVM(FillMethod[LSSVMProfiles]):
         if self.denoise not in (True, False):
             check_wavelet(self.denoise)
 
-    def _threads(self, table: StandardTable) -> int | None:
-        return self.n_jobs if len(table.values) >= _THREADED_ROWS else 1
-
     def learn(self, table: StandardTable) -> LSSVMProfiles:
-        profile = _profile(table)
-        fitted = LSSVMProfiles(
-            [ProfileModel(1.0, []) for _ in table.columns], float(table.axis.at.std())
-        )
-        sigma = None if self.sigma2 is None else self.sigma2**0.5 * fitted.spread
-        search = Search(self.criterion, self.gamma, sigma)
+        profile, spread = _profile(table), float(table.axis.at.std())
+        models = [ProfileModel(1.0, []) for _ in table.columns]
+        sigma = None if self.sigma2 is None else self.sigma2**0.5 * spread
         by_mask: dict[bytes, list[int]] = {}
         for j in np.flatnonzero(~table.is_driver & (table.n_labels == 0)).tolist():
             by_mask.setdefault(np.packbits(table.missing[:, j]).tobytes(), []).append(j)
-        groups = [
-            same[start : start + _SHARED_COLUMNS]
-            for same in by_mask.values()
-            for start in range(0, len(same), _SHARED_COLUMNS)
-        ]
-        tuned = run_tasks(
-            lambda group: tune_profiles(profile, table.values[:, group], search),
-            groups,
-            self._threads(table),
-        )
-        for group, models in zip(groups, tuned, strict=True):
-            for j, model in zip(group, models, strict=True):
-                fitted.models[j] = model
-        return fitted
+
+        def tune(group: list[int]) -> None:
+            values = table.values[:, group]
+            tuned = tune_profiles(profile, values, self.criterion, self.gamma, sigma)
+            for j, model in zip(group, tuned, strict=True):
+                models[j] = model
+
+        alike = by_mask.values()
+        groups = [same[part] for same in alike for part in chunks(len(same), _SHARED_COLUMNS)]
+        run_tasks(tune, groups, _threads(table))
+        return LSSVMProfiles(models, spread)
 
     def estimate(self, fitted: LSSVMProfiles, table: StandardTable) -> Fills:
         wavelet = self.denoise if isinstance(self.denoise, str) else "db4"
@@ -117,7 +107,7 @@ class LSSVM(FillMethod[LSSVMProfiles]):
 
         sites = [(rows, _profile(table, rows)) for rows in starmap(slice, pairwise(table.starts))]
         tasks = [(*site, j) for site in sites for j in range(len(table.columns))]
-        run_tasks(lambda task: fill(*task), tasks, self._threads(table))
+        run_tasks(lambda task: fill(*task), tasks, _threads(table))
         values, variances = fills[:, table.missing]
         estimate = normal_fills(table.gaps, values, variances, self.level)
         estimate.per_column = self._diagnostics(fitted, table)
@@ -130,13 +120,12 @@ class LSSVM(FillMethod[LSSVMProfiles]):
             if model.classes:
                 sigma, gamma, weight, _ = model.classes[0].setting
                 row[:] = gamma, (sigma / fitted.spread) ** 2, model.classes[0].error * scale, weight
-        names = [
-            "gamma",
-            "sigma2",
-            "held_out_error",
-            *["layer_weight"] * int(table.is_driver.any()),
-        ]
+        names = ("gamma", "sigma2", "held_out_error", "layer_weight")[: 3 + table.is_driver.any()]
         return dict(zip(names, rows.T, strict=False))
+
+
+def _threads(table: StandardTable) -> int | None:
+    return None if len(table.values) >= _THREADED_ROWS else 1
 
 
 def _profile(table: StandardTable, rows: slice = slice(None)) -> Profile:

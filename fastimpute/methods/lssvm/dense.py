@@ -8,7 +8,7 @@ import numpy as np
 from fastimpute.kernels.policy import Floats
 from fastimpute.kernels.svm.gaussian import gaussian_kernel
 from fastimpute.kernels.svm.lssvm import LSSVMTuning, lssvm_solve, lssvm_tune
-from fastimpute.kernels.svm.profiles import GAMMAS, PLACES, REACH, START_SIGMA2, walk
+from fastimpute.kernels.svm.profiles import DOUBLINGS, GAMMAS, REACH, START_SIGMA2, walk
 from fastimpute.kernels.threads import chunks
 
 MAX_ROWS = 12_000
@@ -48,14 +48,14 @@ def _tune(points: Floats, y: Floats, gamma: float | None, sigma2: float | None) 
 
     @functools.cache
     def tuned(place: int) -> LSSVMTuning:
-        return lssvm_tune(points, y, [start * 2.0 ** (place - REACH)], gammas)
+        return lssvm_tune(points, y, [start * DOUBLINGS[place]], gammas)
 
     def error_at(place: int) -> float:
         return float(np.fmin(tuned(place).errors.min(), np.inf))
 
     # The error is flat far from the right width, so try a much finer and a coarser start too.
     place = first = min((REACH, REACH - 6, REACH + 4), key=error_at)
-    errors = np.full(PLACES, np.nan)
+    errors = np.full(len(DOUBLINGS), np.nan)
     while np.isnan(errors[place]):
         errors[place] = error_at(place)
         place = walk(errors, first)

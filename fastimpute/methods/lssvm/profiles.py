@@ -4,10 +4,8 @@ Class 0 is a lost reading or two, and class 1 a run of about four. Each further 
 as long, and sees the profile through a quarter as many readings.
 """
 
-import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +13,12 @@ from fastimpute.kernels.policy import Floats, Ints, as_array
 from fastimpute.kernels.svm.gaussian import BLOCK
 from fastimpute.kernels.svm.profiles import (
     DEVIANCE,
+    DOUBLINGS,
     GAMMAS,
-    PLACES,
     REACH,
     SINGLE,
     WINDOW,
     Profile,
-    SearchGrid,
     Setting,
     Trials,
     fill_profile,
@@ -39,14 +36,8 @@ _SCORES = {"blocks": (0, 1), "loo": (SINGLE, SINGLE), "likelihood": (DEVIANCE, D
 _SPANS = np.array([3.21, *(10.01 * float(BLOCK) ** k for k in range(32))])
 _PAST_AN_END = 6.01
 _GAPS_AT_ONCE = 4096
-
-
-class Search(NamedTuple):
-    """`gamma` and `sigma` are fixed values or None."""
-
-    criterion: str
-    gamma: float | None
-    sigma: float | None
+_WAVELET_LEVELS = 3
+_MEDIAN_ABSOLUTE_NORMAL = 0.6745
 
 
 @dataclass
@@ -66,22 +57,25 @@ class ProfileModel:
     classes: list[GapModel]
 
 
-def _blank_trials(readings: int, stride: int, columns: int, grid: SearchGrid) -> Trials:
-    thinned, weights = readings // stride, len(grid.layer_weights)
-    size = min(thinned, WINDOW)
+def _blank_trials(profile: Profile, shape: tuple[int, int], stride: int, gammas: Floats) -> Trials:
+    """For so many readings and columns."""
+    (readings, columns), weights = shape, _LAYER_WEIGHTS[: None if profile.layers.shape[1] else 1]
+    size = min(readings // stride, WINDOW)
     # Thinned windows overlap in span but not in readings.
-    count = min(-(-readings // size), _WINDOWS if thinned > WINDOW else 2)
-    return Trials(
-        np.empty((count, size), np.int64),
-        np.empty((columns, count, size)),
-        np.zeros((2, count, size)),
-        np.empty((weights, PLACES, columns, len(grid.gammas), 6, count)),
-        np.zeros((weights, PLACES), bool),
-    )
+    count = min(-(-readings // size), _WINDOWS if readings // stride > WINDOW else 2)
+    rows, windows = np.empty((count, size), np.int64), np.empty((columns, count, size))
+    scores = np.empty((len(weights), len(DOUBLINGS), columns, len(gammas), 6, count))
+    usable, known = np.zeros((2, count, size)), np.zeros(scores.shape[:2], bool)
+    return Trials(profile, rows, windows, usable, gammas, weights, scores, known)
 
 
-def tune_profiles(profile: Profile, values: Floats, search: Search) -> list[ProfileModel]:
-    """Tune the columns of `values`, which have the same gaps and so share every factorisation."""
+def tune_profiles(
+    profile: Profile, values: Floats, criterion: str, gamma: float | None, sigma: float | None
+) -> list[ProfileModel]:
+    """Tune the columns of `values`, which have the same gaps and so share every factorisation.
+
+    A `gamma` or `sigma` that is given stays fixed.
+    """
     values, read = as_array(values), (values[:, 0] == values[:, 0]).nonzero()[0]
     if len(read) < LEAST_READINGS:
         return [ProfileModel(1.0, []) for _ in values.T]
@@ -89,23 +83,20 @@ def tune_profiles(profile: Profile, values: Floats, search: Search) -> list[Prof
     steps.sort()
     usual = len(steps) - len(steps) // 50 - 1
     spacing, columns = float(steps[:usual].sum()) / usual, values.shape[1]
-    gammas = GAMMAS if search.gamma is None else np.array([search.gamma], float)
-    weights = _LAYER_WEIGHTS[: None if profile.layers.shape[1] else 1]
-    grid = SearchGrid(float(search.sigma or 0), 0.0, gammas, weights)
+    gammas = GAMMAS if gamma is None else np.array([gamma], float)
     models = [ProfileModel(spacing, []) for _ in range(columns)]
-    places = [REACH] * columns
+    places = [REACH if sigma is None else 0] * columns
     stride = 1
     while stride == 1 or len(read) // stride >= _LEAST_THINNED:
-        trials = _blank_trials(len(read), stride, columns, grid)
-        grid = grid._replace(start=lay_windows(profile.at, values, read, stride, spacing, trials))
+        trials = _blank_trials(profile, (len(read), columns), stride, gammas)
+        start = lay_windows(values, read, stride, spacing, trials)
+        sigmas = np.sqrt(start * DOUBLINGS) if sigma is None else np.array([sigma], float)
         for j, model in enumerate(models):
             for kind in (0, 1) if stride == 1 else (1,):
-                score = _SCORES[search.criterion][kind]
-                tuned = tune_column(profile, trials, grid, j, kind, score, places[j])
-                places[j], sigma, gamma, weight, signal, calibration, error, beats_line = tuned
-                setting = Setting(sigma, gamma, weight, stride)
-                is_used = stride == 1 or beats_line
-                model.classes.append(GapModel(setting, signal, calibration, error, is_used))
+                tuned = tune_column(trials, sigmas, j, kind, _SCORES[criterion][kind], places[j])
+                places[j], setting, signal, calibration, error, beats_line = tuned
+                chosen, is_used = Setting(*setting, stride), stride == 1 or beats_line
+                model.classes.append(GapModel(chosen, signal, calibration, error, is_used))
         stride *= BLOCK
     return models
 
@@ -159,22 +150,11 @@ def fill_column(
     return fills[1], fills[2] + (fills[1] - fills[0]) ** 2
 
 
-_LEVELS = 3
-_MEDIAN_ABSOLUTE_NORMAL = 0.6745
-
-
 def check_wavelet(name: object) -> None:
     import pywt
 
     if name not in pywt.wavelist(kind="discrete"):
         raise ValueError(f"denoise must be True, False or a wavelet like 'db4', not {name!r}.")
-
-
-@functools.cache
-def _wavelet(name: str) -> Any:
-    import pywt
-
-    return pywt.Wavelet(name)
 
 
 def denoised(y: Floats, at: Floats, name: str) -> Floats:
@@ -185,9 +165,9 @@ def denoised(y: Floats, at: Floats, name: str) -> Floats:
     """
     import pywt
 
-    read, wavelet = y == y, _wavelet(name)
+    read, wavelet = y == y, pywt.Wavelet(name)
     readings = y[read]
-    levels = min(pywt.dwt_max_level(len(readings), wavelet.dec_len), _LEVELS)
+    levels = min(pywt.dwt_max_level(len(readings), wavelet.dec_len), _WAVELET_LEVELS)
     if levels == 0:
         return y
     finest = np.abs(pywt.dwt(readings, wavelet, mode="smooth")[1])

@@ -18,11 +18,6 @@ _JITTER = 1e-9  # keeps the covariance of twin or constant columns invertible
 _TASK_CELLS = 100_000
 
 
-def lags_for(rows: int, columns: int) -> int:
-    lags = min(rows // _ROWS_A_COEFFICIENT, _MOST_COEFFICIENTS) // columns
-    return int(np.clip(lags, 1, MOST_LAGS))
-
-
 def _coefficients(M: Floats, p: int, rows: int) -> Floats:
     """A (lags × p, p) from the moments M of [past, present].
 
@@ -30,12 +25,11 @@ def _coefficients(M: Floats, p: int, rows: int) -> Floats:
     cross-validation, shrinks what the other columns' past adds to that.
     """
     past, cross = M[:-p, :-p], M[:-p, -p:]
-    own = np.arange(len(past)).reshape(-1, p).T
+    lagged = np.arange(len(past)).reshape(-1, p).T
     each = np.arange(p)[:, None]
     A = np.zeros_like(cross)
-    A[own, each] = np.linalg.solve(past[own[..., None], own[:, None]], cross[own, each, None])[
-        ..., 0
-    ]
+    among = past[lagged[..., None], lagged[:, None]]
+    A[lagged, each] = np.linalg.solve(among, cross[lagged, each, None])[..., 0]
     left = np.diag(M)[-p:] - (A * cross).sum(axis=0)
     sd = np.sqrt(np.diag(past))[:, None]
     spectrum, basis = np.linalg.eigh(past / sd / sd.T)
@@ -75,9 +69,10 @@ def _moments(X: Floats, starts: Ints, lags: int) -> tuple[Floats, int]:
     return windows.T @ windows / len(windows), len(windows)
 
 
-def first_guess(X: Floats, starts: Ints, lags: int) -> Floats:
-    """Q from series whose gaps are roughly filled."""
-    M, rows = _moments(X, starts, lags)
+def first_guess(X: Floats, starts: Ints) -> Floats:
+    """Q from series whose gaps are roughly filled, with as many lags as their rows support."""
+    lags = min(len(X) // _ROWS_A_COEFFICIENT, _MOST_COEFFICIENTS) // X.shape[1]
+    M, rows = _moments(X, starts, min(max(lags, 1), MOST_LAGS))
     return _precision(M, X.shape[1], rows)
 
 
@@ -100,8 +95,8 @@ def condition(Z: Floats, starts: Ints, Q: Floats) -> Posterior:
     every = max(int(_TASK_CELLS * (len(starts) - 1) / Z.size), 1)
 
     def task(first: int) -> Posterior:
-        own = starts[first : first + every + 1]
-        return posterior(Z[own[0] : own[-1]], own - own[0], Q, None)
+        some = starts[first : first + every + 1]
+        return posterior(Z[some[0] : some[-1]], some - some[0], Q, None)
 
     parts = run_tasks(task, range(0, len(starts) - 1, every))
     return Posterior(*map(np.concatenate, zip(*parts, strict=True)))

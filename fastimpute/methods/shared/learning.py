@@ -1,15 +1,21 @@
 """Learning the shared model on a sample of the series, and validating it on hidden readings."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.methods.shared import autoregression
-from fastimpute.methods.shared.grid import departures_of, peer_means, scales_of, usual_changes
-from fastimpute.methods.shared.model import LEVELS, Arranged, ShortSeriesModel
+from fastimpute.methods.shared.model import (
+    LEVELS,
+    Arranged,
+    ShortSeriesModel,
+    departures_of,
+    peer_means,
+    scales_of,
+    usual_changes,
+)
 from fastimpute.tables.axis import row_axis
 from fastimpute.tables.fills import HeldOut
 from fastimpute.tables.gaps import interpolate
@@ -61,44 +67,19 @@ def _by_column(top: Floats, bottom: Floats, columns: Ints, count: int) -> Floats
     return tops / np.maximum(bottoms, 1e-300)
 
 
-class _Attempt(NamedTuple):
-    model: ShortSeriesModel
-    arranged: Arranged
-    peers: Floats | None
-
-    def improved(self, rounds: int, rng: np.random.Generator) -> "_Attempt":
-        grid, starts = self.arranged.grid, self.arranged.starts
-        precision = autoregression.improve(grid, starts, self.model.precision, rounds, rng)
-        return self._replace(model=replace(self.model, precision=precision))
+def _improved(
+    model: ShortSeriesModel, arranged: Arranged, rounds: int, rng: np.random.Generator
+) -> ShortSeriesModel:
+    Q = autoregression.improve(arranged.grid, arranged.starts, model.precision, rounds, rng)
+    return replace(model, precision=Q)
 
 
-@dataclass
-class _Fold:
-    """The `rows` of a sample of the `whole`. In `trial`, the gaps that are `scored` were read."""
-
-    whole: Table
-    rows: Ints
-    trial: Table
-    scored: Bools
-
-    def start(self, model: ShortSeriesModel) -> _Attempt:
-        peers = None
-        if len(model.shared):  # all the series, less the hidden readings
-            whole = self.whole.with_values(self.whole.values.copy())
-            whole.values[self.rows] = self.trial.values
-            scaled = model.scaled(whole)
-            peers = peer_means(scaled[:, model.shared], whole.axis.at)[self.rows]
-        arranged = model.arrange(self.trial, peers)
-        grid = Table(
-            arranged.grid, replace(row_axis(len(arranged.grid)), seams=arranged.starts[1:-1])
-        )
-        rough = grid.values.copy()
-        rough[np.isnan(rough)] = np.nan_to_num(interpolate(grid.values, grid.axis.at, grid.spans))
-        Q = autoregression.first_guess(rough, grid.starts, autoregression.lags_for(*rough.shape))
-        return _Attempt(replace(model, precision=Q), arranged, peers)
-
-    def parts(self, model: ShortSeriesModel, arranged: Arranged) -> list[Floats]:
-        return [part[self.scored] for part in model.parts(arranged)]
+def _started(model: ShortSeriesModel, arranged: Arranged) -> ShortSeriesModel:
+    """The model with a first guess of its precision, from interpolated gaps."""
+    grid = Table(arranged.grid, replace(row_axis(len(arranged.grid)), seams=arranged.starts[1:-1]))
+    rough = grid.values.copy()
+    rough[np.isnan(rough)] = np.nan_to_num(interpolate(grid.values, grid.axis.at, grid.spans))
+    return replace(model, precision=autoregression.first_guess(rough, grid.starts))
 
 
 def learn_short_series(
@@ -113,34 +94,43 @@ def learn_short_series(
     if hidden.sum() < _PRIOR_CELLS:
         return None
     trial = sample.with_values(np.where(hidden, np.nan, sample.values))
-    fold, truth = _Fold(table, rows, trial, hidden[np.isnan(trial.values)]), sample.values[hidden]
-    usual, columns = usual_changes(trial), trial.spans.columns[fold.scored]
+    scored, truth = hidden[np.isnan(trial.values)], sample.values[hidden]
+    usual, columns = usual_changes(trial), trial.spans.columns[scored]
     scales, ones = scales_of(trial, usual), np.ones(p)
-    unit = usual[columns] * scales[trial.gap_places][fold.scored]
+    unit = usual[columns] * scales[trial.gap_places][scored]
     shared = _shared_columns(departures_of(trial, usual * scales), trial.axis.at)
     levels = _levels(table.site_summary.mean)
     blank = ShortSeriesModel(
         table.axis.step, usual, shared, False, ones, ones, ones, LEVELS, *levels
     )
 
+    def attempt(model: ShortSeriesModel) -> tuple[float, ShortSeriesModel, Floats | None, Arranged]:
+        """The error after a few rounds, the model, the peers' mean, and the arranged trial."""
+        peers = None
+        if len(shared):  # all the series, less the hidden readings
+            whole = table.with_values(table.values.copy())
+            whole.values[rows] = trial.values
+            peers = peer_means(model.scaled(whole)[:, shared], table.axis.at)[rows]
+        arranged = model.arrange(trial, peers)
+        model = _improved(_started(model, arranged), arranged, _FIRST_ROUNDS, rng)
+        misses = model.parts(arranged)[0][scored] - truth
+        return np.abs(misses / unit).mean(), model, peers, arranged
+
     choices = (False, True) if np.abs(np.log(scales)).mean() > _SAME_SCALE else (False,)
-    attempts = [
-        fold.start(replace(blank, by_own_scale=choice)).improved(_FIRST_ROUNDS, rng)
-        for choice in choices
-    ]
-    best = min(attempts, key=lambda a: np.abs((fold.parts(*a[:2])[0] - truth) / unit).mean())
-    best = best.improved(round(_ROUNDS / max(1 - np.isnan(trial.values).mean(), 0.2) ** 1.5), rng)
-    values, _, line = fold.parts(best.model, best.arranged)
+    attempts = [attempt(replace(blank, by_own_scale=choice)) for choice in choices]
+    _, model, peers, arranged = min(attempts, key=lambda found: found[0])
+    rounds = round(_ROUNDS / max(1 - np.isnan(trial.values).mean(), 0.2) ** 1.5)
+    model = _improved(model, arranged, rounds, rng)
+    values, _, line = (part[scored] for part in model.parts(arranged))
     weights = _weights((values - line) / unit, (truth - line) / unit, columns, p)
     values = line + weights[columns] * (values - line)
 
-    final = best._replace(arranged=best.model.arrange(sample, best.peers))
-    model = final.improved(_FINAL_ROUNDS, rng).model
-    sd = fold.parts(model, best.arranged)[1]  # the variances that later fills will be given
+    model = _improved(model, model.arrange(sample, peers), _FINAL_ROUNDS, rng)
+    sd = model.parts(arranged)[1][scored]  # the variances that later fills will be given
     widths = _widths(np.abs(values - truth) / sd, columns, p)
     sd *= widths[columns]
     quantiles = np.quantile(np.abs(values - truth) / sd, LEVELS)
-    held_out = HeldOut(rows[trial.spans.rows[fold.scored]], columns, values, sd)
+    held_out = HeldOut(rows[trial.spans.rows[scored]], columns, values, sd)
     return replace(model, weights=weights, widths=widths, quantiles=quantiles), held_out
 
 
