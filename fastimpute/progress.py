@@ -34,31 +34,22 @@ def _draw(state: Progress, finished: threading.Event) -> None:
     start = time.monotonic()
     if finished.wait(_DELAY_SECONDS):
         return
-    from rich import progress as bars
+    from rich.columns import Columns
     from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.text import Text
 
-    with bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(bar_width=20),
-        bars.TextColumn("{task.fields[count]} {task.fields[clock]}"),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    ) as display:
-        task = display.add_task("", total=None, count="", clock="")
-        while not finished.is_set():
-            minutes, seconds = divmod(int(time.monotonic() - start), 60)
-            display.update(
-                task,
-                description=state.activity + _COMPILING * state.compiling,
-                completed=state.done,
-                total=state.total,
-                count=f"{state.done:,}/{state.total:,}" if state.total else "",
-                clock=f"{minutes}:{seconds:02}",
-                refresh=True,
-            )
-            finished.wait(0.1)
+    def line() -> Columns:
+        minutes, seconds = divmod(int(time.monotonic() - start), 60)
+        count = f"{state.done:,}/{state.total:,} " if state.total else ""
+        activity = Text(state.activity + _COMPILING * state.compiling)
+        bar = ProgressBar(state.total, state.done, width=20)
+        return Columns([activity, bar, Text(f"{count}{minutes}:{seconds:02}")])
+
+    console = Console(stderr=True)
+    with Live(console=console, get_renderable=line, transient=True, redirect_stdout=False):
+        finished.wait()
 
 
 @contextlib.contextmanager

@@ -44,11 +44,13 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(0)
     import typer
 
+    from fastimpute.cli.arguments import with_options
+
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="Fill the gaps in monitoring data, with bounds.")(lambda: None)
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     for name in chosen or COMMANDS:
-        app.command(name)(lookup(COMMANDS, name, "command"))
+        app.command(name)(with_options(lookup(COMMANDS, name, "command")))
     try:
         app(arguments, prog_name="fastimpute")
     except (ValueError, OSError, ImportError, MemoryError) as error:

@@ -3,17 +3,15 @@
 Options come in groups. A command names the groups it takes, and gets each as a dict of the options
 that the user gave:
 
-    @takes(reading=READING)
-    def show(path: Path, reading: Given) -> None:
+    def show(path: Path, reading: Annotated[Given, READING]) -> None:
         table = read_file(path, **reading).table
 """
 
 import ast
-import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -51,28 +49,25 @@ def group(panel: str, options: dict[str, str]) -> Group:
     return parameters
 
 
-def takes(**groups: Group) -> Callable[[Command], Command]:
-    """Replace each of these parameters of a command by the options of its group."""
+def with_options(command: Command) -> Command:
+    """Replace each parameter that is annotated with a group by the options of that group."""
+    declared = inspect.signature(command).parameters
+    notes = {name: get_args(one.annotation)[-1:] for name, one in declared.items()}
+    groups = {name: note for name in notes for note in notes[name] if isinstance(note, dict)}
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**arguments: Any) -> None:
-            given = {
-                key: only_given({name: arguments.pop(name) for name in options})
-                for key, options in groups.items()
-            }
-            command(**arguments, **given)
+    def run(**arguments: Any) -> None:
+        given = {key: {n: arguments.pop(n) for n in options} for key, options in groups.items()}
+        command(**arguments, **{key: only_given(values) for key, values in given.items()})
 
-        parameters = [
-            parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for name, declared in inspect.signature(command).parameters.items()
-            for parameter in groups.get(name, {name: declared}).values()
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+    parameters = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name in declared
+        for parameter in groups.get(name, {name: declared[name]}).values()
+    ]
+    run.__doc__ = command.__doc__
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def only_given(values: Given) -> Given:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from fastimpute.cli import arguments, say
-from fastimpute.cli.arguments import FILLING, READING, Given, option, subset, takes
+from fastimpute.cli.arguments import FILLING, READING, Given, option, subset
 from fastimpute.filling.request import Request
 from fastimpute.messages import with_flags
 from fastimpute.progress import progress
@@ -35,11 +35,10 @@ def _request(sources: list[Path], filling: Given, reading: Given, output: Path |
     return request
 
 
-@takes(filling=subset(FILLING, "kind", "limits", "drivers", "instruments"), reading=READING)
 def inspect(
     sources: Annotated[list[Path], _SOURCES],
-    filling: Given,
-    reading: Given,
+    filling: Annotated[Given, subset(FILLING, "kind", "limits", "drivers", "instruments")],
+    reading: Annotated[Given, READING],
     output: Annotated[Path | None, option("Output", "--output -o OUT", _SHEET)] = None,
 ) -> None:
     """Show how a file is read, and what is missing from it.
@@ -75,14 +74,12 @@ def _fault_lines(faults: "pd.DataFrame", output: Path | None) -> list[str]:
     return [*aligned([shown.columns, *shown.to_numpy()], range(shown.shape[1]), ""), total]
 
 
-@takes(
-    filling=subset(FILLING, "drivers", "kind", "limits", "instruments", "review", "ordered"),
-    reading=READING,
-)
 def check(
     sources: Annotated[list[Path], _SOURCES],
-    filling: Given,
-    reading: Given,
+    filling: Annotated[
+        Given, subset(FILLING, "drivers", "kind", "limits", "instruments", "review", "ordered")
+    ],
+    reading: Annotated[Given, READING],
     output: Annotated[Path | None, option("Output", "--output -o OUT", _OUTPUT)] = None,
     quiet: arguments.Quiet = False,
 ) -> None:

@@ -9,7 +9,7 @@ from typer import Argument, Context, Exit
 
 from fastimpute.atomic import write_text
 from fastimpute.cli import arguments, say
-from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset, takes
+from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset
 from fastimpute.messages import with_flags
 from fastimpute.options import split_names
 
@@ -101,22 +101,14 @@ def _summary(comparison: Any) -> list[str]:
     return lines + [f"Note: {with_flags(note)}" for note in comparison.notes]
 
 
-@takes(
-    methods=group("Methods", _METHODS),
-    filling=subset(FILLING, "kind", "ordered"),
-    gaps=group("Gaps", _GAPS),
-    scores=group("Scores", _SCORES),
-    typeset=group("Output", _TYPESET),
-    reading=READING,
-)
 def compare(
     *,
     context: Context,
     sources: Annotated[list[Path], Argument(metavar="IN...", help="One or more table files.")],
-    methods: Given,
-    filling: Given,
-    gaps: Given,
-    scores: Given,
+    methods: Annotated[Given, group("Methods", _METHODS)],
+    filling: Annotated[Given, subset(FILLING, "kind", "ordered")],
+    gaps: Annotated[Given, group("Gaps", _GAPS)],
+    scores: Annotated[Given, group("Scores", _SCORES)],
     runs: Annotated[int, _RUNS] = 50,
     seed: arguments.Seed = 0,
     jobs: arguments.Jobs = 1,
@@ -125,9 +117,9 @@ def compare(
     version_key: Annotated[str | None, _VERSION] = None,
     output: Annotated[Path | None, option("Output", "--output -o OUT", _RUNS_FILE)] = None,
     report: arguments.Report = None,
-    typeset: Given,
+    typeset: Annotated[Given, group("Output", _TYPESET)],
     quiet: arguments.Quiet = False,
-    reading: Given,
+    reading: Annotated[Given, READING],
 ) -> None:
     """Hide readings, fill them by several methods, and rank the methods.
 
@@ -195,7 +187,6 @@ def compare(
         raise ValueError(f"Every run failed. First: {result.runs['error'].iloc[0]}")
 
 
-@takes(verdicts=group("Output", _VERDICTS))
 def suite(
     *,
     context: Context,
@@ -205,7 +196,7 @@ def suite(
     jobs: arguments.Jobs = 1,
     scheduler: arguments.Scheduler = None,
     fresh: arguments.Fresh = False,
-    verdicts: Given,
+    verdicts: Annotated[Given, group("Output", _VERDICTS)],
     quiet: arguments.Quiet = False,
 ) -> None:
     """Run a suite of comparisons, and exit with 1 if error or time has regressed.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from fastimpute.cli import arguments, say
-from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset, takes
+from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset
 from fastimpute.filling.request import DEFAULT_SEED, Request
 from fastimpute.progress import progress
 
@@ -76,22 +76,16 @@ def _dataset(folders: "FileJob", request: Request, folder: Given, quiet: bool) -
     say((f"Note: {note}" for note in notes), sys.stderr if quiet else sys.stdout)
 
 
-@takes(
-    writing=group("Output", _WRITING),
-    filling=FILLING,
-    folder=group("A folder", _FOLDER),
-    reading=READING,
-)
 def fill(
     *,
     sources: Annotated[list[Path], Argument(metavar="IN...", help=_SOURCES)],
     output: Annotated[Path, option("Output", "--output -o OUT", _TABLE)],
     report: arguments.Report = None,
-    writing: Given,
+    writing: Annotated[Given, group("Output", _WRITING)],
     quiet: Annotated[bool, option("Output", "--quiet -q", _QUIET)] = False,
-    filling: Given,
-    folder: Given,
-    reading: Given,
+    filling: Annotated[Given, FILLING],
+    folder: Annotated[Given, group("A folder", _FOLDER)],
+    reading: Annotated[Given, READING],
 ) -> None:
     """Fill the gaps of a table, or of every table in a folder.
 
@@ -148,8 +142,10 @@ def fill(
 _DEMO_FOLDER = option("Output", "--output -o FOLDER", "Where the files go.")
 
 
-@takes(filling=subset(FILLING, "method"))
-def demo(filling: Given, output: Annotated[Path, _DEMO_FOLDER] = Path("demo-output")) -> None:
+def demo(
+    filling: Annotated[Given, subset(FILLING, "method")],
+    output: Annotated[Path, _DEMO_FOLDER] = Path("demo-output"),
+) -> None:
     """Fill a generated dam and weather station, and write workbooks, reports and a picture.
 
     \b

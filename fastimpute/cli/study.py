@@ -9,7 +9,7 @@ from typer import Argument
 
 from fastimpute.atomic import atomic_path
 from fastimpute.cli import arguments, say
-from fastimpute.cli.arguments import READING, Given, as_arguments, group, option, takes
+from fastimpute.cli.arguments import READING, Given, as_arguments, group, option
 from fastimpute.lazy import lookup
 from fastimpute.messages import with_flags
 from fastimpute.options import split_names
@@ -60,12 +60,11 @@ def _write_folder(result: Any, folder: Path, inputs: list[Any]) -> None:
             chart_figure(chart).savefig(draft, dpi=150)
 
 
-@takes(protocol=group("Protocol", _PROTOCOL), reading=READING)
 def study(
     *,
     name: Annotated[str, _NAME],
     source: Annotated[Path | None, _SOURCE] = None,
-    protocol: Given,
+    protocol: Annotated[Given, group("Protocol", _PROTOCOL)],
     runs: Annotated[int | None, _RUNS] = None,
     seed: arguments.Seed = 0,
     jobs: arguments.Jobs = -1,
@@ -73,7 +72,7 @@ def study(
     output: Annotated[Path | None, _FOLDER] = None,
     report: arguments.Report = None,
     quiet: arguments.Quiet = False,
-    reading: Given,
+    reading: Annotated[Given, READING],
 ) -> None:
     """Repeat a published study, and set each of its claims beside what is measured.
 

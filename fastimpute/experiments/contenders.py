@@ -6,7 +6,6 @@ import functools
 import inspect
 import itertools
 import math
-import operator
 import os
 import threading
 import time
@@ -58,14 +57,11 @@ def _is_imputer(method: Any) -> bool:
     return hasattr(method, "fit_transform") or can_fill_new_rows(method)
 
 
-def seed_options(estimator: Any) -> list[str]:
-    """The options named `random_state`, at any depth, that are not set."""
-    options = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    return [
-        name
-        for name, value in options.items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
+def set_seeds(estimator: Any, seed: int) -> None:
+    """Set the options named `random_state`, at any depth, that are not set."""
+    for name, value in estimator.get_params().items() if hasattr(estimator, "get_params") else ():
+        if name.rpartition("__")[2] == "random_state" and value is None:
+            estimator.set_params(**{name: seed})
 
 
 def _fit_and_fill(imputer: Any, table: Any) -> Any:
@@ -94,11 +90,11 @@ def _tables_of(output: Any) -> Sequence[Any]:
 
 
 def _changed_options(method: FillMethod) -> dict[str, Any]:
-    """Those that were set. The table's codes are settled before it is masked, so none is sought."""
+    """Less the shared ones left unset. The table's codes are settled before it is masked."""
     changed = {
         name: value
         for name, value in method.options().items()
-        if type(value) is not type(usual := getattr(type(method), name, None)) or value != usual
+        if type(value) is not type(usual := getattr(FillMethod, name, ...)) or value != usual
     }
     return changed | ({"missing": []} if isinstance(method.missing, str) else {})
 
@@ -126,25 +122,22 @@ class Contender:
         if self._is_ours:
             imputer.check_options()
             self._options = {"level": level} | _changed_options(self.imputer)
-        else:
-            self._seed_options = seed_options(imputer)
 
     def _options_for(self, dataset: Dataset, seed: int) -> dict[str, Any]:
-        if not self._is_ours:
-            return dict.fromkeys(self._seed_options, seed)
         usable = dataset.names if self.imputer.uses_labels else dataset.columns
         drivers = [dataset.key_of(name) for name in dataset.drivers if name in usable]
         told = dataset.options | {"random_state": seed} | ({"drivers": drivers} if drivers else {})
         return told | copy.deepcopy(self._options)  # a generator among them must start afresh
 
-    def _fresh_copy(self, options: dict[str, Any]) -> Any:
-        if self.is_built_in:
-            from fastimpute.imputers.estimators import make_imputer
+    def _fresh_copy(self, dataset: Dataset, seed: int) -> Any:
+        from fastimpute.imputers.estimators import make_imputer
 
-            return make_imputer(self.imputer.name, **options)
-        imputer = copy.deepcopy(self.imputer)
-        if options:
-            imputer.set_params(**options)
+        imputer = (
+            make_imputer(self.imputer.name) if self.is_built_in else copy.deepcopy(self.imputer)
+        )
+        set_seeds(imputer, seed)
+        if self._is_ours:
+            vars(imputer).update(self._options_for(dataset, seed))
         return imputer
 
     def _call(
@@ -174,11 +167,11 @@ class Contender:
         self, dataset: Dataset, hidden: Bools, seed: int, test: Bools | None = None
     ) -> TimedFill:
         """Fill with a fresh copy. With `test` rows, it learns from the others alone."""
-        options = self._options_for(dataset, seed)
         if test is None and self.is_built_in:
-            once = functools.partial(impute, method=self.imputer.name, **options)
-            return self._call(operator.call, once, dataset, hidden)
-        imputer = self._fresh_copy(options)
+            imputer = functools.partial(impute, method=self.imputer.name)
+            imputer.keywords.update(self._options_for(dataset, seed))
+        else:
+            imputer = self._fresh_copy(dataset, seed)
         if test is None:
             return self._call(_fit_and_fill, imputer, dataset, hidden)
         learnt = self._call(_fit_and_fill, imputer, dataset.take(~test), hidden[~test])
@@ -233,7 +226,7 @@ def _with_options(method: Any, options: dict[str, Any]) -> Any:
             return make_method(name, **specs.parse_spec(method)[1] | options)
         if name == "sklearn.impute.IterativeImputer":
             from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-        return specs.import_spec(method, "method", **options)
+        method = specs.import_spec(method, "method")
     if not options:
         return method
     if hasattr(method, "set_params"):

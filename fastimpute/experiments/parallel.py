@@ -1,7 +1,7 @@
 """Spread work over joblib's processes on this machine, or over a Dask cluster.
 
-Both kinds of `Workers` run `count` tasks at a time, each on one thread. With `share_disk`, they
-read this machine's kernel cache. Dask is optional, so it is imported where it is used.
+Both kinds of `Workers` run each task on one thread. With `share_disk`, they read this machine's
+kernel cache. Dask is optional, so it is imported where it is used.
 """
 
 import contextlib
@@ -79,8 +79,7 @@ class LocalWorkers:
             cause = f" must be a number of workers, or -1 for all cores, not {jobs}."
             raise ValueError(Message(Option("n_jobs"), cause))
         self._jobs = jobs
-        self.count = int(joblib.effective_n_jobs(jobs))
-        self.in_process = self.count == 1
+        self.in_process = joblib.effective_n_jobs(jobs) == 1
 
     def share(self, value: Any) -> Any:
         """A stand-in for a large argument that many calls take. A cluster is sent it once."""
@@ -109,7 +108,6 @@ class Cluster:
 
     def __init__(self, client: "distributed.Client") -> None:
         self.client = client
-        self.count = sum(client.nthreads().values())
 
     def share(self, value: Any) -> Any:
         import cloudpickle
@@ -127,8 +125,8 @@ class Cluster:
         running = distributed.as_completed(loop=self.client.loop)
         try:
             while True:
-                self.count = sum(self.client.nthreads().values())  # workers come and go
-                room = _TASKS_A_THREAD * max(self.count, 1) - running.count()
+                threads = sum(self.client.nthreads().values())  # workers come and go
+                room = _TASKS_A_THREAD * max(threads, 1) - running.count()
                 for call in itertools.islice(calls, max(room, 0)):
                     running.add(self.client.submit(_in_worker, None, task, *call, pure=False))
                 if running.is_empty():

@@ -318,8 +318,7 @@ class Gaps:
         if self.given is not None and self.mechanism != "mar":
             mar = Option("mechanism", "mar")
             raise ValueError(Message(Option("given"), " goes with ", mar, " only."))
-        if self.side not in ("high", "low"):
-            raise ValueError(f"side must be 'high' or 'low', not {self.side!r}.")
+        check_choice("side", self.side, ("high", "low"))
 
     @property
     def label(self) -> str:

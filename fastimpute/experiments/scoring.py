@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastimpute.experiments import specs
-from fastimpute.experiments.contenders import TimedFill, seed_options
+from fastimpute.experiments.contenders import TimedFill, set_seeds
 from fastimpute.experiments.conversion import with_indicators
 from fastimpute.experiments.preparation import KEPT_READINGS, Dataset, deviations
 from fastimpute.experiments.results import CASE_COLUMNS
@@ -273,8 +273,7 @@ class MaskScorer(Scorer):
             model = DummyClassifier() if is_classifier(scoring.model) else DummyRegressor()
             X = np.zeros((len(y), 1))
         else:
-            model = clone(scoring.model)
-            model.set_params(**dict.fromkeys(seed_options(model), self.seed))
+            set_seeds(model := clone(scoring.model), self.seed)
             X = np.ma.masked_invalid(with_indicators(values, dataset)[known])
             X = np.where(X.mask, X[~test].mean(axis=0).filled(0.0), X.data)
         model.fit(X[~test], y[~test])

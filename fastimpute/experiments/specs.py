@@ -55,7 +55,7 @@ def user_code(failure: str) -> Iterator[None]:
         raise ValueError(f"{failure}: {cause}.") from error
 
 
-def import_spec(spec: str, kind: str, /, **more: Any) -> Any:
+def import_spec(spec: str, kind: str) -> Any:
     """The instance of a class, or the function, that a spec names, with its options set.
 
     >>> import_spec("fractions.Fraction:numerator=3", "number")
@@ -63,7 +63,7 @@ def import_spec(spec: str, kind: str, /, **more: Any) -> Any:
     """
     if (match := _IMPORTABLE.fullmatch(spec)) is None:
         raise ValueError(f"Write the {kind} as module.name, not {spec!r}.")
-    options = parse_spec(match[2] or "")[1] | more
+    options = parse_spec(match[2] or "")[1]
     with user_code(f"Cannot use the {kind} {spec!r}"):
         thing = pkgutil.resolve_name(match[1])
         if isinstance(thing, type):

@@ -171,8 +171,8 @@ def _dots(axes: Axes, at: Floats, low: Floats, high: Floats, mark: Mark, **look:
     """A marker at each `low` that is a number, and at its `high` if that differs."""
     is_drawn = np.append(~np.isnan(low), high > low)
     if is_drawn.any():
-        look = {"marker": "o", "mew": 0, "linestyle": "", "color": LOOKS[mark].ink} | look
-        axes.plot(np.tile(at, 2)[is_drawn], np.append(low, high)[is_drawn], **look)
+        dot: Any = {"marker": "o", "mew": 0, "linestyle": "", "color": LOOKS[mark].ink}
+        axes.plot(np.tile(at, 2)[is_drawn], np.append(low, high)[is_drawn], **dot | look)
 
 
 def _line(axes: Axes, buckets: Buckets, low: Floats, high: Floats, **look: Any) -> None:

@@ -112,3 +112,19 @@ def test_a_grid_is_its_methods_one_by_one():
         "carry:limit=1",
         "spec:n_neighbors=1",
     ]
+
+
+def test_a_spec_may_name_an_instance_whose_options_the_grid_sets(monkeypatch):
+    monkeypatch.setattr(samples, "ready", KNNImputer(), raising=False)
+    named = Method("fastimpute.samples.ready", grid={"n_neighbors": [1]})
+    first, second = compare(FIBRE, [named, KNNImputer(n_neighbors=1)], runs=1).runs["mae"]
+    assert first == second
+
+
+def test_a_subclass_of_ours_is_told_of_the_table_whatever_its_parameters():
+    class Wary(fastimpute.LSSVMImputer):
+        def __init__(self, max_gap=9):
+            super().__init__(max_gap=max_gap)
+
+    mine, ours = compare(FIBRE, [Wary(), "lssvm:max_gap=9"], level=0.5, runs=1).runs["width"]
+    assert mine == ours

@@ -261,11 +261,9 @@ class Record(Form):
 
 def _built(kind: Any, values: dict[str, Any]) -> Any:
     record = object.__new__(kind)  # its constructor might compute with values not yet checked
-    for field in dataclasses.fields(kind):
+    for field in dataclasses.fields(kind):  # a plain default is an attribute of the class
         if field.default_factory is not dataclasses.MISSING:
             values.setdefault(field.name, field.default_factory())
-        elif field.default is not dataclasses.MISSING:
-            values.setdefault(field.name, field.default)
     vars(record).update(values)
     return record
 
