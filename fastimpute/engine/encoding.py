@@ -143,10 +143,15 @@ class Encoding(Step):
         standard = step.standardised(job.levelled.values, encoded)
         step.variogram = _variogram_within_sites(Table(standard, job.table.axis))
         job.standard = step.table(job, standard)
+        job.shelve_sound()
         return step
 
     def forward(self, job: Job) -> None:
-        job.standard = self.table(job, self.standardised(job.levelled.values, _encoded(job)))
+        job.standard = self.table(job, self._standard_values(job))
+        job.shelve_sound()
+
+    def _standard_values(self, job: Job) -> Floats:
+        return self.standardised(job.levelled.values, _encoded(job))
 
     @cached_property
     def places(self) -> dict[int, slice]:
@@ -207,11 +212,9 @@ class Encoding(Step):
 
     def _standard_history(self, history: History, kinds: Sequence[Kind]) -> History:
         last, axis = history.last, row_axis(len(history.last))
+        known = np.where([kind.cumulative for kind in kinds], np.nan, last)  # one gives no rate
         encoded = {
-            # One reading gives no rate.
-            j: kinds[j].encode(
-                Variable("", last[:, j] + (np.nan if kinds[j].cumulative else 0), axis, False)
-            )
+            j: kinds[j].encode(Variable("", known[:, j], axis, False))
             for j in self.places
             if kinds[j].encoded
         }
@@ -220,6 +223,10 @@ class Encoding(Step):
 
     def backward(self, job: Job, fills: Fills) -> Fills:
         """A fill for each gap of the user's columns, in their units."""
+        if job.is_large:  # only draws and explanations read the standardised values again
+            earlier = replace(job, standard=None)  # type: ignore[arg-type]
+            job.standard.shelve(partial(self._standard_values, earlier))
+            job.shelve_sound()
         estimate, fills = fills, self._in_users_units(fills, job)
         if not job.method.learns:  # standardising and restoring would change the last digit
             exact = job.method.fill_directly(job.levelled)
@@ -239,10 +246,8 @@ class Encoding(Step):
     def _in_users_units(self, estimate: Fills, job: Job) -> Fills:
         """Right for the continuous columns. A gap that the model did not see is left unfilled."""
         width, rows, columns, places = len(job.kinds), estimate.rows, estimate.columns, None
-        is_whole = len(self.places) == len(self.origin) == width
-        if not is_whole or job.levelled.values.size - job.levelled.summary.readings.sum() != len(
-            rows
-        ):
+        gaps = job.table.values.size - job.levelled.summary.readings.sum()
+        if not len(self.places) == len(self.origin) == width or gaps != len(rows):
             cells = rows * width + self.origin[columns]
             is_gap = np.isnan(job.levelled.values.ravel()[cells])
             rows, columns = job.levelled.gaps

@@ -4,11 +4,12 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from fastimpute.engine import notes, running
 from fastimpute.engine.direct import HARMLESS_OPTIONS, fill_directly
-from fastimpute.engine.indicator import Indicator, learn_indicator
+from fastimpute.engine.indicator import Indicator
 from fastimpute.engine.job import Goal, Job
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
@@ -53,14 +54,13 @@ class Filler:
 
             self.method.check_options()
             X = windows_of(X)
-        pipeline, intake, job = running.fit(
-            self.method, running.take_in_for_fit(self.method, X), goal
-        )
+        intake = running.take_in_for_fit(self.method, X)
+        pipeline, _, job = running.fit(self.method, intake, goal)
         if goal != "check":
-            self.pipeline = pipeline
-            self.indicator = (
-                learn_indicator(intake.container) if self.method.add_indicator else None
-            )
+            self.pipeline, self.indicator = pipeline, None
+            if self.method.add_indicator:
+                has_gaps = np.isnan(intake.container.values).any(axis=0)
+                self.indicator = Indicator(np.flatnonzero(has_gaps))
         return pipeline, intake, job
 
     def fit(self, X: Any) -> Self:

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.engine.result import Imputation
-from fastimpute.kernels.policy import Bools, Ints
+from fastimpute.kernels.policy import Ints
 from fastimpute.messages import Message, Option
-from fastimpute.tables.containers import Container
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,10 @@ class Indicator:
         if not isinstance(result, Imputation):
             return result.with_indicators(self)
         filled, container = result.filled, result._intake.container
-        marks, names = _gaps(container)[:, self.features_], self.names(container.columns)
+        marks, names = np.isnan(container.values[:, self.features_]), self.names(container.columns)
         if isinstance(filled, np.ndarray):
-            if filled.ndim < 3:
-                return np.column_stack([filled, marks.astype(filled.dtype)])
-            return np.dstack([filled, marks.reshape(*filled.shape[:2], -1).astype(filled.dtype)])
+            marks = marks.reshape(*filled.shape[:-1], len(names)).astype(filled.dtype)
+            return np.concatenate([filled, marks], axis=-1)
         if isinstance(filled, pd.DataFrame | pd.Series):
             return pd.concat([filled, pd.DataFrame(marks, filled.index, names, float)], axis=1)
         if type(filled).__module__.startswith("xarray"):
@@ -44,11 +42,3 @@ class Indicator:
         columns = zip(names, marks.T.astype(float, order="C"), strict=True)
         frame = frame.with_columns(nw.new_series(*c, backend=frame.implementation) for c in columns)
         return (frame.lazy() if isinstance(given, nw.LazyFrame) else frame).to_native()
-
-
-def _gaps(container: Container) -> Bools:
-    return np.isnan(container.values)
-
-
-def learn_indicator(container: Container) -> Indicator:
-    return Indicator(np.flatnonzero(_gaps(container).any(axis=0)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from fastimpute.tables.sites import Sites
 from fastimpute.tables.table import StandardTable, Table
 
 Goal = Literal["check", "fit", "fill"]
+_LARGE = 2**22  # cells, from which a copy of the table is held only while it is in use
 
 
 @dataclass
@@ -83,6 +85,10 @@ class Job:
         """Whether the rows stand for all that there could be, as those of one series do not."""
         return not self.table.ordered or len(self.table.axis.seams) > 0
 
+    @property
+    def is_large(self) -> bool:
+        return self.table.values.size >= _LARGE
+
     def variable(self, j: int) -> Variable:
         """Column j as its kind sees it."""
         if j not in self.variables:
@@ -93,6 +99,10 @@ class Job:
         """List these faults. Those that are void steer no fill from here on."""
         self.faults = sorted([*self.faults, *faults])
         self.sound = self.levelled = without_void(self.sound, faults)
+
+    def shelve_sound(self) -> None:
+        if self.is_large and self.sound is not self.table:
+            self.sound.shelve(partial(_sound_values, self.table, self.faults))
 
     def is_reading(self, fills: Fills) -> Bools:
         return ~np.isnan(self.table.values[fills.rows, fills.columns])
@@ -138,9 +148,13 @@ def sensor_jobs(job: Job) -> list[Job]:
 
 def without_void(table: Table, faults: Sequence[Fault]) -> Table:
     """The table less its void readings; the same table if there are none."""
-    if not (void := [fault for fault in faults if fault.void]):
-        return table
+    has_void = any(fault.void for fault in faults)
+    return table.with_values(_sound_values(table, faults)) if has_void else table
+
+
+def _sound_values(table: Table, faults: Sequence[Fault]) -> Floats:
     values = copy_of(table.values)
-    for fault in void:
-        values[fault.start : fault.end + 1, fault.column] = np.nan
-    return table.with_values(values)
+    for fault in faults:
+        if fault.void:
+            values[fault.start : fault.end + 1, fault.column] = np.nan
+    return values

@@ -1,12 +1,16 @@
-"""Learning from windows of a Dask frame, and filling it lazily."""
+"""Learning from windows of a Dask frame, and filling it lazily.
+
+So that its fills are as in one table, a partition borrows the nearest rows of those around it and,
+for a sensor that is out at the edge, the rows around the far end of its gap, however far that is.
+"""
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress, groupby
+from itertools import accumulate, compress, groupby
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,19 +21,12 @@ import pandas as pd
 from fastimpute.engine import running
 from fastimpute.engine.indicator import Indicator
 from fastimpute.engine.notes import FillWarning
-from fastimpute.engine.overlap import (
-    Edges,
-    Overlap,
-    concatenated,
-    numbers_rows,
-    surroundings,
-)
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.result import Imputation
-from fastimpute.engine.schema import Schema
+from fastimpute.kernels.policy import Ints
 from fastimpute.kernels.threads import ThreadLimits, chunks
 from fastimpute.methods.base import FillMethod
-from fastimpute.tables.codes import code_rule
+from fastimpute.tables.codes import LOGGER_CODES, code_rule
 from fastimpute.tables.containers import Container
 
 try:
@@ -45,6 +42,8 @@ _ENDINGS = (".parquet", ".parq", ".pq")
 _FIT_CELLS, _FEWEST_FIT_ROWS, _WINDOWS = 2_000_000, 10_000, 8
 _MARGIN, _MARGIN_CELLS = 2048, 80_000  # at least; trailing means and slow residuals look far back
 _PARTITION_BYTES, _PIECE_CELLS = "32MiB", 3_000_000  # a fill takes several times its input
+_FEWEST_ROWS = 64  # of each site, where many share the margin
+_WHOLE_GAP = 4  # margins; of a gap that ends further away, only the rows around its end are kept
 
 
 def as_frame(data: Any) -> Any:
@@ -98,19 +97,114 @@ def windows_of(data: Any) -> Any:
     parts = frame.to_delayed()
     tops = np.append(0, ends)
     taken = [parts[k].take(within[k] - tops[k]) for k in chosen]
-    table = concatenated(list(dask.compute(*taken)))
-    return table.reset_index(drop=True) if numbers_rows(table.index) else table
+    table = _joined(list(dask.compute(*taken)))
+    return table.reset_index(drop=True) if _numbers_rows(table.index) else table
 
 
-def _overlap_for(method: FillMethod, schema: Schema) -> Overlap | None:
-    """None if the rows are no series, so that each partition is filled alone."""
-    sites = schema.sites
-    if sites is None and not schema.ordered:
-        return None
-    longest = int(method.max_gap) if isinstance(method.max_gap, Integral) else 0
-    codes = code_rule(method.missing).stated.tolist()
-    margin = max(_MARGIN, _MARGIN_CELLS // len(schema.columns), longest + 1)
-    return Overlap(margin, sites.groups if sites else (), codes)
+def _numbers_rows(index: pd.Index) -> bool:
+    """Whether whole numbers only count the rows, as they do afresh in each file of a folder."""
+    if index.dtype.kind not in "iu" or index.name is not None:
+        return False
+    return not (index.is_monotonic_increasing and index.is_unique)
+
+
+def _joined(parts: list[Any]) -> Any:
+    return pd.concat([part for part in parts if len(part)] or parts[:1])
+
+
+@dataclass
+class _Side:
+    """Some `rows` on one side of an edge, in the table's order, and their `distances` to it.
+
+    If a partition lends them, the next edge on that side is its `length` away.
+    """
+
+    rows: Any
+    distances: Ints
+    length: int = 0
+
+
+def _pair(before: Any, after: Any) -> pd.Series:
+    """The two sides of an edge or a partition, in a form that Dask takes for a partition."""
+    return pd.Series([before, after], dtype=object)
+
+
+def _surroundings(edges: list[Any], pass_on: Callable, outer: Any) -> Iterator[tuple[Any, Any]]:
+    """What each partition borrows before and after it. The first and last borrow the `outer`."""
+    befores = accumulate([outer[0], *edges[:-1]], partial(pass_on, onward=True))
+    afters = accumulate([outer[1], *edges[:0:-1]], partial(pass_on, onward=False))
+    return zip(befores, reversed(list(afters)), strict=True)
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    """`margin` rows on each side, shared among the sites in `groups`. `codes` are no readings."""
+
+    margin: int
+    groups: Sequence[Hashable]
+    codes: Sequence[float]
+
+    def edges(self, part: Any) -> pd.Series:
+        """What a partition lends to the earlier ones and to the later ones."""
+        rows = np.arange(1, len(part) + 1)
+        return _pair(*(self._trimmed(_Side(part, to, len(part))) for to in (rows, rows[::-1])))
+
+    def pass_on(self, borrowed: _Side | None, edges: pd.Series, onward: bool) -> _Side:
+        """What a partition lends `onward` or back, with what it `borrowed` on its other side."""
+        near: _Side = edges[int(onward)]
+        if borrowed is None:
+            return near
+        order = slice(None, None, 1 if onward else -1)
+        rows = [borrowed.rows, near.rows][order]
+        distances = [borrowed.distances + near.length, near.distances][order]
+        return self._trimmed(_Side(_joined(rows), np.concatenate(distances)))
+
+    def _sites_of(self, rows: Any) -> Ints:
+        if not self.groups or not len(rows):
+            return np.zeros(len(rows), np.int64)
+        return np.asarray(rows.groupby(list(self.groups), observed=True, dropna=False).ngroup())
+
+    def _trimmed(self, side: _Side) -> _Side:
+        if len(side.rows) <= self.margin:
+            return side
+        values = pd.DataFrame(side.rows).select_dtypes("number").to_numpy(float, na_value=np.nan)
+        is_read, sites = ~np.isnan(values) & ~np.isin(values, self.codes), self._sites_of(side.rows)
+        margin, kept = max(self.margin // (sites.max() + 1), _FEWEST_ROWS), []
+        order = np.lexsort((side.distances, sites))
+        for rows in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
+            kept.append(rows[:margin])
+            for nearest in np.unique(is_read[rows].argmax(axis=0)):
+                reach, is_near = margin // 2, side.distances[rows[nearest]] < _WHOLE_GAP * margin
+                kept.append(rows[0 if is_near else max(nearest - reach, 0) : nearest + reach])
+        rows = np.unique(np.concatenate(kept))
+        return _Side(side.rows.iloc[rows], side.distances[rows], side.length)
+
+    def widened(self, part: Any, before: _Side | None, after: _Side | None) -> tuple[Any, slice]:
+        """The partition among its borrowed rows, and where it lies."""
+        nothing = _Side(part.iloc[:0], np.empty(0, np.int64))
+        before, after = before or nothing, after or nothing
+        whole = _joined([before.rows, part, after.rows])
+        places = np.r_[-before.distances, : len(part), len(part) - 1 + after.distances]
+        start, sites = len(before.rows), self._sites_of(whole)
+        if not (is_wanted := np.isin(sites, sites[start : start + len(part)])).all():
+            whole, places, start = whole[is_wanted], places[is_wanted], is_wanted[:start].sum()
+        if _numbers_rows(whole.index):
+            is_unbroken = places[-1] - places[0] == len(places) - 1
+            whole.index = pd.RangeIndex(len(places)) if is_unbroken else places - places[0]
+        return whole, slice(start, start + len(part))
+
+    def borrowed(self, frame: Any) -> Any:
+        """A lazy Series with the same partitions, each of which holds what that one borrows.
+
+        The edges come from a pass of their own, so no partition waits in memory for the others.
+        """
+        edges = frame.map_partitions(self.edges, meta=(None, object), enforce_metadata=False)
+        sides = _surroundings(edges.to_delayed(), dask.delayed(self.pass_on), (None, None))
+        pairs = [dask.delayed(_pair)(*both) for both in sides]
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dask.dataframe.from_delayed(
+                pairs, meta=(None, object), divisions=frame.divisions, verify_meta=False
+            )
 
 
 def _integer_types(table: Any) -> dict[Any, np.dtype]:
@@ -120,7 +214,7 @@ def _integer_types(table: Any) -> dict[Any, np.dtype]:
 
 
 class Piece(NamedTuple):
-    """The fill of a partition and its borrowed rows, where its own `rows` are, and their index.
+    """The fill of a partition and its borrowed rows, where its `rows` are, and their index.
 
     `integers` are the dtypes that the whole frame declares for its columns of whole numbers.
     """
@@ -132,16 +226,13 @@ class Piece(NamedTuple):
     integers: dict[Any, np.dtype]
 
     def table(self, name: str) -> Any:
-        table = getattr(self.result, name)
-        return (
-            self.filled(table) if name == "filled" else table.iloc[self.rows].set_axis(self.index)
-        )
+        return self.cut(getattr(self.result, name), self.integers if name == "filled" else {})
 
-    def filled(self, table: Any) -> Any:
-        """The partition's rows of a filled table, in types that every other partition has too."""
+    def cut(self, table: Any, integers: dict[Any, np.dtype]) -> Any:
+        """The partition's rows of a table, with the `integers` that every other partition has."""
         table = table.iloc[self.rows].set_axis(self.index)
-        for name in self.integers.keys() - _integer_types(table).keys():
-            dtype = self.integers[name]
+        for name in integers.keys() - _integer_types(table).keys():
+            dtype = integers[name]
             nullable = pd.array(np.empty(0, dtype)).dtype
             has_gaps = (table[name] if table.ndim == 2 else table).hasnans
             table = table.astype({name: nullable}).astype({name: nullable if has_gaps else dtype})
@@ -154,7 +245,7 @@ class _PartitionFiller:
 
     method: FillMethod
     pipeline: Pipeline
-    overlap: Overlap | None
+    overlap: _Overlap | None
     any_order: bool
     warns: bool
     integers: dict[Any, np.dtype]
@@ -166,7 +257,7 @@ class _PartitionFiller:
         tables = ((piece, slice(None)) for piece in pieces)
         if overlap is not None:
             edges = [overlap.edges(piece) for piece in pieces] if count > 1 else [None]
-            around = surroundings(edges, overlap.behind, overlap.ahead, *lent.iloc[0])
+            around = _surroundings(edges, overlap.pass_on, lent)
             tables = (
                 overlap.widened(piece, *sides) for piece, sides in zip(pieces, around, strict=True)
             )
@@ -200,32 +291,6 @@ def _check_order(container: Container, rows: slice) -> None:
         )
 
 
-def _one_cell(*values: Any) -> pd.Series:
-    return pd.Series({0: values}, dtype=object)
-
-
-def _edges(part: Any, overlap: Overlap) -> pd.Series:
-    return _one_cell(*overlap.edges(part))
-
-
-def _step(step: Callable, side: Any, cell: pd.Series) -> Any:
-    return step(side, Edges(*cell.iloc[0]))
-
-
-def _borrowed(frame: Any, overlap: Overlap) -> Any:
-    """A frame with the same partitions, whose one cell holds what each borrows.
-
-    The edges come from a pass of their own, so no partition waits in memory for the others.
-    """
-    edges = frame.map_partitions(_edges, overlap, meta=(None, object), enforce_metadata=False)
-    steps = (dask.delayed(partial(_step, step)) for step in (overlap.behind, overlap.ahead))
-    cells = [dask.delayed(_one_cell)(*sides) for sides in surroundings(edges.to_delayed(), *steps)]
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dask.dataframe.from_delayed(
-            cells, meta=(None, object), divisions=frame.divisions, verify_meta=False
-        )
-
-
 class LazyImputation:
     """The fill of a Dask frame. `filled`, `lower`, `upper` and `source` are lazy frames.
 
@@ -244,12 +309,16 @@ class LazyImputation:
         schema = pipeline.schema
         self.method = method.name
         self.level = method.level if method.has_bounds else None
-        integers = _integer_types(frame)
         # Dask calls a column integers even where some partitions have gaps, as the fit then saw.
-        gappy = compress(schema.columns, schema.is_number & ~schema.is_integer)
-        if floats := {name: np.float64 for name in gappy if name in integers}:
+        gappy = set(compress(schema.columns, schema.is_number & ~schema.is_integer))
+        if floats := {name: np.float64 for name in _integer_types(frame) if name in gappy}:
             frame = frame.astype(floats if frame.ndim == 2 else np.float64)
-        overlap = _overlap_for(method, schema)
+        overlap = None  # rows that are no series are filled a partition at a time
+        if schema.sites or schema.ordered:
+            longest = int(method.max_gap) if isinstance(method.max_gap, Integral) else 0
+            margin = max(_MARGIN, _MARGIN_CELLS // len(schema.columns), longest + 1)
+            codes = [*LOGGER_CODES, *code_rule(method.missing).stated]
+            overlap = _Overlap(margin, schema.sites.groups if schema.sites else (), codes)
         integers = _integer_types(frame)
         self._filler = _PartitionFiller(method, pipeline, overlap, any_order, warns, integers)
         self._frame = frame
@@ -257,9 +326,8 @@ class LazyImputation:
 
     def map(self, use: Callable[[Piece], Any], empty: Any) -> Any:
         """A lazy frame of what `use` makes of each partition's fill; `empty` has its columns."""
-        overlap = self._filler.overlap
-        borrowed = None if overlap is None else _borrowed(self._frame, overlap)
         filler = self._filler
+        borrowed = filler.overlap and filler.overlap.borrowed(self._frame)
 
         def fill(part: Any, around: Any, partition_info: Any = None) -> Any:
             if not len(part):
@@ -293,7 +361,7 @@ class LazyImputation:
         empty = given.assign(**dict.fromkeys(indicator.names(given.columns), np.empty(0)))
 
         def use(piece: Piece) -> Any:
-            return piece.filled(indicator.added_to(piece.result))
+            return piece.cut(indicator.added_to(piece.result), piece.integers)
 
         return self.map(use, empty)
 

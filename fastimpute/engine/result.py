@@ -65,22 +65,27 @@ class Imputation:
 
     def __init__(self, intake: Intake, job: Job, pipeline: Pipeline, fills: Fills) -> None:
         self._intake, self._job, self._pipeline, self._fills = intake, job, pipeline, fills
+        for part in (job, *sensor_jobs(job)):
+            part.shelve_sound()
         self.method = job.method.name
         self.level = None if fills.lower is None else job.method.level
         self.filled = intake.container.restore(self._dense(fills.values))
 
     def _dense(self, values: np.ndarray, elsewhere: np.ndarray | None = None) -> np.ndarray:
         """The readings, or what is to stand `elsewhere`, and a value for each fill, as given."""
-        whole, fills = (
-            copy_of(self._intake.table.values) if elsewhere is None else elsewhere,
-            self._fills,
-        )
+        whole = copy_of(self._intake.table.values) if elsewhere is None else elsewhere
+        fills = self._fills
 
         def place(cells: slice) -> None:
             whole[fills.rows[cells], fills.columns[cells]] = values[cells]
 
         over_rows(place, values.shape)
         return self._intake.as_given(whole)
+
+    def _places(self) -> np.ndarray:
+        """Each given cell's place among the fills, or -1."""
+        nowhere = np.full(self._intake.table.values.shape, -1)
+        return self._dense(np.arange(len(self._fills.rows)), nowhere)
 
     def _bound(self, values: Floats | None, side: int) -> Any:
         if values is None:
@@ -94,10 +99,9 @@ class Imputation:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the fills should know, a sentence each."""
-        skipped = [
-            note for job in sensor_jobs(self._job) for note in on_skipped_rows(job.table.axis)
-        ]
-        return tuple(dict.fromkeys([*self._job.warnings, *self._job.remarks, *skipped]))
+        job = self._job
+        skipped = [note for part in sensor_jobs(job) for note in on_skipped_rows(part.table.axis)]
+        return tuple(dict.fromkeys([*job.warnings, *job.remarks, *skipped]))
 
     @cached_property
     def lower(self) -> Any:
@@ -171,10 +175,8 @@ class Imputation:
 
     @cached_property
     def _source_codes(self) -> np.ndarray:
-        intake = self._intake
-        codes = self._dense(
-            self._fills.source, np.full(intake.table.values.shape, OBSERVED, np.int8)
-        )
+        intake, source = self._intake, self._fills.source
+        codes = self._dense(source, np.full(intake.table.values.shape, OBSERVED, np.int8))
         if intake.rows is not None:  # a gap closed by another row with the same stamp
             codes[(codes == OBSERVED) & np.isnan(intake.container.values)] = FALLBACK
         for column, absent in intake.container.inert.items():
@@ -191,12 +193,7 @@ class Imputation:
         """One row per column: its kind, the cells observed, filled, by fallback and left, and what
         the method says of it. `filled` includes `fallback`."""
         codes, intake, fills = self._source_codes, self._intake, self._fills
-        counts = {
-            "observed": (codes == OBSERVED).sum(axis=0),
-            "filled": (codes >= FALLBACK).sum(axis=0),
-            "fallback": (codes == FALLBACK).sum(axis=0),
-            "unfilled": (codes == UNFILLED).sum(axis=0),
-        }
+        counts = {name: marks.sum(axis=0) for name, marks in _fates(codes).items()}
         said = self._per_column()
         if fills.sd is not None and "expected_error" in said:
             _add_errors(said, fills, fills.columns, self._job.schema.spread)
@@ -210,10 +207,8 @@ class Imputation:
     def _per_column(self) -> pd.DataFrame:
         if not self._job.parts:
             return _said_of_columns(self._job, self._pipeline, bool(self._job.faults))
-        said, by_column = (
-            pd.DataFrame({"kind": self._job.schema.roles}),
-            self._per_site.groupby(level=1),
-        )
+        said = pd.DataFrame({"kind": self._job.schema.roles})
+        by_column = self._per_site.groupby(level=1)
         said.update(by_column["kind"].agg(lambda kinds: kinds.mode().iloc[0]))
         if "expected_error" in self._per_site:
             squares = self._per_site["expected_error"] ** 2
@@ -234,16 +229,11 @@ class Imputation:
         places = np.full(shape, len(said))
         places[sites, columns] = np.arange(len(said))
         places = places[table.axis.site_of[fills.rows], fills.columns]
-
-        def count(is_counted: np.ndarray) -> np.ndarray:
-            return np.bincount(places[is_counted], minlength=len(said) + 1)[:-1]
-
         counts = {
-            "observed": np.diff(table.starts)[sites] - count(fills.source != OBSERVED),
-            "filled": count(fills.source >= FALLBACK),
-            "fallback": count(fills.source == FALLBACK),
-            "unfilled": count(fills.source == UNFILLED),
+            name: np.bincount(places[marks], minlength=len(said) + 1)[:-1]
+            for name, marks in _fates(fills.source).items()
         }
+        counts["observed"] = np.diff(table.starts)[sites] - counts["filled"] - counts["unfilled"]
         if fills.sd is not None and "expected_error" in said:
             spread = pd.DataFrame(table.values).groupby(table.axis.site_of).std(ddof=0).to_numpy()
             _add_errors(said, fills, places, np.nan_to_num(spread[sites, columns]))
@@ -265,12 +255,10 @@ class Imputation:
     def cells(self) -> pd.DataFrame:
         """One row per gap or replaced reading: its row, column, value, bounds and source, and
         what the method says of it."""
-        container, fills, shape = (
-            self._intake.container,
-            self._fills,
-            self._intake.table.values.shape,
-        )
-        rows, columns = self._listed()
+        container, fills = self._intake.container, self._fills
+        is_listed = self._source_codes != OBSERVED
+        is_listed[:, list(container.inert)] = False
+        rows, columns = np.nonzero(is_listed)
         values = self._dense(fills.values)[rows, columns]
         if container.labels:
             values = values.astype(object)
@@ -289,16 +277,10 @@ class Imputation:
             if bound is not None:
                 cells[name] = np.where(is_label, np.nan, self._dense(bound)[rows, columns])
         cells["source"] = pd.Categorical.from_codes(self._source_codes[rows, columns], fills.names)
-        places = self._dense(np.arange(len(fills.rows)), np.full(shape, -1))[rows, columns]
-        said = self._per_fill().reindex(places).reset_index(drop=True)
+        said = self._per_fill().reindex(self._places()[rows, columns]).reset_index(drop=True)
         marks = said.columns.intersection(["weak", "extrapolated"])
         said[marks] = said[marks].eq(True)
         return pd.DataFrame(cells).join(said)
-
-    def _listed(self) -> tuple[np.ndarray, ...]:
-        is_listed = self._source_codes != OBSERVED
-        is_listed[:, list(self._intake.container.inert)] = False
-        return np.nonzero(is_listed)
 
     def _per_fill(self) -> pd.DataFrame:
         fills, said = self._fills, {}
@@ -382,8 +364,8 @@ class Imputation:
         """
         intake, fills = self._intake, self._fills.take(np.arange(len(self._fills.rows)))
         columns = pd.Index(intake.container.columns).get_indexer(cells["column"])
-        places = self._dense(np.arange(len(fills.rows)), np.full(intake.table.values.shape, -1))
-        places = np.where(columns >= 0, places[cells["row"].to_numpy(np.int64), columns], -1)
+        rows = cells["row"].to_numpy(np.int64)
+        places = np.where(columns >= 0, self._places()[rows, columns], -1)
         cells, places = cells[places >= 0], places[places >= 0]
         fills.leave(places)
         fills.names = tuple(dict.fromkeys([*fills.names, *cells["source"].astype(str)]))
@@ -421,6 +403,15 @@ class Imputation:
             f"<Imputation by {self.method}: {total['filled']} cells filled "
             f"({total['fallback']} by fallback), {total['unfilled']} left>"
         )
+
+
+def _fates(source: np.ndarray) -> dict[str, np.ndarray]:
+    return {
+        "observed": source == OBSERVED,
+        "filled": source >= FALLBACK,
+        "fallback": source == FALLBACK,
+        "unfilled": source == UNFILLED,
+    }
 
 
 def _add_errors(said: pd.DataFrame, fills: Fills, places: np.ndarray, spread: Floats) -> None:

@@ -4,9 +4,11 @@ An ordinary row takes a few kernels, which share their helpers with a batch. Wha
 in a row goes, as a table of one row, to the same steps as a batch.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any, NamedTuple
+from datetime import date, timedelta
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,8 +26,8 @@ from fastimpute.engine.modelling import Modelling, can_model
 from fastimpute.engine.notes import on_lifted, warn_of
 from fastimpute.engine.pipeline import Pipeline
 from fastimpute.engine.review import REPLACED, Review, read_verdicts
+from fastimpute.engine.schema import Schema
 from fastimpute.engine.screening import Faults, Screening, set_aside_stray_zeros
-from fastimpute.engine.stream_rows import RowForm, place_of
 from fastimpute.kernels import live_rows
 from fastimpute.kernels.cell_rules import History
 from fastimpute.kernels.policy import Floats
@@ -33,7 +35,7 @@ from fastimpute.kinds.base import Encoded, Variable
 from fastimpute.kinds.skewed import Skewed
 from fastimpute.methods.base import FillMethod
 from fastimpute.methods.fallback import fall_back
-from fastimpute.tables.axis import Axis
+from fastimpute.tables.axis import SECONDS_PER_DAY, Axis
 from fastimpute.tables.codes import SUSPECT_NUMBERS, code_rule
 from fastimpute.tables.fills import (
     FALLBACK,
@@ -51,6 +53,75 @@ from fastimpute.tables.table import Table, history_of_columns
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
+def _place_of(stamp: Any, schema: Schema) -> float:
+    """Where a stamp lies on the model's axis."""
+    if schema.axis_kind != "time":
+        if not isinstance(stamp, Real):
+            raise ValueError(f"The model has no dates, so `at` must be a number: {stamp!r}.")
+        at = float(stamp)
+    elif isinstance(stamp, timedelta | np.timedelta64):
+        at = pd.Timedelta(stamp).total_seconds() / SECONDS_PER_DAY
+    elif isinstance(stamp, date | np.datetime64 | str):
+        moment = pd.to_datetime(stamp, format="ISO8601") if isinstance(stamp, str) else stamp
+        at = np.nan if pd.isna(moment) else pd.Timestamp(moment).timestamp() / SECONDS_PER_DAY
+        if at == at:
+            schema.check_zone(getattr(moment, "tzinfo", None) is not None)
+    else:
+        raise ValueError(f"The model was fitted on dates, so `at` must be one: {stamp!r}.")
+    if not np.isfinite(at):
+        raise ValueError(f"The stamp {stamp} is no time or position.")
+    return at
+
+
+class _RowForm:
+    """Reads and writes arrays, Series and dicts. Columns that hold no numbers pass through."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self.texts = schema, np.flatnonzero(~schema.is_number).tolist()
+
+    def _by_label(self, row: Any) -> bool:
+        return isinstance(row, Mapping) or (isinstance(row, pd.Series) and self._schema.named)
+
+    def entries(self, row: Any) -> Any:
+        """The row's cells, in the model's order."""
+        if not self._by_label(row):
+            return row.to_numpy() if isinstance(row, pd.Series) else row
+        entries = dict(row.items())
+        self._schema.check_labels(list(entries))
+        return [entries[name] for name in self._schema.columns]
+
+    def read(self, row: Any) -> Floats:
+        """The row's numbers, with NaN for its gaps and for the columns that hold none."""
+        schema, columns, cells = self._schema, self._schema.columns, row
+        if type(row) is not np.ndarray or row.dtype.kind not in "iuf":
+            masked = np.ma.isMaskedArray(row)
+            cells = np.ma.filled(row.astype(float), np.nan) if masked else self.entries(row)
+            cells = np.array(cells, object)
+        if cells.shape != (len(columns),):
+            raise ValueError(f"The model has {len(columns)} columns; the row is {cells.shape}.")
+        if cells.dtype.kind == "O":
+            cells[pd.isna(cells) | ~schema.is_number] = np.nan
+            for name, cell in zip(columns, cells, strict=True):
+                if not isinstance(cell, Real):
+                    raise ValueError(f"Column {name!r} has {cell!r}. Give a number, or NaN.")
+        values = cells.astype(np.float64)
+        return np.where(schema.is_number, values, np.nan) if self.texts else values
+
+    def write(self, row: Any, values: np.ndarray, keep_text: bool = False) -> Any:
+        schema = self._schema
+        if keep_text and self.texts:
+            values = np.where(schema.is_number, values, np.array(self.entries(row), object))
+        if type(row) is np.ndarray:
+            return values
+        if self._by_label(row):
+            entries = dict(zip(schema.columns, values.tolist(), strict=True))
+            entries = {name: entries[name] for name, _ in row.items()}
+            if isinstance(row, Mapping):
+                return entries
+            values = np.array(list(entries.values()), values.dtype)
+        return pd.Series(values, row.index, name=row.name) if isinstance(row, pd.Series) else values
+
+
 @dataclass(frozen=True)
 class FilledRow:
     """One row, its bounds and its sources, each in the type that was pushed. `faults` names the
@@ -63,16 +134,6 @@ class FilledRow:
     faults: dict[Any, str]
 
 
-class _RowOutcome(NamedTuple):
-    """`out` has the row filled, then its bounds. `sound` is the row `given`, less its faults."""
-
-    out: Floats
-    given: Floats
-    sound: Floats
-    by_fallback: list[int]
-    faults: dict[int, str]
-
-
 class Stream:
     """Fills rows one at a time. A refused row changes nothing. Use one stream per thread."""
 
@@ -80,7 +141,7 @@ class Stream:
         self._method, self._schema = method, (schema := pipeline.schema)
         self._history = History._make(part.copy() for part in pipeline.history)
         self._stamp: Any = "the end of the fitted history"
-        self._form = RowForm(schema)
+        self._form = _RowForm(schema)
         self._names = np.array([*PLAIN_SOURCES, method.name, REPLACED], object)
 
         self._code_rule, self._screening = code_rule(method.missing), pipeline.step(Screening)
@@ -128,7 +189,8 @@ class Stream:
         `at` is the row's time or position. A Series' name serves too, and with neither the row
         comes one usual step after the last. `impute` also gives the bounds.
         """
-        return self._form.write(row, self._advance(row, at).out[0], keep_text=True)
+        out, *_ = self._advance(row, at)
+        return self._form.write(row, out[0], keep_text=True)
 
     def impute(self, row: Any, at: Any = None) -> FilledRow:
         """As `push`, with bounds, sources and faults."""
@@ -150,7 +212,7 @@ class Stream:
     def _place(self, stamp: Any) -> float:
         end, step = self._history.end.item(), self._history.step.item()
         is_placed = stamp is not None and self._schema.ordered
-        at = place_of(stamp, self._schema) if is_placed else end + step
+        at = _place_of(stamp, self._schema) if is_placed else end + step
         if at <= end + 1e-6 * step:
             raise ValueError(
                 f"The stamp {stamp} is late or repeated: it is not after {self._stamp}. "
@@ -169,7 +231,9 @@ class Stream:
         job.row_name = lambda _: str("this row" if stamp is None else stamp)
         return job
 
-    def _advance(self, row: Any, stamp: Any) -> _RowOutcome:
+    def _advance(self, row: Any, stamp: Any) -> tuple[Floats, Floats, Floats, list[int], dict]:
+        """The row filled and its bounds (3, columns), the row as given and less its faults, the
+        columns that fell back, and the faults by column."""
         if stamp is None and isinstance(row, pd.Series) and self._schema.axis_kind != "rows":
             stamp = row.name
         at, given = self._place(stamp), self._form.read(row)
@@ -204,7 +268,7 @@ class Stream:
             is_kept = ~np.isnan(given) & (np.isnan(out[0]) | (self._method.faults == "keep"))
             out[:, is_kept] = given[is_kept]
         self._stamp = "the previous row" if stamp is None else stamp
-        return _RowOutcome(out, given, sound, by_fallback, faults)
+        return out, given, sound, by_fallback, faults
 
     def _review_at(self, at: float) -> Review:
         now = [(j, vouches) for j, first, last, vouches in self._verdicts if first <= at <= last]
@@ -264,9 +328,8 @@ class Stream:
             standard[k] = codes.get(entries[j], np.nan)
         for j in self._encoded:
             last = np.nan if j in self._running else self._history.last[0, j]
-            parts = self._kinds[j].encode(
-                self._variable(row, at, j, last, self._history.last_at[0, j])
-            )
+            variable = self._variable(row, at, j, last, self._history.last_at[0, j])
+            parts = self._kinds[j].encode(variable)
             plain = encoding.places[j]
             standard[plain] = (parts[:, 0] - encoding.center[plain]) / encoding.scale[plain]
         if self._tracker is not None:
@@ -274,8 +337,7 @@ class Stream:
 
         out, by_fallback = np.empty((3, len(row))), []
         left = live_rows.restore_row(self._units, row, answers, self._z, out)
-        is_left = left > len(self._form.texts) or (left and self._label_codes)
-        if is_left:
+        if left > len(self._form.texts) or (left and self._label_codes):
             by_fallback = np.flatnonzero(np.isnan(out[0]) & self._schema.is_sensor).tolist()
         if by_fallback:
             self._fall_back(row, at)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -34,6 +34,18 @@ class Table:
     columns: Sequence[Hashable] = ()
     ordered: bool = True
     earlier: History | None = None
+
+    def shelve(self, rebuild: Callable[[], Floats]) -> None:
+        """Free the values until they are next read. `rebuild` gives them again, and must pickle."""
+        vars(self).pop("values", None)
+        vars(self)["_rebuild"] = rebuild
+
+    if not TYPE_CHECKING:  # which would accept any attribute
+
+        def __getattr__(self, name: str) -> Floats:
+            if name == "values":
+                vars(self)[name] = self._rebuild()
+            return super().__getattribute__(name)
 
     @property
     def starts(self) -> Ints:
