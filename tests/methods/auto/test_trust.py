@@ -280,3 +280,13 @@ def test_a_cycle_near_a_high_harmonic_of_the_year_crosses_a_long_gap(period):
     gappy = truth.copy()
     gappy.iloc[400:510] = np.nan
     assert (impute(gappy, random_state=0).filled - truth).level.abs().max() < 0.3
+
+
+def test_a_floor_that_held_in_earlier_droughts_holds_in_a_deeper_one():
+    rng, days = np.random.default_rng(0), np.arange(1100)
+    pool = 6 + 8 * np.sin(days / 40) - 5 * np.exp(-np.square((days - 942) / 25))
+    head = np.logaddexp(0, 2 * pool) / 2 + rng.uniform(0.05, 0.15, 1100)  # dry below its tip
+    gappy = dated({"pool": pool + 300, "head": head}, "D")
+    gappy.iloc[880:1000, 1] = np.nan
+    result = impute(gappy, effort="fast", random_state=0)
+    assert result.filled["head"].min() >= 0
