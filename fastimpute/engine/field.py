@@ -46,7 +46,7 @@ class Field(NamedTuple):
         """None if the job's table is no field."""
         if (across := job.schema.field) is None:
             return None
-        columns, table = np.argsort(across)[: np.count_nonzero(~np.isnan(across))], job.sound
+        columns, table = np.argsort(across)[: np.count_nonzero(~np.isnan(across))], job.levelled
         if np.count_nonzero(job.schema.readings[columns]) < FEWEST_IN_FIELD:
             return None
         return cls(table.values.take(columns, axis=1), table.axis.at, across[columns], columns)
@@ -245,8 +245,10 @@ def _join(job: Job, fills: Fills, cells: Ints, found: Floats) -> None:
     is_past = np.maximum(ends.first[0, columns] - rows, rows - ends.last[0, columns]) > 1
     offers = _offers(values, sd, found, np.where(is_past, 1e6, _MOST_PRECISION))
     move, joint, kept = _joined(sd, offers, np.where(is_past, 1.0, weights[:2, None]))
-    # The readings near a break may be calmer than those past it, so the SD shrinks only halfway.
-    joint = np.where(is_past, np.sqrt(joint * np.maximum(joint, sd)), joint)
+    # Only one axis knows the history of what was lost, and the other may be far calmer. So the
+    # wider SD holds, and it moves halfway toward the model's if that is wider still.
+    widest = np.maximum(joint, np.sqrt(offers[1].max(axis=0)))
+    joint = np.where(is_past, np.sqrt(widest * np.maximum(widest, sd)), joint)
     growth = np.where(kept < 1, weights[2] * joint / sd, 1)
     for part in fills.arrays(("lower", "upper", "draws")).values():
         part[..., cells] = values + move + growth * (part[..., cells] - values)
@@ -276,8 +278,6 @@ def _fill_lost(
     cells = np.flatnonzero(places >= 0)
     values[rows[cells], places[cells]] = fills.values[cells]
     variances[rows[cells], places[cells]] = fills.sd[cells] ** 2
-    if job.method.faults == "keep":  # so that readings which were set aside got no fill
-        values[:, known] = interpolated(values[:, known], field.at)
     for j in np.flatnonzero(is_lost)[:, None]:
         k = np.searchsorted(known, j)
         left, right = known[np.maximum(k - 1, 0)], known[np.minimum(k, len(known) - 1)]
@@ -288,8 +288,9 @@ def _fill_lost(
         tried = tried[np.argsort(np.abs(known[tried] - j), kind="stable")[:_NEAREST_COLUMNS]]
         starts, tried, ends = known[tried - back], known[tried], known[tried + ahead]
         errors = values[:, tried] - _line_across(values, across, starts, tried, ends)
-        squares = np.mean(errors**2, axis=1)
-        squares = (squares + uniform_filter1d(squares, _NEAREST_ROWS).clip(0)) / 2
+        squares = (errors**2 + uniform_filter1d(errors**2, _NEAREST_ROWS, axis=0).clip(0)) / 2
+        # Erratic columns come in spells, so those on both sides count alone if they err more.
+        squares = np.maximum(squares.mean(axis=1), squares[:, :2].mean(axis=1))
         reach = np.abs(across[[left, right]] - across[j]).mean()
         reach /= np.abs(across[[starts, ends]] - across[tried]).mean()
         unread = _line_across(variances, across, left, j, right)[:, 0]

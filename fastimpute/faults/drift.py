@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.faults.expected import season_terms
-from fastimpute.faults.jumps import STEP, add_step
+from fastimpute.faults.jumps import STEP, blame_step
 from fastimpute.faults.search import RELATED, SMOOTH, Fault, Search
 from fastimpute.kernels.faults import block_means
 from fastimpute.kernels.policy import Floats, Ints
@@ -135,8 +135,7 @@ def _add(
     (rows, y), span = search.readings(j), _SPANS[ramp] * len(search.at) / _BLOCKS
     reason = f"It leaves its earlier relation to {search.names(inputs)}"
     if span[0] == span[1]:
-        # The step parts the residuals near that block best. Where an input was down, it is the
-        # largest change of its sign.
+        # The step parts the residuals near that block best. Where an input was down, many do.
         X = np.vstack([means[[j, *inputs]], np.ones(_BLOCKS), _RAMPS[:, ramp]])
         X = X[:, ~np.isnan(X).any(axis=0)]
         slopes = np.linalg.lstsq(X[1:].T, X[0])[0]
@@ -146,13 +145,10 @@ def _add(
         places = np.append(near, near[-1:] + 1)[
             costs[: len(near) + bool(len(near))] < costs.min() + 1
         ]
-        if not len(places := places[(places > 0) & (places < len(y))]):
-            return
-        k = places[np.argmax((y[places] - y[places - 1]) / size)]
-        if not search.switched(j, rows[[k]]):
-            add_step(search, j, rows[k - 1], rows[k], size, f"{reason} at once.", is_certain)
+        if len(places := places[(places > 0) & (places < len(y))]):
+            between = rows[places[0] - 1 : places[-1] + 1]
+            blame_step(search, j, between, size, f"{reason} at once.", is_certain)
     elif len(rows := rows[slice(*np.searchsorted(rows, span))]) > 1:
         shift = search.step(j, rows[0], rows[-1], size)._replace(gradual=True)
-        search.add(
-            j, rows[0], rows[-1], DRIFT, f"{reason} by degrees.", shift, is_certain=is_certain
-        )
+        reason += " by degrees."
+        search.follow(j, rows[0], rows[-1], DRIFT, reason, size, [shift] * bool(is_certain))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastimpute.faults.search import SMOOTH, Doubt, Fault, Search, by_column, recurs_regularly
+from fastimpute.faults.search import SMOOTH, Doubt, Search, by_column, recurs_regularly
 from fastimpute.kernels import faults as kernels
 from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, GROSS, LEAST, LINE, VISITS
 from fastimpute.kernels.policy import Bools, Floats, Ints
@@ -45,6 +45,12 @@ def fences(ranges: Floats, kinds: list[str], ordered: bool) -> Floats:
     return np.array([np.where(kind == "", -np.inf, lowest), highest])
 
 
+def moves_as_usual(part: Floats, whole: Floats) -> bool:
+    """Whether some of a sensor's readings are neither still nor much rougher than all of them."""
+    inside, overall = (np.abs(np.diff(y)) for y in (part, whole))
+    return bool(0 < np.median(inside) < _ROUGHER * np.quantile(overall, 0.75))
+
+
 def far_values(search: Search) -> None:
     Y, usual, (low, high) = search.Y, search.usual, search.usual.range.T
     above, below = high + MARGIN * (high - low), low - MARGIN * (high - low)
@@ -60,12 +66,20 @@ def far_values(search: Search) -> None:
             if y.max() > high[j] and y.max() in LOGGER_CODES and visits >= 2 * _OFTEN - 1:
                 usual.top_code[j] = y.max()
         is_far = is_outside[j, rows] & (y != usual.top_code[j]) & (y != 0)
-        if is_far.any():
-            is_absurd = _is_absurd(search, j, rows, y, is_outside)
-            is_far[is_far] = is_absurd[is_far] | _is_code(search, j, y, is_far)
+        if not is_far.any():
+            continue
+        is_code = np.zeros(len(y), bool)
+        is_code[is_far] = _is_code(search, j, y, is_far)
+        is_far &= is_code | _is_absurd(search, j, rows, y, is_outside)
         reason = f"Far from the other readings, which run from {low[j]:.6g} to {high[j]:.6g}."
         for first, last in runs_of(is_far)[int(not is_far[0]) :: 2].tolist():
-            search.add(j, rows[first], rows[last], FAR_VALUE, reason)
+            # A short stretch that moves as the sensor usually does still carries signal.
+            is_short = 0 < first < last - 1 and last < min(first + BESIDE, len(y) - 1)
+            if is_short and not is_code[first] and moves_as_usual(y[first : last + 1], y):
+                ends = np.array([[first - 1, first], [last, last + 1]])
+                search.follow_burst(j, rows[ends], np.diff(y[ends])[:, 0], reason)
+            else:
+                search.add(j, rows[first], rows[last], FAR_VALUE, reason)
     for j in np.flatnonzero(usual.top_code == usual.top_code).tolist():
         Y[j, Y[j] == usual.top_code[j]] = np.nan
 
@@ -83,11 +97,7 @@ def _is_absurd(search: Search, j: int, rows: Ints, y: Floats, is_outside: Bools)
     is_shared = np.count_nonzero(is_outside[:, rows[is_far]].mean(axis=1) > 0.5) > 1
     is_real = is_shared or search.switched(j, rows[leaps]).mean() > 0.5
     is_gradual = np.count_nonzero(distance > MARGIN) > 1.2 * np.count_nonzero(is_far)
-    # A short stretch that moves as the sensor usually does is a burst, and still carries signal.
-    changes = np.abs(np.diff(y))
-    inside, overall = np.median(changes[is_far[1:] & is_far[:-1]]), np.median(changes)
-    is_burst = 0 < inside < 3 * overall and 2 * is_far.sum() <= BESIDE * len(leaps)
-    return np.asarray(distance > ABSURD**2 if is_real or is_gradual or is_burst else is_far)
+    return np.asarray(distance > ABSURD**2 if is_real or is_gradual else is_far)
 
 
 def _is_code(search: Search, j: int, y: Floats, is_far: Bools) -> Bools:
@@ -267,4 +277,4 @@ def resets(search: Search) -> None:
             start, size = search.start_of(j, rows[k - 1], rows[k]), y[k] - y[k - 1]
             if start < rows[k] or not on_schedule:
                 reason = f"The count falls from {y[k - 1]:.6g} to {y[k]:.6g}."
-                search.faults.append(Fault(j, start, int(rows[k]), RESET, False, reason, size))
+                search.follow(j, start, rows[k], RESET, reason, size)

@@ -5,14 +5,14 @@ from collections import defaultdict
 
 import numpy as np
 
-from fastimpute.faults.failures import FAR_VALUE, SPIKE
+from fastimpute.faults.failures import FAR_VALUE, SPIKE, moves_as_usual
 from fastimpute.faults.search import SMOOTH, Doubt, Search, by_column, recurs_regularly, responses
 from fastimpute.kernels import faults as kernels
-from fastimpute.kernels.faults import GROSS, IMPROBABLE, LEAST, LONG_GAP, find_jumps, weigh_steps
+from fastimpute.kernels.faults import GROSS, IMPROBABLE, LEAST, LONG_GAP, SLACK
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.usual import QUARTILE
 
-STEP, BURST, UNLISTED = "step", "burst", ""
+STEP, UNLISTED = "step", ""
 _BEFORE, _ROW, _SIZE, _SCORE = range(2, 6)  # in the kernel's findings
 _LONGEST = 30, 100  # readings of a burst: in a lone sensor, and where related ones deny it
 _CERTAIN = 8.0  # the score from which a step is taken out for the models
@@ -20,11 +20,14 @@ _LEFT = 0.3  # the share of its height that a burst may leave
 _RARE, _FEW, _MANY = 500, 10, 100  # readings for each jump that is rare, and limits to their count
 _MODE_CHANGES = 4  # steps back and forth that make a way of working
 _SAME_LEVEL = 0.3  # of the smallest step
+_OUTAGE = 20  # readings; a step is as likely in a gap this long as in any longer one
+_TAILS = 4  # degrees of freedom of a change
+_UNLIKELY = 0.05  # the chance under which a sensor is cleared of a step
 _AT_ONCE = 0.7  # the share of a neighbour's change across a gap that one row must bring
 
 
 def jumps(search: Search) -> None:
-    found = search.run(find_jumps, search.columns_of(*SMOOTH))
+    found = search.run(kernels.find_jumps, search.columns_of(*SMOOTH))
     for j, spikes in by_column(found[found[:, 1] == kernels.SPIKE]):
         rows = spikes[:, _ROW].astype(np.int64)
         if not recurs_regularly(search.at[rows]):
@@ -33,7 +36,9 @@ def jumps(search: Search) -> None:
                 search.add(j, rows[k], rows[k], SPIKE, reason)
     _beside_gaps(search, found[found[:, 1] == kernels.CHANGE])
     steps = _without_echoes(search, found[found[:, 1] == kernels.STEP])
-    weigh_steps(search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool))
+    kernels.weigh_steps(
+        search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool)
+    )
     for j, some in by_column(np.column_stack([steps, fades])):
         if some[:, _SCORE].max() > IMPROBABLE:
             _steps_and_bursts(search, j, some[~search.switched(j, some[:, _ROW].astype(np.int64))])
@@ -106,11 +111,9 @@ def _beside_gaps(search: Search, found: Floats) -> None:
             spike[j] = np.nanmedian(theirs[j])
             search.doubts.append(Doubt(j, search.at[row - 1], search.at[row + 1], spike[j]))
         for j in np.flatnonzero(spike == spike).tolist():
-            up, down = (
-                search.step(j, row - 1, row, spike[j]),
-                search.step(j, row, row + 1, -spike[j]),
-            )
-            search.add(j, row, row, UNLISTED, "", up, down)
+            up = search.step(j, row - 1, row, spike[j])
+            down = search.step(j, row, row + 1, -spike[j])
+            search.follow(j, row, row, UNLISTED, "", spike[j], [up, down])
 
 
 def _spike(search: Search, j: int, row: int, across: int) -> float:
@@ -156,7 +159,7 @@ def _steps_and_bursts(search: Search, j: int, found: Floats) -> None:
         before, row, size = int(jump[_BEFORE]), int(jump[_ROW]), jump[_SIZE]
         if not (search.unseen(j, before, row) and _was_followed(search, j, row, size)):
             reason = _reason(search, jump, "and stays there")
-            add_step(search, j, before, row, size, reason, jump[_SCORE] > _CERTAIN)
+            blame_step(search, j, np.array([before, row]), size, reason, jump[_SCORE] > _CERTAIN)
 
 
 def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
@@ -169,18 +172,73 @@ def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
     return bool(shares) and bool(np.median(shares) > 0.5)
 
 
-def add_step(
-    search: Search, j: int, before: int, row: int, size: float, reason: str, is_certain: bool = True
+def _likeliest(
+    search: Search, j: int, rows: Ints, size: float, twin: int
+) -> tuple[float, int, int]:
+    """The log odds that column j rose by `size` between two of its successive `rows`, as told
+    without its `twin`; and those rows. Changes have heavy tails, and the size is not exact."""
+    without = np.append(np.flatnonzero(search.usual.neighbours[j] == twin), -1)[0]
+    e, sd = out = np.empty((2, len(rows) - 1))
+    kernels.unexplained(search.Y, search.at, search.usual, j, rows, without, out)
+    blurred = np.hypot(sd, SLACK * size)
+    odds = (
+        (_TAILS + 1) / 2 * np.log((_TAILS + (e / sd) ** 2) / (_TAILS + ((e - size) / blurred) ** 2))
+    )
+    waits = np.diff(search.at[rows]) / search.usual.spacing[j]
+    odds += np.log(sd / blurred * waits.clip(1, _OUTAGE))
+    k = np.argmax(odds)
+    return odds[k], rows[k], rows[k + 1]
+
+
+def blame_step(
+    search: Search, j: int, rows: Ints, size: float, reason: str, is_certain: bool
 ) -> None:
-    step = search.step(j, before, row, size)
+    """Column j left its neighbours by `size` between two of its successive `rows`. If its twin had
+    a gap then, that may have moved the other way instead. Each is levelled by its chance."""
+    usual = search.usual
+    slopes = usual.slopes[j, -1, -1, :-1]
+    n = np.argmax(np.abs(slopes) * usual.change[usual.neighbours[j], -1].clip(max=1e300))
+    twin, read = int(usual.neighbours[j, n]), search.readings(usual.neighbours[j, n])[0]
+    odds, before, row = _likeliest(search, j, rows, size, twin)
+    if search.switched(j, np.array([row])):
+        return
+    stories, chance = [(j, before, row, size)], 0.0
+    theirs = read[max(read.searchsorted(rows[0], "right") - 1, 0) : read.searchsorted(rows[-1]) + 1]
+    if (
+        slopes[n]
+        and twin in search.related(j)
+        and search.table.kinds[twin] in SMOOTH
+        and len(theirs) > 1
+    ):
+        rival, *ends = _likeliest(search, twin, theirs, -size / slopes[n], j)
+        if rival > 0:
+            stories.append((twin, *ends, -size / slopes[n]))
+            chance = (1 + np.tanh((rival - odds) / 2)) / 2
+    shares = (
+        (1 - chance, chance) if _UNLIKELY < chance < 1 - _UNLIKELY else (chance < 0.5, chance > 0.5)
+    )
+    for (k, before, row, rise), share in zip(stories, shares, strict=False):
+        if share:
+            other = search.names([j + twin - k])
+            said = reason if k == j else f"It leaves its earlier relation to {other} in a gap."
+            said += f" Or {other} did." * int(share < 1)
+            add_step(search, k, before, row, rise, said, share * is_certain)
+
+
+def add_step(
+    search: Search, j: int, before: int, row: int, size: float, reason: str, share: float = 1.0
+) -> None:
+    """Only a `share` of it is taken out for the models, and the rest is in doubt."""
+    step = search.step(j, before, row, share * size)
     if search.unseen(j, before, row):
         step = step._replace(unconfirmed_for=np.inf)
-    search.add(j, search.start_of(j, before, row), row, STEP, reason, step, is_certain=is_certain)
+    if 0 < share < 1:
+        search.doubts.append(Doubt(j, step.before, step.after, size))
+    search.follow(j, search.start_of(j, before, row), row, STEP, reason, size, [step] * bool(share))
 
 
 def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:
-    """It is levelled as steps that add up to nothing, unless its readings carry no signal. Two
-    readings are a spike, unless a gap may hide more."""
+    """It is followed if it carries signal. Two readings are a spike, unless a gap may hide more."""
     ends, sizes = found[:, _BEFORE:_SIZE].astype(np.int64), found[:, _SIZE].copy()
     reason = _reason(search, found[0], f"for {len(rows)} readings")
     has_gap = any(search.start_of(j, *pair) < pair[1] for pair in [*ends, rows[[0, -1]]])
@@ -192,17 +250,11 @@ def _burst(search: Search, j: int, found: Floats, rows: Ints) -> None:
     theirs = np.nan_to_num(np.diff(search.Y[np.ix_(search.usual.neighbours[j], rows)]))
     along = theirs @ changes * np.sign(responses(search.usual)[j])
     is_against = (2 * along < -np.linalg.norm(theirs, axis=1) * np.linalg.norm(changes)).any()
-    if len(rows) > _FEW and (is_against or np.median(abs(changes)) > 3 * search.usual.change[j, 0]):
+    is_usual = moves_as_usual(search.Y[j, rows], search.readings(j)[1])
+    if len(rows) > _FEW and (is_against or not is_usual):
         search.add(j, rows[0], rows[-1], FAR_VALUE, reason)
-        return
-    # A gap at either end is filled at the sound level, and its bounds reach the other.
-    search.doubts += [Doubt(j, search.at[a], search.at[b], sizes[0]) for a, b in ends[[0, -1]]]
-    ends[0, 0], ends[-1, 1] = ends[0, 1] - 1, ends[-1, 0] + 1
-    sizes[[0, -1]] -= sizes.sum() / 2
-    up, *others = (search.step(j, a, b, size) for (a, b), size in zip(ends, sizes, strict=True))
-    if search.unseen(j, *ends[0]) and search.unseen(j, *ends[-1]):
-        up = up._replace(unconfirmed_for=others[-1].after - up.after)
-    search.add(j, rows[0], rows[-1], BURST, reason, up, *others)
+    else:
+        search.follow_burst(j, ends, sizes, reason)
 
 
 def _is_held(y: Floats, count: int) -> bool:

@@ -12,6 +12,7 @@ from fastimpute.kernels.threads import chunks, run_tasks
 from fastimpute.kernels.usual import LAGS, NEIGHBOURS, Usual
 from fastimpute.tables.axis import Axis
 
+BURST = "burst"
 SMOOTH = ("continuous", "skewed")  # the kinds whose readings follow on from each other
 RELATED, _BESIDE_BEST = 0.4, 0.6  # a related neighbour's likeness, and its share of the best
 _FEWEST_EVENTS, _ON_TIME, _LATE = 5, 0.75, 0.1  # a schedule; months differ by under a tenth
@@ -50,6 +51,9 @@ class LevelShift(NamedTuple):
     gradual: bool = False
 
 
+Steps = Sequence[LevelShift]
+
+
 class Doubt(NamedTuple):
     """A column's gaps between two times may lie `size` away from their fills, or else they are
     known to lie within `size` of a `level`."""
@@ -75,7 +79,7 @@ class Fault(NamedTuple):
     void: bool
     reason: str = ""
     size: float = np.nan
-    steps: tuple[LevelShift, ...] = ()
+    steps: Steps = ()
 
 
 def nothing_usual(columns: int) -> Usual:
@@ -156,25 +160,31 @@ class Search:
         rows = np.flatnonzero(self.Y[j] == self.Y[j])
         return rows, self.Y[j, rows]
 
-    def add(
-        self,
-        j: int,
-        first: int,
-        last: int,
-        name: str,
-        reason: str,
-        *steps: LevelShift,
-        is_certain: bool = True,
+    def add(self, j: int, first: int, last: int, name: str, reason: str) -> None:
+        """List a void fault."""
+        self.faults.append(Fault(j, int(first), int(last), name, True, reason))
+        self.Y[j, first : last + 1] = np.nan
+
+    def follow(
+        self, j: int, first: int, last: int, name: str, reason: str, size: float, steps: Steps = ()
     ) -> None:
-        """List a fault, which is void unless it has `steps`. Those that are not certain may be
-        real, and stay in for the models."""
-        size, void, steps = steps[0].size if steps else np.nan, not steps, steps * bool(is_certain)
-        self.faults.append(Fault(j, int(first), int(last), name, void, reason, size, steps))
-        if void:
-            self.Y[j, first : last + 1] = np.nan
+        """List a fault whose readings carry signal, and take its `steps` out."""
+        self.faults.append(Fault(j, int(first), int(last), name, False, reason, size, steps))
         for step in steps:
             ahead = self.at[: np.searchsorted(self.at, step.after)]
             self.Y[j, : len(ahead)] += np.interp(ahead, step[1:3], (step.size, 0))
+
+    def follow_burst(self, j: int, ends: Ints, sizes: Floats, reason: str) -> None:
+        """Level jumps of these `sizes`, between the rows `ends` (jumps, 2), to add up to nothing.
+        A gap at either end is filled at the sound level, and its bounds reach the other."""
+        self.doubts += [Doubt(j, self.at[a], self.at[b], sizes[0]) for a, b in ends[[0, -1]]]
+        first, last = ends[0, 1], ends[-1, 0]
+        ends[0, 0], ends[-1, 1] = first - 1, last + 1
+        sizes[[0, -1]] -= sizes.sum() / 2
+        up, *others = (self.step(j, a, b, size) for (a, b), size in zip(ends, sizes, strict=True))
+        if self.unseen(j, *ends[0]) and self.unseen(j, *ends[-1]):
+            up = up._replace(unconfirmed_for=others[-1].after - up.after)
+        self.follow(j, first, last, BURST, reason, up.size, [up, *others])
 
     def step(self, j: int, before: int, row: int, size: float) -> LevelShift:
         return LevelShift(j, float(self.at[before]), float(self.at[row]), float(size))

@@ -30,7 +30,7 @@ _CONFIRMS, _TOKEN = 4.0, 0.03  # SDs and the share of a jump by which neighbours
 _NEAR = 64  # rows in which to look for a reading
 _LONG = 8  # lags of 2, 4 ... 256 readings, over which a step must last
 _FADES, _GONE = 2.5, 1.8  # SDs by which it may fall short there; fewer if little of it is left
-_SLACK = 0.15  # the least such SD, as a share of the step
+SLACK = 0.15  # the least such SD, as a share of the step
 
 
 @helper(inline=True)
@@ -288,16 +288,25 @@ def weigh_steps(Y: Floats, at: Floats, usual: Usual, steps: Floats, fades: Bools
                     continue
                 e, sd = _between(Y, at, usual, j, a, b, integer(-1))
                 e -= first_guess
-                short = -e / size / np.hypot(sd / size, _SLACK)
+                short = -e / size / np.hypot(sd / size, SLACK)
                 is_gone = side == 0 and e / size < -0.7
                 fades[s] |= min(short, shorter) > (_GONE if is_gone else _FADES)
                 shorter = short
-                misfit += min(e * e / (sd * sd + (size * _SLACK) ** 2), 9.0) / (3 * _LONG)
+                misfit += min(e * e / (sd * sd + (size * SLACK) ** 2), 9.0) / (3 * _LONG)
                 weight = (unit / sd) ** 4 * (side == 2 and abs(e) < 3 * (sd + unit))
                 total, weights = total + weight * e, weights + weight
         steps[s, 4] += first_guess + total / weights
         steps[s, 5] /= (misfit + 0.3) ** 0.35
     _add_steps(Y, steps, sizes)
+
+
+@kernel()
+def unexplained(
+    Y: Floats, at: Floats, usual: Usual, j: int, rows: Ints, without: int, out: Floats
+) -> None:
+    """Write e and its SD (2, changes) between successive `rows`, `without` one neighbour."""
+    for k in range(len(rows) - 1):
+        out[0, k], out[1, k] = _between(Y, at, usual, j, rows[k], rows[k + 1], without)
 
 
 EQUAL, LINE, ROUNDED_LINE = range(3)

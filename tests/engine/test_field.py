@@ -47,6 +47,35 @@ def test_whole_parts_of_a_field_are_filled_and_bounded(lost, most_error, turned)
     assert np.mean((lower <= truth) & (truth <= upper)) >= 0.85
 
 
+def share_covered(truth, lost):
+    table = truth.copy()
+    table.iloc[lost] = np.nan
+    _, lower, upper = fill(table)
+    return ((lower <= truth) & (truth <= upper)).to_numpy()[lost].mean()
+
+
+def test_past_a_break_the_bounds_know_that_those_positions_were_restless():
+    truth, rng = fibre(), np.random.default_rng(0)
+    truth.iloc[180:] += np.repeat(rng.normal(0, 4, (12, 20)).cumsum(axis=1), 5, axis=0)
+    assert share_covered(truth, np.s_[170:, 15:]) > 0.9
+
+
+def test_a_burst_at_one_position_steers_no_fill_along_the_other_axis():
+    rng, depth = np.random.default_rng(0), np.arange(10)
+    waves = np.sin(np.arange(600)[:, None] / 40 - depth / 3) + rng.normal(0, 0.01, (600, 10))
+    truth = pd.DataFrame(waves, pd.date_range("2020", periods=600), depth + 0.5)
+    table = truth.copy()
+    table.iloc[300:320, 4] += 50
+    table.iloc[320:325, 4] = np.nan
+    assert (fill(table)[0] - truth).iloc[320:].abs().max(axis=None) < 0.2
+
+
+def test_a_lost_epoch_beside_an_erratic_one_may_be_erratic_too():
+    truth = fibre()
+    truth.iloc[:, 7:9] += np.random.default_rng(0).normal([8, -6], 3, (240, 2))
+    assert share_covered(truth, np.s_[:, 8]) > 0.6
+
+
 @pytest.mark.parametrize("turned", [False, True])
 def test_a_narrow_peak_stays_sharp(turned):
     table = fibre()

@@ -160,5 +160,29 @@ def test_a_step_that_all_neighbours_show_is_not_ramped_across_a_gap(truth, gap):
     assert (result.filled - truth).a.abs().max() < 3
 
 
+def test_a_new_zero_while_both_twins_were_out_is_laid_at_the_right_one_or_at_both():
+    listed, covered = [], []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        shared = wander(rng, 1500, 0.99)
+        truth = dated({name: shared + rng.normal(0, 0.03, 1500) for name in "ba"})
+        truth.loc[truth.index[900:], "a"] += 1.2
+        result = fill(without(without(truth, "a", slice(880, 900)), "b", slice(870, 930)))
+        covered.append(truth.b.between(result.lower.b, result.upper.b)[870:930].mean())
+        listed.append("a" in set(result.faults.sensor))
+    assert sum(listed) >= 11
+    assert np.mean(covered) > 0.9
+
+
+def test_short_stretches_that_wrap_round_on_a_schedule_steer_no_fill(truth):
+    table = truth.copy()
+    for start in range(30, 390, 60):
+        table.iloc[start : start + 12, 0] += 6553.6
+        table.iloc[start + 12 : start + 17, 0] = np.nan
+    result = fill(table)
+    assert result.faults.start.tolist() == table.index[30:390:60].tolist()
+    assert (result.filled - truth).a[table.a.isna()].abs().max() < 1
+
+
 def test_a_sensor_that_never_moves_is_noted_if_it_is_filled(truth):
     assert "'c' never change" in " ".join(fill(without(truth.assign(c=0.0), "c", [9])).notes)

@@ -53,6 +53,15 @@ def test_slopes_predict_nearly_as_least_squares_does(search, read):
     assert not np.delete(slopes[:4], used).any()
 
 
+def test_what_is_left_of_each_change_with_and_without_a_neighbour(search):
+    rows, out = np.arange(250), np.empty((2, 249))
+    for without in (-1, 2):
+        faults.unexplained(search.Y, search.at, search.usual, 0, rows, without, out)
+        if without >= 0:
+            search.Y[search.usual.neighbours[0, without]] = np.nan
+        assert_allclose(out[0], [unexplained(search, 0, a, a + 1) for a in range(249)], atol=1e-12)
+
+
 def test_a_jump_has_the_size_that_the_neighbours_leave(search):
     spike, step = (
         next(i for i in range(k, 250) if np.isfinite(search.Y[:, i - 3 : i + 3]).all())
