@@ -167,8 +167,9 @@ def stream(rows, t, season, tau, memory, models, start, last_at, low, high):
                 step = filters[stage][j].step
                 mean, spread, drift = step(t[i], row[j] - fitted, borrowed, age[j])
                 if lost[j] and stage == 0:
-                    held = 0.3 / (1 + age[j] / 40)
-                    own[j] = np.array([(1 - held) * (fitted + mean) + held * last[j], spread])
+                    pull = 0.3 / (1 + age[j] / 40) * (last[j] - fitted - mean)
+                    pull = np.clip(pull, -np.sqrt(spread), np.sqrt(spread))
+                    own[j] = np.array([fitted + mean + pull, spread])
                     value[j], variance[j] = own[j]
                 elif lost[j]:
                     trust = 1 / (1 + (spread / own[j][1]) ** 2)

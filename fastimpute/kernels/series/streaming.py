@@ -18,7 +18,7 @@ from fastimpute.kernels.simd import item, lane_of, load, put, splat, total
 STAGES = 3
 # The rows of `Track.sensors`
 LOW, HIGH, LAST, LAST_AT, VALUE, VARIANCE, HISTORY_VALUE, HISTORY_VARIANCE = range(8)
-NOW, SPAN, TREND, QUANTILE = range(4)  # of `Track.clock`
+NOW, SPAN, TREND, QUANTILE, MOST_PULL = range(5)  # of `Track.clock`
 # A filter's rows: what the past explains of the state's covariance, the state's mean, and a row of
 # the volatility, a last error that surprised, the part of it not followed, and the drift.
 MEAN, RECENT, FILTER_ROWS = WIDTH, WIDTH + 1, WIDTH + 2
@@ -136,7 +136,8 @@ def track_row(track: Track, row: Floats, t: float, out: Floats) -> None:
                 continue
             value += predicted
             if stage == 0:
-                value += tuning.HOLD * (s[LAST, j] - value) / (1 + age / tuning.HOLD_STEPS)
+                pull = tuning.HOLD * (s[LAST, j] - value) / (1 + age / tuning.HOLD_STEPS)
+                value += np.sign(pull) * min(abs(pull), clock[MOST_PULL] * np.sqrt(variance))
                 s[HISTORY_VALUE, j], s[HISTORY_VARIANCE, j] = value, variance
             else:
                 trust = 1 / (1 + (variance / s[HISTORY_VARIANCE, j]) ** 2)

@@ -82,4 +82,5 @@ PRIOR_IN_VARIANCE = 0.1  # of the prior weights, added to those that pool the va
 STREAM_GAIN, STREAM_OUTLIER = 0.03, 50.0  # as VOLATILITY_GAIN and OUTLIER
 STREAM_CALM, STREAM_LONG_GAP = 0.3, 20.0  # recent calm narrows bounds this far, for this long
 HOLD, HOLD_STEPS = 0.3, 40.0  # the last reading's share in the own-history forecast, and its life
+MOST_PULL = 1.0  # SDs that the last reading may move that forecast, or a tide would lag
 BEYOND = 0.25  # the share of its distance outside all readings that a fill may be off by

@@ -290,3 +290,12 @@ def test_a_floor_that_held_in_earlier_droughts_holds_in_a_deeper_one():
     gappy.iloc[880:1000, 1] = np.nan
     result = impute(gappy, effort="fast", random_state=0)
     assert result.filled["head"].min() >= 0
+
+
+def test_a_streamed_tide_does_not_lag_toward_its_last_reading():
+    noise = 0.003 * np.random.default_rng(0).standard_normal(1300)
+    tide = dated({"level": np.sin(np.arange(1300) * 2 * np.pi / 12.42) + noise})
+    stream = AutoImputer(random_state=0).fit(tide.iloc[:1200]).stream()
+    for k, (at, row) in enumerate(tide.iloc[1200:].iterrows()):
+        filled = stream.push(row.mask([k % 20 > 14]), at)
+        assert abs(filled.level - row.level) < 0.05

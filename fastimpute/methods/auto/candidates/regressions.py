@@ -22,7 +22,7 @@ from fastimpute.kernels.series.prediction import (
 )
 from fastimpute.kernels.series.process import NOISE, WIDTH
 from fastimpute.kernels.series.streaming import STAGES, Track, track_row
-from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, SHORT_RECORD
+from fastimpute.kernels.series.tuning import DRIFT_MEMORY, FEWEST_READINGS, MOST_PULL, SHORT_RECORD
 from fastimpute.kernels.threads import thread_count
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
@@ -122,10 +122,16 @@ class SeriesTracker:
     """
 
     def __init__(
-        self, alone: Regressions, wide: Regressions, history: Panel, ranges: Floats, quantile: float
+        self,
+        alone: "OwnHistory",
+        wide: Regressions,
+        history: Panel,
+        ranges: Floats,
+        quantile: float,
     ) -> None:
         self._layout = layout = history.layout
-        clock, p, models = layout.clock, len(layout.origin), (alone, wide)
+        clock, p, models = layout.clock, len(layout.origin), (alone.regressions, wide)
+        most_pull = MOST_PULL if alone.inherits else np.inf
         t = (history.table.axis.at - clock.origin) / clock.step
         sensors = np.zeros((streaming.HISTORY_VARIANCE + 1, p))
         sensors[streaming.LOW], sensors[streaming.HIGH] = ranges[:, layout.origin]
@@ -137,7 +143,7 @@ class SeriesTracker:
         process = np.array([model.process for model in models])
         process[~np.array([model.fitted for model in models]), NOISE] = 1
         self._track = Track(
-            clock=np.array([t[0] - 1, clock.span, clock.anchored, quantile]),
+            clock=np.array([t[0] - 1, clock.span, clock.anchored, quantile, most_pull]),
             scales=np.concatenate([clock.tau, (np.inf, np.inf), clock.memory]),
             waves=clock.waves,
             sensors=sensors,
@@ -155,7 +161,7 @@ class SeriesTracker:
         self._out = np.empty((3, p))
         for row, at in zip(as_array(history.values), t.tolist(), strict=True):
             track_row(self._track, row, at, self._out)
-        self._served = np.flatnonzero((layout.widened.code < 0) & alone.fitted)
+        self._served = np.flatnonzero((layout.widened.code < 0) & alone.regressions.fitted)
         self._whole = layout.whole and len(self._served) == p
 
     def __copy__(self) -> "SeriesTracker":
@@ -241,8 +247,9 @@ def _inherited(model: Regressions, panel: Panel, variance: Floats) -> Floats:
 class OwnHistory(SeriesRegression):
     """A sensor's seasons and past readings, with the drivers and any much denser sensors.
 
-    Its fills replace the interpolated gaps in the panel's inputs. It `inherits` the variance of
-    inputs that are lost too, unless it was calibrated without that, as in older model files.
+    Its fills replace the interpolated gaps in the panel's inputs. The regressions' variance
+    `inherits` that of inputs which are lost too. It is False in older model files, which keep
+    their bounds and their streams' fills.
     """
 
     prior = 0.02
@@ -334,6 +341,6 @@ class WideRegression(SeriesRegression):
 
     def stream(self, history: Workspace, ranges: Floats, quantile: float) -> Tracker | None:
         alone = history.fitted.get(OWN_HISTORY)
-        if not isinstance(alone, SeriesRegression):
+        if not isinstance(alone, OwnHistory):
             return None
-        return SeriesTracker(alone.regressions, self.regressions, history.panel, ranges, quantile)
+        return SeriesTracker(alone, self.regressions, history.panel, ranges, quantile)
