@@ -14,6 +14,13 @@ from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.blend import Calibration, Evidence, evidence_of, weight_sums
 from fastimpute.methods.auto.candidates import CANDIDATES
 from fastimpute.methods.auto.candidates.base import Candidate, Workspace
+from fastimpute.methods.auto.candidates.regressions import (
+    OWN_HISTORY,
+    WIDE_REGRESSION,
+    OwnHistory,
+    SeriesRegression,
+    SeriesTracker,
+)
 from fastimpute.methods.auto.candidates.series_trees import SeriesTrees
 from fastimpute.methods.auto.explanation import ColumnExplanation, inputs_read, inputs_used
 from fastimpute.methods.auto.layout import Layout
@@ -171,24 +178,19 @@ class AutoModel:
             far |= np.bincount(rows, deep)[rows] == len(self.far)
         return far if work.wanted is None else far[work.wanted]
 
-    def series_tracker(self, history: StandardTable, z: float) -> Tracker | None:
-        """A running forecast from the end of the fit. `history` lends its columns to the tail."""
+    def series_tracker(self, tail: StandardTable, z: float) -> Tracker | None:
+        """A running forecast from the end of the fit, whose `tail` is given as a table."""
+        alone, wide = self.candidates.get(OWN_HISTORY), self.candidates.get(WIDE_REGRESSION)
+        if not (isinstance(alone, OwnHistory) and isinstance(wide, SeriesRegression)):
+            return None
         if z not in self._trackers:
-            axis = replace(history.axis, at=self.tail_at)
-            table = replace(history, values=self.tail, axis=axis)
-            work, ranges = (
-                Workspace(table, self.layout, 1, fitted=self.candidates),
-                np.array([self.low, self.high]),
-            )
-            found = (
-                fitted.stream(work, ranges, tuning.STREAM_MARGIN * z)
-                for fitted in self.candidates.values()
-            )
-            self._trackers[z] = next(filter(None, found), None)
+            panel, ranges = Workspace(tail, self.layout, 1).panel, np.array([self.low, self.high])
+            quantile = tuning.STREAM_MARGIN * z
+            self._trackers[z] = SeriesTracker(alone, wide.regressions, panel, ranges, quantile)
         return copy.copy(self._trackers[z])
 
     @cached_property
-    def _trackers(self) -> dict[float, Tracker | None]:
+    def _trackers(self) -> dict[float, Tracker]:
         return {}
 
     def explained(self, table: StandardTable, fills: Fills, sums: Floats) -> Fills:

@@ -11,7 +11,6 @@ from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.methods.auto.layout import Layout
 from fastimpute.methods.auto.panel import Neighbours, Panel, places_by_column, rank_neighbours
 from fastimpute.methods.auto.tuning import SMOOTH
-from fastimpute.methods.base import Tracker
 from fastimpute.tables.table import StandardTable
 
 Effort = Literal["standard", "fast", "thorough"]
@@ -69,13 +68,6 @@ class Candidate:
     def explain(self, work: "Workspace") -> dict[int, dict[str, float]]:
         """For each column, the standardised effect of each input, by the input's name."""
         return {}
-
-    def stream(self, history: "Workspace", ranges: Floats, quantile: float) -> Tracker | None:
-        """A running forecast from the end of `history`, with bounds of `quantile` SDs, if any.
-
-        `ranges` holds the lowest and the highest reading of each column.
-        """
-        return None
 
 
 @dataclass

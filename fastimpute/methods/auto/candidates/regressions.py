@@ -27,7 +27,6 @@ from fastimpute.kernels.threads import thread_count
 from fastimpute.methods.auto import tuning
 from fastimpute.methods.auto.candidates.base import Prediction, SeriesCandidate, Workspace
 from fastimpute.methods.auto.panel import Neighbours, Panel, correlations
-from fastimpute.methods.base import Tracker
 
 _NONE = np.empty((ISOLATION + 1, 0))
 
@@ -338,9 +337,3 @@ class WideRegression(SeriesRegression):
             found = zip([*sizes[k], *seasons], [*names, *terms], strict=True)
             effects[int(origin[k])] = {name: float(size) for size, name in sorted(found)}
         return effects
-
-    def stream(self, history: Workspace, ranges: Floats, quantile: float) -> Tracker | None:
-        alone = history.fitted.get(OWN_HISTORY)
-        if not isinstance(alone, OwnHistory):
-            return None
-        return SeriesTracker(alone, self.regressions, history.panel, ranges, quantile)
