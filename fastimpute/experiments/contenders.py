@@ -168,8 +168,8 @@ class Contender:
     ) -> TimedFill:
         """Fill with a fresh copy. With `test` rows, it learns from the others alone."""
         if test is None and self.is_built_in:
-            imputer = functools.partial(impute, method=self.imputer.name)
-            imputer.keywords.update(self._options_for(dataset, seed))
+            options = self._options_for(dataset, seed)
+            imputer = functools.partial(impute, method=self.imputer.name, **options)
         else:
             imputer = self._fresh_copy(dataset, seed)
         if test is None:

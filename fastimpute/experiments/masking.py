@@ -1,6 +1,5 @@
 """Seeded masks of one kind and rate for one table, drawn from a pattern or given by the user."""
 
-import functools
 import math
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from fastimpute.experiments import specs
 from fastimpute.experiments.patterns import PATTERNS, Gaps, Pattern, as_gaps
@@ -43,77 +43,68 @@ def _log_odds(values: Floats, sites: Ints | None, gaps: Gaps) -> Floats:
     return _LOG_ODDS[gaps.mechanism] * ranks.fillna(0.5).to_numpy()
 
 
-class PatternMasks:
-    """Draws masks that hide `rate` of the sensors' readings. An impossible rate raises here."""
+def _pattern_of(dataset: Dataset, gaps: Gaps) -> tuple[Ints, Pattern]:
+    """The sensors that may lose readings, and the pattern on them."""
+    sensors = dataset.sensors
+    log_odds = None
+    if gaps.mechanism == "mar":
+        given = _given_column(dataset, gaps.given)
+        sensors = sensors[sensors != given]
+        if not len(sensors):
+            raise ValueError("that needs another column beside the one that is hidden")
+        log_odds = _log_odds(dataset.values[:, [given]], dataset.sites, gaps).repeat(
+            len(sensors), 1
+        )
+    elif gaps.mechanism == "mnar":
+        log_odds = _log_odds(dataset.values[:, sensors], dataset.sites, gaps)
+    observed = dataset.readings[:, sensors]
+    most = int(observed.sum(axis=0).max())
+    longest = min(10, max(most // 8, 1))
+    length = gaps.length or (min(3, longest), longest)
+    if length[1] > most - KEPT_READINGS:
+        limit = f"sensors with at most {most:,} readings"
+        raise ValueError(f"a run of {length[1]:,} is too long for {limit}")
+    return sensors, PATTERNS[gaps.pattern](observed, log_odds, length, dataset.sites)
 
-    def __init__(self, dataset: Dataset, gaps: Gaps, rate: float) -> None:
-        check_rate(rate)
-        self._shape = dataset.values.shape
-        self._concentrate = gaps.concentrate
-        self._rate = rate
-        try:
-            self._sensors, self._pattern = self._set_up(dataset, gaps)
-            self.cells = round(rate * int(self._pattern.counts.sum()))
-            self._check_room()
-        except ValueError as error:
-            request = f"{100 * rate:g}% of {dataset.name!r} as {gaps.label}"
-            raise ValueError(f"Cannot hide {request}: {error}.") from None
 
-    def _set_up(self, dataset: Dataset, gaps: Gaps) -> tuple[Ints, Pattern]:
-        sensors = dataset.sensors
-        log_odds = None
-        if gaps.mechanism == "mar":
-            given = _given_column(dataset, gaps.given)
-            sensors = sensors[sensors != given]
-            if not len(sensors):
-                raise ValueError("that needs another column beside the one that is hidden")
-            log_odds = _log_odds(dataset.values[:, [given]], dataset.sites, gaps)
-            log_odds = np.broadcast_to(log_odds, (len(log_odds), len(sensors)))
-        elif gaps.mechanism == "mnar":
-            log_odds = _log_odds(dataset.values[:, sensors], dataset.sites, gaps)
-        observed = dataset.readings[:, sensors]
-        most = int(observed.sum(axis=0).max())
-        longest = min(10, max(most // 8, 1))
-        length = gaps.length or (min(3, longest), longest)
-        if length[1] > most - KEPT_READINGS:
-            raise ValueError(
-                f"a run of {length[1]:,} is too long for sensors with at most {most:,} readings"
-            )
-        return sensors, PATTERNS[gaps.pattern](observed, log_odds, length, dataset.sites)
+def _check_room(pattern: Pattern, cells: int, count: bool | int) -> None:
+    if cells < (least := pattern.least()):
+        raise ValueError(f"that is {cells} cells, and the pattern needs {least}; raise the rate")
+    if not isinstance(count, bool) and count > len(pattern.capacity):
+        raise ValueError(f"it has only {len(pattern.capacity)} sensors to concentrate in")
+    room = np.sort(pattern.capacity)[::-1][: None if isinstance(count, bool) else count].sum()
+    if cells > room:
+        most = math.floor(1000 * room / pattern.counts.sum()) / 10
+        raise ValueError(f"at most {most:g}% fits, since some readings must stay")
 
-    def _check_room(self) -> None:
-        pattern = self._pattern
-        count = self._concentrate
-        if self.cells < (least := pattern.least()):
-            raise ValueError(
-                f"that is {self.cells} cells, and the pattern needs {least}; raise the rate"
-            )
-        if not isinstance(count, bool) and count > len(self._sensors):
-            raise ValueError(f"it has only {len(self._sensors)} sensors to concentrate in")
-        room = np.sort(pattern.capacity)[::-1][: None if isinstance(count, bool) else count].sum()
-        if self.cells > room:
-            most = math.floor(1000 * room / pattern.counts.sum()) / 10
-            raise ValueError(f"at most {most:g}% fits, since some readings must stay")
 
-    def _choose(self, rng: np.random.Generator) -> Ints:
-        capacity = self._pattern.capacity
-        count = self._concentrate
-        order = rng.permutation(len(capacity))
-        if count is False:
-            return order
+def _pattern_masks(dataset: Dataset, gaps: Gaps, rate: float) -> Callable[[Generator], Bools]:
+    """A function that hides `rate` of the sensors' readings. An impossible rate raises here."""
+    check_rate(rate)
+    count = gaps.concentrate
+    try:
+        sensors, pattern = _pattern_of(dataset, gaps)
+        _check_room(pattern, cells := round(rate * int(pattern.counts.sum())), count)
+    except ValueError as error:
+        request = f"{100 * rate:g}% of {dataset.name!r} as {gaps.label}"
+        raise ValueError(f"Cannot hide {request}: {error}.") from None
+    capacity = pattern.capacity
+
+    def draw(rng: Generator) -> Bools:
+        order = rng.permutation(len(sensors))
         if count is True:
-            few = math.ceil(len(order) * max(_FEW_SHARE, self._rate / _FEW_LOSS) - 1e-9)
-            return order[: max(few, capacity[order].cumsum().searchsorted(self.cells) + 1)]
-        if capacity[order[:count]].sum() < self.cells:
-            order = order[np.argsort(-capacity[order], kind="stable")]
-        return order[:count]
-
-    def draw(self, rng: np.random.Generator) -> Bools:
-        marked = np.zeros(self._pattern.observed.shape, bool)
-        self._pattern.draw(marked, self._choose(rng), self.cells, rng)
-        hidden = np.zeros(self._shape, bool)
-        hidden[:, self._sensors] = marked
+            few = math.ceil(len(order) * max(_FEW_SHARE, rate / _FEW_LOSS) - 1e-9)
+            order = order[: max(few, capacity[order].cumsum().searchsorted(cells) + 1)]
+        elif count:
+            if capacity[order[:count]].sum() < cells:
+                order = order[np.argsort(-capacity[order], kind="stable")]
+            order = order[:count]
+        pattern.draw(marked := np.zeros(pattern.observed.shape, bool), order, cells, rng)
+        hidden = np.zeros(dataset.values.shape, bool)
+        hidden[:, sensors] = marked
         return hidden
+
+    return draw
 
 
 def _check_has_plain_layout(table: Any) -> None:
@@ -177,10 +168,10 @@ class Case(NamedTuple):
     def label(self) -> tuple[str, str, float]:
         return self.dataset.name, self.gaps.label, self.rate
 
-    def _draw_custom(self, mask: Any, rng: np.random.Generator) -> Bools:
+    def _draw_custom(self, rng: Generator) -> Bools:
         """Of the cells that the user marks, only the sensors' readings are hidden."""
         dataset = self.dataset
-        if callable(mask):
+        if callable(mask := self.gaps.mask):  # type: ignore[union-attr]
             table = dataset.without(False)
             with specs.user_code(f"Cannot use the mask {self.gaps.label!r} on {dataset.name!r}"):
                 mask = _as_bools(mask(table, self.rate, rng), table).reshape(dataset.values.shape)
@@ -189,10 +180,7 @@ class Case(NamedTuple):
     def masks(self) -> Callable[[int], tuple[Bools, int]]:
         """A function from a run's number to its hidden cells and a seed for the methods."""
         dataset, gaps, rate, seed = self
-        if isinstance(gaps, CustomGaps):
-            draw = functools.partial(self._draw_custom, gaps.mask)
-        else:
-            draw = functools.partial(PatternMasks(dataset, gaps, rate).draw)
+        draw = _pattern_masks(dataset, gaps, rate) if isinstance(gaps, Gaps) else self._draw_custom
         # The seed depends on names, not on positions, so adding a case changes no other's masks.
         name = f"{list(map(str, dataset.columns))} {gaps.label} {float(rate)!r}"
 

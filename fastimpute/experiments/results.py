@@ -5,6 +5,7 @@ Scores can be typeset as Markdown and LaTeX. Users' names stay text in both.
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,8 +29,6 @@ _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {
 _MOST_DECIMALS = 6
 _LARGEST = 1e7
 
-Cell = str | tuple[str, bool]  # a name, or a score's text and whether it is the best
-
 
 def _format(size: float, digits: int) -> str:
     """The format that shows `digits` of a number of this size."""
@@ -37,31 +36,23 @@ def _format(size: float, digits: int) -> str:
     return f".{digits - 1}e" if decimals > _MOST_DECIMALS or size > _LARGEST else f".{decimals}f"
 
 
-def _numbers(scores: pd.Series, sign: int, form: str) -> list[Cell]:
-    """`sign` is 1 if the least is best, -1 if the greatest, else 0. Scores printed alike tie."""
-    texts = ["" if np.isnan(score) else format(score, form) for score in scores]
-    best = min((sign * float(text) for text in texts if text), default=None)
-    return [(text, bool(sign and text) and sign * float(text) == best) for text in texts]
-
-
 def markdown_text(text: object) -> str:
     """Text that Markdown shows as it is, on one line."""
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(str(text).split()))
 
 
-def _markdown_cell(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return markdown_text(cell)
-    text, is_best = cell
-    return f"**{text}**" if is_best else text
+def _latex_text(text: object) -> str:
+    return " ".join(str(text).split()).translate(str.maketrans(_LATEX))
 
 
-def _latex_cell(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return " ".join(cell.split()).translate(str.maketrans(_LATEX))
-    text, is_best = cell
-    number = text.replace("-", "$-$") or "--"
-    return rf"\textbf{{{number}}}" if is_best else number
+def _numbers(scores: pd.Series, sign: int, form: str, is_latex: bool) -> Iterator[str]:
+    """`sign` is 1 if the least is best, -1 if the greatest, else 0. Scores printed alike tie."""
+    texts = ["" if np.isnan(score) else format(score, form) for score in scores]
+    best = min((sign * float(text) for text in texts if text), default=None)
+    for text in texts:
+        number = (text.replace("-", "$-$") or "--") if is_latex else text
+        bold = rf"\textbf{{{number}}}" if is_latex else f"**{number}**"
+        yield bold if sign and text and sign * float(text) == best else number
 
 
 @dataclass
@@ -113,25 +104,27 @@ class Comparison:
         means = means.reindex(ranking.index).rename(columns=str)
         return means.mask(ranking["failed"] == len(runs) // len(ranking), axis=0)
 
-    def _typeset(self, metric: str | None, digits: int, transpose: bool) -> list[list[Cell]]:
+    def _typeset(self, metric: str | None, digits: int, transpose: bool, is_latex: bool) -> list:
+        text = _latex_text if is_latex else markdown_text
         metric = metric or self.metric
         scores = self.by_table(metric)
         sign = 0 if metric == "coverage" else -1 if metric in self.greater_is_better else 1
         sizes = scores.abs().median()
         if sizes.max() < 10 * sizes.min():  # tables of like scores get the same decimals
             sizes[:] = sizes.median()
-        columns: list[list[Cell]] = [[metric, *map(str, scores.index)]]
+        columns = [list(map(text, [metric, *scores.index]))]
         for name, column in scores.items():
-            columns.append([name, *_numbers(column, sign, _format(sizes[name], digits))])
+            form = _format(sizes[name], digits)
+            columns.append([text(name), *_numbers(column, sign, form, is_latex)])
         if metric == self.metric and scores.shape[1] > 1:
-            columns.append(["mean rank", *_numbers(self.ranking["mean_rank"], 1, ".2f")])
+            columns.append(["mean rank", *_numbers(self.ranking["mean_rank"], 1, ".2f", is_latex)])
         return columns if transpose else list(map(list, zip(*columns, strict=True)))
 
     def to_markdown(
         self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
     ) -> str:
         """`by_table` with the mean ranks, and the best score of each table in bold."""
-        rows = [list(map(_markdown_cell, row)) for row in self._typeset(metric, digits, transpose)]
+        rows = self._typeset(metric, digits, transpose, is_latex=False)
         rows.insert(1, ["---"] + ["---:"] * (len(rows[0]) - 1))
         return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
@@ -139,8 +132,8 @@ class Comparison:
         self, metric: str | None = None, *, digits: int = 3, transpose: bool = False
     ) -> str:
         """As `to_markdown`, as a `tabular` for the booktabs package."""
-        cells = self._typeset(metric, digits, transpose)
-        header, *rows = (" & ".join(map(_latex_cell, row)) + r" \\" for row in cells)
+        cells = self._typeset(metric, digits, transpose, is_latex=True)
+        header, *rows = (" & ".join(row) + r" \\" for row in cells)
         begin = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
         lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
         return "\n".join(lines) + "\n"

@@ -47,16 +47,6 @@ def _margins(rows: pd.DataFrame, middle: str) -> np.ndarray | None:
     return np.nan_to_num([centre - low, high - centre]).clip(min=0)
 
 
-def _assign_looks(chart: Chart, looks: dict[Any, int]) -> None:
-    """A series keeps the look it had in an earlier chart, unless another here has it too."""
-    names = [name for name in chart.data["series"].unique() if name not in chart.points]
-    taken: set[int] = set()
-    for name in sorted(names, key=lambda name: name not in looks):
-        if name not in looks or looks[name] in taken:
-            looks[name] = min(set(range(len(names))) - taken)
-        taken.add(looks[name])
-
-
 def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any]:
     key = {}
     is_dates = chart.data["x"].dtype.kind == "M"
@@ -67,7 +57,7 @@ def _draw_lines(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, An
         if name in chart.points:
             look = _POINT_LOOKS[chart.points.index(name) % len(_POINT_LOOKS)] | {"linestyle": ""}
         else:
-            look = style.series_look(looks[name])
+            look = style.series_look(looks.setdefault(name, len(looks)))
             look |= {"marker": ""} if len(rows) > _MOST_MARKED else {}
         size = 4.5 if len(rows) <= _MOST_MARKED else 2.5
         (key[name],) = axes.plot(x, _numbers(rows["y"]), markersize=size, linewidth=1.4, **look)
@@ -86,7 +76,7 @@ def _draw_bars(axes: Axes, chart: Chart, looks: dict[Any, int]) -> dict[Any, Any
     width = 0.8 / series.ngroups
     for number, (name, rows) in enumerate(series):
         at = groups.get_indexer(rows["x"]) - 0.4 + width * (number + 0.5)
-        look = style.bar_look(looks[name])
+        look = style.bar_look(looks.setdefault(name, len(looks)))
         look["error_kw"] = {"lw": 0.8, "ecolor": style.INK}
         key[name] = axes.bar(at, _numbers(rows["y"]), width, yerr=_margins(rows, "y"), **look)
     if len(groups) > 8:
@@ -119,7 +109,6 @@ def chart_figure(chart: Chart, looks: dict[Any, int] | None = None) -> Figure:
     elif chart.kind == "heatmap":
         _draw_heatmap(axes, chart)
     else:
-        _assign_looks(chart, looks)
         key = (_draw_lines if chart.kind == "line" else _draw_bars)(axes, chart, looks)
         axes.set_ylabel(style.label(chart.y_label, 50), fontsize=style.FONT_SIZE)
         if chart.log_y and (chart.data["y"] > 0).any():
@@ -150,9 +139,9 @@ def error_figure(comparison: Comparison, table: Any = None, pattern: Any = None)
     rank = {method: k for k, method in enumerate(comparison.ranking["method"])}
     rows = rows.iloc[np.argsort([rank[method] for method in rows["method"]], kind="stable")]
     data = rows.rename(columns={"method": "series", "rate": "x", "mean": "y"})
-    rates = data["x"].dropna().unique()
+    rates = data["x"].unique()
     if len(rates) < 2:
-        data["x"] = f"{rates[0] * 100:.3g}%" if len(rates) else "as in the table"
+        data["x"] = f"{rates[0] * 100:.3g}%"
     chart = Chart(
         f"{rows['table'].iloc[0]} (gap pattern: {rows['pattern'].iloc[0]})",
         "line" if len(rates) > 1 else "bar",

@@ -1,9 +1,11 @@
-"""The outburst study's three classifiers, each with its sweep. Classes are codes from 0."""
+"""The outburst study's three classifiers. Classes are codes from 0, and each has training rows.
+
+Each gives its chosen setting's predictions and seconds, and a sweep of settings. That holds
+predictions (..., test rows), or for the SVM cross-validated accuracies.
+"""
 
 import itertools
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,51 +22,31 @@ EXPONENTS = np.arange(-10, 11)
 _FOLDS = 5
 _TUNING_ROWS = 250
 
-
-class Problem(NamedTuple):
-    X: Floats
-    y: Ints
-    X_test: Floats
-    classes: int
-    seed: int
+Classified = tuple[Ints, float, np.ndarray]
 
 
-class Classified(NamedTuple):
-    """The chosen setting's predictions and time, and a sweep.
-
-    The sweep holds predictions (..., test rows), or for the SVM cross-validated accuracies.
-    """
-
-    predicted: Ints
-    seconds: float
-    sweep: np.ndarray
-
-
-def _timed(predict: Callable[[], Ints]) -> tuple[Ints, float]:
-    start = time.perf_counter()
-    return predict(), time.perf_counter() - start
-
-
-def forest(problem: Problem) -> Classified:
+def forest(X: Floats, y: Ints, X_test: Floats, seed: int) -> Classified:
     """Every size of the sweep is read off the first trees of one forest."""
+    classes = int(y.max()) + 1
 
     def majorities(sizes: Ints) -> Ints:
-        X, y, X_test, classes, seed = problem
         trees = tree_predictions(X, y, X_test, n_trees=int(sizes[-1]), n_classes=classes, seed=seed)
         votes = (trees[..., None] == np.arange(classes)).cumsum(axis=0, dtype=np.int16)
         return votes[sizes - 1].argmax(axis=2)
 
     sweep = majorities(TREES)
-    return Classified(*_timed(lambda: majorities(np.array([CHOSEN_TREES]))[0]), sweep)
+    start = time.perf_counter()
+    return majorities(np.array([CHOSEN_TREES]))[0], time.perf_counter() - start, sweep
 
 
-def elm(problem: Problem) -> Classified:
+def elm(X: Floats, y: Ints, X_test: Floats, seed: int) -> Classified:
     def predict(activation: str, units: int) -> Ints:
-        model = ELMClassifier(units, activation=activation, random_state=problem.seed)
-        return model.fit(problem.X, problem.y).predict(problem.X_test)
+        model = ELMClassifier(units, activation=activation, random_state=seed)
+        return model.fit(X, y).predict(X_test)
 
     sweep = np.array([[predict(name, units) for units in UNITS] for name in ACTIVATIONS])
-    return Classified(*_timed(lambda: predict("sigmoid", CHOSEN_UNITS)), sweep)
+    start = time.perf_counter()
+    return predict("sigmoid", CHOSEN_UNITS), time.perf_counter() - start, sweep
 
 
 def cross_validate_svm(X: Floats, y: Ints, folds: Ints) -> Floats:
@@ -86,18 +68,17 @@ def cross_validate_svm(X: Floats, y: Ints, folds: Ints) -> Floats:
     return right / len(y)
 
 
-def svm(problem: Problem) -> Classified:
+def svm(X: Floats, y: Ints, X_test: Floats, seed: int) -> Classified:
     """Tuned on the training rows alone. Of equal settings, the smallest C and gamma win."""
     from sklearn.svm import SVC
 
-    X, y, X_test, _, seed = problem
     start = time.perf_counter()
     rows = np.random.default_rng(seed).permutation(len(y))[:_TUNING_ROWS]
     rows = rows[np.argsort(y[rows], kind="stable")]  # dealt in turn, the folds are stratified
     accuracy = cross_validate_svm(X[rows], y[rows], np.arange(len(rows)) % _FOLDS)
     C, gamma = 2.0 ** EXPONENTS[list(np.unravel_index(accuracy.argmax(), accuracy.shape))]
     predicted = SVC(C=C, gamma=gamma).fit(X, y).predict(X_test)
-    return Classified(predicted, time.perf_counter() - start, accuracy)
+    return predicted, time.perf_counter() - start, accuracy
 
 
 CLASSIFIERS = {"forest": forest, "elm": elm, "svm": svm}

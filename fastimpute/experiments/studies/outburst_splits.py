@@ -10,7 +10,7 @@ import pandas as pd
 
 from fastimpute.experiments.preparation import Dataset
 from fastimpute.experiments.specs import as_list
-from fastimpute.experiments.studies.classifiers import CLASSIFIERS, Problem
+from fastimpute.experiments.studies.classifiers import CLASSIFIERS
 from fastimpute.imputers.estimators import make_imputer
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.messages import Message, Option, some_of
@@ -165,9 +165,8 @@ def run_split(records: LabelledRecords, published: bool, seed: int, run: int) ->
         span = np.ptp(X[train], axis=0)
         X = (X - low) / np.where(span > 0, span, 1)
         truth = records.y[test]
-        problem = Problem(X[train], records.y[train], X[test], len(records.classes), seed)
         for name, classify in CLASSIFIERS.items():
-            predicted, seconds, sweep = classify(problem)
+            predicted, seconds, sweep = classify(X[train], records.y[train], X[test], seed)
             right = predicted == truth
             by_class = {
                 f"accuracy, {label}": _share(right[scored & (truth == code)])

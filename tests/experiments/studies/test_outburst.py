@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,9 +20,9 @@ def problems(monkeypatch):
     """What the classifiers are given, arm by arm."""
     seen = []
 
-    def spy(problem):
-        seen.append(problem)
-        return classifiers.Classified(np.zeros(len(problem.X_test), int), 0.0, np.zeros(1))
+    def spy(X, y, X_test, seed):
+        seen.append(SimpleNamespace(X=X, X_test=X_test))
+        return np.zeros(len(X_test), int), 0.0, np.zeros(1)
 
     monkeypatch.setattr(outburst_splits, "CLASSIFIERS", {"spy": spy})
     return seen
@@ -62,11 +64,10 @@ def test_svm_cross_validation_agrees_with_scikit_learn_on_three_classes():
 
 def test_the_sweeps_hold_the_chosen_settings():
     X, y = RECORDS.X[RECORDS.complete], RECORDS.y[RECORDS.complete]
-    problem = classifiers.Problem(X[:70], y[:70], X[70:], 2, 0)
-    forest, elm = classifiers.forest(problem), classifiers.elm(problem)
-    assert (forest.sweep[4] == forest.predicted).all()
-    assert (elm.sweep[0, 2] == elm.predicted).all()
-    assert min(np.mean(one.predicted == y[70:]) for one in (forest, elm)) > 0.75
+    for classify, chosen in ((classifiers.forest, 4), (classifiers.elm, (0, 2))):
+        predicted, _, sweep = classify(X[:70], y[:70], X[70:], 0)
+        assert (sweep[chosen] == predicted).all()
+        assert np.mean(predicted == y[70:]) > 0.75
 
 
 def test_claims_follow_the_gains():
