@@ -6,17 +6,16 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
-from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of
+from fastimpute.files.parsing.cells import CellType, kind_of, spread, text_of, unguarded
 from fastimpute.files.parsing.header import Header
-from fastimpute.files.read_options import MAX_CELLS, MAX_LINE_CHARACTERS, check_shape
+from fastimpute.files.read_options import MAX_CELLS, MAX_LINE_CHARACTERS, ReadOptions, check_shape
 from fastimpute.files.record import Log
 from fastimpute.files.wording import advice, counted, refusal
 
@@ -32,11 +31,13 @@ SEPARATOR_NAMES = {
 NO_SEPARATOR = "\x1f"  # stands in for the separator of a single column
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _LAYOUT_OPTIONS = advice("{separator} or {header}.")
-HEAD_CHARACTERS = 48_000
-LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
+_HEAD_CHARACTERS = 48_000
+# Up to this size, every line is looked at. In a larger file, only if something looks odd.
+_SMALL_BYTES = 4_000_000
+_LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
 
 
-def split_lines(lines: Iterable[str], separator: str, padded: bool = False) -> Iterator[list[str]]:
+def split_lines(lines: Iterable[str], separator: str, padded: bool = True) -> Iterator[list[str]]:
     """The rows of cells. `padded` allows spaces before an opening quote."""
     if separator == SPACE:
         return ([quoted or bare for quoted, bare in _WORD.findall(line)] for line in lines)
@@ -57,7 +58,7 @@ def _best_for(sample: list[str]) -> str:
     best = NO_SEPARATOR
     best_share = -1.0
     for separator in SEPARATOR_NAMES:
-        rows = [next(split_lines([line], separator, True)) for line in sample if separator in line]
+        rows = [next(split_lines([line], separator)) for line in sample if separator in line]
         if sum(len(row) > 1 for row in rows) * 2 < max(len(sample), 1):
             continue
         sizes: Counter[bool] = Counter()
@@ -101,43 +102,36 @@ def check_size(rows: float, columns: int) -> None:
     check_shape(rows, columns, MAX_CELLS, "It has about", "Split it by period or sensor.")
 
 
-@dataclass
 class TextFile:
-    path: Path
-    encoding: str
-    separator: str = NO_SEPARATOR
-    padded: bool = False
-    line_end: str | None = None
-    mended: str | None = None
+    """A file of text. `head` has its first lines, and `rows` their cells."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self.encoding = options.encoding or "utf-8"
+        self.is_small = path.stat().st_size <= _SMALL_BYTES
+        self.mended: str | None = None
+        self.head = self._first_lines()
+        self.separator = options.separator_character or find_separator(self.head)
+        if self.is_small or _LONE_RETURN.search("".join(self.head)):
+            self._mend_returns()
+        self.padded = f'{self.separator} "' in "".join(self.head)
+        rows = split_lines(self.head, self.separator, self.padded)
+        self.rows = [list(map(unguarded, row)) for row in rows]
+        swallowed = re.compile(rf"[\r\n]\d[^\r\n]*{re.escape(self.separator)}")
+        for k, row in enumerate(self.rows, 1) if len(self.rows) < len(self.head) else ():
+            if any(map(swallowed.search, row)):
+                raise ValueError(f"A quote opens in line {k} and is not closed there. Remove it.")
 
     def open(self) -> TextIO:
         if self.mended is not None:
             return io.StringIO(self.mended, newline="")
         return self.path.open(encoding=self.encoding, newline="")
 
-    def mend_returns(self) -> bool:
-        """Read a lone carriage return as a space, in lines that have the usual number of cells."""
-        with self.open() as stream:
-            text = stream.read()
-        if not LONE_RETURN.search(text):
-            return False
-        lines = text.split("\n")
-        usual = statistics.mode(line.count(self.separator) for line in lines if line.strip())
-        for k, line in enumerate(lines):
-            if usual and line.count(self.separator) == usual and '"' not in line:
-                lines[k] = LONE_RETURN.sub(" ", line)
-        self.mended = "\n".join(lines)
-        return True
-
-    def head(self) -> tuple[list[str], bool]:
-        """The first lines, and whether they are all."""
+    def _first_lines(self) -> list[str]:
         lines: list[str] = []
         size = 0
         with self.open() as stream:
-            while size < HEAD_CHARACTERS or (len(lines) < 80 and size < MAX_LINE_CHARACTERS):
-                line = stream.readline(MAX_LINE_CHARACTERS + 1)
-                if not line:
-                    return lines, True
+            while line := stream.readline(MAX_LINE_CHARACTERS + 1):
                 if "\0" in line:
                     raise UnicodeError
                 if len(line) > MAX_LINE_CHARACTERS:
@@ -147,7 +141,24 @@ class TextFile:
                     )
                 lines.append(line if lines else line.removeprefix("\ufeff"))
                 size += len(line)
-        return lines, False
+                if size >= (_HEAD_CHARACTERS if len(lines) >= 80 else MAX_LINE_CHARACTERS):
+                    break
+        return lines
+
+    def _mend_returns(self) -> None:
+        """A lone carriage return is a space in a line with the usual number of cells, and ends
+        the lines of a file that has no line feed."""
+        with self.open() as stream:
+            text = stream.read()
+        if _LONE_RETURN.search(text):
+            lines = text.split("\n" if "\n" in text else "\r")
+            counts = [line.count(self.separator) for line in lines if line.strip()]
+            usual = statistics.mode(counts or [0])
+            for k, line in enumerate(lines):
+                if usual and line.count(self.separator) == usual and '"' not in line:
+                    lines[k] = _LONE_RETURN.sub(" ", line)
+            self.mended = "\n".join(lines)
+            self.head = self._first_lines()
 
     @cached_property
     def lines(self) -> tuple[np.ndarray, np.ndarray]:
@@ -163,51 +174,37 @@ class TextFile:
             raw.seek(-min(self.path.stat().st_size, 4), 2)
             return raw.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
-    def count_lines(self) -> int:
-        with self.open() as stream:
-            blocks = iter(lambda: stream.read(2**22), "")
-            return sum(block.count(self.line_end or "\n") for block in blocks)
 
-
-def check_quotes(rows: list[list[str]], separator: str) -> None:
-    swallowed = re.compile(rf"[\r\n]\d[^\r\n]*{re.escape(separator)}")
-    for number, row in enumerate(rows, 1):
-        if any(swallowed.search(cell) for cell in row):
-            raise ValueError(f"A quote opens in line {number} and is not closed there. Remove it.")
-
-
-def mend_header(rows: list[list[str]], lines: list[str], header: Header) -> Header:
+def mend_header(file: TextFile, header: Header) -> Header:
     """Give the header of a space-separated file a cell per column, or refuse it."""
-    body = [row for row in rows[header.start :] if row]
+    body = list(filter(None, file.rows[header.start :]))
     if not header.rows or not body:
         return header
-    width = Counter(map(len, body)).most_common(1)[0][0]
+    width = statistics.mode(map(len, body))
     top = header.rows[0]
-    names = join_words(lines[top], width)
+    names = join_words(file.head[top], width)
     has_stamp = [kind_of(cell) for cell in body[0][:2]] == [CellType.DATE, CellType.DATE]
-    if names is None and has_stamp and (names := join_words(lines[top], width - 1)):
+    if names is None and has_stamp and (names := join_words(file.head[top], width - 1)):
         names.insert(1, "")  # one name over a date and its time
-    if names is None and lines[top].lstrip().startswith(("#", "%")):  # a comment, not a header
+    if names is None and file.head[top].lstrip()[0] in "#%":  # a comment, not a header
         return header._replace(rows=[], names=[], above=range(0))
     if names is None:
         raise refusal(
-            f"The cells are separated by spaces, and the header in line {top + 1} has "
-            f"{len(rows[top])} words for {counted(width, 'column')}. Quote the names, or pass ",
+            f"Spaces separate the cells, and the header in line {top + 1} has {len(file.rows[top])}"
+            f" words for {counted(width, 'column')}. Quote the names, or pass ",
             _LAYOUT_OPTIONS,
         )
-    rows[top] = names
+    file.rows[top] = names
     return header._replace(names=[text_of(name) for name in names])
 
 
-def check_lines(
-    file: TextFile, body: pd.DataFrame, rows: list[list[str]], header: Header, log: Log
-) -> tuple[np.ndarray, int]:
+def check_lines(file: TextFile, header: Header, body: pd.DataFrame, log: Log) -> tuple[Any, int]:
     """Refuse the lines whose cells may have shifted. Returns `RawTable.spacers` and `end`."""
     counts, is_written = (part[header.start :] for part in file.lines)
     if len(counts) != len(body):
         raise ValueError("Its lines cannot be told apart; look for a quote that is never closed.")
     usual = int(np.bincount(counts[is_written], minlength=1).argmax())
-    width = max(len(rows[k]) for k in header.rows) if header.rows else usual
+    width = max(len(file.rows[k]) for k in header.rows) if header.rows else usual
 
     def holds_readings(row: int) -> bool:
         kinds = [kind_of(cell) for cell in body.iloc[row, : counts[row]]]

@@ -1,7 +1,7 @@
 """Read Excel and OpenDocument workbooks.
 
-Calamine reads the cells. `Package` reads from the archive what calamine does not tell, or tells too
-late: a sheet's extent, formulas without values, the date system and OpenDocument's merged cells.
+Calamine reads the cells. `Workbook` reads from the archive what calamine does not tell, or tells
+too late: a sheet's extent, uncomputed formulas, the date system and OpenDocument's merged cells.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fastimpute.files.parsing.cells import CellType, is_blank, kind_of, spread
+from fastimpute.files.parsing.cells import VALUES, CellType, is_blank, kind_of, spread
 from fastimpute.files.parsing.column_types import marks_in
 from fastimpute.files.parsing.header import find_header
 from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, frame
@@ -59,12 +59,13 @@ _HEAD_ROWS = 1000
 
 
 @contextlib.contextmanager
-def _refusing_damage(*errors: type[Exception]) -> Iterator[None]:
+def _refusing_damage() -> Iterator[None]:
     try:
         yield
     except BaseException as error:
         # A panic in the Rust reader is not an Exception, and its class cannot be imported.
-        if not isinstance(error, errors) and type(error).__name__ != "PanicException":
+        is_panic = type(error).__name__ == "PanicException"
+        if not (is_panic or isinstance(error, (*_DAMAGE, CalamineError))):
             raise
         raise ValueError(
             f"It is not a workbook, or it is damaged or locked with a password ({error}). Save it "
@@ -81,49 +82,49 @@ def _letters(number: int) -> str:
 
 
 @dataclass
-class SheetFacts:
-    """`uncomputed` holds a cell's name by row number. `compact` is the workbook without the long
-    empty stretches of this sheet, and `rows` then gives the old number of each of its rows."""
+class Worksheet:
+    """`cells` are calamine's. `uncomputed` holds a cell's name by row number. If long empty
+    stretches were cut out, `rows` gives the old number of each row."""
 
+    cells: Any = None
     uncomputed: dict[int, str] = field(default_factory=dict)
     merges: list[Merge] = field(default_factory=list)
-    compact: io.BytesIO | None = None
     rows: np.ndarray | None = None
 
 
-class Package:
-    """The parts of a workbook. The older, unzipped .xls format is always small."""
+class Workbook:
+    """A workbook that is small enough to open. The older, unzipped .xls format always is."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, files: contextlib.ExitStack) -> None:
         self.day_zero = DAY_ZERO
         self._sheets: dict[str, zipfile.ZipInfo] = {}
-        self.open_document: dict[str, SheetFacts] = {}
-        with _refusing_damage(*_DAMAGE), path.open("rb") as stream:
-            books = self._unzip() if stream.read(2) == b"PK" else {"": stream.read()}
+        self._open_document: dict[str, Worksheet] = {}
+        with _refusing_damage(), path.open("rb") as stream:
+            books = self._unzip(path, files) if stream.read(2) == b"PK" else {"": stream.read()}
+            self.book = files.enter_context(CalamineWorkbook.from_path(path))
         if any(re.search(_FROM_1904[name], book) for name, book in books.items()):
             self.day_zero = np.datetime64("1904-01-01")
         # Programs that cannot compute a formula store a zero, and ask to have it worked out.
         self._is_stale = any(re.search(rb'fullCalcOnLoad="[1t]', book) for book in books.values())
 
-    def _unzip(self) -> dict[str, bytes]:
-        with zipfile.ZipFile(self._path) as archive:
-            size = sum(part.file_size for part in archive.infolist())
-            if size > MAX_UNPACKED_BYTES:
-                raise ValueError(
-                    f"The workbook unpacks to {size / 1e6:,.0f} MB, past the limit of "
-                    f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB. Save the sheet as CSV."
-                )
-            if part := archive.testzip():  # which also proves the sizes that it declares
-                raise zipfile.BadZipFile(f"{part} is broken")
-            self._sheets = _sheet_parts(archive)
-            if "content.xml" in archive.namelist():
-                with archive.open("content.xml") as stream:
-                    self._read_open_document(ElementTree.iterparse(stream))
-            return {name: archive.read(name) for name in _FROM_1904.keys() & archive.namelist()}
+    def _unzip(self, path: Path, files: contextlib.ExitStack) -> dict[str, bytes]:
+        self._archive = archive = files.enter_context(zipfile.ZipFile(path))
+        size = sum(part.file_size for part in archive.infolist())
+        if size > MAX_UNPACKED_BYTES:
+            raise ValueError(
+                f"The workbook unpacks to {size / 1e6:,.0f} MB, past the limit of "
+                f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB. Save the sheet as CSV."
+            )
+        if part := archive.testzip():  # which also proves the sizes that it declares
+            raise zipfile.BadZipFile(f"{part} is broken")
+        self._sheets = _sheet_parts(archive)
+        if "content.xml" in archive.namelist():
+            stream = files.enter_context(archive.open("content.xml"))
+            self._read_open_document(ElementTree.iterparse(stream))
+        return {name: archive.read(name) for name in _FROM_1904.keys() & archive.namelist()}
 
     def _read_open_document(self, events: Iterable[tuple[str, ElementTree.Element]]) -> None:
-        facts = SheetFacts()
+        sheet = Worksheet()
         row = 0
         column = 0
         height = 0
@@ -135,9 +136,9 @@ class Package:
                 self.day_zero = np.datetime64(said.get("date-value", str(DAY_ZERO))[:10])
             elif tag in ("table-cell", "covered-table-cell"):
                 if "formula" in said and "value-type" not in said and not len(element):
-                    facts.uncomputed.setdefault(row + 1, f"{_letters(column + 1)}{row + 1}")
+                    sheet.uncomputed.setdefault(row + 1, f"{_letters(column + 1)}{row + 1}")
                 if (span := int(said.get("number-rows-spanned", 1))) > 1:
-                    facts.merges.append(((row, column), (row + span - 1, column)))
+                    sheet.merges.append(((row, column), (row + span - 1, column)))
                 column += int(said.get("number-columns-repeated", 1))
                 if "value-type" in said:
                     height = row + 1
@@ -148,8 +149,8 @@ class Package:
                 element.clear()
             elif tag == "table":  # the library loads every sheet of this format at once
                 _check_extent(said.get("name", ""), height, width)
-                self.open_document[said.get("name", "")] = facts
-                facts = SheetFacts()
+                self._open_document[said.get("name", "")] = sheet
+                sheet = Worksheet()
                 row = 0
                 height = 0
                 width = 0
@@ -172,18 +173,27 @@ class Package:
                 column = _number(letters) or column + 1
             return b'%s%s r="%s%d"' % (tag, before, _letters(column).encode(), int(number or row))
 
-        with zipfile.ZipFile(self._path) as archive, archive.open(self._sheets[name]) as stream:
+        with self._archive.open(self._sheets[name]) as stream:
             rest = b""
             while (block := stream.read(_BLOCK)) or rest:
                 done, end, rest = (rest + block).rpartition(b"row>") if block else (rest, b"", b"")
                 is_placed = not row and not _UNPLACED.search(done + end)
                 yield done + end if is_placed else _PLACE.sub(placed, done + end)
 
-    def examine(self, name: str) -> SheetFacts:
-        """Scan a sheet before calamine, which allocates the whole rectangle around its cells."""
-        if name not in self._sheets:
-            return self.open_document.get(name, SheetFacts())
-        facts = SheetFacts()
+    def load(self, name: str) -> Worksheet:
+        sheet = self._open_document.get(name, Worksheet())
+        knows_merges = not self._open_document
+        with _refusing_damage():
+            book = self._examine(name, sheet) if name in self._sheets else self.book
+            sheet.cells = cells = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+        sheet.merges = cells.merged_cell_ranges if knows_merges else sheet.merges
+        what = f"Sheet {name!r} has"
+        check_shape(cells.height, cells.width, MAX_SHEET_CELLS, what, "Save it as CSV.")
+        return sheet
+
+    def _examine(self, name: str, sheet: Worksheet) -> CalamineWorkbook:
+        """Scan a sheet before calamine, which allocates the whole rectangle around its cells.
+        Returns the workbook, less any long empty stretches of this sheet."""
         rows = {0}
         columns = {0}
         results: dict[bytes, dict[int, bytes]] = {}
@@ -199,13 +209,13 @@ class Package:
         for letter, values in results.items():
             is_unset = self._is_stale and set(values.values()) == {b"0"}
             unset = [row for row, value in values.items() if is_unset or not value]
-            facts.uncomputed |= {row: f"{letter.decode()}{row}" for row in unset}
-        if max(rows) * max(columns) > max(_ROOMY_CELLS, 3 * len(rows) * len(columns)):
-            facts.rows = _kept(rows)
-            facts.compact = self._renumbered(name, facts.rows, _kept(columns))
-        return facts
+            sheet.uncomputed |= {row: f"{letter.decode()}{row}" for row in unset}
+        if max(rows) * max(columns) <= max(_ROOMY_CELLS, 3 * len(rows) * len(columns)):
+            return self.book
+        sheet.rows = _kept(rows)
+        return self._renumbered(name, sheet.rows, _kept(columns))
 
-    def _renumbered(self, name: str, rows: np.ndarray, columns: np.ndarray) -> io.BytesIO:
+    def _renumbered(self, name: str, rows: np.ndarray, columns: np.ndarray) -> CalamineWorkbook:
         @functools.cache
         def moved(reference: bytes) -> bytes:
             letters = reference.rstrip(b"0123456789")
@@ -214,15 +224,13 @@ class Package:
             return f"{_letters(column)}{row}".encode()
 
         copy = io.BytesIO()
-        with zipfile.ZipFile(self._path) as archive, zipfile.ZipFile(copy, "w") as target:
-            for part in archive.namelist():
-                text = archive.read(part)
-                if part == self._sheets[name].filename:
-                    text = b"".join(self._blocks(name))
-                    text = _REFERENCE.sub(lambda r: b":".join(map(moved, r[0].split(b":"))), text)
-                target.writestr(part, text)
-        copy.seek(0)
-        return copy
+        text = b"".join(self._blocks(name))
+        text = _REFERENCE.sub(lambda found: b":".join(map(moved, found[0].split(b":"))), text)
+        with zipfile.ZipFile(copy, "w") as target:
+            for part in self._archive.namelist():
+                is_sheet = part == self._sheets[name].filename
+                target.writestr(part, text if is_sheet else self._archive.read(part))
+        return CalamineWorkbook.from_filelike(io.BytesIO(copy.getvalue()))
 
 
 def _kept(used: set[int]) -> np.ndarray:
@@ -256,24 +264,22 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
 
 
 def read_workbook(path: Path, options: ReadOptions) -> RawTable:
-    package = Package(path)
-    with _refusing_damage(CalamineError):
-        book = CalamineWorkbook.from_path(path)
-    with contextlib.closing(book):
-        sheet, facts = _choose_sheet(book, package, options.sheet)
-        name = sheet.name
-        others = [other for other in book.sheet_names if package.may_hold_table(other)]
+    with contextlib.ExitStack() as files:
+        workbook = Workbook(path, files)
+        sheet = _choose_sheet(workbook, options.sheet)
+    name = sheet.cells.name
+    others = [n for n in workbook.book.sheet_names if n != name and workbook.may_hold_table(n)]
     log = Log(how={"Format": "workbook", "Sheet": name})
-    if options.sheet is None and (others := [other for other in others if other != name]):
+    if options.sheet is None and others:
         choice = Message(Option("sheet"), f" chooses another: {quoted(others)}.")
         log.notes.append(Message(f"Read the sheet {name!r}. ", choice))
-    top, left = sheet.start or (0, 0)
-    cells = np.array(sheet.to_python(), object, ndmin=2)
+    top, left = sheet.cells.start or (0, 0)
+    cells = np.array(sheet.cells.to_python(), object, ndmin=2)
     rows: list[Any] = [[]] * top + cells[:_HEAD_ROWS].tolist()
     header = find_header(rows, options.header)
     first = header.start - top
     # A merged date, name or class stands for each of its rows. A merged number is one reading.
-    for (row, column), (last, _) in facts.merges:
+    for (row, column), (last, _) in sheet.merges:
         row = row - top
         column = column - left
         is_inside = first <= row < len(cells) and 0 <= column < cells.shape[1]
@@ -281,23 +287,21 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
             cells[row : last - top + 1, column] = cells[row, column]
     cells = cells[first:]
     index = pd.RangeIndex(header.start + 1, header.start + 1 + len(cells), name="row")
-    if facts.rows is not None:
-        index = pd.Index(facts.rows[index - 1], name="row")
+    if sheet.rows is not None:
+        index = pd.Index(sheet.rows[index - 1], name="row")
     body = pd.DataFrame({j: _column(column, index) for j, column in enumerate(cells.T)}, index)
     raw = frame(rows, header, body, options, log)
     raw.marks = marks_in(spread(cells, 200).ravel())
-    raw.day_zero = package.day_zero
-    raw.uncomputed = {row: f"Cell {at} of sheet {name!r}" for row, at in facts.uncomputed.items()}
+    raw.day_zero = workbook.day_zero
+    raw.uncomputed = {row: f"Cell {at} of sheet {name!r}" for row, at in sheet.uncomputed.items()}
     if raw.body.shape[1] > 1:
-        suspects = np.flatnonzero([is_blank(cell) for cell in cells[:, 0]])
-        raw.spacers = [index[k] for k in suspects if all(map(is_blank, cells[k]))]
+        raw.spacers = index[[all(map(is_blank, row)) for row in cells]]
     return raw
 
 
 def sheet_names(path: Path) -> list[str]:
-    Package(path)  # refuses one that is too large to open
-    with _refusing_damage(CalamineError), CalamineWorkbook.from_path(path) as book:
-        return book.sheet_names
+    with contextlib.ExitStack() as files:
+        return Workbook(path, files).book.sheet_names
 
 
 def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
@@ -308,48 +312,28 @@ def _column(cells: np.ndarray, index: pd.Index) -> pd.Series:
     return pd.Series(texts, index, object)
 
 
-def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Any, SheetFacts]:
-    facts = package.examine(name)
-    knows_merges = not package.open_document
-    with _refusing_damage(CalamineError):
-        source = book if facts.compact is None else CalamineWorkbook.from_filelike(facts.compact)
-        sheet = source.get_sheet_by_name(name, load_merged_cells=knows_merges)
-    if knows_merges:
-        facts.merges = sheet.merged_cell_ranges
-    what = f"Sheet {name!r} has"
-    check_shape(sheet.height, sheet.width, MAX_SHEET_CELLS, what, "Save it as CSV.")
-    return sheet, facts
-
-
-def _choose_sheet(book: CalamineWorkbook, package: Package, stated: Any) -> tuple[Any, SheetFacts]:
+def _choose_sheet(workbook: Workbook, stated: Any) -> Worksheet:
     """The stated sheet, or the first visible one with a table, past any cover or notes."""
-    names = book.sheet_names
+    names = workbook.book.sheet_names
     if stated is not None:
-        alike = [name for name in names if name.strip().casefold() == str(stated).casefold()]
-        alike = [] if isinstance(stated, int) else alike
-        if not alike and str(stated).isdecimal() and 1 <= int(stated) <= len(names):
-            alike = [names[int(stated) - 1]]
-        if not alike:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        if not isinstance(stated, int):
+            known |= {name.strip().casefold(): name for name in names[::-1]}
+        if str(stated).casefold() not in known:
             raise ValueError(f"There is no sheet {stated!r}. Choose from {quoted(names, 20)}.")
-        return _load(book, package, alike[0])
+        return workbook.load(known[str(stated).casefold()])
     best = None
     most = -1
-    visible = [
-        item.name
-        for item in book.sheets_metadata
-        if item.typ == SheetTypeEnum.WorkSheet and item.visible == SheetVisibleEnum.Visible
-    ]
-    for name in visible or names:
-        sheet, facts = _load(book, package, name)
-        rows = sheet.to_python(nrows=200) if sheet.start else []
-        values = [
-            sum(kind_of(c) in (CellType.NUMBER, CellType.DATE) for c in row[:50]) for row in rows
-        ]
-        full = sum(count >= min(2, sheet.width) for count in values)
+    shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+    visible = [s.name for s in workbook.book.sheets_metadata if (s.typ, s.visible) == shown]
+    for sheet in map(workbook.load, visible or names):
+        rows = sheet.cells.to_python(nrows=200) if sheet.cells.start else []
+        values = [sum(kind_of(cell) in VALUES for cell in row[:50]) for row in rows]
+        full = sum(count >= min(2, sheet.cells.width) for count in values)
         if full >= max(min(3, len(rows) - 1), 1) or sum(map(bool, values)) >= 20:
-            return sheet, facts
+            return sheet
         if rows and sum(values) > most:
-            best = sheet, facts
+            best = sheet
             most = sum(values)
     if best is None:
         raise ValueError("The workbook is empty.")

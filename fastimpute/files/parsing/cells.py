@@ -3,6 +3,7 @@
 import datetime
 import enum
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -52,6 +53,9 @@ class CellType(enum.Enum):
     NUMBER = enum.auto()
     DATE = enum.auto()
     TEXT = enum.auto()
+
+
+VALUES = (CellType.NUMBER, CellType.DATE)
 
 
 def tidy(text: str) -> str:
@@ -131,13 +135,8 @@ def position_of(cell: Any) -> tuple[float, str] | None:
 
 def positions_of(cells: Sequence[Any], fewest: int = 5) -> np.ndarray | None:
     """The cells as numbers, if all are positions in one unit and they only rise or only fall."""
-    found = []
-    for cell in cells:
-        if (position := position_of(cell)) is None:
-            return None
-        found.append(position)
+    found: list[Any] = list(itertools.takewhile(bool, map(position_of, cells)))
+    if len(found) < max(len(cells), fewest) or len({unit for _, unit in found} - {""}) > 1:
+        return None
     numbers = np.array([number for number, _ in found])
-    steps = np.diff(numbers)
-    in_order = (steps > 0).all() or (steps < 0).all()
-    one_unit = len({unit for _, unit in found} - {""}) <= 1
-    return numbers if len(found) >= fewest and in_order and one_unit else None
+    return numbers if (np.diff(numbers) > 0).all() or (np.diff(numbers) < 0).all() else None

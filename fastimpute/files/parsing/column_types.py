@@ -4,7 +4,7 @@ Numbers may be written with decimal commas, thousands marks, units and detection
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from numbers import Number
 from typing import Any, NamedTuple
@@ -36,29 +36,33 @@ _BARE = re.compile(r"-?\d+(\.\d+)?(?:[eE][-+]?\d+)?")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _ANNOTATED = re.compile(r"[<>≤≥≈~(]? ?-?\d+[.,]\d+\D{0,12}")
 _GROUPS = re.compile(r"[1-9]\d{0,2}(?:([ '’.,])\d{3})(?:\1\d{3})*")
+_PLAIN_LIMIT = re.compile(r"[<>≤≥]=? ?(-?\d*\.?\d+(?:[eE][-+]?\d+)?)")
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 _CODE = re.compile(r"\s*(?:0\d+|\d{16,})\s*")
+_Quote = Callable[[int], str]  # a distinct cell, and where it first stands
 
 
 class Spelling(NamedTuple):
-    """A number read from text. `mark` is the decimal mark that it uses or implies. If `is_open`,
-    that mark may instead separate thousands, which gives the value `grouped`."""
+    """A number read from text. `mark` is the decimal mark that it uses or implies. If that may
+    instead separate thousands, it is `grouped`. A limit has a `sign`, such as "<"."""
 
     value: float
     mark: str = ""
-    is_open: bool = False
-    grouped: float = np.nan
+    grouped: float | None = None
     unit: str = ""
+    sign: str = ""
 
 
 def spell(text: str) -> Spelling | None:
     """Read tidy text as a number, if it is one.
 
-    >>> spell("1.234,5 m").value, spell("10,851")[:4]
-    (1234.5, (10.851, ',', True, 10851.0))
+    >>> spell("1.234,5 m").value, spell("10,851")[:3]
+    (1234.5, (10.851, ',', 10851.0))
     """
     if (bare := _BARE.fullmatch(text)) and len(bare[1] or "") != 4:
         return Spelling(float(text), "." if bare[1] else "")
+    if (limit := CENSORED.fullmatch(text)) and (inner := spell(limit[2])):
+        return inner._replace(sign=limit[1][:3])
     if not (found := NUMBER.fullmatch(text)):
         infinite = INFINITY.fullmatch(text)
         return infinite and Spelling(float(infinite[1] + "inf"))
@@ -71,7 +75,7 @@ def spell(text: str) -> Spelling | None:
 
     if (either := _EITHER.fullmatch(digits)) and not found["exponent"]:
         decimal, grouped = (value(digits.replace(either[1], mark)) for mark in (".", ""))
-        return Spelling(decimal, either[1], True, grouped, unit)
+        return Spelling(decimal, either[1], grouped, unit)
     if not either and (groups := _GROUPS.fullmatch(digits)):
         return Spelling(value(digits.replace(groups[1], "")), _OTHER.get(groups[1], ""), unit=unit)
     cut = max(digits.rfind("."), digits.rfind(","))
@@ -87,7 +91,7 @@ def marks_in(cells: Iterable[Any]) -> frozenset[str]:
     """The decimal marks that some cell shows beyond doubt."""
     texts = {cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)}
     spellings = (spell(tidy(text)) for text in texts)
-    return frozenset(s.mark for s in spellings if s and s.mark and not s.is_open)
+    return frozenset(s.mark for s in spellings if s and s.mark and not (s.grouped or s.sign))
 
 
 def reads_as_decimal(mark: str, seen: frozenset[str], separator: str, has_hundreds: bool) -> bool:
@@ -104,111 +108,74 @@ def reads_as_decimal(mark: str, seen: frozenset[str], separator: str, has_hundre
 class NumberColumn(NamedTuple):
     """A column read as numbers. `strays` marks the cells that are neither numbers nor missing.
 
-    `signs` has the "<" or ">" of each cell whose value is a limit, if there are any.
+    `cells` are the `values`, with text such as "<0.05" for those that are limits.
     """
 
     values: np.ndarray
-    strays: np.ndarray
-    markers: list[str]
-    unit: str = ""
-    signs: np.ndarray | None = None
+    cells: np.ndarray
+    strays: np.ndarray = np.zeros(0, bool)
+    markers: Sequence[str] = ()
+    has_unit: bool = False
 
 
 def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
     """Read a column, or return None if it is text rather than numbers."""
     if cells.dtype.kind in "iuf":
-        return NumberColumn(cells.to_numpy(np.float64, na_value=np.nan), np.zeros(0, bool), [])
+        return NumberColumn(*[cells.to_numpy(np.float64, na_value=np.nan)] * 2)
     if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
         return None
     codes, distinct = pd.factorize(cells)
     values = np.full(len(distinct) + 1, np.nan)
-    is_stray = np.zeros(len(distinct) + 1, bool)
-    marks = np.zeros(len(values), "U1")
-    has_unit = np.zeros(len(values), bool)
-    signs = np.zeros(len(values), "U3")
-    undetected = []
-    open_cells: dict[int, Spelling] = {}
-    units: dict[str, int] = {}
-    markers = []
+    spelt: dict[int, Spelling] = {}
+    texts: dict[int, str] = {}
     stated = raw.options.lost.texts
     # One marker turns a whole column into text, so plain numbers get a fast path.
     mark = raw.options.decimal_mark or ("," if raw.marks == {","} else ".")
     is_sure = raw.options.decimal or reads_as_decimal(mark, raw.marks, raw.separator, True)
     ordinary = re.compile(rf"-?\d+(?:[{mark}]\d+)?" if is_sure else r"-?\d+").fullmatch
     for k, cell in enumerate(distinct.tolist()):
-        if isinstance(cell, float):
-            values[k] = cell
-        elif isinstance(cell, str) and ordinary(cell):
+        if isinstance(cell, str) and ordinary(cell):
             values[k] = float(cell.replace(",", "."))
-        elif not isinstance(cell, str):
-            is_stray[k] = isinstance(cell, bool) or not isinstance(cell, Number)
-            values[k] = np.nan if is_stray[k] else cell
-        elif (text := tidy(cell)).casefold() in stated:
-            markers += [text] if text else []
-        elif spelling := spell(limit[2] if (limit := CENSORED.fullmatch(text)) else text):
-            signs[k] = limit[1] if limit else ""
+        elif isinstance(cell, float | Number) and not isinstance(cell, bool):
+            values[k] = cell
+        elif (text := tidy(str(cell))).casefold() not in stated and (spelling := spell(text)):
+            spelt[k] = spelling
             values[k] = spelling.value
-            marks[k] = "" if spelling.is_open else spelling.mark
-            units.setdefault(spelling.unit, k)
-            has_unit[k] = bool(spelling.unit)
-            if spelling.is_open:
-                open_cells[k] = spelling
-        elif NOT_DETECTED.fullmatch(text):
-            undetected.append(k)
-        elif is_marker(text):
-            markers += [text] if text else []
         else:
-            is_stray[k] = True
-            if k == 2000 and is_stray[:k].all() and not _are_annotated(distinct):
+            texts[k] = text
+            if len(texts) == k + 1 == 2000 and not _are_annotated(distinct):
                 return None
-    numbers = ~np.isnan(values)
+    unknown = {k: text for k, text in texts.items() if text.casefold() not in stated}
+    undetected = [k for k, text in unknown.items() if NOT_DETECTED.fullmatch(text)]
+    strays = [k for k, text in unknown.items() if not is_marker(text) and k not in undetected]
+    is_stray = np.isin(codes, strays)
+    is_read = ~np.isnan(values)
     # Few distinct words among many numbers are notes on lost readings, however often they recur.
-    is_text = is_stray.sum() > numbers.sum() and is_stray[codes].sum() > numbers[codes].sum()
+    is_text = len(strays) > is_read.sum() and is_stray.sum() > is_read[codes].sum()
     if is_text and not _are_annotated(distinct):
         return None
-    sides = {sign[0] for sign in signs[signs != ""]}
-    if sides and (signs[numbers] != "").all() and (is_stray.any() or {"<", ">"} <= sides):
+    signs = {k: spelling.sign for k, spelling in spelt.items() if spelling.sign}
+    if 0 < len(signs) == is_read.sum() and (strays or {*"<>"} <= {s[0] for s in signs.values()}):
         return None  # classes, such as "<30", "30-60" and ">60"
 
-    def quote(k: Any) -> str:
+    def quote(k: int) -> str:
         return f"{distinct[k]!r} at {place(cells, np.argmax(codes == k))}"
 
-    units.pop("", None)
-    if len(units) > 1:
-        first, second = list(units.values())[:2]
-        raise refusal(
-            f"Column {cells.name!r} mixes units: {quote(first)} and {quote(second)}. ",
-            advice("Convert them to one unit, or pass the column to {labels}."),
-        )
-    if raw.options.decimal and (is_other := marks == _OTHER[mark]).any():
-        raise refusal(
-            f"Column {cells.name!r} has {quote(np.argmax(is_other))}, which does ",
-            advice("not fit {decimal}. Correct the cell or the option.", decimal=MARK_NAMES[mark]),
-        )
-    column_marks = frozenset(mark for mark in _OTHER if (marks == mark).any())
-    if (unsure := _settle_open(values, open_cells, column_marks, raw)) is not None:
-        spelling = open_cells[unsure]
-        raise refusal(
-            f"Column {cells.name!r} is ambiguous: {quote(unsure)} is {spelling.value:g} with ",
-            advice("{decimal}, ", decimal=MARK_NAMES[spelling.mark]),
-            f"or {spelling.grouped:g} with ",
-            advice("{decimal}. Pass one of them.", decimal=MARK_NAMES[_OTHER[spelling.mark]]),
-        )
-    if units and _differ_in_size(values[has_unit], values[~has_unit]):
-        raise ValueError(
-            f"Column {cells.name!r} seems to mix units: {quote(*units.values())} is far from the "
-            "readings that have no unit. Convert it to theirs, and leave out its unit."
-        )
+    _settle_marks(values, spelt, raw, cells.name, quote)
+    has_unit = _check_units(values, spelt, cells.name, quote)
     # A column with negative readings has no detection limit.
     is_signed = (values[~np.isin(values, LOGGER_CODES)] < 0).any()
-    if is_signed and all(is_marker(tidy(cell)) for cell in distinct[undetected]):
-        markers += map(tidy, distinct[undetected])
-    elif undetected and not is_stray.any():
-        word = distinct[undetected[0]].strip()
-        values[undetected] = _detection_limit(str(cells.name), word, quote(undetected[0]), raw)
-        signs[undetected] = "<"
-    censored = signs[codes] if (signs != "").any() else None
-    return NumberColumn(values[codes], is_stray[codes], markers, next(iter(units), ""), censored)
+    are_gaps = is_signed and all(is_marker(texts[k]) for k in undetected)
+    if undetected and not strays and not are_gaps:
+        first = undetected[0]
+        values[undetected] = _detection_limit(str(cells.name), texts[first], quote(first), raw)
+        signs |= dict.fromkeys(undetected, "<")
+    written = values.astype(object) if signs else values
+    for k, sign in signs.items():  # a plainly written limit keeps its text
+        plain = _PLAIN_LIMIT.fullmatch(text := distinct[k].strip())
+        written[k] = text if plain and float(plain[1]) == values[k] else f"{sign}{values[k]:.15g}"
+    markers = [text for k, text in texts.items() if text and k not in signs]
+    return NumberColumn(values[codes], written[codes], is_stray, markers, has_unit)
 
 
 def numbers_in(raw: RawTable, name: str) -> np.ndarray | None:
@@ -232,12 +199,27 @@ def _detection_limit(name: str, text: str, where: str, raw: RawTable) -> float:
     return limit
 
 
-def _differ_in_size(*groups: np.ndarray) -> bool:
-    """Whether all the readings of one group are several times those of the other."""
-    sizes = [np.abs(g[np.isfinite(g) & (g != 0) & ~np.isin(g, LOGGER_CODES)]) for g in groups]
-    if not all(map(len, sizes)) or max(map(len, sizes)) < 5:
+def _sizes(values: np.ndarray) -> np.ndarray:
+    return np.abs(values[np.isfinite(values) & ~np.isin(values, LOGGER_CODES)])
+
+
+def _check_units(values: np.ndarray, spelt: dict[int, Spelling], name: Any, quote: _Quote) -> bool:
+    """Refuse readings in two units. Returns whether any has its unit typed beside it."""
+    if not (typed := [k for k, spelling in spelt.items() if spelling.unit]):
         return False
-    return bool(max(map(np.min, sizes)) > 3 * min(map(np.max, sizes)))
+    for k in (k for k in typed if spelt[k].unit != spelt[typed[0]].unit):
+        raise refusal(
+            f"Column {name!r} mixes units: {quote(typed[0])} and {quote(k)}. ",
+            advice("Convert them to one unit, or pass the column to {labels}."),
+        )
+    sizes = [_sizes(group[group != 0]) for group in (values[typed], np.delete(values, typed))]
+    are_enough = all(map(len, sizes)) and max(map(len, sizes)) >= 5
+    if are_enough and max(map(np.min, sizes)) > 3 * min(map(np.max, sizes)):
+        raise ValueError(
+            f"Column {name!r} seems to mix units: {quote(typed[0])} is far from the readings that "
+            "have no unit. Convert it to theirs, and leave out its unit."
+        )
+    return True
 
 
 def _are_annotated(cells: pd.Index) -> bool:
@@ -246,28 +228,35 @@ def _are_annotated(cells: pd.Index) -> bool:
     return sum(found) * 2 > len(found)
 
 
-def _settle_open(
-    values: np.ndarray, open_cells: dict[int, Spelling], column_marks: frozenset[str], raw: RawTable
-) -> int | None:
-    """Decide the cells like 10,851 in place, or return one that cannot be decided."""
-    sizes = np.abs(np.delete(values, list(open_cells)))
-    sizes = sizes[np.isfinite(sizes) & ~np.isin(sizes, LOGGER_CODES)]
-    low, high = (sizes.min(), sizes.max()) if len(sizes) else (0, 0)
+def _settle_marks(
+    values: np.ndarray, spelt: dict[int, Spelling], raw: RawTable, name: Any, quote: _Quote
+) -> None:
+    """Decide the cells like 10,851 in place, and refuse those that cannot be decided."""
     stated = raw.options.decimal_mark
-    seen = column_marks or raw.marks
-    smallest = min((abs(spelling.grouped) for spelling in open_cells.values()), default=0)
-    for k, (value, mark, _, grouped, _) in open_cells.items():
+    shown = {k: s.mark for k, s in spelt.items() if s.mark and s.grouped is None}
+    for k in (k for k in shown if stated and shown[k] != stated):
+        remedy = advice("{decimal}. Correct the cell or the option.", decimal=MARK_NAMES[stated])
+        raise refusal(f"Column {name!r} has {quote(k)}, which does not fit ", remedy)
+    grouped = {k: s.grouped for k, s in spelt.items() if s.grouped is not None}
+    sizes = _sizes(np.delete(values, list(grouped)))
+    low, high = (sizes.min(), sizes.max()) if len(sizes) else (0, 0)
+    seen = frozenset(shown.values()) or raw.marks
+    may_be_grouped = high >= 100 and min(map(abs, grouped.values()), default=0) <= 10 * high
+    for k in grouped:
+        mark = spelt[k].mark
+        is_among_others = high < 10 * low and low / 2 <= abs(values[k]) <= 2 * high
         if stated:
-            values[k] = value if mark == stated else grouped
-        elif reads_as_decimal(mark, seen, raw.separator, high >= 100):
+            values[k] = values[k] if mark == stated else grouped[k]
+        elif is_among_others or reads_as_decimal(mark, seen, raw.separator, high >= 100):
             continue
-        elif high < 10 * low and low / 2 <= abs(value) <= 2 * high:
-            continue  # as a decimal it lies among the other readings
-        elif seen == {_OTHER[mark]} and high >= 100 and smallest <= 10 * high:
-            values[k] = grouped
+        elif may_be_grouped and seen == {_OTHER[mark]}:
+            values[k] = grouped[k]
         else:
-            return k
-    return None
+            raise refusal(
+                f"Column {name!r} is ambiguous: {quote(k)} is {values[k]:g} with ",
+                advice(f"{{decimal}}, or {grouped[k]:g} with ", decimal=MARK_NAMES[mark]),
+                advice("{decimal}. Pass one of them.", decimal=MARK_NAMES[_OTHER[mark]]),
+            )
 
 
 def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> dict[str, Any]:
@@ -283,7 +272,7 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
     labels |= {*known_labels, *jotted} - sensors
     columns = {}
     markers = {}
-    units = {}
+    units = []
     for name in names:
         cells = raw.body[name]
         is_label = name in labels or (name not in sensors and _is_identifier(cells, raw))
@@ -298,27 +287,14 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
             columns[name] = as_labels(cells, raw)
             continue
         _refuse_stray(cells, numbers.strays)
-        columns[name] = numbers.values if numbers.signs is None else _with_limits(numbers, cells)
+        columns[name] = numbers.cells
         markers.update(dict.fromkeys(numbers.markers))
-        units.update({name: numbers.unit} if numbers.unit else {})
+        units += [name] * numbers.has_unit
     if markers:
         raw.log.notes.append(f"Text that counts as missing: {quoted(markers)}.")
     if units:
         raw.log.notes.append(f"Units typed beside the numbers were left out in {quoted(units)}.")
     return columns
-
-
-def _with_limits(numbers: NumberColumn, cells: pd.Series) -> np.ndarray:
-    """The numbers, with limits as text such as "<0.05". A plainly written limit keeps its text."""
-    assert numbers.signs is not None
-    column = numbers.values.astype(object)
-    for row in np.flatnonzero(numbers.signs != ""):
-        sign = numbers.signs[row]
-        limit = column[row]
-        text = str(cells.iloc[row]).strip()
-        plain = re.fullmatch(r"[<>≤≥]=? ?(-?\d*\.?\d+(?:[eE][-+]?\d+)?)", text)
-        column[row] = text if plain and float(plain[1]) == limit else f"{sign}{limit:.15g}"
-    return column
 
 
 def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.files.parsing.cells import (
+    VALUES,
     CellType,
     Row,
     is_blank,
@@ -23,7 +24,6 @@ from fastimpute.tables import words
 
 _COLUMNS_SEEN = 200
 _TITLES = 5  # lines of numbers that may stand over a table without a header
-_VALUES = (CellType.NUMBER, CellType.DATE)
 NO_ROWS = "There is a header, but no rows of readings."
 NO_NUMBERS = advice(
     "No numeric column was found, so there is nothing to fill. If the file has readings, say how "
@@ -51,7 +51,7 @@ def _kinds(row: Row) -> list[CellType]:
 
 
 def _has_values(row: Row) -> bool:
-    return any(kind in _VALUES for kind in _kinds(row))
+    return any(kind in VALUES for kind in _kinds(row))
 
 
 def _is_empty(row: Row) -> bool:
@@ -80,7 +80,7 @@ class _Pattern:
         if not any(map(_has_values, spread(rows, 60))):
             sample = [_kinds(row) for row in rows]
         # Full rows outvote a long preamble of "name, value" pairs.
-        weights = [min(sum(kind in _VALUES for kind in row), 3) ** 4 for row in sample]
+        weights = [min(sum(kind in VALUES for kind in row), 3) ** 4 for row in sample]
         if not (votes := _votes(sample, weights)):
             lone = sum(not _is_empty(row) for row in rows) == 1
             raise ValueError(NO_ROWS if lone else NO_NUMBERS)
@@ -88,7 +88,7 @@ class _Pattern:
         common = [j for j in self.kinds if votes[j].total() * 2 >= sum(weights)] or list(self.kinds)
         dates = [j for j in common if self.kinds[j] is CellType.DATE]
         first = (dates or common)[0]
-        self.key = (first, self.kinds[first]) if self.kinds[first] in _VALUES else None
+        self.key = (first, self.kinds[first]) if self.kinds[first] in VALUES else None
         if self.key:  # a wide title does not add columns
             keyed = [w * self._has_key(row) for row, w in zip(sample, weights, strict=True)]
             self.kinds = {j: self.kinds[j] for j in sorted(_votes(sample, keyed))}
@@ -123,12 +123,12 @@ class _Pattern:
         return not self.key or kinds[self.key[0] : self.key[0] + 1] == [self.key[1]]
 
     def _agreeing(self, kinds: list[CellType]) -> int:
-        return sum(kind in _VALUES and kind is self.kinds.get(j) for j, kind in enumerate(kinds))
+        return sum(kind in VALUES and kind is self.kinds.get(j) for j, kind in enumerate(kinds))
 
     def clashing(self, row: Row) -> int:
         """How many of the row's cells are out of place in a column of numbers or dates."""
         return sum(
-            self.kinds.get(j) in _VALUES and kind not in (CellType.EMPTY, self.kinds[j])
+            self.kinds.get(j) in VALUES and kind not in (CellType.EMPTY, self.kinds[j])
             for j, kind in enumerate(_kinds(row))
         )
 
@@ -261,7 +261,7 @@ def _row_of_names(rows: Sequence[Row], over: list[int], pattern: _Pattern) -> in
     def merit(k: int) -> tuple[bool | int, ...]:
         row = rows[k][:_COLUMNS_SEEN]
         cells = (cell for j, cell in enumerate(row) if j in pattern.kinds)
-        names = {text_of(cell) for cell in cells if kind_of(cell) not in _VALUES} - {""}
+        names = {text_of(cell) for cell in cells if kind_of(cell) not in VALUES} - {""}
         names_axis = pattern.names_axis(row) and len(names) > 1
         is_fitting = pattern.has_shape(rows[k]) and not pattern.gives_places(row)
         is_fitting = is_fitting and not _is_caption(row)
