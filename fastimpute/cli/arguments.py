@@ -7,7 +7,6 @@ that the user gave:
         table = read_file(path, **reading).table
 """
 
-import ast
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -170,14 +169,6 @@ def imputer_settings(given: Given) -> Given:
     return plain | subset(given, "field") | only_given(parsed)
 
 
-def _value(text: str) -> Any:
-    """A number, truth value, list or mapping as Python spells it, and anything else as text."""
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        return plain_value(text)
-
-
 def method_options(pairs: list[str]) -> dict[str, Any]:
     """
     >>> method_options(["core=svr", "n-estimators=50", "denoise=false"])
@@ -188,7 +179,7 @@ def method_options(pairs: list[str]) -> dict[str, Any]:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError(f"Write --option as NAME=VALUE, such as core=svr, not {pair!r}.")
-        options[name.strip().replace("-", "_")] = _value(text.strip())
+        options[name.strip().replace("-", "_")] = plain_value(text.strip())
     return options
 
 

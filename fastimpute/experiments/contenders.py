@@ -137,7 +137,7 @@ class Contender:
         )
         set_seeds(imputer, seed)
         if self._is_ours:
-            vars(imputer).update(self._options_for(dataset, seed))
+            imputer.__dict__.update(self._options_for(dataset, seed))
         return imputer
 
     def _call(

@@ -1,5 +1,6 @@
 """Read what users name in a comparison: lists, and specs of the form `name:option=value`."""
 
+import ast
 import contextlib
 import functools
 import os
@@ -18,8 +19,9 @@ _IMPORTABLE = re.compile(r"\s*(\w+(?:\.\w+)*:[\w.]+|\w+(?:\.\w+)+)\s*(:.*)?")
 
 
 def plain_value(text: str) -> Any:
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
+    """A number, truth value, list or mapping as Python spells it, and anything else as text."""
+    for kind in (int, float, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
             return kind(text)
     return _WORDS.get(text.lower(), text)
 

@@ -140,3 +140,24 @@ def test_an_unreachable_scheduler_fails_before_any_work(tmp_path):
 def test_a_malformed_address_is_refused(address):
     with pytest.raises(ValueError, match="looks like tcp://host:8786"):
         compare(FIBRE, "linear", scheduler=address)
+
+
+def test_a_mask_that_the_workers_cannot_import_is_named(address, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def tail(table, rate, rng): return table.rank(pct=True) < rate", vars(module))
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    with pytest.raises(OSError, match=r"cannot load.*only_here"):
+        compare(FIBRE, "linear", patterns=module.tail, runs=2, scheduler=address)
+
+
+def test_quick_runs_travel_many_to_a_task(monkeypatch):
+    sizes = []
+
+    def in_turn(workers, task, calls):
+        return (sizes.append(len(call[-1])) or task(*call) for call in calls)
+
+    monkeypatch.setattr(parallel.LocalWorkers, "map", in_turn)
+    runs = compare(FIBRE, "linear", runs=200, n_jobs=2).runs
+    assert runs["rmse"].equals(compare(FIBRE, "linear", runs=200).runs["rmse"])
+    assert (sizes[0], sum(sizes)) == (1, 200)
+    assert max(sizes) > 1
