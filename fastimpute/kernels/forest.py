@@ -46,8 +46,8 @@ class Node(NamedTuple):
     min_leaf: np.float32
 
 
-class Candidates(NamedTuple):
-    """The cuts to try: on a `span` of `features`, at the rows `picks` plus `nudge`."""
+class CutsToTry(NamedTuple):
+    """Cuts on a `span` of `features`, at the rows `picks` plus `nudge`."""
 
     features: Indices
     span: tuple[int, int]
@@ -98,7 +98,7 @@ def _winner(best: Cuts) -> Cuts:
 
 @helper(exact=True, inline=True)
 def regression_cut(
-    X: Singles, w: Singles, wy: Singles, rows: Indices, node: Node, tried: Candidates
+    X: Singles, w: Singles, wy: Singles, rows: Indices, node: Node, tried: CutsToTry
 ) -> tuple[Cuts, np.float32]:
     """The best cut of those `tried`; and S."""
     features, span, picks, nudge = tried
@@ -127,7 +127,7 @@ def regression_cut(
 
 @helper(exact=True, inline=True)
 def class_cut(
-    X: Singles, w: Singles, y: Singles, rows: Indices, node: Node, tried: Candidates
+    X: Singles, w: Singles, y: Singles, rows: Indices, node: Node, tried: CutsToTry
 ) -> Cuts:
     """As `regression_cut`. The rows are grouped by class, so more classes cost no more."""
     features, span, picks, nudge = tried
@@ -354,7 +354,7 @@ def _grow(task: Task, seeds: Ints, out: Trees, probes: Indices, in_bag: Bools) -
                     chosen = item(order, k + swap)
                     put(order, k + swap, item(order, k))
                     put(order, k, chosen)
-                cuts = Candidates(order, span, picks, nudge)
+                cuts = CutsToTry(order, span, picks, nudge)
                 if classify:
                     cut = class_cut(X, w, y, rows, node, cuts)
                     whole = _ONE

@@ -119,24 +119,15 @@ class Stepwise(FillMethod[StepwiseModels]):
             start = 0 if axis_is_input(table, table.axis.is_real, sensors) else factors.calendar
             stop = factors.calendar if table.is_driver[j] else count
             inputs = np.concatenate([np.arange(start, stop), count + sensors])
-            X = candidates[:, inputs]
-            fit = self._regress(table, X, j, sensors)
-            dated = X[~table.missing[:, j]] @ (fit.coef * (inputs < factors.calendar))
+            read = ~table.missing[:, j]
+            X = candidates[:, inputs][read]
+            fit = stepwise(X, table.values[read, j], self.p_enter, self.p_remove)
+            dated = X @ (fit.coef * (inputs < factors.calendar))
             room = max(float(np.ptp(dated)), 1.0)
             allowed = float(dated.min() - room), float(dated.max() + room)
             fitted.inputs.append(inputs)
             fitted.fits.append(fit._replace(calendar_range=allowed))
         return fitted
-
-    def _regress(self, table: StandardTable, X: Floats, j: int, sensors: Ints) -> StepwiseFit:
-        read, y = ~table.missing[:, j], table.values[:, j]
-        fit = stepwise(X[read], y[read], self.p_enter, self.p_remove)
-        # Stand-ins for the gaps of an input weaken its coefficient, so real readings are preferred.
-        chosen = sensors[fit.coef[X.shape[1] - len(sensors) :] != 0]
-        real = read & ~table.missing[:, chosen].any(axis=1)
-        if max(0.8 * read.sum(), 10 * X.shape[1]) <= real.sum() < read.sum():
-            return stepwise(X[real], y[real], self.p_enter, self.p_remove)
-        return fit
 
     def estimate(self, fitted: StepwiseModels, table: StandardTable) -> Fills:
         candidates = np.hstack([fitted.factors.of(table), completed_inputs(table)])

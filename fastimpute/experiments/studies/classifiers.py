@@ -30,7 +30,7 @@ def forest(X: Floats, y: Ints, X_test: Floats, seed: int) -> Classified:
     classes = int(y.max()) + 1
 
     def majorities(sizes: Ints) -> Ints:
-        trees = tree_predictions(X, y, X_test, n_trees=int(sizes[-1]), n_classes=classes, seed=seed)
+        trees = tree_predictions(X, y, X_test, n_trees=int(sizes[-1]), seed=seed)
         votes = (trees[..., None] == np.arange(classes)).cumsum(axis=0, dtype=np.int16)
         return votes[sizes - 1].argmax(axis=2)
 

@@ -98,11 +98,11 @@ def iterate_pls(
     for turn in range(rules.max_rounds):
         press = 0.0
         for m in range(folds + 1):
-            known, unknown = summed(grams, m - 1), gaps.copy()
-            for j in range(len(G) if m else 0):
-                for k in range(len(G)):
-                    unknown[j, k] += grams[m - 1, j, k]
-            nipals(_with_fills(known, unknown, models[m], p) if turn else known, scales, path)
+            known = summed(grams, m - 1)
+            if turn:
+                known = _with_fills(known, gaps, models[m], p)
+                known = _with_fills(known, grams[m - 1], models[m], p) if m else known
+            nipals(known, scales, path)
             for j in range(len(G)):
                 trial[m, j] = path[count, j]
             press += squared_error(grams[m - 1], trial[m]) if m else 0.0

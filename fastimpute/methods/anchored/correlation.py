@@ -43,7 +43,7 @@ from fastimpute.tables.table import StandardTable
 MOST_INPUTS = KEY_SHIFT
 _NEIGHBOURS = 24
 _TRAINING_TASK = 2**20  # models × rows
-_MODELS_PER_SENSOR = 256  # in a stream's cache
+_MODELS_PER_SENSOR = 128  # in a stream's cache
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Tiers:
     def fill(
         self, work: WorkingTable, pieces: list[Ints], core: Core | None, is_one_site: bool = True
     ) -> TierFills:
-        """Fill the table in place, tier by tier. Gaps that no tier reaches are NaN.
+        """Fill the table in place, and use up the pieces. Gaps that no tier reaches are NaN.
 
         Within a sweep, no gap sees another's new fill. Fills count toward the correlations only in
         one site, so that no site depends on its company.
@@ -96,7 +96,7 @@ class Tiers:
 
         while pieces and tier < len(self.steps):
             chosen = run_tasks(choose, pieces)
-            pieces = [left for _, _, left in chosen if len(left)]
+            pieces[:] = [left for _, _, left in chosen if len(left)]
             if keyed := [(gaps, keys) for gaps, keys, _ in chosen if len(gaps)]:
                 added = sum(run_tasks(commit, self._estimate(work, keyed, core, room)), added)
                 ranking = self.rank(added) if is_one_site else ranking

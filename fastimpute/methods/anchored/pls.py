@@ -211,12 +211,22 @@ class PLS(FillMethod[PLSModels]):
         return Rules(int(components), int(self.max_rounds), float(self.target_r2), checked)
 
     def learn(self, table: StandardTable) -> PLSModels:
+        return self._learn(table)[0]
+
+    def estimate(self, fitted: PLSModels, table: StandardTable) -> Fills:
+        return self._fill(fitted, table, *_with_factors(table, fitted.pls.factors))
+
+    def learn_and_estimate(self, table: StandardTable) -> tuple[PLSModels, Fills]:
+        fitted, work, pieces = self._learn(table)
+        return fitted, self._fill(fitted, table, work, pieces)
+
+    def _learn(self, table: StandardTable) -> tuple[PLSModels, WorkingTable, list[Ints]]:
         """Regress a sensor on all factors and its neighbours; a driver on calendar and drivers."""
         factors, neighbours = learn_factors(table, self.water_level)[0], self.neighbours
         if neighbours is None:
             neighbours = 0 if table.is_driver.any() else _NEIGHBOURS
-        work, anchor = _with_factors(table, factors)[0], bool(self.anchor and table.ordered)
-        rules = self._rules(work.values.shape[1])
+        work, pieces = _with_factors(table, factors)
+        rules, anchor = self._rules(work.values.shape[1]), bool(self.anchor and table.ordered)
         width, rows = len(table.columns), learning_rows(table.missing)
         sample, read = work.take(rows), ~table.missing[rows]
         screened = min(2 * neighbours + len(factors.drivers), width - 1) if neighbours else 0
@@ -245,12 +255,13 @@ class PLS(FillMethod[PLSModels]):
                 _fit_column(sample, j, inputs, rules, anchor, fitted)
 
         run_tasks(fit, range(width), None if read.size >= _THREADED_CELLS else 1)
-        return PLSModels(fitted, ending_of(work, width))
+        return PLSModels(fitted, ending_of(work, width)), work, pieces
 
-    def estimate(self, fitted: PLSModels, table: StandardTable) -> Fills:
+    def _fill(
+        self, fitted: PLSModels, table: StandardTable, work: WorkingTable, pieces: list[Ints]
+    ) -> Fills:
         """A second pass sees fills where the first saw stand-ins."""
         factors, models = fitted.pls.factors, fitted.pls.models
-        work, pieces = _with_factors(table, factors)
         stand_ins = [as_array(work.sd[gaps[:, 0], gaps[:, 1]]) for gaps in pieces]
         found = np.empty((len(table.gaps[0]), ESTIMATE_SIZE))
         parts = [found[gaps[0, PLACE] :][: len(gaps)] for gaps in pieces]

@@ -100,11 +100,10 @@ class MissForestMethod(FillMethod[MissForestFit]):
         return int(columns**0.5)
 
     def learn(self, table: StandardTable) -> MissForestFit:
-        tries = self._tries(len(table.columns))
         settings = Settings(
             self.n_estimators,
             self.max_iter,
-            tries,
+            self._tries(len(table.columns)),
             self.min_samples_leaf,
             self.n_imputations or 0,
             self.sweep_estimators or self.n_estimators,

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastimpute.kernels.forest import (
     MAX_DRAWS,
@@ -105,42 +104,18 @@ def vote_shares(answers: Singles, n_classes: int, counted: Bools | None = None) 
     return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
 
-def tree_predictions(
-    X_train: ArrayLike,
-    y: ArrayLike,
-    X_test: ArrayLike,
-    *,
-    n_trees: int = 100,
-    n_classes: int = 0,
-    seed: int = 0,
-    n_jobs: int | None = None,
-) -> Floats:
-    """Each tree's prediction (trees, test rows) from a random forest on complete numeric features.
+def tree_predictions(X: Floats, y: Ints, X_test: Floats, *, n_trees: int, seed: int) -> Singles:
+    """Each tree's class (trees, test rows) from a random forest on complete numeric features.
 
-    With `n_classes`, y holds codes below it and leaves are pure; else leaves hold 5 draws or more.
-    A node tries √features. Tree k is the same for any `n_trees`.
-
-    >>> votes = tree_predictions([[0], [1], [8], [9]], [0, 0, 1, 1], [[0], [9]], n_classes=2)
-    >>> votes.mean(axis=0).round().tolist()
-    [0.0, 1.0]
+    y holds class codes. A node tries √features. Tree k is the same for any `n_trees`.
     """
-    train, target = np.asarray(X_train, np.float64), np.asarray(y, np.float64)
-    both = np.vstack([train, X_test])
-    if target.shape != (len(train),) or not len(train):
-        raise ValueError(f"Need one y for each of at least one row, not {target.shape}.")
-    if not (np.isfinite(both).all() and np.isfinite(target).all()):
+    both, spread, (n, p) = np.vstack([X, X_test]), X.std(axis=0), X.shape
+    if not np.isfinite(both).all():
         raise ValueError("A forest needs finite values. Fill the gaps first.")
-    if n_classes and not np.isin(target, np.arange(n_classes)).all():
-        raise ValueError(f"y must hold class codes from 0 to {n_classes - 1}.")
-    spread, (n, p) = train.std(axis=0), train.shape
-    X = as_array(((both - train.mean(axis=0)) / np.where(spread > 0, spread, 1)).T, np.float32)
-    center, scale = (0.0, 1.0) if n_classes else (target.mean(), target.std() or 1.0)
-    padded = np.zeros(len(both), np.float32)
-    padded[:n] = (target - center) / scale
-    rows = np.arange(len(both), dtype=np.int32)
-    features = np.arange(p, dtype=np.int32)
-    task = Task(X, padded, rows[:n], features, n_classes > 0, int(p**0.5), 1 if n_classes else 5)
+    standard = as_array(((both - X.mean(axis=0)) / np.where(spread > 0, spread, 1)).T, np.float32)
+    classes = np.append(y, np.zeros(len(X_test))).astype(np.float32)
+    rows, features = np.arange(len(both), dtype=np.int32), np.arange(p, dtype=np.int32)
+    task = Task(standard, classes, rows[:n], features, True, int(p**0.5), 1)
     seeds = np.random.default_rng(seed).integers(2**63, size=n_trees)
-    with ThreadPool(n_jobs) as pool:
-        answers = grow_forest(task, np.zeros(p, np.int64), seeds, pool, rows[n:])[1]
-    return np.asarray(answers.astype(np.float64) * scale + center)
+    with ThreadPool(None) as pool:
+        return grow_forest(task, np.zeros(p, np.int64), seeds, pool, rows[n:])[1]
