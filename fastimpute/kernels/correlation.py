@@ -59,13 +59,10 @@ def typical_values(X: Floats) -> Floats:
 def _add_marginals(Z: Floats, rows: int, read: Ints, sums: Floats) -> None:
     """Add Σz and Σz² over each column's readings: if gaps are few, as all rows minus the gaps."""
     listed, whole = np.empty(_BLOCK, np.int64), scratch(2, Z.shape[1])
-    for k in range(0, Z.shape[1], DOUBLES):
-        s = q = splat(0.0)
-        for i in range(rows):
-            z = load(Z, (i, k))
-            s, q = s + z, q + z * z
-        put(whole, (0, k), s)
-        put(whole, (1, k), q)
+    for i in range(rows):
+        for k in range(Z.shape[1]):
+            whole[0, k] += Z[i, k]
+            whole[1, k] += Z[i, k] ** 2
     for j in range(read.shape[1]):
         readings = 0
         for word in range(_WORDS):

@@ -244,17 +244,12 @@ def _add_sparse_rows(
             if i == 0 or not repeats[top + i]:
                 _factorise(covariance, columns, first, k, L)
             _solve(L, y, k, weights, integer(0))
-            for c in range(0, q, DOUBLES):
-                x0, x1 = load(X, (0, i, c)), load(X, (1, i, c))
-                x2, x3, a = load(X, (2, i, c)), load(X, (3, i, c)), 0
-                while a < k:
-                    j = item(columns, first + a)
-                    x0 += item(weights, (a, 0)) * load(S, (j, 0, c))
-                    x1 += item(weights, (a, 1)) * load(S, (j, 1, c))
-                    x2 += item(weights, (a, 2)) * load(S, (j, 2, c))
-                    x3 += item(weights, (a, 3)) * load(S, (j, 3, c))
-                    a = after(a)
-                for chain, x in enumerate((x0, x1, x2, x3)):
+            for chain in range(QUAD):
+                for c in range(0, q, DOUBLES):
+                    x, a = load(X, (chain, i, c)), 0
+                    while a < k:
+                        along = load(S, (item(columns, first + a), chain, c))
+                        x, a = x + item(weights, (a, chain)) * along, after(a)
                     put(X, (chain, i, c), x)
         for chain in range(QUAD):
             add_gram(X[chain], count, grams[chain])
