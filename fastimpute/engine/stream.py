@@ -248,7 +248,7 @@ class Stream:
             vouched = [j for j, _, _ in review.vouched] if review else []
             levelled[vouched] = sound[vouched] - watch.shift[vouched]
             sound = np.where(np.isnan(levelled), np.nan, sound)
-            faults = {f.column: f.name for f in watch.faults if f.column not in vouched} | faults
+            faults = {j: name for j, name in watch.faults.items() if j not in vouched} | faults
         out, by_fallback = self._estimate(levelled, at, entries)
         if watch and is_eventful:
             added = self._z * np.sqrt(watch.variance)

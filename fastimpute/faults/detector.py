@@ -45,7 +45,7 @@ class Watch:
     """Judges one row at a time. `shift` and `variance` are what to add to each column's fill."""
 
     def __init__(self, usual: Usual, rules: Floats, state: Floats) -> None:
-        self._usual, self._rules, self._state, self._rows = usual, rules, state.copy(), 0
+        self._usual, self._rules, self._state = usual, rules, state.copy()
 
     @property
     def shift(self) -> Floats:
@@ -56,26 +56,14 @@ class Watch:
         return self._state[live_faults.VARIANCE]
 
     @property
-    def faults(self) -> list[Fault]:
-        """Those that reach the latest row, counting rows from the first that was watched.
-
-        A `spike` may turn out to be the start of a far value or a step, and is then named so.
-        """
-        codes, since = self._state[live_faults.FAULT].astype(int), self._state[live_faults.SINCE]
-        return [
-            Fault(
-                j, max(int(since[j]), 0), self._rows - 1, _NAMES[code], code <= live_faults.FROZEN
-            )
-            for j, code in enumerate(codes.tolist())
-            if code
-        ]
+    def faults(self) -> dict[int, str]:
+        """Those of the latest row, by column. A `spike` may be the start of a far value or step."""
+        codes = self._state[live_faults.FAULT].astype(int).tolist()
+        return {j: _NAMES[code] for j, code in enumerate(codes) if code}
 
     def step(self, row: Floats, at: float) -> bool:
         """Blank and level a row in place. Returns whether there is anything to restore or list."""
-        self._rows += 1
-        return live_faults.watch_row(
-            self._usual, self._rules, self._state, row, at, self._rows - 1.0
-        )
+        return live_faults.watch_row(self._usual, self._rules, self._state, row, at)
 
 
 class Findings(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.faults.expected import season_terms
-from fastimpute.faults.jumps import STEP, blame_step
-from fastimpute.faults.search import RELATED, SMOOTH, Fault, Search
+from fastimpute.faults.jumps import blame_step
+from fastimpute.faults.search import RELATED, SMOOTH, Search
 from fastimpute.kernels.faults import block_means
 from fastimpute.kernels.policy import Floats, Ints
 from fastimpute.kernels.usual import MARGIN
@@ -57,12 +57,9 @@ def drifts(search: Search) -> None:
             without = np.where(inputs == suspect, -1, inputs)
             _, alone, errors, _ = _fit(search, means, season, sensors, without, ramps)
             evidence = np.minimum(evidence, (alone**2 - (alone - sizes) ** 2) / errors**2)
-        # A step that was listed but left in is the likeliest cause, and is now measured again.
-        unsure = [_unsure_steps(search, j, ramp) for j, ramp in zip(sensors, ramps, strict=True)]
-        worst = max(range(len(sensors)), key=lambda k: (len(unsure[k]), evidence[k]))
+        worst = np.argmax(evidence)
         j, used = int(sensors[worst]), np.unique(inputs[worst][inputs[worst] >= 0])
         if not _is_shared(means[[j, *used]], ramps[worst], sizes[worst]):
-            search.faults = [fault for fault in search.faults if fault not in unsure[worst]]
             _add(search, j, used, means, ramps[worst], sizes[worst], scores[worst] > _CERTAIN)
         inputs[inputs == j] = -1
         is_judged = (sensors != j) & (inputs >= 0).any(axis=1)
@@ -106,13 +103,6 @@ def _fit(
     scores *= is_related | bool(search.table.drivers) | (memory < _SETTLED)
     scores /= 1 + (_SHORT / len(search.at)) ** 2
     return best, size, errors, scores * (count >= _TOGETHER) * (material > _MATERIAL)
-
-
-def _unsure_steps(search: Search, j: int, ramp: int) -> list[Fault]:
-    """Those of column j that lie about where this ramp is a step."""
-    first, last = (_SPANS[ramp, ::-1] + [-2, 2]) * len(search.at) / _BLOCKS
-    steps = (f for f in search.faults if f.column == j and f.name == STEP and not f.steps)
-    return [step for step in steps if first <= step.end and step.start <= last]
 
 
 def _is_shared(means: Floats, ramp: int, size: float) -> bool:

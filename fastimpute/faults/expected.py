@@ -9,6 +9,8 @@ import numpy as np
 
 from fastimpute.faults.search import Readings
 from fastimpute.kernels.policy import Bools, Floats, Ints
+from fastimpute.kinds.angle import TURN, Angle
+from fastimpute.kinds.trial import correlations
 from fastimpute.tables.axis import Axis
 
 _NEIGHBOURS, _DRIVERS, _STATES = 5, 4, 8  # inputs, and the values of a state that count apart
@@ -35,16 +37,13 @@ def expect(table: Readings, learnt: Readings | None = None) -> tuple[Floats, Flo
     """The expected value of each cell and its SD, from the rows `learnt`, or else the table's."""
     source = learnt or table
     some = np.arange(0, len(source.values), len(source.values) // _MOST_ROWS + 1)
-    inputs, origin = _inputs(table, source.values[some])
-    known = _inputs(source._replace(values=source.values[some]), source.values[some])[0]
+    known, inputs, origin = _inputs(table, source.values[some])
     season = season_terms(table.axis.at, source.axis)
     known_season = season_terms(source.axis.at[some], source.axis)
     known_folds = some * _FOLDS // len(source.values)
     folds = np.arange(len(table.values)) * _FOLDS // len(table.values)
     folds[:] = _FOLDS if learnt else folds
-    read, zeroed = ~np.isnan(known) * 1.0, np.nan_to_num(known).clip(-4, 4)
-    squares = zeroed**2 @ read.T
-    likeness = np.abs(zeroed @ zeroed.T) / np.sqrt(squares * squares.T + 1)
+    likeness = np.abs(correlations(known.T.clip(-4, 4)))
     is_driver = np.isin(origin, table.drivers)
     expected, sd = np.full((2, *table.values.shape), np.nan)
     chosen = {}
@@ -56,7 +55,9 @@ def expect(table: Readings, learnt: Readings | None = None) -> tuple[Floats, Flo
 
     def regress(j: int) -> None:
         y = source.values[some, j]
-        y = about_the_mean(y, y) if table.kinds[j] == "angle" else y
+        if table.kinds[j] == "angle":  # within half a turn of its mean direction
+            mean = np.degrees(np.angle(np.nansum(np.exp(1j * np.radians(y))))) % TURN
+            y = mean + Angle.difference(y, mean)
         fit = _Regressions(np.vstack([known[chosen[j]], known_season]).T, y, known_folds)
         expected[:, j], sd[:, j] = fit.predict(np.vstack([inputs[chosen[j]], season]).T, folds)
 
@@ -76,19 +77,13 @@ def expect(table: Readings, learnt: Readings | None = None) -> tuple[Floats, Flo
 def departures(table: Readings, expected: Floats, sd: Floats) -> Floats:
     """Each reading less its expected value, in SDs. An angle goes the shorter way round."""
     differences, is_angle = table.values - expected, np.equal(table.kinds, "angle")
-    differences[:, is_angle] = (differences[:, is_angle] + 180) % 360 - 180
+    differences[:, is_angle] = Angle.difference(differences[:, is_angle], 0)
     return np.asarray(differences / sd)
 
 
-def about_the_mean(angles: Floats, usual: Floats) -> Floats:
-    """The angles, within half a turn of the mean direction of the `usual` ones."""
-    mean = np.degrees(np.angle(np.nansum(np.exp(1j * np.radians(usual))))) % 360
-    return np.asarray((angles - mean + 180) % 360 - 180 + mean)
-
-
-def _inputs(table: Readings, usual: Floats) -> tuple[Floats, Ints]:
-    """The columns as inputs (inputs, rows), standardised as in `usual`, and the column of each."""
-    inputs, origin = [np.empty((0, len(table.values)))], []
+def _inputs(table: Readings, usual: Floats) -> tuple[Floats, Floats, Ints]:
+    """Standardised inputs (inputs, rows) of the `usual` rows and the table's, and their columns."""
+    inputs, origin = [np.empty((0, len(usual) + len(table.values)))], []
     for j, kind in enumerate(table.kinds):
         both = np.append(usual[:, j], table.values[:, j])
         distinct = np.unique(usual[:, j][~np.isnan(usual[:, j])])
@@ -99,11 +94,12 @@ def _inputs(table: Readings, usual: Floats) -> tuple[Floats, Ints]:
             parts = np.array([np.sin(np.radians(both)), np.cos(np.radians(both))])
         elif kind == "state" and len(distinct) <= _STATES:
             parts = (both == distinct[1:, None]) + 0 * both
-        known, parts = np.split(parts, [len(usual)], axis=1)
+        known = parts[:, : len(usual)]
         spread = np.nanstd(known, axis=1, keepdims=True) + 1e-300
         inputs.append((parts - np.nanmean(known, axis=1, keepdims=True)) / spread)
         origin += [j] * len(parts)
-    return np.vstack(inputs), np.array(origin, np.int64)
+    known, given = np.hsplit(np.vstack(inputs), [len(usual)])
+    return known, given, np.array(origin, np.int64)
 
 
 class _Regressions:

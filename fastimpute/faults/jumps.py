@@ -230,6 +230,8 @@ def add_step(
 ) -> None:
     """Only a `share` of it is taken out for the models, and the rest is in doubt."""
     step = search.step(j, before, row, share * size)
+    # One that was listed here but left in has now been measured again.
+    search.faults = [f for f in search.faults if f.steps or (f.column, f.end) != (j, row)]
     if search.unseen(j, before, row):
         step = step._replace(unconfirmed_for=np.inf)
     if 0 < share < 1:

@@ -234,11 +234,9 @@ def find_jumps(
                     for n in range(NEIGHBOURS * (size != 0 and k > 0)):
                         size *= _between(Y, at, usual, j, a, b, n)[0] / work[3, k] > 0.4
                 is_long = shape == CHANGE and b - a > LONG_GAP and 1 < k < m - 1
-                is_long = (
-                    is_long
-                    and max(abs(y[a] - y[rows[k - 2]]), abs(y[b] - y[rows[k + 1]]))
-                    > GROSS * usual.change[j, 0]
-                )
+                if is_long:
+                    beside = max(abs(y[a] - y[rows[k - 2]]), abs(y[b] - y[rows[k + 1]]))
+                    is_long = beside > GROSS * usual.change[j, 0]
                 if not size or (shape == CHANGE and abs(jump) < GROSS and not is_long):
                     continue
                 stir = _stir(Y, at, usual, j, a, b, jump)

@@ -53,27 +53,3 @@ def traits_of(X: Floats, starts: Ints) -> Traits:
     last = np.full((len(starts) - 1, X.shape[1]), np.nan)
     _count_traits(as_array(X), as_array(starts, np.int64), last, np.empty(MANY_VALUES), out)
     return Traits(*out)
-
-
-@kernel()
-def measure_orders(Y: Floats, out: Floats) -> None:
-    """For each pair of columns a, b of a table with Y[a] ≤ Y[b] wherever both were read, out[:, a,
-    b] gets the count, the least, the mean and the SD of Y[b] - Y[a]. Y is (columns, rows)."""
-    for a in range(len(Y)):
-        for b in range(len(Y)):
-            count, least, total, squares = 0.0, np.inf, 0.0, 0.0
-            for i in range(Y.shape[1]):
-                room = Y[b, i] - Y[a, i]
-                if room < 0:
-                    count = 0.0
-                    break
-                if room == room:
-                    count += 1.0
-                    least = room if room < least else least
-                    total += room
-                    squares += room * room
-            if count and a != b:
-                out[0, a, b] = count
-                out[1, a, b] = least
-                out[2, a, b] = total / count
-                out[3, a, b] = np.sqrt(abs(squares / count - (total / count) ** 2))

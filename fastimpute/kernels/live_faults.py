@@ -19,8 +19,8 @@ from fastimpute.kernels.usual import NEIGHBOURS, Usual, explained, usual_change
 # Rows of the running state, which has a column for each sensor. LAST is the latest sound reading,
 # less SHIFT, and from THEIRS on are its neighbours' of that time. RAW is the latest of any sort,
 # and RUN counts how often it came. NOW is this row's, less SHIFT, and MOVE its change in SDs.
-LAST, LAST_AT, RAW, RUN, REPEATS, SUSPECT, SHIFT, VARIANCE, FAULT, SINCE = range(10)
-NOW, MOVE, SCORE, THEIRS = range(10, 14)
+LAST, LAST_AT, RAW, RUN, REPEATS, SUSPECT, SHIFT, VARIANCE, FAULT = range(9)
+NOW, MOVE, SCORE, THEIRS = range(9, 13)
 STATE_ROWS = THEIRS + NEIGHBOURS
 # Rows of the rules: whether a sensor may not jump, its fences, the fall that is a reset, and how
 # far each neighbour would move if it truly rose by 1.
@@ -93,10 +93,8 @@ def _take_step(usual: Usual, rules: Floats, s: Floats, j: int, size: float) -> N
 
 
 @kernel()
-def watch_row(
-    usual: Usual, rules: Floats, s: Floats, row: Floats, at: float, number: float
-) -> bool:
-    """Blank and level row `number` in place. Returns whether there is a fault or a shift."""
+def watch_row(usual: Usual, rules: Floats, s: Floats, row: Floats, at: float) -> bool:
+    """Blank and level a row in place. Returns whether there is a fault or a shift."""
     for j in range(len(row)):
         sd = usual_change(usual.change, j, (at - s[LAST_AT, j]) / usual.spacing[j])
         s[NOW, j] = row[j] - s[SHIFT, j]
@@ -111,8 +109,6 @@ def watch_row(
             s[RUN, j] = s[RUN, j] + 1 if x == s[RAW, j] else 1.0
             fault = _fault_of(usual, rules, s, j, x)
             change = x - s[SHIFT, j] - s[LAST, j]
-            if fault != s[FAULT, j] and not (s[SUSPECT, j] and fault in (FAR, STEP)):
-                s[SINCE, j] = number - (s[RUN, j] - 2 if fault == FROZEN else 0)
             if fault == STEP:
                 _take_step(usual, rules, s, j, change)
             if fault != FAR:
@@ -134,7 +130,7 @@ def watch_row(
 def has_suspects(usual: Usual, rules: Floats, s: Floats, X: Floats, at: Floats) -> bool:
     """Whether rows X are worth a search. Both they and the state `s` before them are used up."""
     for i in range(len(X)):
-        if watch_row(usual, rules, s, X[i], at[i], 0.0):
+        if watch_row(usual, rules, s, X[i], at[i]):
             return True
         for j in range(X.shape[1]):
             is_outside = X[i, j] < rules[LOWEST, j] or X[i, j] > rules[HIGHEST, j]

@@ -76,5 +76,5 @@ class Angle(Kind):
         return float(np.degrees(1))
 
     @staticmethod
-    def difference(a: Floats, b: Floats) -> Floats:
+    def difference(a: Floats, b: Floats | float) -> Floats:
         return (a - b + TURN / 2) % TURN - TURN / 2

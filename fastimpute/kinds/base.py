@@ -74,6 +74,11 @@ class Variable:
         """The change within each of the `pairs`."""
         return self.y[self.pairs[1]] - self.y[self.pairs[0]]
 
+    @property
+    def waits(self) -> Floats:
+        """The distance along the axis within each of the `pairs`."""
+        return self.axis.at[self.pairs[1]] - self.axis.at[self.pairs[0]]
+
     @cached_property
     def previous(self) -> Floats:
         """For each reading, the one before it at its site, or NaN."""
@@ -216,7 +221,7 @@ class Kind:
         return 1.0
 
     @staticmethod
-    def difference(a: Floats, b: Floats) -> Floats:
+    def difference(a: Floats, b: Floats | float) -> Floats:
         return a - b
 
 

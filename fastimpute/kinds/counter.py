@@ -159,13 +159,13 @@ class Counter(Kind):
     def recognise(cls, column: Variable) -> bool:
         """A level that has only risen falls about as often as it rests or rises at twice its usual
         rate. A counter does those, or is reset, far more often than it dips."""
-        changes, (earlier, later) = column.changes, column.pairs
+        changes = column.changes
         if column.name in words.QUANTITY or np.mean(column.readings < 0) >= 0.01:
             return False
         is_reset = _is_reset(column)
         if not _are_noise(column, is_dip := (changes < 0) & ~is_reset):
             return False
-        rates = pd.Series(changes / (column.axis.at[later] - column.axis.at[earlier]))[changes > 0]
+        rates = pd.Series(changes / column.waits)[changes > 0]
         bursts = rates > 2 * rates.rolling(_AROUND, 1, center=True).mean()
         signs = bursts.sum() + np.count_nonzero((changes == 0) | is_reset)
         return _is_named(column) or bool(signs >= _FEWEST_SIGNS + _SIGNS_A_DIP * is_dip.sum())
@@ -176,7 +176,7 @@ class Counter(Kind):
         if not kept.any():
             return cls()
         earlier, later = (rows[kept] for rows in column.pairs)
-        rises, waits = column.changes[kept], column.axis.at[later] - column.axis.at[earlier]
+        rises, waits = column.changes[kept], column.waits[kept]
         rates, rate = rises / waits, float(rises.sum() / waits.sum())
         apart = rates - rates.mean()
         memory = np.clip(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300), 0, 0.98)

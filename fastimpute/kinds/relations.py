@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastimpute.kernels.columns import summarise
-from fastimpute.kernels.guesses import measure_orders
-from fastimpute.kernels.policy import Bools, Floats, Ints, as_array
+from fastimpute.kernels.policy import Bools, Floats, Ints
 
 _FEWEST_ROWS = 30  # that obey a relation, before it is one
 _MOST_COLUMNS = 200
 _ROWS_TRIED = 256
 _ORDERS_PER_COLUMN = 3  # the tightest; the others mostly follow from them
 _TOGETHER = 0.9  # the spread of a difference, over that of unrelated columns
+_NEAR = 5.0  # SDs of both columns, past which their means are too far apart for them to meet
 _PASSES = 4
 # Expected errors by which fills must cross for an order to yield: one that the readings merely
 # keep, and one that they press against, as dew point does against temperature.
@@ -91,12 +91,16 @@ class Relations(NamedTuple):
 
 def _orders(sample: Floats) -> Ints:
     """Pairs in order that move together, and come close enough for a fill to cross."""
-    spreads = summarise(sample).sd
-    measure_orders(as_array(sample.T), found := np.zeros((4, len(spreads), len(spreads))))
-    count, closest, room, spread = found
-    together = (spread < _TOGETHER * np.hypot(spreads, spreads[:, None])) | (closest == 0)
-    a, b = np.nonzero((count >= _FEWEST_ROWS) & (closest <= spread) & together)
-    pairs = np.column_stack([a, b])[np.lexsort((room[a, b], a))]
+    columns, summary = sample.T.copy(), summarise(sample)
+    spreads = summary.sd
+    is_near = np.abs(summary.mean - summary.mean[:, None]) < _NEAR * (spreads + spreads[:, None])
+    np.fill_diagonal(is_near, False)
+    a, b = np.nonzero(is_near & ~(columns[:, None] > columns).any(axis=2))
+    room = summarise((columns[b] - columns[a]).T)
+    together = (room.sd < _TOGETHER * np.hypot(spreads[a], spreads[b])) | (room.low == 0)
+    is_kept = (room.readings >= _FEWEST_ROWS) & (room.low <= room.sd) & together
+    a, b = a[is_kept], b[is_kept]
+    pairs = np.column_stack([a, b])[np.lexsort((room.mean[is_kept], a))]
     return pairs[np.arange(len(a)) - np.searchsorted(a, a) < _ORDERS_PER_COLUMN]
 
 

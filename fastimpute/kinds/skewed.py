@@ -3,8 +3,7 @@
 The models see them on a root or a logarithmic scale, so their bounds are lopsided.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -43,7 +42,7 @@ def _at(ranked: Floats, places: Floats) -> Floats:
 class Skewed(Kind):
     """`power`, `unit` and `top` give the scale of `kernels/box_cox.py`.
 
-    A prediction is a median. It moves toward the mean by `lift` times its variance.
+    A prediction is a median. Format 2 moved it toward the mean by `lift` times its variance.
     """
 
     name = "skewed"
@@ -81,14 +80,6 @@ class Skewed(Kind):
 
     def encode(self, column: Variable) -> Floats:
         return self._forward(column.y)[None]
-
-    def tuned(self, column: Variable, held_out: Encoded, pending: Encoded) -> Self:
-        def loss(lift: float) -> float:
-            fills = self._centres(held_out.values[0], held_out.sd[0], lift)
-            errors = np.abs(fills - column.y[held_out.rows])
-            return float(np.sqrt(np.mean(errors**2)) * errors.mean())
-
-        return replace(self, lift=min((0.0, 0.25, 0.5), key=loss))
 
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         medians, lower, upper, sd = (part[0] for part in prediction[1:5])
@@ -151,7 +142,5 @@ def _scales_on_trial(table: Table, columns: Ints, places: Ints) -> list[Kind]:
     is_allowed[-1] &= zeros <= _ZEROS * (zeros + positive)
     best = np.argmax(np.where(is_allowed, np.nan_to_num(scores), -np.inf), axis=0)
     best = np.where(likeness[:, places] > _TWINS, best, best[:, None]).min(axis=1)
-    chosen = zip(
-        np.take(list(_HANDICAPS), best).tolist(), units.tolist(), tops.tolist(), strict=True
-    )
+    chosen = np.column_stack([np.take(list(_HANDICAPS), best), units, tops]).tolist()
     return [Continuous() if power == 1 else Skewed(power, unit, top) for power, unit, top in chosen]

@@ -67,9 +67,8 @@ class State(Kind):
     def recognise(cls, column: Variable) -> bool:
         values, counts = column.distinct
         states, once = values[counts > 1], values[counts == 1]
-        if not 2 <= len(states) <= _MOST_STATES or len(column.rows) < FEWEST_READINGS + 3 * len(
-            states
-        ):
+        fewest = FEWEST_READINGS + 3 * len(states)
+        if not 2 <= len(states) <= _MOST_STATES or len(column.rows) < fewest:
             return False
         # A value that was read once hints at others unseen, unless it is a fault.
         if (np.abs(once - states.mean()) < 5 * np.ptp(states)).any() or len(once) > len(states):
@@ -83,9 +82,7 @@ class State(Kind):
         values, shares, turnover = values[kept], counts[kept] / counts[kept].sum(), np.inf
         if column.ordered and len(values) > 1:
             switches = np.count_nonzero(column.changes) / (1 - shares @ shares)
-            turnover = switches / np.sum(
-                column.axis.at[column.pairs[1]] - column.axis.at[column.pairs[0]]
-            )
+            turnover = switches / column.waits.sum()
         return cls(values, shares, float(turnover))
 
     def admits(self, readings: Any, previous: Any) -> Any:

@@ -121,13 +121,14 @@ def test_later_rows_may_leave_the_range_of_the_fit():
 
 
 def streamed(values, kind="continuous"):
-    """The last word of a stream on each fault after row 500, and the watch."""
+    """Each run of one fault that a stream names after row 500, and the watch."""
     watch, seen = learn_detector(readings(values[:500], kind))[0].watch(), {}
     for i, row in enumerate(values[500:].copy()):
-        if watch.step(row, 500.0 + i):
-            seen |= {fault[:2]: fault[:4] for fault in watch.faults}
-            assert all(np.isnan(row[fault.column]) == fault.void for fault in watch.faults)
-    return sorted(seen.values()), watch
+        for j, name in watch.faults.items() if watch.step(row, 500.0 + i) else ():
+            start = seen.pop((j, name, i - 1), i)
+            seen[j, name, i] = start
+            assert np.isnan(row[j]) == (name not in ("step", "reset"))
+    return sorted((j, start, end, name) for (j, name, end), start in seen.items()), watch
 
 
 def test_a_stream_names_each_fault_once_it_can():
@@ -138,9 +139,11 @@ def test_a_stream_names_each_fault_once_it_can():
     found, watch = streamed(values)
     assert found == [
         (0, 50, 50, "spike"),
-        (1, 100, 101, "step"),
-        (2, 120, 279, "far value"),
-        (3, 151, 189, "frozen"),
+        (1, 100, 100, "spike"),
+        (1, 101, 101, "step"),
+        (2, 120, 120, "spike"),
+        (2, 121, 279, "far value"),
+        (3, 155, 189, "frozen"),
     ]
     assert_allclose(watch.shift, [0, 9, 0, 0, 0], atol=0.5)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastimpute
-from fastimpute.kernels.guesses import MANY_VALUES, measure_orders, traits_of
+from fastimpute.kernels.guesses import MANY_VALUES, traits_of
 from fastimpute.kinds.trial import errors_left
 from tests.generating import covered, dated, fill, gaps_of, wander, without
 
@@ -38,16 +38,6 @@ def test_traits_match_a_count_by_column(seed):
         expected = (changes > 0).sum(), (changes < 0).sum(), abs(changes).max(), (y == 0).sum()
         distinct = min(len(set(y[y == y])), MANY_VALUES)
         assert [trait[j] for trait in traits] == [*expected, distinct]
-
-
-def test_orders_match_a_loop_over_pairs(rng):
-    columns = gappy_numbers(rng, 50, 6).T + 9 * np.arange(6)[:, None]
-    measure_orders(np.ascontiguousarray(columns), found := np.zeros((4, 6, 6)))
-    assert found.any()
-    for a, b in np.ndindex(6, 6):
-        room = pd.Series(columns[b] - columns[a]).dropna()
-        expected = [len(room), room.min(), room.mean(), room.std(ddof=0)]
-        assert found[:, a, b] == pytest.approx(expected if a != b and room.min() >= 0 else [0] * 4)
 
 
 def test_the_trial_regresses_each_column_on_the_others(rng):

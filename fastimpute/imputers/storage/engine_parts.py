@@ -204,7 +204,7 @@ _DETECTOR = Record(
     steps=ListOf(_LEVEL_STEP),
     tail=floats("tail given"),
     tail_at=floats("tail"),
-    state=floats("17 given"),
+    state=floats("16 given"),
     sample=floats("sample given"),
     sample_at=floats("sample"),
 )
