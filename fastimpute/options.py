@@ -1,10 +1,14 @@
-"""Checks of the options that models and imputers take."""
+"""Check the options that models and imputers take, and read them from text."""
 
+import ast
+import contextlib
 import math
 import re
 from collections.abc import Container, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
+
+_WORDS = {"true": True, "false": False, "none": None}
 
 
 def check_count(name: str, value: Any, least: int = 1, optional: bool = False) -> None:
@@ -34,6 +38,14 @@ def check_positive(name: str, value: Any) -> None:
     """Refuse anything but a positive number or None."""
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise ValueError(f"{name} must be a positive number, or None to tune it, not {value!r}.")
+
+
+def plain_value(text: str) -> Any:
+    """A number, truth value, list or mapping as Python spells it, and anything else as text."""
+    for kind in (int, float, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            return kind(text)
+    return _WORDS.get(text.lower(), text)
 
 
 def split_names(items: Iterable[str], known: Container[str] = ()) -> list[str]:

@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 
 
-@pytest.mark.parametrize("name", ["fastimpute", "fastimpute.kernels", "fastimpute.experiments"])
+@pytest.mark.parametrize("name", ["fastimpute", "fastimpute.kernels"])
 def test_type_checkers_and_dir_see_the_names_that_load_lazily(name):
     package = importlib.import_module(name)
     (guard,) = [n for n in ast.parse(inspect.getsource(package)).body if isinstance(n, ast.If)]

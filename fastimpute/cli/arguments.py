@@ -14,9 +14,9 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from fastimpute.experiments.specs import plain_value
 from fastimpute.messages import Option
 from fastimpute.methods import METHODS
+from fastimpute.options import plain_value
 
 Given = dict[str, Any]
 Group = dict[str, inspect.Parameter]

@@ -11,7 +11,7 @@ from fastimpute.atomic import write_text
 from fastimpute.cli import arguments, say
 from fastimpute.cli.arguments import FILLING, READING, Given, group, option, subset
 from fastimpute.messages import with_flags
-from fastimpute.options import split_names
+from fastimpute.options import plain_value, split_names
 
 _METHODS = {
     "--methods -m A,B...": (
@@ -72,7 +72,6 @@ def _patterns_of(gaps: Given) -> list[Any]:
     """The patterns named, with the options given applied to each built-in one."""
     from fastimpute.experiments.masking import names_custom_mask
     from fastimpute.experiments.patterns import as_gaps
-    from fastimpute.experiments.specs import plain_value
 
     options = subset(gaps, "length", "concentrate", "mechanism", "given")
     if (few := options.get("concentrate")) is not None:
@@ -212,7 +211,7 @@ def suite(
 
     context.with_resource(specs.importing_from(source.parent))
     loaded = load_suite(source, read_table)
-    loaded = loaded._replace(baseline=baseline or loaded.baseline)
+    loaded.baseline = baseline or loaded.baseline
     can_resume = os.access(source.parent, os.W_OK)  # a checkout may be mounted read-only
     journal = source.with_name(f"{source.name}.journal") if can_resume else None
     check_destinations(

@@ -8,28 +8,11 @@ A comparison flows through:
 suite and gate wrap it for CI.
 """
 
-from typing import TYPE_CHECKING
+from fastimpute.experiments.comparison import compare
+from fastimpute.experiments.contenders import Method
+from fastimpute.experiments.masking import make_mask
+from fastimpute.experiments.patterns import Gaps
+from fastimpute.experiments.results import Comparison, StudyResult
+from fastimpute.experiments.studies import run_study
 
-from fastimpute.lazy import exports
-
-_MODULES = {
-    "Comparison": "results",
-    "Gaps": "patterns",
-    "Method": "contenders",
-    "StudyResult": "results",
-    "compare": "comparison",
-    "make_mask": "masking",
-    "run_study": "studies",
-}
-
-if TYPE_CHECKING:
-    from fastimpute.experiments.comparison import compare as compare
-    from fastimpute.experiments.contenders import Method as Method
-    from fastimpute.experiments.masking import make_mask as make_mask
-    from fastimpute.experiments.patterns import Gaps as Gaps
-    from fastimpute.experiments.results import Comparison as Comparison
-    from fastimpute.experiments.results import StudyResult as StudyResult
-    from fastimpute.experiments.studies import run_study as run_study
-else:
-    __all__ = list(_MODULES)
-    __getattr__, __dir__ = exports(__name__, _MODULES)
+__all__ = ["Comparison", "Gaps", "Method", "StudyResult", "compare", "make_mask", "run_study"]

@@ -13,7 +13,7 @@ from fastimpute.experiments.parallel import Scheduler
 from fastimpute.experiments.preparation import named_tables, prepare_all
 from fastimpute.experiments.results import Comparison
 from fastimpute.experiments.runner import Experiment, Progress, run_experiments
-from fastimpute.experiments.scoring import Scorer, Scoring
+from fastimpute.experiments.scoring import Scoring
 from fastimpute.experiments.tabulation import tabulate
 from fastimpute.kinds.recognition import Kinds
 from fastimpute.options import check_count
@@ -128,11 +128,8 @@ def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
         for dataset, gaps in itertools.product(datasets, patterns)
         for case in masking.cases_of(tables[dataset.name], dataset, gaps, rates, int(given.seed))
     ]
-    scoring = Scoring(datasets, given)
-    greater = ["r2", "downstream"]
-    if scoring.custom:
-        scorer = Scorer(datasets[0], cases[0].masks()(0)[0])
-        greater += [one.name for one in scoring.custom if one.prefers_greater(scorer)]
+    asked = given.metric, given.level, given.test_size, given.model, given.scoring
+    scoring = Scoring(cases, *asked)
 
     rare = {name: getattr(given, name) for name in RARE_OPTIONS}
     settings = {
@@ -149,4 +146,4 @@ def make_experiment(tables: Any, methods: Any, **options: Any) -> Experiment:
         **{name: specs.name_of(one) for name, one in rare.items() if one not in (None, "auto")},
         "code": code_version(),
     }
-    return Experiment(datasets, prepared, cases, scoring, (*greater,), given.version_key, settings)
+    return Experiment(datasets, prepared, cases, scoring, given.version_key, settings)

@@ -25,6 +25,7 @@ from fastimpute.experiments.preparation import Dataset
 from fastimpute.kernels.policy import Bools, Floats
 from fastimpute.methods import METHODS, make_method
 from fastimpute.methods.base import FillMethod
+from fastimpute.options import plain_value
 
 _WARM_UP_CELLS = 2000
 _WARM_UP_ROWS = 40
@@ -276,7 +277,7 @@ def _as_method(name: str, given: Any) -> tuple[str, Method]:
         return name, method
     fixed = ":".join(part for part in spec.split(":") if "|" not in part)
     grid = {
-        option.strip(): [specs.plain_value(value.strip()) for value in values.split("|")]
+        option.strip(): [plain_value(value.strip()) for value in values.split("|")]
         for option, _, values in (part.partition("=") for part in spec.split(":") if "|" in part)
     }
     whole = replace(method, method=fixed, grid={**grid, **(method.grid or {})})

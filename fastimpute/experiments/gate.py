@@ -179,7 +179,7 @@ def _check(key: Key, now: Measure, before: Measure, experiment: Experiment, suit
     faults = [f"failed: {now.failure}"] if now.failure else []
     metric = experiment.scoring.metric
     # R² is judged by what it leaves unexplained.
-    loss, old = ((metric == "r2") + experiment.sign * one.error for one in (now, before))
+    loss, old = ((metric == "r2") + experiment.scoring.sign * one.error for one in (now, before))
     if not loss <= old + abs(old) * (suite.error + _ROUNDING) + _ROUNDING * (metric == "nrmse"):
         change = f"{metric} went from {before.error:.4g} to {now.error:.4g}"
         faults.append(f"{change}, past the tolerance of {100 * suite.error:g}%")

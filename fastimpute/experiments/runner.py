@@ -8,7 +8,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,26 +31,19 @@ Progress = bool | Callable[[int, int], None]
 Place = tuple[int, int, int]  # the numbers of a case, a run and a method
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(NamedTuple):
     """Every method on the masks of every case. Each dataset has as many cases, which adjoin."""
 
     datasets: list[Dataset]
     methods: list[Contender]
     cases: list[Case]
     scoring: Scoring
-    greater_is_better: tuple[str, ...]
     version_key: Any
     settings: dict[str, Any]
 
     @property
     def shape(self) -> Place:
         return len(self.cases), self.settings["runs"], len(self.methods)
-
-    @property
-    def sign(self) -> int:
-        """1 if less of the metric is better, and -1 if more is."""
-        return -1 if self.scoring.metric in self.greater_is_better else 1
 
 
 class ScoredRun(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from fastimpute.experiments import specs
 from fastimpute.experiments.contenders import TimedFill, set_seeds
 from fastimpute.experiments.conversion import with_indicators
+from fastimpute.experiments.masking import Case
 from fastimpute.experiments.preparation import KEPT_READINGS, Dataset, deviations
 from fastimpute.experiments.results import CASE_COLUMNS
 from fastimpute.kernels.policy import Bools, Floats
@@ -159,8 +160,9 @@ class CustomMetric:
             wanted = {name: extras[name].copy() for name in self._extras}
             return float(self.function(scorer.truth.copy(), fills.copy(), **wanted))
 
-    def prefers_greater(self, scorer: Scorer) -> bool:
+    def prefers_greater(self, case: Case) -> bool:
         """Whether it gives more to perfect fills than to the worst, as an R² does."""
+        scorer = Scorer(case.dataset, case.masks()(0)[0])
         with warnings.catch_warnings(action="ignore"):
             best, worst = (self(scorer, x, x, x) for x in (scorer.truth, scorer.worst))
         # A signed error, such as a bias, is zero at best and may be below it at worst.
@@ -215,27 +217,31 @@ def _unfitted_model(model: Any, scoring: Any, datasets: list[Dataset]) -> Any:
 class Scoring:
     """What `compare` was asked to measure, checked against its tables. `metric` ranks the methods.
 
-    A run gets the values of `columns`. Those in `custom` are the user's functions.
+    A run gets the values of `columns`. Those in `custom` are the user's functions. `sign` is 1 if
+    less of `metric` is better, and -1 if more is.
     """
 
-    def __init__(self, datasets: list[Dataset], asked: Any) -> None:
-        specs.check_share(Option("level"), asked.level, "0.95")
-        if asked.test_size is not None:
-            _check_test_size(asked.test_size, datasets)
-        self.level = asked.level
-        self.test_size = asked.test_size
-        self.model_scoring = asked.scoring
+    def __init__(
+        self, cases: list[Case], metric: Any, level: float, test_size: Any, model: Any, scoring: Any
+    ) -> None:
+        datasets = list(dict.fromkeys(case.dataset for case in cases))
+        specs.check_share(Option("level"), level, "0.95")
+        if test_size is not None:
+            _check_test_size(test_size, datasets)
+        self.level = level
+        self.test_size = test_size
+        self.model_scoring = scoring
         self.model = None
-        downstream = [asked.model, asked.scoring, *(dataset.target for dataset in datasets)]
+        downstream = [model, scoring, *(dataset.target for dataset in datasets)]
         if any(part is not None for part in downstream):
-            self.model = _unfitted_model(asked.model, asked.scoring, datasets)
+            self.model = _unfitted_model(model, scoring, datasets)
         hides_numbers = any(one.sensors[0] < len(one.columns) for one in datasets)
-        given = specs.named(asked.metric or ("nrmse" if hides_numbers else "pfc"))
+        given = specs.named(metric or ("nrmse" if hides_numbers else "pfc"))
         metrics = [_read_metric(*pair) for pair in given]
-        names = [metric if isinstance(metric, str) else metric.name for metric in metrics]
+        names = [one if isinstance(one, str) else one.name for one in metrics]
         specs.check_distinct("metric", names)
         self.metric = names[0]
-        self.custom = [metric for metric in metrics if not isinstance(metric, str)]
+        self.custom = [one for one in metrics if not isinstance(one, str)]
         self.further = [one.name for one in self.custom] + ["downstream"] * (self.model is not None)
         self.columns = (*SCORES, *self.further, *TIMES)
         if self.metric not in self.columns:
@@ -243,6 +249,9 @@ class Scoring:
         if self.metric == "pfc" and all(one.sensors[-1] < len(one.columns) for one in datasets):
             advice = "pfc scores labels. Name their columns in "
             raise ValueError(Message(advice, Option("hide"), "."))
+        greater = [one.name for one in self.custom if one.prefers_greater(cases[0])]
+        self.greater_is_better = ("r2", "downstream", *greater)
+        self.sign = -1 if self.metric in self.greater_is_better else 1
 
 
 class MaskScorer(Scorer):

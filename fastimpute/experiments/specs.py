@@ -1,6 +1,5 @@
 """Read what users name in a comparison: lists, and specs of the form `name:option=value`."""
 
-import ast
 import contextlib
 import functools
 import os
@@ -12,18 +11,9 @@ from numbers import Real
 from typing import Any
 
 from fastimpute.messages import Message, Option
-from fastimpute.options import split_names
+from fastimpute.options import plain_value, split_names
 
-_WORDS = {"true": True, "false": False, "none": None}
 _IMPORTABLE = re.compile(r"\s*(\w+(?:\.\w+)*:[\w.]+|\w+(?:\.\w+)+)\s*(:.*)?")
-
-
-def plain_value(text: str) -> Any:
-    """A number, truth value, list or mapping as Python spells it, and anything else as text."""
-    for kind in (int, float, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError):
-            return kind(text)
-    return _WORDS.get(text.lower(), text)
 
 
 def parse_spec(text: str) -> tuple[str, dict[str, Any]]:

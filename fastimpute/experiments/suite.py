@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,19 +33,6 @@ _DRAWS = np.random.default_rng(0).random((60, 8))
 _GAPPY = np.where(_DRAWS < 0.1, np.nan, _DRAWS)  # the input of `fixed_workload`
 
 Read = Callable[..., Any]
-
-
-class Suite(NamedTuple):
-    """An experiment for each case, whose last method is the reference for time.
-
-    `error` and `time` are the shares by which those may grow. `files` are the tables read.
-    """
-
-    experiments: list[Experiment]
-    baseline: Path
-    error: float
-    time: float
-    files: list[Path]
 
 
 def fixed_workload(table: Any) -> Any:
@@ -104,38 +91,39 @@ def _experiment(name: str, case: dict[str, Any], table: Any) -> Experiment:
     return make_experiment({name: table}, methods, missing=[], **settings)
 
 
-def _parse(content: dict[str, Any], path: Path, read: Read) -> Suite:
-    _check_keys(content, _TOP, "the top of the file")
-    gate = content.get("gate", {})
-    cases = content.get("case", [])
-    _check_keys(gate, _GATE, "[gate]")
-    error = gate.get("error", 0.02)
-    time = gate.get("time", 0.5)
-    if not (error >= 0 and time >= 0):
-        raise ValueError("A tolerance in [gate] is a share of at least 0, like 0.02 for 2%.")
-    if not cases:
-        raise ValueError("It has no [[case]].")
-    for number, case in enumerate(cases, 1):
-        _check_keys(case, _CASE, f"case {number}")
-    names = [
-        case.get("name") or case.get("sample") or Path(case.get("file", "")).stem for case in cases
-    ]
-    check_distinct("case name", names)
-    experiments = []
-    for number, (name, case) in enumerate(zip(names, cases, strict=True), 1):
-        try:
-            experiments.append(_experiment(name, content | case, _table(case, path.parent, read)))
-        except (ValueError, OSError) as cause:
-            raise ValueError(f"Case {name or number}: {cause}") from cause
-    baseline = path.parent / content.get("baseline", f"{path.stem}.baseline.json")
-    files = [path.parent / case["file"] for case in cases if "file" in case]
-    return Suite(experiments, baseline, error, time, files)
+class Suite:
+    """An experiment for each case, whose last method is the reference for time.
+
+    `error` and `time` are the shares by which those may grow. `files` are the tables read.
+    """
+
+    def __init__(self, content: dict[str, Any], path: Path, read: Read) -> None:
+        _check_keys(content, _TOP, "the top of the file")
+        _check_keys(gate := content.get("gate", {}), _GATE, "[gate]")
+        self.error = gate.get("error", 0.02)
+        self.time = gate.get("time", 0.5)
+        if not (self.error >= 0 and self.time >= 0):
+            raise ValueError("A tolerance in [gate] is a share of at least 0, like 0.02 for 2%.")
+        if not (cases := content.get("case")):
+            raise ValueError("It has no [[case]].")
+        self.experiments = []
+        for number, case in enumerate(cases, 1):
+            _check_keys(case, _CASE, f"case {number}")
+            name = case.get("name") or case.get("sample") or Path(case.get("file", "")).stem
+            try:
+                table = _table(case, path.parent, read)
+                self.experiments.append(_experiment(name, content | case, table))
+            except (ValueError, OSError) as cause:
+                raise ValueError(f"Case {name or number}: {cause}") from cause
+        check_distinct("case name", [one.datasets[0].name for one in self.experiments])
+        self.baseline = path.parent / content.get("baseline", f"{path.stem}.baseline.json")
+        self.files = [path.parent / case["file"] for case in cases if "file" in case]
 
 
 def load_suite(path: Path, read: Read) -> Suite:
     """Read and check a suite with all its tables. `read` is `fastimpute.read_table`."""
     try:
-        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path, read)
+        return Suite(tomllib.loads(path.read_text(encoding="utf-8-sig")), path, read)
     except OSError as error:
         raise OSError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:

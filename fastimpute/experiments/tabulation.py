@@ -33,7 +33,7 @@ def _further_scores(scores: Scores) -> dict[str, Any]:
 
 def _ranking(scores: Scores, values: Floats, is_sample: bool) -> dict[str, Any]:
     """The fields of `Comparison` that rank the methods by `values`, and test them on a sample."""
-    sign, tables = scores.experiment.sign, len(scores.experiment.datasets)
+    sign, tables = scores.experiment.scoring.sign, len(scores.experiment.datasets)
     names = np.array([method.name for method in scores.experiment.methods], object)
     means = np.nanmean(np.nanmean(values, axis=1).reshape(tables, -1, len(names)), axis=1)
     ranked = np.flatnonzero(~np.isnan(means).all(axis=0))
@@ -166,5 +166,5 @@ def tabulate(scores: Scores) -> Comparison:
             runs=runs_table(scores),
             metric=metric,
             settings=dict(experiment.settings),
-            greater_is_better=experiment.greater_is_better,
+            greater_is_better=experiment.scoring.greater_is_better,
         )
