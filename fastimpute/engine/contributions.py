@@ -163,10 +163,8 @@ def contributions(
 ) -> pd.DataFrame:
     """The terms, but for those of 0, of the `fill` that `source` gave a cell of the table."""
     for layout, part, of_part in job.parts:
-        rows, blocks = np.nonzero(layout.rows == row)
-        if len(rows):
-            column = blocks[0] * len(layout.used) + np.searchsorted(layout.used, j)
-            return contributions(part, of_part, int(rows[0]), int(column), fill, source)
+        for column, place, _ in layout.periods([(j, row, row)]):
+            return contributions(part, of_part, place, column, fill, source)
     before, after = (0, 0) if job.schema.field is None else _across(job, pipeline, row, j)
     rest = fill - (after - before)
     terms = _auto_terms(job, pipeline, row, j, rest) or _plain_terms(job, row, j, rest, source)

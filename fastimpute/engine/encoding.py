@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -189,7 +189,8 @@ class Encoding(Step):
         """The `standard` values of the job's rows, with all that describes their columns."""
         schema, kinds, origin, earlier = job.schema, job.kinds, self.origin, job.table.earlier
         limits = (schema.limits[:, origin] - self.center) / self.scale
-        limits[:, np.array([kinds[j].encoded for j in origin], bool)] = [[-np.inf], [np.inf]]
+        is_encoded = np.array([kinds[j].encoded for j in origin.tolist()], bool)
+        limits[:, is_encoded] = [[-np.inf], [np.inf]]
         names = [
             f"{schema.columns[j]} ({part})" if part else schema.columns[j]
             for j in self.places
@@ -286,10 +287,7 @@ class Encoding(Step):
         kind, variable, level = job.kinds[j], job.variable(j), job.method.level
         target, plain = (fills.columns == j).nonzero()[0], self.places.get(j)
         if plain:
-            cells = np.array(
-                [(estimate.columns == k).nonzero()[0] for k in range(plain.start, plain.stop)]
-            )
-            prediction = prediction_of(estimate, cells, job.standard, plain, level)
+            prediction = prediction_of(estimate, job.standard, plain, level)
         elif kind.cumulative:  # it can do without a model of its rate
             prediction = Encoded(target[:0], *np.empty((5, 1, 0)))
             fills.source[target] = FALLBACK
@@ -303,15 +301,14 @@ class Encoding(Step):
                 whole[target] = part | whole[target] if name == "weak" else part
         fills.source[target[np.isnan(decoded.values)]] = UNFILLED
         if fills.draws is not None and estimate.draws is not None:
+            cells = _cells_in(estimate, plain).T if plain else None
             for whole, draw in zip(fills.draws, estimate.draws, strict=True):
-                drawn = (
-                    restored(draw[cells].T, job.standard, plain).T if plain else prediction.values
-                )
+                drawn = restored(draw[cells], job.standard, plain).T if plain else prediction.values
                 whole[target] = kind.draw(variable, prediction, drawn)
 
 
-def restored(standard: Floats, table: StandardTable, columns: Ints | slice) -> Floats:
-    """The plain values of standardised ones, whose last axis runs over the table's `columns`."""
+def restored(standard: Floats, table: StandardTable, columns: Any) -> Floats:
+    """The plain values of standardised ones. `columns` indexes the table's, to match them."""
     center = table.center[columns]
     plain = standard * table.scale[columns] + center
     # Rounding must not turn a dry day into -1e-17.
@@ -319,15 +316,19 @@ def restored(standard: Floats, table: StandardTable, columns: Ints | slice) -> F
     return plain
 
 
-def prediction_of(
-    estimate: Fills, cells: Ints, table: StandardTable, plain: slice, level: float
-) -> Encoded:
-    """The estimate's `cells` (plain columns, rows), in the units of those columns."""
+def _cells_in(fills: Fills, plain: slice) -> Ints:
+    """The places (columns, rows) of the fills in some columns that are always lost together."""
+    is_within = (fills.columns >= plain.start) & (fills.columns < plain.stop)
+    return is_within.nonzero()[0].reshape(-1, plain.stop - plain.start).T
+
+
+def prediction_of(estimate: Fills, table: StandardTable, plain: slice, level: float) -> Encoded:
+    """The estimate in the `plain` columns of one of the user's, in their units."""
+    cells = _cells_in(estimate, plain)
     nothing = np.full(cells.shape, np.nan)
-    values, lower, upper = (
-        nothing if part is None else restored(part[cells].T, table, plain).T
-        for part in (estimate.values, estimate.lower, estimate.upper)
-    )
+    parts = estimate.values, estimate.lower, estimate.upper
+    standard = np.array([nothing if part is None else part[cells] for part in parts])
+    values, lower, upper = restored(standard, table, (plain, None))
     sd = (upper - lower) / (2 * normal_quantile(level))
     if estimate.sd is not None:
         sd = estimate.sd[cells] * table.scale[plain, None]

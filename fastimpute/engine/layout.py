@@ -1,5 +1,6 @@
 """The two ways to lay sites out for a method: side by side, and end to end."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,30 +35,26 @@ def _moments_of(table: Table, rows: Ints, exact: bool) -> tuple[Floats, Ints]:
     return times[is_new], joined
 
 
-def _sharing_time(table: Table, sites: Ints, most: int, exact: bool) -> list[Ints]:
-    """Gather around the longest site those that were read when it was, and so on with the rest."""
-    rows, starts = table.rows_of(sites)
+def groups_side_by_side(
+    table: Table, sites: Sites, chosen: Ints, columns: int, exact: bool
+) -> list[Ints]:
+    """The `chosen` sites, in groups that were read at the same times: around the longest site
+    those that were read when it was, and so on with the rest."""
+    if not sites.aligned or len(chosen) < 2:
+        return list(chosen[:, None])
+    rows, starts = table.rows_of(chosen)
     times, moments = _moments_of(table, rows, exact)
-    lengths, is_left, groups = np.diff(starts), np.ones(len(sites), bool), []
+    lengths, most = np.diff(starts), max(_MOST_COLUMNS // columns, 1)
+    is_left, groups = np.ones(len(chosen), bool), []
     for longest in np.argsort(-lengths, kind="stable").tolist():
         if is_left[longest]:
             is_read = np.zeros(len(times), np.int64)
             is_read[moments[starts[longest] : starts[longest + 1]]] = 1
-            joins = is_left & (
-                np.add.reduceat(is_read[moments], starts[:-1]) >= _SAME_TIME * lengths
-            )
-            groups += np.array_split(sites[joins], -(-np.count_nonzero(joins) // most))
+            shared = np.add.reduceat(is_read[moments], starts[:-1])
+            joins = is_left & (shared >= _SAME_TIME * lengths)
+            groups += np.array_split(chosen[joins], -(-np.count_nonzero(joins) // most))
             is_left &= ~joins
     return groups
-
-
-def groups_side_by_side(
-    table: Table, sites: Sites, chosen: Ints, columns: int, exact: bool
-) -> list[Ints]:
-    """The `chosen` sites, in groups that were read at the same times."""
-    if not sites.aligned or len(chosen) < 2:
-        return list(chosen[:, None])
-    return _sharing_time(table, chosen, max(_MOST_COLUMNS // columns, 1), exact)
 
 
 def short_sites(table: Table, sites: Sites, columns: int, exact: bool) -> Ints:
@@ -95,14 +92,15 @@ class SiteLayout(NamedTuple):
         blocks, within = np.divmod(columns, len(self.used))
         return self.rows[rows, blocks], self.used[within]
 
-    def periods(self, period: Period) -> list[Period]:
-        """Where a period of one site of the table lies here, if it does."""
-        column, first, last = period
-        rows, blocks = np.nonzero((self.rows >= first) & (self.rows <= last))
-        if not len(rows) or column not in self.used:
-            return []
-        place = blocks[0] * len(self.used) + np.searchsorted(self.used, column)
-        return [(int(place), int(rows[0]), int(rows[-1]))]
+    def periods(self, of_table: Iterable[Period]) -> list[Period]:
+        """Where some periods, each of one site of the table, lie here, if they do."""
+        found = []
+        for column, first, last in of_table:
+            rows, blocks = np.nonzero((self.rows >= first) & (self.rows <= last))
+            if len(rows) and column in self.used:
+                place = blocks[0] * len(self.used) + np.searchsorted(self.used, column)
+                found.append((int(place), int(rows[0]), int(rows[-1])))
+        return found
 
 
 def side_by_side(
@@ -124,6 +122,5 @@ def end_to_end(table: Table, sites: Ints, used: Ints) -> SiteLayout:
     rows = table.rows_of(sites)[0]
     is_all = len(rows) == len(table.values)
     values = (table.values if is_all else table.values[rows]).take(used, axis=1)
-    return SiteLayout(
-        values, table.axis if is_all else table.axis.take(rows), rows[:, None], used, sites
-    )
+    axis = table.axis if is_all else table.axis.take(rows)
+    return SiteLayout(values, axis, rows[:, None], used, sites)

@@ -102,23 +102,18 @@ def can_model(job: Job) -> bool:
 
 
 def _as_one_series(table: StandardTable) -> StandardTable:
-    return (
-        replace(table, axis=table.axis.as_one_site(_FAR_APART)) if len(table.axis.seams) else table
-    )
+    axis = table.axis
+    return replace(table, axis=axis.as_one_site(_FAR_APART)) if len(axis.seams) else table
 
 
 def _tune_kinds(job: Job, held_out: HeldOut, estimate: Fills) -> None:
     """Fit the inverse transforms of the kinds to the readings that validation hid."""
-    hidden = Fills(held_out.rows, held_out.columns, held_out.values, sd=held_out.sd)
-    for k, j in enumerate(job.standard.origin.tolist()):
+    table, hidden = job.standard, Fills(*held_out[:3], sd=held_out.sd)
+    for k, j in enumerate(table.origin.tolist()):
         if type(job.kinds[j]) is Continuous or job.kinds[j].width > 1:
             continue
-        of_hidden, of_gaps = (
-            prediction_of(
-                fills, (fills.columns == k).nonzero()[0][None], job.standard, slice(k, k + 1), 0.5
-            )
-            for fills in (hidden, estimate)
-        )
+        plain = slice(k, k + 1)
+        of_hidden, of_gaps = (prediction_of(part, table, plain, 0.5) for part in (hidden, estimate))
         if len(of_hidden.rows):
             job.kinds[j] = job.kinds[j].tuned(job.variable(j), of_hidden, of_gaps)
 

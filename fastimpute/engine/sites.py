@@ -85,11 +85,10 @@ class EndToEnd:
         sites = np.append(sites[leads], axis.site_of)
         order = np.argsort(sites, kind="stable")
         at = np.append(self.tail_at[leads], axis.at)[order]
+        seams = np.searchsorted(sites[order], np.arange(1, len(known)))
         return layout._replace(
             values=np.vstack([self.tail[leads], layout.values])[order],
-            axis=replace(
-                axis, at=at, seams=np.searchsorted(sites[order], np.arange(1, len(known)))
-            ),
+            axis=replace(axis, at=at, seams=seams),
             rows=np.append(np.full(len(leads), -1), layout.rows)[order, None],
         )
 
@@ -169,11 +168,9 @@ class BySite(Step):
                 is_left[short] = False
         if is_left.any():  # no model knows these, so each learns from its rows and those beside it
             everyone = np.arange(len(known))
-            for group_sites in groups_side_by_side(
-                job.table, sites, everyone, len(self.used), exact
-            ):
-                if is_left[group_sites].any():
-                    self._fit_side_by_side(job, group_sites, is_left[group_sites])
+            for beside in groups_side_by_side(job.table, sites, everyone, len(self.used), exact):
+                if is_left[beside].any():
+                    self._fit_side_by_side(job, beside, is_left[beside])
         _gather_faults(job)
 
     def _add_part(
@@ -191,9 +188,7 @@ class BySite(Step):
             labels={},
             is_integer=layout.tiled(job.is_integer),
             row_name=partial(_row_name, job.row_name, layout.rows),
-            review=Review(
-                (), *([p for one in some for p in layout.periods(one)] for some in job.review[1:])
-            ),
+            review=Review((), layout.periods(job.review.vouched), layout.periods(job.review.steps)),
             absent=np.repeat(is_absent, len(self.used), axis=1) if is_absent.any() else None,
             warnings=job.warnings,
             remarks=job.remarks,
@@ -212,15 +207,8 @@ class BySite(Step):
         fills = unfilled(*job.sound.gaps)
         cells, places, found = fills.cells(width), np.full(len(fills.rows), -1), []
         for layout, part, pipeline in job.parts:
-            of_part = pipeline.backward(
-                replace(
-                    part,
-                    draws=job.draws,
-                    batch=job.batch,
-                    warnings=job.warnings,
-                    remarks=job.remarks,
-                )
-            )
+            notes: dict[str, Any] = {"warnings": job.warnings, "remarks": job.remarks}
+            of_part = pipeline.backward(replace(part, draws=job.draws, batch=job.batch, **notes))
             if isinstance(part.model, SharedModel):
                 job.warnings += _settle_unread(of_part, part, layout, job, part.model)
             rows, columns = layout.cells(of_part.rows, of_part.columns)

@@ -122,7 +122,7 @@ def axis_along(stamps: pd.Index, at: Floats) -> Axis:
 def axis_of(index: pd.Index, declared: bool = False) -> Axis:
     """Read an index of dates or numbers. Labels mean row order.
 
-    So do whole numbers that are shuffled or repeat, unless the user `declared` them to be the axis.
+    So do whole numbers that repeat, or are shuffled and not `declared` to be the axis.
     """
     counts_rows = isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
     stamps = None if counts_rows else as_stamps(index)
@@ -134,7 +134,7 @@ def axis_of(index: pd.Index, declared: bool = False) -> Axis:
     steps = axis.at[1:] - axis.at[:-1]
     if (steps > 0).all() or (steps < 0).all():
         return Axis(axis.at, "position", row_numbers=True)
-    return axis if declared else row_axis(len(index))
+    return axis if declared and index.is_unique else row_axis(len(index))
 
 
 def sort_rows(

@@ -40,10 +40,13 @@ class Container:
         """Column `j` as it was given."""
         return pd.Series(self.values[:, j], self.index, name=self.columns[j])
 
+    def row_name(self, row: int) -> Any:
+        return self.index[row]
+
     def axis(self, declared: bool = False) -> Axis:
         """Where the rows lie, which may add to `notes`.
 
-        If they are `declared` to be a series, an index of whole numbers places them in any order.
+        If they are `declared` to be a series, an index of distinct whole numbers is their axis.
         """
         return row_axis(len(self.values))
 

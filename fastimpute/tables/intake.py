@@ -138,12 +138,6 @@ def refuse_infinity(table: Table, row_name: Callable[[int], object]) -> None:
         )
 
 
-def _stand_in_for_censored(container: Container) -> None:
-    """Half of a detection limit is the usual stand-in. The cell goes back as it was written."""
-    rows, columns, limits, sides = container.censored
-    container.values[rows, columns] = np.where((sides == BELOW) & (limits > 0), limits / 2, limits)
-
-
 def _are_positions(at: Floats) -> bool:
     """Repeated numbers, or whole numbers in no order, only label the rows."""
     steps = np.diff(at)
@@ -163,7 +157,7 @@ def _axis_and_order(
     """The one answer to whether the rows of one site are a series, and their axis if they are."""
     if ordered is False:
         return table.axis, False
-    axis = container.axis(declared=ordered is True and container.index.is_unique)
+    axis = container.axis(declared=ordered is True)
     if not uses_axis and axis.kind == "position" and not _are_positions(axis.at):
         axis = table.axis
     if ordered is True or axis.is_real:
@@ -215,9 +209,12 @@ def take_in(
         is_number[list(container.inert)] = False
     blank_stated(values, rule := code_rule(missing), is_number)
     if len(container.censored.rows):
-        _stand_in_for_censored(container)
+        # Half of a detection limit is the usual stand-in. The cell goes back as it was written.
+        limits, sides = container.censored[2:]
+        is_halved = (sides == BELOW) & (limits > 0)
+        values[container.censored[:2]] = np.where(is_halved, limits / 2, limits)
     table = Table(values, row_axis(len(values)), container.columns, ordered=False)
-    refuse_infinity(table, lambda row: container.index[row])
+    refuse_infinity(table, container.row_name)
     if places is not None and earlier is not None:
         earlier = earlier[:, np.argsort(places)]
     table, notes = blank_codes(table, rule, is_number, earlier)
@@ -228,9 +225,7 @@ def take_in(
     else:
         axis, is_series = _axis_and_order(container, table, ordered, uses_axis, is_number)
         if axis.kind != "rows":
-            values, axis, rows = sort_rows(
-                values, axis, lambda row: container.index[row], table.columns
-            )
+            values, axis, rows = sort_rows(values, axis, container.row_name, table.columns)
     table = table.along(axis, is_series) if rows is None else Table(values, axis, table.columns)
     if places is not None:
         table, is_number = table.of_columns(places), is_number[places]

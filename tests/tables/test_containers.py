@@ -90,6 +90,16 @@ def test_an_integer_array_stays_one():
     assert restored(array, 3.5).dtype == restored(array, 3, numbers_only=True).dtype == np.float64
 
 
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table, pa.record_batch])
+def test_floats_of_other_libraries_keep_their_types_and_names_and_get_nulls(library):
+    given = {"^a.*$": np.array([1, np.nan]), "b": np.array([2, np.nan], "f4"), "*": ["x", "y"]}
+    container = open_container(table := library(given), {})
+    back = container.restore(container.values)
+    assert (type(back), back.schema) == (type(table), table.schema)
+    cells = back.to_dict(as_series=False) if library is pl.DataFrame else back.to_pydict()
+    assert cells == {"^a.*$": [1, None], "b": [2, None], "*": ["x", "y"]}
+
+
 def test_an_arrow_table_from_pandas_goes_back_to_pandas():
     frame = pd.DataFrame({"a": pd.array([1, None, 3], "Int64")}, [4, 9, 11])
     table = pa.Table.from_pandas(frame)
