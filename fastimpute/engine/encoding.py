@@ -188,9 +188,10 @@ class Encoding(Step):
     def table(self, job: Job, standard: Floats) -> StandardTable:
         """The `standard` values of the job's rows, with all that describes their columns."""
         schema, kinds, origin, earlier = job.schema, job.kinds, self.origin, job.table.earlier
-        limits = (schema.limits[:, origin] - self.center) / self.scale
-        is_encoded = np.array([kinds[j].encoded for j in origin.tolist()], bool)
-        limits[:, is_encoded] = [[-np.inf], [np.inf]]
+        limits = (schema.limits.take(origin, axis=1) - self.center) / self.scale
+        for j, plain in self.places.items():
+            if kinds[j].encoded:
+                limits[:, plain] = [[-np.inf], [np.inf]]
         names = [
             f"{schema.columns[j]} ({part})" if part else schema.columns[j]
             for j in self.places
@@ -232,11 +233,11 @@ class Encoding(Step):
         if not job.method.learns:  # standardising and restoring would change the last digit
             exact = job.method.fill_directly(job.levelled)
             np.copyto(fills.values, exact, where=(fills.source > FALLBACK) & ~np.isnan(exact))
-        has_gaps = np.bincount(fills.columns, minlength=len(job.kinds)) > 0
-        for j, kind in enumerate(job.kinds):
+        for j in np.bincount(fills.columns).nonzero()[0].tolist():
+            kind = job.kinds[j]
             if j in job.lifted and not kind.keeps_model:
                 fills.source[fills.columns == j] = UNFILLED
-            elif has_gaps[j] and j not in job.lifted and type(kind) is not Continuous:
+            elif j not in job.lifted and type(kind) is not Continuous:
                 self._decode(fills, estimate, job, j)
         if len(left := (fills.source == UNFILLED).nonzero()[0]):
             for j in np.unique(fills.columns[left]).tolist():

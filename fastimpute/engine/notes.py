@@ -148,7 +148,7 @@ def on_skipped_rows(axis: Axis) -> Iterator[str]:
 
 
 def on_weak(fills: Fills, schema: Schema) -> Iterator[str]:
-    if fills.sd is None:
+    if fills.sd is None or fills.weak is None or not fills.weak.any():
         return
     known = fills.sd == fills.sd
     columns, width = fills.columns[known], len(schema.columns)

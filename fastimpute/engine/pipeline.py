@@ -65,7 +65,7 @@ class Pipeline:
 
         Only rows that come after a site's end continue it. Others just know its `last` values.
         """
-        axis, earlier = table.axis, History(*(part.take(known, axis=0) for part in self.history))
+        axis, earlier = table.axis, History._make(part.take(known, 0) for part in self.history)
         is_dated = "rows" not in (self.schema.axis_kind, axis.kind)
         follows = (known >= 0) & is_dated & (axis.at[axis.starts[:-1]] > earlier.end)
         if not follows.all():

@@ -13,7 +13,6 @@ from fastimpute.tables.text import read_numbers
 
 _DATE_TYPES = ("date", "datetime", "datetime64", "time", "timedelta", "period")
 _EXACT_IN_FLOATS = 2**53
-_FEW_ROWS = 64  # below this, a dict codes labels faster than pandas does
 
 
 @dataclass
@@ -125,12 +124,6 @@ class Labels(Column):
 
 def _labels(column: pd.Series, known: Sequence[Any]) -> Labels:
     code_of = {label: code for code, label in enumerate(known)}
-    if len(column) < _FEW_ROWS:
-        cells = column.tolist()
-        codes = [
-            np.nan if pd.isna(c) is True else code_of.setdefault(c, len(code_of)) for c in cells
-        ]
-        return Labels(column, np.array(codes, np.float64), list(code_of))
     given_codes, seen = pd.factorize(column)
     recoded = [code_of.setdefault(label, len(code_of)) for label in seen.tolist()]
     return Labels(column, np.array([*recoded, np.nan])[given_codes], list(code_of))
