@@ -19,7 +19,8 @@ _IDLE = 0.01  # of the largest reading; an inverter at night reads a little belo
 _CROWDED = 0.02  # readings within a tenth of the range from zero, as seepage and wind have
 _INPUTS, _CLOSELY = 3, 0.7  # the columns, and their least |r|, that may lift a limit
 _CLEARLY_OUTSIDE = 0.02  # of an input's range
-_PUSHED_PAST = 1.5  # SDs of the column about its line on an input
+_PUSHED_PAST = 1.2  # SDs of the column about its line on an input
+_STAY = 8  # rows, over which an input's noise averages out
 
 
 def _read_pair(pair: Any, place: str) -> tuple[float, float]:
@@ -103,13 +104,24 @@ def _inputs(
     low, high = np.fmin.reduce(beside), np.fmax.reduce(beside)
     margin = _CLEARLY_OUTSIDE * (high - low)
     ranges[0][places], ranges[1][places] = low - margin, high + margin
-    # A limit stands if an input has already pushed well past it, and the readings did not follow.
-    counts = np.count_nonzero(beside == beside, axis=0).clip(1)
-    centre = np.nansum(beside, axis=0) / counts
-    spread = np.sqrt(np.nansum(np.square(beside - centre), axis=0) / counts) + 1e-300
-    for side, (outward, end) in enumerate(((-1, low), (1, high))):
-        reached = ((summary.low, summary.high)[side] - summary.mean) / (summary.sd + 1e-300)
-        pushed = outward * (np.abs(r) * (end - centre) / spread - reached[limited, None])
-        is_tried = (pushed > _PUSHED_PAST * np.sqrt(1.002 - r**2)) & (np.abs(r) >= _CLOSELY)
-        ranges[side, limited[is_tried.any(axis=1)]] = outward * np.inf
+    is_tried = _tried(beside, np.abs(r), summary, limited)
+    for side, outward in enumerate((-1, 1)):
+        ranges[side, limited[is_tried[side]]] = outward * np.inf
     return inputs, signs, ranges
+
+
+def _tried(beside: Floats, r: Floats, summary: ColumnSummary, limited: Ints) -> Bools:
+    """(2, limited): whether an input has stayed well past a limit that the readings kept to.
+
+    `beside` is (rows, limited, inputs), and `r` has the correlations.
+    """
+    blocks = beside[: len(beside) // _STAY * _STAY].reshape(-1, _STAY, *r.shape).mean(axis=1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        counts = np.count_nonzero(beside == beside, axis=0)
+        centre = np.nansum(beside, axis=0) / counts
+        spread = np.sqrt(np.nansum(np.square(beside - centre), axis=0) / counts)
+        line = r * (blocks - centre) / spread
+        low, high = ((end - summary.mean) / summary.sd for end in (summary.low, summary.high))
+    margin = np.where(r >= _CLOSELY, _PUSHED_PAST * np.sqrt(1.002 - r**2), np.inf)
+    past = line < low[limited, None] - margin, line > high[limited, None] + margin
+    return np.asarray(np.any(past, axis=(1, 3)))

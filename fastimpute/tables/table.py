@@ -38,13 +38,13 @@ class Table:
     def shelve(self, rebuild: Callable[[], Floats]) -> None:
         """Free the values until they are next read. `rebuild` gives them again, and must pickle."""
         vars(self).pop("values", None)
-        vars(self)["_rebuild"] = rebuild
+        vars(self)["_make_values"] = rebuild
 
     if not TYPE_CHECKING:  # which would accept any attribute
 
         def __getattr__(self, name: str) -> Floats:
             if name == "values":
-                vars(self)[name] = self._rebuild()
+                vars(self)[name] = self._make_values()
             return super().__getattribute__(name)
 
     @property
