@@ -11,8 +11,10 @@ from fastimpute.engine.job import Job, Step, without_void
 from fastimpute.engine.notes import on_constants
 from fastimpute.engine.review import FLAGGED, OUTSIDE_LIMITS, REJECTED, REPLACED, STRAY_ZERO
 from fastimpute.faults.detector import Detector, Fault, Findings, Readings, learn_detector
+from fastimpute.faults.drift import DRIFT
 from fastimpute.faults.expected import departures, expect
 from fastimpute.faults.failures import FAR_VALUE, FROZEN
+from fastimpute.faults.response import RESPONSE
 from fastimpute.faults.search import LevelShift
 from fastimpute.kernels.columns import copy_of
 from fastimpute.kernels.faults import LEAST
@@ -228,7 +230,7 @@ class Faults(Step):
             roles, _, findings = self.learn(job)
         table, drivers = job.sound, np.flatnonzero(job.schema.is_driver).tolist()
         sound = copy_of(without_void(table, findings.faults).values)
-        for fault in (fault for fault in findings.faults if fault.name == "drift"):
+        for fault in (fault for fault in findings.faults if fault.name in (DRIFT, RESPONSE)):
             sound[fault.start : fault.end + 1, fault.column] = np.nan
         findings.level(sound)
         # A sensor is expected at the level that it held longest, and a short site about its mean.

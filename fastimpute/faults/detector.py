@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastimpute.faults import drift, failures, jumps
+from fastimpute.faults.response import changed_responses
 from fastimpute.faults.search import SMOOTH, Doubt, Fault, LevelShift, Readings, Search, responses
 from fastimpute.kernels import live_faults
 from fastimpute.kernels.faults import weigh_steps
@@ -164,6 +165,7 @@ def _search(
         jumps.jumps(search)
         if not (is_chain or is_few) and len(table.values) >= drift.FEWEST_ROWS:
             drift.drifts(search)
+            changed_responses(search)
         for period in review.steps:
             _add_users_step(search, *period)
     for column, start, end in review.vouched:

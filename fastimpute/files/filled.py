@@ -21,7 +21,7 @@ from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.tables.opening import open_container
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
-_CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift")
+_CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift", "changed response")
 
 
 class Trial(NamedTuple):

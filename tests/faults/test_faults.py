@@ -287,6 +287,30 @@ def test_drift_is_laid_at_the_sensor_that_drifts(columns, seed):
     assert abs(start - 450) < 50
 
 
+CHANGED = {
+    "gain": lambda y: y[600] + 2.5 * (y[600:] - y[600]),
+    "lost gain": lambda y: y[600] + 0.4 * (y[600:] - y[600]),
+    "sign": lambda y: 2 * y[600] - y[600:],
+    "delay": lambda y: y[592:-8] + y[600] - y[592],
+}
+
+
+@pytest.mark.parametrize("change", CHANGED)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_changed_gain_sign_or_delay_is_laid_at_its_sensor(change, seed):
+    values = wells(seed, 1000)
+    values[600:, 1] = CHANGED[change](values[:, 1])
+    ((column, start, end, _),) = (f for f in faults(values) if f[3] == "changed response")
+    assert (column, end) == (1, 999)
+    assert abs(start - 600) < 70
+
+
+def test_a_stormier_season_that_all_share_is_no_changed_response():
+    values = wells(rows=1000)
+    values[600:] = values[600] + 2.5 * (values[600:] - values[600])
+    assert faults(values) == []
+
+
 def test_a_trend_that_all_share_or_that_has_no_neighbour_is_no_drift():
     values = wells()
     values[450:] += np.linspace(0, 6, 350)[:, None]
