@@ -14,15 +14,9 @@ import pandas as pd
 
 from fastimpute.files.pace import DAY, raw_ticks
 from fastimpute.files.parsing.cells import text_of
+from fastimpute.files.parsing.raw_table import Field
 from fastimpute.files.read_options import MAX_CELLS, ReadOptions, check_shape
-from fastimpute.files.record import (
-    Field,
-    Reading,
-    label_cells,
-    local_times,
-    numbers_of,
-    sensor_names,
-)
+from fastimpute.files.record import Reading, label_cells, local_times, numbers_of, sensor_names
 from fastimpute.files.wording import advice, counted, quoted, refusal
 from fastimpute.messages import Message
 from fastimpute.tables import words
@@ -45,9 +39,8 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     offsets = _share_zone(readings)
     layout = first.layout if all(r.layout == first.layout for r in readings) else "wide"
     table = _stacked([reading.table for reading in readings]).rename_axis(first.table.index.name)
-    merged = Reading(table, paths, _fields([r.fields for r in readings]), layout, how=first.how)
-    merged.groups = first.groups
-    merged.corner = first.corner
+    fields = _fields([reading.fields for reading in readings])
+    merged = Reading(table, paths, fields, layout, first.corner, groups=first.groups, how=first.how)
     merged.offsets = offsets
     merged.how["Files"] = f"{quoted(names)}, of which the first is described here"
     for name, reading in zip(names, readings, strict=True):
@@ -159,13 +152,11 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
     labels = [table.drop(columns=sensor_names(table)) for table in tables]
     categories = [(name, part[name].cat.categories) for part in labels for name in part]
     texts = {name for name, found in categories if found.inferred_type not in _NUMBERS}
-    kept = {name for part in labels for name in part} - (read - texts)
-    plain = [
-        table.assign(
-            **{n: label_cells(part[n]) if n in kept else part[n].astype(float) for n in part}
-        )
-        for table, part in zip(tables, labels, strict=True)
-    ]
+    kept = {name for name, _ in categories} - (read - texts)
+    plain = []
+    for table, part in zip(tables, labels, strict=True):
+        cells = {n: label_cells(part[n]) if n in kept else part[n].astype(float) for n in part}
+        plain.append(table.assign(**cells))
     stacked = pd.concat([table.dropna(axis=1, how="all") for table in plain]).reindex(columns=names)
     for name in kept:
         codes, found = pd.factorize(stacked[name])
@@ -176,11 +167,11 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
 def _fields(files: list[list[Field]]) -> list[Field]:
     """The columns of all the files. Dates that they split differently become one column."""
     fields = {item.name: item for item in files[0]}
-    axes = [[item for item in file if item.part != "column"] for file in files]
+    axes = [[item for item in file if item.is_axis] for file in files]
     if len(axes[0]) > 1 and len({frozenset(item.part for item in file) for file in axes}) > 1:
         fields = {name: item for name, item in fields.items() if item not in axes[0]}
         fields = {"": Field("", "time", part="axis")} | fields
-    for item in (item for file in files[1:] for item in file if item.part == "column"):
+    for item in (item for file in files[1:] for item in file if not item.is_axis):
         fields.setdefault(item.name, item)
     return list(fields.values())
 
@@ -193,10 +184,9 @@ def slots_of(*keys: Any) -> np.ndarray:
 
 def one_row_each(table: pd.DataFrame, slots: np.ndarray) -> pd.DataFrame:
     """Merge the rows of each slot, which must not clash, where the first of them stood."""
-    firsts = np.sort(np.unique(slots, return_index=True)[1])
-    if len(firsts) == len(table):
+    if (is_first := ~pd.Index(slots).duplicated()).all():
         return table
-    return table.groupby(slots, sort=False).first().set_axis(table.index[firsts])
+    return table.groupby(slots, sort=False).first().set_axis(table.index[is_first])
 
 
 def settle_repeats(
@@ -283,11 +273,12 @@ def scans_of(
 def align(second: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The columns of `second` at the rows of `table`, numbered from 0, and how they matched."""
     index = table.index
-    if isinstance(index, pd.RangeIndex):
-        return _by_identifier(second, table)
-    if index.dtype.kind == "f" and (layers := _by_layer(second, index.to_numpy())) is not None:
+    listed = second.reset_index(drop=second.index.dtype.kind == "i")
+    if index.dtype.kind == "i":
+        return _by_identifier(listed, table)
+    if index.dtype.kind == "f" and (layers := _by_layer(listed, index.to_numpy())) is not None:
         return layers, "by layer"
-    if isinstance(second.index, pd.RangeIndex) or second.index.dtype.kind != index.dtype.kind:
+    if second.index.dtype.kind != index.dtype.kind:
         what = "positions, or layers from and to" if index.dtype.kind == "f" else "dates"
         raise ValueError(f"It needs {what}, like the file it is joined to, and none were found.")
     if (getattr(index, "tz", None) is None) != (getattr(second.index, "tz", None) is None):
@@ -326,8 +317,6 @@ def _between(at: np.ndarray, known: np.ndarray, column: pd.Series) -> Any:
 
 def _by_layer(second: pd.DataFrame, at: np.ndarray) -> pd.DataFrame | None:
     """Rows such as "from, to, rock". A position on a boundary belongs to the layer it begins."""
-    if not isinstance(second.index, pd.RangeIndex):
-        second = second.reset_index()
     numeric = [name for name, dtype in second.dtypes.items() if dtype.kind == "f"]
     tops = [name for name in numeric if name in words.TOP]
     bottoms = [name for name in numeric if name in words.BOTTOM and name not in tops[:1]]
@@ -355,8 +344,6 @@ def _by_layer(second: pd.DataFrame, at: np.ndarray) -> pd.DataFrame | None:
 
 
 def _by_identifier(second: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    if not isinstance(second.index, pd.RangeIndex):
-        second = second.reset_index()
     for name in second:
         if name in table and table[name].dtype.kind != "f":
             keyed = second.dropna(subset=name)

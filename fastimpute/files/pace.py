@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,15 +38,6 @@ _ZONES = (
     "Europe/Berlin Europe/London Europe/Helsinki America/New_York America/Santiago "
     "Australia/Sydney Pacific/Auckland"
 )
-
-
-class Skipped(NamedTuple):
-    """The `stamps` that an axis skips at its logging `steps`. They are `all_at` one step, if adding
-    every row at that step would add just these."""
-
-    stamps: pd.Index
-    steps: list[str | float]
-    all_at: str | float | None
 
 
 def _spans(pace: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -88,9 +79,12 @@ def far_rows(index: pd.Index) -> np.ndarray:
     return np.asarray(is_early | (ticks > breaks[breaks >= high].min(initial=np.inf)))
 
 
-def skipped_rows(index: pd.Index, offsets: pd.Series | None = None) -> Skipped:
-    """The rows that each stretch skips at its own logging rate. None is due on the way to
-    `far_rows`, nor on weekdays or at hours that are never logged."""
+def skipped_rows(index: pd.Index, offsets: pd.Series | None) -> tuple[pd.Index, list[Step], bool]:
+    """The rows that each stretch skips at its own logging rate, those rates, and whether adding
+    every row at the one rate would add just these.
+
+    None is due on the way to `far_rows`, nor on weekdays or at hours that are never logged.
+    """
     is_far = far_rows(index)
     index = index[~is_far].unique().sort_values()
     parts = [index[first : last + 1] for first, last in _spans(paces(ticks_of(index)))]
@@ -105,7 +99,7 @@ def skipped_rows(index: pd.Index, offsets: pd.Series | None = None) -> Skipped:
             is_finer = np.median(np.diff(ticks_of(index))) <= longest_step
             is_due &= ~(is_off & is_finer & (absent[is_off].normalize().nunique() >= _HABIT))
     is_whole = len(paced) == len(parts) == 1 and is_due.all() and not is_far.any()
-    return Skipped(stamps[is_due], [step for _, step in paced], paced[0][1] if is_whole else None)
+    return stamps[is_due], [step for _, step in paced], is_whole
 
 
 def between_readings(reading: Reading) -> pd.DataFrame:
@@ -216,10 +210,9 @@ def absent_stamps(
         with np.errstate(over="ignore"):
             counts = np.maximum(np.floor(np.diff(known) / step + 0.5) - 1, 0)
         check(counts.sum() + len(index))
-        starts = np.repeat(np.cumsum(counts) - counts, counts.astype(int))
-        multiples = np.arange(len(starts)) - starts + 1
-        at = np.repeat(known[:-1], counts.astype(int)) + multiples * step
-        return pd.Index(np.round(at, 9 - int(np.floor(np.log10(step)))), name=index.name), []
+        before = pd.Series(np.repeat(known[:-1], counts.astype(int)))
+        at = before + (before.groupby(before).cumcount() + 1) * step
+        return pd.Index(at.round(9 - int(np.floor(np.log10(step)))), name=index.name), []
     index = index.unique().sort_values()
     step, months = duration(every)
     zone = getattr(index, "tz", None)
@@ -273,10 +266,7 @@ def _without_skipped_hours(stamps: pd.DatetimeIndex, step: int) -> tuple[pd.Inde
 
 
 def _length(every: Step) -> float:
-    try:
-        step = float(str(every).replace(",", ".").removesuffix("m"))
-    except ValueError:
-        step = np.nan
+    step = float(pd.to_numeric(str(every).replace(",", ".").removesuffix("m"), errors="coerce"))
     if not 0 < step < np.inf:
         fact = advice("The rows have positions, so the option {every} takes a number")
         raise refusal(fact, f", not {every!r}.")

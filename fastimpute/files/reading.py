@@ -157,7 +157,7 @@ def _add_rows(reading: Reading, every: Step) -> None:
     for site_rows in reading.sites():
         site = table.iloc[site_rows] if groups else table
         if every == "auto" and reading.has_axis:
-            stamps = skipped_rows(site.index, reading.offsets).stamps
+            stamps = skipped_rows(site.index, reading.offsets)[0]
         else:
             stamps, notes = absent_stamps(site.index, every, table.shape[1], reading.offsets)
             reading.notes += notes

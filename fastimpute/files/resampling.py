@@ -1,5 +1,6 @@
 """Bring the sound readings to a coarser step, each sensor by its kind."""
 
+from datetime import timezone
 from typing import Any
 
 import numpy as np
@@ -27,22 +28,20 @@ _COVERED = 0.75  # the share of a period that must be read, or its mean is biase
 def _edges(index: Any, step: int, months: int) -> pd.Index:
     """The start of each period, and the end of the last. Weeks start on Monday."""
     zone = getattr(index, "tz", None)
-    by_wall = step % DAY == 0
     ends = index[[index.argmin(), index.argmax()]]
-    shift = ends[0].utcoffset() if zone else pd.Timedelta(0)
-    wall = ends
-    if zone:
-        wall = ends.tz_localize(None) if by_wall else ends.tz_convert(None) + shift
+    if zone:  # days follow the local clock; shorter periods keep their length when it changes
+        clock = zone if step % DAY == 0 else timezone(ends[0].utcoffset())
+        ends = ends.tz_convert(clock).tz_localize(None)
     unit, size = ("M", months) if months else ("us", step)
     origin = 0 if months or index.dtype.kind == "m" else _MONDAY.astype(np.int64)
     dtype = f"{index.dtype.kind}8[{unit}]"
-    first, last = (np.asarray(wall).astype(dtype).astype(np.int64) - origin) // size
+    first, last = (np.asarray(ends).astype(dtype).astype(np.int64) - origin) // size
     check_shape(last - first, 20, MAX_SPREAD_CELLS, "That step makes", "Choose a longer one.")
     ticks = (np.arange(first, last + 2) * size + origin).astype(dtype)
     edges = pd.Index(ticks.astype(f"{index.dtype.kind}8[us]"), name=index.name)
-    if zone and by_wall:
-        return edges.tz_localize(zone, np.ones(len(edges), bool), "shift_forward")
-    return (edges - shift).tz_localize("UTC").tz_convert(zone) if zone else edges
+    if zone:
+        return edges.tz_localize(clock, np.ones(len(edges), bool), "shift_forward").tz_convert(zone)
+    return edges
 
 
 def _coarse(column: pd.Series, edges: pd.Index, statistic: str) -> tuple[np.ndarray, int]:
@@ -123,7 +122,7 @@ def resample(reading: Reading, options: ReadOptions) -> None:
         sites = {name: table[name].array.take(repeated) for name in reading.groups}
         parts.append(pd.DataFrame(sites | columns, edges[:-1]))
     reading.replace_table(pd.concat(parts))
-    reading.fields = [f for f in reading.fields if f.part != "column" or f.name in reading.table]
+    reading.fields = [f for f in reading.fields if f.is_axis or f.name in reading.table]
     reading.added = np.zeros(len(reading.table), bool)
     reading.records = None
     reading.moved = None

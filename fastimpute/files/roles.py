@@ -1,5 +1,6 @@
 """The engine's rules for flags, kinds and logger codes, applied to a table as it is read."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
-from fastimpute.files.parsing.raw_table import RawTable, find_columns
+from fastimpute.files.parsing.raw_table import RawTable, find_columns, place
+from fastimpute.files.read_options import Lost
 from fastimpute.files.record import Code, Reading, numbers_of, sensor_names
 from fastimpute.files.wording import advice, counted, quoted, refusal
 from fastimpute.kinds.metadata import find_flags
@@ -53,11 +55,11 @@ def kinds_in(reading: Reading, declared: Kinds = "auto") -> dict[str, str]:
     return dict(zip(table, recognise_kinds(intake, declared), strict=True))
 
 
-def settle_codes(table: pd.DataFrame, raw: RawTable, lines: pd.Index | None) -> list[Code]:
-    """Blank the codes in `table`. `lines` are its rows' numbers in the file, unless it was long."""
+def settle_codes(reading: Reading, raw: RawTable) -> None:
+    """Blank the stated codes and the logger codes, and list them in `codes` and the notes."""
+    table = reading.table
     lost = raw.options.lost
-    codes = []
-    plain_zeros: list[str] = []
+    plain_zeros = []
     sensors = sensor_names(table)
     flags = {flag.name for flag in flags_in(table, sensors)} if 0 in lost.numbers else set()
     for name in (name for name in sensors if name not in flags):
@@ -66,27 +68,28 @@ def settle_codes(table: pd.DataFrame, raw: RawTable, lines: pd.Index | None) -> 
             if (cells := is_stated(column, [code])).any():
                 if code == 0 and code in lost.numbers and _has_ordinary_zeros(column):
                     plain_zeros.append(name)
-                codes.append(Code(name, code, int(cells.sum()), True))
+                reading.codes.append(Code(name, code, int(cells.sum()), True))
                 column = np.where(cells, np.nan, column)
         low = np.fmin.reduce(column)
         high = np.fmax.reduce(column)
         if np.isinf(low) or np.isinf(high):
             row = int(np.argmax(np.isinf(column)))
-            where = text_of(table.index[row]) if lines is None else f"{lines.name} {lines[row]}"
+            where = text_of(table.index[row]) if reading.records else place(raw.body, row)
             fact = f"Column {name!r} has infinity at {where}. "
             raise refusal(fact, advice("Pass {missing:inf} if it marks a lost reading."))
         judged = judge_codes(column) if may_hold_codes(low, high) else Codes([], [])
         for code in judged.lost + judged.kept:
-            cells = column == code
             blanked = lost.detect and code in judged.lost
-            codes.append(Code(name, code, int(cells.sum()), blanked))
-            column = np.where(cells, np.nan, column) if blanked else column
+            reading.codes.append(Code(name, code, int((column == code).sum()), blanked))
+            column = np.where(column == code, np.nan, column) if blanked else column
         if 0 in (low, high) and not raw.options.keep_zeros and has_far_zeros(column):
-            codes.append(Code(name, 0, int((column == 0).sum()), False))
+            reading.codes.append(Code(name, 0, int((column == 0).sum()), False))
         if column is not given:
             table[name] = table[name].mask(np.isnan(column) & ~np.isnan(given))
-    _describe(codes, plain_zeros, raw)
-    return codes
+    _describe_codes(reading, lost)
+    if plain_zeros:
+        fact = f"The zeros of {quoted(plain_zeros)} look like readings, yet count as missing. "
+        reading.caution(Message(fact, advice("{missing:COLUMN=0} applies to one column.")))
 
 
 def _has_ordinary_zeros(column: np.ndarray) -> bool:
@@ -95,24 +98,18 @@ def _has_ordinary_zeros(column: np.ndarray) -> bool:
     return len(sizes) >= 5 and sizes.min() < 0.1 * sizes.max()
 
 
-def _describe(codes: list[Code], plain_zeros: list[str], raw: RawTable) -> None:
-    lost = raw.options.lost
-    groups: dict[tuple[float, bool], list[Code]] = {}
-    for code in codes:
+def _describe_codes(reading: Reading, lost: Lost) -> None:
+    groups = defaultdict(list)
+    for code in reading.codes:
         if code.blanked:
-            is_named = code.value in lost.numbers_for(code.column)
-            groups.setdefault((code.value, is_named), []).append(code)
+            groups[code.value, code.value in lost.numbers_for(code.column)].append(code)
         elif code.value and lost.detect:
-            raw.log.notes.append(code_note(*code))
-    for (value, is_named), group in groups.items():
+            reading.notes.append(code_note(*code))
+    for (value, is_stated_code), group in groups.items():
         cells = counted(sum(code.cells for code in group), "cell")
-        columns = quoted(code.column for code in group)
-        fact = f"{value:.10g} counts as missing in {columns} ({cells})"
-        if is_named:
-            raw.log.notes.append(f"{fact}.")
+        fact = f"{value:.10g} counts as missing in {quoted(c.column for c in group)} ({cells}). "
+        if is_stated_code:
+            reading.notes.append(fact.strip())
         else:
-            remedy = advice(". Pass {missing} to keep it.", missing=[])
-            raw.log.caution(Message(f"The logger code {fact}", remedy))
-    if plain_zeros:
-        fact = f"The zeros of {quoted(plain_zeros)} look like readings, yet count as missing. "
-        raw.log.caution(Message(fact, advice("{missing:COLUMN=0} applies to one column.")))
+            remedy = advice("Pass {missing} to keep it.", missing=[])
+            reading.caution(Message(f"The logger code {fact}", remedy))

@@ -31,73 +31,59 @@ from fastimpute.tables.order import FEWEST_IN_FIELD
 
 def shape_table(raw: RawTable, path: Path) -> Reading:
     keep_readings(raw)
-    log = raw.log
     columns_of_file = raw.fields
     lead = _label_columns(raw)
-    if (across := _axis_across(raw, lead)) is not None:
+    across = _axis_across(raw, lead)
+    if turned := across is not None:
         raw = _transposed(raw, lead, str(across.name))
-    turned = across is not None
-    axis = find_axis(raw) if across is None else FoundAxis(across, {})
+    axis = FoundAxis(across, {}) if turned else find_axis(raw)
     parts = axis.parts if axis else {}
     groups = raw.named(raw.options.groups, "groups")
     labels = [*repeats_of_axis(raw, parts), *groups]
-    columns = type_columns(raw, [name for name in raw.body if name not in parts], labels)
-    for name, column in columns.items():
-        if isinstance(column, np.ndarray):
-            column.flags.writeable = True  # pandas hands out read-only views of the raw table
-            columns[name] = column if column.dtype.kind == "f" else pd.Series(column, dtype=object)
-    table = pd.DataFrame(columns, pd.RangeIndex(len(raw.body)), copy=False)
+    table = type_columns(raw, [name for name in raw.body if name not in parts], labels)
     table = _indexed(table, axis, raw)
-    if isinstance(table.index, pd.DatetimeIndex) and not turned and not groups:
-        _mention_stray_dates(table.index, raw)
     fields = [field._replace(part=parts.get(field.name, field.part)) for field in raw.fields]
-    reading = Reading(table, [path], fields, offsets=raw.offsets, groups=groups, **vars(log))
+    reading = Reading(table, [path], fields, offsets=raw.offsets, groups=groups, **vars(raw.log))
     if turned:
         reading.layout = "across"
         reading.corner = columns_of_file[:lead] or fields[:1]
         reading.positions = columns_of_file[lead:]
     elif any(field.part == "axis" and not text_of(field.header) for field in fields):
         table.index.name = None
-    lines = raw.body.index
-    if axis and not turned and not groups and (records := long_records(table, fields, raw)):
-        reading.table, reading.moved = spread_out(records, raw)
-        reading.records = records
-        name = reading.table.index.name or ""
-        reading.layout = "long"
-        lines = None
-        reading.fields = [Field(name, name, part="axis"), *(Field(n, n) for n in reading.table)]
-    elif not axis and (raw.options.long or raw.options.layout == "long"):
+    if not axis and (raw.options.long or raw.options.layout == "long"):
         fact = "A long table needs a time or a position in each row. "
         raise refusal(fact, advice("Pass {axis:COLUMN}."))
-    reading.codes = settle_codes(reading.table, raw, lines)
-    if axis and lines is not None:
+    if axis and not turned and not groups:
+        if isinstance(table.index, pd.DatetimeIndex):
+            _mention_stray_dates(table.index, raw)
+        if records := _long_records(table, fields, raw):
+            _spread_out(reading, records, raw)
+    settle_codes(reading, raw)
+    if axis and not reading.records:
         _check_repeats(reading, raw)
     source = "the header" if turned else "chainages" if axis else "none"
-    log.how["Axis"] = quoted(parts) or source
+    reading.how["Axis"] = quoted(parts) or source
     return reading
 
 
 def _indexed(table: pd.DataFrame, axis: FoundAxis | None, raw: RawTable) -> pd.DataFrame:
     """Set the index. Rows without a stamp, a label or a reading are dropped."""
-    keep = None
-    if axis and axis.index.hasnans:
-        has_readings = table[sensor_names(table)].notna().any(axis=1).to_numpy()
-        if (lost := axis.index.isna() & has_readings).any():
+    is_void = np.zeros(len(table), bool)
+    if axis:
+        table.index = axis.index
+        is_void = axis.index.isna()
+        if (lost := table[is_void][sensor_names(table)].notna().any(axis=1)).any():
             what = "position" if axis.index.dtype.kind == "f" else "valid date or time"
-            where = place(raw.body, np.argmax(lost))
+            where = place(raw.body[is_void], np.argmax(lost))
             raise refusal(
                 f"There are readings but no {what} in {quoted(axis.parts)} at {where}. ",
                 advice("Give it one or delete it; if the rows have no order, pass {axis:none}."),
             )
-        keep = axis.index.notna()
-    elif not axis and len(sensor_names(table)) < table.shape[1]:
-        keep = table.notna().any(axis=1).to_numpy()
-    if axis:
-        table.index = axis.index
-    if keep is not None and not keep.all():
-        table = table[keep].copy()
-        raw.body = raw.body[keep]
-        table = table if axis else table.reset_index(drop=True)
+    elif len(sensor_names(table)) < table.shape[1]:
+        is_void = table.isna().all(axis=1).to_numpy()
+    if is_void.any():
+        table = table[~is_void].copy() if axis else table[~is_void].reset_index(drop=True)
+        raw.body = raw.body[~is_void]
     if len(table) == 0:
         raise ValueError(NO_ROWS)
     if raw.options.timezone:
@@ -185,17 +171,14 @@ def _axis_across(raw: RawTable, lead: int) -> pd.Index | None:
 def _is_profile(raw: RawTable, lead: int, positions: np.ndarray) -> bool:
     """Whether positions across the top make a profile. They do if they outnumber the rows, as
     along a fibre; a thermistor string logged for years stays a table of sensors."""
-    rows = len(raw.body)
-    corner = raw.fields[0].name
     is_numbering = positions[0] in (0, 1) and (np.diff(positions) == 1).all()
     is_years = positions.min() >= 1900 and positions.max() <= 2100 and (positions % 1 == 0).all()
     first = raw.body.iloc[:, 0]
-    if lead and (words.names_position(corner)):
+    if lead and words.names_position(raw.fields[0].name):
         # The corner names either the column under it or the positions beside it.
         return kind_of(first.iloc[0]) is not CellType.NUMBER
-    if lead and stamp_kind(first):
-        return len(positions) > max(rows, 99 if is_numbering or is_years else 0)
-    return len(positions) > max(rows, 19 if is_numbering or is_years else 0)
+    fewest = 99 if lead and stamp_kind(first) else 19
+    return len(positions) > max(len(raw.body), fewest if is_numbering or is_years else 0)
 
 
 def _lists_sensors(raw: RawTable, lead: int) -> bool:
@@ -233,7 +216,7 @@ def _transposed(raw: RawTable, lead: int, axis_name: str) -> RawTable:
     return dataclasses.replace(raw, fields=fields, body=turned, key=None)
 
 
-def long_records(table: pd.DataFrame, fields: list[Field], raw: RawTable) -> LongRows | None:
+def _long_records(table: pd.DataFrame, fields: list[Field], raw: RawTable) -> LongRows | None:
     """The table as records, if it is long."""
     stated = raw.named(raw.options.long, "long")
     if stated:
@@ -313,17 +296,13 @@ def _takes_turns(numbers: pd.Series) -> bool:
     return bool((route % 1 == 0).all() and usual >= 0.7 * len(route))
 
 
-def spread_out(records: LongRows, raw: RawTable) -> tuple[pd.DataFrame, pd.Series | None]:
-    """The table with a row per stamp and a column per sensor, and `Reading.moved`.
-
-    `raw.body` has the rows of `records`.
-    """
+def _spread_out(reading: Reading, records: LongRows, raw: RawTable) -> None:
+    """Give the reading a row per stamp and a column per sensor, in place of its `records`."""
     table, _, keys, values, _ = records
-    log = raw.log
     lines = raw.body.iloc[:, :0]
     named = table[keys].notna().all(axis=1).to_numpy()
     if (nameless := ~named & table[values].notna().any(axis=1).to_numpy()).any():
-        log.caution(
+        reading.caution(
             f"Left out {counted(int(nameless.sum()), 'reading')} with no name in {quoted(keys)}, "
             f"first at {place(lines, np.argmax(nameless))}."
         )
@@ -349,26 +328,25 @@ def spread_out(records: LongRows, raw: RawTable) -> tuple[pd.DataFrame, pd.Serie
         advice(" Or name every column that tells them apart, as in {long:SENSOR,QUANTITY,VALUE}."),
         lambda row, value: records.column(names[sensors[row]], value),
     )
-    log.caution(*notes, *dropped)
+    reading.caution(*notes, *dropped)
     cells = one_row_each(cells.set_axis(slots), slots)
     source = np.full(len(index) * len(names), -1)
     source[cells.index] = np.arange(len(cells))
-    labels = []
+    flagged = {f.name: set(sensors[f.is_bad | raw.options.all_flags].tolist()) for f in flags}
     columns = []
-    flagged = [set(sensors[flag.is_bad | raw.options.all_flags].tolist()) for flag in flags]
-    for k, sensor_rows in enumerate(source.reshape(len(index), -1).T):
-        for value in values:
-            label = records.column(names[k], value)
-            picked = {value: ""}
-            for flag, with_bad in zip(flags, flagged, strict=True):
-                if k in with_bad and value in flag.sensors:  # paired by name, for the imputer
-                    picked[flag.name] = "_flag"
-            for name, ending in picked.items():
-                labels.append(label + ending)
-                column = cells[name].array.take(sensor_rows, allow_fill=True)
-                columns.append(pd.Series(column).infer_objects())
-    log.how["Layout"] = f"long: sensors in {quoted(keys)}, readings in {quoted(values)}"
-    if unused := [name for name in table if name not in keys and name not in values]:
-        log.notes.append(f"The table has a column per sensor, which leaves out {quoted(unused)}.")
-    wide = pd.DataFrame(dict(zip(unique_names(labels), columns, strict=True)))
-    return wide.set_axis(index.rename(axis.name)), moved
+    for (k, sensor), value in itertools.product(enumerate(names), values):
+        # A flag is paired with its sensor by name, for the imputer.
+        endings = {f.name: "_flag" for f in flags if k in flagged[f.name] and value in f.sensors}
+        for name, ending in ({value: ""} | endings).items():
+            column = cells[name].array.take(source[k :: len(names)], allow_fill=True)
+            columns.append(pd.Series(column, name=records.column(sensor, value) + ending))
+    reading.how["Layout"] = f"long: sensors in {quoted(keys)}, readings in {quoted(values)}"
+    if left := quoted(name for name in table if name not in keys and name not in values):
+        reading.notes.append(f"The table has a column per sensor, which leaves out {left}.")
+    wide = pd.concat(columns, axis=1).infer_objects()
+    wide.columns = unique_names(wide.columns)
+    reading.table = wide.set_axis(index.rename(axis.name))
+    reading.fields = [Field(axis.name or "", axis.name or "", part="axis"), *map(Field, wide, wide)]
+    reading.layout = "long"
+    reading.records = records
+    reading.moved = moved

@@ -116,10 +116,11 @@ def absent_rows(reading: Reading) -> tuple[int, str]:
         sites = [skipped_rows(index[rows], reading.offsets) for rows in reading.sites()]
     except ValueError:
         return 0, "too many to count; look for wrong dates"
-    steps = list(dict.fromkeys(str(step) for site in sites for step in site.steps))
+    stamps, rates, are_whole = zip(*sites, strict=True)
+    steps = list(dict.fromkeys(str(step) for site in rates for step in site))
     if not steps:
         return 0, "cannot tell, as the rows keep no regular step"
-    absent = index[:0].append([site.stamps for site in sites])
+    absent = index[:0].append(list(stamps))
     if absent.empty:
         rate = f"the usual step of {steps[0]}" if len(steps) == 1 else f"steps of {listed(steps)}"
         return 0, f"none at {rate}"
@@ -127,8 +128,7 @@ def absent_rows(reading: Reading) -> tuple[int, str]:
     fact = f"{what}, first {listed([text_of(stamp) for stamp in absent[:_SHOWN]])}"
     if len(absent) > MOST_ADDED * len(index):
         return len(absent), f"{fact}. That is many times its rows, so look for wrong dates"
-    is_one_rate = len(steps) == 1 and all(site.all_at for site in sites)
-    every = Option("every", steps[0] if is_one_rate else "auto")
+    every = Option("every", steps[0] if len(steps) == 1 and all(are_whole) else "auto")
     return len(absent), Message(f"{fact}. ", every, " adds them")
 
 

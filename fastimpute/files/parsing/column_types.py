@@ -259,8 +259,8 @@ def _settle_marks(
             )
 
 
-def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> dict[str, Any]:
-    """Each column as an array (a sensor) or a Categorical (anything else)."""
+def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> pd.DataFrame:
+    """The table of these columns. All but its sensors are categorical."""
     sensors = set(raw.named(raw.options.sensors, "sensors"))
     labels = set(raw.named(raw.options.labels, "labels"))
     if both := sensors & labels:
@@ -287,14 +287,15 @@ def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> di
             columns[name] = as_labels(cells, raw)
             continue
         _refuse_stray(cells, numbers.strays)
-        columns[name] = numbers.cells
+        numbers.cells.flags.writeable = True  # pandas hands out read-only views of the raw table
+        columns[name] = pd.Series(numbers.cells, dtype=numbers.cells.dtype, copy=False)
         markers.update(dict.fromkeys(numbers.markers))
         units += [name] * numbers.has_unit
     if markers:
         raw.log.notes.append(f"Text that counts as missing: {quoted(markers)}.")
     if units:
         raw.log.notes.append(f"Units typed beside the numbers were left out in {quoted(units)}.")
-    return columns
+    return pd.DataFrame(columns, pd.RangeIndex(len(raw.body)), copy=False)
 
 
 def _refuse_stray(cells: pd.Series, strays: np.ndarray) -> None:
