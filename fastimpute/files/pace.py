@@ -99,7 +99,7 @@ def skipped_rows(index: pd.Index, offsets: pd.Series | None) -> tuple[pd.Index, 
             is_finer = np.median(np.diff(ticks_of(index))) <= longest_step
             is_due &= ~(is_off & is_finer & (absent[is_off].normalize().nunique() >= _HABIT))
     is_whole = len(paced) == len(parts) == 1 and is_due.all() and not is_far.any()
-    return stamps[is_due], [step for _, step in paced], is_whole
+    return stamps[is_due], [step for _, step in paced], bool(is_whole)
 
 
 def between_readings(reading: Reading) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
         raw = _transposed(raw, lead, str(across.name))
     axis = FoundAxis(across, {}) if turned else find_axis(raw)
     parts = axis.parts if axis else {}
-    groups = raw.named(raw.options.groups, "groups")
+    groups = raw.named("groups")
     labels = [*repeats_of_axis(raw, parts), *groups]
     table = type_columns(raw, [name for name in raw.body if name not in parts], labels)
     table = _indexed(table, axis, raw)
@@ -218,7 +218,7 @@ def _transposed(raw: RawTable, lead: int, axis_name: str) -> RawTable:
 
 def _long_records(table: pd.DataFrame, fields: list[Field], raw: RawTable) -> LongRows | None:
     """The table as records, if it is long."""
-    stated = raw.named(raw.options.long, "long")
+    stated = raw.named("long")
     if stated:
         is_valid = len(stated) > 1 and set(stated) <= set(table)
         if not is_valid or stated[-1] not in sensor_names(table):

@@ -23,14 +23,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from fastimpute.files.parsing.cells import VALUES, CellType, is_blank, kind_of, spread
 from fastimpute.files.parsing.column_types import marks_in
 from fastimpute.files.parsing.header import find_header
-from fastimpute.files.parsing.raw_table import DAY_ZERO, RawTable, frame
+from fastimpute.files.parsing.raw_table import DAY_ZERO, Log, RawTable, frame
 from fastimpute.files.read_options import (
     MAX_SHEET_CELLS,
     MAX_UNPACKED_BYTES,
     ReadOptions,
     check_shape,
 )
-from fastimpute.files.record import Log
 from fastimpute.files.wording import quoted
 from fastimpute.messages import Message, Option
 from fastimpute.tables.stamps import NUMBER_TYPES
@@ -280,8 +279,8 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     first = header.start - top
     # A merged date, name or class stands for each of its rows. A merged number is one reading.
     for (row, column), (last, _) in sheet.merges:
-        row = row - top
-        column = column - left
+        row -= top
+        column -= left
         is_inside = first <= row < len(cells) and 0 <= column < cells.shape[1]
         if is_inside and kind_of(cells[row, column]) is not CellType.NUMBER:
             cells[row : last - top + 1, column] = cells[row, column]

@@ -25,10 +25,9 @@ def find_axis(raw: RawTable) -> FoundAxis | None:
     stated = raw.options.axis
     if stated == "none" and "none" not in raw.body:
         return None
-    names = raw.named(stated, "axis")
+    names = raw.named("axis")
     if not names:
-        taken = {*raw.named(raw.options.sensors, "sensors")}
-        taken |= {*raw.named(raw.options.labels, "labels")}
+        taken = {*raw.named("sensors"), *raw.named("labels")}
         columns = list(raw.body.columns)
         names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
     found = _dates(raw, names) or calendar_axis(raw, names) or _clock(raw, names)

@@ -261,8 +261,8 @@ def _settle_marks(
 
 def type_columns(raw: RawTable, names: list[str], known_labels: list[str]) -> pd.DataFrame:
     """The table of these columns. All but its sensors are categorical."""
-    sensors = set(raw.named(raw.options.sensors, "sensors"))
-    labels = set(raw.named(raw.options.labels, "labels"))
+    sensors = set(raw.named("sensors"))
+    labels = set(raw.named("labels"))
     if both := sensors & labels:
         remedy = advice(" is in both {sensors} and {labels}. Choose one.")
         raise refusal(quoted(sorted(both)), remedy)

@@ -24,6 +24,7 @@ from fastimpute.tables.stamps import (
 
 _SERIALS = (10_000, 73_050)  # 1927 to 2099
 _UNIX_SECONDS = (3e8, 4.1e9)  # 1979 to 2099
+_NEW_YEAR = 202101 - 202012
 
 
 def stamp_kind(cells: pd.Series) -> str | None:
@@ -66,19 +67,16 @@ def _from_serials(days: np.ndarray, day_zero: np.datetime64) -> np.ndarray:
     return day_zero.astype("M8[us]") + np.round(seconds * 1e3).astype("m8[ms]")
 
 
-def _from_months(numbers: np.ndarray, name: str) -> np.ndarray | None:
+def _from_months(numbers: np.ndarray, name: str) -> pd.DatetimeIndex | None:
     """Months written as 202001 or 2020.01. Unless named as months, they must cross a new year."""
-    packed = numbers * (100 if np.nanmax(numbers) < 2100 else 1)
-    is_given = ~np.isnan(packed)
-    if not 190_000 < np.nanmin(packed) <= np.nanmax(packed) < 210_000:
+    packed = np.round(numbers * (100 if np.nanmax(numbers) < 2100 else 1), 6)
+    given = np.unique(packed[~np.isnan(packed)])
+    if given[0] < 190_000 or given[-1] > 210_000 or not np.isin(given % 100, range(1, 13)).all():
         return None
-    year, month = np.divmod(np.round(np.nan_to_num(packed)).astype(np.int64), 100)
-    stamps = calendar_days(year, month, np.ones_like(year))
-    if np.isnat(stamps[is_given]).any() or np.nanmax(np.abs(packed - np.round(packed))) > 1e-6:
+    if name not in words.MONTH and _NEW_YEAR not in np.diff(given):
         return None
-    distinct = np.unique((12 * year + month)[is_given])
-    follows_on = ((distinct[:-1] % 12 == 0) & (np.diff(distinct) == 1)).any()
-    return stamps if name in words.MONTH or follows_on else None
+    year, month = np.divmod(np.nan_to_num(packed).astype(np.int64), 100)
+    return pd.DatetimeIndex(calendar_days(year, month, np.ones_like(year)))
 
 
 def from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.DatetimeIndex | None:
@@ -97,7 +95,7 @@ def from_numbers(numbers: np.ndarray, name: str, raw: RawTable) -> pd.DatetimeIn
             return pd.DatetimeIndex(stamps)
     if (months := _from_months(numbers, name)) is not None:
         raw.log.how["Dates"] = "years and months"
-        return pd.DatetimeIndex(months)
+        return months
     if is_named and _SERIALS[0] <= low and high <= _SERIALS[1]:
         raw.log.how["Dates"] = f"spreadsheet serial numbers, counted from {raw.day_zero}"
         return pd.DatetimeIndex(_from_serials(numbers, raw.day_zero))
@@ -130,9 +128,18 @@ def read_dates(
     stamps = stamps_in(order, fields)
     refuse_unread(cells, np.isnat(stamps), f"a date ({ORDER_NAMES[order]})" if stated else "a date")
     _refuse_half_converted(cells, fields, stamps)
-    index = _with_zone(stamps, fields, cells)
-    if len(pd.unique(fields.offset_minutes[fields.has_zone])) > 1 and not raw.options.timezone:
-        raw.offsets = pd.Series(fields.offset_minutes, index)[fields.has_zone]
+    if not fields.has_zone.any():
+        return pd.DatetimeIndex(stamps)
+    if (bare := fields.has_date & ~fields.has_zone).any():
+        raise ValueError(
+            f"Column {cells.name!r} has times with a zone, but none at "
+            f"{place(cells, np.argmax(bare))}. Give every time a zone, or none."
+        )
+    index = pd.DatetimeIndex(stamps - fields.offset_minutes.astype("m8[m]")).tz_localize("UTC")
+    offsets = pd.Series(fields.offset_minutes, index)[fields.has_zone]
+    if offsets.nunique() == 1:
+        return index.tz_convert(datetime.timezone(datetime.timedelta(minutes=int(offsets.iloc[0]))))
+    raw.offsets = None if raw.options.timezone else offsets
     return index
 
 
@@ -141,8 +148,7 @@ def _order_of(cells: pd.Series, fields: DateParts, clock: np.ndarray | None) -> 
     rows = np.flatnonzero(fields.has_date)
     if clock is not None:
         fields = fields._replace(microseconds=np.maximum(clock.view(np.int64), 0))
-    if len(rows) < len(cells):
-        fields = DateParts(*(field[rows] for field in fields))
+    fields = DateParts(*(field[rows] for field in fields))
 
     def quote(marked: np.ndarray) -> str:
         row = rows[np.argmax(marked)]
@@ -210,20 +216,6 @@ def _refuse_half_converted(cells: pd.Series, fields: DateParts, stamps: np.ndarr
             f"it could, as in {text_of(cells.iloc[row])} at {place(cells, row)}, and left the "
             "other dates as text. Read the original export, or correct those dates."
         )
-
-
-def _with_zone(stamps: np.ndarray, fields: DateParts, cells: pd.Series) -> pd.DatetimeIndex:
-    if not fields.has_zone.any():
-        return pd.DatetimeIndex(stamps)
-    if (bare := fields.has_date & ~fields.has_zone).any():
-        raise ValueError(
-            f"Column {cells.name!r} has times with a zone, but none at "
-            f"{place(cells, int(np.argmax(bare)))}. Give every time a zone, or none."
-        )
-    offsets = pd.unique(fields.offset_minutes[fields.has_zone])
-    zone = datetime.timezone(datetime.timedelta(minutes=int(offsets[0]) * (len(offsets) == 1)))
-    universal = stamps - fields.offset_minutes.astype("m8[m]")
-    return pd.DatetimeIndex(universal).tz_localize("UTC").tz_convert(zone)
 
 
 def read_clock(cells: pd.Series) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A file's cells under their header, less the blank rows, statistics and remarks among them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -95,11 +95,10 @@ class RawTable:
         found = {name for name in found if str(name).startswith("column ")}
         return found if len(found) < len(self.fields) else set()
 
-    def named(self, names: Names | None, option: str) -> list[str]:
+    def named(self, option: str) -> list[str]:
         """The columns that an option lists, by name in any case or by number from 1."""
-        columns = list(self.body.columns)
         is_optional = self.is_one_of_several and option in ("sensors", "labels")
-        return find_columns(names, columns, option, is_optional)
+        return find_columns(getattr(self.options, option), list(self.body), option, is_optional)
 
 
 def find_columns(
@@ -204,12 +203,7 @@ def _describe(rows: Sequence[Row], header: Header, noun: str, log: Log) -> None:
 def keep_readings(raw: RawTable) -> None:
     """Drop the rows that hold no readings, and refuse formulas without a value."""
     if not raw.is_bare and not raw.body.empty:
-        raw.body = _readings(raw)
-        # Only a footer or a remark may have reached into a nameless column.
-        nameless = [f for f in raw.fields if f.name.startswith("column ") and not any(f.units)]
-        if unused := {field.name for field in nameless if not has_cells(raw.body[field.name])}:
-            raw.fields = [field for field in raw.fields if field.name not in unused]
-            raw.body = raw.body.drop(columns=list(unused))
+        _drop_other_rows(raw)
     # Such a formula would pass for a gap or a zero. In a dropped row it does no harm.
     if rows := raw.body.index.intersection(list(raw.uncomputed)).tolist():
         raise ValueError(
@@ -220,31 +214,30 @@ def keep_readings(raw: RawTable) -> None:
         raise ValueError(NO_ROWS)
 
 
-def _readings(raw: RawTable) -> pd.DataFrame:
+def _drop_other_rows(raw: RawTable) -> None:
     body = raw.body
-    noun = str(raw.body.index.name)
+    noun = str(body.index.name)
     end = _footer_start(raw, body.iloc[: raw.end])
-    if labels := [label for row in body.iloc[end:].to_numpy(object) if (label := _label(row))]:
+    if labels := list(filter(None, map(_label, body.iloc[end:].to_numpy(object)))):
         count = counted(len(labels), noun)
         raw.log.notes.append(f"Skipped {count} below the table: {quoted(labels, 3)}.")
-    body = body.iloc[:end] if end < len(body) else body
-    if strays := _strays(raw, body):
+    if strays := _strays(raw, body.iloc[:end]):
         raw.log.caution(
             f"Skipped {counted(len(strays), noun)} of headers, statistics or remarks within the "
             f"table, first {quoted([_label(body.iloc[strays[0]].tolist())])} at "
             f"{place(body, strays[0])}."
         )
-    if strays or len(raw.spacers):
-        body = body[~body.index.isin([*body.index[strays], *raw.spacers])]
-    return body
+    if dropped := [*body.index[end:], *body.index[strays], *raw.spacers]:
+        body = body[~body.index.isin(dropped)]
+    # Only a footer or a remark may have reached into a nameless column.
+    nameless = [f.name for f in raw.fields if f.name.startswith("column ") and not any(f.units)]
+    unused = {name for name in nameless if not has_cells(body[name])}
+    raw.fields = [item for item in raw.fields if item.name not in unused]
+    raw.body = body.drop(columns=list(unused)) if unused else body
 
 
 def _label(row: Row) -> str:
     return next((text_of(cell) for cell in row if not is_blank(cell)), "")
-
-
-def _has_numbers(row: Row) -> bool:
-    return any(kind_of(cell) is CellType.NUMBER for cell in row)
 
 
 def _is_statistic(row: Row) -> bool:
@@ -253,59 +246,56 @@ def _is_statistic(row: Row) -> bool:
 
 
 def _footer_start(raw: RawTable, body: pd.DataFrame) -> int:
-    offset = max(len(body) - _LONGEST_FOOTER, 0)
     if raw.key and kind_of(body[raw.key[0]].iloc[-1]) is raw.key[1]:
         last = body.iloc[-1].tolist()
         if sum(kind_of(cell) is not CellType.EMPTY for cell in last) > 1:
             return len(body)
-    tail = body.iloc[offset:].to_numpy(object)
+    tail = body.iloc[-_LONGEST_FOOTER:].to_numpy(object)
     empty = [all(map(is_blank, row)) for row in tail]
     if raw.key:
         starts = _opens_keyed_footer(tail, empty, list(body).index(raw.key[0]), raw.key[1])
     else:
         starts = _opens_unkeyed_footer(tail, empty)
-    return offset + min(starts, default=len(tail))
+    return len(body) - len(tail) + min(starts, default=len(tail))
 
 
-def _opens_keyed_footer(tail: np.ndarray, empty: list[bool], j: int, kind: CellType) -> list[int]:
+def _opens_keyed_footer(
+    tail: np.ndarray, empty: list[bool], j: int, kind: CellType
+) -> Iterator[int]:
     """The rows after the last sure reading at which a footer may begin. Column `j` is the key."""
-    starts = []
     for k in reversed(range(len(tail))):
-        row = tail[k]
-        key_type = kind_of(tail[k][j])
-        others = [kind_of(cell) for cell in np.delete(row, j)]
-        if key_type is kind and (not others or CellType.NUMBER in others):
+        key_type = kind_of(tail[k, j])
+        others = set(map(kind_of, np.delete(tail[k], j)))
+        has_numbers = CellType.NUMBER in others
+        if key_type is kind and (has_numbers or not others):
             break
-        if key_type is kind or (key_type is CellType.EMPTY and set(others) <= {CellType.EMPTY}):
+        label = _label(tail[k])
+        is_slip = label[:1].isdigit() and key_type is not CellType.EMPTY  # which is refused later
+        if key_type is kind or is_slip or {key_type, *others} == {CellType.EMPTY}:
             continue
-        label = _label(row)
-        if label[:1].isdigit() and key_type is not CellType.EMPTY:
-            continue  # a mistyped date or number, which is refused later
-        is_titled = kind is CellType.DATE and key_type is CellType.TEXT and label == text_of(row[j])
-        is_text = not _has_numbers(row) and (key_type is CellType.TEXT or kind is CellType.DATE)
-        is_apart = k and empty[k - 1] and kind is CellType.DATE
-        if _is_statistic(row) or is_titled or is_text or is_apart:
-            starts.append(k)
-    return starts
+        is_titled = key_type is CellType.TEXT and label == text_of(tail[k, j])
+        if kind is CellType.DATE:
+            opens = is_titled or not has_numbers or (k and empty[k - 1])
+        else:
+            opens = key_type is CellType.TEXT and not has_numbers
+        if opens or _is_statistic(tail[k]):
+            yield k
 
 
-def _opens_unkeyed_footer(tail: np.ndarray, empty: list[bool]) -> list[int]:
+def _opens_unkeyed_footer(tail: np.ndarray, empty: list[bool]) -> Iterator[int]:
     """The rows at which a footer may begin, told by their wording alone as there is no key."""
-    labels = [_label(row) for row in tail]
-    starts = []
+    labels = list(map(_label, tail))
     sure = 0
     unsure = 0
-    for k in reversed(range(1, len(tail))):
-        if empty[k]:
-            continue
+    for k in (k for k in reversed(range(1, len(tail))) if not empty[k]):
         is_prose = empty[k - 1] or len(labels[k]) > 20 or not labels[k].replace(" ", "").isalnum()
-        is_lone = sum(not is_blank(cell) for cell in tail[k]) == 1 and not _has_numbers(tail[k])
-        if (_is_statistic(tail[k]) and labels.count(labels[k]) == 1) or (is_lone and is_prose):
-            sure += 1
-            starts += [k] if sure > unsure else []
+        is_lone = sum(not is_blank(cell) for cell in tail[k]) == 1
+        is_remark = is_lone and is_prose and kind_of(labels[k]) is not CellType.NUMBER
+        if is_remark or (_is_statistic(tail[k]) and labels.count(labels[k]) == 1):
+            if (sure := sure + 1) > unsure:
+                yield k
         elif (unsure := unsure + 1) > 3:
             break
-    return starts
 
 
 def _strays(raw: RawTable, body: pd.DataFrame) -> list[int]:
@@ -325,13 +315,10 @@ def _strays(raw: RawTable, body: pd.DataFrame) -> list[int]:
     for k, row in zip(np.flatnonzero(odd), body[odd].to_numpy(object), strict=True):
         kinds = [kind_of(cell) for cell in row]
         texts = tuple(filter(None, map(text_of, row)))
-        is_reading = (
-            kind in (CellType.TEXT, kinds[j]) or CellType.TEXT not in kinds or len(row) == 1
-        )
         if texts and texts in above:
             strays.append(int(k))
-        elif is_reading:
-            continue
+        elif kind in (CellType.TEXT, kinds[j]) or CellType.TEXT not in kinds or len(row) == 1:
+            continue  # a row of readings
         elif text_of(row[j]) == name and len(texts) > 1:
             raise ValueError(
                 f"A second table with other columns begins at {place(body, k)}. Give each table "
