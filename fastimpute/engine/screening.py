@@ -27,6 +27,7 @@ from fastimpute.methods.shared.model import scales_of, usual_changes
 from fastimpute.tables.axis import Axis, row_axis
 from fastimpute.tables.codes import code_rule, has_far_zeros, zeros_are_a_state
 from fastimpute.tables.fills import UNFILLED, Fills
+from fastimpute.tables.gaps import runs_of
 from fastimpute.tables.table import Table
 
 _REASONS = {
@@ -96,8 +97,8 @@ def _set_aside(job: Job, bad: list[tuple[str, int, Bools]]) -> None:
         if j not in settled:
             settled[j] = job.review.vouched_rows(j, len(is_bad)) | np.isnan(job.sound.values[:, j])
         rows = np.flatnonzero(~np.isnan(job.table.values[:, j]))
-        edges = np.flatnonzero(np.diff((is_bad & ~settled[j])[rows], prepend=False, append=False))
-        runs = zip(rows[edges[::2]].tolist(), rows[edges[1::2] - 1].tolist(), strict=True)
+        firsts, lengths = runs_of((is_bad & ~settled[j])[rows])
+        runs = zip(rows[firsts].tolist(), rows[firsts + lengths - 1].tolist(), strict=True)
         faults += [Fault(j, start, end, name, True, _REASONS[name]) for start, end in runs]
         settled[j] |= is_bad
     if faults:

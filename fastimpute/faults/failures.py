@@ -8,6 +8,7 @@ from fastimpute.kernels.faults import BESIDE, CHANCE, EQUAL, GROSS, LEAST, LINE,
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kernels.usual import ABSURD, MARGIN, NO_STATE, OFFSET
 from fastimpute.tables.codes import LOGGER_CODES
+from fastimpute.tables.gaps import runs_of
 
 FAR_VALUE, FROZEN, STRAIGHT, SPIKE, RESET = "far value", "frozen", "straight line", "spike", "reset"
 NOISY = "noisy"
@@ -16,12 +17,6 @@ _SCATTERED, _TAIL = 1.0, 3.0
 _HOLDS = 0.8  # the share of repeats from which a run is nothing strange, as for a setpoint
 _OFTEN = 3  # readings, or stays at one value
 _CROWD = 50  # readings that show how high an intermittent column goes
-
-
-def runs_of(y: np.ndarray) -> Ints:
-    """The first and last places (runs, 2) of equal values."""
-    starts = np.flatnonzero(y[1:] != y[:-1]) + 1
-    return np.column_stack([np.append(0, starts), np.append(starts, len(y)) - 1])
 
 
 def _is_amount(low: Floats, high: Floats) -> Bools:
@@ -72,7 +67,8 @@ def far_values(search: Search) -> None:
         is_code[is_far] = _is_code(search, j, y, is_far)
         is_far &= is_code | _is_absurd(search, j, rows, y, is_outside)
         reason = f"Far from the other readings, which run from {low[j]:.6g} to {high[j]:.6g}."
-        for first, last in runs_of(is_far)[int(not is_far[0]) :: 2].tolist():
+        for first, length in zip(*runs_of(is_far), strict=True):
+            last = first + length - 1
             # A short stretch that moves as the sensor usually does still carries signal.
             is_short = 0 < first < last - 1 and last < min(first + BESIDE, len(y) - 1)
             if is_short and not is_code[first] and moves_as_usual(y[first : last + 1], y):
@@ -239,13 +235,13 @@ def dry_spells(search: Search) -> None:
             continue
         rows, y = search.readings(j)
         are_on = (search.Y[related][:, rows] > 0).all(axis=0)
-        spells = runs_of(y == 0)[int(y[0] != 0) :: 2]
-        missed = np.add.reduceat(are_on & (y == 0), spells[:, 0]) if len(spells) else np.zeros(0)
+        starts, lengths = runs_of(y == 0)
+        missed = np.add.reduceat(are_on & (y == 0), starts)
         share = (missed.sum() - missed + 1) / (np.count_nonzero(are_on) - missed + 2)
         for k in np.flatnonzero((missed * np.log(share) < 2 * CHANCE) & (share < 0.2)).tolist():
             reason = f"Zero in {missed[k]} rows in which {search.names(related)} are above it."
-            if not search.switched(j, rows[spells[k, :1]]):
-                search.add(j, rows[spells[k, 0]], rows[spells[k, 1]], FROZEN, reason)
+            if not search.switched(j, rows[starts[[k]]]):
+                search.add(j, rows[starts[k]], rows[starts[k] + lengths[k] - 1], FROZEN, reason)
 
 
 _JITTER = 2.5  # steps of resolution that a weighing gauge may fall
@@ -260,10 +256,10 @@ def resets(search: Search) -> None:
     for j in search.columns_of("counter").tolist():
         (rows, y), lasting = search.readings(j), []
         falls = 1 + np.flatnonzero(y[:-1] - y[1:] > least_fall(search.usual.resolution[j]))
-        runs = runs_of(y)
-        for k, run in zip(falls.tolist(), np.searchsorted(runs[:, 0], falls).tolist(), strict=True):
+        edges = np.flatnonzero(np.diff(y, prepend=np.nan, append=np.nan))  # of equal readings
+        for k, run in zip(falls.tolist(), edges.searchsorted(falls).tolist(), strict=True):
             # The run before the fall or the one after is wrong, if the count rises without it.
-            for first, last in runs[run - 1 : run + 1].tolist():
+            for first, last in ((edges[run - 1], k - 1), (k, edges[run + 1] - 1)):
                 before, after = y[max(first - 1, 0)], y[min(last + 1, len(y) - 1)]
                 rise = max(y[first] - before, after - y[first]) / search.usual.change[j, 0]
                 if first > 0 and last < len(y) - 1 and 0 < after >= before and rise > LEAST:

@@ -6,23 +6,20 @@ import numpy as np
 
 from fastimpute.kernels.policy import Floats, Ints, as_array, kernel
 
-MANY_VALUES = 21  # distinct values, at which counting stops
-
 
 class Traits(NamedTuple):
     """For each column: its `rises`, `falls` and largest `jump` between successive readings of a
-    site, its `zeros`, and its distinct `values`, up to `MANY_VALUES`."""
+    site, and its `zeros`."""
 
     rises: Floats
     falls: Floats
     jump: Floats
     zeros: Floats
-    values: Floats
 
 
 @kernel()
-def _count_traits(X: Floats, starts: Ints, last: Floats, seen: Floats, out: Floats) -> None:
-    rises, falls, jump, zeros, values = out[0], out[1], out[2], out[3], out[4]
+def _count_traits(X: Floats, starts: Ints, last: Floats, out: Floats) -> None:
+    rises, falls, jump, zeros = out[0], out[1], out[2], out[3]
     for k in range(len(starts) - 1):
         for i in range(starts[k], starts[k + 1]):
             for j in range(X.shape[1]):
@@ -33,23 +30,11 @@ def _count_traits(X: Floats, starts: Ints, last: Floats, seen: Floats, out: Floa
                 jump[j] = abs(change) if abs(change) > jump[j] else jump[j]
                 zeros[j] += 1.0 if x == 0 else 0.0
                 last[k, j] = x if x == x else last[k, j]
-    for j in range(X.shape[1]):
-        count = 0
-        for i in range(len(X)):
-            place = 0
-            while place < count and abs(seen[place] - X[i, j]) > 0:
-                place += 1
-            if place == count and X[i, j] == X[i, j]:
-                seen[count] = X[i, j]
-                count += 1
-                if count == len(seen):
-                    break
-        values[j] = count
 
 
 def traits_of(X: Floats, starts: Ints) -> Traits:
     """Site k has the rows of X from `starts[k]` to `starts[k + 1]`."""
     out = np.zeros((len(Traits._fields), X.shape[1]))
     last = np.full((len(starts) - 1, X.shape[1]), np.nan)
-    _count_traits(as_array(X), as_array(starts, np.int64), last, np.empty(MANY_VALUES), out)
+    _count_traits(as_array(X), as_array(starts, np.int64), last, out)
     return Traits(*out)

@@ -201,7 +201,7 @@ class Kind:
         return None if admitted.all() or not len(readings) else int(column.rows[admitted.argmin()])
 
     def encode(self, column: Variable) -> Floats:
-        """(width, rows)"""
+        """The plain columns (width, rows) of a kind that is `encoded`."""
         return column.y[None]
 
     def tuned(self, column: Variable, held_out: Encoded, pending: Encoded) -> Self:
@@ -219,10 +219,6 @@ class Kind:
     def slope(self, column: Variable) -> float:
         """The usual change of the column for a unit change of its plain columns."""
         return 1.0
-
-    @staticmethod
-    def difference(a: Floats, b: Floats | float) -> Floats:
-        return a - b
 
 
 @dataclass(frozen=True)

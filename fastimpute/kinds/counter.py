@@ -289,9 +289,6 @@ class CounterByLevel(Counter):
     encoded = False
     keeps_model = True
 
-    def encode(self, column: Variable) -> Floats:
-        return column.y[None]
-
     def decode(self, column: Variable, prediction: Encoded, level: float) -> Decoded:
         """Sort the predictions between the readings around each gap; across a reset, count on."""
         no_rates = Encoded(prediction.rows[:0], *np.empty((5, 1, 0)))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastimpute.kernels.guesses import MANY_VALUES, Traits
+from fastimpute.kernels.guesses import Traits
 from fastimpute.kernels.policy import Bools, Floats, Ints
 from fastimpute.kinds.base import FEWEST_READINGS, Decoded, Encoded, Kind, Variable
 from fastimpute.tables.table import Table
@@ -13,6 +13,7 @@ from fastimpute.tables.words import names_amount
 
 _MOST_STATES = 10
 _MOST_DECLARED = 256
+_ROWS_TRIED = 256
 _FINE_GRID = 0.02  # values this close, for their size, are one quantity that is read coarsely
 _TAPER = 0.2  # of the commonest value's count, under which the end of a scale is a tail
 _SURE = 3.0  # expected errors by which a fill must pass every state, to be a new one
@@ -61,7 +62,9 @@ class State(Kind):
 
     @classmethod
     def suspects(cls, table: Table, traits: Traits) -> Bools:
-        return (traits.values >= 2) & (traits.values < MANY_VALUES)
+        sample = np.sort(table.values[:: (len(table.values) // _ROWS_TRIED) | 1].T)
+        is_few = np.count_nonzero(np.diff(sample) > 0, axis=1) < 2 * _MOST_STATES
+        return is_few & (table.summary.low < table.summary.high)
 
     @classmethod
     def recognise(cls, column: Variable) -> bool:
@@ -89,8 +92,6 @@ class State(Kind):
         return self.values.take(self.values.searchsorted(readings), mode="clip") == readings
 
     def encode(self, column: Variable) -> Floats:
-        if not self.as_label:
-            return column.y[None]
         codes = np.searchsorted(self.values, column.y)
         return np.where(self.values.take(codes, mode="clip") == column.y, codes, np.nan)[None]
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastimpute
-from fastimpute.kernels.guesses import MANY_VALUES, traits_of
+from fastimpute.kernels.guesses import traits_of
 from fastimpute.kinds.trial import errors_left
 from tests.generating import covered, dated, fill, gaps_of, wander, without
 
@@ -36,8 +36,7 @@ def test_traits_match_a_count_by_column(seed):
     for j, y in enumerate(values.T):
         changes = np.concatenate([np.diff(part[part == part]) for part in np.split(y, [1, 40])])
         expected = (changes > 0).sum(), (changes < 0).sum(), abs(changes).max(), (y == 0).sum()
-        distinct = min(len(set(y[y == y])), MANY_VALUES)
-        assert [trait[j] for trait in traits] == [*expected, distinct]
+        assert [trait[j] for trait in traits] == list(expected)
 
 
 def test_the_trial_regresses_each_column_on_the_others(rng):
