@@ -111,14 +111,12 @@ def fill(
     jobs = filling.pop("jobs", None)
     defaults = {} if "model" in filling else {"method": "auto", "seed": DEFAULT_SEED}
     given: Given = defaults | filling | writing
+    plain = ("method", "model", "drivers", "review", "details", "output_layout", "totals", "since")
     request = Request(
-        **subset(
-            given, "method", "model", "drivers", "review", "details", "output_layout", "totals"
-        ),
+        **subset(given, *plain),
         settings=arguments.imputer_settings(given),
         options=arguments.method_options(given.get("option", [])),
         jobs=jobs,
-        since=given.get("since"),
         reading=reading,
         arguments=arguments.as_arguments(given | reading),
     )

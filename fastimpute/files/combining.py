@@ -62,7 +62,7 @@ def merge(readings: list[Reading], options: ReadOptions) -> Reading:
     merged.caution(*dropped)
     if repeats := len(slots) - slots.max() - 1:
         merged.notes.append(f"Merged {counted(repeats, 'row')} with another at the same stamp.")
-    merged.replace_table(one_row_each(table, slots).sort_index(kind="stable"))
+    merged.table = one_row_each(table, slots).sort_index(kind="stable")
     if merged.groups:
         merged.table = merged.table.iloc[np.concatenate(merged.sites())]
     return merged

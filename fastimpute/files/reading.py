@@ -165,7 +165,7 @@ def _add_rows(reading: Reading, every: Step) -> None:
         part[groups] = part[groups].ffill().bfill()
         parts.append(part)
         added.append(rows < 0)
-    reading.replace_table(pd.concat(parts) if groups else parts[0])
+    reading.table = pd.concat(parts) if groups else parts[0]
     reading.added = np.concatenate(added)
     step = "the file's own step" if every == "auto" else f"a step of {every}"
     reading.notes.append(f"Added {counted(int(reading.added.sum()), 'absent row')} at {step}.")

@@ -87,7 +87,7 @@ class Reading(Log):
         "wide"; "long", which `table` and `lay_out` hold with a column per sensor; or "across",
         a profile with positions across the columns, which `table` holds transposed.
     corner, positions : list of Field
-        For "across", the file's columns of labels, and its column for each row of `table`.
+        For "across", the file's columns of labels, and its others, each named by its stamp.
     joined : list of str
         The table's last columns, which come from `join`: the natural drivers.
     codes : list of Code
@@ -98,7 +98,7 @@ class Reading(Log):
         Minutes ahead of UTC by stamp, if the file has several offsets. `table` is then in UTC.
     groups : list of str
         The columns that name the site of each row, where sites are stacked.
-    records : Records, or None
+    records : LongRows, or None
         For "long", the file's own rows.
     moved : Series, or None
         For each stamp of a scan, the stamp of the row that holds its readings.
@@ -149,13 +149,6 @@ class Reading(Log):
         known = self.moved.index.get_indexer(stamps)
         return stamps.where(known < 0, self.moved.array[known])
 
-    def replace_table(self, table: pd.DataFrame) -> None:
-        """Take a table with other rows. In an "across" file, a new row's header is its position."""
-        if self.layout == "across":
-            headers = dict(zip(self.table.index, self.positions, strict=True))
-            self.positions = [headers.get(at) or Field(at, at) for at in table.index]
-        self.table = table
-
     def add_notes_of(self, other: "Reading", name: str) -> None:
         """Take over the notes and codes of another file, under its name."""
         self.notes += [Message(f"{name}: ", note) for note in other.notes]
@@ -193,7 +186,11 @@ class Reading(Log):
         values = pd.DataFrame(cells.T, dtype=cells.dtype)  # one block, also for text
         body = pd.concat([labels, values], axis=1, ignore_index=True)
         corner = self.corner + [Field("", "")] * (labels.shape[1] - len(self.corner))
-        return Sheet([*(item._replace(part="axis") for item in corner), *self.positions], body)
+        positions = self.positions
+        if [item.name for item in positions] != list(frame.index):  # rows were added or merged
+            known = {item.name: item for item in positions}
+            positions = [known.get(at) or Field(at, at) for at in frame.index]
+        return Sheet([*(item._replace(part="axis") for item in corner), *positions], body)
 
     def _part_of(self, index: Any, part: str, parts: set[str]) -> Any:
         if part == "axis":

@@ -121,7 +121,7 @@ def resample(reading: Reading, options: ReadOptions) -> None:
         repeated = [rows[0]] * (len(edges) - 1)
         sites = {name: table[name].array.take(repeated) for name in reading.groups}
         parts.append(pd.DataFrame(sites | columns, edges[:-1]))
-    reading.replace_table(pd.concat(parts))
+    reading.table = pd.concat(parts)
     reading.fields = [f for f in reading.fields if f.is_axis or f.name in reading.table]
     reading.added = np.zeros(len(reading.table), bool)
     reading.records = None

@@ -47,7 +47,8 @@ def shape_table(raw: RawTable, path: Path) -> Reading:
     if turned:
         reading.layout = "across"
         reading.corner = columns_of_file[:lead] or fields[:1]
-        reading.positions = columns_of_file[lead:]
+        headers = zip(columns_of_file[lead:], table.index, strict=True)
+        reading.positions = [item._replace(name=at) for item, at in headers]
     elif any(field.part == "axis" and not text_of(field.header) for field in fields):
         table.index.name = None
     if not axis and (raw.options.long or raw.options.layout == "long"):
@@ -132,7 +133,7 @@ def _check_repeats(reading: Reading, raw: RawTable) -> None:
     )
     if dropped:
         reading.caution(*dropped)
-        reading.replace_table(one_row_each(table, slots))
+        reading.table = one_row_each(table, slots)
 
 
 def _label_columns(raw: RawTable) -> int:

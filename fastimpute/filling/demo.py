@@ -13,7 +13,6 @@ from fastimpute.files.writing import Tell, check_destinations, check_folder, sil
 from fastimpute.filling.one_file import FileJob, FileOutcome, fill_file
 from fastimpute.filling.request import Request
 from fastimpute.report.sensor_plots import truth_figure
-from fastimpute.samples import station_faults
 
 _DAYS = 1096
 _SENSORS = 12
@@ -53,25 +52,23 @@ def _check_against(truth: pd.DataFrame, gappy: pd.DataFrame, filled: FilledTable
 
 
 def _faults_found(filled: FilledTable) -> str:
-    known = station_faults()
+    known = samples.station_faults()
     pairs = known.reset_index().merge(filled.result.faults, on="sensor", suffixes=("", "_found"))
     met = pairs[(pairs["start_found"] <= pairs["end"]) & (pairs["end_found"] >= pairs["start"])]
     return f"The list of faults has {met['index'].nunique()} of the {len(known)} that were put in."
 
 
-def _fill(table: pd.DataFrame, job: FileJob, request: Request, tell: Tell) -> FileOutcome:
+def _fill(table: pd.DataFrame, job: FileJob, tell: Tell, method: str, *drivers: str) -> FileOutcome:
     with atomic_path(job.source) as draft:
         table.to_csv(draft)
+    arguments = [f"--method={method}", "--seed=0", *(f"--drivers={name}" for name in drivers)]
+    request = Request(method=method, drivers=drivers, arguments=arguments)
     return fill_file(job, request, tell, notes=[_GENERATED])
 
 
 def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[str]:
     """Write the samples, their workbooks and reports, and a picture; return what to print."""
-    drivers = ",".join(samples.DAM_DRIVERS)
-    plain = Request(method=method, arguments=[f"--method={method}", "--seed=0"])
-    arguments = [*plain.arguments, f"--drivers={drivers}"]
-    driven = Request(method=method, drivers=[drivers], arguments=arguments)
-    plain.filler()
+    Request(method=method).filler()  # refuses an unknown method
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     jobs = [
@@ -86,8 +83,8 @@ def run_demo(folder: Path, method: str = "auto", tell: Tell = silent) -> list[st
     gappy = truth.copy()
     lost = _lost_readings(np.random.default_rng(0))
     gappy.iloc[:, :_SENSORS] = truth.iloc[:, :_SENSORS].mask(lost)
-    dam = _fill(gappy, jobs[0], driven, tell)
-    station = _fill(samples.station(faults=True, gaps=True), jobs[1], plain, tell)
+    dam = _fill(gappy, jobs[0], tell, method, ",".join(samples.DAM_DRIVERS))
+    station = _fill(samples.station(faults=True, gaps=True), jobs[1], tell, method)
     tell("Drawing the picture", 0, None)
     pictured = {
         f"{name}, a generated {kind}": (outcome.filled, table[name], rows)

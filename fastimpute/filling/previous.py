@@ -180,7 +180,7 @@ class Previous:
             table = pd.DataFrame({n: _typed(c, now.table.get(n)).array for n, c in columns.items()})
             order = [*now.table.columns.intersection(table.columns), *table]
             self.old = dataclasses.replace(now, fields=[Field(n, n) for n in dict.fromkeys(order)])
-            self.old.replace_table(table.set_axis(at[firsts]))
+            self.old.table = table.set_axis(at[firsts])
         cells = body.iloc[:, -3:].set_axis(LONG_DETAILS, axis=1).assign(column=names, value=value)
         return cells.assign(row=_rows_in(self.old.table, at, body, now))
 
@@ -256,7 +256,7 @@ class Previous:
         if history.empty:
             return now
         earlier = dataclasses.replace(old, paths=[self.path], notes=[], cautions=[], codes=[])
-        earlier.replace_table(history)
+        earlier.table = history
         if old.records and now.records:
             frame = old.records.frame[old.records.frame.index < now.records.frame.index.min()]
             earlier.records = old.records._replace(frame=frame)

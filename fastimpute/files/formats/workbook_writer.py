@@ -22,6 +22,7 @@ import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name, xl_range
 
 from fastimpute.files.marks import ANY_DECIMALS, LOOKS, Mark, decimals_of, is_fill, is_gap
+from fastimpute.files.parsing.cells import spread
 from fastimpute.files.parsing.raw_table import DAY_ZERO
 from fastimpute.files.record import numbers_of
 from fastimpute.files.sheet import EXCEL_ROWS, Sheet, clock_text
@@ -36,7 +37,7 @@ _ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A
 _BLANK = "/>"
 _WIDEST_HEADER = 24
 _WIDEST_TEXT = 100
-_SAMPLE_ROWS = 300
+_SAMPLE_ROWS = 600
 _LONGEST_CELL = 200  # a bound on a cell's mean bytes, to tell if a sheet needs ZIP64
 _HEADER = {"bg_color": "#e8edf3", "text_wrap": True, "valign": "vcenter"}
 _NO_ROWS = re.compile(r"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
@@ -129,23 +130,16 @@ def _list_decimals(values: np.ndarray) -> int:
     return min(decimals_of(sizes), max(0, 3 - int(np.floor(np.log10(sizes.min())))))
 
 
-def _shown_to(decimals: int) -> dict[str, Any]:
-    return {} if decimals == ANY_DECIMALS else {"num_format": ("0." + "0" * decimals).rstrip(".")}
-
-
 class _Page:
     def __init__(self, sheet: Sheet, styles: _Styles) -> None:
         self.sheet = sheet
-        body = sheet.body
         self.heading = sheet.heading
-        self.body = body.copy(deep=False)
+        self.body = body = sheet.body.copy(deep=False)
         for j in sheet.columns_of_kind("m"):
-            self.body[j] = clock_text(body[j])
-        self.sample = self.body.iloc[:: max(1, len(body) // _SAMPLE_ROWS)]
-        self.kinds = [dtype.kind for dtype in self.body.dtypes]
-        self.patterns = {
-            j: date_pattern(pd.DatetimeIndex(body[j]).dropna()) for j in sheet.columns_of_kind("M")
-        }
+            body[j] = clock_text(body[j])
+        self.numeric = set(sheet.columns_of_kind("fiub"))
+        dated = sheet.columns_of_kind("M")
+        self.patterns = {j: date_pattern(pd.DatetimeIndex(body[j]).dropna()) for j in dated}
         self.widths = [self._width(j) for j in body]
         self.styles = [self._styles(j, styles) for j in body]
         self.heading_styles = [
@@ -155,41 +149,34 @@ class _Page:
 
     def _width(self, j: int) -> int:
         title = min(max(text_width(row[j]) for row in self.heading), _WIDEST_HEADER)
-        if self.kinds[j] in "fiub":
+        if j in self.numeric:
             return max(title, 9) + 3
         if j in self.patterns:
             pattern = DATE_PATTERNS[self.patterns[j]] or "yyyy-mm-dd hh:mm:ss+hh:mm"
             return max(title, len(pattern)) + 3
-        cells = map(text_width, self.sample[j].dropna().unique())
+        cells = map(text_width, spread(self.body[j], _SAMPLE_ROWS).dropna().unique())
         return min(max(title, 8, *cells) + 3, _WIDEST_TEXT)
 
     def _side(self, j: int) -> dict[str, Any]:
         """The alignment. Text is indented, to set it off from a number on its left."""
-        is_number = self.kinds[j] in "fiub"
-        return {"align": "right"} if is_number else {"align": "left", "indent": int(j > 0)}
+        return {"align": "right"} if j in self.numeric else {"align": "left", "indent": int(j > 0)}
 
     def _styles(self, j: int, styles: _Styles) -> np.ndarray:
         """The style of each cell of a column. A cell keeps every digit, however few it shows."""
         column = self.body[j]
-        marks = self.sheet.marks
-        plain = {} if self.kinds[j] in "fiub" else self._side(j)
-        if marks is None and j in self.sheet.decimals:
-            codes, distinct = pd.factorize(self.sheet.decimals[j])
-            looks = [plain | _shown_to(decimals) for decimals in distinct]
-        elif marks is None:
-            is_float = self.kinds[j] == "f"
-            codes = np.zeros(len(column), np.int8)
-            looks = [_shown_to(_list_decimals(numbers_of(column))) if is_float else plain]
-        else:
-            codes = marks[:, j]
-            fill = plain
-            if is_fill(codes).any() and not isinstance(column.dtype, pd.CategoricalDtype):
-                fill = plain | _shown_to(decimals_of(numbers_of(column[~is_gap(codes)])))
-            looks = [
-                (fill if is_gap(np.array(mark)) else plain) | {"bg_color": LOOKS[mark].tint}
-                for mark in list(Mark)[1 : codes.max(initial=0) + 1]
-            ]
-            looks.insert(Mark.OBSERVED, plain)
+        marks = np.zeros(len(column), int) if self.sheet.marks is None else self.sheet.marks[:, j]
+        decimals = self.sheet.decimals.get(j, ANY_DECIMALS)
+        if is_fill(marks).any() and not isinstance(column.dtype, pd.CategoricalDtype):
+            readings = numbers_of(column[~is_gap(marks)])
+            decimals = np.where(is_gap(marks), decimals_of(readings), ANY_DECIMALS)
+        elif self.sheet.marks is None and j not in self.sheet.decimals and column.dtype.kind == "f":
+            decimals = _list_decimals(numbers_of(column))
+        codes, distinct = pd.factorize(np.int64(len(Mark)) * decimals + marks)
+        looks = []
+        for shown, mark in zip(*np.divmod(distinct, len(Mark)), strict=True):
+            look = {} if j in self.numeric else self._side(j)
+            look |= {"num_format": f"{0:.{shown}f}"} if shown != ANY_DECIMALS else {}
+            looks.append(look | ({"bg_color": LOOKS[mark].tint} if mark else {}))
         return np.array([_style(look, styles) for look in looks], np.int16)[codes]
 
     def add_to(self, workbook: Any) -> None:
