@@ -92,6 +92,8 @@ def plan_folder(folders: FileJob, request: Request, ending: str | None = None) -
         model = folders.save_model and folders.save_model / f"{stem}.npz"
         previous = old / name if old and (old / name).exists() else None  # a new file has none
         jobs.append(FileJob(path, folders.output / name, report, model, previous))
+    if old and not any(job.previous for job in jobs) and any(old.iterdir()):
+        raise ValueError(f"No file in {old} is named like an output. Pass the --format it has.")
     # The details of a.csv could take the name of the filled a_lower.csv.
     written = Counter(path for job in jobs for path in job.tables(request, filler).files)
     inputs = {path.resolve() for path in tables}

@@ -362,3 +362,11 @@ def test_a_table_is_called_whole_only_if_nothing_looks_lost(fill):
     table.drop(days[[5, 9]]).to_csv("lost.csv")
     said = " ".join(fill("lost.csv -o out.csv -m linear").out.split())
     assert "the file skips 2 rows and 1 number may stand for lost readings" in said
+
+
+def test_a_previous_folder_in_another_format_is_not_passed_over(run, dam):
+    Path("in").mkdir()
+    dam.to_csv("in/a.csv")
+    run("fill in -o may -m linear --format tsv")
+    assert "--format" in run("fill in -o june -m linear --previous may").err
+    assert "Kept" in run("fill in -o june -m linear --previous may --format tsv").out

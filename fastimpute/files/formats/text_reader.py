@@ -115,7 +115,7 @@ def _is_one_column(lines: list[str], separator: str) -> bool:
     if separator not in (",", _SPACE):
         return False
     kinds = [kind_of(line.strip()) for line in lines[:200]]
-    if CellType.NUMBER not in kinds:
+    if CellType.NUMBER not in kinds[: max(len(kinds) - 1, 2)]:  # a last line may be cut off
         return False
     first = kinds.index(CellType.NUMBER)
     is_whole = kinds[first:].count(CellType.TEXT) <= 0.1 * len(kinds)

@@ -32,7 +32,7 @@ def find_axis(raw: RawTable) -> FoundAxis | None:
         names = [n for n in dict.fromkeys(columns[:_ENDS] + columns[-_ENDS:]) if n not in taken]
     found = _dates(raw, names) or calendar_axis(raw, names) or _clock(raw, names)
     found = found or _positions(raw, names)
-    if found is None and names and (stations := _chainages(raw.body[names[0]])):
+    if found is None and names and (stations := _chainages(raw.body, names[0])):
         return stations
     if stated is not None and (found is None or len(found.parts) < len(names)):
         raise refusal(
@@ -130,13 +130,14 @@ def _positions(raw: RawTable, names: list[str]) -> FoundAxis | None:
     return None
 
 
-def _chainages(cells: pd.Series) -> FoundAxis | None:
+def _chainages(body: pd.DataFrame, name: str) -> FoundAxis | None:
     """Stations such as K1+250.5, in metres. Their column stays, so that it is written as it was."""
-    if cells.empty or not all(_CHAINAGE.fullmatch(text_of(cell)) for cell in cells):
+    if not all(_CHAINAGE.fullmatch(text_of(cell)) for cell in body[name].dropna()):
         return None
-    parts = cells.map(text_of).str.extract(_CHAINAGE)
+    parts = body[name].map(text_of).str.extract(_CHAINAGE)
     metres = parts[0].astype(float) * 1000 + (parts[1] + parts[2]).astype(float)
-    is_axis = metres.is_unique and metres.is_monotonic_increasing
+    written = metres[body.notna().any(axis=1)]
+    is_axis = written.count() and written.is_unique and written.is_monotonic_increasing
     return FoundAxis(pd.Index(metres, name="position"), {}) if is_axis else None
 
 

@@ -71,6 +71,10 @@ def test_chainages_give_the_positions_and_stay_as_written(read):
     assert list(table["桩号"]) == ["0-020", "K0+120", "K1+250.5"]
 
 
+def test_empty_rows_do_not_hide_the_chainages(read):
+    assert list(read("桩号,a\nK0+020,1.5\n,\nK0+120,\nK1+250,2\n\n").index) == [20, 120, 1250]
+
+
 def test_readings_with_an_unknown_unit_are_not_taken_for_text(read):
     with pytest.raises(ValueError, match="'a' holds numbers, but line 2"):
         read(csv(Date=DAYS, a=[f"{value} Tonnen" for value in NOISE], b=NOISE))

@@ -150,6 +150,7 @@ def test_a_two_column_profile(text, read):
         (CLEAN.replace(",1202.5", ',"1202.5'), "quote"),
         (within("Date,P7,P8\n"), "second table .* line 4"),
         (CLEAN.replace(",", " "), "Line 3 has only 2 of 3 cells"),
+        ("depth a\n0 1.5\n1 2.5\n2 3.5\n3", "Line 5 has only 1 of 2 cells"),
         (PROFILE.replace("0,10.5", "inf,10.5"), "infinity at line 2"),
         ("Date,a,Date,b\n2024-03-13,1,2024-03-13,2\n2024-03-14,1,2024-03-15,2\n", "side by side"),
         ("depth,a,depth,b\n0,1,0,2\n1,1,1,2\n2,1,2.5,2\n", "side by side"),
