@@ -204,6 +204,7 @@ def _left_behind(search: Search, j: int, first: int, last: int) -> bool:
 
 
 _SPELLS = 4  # rough stretches, past which they are the sensor's habit
+_DENSE = 0.25  # of the readings
 _ROUGHER = 3.0  # times its changes elsewhere, and times what its neighbours and the states grew by
 
 
@@ -216,15 +217,23 @@ def rough_stretches(search: Search) -> None:
             inside, outside = (np.nansum(c, 1) / (np.sum(c == c, 1) + 1e-9) for c in parts)
             times = inside / np.maximum(outside, 1e-9 * inside + 1e-300)
             # Spikes leave many calm changes between them, and a lone river has stormy spells.
-            is_noise = np.mean(parts[0][0] < outside[0]) < 0.25 and outside[0] > 0
             d = np.diff(search.Y[j, first:last])
-            is_noise &= np.nansum(d[1:] * d[:-1]) < -0.2 * np.nansum(d**2)  # it keeps turning back
+            turns_back = np.nansum(d[1:] * d[:-1]) < -0.2 * np.nansum(d**2)
+            is_noise = turns_back and np.mean(parts[0][0] < outside[0]) < 0.25
             is_long = last - first > 2 * BESIDE and search.table.kinds[j] != "skewed"
             is_noise &= is_long or len(columns) > 1
-            if is_noise and times[0] > _ROUGHER * times[1:].max(initial=1):
+            is_noise |= _flickers(search.Y[j], first, last)
+            if is_noise and outside[0] > 0 and times[0] > _ROUGHER * times[1:].max(initial=1):
                 reason = f"Its changes are {times[0]:,.0f} times as large as elsewhere. "
                 search.add(j, first, last, NOISY, reason + search.witnesses(j, first))
                 search.doubts.append(Doubt(j, search.at[first], search.at[last], 1.5 * inside[0]))
+
+
+def _flickers(y: Floats, first: int, last: int) -> bool:
+    """Whether it leaps far from all its other readings, too densely for those to be spikes."""
+    elsewhere = np.nanquantile(np.delete(y, np.s_[first:last]), [0.01, 0.99])
+    is_far = np.abs(y[first:last] - elsewhere.mean()) > _ROUGHER * np.ptp(elsewhere)
+    return bool(is_far.mean() > _DENSE)
 
 
 def dry_spells(search: Search) -> None:

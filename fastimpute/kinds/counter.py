@@ -24,7 +24,8 @@ _PERIODS = ("D", "W", "M", "Y")  # of regular resets, as NumPy names them
 _FEWEST_RESETS, _REGULAR = 3, 0.9
 # Signs of counting that a column needs unless its name says so, and how many more for each dip.
 _FEWEST_SIGNS, _SIGNS_A_DIP = 8, 10
-_AROUND = 15  # changes whose mean is the usual rate at the middle one
+_NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
+_PARTS, _FEWEST_AROUND = 8, 15  # the usual rate is the mean over such a part of the record
 _NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
 _SEEN_WHOLE = 512  # steps of a gap that both partitions see, with ample rows around it
 
@@ -98,6 +99,12 @@ def levels_among(table: Table, counters: Ints, traits: Traits) -> list[int]:
     return [j for j in followed if not plainly_counts(Variable.of(table, j))]
 
 
+def _memory(rates: Floats) -> float:
+    """The correlation of successive rates."""
+    apart = rates - rates.mean()
+    return float(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300))
+
+
 def _since_row_before(values: Floats, firsts: Floats, column: Variable) -> Floats:
     """Each value less that of the row before; in a site's first row, less its entry of `firsts`."""
     before = np.append(np.nan, values[:-1])
@@ -158,7 +165,8 @@ class Counter(Kind):
     @classmethod
     def recognise(cls, column: Variable) -> bool:
         """A level that has only risen falls about as often as it rests or rises at twice its usual
-        rate. A counter does those, or is reset, far more often than it dips."""
+        rate. A counter shows such signs far more often than it dips. A lesser burst is a part of
+        a sign, and a reset is enough."""
         changes = column.changes
         if column.name in words.QUANTITY or np.mean(column.readings < 0) >= 0.01:
             return False
@@ -166,8 +174,13 @@ class Counter(Kind):
         if not _are_noise(column, is_dip := (changes < 0) & ~is_reset):
             return False
         rates = pd.Series(changes / column.waits)[changes > 0]
-        bursts = rates > 2 * rates.rolling(_AROUND, 1, center=True).mean()
-        signs = bursts.sum() + np.count_nonzero((changes == 0) | is_reset)
+        excess = (
+            rates / rates.rolling(max(len(rates) // _PARTS, _FEWEST_AROUND), 1, center=True).mean()
+            - 1
+        )
+        signs = np.sum(excess.clip(0, 1) ** 3) * (_memory(rates.to_numpy()) > _NOISY)
+        is_restart = is_reset & (2 * np.roll(changes, 1) < -changes)  # and no spike's end
+        signs += np.count_nonzero(changes == 0) + _FEWEST_SIGNS * is_restart.any()
         return _is_named(column) or bool(signs >= _FEWEST_SIGNS + _SIGNS_A_DIP * is_dip.sum())
 
     @classmethod
@@ -178,8 +191,7 @@ class Counter(Kind):
         earlier, later = (rows[kept] for rows in column.pairs)
         rises, waits = column.changes[kept], column.waits[kept]
         rates, rate = rises / waits, float(rises.sum() / waits.sum())
-        apart = rates - rates.mean()
-        memory = np.clip(apart[1:] @ apart[:-1] / (apart @ apart + 1e-300), 0, 0.98)
+        memory = np.clip(_memory(rates), 0, 0.98)
         # A rate over several rows is a mean, and varies less than that of one.
         sd = np.sqrt(np.mean((rates - rate) ** 2 * (later - earlier)))
         large_rise, is_reset = _large_rise(column), _is_reset(column)

@@ -368,6 +368,15 @@ def test_noise_is_a_fault_unless_the_neighbours_share_it():
     assert faults(values) == []
 
 
+@ALONE_OR_NOT
+def test_a_spell_of_false_echoes_is_listed(columns):
+    rng, values = np.random.default_rng(0), wells(rows=1500, columns=columns)
+    is_echo = np.pad((rng.random(75) < 0.45).repeat(2), (300, 1050))
+    values[:, 0] += is_echo * rng.choice([30, 33], 1500)
+    listed = [range(start, end + 1) for _, start, end, _ in faults(values)]
+    assert np.isin(np.flatnonzero(is_echo), np.concatenate(listed)).all()
+
+
 def test_repeated_zeros_are_a_fault_where_the_neighbours_carry_on():
     values = wells()
     for start in (100, 300, 500):

@@ -28,6 +28,8 @@ SERIES = {
     ],
     "counter": [
         lambda rng: 900 + rng.gamma(3, 2, N).cumsum(),
+        lambda rng: 900 + rng.uniform(5, 15, N).cumsum(),
+        lambda rng: rng.uniform(9, 11, (2, N // 2)).cumsum(axis=1).ravel(),
         lambda rng: spiked(rng.poisson(0.3, N).cumsum() * 0.2),
         lambda rng: rng.poisson(2, (N // 25, 25)).cumsum(axis=1).ravel(),
     ],
@@ -47,6 +49,7 @@ SERIES = {
         lambda rng: 180 + 175 * np.sin(HOURS / 20),
         lambda rng: rng.uniform(0, 360, N),
         lambda rng: 0.1 * HOURS + rng.normal(0, 0.01, N),
+        lambda rng: 0.1 * HOURS + rng.normal(0, 0.02, N),
         lambda rng: np.log1p(HOURS),
         lambda rng: (1 + HOURS / 700 + rng.normal(0, 0.0015, N) + 5 * (HOURS % 60 == 9)).round(3),
         lambda rng: (-1.52 + 0.01 * np.sin(HOURS / 90)).round(2),
