@@ -196,7 +196,7 @@ def _add_users_step(search: Search, j: int, start: int, end: int) -> None:
         k = first + np.argmax(np.abs(np.diff(y[first - 1 : last + 1])))
         step = np.array([[j, 0, rows[k - 1], rows[k], y[k] - y[k - 1], 0]])
         weigh_steps(search.Y, search.at, search.usual, step, np.zeros(1, bool))
-        jumps.add_step(search, j, rows[k - 1], rows[k], step[0, 4], "Added in the review.")
+        jumps.add_step(search, j, rows[k - 1 : k + 1], step[0, 4], "Added in the review.", 1)
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,8 @@ def jumps(search: Search) -> None:
                 search.add(j, rows[k], rows[k], SPIKE, reason)
     _beside_gaps(search, found[found[:, 1] == kernels.CHANGE])
     steps = _without_echoes(search, found[found[:, 1] == kernels.STEP])
-    kernels.weigh_steps(
-        search.Y, search.at, search.usual, steps, fades := np.zeros(len(steps), bool)
-    )
+    fades = np.zeros(len(steps), bool)
+    kernels.weigh_steps(search.Y, search.at, search.usual, steps, fades)
     for j, some in by_column(np.column_stack([steps, fades])):
         if some[:, _SCORE].max() > IMPROBABLE:
             _steps_and_bursts(search, j, some[~search.switched(j, some[:, _ROW].astype(np.int64))])
@@ -95,19 +94,17 @@ def _beside_gaps(search: Search, found: Floats) -> None:
     spikes: dict[int, Floats] = defaultdict(lambda: np.full(len(search.Y), np.nan))
     for jump in found:
         j, _, before, row = jump[:_SIZE].astype(np.int64).tolist()
-        sizes = {
-            a: size for a, b in ((before, row), (row, before)) if (size := _spike(search, j, a, b))
-        }
-        for end, size in sizes.items():
-            spikes[end][j] = size
-        if jump[_SCORE] and not sizes:
+        sizes = _spike(search, j, before, row), _spike(search, j, row, before)
+        for end, size in zip((before, row), sizes, strict=True):
+            if size:
+                spikes[end][j] = size
+        if jump[_SCORE] and not any(sizes):
             _place_in_gap(search, j, before, row)
     for row, spike in spikes.items():
         response = responses(search.usual)
         theirs = spike[search.usual.neighbours] / np.where(response, response, np.nan)
-        for j in np.flatnonzero(
-            np.isnan(search.Y[:, row]) & (theirs == theirs).any(axis=1)
-        ).tolist():
+        shares_it = np.isnan(search.Y[:, row]) & (theirs == theirs).any(axis=1)
+        for j in np.flatnonzero(shares_it).tolist():
             spike[j] = np.nanmedian(theirs[j])
             search.doubts.append(Doubt(j, search.at[row - 1], search.at[row + 1], spike[j]))
         for j in np.flatnonzero(spike == spike).tolist():
@@ -172,63 +169,47 @@ def _was_followed(search: Search, j: int, row: int, size: float) -> bool:
     return bool(shares) and bool(np.median(shares) > 0.5)
 
 
-def _likeliest(
-    search: Search, j: int, rows: Ints, size: float, twin: int
-) -> tuple[float, int, int]:
+def _likeliest(search: Search, j: int, rows: Ints, size: float, twin: int) -> tuple[float, Ints]:
     """The log odds that column j rose by `size` between two of its successive `rows`, as told
-    without its `twin`; and those rows. Changes have heavy tails, and the size is not exact."""
+    without its `twin`; and those two. Changes have heavy tails, and the size is not exact."""
     without = np.append(np.flatnonzero(search.usual.neighbours[j] == twin), -1)[0]
     e, sd = out = np.empty((2, len(rows) - 1))
     kernels.unexplained(search.Y, search.at, search.usual, j, rows, without, out)
     blurred = np.hypot(sd, SLACK * size)
-    odds = (
-        (_TAILS + 1) / 2 * np.log((_TAILS + (e / sd) ** 2) / (_TAILS + ((e - size) / blurred) ** 2))
-    )
+    ratio = (_TAILS + (e / sd) ** 2) / (_TAILS + ((e - size) / blurred) ** 2)
     waits = np.diff(search.at[rows]) / search.usual.spacing[j]
-    odds += np.log(sd / blurred * waits.clip(1, _OUTAGE))
-    k = np.argmax(odds)
-    return odds[k], rows[k], rows[k + 1]
+    odds = (_TAILS + 1) / 2 * np.log(ratio) + np.log(sd / blurred * waits.clip(1, _OUTAGE))
+    return odds.max(), rows[np.argmax(odds) :][:2]
 
 
 def blame_step(
     search: Search, j: int, rows: Ints, size: float, reason: str, is_certain: bool
 ) -> None:
-    """Column j left its neighbours by `size` between two of its successive `rows`. If its twin had
-    a gap then, that may have moved the other way instead. Each is levelled by its chance."""
-    usual = search.usual
-    slopes = usual.slopes[j, -1, -1, :-1]
-    n = np.argmax(np.abs(slopes) * usual.change[usual.neighbours[j], -1].clip(max=1e300))
-    twin, read = int(usual.neighbours[j, n]), search.readings(usual.neighbours[j, n])[0]
-    odds, before, row = _likeliest(search, j, rows, size, twin)
-    if search.switched(j, np.array([row])):
+    """Column j left its neighbours by `size` between two of its successive `rows`. Its twin may
+    have moved the other way instead, as in a gap. Each is then levelled by its chance."""
+    neighbours, slopes = search.usual.neighbours[j], search.usual.slopes[j, -1, -1, :-1]
+    n = np.argmax(np.abs(slopes) * search.usual.change[neighbours, -1].clip(max=1e300))
+    twin, read, chance = int(neighbours[n]), search.readings(neighbours[n])[0], 0.0
+    odds, ends = _likeliest(search, j, rows, size, twin)
+    if search.switched(j, ends[1:]):
         return
-    stories, chance = [(j, before, row, size)], 0.0
     theirs = read[max(read.searchsorted(rows[0], "right") - 1, 0) : read.searchsorted(rows[-1]) + 1]
-    if (
-        slopes[n]
-        and twin in search.related(j)
-        and search.table.kinds[twin] in SMOOTH
-        and len(theirs) > 1
-    ):
-        rival, *ends = _likeliest(search, twin, theirs, -size / slopes[n], j)
-        if rival > 0:
-            stories.append((twin, *ends, -size / slopes[n]))
-            chance = (1 + np.tanh((rival - odds) / 2)) / 2
-    shares = (
-        (1 - chance, chance) if _UNLIKELY < chance < 1 - _UNLIKELY else (chance < 0.5, chance > 0.5)
-    )
-    for (k, before, row, rise), share in zip(stories, shares, strict=False):
-        if share:
-            other = search.names([j + twin - k])
-            said = reason if k == j else f"It leaves its earlier relation to {other} in a gap."
-            said += f" Or {other} did." * int(share < 1)
-            add_step(search, k, before, row, rise, said, share * is_certain)
+    is_twin = slopes[n] and twin in search.related(j) and search.table.kinds[twin] in SMOOTH
+    if is_twin and len(theirs) > 1:
+        rival, other_ends = _likeliest(search, twin, theirs, rise := -size / slopes[n], j)
+        chance = (rival > 0) * (1 + np.tanh((rival - odds) / 2)) / 2
+        chance = chance if _UNLIKELY < chance < 1 - _UNLIKELY else round(chance)
+    if chance > 0:
+        said = f"It leaves {search.names([j])}" + (", or that one moved." if chance < 1 else ".")
+        add_step(search, twin, other_ends, rise, said, chance * is_certain)
+    if chance < 1:
+        reason += f" Or {search.names([twin])} moved instead." if chance else ""
+        add_step(search, j, ends, size, reason, (1 - chance) * is_certain)
 
 
-def add_step(
-    search: Search, j: int, before: int, row: int, size: float, reason: str, share: float = 1.0
-) -> None:
+def add_step(search: Search, j: int, ends: Ints, size: float, reason: str, share: float) -> None:
     """Only a `share` of it is taken out for the models, and the rest is in doubt."""
+    before, row = ends.tolist()
     step = search.step(j, before, row, share * size)
     # One that was listed here but left in has now been measured again.
     search.faults = [f for f in search.faults if f.steps or (f.column, f.end) != (j, row)]

@@ -40,10 +40,8 @@ def changed_responses(search: Search) -> None:
         left = [breaks(sensors, [*blamed, j])[0].sum() for j in sensors]
         worst = np.lexsort((-misfits[is_broken], left))[0]
         j, block, misfit = int(sensors[worst]), blocks[is_broken][worst], misfits[is_broken][worst]
-        read, names = (
-            search.readings(j)[0],
-            search.names(np.setdiff1d(search.usual.neighbours[j], j)),
-        )
+        names = search.names(np.setdiff1d(search.usual.neighbours[j], j))
+        read = search.readings(j)[0]
         start = read[read.searchsorted(rows[block * _SAMPLES])]
         size = np.sqrt(misfit) * search.usual.change[j, _LAG]
         search.follow(j, start, read[-1], RESPONSE, f"It no longer moves with {names}.", size)
