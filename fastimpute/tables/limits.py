@@ -103,15 +103,14 @@ def _inputs(
     beside = sample[:, best] * signs[places] + 0 * sample[:, limited, None]
     low, high = np.fmin.reduce(beside), np.fmax.reduce(beside)
     margin = _CLEARLY_OUTSIDE * (high - low)
-    ranges[0][places], ranges[1][places] = low - margin, high + margin
     is_tried = _tried(beside, np.abs(r), summary, limited)
-    for side, outward in enumerate((-1, 1)):
-        ranges[side, limited[is_tried[side]]] = outward * np.inf
+    ranges[0][places] = np.where(is_tried[0], -np.inf, low - margin)
+    ranges[1][places] = np.where(is_tried[1], np.inf, high + margin)
     return inputs, signs, ranges
 
 
 def _tried(beside: Floats, r: Floats, summary: ColumnSummary, limited: Ints) -> Bools:
-    """(2, limited): whether an input has stayed well past a limit that the readings kept to.
+    """(2, limited, inputs): whether each has stayed well past a limit that the readings kept to.
 
     `beside` is (rows, limited, inputs), and `r` has the correlations.
     """
@@ -124,4 +123,4 @@ def _tried(beside: Floats, r: Floats, summary: ColumnSummary, limited: Ints) -> 
         low, high = ((end - summary.mean) / summary.sd for end in (summary.low, summary.high))
     margin = np.where(r >= _CLOSELY, _PUSHED_PAST * np.sqrt(1.002 - r**2), np.inf)
     past = line < low[limited, None] - margin, line > high[limited, None] + margin
-    return np.asarray(np.any(past, axis=(1, 3)))
+    return np.asarray(np.any(past, axis=1))
