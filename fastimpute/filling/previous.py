@@ -352,6 +352,8 @@ def _keep_totals(
         return totals
     columns = names.get_indexer(body["sensor"])
     is_alike = (columns >= 0) & (body["statistic"] == totals.how.to_numpy()[columns])
+    if unlike := quoted(body["sensor"][(columns >= 0) & ~is_alike].unique()):
+        reading.caution(f"Restated the totals of {unlike} by another statistic. See --instruments.")
     parts = ("value", "lower", "upper", "filled")
     old = np.full((len(parts), *totals.value.shape), np.nan)
     old[:, at[is_alike], columns[is_alike]] = body[is_alike].reindex(columns=parts).T.astype(float)

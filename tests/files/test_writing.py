@@ -76,6 +76,12 @@ def test_text_survives_exactly_in_headers_and_cells(tmp_path, ending):
     assert cells_of(path) == [[guarded.get(text, text) for text in AWKWARD]] * 2
 
 
+def test_text_that_arrow_holds_is_quoted_and_guarded_too(tmp_path):
+    table = pd.DataFrame({"note": ["a,b", "=A1", "é"]}).convert_dtypes(dtype_backend="pyarrow")
+    write_list(table, path := tmp_path / "out.csv", "Notes")
+    assert path.read_text("utf-8") == '\ufeffnote\n"a,b"\n\'=A1\né\n'
+
+
 def test_the_reader_takes_the_guard_off_text_that_a_spreadsheet_would_evaluate(tmp_path):
     texts = ["=A1", "+1+A1", "-x", "@x", "'=A1", "'quoted'", "one\rtwo"]
     table = pd.DataFrame({"=a": [1.5, np.nan, *[-2.5] * 5], "-5": 1.5, "note": texts})

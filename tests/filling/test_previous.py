@@ -113,6 +113,13 @@ def test_totals_of_another_period_are_not_taken_for_these(table):
     assert totals("new_totals.csv")["value"]["b"].item() == pytest.approx(read("new.csv").b.mean())
 
 
+def test_totals_by_another_statistic_are_named(table):
+    Path("instruments.csv").write_text("sensor,total\na,sum\n")
+    settings = {"instruments": Path("instruments.csv")}
+    said = fill("may.csv", "new.csv", "old.csv", totals="MS", settings=settings)
+    assert "Restated the totals of 'a' by another statistic" in said
+
+
 def test_the_history_passes_from_month_to_month_whatever_the_method(table):
     table["2023-05-21":"2023-05-31"].to_csv("rest.csv")
     table["2023-06":].to_csv("june.csv")

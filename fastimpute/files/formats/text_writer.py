@@ -12,10 +12,11 @@ from fastimpute.files.marks import Mark
 from fastimpute.files.parsing.cells import guarded
 from fastimpute.files.sheet import Sheet, clock_text, header_text
 
+_TEXT_KINDS = "OSUV"  # of dtypes; Arrow's text is no object
+
 
 def _is_ascii(sheet: Sheet) -> bool:
-    texts = sheet.body.iloc[:, sheet.columns_of_kind("O")]
-    distinct = [column.unique() for _, column in texts.items()]
+    distinct = [sheet.body[j].unique() for j in sheet.columns_of_kind(_TEXT_KINDS)]
     return all(str(cell).isascii() for cells in (*sheet.heading, *distinct) for cell in cells)
 
 
@@ -63,7 +64,7 @@ def write_text(sheets: list[Sheet], path: Path) -> None:
     spell = np.frompyfunc(lru_cache(2**16, typed=True)(partial(_spell, separator=separator)), 1, 1)
     body = _as_text(sheet.body)
     counting = _counting_columns(sheet)
-    texts = sheet.columns_of_kind("Om")
+    texts = sheet.columns_of_kind(_TEXT_KINDS + "m")
     # Without the byte order mark, Excel garbles whatever is not ASCII.
     with path.open("w", encoding="utf-8" if _is_ascii(sheet) else "utf-8-sig", newline="") as file:
 

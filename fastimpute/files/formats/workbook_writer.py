@@ -91,12 +91,15 @@ def _spelled(column: pd.Series, pattern: int = 0) -> tuple[np.ndarray, np.ndarra
 
     Readings and labels repeat, and spelling is most of the work, so each is spelt once.
     """
-    codes, distinct = pd.factorize(_serials(pd.DatetimeIndex(column)) if pattern else column)
-    if distinct.dtype.kind == "f" and np.isfinite(distinct).all():
-        numbers = [f"><v>{x!r}</v></c>" for x in distinct.tolist()]
-        return np.array([*numbers, _BLANK], object)[codes], pattern
+    if pattern or column.dtype.kind == "f":
+        values = _serials(pd.DatetimeIndex(column)) if pattern else numbers_of(column)
+        codes, distinct = pd.factorize(values)
+        if np.isfinite(distinct).all():
+            numbers = [f"><v>{x!r}</v></c>" for x in distinct.tolist()]
+            return np.array([*numbers, _BLANK], object)[codes], pattern
+    codes, distinct = pd.factorize(column.array)
     cells = [*distinct.tolist(), None]
-    if distinct.dtype == object and distinct.inferred_type != "string":  # 1.0 and True are equal
+    if column.dtype == object and not all(type(cell) is str for cell in distinct):  # as True == 1
         codes = np.arange(len(column))
         cells = column.tolist()
     texts, patterns = zip(*(_cell(cell, column.dtype.kind != "M") for cell in cells), strict=True)
@@ -154,7 +157,7 @@ class _Page:
         if j in self.patterns:
             pattern = DATE_PATTERNS[self.patterns[j]] or "yyyy-mm-dd hh:mm:ss+hh:mm"
             return max(title, len(pattern)) + 3
-        cells = map(text_width, spread(self.body[j], _SAMPLE_ROWS).dropna().unique())
+        cells = map(text_width, set(spread(self.body[j].array, _SAMPLE_ROWS)))
         return min(max(title, 8, *cells) + 3, _WIDEST_TEXT)
 
     def _side(self, j: int) -> dict[str, Any]:
@@ -167,7 +170,7 @@ class _Page:
         marks = np.zeros(len(column), int) if self.sheet.marks is None else self.sheet.marks[:, j]
         decimals = self.sheet.decimals.get(j, ANY_DECIMALS)
         if is_fill(marks).any() and not isinstance(column.dtype, pd.CategoricalDtype):
-            readings = numbers_of(column[~is_gap(marks)])
+            readings = numbers_of(column)[~is_gap(marks)]
             decimals = np.where(is_gap(marks), decimals_of(readings), ANY_DECIMALS)
         elif self.sheet.marks is None and j not in self.sheet.decimals and column.dtype.kind == "f":
             decimals = _list_decimals(numbers_of(column))

@@ -31,7 +31,6 @@ from fastimpute.tables.text import CENSORED, NOT_DETECTED
 
 MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}
-_BARE = re.compile(r"-?\d+(\.\d+)?(?:[eE][-+]?\d+)?")
 # One mark before exactly three digits, as in 10,851, may be a decimal or a thousands mark.
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _ANNOTATED = re.compile(r"[<>≤≥≈~(]? ?-?\d+[.,]\d+\D{0,12}")
@@ -59,8 +58,6 @@ def spell(text: str) -> Spelling | None:
     >>> spell("1.234,5 m").value, spell("10,851")[:3]
     (1234.5, (10.851, ',', 10851.0))
     """
-    if (bare := _BARE.fullmatch(text)) and len(bare[1] or "") != 4:
-        return Spelling(float(text), "." if bare[1] else "")
     if (limit := CENSORED.fullmatch(text)) and (inner := spell(limit[2])):
         return inner._replace(sign=limit[1][:3])
     if not (found := NUMBER.fullmatch(text)):
@@ -132,9 +129,10 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
     # One marker turns a whole column into text, so plain numbers get a fast path.
     mark = raw.options.decimal_mark or ("," if raw.marks == {","} else ".")
     is_sure = raw.options.decimal or reads_as_decimal(mark, raw.marks, raw.separator, True)
-    ordinary = re.compile(rf"-?\d+(?:[{mark}]\d+)?" if is_sure else r"-?\d+").fullmatch
+    decimals = rf"(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?" if is_sure else ""
+    plain = re.compile(rf"-?\d+{decimals}").fullmatch
     for k, cell in enumerate(distinct.tolist()):
-        if isinstance(cell, str) and ordinary(cell):
+        if isinstance(cell, str) and plain(cell):
             values[k] = float(cell.replace(",", "."))
         elif isinstance(cell, float | Number) and not isinstance(cell, bool):
             values[k] = cell
@@ -172,8 +170,8 @@ def read_numbers(cells: pd.Series, raw: RawTable) -> NumberColumn | None:
         signs |= dict.fromkeys(undetected, "<")
     written = values.astype(object) if signs else values
     for k, sign in signs.items():  # a plainly written limit keeps its text
-        plain = _PLAIN_LIMIT.fullmatch(text := distinct[k].strip())
-        written[k] = text if plain and float(plain[1]) == values[k] else f"{sign}{values[k]:.15g}"
+        limit = _PLAIN_LIMIT.fullmatch(text := distinct[k].strip())
+        written[k] = text if limit and float(limit[1]) == values[k] else f"{sign}{values[k]:.15g}"
     markers = [text for k, text in texts.items() if text and k not in signs]
     return NumberColumn(values[codes], written[codes], is_stray, markers, has_unit)
 
