@@ -145,11 +145,12 @@ class TextFile:
         self.mended: str | None = None
         self.head = self._first_lines()
         self.separator = options.separator_character or _find_separator(self.head)
-        if self.is_small or _LONE_RETURN.search("".join(self.head)):
+        text = "".join(self.head)
+        if self.is_small or _LONE_RETURN.search(text):
             self._mend_returns()
-        self.padded = f'{self.separator} "' in "".join(self.head)
+        self.padded = f'{self.separator} "' in text
         rows = _split_lines(self.head, self.separator, self.padded)
-        self.rows = [list(map(unguarded, row)) for row in rows]
+        self.rows = [list(map(unguarded, row)) for row in rows] if "'" in text else list(rows)
         swallowed = re.compile(rf"[\r\n]\d[^\r\n]*{re.escape(self.separator)}")
         for k, row in enumerate(self.rows, 1) if len(self.rows) < len(self.head) else ():
             if any(map(swallowed.search, row)):
