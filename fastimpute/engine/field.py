@@ -46,7 +46,7 @@ class Field(NamedTuple):
         """None if the job's table is no field."""
         if (across := job.schema.field) is None:
             return None
-        columns, table = np.argsort(across)[: np.count_nonzero(~np.isnan(across))], job.levelled
+        columns, table = np.argsort(across)[: np.count_nonzero(~np.isnan(across))], job.sound
         if np.count_nonzero(job.schema.readings[columns]) < FEWEST_IN_FIELD:
             return None
         return cls(table.values.take(columns, axis=1), table.axis.at, across[columns], columns)
@@ -214,7 +214,12 @@ class BothAxes(Step):
         fills.names = (*fills.names, SOURCE)
         fewest = min(FEWEST_SAMPLES, job.schema.readings.max() / 4)
         is_lost = job.schema.readings[field.columns] < fewest
-        cells = np.flatnonzero((places >= 0) & ~is_lost[places] & (fills.sd > 0))
+        is_joined = (places >= 0) & ~is_lost[places] & (fills.sd > 0)
+        if job.findings:  # no line joins the ends of a gap at the edge of a far burst
+            doubt = job.findings.restore(fills.rows, fills.columns, fills.values)[1]
+            summary = job.levelled.summary
+            is_joined &= doubt <= (summary.high - summary.low)[fills.columns] ** 2
+        cells = np.flatnonzero(is_joined)
         _join(job, fills, cells, field.fills(fills.rows[cells], places[cells]))
         if is_lost.any():
             _fill_lost(job, fills, field, fills.rows, places, is_lost)
@@ -278,6 +283,8 @@ def _fill_lost(
     cells = np.flatnonzero(places >= 0)
     values[rows[cells], places[cells]] = fills.values[cells]
     variances[rows[cells], places[cells]] = fills.sd[cells] ** 2
+    if job.method.faults == "keep":  # so that readings which were set aside got no fill
+        values[:, known] = interpolated(values[:, known], field.at)
     for j in np.flatnonzero(is_lost)[:, None]:
         k = np.searchsorted(known, j)
         left, right = known[np.maximum(k - 1, 0)], known[np.minimum(k, len(known) - 1)]

@@ -32,8 +32,8 @@ SENSOR_STEPS: tuple[type[Step], ...] = (
     ColumnKinds,  # down: learn each kind, or lift it; up: mark fills where a column was never read
     OrdersAndSums,  # up: relations between columns
     Limiting,  # up: floors and ceilings
-    Levels,  # up: put steps back
     BothAxes,  # up: fill across columns that are in order
+    Levels,  # up: put steps back
     Encoding,  # down: to plain, standardised columns; up: back to each kind's values
     Modelling,  # the method, the fallback, and draws
 )
