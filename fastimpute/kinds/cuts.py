@@ -8,6 +8,7 @@ import numpy as np
 from fastimpute.kernels.policy import Floats
 
 _WET_RATIOS = np.linspace(0.7, 1.6, 7)  # fills that are on, for each reading that is
+_KEPT = 0.985  # of the total, with which a cut needs no amends; those cost a turbine 17% in RMSE
 _WELL_KNOWN = 0.7  # the correlation of means and readings, from which their level is believed
 _EXACT = 0.9  # the same, from which all that a cut takes away is noise
 _FEWEST_GAPS = 50
@@ -53,11 +54,14 @@ def best_cut(means: Floats, truth: Floats, pending: Floats, usual: float, lowest
         errors = {cut: np.abs(cut.fills(means, lowest) - truth) for cut in cuts}
         return min(errors, key=lambda cut: np.sqrt(np.mean(errors[cut] ** 2)) * errors[cut].mean())
 
-    shares = np.mean(truth > 0) * _WET_RATIOS
+    shares, total = np.mean(truth > 0) * _WET_RATIOS, means.clip(0).sum()
+    plain = [_plain(means, share, lowest) for share in shares]
+    if holding := [cut for cut in plain if means[means >= cut.least].sum() >= _KEPT * total]:
+        return best(holding)
     apart = means - means.mean()
     r = apart @ truth / (len(truth) * apart.std() * truth.std() + 1e-300)
     if r >= _EXACT:
-        return best(_plain(means, share, lowest) for share in shares)
+        return best(plain)
     slope = float(np.clip(r * truth.std() / (apart.std() + 1e-300), 0.1, 1))
     cut = best(_amended(means, share, truth.sum(), slope, lowest) for share in shares)
     if len(pending) < _FEWEST_GAPS:
