@@ -46,8 +46,8 @@ def test_a_folder_on_two_workers(figure, tmp_path):
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
         for rows in (10_000, ROWS // 10, ROWS):  # the first only loads the kernels
             write_folder(tmp_path / "in", rows)
-            imputer, start = fastimpute.AutoImputer(random_state=0), time.perf_counter()
-            report = fill_dataset(tmp_path / "in", tmp_path / "out", imputer, scheduler=client)
+            filler, start = fastimpute.AutoImputer(random_state=0).filler(), time.perf_counter()
+            report = fill_dataset(tmp_path / "in", tmp_path / "out", filler, scheduler=client)
             seconds.append(time.perf_counter() - start)
             assert (report.rows, report.unfilled) == (rows, 0)
             for name in ("in", "out"):
