@@ -153,21 +153,27 @@ def columns_in_order(
         return None
     if np.count_nonzero(~np.isnan(np.fmax.reduce(values)[order])) < FEWEST_IN_FIELD:
         return None
+    if declared:
+        return places
     sample = values[:: len(values) // _FIELD_ROWS + 1, order]
     sample = sample[:, ~np.isnan(sample).all(axis=0)]
     lags = 1, max(sample.shape[1] // 3, 2), max(sample.shape[1] // 2, 2)
-    if only_counts:  # by squares, as groups of like sensors are smooth but for the leaps between
-        near, *far = (_usual_difference(sample.T, lag, _rms) for lag in lags)
-        return places if declared or near < _ALIKE_IF_COUNTED * max(far) else None
+    if only_counts:  # groups of like sensors are smooth too, but for the leaps between them
+        steps, *leaps = (_squared_differences(sample, lag) for lag in lags)
+        usual = max(part.sum() / max(len(part), 1) for part in leaps)
+        is_smooth = steps.max(initial=0) < usual and steps.mean() < _ALIKE_IF_COUNTED**2 * usual
+        return places if is_smooth else None
     near, *far = (_usual_difference(sample.T, lag) for lag in lags)
     along = _usual_difference(sample, max(len(sample) // 3, 1))
-    return places if declared or near < _ALIKE * max(*far, along / 4) else None
+    return places if near < _ALIKE * max(*far, along / 4) else None
 
 
-def _rms(sizes: Floats) -> float:
-    return float(np.hypot.reduce(sizes) / np.sqrt(len(sizes)))
+def _squared_differences(sample: Floats, lag: int) -> Floats:
+    """The mean squared difference of each pair of columns `lag` apart; 0 if none was read."""
+    squares = np.square(sample[:, lag:] - sample[:, :-lag])
+    return np.asarray(np.nansum(squares, axis=0) / np.sum(squares == squares, axis=0).clip(1))
 
 
-def _usual_difference(values: Floats, lag: int, average: Any = np.median) -> float:
+def _usual_difference(values: Floats, lag: int) -> float:
     sizes = np.abs(values[lag:] - values[:-lag])
-    return float(average(sizes[sizes == sizes])) if (sizes == sizes).any() else np.nan
+    return float(np.median(sizes[sizes == sizes])) if (sizes == sizes).any() else np.nan

@@ -118,7 +118,7 @@ def test_labels_raise_the_guess_and_only_values_confirm_it(label):
     assert fastimpute.impute(table * 0 + unrelated, effort="fast").field is None
 
 
-@pytest.mark.parametrize("sensors", [10, 40])
+@pytest.mark.parametrize("sensors", [10, 40, 200])
 def test_an_array_of_several_sorts_of_sensor_is_no_field(sensors):
     dam = fastimpute.samples.dam(days=200, sensors=sensors).to_numpy()
     assert fastimpute.impute(dam, effort="fast").field is None
