@@ -39,7 +39,7 @@ def _plain(cell: Any) -> str:
     return repr(float(text)) if re.fullmatch(r"\d{1,15}(\.\d*)?", text) else text
 
 
-def _cells_of(path: Path, columns: Sequence[Any]) -> list[list[Any]]:
+def _cells_of(path: Path) -> list[list[Any]]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     if path.suffix.lower() in (".parquet", ".pq"):
@@ -47,10 +47,10 @@ def _cells_of(path: Path, columns: Sequence[Any]) -> list[list[Any]]:
     if path.suffix.lower().startswith((".xls", ".ods")):
         sheet = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="calamine")
         return list(sheet.to_numpy().tolist())
-    # Excel saves text in the local encoding. The right one shows the table's names.
-    encodings, data = ("utf-8-sig", "utf-16", "cp1252", "gb18030"), path.read_bytes()
-    texts = [data.decode(encoding, "replace") for encoding in encodings]
-    text = max(texts, key=lambda t: ("sensor" in t.lower(), sum(str(n) in t for n in columns)))
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise _refusal("is not UTF-8 text. Save it as CSV UTF-8, or as a workbook.") from None
     header = next((line for line in text.splitlines() if "sensor" in line.lower()), "")
     separator = max(",;\t|", key=header.count)
     return list(csv.reader(io.StringIO(text, ""), delimiter=separator, skipinitialspace=True))
@@ -77,9 +77,7 @@ def _value(cell: Any, heading: str, sensor: Any) -> Any:
 def _rows_of(sheet: Any, columns: Sequence[Any]) -> Iterator[dict[str, Any]]:
     """The rows under the header, with None for a blank. A sensor is named as in `columns`."""
     is_path = isinstance(sheet, str | os.PathLike)
-    cells = iter(
-        _cells_of(Path(sheet), columns) if is_path else _cells_of_frame(pd.DataFrame(sheet))
-    )
+    cells = iter(_cells_of(Path(sheet)) if is_path else _cells_of_frame(pd.DataFrame(sheet)))
     header = next((row for row in (list(map(_plain, r)) for r in cells) if "sensor" in row), [])
     if not set(header) & set(HEADER[1:]):
         raise _refusal(f"needs a header with some of {', '.join(HEADER)}, as inspect writes it.")

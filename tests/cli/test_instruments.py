@@ -49,11 +49,18 @@ def edited():
 
 
 SAVED = {
-    "a.csv": lambda path: edited().to_csv(path, sep=";", decimal=",", encoding="gbk", index=False),
-    "a.txt": lambda path: edited().to_csv(path, sep="\t", encoding="utf-16", index=False),
+    "a.csv": lambda path: edited().to_csv(path, sep=";", decimal=",", index=False),
+    "a.txt": lambda path: edited().to_csv(path, sep="\t", encoding="utf-8-sig", index=False),
     "a.xlsx": lambda path: edited().replace("007", 7).assign(by="me").to_excel(path, startrow=2),
     "a.parquet": lambda path: edited().to_parquet(path),
 }
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+def test_its_encoding_is_not_guessed(table, encoding):
+    edited().to_csv("a.csv", encoding=encoding, index=False)
+    with pytest.raises(ValueError, match="not UTF-8 text"):
+        fastimpute.LinearImputer(instruments="a.csv").fit(table)
 
 
 @pytest.mark.parametrize("name", [*SAVED, None])

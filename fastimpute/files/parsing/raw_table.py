@@ -256,7 +256,19 @@ def _footer_start(raw: RawTable, body: pd.DataFrame) -> int:
         starts = _opens_keyed_footer(tail, empty, list(body).index(raw.key[0]), raw.key[1])
     else:
         starts = _opens_unkeyed_footer(tail, empty)
-    return len(body) - len(tail) + min(starts, default=len(tail))
+    return len(body) - len(tail) + min([len(tail), *starts, *_opens_percentiles(tail)])
+
+
+def _opens_percentiles(tail: np.ndarray) -> Iterator[int]:
+    """The statistics that only others and percentiles follow. `25%` alone would be a reading."""
+    has_percentile = False
+    for k in reversed(range(len(tail))):
+        if _label(tail[k]).endswith("%"):
+            has_percentile = True
+        elif not _is_statistic(tail[k]):
+            break
+        elif has_percentile:
+            yield k
 
 
 def _opens_keyed_footer(

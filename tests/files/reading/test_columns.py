@@ -170,3 +170,9 @@ def test_a_true_10000_and_a_top_code_are_kept(reading):
     found = reading(csv(Date=DAYS, pump=[0, 10000] * 20, sight=[*range(6000, 9900, 100), 9999]))
     assert found.table.notna().all(axis=None)
     assert "top code" in found.notes[0]
+
+
+def test_percentiles_among_the_statistics_are_no_readings(read):
+    cases = pd.DataFrame({"depth": np.arange(12) / 2, "stress": np.arange(12) % 5 + 0.5})
+    summary = cases[["stress"]].describe().to_csv(header=False)
+    assert len(read(cases.to_csv(index=False) + summary)) == 12
