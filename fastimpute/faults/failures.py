@@ -230,10 +230,13 @@ def rough_stretches(search: Search) -> None:
 
 
 def _flickers(y: Floats, first: int, last: int) -> bool:
-    """Whether it leaps far from all its other readings, too densely for those to be spikes."""
+    """Whether it keeps leaping far from all its other readings and back, too densely for spikes.
+    A flood passes through the values between."""
     elsewhere = np.nanquantile(np.delete(y, np.s_[first:last]), [0.01, 0.99])
-    is_far = np.abs(y[first:last] - elsewhere.mean()) > _ROUGHER * np.ptp(elsewhere)
-    return bool(is_far.mean() > _DENSE)
+    distance, far = np.abs(y[first:last] - elsewhere.mean()), _ROUGHER * np.ptp(elsewhere)
+    between = np.count_nonzero((distance > far / 2) & (distance <= far))
+    leaps = len(runs_of(distance > far).starts)
+    return bool(np.mean(distance > far) > _DENSE and leaps > _SPELLS + 2 * between)
 
 
 def dry_spells(search: Search) -> None:

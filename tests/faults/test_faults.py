@@ -377,6 +377,14 @@ def test_a_spell_of_false_echoes_is_listed(columns):
     assert np.isin(np.flatnonzero(is_echo), np.concatenate(listed)).all()
 
 
+def test_a_turbulent_flood_far_above_the_record_is_no_noise():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        logs = 0.3 * wander(rng, 1000) + np.pad(4 * np.hanning(60), (600, 340))
+        flow = np.exp(logs + rng.normal(0, 0.15, 1000))
+        assert "noisy" not in [fault[3] for fault in faults(flow, "skewed")]
+
+
 def test_repeated_zeros_are_a_fault_where_the_neighbours_carry_on():
     values = wells()
     for start in (100, 300, 500):
