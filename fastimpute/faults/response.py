@@ -16,6 +16,7 @@ _BLOCKS, _SAMPLES = 16, 32  # changes in each block
 _FIRST, _LAST = 5, 3  # blocks that show the relation, and the fewest that must deny it
 _WILD = 10.0  # SDs of a change
 _BROKEN = 0.4  # the misfit that parts a relation from none; a doubled gain gives 0.5
+_CALM = 4.0  # times the earlier errors, under which changes are too small to tell
 _WORSE = 3.0  # times the earlier misfit, which every later block must have
 
 
@@ -61,7 +62,9 @@ def _breaks(y: Floats, X: Floats) -> tuple[Bools, Ints, Floats]:
     errors, read, expected, counts = squares.reshape(4, -1, _BLOCKS, _SAMPLES).sum(axis=3)
     signal, is_seen = np.sqrt(read * expected) + 1e-100, counts > _SAMPLES / 4
     earlier = np.roll(errors.cumsum(axis=1) / signal.cumsum(axis=1), 1, axis=1)
-    misfits = np.where(is_seen, errors / signal, np.inf)
+    # In a calm spell nothing but noise is left, and that shows no misfit.
+    noise = errors[:, :_FIRST].sum(axis=1) / (counts[:, :_FIRST].sum(axis=1) + 1)
+    misfits = np.where(is_seen, errors / np.fmax(signal, _CALM * noise[:, None] * counts), np.inf)
     later = np.minimum.accumulate(misfits[:, ::-1], axis=1)[:, ::-1]
     before = is_seen.cumsum(axis=1) - 1
     is_break = is_seen & (before >= _FIRST) & (before[:, -1:] - before >= _LAST - 1)

@@ -44,6 +44,15 @@ def test_a_level_where_readings_pile_up_holds_until_the_inputs_pass_it(method, s
     assert (sign * result.filled.own[quiet]).max() <= 50
 
 
+def test_a_floor_that_held_against_one_input_yields_to_a_twin_that_shared_it(rng):
+    days = np.arange(1100)
+    pool, drop = 6 + 8 * np.sin(days / 40), np.pad(9 * np.hanning(50), (920, 130))
+    head = np.logaddexp(0, 2 * pool) / 2 + 0.1 - drop
+    heads = {name: head + rng.uniform(0, 0.05, 1100) for name in ("head", "twin")}
+    truth = dated({"pool": pool + 300, **heads}, "D")
+    assert fill(without(truth, "head", slice(915, 975))).filled["head"].min() < -5
+
+
 @pytest.mark.parametrize("method", FOLLOWING)
 def test_a_series_that_was_never_negative_may_become_so(method, rng):
     air, cold = 6 + 1.5 * wander(rng, 900), slice(600, 700)

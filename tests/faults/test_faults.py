@@ -305,10 +305,11 @@ def test_a_changed_gain_sign_or_delay_is_laid_at_its_sensor(change, seed):
     assert abs(start - 600) < 70
 
 
-def test_a_stormier_season_that_all_share_is_no_changed_response():
+@pytest.mark.parametrize("factor", [2.5, 0.01])
+def test_a_stormy_or_calm_season_that_all_share_is_no_changed_response(factor):
     values = wells(rows=1000)
-    values[600:] = values[600] + 2.5 * (values[600:] - values[600])
-    assert faults(values) == []
+    values[600:] = values[600] + factor * (values[600:] - values[600])
+    assert faults(values + np.random.default_rng(1).normal(0, 0.03, values.shape)) == []
 
 
 def test_a_trend_that_all_share_or_that_has_no_neighbour_is_no_drift():
