@@ -58,7 +58,7 @@ SAVED = {
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
 def test_its_encoding_is_not_guessed(table, encoding):
-    edited().to_csv("a.csv", encoding=encoding, index=False)
+    edited().assign(remark="待核").to_csv("a.csv", encoding=encoding, index=False)
     with pytest.raises(ValueError, match="not UTF-8 text"):
         fastimpute.LinearImputer(instruments="a.csv").fit(table)
 
