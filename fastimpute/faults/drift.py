@@ -46,22 +46,34 @@ def drifts(search: Search) -> None:
     is_judged = (inputs >= 0).any(axis=1) & (sensors[:, None] != drivers).all(axis=1)
     while is_judged.any():
         sensors, inputs = sensors[is_judged], inputs[is_judged]
-        ramps, sizes, scores = _fit(search, means, season, sensors, inputs)
+        ramps, sizes, _, scores = _fit(search, means, season, sensors, inputs)
         if not (is_judged := scores > _IMPROBABLE).any():
             return
+        sensors, inputs = sensors[is_judged], inputs[is_judged]
+        ramps, sizes, scores = ramps[is_judged], sizes[is_judged], scores[is_judged]
         # The neighbours of a drifting sensor seem to drift too, but not once it is left out.
-        worst = np.argmax(np.nan_to_num(scores))
+        evidence = np.full(len(sensors), np.inf)
+        for suspect in np.intersect1d(sensors, inputs):
+            without = np.where(inputs == suspect, -1, inputs)
+            _, alone, errors, _ = _fit(search, means, season, sensors, without, ramps)
+            evidence = np.minimum(evidence, (alone**2 - (alone - sizes) ** 2) / errors**2)
+        worst = np.argmax(evidence)
         j, used = int(sensors[worst]), np.unique(inputs[worst][inputs[worst] >= 0])
         if not _is_shared(means[[j, *used]], ramps[worst], sizes[worst]):
             _add(search, j, used, means, ramps[worst], sizes[worst], scores[worst] > _CERTAIN)
         inputs[inputs == j] = -1
-        is_judged &= (sensors != j) & (inputs >= 0).any(axis=1)
+        is_judged = (sensors != j) & (inputs >= 0).any(axis=1)
 
 
 def _fit(
-    search: Search, means: Floats, season: Floats, sensors: Ints, inputs: Ints
-) -> tuple[Ints, Floats, Floats]:
-    """Each sensor's best ramp, its size g, and a score. -1 is no input."""
+    search: Search,
+    means: Floats,
+    season: Floats,
+    sensors: Ints,
+    inputs: Ints,
+    best: Ints | None = None,
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each sensor's `best` ramp, its size g, g's standard error, and a score. -1 is no input."""
     rows = np.vstack([means, np.zeros(_BLOCKS)])[np.column_stack([inputs, sensors])]
     known = ~np.isnan(rows).any(axis=1, keepdims=True)
     count = known.sum(axis=(1, 2))
@@ -73,7 +85,7 @@ def _fit(
     residual = y - y @ solver.transpose(0, 2, 1) @ X
     free = known[:, 0] @ _RAMPS**2 - np.einsum("sar,sar->sr", X @ _RAMPS, solver @ _RAMPS)
     free, along = np.maximum(free, 1e-4), residual[:, 0] @ _RAMPS
-    best = np.argmax(along**2 / free, axis=1)
+    best = np.argmax(along**2 / free, axis=1) if best is None else best
     free, along = (part[np.arange(len(best)), best] for part in (free, along))
     size = along / free
     ramp = size[:, None, None] * _RAMPS.T[best, None] * known
@@ -90,7 +102,7 @@ def _fit(
     is_related = np.abs(search.usual.likeness[sensors]).max(axis=1) > RELATED
     scores *= is_related | bool(search.table.drivers) | (memory < _SETTLED)
     scores /= 1 + (_SHORT / len(search.at)) ** 2
-    return best, size, scores * (count >= _TOGETHER) * (material > _MATERIAL)
+    return best, size, errors, scores * (count >= _TOGETHER) * (material > _MATERIAL)
 
 
 def _is_shared(means: Floats, ramp: int, size: float) -> bool:
