@@ -69,9 +69,15 @@ def far_values(search: Search) -> None:
         reason = f"Far from the other readings, which run from {low[j]:.6g} to {high[j]:.6g}."
         for first, length in zip(*runs_of(is_far), strict=True):
             last = first + length - 1
-            # A short stretch that moves as the sensor usually does still carries signal.
+            # The gaps inside a short stretch follow it, if it moves as the sensor usually does.
+            has_gap = rows[last] - rows[first] >= length
             is_short = 0 < first < last - 1 and last < min(first + BESIDE, len(y) - 1)
-            if is_short and not is_code[first] and moves_as_usual(y[first : last + 1], y):
+            if (
+                is_short
+                and has_gap
+                and not is_code[first]
+                and moves_as_usual(y[first : last + 1], y)
+            ):
                 ends = np.array([[first - 1, first], [last, last + 1]])
                 search.follow_burst(j, rows[ends], np.diff(y[ends])[:, 0], reason)
             else:

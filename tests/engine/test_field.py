@@ -66,7 +66,7 @@ def test_a_burst_at_one_position_steers_no_fill_along_the_other_axis():
     truth = pd.DataFrame(waves, pd.date_range("2020", periods=600), depth + 0.5)
     table = truth.copy()
     table.iloc[300:320, 4] += 50
-    table.iloc[320:325, 4] = np.nan
+    table.iloc[[310, *range(320, 325)], 4] = np.nan
     assert (fill(table)[0] - truth).iloc[320:].abs().max(axis=None) < 0.2
 
 
