@@ -25,6 +25,7 @@ _FEWEST_RESETS, _REGULAR = 3, 0.9
 # Signs of counting that a column needs unless its name says so, and how many more for each dip.
 _FEWEST_SIGNS, _SIGNS_A_DIP = 8, 10
 _NOISY = -0.3  # noise on a trend makes successive changes correlate by -0.5; use does not
+_UNEVEN, _RISES_A_SIGN = 0.25, 10  # so many independent rises that vary by this share are one sign
 _PARTS, _FEWEST_AROUND = 8, 15  # the usual rate is the mean over such a part of the record
 _NEW_METER = 10  # a fall of this many large rises is a reset, wherever it ends
 _SEEN_WHOLE = 512  # steps of a gap that both partitions see, with ample rows around it
@@ -166,7 +167,7 @@ class Counter(Kind):
     def recognise(cls, column: Variable) -> bool:
         """A level that has only risen falls about as often as it rests or rises at twice its usual
         rate. A counter shows such signs far more often than it dips. A lesser burst is a part of
-        a sign, and a reset is enough."""
+        a sign, as is each uneven rise where none falls. A reset is enough."""
         changes = column.changes
         if column.name in words.QUANTITY or np.mean(column.readings < 0) >= 0.01:
             return False
@@ -174,11 +175,11 @@ class Counter(Kind):
         if not _are_noise(column, is_dip := (changes < 0) & ~is_reset):
             return False
         rates = pd.Series(changes / column.waits)[changes > 0]
-        excess = (
-            rates / rates.rolling(max(len(rates) // _PARTS, _FEWEST_AROUND), 1, center=True).mean()
-            - 1
-        )
-        signs = np.sum(excess.clip(0, 1) ** 3) * (_memory(rates.to_numpy()) > _NOISY)
+        usual = rates.rolling(max(len(rates) // _PARTS, _FEWEST_AROUND), 1, center=True).mean()
+        excess, memory = rates / usual - 1, _memory(rates.to_numpy())
+        signs = np.sum(excess.clip(0, 1) ** 3) * (memory > _NOISY)
+        if not is_dip.any() and abs(memory) < -_NOISY and excess.std() > _UNEVEN:
+            signs += len(rates) / _RISES_A_SIGN
         is_restart = is_reset & (2 * np.roll(changes, 1) < -changes)  # and no spike's end
         signs += np.count_nonzero(changes == 0) + _FEWEST_SIGNS * is_restart.any()
         return _is_named(column) or bool(signs >= _FEWEST_SIGNS + _SIGNS_A_DIP * is_dip.sum())

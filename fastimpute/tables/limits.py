@@ -104,6 +104,7 @@ def _inputs(
     low, high = np.fmin.reduce(beside), np.fmax.reduce(beside)
     margin = _CLEARLY_OUTSIDE * (high - low)
     is_tried = _tried(beside, np.abs(r), summary, limited)
+    is_tried = np.logical_or.accumulate(is_tried, axis=2)  # nor can a looser input lift the limit
     ranges[0][places] = np.where(is_tried[0], -np.inf, low - margin)
     ranges[1][places] = np.where(is_tried[1], np.inf, high + margin)
     return inputs, signs, ranges

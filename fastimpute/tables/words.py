@@ -180,7 +180,9 @@ ANGLE = SensorWords(
     "direction|dir|winddir|wdir|wd|azimuth|bearing|heading|aspect", parts="richtung|风向|方位|流向"
 )
 RUNNING_TOTAL = SensorWords(
-    "total|cumulative|cum|accumulated|acc|accum|counter|odometer|totali[sz]er",
+    "total|cumulative|cum|accumulated|acc|accum|counter|odometer|totali[sz]er|"
+    "(?:water|gas|heat|electricity) meter",
+    alone=r"meter(?: reading)?(?: \d+)?",
     parts="zahler|compteur|累[计积]|表底",
 )
 AMOUNT = SensorWords(

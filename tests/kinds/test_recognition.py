@@ -76,6 +76,18 @@ def test_a_level_that_merely_rose_is_no_counter(rows):
         assert kinds_of(dated({"x": well}, "90D")) == {"x": "continuous"}
 
 
+def test_a_quarter_of_uneven_daily_use_is_a_counter():
+    for seed in range(10):
+        reading = np.random.default_rng(seed).uniform(1, 9, 90).cumsum().round(2)
+        assert kinds_of(dated({"x": reading}, "D")) == {"x": "counter"}
+
+
+def test_a_steady_meter_needs_its_name_and_a_joint_meter_is_none():
+    steady = np.random.default_rng(0).normal(7, 0.3, 60).cumsum().round(2)
+    for name, kind in (("Water meter", "counter"), ("Meter 2", "counter"), ("Joint meter", None)):
+        assert kinds_of(dated({name: steady}, "D")) == {name: kind or "continuous"}
+
+
 def test_wild_echoes_make_no_counter_of_a_rising_surface():
     rng = np.random.default_rng(0)
     surface = (0.5 + HOURS / 1500 + rng.normal(0, 0.0005, N)).round(3)
