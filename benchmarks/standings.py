@@ -115,7 +115,16 @@ def plot(summary):
             place, lift = (method.seconds, method.RMSE), 6 if is_above else -12
             axes.plot(*place, "o", color=colour)
             look = {"color": colour, "fontsize": style.FONT_SIZE - 1, "ha": "center"}
-            axes.annotate(method.method, place, (0, lift), textcoords="offset points", **look)
+            shift = 0, lift
+            if method.method == "auto, thorough":  # which lies too close to the standard effort
+                shift, look["ha"] = (7, -3), "left"
+            axes.annotate(
+                method.method.replace("auto, ", ""),
+                place,
+                shift,
+                textcoords="offset points",
+                **look,
+            )
         style.tidy(axes).margins(0.22, 0.12)
         style.show_logarithms(axes, "x")
         style.set_title(axes, TITLES[group].capitalize())
