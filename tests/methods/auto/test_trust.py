@@ -299,3 +299,12 @@ def test_a_streamed_tide_does_not_lag_toward_its_last_reading():
     for k, (at, row) in enumerate(tide.iloc[1200:].iterrows()):
         filled = stream.push(row.mask([k % 20 > 14]), at)
         assert abs(filled.level - row.level) < 0.05
+
+
+def test_a_gap_inside_a_burst_of_a_coarse_sensor_follows_the_readings_beside_it():
+    rng = np.random.default_rng(0)
+    air = 0.8 + 0.15 * gaussian_filter1d(rng.standard_normal(2000), 25) * 9
+    gas = dated({name: air + rng.normal(0, 0.01, 2000) for name in ("near", "far")}).round(1)
+    gas.iloc[900:914, 0] = [2.6] * 5 + [2.7] * 6 + [2.6] * 3
+    gas.iloc[907, 0] = np.nan
+    assert impute(gas, random_state=0).filled.near.iloc[907] == pytest.approx(2.7, abs=0.15)
