@@ -43,10 +43,11 @@ def fences(ranges: Floats, kinds: list[str], ordered: bool) -> Floats:
 def moves_as_usual(part: Floats, whole: Floats) -> bool:
     """Whether some of a sensor's readings are neither still nor much rougher than all of them."""
     inside, overall = (np.abs(np.diff(y)) for y in (part, whole))
+    typical = np.median(inside)
     # A coarse sensor mostly repeats its reading anyway, and moves by no less than one notch.
-    moves = np.median(inside) > 0 or (inside.any() and np.median(overall) == 0)
+    moves = typical > 0 or (inside.any() and np.median(overall) == 0)
     notch = overall.min(where=overall > 0, initial=np.inf)
-    return bool(moves and np.median(inside) < _ROUGHER * max(np.quantile(overall, 0.75), notch))
+    return bool(moves and typical < _ROUGHER * max(np.quantile(overall, 0.75), notch))
 
 
 def far_values(search: Search) -> None:

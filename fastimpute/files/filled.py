@@ -13,6 +13,11 @@ from fastimpute.engine.notes import SkippedRows
 from fastimpute.engine.result import Imputation
 from fastimpute.engine.review import FOLLOWED, REPLACED, SET_ASIDE
 from fastimpute.engine.totals import Totals
+from fastimpute.faults.drift import DRIFT
+from fastimpute.faults.failures import RESET
+from fastimpute.faults.jumps import STEP
+from fastimpute.faults.response import RESPONSE
+from fastimpute.faults.search import BURST
 from fastimpute.files.marks import Mark, decimals_of, is_gap, marks_of
 from fastimpute.files.record import Field, Reading, numbers_of
 from fastimpute.files.wording import counted, quoted
@@ -21,7 +26,7 @@ from fastimpute.kinds.metadata import LABEL, METADATA
 from fastimpute.tables.opening import open_container
 
 COUNTS = ["observed", "missing", "filled", "fallback", "unfilled"]
-_CHANGES_OF_LEVEL = ("step", "burst", "reset", "drift", "changed response")
+_CHANGES_OF_LEVEL = (STEP, BURST, RESET, DRIFT, RESPONSE)
 
 
 class Trial(NamedTuple):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastimpute.files.parsing.cells import text_of
 from fastimpute.files.parsing.raw_table import Field
+from fastimpute.kernels.threads import chunks
 
 EXCEL_ROWS = 1_048_576
 EXCEL_COLUMNS = 16_384
@@ -53,10 +54,9 @@ class Sheet:
     def stretches(self) -> Iterator[slice]:
         """Runs of rows that are small enough to turn into text at once."""
         length, width = self.body.shape
-        step = max(1, _CELLS_PER_BLOCK // width)
-        for start in range(0, length, step):
-            self.advance(f"Writing: {self.title}", start, length)
-            yield slice(start, start + step)
+        for rows in chunks(length, max(1, _CELLS_PER_BLOCK // width)):
+            self.advance(f"Writing: {self.title}", rows.start, length)
+            yield rows
 
 
 def clock_text(times: pd.Series) -> pd.Series:

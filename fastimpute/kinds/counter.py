@@ -174,6 +174,8 @@ class Counter(Kind):
         is_reset = _is_reset(column)
         if not _are_noise(column, is_dip := (changes < 0) & ~is_reset):
             return False
+        if _is_named(column):
+            return True
         rates = pd.Series(changes / column.waits)[changes > 0]
         usual = rates.rolling(max(len(rates) // _PARTS, _FEWEST_AROUND), 1, center=True).mean()
         excess, memory = rates / usual - 1, _memory(rates.to_numpy())
@@ -182,7 +184,7 @@ class Counter(Kind):
             signs += len(rates) / _RISES_A_SIGN
         is_restart = is_reset & (2 * np.roll(changes, 1) < -changes)  # and no spike's end
         signs += np.count_nonzero(changes == 0) + _FEWEST_SIGNS * is_restart.any()
-        return _is_named(column) or bool(signs >= _FEWEST_SIGNS + _SIGNS_A_DIP * is_dip.sum())
+        return bool(signs >= _FEWEST_SIGNS + _SIGNS_A_DIP * is_dip.sum())
 
     @classmethod
     def learn(cls, column: Variable) -> Self:

@@ -136,7 +136,7 @@ CANDIDATES = {
     "own history": Record(
         "fastimpute.methods.auto.candidates.regressions:OwnHistory",
         regressions=_REGRESSIONS,
-        inherits=FLAG,
+        cautious=FLAG,
     ),
     "autoregression": Record(
         "fastimpute.methods.auto.candidates.autoregression:Autoregression",

@@ -42,8 +42,8 @@ WILD_ERROR = 4.0  # the most that a squared error counts, in expected ones
 IMPLAUSIBLE = 8.0
 
 # The bounds
-DISAGREEMENT = 0.3  # less left such a column uncovered, and 1 widened all bounds
-WORST_ERROR = 16.0  # the same, when the variance is fitted
+WORST_ERROR = 16.0  # as WILD_ERROR, when the variance is fitted
+DISAGREEMENT = 0.3  # 0 left computed columns uncovered, and 1 widened the bounds of others
 SLOPE_RIDGE, OFFSET_RIDGE, OFFSET_TIE = 100.0, 12.5, 25.0  # the tie is between short and long gaps
 SCORING_STEPS = 3
 # Past this many times the usual volatility, the log variance grows by this slope. It exceeds 1,

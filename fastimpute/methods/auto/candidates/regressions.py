@@ -130,7 +130,7 @@ class SeriesTracker:
     ) -> None:
         self._layout = layout = history.layout
         clock, p, models = layout.clock, len(layout.origin), (alone.regressions, wide)
-        most_pull = MOST_PULL if alone.inherits else np.inf
+        most_pull = MOST_PULL if alone.cautious else np.inf
         t = (history.table.axis.at - clock.origin) / clock.step
         sensors = np.zeros((streaming.HISTORY_VARIANCE + 1, p))
         sensors[streaming.LOW], sensors[streaming.HIGH] = ranges[:, layout.origin]
@@ -202,7 +202,7 @@ class SeriesRegression(SeriesCandidate):
             )
         found = predict(self.regressions, self.panel_of(work), False, alone)
         fitted = work.fitted.get(OWN_HISTORY)
-        if alone is not None and isinstance(fitted, OwnHistory) and fitted.inherits:
+        if alone is not None and isinstance(fitted, OwnHistory) and fitted.cautious:
             # The kernel's move is geometric, which is too little where a lost input was exact.
             least = alone[VARIANCE] * np.square(np.square(found[ISOLATION]))
             np.fmax(found[VARIANCE], least, out=found[VARIANCE])
@@ -246,14 +246,14 @@ def _inherited(model: Regressions, panel: Panel, variance: Floats) -> Floats:
 class OwnHistory(SeriesRegression):
     """A sensor's seasons and past readings, with the drivers and any much denser sensors.
 
-    Its fills replace the interpolated gaps in the panel's inputs. The regressions' variance
-    `inherits` that of inputs which are lost too. It is False in older model files, which keep
-    their bounds and their streams' fills.
+    Its fills replace the interpolated gaps in the panel's inputs. If it is `cautious`, all the
+    regressions allow for inputs that are lost too or have no recent past, and a stream's forecast
+    lags by no more than its error. That of an older model file is not.
     """
 
     prior = 0.02
 
-    inherits: bool = False
+    cautious: bool = False
 
     @classmethod
     def fit(cls, work: Workspace, previous: Self | None) -> Self:
@@ -267,12 +267,12 @@ class OwnHistory(SeriesRegression):
         used = allowed[np.arange(len(inputs))[:, None], inputs]
         shares = np.zeros(used.shape)
         return cls(
-            fit_regressions(panel, inputs, shares, used, tuning.HISTORY_DESIGN), inherits=True
+            fit_regressions(panel, inputs, shares, used, tuning.HISTORY_DESIGN), cautious=True
         )
 
     def predict(self, work: Workspace) -> Prediction:
         found = predict(self.regressions, work.panel, every=True)
-        if self.inherits and self.regressions.sizes.any():
+        if self.cautious and self.regressions.sizes.any():
             found[VARIANCE] += _inherited(self.regressions, work.panel, found[VARIANCE])
         work.panel.adopt(found[MEAN])
         return as_prediction(work, found)
